@@ -1,0 +1,54 @@
+"""From a plant to a small, readable fuzzy controller, compared fairly with PID."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# In a checkout, plants/, controllers/ and scenarios/ stand beside this package instead of inside it.
+if not (Path(__file__).parent / "plants").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
+
+if TYPE_CHECKING:
+    from fuzzyctl.design import Task, distill, evaluate, tune
+    from fuzzyctl.errors import FuzzyctlError
+    from fuzzyctl.formats import load, save
+    from fuzzyctl.fuzzy import Mamdani, Sugeno, Variable
+    from fuzzyctl.loop import Controller, FuzzyController, Plant, Ramp, Sine, Step, simulate, simulate_batch
+
+__all__ = [
+    "Controller",
+    "FuzzyController",
+    "FuzzyctlError",
+    "Mamdani",
+    "Plant",
+    "Ramp",
+    "Sine",
+    "Step",
+    "Sugeno",
+    "Task",
+    "Variable",
+    "distill",
+    "evaluate",
+    "load",
+    "save",
+    "simulate",
+    "simulate_batch",
+    "tune",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import a public name at its first use, lowest layer first, so that `import fuzzyctl` is instant."""
+    if name in __all__:
+        for layer in ("errors", "fuzzy", "loop", "design", "formats"):
+            module = import_module(f"fuzzyctl.{layer}")
+            if hasattr(module, name):
+                globals()[name] = getattr(module, name)
+                return globals()[name]
+    raise AttributeError(f"module 'fuzzyctl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

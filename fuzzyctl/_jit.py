@@ -1,0 +1,86 @@
+"""Compilation with numba, and a disk cache that follows calls between files."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic, is_jitted, overload
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.int64]
+F = TypeVar("F", bound=Callable[..., Any])
+
+_digests: dict[str, str] = {}
+
+
+def _digest(function: Callable[..., Any]) -> str:
+    """A hash of the function's file and of the compiled modules that the file imports from.
+
+    numba checks only the function's own file, so it would keep running the old version of a callee.
+    """
+    imported = {value.__module__ for value in function.__globals__.values() if is_jitted(value)}
+    callees = "".join(_digests.get(module, "") for module in sorted(imported - {function.__module__}))
+    source = Path(function.__code__.co_filename).read_bytes()
+    _digests[function.__module__] = hashlib.sha256(source + callees.encode()).hexdigest()[:16]
+    return _digests[function.__module__]
+
+
+def _compile(function: F, **options: Any) -> F:
+    jit = numba.njit(nogil=True, error_model="numpy", **options)
+    dispatcher = jit(function)
+    chosen = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    try:
+        root = Path(chosen or Path(function.__code__.co_filename).parent / "__pycache__")
+        numba.config.CACHE_DIR = str(root / _digest(function))  # type: ignore[attr-defined]
+        dispatcher.enable_caching()
+    except (OSError, RuntimeError):
+        pass  # No source file, or no folder to write to: compile in each process.
+    finally:
+        numba.config.CACHE_DIR = chosen  # type: ignore[attr-defined]
+    return cast(F, dispatcher)
+
+
+def compiled(function: F) -> F:
+    """Compile `function` with numba at its first call, and keep the machine code on disk.
+
+    The function releases the GIL, and a division by zero gives inf or NaN as in numpy.
+    """
+    return _compile(function)
+
+
+def inlined(function: F) -> F:
+    """As `compiled`, for a small function on a hot path: callers get a copy of its body."""
+    return _compile(function, forceinline=True)
+
+
+def borrow(array: Any) -> Any:
+    """The same array, which compiled code then passes around without counting references.
+
+    Atomic reference counts cost more than a small control law. The owner must outlive the borrowed
+    array, so borrow only arguments, and never return what was borrowed.
+    """
+    return array
+
+
+@intrinsic
+def _without_owner(typing_context: Any, array: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        view.meminfo = cgutils.get_null_value(view.meminfo.type)
+        view.parent = cgutils.get_null_value(view.parent.type)
+        return view._getvalue()
+
+    return array(array), build
+
+
+@overload(borrow)
+def _borrow(array: Any) -> Any:
+    def implementation(array: Any) -> Any:
+        return _without_owner(array)
+
+    return implementation

@@ -1,0 +1,33 @@
+"""The errors and warnings that fuzzyctl raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FuzzyctlError(ValueError):
+    """Bad input. The message names the cause and the remedy; the command line prints it alone."""
+
+
+class FuzzyctlWarning(UserWarning):
+    """Base of every warning from fuzzyctl."""
+
+
+class CoverageWarning(FuzzyctlWarning):
+    """Some inputs within a system's ranges fire no rule."""
+
+
+class NoRuleWarning(FuzzyctlWarning):
+    """No rule fired, so an output is the middle of its range."""
+
+
+class SignalWarning(FuzzyctlWarning):
+    """A controller met a value that is not finite and sent its safe command."""
+
+
+def unknown(what: str, name: object, choices: Iterable[str]) -> FuzzyctlError:
+    """The error for a name that is not among `choices`, with the nearest one suggested."""
+    valid = list(choices)
+    near = get_close_matches(str(name).lower(), [choice.lower() for choice in valid], n=1)
+    hint = "".join(f" Did you mean {choice!r}?" for choice in valid if [choice.lower()] == near)
+    listed = ", ".join(valid[:40]) + (", ..." if len(valid) > 40 else "")
+    return FuzzyctlError(f"unknown {what} {name!r}.{hint} Choose from: {listed or '(none defined)'}.")

@@ -1,0 +1,33 @@
+"""Fuzzy inference: sets, variables, rules, and Mamdani and Takagi-Sugeno systems."""
+
+from fuzzyctl.fuzzy._coverage import Gap
+from fuzzyctl.fuzzy._inference import infer, midpoint
+from fuzzyctl.fuzzy._pack import move_gaussians, move_nodes
+from fuzzyctl.fuzzy._rules import Clause, Rule
+from fuzzyctl.fuzzy._sets import (
+    Consequent,
+    FuzzySet,
+    constant,
+    dsigmf,
+    gauss2mf,
+    gaussmf,
+    gbellmf,
+    linear,
+    linsmf,
+    linzmf,
+    pimf,
+    psigmf,
+    sigmf,
+    smf,
+    trapmf,
+    trimf,
+    zmf,
+)
+from fuzzyctl.fuzzy._system import FuzzySystem, Mamdani, Sugeno
+from fuzzyctl.fuzzy._variable import Variable
+
+__all__ = [
+    "Clause", "Consequent", "FuzzySet", "FuzzySystem", "Gap", "Mamdani", "Rule", "Sugeno", "Variable",
+    "constant", "dsigmf", "gauss2mf", "gaussmf", "gbellmf", "infer", "linear", "linsmf", "linzmf", "midpoint",
+    "move_gaussians", "move_nodes", "pimf", "psigmf", "sigmf", "smf", "trapmf", "trimf", "zmf",
+]  # fmt: skip

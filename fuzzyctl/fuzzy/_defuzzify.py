@@ -1,0 +1,245 @@
+"""Mamdani defuzzification without a grid.
+
+The aggregated set is cut at every knot and clipping point. Straight pieces are integrated in closed form,
+and curved ones by adaptive quadrature. Each piece passes through `_visit` as a parabola (a line is one too).
+
+`fired` holds rows of (where the set is stored, firing strength), and room for two working values.
+"""
+
+import math
+
+from fuzzyctl._jit import Array, compiled, inlined
+from fuzzyctl.fuzzy._layout import AGGREGATION, BISECTOR, CENTROID, DEFUZZIFIER, IMPLICATION, MOM, SOM
+from fuzzyctl.fuzzy._membership import MAX, MIN, SUM, combine, degree
+
+WHERE, STRENGTH, START, END, ROW = range(5)
+
+# Running totals. MODE says what `_visit` collects.
+MODE, ORIGIN, AREA, MOMENT, HEIGHT, GOAL, FIRST, LAST, LENGTH, COUNT, PLACES, NEAREST, TOTALS = range(13)
+INTEGRATE, HALVE, MEASURE_HEIGHT, FIND_PEAKS = range(4)
+
+_LEVEL = 1.0 - 1e-12  # within rounding of the greatest height
+
+
+@inlined
+def _vertex(fa: float, fm: float, fb: float) -> tuple[float, float]:
+    """Place (0 to 1) and value of the top of a parabola, or of its middle if the top is not inside."""
+    slope, curve = 4.0 * fm - 3.0 * fa - fb, 2.0 * (fa + fb) - 4.0 * fm
+    if curve < -1e-12 * fm and 0.0 < slope < -2.0 * curve:
+        t = -0.5 * slope / curve
+        return t, fa + t * (slope + t * curve)
+    return 0.5, fm
+
+
+@compiled
+def _halve(total: Array, a: float, b: float, fa: float, fm: float, fb: float) -> None:
+    """Track where the area reaches just under and just over half, which differ across an empty stretch."""
+    before = total[AREA]
+    total[AREA] += (b - a) * (fa + 4.0 * fm + fb) / 6.0
+    slope, curve = 4.0 * fm - 3.0 * fa - fb, 2.0 * (fa + fb) - 4.0 * fm
+    for slot, goal in ((FIRST, total[GOAL] * (1.0 - 1e-13)), (LAST, total[GOAL] * (1.0 + 1e-13))):
+        if before < goal <= total[AREA]:
+            low, high = 0.0, 1.0
+            for _ in range(53):
+                t = 0.5 * (low + high)
+                if before + (b - a) * t * (fa + t * (slope / 2.0 + t * curve / 3.0)) < goal:
+                    low = t
+                else:
+                    high = t
+            total[slot] = a + (b - a) * high
+
+
+@compiled
+def _peak(total: Array, a: float, b: float) -> None:
+    """Record that the set is at its greatest height from `a` to `b`. Calls come from left to right."""
+    if total[COUNT] == 0.0:
+        total[FIRST] = a
+        total[NEAREST] = math.inf
+    if total[COUNT] == 0.0 or a - total[LAST] > total[GOAL]:
+        total[COUNT] += 1.0
+        total[PLACES] += a
+    total[LAST] = b
+    total[LENGTH] += b - a
+    total[MOMENT] += (b - a) * 0.5 * (a + b)
+    nearest = min(max(0.0, a), b)
+    if abs(nearest) < abs(total[NEAREST]):
+        total[NEAREST] = nearest
+
+
+@compiled
+def _visit(total: Array, a: float, b: float, fa: float, fm: float, fb: float, straight: bool) -> None:
+    mode = total[MODE]
+    if mode == INTEGRATE:
+        area = (b - a) * (fa + 4.0 * fm + fb) / 6.0
+        total[AREA] += area
+        total[MOMENT] += area * (0.5 * (a + b) - total[ORIGIN]) + (b - a) ** 2 * (fb - fa) / 12.0
+        return
+    if mode == HALVE:
+        _halve(total, a, b, fa, fm, fb)
+        return
+    t, top = (0.5, fm) if straight else _vertex(fa, fm, fb)
+    if mode == MEASURE_HEIGHT:
+        total[HEIGHT] = max(total[HEIGHT], fa, top, fb)
+        return
+    level = total[HEIGHT] * _LEVEL
+    if min(fa, fm, fb) >= level:
+        _peak(total, a, b)
+        return
+    for x, value in ((a, fa), (a + t * (b - a), top), (b, fb)):
+        if value >= level:
+            _peak(total, x, x)
+
+
+@inlined
+def _straight_cell(p: Array, fired: Array, total: Array, a: float, b: float) -> None:
+    """Visit a cell in which every set is a line, under max or sum aggregation."""
+    clip, side = p[IMPLICATION] == MIN, 0.5 * (a + b)
+    x = a
+    while x < b:
+        end = b
+        if clip:
+            for i in range(0, fired.size, ROW):
+                at = int(fired[i + WHERE])
+                va, vb = degree(p, at, a, side), degree(p, at, b, side)
+                if min(va, vb) < fired[i + STRENGTH] < max(va, vb):
+                    crossing = a + (b - a) * (fired[i + STRENGTH] - va) / (vb - va)
+                    if x < crossing < end:
+                        end = crossing
+        f0 = f1 = 0.0
+        for i in range(0, fired.size, ROW):
+            at, strength = int(fired[i + WHERE]), fired[i + STRENGTH]
+            v0, v1 = degree(p, at, x, side), degree(p, at, end, side)
+            if not clip:
+                v0, v1 = v0 * strength, v1 * strength
+            elif v0 + v1 >= 2.0 * strength:
+                v0 = v1 = strength
+            else:
+                v0, v1 = min(v0, strength), min(v1, strength)
+            fired[i + START], fired[i + END] = v0, v1
+            if p[AGGREGATION] == SUM:
+                f0, f1 = f0 + v0, f1 + v1
+            elif v0 > f0 or (v0 == f0 and v1 > f1):
+                f0, f1 = v0, v1
+        t = 0.0
+        while t < 1.0:  # Follow the top line, (f0, f1), until a steeper one crosses it.
+            until, g0, g1 = 1.0, f0, f1
+            if p[AGGREGATION] == MAX:
+                for i in range(0, fired.size, ROW):
+                    v0, v1 = fired[i + START], fired[i + END]
+                    if v1 > f1:
+                        crossing = max(t, (f0 - v0) / (f0 - v0 + v1 - f1)) if f0 > v0 else t
+                        if crossing < until:
+                            until, g0, g1 = crossing, v0, v1
+            fa, fb = f0 + t * (f1 - f0), f0 + until * (f1 - f0)
+            if until > t and fa + fb > 0.0:
+                _visit(total, x + t * (end - x), x + until * (end - x), fa, 0.5 * (fa + fb), fb, True)
+            t, f0, f1 = until, g0, g1
+        x = end
+
+
+@compiled
+def _aggregate(p: Array, fired: Array, x: float, side: float) -> float:
+    value = 0.0
+    for i in range(0, fired.size, ROW):
+        implied = combine(int(p[IMPLICATION]), fired[i + STRENGTH], degree(p, int(fired[i + WHERE]), x, side))
+        value = combine(int(p[AGGREGATION]), value, implied)
+    return value
+
+
+@compiled
+def _clipping_point(p: Array, at: int, strength: float, a: float, b: float) -> float:
+    """Where a set that is monotonic from `a` to `b` meets `strength`, on the clipped side; else `b`."""
+    side = 0.5 * (a + b)
+    va, vb = degree(p, at, a, side), degree(p, at, b, side)
+    if not min(va, vb) < strength < max(va, vb):
+        return b
+    below, above = (a, b) if va < vb else (b, a)
+    for _ in range(48):
+        middle = 0.5 * (below + above)
+        if degree(p, at, middle, side) < strength:
+            below = middle
+        else:
+            above = middle
+    return above
+
+
+@compiled
+def _curved_cell(p: Array, fired: Array, total: Array, a: float, b: float, tolerance: float) -> None:
+    """Visit a cell by adaptive Simpson quadrature, cut where a set is clipped."""
+    side = 0.5 * (a + b)
+    for i in range(0, fired.size, ROW):
+        clipped = p[IMPLICATION] == MIN
+        fired[i + END] = _clipping_point(p, int(fired[i + WHERE]), fired[i + STRENGTH], a, b) if clipped else b
+    x, f0, width = a, _aggregate(p, fired, a, side), b - a
+    while x < b:
+        end = min(b, x + width)
+        if end <= x:  # The step is below the spacing of floats here.
+            end = b
+        for i in range(0, fired.size, ROW):
+            if x < fired[i + END] < end:
+                end = fired[i + END]
+        h = 0.25 * (end - x)
+        f2, f4 = _aggregate(p, fired, x + 2.0 * h, side), _aggregate(p, fired, end, side)
+        while True:
+            f1, f3 = _aggregate(p, fired, x + h, side), _aggregate(p, fired, x + 3.0 * h, side)
+            left, right = f0 - 3.0 * (f1 - f2) - f3, f1 - 3.0 * (f2 - f3) - f4
+            # An integral is exact for a cubic; the other modes read each half as a parabola.
+            misfit = abs(left - right) if total[MODE] == INTEGRATE else abs(left) + abs(right)
+            if misfit * h <= tolerance or h < 1e-9 * (b - a) or x + h == x:
+                break
+            end, h, f2, f4 = x + 2.0 * h, 0.5 * h, f1, f2
+            width = 2.0 * h
+        if total[MODE] == INTEGRATE:  # Boole's rule, two orders better than the error estimate.
+            area = (7.0 * (f0 + f4) + 32.0 * (f1 + f3) + 12.0 * f2) * h / 22.5
+            total[AREA] += area
+            tilt = (14.0 * (f4 - f0) + 32.0 * (f3 - f1)) * h * h / 22.5
+            total[MOMENT] += area * (x + 2.0 * h - total[ORIGIN]) + tilt
+        else:
+            _visit(total, x, x + 2.0 * h, f0, f1, f2, False)
+            _visit(total, x + 2.0 * h, end, f2, f3, f4, False)
+        x, f0, width = end, f4, max(2.0 * width, 8.0 * h)
+
+
+@compiled
+def _sweep(p: Array, fired: Array, knots: Array, linear: bool, total: Array) -> None:
+    if linear and (p[AGGREGATION] == MAX or p[AGGREGATION] == SUM):
+        for k in range(knots.size - 1):
+            _straight_cell(p, fired, total, knots[k], knots[k + 1])
+        return
+    rough_area = 0.0
+    for k in range(knots.size - 1):
+        middle = 0.5 * (knots[k] + knots[k + 1])
+        rough_area += (knots[k + 1] - knots[k]) * _aggregate(p, fired, middle, middle)
+    # Lines under probor make polynomials, which the tighter tolerance integrates to rounding error.
+    tolerance = max(rough_area, 1e-290) * (1e-11 if linear or p[DEFUZZIFIER] != CENTROID else 1e-7)
+    for k in range(knots.size - 1):
+        _curved_cell(p, fired, total, knots[k], knots[k + 1], tolerance)
+
+
+@compiled
+def defuzzify(p: Array, fired: Array, knots: Array, linear: bool, total: Array) -> float:
+    """The crisp value of the aggregated set between the first and last knot; NaN if the set is empty."""
+    method = p[DEFUZZIFIER]
+    total[:] = 0.0
+    total[ORIGIN] = 0.5 * (knots[0] + knots[-1])
+    if method == CENTROID:
+        _sweep(p, fired, knots, linear, total)
+        return total[ORIGIN] + total[MOMENT] / total[AREA] if total[AREA] > 0.0 else math.nan
+    if method == BISECTOR:
+        total[MODE] = HALVE
+        _sweep(p, fired, knots, linear, total)
+        total[GOAL], total[AREA] = 0.5 * total[AREA], 0.0
+        _sweep(p, fired, knots, linear, total)
+        return 0.5 * (total[FIRST] + total[LAST]) if total[GOAL] > 0.0 else math.nan
+    total[MODE] = MEASURE_HEIGHT
+    _sweep(p, fired, knots, linear, total)
+    if total[HEIGHT] <= 0.0:
+        return math.nan
+    total[MODE], total[GOAL] = FIND_PEAKS, 1e-5 * (knots[-1] - knots[0])  # Closer peaks count as one.
+    _sweep(p, fired, knots, linear, total)
+    if method == MOM:
+        plateau = total[LENGTH] > 1e-9 * (knots[-1] - knots[0])
+        return total[MOMENT] / total[LENGTH] if plateau else total[PLACES] / total[COUNT]
+    if method == SOM:
+        return total[NEAREST]
+    return total[FIRST] if abs(total[FIRST]) > abs(total[LAST]) else total[LAST]

@@ -1,0 +1,26 @@
+"""The flat float64 array that a fuzzy system is packed into for the kernels.
+
+The header below comes first, then (low, high) of each input and of each output, then a body that
+depends on `PATH`. `_pack` writes each body and describes it.
+"""
+
+from fuzzyctl._jit import Array, inlined
+
+PATH, N_INPUTS, N_OUTPUTS, N_RULES, AND, OR, IMPLICATION, AGGREGATION, DEFUZZIFIER, CLAMP, RANGES = range(11)
+
+MAMDANI, SUGENO, TABLE, GAUSSIAN = range(4)
+
+DEFUZZIFIERS = ("centroid", "bisector", "mom", "som", "lom", "wtaver", "wtsum")
+CENTROID, BISECTOR, MOM, SOM, LOM, WTAVER, WTSUM = range(7)
+
+
+@inlined
+def body(p: Array) -> int:
+    """Where the body starts."""
+    return RANGES + 2 * int(p[N_INPUTS] + p[N_OUTPUTS])
+
+
+@inlined
+def input_value(p: Array, x: Array, i: int) -> float:
+    """Input `i`, held within its range if the system clamps."""
+    return min(max(x[i], p[RANGES + 2 * i]), p[RANGES + 2 * i + 1]) if p[CLAMP] else x[i]

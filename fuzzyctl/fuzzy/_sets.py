@@ -1,0 +1,220 @@
+"""Fuzzy sets, with MATLAB's names and order of parameters, and Takagi-Sugeno consequents."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._checks import assign, choice, finite, floats
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.fuzzy import _membership as mf
+
+
+class _Shape(NamedTuple):
+    code: int
+    names: str
+    corners: tuple[int, ...] = ()  # the parameter at each corner of a trapezoid; LEFT and RIGHT are open
+    ordered: tuple[tuple[int, ...], ...] = ()  # runs of parameters that must not decrease
+    widths: tuple[int, ...] = ()  # parameters that must not be zero
+
+
+LEFT, RIGHT = -2, -1
+SHAPES = {
+    "trimf": _Shape(mf.TRAPEZOID, "a b c", (0, 1, 1, 2), ((0, 1, 2),)),
+    "trapmf": _Shape(mf.TRAPEZOID, "a b c d", (0, 1, 2, 3), ((0, 1, 2, 3),)),
+    "linsmf": _Shape(mf.TRAPEZOID, "a b", (0, 1, RIGHT, RIGHT), ((0, 1),)),
+    "linzmf": _Shape(mf.TRAPEZOID, "a b", (LEFT, LEFT, 0, 1), ((0, 1),)),
+    "smf": _Shape(mf.PI, "a b", (0, 1, RIGHT, RIGHT), ((0, 1),)),
+    "zmf": _Shape(mf.PI, "a b", (LEFT, LEFT, 0, 1), ((0, 1),)),
+    "pimf": _Shape(mf.PI, "a b c d", (0, 1, 2, 3), ((0, 1), (2, 3))),
+    "gaussmf": _Shape(mf.GAUSS, "sigma c", widths=(0,)),
+    "gauss2mf": _Shape(mf.GAUSS2, "sigma1 c1 sigma2 c2", widths=(0, 2)),
+    "gbellmf": _Shape(mf.BELL, "a b c", widths=(0,)),
+    "sigmf": _Shape(mf.SIGMOID, "a c"),
+    "dsigmf": _Shape(mf.SIGMOID_DIFFERENCE, "a1 c1 a2 c2"),
+    "psigmf": _Shape(mf.SIGMOID_PRODUCT, "a1 c1 a2 c2"),
+}
+
+# Knots of a curved set, in widths from its centre: close enough that no feature hides between two.
+_LADDER = np.array([0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 40.0])
+
+
+@dataclass(frozen=True)
+class FuzzySet:
+    """A membership function. Build one with `trimf`, `gaussmf` and the like; call it for degrees.
+
+    >>> trimf(0, 1, 3)([0.5, 2.0])
+    array([0.5, 0.5])
+    """
+
+    shape: str
+    params: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        shape = SHAPES[choice("membership shape", self.shape, SHAPES)]
+        names = shape.names.split()
+        if len(self.params) != len(names):
+            raise FuzzyctlError(
+                f"{self.shape} takes {len(names)} parameters ({', '.join(names)}), not {len(self.params)}."
+            )
+        named = zip(names, self.params, strict=True)
+        assign(self, params=tuple(finite(f"{self.shape} parameter {name}", value) for name, value in named))
+        for run in shape.ordered:
+            if any(self.params[i] > self.params[j] for i, j in pairwise(run)):
+                order = " <= ".join(names[i] for i in run)
+                raise FuzzyctlError(f"the parameters of {self!r} are out of order: they need {order}.")
+        for i in shape.widths:
+            if self.params[i] == 0:
+                raise FuzzyctlError(f"{self!r} has no width: {names[i]} must not be 0.")
+
+    def __repr__(self) -> str:
+        return f"{self.shape}({', '.join(map(repr, self.params))})"
+
+    def __call__(self, x: ArrayLike) -> Any:
+        """Degrees of membership, in the shape of `x`."""
+        points = floats("x", x)
+        out = np.empty(points.size)
+        mf.degrees(np.array(self.record()), points.flatten(), out)
+        return out.reshape(points.shape) if points.ndim else float(out[0])
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the set is made of straight lines."""
+        return SHAPES[self.shape].code == mf.TRAPEZOID
+
+    def record(self, negated: bool = False) -> list[float]:
+        """The set as the kernels read it."""
+        shape = SHAPES[self.shape]
+        padded = (*self.params, 0.0, 0.0, -math.inf, math.inf)
+        return [shape.code, float(negated), *(padded[i] for i in shape.corners or range(4))]
+
+    @cached_property
+    def knots(self) -> Array:
+        """Sorted points between which the set is smooth and monotonic, and linear if `is_linear`."""
+        p, code = self.params, SHAPES[self.shape].code
+        if code == mf.TRAPEZOID:
+            return np.unique(p)
+        if code == mf.PI:
+            points = np.concatenate([p, np.reshape(p, (-1, 2)).mean(axis=1)])
+        else:
+            pairs = [(p[0], p[2])] if code == mf.BELL else list(zip(p[::2], p[1::2], strict=True))
+            if code in (mf.SIGMOID, mf.SIGMOID_DIFFERENCE, mf.SIGMOID_PRODUCT):
+                pairs = [(1 / slope if slope else 0.0, centre) for slope, centre in pairs]
+            points = np.concatenate([c + side * width * _LADDER for width, c in pairs for side in (-1, 1)])
+        points = np.unique(points[np.isfinite(points)])
+        return np.union1d(points, self._turning_points(points)) if len(p) == 4 else points
+
+    def _turning_points(self, knots: Array) -> list[float]:
+        """Peaks and dips of a set that is made of two curves, which have no closed form."""
+        grid = np.unique(np.linspace(knots[:-1], knots[1:], 9))
+        slope = np.diff(self(grid))
+        slope[np.abs(slope) < 1e-15] = 0.0
+        found = []
+        for i in np.flatnonzero(slope[:-1] * slope[1:] < 0):
+            x = grid[i : i + 3]
+            for _ in range(7):
+                x = np.linspace(x[0], x[-1], 41)
+                best = int(np.clip(np.argmax(np.sign(slope[i]) * self(x)), 1, 39))
+                x = x[best - 1 : best + 2]
+            found.append(float(x[1]))
+        return found
+
+
+def trimf(a: float, b: float, c: float) -> FuzzySet:
+    """Triangle with feet at `a` and `c` and its peak at `b`."""
+    return FuzzySet("trimf", (a, b, c))
+
+
+def trapmf(a: float, b: float, c: float, d: float) -> FuzzySet:
+    """Trapezoid with feet at `a` and `d`, equal to 1 from `b` to `c`."""
+    return FuzzySet("trapmf", (a, b, c, d))
+
+
+def linsmf(a: float, b: float) -> FuzzySet:
+    """0 up to `a`, a straight rise to 1 at `b`, then 1."""
+    return FuzzySet("linsmf", (a, b))
+
+
+def linzmf(a: float, b: float) -> FuzzySet:
+    """1 up to `a`, a straight fall to 0 at `b`, then 0."""
+    return FuzzySet("linzmf", (a, b))
+
+
+def smf(a: float, b: float) -> FuzzySet:
+    """0 up to `a`, a rise along two parabolas to 1 at `b`, then 1."""
+    return FuzzySet("smf", (a, b))
+
+
+def zmf(a: float, b: float) -> FuzzySet:
+    """1 up to `a`, a fall along two parabolas to 0 at `b`, then 0."""
+    return FuzzySet("zmf", (a, b))
+
+
+def pimf(a: float, b: float, c: float, d: float) -> FuzzySet:
+    """The product of `smf(a, b)` and `zmf(c, d)`."""
+    return FuzzySet("pimf", (a, b, c, d))
+
+
+def gaussmf(sigma: float, c: float) -> FuzzySet:
+    """exp(-(x - c)^2 / (2 sigma^2)). As in MATLAB, the width comes first."""
+    return FuzzySet("gaussmf", (sigma, c))
+
+
+def gauss2mf(sigma1: float, c1: float, sigma2: float, c2: float) -> FuzzySet:
+    """The product of a Gaussian flank left of `c1` and one right of `c2`; 1 between them."""
+    return FuzzySet("gauss2mf", (sigma1, c1, sigma2, c2))
+
+
+def gbellmf(a: float, b: float, c: float) -> FuzzySet:
+    """1 / (1 + |(x - c) / a|^(2 b))."""
+    return FuzzySet("gbellmf", (a, b, c))
+
+
+def sigmf(a: float, c: float) -> FuzzySet:
+    """1 / (1 + exp(-a (x - c)))."""
+    return FuzzySet("sigmf", (a, c))
+
+
+def dsigmf(a1: float, c1: float, a2: float, c2: float) -> FuzzySet:
+    """|sigmf(a1, c1) - sigmf(a2, c2)|."""
+    return FuzzySet("dsigmf", (a1, c1, a2, c2))
+
+
+def psigmf(a1: float, c1: float, a2: float, c2: float) -> FuzzySet:
+    """The product of `sigmf(a1, c1)` and `sigmf(a2, c2)`."""
+    return FuzzySet("psigmf", (a1, c1, a2, c2))
+
+
+@dataclass(frozen=True)
+class Consequent:
+    """What a Takagi-Sugeno rule concludes: `coefficients` . inputs + `offset`."""
+
+    coefficients: tuple[float, ...]
+    offset: float
+
+    def __post_init__(self) -> None:
+        assign(
+            self,
+            coefficients=tuple(finite("a consequent's coefficient", c) for c in self.coefficients),
+            offset=finite("a consequent's offset", self.offset),
+        )
+
+    def row(self, n_inputs: int) -> tuple[float, ...]:
+        """One coefficient for each input, then the offset."""
+        return (*(self.coefficients or (0.0,) * n_inputs), self.offset)
+
+
+def constant(value: float) -> Consequent:
+    """A Takagi-Sugeno consequent of order 0."""
+    return Consequent((), value)
+
+
+def linear(coefficients: Sequence[float], offset: float = 0.0) -> Consequent:
+    """A Takagi-Sugeno consequent of order 1, with one coefficient for each input of the system."""
+    return Consequent(tuple(coefficients), offset)

@@ -1,0 +1,374 @@
+"""Mamdani and Takagi-Sugeno systems: immutable values that are called like functions."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._checks import assign, choice, finite_array, floats
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import CoverageWarning, FuzzyctlError, NoRuleWarning, unknown
+from fuzzyctl.fuzzy import _layout as layout
+from fuzzyctl.fuzzy import _pack
+from fuzzyctl.fuzzy._coverage import Gap, find_gap
+from fuzzyctl.fuzzy._inference import fire_rows, infer_point, infer_rows
+from fuzzyctl.fuzzy._rules import Clause, Rule, formula, parse_rule, quote
+from fuzzyctl.fuzzy._sets import Consequent, FuzzySet, gaussmf, linear
+from fuzzyctl.fuzzy._variable import Variable
+
+MAX_RULES = 100_000
+MAX_VARIABLES = 1_000
+MAX_TERMS = 10_000
+
+
+@dataclass(frozen=True, repr=False)
+class FuzzySystem:
+    """What `Mamdani` and `Sugeno` share.
+
+    Parameters
+    ----------
+    inputs, outputs : sequences of `Variable`
+    rules : sentences or `Rule` objects, or one text with a sentence on each line
+    and_method : "min" or "prod"
+    or_method : "max" or "probor"
+    outside : an input beyond its range is held at the edge ("clamp") or used as it is ("extend")
+    no_rule : an output for which no rule fires is the middle of its range, with a `NoRuleWarning`
+        ("midpoint"), or NaN ("nan"), or an error ("error")
+    """
+
+    inputs: Sequence[Variable]
+    outputs: Sequence[Variable]
+    rules: Sequence[Any]
+    _: KW_ONLY
+    name: str = ""
+    and_method: str = "min"
+    or_method: str = "max"
+    defuzzifier: str = "centroid"
+    outside: str = "clamp"
+    no_rule: str = "midpoint"
+
+    _path: ClassVar[int]
+    _output_terms: ClassVar[type]
+    _defuzzifiers: ClassVar[tuple[str, ...]]
+
+    def __post_init__(self) -> None:
+        choice("and_method", self.and_method, ("min", "prod"))
+        choice("or_method", self.or_method, ("max", "probor"))
+        choice("defuzzifier", self.defuzzifier, self._defuzzifiers)
+        choice("value of outside", self.outside, ("clamp", "extend"))
+        choice("value of no_rule", self.no_rule, ("midpoint", "nan", "error"))
+        self._check_variables()
+        self._read_rules()
+        self._report_gaps()
+
+    def _output_operators(self) -> tuple[str, str]:
+        """Implication and aggregation."""
+        return "prod", "sum"
+
+    def _check_variables(self) -> None:
+        for role, kind in (("inputs", FuzzySet), ("outputs", self._output_terms)):
+            given = getattr(self, role)
+            variables = (given,) if isinstance(given, Variable) else tuple(given)
+            if not 0 < len(variables) <= MAX_VARIABLES or not all(isinstance(v, Variable) for v in variables):
+                raise FuzzyctlError(f"{role} must be a list of 1 to {MAX_VARIABLES} Variable objects.")
+            assign(self, **{role: variables})
+            for variable in variables:
+                if kind is FuzzySet and len(variable.terms) > MAX_TERMS:
+                    raise FuzzyctlError(f"{variable.name!r} has more than {MAX_TERMS} sets; use fewer.")
+                for name, term in variable.terms.items():
+                    where = f"term {name!r} of {variable.name!r}"
+                    if not isinstance(term, kind):
+                        wanted = "a fuzzy set" if kind is FuzzySet else "constant(...) or linear(...)"
+                        raise FuzzyctlError(f"{where} must be {wanted} in a {type(self).__name__} system.")
+                    if isinstance(term, Consequent) and len(term.coefficients) not in (0, len(self.inputs)):
+                        raise FuzzyctlError(f"{where} needs {len(self.inputs)} coefficients, one per input.")
+        names = [variable.name for variable in (*self.inputs, *self.outputs)]
+        for name in names:
+            if names.count(name) > 1:
+                raise FuzzyctlError(f"two variables are named {name!r}; rename one.")
+
+    def _read_rules(self) -> None:
+        given = self.rules
+        if isinstance(given, str):
+            given = [line.strip() for line in given.splitlines() if line.strip()]
+        given = list(given)
+        if not 0 < len(given) <= MAX_RULES:
+            raise FuzzyctlError(f"a system needs 1 to {MAX_RULES} rules, not {len(given)}.")
+        inputs = {variable.name: dict(variable.terms) for variable in self.inputs}
+        outputs = {variable.name: dict(variable.terms) for variable in self.outputs}
+        rules = []
+        for number, rule in enumerate(given, 1):
+            try:
+                rules.append(self._read_rule(rule, f"f{number}", inputs, outputs))
+            except FuzzyctlError as error:
+                raise FuzzyctlError(f"rule {number}, '{rule}': {error}") from None
+        assign(self, rules=tuple(rules), outputs=tuple(replace(v, terms=outputs[v.name]) for v in self.outputs))
+
+    def _read_rule(self, given: Any, label: str, inputs: dict[str, Any], outputs: dict[str, Any]) -> Rule:
+        """Check one rule. Its formulas become terms of `outputs`."""
+        while any(label in terms for terms in outputs.values()):
+            label += "_"
+        rule, formulas = (given, {}) if isinstance(given, Rule) else parse_rule(str(given), [*inputs], label)
+        sugeno = self._output_terms is Consequent
+        if formulas and not sugeno:
+            raise FuzzyctlError("a Mamdani rule concludes 'output is term'; formulas need a Sugeno system.")
+        if sugeno and any(clause.negated for clause in rule.conclusions):
+            raise FuzzyctlError("a Takagi-Sugeno conclusion is a number and cannot be negated.")
+        if len({clause.variable for clause in rule.conclusions}) < len(rule.conclusions):
+            raise FuzzyctlError("it names one output twice; write two rules.")
+        for output in formulas.keys() & outputs.keys():
+            outputs[output][label] = formulas[output]
+        for role, clauses, known in (("input", rule.premises, inputs), ("output", rule.conclusions, outputs)):
+            for clause in clauses:
+                if clause.variable not in known:
+                    raise unknown(role, clause.variable, known)
+                if clause.term not in known[clause.variable]:
+                    raise unknown(f"term of {clause.variable},", clause.term, known[clause.variable])
+        return rule
+
+    @cached_property
+    def _coverage(self) -> list[tuple[Gap | None, bool]]:
+        if self.path == "gaussian":
+            return []
+        return [find_gap(self.inputs, self.rules, output.name) for output in self.outputs]
+
+    def _report_gaps(self) -> None:
+        found = [f"for {gap.output!r} at {self._describe(gap.point)}" for gap in self.gaps]
+        if found:
+            message = f"no rule fires {', nor '.join(found)}. Widen a set or add a rule there."
+        elif not all(complete for _, complete in self._coverage):
+            message = "the rule base is too intricate to search for gaps completely; none was found."
+        else:
+            return
+        warnings.warn(message, CoverageWarning, stacklevel=5 if isinstance(self, Mamdani) else 4)
+
+    def _describe(self, point: Any) -> str:
+        return ", ".join(f"{v.name} = {x:g}" for v, x in zip(self.inputs, point, strict=True))
+
+    @property
+    def gaps(self) -> tuple[Gap, ...]:
+        """For each output that has one, a point within the input ranges at which no rule fires."""
+        return tuple(gap for gap, _ in self._coverage if gap is not None)
+
+    @property
+    def n_rules(self) -> int:
+        """The number of rules."""
+        return len(self.rules)
+
+    @cached_property
+    def _general(self) -> Array:
+        return _pack.pack_general(self, self._path)
+
+    @cached_property
+    def _packed(self) -> Array:
+        fast = _pack.pack_table(self) if self._path == layout.MAMDANI else _pack.pack_gaussian(self)
+        return self._general if fast is None else fast
+
+    @property
+    def packed(self) -> Array:
+        """The system as one array, for `fuzzyctl.fuzzy.infer` inside a kernel."""
+        return self._packed.copy()
+
+    @cached_property
+    def work_size(self) -> int:
+        """How many floats of working memory `infer` needs."""
+        return _pack.work_size(self)
+
+    @property
+    def path(self) -> str:
+        """Which kernel evaluates the system: "table", "gaussian" or "general"."""
+        return {layout.TABLE: "table", layout.GAUSSIAN: "gaussian"}.get(int(self._packed[0]), "general")
+
+    def _rows(self, x: Array) -> Array:
+        n = len(self.inputs)
+        if x.ndim > 2 or (x.shape or (1,))[-1] != n:
+            names = ", ".join(variable.name for variable in self.inputs)
+            raise FuzzyctlError(
+                f"the system takes one point of shape ({n},) or many of shape (n, {n}), "
+                f"in the order {names}; this has shape {x.shape}."
+            )
+        return np.require(x.reshape(-1, n), requirements="W")
+
+    def __call__(self, x: ArrayLike) -> Any:
+        """Evaluate one point, shape (inputs,), or many, shape (n, inputs).
+
+        With one output the result is a float or has shape (n,); with several, (outputs,) or (n, outputs).
+        """
+        points = floats("the input", x)
+        if points.shape == (len(self.inputs),) and len(self.outputs) == 1 and points.flags.writeable:
+            value = infer_point(self._packed, points, self.work_size)
+            if value == value:
+                return value
+        rows = self._rows(points)
+        out = np.empty((len(rows), len(self.outputs)))
+        if infer_rows(self._packed, rows, out, np.empty(self.work_size)):
+            self._fill_missing(finite_array("the input", rows), out)
+        if len(self.outputs) == 1:
+            return out[:, 0] if points.ndim == 2 else float(out[0, 0])
+        return out if points.ndim == 2 else out[0]
+
+    def _fill_missing(self, rows: Array, out: Array) -> None:
+        if self.no_rule == "nan":
+            return
+        missing = np.isnan(out)
+        row, column = np.argwhere(missing)[0]
+        message = f"no rule fires for {self.outputs[column].name!r} at {self._describe(rows[row])}"
+        if (more := int(missing.any(axis=1).sum()) - 1) > 0:
+            message += f" and at {more} more points"
+        if self.no_rule == "error":
+            raise FuzzyctlError(f"{message}. Widen a set or add a rule there.")
+        warnings.warn(f"{message}; the output is the middle of its range.", NoRuleWarning, stacklevel=3)
+        np.copyto(out, [sum(output.range) / 2 for output in self.outputs], where=missing)
+
+    def firing_strengths(self, x: ArrayLike) -> Array:
+        """Each rule's strength, weight included and not normalised: shape (rules,) or (n, rules)."""
+        points = finite_array("the input", x)
+        rows = self._rows(points)
+        strengths = np.empty((len(rows), self.n_rules))
+        fire_rows(self._general, rows, strengths, np.empty(self.work_size))
+        return strengths if points.ndim == 2 else strengths[0]
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other settings, variables or rules. Nothing is compiled again."""
+        return replace(self, **changes)
+
+    def with_term(self, variable: str, name: str, term: FuzzySet | Consequent) -> Self:
+        """A copy in which `variable` has `term` under `name`."""
+        choice("variable", variable, (v.name for v in (*self.inputs, *self.outputs)))
+        inputs, outputs = (
+            [v.with_term(name, term) if v.name == variable else v for v in group]
+            for group in (self.inputs, self.outputs)
+        )
+        return replace(self, inputs=inputs, outputs=outputs)
+
+    def sentences(self, *, digits: int = 4) -> list[str]:
+        """The rules in words. Formulas are rounded to `digits` significant digits."""
+        outputs = {output.name: output.terms for output in self.outputs}
+        names = [variable.name for variable in self.inputs]
+
+        def word(clause: Clause) -> str:
+            term = outputs[clause.variable][clause.term]
+            if isinstance(term, Consequent):
+                return f"{quote(clause.variable)} = {formula(term, names, digits)}"
+            return str(clause)
+
+        return [rule.sentence([word(clause) for clause in rule.conclusions]) for rule in self.rules]
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(v.name for v in group) for group in (self.inputs, self.outputs))
+        name = f" {self.name!r}" if self.name else ""
+        return f"<{type(self).__name__}{name}: ({inputs}) -> ({outputs}), {self.n_rules} rules>"
+
+    def __str__(self) -> str:
+        lines = [repr(self)[1:-1]]
+        for role, group in (("input", self.inputs), ("output", self.outputs)):
+            for variable in group:
+                lines.append(f"{role} {quote(variable.name)} on [{variable.range[0]:g}, {variable.range[1]:g}]")
+                lines += [
+                    f"    {quote(name)}: {term.shape}({', '.join(f'{value:.4g}' for value in term.params)})"
+                    for name, term in variable.terms.items()
+                    if isinstance(term, FuzzySet)
+                ]
+        return "\n".join([*lines, *(f"{i}. {sentence}" for i, sentence in enumerate(self.sentences(), 1))])
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Mamdani(FuzzySystem):
+    """A system whose rules conclude fuzzy sets. See `FuzzySystem` for the common parameters.
+
+    Parameters
+    ----------
+    implication : "min" clips a concluded set at the rule's strength, "prod" scales it
+    aggregation : "max", "sum" or "probor"
+    defuzzifier : "centroid", "bisector", or the mean ("mom"), smallest ("som") or largest ("lom") of the
+        maxima, taken over the output's range. As in MATLAB, "som" and "lom" go by absolute value.
+    """
+
+    implication: str = "min"
+    aggregation: str = "max"
+
+    _path = layout.MAMDANI
+    _output_terms = FuzzySet
+    _defuzzifiers = ("centroid", "bisector", "mom", "som", "lom")
+
+    def __post_init__(self) -> None:
+        choice("implication", self.implication, ("min", "prod"))
+        choice("aggregation", self.aggregation, ("max", "sum", "probor"))
+        super().__post_init__()
+
+    def _output_operators(self) -> tuple[str, str]:
+        return self.implication, self.aggregation
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Sugeno(FuzzySystem):
+    """A Takagi-Sugeno system of order 0 or 1. See `FuzzySystem` for the common parameters.
+
+    The output is the average ("wtaver") or sum ("wtsum") of the rules' conclusions, weighted by strength.
+
+    >>> x = Variable.triangles("x", (0, 1), ["low", "high"])
+    >>> Sugeno([x], [Variable("y", (0, 4))], ["if x is low then y = 1", "if x is high then y = 4*x"])([0.5])
+    1.5
+    """
+
+    and_method: str = "prod"
+    or_method: str = "probor"
+    defuzzifier: str = "wtaver"
+
+    _path = layout.SUGENO
+    _output_terms = Consequent
+    _defuzzifiers = ("wtaver", "wtsum")
+
+    @classmethod
+    def from_gaussians(
+        cls,
+        inputs: Sequence[Variable],
+        outputs: Sequence[Variable],
+        centres: ArrayLike,
+        widths: ArrayLike,
+        coefficients: ArrayLike,
+        *,
+        name: str = "",
+        and_method: str = "prod",
+    ) -> Self:
+        """One rule for each row of `centres`, with sets named after their centres. Inputs are not clamped.
+
+        Parameters
+        ----------
+        inputs, outputs : variables that give the names and ranges
+        centres, widths : (rules, inputs). An infinite width means that the input does not matter.
+        coefficients : (rules, outputs, inputs + 1), the offset last
+        """
+        middles, sigmas = finite_array("centres", centres), floats("widths", widths)
+        rows = finite_array("coefficients", coefficients).reshape(len(middles), len(outputs), len(inputs) + 1)
+        labels: list[dict[FuzzySet, str]] = [{} for _ in inputs]
+        taken: list[dict[str, int]] = [{} for _ in inputs]
+        rules = []
+        for r, (middle, sigma) in enumerate(zip(middles, sigmas, strict=True), 1):
+            premises = []
+            for i in np.flatnonzero(~np.isinf(sigma)):
+                term = gaussmf(sigma[i], middle[i])
+                if term not in labels[i]:
+                    label = f"near {middle[i] + 0.0:.4g}"
+                    taken[i][label] = count = taken[i].get(label, 0) + 1
+                    labels[i][term] = label if count == 1 else f"{label} ({count})"
+                premises.append(Clause(inputs[i].name, labels[i][term]))
+            rules.append(Rule(tuple(premises), tuple(Clause(output.name, f"f{r}") for output in outputs)))
+        return cls(
+            [
+                replace(variable, terms={label: term for term, label in named.items()})
+                for variable, named in zip(inputs, labels, strict=True)
+            ],
+            [
+                replace(output, terms={f"f{r}": linear(row[:-1], row[-1]) for r, row in enumerate(rows[:, o], 1)})
+                for o, output in enumerate(outputs)
+            ],
+            rules,
+            name=name,
+            and_method=and_method,
+            outside="extend",
+        )

@@ -1,0 +1,85 @@
+"""Linguistic variables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._checks import assign, finite_array, interval
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.fuzzy._sets import Consequent, FuzzySet, trimf
+
+
+class Terms(Mapping[str, Any]):
+    """A mapping from names to sets that cannot be changed, and unlike a mapping proxy can be pickled."""
+
+    def __init__(self, terms: Mapping[str, Any]) -> None:
+        self._terms = dict(terms)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._terms[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._terms)
+
+    def __len__(self) -> int:
+        return len(self._terms)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._terms.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._terms)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An input or output: a name, a range (low, high) and named terms.
+
+    The terms are fuzzy sets, except on a Takagi-Sugeno output, where they are `constant` or `linear`.
+    """
+
+    name: str
+    range: tuple[float, float]
+    terms: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.terms, Mapping):
+            raise FuzzyctlError(f"the terms of {self.name!r} must be a dict, like {{'low': trimf(0, 0, 5)}}.")
+        for name in (self.name, *self.terms):
+            if not isinstance(name, str) or not name:
+                raise FuzzyctlError(f"variables and terms need a name in text, not {name!r}.")
+        for name, term in self.terms.items():
+            if not isinstance(term, FuzzySet | Consequent):
+                raise FuzzyctlError(
+                    f"term {name!r} of {self.name!r} is {term!r}. "
+                    "Give a set such as trimf(0, 1, 2), or a consequent such as constant(1)."
+                )
+        assign(self, range=interval(f"the range of {self.name!r}", self.range), terms=Terms(self.terms))
+
+    @classmethod
+    def triangles(
+        cls, name: str, range: tuple[float, float], labels: Sequence[str], *, peaks: ArrayLike | None = None
+    ) -> Self:
+        """A variable whose triangles each reach to their neighbours' peaks, so that degrees sum to 1.
+
+        The peaks are evenly spaced over the range unless given.
+        """
+        low, high = interval(f"the range of {name!r}", range)
+        at = np.linspace(low, high, len(labels)) if peaks is None else finite_array("peaks", peaks)
+        if len(set(labels)) < max(len(labels), 2) or at.shape != (len(labels),) or (np.diff(at) <= 0).any():
+            raise FuzzyctlError(f"{name!r} needs two or more distinct labels, and rising peaks, one for each.")
+        feet = [2 * at[0] - at[1], *at, 2 * at[-1] - at[-2]]
+        return cls(name, (low, high), {label: trimf(*feet[i : i + 3]) for i, label in enumerate(labels)})
+
+    def with_term(self, name: str, term: FuzzySet | Consequent) -> Self:
+        """A copy with one term replaced or added."""
+        return replace(self, terms={**self.terms, name: term})
+
+    def knots(self) -> Array:
+        """The ends of the range, and the knots of the sets between them."""
+        points = np.concatenate([self.range, *(term.knots for term in self.terms.values())])
+        return np.unique(np.clip(points, *self.range))

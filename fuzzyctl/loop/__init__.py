@@ -1,0 +1,22 @@
+"""The closed loop: plant and controller contracts, simulation, traces and metrics."""
+
+from fuzzyctl._checks import finite, non_negative, positive
+from fuzzyctl._jit import Array, compiled
+from fuzzyctl.loop._batch import Loop, Rollouts, Signals, count_samples, n_cores
+from fuzzyctl.loop._contracts import UNLIMITED, Controller, Limits, Plant, limit_rows
+from fuzzyctl.loop._engine import Status
+from fuzzyctl.loop._fuzzy_controller import FuzzyController
+from fuzzyctl.loop._linear import LinearPlant, LTIController
+from fuzzyctl.loop._metrics import Metrics
+from fuzzyctl.loop._nonlinear import ControlPlant
+from fuzzyctl.loop._running import RunningController
+from fuzzyctl.loop._signals import Ramp, Sine, Step
+from fuzzyctl.loop._simulate import as_plant, simulate, simulate_batch, traces_of
+from fuzzyctl.loop._trace import Trace
+
+__all__ = [
+    "UNLIMITED", "Array", "ControlPlant", "Controller", "FuzzyController", "LTIController", "Limits", "LinearPlant",
+    "Loop", "Metrics", "Plant", "Ramp", "Rollouts", "RunningController", "Signals", "Sine", "Status", "Step",
+    "Trace", "as_plant", "compiled", "count_samples", "finite", "limit_rows", "n_cores", "non_negative", "positive",
+    "simulate", "simulate_batch", "traces_of",
+]  # fmt: skip

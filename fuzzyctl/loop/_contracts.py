@@ -1,0 +1,205 @@
+"""What a plant and a controller must offer. Both are immutable values whose state is passed in and out."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from fuzzyctl._checks import assign, interval, non_negative, positive
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+
+if TYPE_CHECKING:
+    from fuzzyctl.loop._running import RunningController
+
+Limits = tuple[float, float] | tuple[tuple[float, float], ...]
+UNLIMITED = (-math.inf, math.inf)
+MAX_DELAY_SAMPLES = 10_000_000
+
+
+def checked_limits(name: str, limits: Any) -> Limits:
+    """One (low, high) for all channels, or one for each. None means no limit."""
+    if limits is None:
+        return UNLIMITED
+    if np.ndim(np.array(limits, dtype=object)) == 2:
+        return tuple(interval(name, pair, endless=True) for pair in limits)
+    return interval(name, limits, endless=True)
+
+
+def limit_rows(limits: Limits, channels: int) -> Array:
+    """Limits as an array of shape (channels, 2)."""
+    rows = np.array(limits, dtype=np.float64).reshape(-1, 2)
+    if len(rows) not in (1, channels):
+        raise FuzzyctlError(f"there are {len(rows)} pairs of limits for {channels} inputs; give one for each.")
+    return np.repeat(rows, channels // len(rows), axis=0)
+
+
+def same_period(a: float, b: float) -> bool:
+    """Whether two sample times differ by rounding at most."""
+    return math.isclose(a, b, rel_tol=1e-9)
+
+
+def split_delay(delay: float, dt: float) -> tuple[int, float]:
+    """A dead time as whole samples and the seconds that remain."""
+    if delay / dt > MAX_DELAY_SAMPLES:
+        raise FuzzyctlError(f"a delay of {delay:g} s is over {MAX_DELAY_SAMPLES} samples; use a longer dt.")
+    samples = math.floor(delay / dt + 1e-9)
+    rest = delay - samples * dt
+    return samples, rest if rest > 1e-9 * dt else 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Block:
+    dt: float
+
+    kernel: ClassVar[Any] = None
+
+    def __post_init__(self) -> None:
+        assign(self, dt=positive("dt", self.dt))
+
+    @property
+    def n_states(self) -> int:
+        """The length of the state."""
+        return 0
+
+    @property
+    def work_size(self) -> int:
+        """How many floats of scratch memory the kernel gets after the state, in the same array."""
+        return 0
+
+    def initial_state(self) -> Array:
+        """The state at the start of a run; zeros unless overridden."""
+        return np.zeros(self.n_states)
+
+    def parameters(self) -> Array:
+        """The flat array that the kernel gets as its first argument."""
+        return np.zeros(0)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return replace(self, **changes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plant(_Block):
+    """A sampled plant. Subclass it as a frozen dataclass, with `n_states` and `output`, and either:
+
+    - `step(x, u)`, in plain Python, which returns the next state; or
+    - `parameters()` and `kernel(p, x, u, y)`, a `@compiled` static method that advances `x` in place by one
+      sample under the held input `u`, writes the output at the new state to `y`, and returns 0.
+
+    Parameters
+    ----------
+    dt : the sample time, in seconds
+    input_limits : the actuator's (low, high), or one such pair for each input
+    delay : dead time at the input, in seconds
+    """
+
+    input_limits: Limits = UNLIMITED
+    delay: float = 0.0
+
+    #: Whether `step` or the kernel itself applies the part of `delay` that is less than one sample.
+    fractional_delay: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        assign(
+            self,
+            input_limits=checked_limits("input_limits", self.input_limits),
+            delay=non_negative("delay", self.delay),
+        )
+        if split_delay(self.delay, self.dt)[1] and not self.fractional_delay:
+            raise FuzzyctlError(
+                f"{type(self).__name__} can only be delayed by whole samples: "
+                f"make delay ({self.delay:g} s) a multiple of dt ({self.dt:g} s)."
+            )
+
+    @property
+    def n_inputs(self) -> int:
+        """The length of u."""
+        return 1
+
+    @property
+    def n_outputs(self) -> int:
+        """The length of y."""
+        return 1
+
+    def rest_input(self) -> Array:
+        """The input that holds the plant at its initial state; zeros unless overridden."""
+        return np.zeros(self.n_inputs)
+
+    def output(self, x: Array) -> Any:
+        """The output at state `x`."""
+        raise FuzzyctlError(f"{type(self).__name__} needs a method output(self, x).")
+
+    def step(self, x: Array, u: Array) -> Any:
+        """The state one sample later, under the held input `u`, after any whole samples of dead time."""
+        if self.kernel is None:
+            raise FuzzyctlError(f"{type(self).__name__} needs a method step(self, x, u), or a kernel.")
+        state = np.concatenate([x, np.zeros(self.work_size)])
+        self.kernel(self.parameters(), state, np.array(u, dtype=np.float64, ndmin=1), np.empty(self.n_outputs))
+        return state[: len(x)]
+
+    def minimum_time(self, step: float) -> float | None:
+        """The least time in which the actuator can move the output by `step` and stop, if it is known."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Controller(_Block):
+    """A sampled controller. Subclass it as a frozen dataclass, with `n_states`, and either:
+
+    - `step(x, r, y)`, in plain Python, which returns the next state and the command; or
+    - `parameters()` and `kernel(p, x, ry, u)`, a `@compiled` static method that reads the references and
+      then the measurements from `ry`, updates `x` in place, writes the command to `u`, and returns `Status` bits.
+
+    Whoever runs it holds the command within `limits`, and never passes it a value that is not finite.
+
+    Parameters
+    ----------
+    dt : the sample time, in seconds
+    limits : the actuator's (low, high), or one such pair for each command
+    """
+
+    limits: Limits = UNLIMITED
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        assign(self, limits=checked_limits("limits", self.limits))
+
+    @property
+    def n_measurements(self) -> int:
+        """The length of r, and of y."""
+        return 1
+
+    @property
+    def n_commands(self) -> int:
+        """The length of u."""
+        return 1
+
+    def safe_command(self) -> Array:
+        """What is sent, within the limits, when a signal is not finite; zeros unless overridden."""
+        return np.zeros(self.n_commands)
+
+    def step(self, x: Array, r: Array, y: Array) -> tuple[Any, Any]:
+        """The next state and the command. It must not change `x` or `self`."""
+        if self.kernel is None:
+            raise FuzzyctlError(f"{type(self).__name__} needs a method step(self, x, r, y), or a kernel.")
+        state, u = np.concatenate([x, np.zeros(self.work_size)]), np.empty(self.n_commands)
+        self.kernel(self.parameters(), state, np.hstack([r, y], dtype=np.float64), u)
+        return state[: len(x)], u
+
+    def start(self) -> RunningController:
+        """A fresh state for someone else's loop: call `.step(r, y)` on it once every `dt`."""
+        from fuzzyctl.loop._running import RunningController
+
+        return RunningController(self)
+
+    def to_control(self, name: str | None = None) -> Any:
+        """A discrete python-control `nlsys` with inputs r and y and output u. Its zero state is the start."""
+        from fuzzyctl.loop._running import as_nlsys
+
+        return as_nlsys(self, name)

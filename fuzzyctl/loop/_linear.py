@@ -1,0 +1,247 @@
+"""Linear plants and controllers in state-space form, and the way in from python-control."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from fuzzyctl._checks import assign, choice, finite_array, positive
+from fuzzyctl._jit import Array, compiled, inlined
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop._contracts import UNLIMITED, Controller, Limits, Plant, same_period, split_delay
+
+Matrix = tuple[tuple[float, ...], ...]
+
+
+def is_lti(system: Any) -> bool:
+    """Whether `system` is a python-control transfer function or state-space system."""
+    import control
+
+    return isinstance(system, control.StateSpace | control.TransferFunction)
+
+
+def sample_time(system: Any, dt: float | None) -> float:
+    """The period at which a python-control system runs: its own, or `dt` if it has none."""
+    own = system.dt if system.dt and system.dt is not True else None
+    if own is None and dt is None:
+        raise FuzzyctlError("this system has no sample time of its own; give dt, in seconds.")
+    period = positive("dt", own if dt is None else dt)
+    if own is not None and not same_period(own, period):
+        raise FuzzyctlError(f"mismatched sample times: the system's dt is {own:g} s, not {period:g} s.")
+    return period
+
+
+def _state_space(system: Any) -> Any:
+    import control
+
+    if not is_lti(system):
+        raise FuzzyctlError(f"expected a python-control transfer function or state-space system, not {system!r}.")
+    if isinstance(system, control.StateSpace):
+        return system
+    blocks = [[system[i, j] for j in range(system.ninputs)] for i in range(system.noutputs)]
+    for block in (block for row in blocks for block in row):
+        num, den = (finite_array("the transfer function", part[0][0]) for part in (block.num, block.den))
+        if num.size > den.size:
+            raise FuzzyctlError(
+                f"the transfer function is improper: its numerator has degree {num.size - 1} and its denominator "
+                f"{den.size - 1}. Coefficients go from the highest power down; add a fast pole if it needs one."
+            )
+    # Entry by entry, since python-control converts a matrix of transfer functions only with Slycot.
+    stacked = control.append(*(control.ss(block) for row in blocks for block in row))
+    spread = np.tile(np.eye(system.ninputs), (system.noutputs, 1))
+    gather = np.kron(np.eye(system.noutputs), np.ones(system.ninputs))
+    return control.ss(stacked.A, stacked.B @ spread, gather @ stacked.C, gather @ stacked.D @ spread, system.dt)
+
+
+def _check_matrices(block: Any) -> None:
+    """Store the fields A, B, C and D as tuples of rows, whose shapes agree."""
+    a, b, c, d = (finite_array(name, getattr(block, name)) for name in "ABCD")
+    n = len(np.atleast_2d(a)) if a.size else 0
+    try:
+        if n:
+            a, b, c = a.reshape(n, n), b.reshape(n, -1) if b.ndim < 2 else b, np.atleast_2d(c)
+            d = np.zeros((len(c), b.shape[1])) if d.size <= 1 and not d.any() else np.atleast_2d(d)
+        else:
+            d = np.atleast_2d(d)
+            a, b, c = np.zeros((0, 0)), b.reshape(0, d.shape[1]), c.reshape(len(d), 0)
+        if np.block([[a, b], [c, d]]).ndim != 2 or b.shape[0] != n or c.shape[1] != n or not d.size:
+            raise ValueError
+    except ValueError:
+        shapes = ", ".join(f"{name} is {np.shape(getattr(block, name))}" for name in "ABCD")
+        raise FuzzyctlError(f"A, B, C, D must be (n, n), (n, m), (p, n), (p, m), but {shapes}.") from None
+    assign(block, **{name: tuple(map(tuple, m.tolist())) for name, m in zip("ABCD", (a, b, c, d), strict=True)})
+
+
+def _arrays(block: Any) -> tuple[Array, Array, Array, Array]:
+    n, (p, m) = len(block.A), np.shape(block.D)
+    return np.reshape(block.A, (n, n)), np.reshape(block.B, (n, m)), np.reshape(block.C, (p, n)), np.array(block.D)
+
+
+@inlined
+def _multiply(p: Array, at: int, x: Array, n: int, u: Array, out: Array) -> int:
+    """out = M [x[:n]; u], with M stored by rows at p[at]. Returns where M ends."""
+    for i in range(out.size):
+        total = 0.0
+        for j in range(n):
+            total += p[at + j] * x[j]
+        for j in range(u.size):
+            total += p[at + n + j] * u[j]
+        out[i] = total
+        at += n + u.size
+    return at
+
+
+def held(a: Array, b: Array, time: float) -> tuple[Array, Array]:
+    """The exact transition of dx/dt = a x + b u over `time`, with u held."""
+    from scipy.linalg import expm
+
+    n, m = b.shape
+    both = expm(np.block([[a, b], [np.zeros((m, n + m))]]) * time)
+    return both[:n, :n], both[:n, n:]
+
+
+@dataclass(frozen=True)
+class LinearPlant(Plant):
+    """A linear plant. A continuous one is sampled exactly under a zero-order hold, with any dead time.
+
+    The output is read just before the new command is applied, so with a direct term D it shows the last one.
+    """
+
+    A: Matrix
+    B: Matrix
+    C: Matrix
+    D: Matrix = ((0.0,),)
+    continuous: bool = True
+
+    fractional_delay = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_matrices(self)
+        if not self.continuous and split_delay(self.delay, self.dt)[1]:
+            raise FuzzyctlError("a discrete plant can only be delayed by whole samples: make delay a multiple of dt.")
+        if not self.continuous and np.any(self.D):
+            raise FuzzyctlError(
+                "this discrete plant's output depends on the input of the same sample, which makes an algebraic "
+                "loop. Delay it by a sample (multiply it by 1/z), or give the continuous plant."
+            )
+        if not np.isfinite(self._sampled[0]).all():
+            raise FuzzyctlError(f"the plant's response overflows within one sample; use a dt far below {self.dt:g} s.")
+
+    @classmethod
+    def from_control(
+        cls, system: Any, *, dt: float | None = None, input_limits: Limits = UNLIMITED, delay: float = 0.0
+    ) -> Self:
+        """From a python-control transfer function or state-space system. A continuous one needs `dt`."""
+        ss = _state_space(system)
+        return cls(ss.A, ss.B, ss.C, ss.D, ss.isctime(), dt=sample_time(ss, dt), input_limits=input_limits, delay=delay)
+
+    @cached_property
+    def _sampled(self) -> tuple[Array, Array, Array]:
+        """Discrete (A, B, C). Where the last input still matters, it follows the plant's own states."""
+        a, b, c, d = _arrays(self)
+        if not self.continuous:
+            return a, b, c
+        (n, m), late = b.shape, split_delay(self.delay, self.dt)[1]
+        with np.errstate(all="ignore"):
+            (a_new, b_new), (a_old, b_old) = held(a, b, self.dt - late), held(a, b, late)
+            if not late and not d.any():
+                return a_new, b_new, c
+            top = np.hstack([a_new @ a_old, a_new @ b_old])
+        return np.vstack([top, np.zeros((m, n + m))]), np.vstack([b_new, np.eye(m)]), np.hstack([c, d])
+
+    @property
+    def n_states(self) -> int:
+        return len(self._sampled[0])
+
+    @property
+    def work_size(self) -> int:
+        return self.n_states
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.D[0])
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.D)
+
+    def output(self, x: Array) -> Array:
+        return self._sampled[2] @ x
+
+    def parameters(self) -> Array:
+        a, b, c = self._sampled
+        return np.concatenate([np.hstack([a, b]).ravel(), c.ravel()])
+
+    @staticmethod
+    @compiled
+    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
+        n = x.size // 2
+        at = _multiply(p, 0, x, n, u, x[n:])
+        for i in range(n):
+            x[i] = x[n + i]
+        _multiply(p, at, x, n, u[:0], y)
+        return 0
+
+
+@dataclass(frozen=True)
+class LTIController(Controller):
+    """A discrete linear controller on the error: x' = A x + B (r - y), u = C x + D (r - y).
+
+    It has no anti-windup: `limits` only clips its command.
+    """
+
+    A: Matrix
+    B: Matrix
+    C: Matrix
+    D: Matrix
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_matrices(self)
+
+    @classmethod
+    def from_control(
+        cls, system: Any, *, dt: float | None = None, limits: Limits = UNLIMITED, method: str = "zoh"
+    ) -> Self:
+        """From a python-control system. A continuous one is discretised at `dt` by `method`."""
+        ss = _state_space(system)
+        period = sample_time(ss, dt)
+        choice("method", method, ("zoh", "foh", "tustin", "bilinear", "euler", "backward_diff"))
+        if ss.isctime() and ss.nstates:
+            ss = ss.sample(period, method="bilinear" if method == "tustin" else method)
+        return cls(ss.A, ss.B, ss.C, ss.D, dt=period, limits=limits)
+
+    @property
+    def n_states(self) -> int:
+        return len(self.A)
+
+    @property
+    def work_size(self) -> int:
+        return self.n_states + self.n_measurements
+
+    @property
+    def n_measurements(self) -> int:
+        return len(self.D[0])
+
+    @property
+    def n_commands(self) -> int:
+        return len(self.D)
+
+    def parameters(self) -> Array:
+        a, b, c, d = _arrays(self)
+        return np.block([[c, d], [a, b]]).ravel()
+
+    @staticmethod
+    @compiled
+    def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
+        m = ry.size // 2
+        n = (x.size - m) // 2
+        e = x[2 * n :]
+        for i in range(m):
+            e[i] = ry[i] - ry[m + i]
+        _multiply(p, _multiply(p, 0, x, n, e, u), x, n, e, x[n : 2 * n])
+        for i in range(n):
+            x[i] = x[n + i]
+        return 0

@@ -1,0 +1,157 @@
+"""Closed-loop simulation for users."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fuzzyctl._checks import finite_array, whole
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
+from fuzzyctl.loop._batch import Loop, Signals, count_samples
+from fuzzyctl.loop._contracts import Controller, Plant
+from fuzzyctl.loop._engine import Status
+from fuzzyctl.loop._linear import LinearPlant, LTIController, is_lti
+from fuzzyctl.loop._signals import sample
+from fuzzyctl.loop._trace import Trace
+
+
+def as_plant(plant: Any, dt: float | None = None) -> Plant:
+    """A plant as it is, or a python-control system as a plant. `dt` serves a system that has none."""
+    if isinstance(plant, Plant):
+        return plant
+    if hasattr(plant, "isctime"):
+        from fuzzyctl.loop._nonlinear import ControlPlant
+
+        kind = LinearPlant if is_lti(plant) else ControlPlant
+        return kind.from_control(plant, dt=_period(plant) or dt)
+    raise FuzzyctlError(f"the plant must be an instance of a Plant or a python-control system, not {plant!r}.")
+
+
+def _period(block: Any) -> float | None:
+    dt = getattr(block, "dt", None)
+    return dt if isinstance(dt, int | float) and not isinstance(dt, bool) and dt > 0 else None
+
+
+def _as_pair(plant: Any, controller: Any, dt: float | None) -> tuple[Plant, Controller]:
+    plant = as_plant(plant, _period(controller) or dt)
+    if dt is not None and not np.isclose(dt, plant.dt, rtol=1e-9, atol=0):
+        raise FuzzyctlError(f"mismatched sample times: dt={dt!r} was given, but the loop's is {plant.dt:g} s.")
+    if hasattr(controller, "isctime") and is_lti(controller):
+        controller = LTIController.from_control(controller, dt=_period(controller) or plant.dt)
+    if not isinstance(controller, Controller):
+        raise FuzzyctlError(
+            f"the controller must be an instance of a Controller or a linear python-control system, not "
+            f"{controller!r}. Wrap a fuzzy system in a FuzzyController."
+        )
+    return plant, controller
+
+
+def _stack(name: str, signals: Sequence[Any], t: Array, channels: int) -> Array:
+    rows = [sample(name, signal, t, channels) for signal in signals]
+    shape = (max(map(len, rows)), channels)
+    return np.array([np.broadcast_to(row, shape) for row in rows], order="C")
+
+
+def traces_of(loop: Loop, signals: Signals) -> list[Trace]:
+    """Run the cases, and return a trace for each."""
+    out = loop.run(signals)
+    t = np.arange(signals.n_samples) * loop.plant.dt
+    r = np.broadcast_to(signals.reference, out.y.shape[1:])
+    r, y, u = (a[..., 0] if a.shape[-1] == 1 else a for a in (r, out.y[0], out.u[0]))
+    return [Trace(t, r[n].copy(), y[n], u[n], out.status[0, n]) for n in range(len(y))]
+
+
+def _warn(traces: Sequence[Trace]) -> None:
+    status = np.concatenate([trace.status for trace in traces])
+    if count := np.count_nonzero(status & Status.NO_RULE.value):
+        message = f"no rule fired at {count} samples, where the fuzzy output was the middle of its range."
+        warnings.warn(f"{message} trace.status marks them.", NoRuleWarning, stacklevel=3)
+    if count := np.count_nonzero(status & Status.BAD_COMMAND.value):
+        message = f"the controller's result was not finite at {count} samples, where its safe command was sent."
+        warnings.warn(f"{message} trace.status marks them.", SignalWarning, stacklevel=3)
+
+
+def simulate_batch(
+    plant: Any,
+    controller: Any,
+    references: Sequence[Any],
+    duration: float,
+    *,
+    gains: Any = 1.0,
+    disturbances: Sequence[Any] = (0.0,),
+    noise: Any = 0.0,
+    seed: int = 0,
+    initial_state: Any = None,
+    dt: float | None = None,
+) -> list[Trace]:
+    """One run for each of `references`, on all cores. See `simulate`.
+
+    `gains` and `disturbances` have one entry for each run, or one for all. Each run gets its own noise.
+    """
+    loop = Loop(*_as_pair(plant, controller, dt), initial_state)
+    n, ny, nu = len(references), loop.plant.n_outputs, loop.plant.n_inputs
+    gain = finite_array("gain", gains).ravel()
+    if n == 0 or gain.size not in (1, n) or len(disturbances) not in (1, n):
+        raise FuzzyctlError("give one or more references, and one gain and disturbance for each or for all.")
+    t = np.arange(count_samples(duration, loop.plant.dt, n * (4 * ny + 2 * nu))) * loop.plant.dt
+    spread = finite_array("noise", noise)
+    if (spread < 0).any() or spread.shape not in ((), (ny,)):
+        raise FuzzyctlError(f"noise is a standard deviation, 0 or more, for all outputs or each; not {noise!r}.")
+    rng = np.random.default_rng(whole("seed", seed, 0))
+    signals = Signals(
+        t.size,
+        np.resize(gain, n),
+        _stack("the reference", references, t, ny),
+        _stack("the disturbance", disturbances, t, nu),
+        spread * rng.standard_normal((n, t.size, ny)) if spread.any() else np.zeros((1, 1, ny)),
+    )
+    traces = traces_of(loop, signals)
+    _warn(traces)
+    return traces
+
+
+def simulate(
+    plant: Any,
+    controller: Any,
+    reference: Any = 1.0,
+    duration: float | None = None,
+    *,
+    gain: float = 1.0,
+    disturbance: Any = 0.0,
+    noise: Any = 0.0,
+    seed: int = 0,
+    initial_state: Any = None,
+    dt: float | None = None,
+) -> Trace:
+    """Run a plant under a controller. At each sample: measure, compute the command, hold it for `dt`.
+
+    Parameters
+    ----------
+    plant : a `Plant` or a python-control system; a continuous one is sampled at the controller's `dt`
+    controller : a `Controller`, or a linear python-control system that acts on the error
+    reference : a number, a `Step`, `Ramp` or `Sine`, any function of an array of times, or an array
+    duration : seconds; an array reference gives its own
+    gain : scales the plant's input about its rest value, to model an uncertain gain
+    disturbance : added to the plant's input after the limits and the dead time; given like `reference`
+    noise : standard deviation of white Gaussian noise on the measurement, drawn from `seed`
+    initial_state : replaces the plant's own
+    dt : the sample time, needed only if plant and controller are both continuous
+    """
+    plant, controller = _as_pair(plant, controller, dt)
+    if duration is None:
+        if callable(reference) or np.size(reference) <= plant.n_outputs:
+            raise FuzzyctlError("give a duration in seconds, or a reference with one value for each sample.")
+        duration = (len(reference) - 1) * plant.dt
+    return simulate_batch(
+        plant,
+        controller,
+        [reference],
+        duration,
+        gains=gain,
+        disturbances=[disturbance],
+        noise=noise,
+        seed=seed,
+        initial_state=initial_state,
+    )[0]

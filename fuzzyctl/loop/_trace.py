@@ -1,0 +1,60 @@
+"""The record of one closed-loop run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fuzzyctl._checks import positive
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop._engine import Status
+from fuzzyctl.loop._metrics import Metrics, measure
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """Signals at each sample: shape (samples,), or (samples, channels) where there are several.
+
+    Attributes
+    ----------
+    t : time in seconds, both ends included
+    r : the reference
+    y : the plant's true output, without sensor noise; NaN once it has overflowed
+    u : the command, within the limits, held until the next sample
+    status : `Status` bits; 0 where nothing went wrong
+    """
+
+    t: Array
+    r: Array
+    y: Array
+    u: Array
+    status: Any
+
+    def count(self, status: Status) -> int:
+        """At how many samples `status` was raised."""
+        return int(np.count_nonzero(self.status & int(status)))
+
+    def until(self, time: float) -> "Trace":
+        """The part up to `time`, included."""
+        n = max(int(np.searchsorted(self.t, positive("time", time) * (1 + 1e-9), side="right")), 2)
+        return Trace(self.t[:n], self.r[:n], self.y[:n], self.u[:n], self.status[:n])
+
+    def metrics(self, *, band: float = 0.02, tolerance: float | None = None, output: int | None = None) -> Metrics:
+        """Measure the response.
+
+        Parameters
+        ----------
+        band : half-width of the settling band, as a fraction of the step
+        tolerance : the same in the output's units; it overrides `band`
+        output : which output to measure, where there are several
+        """
+        r, y = self.r.reshape(self.t.size, -1), self.y.reshape(self.t.size, -1)
+        index = 0 if output is None and y.shape[1] == 1 else output
+        if index is None or index not in range(y.shape[1]):
+            raise FuzzyctlError(f"choose an output with metrics(output=i), where i is 0 to {y.shape[1] - 1}.")
+        absolute = None if tolerance is None else positive("tolerance", tolerance)
+        return measure(self.t, r[:, index], y[:, index], self.u, positive("band", band), absolute)
+
+    def __repr__(self) -> str:
+        return f"<Trace: {self.t.size} samples from {self.t[0]:g} to {self.t[-1]:g} s>"
