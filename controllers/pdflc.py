@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Self
 
 import numpy as np
 
@@ -101,7 +100,7 @@ class PDFLC(Controller):
     def search_space(cls, scales: Scales) -> SearchSpace:
         """The loop's gain, its derivative time, the output's scale and the three spacings, by their logarithms."""
 
-        def build(theta: Array) -> Self:
+        def build(theta: Array) -> Controller:
             gain, td, ku = np.exp(theta[:3]).tolist()
             e, de, u = np.exp(np.clip(theta[3:] / 2, -2.5, 2.5)).tolist()
             ke = gain / ku

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -65,7 +64,7 @@ class PID(Controller):
     def search_space(cls, scales: Scales) -> SearchSpace:
         """All six settings: gain, integral time, derivative time and filter by their logarithms."""
 
-        def build(theta: Array) -> Self:
+        def build(theta: Array) -> Controller:
             gain, ti, td, tf = np.exp(theta[:4]).tolist()
             kp, (b, c) = scales.sign * gain, np.clip(theta[4:] / 2, 0.0, 1.0).tolist()
             return cls(kp, kp / ti, kp * td, tf * td, b, c, dt=scales.dt, limits=scales.limits)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -52,7 +51,7 @@ class PTOS(Controller):
     def search_space(cls, scales: Scales) -> SearchSpace:
         """k1, k2 and the zone by their logarithms, and the product c k2."""
 
-        def build(theta: Array) -> Self:
+        def build(theta: Array) -> Controller:
             k1, gain, zone = np.exp(theta[:3]).tolist()
             k2 = scales.sign * gain
             return cls(k1, k2, float(theta[3]) / (2 * k2), zone, dt=scales.dt, limits=scales.limits)

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, is_jitted, overload
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]  # of float64, unless its name or docstring says otherwise
 Indices = NDArray[np.int64]
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -53,9 +53,24 @@ def compiled(function: F) -> F:
     return _compile(function)
 
 
+# Without entry points and reference counts a function compiles in half the time.
+_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def inner(function: F) -> F:
+    """As `compiled`, for a function that only compiled code calls, and that allocates nothing."""
+    return _compile(function, **_INNER)
+
+
 def inlined(function: F) -> F:
-    """As `compiled`, for a small function on a hot path: callers get a copy of its body."""
-    return _compile(function, forceinline=True)
+    """As `inner`, for a small function on a hot path: callers get a copy of its body."""
+    return _compile(function, forceinline=True, **_INNER)
+
+
+@inlined
+def index(value: float) -> int:
+    """A stored float as an index. The mask shows the compiler that it is not negative, which spares a check."""
+    return int(value) & 0x7FFFFFFF
 
 
 def borrow(array: Any) -> Any:
@@ -81,6 +96,6 @@ def _without_owner(typing_context: Any, array: Any) -> Any:
 @overload(borrow)
 def _borrow(array: Any) -> Any:
     def implementation(array: Any) -> Any:
-        return _without_owner(array)
+        return _without_owner(array)  # type: ignore[call-arg]
 
     return implementation

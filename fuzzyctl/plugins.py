@@ -28,8 +28,21 @@ def names(group: str) -> list[str]:
     return list(_known(group))
 
 
+def name_of(group: str, cls: type) -> str | None:
+    """The name under which a class is known, if it is."""
+    for name, plugin in _known(group).items():
+        if plugin is cls or (isinstance(plugin, EntryPoint) and plugin.attr == cls.__name__ and plugin.load() is cls):
+            return name
+    return None
+
+
 def _plain(name: str) -> str:
     return name.replace("_", "").lower()
+
+
+def has(group: str, name: str) -> bool:
+    """Whether `find` knows the name."""
+    return _plain(name) in map(_plain, _known(group))
 
 
 def find(group: str, name: str) -> Any:

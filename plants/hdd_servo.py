@@ -1,6 +1,5 @@
 """The rigid hard-disk head servo of Kowalski et al., section 4.2."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,10 +40,10 @@ class HDDServo(Plant):
         y[0] = x[0]
         return 0
 
-    def minimum_time(self, step: float) -> float:
+    def minimum_time(self, steps: Array) -> Array:
         """The bang-bang time at nominal gain, in whole samples and never under two, plus the dead time."""
         low, high = limit_rows(self.input_limits, 1)[0]
         if not low < 0 < high:
-            return math.inf
-        samples = math.sqrt(2 * abs(step) * (1 / high - 1 / low)) / self.parameters()[0]
-        return max(2, math.ceil(samples)) * self.dt + self.delay
+            return np.full(np.shape(steps), np.inf)
+        samples = np.sqrt(2 * np.abs(steps) * (1 / high - 1 / low)) / self.parameters()[0]
+        return np.maximum(2, np.ceil(samples)) * self.dt + self.delay

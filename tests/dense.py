@@ -40,8 +40,7 @@ SHAPES = {
     "zmf": lambda x, a, b: spline(fall(x, a, b)),
     "pimf": lambda x, a, b, c, d: spline(rise(x, a, b)) * spline(fall(x, c, d)),
     "gaussmf": gauss,
-    "gauss2mf": lambda x, s1, c1, s2, c2: np.where(x < c1, gauss(x, s1, c1), 1)
-    * np.where(x > c2, gauss(x, s2, c2), 1),
+    "gauss2mf": lambda x, s1, c1, s2, c2: np.where(x < c1, gauss(x, s1, c1), 1) * np.where(x > c2, gauss(x, s2, c2), 1),
     "gbellmf": lambda x, a, b, c: 1 / (1 + np.abs((x - c) / a) ** (2 * b)),
     "sigmf": lambda x, a, c: expit(a * (x - c)),
     "dsigmf": lambda x, a1, c1, a2, c2: np.abs(expit(a1 * (x - c1)) - expit(a2 * (x - c2))),

@@ -6,7 +6,7 @@ import numpy as np
 
 from fuzzyctl._jit import Array, compiled
 
-OVERSHOOT_WEIGHT = 0.15
+OVERSHOOT_WEIGHT = 0.5  # for each percent beyond the band
 WORST_WEIGHT = 0.3
 
 

@@ -1,7 +1,7 @@
 """Distil a controller into a few Takagi-Sugeno rules: traces, clusters, least squares, closed-loop refinement."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from fuzzyctl.design._task import TRACES, Task
 from fuzzyctl.design._tune import BUDGET, Progress, search
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Variable
-from fuzzyctl.loop import Controller, FuzzyController, Trace, limit_rows, simulate
+from fuzzyctl.loop import Controller, FuzzyController, Trace, as_plant, limit_rows, simulate
 
 E, DE, U_PREV, U = range(4)
 _TRACED_CASES = 96
@@ -76,7 +76,7 @@ def _transients(traces: Sequence[Trace], band: float) -> tuple[Array, Array]:
 def _is_symmetric(problem: Problem) -> bool:
     """Whether a step down is the mirror image of a step up."""
     low, high = limit_rows(problem.plant.input_limits, 1)[0]
-    return len(problem.task.directions) == 2 and low == -high
+    return len(problem.task.directions) == 2 and bool(low == -high)
 
 
 def distill(
@@ -85,6 +85,7 @@ def distill(
     task: Task,
     *,
     max_rules: int = 8,
+    n_cases: int = 400,
     seed: int = 0,
     budget: int = BUDGET,
     progress: Progress | None = None,
@@ -94,11 +95,12 @@ def distill(
     The rules read "if e is ... and de is ... then u = a e + b de + c u_prev + d". A difference of outputs lags
     their rate by half a sample, and the last command corrects that. On a symmetric task each rule has a mirror
     image, which is counted. `seed`, `budget` and `progress` are those of `tune`, which does the refinement.
+    Each stage is then scored on `n_cases` held-out cases.
     """
     from fuzzyctl.cluster import KDEClustering
 
     problem = Problem(plant, task)
-    mirrored = _is_symmetric(problem) and whole("max_rules", max_rules) > 1
+    mirrored = whole("max_rules", max_rules) > 1 and _is_symmetric(problem)
     cases = task.draw(_TRACED_CASES, np.random.default_rng([whole("seed", seed, 0), TRACES]), edges=True)
     rows, weights = _transients(problem.traces(teacher, cases), task.band)
     if mirrored:
@@ -113,7 +115,8 @@ def distill(
     sizes = np.array([np.sqrt((rows[member] ** 2).mean(axis=0)) for member in members])
     sizes = np.maximum(sizes, knee[[0, 1, 2, 2]])
     widths = np.maximum([rows[member].std(axis=0) for member in members], 0.5 * sizes)
-    widths[:, U_PREV] = np.inf
+    widths[:, U_PREV if max_rules > 1 else E :] = np.inf
+    offset = max_rules > 1  # One rule alone must give 0 at rest.
     student = Student(
         [_variable(name, rows[:, i]) for i, name in enumerate(("e", "de", "u_prev"))],
         _variable("u", rows[:, U]),
@@ -123,8 +126,9 @@ def distill(
         mirrored,
         problem.plant.dt,
         problem.plant.input_limits,
-    ).fitted(rows[:, :U], rows[:, U], weights, np.array([True, True, False, True]), 1e-3)
+    ).fitted(rows[:, :U], rows[:, U], weights, np.array([True, True, False, offset]), 1e-3)
     units = 0.5 * sizes[:, [U]] / np.column_stack([sizes[:, :U], np.ones(len(members))])
+    units[:, -1] *= offset
     refined = search(problem, student.search_space(units), seed, budget, progress)
     assert isinstance(refined.controller, FuzzyController)
     stages = {"teacher": teacher, "fitted": student.controller(), "refined": refined.controller}
@@ -135,6 +139,38 @@ def distill(
         np.argmax(members, axis=0),
         centres[:, [E, DE, U]],
         mirrored,
-        {name: evaluate(problem.plant, controller, task, seed=seed) for name, controller in stages.items()},
+        {
+            name: evaluate(problem.plant, controller, task, n_cases=n_cases, seed=seed)
+            for name, controller in stages.items()
+        },
         refined.evaluations,
     )
+
+
+def distill_one_step(plant: Any, teacher: Controller, step: float = 1.0, *, n_samples: int = 101) -> FuzzyController:
+    """The recipe of Kowalski et al.: cluster (e, de, u) of one step response, and fit a rule to each cluster.
+
+    The sets are exp(-4 d^2 / r^2) with r = 1 / clusters, on inputs scaled to [0, 1]. The result repeats that one
+    step and fails on others; it is here for comparison, and `distill` is the method to use.
+    """
+    from fuzzyctl.cluster import KDEClustering
+
+    plant = as_plant(plant, teacher.dt)
+    start = float(np.ravel(plant.output(plant.initial_state()))[0])
+    trace = simulate(plant, teacher, start + step, (whole("n_samples", n_samples, 2) - 1) * plant.dt)
+    samples = _signals(trace)[:, [E, DE, U]]
+    x, u = samples[:, :2], samples[:, 2]
+    centres = KDEClustering(1.0).fit(samples).cluster_centers_[:, :2]
+    widths = np.tile(np.maximum(np.ptp(x, axis=0), 1e-12) / (len(centres) * np.sqrt(8)), (len(centres), 1))
+    student = Student(
+        [_variable("e", x[:, E]), _variable("de", x[:, DE])],
+        _variable("u", u),
+        centres,
+        widths,
+        np.zeros((len(centres), 3)),
+        False,
+        plant.dt,
+        plant.input_limits,
+    )
+    solution = np.linalg.lstsq(student.regressors(x), u, rcond=1e-10)[0]
+    return replace(student, coefficients=solution.reshape(-1, 3)).controller()

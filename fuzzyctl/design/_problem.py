@@ -33,8 +33,8 @@ class Problem:
 
     def minimum_times(self, steps: Array) -> Array:
         """The plant's own `minimum_time`, or else the time a full command takes to get there without stopping."""
-        if self.plant.minimum_time(float(steps[0])) is not None:
-            return np.array([self.plant.minimum_time(step) for step in steps.tolist()])
+        if (known := self.plant.minimum_time(steps)) is not None:
+            return known
         down, up = (np.searchsorted(farthest, np.abs(steps)) for farthest in self._farthest)
         return np.where(steps > 0, up, down) * self.plant.dt
 
@@ -46,11 +46,11 @@ class Problem:
         """The controller's response in each case."""
         return traces_of(Loop(self.plant, controller), self.signals(cases))
 
-    def costs(self, loop: Loop, parameters: Array, cases: Cases) -> Array:
-        """The cost of each row of kernel parameters in each case."""
+    def costs(self, loop: Loop, parameters: Array, cases: Cases, *, hasty: bool) -> Array:
+        """The cost of each row of kernel parameters in each case. `hasty` ends runs that have come to rest."""
         yardsticks = np.minimum(self.minimum_times(cases.step) / self.plant.dt, self.n_samples)
 
         def measure(out: Rollouts) -> Array:
             return case_costs(out.y, self.start, cases.step, self.task.band, yardsticks)
 
-        return loop.score(parameters, self.signals(cases), measure)
+        return loop.score(parameters, self.signals(cases), measure, 0.05 * hasty * self.task.band * np.abs(cases.step))

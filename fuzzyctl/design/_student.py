@@ -107,4 +107,4 @@ class Student:
         def pack(theta: Array) -> Array:
             return np.concatenate([wiring, move_gaussians(packed, *self._all_rules(*unfold(theta)))])
 
-        return SearchSpace(np.zeros(cuts[-1]), build, pack, spread=0.3)
+        return SearchSpace(np.zeros(cuts[-1]), build, pack, spread=0.3, restraint=0.01)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, interval, positive
 from fuzzyctl._jit import Array
@@ -18,6 +19,12 @@ class Cases(NamedTuple):
 
     step: Array
     gain: Array
+
+    @classmethod
+    def nominal(cls, steps: ArrayLike) -> "Cases":
+        """These steps on the plant as it is."""
+        step = np.array(steps, dtype=np.float64)
+        return cls(step, np.ones(step.size))
 
     def take(self, which: object) -> "Cases":
         """The cases at some indices."""

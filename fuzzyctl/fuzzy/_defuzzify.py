@@ -8,7 +8,7 @@ and curved ones by adaptive quadrature. Each piece passes through `_visit` as a 
 
 import math
 
-from fuzzyctl._jit import Array, compiled, inlined
+from fuzzyctl._jit import Array, index, inlined, inner
 from fuzzyctl.fuzzy._layout import AGGREGATION, BISECTOR, CENTROID, DEFUZZIFIER, IMPLICATION, MOM, SOM
 from fuzzyctl.fuzzy._membership import MAX, MIN, SUM, combine, degree
 
@@ -31,7 +31,7 @@ def _vertex(fa: float, fm: float, fb: float) -> tuple[float, float]:
     return 0.5, fm
 
 
-@compiled
+@inner
 def _halve(total: Array, a: float, b: float, fa: float, fm: float, fb: float) -> None:
     """Track where the area reaches just under and just over half, which differ across an empty stretch."""
     before = total[AREA]
@@ -49,7 +49,7 @@ def _halve(total: Array, a: float, b: float, fa: float, fm: float, fb: float) ->
             total[slot] = a + (b - a) * high
 
 
-@compiled
+@inner
 def _peak(total: Array, a: float, b: float) -> None:
     """Record that the set is at its greatest height from `a` to `b`. Calls come from left to right."""
     if total[COUNT] == 0.0:
@@ -66,8 +66,8 @@ def _peak(total: Array, a: float, b: float) -> None:
         total[NEAREST] = nearest
 
 
-@compiled
-def _visit(total: Array, a: float, b: float, fa: float, fm: float, fb: float, straight: bool) -> None:
+@inner
+def _visit(total: Array, a: float, b: float, fa: float, fm: float, fb: float) -> None:
     mode = total[MODE]
     if mode == INTEGRATE:
         area = (b - a) * (fa + 4.0 * fm + fb) / 6.0
@@ -77,7 +77,7 @@ def _visit(total: Array, a: float, b: float, fa: float, fm: float, fb: float, st
     if mode == HALVE:
         _halve(total, a, b, fa, fm, fb)
         return
-    t, top = (0.5, fm) if straight else _vertex(fa, fm, fb)
+    t, top = _vertex(fa, fm, fb)
     if mode == MEASURE_HEIGHT:
         total[HEIGHT] = max(total[HEIGHT], fa, top, fb)
         return
@@ -99,7 +99,7 @@ def _straight_cell(p: Array, fired: Array, total: Array, a: float, b: float) -> 
         end = b
         if clip:
             for i in range(0, fired.size, ROW):
-                at = int(fired[i + WHERE])
+                at = index(fired[i + WHERE])
                 va, vb = degree(p, at, a, side), degree(p, at, b, side)
                 if min(va, vb) < fired[i + STRENGTH] < max(va, vb):
                     crossing = a + (b - a) * (fired[i + STRENGTH] - va) / (vb - va)
@@ -107,7 +107,7 @@ def _straight_cell(p: Array, fired: Array, total: Array, a: float, b: float) -> 
                         end = crossing
         f0 = f1 = 0.0
         for i in range(0, fired.size, ROW):
-            at, strength = int(fired[i + WHERE]), fired[i + STRENGTH]
+            at, strength = index(fired[i + WHERE]), fired[i + STRENGTH]
             v0, v1 = degree(p, at, x, side), degree(p, at, end, side)
             if not clip:
                 v0, v1 = v0 * strength, v1 * strength
@@ -132,21 +132,21 @@ def _straight_cell(p: Array, fired: Array, total: Array, a: float, b: float) -> 
                             until, g0, g1 = crossing, v0, v1
             fa, fb = f0 + t * (f1 - f0), f0 + until * (f1 - f0)
             if until > t and fa + fb > 0.0:
-                _visit(total, x + t * (end - x), x + until * (end - x), fa, 0.5 * (fa + fb), fb, True)
+                _visit(total, x + t * (end - x), x + until * (end - x), fa, 0.5 * (fa + fb), fb)
             t, f0, f1 = until, g0, g1
         x = end
 
 
-@compiled
+@inner
 def _aggregate(p: Array, fired: Array, x: float, side: float) -> float:
     value = 0.0
     for i in range(0, fired.size, ROW):
-        implied = combine(int(p[IMPLICATION]), fired[i + STRENGTH], degree(p, int(fired[i + WHERE]), x, side))
-        value = combine(int(p[AGGREGATION]), value, implied)
+        implied = combine(index(p[IMPLICATION]), fired[i + STRENGTH], degree(p, index(fired[i + WHERE]), x, side))
+        value = combine(index(p[AGGREGATION]), value, implied)
     return value
 
 
-@compiled
+@inner
 def _clipping_point(p: Array, at: int, strength: float, a: float, b: float) -> float:
     """Where a set that is monotonic from `a` to `b` meets `strength`, on the clipped side; else `b`."""
     side = 0.5 * (a + b)
@@ -163,13 +163,13 @@ def _clipping_point(p: Array, at: int, strength: float, a: float, b: float) -> f
     return above
 
 
-@compiled
+@inner
 def _curved_cell(p: Array, fired: Array, total: Array, a: float, b: float, tolerance: float) -> None:
     """Visit a cell by adaptive Simpson quadrature, cut where a set is clipped."""
     side = 0.5 * (a + b)
     for i in range(0, fired.size, ROW):
         clipped = p[IMPLICATION] == MIN
-        fired[i + END] = _clipping_point(p, int(fired[i + WHERE]), fired[i + STRENGTH], a, b) if clipped else b
+        fired[i + END] = _clipping_point(p, index(fired[i + WHERE]), fired[i + STRENGTH], a, b) if clipped else b
     x, f0, width = a, _aggregate(p, fired, a, side), b - a
     while x < b:
         end = min(b, x + width)
@@ -195,12 +195,12 @@ def _curved_cell(p: Array, fired: Array, total: Array, a: float, b: float, toler
             tilt = (14.0 * (f4 - f0) + 32.0 * (f3 - f1)) * h * h / 22.5
             total[MOMENT] += area * (x + 2.0 * h - total[ORIGIN]) + tilt
         else:
-            _visit(total, x, x + 2.0 * h, f0, f1, f2, False)
-            _visit(total, x + 2.0 * h, end, f2, f3, f4, False)
+            _visit(total, x, x + 2.0 * h, f0, f1, f2)
+            _visit(total, x + 2.0 * h, end, f2, f3, f4)
         x, f0, width = end, f4, max(2.0 * width, 8.0 * h)
 
 
-@compiled
+@inner
 def _sweep(p: Array, fired: Array, knots: Array, linear: bool, total: Array) -> None:
     if linear and (p[AGGREGATION] == MAX or p[AGGREGATION] == SUM):
         for k in range(knots.size - 1):
@@ -216,11 +216,12 @@ def _sweep(p: Array, fired: Array, knots: Array, linear: bool, total: Array) -> 
         _curved_cell(p, fired, total, knots[k], knots[k + 1], tolerance)
 
 
-@compiled
+@inner
 def defuzzify(p: Array, fired: Array, knots: Array, linear: bool, total: Array) -> float:
     """The crisp value of the aggregated set between the first and last knot; NaN if the set is empty."""
     method = p[DEFUZZIFIER]
-    total[:] = 0.0
+    for i in range(TOTALS):
+        total[i] = 0.0
     total[ORIGIN] = 0.5 * (knots[0] + knots[-1])
     if method == CENTROID:
         _sweep(p, fired, knots, linear, total)

@@ -1,10 +1,13 @@
 """Compiled inference on a packed system. `_pack` describes each body that is read here."""
 
 import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from fuzzyctl._jit import Array, borrow, compiled, inlined
+from fuzzyctl._jit import Array, borrow, compiled, index, inlined, inner
 from fuzzyctl.fuzzy._defuzzify import ROW, STRENGTH, TOTALS, WHERE, defuzzify
 from fuzzyctl.fuzzy._layout import (
     AGGREGATION,
@@ -26,32 +29,32 @@ from fuzzyctl.fuzzy._layout import (
 from fuzzyctl.fuzzy._membership import MAX, MIN, combine, degree
 
 
-@compiled
+@inner
 def _fire(p: Array, x: Array, strengths: Array, work: Array) -> None:
     """Write the strength of each rule, its weight included."""
-    at = int(p[body(p)])
-    n_clauses = int(p[at])
+    at = index(p[body(p)])
+    n_clauses = index(p[at])
     for c in range(n_clauses):
-        value = input_value(p, x, int(p[at + 1 + 2 * c]))
-        work[c] = degree(p, int(p[at + 2 + 2 * c]), value, value)
+        value = input_value(p, x, index(p[at + 1 + 2 * c]))
+        work[c] = degree(p, index(p[at + 2 + 2 * c]), value, value)
     at += 1 + 2 * n_clauses
-    for r in range(int(p[N_RULES])):
-        weight, any_of, n = p[at], p[at + 1] != 0.0, int(p[at + 2])
-        operator, strength = (int(p[OR]), 0.0) if any_of else (int(p[AND]), 1.0)
+    for r in range(index(p[N_RULES])):
+        weight, any_of, n = p[at], p[at + 1] != 0.0, index(p[at + 2])
+        operator, strength = (index(p[OR]), 0.0) if any_of else (index(p[AND]), 1.0)
         for j in range(at + 3, at + 3 + n):
-            strength = combine(operator, strength, work[int(p[j])])
+            strength = combine(operator, strength, work[index(p[j])])
             if strength == 0.0 and not any_of:
                 break
         strengths[r] = weight * strength
         at += 3 + n
 
 
-@compiled
+@inner
 def _mamdani_output(p: Array, at: int, strengths: Array, work: Array) -> float:
-    n, n_knots, linear = int(p[at]), int(p[at + 1]), p[at + 2] != 0.0
+    n, n_knots, linear = index(p[at]), index(p[at + 1]), p[at + 2] != 0.0
     fired, size = work[TOTALS:], 0
     for j in range(at + 3, at + 3 + 2 * n, 2):
-        strength, where = strengths[int(p[j])], p[j + 1]
+        strength, where = strengths[index(p[j])], p[j + 1]
         if strength == 0.0:
             continue
         if size and p[AGGREGATION] == MAX and fired[size - ROW + WHERE] == where:
@@ -64,36 +67,35 @@ def _mamdani_output(p: Array, at: int, strengths: Array, work: Array) -> float:
 
 
 @inlined
-def _affine(p: Array, at: int, x: Array) -> float:
-    n = int(p[N_INPUTS])
+def _affine(p: Array, at: int, x: Array, n: int) -> float:
     value = p[at + n]
     for i in range(n):
         value += p[at + i] * x[i]
     return value
 
 
-@compiled
+@inner
 def _sugeno_output(p: Array, at: int, strengths: Array, x: Array) -> float:
     total = weighted = 0.0
-    for j in range(at + 1, at + 1 + 2 * int(p[at]), 2):
-        strength = strengths[int(p[j])]
+    for j in range(at + 1, at + 1 + 2 * index(p[at]), 2):
+        strength = strengths[index(p[j])]
         if strength > 0.0:
             total += strength
-            weighted += strength * _affine(p, int(p[j + 1]), x)
+            weighted += strength * _affine(p, index(p[j + 1]), x, index(p[N_INPUTS]))
     if total == 0.0:
         return math.nan
     return weighted / total if p[DEFUZZIFIER] == WTAVER else weighted
 
 
-@compiled
+@inner
 def _general(p: Array, x: Array, out: Array, work: Array) -> None:
-    n_rules = int(p[N_RULES])
+    n_rules = index(p[N_RULES])
     strengths, rest = work[:n_rules], work[n_rules:]
     _fire(p, x, strengths, rest)
-    for i in range(int(p[N_INPUTS])):
+    for i in range(index(p[N_INPUTS])):
         rest[i] = input_value(p, x, i)
-    for o in range(int(p[N_OUTPUTS])):
-        at = int(p[body(p) + 1 + o])
+    for o in range(index(p[N_OUTPUTS])):
+        at = index(p[body(p) + 1 + o])
         if p[PATH] == MAMDANI:
             out[o] = _mamdani_output(p, at, strengths, rest)
         else:
@@ -101,16 +103,18 @@ def _general(p: Array, x: Array, out: Array, work: Array) -> None:
 
 
 @inlined
-def _table(p: Array, x: Array, out: Array, work: Array) -> None:
+def _table(p: Array, x: Array, out: Array, work: Array, n_inputs: int, n_outputs: int) -> None:
     """Triangular partitions: at most two sets of each input fire, and the centroid has a closed form."""
-    n_inputs, use_min = int(p[N_INPUTS]), p[AND] == MIN
-    at, corners = body(p), 1
+    at, corners, use_min = RANGES + 2 * (n_inputs + n_outputs), 1, p[AND] == MIN
     work[0], work[1] = 1.0, 0.0  # (strength, place in the rule table) of each corner of the input's cell
     for i in range(n_inputs):
-        n, value = int(p[at]), input_value(p, x, i)
+        n, value = index(p[at]), input_value(p, x, i)
         k = at + 1
-        for j in range(at + 2, at + n):
-            k += value >= p[j]
+        span = n - 1
+        while span > 1:  # a binary search without branches
+            half = span >> 1
+            k += half * (value >= p[k + half])
+            span -= half
         left, right = p[k + n], p[k + n + 1]
         t = 0.0 if left == right else min(max((value - p[k]) / (p[k + 1] - p[k]), 0.0), 1.0)
         for c in range(0, 2 * corners, 2):
@@ -119,16 +123,16 @@ def _table(p: Array, x: Array, out: Array, work: Array) -> None:
             work[c + 2 * corners] = min(strength, t) if use_min else strength * t
             work[c + 2 * corners + 1] = place + right
         at, corners = at + 1 + 2 * n, 2 * corners
-    cells, levels = int(p[at]), 2 * corners
+    cells, levels = index(p[at]), 2 * corners
     at += 1
-    for o in range(int(p[N_OUTPUTS])):
-        n = int(p[at])
+    for o in range(n_outputs):
+        n = index(p[at])
         table = at + 1 + n
         for k in range(n + 1):
             work[levels + k] = 0.0
         first, last = n, 0
         for c in range(0, 2 * corners, 2):
-            k = int(p[table + int(work[c + 1])])
+            k = index(p[table + index(work[c + 1])])
             work[levels + k] = max(work[levels + k], work[c])
             first, last = min(first, k), max(last, k)
         area = moment = 0.0
@@ -146,10 +150,10 @@ def _table(p: Array, x: Array, out: Array, work: Array) -> None:
 
 
 @inlined
-def _gaussian(p: Array, x: Array, out: Array, work: Array) -> None:
+def _gaussian(p: Array, x: Array, out: Array, work: Array, n: int, n_outputs: int) -> None:
     """Gaussian premises, normalised in the log domain so that a distant input never gives 0 / 0."""
-    n, n_outputs, n_rules = int(p[N_INPUTS]), int(p[N_OUTPUTS]), int(p[N_RULES])
-    start, stride, use_min = body(p), 1 + 2 * n + n_outputs * (n + 1), p[AND] == MIN
+    n_rules, use_min = index(p[N_RULES]), p[AND] == MIN
+    start, stride = RANGES + 2 * (n + n_outputs), 1 + 2 * n + n_outputs * (n + 1)
     for i in range(n):
         work[i] = input_value(p, x, i)
     best = -math.inf
@@ -164,25 +168,31 @@ def _gaussian(p: Array, x: Array, out: Array, work: Array) -> None:
     for o in range(n_outputs):
         out[o] = 0.0
     for r in range(n_rules):
-        if work[n + r] - best > -45.0:  # Weaker rules are below rounding error.
+        if work[n + r] - best > -40.0:  # Weaker rules are below rounding error.
             strength = math.exp(work[n + r] - best)
             total += strength
             for o in range(n_outputs):
-                out[o] += strength * _affine(p, start + r * stride + 1 + 2 * n + o * (n + 1), work)
+                out[o] += strength * _affine(p, start + r * stride + 1 + 2 * n + o * (n + 1), work, n)
     for o in range(n_outputs):
         out[o] /= total
 
 
-@inlined
+@inner
 def infer(p: Array, x: Array, out: Array, work: Array) -> None:
     """Evaluate the packed system `p` at `x`, into `out`. An output for which no rule fires is NaN.
 
     For use inside kernels: `p` is a system's `packed`, `work` has `work_size` elements, and `x` is finite.
     """
-    if p[PATH] == TABLE:
-        _table(p, x, out, work)
+    n, m = index(p[N_INPUTS]), index(p[N_OUTPUTS])
+    # The commonest sizes are passed as constants, so that the compiler unrolls their loops.
+    if p[PATH] == TABLE and n == 2 and m == 1:
+        _table(p, x, out, work, 2, 1)
+    elif p[PATH] == TABLE:
+        _table(p, x, out, work, n, m)
+    elif p[PATH] == GAUSSIAN and n == 3 and m == 1:
+        _gaussian(p, x, out, work, 3, 1)
     elif p[PATH] == GAUSSIAN:
-        _gaussian(p, x, out, work)
+        _gaussian(p, x, out, work, n, m)
     else:
         _general(p, x, out, work)
 
@@ -190,7 +200,7 @@ def infer(p: Array, x: Array, out: Array, work: Array) -> None:
 @inlined
 def midpoint(p: Array, output: int) -> float:
     """The middle of an output's range."""
-    at = RANGES + 2 * (int(p[N_INPUTS]) + output)
+    at = RANGES + 2 * (index(p[N_INPUTS]) + output)
     return 0.5 * (p[at] + p[at + 1])
 
 
@@ -205,19 +215,28 @@ def infer_rows(p: Array, x: Array, out: Array, work: Array) -> int:
             check += 0.0 * x[k, i]
         if check == 0.0:
             infer(p, x[k], out[k], work)
-        else:
-            out[k, :] = math.nan
         for o in range(out.shape[1]):
+            out[k, o] += check
             missing += math.isnan(out[k, o])
     return missing
 
 
 @compiled
-def infer_point(p: Array, x: Array, work_size: int) -> float:
-    """The only output at one point, or NaN. Entering compiled code costs time for each array passed."""
-    out = np.empty((1, 1))
-    infer_rows(p, x.reshape((1, x.size)), out, np.empty(work_size))
-    return out[0, 0]
+def infer_point(p: Array, work_size: int, a: float, b: float, c: float, d: float) -> float:
+    """The only output at a point of up to four inputs, or NaN. Python passes floats far faster than arrays."""
+    memory = np.empty(5 + work_size)
+    memory[0], memory[1], memory[2], memory[3] = a, b, c, d
+    if not math.isfinite(a + b + c + d):
+        return math.nan
+    infer(p, memory[:4], memory[4:5], memory[5:])
+    return memory[4]
+
+
+@cache
+def point_entry() -> Callable[..., float]:
+    """`infer_point` without numba's dispatch on the types of its arguments."""
+    dispatcher: Any = infer_point
+    return dispatcher.compile("(float64[::1], int64, float64, float64, float64, float64)")
 
 
 @compiled

@@ -4,7 +4,7 @@ The header below comes first, then (low, high) of each input and of each output,
 depends on `PATH`. `_pack` writes each body and describes it.
 """
 
-from fuzzyctl._jit import Array, inlined
+from fuzzyctl._jit import Array, index, inlined
 
 PATH, N_INPUTS, N_OUTPUTS, N_RULES, AND, OR, IMPLICATION, AGGREGATION, DEFUZZIFIER, CLAMP, RANGES = range(11)
 
@@ -17,7 +17,7 @@ CENTROID, BISECTOR, MOM, SOM, LOM, WTAVER, WTSUM = range(7)
 @inlined
 def body(p: Array) -> int:
     """Where the body starts."""
-    return RANGES + 2 * int(p[N_INPUTS] + p[N_OUTPUTS])
+    return RANGES + 2 * index(p[N_INPUTS] + p[N_OUTPUTS])
 
 
 @inlined

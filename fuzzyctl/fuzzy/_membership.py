@@ -2,7 +2,7 @@
 
 import math
 
-from fuzzyctl._jit import Array, compiled, inlined
+from fuzzyctl._jit import Array, compiled, inlined, inner
 
 # Every other shape is stored as one of these.
 TRAPEZOID, GAUSS, GAUSS2, BELL, SIGMOID, SIGMOID_DIFFERENCE, SIGMOID_PRODUCT, PI = range(8)
@@ -52,7 +52,7 @@ def _spline(t: float) -> float:
     return 2.0 * t * t if t < 0.5 else 1.0 - 2.0 * (1.0 - t) ** 2
 
 
-@compiled
+@inner
 def _curved(p: Array, at: int, x: float, side: float) -> float:
     shape = int(p[at + SHAPE])
     a, b, c, d = p[at + PARAMETERS], p[at + PARAMETERS + 1], p[at + PARAMETERS + 2], p[at + PARAMETERS + 3]

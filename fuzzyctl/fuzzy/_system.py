@@ -15,7 +15,7 @@ from fuzzyctl.errors import CoverageWarning, FuzzyctlError, NoRuleWarning, unkno
 from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy import _pack
 from fuzzyctl.fuzzy._coverage import Gap, find_gap
-from fuzzyctl.fuzzy._inference import fire_rows, infer_point, infer_rows
+from fuzzyctl.fuzzy._inference import fire_rows, infer_rows, point_entry
 from fuzzyctl.fuzzy._rules import Clause, Rule, formula, parse_rule, quote
 from fuzzyctl.fuzzy._sets import Consequent, FuzzySet, gaussmf, linear
 from fuzzyctl.fuzzy._variable import Variable
@@ -193,16 +193,27 @@ class FuzzySystem:
             )
         return np.require(x.reshape(-1, n), requirements="W")
 
-    def __call__(self, x: ArrayLike) -> Any:
+    @cached_property
+    def _one_point(self) -> tuple[int, tuple[float, ...], Array, int]:
+        """The length of a point that `point_entry` can take (-1 if none), and its other arguments."""
+        n = len(self.inputs) if len(self.inputs) <= 4 and len(self.outputs) == 1 else -1
+        return n, (0.0,) * (4 - n), self._packed, self.work_size
+
+    def __call__(self, x: Any) -> Any:
         """Evaluate one point, shape (inputs,), or many, shape (n, inputs).
 
         With one output the result is a float or has shape (n,); with several, (outputs,) or (n, outputs).
         """
+        point = x.tolist() if type(x) is np.ndarray and x.ndim == 1 else x
+        n, padding, packed, work_size = self._one_point
+        if type(point) in (list, tuple) and len(point) == n and isinstance(point[0], (float, int)):
+            try:
+                value = point_entry()(packed, work_size, *point, *padding)
+                if value == value:
+                    return value
+            except (TypeError, ValueError, OverflowError):
+                pass  # The checks below name the cause.
         points = floats("the input", x)
-        if points.shape == (len(self.inputs),) and len(self.outputs) == 1 and points.flags.writeable:
-            value = infer_point(self._packed, points, self.work_size)
-            if value == value:
-                return value
         rows = self._rows(points)
         out = np.empty((len(rows), len(self.outputs)))
         if infer_rows(self._packed, rows, out, np.empty(self.work_size)):
@@ -350,7 +361,7 @@ class Sugeno(FuzzySystem):
         rules = []
         for r, (middle, sigma) in enumerate(zip(middles, sigmas, strict=True), 1):
             premises = []
-            for i in np.flatnonzero(~np.isinf(sigma)):
+            for i in np.flatnonzero(~np.isinf(sigma)).tolist():
                 term = gaussmf(sigma[i], middle[i])
                 if term not in labels[i]:
                     label = f"near {middle[i] + 0.0:.4g}"

@@ -121,11 +121,10 @@ class Loop:
         y, u = (np.empty((*shape, n)) for n in (self.plant.n_outputs, self.plant.n_inputs))
         return Rollouts(y, u, np.empty(shape, np.uint8))
 
-    def _run(self, parameters: Array, signals: Signals, out: Rollouts) -> Rollouts:
+    def _run(self, parameters: Array, signals: Signals, out: Rollouts, calm: Array | None = None) -> Rollouts:
+        cases = *signals[1:], np.zeros(len(signals.gain)) if calm is None else calm
         with np.errstate(all="ignore"):  # Overflow is divergence, which the status reports.
-            self._loop(
-                *self._plant, self._law, parameters, *self._law_start, *signals[1:], *out, np.empty(self._scratch)
-            )
+            self._loop(*self._plant, self._law, parameters, *self._law_start, *cases, *out, np.empty(self._scratch))
         return out
 
     def _share(self, n_items: int, steps: int, work: Callable[[slice], T]) -> list[T]:
@@ -147,15 +146,20 @@ class Loop:
         self._share(len(signals.gain), out.status.size, work)
         return out
 
-    def score(self, parameters: Array, signals: Signals, measure: Callable[[Rollouts], Array]) -> Array:
-        """`measure` of the rollouts of each row of kernel parameters. Few traces are held at any time."""
+    def score(
+        self, parameters: Array, signals: Signals, measure: Callable[[Rollouts], Array], calm: Array | None = None
+    ) -> Array:
+        """`measure` of the rollouts of each row of kernel parameters. Few traces are held at any time.
+
+        For one output and constant signals, `calm` gives each case an error under which it may end early.
+        """
         steps = len(signals.gain) * signals.n_samples
         block = max(1, 200_000 // steps)
 
         def work(laws: slice) -> list[Array]:
             rows = parameters[laws]
             blocks = (rows[i : i + block] for i in range(0, len(rows), block))
-            return [measure(self._run(p, signals, self._allocate(len(p), signals))) for p in blocks]
+            return [measure(self._run(p, signals, self._allocate(len(p), signals), calm)) for p in blocks]
 
         shares = self._share(len(parameters), len(parameters) * steps, work)
         return np.concatenate([part for share in shares for part in share])

@@ -143,8 +143,8 @@ class Plant(_Block):
         self.kernel(self.parameters(), state, np.array(u, dtype=np.float64, ndmin=1), np.empty(self.n_outputs))
         return state[: len(x)]
 
-    def minimum_time(self, step: float) -> float | None:
-        """The least time in which the actuator can move the output by `step` and stop, if it is known."""
+    def minimum_time(self, steps: Array) -> Array | None:
+        """The least time in which the actuator can move the output by each of `steps` and stop, if it is known."""
         return None
 
 

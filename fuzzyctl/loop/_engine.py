@@ -33,7 +33,7 @@ REST = SAFE
 _HUGE = 1e150  # so that squares stay finite
 
 
-@register_jitable
+@register_jitable(inline="always")
 def guarded_step(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard: Array) -> int:
     """One controller step whose command is always finite and within limits. `guard` is (low, high, safe)."""
     status = 0
@@ -54,12 +54,13 @@ def guarded_step(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard:
 def _rollouts(
     plant: Kernel, plant_p: Array, plant_x: Array, plant_y: Array, actuator: Array, delay: int,
     law: Kernel, law_p: Array, law_x: Array, guard: Array,
-    gain: Array, r: Array, load: Array, noise: Array,
+    gain: Array, r: Array, load: Array, noise: Array, calm: Array,
     y_out: Array, u_out: Array, status: Any, scratch: Array,
 ) -> None:  # fmt: skip
     """Run each row of `law_p` on each case. Signals are (cases, samples, channels), or 1 where constant.
 
     Results are (laws, cases, samples, channels). `actuator` is (low, high, rest) for each input.
+    A search may cut runs short: once the error has long stayed under a case's `calm`, the rest repeats the last sample.
     """
     plant_p, law_p, guard, scratch = borrow(plant_p), borrow(law_p), borrow(guard), borrow(scratch)
     n_laws, n_cases, n_samples, ny = y_out.shape
@@ -77,7 +78,7 @@ def _rollouts(
             for i in range(ny):
                 y[i] = plant_y[i]
             n_r, n_load, n_noise = min(n, r.shape[0] - 1), min(n, load.shape[0] - 1), min(n, noise.shape[0] - 1)
-            alive = True
+            alive, quiet = True, 0
             for k in range(n_samples):
                 for i in range(ny):
                     alive = alive and abs(y[i]) < _HUGE
@@ -92,6 +93,11 @@ def _rollouts(
                     arriving = u_out[c, n, k - delay, i] if k >= delay else rest
                     disturbed = arriving + load[n_load, min(k, load.shape[1] - 1), i]
                     applied[i] = rest + gain[n] * (disturbed - rest)
+                quiet = quiet + 1 if abs(ry[0] - y[0]) < calm[n] else 0
+                if quiet > 4 + delay + n_samples // 16:
+                    for later in range(k + 1, n_samples):
+                        y_out[c, n, later, 0], u_out[c, n, later, 0], status[c, n, later] = y[0], u_out[c, n, k, 0], 0
+                    break
                 if alive and k + 1 < n_samples:
                     plant(plant_p, x, applied, y)
 
@@ -109,7 +115,7 @@ def _compiled_rollouts() -> Callable[..., None]:
         (
             *(_KERNEL, _VECTOR, _VECTOR, _VECTOR, _MATRIX, types.int64),
             *(_KERNEL, _MATRIX, _VECTOR, _MATRIX),
-            *(_VECTOR, _SIGNAL, _SIGNAL, _SIGNAL),
+            *(_VECTOR, _SIGNAL, _SIGNAL, _SIGNAL, _VECTOR),
             *(_RESULT, _RESULT, types.Array(types.uint8, 3, "C"), _VECTOR),
         )
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuzzyctl._checks import assign, choice, finite, finite_array
-from fuzzyctl._jit import Array, compiled
+from fuzzyctl._jit import Array, compiled, index
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem, infer, midpoint
 from fuzzyctl.loop._contracts import Controller, limit_rows
@@ -74,13 +74,13 @@ class FuzzyController(Controller):
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
-        n, r, y = int(p[_N_INPUTS]), ry[0], ry[1]
+        n, r, y = index(p[_N_INPUTS]), ry[0], ry[1]
         signals, work = x[_N_STATES : _N_STATES + _N_SIGNALS], x[_N_STATES + _N_SIGNALS :]
         signals[0] = r - y
         signals[1] = x[_Y_PREV] - y if x[_STARTED] else 0.0
         signals[2], signals[3], signals[4] = x[_U_PREV], r, y
         for i in range(n):
-            work[i] = p[_WIRES + 2 * i + 1] * signals[int(p[_WIRES + 2 * i])]
+            work[i] = p[_WIRES + 2 * i + 1] * signals[index(p[_WIRES + 2 * i])]
             if not math.isfinite(work[i]):
                 return BAD_COMMAND
         system, status = p[_WIRES + 2 * n :], 0

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+VENV ?= .venv
+SCENARIO ?= hdd_servo
+BIN = $(VENV)/bin
+
+.PHONY: run test lint bench
+
+run: $(VENV)/.has-test
+	$(BIN)/python -m fuzzyctl.scenario $(SCENARIO) $(ARGS)
+
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/python .ci/typecheck.py
+
+bench: $(VENV)/.has-bench
+	for script in $(filter-out %/common.py,$(wildcard benchmarks/*.py)); do $(BIN)/python $$script || exit 1; done
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fuzzyctl needs Python 3.11+: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+# .has-EXTRA records that the project is installed with that extra.
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@

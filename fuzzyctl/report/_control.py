@@ -1,0 +1,173 @@
+"""The report of a closed-loop comparison."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from fuzzyctl.design import Score
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop import Trace, limit_rows
+from fuzzyctl.report import _control_figures as figures
+from fuzzyctl.report._comparison import Comparison, Entry
+from fuzzyctl.report._page import Grid, Listing, Page, Section, number, percent, time_unit
+from fuzzyctl.report._verdict import verdict
+
+
+def _score_header(unit: str) -> list[str]:
+    return ["Settled", "Settling / minimum", f"Mean settling ({unit})", "Worst overshoot"]
+
+
+def _score_cells(score: Score, size: float) -> list[str]:
+    summary = score.summary()
+    times = [f"{score.settling_ratio:.2f}", number(summary["mean_settling_time"] / size)]
+    return [
+        f"{summary['settled']} / {summary['cases']}",
+        *(times if score.all_settled else ["never"] * 2),
+        "diverged" if summary["diverged"] else percent(score.worst_overshoot),
+    ]
+
+
+def _task_table(comparison: Comparison) -> Grid:
+    size, unit = time_unit(comparison.problem.task.duration)
+    rows = [
+        [e.name, number(e.n_rules), *_score_cells(e.score, size), number(e.score.summary()["mean_control_effort"])]
+        for e in comparison.entries
+    ]
+    header = ["Controller", "Rules", *_score_header(unit), "Mean effort"]
+    return Grid("The whole task, on held-out cases", header, rows, [comparison.subject.name])
+
+
+def _step_table(comparison: Comparison) -> Grid:
+    size, unit = time_unit(comparison.problem.task.duration)
+    header = ["Controller", "Rules", "RMSE", f"Settling ({unit})", "Overshoot"]
+    quoted = any(entry.published for entry in comparison.entries)
+    rows = []
+    for entry in (*comparison.entries, *filter(None, [comparison.one_step_rule])):
+        m, paper = entry.metrics, entry.published
+        settling = number(m.settling_time / size) if m.settled else m.status
+        rows.append([entry.name, number(entry.n_rules), number(m.rmse, 4), settling, percent(m.overshoot)])
+        if quoted:
+            time = paper["settling_time"] / size if "settling_time" in paper else None
+            rows[-1] += [number(paper.get("rules")), number(paper.get("rmse"), 4), number(time)]
+            rows[-1].append(percent(paper.get("overshoot")))
+    if quoted:
+        header += ["Paper's rules", "Paper's RMSE", f"Paper's settling ({unit})", "Paper's overshoot"]
+    caption = f"One step of {number(comparison.step)}; RMSE up to {number(comparison.rmse_until / size)} {unit}"
+    return Grid(caption, header, rows, [comparison.subject.name])
+
+
+def _task_text(comparison: Comparison) -> str:
+    problem, task = comparison.problem, comparison.problem.task
+    size, unit = time_unit(task.duration)
+    signs = {1: "upwards", -1: "downwards", 0: "of both signs"}[sum(task.directions)]
+    if problem.plant.minimum_time(comparison.subject.score.cases.step) is None:
+        minimum = "the time that a full command needs to get there without stopping"
+    else:
+        minimum = "the plant's bang-bang time at nominal gain"
+    return (
+        f"Steps from rest of {number(task.steps[0])} to {number(task.steps[1])} {comparison.output_unit}".rstrip()
+        + f", {signs}, with the plant's gain between {task.gain[0]:g} and {task.gain[1]:g} of nominal, each run for "
+        f"{number(task.duration / size)} {unit}. A case has settled once it stays within {100 * task.band:g}% of its "
+        f"step. The minimum time is {minimum}. Effort is the integral of the squared command. "
+        "No design step saw these cases."
+    )
+
+
+def rules_blocks(system: FuzzySystem, caption: str) -> list[Grid | Listing]:
+    """A rule base in words, and the table of its input sets."""
+    rows = [
+        [f"{variable.name} is {name}", term.shape, ", ".join(number(value, 4) for value in term.params)]
+        for variable in system.inputs
+        for name, term in variable.terms.items()
+    ]
+    legend = "The sets. gaussmf has (width, centre); each rule counts in proportion to how well its premises hold."
+    return [Listing(caption, system.sentences()), *([Grid(legend, ["Set", "Shape", "Parameters"], rows)] * bool(rows))]
+
+
+def _distillation_sections(comparison: Comparison, entry: Entry) -> list[Section]:
+    done = entry.distillation
+    assert done is not None
+    size, unit = time_unit(comparison.problem.task.duration)
+    teacher = next(other for other in comparison.entries if other.name == entry.teacher)
+    stages = [
+        (f"1. Teacher: {teacher.name}", teacher.n_rules, done.scores["teacher"]),
+        ("2. Clusters and least squares", entry.n_rules, done.scores["fitted"]),
+        ("3. Closed-loop refinement", entry.n_rules, done.scores["refined"]),
+    ]
+    text = (
+        f"{len(done.samples):,} samples of the teacher's transients fell into {len(done.centres)} clusters, and each "
+        f"cluster became a rule{' and its mirror image' * done.mirrored}. Least squares copied the teacher into those "
+        "rules. Refinement then tuned every set and coefficient in closed loop, and let the rules use the last command."
+    )
+    if comparison.one_rule and entry is comparison.subject:
+        stages.append(("For contrast: one linear rule", 1, comparison.one_rule.score))
+        text += " The last row has the same signals and the same tuner, and so shows what having several rules adds."
+    rows = [[name, number(rules), *_score_cells(score, size)] for name, rules, score in stages]
+    table = Grid("Each stage on the held-out cases", ["Stage", "Rules", *_score_header(unit)], rows, [rows[2][0]])
+    signals = (
+        "e is the reference less the output, de is minus the output's change over the last sample, and u_prev is "
+        "the last command. The command is the weighted average of the rules, held within the actuator's limits."
+    )
+    return [
+        Section(
+            f"What each stage of {entry.name} contributed",
+            [text, table, figures.clusters(done, comparison.output_unit)],
+        ),
+        Section(f"The rules of {entry.name}", [signals, *rules_blocks(done.controller.system, "In words")]),
+    ]
+
+
+def _settings(entry: Entry) -> str:
+    values = {field.name: getattr(entry.controller, field.name) for field in dataclasses.fields(entry.controller)}
+    shown = [f"{key} = {number(value, 4)}" for key, value in values.items() if key != "dt" and isinstance(value, float)]
+    searched = f" {entry.evaluations:,} candidates were simulated." if entry.evaluations else ""
+    kind = type(entry.controller).__name__ + (f" with {', '.join(shown)}" if shown and not entry.distillation else "")
+    return f"{entry.name}: {entry.about} {kind}.{searched}"
+
+
+def _method(comparison: Comparison) -> Section:
+    plant = comparison.problem.plant
+    size, unit = time_unit(2 * plant.dt)
+    low, high = limit_rows(plant.input_limits, 1)[0]
+    return Section(
+        "Plant and method",
+        [
+            comparison.description,
+            f"The sample time is {number(plant.dt / size, 4)} {unit}, and commands run from {low:g} to {high:g}. "
+            "Every tuned controller had the same tuner (CMA-ES), the same cost (settling time and overshoot, as the "
+            f"mean over cases plus a share of the worst) and the same budget of {comparison.budget:,} candidates; a "
+            f"search ends sooner only when it stops improving. The seed was {comparison.seed}.",
+            Listing("The controllers", [_settings(entry) for entry in comparison.entries]),
+        ],
+    )
+
+
+def control_page(comparison: Comparison, largest: Sequence[Trace]) -> Page:
+    """The report. `largest` is each controller's response to the task's largest step."""
+    step = float(largest[0].r[0] - comparison.problem.start)
+    task_table, step_table = _task_table(comparison), _step_table(comparison)
+    singles = [entry.step for entry in comparison.entries]
+    surfaces = [
+        figures.surface(comparison, entry, entry.step if entry.origin == "one step" else path)
+        for entry, path in zip(comparison.entries, largest, strict=True)
+    ]
+    if comparison.subject.distillation:
+        surfaces.append(figures.surface(comparison, comparison.subject, comparison.subject.step))
+    sections = [
+        Section(
+            "The whole task",
+            [
+                _task_text(comparison),
+                task_table,
+                [*figures.against_step_size(comparison), *figures.responses(comparison, list(largest), step)],
+            ],
+        ),
+        Section("One step", [comparison.source, step_table, figures.responses(comparison, singles, comparison.step)]),
+    ]
+    for entry in comparison.entries:
+        if entry.distillation:
+            sections += _distillation_sections(comparison, entry)
+    if any(surfaces):
+        sections.append(Section("Control surfaces", [[surface for surface in surfaces if surface]]))
+    sections.append(_method(comparison))
+    passed = comparison.subject.score.all_settled
+    return Page(comparison.title, verdict(comparison), sections, [step_table, task_table], passed)

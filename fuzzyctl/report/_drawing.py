@@ -1,0 +1,55 @@
+"""One look for every figure, drawn without pyplot so that no window or global state is involved."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from fuzzyctl.report._page import Picture
+
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b6b6b", "#8c6d31")
+
+_STYLE: Any = {
+    "font.size": 10,
+    "legend.fontsize": 8.5,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8ebef",
+    "lines.linewidth": 1.4,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fuzzyctl",
+}
+
+
+def literal(text: str) -> str:
+    """A user's text for matplotlib, which would read $...$ as mathematics and hide a label that starts with _."""
+    return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + "".join(
+        r"\$" if character == "$" else character if character.isprintable() else " " for character in text
+    )
+
+
+def colour(i: int) -> str:
+    """The i-th colour, going round."""
+    return COLOURS[i % len(COLOURS)]
+
+
+def picture(caption: str, draw: Callable[[Any], object], x: str = "", y: str = "") -> Picture:
+    """Call `draw` on fresh axes, label them, and put a legend above if anything has a label."""
+    import matplotlib.style
+    from matplotlib.figure import Figure
+
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, with its own fonts.
+        figure = Figure(figsize=(5.2, 3.7), layout="constrained")
+        axes = figure.add_subplot(xlabel=literal(x), ylabel=literal(y))
+        draw(axes)
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2, columnspacing=1.2)
+        out = io.BytesIO()
+        figure.savefig(out, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    return Picture(caption, "data:image/svg+xml;base64," + base64.b64encode(out.getvalue()).decode())

@@ -1,0 +1,84 @@
+"""A report as data, and its rendering as one self-contained HTML page."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fuzzyctl import __version__
+
+_PREFIXES = ((3600.0, "h"), (1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """A figure for a table: a dash where there is none."""
+    if value is None or not math.isfinite(value):
+        return "\N{EN DASH}"
+    return f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e7 else f"{value:.{digits}g}"
+
+
+def percent(value: float | None) -> str:
+    """A percentage, to a tenth."""
+    if value is None or not math.isfinite(value):
+        return number(None)
+    return f"{value:.1f}%" if value < 100 else f"{number(value)}%"
+
+
+def time_unit(seconds: float) -> tuple[float, str]:
+    """The size and name of the unit in which a span of time reads best."""
+    return next(((size, name) for size, name in _PREFIXES if seconds >= 2 * size), _PREFIXES[-1])
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table. The first column names the row, and rows whose name is in `strong` stand out."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    strong: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure as a data URI."""
+
+    caption: str
+    uri: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Numbered lines in a fixed-width font, such as rules."""
+
+    caption: str
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading over blocks: paragraphs (text), `Grid`s, `Listing`s, and lists of `Picture`s."""
+
+    title: str
+    blocks: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Page:
+    """A report. The verdict's first sentence is its headline; `passed` is False if the result must not be used."""
+
+    title: str
+    verdict: Sequence[str]
+    sections: Sequence[Section]
+    summary: Sequence[Grid] = field(default=())  #: the tables that the command line prints
+    passed: bool = True
+
+    def html(self) -> str:
+        """The page, with every text escaped and every picture inside it."""
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+
+        environment = Environment(
+            loader=PackageLoader("fuzzyctl.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+        )
+        environment.filters["kind"] = lambda block: type(block).__name__
+        return environment.get_template("page.html").render(page=self, version=__version__)

@@ -1,0 +1,125 @@
+"""The [controllers.NAME] tables of a scenario: each says how one controller is made."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from fuzzyctl import plugins
+from fuzzyctl.errors import FuzzyctlError, unknown
+from fuzzyctl.formats import Table, construct, load, naming, validated
+from fuzzyctl.loop import Controller, Loop, LTIController, Plant
+from fuzzyctl.scenario._plants import TransferFunction, split_type
+
+DEFAULT: dict[str, dict[str, Any]] = {
+    "pid_tuned": {"tune": "PID"},
+    "pd_flc": {"tune": "PDFLC"},
+    "distilled": {"distill": "pd_flc"},
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make one controller: as `given`, or by tuning a `family`, or from a `teacher`."""
+
+    origin: str
+    about: str
+    published: Mapping[str, float] = field(default_factory=dict)
+    given: Controller | None = None
+    family: Any = None
+    teacher: str = ""
+    max_rules: int = 8
+
+
+class _Published(Table):
+    rules: int | None = None
+    rmse: float | None = None
+    settling_time: float | None = None
+    overshoot: float | None = None
+
+
+class _Common(Table):
+    model_config = ConfigDict(extra="allow")
+    about: str = ""
+    published: _Published = _Published()
+
+
+class _Tune(Table):
+    tune: str
+
+
+class _Distill(Table):
+    distill: str
+    max_rules: int = Field(default=8, ge=1, le=64)
+
+
+class _OneStep(Table):
+    distill_one_step: str
+
+
+class _File(Table):
+    file: str
+
+
+class _TransferFunctionController(TransferFunction):
+    method: str = "zoh"
+
+
+def _family(name: str) -> Any:
+    family = plugins.find("controllers", name)
+    if not hasattr(family, "search_space"):
+        raise FuzzyctlError(f"{name} cannot be tuned, because it has no search_space. Give its settings with type.")
+    return family
+
+
+def _given(settings: dict[str, Any], plant: Plant, folder: Path) -> Controller:
+    if "file" in map(str.lower, settings):
+        controller = load(folder / validated(_File, settings).file)
+        if not isinstance(controller, Controller):
+            raise FuzzyctlError(f"the file holds a {type(controller).__name__}, not a controller.")
+        return controller
+    kind, settings = split_type(settings)
+    if kind.lower() == "transfer_function":
+        given = validated(_TransferFunctionController, settings)
+        return LTIController.from_control(given.system(), dt=plant.dt, limits=plant.input_limits, method=given.method)
+    return construct(plugins.find("controllers", kind), {"dt": plant.dt, "limits": plant.input_limits} | settings)
+
+
+def _recipe(table: Mapping[str, Any], earlier: list[str], plant: Plant, folder: Path) -> Recipe:
+    common = validated(_Common, table)
+    settings, published = dict(common.model_extra or {}), common.published.model_dump(exclude_none=True)
+    keys = {key.lower() for key in settings}
+    if "tune" in keys:
+        family = _family(validated(_Tune, settings).tune)
+        return Recipe("tuned", common.about or "Tuned on the task.", published, family=family)
+    if "distill" in keys:
+        how = validated(_Distill, settings)
+        if how.distill not in earlier:
+            raise FuzzyctlError(f"{unknown('teacher', how.distill, earlier)} A teacher must stand above its student.")
+        about = common.about or f"Distilled from {how.distill} and refined on the task."
+        return Recipe("distilled", about, published, teacher=how.distill, max_rules=how.max_rules)
+    if "distill_one_step" in keys:
+        family = _family(validated(_OneStep, settings).distill_one_step)
+        return Recipe("one step", common.about or "Fitted to one step response.", published, family=family)
+    if not keys & {"type", "file"}:
+        raise FuzzyctlError("it needs one of the keys tune, distill, distill_one_step, type or file.")
+    controller = _given(settings, plant, folder)
+    Loop(plant, controller)  # Checks sample times and sizes before any long work.
+    return Recipe("given", common.about or "As given.", published, given=controller)
+
+
+def read_recipes(tables: Mapping[str, Mapping[str, Any]], plant: Plant, folder: Path) -> dict[str, Recipe]:
+    """Check every table. Files are relative to `folder`."""
+    recipes: dict[str, Recipe] = {}
+    for name, table in (tables or DEFAULT).items():
+        with naming(f"[controllers.{name}]"):
+            if not re.fullmatch(r"\w[\w-]{0,63}", name) or name.lower() in map(str.lower, recipes):
+                raise FuzzyctlError(
+                    "the name becomes a file name, so it must be up to 64 letters, digits, _ and -, "
+                    "and differ from the others by more than letter case."
+                )
+            recipes[name] = _recipe(table, list(recipes), plant, folder)
+    return recipes

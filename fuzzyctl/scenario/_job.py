@@ -1,0 +1,51 @@
+"""What every kind of scenario is given and returns."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fuzzyctl.design import Progress
+from fuzzyctl.formats import Table
+from fuzzyctl.report import Page
+
+
+class Heading(Table):
+    """The keys that every scenario file may have."""
+
+    title: str = ""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run of a scenario. `stage(label)` opens a progress bar, and returns the function that advances it."""
+
+    name: str
+    folder: Path
+    seed: int
+    data: Path | None
+    stage: Callable[[str], Progress]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The report, the figures for results.json, traces.csv, and the models to save by relative path."""
+
+    page: Page
+    results: Mapping[str, Any]
+    traces: bytes
+    models: Mapping[str, Any] = field(default_factory=dict)
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+    """A CSV file. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows(map(inert, row) for part in ([header], rows) for row in part)
+    return out.getvalue().encode()

@@ -1,0 +1,96 @@
+"""Find a scenario, check it, run it, and write its results."""
+
+import json
+import math
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from fuzzyctl import __version__, plugins
+from fuzzyctl._checks import whole
+from fuzzyctl.design import Progress
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats import PathLike, check_writable, naming, read_bytes, to_json, write_files
+from fuzzyctl.loop import n_cores
+from fuzzyctl.scenario._control import ControlScenario
+from fuzzyctl.scenario._job import Job, Outcome
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_bytes(path, 4).decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise FuzzyctlError(f"byte {error.start} is not UTF-8 text, which TOML requires; save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise FuzzyctlError(f"not valid TOML: {error}. Numbers take a decimal point, and text takes quotes.") from None
+    except RecursionError:
+        raise FuzzyctlError("it is nested too deeply to be a scenario.") from None
+
+
+def list_scenarios() -> dict[str, str]:
+    """The title of each built-in or installed scenario, by name."""
+    return {name: _read(Path(plugins.find("scenarios", name))).get("title", "") for name in plugins.names("scenarios")}
+
+
+def _locate(scenario: PathLike) -> Path:
+    path = Path(scenario)
+    is_file = path.suffix or len(path.parts) > 1
+    return path if is_file else Path(plugins.find("scenarios", path.name))
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON has no infinity or NaN, so they become null; a status beside them says why."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def default_folder(name: str) -> Path:
+    """out, or out/NAME if that would overwrite the results of another scenario."""
+    try:
+        other = json.loads(Path("out/results.json").read_bytes())["scenario"] != name
+    except FileNotFoundError:
+        other = False
+    except (OSError, ValueError, KeyError, TypeError):
+        other = True
+    return Path("out", name) if other else Path("out")
+
+
+def write_outcome(outcome: Outcome, job: Job, folder: Path) -> None:
+    """Write all the results, or leave the earlier ones as they were."""
+    heading = {"scenario": job.name, "fuzzyctl": __version__, "seed": job.seed, "passed": outcome.page.passed}
+    results = _plain({**heading, "verdict": outcome.page.verdict, **outcome.results})
+    files = {
+        "report.html": outcome.page.html().encode(),
+        "results.json": (json.dumps(results, indent=2, allow_nan=False) + "\n").encode(),
+        "traces.csv": outcome.traces,
+    } | {name: to_json(model) for name, model in outcome.models.items()}
+    write_files({folder / name: data for name, data in files.items()})
+
+
+def _silent(label: str) -> Progress:
+    return lambda share: None
+
+
+def run_scenario(
+    scenario: PathLike,
+    out: PathLike | None = None,
+    *,
+    seed: int = 0,
+    data: PathLike | None = None,
+    stage: Callable[[str], Progress] = _silent,
+) -> tuple[Outcome, Path]:
+    """Run a scenario, given by name or as a .toml file. Returns its outcome and the folder it was written to."""
+    path = _locate(scenario)
+    job = Job(path.stem, path.parent, whole("the seed", seed, 0), None if data is None else Path(data), stage)
+    folder = default_folder(job.name) if out is None else Path(out)
+    check_writable(folder / "controllers")
+    check_writable(folder)
+    n_cores()
+    with naming(scenario):
+        outcome = ControlScenario(_read(path), job).run()
+    write_outcome(outcome, job, folder)
+    return outcome, folder

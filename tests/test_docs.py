@@ -1,0 +1,34 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import sys
+import tomllib
+import types
+
+import pytest
+from conftest import ROOT
+
+import fuzzyctl as fz
+from fuzzyctl.scenario._control import ControlScenario
+from fuzzyctl.scenario._job import Job
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch, request):
+    text, module = page.read_text(encoding="utf-8"), types.ModuleType("example")
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "example", module)
+    if '"out/controllers/' in text:
+        (tmp_path / "out").symlink_to(request.getfixturevalue("hdd_run"))
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, flags=re.M | re.S):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), vars(module))
+        elif language == "toml":
+            ControlScenario(tomllib.loads(code), Job("example", tmp_path, 0, None, pytest.fail))
+        elif language == "json":
+            (tmp_path / "example.json").write_text(code)
+            fz.load("example.json")

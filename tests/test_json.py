@@ -1,0 +1,119 @@
+import json
+import warnings
+from dataclasses import dataclass
+
+import control
+import numpy as np
+import pytest
+from random_systems import CURVED, LINEAR, random_points, random_system
+from samples import FIXTURES, controllers
+
+import fuzzyctl as fz
+from fuzzyctl.errors import CoverageWarning
+from fuzzyctl.loop import LinearPlant
+from fuzzyctl.plants import HDDServo
+
+DISTILLED = (FIXTURES / "v1" / "distilled.json").read_text()
+
+
+def reloaded(model, tmp_path):
+    fz.save(model, tmp_path / "model.json")
+    with warnings.catch_warnings(action="ignore", category=CoverageWarning):
+        return fz.load(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize("name", controllers())
+def test_a_reloaded_controller_gives_identical_outputs(name, tmp_path):
+    law = controllers()[name]
+    again = reloaded(law, tmp_path)
+    assert again == law
+    np.testing.assert_array_equal(*(fz.simulate(HDDServo(), c, -77.0, 0.02).u for c in (law, again)))
+
+
+@pytest.mark.parametrize("kind", [fz.Mamdani, fz.Sugeno])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_reloaded_system_gives_identical_outputs(seed, kind, tmp_path):
+    system = random_system(seed, CURVED + LINEAR, kind)
+    again, points = reloaded(system, tmp_path), random_points(system, 10)
+    assert again == system
+    np.testing.assert_array_equal(again(points), system(points))
+
+
+def test_plants_infinite_limits_and_awkward_names(tmp_path):
+    plant = LinearPlant.from_control(control.tf(1, [1, 2, 1]), dt=0.1, delay=0.25, input_limits=(0, np.inf))
+    x, y = (fz.Variable.triangles(name, (0, 1), ["type", '"<é>"']) for name in ("terms", "if"))
+    system = fz.Mamdani([x], [y], ['if terms is type or terms is "\\"<é>\\"" then "if" is type'])
+    for model in (plant, HDDServo(), system):
+        assert reloaded(model, tmp_path) == model
+
+
+def test_files_of_format_version_1_open():
+    recorded = json.loads((FIXTURES / "v1_outputs.json").read_text())
+    assert sorted(recorded) == sorted(path.name for path in (FIXTURES / "v1").iterdir())
+    for name, expected in recorded.items():
+        model = fz.load(FIXTURES / "v1" / name)
+        if isinstance(model, fz.Controller):
+            running = model.start()
+            found = [running.step(2.0, y) for y in (0.0, 0.5, 1.2, 1.9)]
+        elif isinstance(model, fz.Plant):
+            found = model.step(model.step(model.initial_state(), [1.0]), [0.5])
+        else:
+            found = model(np.outer([0.1, 0.4, 0.9], np.ones(len(model.inputs)))).ravel()
+        np.testing.assert_allclose(found, expected, rtol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (DISTILLED[:900], r"bad.json: line \d+.*truncated"),
+        ("", "not valid JSON"),
+        ("[1, 2]", "not a saved fuzzyctl model"),
+        ("[" * 100_000, "nested more than"),
+        (DISTILLED.replace('"version": 1', '"version": 2'), "newer.*Upgrade fuzzyctl"),
+        (DISTILLED.replace('"FuzzyController"', '"os:system"'), "unknown type 'os:system'"),
+        (DISTILLED.replace('"dt": 0.00025', '"dt": NaN'), "dt must be a finite number"),
+        (DISTILLED.replace('"dt": 0.00025', '"dt": "soon"'), "dt: it should be a valid number"),
+        (DISTILLED.replace('"dt": 0.00025,', ""), "dt is missing"),
+        (DISTILLED.replace('"dt": 0.00025,', '"dt": 1, "dt": 2,'), "given twice"),
+        (DISTILLED.replace('"gains"', '"gain"'), "unknown key 'gain'. Did you mean 'gains'"),
+        (DISTILLED.replace('"gaussmf"', '"trimf"', 1), "system: inputs: terms: near .*trimf takes 3 parameters"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_bad_files(text, message, tmp_path):
+    (tmp_path / "bad.json").write_text(text)
+    with pytest.raises(fz.FuzzyctlError, match=message):
+        fz.load(tmp_path / "bad.json")
+
+
+def test_any_damaged_value_gives_a_model_or_our_error(tmp_path):
+    rng, junk, refused = np.random.default_rng(0), [None, [], {}, "x", -1, 1e400, [[1]], {"type": []}, True, 10**400], 0
+    files = sorted((FIXTURES / "v1").iterdir())
+    for _ in range(300):
+        node = document = json.loads(files[rng.integers(len(files))].read_text())
+        key = "model"
+        while isinstance(node[key], dict | list) and node[key] and rng.random() < 0.85:
+            node = node[key]
+            key = (list(node) if isinstance(node, dict) else range(len(node)))[rng.integers(len(node))]
+        node[key] = junk[rng.integers(len(junk))]
+        (tmp_path / "damaged.json").write_text(json.dumps(document))
+        try:
+            with warnings.catch_warnings(action="ignore", category=CoverageWarning):
+                fz.load(tmp_path / "damaged.json")
+        except fz.FuzzyctlError:
+            refused += 1
+    assert refused > 200
+
+
+def test_a_failed_save_leaves_the_earlier_file(tmp_path):
+    @dataclass(frozen=True)
+    class Private(fz.Controller):
+        pass
+
+    path = tmp_path / "kept.json"
+    fz.save(HDDServo(), path)
+    with pytest.raises(fz.FuzzyctlError, match="Private cannot be saved"):
+        fz.save(Private(dt=1), path)
+    with pytest.raises(fz.FuzzyctlError, match="cannot write to"):
+        fz.save(HDDServo(), path / "below.json")
+    assert fz.load(path) == HDDServo() and list(tmp_path.iterdir()) == [path]
