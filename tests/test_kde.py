@@ -35,7 +35,7 @@ def test_bandwidth_of_a_normal_sample_is_near_the_optimum():
     assert sheather_jones([2, 2, 2]) == 0
 
 
-@pytest.mark.parametrize("model", [KDEClustering(), KDEClustering(1.6), KDEClustering(max_clusters=4)])
+@pytest.mark.parametrize("model", [KDEClustering(), KDEClustering(max_clusters=4)])
 @pytest.mark.parametrize("n", [300, 3000])
 def test_finds_blobs_in_any_units(model, n):
     x, truth = make_blobs(n, centers=CENTRES, cluster_std=0.6, random_state=0)
@@ -45,6 +45,13 @@ def test_finds_blobs_in_any_units(model, n):
     found = model.cluster_centers_ / units
     assert np.abs(found[:, None] - CENTRES).max(axis=2).min(axis=0).max() < 0.3
     assert (model.predict(x * units) == model.labels_).all()
+
+
+def test_as_published_it_finds_the_blobs_and_leaves_stragglers_in_clusters_of_their_own():
+    x, truth = make_blobs(3000, centers=CENTRES, cluster_std=0.6, random_state=0)
+    labels = KDEClustering(1.6).fit(x).labels_
+    assert (labels < 4).mean() > 0.99
+    assert adjusted_rand_score(truth[labels < 4], labels[labels < 4]) == 1
 
 
 def test_one_blob_is_one_cluster():

@@ -125,7 +125,7 @@ class KDEClustering(Clusterer):
         Without one, points climb all the way to their peaks and the factor is searched: for the number of
         clusters that lasts longest as the bandwidth grows, or to meet `max_clusters`.
     max_clusters : int, optional
-        A rule budget: take the smallest bandwidth that gives at most this many clusters.
+        A rule budget: widen the bandwidth until there are at most this many clusters.
     min_share : float
         In a search, a peak with a smaller share of the points joins the nearest larger one.
     max_points : int
@@ -183,10 +183,10 @@ class KDEClustering(Clusterer):
             levels = list(_ladder(sample, weights, bandwidth, 1.0, max(least, min(3, weights.sum() / 2))))
             return _most_lasting(levels, 0.7 / bandwidth.mean()), len(levels)
         budget = whole("max_clusters", self.max_clusters)
-        for tried, level in enumerate(_ladder(sample, weights, bandwidth, 0.3, least), 1):  # noqa: B007
-            if level.clear and len(level.centres) <= budget:
-                break
-        return level, tried
+        levels = list(_ladder(sample, weights, bandwidth, 0.3, least))
+        within = [level for level in levels if level.clear and len(level.centres) <= budget] or levels[-1:]
+        finest = [level for level in within if len(level.centres) == len(within[0].centres)]
+        return finest[len(finest) // 2], len(levels)
 
     def predict(self, X: Any) -> Indices:
         """The cluster of the nearest fitted point."""
