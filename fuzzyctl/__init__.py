@@ -13,7 +13,7 @@ if not (Path(__file__).parent / "plants").is_dir():
 if TYPE_CHECKING:
     from fuzzyctl.design import Task, distill, evaluate, tune
     from fuzzyctl.errors import FuzzyctlError
-    from fuzzyctl.formats import load, save
+    from fuzzyctl.formats import load, read_log, save
     from fuzzyctl.fuzzy import Mamdani, Sugeno, Variable
     from fuzzyctl.loop import Controller, FuzzyController, Plant, Ramp, Sine, Step, simulate, simulate_batch
 
@@ -32,6 +32,7 @@ __all__ = [
     "distill",
     "evaluate",
     "load",
+    "read_log",
     "save",
     "simulate",
     "simulate_batch",

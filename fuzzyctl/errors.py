@@ -20,6 +20,14 @@ class NoRuleWarning(FuzzyctlWarning):
     """No rule fired, so an output is the middle of its range."""
 
 
+class ClusterWarning(FuzzyctlWarning):
+    """Clustering ended badly: centres have merged, or hyperboxes never came to rest."""
+
+
+class LogWarning(FuzzyctlWarning):
+    """Broken lines of a log were left out, as asked."""
+
+
 class SignalWarning(FuzzyctlWarning):
     """A controller met a value that is not finite and sent its safe command."""
 

@@ -4,8 +4,10 @@ import control
 import numpy as np
 import pytest
 from samples import controllers
+from sklearn.cluster import KMeans
 
 import fuzzyctl as fz
+from fuzzyctl.cluster import FCM, Subtractive
 from fuzzyctl.controllers import PID
 from fuzzyctl.design import SearchSpace
 from fuzzyctl.design._student import Student
@@ -74,6 +76,13 @@ def test_distillation_works_on_another_plant():
     assert done.controller.system.n_rules <= 6 and done.scores["refined"].all_settled
     assert done.scores["refined"].settling_ratio < 0.9 * done.scores["teacher"].settling_ratio
     assert done.controller.start().step(3.0, 3.0) == 0
+
+
+@pytest.mark.parametrize("clusterer", [FCM(2), Subtractive(0.2), KMeans(3)], ids=lambda model: type(model).__name__)
+def test_distillation_takes_any_clusterer(envelope, clusterer):
+    done = fz.distill(HDDServo(), controllers()["pd_flc"], envelope, clusterer=clusterer, budget=300, n_cases=50)
+    assert done.controller.system.n_rules == {"FCM": 4, "Subtractive": 8, "KMeans": 6}[type(clusterer).__name__]
+    assert done.scores["refined"].all_settled
 
 
 @pytest.mark.parametrize(

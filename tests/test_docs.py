@@ -9,8 +9,8 @@ import pytest
 from conftest import ROOT
 
 import fuzzyctl as fz
-from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._job import Job
+from fuzzyctl.scenario._run import prepare
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -28,7 +28,7 @@ def test_page(page, tmp_path, monkeypatch, request):
         if language == "python":
             exec(compile(code, page.name, "exec"), vars(module))
         elif language == "toml":
-            ControlScenario(tomllib.loads(code), Job("example", tmp_path, 0, None, pytest.fail))
+            prepare(tomllib.loads(code), Job("example", tmp_path, 0, None, pytest.fail))
         elif language == "json":
             (tmp_path / "example.json").write_text(code)
             fz.load("example.json")

@@ -1,6 +1,19 @@
 """Clustering, in scikit-learn's conventions."""
 
 from fuzzyctl.cluster._bandwidth import sheather_jones
+from fuzzyctl.cluster._base import Clusterer, checked_rows, condense, nearest, spread, unit_range
+from fuzzyctl.cluster._cmeans import FCM, KPFCM, PCM, PFCM, RKPFCM, RKPFCMPSO, GustafsonKessel
+from fuzzyctl.cluster._hyperboxes import CFMN, FMNN
 from fuzzyctl.cluster._kde import KDEClustering
+from fuzzyctl.cluster._subtractive import Subtractive
 
-__all__ = ["KDEClustering", "sheather_jones"]
+#: Every method, by name.
+METHODS = {
+    method.__name__: method
+    for method in (KDEClustering, Subtractive, FMNN, CFMN, FCM, GustafsonKessel, PCM, PFCM, KPFCM, RKPFCM, RKPFCMPSO)
+}
+
+__all__ = [
+    "CFMN", "FCM", "FMNN", "KPFCM", "METHODS", "PCM", "PFCM", "RKPFCM", "RKPFCMPSO", "Clusterer", "GustafsonKessel",
+    "KDEClustering", "Subtractive", "checked_rows", "condense", "nearest", "sheather_jones", "spread", "unit_range",
+]  # fmt: skip

@@ -1,4 +1,4 @@
-"""Compiled parts of KDE clustering."""
+"""Compiled kernel densities, and the grouping of points by distance."""
 
 import math
 
@@ -38,6 +38,20 @@ def mean_shift(points: Array, sample: Array, weights: Array) -> Array:
         for d in range(points.shape[1]):
             shift[i, d] /= density
     return shift
+
+
+@compiled
+def density(points: Array, weights: Array) -> Array:
+    """The sum of weight * exp(-d^2 / 2) at each of the points."""
+    total = weights.copy()
+    for i in range(len(points)):
+        for j in range(i):
+            squared = _squared_distance(points, i, points, j)
+            if squared < 80.0:
+                kernel = math.exp(-0.5 * squared)
+                total[i] += weights[j] * kernel
+                total[j] += weights[i] * kernel
+    return total
 
 
 @compiled

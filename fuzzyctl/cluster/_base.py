@@ -1,21 +1,24 @@
 """What the clusterers share."""
 
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.spatial import KDTree
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import BaseEstimator, ClusterMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array, Indices
+from fuzzyctl.cluster._ascent import cover
 
 
 def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     """scikit-learn's checks of X, except that a NaN is refused with its row and column."""
     if not reset:
         check_is_fitted(estimator)
-    return finite_array("X", validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False))
+    return finite_array(
+        "X", validate_data(estimator, X, reset=reset, dtype=np.float64, order="C", ensure_all_finite=False)
+    )
 
 
 def spread(X: Array) -> Array:
@@ -38,8 +41,39 @@ def group_means(points: Array, weights: Array, groups: Indices) -> tuple[Array, 
     return sums / totals[:, None], totals
 
 
+def condense(points: Array, count: int) -> tuple[Array, Array, Indices]:
+    """At most `count` weighted points that stand for all, and the one that stands for each."""
+    cells = cover(np.ascontiguousarray(points), count)
+    return *group_means(points, np.ones(len(points)), cells), cells
+
+
 class Clusterer(ClusterMixin, BaseEstimator):
-    """A scikit-learn clusterer with `cluster_centers_` and `labels_`."""
+    """A scikit-learn clusterer that also knows how its paper turns clusters into Takagi-Sugeno rules."""
 
     cluster_centers_: Array
     labels_: Indices
+
+    #: Whether the paper clusters inputs and outputs together, or the inputs alone.
+    sees_outputs: ClassVar[bool] = True
+    #: How the paper scales each column first: "unit" (onto [0, 1]) or "standard" (mean 0, deviation 1).
+    scaling: ClassVar[str] = "unit"
+    #: The paper's least squares: "global", "local" or "robust".
+    consequents: ClassVar[str] = "global"
+
+    def for_rules(self) -> Self:
+        """An unfitted copy, with the defaults that suit identification."""
+        return clone(self)
+
+    def rule_widths(self, X: Array) -> Array:
+        """The sigma of each cluster's Gaussian set along each column, given the fitted data."""
+        raise NotImplementedError
+
+    def rule_weights(self, X: Array) -> tuple[Array, Array] | None:
+        """Each point's membership of each cluster and its trust (low for outliers), if the method has them."""
+        return None
+
+
+def unit_range(X: Array) -> tuple[Array, Array]:
+    """The origin and scale that map each column onto [0, 1]; a constant column maps to 0."""
+    low, span = X.min(axis=0), np.ptp(X, axis=0)
+    return low, np.where(span > 1e-14 * np.abs(low), span, 1.0)

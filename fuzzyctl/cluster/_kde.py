@@ -9,9 +9,9 @@ from scipy.spatial.distance import pdist
 
 from fuzzyctl._checks import positive, whole
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.cluster._ascent import components, cover, mean_shift
+from fuzzyctl.cluster._ascent import components, mean_shift
 from fuzzyctl.cluster._bandwidth import bin_linearly, binned_bandwidth, sheather_jones
-from fuzzyctl.cluster._base import Clusterer, checked_rows, group_means, nearest, spread
+from fuzzyctl.cluster._base import Clusterer, checked_rows, condense, group_means, nearest, spread
 from fuzzyctl.errors import FuzzyctlError
 
 MAX_POINTS = 5000
@@ -42,8 +42,8 @@ def _first_minimum(distances: Array, weights: Array) -> float:
     return float((minima[0] + 1) * width) if minima.size else np.inf
 
 
-def _published(sample: Array, weights: Array, bandwidth: Array, factor: float) -> tuple[_Level, int]:
-    """The paper's two stages. Returns the clusters and the number of steps."""
+def _published(sample: Array, weights: Array, bandwidth: Array, factor: float) -> _Level:
+    """The paper's two stages."""
     h = factor * bandwidth
     first, second = np.triu_indices(len(sample), 1)
     pair_weights = weights[first] * weights[second]
@@ -56,7 +56,7 @@ def _published(sample: Array, weights: Array, bandwidth: Array, factor: float) -
         if abs(total - previous) <= 0.001 * initial:
             break
     labels = components(moved, _first_minimum(distances, pair_weights))
-    return _Level(factor, group_means(moved, weights, labels)[0], labels), steps
+    return _Level(factor, group_means(moved, weights, labels)[0], labels)
 
 
 def _climb(points: Array, sample: Array, weights: Array) -> tuple[Array, Indices]:
@@ -125,7 +125,8 @@ class KDEClustering(Clusterer):
         Without one, points climb all the way to their peaks and the factor is searched: for the number of
         clusters that lasts longest as the bandwidth grows, or to meet `max_clusters`.
     max_clusters : int, optional
-        A rule budget: widen the bandwidth until there are at most this many clusters.
+        A rule budget: widen the bandwidth until there are at most this many clusters. With a given factor,
+        keep the largest ones instead.
     min_share : float
         In a search, a peak with a smaller share of the points joins the nearest larger one.
     max_points : int
@@ -136,7 +137,7 @@ class KDEClustering(Clusterer):
     cluster_centers_, labels_ : largest cluster first
     bandwidth_ : one for each column, in its units
     bandwidth_factor_ : the factor used
-    n_iter_ : steps of the paper's first stage, or bandwidths tried
+    center_path_ : the centres at each bandwidth that was tried, narrowest first
     """
 
     def __init__(
@@ -157,19 +158,23 @@ class KDEClustering(Clusterer):
         rows = checked_rows(self, X, reset=True)
         if whole("max_points", self.max_points) > MAX_POINTS:
             raise FuzzyctlError(f"max_points is at most {MAX_POINTS}: the method's cost grows with its square.")
-        if self.bandwidth_factor is not None and self.max_clusters is not None:
-            raise FuzzyctlError("give bandwidth_factor or max_clusters, not both: max_clusters searches the factor.")
         origin, scale = rows.mean(axis=0), spread(rows)
         scaled = (rows - origin) / scale
         # The floor serves columns of few distinct values, whose plug-in bandwidth falls to zero.
         bandwidth = np.maximum([sheather_jones(column) for column in scaled.T], 0.1 * len(rows) ** -0.2)
-        cells = cover(scaled / bandwidth, self.max_points)
-        sample, weights = group_means(scaled, np.ones(len(rows)), cells)
+        sample, weights, cells = condense(scaled / bandwidth, self.max_points)
+        sample *= bandwidth
         if self.bandwidth_factor is None:
-            level, self.n_iter_ = self._search(sample, weights, bandwidth)
+            level, tried = self._search(sample, weights, bandwidth)
         else:
             factor = positive("bandwidth_factor", self.bandwidth_factor)
-            level, self.n_iter_ = _published(sample, weights, bandwidth, factor)
+            level = _published(sample, weights, bandwidth, factor)
+            tried = [level]
+            if self.max_clusters is not None:
+                largest = np.argsort(-np.bincount(level.labels, weights), kind="stable")
+                kept = level.centres[largest[: whole("max_clusters", self.max_clusters)]]
+                level = _Level(factor, kept, nearest(level.centres, kept)[level.labels])
+        self.center_path_ = [origin + scale * step.centres for step in tried]
         order = np.argsort(-np.bincount(level.labels, weights), kind="stable")
         self.labels_ = np.argsort(order)[level.labels][cells]
         self.cluster_centers_ = origin + scale * level.centres[order]
@@ -177,18 +182,22 @@ class KDEClustering(Clusterer):
         self._sample, self._sample_labels = origin + scale * sample, np.argsort(order)[level.labels]
         return self
 
-    def _search(self, sample: Array, weights: Array, bandwidth: Array) -> tuple[_Level, int]:
+    def _search(self, sample: Array, weights: Array, bandwidth: Array) -> tuple[_Level, list[_Level]]:
         least = positive("min_share", self.min_share) * weights.sum()
         if self.max_clusters is None:
             levels = list(_ladder(sample, weights, bandwidth, 1.0, max(least, min(3, weights.sum() / 2))))
-            return _most_lasting(levels, 0.7 / bandwidth.mean()), len(levels)
+            return _most_lasting(levels, 0.7 / bandwidth.mean()), levels
         budget = whole("max_clusters", self.max_clusters)
         levels = list(_ladder(sample, weights, bandwidth, 0.3, least))
         within = [level for level in levels if level.clear and len(level.centres) <= budget] or levels[-1:]
         finest = [level for level in within if len(level.centres) == len(within[0].centres)]
-        return finest[len(finest) // 2], len(levels)
+        return finest[len(finest) // 2], levels
 
     def predict(self, X: Any) -> Indices:
         """The cluster of the nearest fitted point."""
         rows = checked_rows(self, X, reset=False)
         return self._sample_labels[nearest(rows / self.bandwidth_, self._sample / self.bandwidth_)]
+
+    def rule_widths(self, X: Array) -> Array:
+        """The paper's sets, exp(-4 d^2 / r^2) with r = 1 / clusters."""
+        return np.full(self.cluster_centers_.shape, 1 / (len(self.cluster_centers_) * np.sqrt(8)))

@@ -79,12 +79,29 @@ def _is_symmetric(problem: Problem) -> bool:
     return len(problem.task.directions) == 2 and bool(low == -high)
 
 
+def _cluster(points: Array, clusterer: Any, most: int, seed: int) -> Indices:
+    """A label for each point. Beyond the `most` largest clusters, points join the nearest of those."""
+    from fuzzyctl.cluster import KDEClustering, nearest, spread
+    from fuzzyctl.identify import seeded_copy
+
+    scaled = points / spread(points)
+    model = KDEClustering(max_clusters=most, min_share=0.02) if clusterer is None else seeded_copy(clusterer, seed)
+    labels = np.array(model.fit_predict(scaled))
+    names, sizes = np.unique(labels[labels >= 0], return_counts=True)
+    kept = names[np.argsort(-sizes, kind="stable")[:most]]
+    stray = ~np.isin(labels, kept)
+    if kept.size and stray.any():
+        labels[stray] = kept[nearest(scaled[stray], np.array([scaled[labels == name].mean(axis=0) for name in kept]))]
+    return labels
+
+
 def distill(
     plant: Any,
     teacher: Controller,
     task: Task,
     *,
     max_rules: int = 8,
+    clusterer: Any = None,
     n_cases: int = 400,
     seed: int = 0,
     budget: int = BUDGET,
@@ -95,10 +112,9 @@ def distill(
     The rules read "if e is ... and de is ... then u = a e + b de + c u_prev + d". A difference of outputs lags
     their rate by half a sample, and the last command corrects that. On a symmetric task each rule has a mirror
     image, which is counted. `seed`, `budget` and `progress` are those of `tune`, which does the refinement.
+    `clusterer` replaces KDE clustering with any other method, whose largest clusters are kept within the budget.
     Each stage is then scored on `n_cases` held-out cases.
     """
-    from fuzzyctl.cluster import KDEClustering
-
     problem = Problem(plant, task)
     mirrored = whole("max_rules", max_rules) > 1 and _is_symmetric(problem)
     cases = task.draw(_TRACED_CASES, np.random.default_rng([whole("seed", seed, 0), TRACES]), edges=True)
@@ -106,10 +122,10 @@ def distill(
     if mirrored:
         rows *= np.where(rows[:, [E]] < 0, -1.0, 1.0)
     samples = rows[:, [E, DE, U]]
-    # Steps span decades, so the density is estimated on a scale that is logarithmic away from zero.
     knee = np.maximum(np.quantile(np.abs(samples), 0.4, axis=0), 1e-6 * np.abs(samples).max(axis=0) + 1e-300)
-    clusters = KDEClustering(max_clusters=max_rules // (1 + mirrored), min_share=0.02).fit(np.arcsinh(samples / knee))
-    members = [clusters.labels_ == label for label in range(clusters.labels_.max() + 1)]
+    # Steps span decades, so they are clustered on a scale that is logarithmic away from zero.
+    labels = _cluster(np.arcsinh(samples / knee), clusterer, max_rules // (1 + mirrored), seed)
+    members = [labels == label for label in np.unique(labels)]
     members.sort(key=lambda member: rows[member, E].mean())
     centres = np.array([rows[member].mean(axis=0) for member in members])
     sizes = np.array([np.sqrt((rows[member] ** 2).mean(axis=0)) for member in members])

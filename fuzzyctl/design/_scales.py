@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzzyctl._jit import Array, compiled
+from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Controller, Limits, Loop, Plant, Signals, count_samples, limit_rows
+from fuzzyctl.loop import Limits, Plant, count_samples, limit_rows, respond
 
 
 @dataclass(frozen=True)
@@ -29,23 +29,10 @@ class Scales:
     horizons: tuple[tuple[float, float], ...]
 
 
-@dataclass(frozen=True)
-class _Open(Controller):
-    """Passes the reference to the plant."""
-
-    @staticmethod
-    @compiled
-    def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
-        u[0] = ry[0]
-        return 0
-
-
 def open_loop(plant: Plant, commands: Array, n_samples: int) -> Array:
     """The change in output under each constant change in input: (commands, samples)."""
-    loop, zero = Loop(plant, _Open(dt=plant.dt)), np.zeros((1, 1, 1))
-    inputs = (plant.rest_input()[0] + commands).reshape(-1, 1, 1)
-    y = loop.run(Signals(n_samples, np.ones(len(commands)), inputs, zero, zero)).y[0, :, :, 0]
-    return y - loop.initial_output[0]
+    y = np.array([respond(plant, np.full(n_samples, plant.rest_input()[0] + command)) for command in commands])
+    return y - y[:, :1]
 
 
 def probe(plant: Plant, largest_step: float, duration: float) -> Scales:

@@ -19,7 +19,7 @@ def naming(place: object) -> Iterator[None]:
     try:
         yield
     except FuzzyctlError as error:
-        raise FuzzyctlError(f"{place}: {error}") from error.__cause__
+        raise type(error)(f"{place}: {error}") from error.__cause__
 
 
 def read_bytes(path: Path, megabytes: int) -> bytes:
@@ -33,6 +33,16 @@ def read_bytes(path: Path, megabytes: int) -> bytes:
     if too_large or len(data) > megabytes * 1_000_000:
         raise FuzzyctlError(f"it is larger than the limit of {megabytes} MB for this kind of file.")
     return data
+
+
+def decode(data: bytes) -> str:
+    """Text in Unicode or in a common Windows code page."""
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252", "cp1251"], threshold=1.0).best()
+    if text is None:
+        raise FuzzyctlError("it is not text in a known encoding; save it as UTF-8.")
+    return str(text)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from fuzzyctl.loop._fuzzy_controller import FuzzyController
 from fuzzyctl.loop._linear import LinearPlant, LTIController
 from fuzzyctl.loop._metrics import Metrics
 from fuzzyctl.loop._nonlinear import ControlPlant
+from fuzzyctl.loop._open import respond
 from fuzzyctl.loop._running import RunningController
 from fuzzyctl.loop._signals import Ramp, Sine, Step
 from fuzzyctl.loop._simulate import as_plant, simulate, simulate_batch, traces_of
@@ -18,5 +19,5 @@ __all__ = [
     "UNLIMITED", "Array", "ControlPlant", "Controller", "FuzzyController", "LTIController", "Limits", "LinearPlant",
     "Loop", "Metrics", "Plant", "Ramp", "Rollouts", "RunningController", "Signals", "Sine", "Status", "Step",
     "Trace", "as_plant", "compiled", "count_samples", "finite", "limit_rows", "n_cores", "non_negative", "positive",
-    "simulate", "simulate_batch", "traces_of",
+    "respond", "simulate", "simulate_batch", "traces_of",
 ]  # fmt: skip

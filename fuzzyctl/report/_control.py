@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 
 from fuzzyctl.design import Score
-from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Trace, limit_rows
 from fuzzyctl.report import _control_figures as figures
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import Grid, Listing, Page, Section, number, percent, time_unit
+from fuzzyctl.report._rules import rules_blocks
 from fuzzyctl.report._verdict import verdict
 
 
@@ -70,17 +70,6 @@ def _task_text(comparison: Comparison) -> str:
         f"step. The minimum time is {minimum}. Effort is the integral of the squared command. "
         "No design step saw these cases."
     )
-
-
-def rules_blocks(system: FuzzySystem, caption: str) -> list[Grid | Listing]:
-    """A rule base in words, and the table of its input sets."""
-    rows = [
-        [f"{variable.name} is {name}", term.shape, ", ".join(number(value, 4) for value in term.params)]
-        for variable in system.inputs
-        for name, term in variable.terms.items()
-    ]
-    legend = "The sets. gaussmf has (width, centre); each rule counts in proportion to how well its premises hold."
-    return [Listing(caption, system.sentences()), *([Grid(legend, ["Set", "Shape", "Parameters"], rows)] * bool(rows))]
 
 
 def _distillation_sections(comparison: Comparison, entry: Entry) -> list[Section]:

@@ -37,6 +37,7 @@ class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     strong: Sequence[str] = ()
+    folded: bool = False  #: shown only when its caption is clicked
 
 
 @dataclass(frozen=True)

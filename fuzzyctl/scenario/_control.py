@@ -80,7 +80,8 @@ class ControlScenario:
         effort: dict[str, Any] = {"seed": self.job.seed, "budget": design.budget, "progress": self.job.stage(name)}
         if recipe.teacher:
             teacher = made[recipe.teacher].controller
-            done = distill(self.plant, teacher, task, max_rules=recipe.max_rules, n_cases=design.held_out, **effort)
+            effort |= {"max_rules": recipe.max_rules, "clusterer": recipe.clusterer, "n_cases": design.held_out}
+            done = distill(self.plant, teacher, task, **effort)
             more = {"evaluations": done.evaluations, "distillation": done, "teacher": recipe.teacher}
             return self._entry(name, recipe, done.controller, **more)
         tuned = tune(self.plant, recipe.family, task, **effort)

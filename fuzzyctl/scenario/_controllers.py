@@ -1,6 +1,5 @@
 """The [controllers.NAME] tables of a scenario: each says how one controller is made."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,9 @@ from fuzzyctl import plugins
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import Table, construct, load, naming, validated
 from fuzzyctl.loop import Controller, Loop, LTIController, Plant
-from fuzzyctl.scenario._plants import TransferFunction, split_type
+from fuzzyctl.scenario._job import check_names
+from fuzzyctl.scenario._plants import TransferFunction
+from fuzzyctl.scenario._settings import read_clusterer, split_type
 
 DEFAULT: dict[str, dict[str, Any]] = {
     "pid_tuned": {"tune": "PID"},
@@ -32,6 +33,7 @@ class Recipe:
     family: Any = None
     teacher: str = ""
     max_rules: int = 8
+    clusterer: Any = None
 
 
 class _Published(Table):
@@ -54,6 +56,7 @@ class _Tune(Table):
 class _Distill(Table):
     distill: str
     max_rules: int = Field(default=8, ge=1, le=64)
+    clusterer: dict[str, Any] | None = None
 
 
 class _OneStep(Table):
@@ -100,7 +103,8 @@ def _recipe(table: Mapping[str, Any], earlier: list[str], plant: Plant, folder: 
         if how.distill not in earlier:
             raise FuzzyctlError(f"{unknown('teacher', how.distill, earlier)} A teacher must stand above its student.")
         about = common.about or f"Distilled from {how.distill} and refined on the task."
-        return Recipe("distilled", about, published, teacher=how.distill, max_rules=how.max_rules)
+        clusterer = None if how.clusterer is None else read_clusterer(how.clusterer)
+        return Recipe("distilled", about, published, teacher=how.distill, max_rules=how.max_rules, clusterer=clusterer)
     if "distill_one_step" in keys:
         family = _family(validated(_OneStep, settings).distill_one_step)
         return Recipe("one step", common.about or "Fitted to one step response.", published, family=family)
@@ -116,10 +120,6 @@ def read_recipes(tables: Mapping[str, Mapping[str, Any]], plant: Plant, folder: 
     recipes: dict[str, Recipe] = {}
     for name, table in (tables or DEFAULT).items():
         with naming(f"[controllers.{name}]"):
-            if not re.fullmatch(r"\w[\w-]{0,63}", name) or name.lower() in map(str.lower, recipes):
-                raise FuzzyctlError(
-                    "the name becomes a file name, so it must be up to 64 letters, digits, _ and -, "
-                    "and differ from the others by more than letter case."
-                )
+            check_names([*recipes, name])
             recipes[name] = _recipe(table, list(recipes), plant, folder)
     return recipes

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fuzzyctl.design import Progress
+from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table
 from fuzzyctl.report import Page
 
@@ -15,6 +17,7 @@ from fuzzyctl.report import Page
 class Heading(Table):
     """The keys that every scenario file may have."""
 
+    kind: str = "control"
     title: str = ""
     description: str = ""
 
@@ -38,6 +41,18 @@ class Outcome:
     results: Mapping[str, Any]
     traces: bytes
     models: Mapping[str, Any] = field(default_factory=dict)
+
+
+def check_names(names: Iterable[str]) -> None:
+    """Refuse names that could not each be a file of their own."""
+    seen = set()
+    for name in names:
+        if not re.fullmatch(r"\w[\w-]{0,63}", name) or name.lower() in seen:
+            raise FuzzyctlError(
+                f"the name {name!r} becomes a file name, so it must be up to 64 letters, digits, _ and -, "
+                "and differ from the others by more than letter case."
+            )
+        seen.add(name.lower())
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:

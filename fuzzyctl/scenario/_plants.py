@@ -8,6 +8,7 @@ from fuzzyctl._checks import finite_array
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import Table, construct, validated
 from fuzzyctl.loop import UNLIMITED, LinearPlant, Plant
+from fuzzyctl.scenario._settings import split_type
 
 
 class TransferFunction(Table):
@@ -30,14 +31,6 @@ class _TransferFunctionPlant(TransferFunction):
     dt: float
     delay: float = 0.0
     input_limits: tuple[float, float] = UNLIMITED
-
-
-def split_type(table: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """A table's `type`, and its other keys."""
-    settings = {"type" if key.lower() == "type" else key: value for key, value in table.items()}
-    if not isinstance(kind := settings.pop("type", None), str):
-        raise FuzzyctlError('it needs a type, such as type = "transfer_function".')
-    return kind, settings
 
 
 def read_plant(table: Mapping[str, Any]) -> Plant:

@@ -4,17 +4,20 @@ import json
 import math
 import tomllib
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from fuzzyctl import __version__, plugins
-from fuzzyctl._checks import whole
+from fuzzyctl._checks import choice, whole
 from fuzzyctl.design import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import PathLike, check_writable, naming, read_bytes, to_json, write_files
 from fuzzyctl.loop import n_cores
-from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._job import Job, Outcome
+
+# Each kind has a module, imported only when needed.
+_KINDS = ("control", "identification", "clustering")
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -37,6 +40,12 @@ def _locate(scenario: PathLike) -> Path:
     path = Path(scenario)
     is_file = path.suffix or len(path.parts) > 1
     return path if is_file else Path(plugins.find("scenarios", path.name))
+
+
+def prepare(document: Mapping[str, Any], job: Job) -> Any:
+    """Check a scenario's whole file. The result's `run()` does the long work and returns an `Outcome`."""
+    kind = choice("kind", document.get("kind", "control"), _KINDS)
+    return getattr(import_module(f"fuzzyctl.scenario._{kind}"), f"{kind.title()}Scenario")(document, job)
 
 
 def _plain(value: Any) -> Any:
@@ -91,6 +100,6 @@ def run_scenario(
     check_writable(folder)
     n_cores()
     with naming(scenario):
-        outcome = ControlScenario(_read(path), job).run()
+        outcome = prepare(_read(path), job).run()
     write_outcome(outcome, job, folder)
     return outcome, folder

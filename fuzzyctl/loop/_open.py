@@ -1,0 +1,58 @@
+"""A plant on its own, without feedback."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fuzzyctl._checks import finite_array
+from fuzzyctl._jit import Array, compiled
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop._batch import Loop, Signals
+from fuzzyctl.loop._contracts import Controller
+from fuzzyctl.loop._simulate import as_plant
+
+
+@dataclass(frozen=True)
+class _Playback(Controller):
+    """Sends recorded commands, one row for each sample."""
+
+    commands: Any
+    outputs: int
+
+    @property
+    def n_states(self) -> int:
+        return 1
+
+    @property
+    def n_measurements(self) -> int:
+        return self.outputs
+
+    @property
+    def n_commands(self) -> int:
+        return int(self.commands.shape[1])
+
+    def parameters(self) -> Array:
+        return np.ravel(self.commands)
+
+    @staticmethod
+    @compiled
+    def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
+        for i in range(u.size):
+            u[i] = p[int(x[0]) * u.size + i]
+        x[0] += 1
+        return 0
+
+
+def respond(plant: Any, u: Any, *, initial_state: Any = None, dt: float | None = None) -> Array:
+    """The plant's output at each sample of the input `u`, which is (samples,) or (samples, inputs).
+
+    y[k] is read before u[k] acts. The result is (samples,) for one output, and NaN once it has overflowed.
+    """
+    plant, commands = as_plant(plant, dt), finite_array("u", u)
+    if commands.ndim not in (1, 2) or commands.size == 0 or commands.size != len(commands) * plant.n_inputs:
+        raise FuzzyctlError(f"u needs a row for each sample and {plant.n_inputs} column(s), not {commands.shape}.")
+    loop = Loop(plant, _Playback(commands.reshape(len(commands), -1), plant.n_outputs, dt=plant.dt), initial_state)
+    still, unloaded = np.zeros((1, 1, plant.n_outputs)), np.zeros((1, 1, plant.n_inputs))
+    y = loop.run(Signals(len(commands), np.ones(1), still, unloaded, still)).y[0, 0]
+    return y[:, 0] if plant.n_outputs == 1 else y
