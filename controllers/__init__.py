@@ -1,8 +1,9 @@
 """Built-in controllers. Each uses only public names of the core, so each is an example to copy."""
 
+from fuzzyctl.controllers.adaptive import Adaptive
 from fuzzyctl.controllers.pdflc import PDFLC
 from fuzzyctl.controllers.pid import PID
 from fuzzyctl.controllers.ptos import PTOS
 from fuzzyctl.loop import FuzzyController, LTIController
 
-__all__ = ["PDFLC", "PID", "PTOS", "FuzzyController", "LTIController"]
+__all__ = ["PDFLC", "PID", "PTOS", "Adaptive", "FuzzyController", "LTIController"]

@@ -5,7 +5,7 @@ from pathlib import Path
 import control
 
 import fuzzyctl as fz
-from fuzzyctl.controllers import PDFLC, PID, PTOS, LTIController
+from fuzzyctl.controllers import PDFLC, PID, PTOS, Adaptive, LTIController
 
 DT = 0.25e-3
 SERVO = {"dt": DT, "limits": (-3, 3)}
@@ -26,5 +26,6 @@ def controllers():
         "lti": LTIController.from_control(paper_pid(), **SERVO),
         "pd_flc": PDFLC(0.0018, 0.012, 15.7, (1.6, 1.1, 0.55), **SERVO),
         "ptos": PTOS(0.615, 0.539, 1.285, 7.44, **SERVO),
+        "adaptive": Adaptive(order=2, **SERVO),
         "distilled": fz.load(FIXTURES / "v1" / "distilled.json"),
     }

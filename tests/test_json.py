@@ -57,6 +57,8 @@ def test_files_of_format_version_1_open():
             found = [running.step(2.0, y) for y in (0.0, 0.5, 1.2, 1.9)]
         elif isinstance(model, fz.Plant):
             found = model.step(model.step(model.initial_state(), [1.0]), [0.5])
+        elif hasattr(model, "partial_fit"):
+            found = model.predict_then_learn(np.array([[0.1, 0.2], [0.5, -0.3], [0.1, 0.2]]), [1.0, 2.0, 3.0])
         else:
             found = model(np.outer([0.1, 0.4, 0.9], np.ones(len(model.inputs)))).ravel()
         np.testing.assert_allclose(found, expected, rtol=1e-9, err_msg=name)

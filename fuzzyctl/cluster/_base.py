@@ -15,6 +15,11 @@ from fuzzyctl.cluster._ascent import cover
 def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     """scikit-learn's checks of X, except that a NaN is refused with its row and column."""
     if not reset:
+        plain = (
+            type(X) is np.ndarray and X.dtype == np.float64 and X.size and not hasattr(estimator, "feature_names_in_")
+        )
+        if plain and X.shape[1:] == (getattr(estimator, "n_features_in_", None),):
+            return finite_array("X", X)  # scikit-learn's checks take far longer than one sample of a stream.
         check_is_fitted(estimator)
     return finite_array(
         "X", validate_data(estimator, X, reset=reset, dtype=np.float64, order="C", ensure_all_finite=False)

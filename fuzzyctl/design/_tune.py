@@ -145,8 +145,11 @@ class _Run:
             self.hard = cases.take(np.argsort(-costs[1], kind="stable")[:2]).join(self.hard).take(slice(_HARD))
 
 
-def search(problem: Problem, space: SearchSpace, seed: int, budget: int, progress: Progress | None) -> Tuned:
+def search(problem: Problem, family: Any, seed: int, budget: int, progress: Progress | None) -> Tuned:
     """Race several runs from the most promising starts, halving the field, until the budget or convergence."""
+    if not isinstance(family, SearchSpace) and not hasattr(family, "search_space"):
+        raise FuzzyctlError(f"{family!r} cannot be tuned: it needs a class method search_space(scales).")
+    space = family if isinstance(family, SearchSpace) else family.search_space(problem.scales)
     state = _Search(problem, space, whole("seed", seed, 0))
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="cma")
@@ -175,9 +178,4 @@ def tune(
     budget : about the most candidates to simulate; the search ends sooner once it stops improving
     progress : called now and then with the share of the budget spent
     """
-    problem = Problem(plant, task)
-    if not isinstance(family, SearchSpace):
-        if not hasattr(family, "search_space"):
-            raise FuzzyctlError(f"{family!r} cannot be tuned: it needs a class method search_space(scales).")
-        family = family.search_space(problem.scales)
-    return search(problem, family, seed, budget, progress)
+    return search(Problem(plant, task), family, seed, budget, progress)

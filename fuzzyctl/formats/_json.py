@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyctl import plugins
+from fuzzyctl import identify, plugins
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats._files import naming
 from fuzzyctl.formats._validate import Table, construct, validated
@@ -19,6 +19,7 @@ VERSION = 1
 MAX_DEPTH = 32
 
 _CORE = {cls.__name__: cls for cls in (Mamdani, Sugeno, Variable, LinearPlant)}
+_LEARNT = ("RecurrentSystem", "GSETSK")  # in `identify`, which loads them on demand
 
 
 class _Term(Table):
@@ -30,21 +31,23 @@ def _class_named(name: Any) -> type:
     """A name selects only among the core and installed plugins; it is never imported or run."""
     if isinstance(name, str) and name in _CORE:
         return _CORE[name]
+    if name in _LEARNT:
+        return identify.Snapshot if name == "GSETSK" else getattr(identify, name)
     for group in ("controllers", "plants"):
         if name in plugins.names(group):
             return plugins.find(group, name)
-    error = unknown("type", name, [*_CORE, *plugins.names("controllers"), *plugins.names("plants")])
+    error = unknown("type", name, [*_CORE, *_LEARNT, *plugins.names("controllers"), *plugins.names("plants")])
     raise FuzzyctlError(f"{error} If it is a plugin's, install that plugin.")
 
 
 def _name_of(cls: type) -> str:
-    if _CORE.get(cls.__name__) is cls:
+    if _CORE.get(cls.__name__) is cls or (cls.__name__ in _LEARNT and getattr(identify, cls.__name__) is cls):
         return cls.__name__
     if name := plugins.name_of("controllers", cls) or plugins.name_of("plants", cls):
         return name
     raise FuzzyctlError(
-        f"a {cls.__name__} cannot be saved: files hold fuzzy systems, and the plants and controllers that are "
-        "built in or installed as plugins (entry-point groups fuzzyctl.plants and fuzzyctl.controllers)."
+        f"a {cls.__name__} cannot be saved: files hold fuzzy systems (such as a regressor's system_), and plants and "
+        "controllers that are built in or installed (entry-point groups fuzzyctl.plants, fuzzyctl.controllers)."
     )
 
 
@@ -66,6 +69,7 @@ def _encode(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _encode(item) for key, item in value.items()}
     name = _name_of(type(value))
+    value = identify.Snapshot.of(value) if name == "GSETSK" else value
     return {"type": name} | {f.name: _encode(getattr(value, f.name)) for f in dataclasses.fields(value) if f.init}
 
 
@@ -96,7 +100,8 @@ def _decode(value: Any, depth: int) -> Any:
                         settings[key][name] = _term(term)
             elif key != "type":
                 settings[key] = _decode(item, depth + 1)
-    return construct(cls, settings)
+    model: Any = construct(cls, settings)
+    return model.restore() if value["type"] == "GSETSK" else model
 
 
 def _layout(value: Any, indent: str = "") -> str:

@@ -3,7 +3,7 @@
 from fuzzyctl.fuzzy._coverage import Gap
 from fuzzyctl.fuzzy._inference import infer, midpoint
 from fuzzyctl.fuzzy._pack import move_gaussians, move_nodes
-from fuzzyctl.fuzzy._rules import Clause, Rule
+from fuzzyctl.fuzzy._rules import Clause, Rule, parse_rule
 from fuzzyctl.fuzzy._sets import (
     Consequent,
     FuzzySet,
@@ -29,5 +29,5 @@ from fuzzyctl.fuzzy._variable import Variable
 __all__ = [
     "Clause", "Consequent", "FuzzySet", "FuzzySystem", "Gap", "Mamdani", "Rule", "Sugeno", "Variable",
     "constant", "dsigmf", "gauss2mf", "gaussmf", "gbellmf", "infer", "linear", "linsmf", "linzmf", "midpoint",
-    "move_gaussians", "move_nodes", "pimf", "psigmf", "sigmf", "smf", "trapmf", "trimf", "zmf",
+    "move_gaussians", "move_nodes", "parse_rule", "pimf", "psigmf", "sigmf", "smf", "trapmf", "trimf", "zmf",
 ]  # fmt: skip

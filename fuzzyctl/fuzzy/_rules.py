@@ -11,7 +11,7 @@ from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.fuzzy._sets import Consequent
 
 _KEYWORDS = frozenset({"if", "is", "not", "and", "or", "then", "with", "always"})
-_WORD = r"[^\W\d][\w.]*"
+_WORD = r"[^\W\d][\w.]*(?:\[t(?:-\d+)?\]|\(k(?:[-+]\d+)?\))?"  # a name, perhaps with a time: x[t-1], y(k-2)
 _TOKEN = re.compile(
     rf'(?P<quoted>"(?:[^"\\]|\\.)*")|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<word>{_WORD})|\S'
 )

@@ -1,6 +1,23 @@
-"""From data to a fuzzy system."""
+"""From data to a fuzzy system: in a batch, online, or with memory."""
 
-from fuzzyctl.identify._anfis import ANFIS
-from fuzzyctl.identify._tsk import TSKRegressor, seeded_copy
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["ANFIS", "TSKRegressor", "seeded_copy"]
+if TYPE_CHECKING:
+    from fuzzyctl.identify._anfis import ANFIS
+    from fuzzyctl.identify._gsetsk import GSETSK
+    from fuzzyctl.identify._recurrent import RecurrentSystem, signal
+    from fuzzyctl.identify._recurrent_training import train
+    from fuzzyctl.identify._snapshot import Snapshot
+    from fuzzyctl.identify._tsk import TSKRegressor, seeded_copy
+
+__all__ = ["ANFIS", "GSETSK", "RecurrentSystem", "Snapshot", "TSKRegressor", "seeded_copy", "signal", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import a name at its first use, so that running a saved model does not wait for scikit-learn."""
+    if name in __all__:
+        for module in ("_recurrent", "_recurrent_training", "_tsk", "_anfis", "_snapshot"):
+            if hasattr(found := import_module(f"fuzzyctl.identify.{module}"), name):
+                return getattr(found, name)
+    raise AttributeError(f"module 'fuzzyctl.identify' has no attribute {name!r}")

@@ -25,6 +25,8 @@ def checked_targets(X: Array, y: Any) -> Array:
     """y as (rows,) or (rows, outputs), finite and as long as X."""
     if y is None:
         raise FuzzyctlError("fit requires y to be passed, but the target y is None.")
+    if type(y) is np.ndarray and y.dtype == np.float64 and y.shape == (len(X),):
+        return finite_array("y", y)
     targets = finite_array("y", check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False))
     check_consistent_length(X, targets)
     return targets

@@ -1,6 +1,6 @@
 """The closed loop: plant and controller contracts, simulation, traces and metrics."""
 
-from fuzzyctl._checks import finite, non_negative, positive
+from fuzzyctl._checks import finite, non_negative, positive, whole
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.loop._batch import Loop, Rollouts, Signals, count_samples, n_cores
 from fuzzyctl.loop._contracts import UNLIMITED, Controller, Limits, Plant, limit_rows
@@ -19,5 +19,5 @@ __all__ = [
     "UNLIMITED", "Array", "ControlPlant", "Controller", "FuzzyController", "LTIController", "Limits", "LinearPlant",
     "Loop", "Metrics", "Plant", "Ramp", "Rollouts", "RunningController", "Signals", "Sine", "Status", "Step",
     "Trace", "as_plant", "compiled", "count_samples", "finite", "limit_rows", "n_cores", "non_negative", "positive",
-    "respond", "simulate", "simulate_batch", "traces_of",
+    "respond", "simulate", "simulate_batch", "traces_of", "whole",
 ]  # fmt: skip

@@ -1,24 +1,16 @@
 """Results as tables, figures and one HTML page."""
 
+from fuzzyctl.report._adaptive import Tracking, adaptive_page
 from fuzzyctl.report._clustering import Clustering, ClusteringRun, clustering_page
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._control import control_page
+from fuzzyctl.report._evolving import Stream, evolving_page
 from fuzzyctl.report._identification import Experiment, ModelResult, identification_page
 from fuzzyctl.report._page import Grid, Listing, Page, Picture, Section
+from fuzzyctl.report._recurrent import FreeRun, recurrent_page
 
 __all__ = [
-    "Clustering",
-    "ClusteringRun",
-    "Comparison",
-    "Entry",
-    "Experiment",
-    "Grid",
-    "Listing",
-    "ModelResult",
-    "Page",
-    "Picture",
-    "Section",
-    "clustering_page",
-    "control_page",
-    "identification_page",
-]
+    "Clustering", "ClusteringRun", "Comparison", "Entry", "Experiment", "FreeRun", "Grid", "Listing", "ModelResult",
+    "Page", "Picture", "Section", "Stream", "Tracking", "adaptive_page", "clustering_page", "control_page",
+    "evolving_page", "identification_page", "recurrent_page",
+]  # fmt: skip

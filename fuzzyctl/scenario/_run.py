@@ -17,7 +17,7 @@ from fuzzyctl.loop import n_cores
 from fuzzyctl.scenario._job import Job, Outcome
 
 # Each kind has a module, imported only when needed.
-_KINDS = ("control", "identification", "clustering")
+_KINDS = ("control", "identification", "clustering", "evolving", "recurrent", "adaptive")
 
 
 def _read(path: Path) -> dict[str, Any]:

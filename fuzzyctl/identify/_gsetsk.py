@@ -1,0 +1,186 @@
+"""An evolving Takagi-Sugeno model, after the GSETSK of Nguyen, Zhou and Quek (2015)."""
+
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from fuzzyctl._checks import finite_array, non_negative, positive, whole
+from fuzzyctl._jit import Array
+from fuzzyctl.cluster import checked_rows
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.fuzzy import Sugeno
+from fuzzyctl.identify import evolving
+from fuzzyctl.identify._table import FuzzyRegressor, checked_targets, column_names, variable
+
+_MAX_MEMORY = 50_000_000  # floats
+_LARGEST = 1e140
+
+
+def _fraction(name: str, value: float) -> float:
+    if positive(name, value) > 1:
+        raise FuzzyctlError(f"{name} must be above 0 and at most 1, not {value!r}.")
+    return float(value)
+
+
+class GSETSK(FuzzyRegressor):
+    """A model that learns one sample at a time, in constant memory. It starts empty, and then predicts 0.
+
+    A sample that no rule covers or predicts adds one, built from shared sets that may stretch and merge. Each rule's
+    consequent follows its own recursive least squares, and a rule whose Hebbian potential has faded is removed.
+    It needs no bounds and no units: the sets' radii follow each input's recent standard deviation.
+
+    Parameters
+    ----------
+    radius : of a new set, in standard deviations. Smaller gives more rules. By default 0.55 sqrt(inputs / 2).
+    h0 : instead, a fixed radius in the data's units, for all inputs or for each
+    phi : the membership at one radius, which sets the overlap
+    decay : the factor on each potential at each sample; 1 keeps every rule
+    min_potential : a rule is removed below this. One that stops firing lasts 230 samples or more.
+    forgetting : of the least squares; 1 never forgets
+    tolerance : an uncovered sample adds a rule only if its error exceeds this many standard deviations of the target
+    max_rules : at this many, a new rule can only replace a faded one. By default 12 for each input, up to 200.
+
+    Attributes
+    ----------
+    system_ : the present rules, as a `Sugeno` system
+    n_rules_, n_born_, n_removed_, n_samples_seen_ : counts so far
+    sets_ : for each input, an array of (centre, radius)
+    """
+
+    def __init__(
+        self,
+        *,
+        radius: float | None = None,
+        h0: Any = None,
+        phi: float = 0.002,
+        decay: float = 0.99,
+        min_potential: float = 0.1,
+        forgetting: float = 0.94,
+        tolerance: float = 0.01,
+        max_rules: int | None = None,
+    ) -> None:
+        self.radius = radius
+        self.h0 = h0
+        self.phi = phi
+        self.decay = decay
+        self.min_potential = min_potential
+        self.forgetting = forgetting
+        self.tolerance = tolerance
+        self.max_rules = max_rules
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+    def _pack(self, n: int, m: int) -> Array:
+        h0 = np.zeros(1) if self.h0 is None else finite_array("h0", self.h0).ravel()
+        if h0.size not in (1, n) or (self.h0 is not None and h0.min() <= 0) or self.phi == 1:
+            raise FuzzyctlError(
+                f"h0 must be one radius above 0, or one for each of the {n} inputs; phi must be below 1."
+            )
+        capacity = min(12 * n, 200) if self.max_rules is None else whole("max_rules", self.max_rules)
+        settings = evolving.pack_settings(
+            np.resize(h0, n),
+            m,
+            capacity,
+            radius=0.55 * (n / 2) ** 0.5 if self.radius is None else positive("radius", self.radius),
+            phi=_fraction("phi", self.phi),
+            decay=_fraction("decay", self.decay),
+            least=non_negative("min_potential", self.min_potential),
+            forgetting=_fraction("forgetting", self.forgetting),
+            tolerance=non_negative("tolerance", self.tolerance),
+        )
+        if capacity > _MAX_MEMORY or evolving.sizes(settings)[0] > _MAX_MEMORY:
+            raise FuzzyctlError(f"{capacity} rules of {n} inputs need over 400 MB; lower max_rules.")
+        return settings
+
+    def _begin(self, names: tuple[list[str], list[str]], target_shape: tuple[int, ...]) -> None:
+        self._settings = self._pack(*map(len, names))
+        self._memory = np.zeros(evolving.sizes(self._settings)[0])
+        self._names, self._target_shape = names, target_shape
+
+    def _stream(self, rows: Array, targets: Array) -> Array:
+        out, work = np.empty((len(rows), len(self._names[1]))), np.empty(evolving.sizes(self._settings)[1])
+        rows, targets, self._memory = (np.require(a, requirements="CW") for a in (rows, targets, self._memory))
+        evolving.stream(self._settings, self._memory, rows, targets, out, work)
+        return out.reshape(len(rows), *self._target_shape)
+
+    def _learn(self, X: Any, y: Any, afresh: bool) -> Array:
+        before = dict(vars(self))
+        try:
+            rows = checked_rows(self, X, reset=afresh)
+            targets = checked_targets(rows, y)
+            table = targets.reshape(len(rows), -1)
+            if max(np.abs(rows).max(), np.abs(table).max()) > _LARGEST:
+                raise FuzzyctlError(f"a value is beyond {_LARGEST:g}, where its square overflows; rescale the data.")
+            if afresh:
+                self._begin(column_names(self, y, table.shape[1]), targets.shape[1:])
+            settings = self._pack(rows.shape[1], table.shape[1])
+            if (settings[:3] != self._settings[:3]).any():
+                raise FuzzyctlError("the number of outputs and max_rules cannot change in mid-stream; fit anew.")
+        except (ValueError, TypeError):
+            self.__dict__ = before  # A refused sample leaves the learner as it was.
+            raise
+        self._settings = settings
+        return self._stream(rows, table)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Forget everything, and learn the rows in order."""
+        self._learn(X, y, afresh=True)
+        return self
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Learn more rows, in order."""
+        self.predict_then_learn(X, y)
+        return self
+
+    def predict_then_learn(self, X: Any, y: Any) -> Array:
+        """As `partial_fit`, but returns the prediction that was made for each row just before it was learnt."""
+        return self._learn(X, y, afresh=not hasattr(self, "_memory"))
+
+    def predict(self, X: Any) -> Array:
+        """The present model's output for each row."""
+        if not hasattr(self, "_memory"):
+            return np.zeros(len(finite_array("X", X)))
+        return self._stream(checked_rows(self, X, reset=False), np.empty((0, 0)))
+
+    def _parts(self) -> tuple[Array, Array, Array, Array]:
+        if not hasattr(self, "_memory"):
+            raise NotFittedError("this GSETSK has not learnt anything yet; call fit or partial_fit.")
+        return evolving.parts(self._settings, self._memory)
+
+    @property
+    def n_samples_seen_(self) -> int:
+        return int(self._parts()[0][evolving.SEEN])
+
+    @property
+    def n_rules_(self) -> int:
+        return int(self._parts()[0][evolving.LIVE])
+
+    @property
+    def n_born_(self) -> int:
+        return int(self._parts()[0][evolving.BORN])
+
+    @property
+    def n_removed_(self) -> int:
+        return int(self._parts()[0][evolving.REMOVED])
+
+    @property
+    def sets_(self) -> list[Array]:
+        pairs = zip(self._parts()[2], evolving.usual_radii(self._settings, self._memory), strict=True)
+        return [sets[sets[:, evolving.USERS] > 0, :2] * [1, radius] for sets, radius in pairs]
+
+    @property
+    def system_(self) -> Sugeno:  # type: ignore[override]
+        _, stats, sets, rules = self._parts()
+        rules, (n, m) = rules[: self.n_rules_], map(len, self._names)
+        used = sets[np.arange(n), rules[:, 1 : 1 + n].astype(int)]
+        sigma = evolving.usual_radii(self._settings, self._memory) / np.sqrt(-2 * self._settings[evolving.LOG_PHI])
+        rows = rules[:, 1 + 2 * n :][:, : m * (n + 1)].reshape(-1, m, n + 1).copy()
+        rows[..., n] -= np.einsum("roi,ri->ro", rows[..., :n], rules[:, 1 + n : 1 + 2 * n])
+        both = [variable(name, ends) for name, ends in zip(chain(*self._names), stats[:, evolving.LOW :], strict=True)]
+        widths = np.where(sigma > 0, used[..., evolving.REACH] * sigma, np.inf)
+        return Sugeno.from_gaussians(both[:n], both[n:], used[..., evolving.CENTRE], widths, rows, and_method="min")
