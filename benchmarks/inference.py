@@ -45,7 +45,7 @@ def as_skfuzzy() -> skcontrol.ControlSystem:
 def python_loop(peer: ferrifuzz.FuzzySystem, r: np.ndarray) -> list[float]:
     """The loop that a user of ferrifuzz would write."""
     y = speed = last = 0.0
-    gain, outputs = LAW.to_fuzzy().output_gain, []
+    gain, outputs = LAW.to_fuzzy().output_gains[0], []
     for target in r.tolist():
         outputs.append(y)
         u = min(max(gain * peer.evaluate([LAW.ke * (target - y), LAW.kde * (last - y)])[0], -3.0), 3.0)

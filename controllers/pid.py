@@ -11,7 +11,7 @@ from fuzzyctl.loop import Array, Controller, compiled, finite, limit_rows, non_n
 
 @dataclass(frozen=True)
 class PID(Controller):
-    """u = kp (b r - y) + ki integral of (r - y) + kd s / (tf s + 1) (c r - y).
+    """u = bias + kp (b r - y) + ki integral of (r - y) + kd s / (tf s + 1) (c r - y).
 
     The integral and the derivative use backward differences: s = (1 - 1/z) / dt. Before the first sample
     the loop is taken to have been at rest with r = y. Against windup, the integral stops where the command
@@ -22,6 +22,7 @@ class PID(Controller):
     kp, ki, kd : gains, with ki per second and kd in seconds; all negative for a reverse-acting plant
     tf : time constant of the derivative's filter, in seconds
     b, c : set-point weights of the proportional and derivative terms
+    bias, origin : the command and the output at the operating point, from which r and y are measured
     """
 
     kp: float
@@ -30,10 +31,12 @@ class PID(Controller):
     tf: float = 0.0
     b: float = 1.0
     c: float = 0.0
+    bias: float = 0.0
+    origin: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("kp", "ki", "kd", "b", "c"):
+        for name in ("kp", "ki", "kd", "b", "c", "bias", "origin"):
             finite(name, getattr(self, name))
         non_negative("tf", self.tf)
 
@@ -41,19 +44,23 @@ class PID(Controller):
     def n_states(self) -> int:
         return 4  # whether it has started, the integral, the derivative term, and its last input
 
+    def safe_command(self) -> Array:
+        return np.array([self.bias])
+
     def parameters(self) -> Array:
         lag = self.tf + self.dt
         low, high = limit_rows(self.limits, 1)[0]
-        return np.array([self.kp, self.ki * self.dt, self.kd / lag, self.tf / lag, self.b, self.c, low, high])
+        gains = self.kp, self.ki * self.dt, self.kd / lag, self.tf / lag
+        return np.array([*gains, self.b, self.c, low, high, self.bias, self.origin])
 
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
         kp, ki_dt, slope, pole, b, c, low, high = p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7]
-        r, y = ry[0], ry[1]
+        r, y = ry[0] - p[9], ry[1] - p[9]
         previous = x[3] if x[0] else c * y - y
         derivative = pole * x[2] + slope * (c * r - y - previous)
-        rest = kp * (b * r - y) + derivative
+        rest = p[8] + kp * (b * r - y) + derivative
         integral = min(max(x[1] + ki_dt * (r - y), min(x[1], low - rest)), max(x[1], high - rest))
         u[0] = rest + integral
         if math.isfinite(u[0]):
@@ -67,7 +74,7 @@ class PID(Controller):
         def build(theta: Array) -> Controller:
             gain, ti, td, tf = np.exp(theta[:4]).tolist()
             kp, (b, c) = scales.sign * gain, np.clip(theta[4:] / 2, 0.0, 1.0).tolist()
-            return cls(kp, kp / ti, kp * td, tf * td, b, c, dt=scales.dt, limits=scales.limits)
+            return cls(kp, kp / ti, kp * td, tf * td, b, c, **scales.setting())
 
         starts = [
             [*np.log([0.3 * gain, ti * time, td * time, 0.1]), 2.0, 0.0]

@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from fuzzyctl.errors import FuzzyctlError
     from fuzzyctl.formats import load, read_log, save
     from fuzzyctl.fuzzy import Mamdani, Sugeno, Variable
-    from fuzzyctl.loop import Controller, FuzzyController, Plant, Ramp, Sine, Step, simulate, simulate_batch
+    from fuzzyctl.loop import Controller, FuzzyController, ODEPlant, Plant, Ramp, Sine, Step, simulate, simulate_batch
 
 __all__ = [
     "Controller",
     "FuzzyController",
     "FuzzyctlError",
     "Mamdani",
+    "ODEPlant",
     "Plant",
     "Ramp",
     "Sine",

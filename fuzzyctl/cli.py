@@ -19,6 +19,14 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.  [default: out]")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same results.")]
+Log = Annotated[Path, typer.Argument(help="A CSV, TSV, text, .xlsx or .mat file.")]
+MaxRules = Annotated[int, typer.Option(metavar="N", help="The most rules.")]
+Time = Annotated[str | None, typer.Option(metavar="COLUMN", help="The time column, if its name does not show it.")]
+TimeUnit = Annotated[str | None, typer.Option(metavar="UNIT", help="Its unit: ns, us, ms, s, min or h.")]
+Dt = Annotated[float | None, typer.Option(metavar="SECONDS", help="The sample time, if not logged or to resample.")]
+Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="The decimal mark, if 1,234 leaves it open.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The worksheet or MATLAB variable, among several.")]
+SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Leave out lines that do not fit the table.")]
 
 
 def _console(stderr: bool = False) -> Console:
@@ -99,6 +107,65 @@ def run(
         return
     with _progress_bars() as stage:
         outcome, folder = run_scenario(scenario, out, seed=seed, data=data, stage=stage)
+    _present(outcome.page, folder)
+
+
+@app.command()
+def new(file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("scenario.toml")) -> None:
+    """Write a commented scenario to start from."""
+    from fuzzyctl.scenario import write_template
+
+    write_template(file)
+    print(f"Wrote {file}. Put your plant in it, then: fuzzyctl run {file}")
+
+
+@app.command()
+def identify(
+    log: Log,
+    input: Annotated[list[str], typer.Option(metavar="COLUMN", help="The plant's input; repeat it for several.")],
+    output: Annotated[list[str], typer.Option(metavar="COLUMN", help="The plant's output; repeat it for several.")],
+    out: Out = None,
+    max_rules: MaxRules = 8,
+    held_out: Annotated[float, typer.Option(help="The share of the log, at its end, kept for the test.")] = 0.25,
+    time: Time = None,
+    time_unit: TimeUnit = None,
+    dt: Dt = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    skip_broken: SkipBroken = False,
+) -> None:
+    """Identify a plant from a log, and write it as model.json with a report."""
+    from fuzzyctl.scenario.logs import LogSource, identify_log
+
+    source = LogSource(log, time, time_unit, dt, decimal, sheet, skip_broken)
+    with _progress_bars() as stage:
+        outcome, folder = identify_log(source, input, output, out, stage, max_rules=max_rules, held_out=held_out)
+    _present(outcome.page, folder)
+
+
+@app.command()
+def distill(
+    log: Log,
+    reference: Annotated[str, typer.Option(metavar="COLUMN", help="The reference.")] = "r",
+    output: Annotated[str, typer.Option(metavar="COLUMN", help="The plant's measured output.")] = "y",
+    input: Annotated[str, typer.Option(metavar="COLUMN", help="The plant's input: the controller's command.")] = "u",
+    plant: Annotated[Path | None, typer.Option(metavar="FILE", help="A scenario or saved plant to test on.")] = None,
+    out: Out = None,
+    max_rules: MaxRules = 8,
+    seed: Seed = 0,
+    time: Time = None,
+    time_unit: TimeUnit = None,
+    dt: Dt = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    skip_broken: SkipBroken = False,
+) -> None:
+    """Fit a few rules to the log of an existing controller."""
+    from fuzzyctl.scenario.logs import LogSource, distill_log
+
+    source, columns = LogSource(log, time, time_unit, dt, decimal, sheet, skip_broken), (reference, output, input)
+    with _progress_bars() as stage:
+        outcome, folder = distill_log(source, columns, out, stage, plant_file=plant, max_rules=max_rules, seed=seed)
     _present(outcome.page, folder)
 
 

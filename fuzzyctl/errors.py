@@ -8,6 +8,10 @@ class FuzzyctlError(ValueError):
     """Bad input. The message names the cause and the remedy; the command line prints it alone."""
 
 
+class ImpossibleTaskError(FuzzyctlError):
+    """No controller could do this task on this plant."""
+
+
 class FuzzyctlWarning(UserWarning):
     """Base of every warning from fuzzyctl."""
 

@@ -2,5 +2,6 @@
 
 from fuzzyctl.plants.classics import JuangLin, MackeyGlass, Narendra
 from fuzzyctl.plants.hdd_servo import HDDServo
+from fuzzyctl.plants.processes import InvertedPendulum, Tank
 
-__all__ = ["HDDServo", "JuangLin", "MackeyGlass", "Narendra"]
+__all__ = ["HDDServo", "InvertedPendulum", "JuangLin", "MackeyGlass", "Narendra", "Tank"]

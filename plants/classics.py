@@ -120,7 +120,7 @@ class MackeyGlass(Plant):
         return 2 + round(10 * self.tau)  # x, the place in the history, and the history
 
     def initial_state(self) -> Array:
-        return np.append(self.initial, np.zeros(self.n_states - 1))
+        return super().initial_state() if self.x0 else np.append(self.initial, np.zeros(self.n_states - 1))
 
     def output(self, x: Array) -> float:
         return float(x[0])

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import fuzzyctl as fz
+from fuzzyctl.cli import main
 from fuzzyctl.scenario import run_scenario
 
 ROOT = Path(__file__).parent.parent
@@ -27,3 +28,18 @@ def hdd_run(tmp_path_factory):
 @pytest.fixture
 def envelope():
     return fz.Task(steps=(0.5, 500), gain=(0.9, 1.1), duration=0.02)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command line in an empty folder, after writing `text` to job.toml. Gives (status, stdout, stderr)."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, text=None):
+        if text is not None:
+            Path("job.toml").write_text(text, encoding="utf-8")
+        with pytest.raises(SystemExit) as stop:
+            main(arguments)
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -54,10 +54,10 @@ def test_pd_flc_reaches_the_whole_actuator_range(spacing):
 def test_fuzzy_controller_wiring():
     inputs = [fz.Variable(name, (-99, 99)) for name in "abc"]
     system = fz.Sugeno(inputs, [fz.Variable("u", (-1, 1))], ["always u = a + b + c"])
-    running = fz.FuzzyController(system, ("e", "de", "u_prev"), (1, 10, 0.5), 2.0, **SERVO).start()
+    running = fz.FuzzyController(system, ("e", "de", "u_prev"), (1, 10, 0.5), output_gains=[2.0], **SERVO).start()
     assert running.step(3.0, 1.0) == 3
     assert running.step(2.0, 1.25) == 2 * (0.75 - 2.5 + 1.5)
-    with pytest.raises(fz.FuzzyctlError, match="unknown signal 'a'"):
+    with pytest.raises(fz.FuzzyctlError, match="unknown entry of signals, 'a'"):
         fz.FuzzyController(system, **SERVO)
 
 

@@ -59,7 +59,7 @@ def test_a_plain_python_controller_is_tuned_to_the_known_optimum():
 def test_least_squares_recovers_a_law_from_saturated_samples():
     rng, names = np.random.default_rng(0), [fz.Variable(name, (-9, 9)) for name in ("e", "de", "u")]
     centres, widths, rows = np.array([[1.0, 0], [4, -1]]), np.full((2, 2), 2.0), np.array([[1, 2, 0.1], [0.5, 1, 1]])
-    law = Student(names[:2], names[2], centres, widths, rows, True, 1.0, (-3, 3))
+    law = Student(names[:2], names[2], centres, widths, rows, True, {"dt": 1.0, "limits": (-3, 3), "bias": 0.0})
     x = rng.uniform(-5, 5, (500, 2))
     u = np.clip(law.controller().system(x), -3, 3)
     np.testing.assert_allclose(law.fitted(x, u, np.ones(500), np.ones(3, bool), 1e-12).coefficients, rows, atol=1e-6)

@@ -68,7 +68,7 @@ def test_a_trained_model_prints_saves_and_runs_as_a_plant(tmp_path):
 
 def test_spring_mass(tmp_path):
     for title, figures in run_scenario("spring_mass", tmp_path)[0].results["models"].items():
-        assert figures["test"] <= (0.05 if "templates" in title else 0.02), title
+        assert figures["test"] <= (0.02 if figures["rules"] == 10 else 0.05), title
 
 
 @pytest.mark.parametrize(

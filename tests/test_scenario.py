@@ -1,12 +1,12 @@
 import json
 import os
 import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import fuzzyctl as fz
-from fuzzyctl.cli import main
 from fuzzyctl.scenario import run_scenario
 
 FIXED = """
@@ -33,17 +33,8 @@ ki = 0.4
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, text=None):
-        if text is not None:
-            Path("job.toml").write_text(text, encoding="utf-8")
-        with pytest.raises(SystemExit) as stop:
-            main(["run", *arguments])
-        return stop.value.code, *capsys.readouterr()
-
-    return run
+def cli(cli):
+    return partial(cli, "run")
 
 
 def snapshot(folder):

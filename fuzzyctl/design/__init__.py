@@ -2,13 +2,30 @@
 
 from fuzzyctl.design._distill import Distillation, distill, distill_one_step
 from fuzzyctl.design._evaluate import Score, evaluate
+from fuzzyctl.design._imitate import Imitation, imitate
 from fuzzyctl.design._problem import Problem
 from fuzzyctl.design._scales import Scales
+from fuzzyctl.design._sketch import Sketch
 from fuzzyctl.design._task import Cases, Task
 from fuzzyctl.design._tracking import tune_tracking
-from fuzzyctl.design._tune import BUDGET, Progress, SearchSpace, Tuned, tune
+from fuzzyctl.design._tune import Progress, SearchSpace, Tuned, tune
 
 __all__ = [
-    "BUDGET", "Cases", "Distillation", "Problem", "Progress", "Scales", "Score", "SearchSpace", "Task", "Tuned",
-    "distill", "distill_one_step", "evaluate", "tune", "tune_tracking",
+    "Cases",
+    "Distillation",
+    "Imitation",
+    "Problem",
+    "Progress",
+    "Scales",
+    "Score",
+    "SearchSpace",
+    "Sketch",
+    "Task",
+    "Tuned",
+    "distill",
+    "distill_one_step",
+    "evaluate",
+    "imitate",
+    "tune",
+    "tune_tracking",
 ]  # fmt: skip

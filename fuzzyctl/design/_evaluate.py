@@ -20,6 +20,8 @@ class Score:
     metrics: tuple[Metrics, ...]
     minimum_time: Array
     unfired: int  #: cases in which no rule fired at some sample
+    chatter: Array  #: the command's RMS change per sample over the last eighth, as a share of a large command
+    relative: bool  #: whether the plant states its minimum time, so that `slowness` is relative to it
 
     def column(self, name: str) -> Array:
         """One of the `Metrics` for every case."""
@@ -34,6 +36,11 @@ class Score:
     def settling_ratio(self) -> float:
         """The mean of settling time / minimum time; inf unless every case settled."""
         return float(np.mean(self.column("settling_time") / self.minimum_time)) if self.all_settled else np.inf
+
+    @property
+    def slowness(self) -> float:
+        """What controllers are ranked by: `settling_ratio` if `relative`, and else the mean settling time."""
+        return self.settling_ratio if self.relative else float(self.column("settling_time").mean())
 
     @property
     def worst_overshoot(self) -> float:
@@ -51,6 +58,8 @@ class Score:
             "mean_settling_time": float(self.column("settling_time").mean()),
             "worst_settling_time": float(self.column("settling_time").max()),
             "worst_overshoot": self.worst_overshoot,
+            "worst_offset": float(100 * np.abs(self.column("steady_state_error") / self.cases.step).max()),
+            "worst_chatter": float(100 * self.chatter.max()),
             "mean_control_effort": float(self.column("control_effort").mean()),
         }
 
@@ -63,11 +72,13 @@ class Score:
 
 def evaluate(plant: Any, controller: Controller, task: Task, *, n_cases: int = 400, seed: int = 0) -> Score:
     """Run held-out cases. One seed gives every controller the same cases, from a stream that design never uses."""
-    problem = Problem(plant, task)
-    cases = task.draw(whole("n_cases", n_cases), np.random.default_rng([whole("seed", seed, 0), HELD_OUT]))
-    metrics, unfired = [], 0
+    problem = Problem.of(plant, task)
+    cases = problem.task.draw(whole("n_cases", n_cases), np.random.default_rng([whole("seed", seed, 0), HELD_OUT]))
+    metrics, moves, unfired = [], [], 0
     for first in range(0, n_cases, MAX_CASES):
         traces = problem.traces(controller, cases.take(slice(first, first + MAX_CASES)))
-        metrics += [trace.metrics(band=task.band) for trace in traces]
+        metrics += [problem.metrics(trace) for trace in traces]
+        moves += [np.diff(trace.u[-2 - trace.u.size // 8 :]) / problem.scales.command for trace in traces]
         unfired += sum(trace.count(Status.NO_RULE) > 0 for trace in traces)
-    return Score(cases, tuple(metrics), problem.minimum_times(cases.step), unfired)
+    chatter = np.sqrt(np.mean(np.minimum(np.abs(moves), 1e100) ** 2, axis=1))
+    return Score(cases, tuple(metrics), problem.minimum_times(cases.step), unfired, chatter, problem.knows_minimum_time)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuzzyctl._checks import assign, interval, positive
+from fuzzyctl._checks import assign, interval, non_negative, positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 
@@ -15,16 +15,18 @@ DESIGN, TRACES, HELD_OUT = range(3)
 
 
 class Cases(NamedTuple):
-    """One entry for each case: the signed step from rest, and the factor on the plant's gain."""
+    """For each case: the signed step from rest, the factor on the plant's gain, the load, and a seed for its noise."""
 
     step: Array
     gain: Array
+    load: Array
+    seed: Array
 
     @classmethod
     def nominal(cls, steps: ArrayLike) -> "Cases":
-        """These steps on the plant as it is."""
+        """These steps on the plant as it is, with no load."""
         step = np.array(steps, dtype=np.float64)
-        return cls(step, np.ones(step.size))
+        return cls(step, np.ones(step.size), np.zeros(step.size), np.zeros(step.size, dtype=np.int64))
 
     def take(self, which: object) -> "Cases":
         """The cases at some indices."""
@@ -37,21 +39,31 @@ class Cases(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """Follow steps from rest, quickly and with little overshoot, though the plant's gain is uncertain.
+    """Follow steps from rest, quickly and with little overshoot, though the plant is uncertain and disturbed.
 
     Parameters
     ----------
     steps : smallest and largest size of a step; sizes are drawn evenly in their logarithm
     duration : the length of each run, in seconds
     gain : the plant's gain lies within these factors of its nominal value
+    load : the largest constant disturbance at the plant's input, of either sign, which starts with the step
+    noise : the standard deviation of the sensor's noise
     band : a response has settled once it stays within this fraction of its step
-    directions : the signs of the steps
+    tolerance : the band is never narrower than this, in the output's units
+    chatter : once settled, the command's RMS change per sample should stay below this share of a large command
+    effort : a price on the command's total movement, in units of a large command; try 0.1
+    directions : the signs of the steps. One that the actuator's limits rule out is dropped.
     """
 
     steps: tuple[float, float]
     duration: float
     gain: tuple[float, float] = (1.0, 1.0)
+    load: float = 0.0
+    noise: float = 0.0
     band: float = 0.02
+    tolerance: float = 0.0
+    chatter: float = 0.02
+    effort: float = 0.0
     directions: tuple[int, ...] = (1, -1)
 
     def __post_init__(self) -> None:
@@ -60,22 +72,32 @@ class Task:
             steps=interval("steps", self.steps, point=True),
             duration=positive("duration", self.duration),
             gain=interval("gain", self.gain, point=True),
+            chatter=positive("chatter", self.chatter),
             directions=tuple(self.directions),
+            **{
+                name: non_negative(name, getattr(self, name))
+                for name in ("load", "noise", "band", "tolerance", "effort")
+            },
         )
         positive("the smallest of steps (a size, without its sign)", self.steps[0])
         positive("the lowest gain", self.gain[0])
-        if positive("band", self.band) >= 1:
-            raise FuzzyctlError(f"band is a fraction of the step, such as 0.02 for 2%, not {self.band!r}.")
+        if not 0 < self.bands(np.array(self.steps[0])) < self.steps[0]:
+            raise FuzzyctlError("band is a fraction of the step, such as 0.02, and tolerance must be less than a step.")
         if sorted(self.directions) not in ([1], [-1], [-1, 1]):
             raise FuzzyctlError(f"directions must be (1,), (-1,) or (1, -1), not {self.directions!r}.")
+
+    def bands(self, steps: Array) -> Array:
+        """How close each response must stay, in the output's units."""
+        return np.maximum(self.band * np.abs(steps), self.tolerance)
 
     @property
     def is_one_case(self) -> bool:
         """Whether nothing varies."""
-        return self.steps[0] == self.steps[1] and self.gain[0] == self.gain[1] and len(self.directions) == 1
+        fixed = self.steps[0] == self.steps[1] and self.gain[0] == self.gain[1] and len(self.directions) == 1
+        return fixed and not self.load and not self.noise
 
     def draw(self, n: int, rng: np.random.Generator, *, edges: bool = False) -> Cases:
-        """A Latin hypercube of cases. With `edges`, many lie on the task's bounds, where designs fail first."""
+        """A Latin hypercube of cases. With `edges`, many lie on the task's bounds, and some have no load."""
 
         def spread(margin: float) -> Array:
             even = (rng.permutation(n) + rng.random(n)) / n
@@ -83,4 +105,5 @@ class Task:
 
         size = self.steps[0] * (self.steps[1] / self.steps[0]) ** spread(0.02)
         gain = self.gain[0] + (self.gain[1] - self.gain[0]) * spread(0.25)
-        return Cases(size * np.resize(self.directions, n), gain)
+        load = self.load * (2 * spread(0.1) - 1) * (rng.random(n) >= 0.15 * edges)
+        return Cases(size * np.resize(self.directions, n), gain, load, rng.integers(1, 2**62, n))

@@ -8,17 +8,17 @@ from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.design._problem import Problem
 from fuzzyctl.design._task import Cases, Task
-from fuzzyctl.design._tune import BUDGET, Progress, Tuned, search
+from fuzzyctl.design._tune import Progress, Tuned, search
 from fuzzyctl.loop import Loop, Rollouts, as_plant
 
 
 class _Tracking(Problem):
     def __init__(self, plant: Any, reference: Array, scored: slice) -> None:
-        size, duration = float(np.ptp(reference)) or 1.0, (reference.shape[1] - 1) * as_plant(plant).dt
+        size, duration = 0.1 * float(np.ptp(reference)) or 1.0, (reference.shape[1] - 1) * as_plant(plant).dt
         super().__init__(plant, Task(steps=(size, size), duration=duration, directions=(1,)))
         self.reference, self.scored = reference, scored
 
-    def costs(self, loop: Loop, parameters: Array, cases: Cases, *, hasty: bool) -> Array:
+    def _costs(self, loop: Loop, parameters: Array, cases: Cases, hasty: bool) -> Array:
         def rmse(out: Rollouts) -> Array:
             errors = np.nan_to_num(out.y[..., 0] - self.reference, nan=1e100)[..., self.scored]
             return np.sqrt(np.mean(errors**2, axis=-1))
@@ -34,9 +34,9 @@ def tune_tracking(
     *,
     scored: slice = slice(None),
     seed: int = 0,
-    budget: int = BUDGET,
+    budget: int | None = None,
     progress: Progress | None = None,
 ) -> Tuned:
     """As `tune`, but the cost is the RMSE over the `scored` samples of each row of `references`."""
     problem = _Tracking(plant, np.atleast_2d(finite_array("references", references)), scored)
-    return search(problem, family, seed, budget, progress)
+    return search(problem, [family], seed, budget, progress)

@@ -4,10 +4,12 @@ from fuzzyctl.formats._by_suffix import load, save
 from fuzzyctl.formats._files import PathLike, check_writable, naming, read_bytes, write_files
 from fuzzyctl.formats._json import to_json
 from fuzzyctl.formats._log import column, read_log
+from fuzzyctl.formats._timebase import Sampled, resample
 from fuzzyctl.formats._validate import Table, construct, validated
 
 __all__ = [
     "PathLike",
+    "Sampled",
     "Table",
     "check_writable",
     "column",
@@ -16,6 +18,7 @@ __all__ = [
     "naming",
     "read_bytes",
     "read_log",
+    "resample",
     "save",
     "to_json",
     "validated",

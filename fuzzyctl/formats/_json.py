@@ -19,7 +19,7 @@ VERSION = 1
 MAX_DEPTH = 32
 
 _CORE = {cls.__name__: cls for cls in (Mamdani, Sugeno, Variable, LinearPlant)}
-_LEARNT = ("RecurrentSystem", "GSETSK")  # in `identify`, which loads them on demand
+_LEARNT = ("NARXModel", "RecurrentSystem", "GSETSK")  # in `identify`, which loads them on demand
 
 
 class _Term(Table):
@@ -46,7 +46,8 @@ def _name_of(cls: type) -> str:
     if name := plugins.name_of("controllers", cls) or plugins.name_of("plants", cls):
         return name
     raise FuzzyctlError(
-        f"a {cls.__name__} cannot be saved: files hold fuzzy systems (such as a regressor's system_), and plants and "
+        f"a {cls.__name__} cannot be saved: files hold fuzzy systems (a regressor's system_, a NARX's plant_), "
+        "and plants and "
         "controllers that are built in or installed (entry-point groups fuzzyctl.plants, fuzzyctl.controllers)."
     )
 

@@ -121,5 +121,9 @@ def parse_text(text: str, decimal: str | None, skip_broken: bool) -> Any:
         base = pd.Series([layout.extra["start"], layout.extra["increment"]], dtype="string")
         start, increment = pd.to_numeric(base.str.replace(",", "."), errors="coerce")
         frame["time"], units["time"] = start + increment * np.arange(len(frame)), "s"
-    frame.attrs = {"units": {name: unit for name, unit in units.items() if unit}, "has_header": layout.has_header}
+    frame.attrs = {
+        "units": {name: unit for name, unit in units.items() if unit},
+        "has_header": layout.has_header,
+        "skipped": len(broken),
+    }
     return frame

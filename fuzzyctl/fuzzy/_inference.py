@@ -191,6 +191,8 @@ def infer(p: Array, x: Array, out: Array, work: Array) -> None:
         _table(p, x, out, work, n, m)
     elif p[PATH] == GAUSSIAN and n == 3 and m == 1:
         _gaussian(p, x, out, work, 3, 1)
+    elif p[PATH] == GAUSSIAN and n == 3 and m == 2:
+        _gaussian(p, x, out, work, 3, 2)
     elif p[PATH] == GAUSSIAN:
         _gaussian(p, x, out, work, n, m)
     else:

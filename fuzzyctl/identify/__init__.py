@@ -6,18 +6,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fuzzyctl.identify._anfis import ANFIS
     from fuzzyctl.identify._gsetsk import GSETSK
+    from fuzzyctl.identify._narx import NARX
+    from fuzzyctl.identify._narx_model import NARXModel
     from fuzzyctl.identify._recurrent import RecurrentSystem, signal
     from fuzzyctl.identify._recurrent_training import train
     from fuzzyctl.identify._snapshot import Snapshot
     from fuzzyctl.identify._tsk import TSKRegressor, seeded_copy
 
-__all__ = ["ANFIS", "GSETSK", "RecurrentSystem", "Snapshot", "TSKRegressor", "seeded_copy", "signal", "train"]
+__all__ = [
+    "ANFIS",
+    "GSETSK",
+    "NARX",
+    "NARXModel",
+    "RecurrentSystem",
+    "Snapshot",
+    "TSKRegressor",
+    "seeded_copy",
+    "signal",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:
     """Import a name at its first use, so that running a saved model does not wait for scikit-learn."""
     if name in __all__:
-        for module in ("_recurrent", "_recurrent_training", "_tsk", "_anfis", "_snapshot"):
+        for module in ("_narx_model", "_recurrent", "_recurrent_training", "_tsk", "_anfis", "_snapshot", "_narx"):
             if hasattr(found := import_module(f"fuzzyctl.identify.{module}"), name):
                 return getattr(found, name)
     raise AttributeError(f"module 'fuzzyctl.identify' has no attribute {name!r}")

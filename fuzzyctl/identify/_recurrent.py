@@ -267,11 +267,11 @@ class RecurrentSystem(Plant):
         return len(self.sensors)
 
     def initial_state(self) -> Array:
-        """Zeros: every variable now, and then at each delay."""
+        """Every variable now, and then at each delay."""
         for link in self.links:
             if any(self.known[v] == 2 and delay == 0 for v, delay, _ in link.premises):
                 raise FuzzyctlError(f"rule '{link.sentence}': in a loop, an input acts one sample later; use [t-1].")
-        return np.zeros(self.n_states)
+        return super().initial_state()
 
     def output(self, x: Array) -> Array:
         return x[[[variable.name for variable in self.outputs].index(name) for name in self.sensors]]

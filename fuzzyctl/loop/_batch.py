@@ -101,7 +101,7 @@ class Loop:
         if initial_state is not None:
             fill(own, finite_array("initial_state", initial_state), plant, "initial_state")
         self.initial_output = np.empty(plant.n_outputs)
-        fill(self.initial_output, plant.output(own.copy()), plant, "output")
+        fill(self.initial_output, plant.output(own[: plant.n_states or None].copy()), plant, "output")
         kernels = plant_kernel(plant), controller_kernel(controller)
         self.is_compiled = all(map(is_jitted, kernels))
         self._loop, plant_step, self._law = loop_for(*kernels)

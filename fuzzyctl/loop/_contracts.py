@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from fuzzyctl._checks import assign, interval, non_negative, positive
+from fuzzyctl._checks import assign, finite_array, interval, non_negative, positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 
@@ -96,10 +96,13 @@ class Plant(_Block):
     dt : the sample time, in seconds
     input_limits : the actuator's (low, high), or one such pair for each input
     delay : dead time at the input, in seconds
+    x0, u0 : the state at the start, and the input that holds it there; zeros by default. `trim` finds them.
     """
 
     input_limits: Limits = UNLIMITED
     delay: float = 0.0
+    x0: tuple[float, ...] = ()
+    u0: tuple[float, ...] = ()
 
     #: Whether `step` or the kernel itself applies the part of `delay` that is less than one sample.
     fractional_delay: ClassVar[bool] = False
@@ -110,6 +113,8 @@ class Plant(_Block):
             self,
             input_limits=checked_limits("input_limits", self.input_limits),
             delay=non_negative("delay", self.delay),
+            x0=tuple(finite_array("x0", self.x0).ravel().tolist()),
+            u0=tuple(finite_array("u0", self.u0).ravel().tolist()),
         )
         if split_delay(self.delay, self.dt)[1] and not self.fractional_delay:
             raise FuzzyctlError(
@@ -127,9 +132,19 @@ class Plant(_Block):
         """The length of y."""
         return 1
 
+    def initial_state(self) -> Array:
+        """The state at the start of a run."""
+        return self._given("x0", self.n_states)
+
     def rest_input(self) -> Array:
-        """The input that holds the plant at its initial state; zeros unless overridden."""
-        return np.zeros(self.n_inputs)
+        """The input that holds the plant at its initial state."""
+        return self._given("u0", self.n_inputs)
+
+    def _given(self, name: str, size: int) -> Array:
+        values = np.array(getattr(self, name) or np.zeros(size))
+        if values.size != size:
+            raise FuzzyctlError(f"{name} must have {size} number(s), not {values.size}.")
+        return values
 
     def output(self, x: Array) -> Any:
         """The output at state `x`."""

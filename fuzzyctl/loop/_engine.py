@@ -161,7 +161,7 @@ def plant_kernel(plant: Plant) -> Kernel:
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
         state = x[: x.size - plant.work_size]
         fill(state, plant.step(state.copy(), u.copy()), plant, "next state")
-        fill(y, plant.output(state), plant, "output")
+        fill(y, plant.output(state[: plant.n_states or None]), plant, "output")
         return 0
 
     return _own_kernel(plant) or kernel

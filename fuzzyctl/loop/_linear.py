@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fuzzyctl._checks import assign, choice, finite_array, positive
+from fuzzyctl._checks import assign, choice, finite, finite_array, positive
 from fuzzyctl._jit import Array, compiled, inlined
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._contracts import UNLIMITED, Controller, Limits, Plant, same_period, split_delay
@@ -34,6 +34,7 @@ def sample_time(system: Any, dt: float | None) -> float:
 
 def _state_space(system: Any) -> Any:
     import control
+    from scipy.linalg import matrix_balance
 
     if not is_lti(system):
         raise FuzzyctlError(f"expected a python-control transfer function or state-space system, not {system!r}.")
@@ -51,7 +52,10 @@ def _state_space(system: Any) -> Any:
     stacked = control.append(*(control.ss(block) for row in blocks for block in row))
     spread = np.tile(np.eye(system.ninputs), (system.noutputs, 1))
     gather = np.kron(np.eye(system.noutputs), np.ones(system.ninputs))
-    return control.ss(stacked.A, stacked.B @ spread, gather @ stacked.C, gather @ stacked.D @ spread, system.dt)
+    # A companion matrix of fast or slow poles spans many decades, so its states are rescaled.
+    a, (scale, _) = matrix_balance(stacked.A, permute=False, separate=True) if stacked.nstates else (stacked.A, ([], 0))
+    b, c = stacked.B / np.reshape(scale, (-1, 1)), stacked.C * scale
+    return control.ss(a, b @ spread, gather @ c, gather @ stacked.D @ spread, system.dt)
 
 
 def _check_matrices(block: Any) -> None:
@@ -106,6 +110,7 @@ class LinearPlant(Plant):
     """A linear plant. A continuous one is sampled exactly under a zero-order hold, with any dead time.
 
     The output is read just before the new command is applied, so with a direct term D it shows the last one.
+    `offsets` is the (input, output) of the operating point from which the matrices describe deviations.
     """
 
     A: Matrix
@@ -113,12 +118,14 @@ class LinearPlant(Plant):
     C: Matrix
     D: Matrix = ((0.0,),)
     continuous: bool = True
+    offsets: tuple[float, float] = (0.0, 0.0)
 
     fractional_delay = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_matrices(self)
+        assign(self, offsets=tuple(finite("offsets", value) for value in self.offsets))
         if not self.continuous and split_delay(self.delay, self.dt)[1]:
             raise FuzzyctlError("a discrete plant can only be delayed by whole samples: make delay a multiple of dt.")
         if not self.continuous and np.any(self.D):
@@ -130,12 +137,10 @@ class LinearPlant(Plant):
             raise FuzzyctlError(f"the plant's response overflows within one sample; use a dt far below {self.dt:g} s.")
 
     @classmethod
-    def from_control(
-        cls, system: Any, *, dt: float | None = None, input_limits: Limits = UNLIMITED, delay: float = 0.0
-    ) -> Self:
-        """From a python-control transfer function or state-space system. A continuous one needs `dt`."""
+    def from_control(cls, system: Any, *, dt: float | None = None, **settings: Any) -> Self:
+        """From a linear python-control system; a continuous one needs `dt`. `settings` are the other fields."""
         ss = _state_space(system)
-        return cls(ss.A, ss.B, ss.C, ss.D, ss.isctime(), dt=sample_time(ss, dt), input_limits=input_limits, delay=delay)
+        return cls(ss.A, ss.B, ss.C, ss.D, ss.isctime(), dt=sample_time(ss, dt), **settings)
 
     @cached_property
     def _sampled(self) -> tuple[Array, Array, Array]:
@@ -157,7 +162,7 @@ class LinearPlant(Plant):
 
     @property
     def work_size(self) -> int:
-        return self.n_states
+        return self.n_states + self.n_inputs
 
     @property
     def n_inputs(self) -> int:
@@ -168,20 +173,27 @@ class LinearPlant(Plant):
         return len(self.D)
 
     def output(self, x: Array) -> Array:
-        return self._sampled[2] @ x
+        return self._sampled[2] @ x + self.offsets[1]
+
+    def rest_input(self) -> Array:
+        return super().rest_input() + (0.0 if self.u0 else self.offsets[0])
 
     def parameters(self) -> Array:
         a, b, c = self._sampled
-        return np.concatenate([np.hstack([a, b]).ravel(), c.ravel()])
+        return np.concatenate([np.hstack([a, b]).ravel(), c.ravel(), self.offsets])
 
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
-        n = x.size // 2
-        at = _multiply(p, 0, x, n, u, x[n:])
+        n = (x.size - u.size) // 2
+        for i in range(u.size):
+            x[2 * n + i] = u[i] - p[p.size - 2]
+        at = _multiply(p, 0, x, n, x[2 * n :], x[n : 2 * n])
         for i in range(n):
             x[i] = x[n + i]
         _multiply(p, at, x, n, u[:0], y)
+        for i in range(y.size):
+            y[i] += p[p.size - 1]
         return 0
 
 

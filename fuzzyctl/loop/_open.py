@@ -1,15 +1,15 @@
-"""A plant on its own, without feedback."""
+"""Half a loop: a plant under recorded commands, or a controller under recorded measurements."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fuzzyctl._checks import finite_array
+from fuzzyctl._checks import finite, finite_array
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._batch import Loop, Signals
-from fuzzyctl.loop._contracts import Controller
+from fuzzyctl.loop._contracts import Controller, Plant
 from fuzzyctl.loop._simulate import as_plant
 
 
@@ -44,7 +44,15 @@ class _Playback(Controller):
         return 0
 
 
-def respond(plant: Any, u: Any, *, initial_state: Any = None, dt: float | None = None) -> Array:
+def respond(
+    plant: Any,
+    u: Any,
+    *,
+    gain: float = 1.0,
+    disturbance: float = 0.0,
+    initial_state: Any = None,
+    dt: float | None = None,
+) -> Array:
     """The plant's output at each sample of the input `u`, which is (samples,) or (samples, inputs).
 
     y[k] is read before u[k] acts. The result is (samples,) for one output, and NaN once it has overflowed.
@@ -53,6 +61,42 @@ def respond(plant: Any, u: Any, *, initial_state: Any = None, dt: float | None =
     if commands.ndim not in (1, 2) or commands.size == 0 or commands.size != len(commands) * plant.n_inputs:
         raise FuzzyctlError(f"u needs a row for each sample and {plant.n_inputs} column(s), not {commands.shape}.")
     loop = Loop(plant, _Playback(commands.reshape(len(commands), -1), plant.n_outputs, dt=plant.dt), initial_state)
-    still, unloaded = np.zeros((1, 1, plant.n_outputs)), np.zeros((1, 1, plant.n_inputs))
-    y = loop.run(Signals(len(commands), np.ones(1), still, unloaded, still)).y[0, 0]
+    still, load = np.zeros((1, 1, plant.n_outputs)), np.full((1, 1, plant.n_inputs), finite("disturbance", disturbance))
+    y = loop.run(Signals(len(commands), np.array([finite("gain", gain)]), still, load, still)).y[0, 0]
     return y[:, 0] if plant.n_outputs == 1 else y
+
+
+@dataclass(frozen=True)
+class _Recording(Plant):
+    """Shows recorded outputs, whatever it is sent."""
+
+    outputs: Any
+
+    @property
+    def n_states(self) -> int:
+        return 1
+
+    def output(self, x: Array) -> float:
+        return float(self.outputs[int(x[0])])
+
+    def parameters(self) -> Array:
+        return np.asarray(self.outputs)
+
+    @staticmethod
+    @compiled
+    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
+        x[0] += 1
+        y[0] = p[int(x[0])]
+        return 0
+
+
+class Replay:
+    """Feeds a recorded reference and output to controllers that are like the given one."""
+
+    def __init__(self, controller: Controller, r: Array, y: Array) -> None:
+        self._loop, zero = Loop(_Recording(y, dt=controller.dt), controller), np.zeros((1, 1, 1))
+        self._signals = Signals(len(y), np.ones(1), np.array(r, dtype=np.float64).reshape(1, -1, 1), zero, zero)
+
+    def commands(self, parameters: Array) -> Array:
+        """For each row of kernel parameters, the command at each sample."""
+        return self._loop.score(parameters, self._signals, lambda out: out.u[:, 0, :, 0])

@@ -6,11 +6,36 @@ from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._control import control_page
 from fuzzyctl.report._evolving import Stream, evolving_page
 from fuzzyctl.report._identification import Experiment, ModelResult, identification_page
+from fuzzyctl.report._imitation import ClosedLoop, imitation_page
+from fuzzyctl.report._narx import Identified, narx_page
 from fuzzyctl.report._page import Grid, Listing, Page, Picture, Section
 from fuzzyctl.report._recurrent import FreeRun, recurrent_page
+from fuzzyctl.report._verdict import outcome
 
 __all__ = [
-    "Clustering", "ClusteringRun", "Comparison", "Entry", "Experiment", "FreeRun", "Grid", "Listing", "ModelResult",
-    "Page", "Picture", "Section", "Stream", "Tracking", "adaptive_page", "clustering_page", "control_page",
-    "evolving_page", "identification_page", "recurrent_page",
+    "ClosedLoop",
+    "Clustering",
+    "ClusteringRun",
+    "Comparison",
+    "Entry",
+    "Experiment",
+    "FreeRun",
+    "Grid",
+    "Identified",
+    "Listing",
+    "ModelResult",
+    "Page",
+    "Picture",
+    "Section",
+    "Stream",
+    "Tracking",
+    "adaptive_page",
+    "clustering_page",
+    "control_page",
+    "evolving_page",
+    "identification_page",
+    "imitation_page",
+    "narx_page",
+    "outcome",
+    "recurrent_page",
 ]  # fmt: skip

@@ -58,8 +58,8 @@ class Comparison:
     Attributes
     ----------
     step, rmse_until : the size of the single step, and the time up to which its RMSE is taken
-    one_rule : a single linear rule, distilled and tuned like the first distilled controller
-    one_step_rule : the same, tuned on the single step alone
+    one_step_rule : a single linear rule, tuned on the single step alone
+    notes : what limits the result
     source : the paper that the published figures come from
     """
 
@@ -71,21 +71,21 @@ class Comparison:
     rmse_until: float
     seed: int
     budget: int
-    one_rule: Entry | None = None
     one_step_rule: Entry | None = None
     source: str = ""
     output_unit: str = ""
     input_unit: str = ""
+    notes: Sequence[str] = ()
 
     @property
     def subject(self) -> Entry:
         """The controller that the verdict is about: the first distilled one, or else the best."""
         distilled = [entry for entry in self.entries if entry.origin == "distilled"]
-        return distilled[0] if distilled else min(self.entries, key=lambda entry: entry.score.settling_ratio)
+        return distilled[0] if distilled else min(self.entries, key=lambda entry: entry.score.slowness)
 
     def results(self) -> dict[str, Any]:
         """Every figure, for results.json."""
-        checks = [entry for entry in (self.one_rule, self.one_step_rule) if entry]
+        checks = [self.one_step_rule] if self.one_step_rule else []
         return {
             "task": asdict(self.problem.task),
             "step": {"size": self.step, "rmse_until": self.rmse_until},

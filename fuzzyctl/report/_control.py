@@ -8,12 +8,12 @@ from fuzzyctl.loop import Trace, limit_rows
 from fuzzyctl.report import _control_figures as figures
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import Grid, Listing, Page, Section, number, percent, time_unit
-from fuzzyctl.report._rules import rules_blocks
+from fuzzyctl.report._rules import law_blocks
 from fuzzyctl.report._verdict import verdict
 
 
 def _score_header(unit: str) -> list[str]:
-    return ["Settled", "Settling / minimum", f"Mean settling ({unit})", "Worst overshoot"]
+    return ["Settled", "Settling / minimum", f"Mean settling ({unit})", "Worst overshoot", "Worst offset"]
 
 
 def _score_cells(score: Score, size: float) -> list[str]:
@@ -23,6 +23,7 @@ def _score_cells(score: Score, size: float) -> list[str]:
         f"{summary['settled']} / {summary['cases']}",
         *(times if score.all_settled else ["never"] * 2),
         "diverged" if summary["diverged"] else percent(score.worst_overshoot),
+        percent(summary["worst_offset"]),
     ]
 
 
@@ -63,11 +64,16 @@ def _task_text(comparison: Comparison) -> str:
         minimum = "the time that a full command needs to get there without stopping"
     else:
         minimum = "the plant's bang-bang time at nominal gain"
+    sizes = f"{number(task.steps[0])} to {number(task.steps[1])} {comparison.output_unit}".rstrip()
+    bands = [f"{100 * task.band:g}% of its step" * bool(task.band), f"{task.tolerance:g}" * bool(task.tolerance)]
+    load = f"A constant load of up to {task.load:g}, either way, starts with the step and can add to its overshoot. "
     return (
-        f"Steps from rest of {number(task.steps[0])} to {number(task.steps[1])} {comparison.output_unit}".rstrip()
-        + f", {signs}, with the plant's gain between {task.gain[0]:g} and {task.gain[1]:g} of nominal, each run for "
-        f"{number(task.duration / size)} {unit}. A case has settled once it stays within {100 * task.band:g}% of its "
-        f"step. The minimum time is {minimum}. Effort is the integral of the squared command. "
+        f"Steps from rest of {sizes}, {signs}, with the plant's gain between {task.gain[0]:g} and {task.gain[1]:g} of "
+        f"nominal, each run for {number(task.duration / size)} {unit}. {load * bool(task.load)}"
+        + f"The sensor's noise has a deviation of {task.noise:g}. "
+        * bool(task.noise)
+        + f"A case has settled once it stays within {' or '.join(filter(None, bands))}. The minimum time is {minimum}. "
+        "The offset is the final error as a share of the step, and effort is the integral of the squared command. "
         "No design step saw these cases."
     )
 
@@ -81,33 +87,32 @@ def _distillation_sections(comparison: Comparison, entry: Entry) -> list[Section
         (f"1. Teacher: {teacher.name}", teacher.n_rules, done.scores["teacher"]),
         ("2. Clusters and least squares", entry.n_rules, done.scores["fitted"]),
         ("3. Closed-loop refinement", entry.n_rules, done.scores["refined"]),
+        ("For contrast: one linear rule", 1, done.scores["linear"]),
     ]
+    winner = "the teacher's consequents" if done.origin == "fitted" else "the linear rule's consequent in every rule"
     text = (
-        f"{len(done.samples):,} samples of the teacher's transients fell into {len(done.centres)} clusters, and each "
-        f"cluster became a rule{' and its mirror image' * done.mirrored}. Least squares copied the teacher into those "
-        "rules. Refinement then tuned every set and coefficient in closed loop, and let the rules use the last command."
+        f"{len(done.sketch.points):,} samples of the teacher's transients fell into {len(done.sketch.centres)} "
+        f"clusters, and each became a rule{' and its mirror image' * done.sketch.student.mirrored}. Least squares "
+        "copied the teacher into those rules. The last row is one linear rule with the same signals and tuner, and "
+        "shows what having several rules adds. Refinement tuned every set and coefficient in closed loop, from two "
+        f"starts on the same clusters. The better start was {winner}."
     )
-    if comparison.one_rule and entry is comparison.subject:
-        stages.append(("For contrast: one linear rule", 1, comparison.one_rule.score))
-        text += " The last row has the same signals and the same tuner, and so shows what having several rules adds."
     rows = [[name, number(rules), *_score_cells(score, size)] for name, rules, score in stages]
     table = Grid("Each stage on the held-out cases", ["Stage", "Rules", *_score_header(unit)], rows, [rows[2][0]])
-    signals = (
-        "e is the reference less the output, de is minus the output's change over the last sample, and u_prev is "
-        "the last command. The command is the weighted average of the rules, held within the actuator's limits."
-    )
+    pictures = figures.clusters(done.sketch, comparison.output_unit)
     return [
-        Section(
-            f"What each stage of {entry.name} contributed",
-            [text, table, figures.clusters(done, comparison.output_unit)],
-        ),
-        Section(f"The rules of {entry.name}", [signals, *rules_blocks(done.controller.system, "In words")]),
+        Section(f"What each stage of {entry.name} contributed", [text, table, pictures]),
+        Section(f"The rules of {entry.name}", law_blocks(done.controller)),
     ]
 
 
 def _settings(entry: Entry) -> str:
     values = {field.name: getattr(entry.controller, field.name) for field in dataclasses.fields(entry.controller)}
-    shown = [f"{key} = {number(value, 4)}" for key, value in values.items() if key != "dt" and isinstance(value, float)]
+    shown = [
+        f"{key} = {number(value, 4)}"
+        for key, value in values.items()
+        if key != "dt" and isinstance(value, float) and value
+    ]
     searched = f" {entry.evaluations:,} candidates were simulated." if entry.evaluations else ""
     kind = type(entry.controller).__name__ + (f" with {', '.join(shown)}" if shown and not entry.distillation else "")
     return f"{entry.name}: {entry.about} {kind}.{searched}"
@@ -122,7 +127,7 @@ def _method(comparison: Comparison) -> Section:
         [
             comparison.description,
             f"The sample time is {number(plant.dt / size, 4)} {unit}, and commands run from {low:g} to {high:g}. "
-            "Every tuned controller had the same tuner (CMA-ES), the same cost (settling time and overshoot, as the "
+            "Every tuned controller had the same tuner (CMA-ES), the same cost (mostly settling time, as the "
             f"mean over cases plus a share of the worst) and the same budget of {comparison.budget:,} candidates; a "
             f"search ends sooner only when it stops improving. The seed was {comparison.seed}.",
             Listing("The controllers", [_settings(entry) for entry in comparison.entries]),

@@ -1,10 +1,11 @@
 """The figures of a closed-loop comparison."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
-from fuzzyctl.design import Cases, Distillation
+from fuzzyctl.design import Cases, Sketch
 from fuzzyctl.loop import Array, Controller, FuzzyController, Trace, limit_rows
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._drawing import colour, literal, picture
@@ -33,13 +34,13 @@ def _styles(comparison: Comparison) -> list[dict[str, Any]]:
 def responses(comparison: Comparison, traces: list[Trace], step: float) -> list[Picture]:
     """The output and the command of every controller for one step."""
     problem = comparison.problem
-    times = [trace.metrics(band=problem.task.band).settling_time for trace in traces]
+    times = [problem.metrics(trace).settling_time for trace in traces]
     end = min(1.6 * float(np.median(times)) + 4 * problem.plant.dt, problem.task.duration)
     size, unit = time_unit(end)
     shown = [(trace.until(end), style) for trace, style in zip(traces, _styles(comparison), strict=True)]
 
     def output(axes: Any) -> None:
-        target, band = problem.start + step, problem.task.band * abs(step)
+        target, band = problem.start + step, float(problem.task.bands(np.array(step)))
         axes.axhspan(target - band, target + band, color="#d9dee4", linewidth=0)
         for trace, style in shown:
             axes.plot(trace.t / size, trace.y, **style)
@@ -72,7 +73,7 @@ def against_step_size(comparison: Comparison) -> list[Picture]:
 
     def settling(axes: Any) -> None:
         for entry, style in styled:
-            times = [trace.metrics(band=task.band).settling_time for trace in problem.traces(entry.controller, cases)]
+            times = [problem.metrics(trace).settling_time for trace in problem.traces(entry.controller, cases)]
             axes.plot(sizes, np.array(times) / size, **style)
         axes.plot(sizes, problem.minimum_times(cases.step) / size, "k--", linewidth=1, label="minimum time", zorder=4)
         slowest = [entry.score.column("settling_time").max() for entry in comparison.entries if entry.score.all_settled]
@@ -99,13 +100,13 @@ def against_step_size(comparison: Comparison) -> list[Picture]:
     ]
 
 
-def clusters(distillation: Distillation, unit: str) -> list[Picture]:
+def clusters(sketch: Sketch, unit: str) -> list[Picture]:
     """The teacher's samples by cluster, on linear and on logarithmic axes."""
-    samples, centres = distillation.samples, distillation.centres
+    samples, centres = sketch.points, sketch.centres
 
     def draw(axes: Any) -> None:
         for i, centre in enumerate(centres):
-            e, de = samples[distillation.labels == i, :2].T
+            e, de = samples[sketch.labels == i, :2].T
             axes.plot(e, de, ".", markersize=2.5, color=colour(i), label=f"cluster {i + 1}", rasterized=True)
             axes.plot(*centre[:2], "o", markersize=9, color=colour(i), markeredgecolor="k", zorder=4)
 
@@ -115,19 +116,23 @@ def clusters(distillation: Distillation, unit: str) -> list[Picture]:
             setter("symlog", linthresh=10 ** np.ceil(np.log10(np.abs(samples[:, column]).max() / 1000 + 1e-300)))
         axes.autoscale_view()
 
-    folded = " Samples with e < 0 are mirrored." if distillation.mirrored else ""
+    folded = " Samples with e < 0 are mirrored." if sketch.student.mirrored else ""
     labels = with_unit("error e", unit), with_unit("change de per sample", unit)
     return [
-        picture(f"The teacher's traces, coloured by cluster; rings mark the centres.{folded}", draw, *labels),
+        picture(f"The recorded samples, coloured by cluster; rings mark the centres.{folded}", draw, *labels),
         picture("The same on logarithmic axes, which show the small steps.", draw_logarithmic, *labels),
     ]
 
 
 def _commands(law: FuzzyController, e: Array, de: Array, start: float) -> Array:
-    """The command at each (e, de), with the last command at 0 and the output at its start."""
-    values = {"e": e, "de": de, "r": start + e, "y": np.full(e.shape, start)}
+    """The command at each (e, de), with the reference, the integral and the last command at rest."""
+    values = {"e": e, "de": de, "de_dt": de / law.dt, "r": np.full(e.shape, start), "y": start - e}
     x = np.stack([values.get(name, np.zeros(e.shape)) for name in law.signals], axis=-1) * law.gains
-    u = law.output_gain * law.system.replace(no_rule="nan")(x.reshape(-1, x.shape[-1])).reshape(e.shape)
+    with warnings.catch_warnings(action="ignore"):  # The tables count where no rule fires.
+        outputs = law.system(x.reshape(-1, x.shape[-1])).reshape(*e.shape, -1) * law.output_gains
+    factors = {"u": 1.0, "du": 1.0, "kp": e, "ki": e * law.dt, "kd": de / law.dt}
+    u = sum(outputs[..., i] * factors[role] for i, role in enumerate(law.roles))
+    u += law.bias + sum(getattr(law, role) * factors[role] for role in ("kp", "ki", "kd"))
     return np.clip(u, *limit_rows(law.limits, 1)[0])
 
 
@@ -149,12 +154,14 @@ def surface(comparison: Comparison, entry: Entry, path: Trace) -> Picture | None
         from matplotlib.colors import CenteredNorm
 
         extent = (-reach[0], reach[0], -reach[1], reach[1])
-        image = axes.imshow(u, origin="lower", extent=extent, aspect="auto", cmap="coolwarm", norm=CenteredNorm())
+        image = axes.imshow(
+            u, origin="lower", extent=extent, aspect="auto", cmap="coolwarm", norm=CenteredNorm(law.bias)
+        )
         axes.plot(errors, changes, "k.-", linewidth=0.9, markersize=3)
         axes.grid(False)
         axes.figure.colorbar(image, label=literal(with_unit("command", comparison.input_unit)))
 
-    last = " with the last command at 0" if "u_prev" in law.signals else ""
+    last = " with the last command at rest" if "u_prev" in law.signals else ""
     return picture(
         f"{entry.name}{last}. The line is its path through a step of {number(errors[0])}.",
         draw,

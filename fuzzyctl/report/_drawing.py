@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from fuzzyctl.report._page import Picture
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
@@ -36,6 +38,15 @@ def literal(text: str) -> str:
 def colour(i: int) -> str:
     """The i-th colour, going round."""
     return COLOURS[i % len(COLOURS)]
+
+
+def thinned(t: Any, values: Any) -> tuple[Any, Any]:
+    """A long signal as the least and greatest value of each of 1,500 stretches, which draws the same."""
+    if len(t) <= 3000:
+        return t, values
+    starts = np.linspace(0, len(t), 1500, endpoint=False).astype(int)
+    ends = np.column_stack([np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)])
+    return np.repeat(t[starts], 2), ends.ravel()
 
 
 def picture(caption: str, draw: Callable[[Any], object], x: str = "", y: str = "") -> Picture:

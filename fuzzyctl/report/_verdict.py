@@ -15,6 +15,13 @@ def _named(entry: Entry) -> str:
     return f"{entry.name} ({entry.n_rules} rule{'s' * (entry.n_rules != 1)})" if entry.n_rules else entry.name
 
 
+def _speed(entry: Entry) -> str:
+    if entry.score.relative:
+        return f"{entry.score.slowness:.2f} times the minimum time"
+    size, unit = time_unit(entry.score.slowness)
+    return f"{number(entry.score.slowness / size)} {unit}"
+
+
 def _failure(entry: Entry) -> str:
     figures = entry.score.summary()
     diverged = f", and diverges in {figures['diverged']}" if figures["diverged"] else ""
@@ -24,8 +31,8 @@ def _failure(entry: Entry) -> str:
 def _against(subject: Entry, rival: Entry) -> str:
     if not rival.score.all_settled:
         return f"{_named(rival)} {_failure(rival)}."
-    ours, theirs = subject.score.settling_ratio, rival.score.settling_ratio
-    figures = f"{theirs:.2f} times the minimum time, worst overshoot {percent(rival.score.worst_overshoot)}"
+    ours, theirs = subject.score.slowness, rival.score.slowness
+    figures = f"{_speed(rival)}, worst overshoot {percent(rival.score.worst_overshoot)}"
     if not subject.score.all_settled:
         return f"{_named(rival)} wins: it settles in every case ({figures})."
     return {
@@ -55,13 +62,20 @@ def verdict(comparison: Comparison) -> list[str]:
     if subject.score.all_settled:
         headline = (
             f"{_named(subject)} settles in all {len(subject.score.metrics)} held-out cases, on average in "
-            f"{subject.score.settling_ratio:.2f} times the minimum time, with at most "
+            f"{_speed(subject)}, with at most "
             f"{percent(subject.score.worst_overshoot)} overshoot."
         )
     else:
         headline = f"Do not use {subject.name}: it {_failure(subject)}."
+        if not any(entry.score.all_settled for entry in comparison.entries):
+            headline += " No controller did the task: allow more time, a wider band, or less load or noise."
     rivals = sorted(comparison.entries, key=lambda entry: entry.origin != "tuned")
     sentences = [headline, *(_against(subject, rival) for rival in rivals if rival is not subject)]
     if comparison.one_step_rule:
         sentences.append(_on_one_step(comparison, comparison.one_step_rule))
-    return sentences
+    if subject.score.all_settled and subject.score.chatter.max() > 1.5 * comparison.problem.task.chatter:
+        moves = percent(100 * subject.score.chatter.max())
+        sentences.append(
+            f"{subject.name} chatters: once settled, its command moves by {moves} of its range per sample."
+        )
+    return [*sentences, *comparison.notes]

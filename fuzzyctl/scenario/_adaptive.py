@@ -48,7 +48,7 @@ class AdaptiveScenario:
         self.plants = []
         for change in self.file.changes:
             with naming(f"change {change.title!r}"):
-                self.plants.append(read_plant(change.plant))
+                self.plants.append(read_plant(change.plant, job.folder))
 
     def _compare(self, title: str, plant: Plant) -> Tracking:
         before, after = slice(self.file.warm_up, self.file.change), slice(self.file.change, None)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from fuzzyctl._checks import finite
-from fuzzyctl.design import BUDGET, Cases, Problem, Task, distill, distill_one_step, evaluate, tune
+from fuzzyctl.design import Cases, Problem, Task, distill, distill_one_step, evaluate, tune
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, construct, naming, validated
 from fuzzyctl.loop import Controller
@@ -30,7 +30,7 @@ class _Units(Table):
 
 
 class _Design(Table):
-    budget: int = Field(default=BUDGET, ge=1, le=100_000_000)
+    budget: int | None = Field(default=None, ge=1, le=100_000_000)
     held_out: int = Field(default=400, ge=1, le=100_000)
 
 
@@ -49,26 +49,23 @@ class ControlScenario:
     def __init__(self, document: Mapping[str, Any], job: Job) -> None:
         self.file, self.job = validated(_File, document), job
         with naming("[plant]"):
-            self.plant = read_plant(self.file.plant)
+            self.plant = read_plant(self.file.plant, job.folder)
         with naming("[task]"):
-            self.task = construct(Task, self.file.task)
-            self.problem = Problem(self.plant, self.task)
-        self.recipes = read_recipes(self.file.controllers, self.plant, job.folder)
+            self.problem = Problem(self.plant, construct(Task, self.file.task))
+        self.task, self.budget = self.problem.task, self.file.design.budget or self.problem.budget
+        self.recipes = read_recipes(self.file.controllers, self.problem, job.folder)
         step = self.file.step or _Step(size=self.task.directions[0] * float(np.sqrt(np.prod(self.task.steps))))
         if finite("[step] size", step.size) == 0:
             raise FuzzyctlError("[step] size must not be 0.")
         self.step, self.rmse_until = step.size, min(step.rmse_until or np.inf, self.task.duration)
-        self.one_step = Task(
-            steps=(abs(step.size),) * 2,
-            duration=self.task.duration,
-            band=self.task.band,
-            directions=(int(np.sign(step.size)),),
+        self.one_step = replace(
+            self.task, steps=(abs(step.size),) * 2, directions=(int(np.sign(step.size)),), gain=(1, 1), load=0, noise=0
         )
 
     def _entry(self, name: str, recipe: Recipe, controller: Controller, **more: Any) -> Entry:
         trace = self.problem.traces(controller, Cases.nominal([self.step]))[0]
-        metrics = replace(trace.metrics(band=self.task.band), rmse=trace.until(self.rmse_until).metrics().rmse)
-        score = evaluate(self.plant, controller, self.task, n_cases=self.file.design.held_out, seed=self.job.seed)
+        metrics = replace(self.problem.metrics(trace), rmse=trace.until(self.rmse_until).metrics().rmse)
+        score = evaluate(self.problem, controller, self.task, n_cases=self.file.design.held_out, seed=self.job.seed)
         return Entry(
             name, recipe.origin, recipe.about, controller, score, trace, metrics, published=recipe.published, **more
         )
@@ -77,29 +74,44 @@ class ControlScenario:
         if recipe.given is not None:
             return self._entry(name, recipe, recipe.given)
         design = self.file.design
-        effort: dict[str, Any] = {"seed": self.job.seed, "budget": design.budget, "progress": self.job.stage(name)}
+        effort: dict[str, Any] = {"seed": self.job.seed, "budget": self.budget, "progress": self.job.stage(name)}
         if recipe.teacher:
             teacher = made[recipe.teacher].controller
             effort |= {"max_rules": recipe.max_rules, "clusterer": recipe.clusterer, "n_cases": design.held_out}
-            done = distill(self.plant, teacher, task, **effort)
+            done = distill(self.problem, teacher, task, **effort)
             more = {"evaluations": done.evaluations, "distillation": done, "teacher": recipe.teacher}
             return self._entry(name, recipe, done.controller, **more)
-        tuned = tune(self.plant, recipe.family, task, **effort)
+        tuned = tune(self.problem, recipe.family, task, **effort)
         controller = tuned.controller
         if recipe.origin == "one step":
             controller = distill_one_step(self.plant, controller, self.step)
         return self._entry(name, recipe, controller, evaluations=tuned.evaluations)
+
+    def _notes(self) -> list[str]:
+        """What limits the result, beside the figures."""
+        notes, ends = [], self.problem.start + self.task.steps[1] * np.array(self.task.directions)
+        for low, high in getattr(self.plant, "covered", ()):
+            if ends.min() < low or ends.max() > high:
+                notes.append(
+                    f"The task takes the output to {' and '.join(f'{end:.4g}' for end in ends)}, outside the range "
+                    f"that the model's log covers ({low:.4g} to {high:.4g}). There the model is a guess."
+                )
+        if len(self.task.directions) == 1 and "directions" not in self.file.task:
+            notes.append(f"The actuator allows only steps {'up' if self.task.directions[0] > 0 else 'down'}wards.")
+        if self.problem.plant.kernel is None:
+            notes.append("The plant could not be compiled, so tuning was brief. See the manual's page on plugins.")
+        return notes
 
     def _compare(self) -> Comparison:
         made: dict[str, Entry] = {}
         for name, recipe in self.recipes.items():
             made[name] = self._make(name, recipe, made, self.one_step if recipe.origin == "one step" else self.task)
         student = next((recipe for recipe in self.recipes.values() if recipe.teacher), None)
-        one_rule = one_step_rule = None
-        if student and student.max_rules > 1:
-            linear = replace(student, max_rules=1, published={})
-            one_rule = self._make("one linear rule", linear, made, self.task)
-            one_step_rule = self._make("linear, this step", linear, made, self.one_step) if self.file.step else None
+        one_step_rule = None
+        if student and self.file.step:
+            one_step_rule = self._make(
+                "linear, this step", replace(student, max_rules=1, published={}), made, self.one_step
+            )
         return Comparison(
             self.file.title or self.job.name,
             self.file.description,
@@ -108,12 +120,12 @@ class ControlScenario:
             self.step,
             self.rmse_until,
             self.job.seed,
-            self.file.design.budget,
-            one_rule,
+            self.budget,
             one_step_rule,
             self.file.step.source if self.file.step else "",
             self.file.units.output,
             self.file.units.input,
+            self._notes(),
         )
 
     def run(self) -> Outcome:

@@ -8,9 +8,10 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from fuzzyctl import plugins
+from fuzzyctl.design import Problem
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import Table, construct, load, naming, validated
-from fuzzyctl.loop import Controller, Loop, LTIController, Plant
+from fuzzyctl.loop import Controller, Loop, LTIController
 from fuzzyctl.scenario._job import check_names
 from fuzzyctl.scenario._plants import TransferFunction
 from fuzzyctl.scenario._settings import read_clusterer, split_type
@@ -78,7 +79,8 @@ def _family(name: str) -> Any:
     return family
 
 
-def _given(settings: dict[str, Any], plant: Plant, folder: Path) -> Controller:
+def _given(settings: dict[str, Any], problem: Problem, folder: Path) -> Controller:
+    plant = problem.plant
     if "file" in map(str.lower, settings):
         controller = load(folder / validated(_File, settings).file)
         if not isinstance(controller, Controller):
@@ -88,10 +90,12 @@ def _given(settings: dict[str, Any], plant: Plant, folder: Path) -> Controller:
     if kind.lower() == "transfer_function":
         given = validated(_TransferFunctionController, settings)
         return LTIController.from_control(given.system(), dt=plant.dt, limits=plant.input_limits, method=given.method)
-    return construct(plugins.find("controllers", kind), {"dt": plant.dt, "limits": plant.input_limits} | settings)
+    cls = plugins.find("controllers", kind)
+    unset = getattr(cls, "__dataclass_fields__", {}).keys() - map(str.lower, settings)
+    return construct(cls, {key: value for key, value in problem.scales.setting().items() if key in unset} | settings)
 
 
-def _recipe(table: Mapping[str, Any], earlier: list[str], plant: Plant, folder: Path) -> Recipe:
+def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, folder: Path) -> Recipe:
     common = validated(_Common, table)
     settings, published = dict(common.model_extra or {}), common.published.model_dump(exclude_none=True)
     keys = {key.lower() for key in settings}
@@ -110,16 +114,16 @@ def _recipe(table: Mapping[str, Any], earlier: list[str], plant: Plant, folder: 
         return Recipe("one step", common.about or "Fitted to one step response.", published, family=family)
     if not keys & {"type", "file"}:
         raise FuzzyctlError("it needs one of the keys tune, distill, distill_one_step, type or file.")
-    controller = _given(settings, plant, folder)
-    Loop(plant, controller)  # Checks sample times and sizes before any long work.
+    controller = _given(settings, problem, folder)
+    Loop(problem.plant, controller)  # Checks sample times and sizes before any long work.
     return Recipe("given", common.about or "As given.", published, given=controller)
 
 
-def read_recipes(tables: Mapping[str, Mapping[str, Any]], plant: Plant, folder: Path) -> dict[str, Recipe]:
+def read_recipes(tables: Mapping[str, Mapping[str, Any]], problem: Problem, folder: Path) -> dict[str, Recipe]:
     """Check every table. Files are relative to `folder`."""
     recipes: dict[str, Recipe] = {}
     for name, table in (tables or DEFAULT).items():
         with naming(f"[controllers.{name}]"):
             check_names([*recipes, name])
-            recipes[name] = _recipe(table, list(recipes), plant, folder)
+            recipes[name] = _recipe(table, list(recipes), problem, folder)
     return recipes

@@ -66,7 +66,7 @@ class EvolvingScenario:
                 choice("input for last", spec.last, spec.inputs)
                 if spec.plant is not None:
                     rows = regression.simulated(
-                        read_plant(spec.plant), spec.stream, None, np.random.default_rng(job.seed)
+                        read_plant(spec.plant, job.folder), spec.stream, None, np.random.default_rng(job.seed)
                     )
                 elif log is not None:
                     rows = regression.recorded(log, [spec.stream], None)[spec.stream.name]

@@ -70,7 +70,7 @@ class IdentificationScenario:
     def _draw(self, spec: _Experiment, snr: float, repeat: int) -> Mapping[str, Rows]:
         rng, regression = np.random.default_rng([self.job.seed, repeat]), Regression(spec.inputs, spec.target)
         if spec.plant is not None:
-            plant, noise = read_plant(spec.plant), None if snr == np.inf else snr
+            plant, noise = read_plant(spec.plant, self.job.folder), None if snr == np.inf else snr
             parts = {part.name: regression.simulated(plant, part, noise, rng) for part in spec.parts}
         elif self.log is not None:
             parts = dict(regression.recorded(self.log, spec.parts, rng if spec.shuffle else None))

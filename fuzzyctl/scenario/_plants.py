@@ -1,14 +1,18 @@
 """The [plant] table of a scenario."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
+
+from pydantic import ConfigDict
 
 from fuzzyctl import plugins
 from fuzzyctl._checks import finite_array
 from fuzzyctl.errors import FuzzyctlError, unknown
-from fuzzyctl.formats import Table, construct, validated
-from fuzzyctl.loop import UNLIMITED, LinearPlant, Plant
+from fuzzyctl.formats import Table, construct, load, validated
+from fuzzyctl.loop import ControlPlant, LinearPlant, Plant, is_lti, trim
 from fuzzyctl.scenario._settings import split_type
+from fuzzyctl.scenario._user_code import import_object
 
 
 class TransferFunction(Table):
@@ -27,20 +31,75 @@ class TransferFunction(Table):
         return control.tf(self.num, self.den)
 
 
-class _TransferFunctionPlant(TransferFunction):
+class _Sampling(Table):
+    """The fields that every plant has."""
+
+    dt: float | None = None
+    delay: float | None = None
+    input_limits: tuple[float, float] | None = None
+    x0: tuple[float, ...] | None = None
+    u0: tuple[float, ...] | float | None = None
+
+    def fields(self) -> dict[str, Any]:
+        return self.model_dump(include=set(_Sampling.model_fields), exclude_none=True)
+
+
+class _TransferFunctionPlant(TransferFunction, _Sampling):
     dt: float
-    delay: float = 0.0
-    input_limits: tuple[float, float] = UNLIMITED
 
 
-def read_plant(table: Mapping[str, Any]) -> Plant:
-    """Build the plant."""
-    kind, settings = split_type(table)
+class _OperatingPoint(Table):
+    input: float | None = None
+    output: float | None = None
+
+
+class _Common(Table):
+    model_config = ConfigDict(extra="allow")
+    operating_point: _OperatingPoint | None = None
+    file: str | None = None
+
+
+def _adopt(found: Any, settings: Mapping[str, Any]) -> Plant:
+    """A plant from a class, an instance, a python-control system, or a function that returns one of those."""
+    if isinstance(found, type) and issubclass(found, Plant):
+        return construct(found, settings)
+    if isinstance(found, Plant):
+        return found.replace(**validated(_Sampling, settings).fields())
+    if hasattr(found, "isctime"):
+        kind: Any = LinearPlant if is_lti(found) else ControlPlant
+        return kind.from_control(found, **validated(_Sampling, settings).fields())
+    if callable(found) and not isinstance(found, type) and hasattr(made := found(), "dt"):
+        return _adopt(made, settings)
+    raise FuzzyctlError(
+        f"{found!r} is no plant: subclass fuzzyctl.Plant or fuzzyctl.ODEPlant, or give a python-control system."
+    )
+
+
+def _build(kind: str, settings: Mapping[str, Any], folder: Path) -> Plant:
     if kind.lower() == "transfer_function":
         given = validated(_TransferFunctionPlant, settings)
-        return LinearPlant.from_control(given.system(), dt=given.dt, input_limits=given.input_limits, delay=given.delay)
+        return LinearPlant.from_control(given.system(), **given.fields())
     if kind.lower() == "state_space":
         return construct(LinearPlant, settings)
+    if kind.lower().endswith(".json"):
+        if not isinstance(saved := load(folder / kind), Plant):
+            raise FuzzyctlError(f"{kind} holds a {type(saved).__name__}, not a plant.")
+        if (plant := _adopt(saved, settings)).dt != saved.dt and not getattr(saved, "continuous", False):
+            raise FuzzyctlError(f"mismatched sample times: {kind} has dt = {saved.dt:g} s; leave dt out.")
+        return plant
+    if ":" in kind:
+        return _adopt(import_object(kind, folder), settings)
     if not plugins.has("plants", kind):
-        raise unknown("type", kind, ["transfer_function", "state_space", *plugins.names("plants")])
-    return construct(plugins.find("plants", kind), settings)
+        raise unknown("type", kind, ["transfer_function", "state_space", *plugins.names("plants"), "module:Class"])
+    return _adopt(plugins.find("plants", kind), settings)
+
+
+def read_plant(table: Mapping[str, Any], folder: Path) -> Plant:
+    """Build the plant, at its operating point. Files and modules are looked for in `folder`."""
+    common = validated(_Common, table)
+    plant = _build(*split_type(({"type": common.file} if common.file else {}) | (common.model_extra or {})), folder)
+    if (point := common.operating_point) is None:
+        return plant
+    if isinstance(plant, LinearPlant) and point.input is not None and point.output is not None:
+        return plant.replace(offsets=(point.input, point.output))
+    return trim(plant, output=point.output, input=point.input)

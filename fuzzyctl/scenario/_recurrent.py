@@ -50,7 +50,7 @@ class RecurrentScenario:
     def __init__(self, document: Mapping[str, Any], job: Job) -> None:
         self.file, self.job, rng = validated(_File, document), job, np.random.default_rng(job.seed)
         with naming("[plant]"):
-            plant = read_plant(self.file.plant)
+            plant = read_plant(self.file.plant, job.folder)
         self.ready = []
         for spec in self.file.models:
             with naming(f"model {spec.title!r}"):

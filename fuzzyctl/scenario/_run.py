@@ -15,25 +15,31 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import PathLike, check_writable, naming, read_bytes, to_json, write_files
 from fuzzyctl.loop import n_cores
 from fuzzyctl.scenario._job import Job, Outcome
+from fuzzyctl.scenario._user_code import users_errors
 
 # Each kind has a module, imported only when needed.
 _KINDS = ("control", "identification", "clustering", "evolving", "recurrent", "adaptive")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
+    """A scenario file's tables. The names of the tables may be in any letter case."""
     try:
-        return tomllib.loads(read_bytes(path, 4).decode("utf-8-sig"))
+        document = tomllib.loads(read_bytes(path, 4).decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise FuzzyctlError(f"byte {error.start} is not UTF-8 text, which TOML requires; save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise FuzzyctlError(f"not valid TOML: {error}. Numbers take a decimal point, and text takes quotes.") from None
     except RecursionError:
         raise FuzzyctlError("it is nested too deeply to be a scenario.") from None
+    lowered = {key.lower(): value for key, value in document.items()}
+    return lowered if len(lowered) == len(document) else document
 
 
 def list_scenarios() -> dict[str, str]:
     """The title of each built-in or installed scenario, by name."""
-    return {name: _read(Path(plugins.find("scenarios", name))).get("title", "") for name in plugins.names("scenarios")}
+    return {
+        name: read_toml(Path(plugins.find("scenarios", name))).get("title", "") for name in plugins.names("scenarios")
+    }
 
 
 def _locate(scenario: PathLike) -> Path:
@@ -80,6 +86,18 @@ def write_outcome(outcome: Outcome, job: Job, folder: Path) -> None:
     write_files({folder / name: data for name, data in files.items()})
 
 
+def deliver(job: Job, out: PathLike | None, work: Callable[[Job], Outcome]) -> tuple[Outcome, Path]:
+    """Check that the results can be written, do the work, and write them."""
+    folder = default_folder(job.name) if out is None else Path(out)
+    check_writable(folder / "controllers")
+    check_writable(folder)
+    n_cores()
+    with users_errors():
+        outcome = work(job)
+    write_outcome(outcome, job, folder)
+    return outcome, folder
+
+
 def _silent(label: str) -> Progress:
     return lambda share: None
 
@@ -95,11 +113,16 @@ def run_scenario(
     """Run a scenario, given by name or as a .toml file. Returns its outcome and the folder it was written to."""
     path = _locate(scenario)
     job = Job(path.stem, path.parent, whole("the seed", seed, 0), None if data is None else Path(data), stage)
-    folder = default_folder(job.name) if out is None else Path(out)
-    check_writable(folder / "controllers")
-    check_writable(folder)
-    n_cores()
-    with naming(scenario):
-        outcome = prepare(_read(path), job).run()
-    write_outcome(outcome, job, folder)
-    return outcome, folder
+
+    def work(job: Job) -> Outcome:
+        with naming(scenario), users_errors():
+            return prepare(read_toml(path), job).run()
+
+    return deliver(job, out, work)
+
+
+def write_template(path: Path) -> None:
+    """Write a commented scenario to start from. An existing file is never replaced."""
+    if path.exists() or path.suffix != ".toml":
+        raise FuzzyctlError(f"{path} must be a new file whose name ends in .toml; choose another name.")
+    write_files({path: (Path(__file__).parent / "templates" / "new.toml").read_bytes()})

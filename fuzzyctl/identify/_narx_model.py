@@ -1,0 +1,164 @@
+"""An identified input-output model, which is also a plant."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fuzzyctl._checks import assign, finite_array, interval, whole
+from fuzzyctl._jit import Array, borrow, compiled, index, inlined, inner
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.fuzzy import FuzzySystem, infer
+from fuzzyctl.loop import Plant
+
+NY, NU, ORDER, LAG, BOUNDS = range(5)  # parameters: then (low, high) for each output, and the packed system
+MAX_ORDER, MAX_LAG = 50, 100_000
+
+
+@inlined
+def regressors(y: Array, at: int, u: Array, u_at: int, order: int, phi: Array) -> None:
+    """The regressors for y[at]: for each output its last value and its changes before that, then the inputs.
+
+    `y` and `u` are (samples, channels), and u[u_at] is the newest input that has had an effect.
+    """
+    for c in range(y.shape[1]):
+        phi[c * order] = y[at - 1, c]
+        for j in range(1, order):
+            phi[c * order + j] = y[at - j, c] - y[at - j - 1, c]
+    for c in range(u.shape[1]):
+        for j in range(order):
+            phi[(y.shape[1] + c) * order + j] = u[max(u_at - j, 0), c]
+
+
+def regressor_names(outputs: Sequence[str], inputs: Sequence[str], order: int, lag: int) -> list[str]:
+    """Such as y(k-1), dy(k-1) and u(k-1), where dy(k) = y(k) - y(k-1)."""
+    past = [f"{'d' * (j > 0)}{name}(k-{max(j, 1)})" for name in outputs for j in range(order)]
+    return past + [f"{name}(k{-lag - j or ''})" for name in inputs for j in range(order)]
+
+
+@inner
+def _bounded(p: Array, phi: Array, out: Array, work: Array) -> None:
+    infer(p[BOUNDS + 2 * out.size :], phi, out, work)
+    for c in range(out.size):
+        out[c] = min(max(out[c], p[BOUNDS + 2 * c]), p[BOUNDS + 2 * c + 1]) if not math.isnan(out[c]) else out[c]
+
+
+@compiled
+def _free_run(p: Array, u: Array, y: Array, first: int, phi: Array, work: Array) -> None:
+    p, u, y, phi, work = borrow(p), borrow(u), borrow(y), borrow(phi), borrow(work)
+    for k in range(first, len(y)):
+        regressors(y, k, u, k - index(p[LAG]), index(p[ORDER]), phi)
+        _bounded(p, phi, y[k], work)
+
+
+@dataclass(frozen=True)
+class NARXModel(Plant):
+    """y(k) = system(past outputs, past inputs), held within `bounds`. `NARX` makes one.
+
+    Parameters
+    ----------
+    system : its inputs are as `regressor_names` lists them
+    order : how many past values of each signal it reads
+    lag : the newest input that it reads is u(k - lag). As a plant, a lag of 0 acts as 1.
+    bounds : (low, high) for each output: a limit that the data showed, or one far outside them
+    covered : (low, high) of each output in the data, outside which the model is a guess
+    """
+
+    system: FuzzySystem
+    order: int
+    lag: int
+    bounds: tuple[tuple[float, float], ...]
+    covered: tuple[tuple[float, float], ...]
+    dt: float = field(default=1.0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if whole("order", self.order) > MAX_ORDER or whole("lag", self.lag, 0) > MAX_LAG:
+            raise FuzzyctlError(f"order is at most {MAX_ORDER}, and lag at most {MAX_LAG}.")
+        ny = len(self.system.outputs)
+        if len(self.system.inputs) % self.order or self.n_inputs < 1 or {len(self.bounds), len(self.covered)} != {ny}:
+            raise FuzzyctlError("the system needs `order` inputs for each signal, and bounds for each output.")
+        assign(self, bounds=tuple(interval("bounds", pair, point=True) for pair in self.bounds))
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.system.outputs)
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.system.inputs) // self.order - self.n_outputs
+
+    @property
+    def n_states(self) -> int:
+        return self.order * self.n_outputs + (self.order + max(self.lag, 1) - 1) * self.n_inputs  # oldest first
+
+    @property
+    def work_size(self) -> int:
+        return len(self.system.inputs) + self.system.work_size
+
+    def output(self, x: Array) -> Array:
+        return x[(self.order - 1) * self.n_outputs : self.order * self.n_outputs]
+
+    @cached_property
+    def _packed(self) -> Array:
+        head = [self.n_outputs, self.n_inputs, self.order, self.lag, *np.ravel(self.bounds)]
+        return np.concatenate([head, self.system.packed])
+
+    def parameters(self) -> Array:
+        return self._packed.copy()
+
+    @staticmethod
+    @compiled
+    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
+        order, ny, nu = index(p[ORDER]), y.size, u.size
+        depth, n = order + max(index(p[LAG]), 1) - 1, order * (ny + nu)
+        outputs, inputs, work = x[: order * ny], x[order * ny : order * ny + depth * nu], x[order * ny + depth * nu :]
+        for i in range(inputs.size):
+            inputs[i] = inputs[i + nu] if i + nu < inputs.size else u[i + nu - inputs.size]
+        regressors(outputs.reshape((order, ny)), order, inputs.reshape((depth, nu)), order - 1, order, work)
+        _bounded(p, work[:n], y, work[n:])
+        for i in range(outputs.size):
+            outputs[i] = outputs[i + ny] if i + ny < outputs.size else y[i + ny - outputs.size]
+        return 0
+
+    def _run(self, u: Array, start: Array) -> Array:
+        y = np.empty((len(u), self.n_outputs))
+        y[: self.order] = start.reshape(self.order, -1)
+        _free_run(self._packed, u, y, self.order, np.empty(len(self.system.inputs)), np.empty(self.system.work_size))
+        return y
+
+    def simulate(self, u: Any, y_first: Any) -> Array:
+        """A free run as long as `u`, which starts with the given outputs and sees no later ones.
+
+        The model's state is fitted to the last of those outputs (up to 200), so that their noise does not throw it.
+        """
+        from scipy.optimize import least_squares
+
+        inputs, given = finite_array("u", u), finite_array("the first outputs", y_first)
+        flat = given.ndim < 2 and self.n_outputs == 1
+        inputs, given = (np.atleast_1d(a).reshape(-1, 1) if a.ndim < 2 else a for a in (inputs, given))
+        if (inputs.shape[1:], given.shape[1:]) != ((self.n_inputs,), (self.n_outputs,)) or not 0 < len(given) <= len(
+            inputs
+        ):
+            raise FuzzyctlError(
+                f"give u with {self.n_inputs} column(s), and from 1 to len(u) first outputs with {self.n_outputs}."
+            )
+        # Before the record, the signals are taken to have been constant.
+        pad = self.order + self.lag
+        inputs, y = (np.pad(a, ((pad, 0), (0, 0)), mode="edge") for a in (inputs, given))
+        n, skip = len(y), max(len(y) - 200, pad + min(self.lag, len(given) // 2) - self.order)
+        shifted = np.ascontiguousarray(inputs[skip - self.lag :] if self.lag else inputs[skip:])
+        model = self.replace(lag=0, x0=())
+        scale = np.ptp(self.covered, axis=1) + 1e-300
+
+        def misfit(change: Array) -> Array:
+            start = y[skip : skip + self.order] + change.reshape(self.order, -1) * scale
+            return ((model._run(shifted[: n - skip], start) - y[skip:]) / scale).ravel()
+
+        change = least_squares(misfit, np.zeros(self.order * self.n_outputs), max_nfev=20).x.reshape(self.order, -1)
+        run = model._run(shifted[: len(inputs) - skip], y[skip : skip + self.order] + change * scale)
+        result = np.vstack([given, run[n - skip :]])
+        return result[:, 0] if flat else result

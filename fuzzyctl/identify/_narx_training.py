@@ -1,0 +1,196 @@
+"""Fit Gaussian rules to a record by their simulation error. All signals are standardised.
+
+The rules give the change of each output. They read the regressors of `_narx_model`, divided by their spreads.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fuzzyctl._jit import Array, compiled
+from fuzzyctl.identify._consequents import solver
+from fuzzyctl.identify._narx_model import regressors
+
+_ROWS = 2048  # of the Jacobian at a time
+
+
+@compiled
+def _simulate(
+    u: Array, y: Array, order: int, lag: int, scale: Array, premise: Array, sets: Array, rows: Array, bounds: Array,
+    first: int, horizon: int, run: Array, slopes: Array, start: int, errors: Array, jacobian: Array,
+) -> None:  # fmt: skip
+    """Continue a run from sample `start`. Every `horizon` samples after `first`, it is set back to the data.
+
+    `run` holds the outputs so far, and `slopes` the derivatives of the last `order` of them in the parameters:
+    `rows` (rules, outputs, regressors + 1) and then `sets` (2, rules, premises). `jacobian` may be empty.
+    """
+    (n_rules, ny, width), n_premises, size = rows.shape, premise.size, slopes.shape[2]
+    phi, shares, local, pull = np.ones(width), np.empty(n_rules), np.empty(n_rules), np.empty(width)
+    per_width, z = np.exp(-sets[1]), np.empty((n_rules, n_premises))
+    for k in range(start, start + len(errors)):
+        if (k - first) % horizon == 0:
+            for j in range(1, order + 1):
+                for c in range(ny):
+                    run[k - j, c] = y[k - j, c]
+            slopes.fill(0.0)
+        regressors(run, k, u, k - lag, order, phi)
+        for j in range(width - 1):
+            phi[j] *= scale[j]
+        top, total = -math.inf, 0.0
+        for r in range(n_rules):
+            shares[r] = 0.0
+            for i in range(n_premises):
+                z[r, i] = (phi[premise[i]] - sets[0, r, i]) * per_width[r, i]
+                shares[r] -= 0.5 * z[r, i] ** 2
+            top = max(top, shares[r])
+        for r in range(n_rules):
+            shares[r] = math.exp(shares[r] - top)
+            total += shares[r]
+        for r in range(n_rules):
+            shares[r] /= total
+        for c in range(ny):
+            unit, change = 1.0 / scale[width - 1 + c], 0.0
+            for r in range(n_rules):
+                local[r] = 0.0
+                for j in range(width):
+                    local[r] += rows[r, c, j] * phi[j] * unit
+                change += shares[r] * local[r]
+            free = run[k - 1, c] + change
+            run[k, c] = min(max(free, bounds[c, 0]), bounds[c, 1]) if math.isfinite(free) else bounds[c, 1]
+            errors[k - start, c] = run[k, c] - y[k, c]
+            if jacobian.size == 0:
+                continue
+            own = jacobian[k - start, c]
+            own.fill(0.0)
+            if run[k, c] != free:
+                continue
+            pull.fill(0.0)
+            for r in range(n_rules):
+                for j in range(width):
+                    own[(r * ny + c) * width + j] = shares[r] * phi[j] * unit
+                    pull[j] += shares[r] * rows[r, c, j] * unit
+                for i in range(n_premises):
+                    push, at = shares[r] * (local[r] - change) * z[r, i], rows.size + r * n_premises + i
+                    own[at], own[at + n_rules * n_premises] = push * per_width[r, i], push * z[r, i]
+                    pull[premise[i]] -= push * per_width[r, i]
+            for other in range(ny):
+                for j in range(1, order + 1):  # y(k - j) is in the change before it and the one after it.
+                    at = other * order
+                    weight = pull[at + j] * scale[at + j] if j < order else 0.0
+                    weight += pull[at] * scale[at] + (other == c) if j == 1 else -pull[at + j - 1] * scale[at + j - 1]
+                    past = slopes[(k - j) % order, other]
+                    for q in range(size):
+                        own[q] += weight * past[q]
+        for c in range(ny if jacobian.size else 0):
+            newest, own = slopes[k % order, c], jacobian[k - start, c]
+            for q in range(size):
+                newest[q] = own[q]
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Standardised signals, the pieces of them that are simulated as (first, end), and the outputs' bounds."""
+
+    u: Array
+    y: Array
+    pieces: list[tuple[int, int]]
+    bounds: Array
+
+    def table(self, order: int, lag: int, samples: Array) -> tuple[Array, Array]:
+        """The regressors and the change of the outputs, at some samples."""
+        past = self.y[samples[:, None] - 1 - np.arange(order)]
+        past[:, 1:] = past[:, :-1] - past[:, 1:]
+        inputs = self.u[np.maximum(samples[:, None] - lag - np.arange(order), 0)]
+        phi = np.hstack([part.transpose(0, 2, 1).reshape(len(samples), -1) for part in (past, inputs)])
+        return phi, self.y[samples] - self.y[samples - 1]
+
+    @property
+    def samples(self) -> Array:
+        """The indices in the pieces."""
+        return np.concatenate([np.arange(*piece) for piece in self.pieces])
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model in training. `scale` is 1 / the spread of each regressor, and then of each output's change."""
+
+    order: int
+    lag: int
+    scale: Array
+    premise: Array
+    sets: Array
+    rows: Array
+
+    @classmethod
+    def linear(cls, record: Record, order: int, lag: int, samples: Array) -> "Candidate":
+        """ARX by least squares."""
+        phi, change = record.table(order, lag, samples)
+        scale = 1 / np.maximum(np.hstack([phi, change]).std(axis=0), 1e-9)
+        z = np.column_stack([phi * scale[: phi.shape[1]], np.ones(len(phi))])
+        rows = np.linalg.lstsq(z, change * scale[phi.shape[1] :], rcond=1e-9)[0].T
+        return cls(order, lag, scale, np.zeros(0, np.int64), np.zeros((2, 1, 0)), np.array([rows], order="C"))
+
+    @property
+    def vector(self) -> Array:
+        """The parameters."""
+        return np.append(self.rows, self.sets)
+
+    def at(self, vector: Array) -> "Candidate":
+        """With other parameters."""
+        sets = vector[self.rows.size :].reshape(self.sets.shape).copy()
+        sets[1] = np.clip(sets[1], -4, 4)
+        return replace(self, rows=vector[: self.rows.size].reshape(self.rows.shape), sets=sets)
+
+    def sweep(self, record: Record, horizon: int, counted: Array, slopes: bool = False) -> tuple[float, Array, Array]:
+        """The mean squared error over the counted samples and, with `slopes`, J'J and J'e per sample."""
+        size, ny = self.vector.size * slopes, record.y.shape[1]
+        total, hessian, gradient, n = 0.0, np.zeros((size, size)), np.zeros(size), 0
+        run, memory = np.empty_like(record.y), np.zeros((self.order, ny, size))
+        model = record.u, record.y, self.order, self.lag, self.scale, self.premise, self.sets, self.rows, record.bounds
+        for first, end in record.pieces:
+            for start in range(first, end, _ROWS) if counted[first:end].any() else ():
+                keep = counted[start : min(start + _ROWS, end)]
+                errors, jacobian = np.empty((keep.size, ny)), np.empty((keep.size, ny, size))
+                _simulate(*model, first, horizon, run, memory, start, errors, jacobian)
+                errors = errors[keep].ravel()
+                total, n = total + errors @ errors, n + errors.size
+                if slopes:
+                    rows = (jacobian if keep.all() else jacobian[keep]).reshape(errors.size, size)
+                    hessian += rows.T @ rows
+                    gradient += errors @ rows
+        return total / n, hessian / n, gradient / n
+
+    def refined(self, record: Record, counted: Array, horizon: int, ridge: float, steps: int) -> "Candidate":
+        """Levenberg-Marquardt on log(error) plus `ridge` times how far the rules differ, and the sets have moved."""
+        n_rules, each = len(self.rows), self.rows[0].size
+        penalty = np.eye(self.vector.size)
+        penalty[: self.rows.size, : self.rows.size] -= np.kron(np.full((n_rules, n_rules), 1 / n_rules), np.eye(each))
+        penalty *= ridge
+        home, model, damping = np.append(np.zeros(self.rows.size), self.sets), self, 1e-3
+
+        def cost(error: float, candidate: Candidate) -> float:
+            offset = candidate.vector - home
+            return math.log(error + 1e-22) + float(offset @ penalty @ offset)
+
+        for _ in range(steps):
+            error, hessian, gradient = model.sweep(record, horizon, counted, True)
+            hessian, gradient = (
+                hessian / (error + 1e-22) + penalty,
+                gradient / (error + 1e-22) + penalty @ (model.vector - home),
+            )
+            if not np.isfinite(hessian).all():
+                break
+            before, size = cost(error, model), np.sqrt(np.diag(hessian) + 1e-9 * np.diag(hessian).mean() + 1e-300)
+            for _ in range(10):
+                change = solver(hessian / np.outer(size, size) + damping * np.eye(size.size))(gradient / size) / size
+                trial = model.at(model.vector - change)
+                if (after := cost(trial.sweep(record, horizon, counted)[0], trial)) < before:
+                    break
+                damping *= 6
+            else:
+                break
+            model, gentle, damping = trial, damping < 1e-5, damping / 10
+            if before - after < (2e-3 if gentle else 1e-4):
+                break
+        return model

@@ -1,0 +1,56 @@
+"""Operating points: states and inputs at which a plant stays put."""
+
+from typing import Any
+
+import numpy as np
+
+from fuzzyctl._checks import finite
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop._contracts import Plant
+
+
+def equilibrium(plant: Plant, *, output: float | None = None, input: float | None = None) -> tuple[Array, float] | None:
+    """A state and an input at rest with the given output or input, near the plant's start; None if none is found."""
+    from scipy.optimize import least_squares
+
+    x0, u0 = np.ravel(plant.initial_state()).astype(np.float64), float(plant.rest_input()[0])
+
+    def mismatch(z: Array) -> Array:
+        x, u = z[:-1], z[-1:]
+        pinned = (
+            u[0] - input if output is None else np.ravel(plant.output(x[: plant.n_states or None].copy()))[0] - output
+        )
+        return np.nan_to_num(np.append(np.ravel(plant.step(x.copy(), u.copy())) - x, pinned), nan=1e30)
+
+    def slopes(z: Array) -> Array:
+        nudges = np.diag(1e-6 * np.maximum(np.abs(z), 1e-3 * max(np.abs(z).max(), 1e-3)))
+        return np.column_stack([(mismatch(z + h) - mismatch(z - h)) / (2 * h.sum()) for h in nudges])
+
+    try:
+        with np.errstate(all="ignore"):
+            start = np.append(x0, u0 if input is None else input)
+            # States come in any units, so each equation is measured against its own slopes.
+            weights = 1 / np.maximum(np.abs(slopes(start)).max(axis=1), 1e-300)
+            z = least_squares(
+                lambda z: weights * mismatch(z), start, lambda z: weights[:, None] * slopes(z), x_scale="jac",
+                xtol=1e-14, ftol=1e-14, gtol=None, max_nfev=100,
+            ).x  # fmt: skip
+            solved = np.abs(weights * mismatch(z)).max() <= 1e-7 * np.abs(z).max()
+    except (ValueError, ArithmeticError):  # The search left the domain of the plant's equations.
+        return None
+    return (z[:-1], float(z[-1])) if solved else None
+
+
+def trim(plant: Any, *, output: float | None = None, input: float | None = None) -> Any:
+    """A copy of a plant with one input and one output that starts at rest, at the given output or input."""
+    if (output is None) == (input is None) or (plant.n_inputs, plant.n_outputs) != (1, 1):
+        raise FuzzyctlError("give either the output or the input to rest at, for a plant with one of each.")
+    name, value = ("input", input) if output is None else ("output", output)
+    found = equilibrium(plant, **{name: finite(name, value)})
+    if found is None:
+        raise FuzzyctlError(f"found no rest point with the {name} at {value:g}; give x0 and u0 near one.")
+    trimmed = plant.replace(x0=tuple(found[0][: plant.n_states].tolist()), u0=(found[1],))
+    if not np.array_equal(np.append(trimmed.initial_state(), trimmed.rest_input())[[0, -1]], [found[0][0], found[1]]):
+        raise FuzzyctlError(f"{type(plant).__name__} sets its own start, so it cannot be moved; let it use x0 and u0.")
+    return trimmed

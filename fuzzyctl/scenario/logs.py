@@ -1,0 +1,121 @@
+"""The commands that start from a log: identify a plant, or distil a controller."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fuzzyctl._checks import positive
+from fuzzyctl.design import Progress, Task, evaluate, imitate
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats import Sampled, construct, load, naming, read_log, resample
+from fuzzyctl.identify import NARX
+from fuzzyctl.loop import Plant, simulate
+from fuzzyctl.report import ClosedLoop, Identified, imitation_page, narx_page
+from fuzzyctl.scenario._job import Job, Outcome, as_csv
+from fuzzyctl.scenario._plants import read_plant
+from fuzzyctl.scenario._run import deliver, read_toml
+
+_MAX_TRACE_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class LogSource:
+    """A log file, and how to read it; see `read_log` and `resample`."""
+
+    path: Path
+    time: str | None = None
+    time_unit: str | None = None
+    dt: float | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    skip_broken: bool = False
+
+    def sampled(self, held: Sequence[str], smooth: Sequence[str]) -> Sampled:
+        """Some columns, on an even grid."""
+        log = read_log(self.path, decimal=self.decimal, sheet=self.sheet, skip_broken=self.skip_broken)
+        with naming(self.path):
+            sampled = resample(log, held, smooth, time=self.time, unit=self.time_unit, dt=self.dt)
+        if skipped := log.attrs.get("skipped"):
+            sampled.notes.append(f"{skipped} broken line(s) of the log were skipped, as asked.")
+        return sampled
+
+
+def identify_log(
+    source: LogSource, inputs: Sequence[str], outputs: Sequence[str], out: Path | None, stage: Callable[[str], Progress],
+    *, max_rules: int = 8, held_out: float = 0.25,
+) -> tuple[Outcome, Path]:  # fmt: skip
+    """Fit a `NARX` model to the first part of a log, and test it in free run on the rest."""
+
+    def work(job: Job) -> Outcome:
+        if positive("the held-out share", held_out) > 0.8:
+            raise FuzzyctlError(f"the held-out share must be at most 0.8, not {held_out}.")
+        sampled = source.sampled(inputs, outputs)
+        frame = pd.DataFrame(sampled.signals)
+        u, y, split = frame.iloc[:, : len(inputs)], frame.iloc[:, len(inputs) :], int(len(frame) * (1 - held_out))
+        with naming(f"{source.path}, in the {split} rows that are fitted"):
+            linear = NARX(order=5, lag=1, max_rules=1, refine=False, dt=sampled.dt).fit(u[:split], y[:split])
+            model = NARX(max_rules=max_rules, dt=sampled.dt).fit(u[:split], y[:split], stage("identify"))
+        stage("report")
+        lead = min(split, 50 + model.lag_)
+        runs = {
+            name: fit.simulate(u[split - lead :], y[split - lead : split])[lead:]
+            for name, fit in (("NARX", model), ("linear ARX", linear))
+        }
+        result = Identified(model.plant_, u, y, split, runs, model.validation_, sampled.notes)
+        header = ["t", *frame.columns, *(f"{name} {column}" for name in runs for column in y.columns)]
+        rows = np.column_stack([np.arange(split, len(frame)) * sampled.dt, frame[split:], *runs.values()])
+        page = narx_page(f"A model of {source.path.name}", result)
+        return Outcome(
+            page, result.results(), as_csv(header, rows[:_MAX_TRACE_ROWS].tolist()), {"model.json": model.plant_}
+        )
+
+    return deliver(Job(f"identify-{source.path.stem}", source.path.parent, 0, None, stage), out, work)
+
+
+def _plant_and_task(path: Path) -> tuple[Plant, Task | None]:
+    if path.suffix.lower() != ".toml":
+        if not isinstance(plant := load(path), Plant):
+            raise FuzzyctlError(f"{path} holds no plant; give a saved model, or a scenario file.")
+        return plant, None
+    with naming(path):
+        document = read_toml(path)
+        if not isinstance(document.get("plant"), dict):
+            raise FuzzyctlError("it needs a [plant] table.")
+        return read_plant(document["plant"], path.parent), construct(
+            Task, document["task"]
+        ) if "task" in document else None
+
+
+def distill_log(
+    source: LogSource, columns: tuple[str, str, str], out: Path | None, stage: Callable[[str], Progress],
+    *, plant_file: Path | None = None, max_rules: int = 8, seed: int = 0,
+) -> tuple[Outcome, Path]:  # fmt: skip
+    """Fit a few rules to the columns (r, y, u) of a log, and try them in closed loop if there is a plant."""
+
+    def work(job: Job) -> Outcome:
+        plant, task = _plant_and_task(plant_file) if plant_file else (None, None)
+        sampled = source.sampled([columns[0], columns[2]], [columns[1]])
+        r, u, y = sampled.signals.values()
+        if plant and abs(plant.dt / sampled.dt - 1) > 0.01:
+            raise FuzzyctlError(
+                f"mismatched sample times: the log's is {sampled.dt:g} s and the plant's {plant.dt:g} s. Change "
+                "one with dt."
+            )
+        stage("distil")
+        with naming(source.path):
+            done = imitate(r, y, u, plant.dt if plant else sampled.dt, max_rules=max_rules, seed=seed)
+        loop = None
+        if plant:
+            stage("closed loop")
+            score = evaluate(plant, done.controller, task, seed=seed) if task else None
+            loop = ClosedLoop(simulate(plant, done.controller, r), score)
+        page, results = imitation_page(f"Rules from {source.path.name}", done, (r, y, u), loop, sampled.notes)
+        rows: Any = np.column_stack([np.arange(len(r)) * sampled.dt, r, y, u, done.command])[:_MAX_TRACE_ROWS].tolist()
+        traces = as_csv(["t", "r", "y", "u", "distilled u"], rows)
+        return Outcome(page, results, traces, {"controllers/distilled.json": done.controller})
+
+    return deliver(Job(f"distill-{source.path.stem}", source.path.parent, seed, None, stage), out, work)
