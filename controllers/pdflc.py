@@ -9,7 +9,7 @@ import numpy as np
 from fuzzyctl.design import Scales, SearchSpace
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Mamdani, Variable, move_nodes
-from fuzzyctl.loop import Array, Controller, FuzzyController, finite, non_negative, positive
+from fuzzyctl.loop import Array, CLaw, Controller, FuzzyController, finite, non_negative, positive
 
 LABELS = ("NB", "NM", "NS", "ZE", "PS", "PM", "PB")
 
@@ -102,6 +102,9 @@ class PDFLC(Controller):
 
     def safe_command(self) -> Array:
         return np.array([self.bias])
+
+    def to_c(self) -> CLaw:
+        return self._standard.to_c()
 
     def parameters(self) -> Array:
         packed = move_nodes(self.standard_system().packed, [_peaks(power) for power in self.spacing])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuzzyctl.design import Scales, SearchSpace
-from fuzzyctl.loop import Array, Controller, compiled, finite, limit_rows, non_negative
+from fuzzyctl.loop import Array, CLaw, Controller, compiled, finite, limit_rows, non_negative
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,27 @@ class PID(Controller):
         if math.isfinite(u[0]):
             x[0], x[1], x[2], x[3] = 1.0, integral, derivative, c * r - y
         return 0
+
+    def to_c(self) -> CLaw:
+        names = ("KP", "KI_DT", "SLOPE", "POLE", "B", "C")
+        constants = dict(zip(names, self.parameters().tolist(), strict=False)) | {
+            "BIAS": self.bias,
+            "ORIGIN": self.origin,
+        }
+        body = """
+            const real target = r - ORIGIN, output = y - ORIGIN;
+            const real previous = s->started != 0 ? s->last : C * output - output;
+            const real derivative = POLE * s->derivative + SLOPE * (C * target - output - previous);
+            const real rest = BIAS + KP * (B * target - output) + derivative;
+            /* The integral stops where the command reaches a limit. */
+            next.integral = most(s->integral + KI_DT * (target - output), least(s->integral, LOW - rest));
+            next.integral = least(next.integral, most(s->integral, HIGH - rest));
+            next.started = 1;
+            next.derivative = derivative;
+            next.last = C * target - output;
+            u = rest + next.integral;
+        """
+        return CLaw(constants, ("started", "integral", "derivative", "last"), body)
 
     @classmethod
     def search_space(cls, scales: Scales) -> SearchSpace:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuzzyctl.design import Scales, SearchSpace
-from fuzzyctl.loop import Array, Controller, compiled, finite, limit_rows, positive
+from fuzzyctl.loop import Array, CLaw, Controller, compiled, finite, limit_rows, positive
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,18 @@ class PTOS(Controller):
         if math.isfinite(u[0]):
             x[0], x[1], x[2] = 1.0, y, u[0]
         return 0
+
+    def to_c(self) -> CLaw:
+        body = """
+            const real e = r - y, size = MATH(fabs)(e);
+            const real speed = (s->started != 0 ? y - s->y : 0) + C * s->u;
+            const real wanted = K1 * (size <= ZONE ? e : MATH(copysign)(2 * MATH(sqrt)(ZONE * size) - ZONE, e));
+            u = K2 * (wanted - speed);
+            next.started = 1;
+            next.y = y;
+            next.u = least(most(u, LOW), HIGH);
+        """
+        return CLaw({"K1": self.k1, "K2": self.k2, "C": self.c, "ZONE": self.zone}, ("started", "y", "u"), body)
 
     @classmethod
     def search_space(cls, scales: Scales) -> SearchSpace:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fuzzyctl.formats import load, read_log, save
     from fuzzyctl.fuzzy import Mamdani, Sugeno, Variable
     from fuzzyctl.loop import Controller, FuzzyController, ODEPlant, Plant, Ramp, Sine, Step, simulate, simulate_batch
+    from fuzzyctl.report import plot_rules, plot_sets, plot_surface
 
 __all__ = [
     "Controller",
@@ -33,6 +34,9 @@ __all__ = [
     "distill",
     "evaluate",
     "load",
+    "plot_rules",
+    "plot_sets",
+    "plot_surface",
     "read_log",
     "save",
     "simulate",
@@ -44,7 +48,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Import a public name at its first use, lowest layer first, so that `import fuzzyctl` is instant."""
     if name in __all__:
-        for layer in ("errors", "fuzzy", "loop", "design", "formats"):
+        for layer in ("errors", "fuzzy", "loop", "design", "formats", "report"):
             module = import_module(f"fuzzyctl.{layer}")
             if hasattr(module, name):
                 globals()[name] = getattr(module, name)

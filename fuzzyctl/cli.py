@@ -19,6 +19,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.  [default: out]")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same results.")]
+Saved = Annotated[Path, typer.Argument(help="A .json or .fis file.")]
 Log = Annotated[Path, typer.Argument(help="A CSV, TSV, text, .xlsx or .mat file.")]
 MaxRules = Annotated[int, typer.Option(metavar="N", help="The most rules.")]
 Time = Annotated[str | None, typer.Option(metavar="COLUMN", help="The time column, if its name does not show it.")]
@@ -167,6 +168,53 @@ def distill(
     with _progress_bars() as stage:
         outcome, folder = distill_log(source, columns, out, stage, plant_file=plant, max_rules=max_rules, seed=seed)
     _present(outcome.page, folder)
+
+
+@app.command()
+def show(file: Saved) -> None:
+    """Print a saved system, controller or plant."""
+    from fuzzyctl.scenario.saved import describe
+
+    print(describe(file))
+
+
+@app.command("eval", context_settings={"ignore_unknown_options": True})
+def evaluate(
+    file: Saved,
+    values: Annotated[list[float] | None, typer.Argument(help="One for each input; r and y for a controller.")] = None,
+    table: Annotated[Path | None, typer.Option(metavar="LOG", help="A file with a row for each point.")] = None,
+    resolution: Annotated[int | None, typer.Option(metavar="N", help="Sum over N points; MATLAB uses 101.")] = None,
+) -> None:
+    """Evaluate a system at a point, or step a controller or plant. With --table, print CSV."""
+    from fuzzyctl.scenario.saved import evaluate_file
+
+    print(evaluate_file(file, values or [], table, resolution), end="")
+
+
+@app.command()
+def plot(
+    file: Saved,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A .png, .svg or .pdf.  [default: NAME.png]")] = None,
+    at: Annotated[str | None, typer.Option(metavar="X1,X2", help="Also show the rules fired at this point.")] = None,
+) -> None:
+    """Draw the sets and the surfaces of a saved system or controller, or the response of anything else."""
+    from fuzzyctl.scenario.saved import plot_file
+
+    print(f"Wrote {plot_file(file, out, at)}")
+
+
+@app.command()
+def export(
+    file: Saved,
+    target: Annotated[Path, typer.Argument(help="A .json, .fis, .c or .fmu file.")],
+    precision: Annotated[str, typer.Option(metavar="TYPE", help="For C: double or float.")] = "double",
+    rules_only: Annotated[bool, typer.Option("--rules-only", help="Export only the fuzzy system inside it.")] = False,
+) -> None:
+    """Write a saved model in another format."""
+    from fuzzyctl.scenario.saved import export_file
+
+    export_file(file, target, precision, rules_only)
+    print(f"Wrote {target}" + (f" and {target.with_suffix('.h')}" if target.suffix.lower() == ".c" else ""))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -28,6 +28,10 @@ class ClusterWarning(FuzzyctlWarning):
     """Clustering ended badly: centres have merged, or hyperboxes never came to rest."""
 
 
+class ExportWarning(FuzzyctlWarning):
+    """A format cannot hold something that the model has."""
+
+
 class LogWarning(FuzzyctlWarning):
     """Broken lines of a log were left out, as asked."""
 

@@ -50,10 +50,14 @@ def _refined(drawn: Sketch, r: Array, y: Array, u: Array) -> FuzzyController:
         int(np.argmax(template.wiring(bias=template.bias + spread) != template.wiring())),
     )
 
+    # Away from the limits, de in the integral does the same as e in the command; the plainer form is preferred.
+    restraint = np.full(1 + space.starts.size, 1e-3)
+    restraint[restraint.size - 4 - len(drawn.units) : -4] = 1e-3 if drawn.student.integral is None else 2e-2
+
     def residuals(thetas: Array) -> Array:
         rows = np.array([pack(np.clip(theta[1:], -20, 20)) for theta in thetas])
         rows[:, at] += spread * thetas[:, 0]
-        return np.hstack([(replay.commands(rows) - u) / (spread * np.sqrt(u.size)), 1e-3 * thetas])
+        return np.hstack([(replay.commands(rows) - u) / (spread * np.sqrt(u.size)), restraint * thetas])
 
     def slopes(theta: Array) -> Array:
         both = residuals(theta + 1e-6 * np.eye(theta.size + 1, theta.size))

@@ -45,7 +45,7 @@ class Problem:
         self.start = self.scales.origin
         # A long run is finely sampled, so its cost varies smoothly from case to case and fewer cases will do.
         self.batch = int(np.clip(4000 / self.n_samples, 16, 40)) if self.plant.kernel else 4
-        steps = 2e8 if self.plant.kernel else 1.5e6
+        steps = (1e8 if hasattr(self.plant, "source") else 2e8) if self.plant.kernel else 1.5e6
         self.budget = int(np.clip(steps / (self.batch * self.n_samples), 10_000 if self.plant.kernel else 1200, 50_000))
 
     @classmethod

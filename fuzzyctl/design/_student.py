@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from fuzzyctl._jit import Array
-from fuzzyctl.design._tune import SearchSpace
+from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.fuzzy import Sugeno, Variable, move_gaussians
 from fuzzyctl.loop import FuzzyController, limit_rows
 

@@ -12,9 +12,10 @@ from fuzzyctl._checks import finite_array, whole
 from fuzzyctl._jit import Array
 from fuzzyctl.design._cost import overall
 from fuzzyctl.design._problem import Problem
+from fuzzyctl.design._space import SearchSpace, gain_space
 from fuzzyctl.design._task import DESIGN, Cases, Task
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Controller
+from fuzzyctl.loop import Controller, FuzzyController
 
 Progress = Callable[[float], None]
 
@@ -22,27 +23,6 @@ RUNS = 4
 _BOUND = 30.0  # on the distance of each parameter from its start, so that exp() of it stays finite
 _CHECK_EVERY = 10  # generations
 _PATIENCE = 6  # checks
-
-
-@dataclass(frozen=True)
-class SearchSpace:
-    """A family of controllers, indexed by a vector in which a change of 1 is large for every entry.
-
-    Parameters
-    ----------
-    starts : one or more vectors to begin from, as rows
-    build : makes the controller for a vector. All must share one kernel and one size of state.
-    pack : optionally, a faster way to `build(vector).parameters()`
-    spread : the size of the first random changes
-    restraint : the search adds this share of the cost for each unit of mean squared entry, so that entries
-        which hardly matter stay near 0
-    """
-
-    starts: Any
-    build: Callable[[Array], Controller]
-    pack: Callable[[Array], Array] | None = None
-    spread: float = 0.5
-    restraint: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -81,6 +61,8 @@ class _Family:
     """One search space within a search."""
 
     def __init__(self, search: _Search, family: Any) -> None:
+        if isinstance(family, FuzzyController):
+            family = gain_space(family, search.problem.scales, search.problem.task)
         if not isinstance(family, SearchSpace) and not hasattr(family, "search_space"):
             raise FuzzyctlError(f"{family!r} cannot be tuned: it needs a class method search_space(scales).")
         self.search = search
@@ -182,7 +164,8 @@ def tune(
 
     Parameters
     ----------
-    family : a controller class with a `search_space(scales)` class method, such as `PID`, or a `SearchSpace`
+    family : a controller class with a `search_space(scales)` class method, such as `PID`; a `FuzzyController`,
+        whose gains are tuned; or a `SearchSpace`
     budget : about the most candidates to simulate; the search ends sooner once it stops improving.
         By default 50,000, or fewer if the runs are long or the plant cannot be compiled.
     progress : called now and then with the share of the budget spent

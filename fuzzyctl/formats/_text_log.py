@@ -43,7 +43,6 @@ def _rows(lines: list[str], layout: Layout, broken: dict[int, str]) -> Any:
         index_col=False,
         skipinitialspace=True,
         skip_blank_lines=False,
-        float_precision="round_trip",
         low_memory=False,
     )
     return frame.set_axis(numbers)

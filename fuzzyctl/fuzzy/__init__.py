@@ -2,9 +2,10 @@
 
 from fuzzyctl.fuzzy._coverage import Gap
 from fuzzyctl.fuzzy._inference import infer, midpoint
-from fuzzyctl.fuzzy._pack import move_gaussians, move_nodes
+from fuzzyctl.fuzzy._pack import move_gaussians, move_nodes, table_of
 from fuzzyctl.fuzzy._rules import Clause, Rule, parse_rule
 from fuzzyctl.fuzzy._sets import (
+    SHAPES,
     Consequent,
     FuzzySet,
     constant,
@@ -27,7 +28,35 @@ from fuzzyctl.fuzzy._system import FuzzySystem, Mamdani, Sugeno
 from fuzzyctl.fuzzy._variable import Variable
 
 __all__ = [
-    "Clause", "Consequent", "FuzzySet", "FuzzySystem", "Gap", "Mamdani", "Rule", "Sugeno", "Variable",
-    "constant", "dsigmf", "gauss2mf", "gaussmf", "gbellmf", "infer", "linear", "linsmf", "linzmf", "midpoint",
-    "move_gaussians", "move_nodes", "parse_rule", "pimf", "psigmf", "sigmf", "smf", "trapmf", "trimf", "zmf",
+    "SHAPES",
+    "Clause",
+    "Consequent",
+    "FuzzySet",
+    "FuzzySystem",
+    "Gap",
+    "Mamdani",
+    "Rule",
+    "Sugeno",
+    "Variable",
+    "constant",
+    "dsigmf",
+    "gauss2mf",
+    "gaussmf",
+    "gbellmf",
+    "infer",
+    "linear",
+    "linsmf",
+    "linzmf",
+    "midpoint",
+    "move_gaussians",
+    "move_nodes",
+    "parse_rule",
+    "pimf",
+    "psigmf",
+    "sigmf",
+    "smf",
+    "table_of",
+    "trapmf",
+    "trimf",
+    "zmf",
 ]  # fmt: skip

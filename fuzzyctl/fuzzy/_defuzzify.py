@@ -9,8 +9,8 @@ and curved ones by adaptive quadrature. Each piece passes through `_visit` as a 
 import math
 
 from fuzzyctl._jit import Array, index, inlined, inner
-from fuzzyctl.fuzzy._layout import AGGREGATION, BISECTOR, CENTROID, DEFUZZIFIER, IMPLICATION, MOM, SOM
-from fuzzyctl.fuzzy._membership import MAX, MIN, SUM, combine, degree
+from fuzzyctl.fuzzy._layout import AGGREGATION, BISECTOR, CENTROID, DEFUZZIFIER, IMPLICATION, MOM, RESOLUTION, SOM
+from fuzzyctl.fuzzy._membership import MAX, MIN, PROD, SUM, combine, degree
 
 WHERE, STRENGTH, START, END, ROW = range(5)
 
@@ -202,7 +202,7 @@ def _curved_cell(p: Array, fired: Array, total: Array, a: float, b: float, toler
 
 @inner
 def _sweep(p: Array, fired: Array, knots: Array, linear: bool, total: Array) -> None:
-    if linear and (p[AGGREGATION] == MAX or p[AGGREGATION] == SUM):
+    if linear and p[IMPLICATION] <= PROD and (p[AGGREGATION] == MAX or p[AGGREGATION] == SUM):
         for k in range(knots.size - 1):
             _straight_cell(p, fired, total, knots[k], knots[k + 1])
         return
@@ -217,9 +217,36 @@ def _sweep(p: Array, fired: Array, knots: Array, linear: bool, total: Array) -> 
 
 
 @inner
+def _on_grid(p: Array, fired: Array, low: float, high: float) -> float:
+    """MATLAB's way: plain sums over evenly spaced points."""
+    n, method = index(p[RESOLUTION]), p[DEFUZZIFIER]
+    area = moment = height = running = places = count = 0.0
+    chosen = math.nan
+    for second in range(2):
+        for k in range(n):
+            x = low + (high - low) * k / (n - 1)
+            value = _aggregate(p, fired, x, x)
+            if not second:
+                area, moment, height = area + value, moment + x * value, max(height, value)
+                continue
+            running += value
+            if method == BISECTOR and running >= 0.5 * area:
+                return x
+            if value == height:
+                places, count = places + x, count + 1.0
+                if count == 1.0 or (abs(x) < abs(chosen) if method == SOM else abs(x) > abs(chosen)):
+                    chosen = x
+        if method == CENTROID or area == 0.0:
+            return moment / area
+    return places / count if method == MOM else chosen
+
+
+@inner
 def defuzzify(p: Array, fired: Array, knots: Array, linear: bool, total: Array) -> float:
     """The crisp value of the aggregated set between the first and last knot; NaN if the set is empty."""
     method = p[DEFUZZIFIER]
+    if p[RESOLUTION]:
+        return _on_grid(p, fired, knots[0], knots[-1])
     for i in range(TOTALS):
         total[i] = 0.0
     total[ORIGIN] = 0.5 * (knots[0] + knots[-1])

@@ -6,7 +6,8 @@ depends on `PATH`. `_pack` writes each body and describes it.
 
 from fuzzyctl._jit import Array, index, inlined
 
-PATH, N_INPUTS, N_OUTPUTS, N_RULES, AND, OR, IMPLICATION, AGGREGATION, DEFUZZIFIER, CLAMP, RANGES = range(11)
+PATH, N_INPUTS, N_OUTPUTS, N_RULES, AND, OR, IMPLICATION, AGGREGATION, DEFUZZIFIER, CLAMP = range(10)
+RESOLUTION, RANGES = 10, 11
 
 MAMDANI, SUGENO, TABLE, GAUSSIAN = range(4)
 

@@ -6,12 +6,13 @@ from fuzzyctl._jit import Array, compiled, inlined, inner
 
 # Every other shape is stored as one of these.
 TRAPEZOID, GAUSS, GAUSS2, BELL, SIGMOID, SIGMOID_DIFFERENCE, SIGMOID_PRODUCT, PI = range(8)
+CONCAVE, COSINE, SPIKE, POLYLINE = range(8, 12)
 
-# A stored set: shape code, 1 if complemented, then the shape's parameters.
-SHAPE, NEGATED, PARAMETERS = range(3)
+# A stored set: shape code, 1 if complemented, an exponent, then the shape's parameters.
+SHAPE, NEGATED, POWER, PARAMETERS = range(4)
 
-OPERATORS = ("min", "prod", "max", "probor", "sum")
-MIN, PROD, MAX, PROBOR, SUM = range(5)
+OPERATORS = ("min", "prod", "max", "probor", "sum", "einstein_product", "einstein_sum")
+MIN, PROD, MAX, PROBOR, SUM, EINSTEIN_PRODUCT, EINSTEIN_SUM = range(7)
 
 
 @inlined
@@ -25,7 +26,9 @@ def combine(operator: int, a: float, b: float) -> float:
         return a * b
     if operator == SUM:
         return a + b
-    return a + b - a * b
+    if operator == PROBOR:
+        return a + b - a * b
+    return a * b / (2.0 - a - b + a * b) if operator == EINSTEIN_PRODUCT else (a + b) / (1.0 + a * b)
 
 
 @inlined
@@ -68,6 +71,18 @@ def _curved(p: Array, at: int, x: float, side: float) -> float:
         return abs(_sigmoid(x, a, b) - _sigmoid(x, c, d))
     if shape == SIGMOID_PRODUCT:
         return _sigmoid(x, a, b) * _sigmoid(x, c, d)
+    if shape == CONCAVE:
+        return (b - a) / (2.0 * b - a - x) if (side < b if a <= b else side > b) else 1.0
+    if shape == COSINE:
+        return 0.5 + 0.5 * math.cos(2.0 * math.pi * (x - a) / b) if abs(side - a) < 0.5 * abs(b) else 0.0
+    if shape == SPIKE:
+        return math.exp(-abs(10.0 * (x - a) / b))
+    if shape == POLYLINE:  # the number of points, then x and the degree of each
+        first, last = at + PARAMETERS + 1, at + PARAMETERS + 2 * int(a) - 1
+        for q in range(first, last, 2):
+            if p[q] <= side < p[q + 2]:
+                return p[q + 1] + (p[q + 3] - p[q + 1]) * (x - p[q]) / (p[q + 2] - p[q])
+        return p[first + 1] if side < p[first] else p[last + 1]
     rise = _trapezoid(x, side, a, b, math.inf, math.inf)
     fall = _trapezoid(x, side, -math.inf, -math.inf, c, d)
     return _spline(rise) * _spline(fall)
@@ -85,6 +100,8 @@ def degree(p: Array, at: int, x: float, side: float) -> float:
         value = _trapezoid(x, side, p[q], p[q + 1], p[q + 2], p[q + 3])
     else:
         value = _curved(p, at, x, side)
+    if p[at + POWER] != 1.0:
+        value = max(value, 0.0) ** p[at + POWER]
     return 1.0 - value if p[at + NEGATED] else value
 
 

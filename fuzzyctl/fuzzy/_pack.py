@@ -31,6 +31,7 @@ def _header(system: FuzzySystem, path: int) -> list[float]:
         *map(OPERATORS.index, operators),
         layout.DEFUZZIFIERS.index(system.defuzzifier),
         system.outside == "clamp",
+        getattr(system, "resolution", None) or 0,
         *(end for variable in (*system.inputs, *system.outputs) for end in variable.range),
     ]
 
@@ -62,7 +63,7 @@ def pack_general(system: FuzzySystem, path: int) -> Array:
         places[clause] = len(p)
         term = variables[clause.variable].terms[clause.term]
         is_set = path == layout.MAMDANI or clause.variable in inputs
-        p += term.record(clause.negated) if is_set else term.row(len(inputs))
+        p += term.record(clause.negated, clause.power) if is_set else term.row(len(inputs))
 
     premises = {clause: i for i, clause in enumerate(c for c in places if c.variable in inputs)}
     p[directory] = len(p)
@@ -79,7 +80,8 @@ def pack_general(system: FuzzySystem, path: int) -> Array:
         p[directory + 1 + o] = len(p)
         if path == layout.MAMDANI:
             knots = output.knots()
-            linear = all(term.is_linear for term in output.terms.values())
+            hedged = any(clause.variable == output.name and clause.power != 1 for clause in places)
+            linear = all(term.is_linear for term in output.terms.values()) and not hedged
             p += [len(pairs) // 2, knots.size, linear, *pairs, *knots]
         else:
             p += [len(pairs) // 2, *pairs]
@@ -116,6 +118,8 @@ def pack_table(system: FuzzySystem) -> Array | None:
     shape = [len(variable.terms) + 1 for variable in system.inputs]
     if (
         (*system._output_operators(), system.defuzzifier) != ("min", "max", "centroid")
+        or system.and_method not in ("min", "prod")
+        or getattr(system, "resolution", None)
         or len(shape) > _MAX_TABLE_INPUTS
         or math.prod(shape) > 1000 + 20 * system.n_rules
     ):
@@ -125,7 +129,7 @@ def pack_table(system: FuzzySystem) -> Array | None:
     for rule in system.rules:
         named = {clause.variable: index[clause.variable][clause.term] for clause in rule.premises}
         plain = rule.connective == "and" and rule.weight == 1 and len(named) == len(rule.premises) == len(shape)
-        if not plain or any(clause.negated for clause in (*rule.premises, *rule.conclusions)):
+        if not plain or not all(clause.is_plain for clause in (*rule.premises, *rule.conclusions)):
             return None
         cell = tuple(named[variable.name] for variable in system.inputs)
         for clause in rule.conclusions:
@@ -172,7 +176,11 @@ def pack_gaussian(system: FuzzySystem) -> Array | None:
     Body, for each rule: log weight, centres, 1 / widths (0 where the input does not matter), and each
     output's coefficients and offset.
     """
-    if system.defuzzifier != "wtaver" or not all(rule.weight for rule in system.rules):
+    if (
+        system.defuzzifier != "wtaver"
+        or system.and_method not in ("min", "prod")
+        or not all(rule.weight for rule in system.rules)
+    ):
         return None
     n = len(system.inputs)
     inputs = {variable.name: (i, variable) for i, variable in enumerate(system.inputs)}
@@ -185,7 +193,7 @@ def pack_gaussian(system: FuzzySystem) -> Array | None:
         for clause in rule.premises:
             i, variable = inputs[clause.variable]
             term = variable.terms[clause.term]
-            if term.shape != "gaussmf" or clause.negated or premise[n + i]:
+            if term.shape != "gaussmf" or not clause.is_plain or premise[n + i]:
                 return None
             premise[i], premise[n + i] = term.params[1], 1 / abs(term.params[0])
         p += [math.log(rule.weight), *premise]
@@ -202,3 +210,19 @@ def move_gaussians(packed: Array, centres: Array, widths: Array, coefficients: A
     rows[:, 1 + n : 1 + 2 * n] = 1 / widths
     rows[:, 1 + 2 * n :] = coefficients.reshape(n_rules, -1)
     return p
+
+
+def table_of(system: FuzzySystem) -> tuple[list[tuple[Array, Array]], list[tuple[Array, Array]]]:
+    """A system on the table path, unpacked: (nodes, steps) of each input, and (nodes, table) of each output."""
+    p, inputs, outputs = system.packed, [], []
+    at = layout.RANGES + 2 * (len(system.inputs) + len(system.outputs))
+    for _ in system.inputs:
+        n = int(p[at])
+        inputs.append((p[at + 1 : at + 1 + n], p[at + 1 + n : at + 1 + 2 * n].astype(int)))
+        at += 1 + 2 * n
+    cells, at = int(p[at]), at + 1
+    for _ in system.outputs:
+        n = int(p[at])
+        outputs.append((p[at + 1 : at + 1 + n], p[at + 1 + n : at + 1 + n + cells].astype(int)))
+        at += 1 + n + cells
+    return inputs, outputs

@@ -24,14 +24,21 @@ def quote(name: str) -> str:
 
 
 class Clause(NamedTuple):
-    """`variable is term`, or `variable is not term`."""
+    """`variable is term`, or `variable is not term`. `term^2` raises the degree to a power: "very"."""
 
     variable: str
     term: str
     negated: bool = False
+    power: float = 1.0
 
     def __str__(self) -> str:
-        return f"{quote(self.variable)} is {'not ' if self.negated else ''}{quote(self.term)}"
+        hedge = "" if self.power == 1 else f"^{self.power!r}"
+        return f"{quote(self.variable)} is {'not ' if self.negated else ''}{quote(self.term)}{hedge}"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it uses the term as it is."""
+        return not self.negated and self.power == 1
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,8 @@ class Rule:
         )
         if not 0 <= self.weight <= 1:
             raise FuzzyctlError(f"a rule's weight must be from 0 to 1, not {self.weight}.")
+        if not all(0 < clause.power < 100 for clause in (*self.premises, *self.conclusions)):
+            raise FuzzyctlError("the power of a term must lie between 0 and 100.")
         if not self.conclusions:
             raise FuzzyctlError("a rule needs at least one conclusion.")
 
@@ -125,7 +134,7 @@ class _Reader:
     def clause(self, variable: str) -> Clause:
         self.expect("is")
         negated = bool(self.accept("not"))
-        return Clause(variable, self.name(), negated)
+        return Clause(variable, self.name(), negated, self.number() if self.accept("^") else 1.0)
 
     def formula(self, inputs: Sequence[str]) -> Consequent:
         slopes, offset = dict.fromkeys(inputs, 0.0), 0.0

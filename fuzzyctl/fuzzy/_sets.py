@@ -39,7 +39,14 @@ SHAPES = {
     "sigmf": _Shape(mf.SIGMOID, "a c"),
     "dsigmf": _Shape(mf.SIGMOID_DIFFERENCE, "a1 c1 a2 c2"),
     "psigmf": _Shape(mf.SIGMOID_PRODUCT, "a1 c1 a2 c2"),
+    # fuzzylite's own shapes, which its .fis files use
+    "rectmf": _Shape(mf.TRAPEZOID, "start end", (0, 0, 1, 1), ((0, 1),)),
+    "concavemf": _Shape(mf.CONCAVE, "inflection end"),
+    "cosinemf": _Shape(mf.COSINE, "centre width", widths=(1,)),
+    "spikemf": _Shape(mf.SPIKE, "centre width", widths=(1,)),
+    "discretemf": _Shape(mf.POLYLINE, "x degree"),  # and further pairs
 }
+MAX_POINTS = 2000
 
 # Knots of a curved set, in widths from its centre: close enough that no feature hides between two.
 _LADDER = np.array([0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 40.0])
@@ -59,12 +66,18 @@ class FuzzySet:
     def __post_init__(self) -> None:
         shape = SHAPES[choice("membership shape", self.shape, SHAPES)]
         names = shape.names.split()
+        if shape.code == mf.POLYLINE:
+            names *= min(max(len(self.params) // 2, 2), MAX_POINTS)
         if len(self.params) != len(names):
             raise FuzzyctlError(
-                f"{self.shape} takes {len(names)} parameters ({', '.join(names)}), not {len(self.params)}."
+                f"{self.shape} takes {len(names)} parameters ({', '.join(names[:4])}), not {len(self.params)}."
             )
         named = zip(names, self.params, strict=True)
         assign(self, params=tuple(finite(f"{self.shape} parameter {name}", value) for name, value in named))
+        if shape.code == mf.POLYLINE and (
+            min(np.diff(self.params[::2])) < 0 or not 0 <= min(self.params[1::2]) <= max(self.params[1::2]) <= 1
+        ):
+            raise FuzzyctlError("discretemf needs its x in rising order, and degrees from 0 to 1.")
         for run in shape.ordered:
             if any(self.params[i] > self.params[j] for i, j in pairwise(run)):
                 order = " <= ".join(names[i] for i in run)
@@ -86,24 +99,32 @@ class FuzzySet:
     @property
     def is_linear(self) -> bool:
         """Whether the set is made of straight lines."""
-        return SHAPES[self.shape].code == mf.TRAPEZOID
+        return SHAPES[self.shape].code in (mf.TRAPEZOID, mf.POLYLINE)
 
-    def record(self, negated: bool = False) -> list[float]:
+    def record(self, negated: bool = False, power: float = 1.0) -> list[float]:
         """The set as the kernels read it."""
         shape = SHAPES[self.shape]
+        if shape.code == mf.POLYLINE:
+            return [shape.code, float(negated), power, len(self.params) // 2, *self.params]
         padded = (*self.params, 0.0, 0.0, -math.inf, math.inf)
-        return [shape.code, float(negated), *(padded[i] for i in shape.corners or range(4))]
+        return [shape.code, float(negated), power, *(padded[i] for i in shape.corners or range(4))]
 
     @cached_property
     def knots(self) -> Array:
         """Sorted points between which the set is smooth and monotonic, and linear if `is_linear`."""
         p, code = self.params, SHAPES[self.shape].code
-        if code == mf.TRAPEZOID:
-            return np.unique(p)
+        if self.is_linear:
+            return np.unique(p[::2] if code == mf.POLYLINE else p)
         if code == mf.PI:
             points = np.concatenate([p, np.reshape(p, (-1, 2)).mean(axis=1)])
         else:
-            pairs = [(p[0], p[2])] if code == mf.BELL else list(zip(p[::2], p[1::2], strict=True))
+            single = {
+                mf.BELL: (p[0], p[-1]),
+                mf.CONCAVE: (p[1] - p[0], p[1]),
+                mf.COSINE: (p[1] / 4, p[0]),
+                mf.SPIKE: (p[1] / 10, p[0]),
+            }
+            pairs = [single[code]] if code in single else list(zip(p[::2], p[1::2], strict=True))
             if code in (mf.SIGMOID, mf.SIGMOID_DIFFERENCE, mf.SIGMOID_PRODUCT):
                 pairs = [(1 / slope if slope else 0.0, centre) for slope, centre in pairs]
             points = np.concatenate([c + side * width * _LADDER for width, c in pairs for side in (-1, 1)])

@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuzzyctl._checks import assign, choice, finite_array, floats
+from fuzzyctl._checks import assign, choice, finite_array, floats, whole
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import CoverageWarning, FuzzyctlError, NoRuleWarning, unknown
 from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy import _pack
 from fuzzyctl.fuzzy._coverage import Gap, find_gap
+from fuzzyctl.fuzzy._html import as_html
 from fuzzyctl.fuzzy._inference import fire_rows, infer_rows, point_entry
 from fuzzyctl.fuzzy._rules import Clause, Rule, formula, parse_rule, quote
 from fuzzyctl.fuzzy._sets import Consequent, FuzzySet, gaussmf, linear
@@ -53,14 +54,17 @@ class FuzzySystem:
 
     _path: ClassVar[int]
     _output_terms: ClassVar[type]
-    _defuzzifiers: ClassVar[tuple[str, ...]]
+    #: The valid values of each setting.
+    choices: ClassVar[dict[str, tuple[str, ...]]] = {
+        "and_method": ("min", "prod", "einstein_product"),
+        "or_method": ("max", "probor", "einstein_sum"),
+        "outside": ("clamp", "extend"),
+        "no_rule": ("midpoint", "nan", "error"),
+    }
 
     def __post_init__(self) -> None:
-        choice("and_method", self.and_method, ("min", "prod"))
-        choice("or_method", self.or_method, ("max", "probor"))
-        choice("defuzzifier", self.defuzzifier, self._defuzzifiers)
-        choice("value of outside", self.outside, ("clamp", "extend"))
-        choice("value of no_rule", self.no_rule, ("midpoint", "nan", "error"))
+        for name, valid in self.choices.items():
+            choice(f"value of {name}", getattr(self, name), valid)
         self._check_variables()
         self._read_rules()
         self._report_gaps()
@@ -116,8 +120,8 @@ class FuzzySystem:
         sugeno = self._output_terms is Consequent
         if formulas and not sugeno:
             raise FuzzyctlError("a Mamdani rule concludes 'output is term'; formulas need a Sugeno system.")
-        if sugeno and any(clause.negated for clause in rule.conclusions):
-            raise FuzzyctlError("a Takagi-Sugeno conclusion is a number and cannot be negated.")
+        if sugeno and not all(clause.is_plain for clause in rule.conclusions):
+            raise FuzzyctlError("a Takagi-Sugeno conclusion is a number and cannot be negated or raised to a power.")
         if len({clause.variable for clause in rule.conclusions}) < len(rule.conclusions):
             raise FuzzyctlError("it names one output twice; write two rules.")
         for output in formulas.keys() & outputs.keys():
@@ -235,6 +239,13 @@ class FuzzySystem:
         warnings.warn(f"{message}; the output is the middle of its range.", NoRuleWarning, stacklevel=3)
         np.copyto(out, [sum(output.range) / 2 for output in self.outputs], where=missing)
 
+    def where_fired(self, x: ArrayLike) -> Array:
+        """The outputs as (n, outputs), with NaN and no warning where no rule fires."""
+        rows = self._rows(finite_array("the input", x))
+        out = np.empty((len(rows), len(self.outputs)))
+        infer_rows(self._packed, rows, out, np.empty(self.work_size))
+        return out
+
     def firing_strengths(self, x: ArrayLike) -> Array:
         """Each rule's strength, weight included and not normalised: shape (rules,) or (n, rules)."""
         points = finite_array("the input", x)
@@ -274,6 +285,9 @@ class FuzzySystem:
         name = f" {self.name!r}" if self.name else ""
         return f"<{type(self).__name__}{name}: ({inputs}) -> ({outputs}), {self.n_rules} rules>"
 
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
     def __str__(self) -> str:
         lines = [repr(self)[1:-1]]
         for role, group in (("input", self.inputs), ("output", self.outputs)):
@@ -297,18 +311,24 @@ class Mamdani(FuzzySystem):
     aggregation : "max", "sum" or "probor"
     defuzzifier : "centroid", "bisector", or the mean ("mom"), smallest ("som") or largest ("lom") of the
         maxima, taken over the output's range. As in MATLAB, "som" and "lom" go by absolute value.
+    resolution : if given, sum over this many points instead of the exact value; MATLAB uses 101
     """
 
     implication: str = "min"
     aggregation: str = "max"
+    resolution: int | None = None
 
     _path = layout.MAMDANI
     _output_terms = FuzzySet
-    _defuzzifiers = ("centroid", "bisector", "mom", "som", "lom")
+    choices = FuzzySystem.choices | {
+        "implication": FuzzySystem.choices["and_method"],
+        "aggregation": (*FuzzySystem.choices["or_method"], "sum"),
+        "defuzzifier": ("centroid", "bisector", "mom", "som", "lom"),
+    }
 
     def __post_init__(self) -> None:
-        choice("implication", self.implication, ("min", "prod"))
-        choice("aggregation", self.aggregation, ("max", "sum", "probor"))
+        if self.resolution is not None and whole("resolution", self.resolution, 2) > 10_000_000:
+            raise FuzzyctlError("resolution is at most 10,000,000 points; leave it out for the exact value.")
         super().__post_init__()
 
     def _output_operators(self) -> tuple[str, str]:
@@ -332,7 +352,7 @@ class Sugeno(FuzzySystem):
 
     _path = layout.SUGENO
     _output_terms = Consequent
-    _defuzzifiers = ("wtaver", "wtsum")
+    choices = FuzzySystem.choices | {"defuzzifier": ("wtaver", "wtsum")}
 
     @classmethod
     def from_gaussians(

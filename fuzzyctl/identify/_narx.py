@@ -227,9 +227,14 @@ class NARX(BaseEstimator):
         def error(key: Any, size: int, r: int) -> float:
             if (key, size, r) not in tried:
                 linear, sets = trials[key][1], options[key][size]
-                tried[key, size, r] = search.validate(
-                    lambda i, counted: search.grow(linear[i], *sets, ridges[r], counted)
-                )
+                if r and (short or (key, size, r - 1) in tried):  # Each ridge continues from the stronger one.
+                    error(key, size, r - 1)
+                    start = tried[key, size, r - 1][1]
+                    tried[key, size, r] = search.validate(
+                        lambda i, c: start[i].refined(search.record, c, _FREE, ridges[r], 40)
+                    )
+                else:
+                    tried[key, size, r] = search.validate(lambda i, c: search.grow(linear[i], *sets, ridges[r], c))
                 rules = sets[1].shape[1]
                 self.validation_[rules] = min(self.validation_.get(rules, np.inf), tried[key, size, r][0])
                 progress(min(0.2 + 0.04 * len(tried), 0.95))

@@ -143,7 +143,7 @@ class RecurrentSystem(Plant):
             formulas
             or rule.connective == "or"
             or rule.weight != 1
-            or any(c.negated for c in rule.premises + rule.conclusions)
+            or any(not c.is_plain for c in rule.premises + rule.conclusions)
         ):
             raise FuzzyctlError("a recurrent rule has only 'is' and 'and': no 'or', 'not', weight or formula.")
 

@@ -4,7 +4,7 @@ from fuzzyctl._checks import finite, non_negative, positive, whole
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.loop._accelerate import accelerated
 from fuzzyctl.loop._batch import Loop, Rollouts, Signals, count_samples, n_cores
-from fuzzyctl.loop._contracts import UNLIMITED, Controller, Limits, Plant, limit_rows
+from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, Plant, limit_rows
 from fuzzyctl.loop._engine import Status
 from fuzzyctl.loop._fuzzy_controller import FuzzyController
 from fuzzyctl.loop._linear import LinearPlant, LTIController, is_lti
@@ -20,6 +20,7 @@ from fuzzyctl.loop._trim import equilibrium, trim
 __all__ = [
     "UNLIMITED",
     "Array",
+    "CLaw",
     "ControlPlant",
     "Controller",
     "FuzzyController",

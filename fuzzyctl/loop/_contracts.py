@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from html import escape
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +19,19 @@ if TYPE_CHECKING:
 Limits = tuple[float, float] | tuple[tuple[float, float], ...]
 UNLIMITED = (-math.inf, math.inf)
 MAX_DELAY_SAMPLES = 10_000_000
+
+
+class CLaw(NamedTuple):
+    """A control law as C99 statements.
+
+    `body` reads `r`, `y` and the named `constants`, and sets `u`. It reads the state from `s->NAME` and writes the next
+    one to `next.NAME`, for the names in `states`, which start at 0. It may use the type `real`, `least(a, b)`,
+    `most(a, b)`, and the functions of math.h as `MATH(sqrt)`. LOW and HIGH are the limits.
+    """
+
+    constants: dict[str, float]
+    states: tuple[str, ...]
+    body: str
 
 
 def checked_limits(name: str, limits: Any) -> Limits:
@@ -206,6 +220,14 @@ class Controller(_Block):
         state, u = np.concatenate([x, np.zeros(self.work_size)]), np.empty(self.n_commands)
         self.kernel(self.parameters(), state, np.hstack([r, y], dtype=np.float64), u)
         return state[: len(x)], u
+
+    def to_c(self) -> CLaw | None:
+        """The law in C, for export; None if it has none."""
+        return None
+
+    def _repr_html_(self) -> str:
+        rules = getattr(self, "system", None)
+        return f"<code>{escape(repr(self))}</code>{rules._repr_html_() if rules else ''}"
 
     def start(self) -> RunningController:
         """A fresh state for someone else's loop: call `.step(r, y)` on it once every `dt`."""

@@ -11,7 +11,7 @@ from fuzzyctl._checks import assign, choice, finite, finite_array, non_negative
 from fuzzyctl._jit import Array, compiled, index
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem, infer, midpoint
-from fuzzyctl.loop._contracts import Controller, limit_rows
+from fuzzyctl.loop._contracts import CLaw, Controller, limit_rows
 from fuzzyctl.loop._engine import BAD_COMMAND, NO_RULE
 
 SIGNALS = ("e", "de", "de_dt", "ie", "u_prev", "r", "y")
@@ -113,6 +113,38 @@ class FuzzyController(Controller):
 
     def parameters(self) -> Array:
         return np.concatenate([self.wiring(), self.system.packed])
+
+    def to_c(self) -> CLaw:
+        """The kernel below in C, where `evaluate` is the system. The compiler drops the terms that are 0."""
+        gains = {f"GAIN{i}": gain for i, gain in enumerate((*self.gains, *self.output_gains))}
+        constants = {name.upper(): getattr(self, name) for name in ("dt", *_SETTINGS)} | gains
+        signals = {"u_prev": "s->u_prev"}
+        inputs = ", ".join(f"GAIN{i} * {signals.get(name, name)}" for i, name in enumerate(self.signals))
+        sums = {role: role.upper() if role.startswith("k") else "0" for role in ROLES}
+        for o, role in enumerate(self.roles):
+            sums[role] = f"{sums[role]} + GAIN{len(self.signals) + o} * out[{o}]".removeprefix("0 + ")
+        body = f"""
+            const real e = r - y, watched = C * r - y;
+            const real change = watched - (s->started != 0 ? s->last : C * y - y);
+            const real de = TF > 0 ? (TF * s->de + DT * change) / (TF + DT) : change;
+            const real de_dt = de / DT, ie = s->ie + e * DT;
+            const real in[{len(self.signals)}] = {{{inputs}}};
+            real out[{len(self.roles)}];
+            next.status = evaluate(in, out);
+            const real base = BIAS + KR * (r - ORIGIN);
+            const real direct = {sums["u"]} + ({sums["kp"]}) * e + ({sums["kd"]}) * de_dt;
+            /* The integral stops where the command reaches a limit. */
+            next.integral = s->integral + ({sums["du"]}) + ({sums["ki"]}) * e * DT;
+            next.integral = most(next.integral, least(s->integral, LOW - base - direct));
+            next.integral = least(next.integral, most(s->integral, HIGH - base - direct));
+            u = base + next.integral + direct;
+            next.started = 1;
+            next.last = watched;
+            next.de = de;
+            next.u_prev = least(most(u, LOW), HIGH) - base - next.integral;
+            next.ie = (LOW <= u && u <= HIGH) || MATH(fabs)(ie) < MATH(fabs)(s->ie) ? ie : s->ie;
+        """
+        return CLaw(constants, ("started", "last", "de", "ie", "u_prev", "integral"), body)
 
     @staticmethod
     @compiled

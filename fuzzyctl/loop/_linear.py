@@ -9,7 +9,7 @@ import numpy as np
 from fuzzyctl._checks import assign, choice, finite, finite_array, positive
 from fuzzyctl._jit import Array, compiled, inlined
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._contracts import UNLIMITED, Controller, Limits, Plant, same_period, split_delay
+from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, Plant, same_period, split_delay
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -244,6 +244,16 @@ class LTIController(Controller):
     def parameters(self) -> Array:
         a, b, c, d = _arrays(self)
         return np.block([[c, d], [a, b]]).ravel()
+
+    def to_c(self) -> CLaw | None:
+        if (self.n_commands, self.n_measurements) != (1, 1):
+            return None
+        states = tuple(f"x{i}" for i in range(self.n_states))
+        rows, sources = self.parameters().reshape(len(states) + 1, -1), [*(f"s->{x}" for x in states), "(r - y)"]
+        constants = {f"M{i}_{j}": float(value) for (i, j), value in np.ndenumerate(rows)}
+        sums = (" + ".join(f"M{i}_{j} * {source}" for j, source in enumerate(sources)) for i in range(len(rows)))
+        targets = ["u", *(f"next.{x}" for x in states)]
+        return CLaw(constants, states, "\n".join(f"{a} = {b};" for a, b in zip(targets, sums, strict=True)))
 
     @staticmethod
     @compiled

@@ -179,6 +179,8 @@ class _Module:
         found = getattr(self.module, name)
         if self.module is math:
             return _lenient(found) if callable(found) else found
+        if name == "sign":
+            return lambda x: 1.0 * (x > 0) - 1.0 * (x < 0)
         if name in ("zeros", "ones", "empty"):
             return lambda shape, dtype=None: np.full(shape, float(name == "ones"), dtype=object)
         if name in ("array", "asarray"):

@@ -12,8 +12,6 @@ from fuzzyctl.loop._contracts import Plant
 
 def equilibrium(plant: Plant, *, output: float | None = None, input: float | None = None) -> tuple[Array, float] | None:
     """A state and an input at rest with the given output or input, near the plant's start; None if none is found."""
-    from scipy.optimize import least_squares
-
     x0, u0 = np.ravel(plant.initial_state()).astype(np.float64), float(plant.rest_input()[0])
 
     def mismatch(z: Array) -> Array:
@@ -24,22 +22,25 @@ def equilibrium(plant: Plant, *, output: float | None = None, input: float | Non
         return np.nan_to_num(np.append(np.ravel(plant.step(x.copy(), u.copy())) - x, pinned), nan=1e30)
 
     def slopes(z: Array) -> Array:
-        nudges = np.diag(1e-6 * np.maximum(np.abs(z), 1e-3 * max(np.abs(z).max(), 1e-3)))
+        nudges = np.diag(1e-6 * np.maximum(np.abs(z), 1e-3 * np.abs(z).max()) if z.any() else np.full(z.size, 1e-4))
         return np.column_stack([(mismatch(z + h) - mismatch(z - h)) / (2 * h.sum()) for h in nudges])
 
+    z = np.append(x0, u0 if input is None else input)
     try:
-        with np.errstate(all="ignore"):
-            start = np.append(x0, u0 if input is None else input)
-            # States come in any units, so each equation is measured against its own slopes.
-            weights = 1 / np.maximum(np.abs(slopes(start)).max(axis=1), 1e-300)
-            z = least_squares(
-                lambda z: weights * mismatch(z), start, lambda z: weights[:, None] * slopes(z), x_scale="jac",
-                xtol=1e-14, ftol=1e-14, gtol=None, max_nfev=100,
-            ).x  # fmt: skip
-            solved = np.abs(weights * mismatch(z)).max() <= 1e-7 * np.abs(z).max()
-    except (ValueError, ArithmeticError):  # The search left the domain of the plant's equations.
-        return None
-    return (z[:-1], float(z[-1])) if solved else None
+        for _ in range(40):  # Newton's method, with rows and columns scaled since states come in any units.
+            with np.errstate(all="ignore"):
+                jacobian, residual = slopes(z), mismatch(z)
+                columns = 1 / np.maximum(np.abs(jacobian).max(axis=0), 1e-300)
+                rows = 1 / np.maximum(np.abs(jacobian * columns).max(axis=1), 1e-6)
+                size = np.linalg.norm(rows * residual)
+                if size <= 1e-11 * np.linalg.norm(z / columns):
+                    return z[:-1], float(z[-1])
+                change = columns * np.linalg.lstsq(rows[:, None] * jacobian * columns, rows * residual, rcond=1e-12)[0]
+                shorter = (z - change / 2**k for k in range(25))
+                z = next(trial for trial in shorter if np.linalg.norm(rows * mismatch(trial)) < size)
+    except (ValueError, ArithmeticError, StopIteration):  # No way downhill, or out of the equations' domain.
+        pass
+    return None
 
 
 def trim(plant: Any, *, output: float | None = None, input: float | None = None) -> Any:

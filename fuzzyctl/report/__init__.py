@@ -4,11 +4,13 @@ from fuzzyctl.report._adaptive import Tracking, adaptive_page
 from fuzzyctl.report._clustering import Clustering, ClusteringRun, clustering_page
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._control import control_page
+from fuzzyctl.report._drawing import literal
 from fuzzyctl.report._evolving import Stream, evolving_page
 from fuzzyctl.report._identification import Experiment, ModelResult, identification_page
 from fuzzyctl.report._imitation import ClosedLoop, imitation_page
 from fuzzyctl.report._narx import Identified, narx_page
 from fuzzyctl.report._page import Grid, Listing, Page, Picture, Section
+from fuzzyctl.report._plots import plot_rules, plot_sets, plot_surface
 from fuzzyctl.report._recurrent import FreeRun, recurrent_page
 from fuzzyctl.report._verdict import outcome
 
@@ -35,7 +37,11 @@ __all__ = [
     "evolving_page",
     "identification_page",
     "imitation_page",
+    "literal",
     "narx_page",
     "outcome",
+    "plot_rules",
+    "plot_sets",
+    "plot_surface",
     "recurrent_page",
 ]  # fmt: skip

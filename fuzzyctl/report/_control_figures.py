@@ -1,6 +1,5 @@
 """The figures of a closed-loop comparison."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -128,8 +127,7 @@ def _commands(law: FuzzyController, e: Array, de: Array, start: float) -> Array:
     """The command at each (e, de), with the reference, the integral and the last command at rest."""
     values = {"e": e, "de": de, "de_dt": de / law.dt, "r": np.full(e.shape, start), "y": start - e}
     x = np.stack([values.get(name, np.zeros(e.shape)) for name in law.signals], axis=-1) * law.gains
-    with warnings.catch_warnings(action="ignore"):  # The tables count where no rule fires.
-        outputs = law.system(x.reshape(-1, x.shape[-1])).reshape(*e.shape, -1) * law.output_gains
+    outputs = law.system.where_fired(x.reshape(-1, x.shape[-1])).reshape(*e.shape, -1) * law.output_gains
     factors = {"u": 1.0, "du": 1.0, "kp": e, "ki": e * law.dt, "kd": de / law.dt}
     u = sum(outputs[..., i] * factors[role] for i, role in enumerate(law.roles))
     u += law.bias + sum(getattr(law, role) * factors[role] for role in ("kp", "ki", "kd"))

@@ -78,7 +78,7 @@ def imitation_page(
         ["Signal", "From", "To"],
         [[n, *(number(v, 4) for v in ends)] for n, ends in covered.items()],
     )
-    text = "The fit is 100% less the RMS error as a share of the command's spread. The command is held within its logged range."
+    text = "The fit is 100% less the RMS error over the command's spread. The command is held within its logged range."
     sections = [
         Section("Fit", [text, pictures]),
         Section(

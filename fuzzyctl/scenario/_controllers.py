@@ -11,7 +11,8 @@ from fuzzyctl import plugins
 from fuzzyctl.design import Problem
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import Table, construct, load, naming, validated
-from fuzzyctl.loop import Controller, Loop, LTIController
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop import Controller, FuzzyController, Loop, LTIController
 from fuzzyctl.scenario._job import check_names
 from fuzzyctl.scenario._plants import TransferFunction
 from fuzzyctl.scenario._settings import read_clusterer, split_type
@@ -65,6 +66,7 @@ class _OneStep(Table):
 
 
 class _File(Table):
+    model_config = ConfigDict(extra="allow")
     file: str
 
 
@@ -79,27 +81,38 @@ def _family(name: str) -> Any:
     return family
 
 
+def _placed(cls: Any, settings: dict[str, Any], problem: Problem) -> Controller:
+    """A controller whose sample time, limits and operating point default to the plant's."""
+    unset = getattr(cls, "__dataclass_fields__", {}).keys() - map(str.lower, settings)
+    return construct(cls, {key: value for key, value in problem.scales.setting().items() if key in unset} | settings)
+
+
 def _given(settings: dict[str, Any], problem: Problem, folder: Path) -> Controller:
     plant = problem.plant
     if "file" in map(str.lower, settings):
-        controller = load(folder / validated(_File, settings).file)
-        if not isinstance(controller, Controller):
-            raise FuzzyctlError(f"the file holds a {type(controller).__name__}, not a controller.")
-        return controller
+        table = validated(_File, settings)
+        found, wiring = load(folder / table.file), table.model_extra or {}
+        if isinstance(found, FuzzySystem):
+            return _placed(FuzzyController, {"system": found, **wiring}, problem)
+        if not isinstance(found, Controller) or wiring:
+            raise FuzzyctlError("the file must hold a fuzzy system, or else a controller, which takes no other keys.")
+        return found
     kind, settings = split_type(settings)
     if kind.lower() == "transfer_function":
         given = validated(_TransferFunctionController, settings)
         return LTIController.from_control(given.system(), dt=plant.dt, limits=plant.input_limits, method=given.method)
-    cls = plugins.find("controllers", kind)
-    unset = getattr(cls, "__dataclass_fields__", {}).keys() - map(str.lower, settings)
-    return construct(cls, {key: value for key, value in problem.scales.setting().items() if key in unset} | settings)
+    return _placed(plugins.find("controllers", kind), settings, problem)
 
 
 def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, folder: Path) -> Recipe:
     common = validated(_Common, table)
     settings, published = dict(common.model_extra or {}), common.published.model_dump(exclude_none=True)
     keys = {key.lower() for key in settings}
-    if "tune" in keys:
+    if "file" in keys and isinstance(settings.get("tune"), bool) and settings.pop("tune"):
+        if not isinstance(law := _given(settings, problem, folder), FuzzyController):
+            raise FuzzyctlError("tune = true needs a file with a fuzzy system or a FuzzyController.")
+        return Recipe("tuned", common.about or "The file's rules, with gains tuned on the task.", published, family=law)
+    if "tune" in keys and "file" not in keys:
         family = _family(validated(_Tune, settings).tune)
         return Recipe("tuned", common.about or "Tuned on the task.", published, family=family)
     if "distill" in keys:

@@ -45,8 +45,8 @@ class LogSource:
 
 
 def identify_log(
-    source: LogSource, inputs: Sequence[str], outputs: Sequence[str], out: Path | None, stage: Callable[[str], Progress],
-    *, max_rules: int = 8, held_out: float = 0.25,
+    source: LogSource, inputs: Sequence[str], outputs: Sequence[str], out: Path | None,
+    stage: Callable[[str], Progress], *, max_rules: int = 8, held_out: float = 0.25,
 ) -> tuple[Outcome, Path]:  # fmt: skip
     """Fit a `NARX` model to the first part of a log, and test it in free run on the rest."""
 

@@ -1,0 +1,110 @@
+"""Write MATLAB's .fis format, so that fuzzylite reads it rightly too."""
+
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from fuzzyctl.errors import ExportWarning, FuzzyctlError
+from fuzzyctl.formats._fis_reader import FAR, REAL_NAME, SETTINGS
+from fuzzyctl.fuzzy import Clause, Consequent, FuzzySet, FuzzySystem, Mamdani, Variable
+
+_BEYOND_MATLAB = ("rectmf", "concavemf", "cosinemf", "spikemf", "discretemf")
+# fuzzylite turns rules into sentences, in which these are keywords, hedges or functions.
+_RESERVED = re.compile(
+    r"if|is|then|and|or|with|not|any|very|somewhat|extremely|seldom|gt|ge|eq|neq|le|lt|min|max|a?(sin|cos|tan)h?|"
+    r"atan2|ceil|floor|round|f?abs|exp|log(10|1p)?|sqrt|pow|fmod"
+)
+
+
+def _names(names: Sequence[str]) -> list[tuple[str, str]]:
+    """For each name, what to write and a comment line (or nothing) that keeps the real one.
+
+    fuzzylite drops all but letters, digits, _ and . from a name, which could make two names equal.
+    """
+    taken, written = set[str](), []
+    for name in names:
+        kept = re.sub(r"[^A-Za-z0-9_.]", "", name)
+        plain = name
+        if not kept or kept in taken or _RESERVED.fullmatch(kept) or not re.fullmatch(r"[\w.()*+ -]+", name, re.ASCII):
+            plain = kept = re.sub(r"[^A-Za-z0-9_.]+", "_", name.replace("-", "m")).strip("_") or "name"
+            while kept in taken or _RESERVED.fullmatch(kept):
+                plain = kept = f"{kept}_{len(taken) + 1}"
+        taken.add(kept)
+        written.append((plain, "" if plain == name else f"{REAL_NAME}{json.dumps(name)}\n"))
+    return written
+
+
+def _list(values: Sequence[float]) -> str:
+    return f"[{' '.join(repr(float(value)).removesuffix('.0') for value in values)}]"
+
+
+def _term(term: FuzzySet | Consequent) -> str:
+    if isinstance(term, Consequent):
+        return f"'{'linear' if term.coefficients else 'constant'}',{_list([*term.coefficients, term.offset])}"
+    if term.shape in ("linsmf", "linzmf"):  # Only recent MATLABs know these by name.
+        return f"'trapmf',{_list([*term.params, FAR, FAR] if term.shape == 'linsmf' else [-FAR, -FAR, *term.params])}"
+    return f"'{term.shape}',{_list(term.params)}"
+
+
+def _indices(clauses: Sequence[Clause], places: dict[str, dict[str, int]], rule: object) -> str:
+    found = dict.fromkeys(places, "0")
+    for clause in clauses:
+        hedge = {1.0: "", 0.5: ".05"}.get(clause.power, f".{round(10 * clause.power):02d}")
+        if found[clause.variable] != "0" or round(clause.power, 1) != clause.power or clause.power >= 10:
+            raise FuzzyctlError(f"a .fis cannot hold the rule '{rule}': one set for each variable, powers in tenths.")
+        found[clause.variable] = f"{'-' * clause.negated}{places[clause.variable][clause.term]}{hedge}"
+    return " ".join(found.values())
+
+
+def _losses(system: FuzzySystem) -> list[str]:
+    shapes = {getattr(term, "shape", "") for v in (*system.inputs, *system.outputs) for term in v.terms.values()}
+    hedged = any(clause.power != 1 for rule in system.rules for clause in (*rule.premises, *rule.conclusions))
+    einstein = any("einstein" in getattr(system, name, "") for name in SETTINGS.values())
+    facts = {
+        "inputs outside their range are not clamped in a .fis": system.outside == "clamp",
+        "where no rule fires, a .fis gives the middle of the range": system.no_rule != "midpoint",
+        "a .fis does not record the resolution": bool(getattr(system, "resolution", None)),
+        "MATLAB does not know its shapes, powers or operators": hedged or einstein or bool(shapes & {*_BEYOND_MATLAB}),
+    }
+    return [fact for fact, holds in facts.items() if holds]
+
+
+def to_fis(system: Any) -> str:
+    """The text of a .fis file. What the format cannot hold is refused, or stated in a warning and a comment."""
+    if not isinstance(system, FuzzySystem):
+        raise FuzzyctlError(
+            f"a .fis holds only a fuzzy system, not the state, gains and limits of a {type(system).__name__}. "
+            "Save it as "
+            ".json, .c or .fmu, or save just its rules: model.system, or --rules-only on the command line."
+        )
+    inputs, anything = list(system.inputs), ()
+    if not all(rule.premises for rule in system.rules):  # Other programs need a premise in each rule.
+        name = "all" + "_" * max(map(len, inputs[0].terms), default=0) * ("all" in inputs[0].terms)
+        inputs[0], anything = (
+            inputs[0].with_term(name, FuzzySet("trapmf", (-FAR, -FAR, FAR, FAR))),
+            (Clause(inputs[0].name, name),),
+        )  # type: ignore[assignment]
+    if losses := _losses(system):
+        warnings.warn(f"{'; '.join(losses)}.", ExportWarning, stacklevel=3)
+    ((title, comment),) = _names([system.name or "system"])
+    lines = [*(f"% Note: {loss}." for loss in losses), "[System]", f"{comment}Name='{title}'"]
+    lines += [f"Type='{'mamdani' if isinstance(system, Mamdani) else 'sugeno'}'", "Version=2.0"]
+    lines += [f"NumInputs={len(inputs)}", f"NumOutputs={len(system.outputs)}", f"NumRules={system.n_rules}"]
+    usual = {"implication": "prod", "aggregation": "sum"}
+    lines += [f"{key}='{getattr(system, name, usual.get(name))}'" for key, name in SETTINGS.items()]
+    variables: list[Variable] = [*inputs, *system.outputs]
+    for i, (variable, (name, comment)) in enumerate(zip(variables, _names([v.name for v in variables]), strict=True)):
+        lines += ["", f"[Input{i + 1}]" if i < len(inputs) else f"[Output{i + 1 - len(inputs)}]"]
+        lines += [f"{comment}Name='{name}'", f"Range={_list(variable.range)}", f"NumMFs={len(variable.terms)}"]
+        named = zip(_names(list(variable.terms)), variable.terms.values(), strict=True)
+        lines += [f"{note}MF{k}='{label}':{_term(term)}" for k, ((label, note), term) in enumerate(named, 1)]
+    before, after = (
+        {v.name: {t: k for k, t in enumerate(v.terms, 1)} for v in group} for group in (inputs, system.outputs)
+    )
+    lines += ["", "[Rules]"]
+    for rule in system.rules:
+        indices = f"{_indices(rule.premises or anything, before, rule)}, {_indices(rule.conclusions, after, rule)}"
+        lines.append(f"{indices} ({_list([rule.weight])[1:-1]}) : {1 if rule.connective == 'and' else 2}")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,60 @@
+{% set formulas = {
+    "min": "least(a, b)", "max": "most(a, b)", "prod": "a * b", "sum": "a + b", "probor": "a + b - a * b",
+    "einstein_product": "a * b / (2 - a - b + a * b)", "einstein_sum": "(a + b) / (1 + a * b)"} %}
+static real least(real a, real b) { return b < a ? b : a; }
+
+static real most(real a, real b) { return b > a ? b : a; }
+{% for name, key in (("and_of", "and_method"), ("or_of", "or_method"), ("imply", "implication"), ("aggregate", "aggregation")) if system and system[key] is defined %}
+
+static real {{ name }}(real a, real b) { return {{ formulas[system[key]] }}; }
+{% endfor %}
+
+/* The formula is that of the piece which holds `side`, which matters only at a vertical edge. */
+static real trapezoid(real x, real side, real a, real b, real c, real d)
+{
+    if (side < b) return side > a ? (x - a) / (b - a) : 0;
+    if (side > c) return side < d ? (d - x) / (d - c) : 0;
+    return 1;
+}
+
+static real bend(real t) { return 2 * t < 1 ? 2 * t * t : 1 - 2 * (1 - t) * (1 - t); }
+
+static real spline(real x, real side, real a, real b, real c, real d)
+{
+    return bend(trapezoid(x, side, a, b, (real)INFINITY, (real)INFINITY)) * bend(trapezoid(x, side, -(real)INFINITY, -(real)INFINITY, c, d));
+}
+
+static real gaussmf(real x, real sigma, real c) { return MATH(exp)(-((x - c) / sigma) * ((x - c) / sigma) / 2); }
+
+static real gauss2mf(real x, real s1, real c1, real s2, real c2)
+{
+    return gaussmf(least(x, c1), s1, c1) * gaussmf(most(x, c2), s2, c2);
+}
+
+static real gbellmf(real x, real a, real b, real c) { return 1 / (1 + MATH(pow)(MATH(fabs)((x - c) / a), 2 * b)); }
+
+static real sigmf(real x, real a, real c) { return 1 / (1 + MATH(exp)(-a * (x - c))); }
+
+static real dsigmf(real x, real a1, real c1, real a2, real c2) { return MATH(fabs)(sigmf(x, a1, c1) - sigmf(x, a2, c2)); }
+
+static real psigmf(real x, real a1, real c1, real a2, real c2) { return sigmf(x, a1, c1) * sigmf(x, a2, c2); }
+
+static real concavemf(real x, real side, real a, real b)
+{
+    return (a <= b ? side < b : side > b) ? (b - a) / (2 * b - a - x) : 1;
+}
+
+static real cosinemf(real x, real side, real c, real width)
+{
+    return 2 * MATH(fabs)(side - c) < MATH(fabs)(width) ? (1 + MATH(cos)({{ number(6.283185307179586) }} * (x - c) / width)) / 2 : 0;
+}
+
+static real spikemf(real x, real c, real width) { return MATH(exp)(-MATH(fabs)(10 * (x - c) / width)); }
+
+static real polyline(real x, real side, int n, const real *p)
+{
+    for (int q = 0; q < 2 * n - 2; q += 2) {
+        if (p[q] <= side && side < p[q + 2]) return p[q + 1] + (p[q + 3] - p[q + 1]) * (x - p[q]) / (p[q + 2] - p[q]);
+    }
+    return side < p[0] ? p[1] : p[2 * n - 1];
+}

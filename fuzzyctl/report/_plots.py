@@ -1,0 +1,68 @@
+"""Plots of a fuzzy system. Each draws on matplotlib axes, new ones if none are given, and returns them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fuzzyctl._checks import choice, finite_array
+from fuzzyctl.fuzzy import FuzzySet, FuzzySystem
+from fuzzyctl.report._drawing import colour, literal
+
+
+def _axes(ax: Any) -> Any:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(layout="constrained")[1]
+
+
+def plot_sets(system: FuzzySystem, variable: str | None = None, ax: Any = None) -> Any:
+    """The membership functions of one variable; by default the first input."""
+    variables = {v.name: v for v in (*system.inputs, *system.outputs)}
+    shown, ax = variables[choice("variable", variable or system.inputs[0].name, variables)], _axes(ax)
+    sets = {name: term for name, term in shown.terms.items() if isinstance(term, FuzzySet)}
+    for i, (name, term) in enumerate(sets.items()):
+        x = np.union1d(np.linspace(*shown.range, 400), np.clip(term.knots, *shown.range))
+        ax.plot(x, term(x), color=colour(i), label=literal(name))
+    ax.set(xlabel=literal(shown.name), ylabel="membership", ylim=(-0.03, 1.05), xlim=shown.range)
+    if 0 < len(sets) <= 16:
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, fontsize="small", frameon=False)
+    return ax
+
+
+def plot_surface(
+    system: FuzzySystem, inputs: Sequence[str] | None = None, output: str | None = None,
+    at: Mapping[str, float] | None = None, ax: Any = None,
+) -> Any:  # fmt: skip
+    """An output over one or two inputs; by default the first ones. Where no rule fires, the plot is blank.
+
+    The other inputs are held at their values in `at`, or in the middle of their ranges.
+    """
+    names, outputs, ax = [v.name for v in system.inputs], [v.name for v in system.outputs], _axes(ax)
+    varied = [names.index(choice("input", name, names)) for name in (inputs or names)[:2]]
+    column = outputs.index(choice("output", output or outputs[0], outputs))
+    held = {choice("input", name, names): value for name, value in (at or {}).items()}
+    grids = np.meshgrid(*(np.linspace(*system.inputs[i].range, 400 // len(varied) ** 2 + 1) for i in varied))
+    x = np.tile([held.get(v.name, sum(v.range) / 2) for v in system.inputs], (grids[0].size, 1))
+    x[:, varied] = np.column_stack([grid.ravel() for grid in grids])
+    z = system.where_fired(x)[:, column].reshape(grids[0].shape)
+    if len(varied) == 1:
+        ax.plot(grids[0], z, color=colour(0))
+    else:
+        ax.figure.colorbar(ax.pcolormesh(*grids, z, rasterized=True), ax=ax, label=literal(outputs[column]))
+    ax.set(xlabel=literal(names[varied[0]]), ylabel=literal(names[varied[1]] if varied[1:] else outputs[column]))
+    return ax
+
+
+def plot_rules(system: FuzzySystem, x: Any, ax: Any = None) -> Any:
+    """The strength of the rules that fire at one point: the twelve strongest, in words."""
+    strengths, ax = system.firing_strengths(finite_array("the point", x).ravel()), _axes(ax)
+    fired = [r for r in np.argsort(-strengths, kind="stable")[:12].tolist() if strengths[r] > 0]
+    ax.barh(range(len(fired)), strengths[fired], color="#b9d7ea")
+    for row, r in enumerate(fired):
+        ax.text(0.01, row, literal(system.sentences()[r]), va="center", fontsize="x-small", clip_on=True)
+    ax.set_yticks(range(len(fired)), [f"rule {r + 1}" for r in fired])
+    ax.set(xlabel="firing strength" if fired else "no rule fires", xlim=(0, 1), ylim=(max(len(fired), 4) - 0.5, -0.5))
+    return ax

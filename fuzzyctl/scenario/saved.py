@@ -1,0 +1,115 @@
+"""The commands that work on a saved file: show, eval, plot and export."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fuzzyctl._checks import choice, finite_array
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats import column, load, naming, read_log, save, write_files
+from fuzzyctl.fuzzy import FuzzySystem, Mamdani
+from fuzzyctl.loop import Controller, Plant, respond
+from fuzzyctl.report import plot_rules, plot_sets, plot_surface
+from fuzzyctl.scenario._job import as_csv
+
+_MAX_PANELS = 18
+
+
+def _rules_of(model: Any) -> FuzzySystem | None:
+    found = model if isinstance(model, FuzzySystem) else getattr(model, "system", getattr(model, "system_", None))
+    return found if isinstance(found, FuzzySystem) else None
+
+
+def describe(file: Path) -> str:
+    """A saved model in words. Control characters in its names cannot reach the terminal."""
+    model = load(file)
+    rules = _rules_of(model)
+    text = str(model) if rules in (None, model) else f"{model}\n\n{rules}"
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
+def _signature(model: Any) -> tuple[list[str], list[str], Any]:
+    """The names of a model's inputs and outputs, and the function from rows to rows."""
+
+    def labels(name: str, count: int) -> list[str]:
+        return [name] if count == 1 else [f"{name}{i + 1}" for i in range(count)]
+
+    if isinstance(model, Controller):
+        running, n = model.start(), model.n_measurements
+        inputs = labels("r", n) + labels("y", n)
+        return inputs, labels("u", model.n_commands), lambda rows: [running.step(row[:n], row[n:]) for row in rows]
+    if isinstance(model, Plant):  # Each row's output is the one after its input has acted.
+        return (
+            labels("u", model.n_inputs),
+            labels("y", model.n_outputs),
+            lambda u: respond(model, np.vstack([u, u[-1]]))[1:],
+        )
+    if (system := _rules_of(model)) is None:
+        raise FuzzyctlError("this file holds nothing to evaluate.")
+    return [v.name for v in system.inputs], [v.name for v in system.outputs], system
+
+
+def _table(path: Path, names: Sequence[str]) -> Array:
+    """Columns by name, or else all of them in order if no name matches and their number is right."""
+    log = read_log(path)
+    by_order = log.shape[1] == len(names) and not {name.lower() for name in names} & {name.lower() for name in log}
+    with naming(path):
+        return np.column_stack([column(log, name) for name in (log.columns if by_order else names)])
+
+
+def evaluate_file(file: Path, values: Sequence[float], table: Path | None, resolution: int | None) -> str:
+    """The outputs at one point as lines of text, or for a table as CSV."""
+    inputs, outputs, function = _signature(load(file, resolution=resolution))
+    if len(values) != (0 if table else len(inputs)):
+        raise FuzzyctlError(f"give one value for each of {', '.join(inputs)}, or else --table FILE.")
+    rows = _table(table, inputs) if table else finite_array("the input", [values])
+    results = np.reshape(function(rows), (len(rows), -1))
+    if table:
+        return as_csv([*inputs, *outputs], np.hstack([rows, results]).tolist()).decode()
+    return "".join(f"{name} = {value:.10g}\n" for name, value in zip(outputs, results[0], strict=True))
+
+
+def _step_response(model: Any, ax: Any) -> None:
+    inputs, outputs, function = _signature(model)
+    rows = np.zeros((60, len(inputs))) + (model.rest_input() if isinstance(model, Plant) else 0)
+    rows[:, 0] += 1
+    ax.step(np.arange(60) * model.dt, np.reshape(function(rows), (60, -1)), where="post")
+    ax.set(xlabel="time (s)", ylabel=", ".join(outputs), title=f"After a unit step in {inputs[0]}")
+
+
+def plot_file(file: Path, out: Path | None, at: str | None) -> Path:
+    """Draw a saved model into an image file, and return that file."""
+    from matplotlib.figure import Figure
+
+    model, out = load(file), out or Path(file.with_suffix(".png").name)
+    kind = choice("kind of image", out.suffix.lower(), (".png", ".svg", ".pdf"))[1:]
+    panels: list[Any] = [lambda ax: _step_response(model, ax)]
+    if system := _rules_of(model):
+        with_sets = [v for v in (*system.inputs, *(system.outputs if isinstance(system, Mamdani) else ())) if v.terms]
+        panels = [lambda ax: plot_rules(system, at.split(","), ax)] if at else []
+        panels += [lambda ax, v=v: plot_surface(system, output=v.name, ax=ax) for v in system.outputs]
+        panels = [*panels, *(lambda ax, v=v: plot_sets(system, v.name, ax) for v in with_sets)][:_MAX_PANELS]
+    columns = min(len(panels), 2 if len(panels) == 4 else 3)
+    rows = -(-len(panels) // columns)
+    figure, image = Figure(figsize=(5 * columns, 3.6 * rows), layout="constrained"), io.BytesIO()
+    for i, draw in enumerate(panels, 1):
+        draw(figure.add_subplot(rows, columns, i))
+    with warnings.catch_warnings(action="once"):
+        figure.savefig(image, format=kind, dpi=110)
+    write_files({out: image.getvalue()})
+    return out
+
+
+def export_file(file: Path, target: Path, precision: str, rules_only: bool) -> None:
+    """Save a saved model, or just its fuzzy system, in the target's format."""
+    model = load(file)
+    if target.exists() and target.samefile(file):
+        raise FuzzyctlError(f"{target} is the file being read; choose another name.")
+    if rules_only and (model := _rules_of(model)) is None:
+        raise FuzzyctlError(f"{file} holds no fuzzy system.")
+    save(model, target, precision=precision)
