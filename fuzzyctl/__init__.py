@@ -11,11 +11,22 @@ if not (Path(__file__).parent / "plants").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
-    from fuzzyctl.design import Task, distill, evaluate, tune
+    from fuzzyctl.design import Spec, Task, distill, evaluate, margins, sweep, tune
     from fuzzyctl.errors import FuzzyctlError
     from fuzzyctl.formats import load, read_log, save
     from fuzzyctl.fuzzy import Mamdani, Sugeno, Variable
-    from fuzzyctl.loop import Controller, FuzzyController, ODEPlant, Plant, Ramp, Sine, Step, simulate, simulate_batch
+    from fuzzyctl.loop import (
+        Controller,
+        FuzzyController,
+        ODEPlant,
+        Plant,
+        Ramp,
+        Sine,
+        Step,
+        Timing,
+        simulate,
+        simulate_batch,
+    )
     from fuzzyctl.report import plot_rules, plot_sets, plot_surface
 
 __all__ = [
@@ -27,13 +38,16 @@ __all__ = [
     "Plant",
     "Ramp",
     "Sine",
+    "Spec",
     "Step",
     "Sugeno",
     "Task",
+    "Timing",
     "Variable",
     "distill",
     "evaluate",
     "load",
+    "margins",
     "plot_rules",
     "plot_sets",
     "plot_surface",
@@ -41,6 +55,7 @@ __all__ = [
     "save",
     "simulate",
     "simulate_batch",
+    "sweep",
     "tune",
 ]
 

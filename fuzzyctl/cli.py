@@ -112,6 +112,30 @@ def run(
 
 
 @app.command()
+def sweep(
+    scenario: Annotated[str, typer.Argument(help="A scenario's name, or a .toml file: the plant, task and [sweep].")],
+    controller: Annotated[Path, typer.Argument(help="A saved controller.")],
+    cases: Annotated[int | None, typer.Option(metavar="N", help="How many, at each point of the grid.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: out/sweep-SCENARIO-CONTROLLER]")] = None,
+    seed: Seed = 0,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="How many local cores.  [default: all]")] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
+    replay: Annotated[int | None, typer.Option(metavar="CASE", help="Only print this case's run, as CSV.")] = None,
+) -> None:
+    """Count the cases in which a controller meets a specification. If interrupted, the same command resumes."""
+    from fuzzyctl.scenario.sweeps import replay_case, sweep_scenario
+
+    if replay is not None:
+        print(replay_case(scenario, controller, replay, seed=seed, cases=cases), end="")
+        return
+    with _progress_bars() as stage:
+        outcome, folder = sweep_scenario(
+            scenario, controller, out, stage, seed=seed, cases=cases, jobs=jobs, cluster=cluster
+        )
+    _present(outcome.page, folder)
+
+
+@app.command()
 def new(file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("scenario.toml")) -> None:
     """Write a commented scenario to start from."""
     from fuzzyctl.scenario import write_template

@@ -1,7 +1,8 @@
 """Built-in plants. Each uses only public names of the core, so each is an example to copy."""
 
 from fuzzyctl.plants.classics import JuangLin, MackeyGlass, Narendra
+from fuzzyctl.plants.hdd_resonant import HDDResonant
 from fuzzyctl.plants.hdd_servo import HDDServo
 from fuzzyctl.plants.processes import InvertedPendulum, Tank
 
-__all__ = ["HDDServo", "InvertedPendulum", "JuangLin", "MackeyGlass", "Narendra", "Tank"]
+__all__ = ["HDDResonant", "HDDServo", "InvertedPendulum", "JuangLin", "MackeyGlass", "Narendra", "Tank"]

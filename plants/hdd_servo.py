@@ -30,7 +30,7 @@ class HDDServo(Plant):
 
     def parameters(self) -> Array:
         periods = self.dt / _PERIOD
-        return np.array([1.664 * periods, 1.384 * periods**2])
+        return np.array([1.664 * periods, 1.384 * periods + 1.664**2 / 2 * periods * (periods - 1)])
 
     @staticmethod
     @compiled
@@ -39,6 +39,14 @@ class HDDServo(Plant):
         x[1] += p[0] * u[0]
         y[0] = x[0]
         return 0
+
+    is_continuous = True
+
+    def flow(self, x: Array, u: Array, time: float) -> Array:
+        """A double integrator. The paper rounds 1.664^2 / 2 to 1.384; a tiny direct term keeps that at the samples."""
+        periods = time / _PERIOD
+        push = 1.384 * periods + 1.664**2 / 2 * periods * (periods - 1)
+        return np.array([x[0] + 1.664 * periods * x[1] + push * u[0], x[1] + 1.664 * periods * u[0]])
 
     def minimum_time(self, steps: Array) -> Array:
         """The bang-bang time at nominal gain, in whole samples and never under two, plus the dead time."""

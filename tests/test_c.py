@@ -14,6 +14,7 @@ from samples import DT, controllers
 from test_fis import awkward
 
 import fuzzyctl as fz
+from fuzzyctl.loop import Filtered, lowpass, notch
 from fuzzyctl.plants import HDDServo
 
 pytestmark = [pytest.mark.filterwarnings(f"ignore::fuzzyctl.errors.{kind}Warning") for kind in ("Coverage", "Signal")]
@@ -94,6 +95,7 @@ def test_controllers_equal_python_over_the_servos_loop_and_after_a_nan(tmp_path)
         [fz.Variable(n, (-9, 9)) for n in ("e", "ie")], [fz.Variable(n, (0, 1)) for n in ("kp", "ki", "du")], rules
     )
     laws.append(fz.FuzzyController(scheduler, kp=0.02, kd=4e-5, tf=1e-4, c=0.3, bias=0.1, dt=DT, limits=(-3, 3)))
+    laws.append(Filtered(controllers()["distilled"], [notch(1500, 0.5, 0.1)], [lowpass(400)]))
     traces = [fz.simulate(HDDServo(), law, 90.0, 0.02) for law in laws]
     inputs = [np.insert(np.column_stack([trace.r, trace.y]), 5, [90, np.nan], axis=0) for trace in traces]
     for law, trace, found in zip(laws, traces, run_in_c(tmp_path, laws, inputs), strict=True):

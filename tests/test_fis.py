@@ -51,10 +51,10 @@ def test_real_files_give_other_engines_outputs_also_after_export(shared, tmp_pat
 def test_matlabs_grid_is_an_option(shared):
     path = shared / "fis" / "matlab_tipper.fis"
     assert [fz.load(path, resolution=n)([2, 1]) for n in (None, 101)] == pytest.approx([7.0151, 7.0169], abs=5e-5)
-    assert (
-        "Médio" in str(fz.load(shared / "fis" / "pendulum_latin1.fis"))
-        or "â" in str(fz.load(shared / "fis" / "pendulum_latin1.fis")).lower()
-    )
+
+
+def test_a_latin_1_file_keeps_its_names(shared):
+    assert fz.load(shared / "fis" / "pendulum_latin1.fis").inputs[0].name == "Posição"
 
 
 @pytest.mark.parametrize("method", ["centroid", "bisector", "mom", "som", "lom"])

@@ -95,9 +95,9 @@ def test_trim():
 def test_one_sided_limits_allow_one_direction_and_impossible_tasks_say_why():
     heater = LinearPlant.from_control(control.tf(0.5, [100, 1]), dt=5, input_limits=(0, 100), offsets=(0, 20))
     assert Problem(heater, fz.Task(steps=(5, 30), duration=1000)).task.directions == (1,)
-    with pytest.raises(ImpossibleTaskError, match="to hold a step of 60 .* command of 120"):
+    with pytest.raises(ImpossibleTaskError, match=r"to hold a step of 60 .* command of 120"):
         Problem(heater, fz.Task(steps=(5, 60), duration=1000))
-    with pytest.raises(ImpossibleTaskError, match="moves the output by only 19.67 within 50 s"):
+    with pytest.raises(ImpossibleTaskError, match=r"moves the output by only 19\.67 within 50 s"):
         Problem(heater, fz.Task(steps=(5, 30), duration=50))
 
 

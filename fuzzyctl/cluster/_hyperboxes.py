@@ -51,7 +51,8 @@ class _Hyperboxes(Clusterer):
         rows = checked_rows(self, X, reset=True)
         theta = positive("theta", self.theta)
         scaled = theta < 1 if self.normalize is None else self.normalize
-        self.origin_, self.scale_ = unit_range(rows) if scaled else (np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
+        ranges: tuple[Array, Array] = unit_range(rows) if scaled else (np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
+        self.origin_, self.scale_ = ranges
         points = (rows - self.origin_) / self.scale_
         boxes = self._learn(self._arrange(points))
         if not self.period_:

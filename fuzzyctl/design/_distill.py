@@ -8,6 +8,7 @@ import numpy as np
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
 from fuzzyctl.design._evaluate import Score, evaluate
+from fuzzyctl.design._filtering import filters_of, with_filters
 from fuzzyctl.design._problem import Problem
 from fuzzyctl.design._sketch import Sketch, U, samples_of, sketch, span
 from fuzzyctl.design._student import DE, E, Student
@@ -15,7 +16,7 @@ from fuzzyctl.design._task import TRACES, Task
 from fuzzyctl.design._tune import Progress, SearchSpace, Tuned, search
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import move_gaussians
-from fuzzyctl.loop import Controller, FuzzyController, as_plant, respond, simulate
+from fuzzyctl.loop import Controller, Filtered, FuzzyController, Trace, as_plant, respond, simulate
 
 _TRACED_CASES = 96
 
@@ -26,7 +27,7 @@ class Distillation:
 
     Attributes
     ----------
-    controller : the result
+    controller : the result: a `FuzzyController`, inside a `Filtered` if the teacher had filters
     sketch : the teacher's clustered samples, and the rules after least squares
     linear : the best single linear rule on the same signals
     origin : what the winning refinement started from: "fitted" (the teacher's consequents) or "linear"
@@ -34,12 +35,25 @@ class Distillation:
     evaluations : candidates simulated, for the linear rule and in refinement
     """
 
-    controller: FuzzyController
+    controller: Any
     sketch: Sketch
-    linear: FuzzyController
+    linear: Controller
     origin: str
     scores: dict[str, Score]
     evaluations: int
+
+
+def _inside(teacher: Controller, trace: Trace) -> tuple[Array, Array]:
+    """The reference that the teacher's law saw, and the command that it gave, inside any filters."""
+    from scipy.signal import lfilter
+
+    if teacher.core is teacher:
+        return trace.r, trace.u
+    r = trace.r - trace.y[0]
+    for b0, b1, b2, a1, a2 in (section.coefficients(teacher.dt) for section in filters_of(teacher)[1]):
+        r = lfilter([b0, b1, b2], [1, a1, a2], r)
+    running = teacher.core.start()
+    return r + trace.y[0], np.array([running.step(*pair) for pair in zip(r + trace.y[0], trace.y, strict=True)])
 
 
 def _transients(problem: Problem, teacher: Controller, seed: int) -> tuple[Array, Array]:
@@ -47,13 +61,14 @@ def _transients(problem: Problem, teacher: Controller, seed: int) -> tuple[Array
 
     The weight is 1 / the case's largest command, so that small steps count as much as large ones.
     """
-    cases = problem.task.draw(_TRACED_CASES, np.random.default_rng([seed, TRACES]), edges=True)
+    cases = problem.draw(_TRACED_CASES, np.random.default_rng([seed, TRACES]), design=True)
     rows, weights = [], []
-    for trace in problem.traces(teacher, cases):
+    for trace in problem.traces(teacher, cases, clean=True):
         metrics, largest = problem.metrics(trace), np.abs(trace.u - problem.scales.bias).max()
         if not metrics.diverged and largest:
             part = trace.until(min(metrics.settling_time + 2 * trace.t[1], trace.t[-1]))
-            rows.append(samples_of(part.r, part.y, part.u, problem.scales.setting())[:: 1 + part.t.size // 300])
+            r, u = _inside(teacher, part)
+            rows.append(samples_of(r, part.y, u, problem.scales.setting())[:: 1 + part.t.size // 300])
             weights.append(np.full(len(rows[-1]), 1 / largest))
     if not rows:
         raise FuzzyctlError("the teacher diverges or does nothing in every case of the task; tune it first.")
@@ -139,6 +154,7 @@ def distill(
     linear rule. So the result does not fall behind a linear controller. Each stage is scored on `n_cases` held-out
     cases. `clusterer` replaces KDE clustering with any other method, whose largest clusters are kept. `seed`,
     `budget` and `progress` are those of `tune`; a fifth of the budget goes to the linear rule.
+    The teacher's filters, if it has any, are kept and tuned again.
     """
     problem = Problem.of(plant, task)
     budget = problem.budget if budget is None else whole("budget", budget)
@@ -151,16 +167,19 @@ def distill(
         clusterer=clusterer,
         seed=seed,
     )
-    linear: Any = search(
-        problem, [_linear_space(problem, drawn.student)], seed, 1 + budget // 5, _stage(progress, 0, 0.1)
-    )
+    filters, fitted = filters_of(teacher), drawn.student.controller()
+    spaces = [_linear_space(problem, drawn.student)]
+    linear: Any = search(problem, spaces, seed, 1 + budget // 5, _stage(progress, 0, 0.1), filters)
     refined: Any = Tuned(linear.controller, linear.cost, 0, 1)
     if max_rules > 1:
-        spaces = [drawn.student.search_space(drawn.units), _as_linear(drawn, linear.controller)]
+        spaces = [
+            with_filters(drawn.student.search_space(drawn.units), filters, teacher.dt),
+            with_filters(_as_linear(drawn, linear.controller.core), filters_of(linear.controller), teacher.dt),
+        ]
         refined = search(problem, spaces, seed, max(budget - linear.evaluations, 1), _stage(progress, 0.1, 1))
     stages = {
         "teacher": teacher,
-        "fitted": drawn.student.controller(),
+        "fitted": Filtered(fitted, *filters) if any(filters) else fitted,
         "linear": linear.controller,
         "refined": refined.controller,
     }

@@ -73,12 +73,17 @@ class Score:
 def evaluate(plant: Any, controller: Controller, task: Task, *, n_cases: int = 400, seed: int = 0) -> Score:
     """Run held-out cases. One seed gives every controller the same cases, from a stream that design never uses."""
     problem = Problem.of(plant, task)
-    cases = problem.task.draw(whole("n_cases", n_cases), np.random.default_rng([whole("seed", seed, 0), HELD_OUT]))
+    cases = problem.draw(
+        whole("n_cases", n_cases), np.random.default_rng([whole("seed", seed, 0), HELD_OUT]), design=False
+    )
+    points = task.timing.points if task.timing else 1
     metrics, moves, unfired = [], [], 0
     for first in range(0, n_cases, MAX_CASES):
         traces = problem.traces(controller, cases.take(slice(first, first + MAX_CASES)))
         metrics += [problem.metrics(trace) for trace in traces]
-        moves += [np.diff(trace.u[-2 - trace.u.size // 8 :]) / problem.scales.command for trace in traces]
+        moves += [
+            np.diff(trace.u[::points][-2 - problem.n_samples // 8 :]) / problem.scales.command for trace in traces
+        ]
         unfired += sum(trace.count(Status.NO_RULE) > 0 for trace in traces)
     chatter = np.sqrt(np.mean(np.minimum(np.abs(moves), 1e100) ** 2, axis=1))
     return Score(cases, tuple(metrics), problem.minimum_times(cases.step), unfired, chatter, problem.knows_minimum_time)

@@ -2,25 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.design._cost import OVERSHOOT_WEIGHT, case_costs
+from fuzzyctl.design._judge import Judge
 from fuzzyctl.design._scales import open_loop, possible_directions, probe, room
 from fuzzyctl.design._task import Cases, Task
+from fuzzyctl.design._variants import BETWEEN, variants_of
 from fuzzyctl.loop import (
     Controller,
     Loop,
     Metrics,
-    Rollouts,
     Signals,
     Trace,
     accelerated,
     as_plant,
     count_samples,
+    respond,
     traces_of,
 )
 
@@ -33,16 +34,22 @@ class Problem:
     Attributes
     ----------
     plant : the plant, compiled if it can be
+    plants, n_named : its variants, of which the first `n_named` are itself and those that the task lists
     task : the task, without a direction that the actuator rules out
     batch, budget : how many new cases a generation of the tuner draws, and its default number of candidates
     """
 
     def __init__(self, plant: Any, task: Task) -> None:
-        self.plant = accelerated(as_plant(plant))
+        plants, self.n_named = variants_of(as_plant(plant), task)
+        self.plants = [accelerated(variant) for variant in plants]
+        self.plant = self.plants[0]
+        if task.timing:
+            task.timing.check(self.plant)
         self.n_samples = count_samples(task.duration, self.plant.dt, 3 * MAX_CASES)
         self.scales = probe(self.plant, task)
         self.task = replace(task, directions=possible_directions(self.plant, task, self.scales))
         self.start = self.scales.origin
+        self.starts = np.array([respond(variant, variant.rest_input())[0] for variant in self.plants])
         # A long run is finely sampled, so its cost varies smoothly from case to case and fewer cases will do.
         self.batch = int(np.clip(4000 / self.n_samples, 16, 40)) if self.plant.kernel else 4
         steps = (1e8 if hasattr(self.plant, "source") else 2e8) if self.plant.kernel else 1.5e6
@@ -51,7 +58,9 @@ class Problem:
     @classmethod
     def of(cls, plant: Any, task: Task) -> "Problem":
         """`plant` may already be the problem, which spares probing it again."""
-        return plant if isinstance(plant, Problem) and plant.task == task else cls(getattr(plant, "plant", plant), task)
+        if not isinstance(plant, Problem):
+            return cls(plant, task)
+        return plant if plant.task == task else cls(getattr(plant.plant, "source", plant.plant), task)
 
     @cached_property
     def _extremes(self) -> Array:
@@ -80,42 +89,59 @@ class Problem:
         down, up = (np.searchsorted(row, np.abs(steps)) for row in farthest)
         return np.where(steps > 0, up, down) * self.plant.dt
 
-    def signals(self, cases: Cases) -> Signals:
-        """The cases as the engine takes them."""
-        noise = np.zeros((1, 1, 1))
-        if self.task.noise:
-            streams = (np.random.default_rng(seed) for seed in cases.seed.tolist())
-            noise = np.array([stream.normal(0, self.task.noise, (self.n_samples, 1)) for stream in streams])
-        reference, load = (np.reshape(column, (-1, 1, 1)) for column in (self.start + cases.step, cases.load))
-        return Signals(self.n_samples, cases.gain, reference, load, noise)
+    def draw(self, n: int, rng: np.random.Generator, *, design: bool) -> Cases:
+        """Cases for design, or held out from it. The two share the listed variants, but none of those between."""
+        cases = self.task.draw(n, rng, edges=design)
+        if len(self.plants) == 1:
+            return cases
+        between = np.arange(self.n_named, len(self.plants))[:: 1 if design else -1][:BETWEEN]
+        pool = np.concatenate([np.tile(np.arange(self.n_named), max(between.size // self.n_named, 1)), between])
+        # Each variant costs a call of the engine, so a small batch uses few of them.
+        return cases._replace(
+            variant=np.resize(rng.permutation(pool)[: max(n // 4, 1) if design else None], n)[rng.permutation(n)]
+        )
 
-    def traces(self, controller: Controller, cases: Cases) -> list[Trace]:
-        """The controller's response in each case."""
-        return traces_of(Loop(self.plant, controller), self.signals(cases))
+    def _faults(self, streams: list[np.random.Generator]) -> Array:
+        """The task's timing as the fixed-step engine can feel it. A device on its own clock is half its period late."""
+        t, dt = self.task.timing, self.plant.dt
+        assert t is not None
+        shift, late, lost = np.transpose([stream.random((3, self.n_samples)) for stream in streams], (1, 0, 2))
+        skew = (2 * shift - 1) * t.jitter
+        delay = (
+            t.network_delay + late * t.network_jitter + t.computation_delay + (t.sensor_period + t.actuator_period) / 2
+        )
+        columns = lost < t.drop, skew / dt, np.maximum(skew + delay, 0) / dt, t.quantum, t.command_quantum
+        return np.ascontiguousarray(np.stack(np.broadcast_arrays(*columns), axis=2), dtype=np.float64)
+
+    def signals(self, cases: Cases, *, clean: bool = False) -> Signals:
+        """The cases as the engine takes them; if `clean`, without noise or timing faults."""
+        reference = np.reshape(self.starts[cases.variant] + cases.step, (-1, 1, 1))
+        signals = Signals(self.n_samples, cases.gain, reference, cases.load.reshape(-1, 1, 1), np.zeros((1, 1, 1)))
+        if clean or not (self.task.noise or self.task.timing):
+            return signals
+        streams = [np.random.default_rng(seed) for seed in cases.seed.tolist()]
+        noise = np.array([stream.normal(0, self.task.noise, (self.n_samples, 1)) for stream in streams])
+        return signals._replace(noise=noise, faults=self._faults(streams) if self.task.timing else signals.faults)
+
+    def traces(self, controller: Controller, cases: Cases, *, clean: bool = False) -> list[Trace]:
+        """The controller's response in each case. Timing faults run in the event engine."""
+        found: dict[int, Trace] = {}
+        for variant in np.unique(cases.variant):
+            own = np.flatnonzero(cases.variant == variant)
+            loop, signals = Loop(self.plants[variant], controller), self.signals(cases.take(own), clean=clean)
+            seeds = [[seed, 1] for seed in cases.seed[own].tolist()]
+            found |= zip(
+                own.tolist(), traces_of(loop, signals, None if clean else self.task.timing, seeds), strict=True
+            )
+        return [found[i] for i in range(len(found))]
 
     def metrics(self, trace: Trace) -> Metrics:
         """A response's figures, within the task's band."""
-        return trace.metrics(tolerance=float(self.task.bands(trace.r[-1] - self.start)))
-
-    def _costs(self, loop: Loop, parameters: Array, cases: Cases, hasty: bool) -> Array:
-        task, bands = self.task, self.task.bands(cases.step)
-        yardsticks, weight = np.full(bands.size, self.n_samples / 10), 0.1 * OVERSHOOT_WEIGHT
-        if self.knows_minimum_time:
-            yardsticks, weight = np.minimum(self.minimum_times(cases.step) / self.plant.dt, self.n_samples), 10 * weight
-        # A load that pushes the same way as the step overshoots it whatever the controller does.
-        weights = weight * (self.scales.sign * cases.load * cases.step <= 0)
-        table = np.column_stack([self.start + cases.step, cases.step, bands, yardsticks, weights])
-        prices = self.scales.command, task.chatter, task.effort, 0.3 * self.scales.needs_integral
-
-        def measure(out: Rollouts) -> Array:
-            return case_costs(out.y, out.u, table, *prices)
-
-        calm = hasty * bands * (0.01 if self.scales.needs_integral else 0.05) * (not task.noise)
-        return loop.score(parameters, self.signals(cases), measure, calm)
+        return trace.metrics(tolerance=float(self.task.bands(trace.r[-1] - trace.y[0])))
 
     def judge(self, example: Controller) -> Callable[[Array, Cases, bool], Array]:
         """For controllers like the example: the cost of each row of kernel parameters in each case.
 
         If its last argument is true, runs that have come to rest end early.
         """
-        return partial(self._costs, Loop(self.plant, example))
+        return Judge(self, example).costs

@@ -86,7 +86,7 @@ def probe(plant: Plant, task: Task) -> Scales:
             "Check the plant and its delay, or lengthen the duration."
         )
     size = np.maximum.accumulate(np.abs(response))
-    first = int(np.argmax(size > 1e-12 * size[min(n - 1, np.argmax(size > 0) + 20)]))
+    first = int(np.argmax(size > 1e-12 * size[min(n - 1, int(np.argmax(size > 0)) + 20)]))
     samples = np.unique(np.geomspace(first, max(n // 4, first), 10).round().astype(int))
     horizons = tuple((float(k * plant.dt), float(1 / size[k])) for k in samples)
     command = abs(reach) if np.isfinite(reach) else task.steps[1] * horizons[len(horizons) // 2][1] + task.load

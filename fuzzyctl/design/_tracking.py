@@ -1,5 +1,6 @@
 """Tuning for the least tracking error on given reference signals."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.design._problem import Problem
 from fuzzyctl.design._task import Cases, Task
 from fuzzyctl.design._tune import Progress, Tuned, search
-from fuzzyctl.loop import Loop, Rollouts, as_plant
+from fuzzyctl.loop import Controller, Loop, Rollouts, as_plant
 
 
 class _Tracking(Problem):
@@ -18,13 +19,14 @@ class _Tracking(Problem):
         super().__init__(plant, Task(steps=(size, size), duration=duration, directions=(1,)))
         self.reference, self.scored = reference, scored
 
-    def _costs(self, loop: Loop, parameters: Array, cases: Cases, hasty: bool) -> Array:
+    def judge(self, example: Controller) -> Callable[[Array, Cases, bool], Array]:
         def rmse(out: Rollouts) -> Array:
             errors = np.nan_to_num(out.y[..., 0] - self.reference, nan=1e100)[..., self.scored]
             return np.sqrt(np.mean(errors**2, axis=-1))
 
-        signals = self.signals(Cases.nominal(np.zeros(len(self.reference))))
-        return loop.score(parameters, signals._replace(reference=self.reference[..., None].copy()), rmse)
+        loop, signals = Loop(self.plant, example), self.signals(Cases.nominal(np.zeros(len(self.reference))))
+        signals = signals._replace(reference=self.reference[..., None].copy())
+        return lambda parameters, cases, hasty: loop.score(parameters, signals, rmse)
 
 
 def tune_tracking(

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from fuzzyctl._checks import finite_array, whole
 from fuzzyctl._jit import Array
 from fuzzyctl.design._cost import overall
+from fuzzyctl.design._filtering import Filters, starting_filters, with_filters
 from fuzzyctl.design._problem import Problem
 from fuzzyctl.design._space import SearchSpace, gain_space
 from fuzzyctl.design._task import DESIGN, Cases, Task
@@ -44,7 +45,7 @@ class _Search:
 
     def draw(self, batches: float) -> Cases:
         n = 1 if self.problem.task.is_one_case else round(batches * self.problem.batch)
-        return self.problem.task.draw(n, self.rng, edges=True)
+        return self.problem.draw(n, self.rng, design=True)
 
     def examine(self, entrants: Sequence[tuple["_Family", Array]]) -> tuple[Cases, Array]:
         """Full runs on many new cases and the hardest so far, to which each entrant's worst case is added."""
@@ -60,13 +61,14 @@ class _Search:
 class _Family:
     """One search space within a search."""
 
-    def __init__(self, search: _Search, family: Any) -> None:
+    def __init__(self, search: _Search, family: Any, filters: Filters) -> None:
         if isinstance(family, FuzzyController):
             family = gain_space(family, search.problem.scales, search.problem.task)
         if not isinstance(family, SearchSpace) and not hasattr(family, "search_space"):
             raise FuzzyctlError(f"{family!r} cannot be tuned: it needs a class method search_space(scales).")
         self.search = search
         self.space = family if isinstance(family, SearchSpace) else family.search_space(search.problem.scales)
+        self.space = with_filters(self.space, filters, search.problem.plant.dt)
         self.starts = np.atleast_2d(finite_array("starts", self.space.starts))
         self.example = self.space.build(self.starts[0])
         self.judge = search.problem.judge(self.example)
@@ -77,9 +79,9 @@ class _Family:
     def costs(self, vectors: Array, cases: Cases, *, hasty: bool) -> Array:
         self.search.evaluations += len(vectors)
         space, vectors = self.space, self.bounded(vectors)
-        if self.example.kernel is None:  # A law in plain Python lives in its object, not in an array.
-            judges = (self.search.problem.judge(space.build(vector)) for vector in vectors)
-            return np.vstack([judge(np.zeros((1, 0)), cases, hasty) for judge in judges])
+        if self.example.core.kernel is None:  # A law in plain Python lives in its object, not in an array.
+            laws = map(space.build, vectors)
+            return np.vstack([self.search.problem.judge(law)(law.parameters()[None], cases, hasty) for law in laws])
         rows = [space.pack(vector) if space.pack else space.build(vector).parameters() for vector in vectors]
         return self.judge(np.array(rows), cases, hasty)
 
@@ -133,13 +135,20 @@ class _Run:
             self.hard = worst.join(self.hard).take(slice(max(search.problem.batch // 5, 2)))
 
 
-def search(problem: Problem, spaces: Sequence[Any], seed: int, budget: int | None, progress: Progress | None) -> Tuned:
+def search(
+    problem: Problem,
+    spaces: Sequence[Any],
+    seed: int,
+    budget: int | None,
+    progress: Progress | None,
+    filters: Filters = ((), ()),
+) -> Tuned:
     """Race several runs from the most promising starts, halving the field, until the budget or convergence."""
     state = _Search(problem, whole("seed", seed, 0))
     budget = problem.budget if budget is None else whole("budget", budget)
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="cma")
-        families, runs = [_Family(state, space) for space in spaces], []
+        families, runs = [_Family(state, space, filters) for space in spaces], []
         for family in families:
             starts = family.promising(min(budget // 10, 600) // len(families))
             runs += [_Run(family, starts[i % len(starts)]) for i in range(RUNS // len(families))]
@@ -158,7 +167,15 @@ def search(problem: Problem, spaces: Sequence[Any], seed: int, budget: int | Non
 
 
 def tune(
-    plant: Any, family: Any, task: Task, *, seed: int = 0, budget: int | None = None, progress: Progress | None = None
+    plant: Any,
+    family: Any,
+    task: Task,
+    *,
+    notches: int = 0,
+    reference_filter: bool = False,
+    seed: int = 0,
+    budget: int | None = None,
+    progress: Progress | None = None,
 ) -> Tuned:
     """Find the controller of a family that does the task best.
 
@@ -166,8 +183,11 @@ def tune(
     ----------
     family : a controller class with a `search_space(scales)` class method, such as `PID`; a `FuzzyController`,
         whose gains are tuned; or a `SearchSpace`
+    notches, reference_filter : how many notches to put on the command, and whether to put a low-pass filter on the
+        reference. They are tuned with the controller, which comes back as a `Filtered`.
     budget : about the most candidates to simulate; the search ends sooner once it stops improving.
         By default 50,000, or fewer if the runs are long or the plant cannot be compiled.
     progress : called now and then with the share of the budget spent
     """
-    return search(Problem.of(plant, task), [family], seed, budget, progress)
+    problem = Problem.of(plant, task)
+    return search(problem, [family], seed, budget, progress, starting_filters(problem, notches, reference_filter))

@@ -42,7 +42,7 @@ def _vectors(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
         raise FuzzyctlError(f"{name} is nested more than {_MAX_DEPTH} deep.")
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
-            yield from _vectors(f"{name}.{key}" if name else key, item, depth + 1)
+            yield from _vectors(f"{name}.{key}" if name else str(key), item, depth + 1)
     elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.size > 1:
         if value.ndim > 2:
             raise FuzzyctlError(f"{name} has {value.ndim} dimensions; save it as vectors.")

@@ -76,16 +76,14 @@ def to_fis(system: Any) -> str:
     if not isinstance(system, FuzzySystem):
         raise FuzzyctlError(
             f"a .fis holds only a fuzzy system, not the state, gains and limits of a {type(system).__name__}. "
-            "Save it as "
-            ".json, .c or .fmu, or save just its rules: model.system, or --rules-only on the command line."
+            "Save it as .json, .c or .fmu, or save just its rules: model.system, or --rules-only on the command line."
         )
-    inputs, anything = list(system.inputs), ()
+    inputs = list(system.inputs)
+    anything: tuple[Clause, ...] = ()
     if not all(rule.premises for rule in system.rules):  # Other programs need a premise in each rule.
         name = "all" + "_" * max(map(len, inputs[0].terms), default=0) * ("all" in inputs[0].terms)
-        inputs[0], anything = (
-            inputs[0].with_term(name, FuzzySet("trapmf", (-FAR, -FAR, FAR, FAR))),
-            (Clause(inputs[0].name, name),),
-        )  # type: ignore[assignment]
+        inputs[0] = inputs[0].with_term(name, FuzzySet("trapmf", (-FAR, -FAR, FAR, FAR)))
+        anything = (Clause(inputs[0].name, name),)
     if losses := _losses(system):
         warnings.warn(f"{'; '.join(losses)}.", ExportWarning, stacklevel=3)
     ((title, comment),) = _names([system.name or "system"])

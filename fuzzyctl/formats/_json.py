@@ -13,12 +13,12 @@ from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats._files import naming
 from fuzzyctl.formats._validate import Table, construct, validated
 from fuzzyctl.fuzzy import Consequent, FuzzySet, Mamdani, Rule, Sugeno, Variable
-from fuzzyctl.loop import LinearPlant
+from fuzzyctl.loop import Filter, LinearPlant
 
 VERSION = 1
 MAX_DEPTH = 32
 
-_CORE = {cls.__name__: cls for cls in (Mamdani, Sugeno, Variable, LinearPlant)}
+_CORE = {cls.__name__: cls for cls in (Mamdani, Sugeno, Variable, LinearPlant, Filter)}
 _LEARNT = ("NARXModel", "RecurrentSystem", "GSETSK")  # in `identify`, which loads them on demand
 
 

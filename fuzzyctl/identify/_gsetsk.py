@@ -104,7 +104,7 @@ class GSETSK(FuzzyRegressor):
 
     def _stream(self, rows: Array, targets: Array) -> Array:
         out, work = np.empty((len(rows), len(self._names[1]))), np.empty(evolving.sizes(self._settings)[1])
-        rows, targets, self._memory = (np.require(a, requirements="CW") for a in (rows, targets, self._memory))
+        rows, targets, self._memory = (np.require(a, requirements=["C", "W"]) for a in (rows, targets, self._memory))
         evolving.stream(self._settings, self._memory, rows, targets, out, work)
         return out.reshape(len(rows), *self._target_shape)
 

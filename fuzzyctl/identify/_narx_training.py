@@ -153,12 +153,12 @@ class Candidate:
                 keep = counted[start : min(start + _ROWS, end)]
                 errors, jacobian = np.empty((keep.size, ny)), np.empty((keep.size, ny, size))
                 _simulate(*model, first, horizon, run, memory, start, errors, jacobian)
-                errors = errors[keep].ravel()
-                total, n = total + errors @ errors, n + errors.size
+                kept = errors[keep].ravel()
+                total, n = total + float(kept @ kept), n + kept.size
                 if slopes:
-                    rows = (jacobian if keep.all() else jacobian[keep]).reshape(errors.size, size)
+                    rows = (jacobian if keep.all() else jacobian[keep]).reshape(kept.size, size)
                     hessian += rows.T @ rows
-                    gradient += errors @ rows
+                    gradient += kept @ rows
         return total / n, hessian / n, gradient / n
 
     def refined(self, record: Record, counted: Array, horizon: int, ridge: float, steps: int) -> "Candidate":

@@ -46,7 +46,7 @@ class _Fit:
         self.data, self.sets, self.home, self.ridge = (x, y, weights), sets, home, ridge
         self.shares = gaussian_shares(x, sets[0], np.exp(sets[1]))
         self.columns = regressors(self.shares * weights[:, None], x)
-        penalty = consequent_penalty(*sets.shape[1:], ridge)
+        penalty = consequent_penalty(sets.shape[1], sets.shape[2], ridge)
         self.solve = solver(self.columns.T @ self.columns + penalty)
         self.solution = self.solve(self.columns.T @ (y * weights[:, None]))
         self.residuals = y * weights[:, None] - self.columns @ self.solution
@@ -123,7 +123,7 @@ def refine(x: Array, y: Array, weights: Array, centres: Array, widths: Array, ri
 
 def refit(x: Array, y: Array, weights: Array, rules: Rules) -> Array:
     """The consequents of refined rules from more rows than refinement could use."""
-    gram = consequent_penalty(*rules.sets.shape[1:], rules.ridge)
+    gram = consequent_penalty(rules.sets.shape[1], rules.sets.shape[2], rules.ridge)
     moment = np.zeros((len(gram), y.shape[1]))
     for rows in chunks(len(x), len(gram)):
         columns = regressors(gaussian_shares(x[rows], *rules.premises) * weights[rows, None], x[rows])

@@ -3,9 +3,11 @@
 from fuzzyctl._checks import finite, non_negative, positive, whole
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.loop._accelerate import accelerated
-from fuzzyctl.loop._batch import Loop, Rollouts, Signals, count_samples, n_cores
-from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, Plant, limit_rows
-from fuzzyctl.loop._engine import Status
+from fuzzyctl.loop._batch import Loop, Rollouts, Signals, by_blocks, count_samples, n_cores
+from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, Plant, limit_rows, split_delay
+from fuzzyctl.loop._engine import Status, stepper
+from fuzzyctl.loop._events import Timing, run_events
+from fuzzyctl.loop._filters import Filter, Filtered, filter_parameters, lowpass, notch
 from fuzzyctl.loop._fuzzy_controller import FuzzyController
 from fuzzyctl.loop._linear import LinearPlant, LTIController, is_lti
 from fuzzyctl.loop._metrics import Metrics
@@ -23,6 +25,8 @@ __all__ = [
     "CLaw",
     "ControlPlant",
     "Controller",
+    "Filter",
+    "Filtered",
     "FuzzyController",
     "LTIController",
     "Limits",
@@ -39,21 +43,29 @@ __all__ = [
     "Sine",
     "Status",
     "Step",
+    "Timing",
     "Trace",
     "accelerated",
     "as_plant",
+    "by_blocks",
     "compiled",
     "count_samples",
     "equilibrium",
+    "filter_parameters",
     "finite",
     "is_lti",
     "limit_rows",
+    "lowpass",
     "n_cores",
     "non_negative",
+    "notch",
     "positive",
     "respond",
+    "run_events",
     "simulate",
     "simulate_batch",
+    "split_delay",
+    "stepper",
     "traces_of",
     "trim",
     "whole",

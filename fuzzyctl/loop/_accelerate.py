@@ -64,6 +64,18 @@ class RecordedPlant(Plant):
     def output(self, x: Array) -> Any:
         return self.source.output(x[: int(self.program[_N])])
 
+    @property
+    def is_continuous(self) -> bool:
+        return self.source.is_continuous
+
+    def flow(self, x: Array, u: Array, time: float) -> Array:
+        if not isinstance(self.source, ODEPlant):
+            return self.source.flow(x, u, time)
+        p, state = self.program.copy(), np.zeros(self.n_states + self.work_size)
+        p[_DT], p[_LATE], state[: len(x)] = time, 0.0, x
+        self.kernel(p, state, np.array(u, dtype=np.float64), np.empty(self.n_outputs))
+        return state[: self.n_states]
+
     def minimum_time(self, steps: Array) -> Array | None:
         return self.source.minimum_time(steps)
 

@@ -45,6 +45,26 @@ def _pool(process: int, workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="fuzzyctl")
 
 
+def share(n_items: int, steps: int, work: Callable[[slice], T]) -> list[T]:
+    """`work` on consecutive slices of the items, one for each core if `steps` of compiled work repay that."""
+    parts = max(1, min(n_cores(), n_items, steps // _STEPS_PER_THREAD))
+    first, *others = (slice(i * n_items // parts, (i + 1) * n_items // parts) for i in range(parts))
+    pending = [_pool(os.getpid(), n_cores() - 1).submit(work, part) for part in others]
+    return [work(first), *(future.result() for future in pending)]
+
+
+def by_blocks(rows: Array, steps: int, threads: bool, work: Callable[[Array], Array]) -> Array:
+    """`work` on a few rows at a time, so that few traces are held. Each row takes `steps`, and is computed alone."""
+    block = max(1, 400_000 // steps)
+
+    def some(part: slice) -> list[Array]:
+        return [work(rows[part][i : i + block]) for i in range(0, len(rows[part]), block)]
+
+    return np.concatenate(
+        [result for results in share(len(rows), len(rows) * steps * threads, some) for result in results]
+    )
+
+
 def count_samples(duration: float, dt: float, values_per_sample: int = 1) -> int:
     """Samples from 0 to `duration`, both included. Refuses a run whose results would not fit in memory."""
     steps = positive("duration", duration) / dt
@@ -67,6 +87,7 @@ class Signals(NamedTuple):
     reference: Array
     load: Array
     noise: Array
+    faults: Array = np.zeros((0, 0, 5))  #: (cases, samples, 5), or empty for ideal timing
 
     def select(self, cases: slice) -> "Signals":
         """Some of the cases."""
@@ -102,6 +123,7 @@ class Loop:
             fill(own, finite_array("initial_state", initial_state), plant, "initial_state")
         self.initial_output = np.empty(plant.n_outputs)
         fill(self.initial_output, plant.output(own[: plant.n_states or None].copy()), plant, "output")
+        self.initial_state = own.copy()
         kernels = plant_kernel(plant), controller_kernel(controller)
         self.is_compiled = all(map(is_jitted, kernels))
         self._loop, plant_step, self._law = loop_for(*kernels)
@@ -127,13 +149,12 @@ class Loop:
             self._loop(*self._plant, self._law, parameters, *self._law_start, *cases, *out, np.empty(self._scratch))
         return out
 
-    def _share(self, n_items: int, steps: int, work: Callable[[slice], T]) -> list[T]:
-        """`work` on consecutive slices of the items. Each rollout is computed alone, so any split agrees."""
-        cores = n_cores() if self.is_compiled else 1
-        parts = max(1, min(cores, n_items, steps // _STEPS_PER_THREAD))
-        first, *others = (slice(i * n_items // parts, (i + 1) * n_items // parts) for i in range(parts))
-        pending = [_pool(os.getpid(), cores - 1).submit(work, part) for part in others]
-        return [work(first), *(future.result() for future in pending)]
+    def rollouts(self, parameters: Array, signals: Signals, calm: Array | None = None) -> Rollouts:
+        """Each row of kernel parameters on each case, in this thread.
+
+        For one output and constant signals, `calm` gives each case an error under which it may end early.
+        """
+        return self._run(parameters, signals, self._allocate(len(parameters), signals), calm)
 
     def run(self, signals: Signals) -> Rollouts:
         """The controller on every case."""
@@ -143,23 +164,10 @@ class Loop:
         def work(cases: slice) -> None:
             self._run(parameters, signals.select(cases), Rollouts(*(a[:, cases] for a in out)))
 
-        self._share(len(signals.gain), out.status.size, work)
+        share(len(signals.gain), out.status.size * self.is_compiled, work)
         return out
 
-    def score(
-        self, parameters: Array, signals: Signals, measure: Callable[[Rollouts], Array], calm: Array | None = None
-    ) -> Array:
-        """`measure` of the rollouts of each row of kernel parameters. Few traces are held at any time.
-
-        For one output and constant signals, `calm` gives each case an error under which it may end early.
-        """
+    def score(self, parameters: Array, signals: Signals, measure: Callable[[Rollouts], Array]) -> Array:
+        """`measure` of the rollouts of each row of kernel parameters."""
         steps = len(signals.gain) * signals.n_samples
-        block = max(1, 200_000 // steps)
-
-        def work(laws: slice) -> list[Array]:
-            rows = parameters[laws]
-            blocks = (rows[i : i + block] for i in range(0, len(rows), block))
-            return [measure(self._run(p, signals, self._allocate(len(p), signals), calm)) for p in blocks]
-
-        shares = self._share(len(parameters), len(parameters) * steps, work)
-        return np.concatenate([part for share in shares for part in share])
+        return by_blocks(parameters, steps, self.is_compiled, lambda rows: measure(self.rollouts(rows, signals)))

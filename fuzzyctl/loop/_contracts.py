@@ -172,6 +172,17 @@ class Plant(_Block):
         self.kernel(self.parameters(), state, np.array(u, dtype=np.float64, ndmin=1), np.empty(self.n_outputs))
         return state[: len(x)]
 
+    @property
+    def is_continuous(self) -> bool:
+        """Whether `flow` takes any span of time, which lets the event engine look between samples."""
+        return False
+
+    def flow(self, x: Array, u: Array, time: float) -> Array:
+        """The state after `time` under a held input, without any dead time. By default, whole samples of `step`."""
+        for _ in range(round(time / self.dt)):
+            x = np.array(self.step(x.copy(), u.copy()), dtype=np.float64).ravel()
+        return x
+
     def minimum_time(self, steps: Array) -> Array | None:
         """The least time in which the actuator can move the output by each of `steps` and stop, if it is known."""
         return None
@@ -208,6 +219,20 @@ class Controller(_Block):
     def n_commands(self) -> int:
         """The length of u."""
         return 1
+
+    @property
+    def core(self) -> Controller:
+        """The law itself, without any filters around it."""
+        return self
+
+    @property
+    def sections(self) -> tuple[int, int]:
+        """How many filters it has on the reference, and on the command."""
+        return 0, 0
+
+    def unlimited(self) -> Controller:
+        """A copy without limits."""
+        return self.replace(limits=UNLIMITED)
 
     def safe_command(self) -> Array:
         """What is sent, within the limits, when a signal is not finite; zeros unless overridden."""

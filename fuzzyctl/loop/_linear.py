@@ -101,7 +101,9 @@ def held(a: Array, b: Array, time: float) -> tuple[Array, Array]:
     from scipy.linalg import expm
 
     n, m = b.shape
-    both = expm(np.block([[a, b], [np.zeros((m, n + m))]]) * time)
+    both = np.zeros((n + m, n + m))
+    both[:n, :n], both[:n, n:] = a * time, b * time
+    both = expm(both)
     return both[:n, :n], both[:n, n:]
 
 
@@ -174,6 +176,20 @@ class LinearPlant(Plant):
 
     def output(self, x: Array) -> Array:
         return self._sampled[2] @ x + self.offsets[1]
+
+    @property
+    def is_continuous(self) -> bool:
+        return self.continuous
+
+    @cached_property
+    def _model(self) -> tuple[Array, Array]:
+        return _arrays(self)[:2]
+
+    def flow(self, x: Array, u: Array, time: float) -> Array:
+        if not self.continuous:
+            return super().flow(x, u, time)
+        (a, b), push = held(*self._model, time), u - self.offsets[0]
+        return np.append(a @ x[: len(a)] + b @ push, push)[: len(x)]
 
     def rest_input(self) -> Array:
         return super().rest_input() + (0.0 if self.u0 else self.offsets[0])

@@ -85,6 +85,7 @@ class ODEPlant(Plant):
     max_substeps: int = field(default=128, kw_only=True)
 
     fractional_delay = True
+    is_continuous = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

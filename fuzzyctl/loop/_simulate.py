@@ -12,6 +12,7 @@ from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
 from fuzzyctl.loop._batch import Loop, Signals, count_samples
 from fuzzyctl.loop._contracts import Controller, Plant
 from fuzzyctl.loop._engine import Status
+from fuzzyctl.loop._events import Timing, run_events
 from fuzzyctl.loop._linear import LinearPlant, LTIController, is_lti
 from fuzzyctl.loop._signals import sample
 from fuzzyctl.loop._trace import Trace
@@ -54,8 +55,10 @@ def _stack(name: str, signals: Sequence[Any], t: Array, channels: int) -> Array:
     return np.array([np.broadcast_to(row, shape) for row in rows], order="C")
 
 
-def traces_of(loop: Loop, signals: Signals) -> list[Trace]:
-    """Run the cases, and return a trace for each."""
+def traces_of(loop: Loop, signals: Signals, timing: Timing | None = None, seeds: Sequence[Any] = ()) -> list[Trace]:
+    """Run the cases, and return a trace for each. With `timing` they run in the event engine, each with its seed."""
+    if timing is not None:
+        return [run_events(loop, signals.select(slice(n, n + 1)), timing, seed) for n, seed in enumerate(seeds)]
     out = loop.run(signals)
     t = np.arange(signals.n_samples) * loop.plant.dt
     r = np.broadcast_to(signals.reference, out.y.shape[1:])
@@ -85,6 +88,7 @@ def simulate_batch(
     seed: int = 0,
     initial_state: Any = None,
     dt: float | None = None,
+    timing: Timing | None = None,
 ) -> list[Trace]:
     """One run for each of `references`, on all cores. See `simulate`.
 
@@ -107,7 +111,7 @@ def simulate_batch(
         _stack("the disturbance", disturbances, t, nu),
         spread * rng.standard_normal((n, t.size, ny)) if spread.any() else np.zeros((1, 1, ny)),
     )
-    traces = traces_of(loop, signals)
+    traces = traces_of(loop, signals, timing, [[seed, 1, case] for case in range(n)])
     _warn(traces)
     return traces
 
@@ -124,6 +128,7 @@ def simulate(
     seed: int = 0,
     initial_state: Any = None,
     dt: float | None = None,
+    timing: Timing | None = None,
 ) -> Trace:
     """Run a plant under a controller. At each sample: measure, compute the command, hold it for `dt`.
 
@@ -138,6 +143,7 @@ def simulate(
     noise : standard deviation of white Gaussian noise on the measurement, drawn from `seed`
     initial_state : replaces the plant's own
     dt : the sample time, needed only if plant and controller are both continuous
+    timing : jitter, delays, lost samples and so on, drawn from `seed`. The run then uses the slower event engine.
     """
     plant, controller = _as_pair(plant, controller, dt)
     if duration is None:
@@ -154,4 +160,5 @@ def simulate(
         noise=noise,
         seed=seed,
         initial_state=initial_state,
+        timing=timing,
     )[0]

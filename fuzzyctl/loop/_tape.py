@@ -164,7 +164,8 @@ def _lenient(function: Callable[..., Any]) -> Callable[..., Any]:
         values = [a.item() if isinstance(a, np.ndarray) and a.dtype == object else a for a in arguments]
         if not any(isinstance(value, _Number) for value in values):
             return function(*arguments)
-        return special[name](*values) if name in special else getattr(values[0], name)(*values[1:])
+        method: Any = special.get(name)
+        return method(*values) if method else getattr(values[0], name)(*values[1:])
 
     return call
 

@@ -12,6 +12,8 @@ from fuzzyctl.report._narx import Identified, narx_page
 from fuzzyctl.report._page import Grid, Listing, Page, Picture, Section
 from fuzzyctl.report._plots import plot_rules, plot_sets, plot_surface
 from fuzzyctl.report._recurrent import FreeRun, recurrent_page
+from fuzzyctl.report._sweep import sweep_page
+from fuzzyctl.report._tolerance import Tolerance
 from fuzzyctl.report._verdict import outcome
 
 __all__ = [
@@ -30,6 +32,7 @@ __all__ = [
     "Picture",
     "Section",
     "Stream",
+    "Tolerance",
     "Tracking",
     "adaptive_page",
     "clustering_page",
@@ -44,4 +47,5 @@ __all__ = [
     "plot_sets",
     "plot_surface",
     "recurrent_page",
+    "sweep_page",
 ]  # fmt: skip

@@ -10,6 +10,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.report._drawing import colour, picture
 from fuzzyctl.report._page import Grid, Page, Picture, Section, number
+from fuzzyctl.report._tolerance import Tolerance, margins_section
 from fuzzyctl.report._verdict import outcome
 
 
@@ -22,6 +23,7 @@ class Tracking:
     traces: Mapping[str, Sequence[Trace]]
     before: slice
     after: slice
+    tolerances: Mapping[str, Tolerance]  #: at the start, before the plant changes or anything is learnt
 
     def rmse(self, name: str, window: slice) -> Array:
         """For each reference; inf if the run overflowed."""
@@ -78,6 +80,9 @@ def adaptive_page(title: str, description: str, results: Sequence[Tracking]) -> 
         Section(result.title, [table, [_picture(result, "y", "output"), _picture(result, "u", "command")]])
         for result, table in zip(results, tables, strict=True)
     ]
+    start = margins_section(results[0].tolerances, results[0].controllers["adaptive"].dt)
+    note = "These hold at the start of the first run: before the plant changes, and before anything is learnt."
+    sections.append(Section(start.title, [note, *start.blocks]))
     method = (
         "adaptive and pid_tuned had the same tuner, budget and cost (tracking RMSE), on the plant before its change. "
         "pid_hindsight was tuned on the plant after it. Figures are medians over references that tuning never saw."

@@ -1,11 +1,12 @@
 """The results of comparing controllers on one plant, as the report and the result files take them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from fuzzyctl.design import Distillation, Problem, Score
-from fuzzyctl.loop import Controller, Metrics, Trace
+from fuzzyctl.design import Distillation, Following, Problem, Score, Sweep
+from fuzzyctl.loop import Array, Controller, Metrics, Trace
+from fuzzyctl.report._tolerance import Tolerance
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,8 @@ class Entry:
     origin : "given", "tuned", "distilled" or "one step"
     step, metrics : its response to the comparison's single step
     published : figures quoted from a paper: any of rules, rmse, settling_time and overshoot
+    by_step : for some sizes of step, its runs on every named variant at both ends of the gain
+    following : its RMS error while holding still, on every named variant
     """
 
     name: str
@@ -30,6 +33,17 @@ class Entry:
     distillation: Distillation | None = None
     teacher: str = ""
     published: Mapping[str, float] = field(default_factory=dict)
+    tolerance: Tolerance | None = None
+    by_step: Mapping[float, Sequence[Metrics]] = field(default_factory=dict)
+    following: Array | None = None
+    sweep: Sweep | None = None
+
+    def at_step(self, size: float) -> dict[str, Any]:
+        """The figures for one size of `by_step`."""
+        runs = self.by_step[size]
+        times = [run.settling_time for run in runs]
+        counts = {"size": size, "cases": len(runs), "settled": sum(run.settled for run in runs)}
+        return counts | {"mean_settling_time": sum(times) / len(times), "worst_settling_time": max(times)}
 
     @property
     def n_rules(self) -> int | None:
@@ -40,7 +54,7 @@ class Entry:
         """Its figures, for results.json."""
         stages = self.distillation.scores if self.distillation else {}
         return {
-            "type": type(self.controller).__name__,
+            "type": type(self.controller.core).__name__,
             "origin": self.origin,
             "rules": self.n_rules,
             "evaluations": self.evaluations,
@@ -48,6 +62,10 @@ class Entry:
             "held_out": self.score.summary(),
             "stages": {name: score.summary() for name, score in stages.items()},
             "published": dict(self.published),
+            **(self.tolerance.results() if self.tolerance else {}),
+            "by_step": [self.at_step(size) for size in self.by_step],
+            "following_rms": None if self.following is None else self.following.tolist(),
+            "sweep": self.sweep.summary() if self.sweep else None,
         }
 
 
@@ -76,6 +94,7 @@ class Comparison:
     output_unit: str = ""
     input_unit: str = ""
     notes: Sequence[str] = ()
+    following: Following | None = None
 
     @property
     def subject(self) -> Entry:
@@ -87,7 +106,7 @@ class Comparison:
         """Every figure, for results.json."""
         checks = [self.one_step_rule] if self.one_step_rule else []
         return {
-            "task": asdict(self.problem.task),
+            "task": asdict(replace(self.problem.task, variants=())) | {"variants": self.problem.n_named},
             "step": {"size": self.step, "rmse_until": self.rmse_until},
             "budget": self.budget,
             "controllers": {entry.name: entry.results() for entry in self.entries},

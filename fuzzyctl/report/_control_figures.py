@@ -16,7 +16,7 @@ def with_unit(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
 
 
-def _styles(comparison: Comparison) -> list[dict[str, Any]]:
+def line_styles(comparison: Comparison) -> list[dict[str, Any]]:
     """One line style for each entry, the same in every figure; the subject stands out."""
     order = sorted(comparison.entries, key=lambda entry: (entry is not comparison.subject, entry.origin != "tuned"))
     return [
@@ -36,7 +36,7 @@ def responses(comparison: Comparison, traces: list[Trace], step: float) -> list[
     times = [problem.metrics(trace).settling_time for trace in traces]
     end = min(1.6 * float(np.median(times)) + 4 * problem.plant.dt, problem.task.duration)
     size, unit = time_unit(end)
-    shown = [(trace.until(end), style) for trace, style in zip(traces, _styles(comparison), strict=True)]
+    shown = [(trace.until(end), style) for trace, style in zip(traces, line_styles(comparison), strict=True)]
 
     def output(axes: Any) -> None:
         target, band = problem.start + step, float(problem.task.bands(np.array(step)))
@@ -68,11 +68,13 @@ def against_step_size(comparison: Comparison) -> list[Picture]:
     sizes = np.geomspace(*task.steps, 120)
     cases = Cases.nominal(task.directions[0] * sizes)
     size, unit = time_unit(task.duration)
-    styled = list(zip(comparison.entries, _styles(comparison), strict=True))
+    styled = list(zip(comparison.entries, line_styles(comparison), strict=True))
 
     def settling(axes: Any) -> None:
         for entry, style in styled:
-            times = [problem.metrics(trace).settling_time for trace in problem.traces(entry.controller, cases)]
+            times = [
+                problem.metrics(trace).settling_time for trace in problem.traces(entry.controller, cases, clean=True)
+            ]
             axes.plot(sizes, np.array(times) / size, **style)
         axes.plot(sizes, problem.minimum_times(cases.step) / size, "k--", linewidth=1, label="minimum time", zorder=4)
         slowest = [entry.score.column("settling_time").max() for entry in comparison.entries if entry.score.all_settled]
@@ -90,7 +92,8 @@ def against_step_size(comparison: Comparison) -> list[Picture]:
     x = with_unit("size of step", comparison.output_unit)
     return [
         picture(
-            "Settling time at nominal gain. A line is missing where the controller never settles.",
+            "Settling time on the nominal plant, without noise or timing faults. A line is missing where the "
+            "controller never settles.",
             settling,
             x,
             f"settling time ({unit})",
@@ -128,14 +131,14 @@ def _commands(law: FuzzyController, e: Array, de: Array, start: float) -> Array:
     values = {"e": e, "de": de, "de_dt": de / law.dt, "r": np.full(e.shape, start), "y": start - e}
     x = np.stack([values.get(name, np.zeros(e.shape)) for name in law.signals], axis=-1) * law.gains
     outputs = law.system.where_fired(x.reshape(-1, x.shape[-1])).reshape(*e.shape, -1) * law.output_gains
-    factors = {"u": 1.0, "du": 1.0, "kp": e, "ki": e * law.dt, "kd": de / law.dt}
-    u = sum(outputs[..., i] * factors[role] for i, role in enumerate(law.roles))
+    factors: dict[str, Any] = {"u": 1.0, "du": 1.0, "kp": e, "ki": e * law.dt, "kd": de / law.dt}
+    u: Any = sum(outputs[..., i] * factors[role] for i, role in enumerate(law.roles))
     u += law.bias + sum(getattr(law, role) * factors[role] for role in ("kp", "ki", "kd"))
     return np.clip(u, *limit_rows(law.limits, 1)[0])
 
 
 def _as_fuzzy(controller: Controller) -> FuzzyController | None:
-    law = controller.to_fuzzy() if hasattr(controller, "to_fuzzy") else controller
+    law = controller.core.to_fuzzy() if hasattr(controller.core, "to_fuzzy") else controller.core
     return law if isinstance(law, FuzzyController) else None
 
 
@@ -160,6 +163,7 @@ def surface(comparison: Comparison, entry: Entry, path: Trace) -> Picture | None
         axes.figure.colorbar(image, label=literal(with_unit("command", comparison.input_unit)))
 
     last = " with the last command at rest" if "u_prev" in law.signals else ""
+    last += ", before its filters" * (entry.controller.core is not entry.controller)
     return picture(
         f"{entry.name}{last}. The line is its path through a step of {number(errors[0])}.",
         draw,

@@ -12,6 +12,7 @@ from fuzzyctl.report._control_figures import clusters
 from fuzzyctl.report._drawing import colour, picture, thinned
 from fuzzyctl.report._page import Grid, Page, Picture, Section, number, percent, time_unit
 from fuzzyctl.report._rules import law_blocks
+from fuzzyctl.report._tolerance import Tolerance, margins_section
 
 _POOR_FIT = 50.0  # percent
 _WORSE = 1.5  # times the logged tracking error
@@ -22,6 +23,7 @@ class ClosedLoop(NamedTuple):
 
     trace: Trace
     score: Score | None
+    tolerance: Tolerance
 
 
 def _overlay(caption: str, label: str, dt: float, logged: Array, ours: Array) -> Picture:
@@ -61,7 +63,7 @@ def imitation_page(
         verdict.append("They were not tried in closed loop, and a good fit does not prove a stable one. Give --plant.")
     else:
         ours, logged = loop.trace.metrics().rmse, float(np.sqrt(np.mean((r - y) ** 2)))
-        results["closed_loop"] = {"rmse": ours, "logged_rmse": logged}
+        results["closed_loop"] = {"rmse": ours, "logged_rmse": logged, **loop.tolerance.results()}
         tracking = f"track with an RMSE of {number(ours)}" if np.isfinite(ours) else "diverge"
         verdict.append(f"On the plant, under the logged reference, they {tracking}; the log has {number(logged)}.")
         pictures.append(
@@ -85,5 +87,6 @@ def imitation_page(
             "Where the rules hold", ["Outside this region the rules are a guess.", table, clusters(done.sketch, "")]
         ),
         Section("The rules", law_blocks(law)),
+        *([margins_section({"distilled": loop.tolerance}, law.dt)] if loop else []),
     ]
     return Page(title, [*verdict, *notes], sections, [table], bool(passed)), results

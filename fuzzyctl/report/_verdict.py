@@ -78,4 +78,13 @@ def verdict(comparison: Comparison) -> list[str]:
         sentences.append(
             f"{subject.name} chatters: once settled, its command moves by {moves} of its range per sample."
         )
+    if subject.tolerance and (warning := subject.tolerance.warning(subject.name, comparison.problem)):
+        sentences.append(warning)
+    if subject.following is not None:
+        errors = {e.name: float(e.following.max()) for e in comparison.entries if e.following is not None}
+        if errors[best := min(errors, key=errors.__getitem__)] * TIE < errors[subject.name]:
+            ratio = errors[subject.name] / errors[best]
+            sentences.append(
+                f"{best} wins at holding position: the error of {subject.name} is {ratio:.2f} times its own."
+            )
     return [*sentences, *comparison.notes]

@@ -11,7 +11,7 @@ from fuzzyctl.design import tune_tracking
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, naming, validated
 from fuzzyctl.loop import Plant, simulate_batch
-from fuzzyctl.report import Tracking, adaptive_page
+from fuzzyctl.report import Tolerance, Tracking, adaptive_page
 from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._records import drive
@@ -67,7 +67,8 @@ class AdaptiveScenario:
         }
         duration = (self.file.samples - 1) * plant.dt
         traces = {name: simulate_batch(plant, law, self.held_out, duration) for name, law in controllers.items()}
-        return Tracking(title, controllers, traces, before, after)
+        tolerances = {name: Tolerance.measure(plant, law) for name, law in controllers.items()}
+        return Tracking(title, controllers, traces, before, after, tolerances)
 
     def run(self) -> Outcome:
         """Tune, score and report."""

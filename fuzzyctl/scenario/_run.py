@@ -42,7 +42,8 @@ def list_scenarios() -> dict[str, str]:
     }
 
 
-def _locate(scenario: PathLike) -> Path:
+def locate(scenario: PathLike) -> Path:
+    """The file of a scenario that is given by name or by path."""
     path = Path(scenario)
     is_file = path.suffix or len(path.parts) > 1
     return path if is_file else Path(plugins.find("scenarios", path.name))
@@ -111,7 +112,7 @@ def run_scenario(
     stage: Callable[[str], Progress] = _silent,
 ) -> tuple[Outcome, Path]:
     """Run a scenario, given by name or as a .toml file. Returns its outcome and the folder it was written to."""
-    path = _locate(scenario)
+    path = locate(scenario)
     job = Job(path.stem, path.parent, whole("the seed", seed, 0), None if data is None else Path(data), stage)
 
     def work(job: Job) -> Outcome:

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 
 from fuzzyctl._checks import positive
-from fuzzyctl.design import Progress, Task, evaluate, imitate
+from fuzzyctl.design import Problem, Progress, Task, evaluate, imitate
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Sampled, construct, load, naming, read_log, resample
+from fuzzyctl.formats import Sampled, load, naming, read_log, resample
 from fuzzyctl.identify import NARX
 from fuzzyctl.loop import Plant, simulate
-from fuzzyctl.report import ClosedLoop, Identified, imitation_page, narx_page
+from fuzzyctl.report import ClosedLoop, Identified, Tolerance, imitation_page, narx_page
 from fuzzyctl.scenario._job import Job, Outcome, as_csv
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._run import deliver, read_toml
+from fuzzyctl.scenario._tasks import read_task
 
 _MAX_TRACE_ROWS = 200_000
 
@@ -85,9 +86,12 @@ def _plant_and_task(path: Path) -> tuple[Plant, Task | None]:
         document = read_toml(path)
         if not isinstance(document.get("plant"), dict):
             raise FuzzyctlError("it needs a [plant] table.")
-        return read_plant(document["plant"], path.parent), construct(
-            Task, document["task"]
-        ) if "task" in document else None
+        task = (
+            read_task(document["task"], document.get("timing"), path.parent)
+            if isinstance(document.get("task"), dict)
+            else None
+        )
+        return read_plant(document["plant"], path.parent), task
 
 
 def distill_log(
@@ -111,8 +115,10 @@ def distill_log(
         loop = None
         if plant:
             stage("closed loop")
-            score = evaluate(plant, done.controller, task, seed=seed) if task else None
-            loop = ClosedLoop(simulate(plant, done.controller, r), score)
+            problem = Problem(plant, task) if task else None
+            score = evaluate(problem, done.controller, problem.task, seed=seed) if problem else None
+            tolerance = Tolerance.measure(problem or plant, done.controller)
+            loop = ClosedLoop(simulate(plant, done.controller, r), score, tolerance)
         page, results = imitation_page(f"Rules from {source.path.name}", done, (r, y, u), loop, sampled.notes)
         rows: Any = np.column_stack([np.arange(len(r)) * sampled.dt, r, y, u, done.command])[:_MAX_TRACE_ROWS].tolist()
         traces = as_csv(["t", "r", "y", "u", "distilled u"], rows)

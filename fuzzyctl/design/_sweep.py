@@ -1,0 +1,173 @@
+"""Monte Carlo and grid sweeps, on local cores or a Dask cluster, that survive interruption."""
+
+import itertools
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fuzzyctl._checks import whole
+from fuzzyctl.design._problem import Problem
+from fuzzyctl.design._sweep_cases import WORST, Plan, Spec
+from fuzzyctl.design._task import Task
+from fuzzyctl.design._tune import Progress
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop import Controller, Trace, as_plant, n_cores
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The result of a sweep. `worst` lists the ten worst cases with all their parameters, failures first."""
+
+    cases: int
+    passed: int
+    settled: int
+    diverged: int
+    mean_settling_time: float  #: of the cases that settled
+    worst: list[dict[str, Any]] = field(repr=False)
+    plan: Plan = field(repr=False, compare=False)
+
+    @property
+    def pass_rate(self) -> float:
+        """The share of cases that met the specification."""
+        return self.passed / self.cases
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The exact (Clopper-Pearson) 95% confidence interval of the pass rate."""
+        from scipy.stats import beta
+
+        good, bad = self.passed, self.cases - self.passed
+        low, high = beta.ppf([0.025, 0.975], [good, good + 1], [bad + 1, bad]).tolist()
+        return low if good else 0.0, high if bad else 1.0
+
+    def summary(self) -> dict[str, Any]:
+        """The figures, as plain values."""
+        names = ("cases", "passed", "pass_rate", "interval", "settled", "diverged", "mean_settling_time", "worst")
+        return {name: getattr(self, name) for name in names}
+
+    def replay(self, index: int) -> Trace:
+        """Run one case again, by its index."""
+        return self.plan.replay(self.plan.case(index))
+
+
+def _local(plan: Plan, chunks: Sequence[int], jobs: int) -> Iterator[dict[str, Any]]:
+    """Threads for compiled work, and processes for the rest. If a process dies, what it had not finished runs again."""
+    from joblib import Parallel, delayed
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+    left, deaths = dict.fromkeys(chunks), 0
+    while left:
+        pool = Parallel(jobs, prefer="threads" if plan.is_plain else "processes", return_as="generator_unordered")
+        try:
+            for result in pool(delayed(plan.run)(chunk) for chunk in list(left)):
+                del left[result["chunk"]]
+                deaths = 0
+                yield result
+        except TerminatedWorkerError:
+            if (deaths := deaths + 1) == 3:
+                raise FuzzyctlError("the sweep's workers keep dying; check the memory, or use jobs=1.") from None
+
+
+def _on_cluster(plan: Plan, chunks: Sequence[int], address: str) -> Iterator[dict[str, Any]]:
+    try:
+        from distributed import Client, as_completed
+    except ImportError:
+        raise FuzzyctlError('a cluster needs Dask: install fuzzyctl with the extra "dask".') from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise FuzzyctlError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        futures = (client.submit(Plan.run, plan, chunk, pure=False) for chunk in chunks)
+        running = as_completed(
+            list(itertools.islice(futures, 4 * max(sum(client.nthreads().values()), 2))), loop=client.loop
+        )
+        for future in running:
+            yield future.result()
+            running.update(list(itertools.islice(futures, 1)))
+
+
+@contextmanager
+def _journal(path: Path | None, plan: Plan) -> Iterator[tuple[list[dict[str, Any]], Any]]:
+    """The chunks done so far, and a function that records one more. A half-written last line is discarded."""
+    if path is None:
+        yield [], lambda result: None
+        return
+    head = json.dumps({"sweep": plan.fingerprint()}).encode()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = path.read_bytes() if path.exists() else b""
+        if not data.startswith(head + b"\n") and not head.startswith(data):
+            raise FuzzyctlError(f"{path} is not a checkpoint of this sweep; delete it, or choose another file.")
+        *lines, torn = data.split(b"\n")
+        done = [json.loads(line) for line in lines[1:]]
+        file = path.open("ab")
+    except (OSError, json.JSONDecodeError) as error:
+        raise FuzzyctlError(f"cannot use the checkpoint {path}: {error}. Delete it, or choose another file.") from None
+    with file:
+        file.truncate(len(data) - len(torn))
+
+        def record(line: bytes) -> None:
+            file.write(line + b"\n")
+            file.flush()
+
+        if not lines:
+            record(head)
+        yield done, lambda result: record(json.dumps(result).encode())
+
+
+def sweep(
+    plant: Any,
+    controller: Controller,
+    task: Task,
+    *,
+    spec: Spec | None = None,
+    cases: int = 1000,
+    uniform: Mapping[str, Any] | None = None,
+    grid: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> Sweep:
+    """Run many random cases of a task, and count those that meet a specification. A diverging case is a failure.
+
+    The result depends on the seed alone, not on `jobs` or `cluster`.
+
+    Parameters
+    ----------
+    spec : by default a case need only settle
+    cases : how many; with a grid, how many at each of its points
+    uniform, grid : parameters to draw from (low, high), or to take from a list, in place of the task's own:
+        "step", "gain", "load", "noise", "plant.FIELD" or "timing.FIELD"
+    jobs : how many local cores; by default all
+    cluster : the address of a Dask scheduler, whose workers have fuzzyctl installed
+    checkpoint : a file that records each finished chunk. Run again with it, and the sweep resumes.
+    """
+    plant = as_plant(plant, controller.dt)
+    plan = Plan(plant, controller, Problem(plant, task).task, spec or Spec(), uniform or {}, grid or {}, cases, seed)
+    workers, total = n_cores() if jobs is None else whole("jobs", jobs), math.ceil(plan.n_cases / plan.chunk_size)
+    counts, times, worst = np.zeros(4, dtype=np.int64), np.zeros(total), list[Any]()
+    with _journal(Path(checkpoint) if checkpoint else None, plan) as (done, record):
+        finished = {result["chunk"] for result in done}
+        left = [chunk for chunk in range(total) if chunk not in finished]
+        fresh = _on_cluster(plan, left, cluster) if cluster and left else _local(plan, left, min(workers, len(left)))
+        for k, result in enumerate(itertools.chain(done, fresh), 1):
+            if k > len(done):
+                record(result)
+            counts += result["counts"]
+            times[result["chunk"]] = result["total_time"]
+            worst = sorted(worst + result["worst"], key=lambda w: (w[0], -w[1], -w[2], w[3]))[:WORST]
+            if progress:
+                progress(k / total)
+    n, passed, settled, diverged = counts.tolist()
+    rows = [plan.case(i) | {"passed": ok, "settling_time": time, "overshoot": over} for ok, time, over, i in worst]
+    return Sweep(n, passed, settled, diverged, math.fsum(times) / settled if settled else math.inf, rows, plan)

@@ -1,0 +1,78 @@
+"""Sweeps in a report."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from fuzzyctl.design import Sweep
+from fuzzyctl.loop import Trace
+from fuzzyctl.report._drawing import colour, picture
+from fuzzyctl.report._page import Grid, Page, Section, number, percent, time_unit
+
+
+def sweep_table(sweeps: Mapping[str, Sweep]) -> Grid:
+    """Each controller's pass rate."""
+    plan = next(iter(sweeps.values())).plan
+    size, unit = time_unit(plan.task.duration)
+    within = f" within {number(plan.spec.settling_time / size)} {unit}" * (plan.spec.settling_time < math.inf)
+    overshoot = f" with at most {plan.spec.overshoot:g}% overshoot" * (plan.spec.overshoot < math.inf)
+    rows = [
+        [
+            name,
+            f"{s.passed:,} / {s.cases:,}",
+            f"{100 * s.pass_rate:.4g}%",
+            " to ".join(f"{100 * end:.5g}%" for end in s.interval),
+            f"{s.cases - s.settled:,}",
+            f"{s.diverged:,}",
+            number(s.mean_settling_time / size),
+            str(s.worst[0]["index"]),
+        ]
+        for name, s in sweeps.items()
+    ]
+    header = ["Controller", "Passed", "Pass rate", "95% interval", "Never settled", "Diverged"]
+    return Grid(
+        f"Sweep: a case passes if it settles{within}{overshoot}",
+        [*header, f"Mean settling ({unit})", "Worst case"],
+        rows,
+    )
+
+
+def sweep_text(result: Sweep) -> str:
+    """What a sweep varied."""
+    plan = result.plan
+    varied = [f"{name} from {low:g} to {high:g}" for name, (low, high) in plan.uniform.items()]
+    varied += [f"{name} at {len(values)} values" for name, values in plan.grid.items()]
+    return (
+        f"{result.cases:,} random cases of the task{', with ' * bool(varied)}{', '.join(varied)}. The interval is "
+        "Clopper and Pearson's. Any case runs again by its number, with fuzzyctl sweep --replay."
+    )
+
+
+def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> Page:
+    """The report of one sweep, with the runs of some cases by their index."""
+    size, unit = time_unit(result.plan.task.duration)
+    keys = [key for key in result.worst[0] if key not in ("index", "passed", "settling_time", "overshoot")]
+    rows = [
+        [
+            str(case["index"]),
+            *(number(case[key], 4) for key in keys),
+            number(case["settling_time"] / size) if case["settling_time"] < math.inf else "never",
+            percent(case["overshoot"]) if case["overshoot"] < math.inf else "diverged",
+        ]
+        for case in result.worst
+    ]
+    table, worst = (
+        sweep_table({name: result}),
+        Grid("The worst cases", ["Case", *keys, f"Settling ({unit})", "Overshoot"], rows),
+    )
+
+    def draw(axes: Any) -> None:
+        for i, (index, trace) in enumerate(list(traces.items())[:6]):
+            share = 1 + (trace.y - trace.r) / result.plan.case(index)["step"]
+            axes.plot(trace.t / size, share, color=colour(i), label=f"case {index}")
+        axes.set_ylim(-0.2, 2)
+
+    headline = f"{name} passes {result.passed:,} of {result.cases:,} cases (95% interval: {table.rows[0][3]})."
+    runs = [picture("The worst cases, run again.", draw, f"time ({unit})", "output as a share of the step")]
+    sections = [Section("The sweep", [sweep_text(result), table, worst, runs])]
+    return Page(title, [headline], sections, [table, worst], result.passed == result.cases)

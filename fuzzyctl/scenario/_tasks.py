@@ -1,0 +1,48 @@
+"""The [task], [timing] and [sweep] tables of a scenario."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from fuzzyctl.design import Spec, Task
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats import Table, construct, naming, validated
+from fuzzyctl.loop import Timing
+from fuzzyctl.scenario._plants import read_plant
+
+
+class _Sweep(Table):
+    cases: int = 1000
+    settling_time: float = math.inf
+    overshoot: float = math.inf
+    uniform: dict[str, Any] = Field(default={})
+    grid: dict[str, Any] = Field(default={})
+
+
+def read_task(table: Mapping[str, Any], timing: Mapping[str, Any] | None, folder: Path) -> Task:
+    """The task. Each of its `variants` is a table like [plant]."""
+    with naming("[task]"):
+        task = construct(Task, {key: value for key, value in table.items() if key.lower() != "variants"})
+        tables = next((value for key, value in table.items() if key.lower() == "variants"), [])
+        if not (isinstance(tables, list) and all(isinstance(variant, dict) for variant in tables)):
+            raise FuzzyctlError("variants must be tables like [plant], each under the heading [[task.variants]].")
+        task = replace(task, variants=tuple(read_plant(variant, folder) for variant in tables))
+    with naming("[timing]"):
+        return task if timing is None else replace(task, timing=construct(Timing, timing))
+
+
+def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML reads `plant.mass = ...` as a table within a table."""
+    nested = {f"{key}.{k}": v for key, value in table.items() if isinstance(value, dict) for k, v in value.items()}
+    return {key: value for key, value in table.items() if not isinstance(value, dict)} | nested
+
+
+def read_sweep(table: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `sweep`."""
+    given = validated(_Sweep, table)
+    spec = Spec(settling_time=given.settling_time, overshoot=given.overshoot)
+    return {"spec": spec, "cases": given.cases, "uniform": _dotted(given.uniform), "grid": _dotted(given.grid)}

@@ -1,0 +1,67 @@
+"""The sweep command: a saved controller over many cases of a scenario."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fuzzyctl.design import Plan, sweep
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats import load, naming
+from fuzzyctl.loop import Controller, Trace
+from fuzzyctl.report import sweep_page
+from fuzzyctl.scenario._control import ControlScenario
+from fuzzyctl.scenario._job import Job, Outcome, as_csv
+from fuzzyctl.scenario._run import deliver, locate, read_toml
+from fuzzyctl.scenario._user_code import users_errors
+
+
+def _csv(traces: dict[int, Trace]) -> bytes:
+    rows = ((i, *row) for i, run in traces.items() for row in np.column_stack([run.t, run.r, run.y, run.u]).tolist())
+    return as_csv(["case", "t", "r", "y", "u"], rows)
+
+
+def _read(scenario: str, file: Path, job: Job, cases: int | None) -> tuple[ControlScenario, Controller, dict[str, Any]]:
+    if not isinstance(controller := load(file), Controller):
+        raise FuzzyctlError(f"{file} does not hold a controller; give one from the controllers folder of a run.")
+    with naming(scenario), users_errors():
+        setting = ControlScenario(read_toml(locate(scenario)), job)
+    return setting, controller, setting.sweep | ({} if cases is None else {"cases": cases})
+
+
+def replay_case(scenario: str, file: Path, index: int, *, seed: int, cases: int | None) -> str:
+    """One case of a sweep, as CSV."""
+    job = Job("sweep", locate(scenario).parent, seed, None, lambda label: lambda share: None)
+    setting, controller, how = _read(scenario, file, job, cases)
+    plan = Plan(setting.plant, controller, setting.task, how["spec"], how["uniform"], how["grid"], how["cases"], seed)
+    with users_errors():
+        return _csv({index: plan.replay(plan.case(index))}).decode()
+
+
+def sweep_scenario(
+    scenario: str, file: Path, out: Path | None, stage: Any, *, seed: int, cases: int | None, **where: Any
+) -> tuple[Outcome, Path]:
+    """Sweep and report. Until the report is written, a checkpoint beside it lets the same command resume."""
+    path = locate(scenario)
+    folder = out or Path("out", f"sweep-{path.stem}-{file.stem}")
+    checkpoint = folder / "checkpoint.jsonl"
+
+    def work(job: Job) -> Outcome:
+        setting, controller, how = _read(scenario, file, job, cases)
+        result = sweep(
+            setting.plant,
+            controller,
+            setting.task,
+            **how,
+            **where,
+            seed=seed,
+            checkpoint=checkpoint,
+            progress=stage("sweep"),
+        )
+        traces = {case["index"]: result.replay(case["index"]) for case in result.worst}
+        page = sweep_page(f"{file.stem} swept over {path.stem}", file.stem, result, traces)
+        return Outcome(page, {"sweep": result.summary()}, _csv(traces))
+
+    done = deliver(Job(f"sweep-{path.stem}", path.parent, seed, None, stage), folder, work)
+    checkpoint.unlink()
+    return done
