@@ -1,5 +1,6 @@
 """The command line. Exit status: 0 done, 1 the result failed its held-out cases, 2 bad input, 130 interrupted."""
 
+import io
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -243,6 +244,8 @@ def export(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, turning bad input into one short message."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *more, **most: print(f"warning: {message}", file=sys.stderr)
         try:

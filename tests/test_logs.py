@@ -136,3 +136,14 @@ def test_uneven_time_is_resampled(read):
 def test_bad_time_or_columns(read, text, message):
     with pytest.raises(fz.FuzzyctlError, match=message):
         resample(read(text), ["u"], ["y"])
+
+
+def test_a_damaged_first_row_is_not_taken_for_the_header(tmp_path):
+    (tmp_path / "log.csv").write_text("t,u,y\nabout 0,1,2\n1,2,3\n2,3,4\n3,4,5\n")
+    with pytest.raises(fz.FuzzyctlError, match="line 2"):
+        fz.read_log(tmp_path / "log.csv")
+
+
+def test_a_short_utf_8_file_with_a_typographic_minus(tmp_path):
+    (tmp_path / "log.csv").write_text("t,u\n0,1.5\n1,\N{MINUS SIGN}3.0\n2,4\n", encoding="utf-8")
+    assert fz.read_log(tmp_path / "log.csv")["u"].tolist() == [1.5, -3, 4]

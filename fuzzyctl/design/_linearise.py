@@ -64,7 +64,7 @@ class Linearised:
         row = _jacobian(advance, z, steps)[-1]
         changes = steps * np.random.default_rng(0).uniform(-1, 1, (12, z.size))
         errors = [advance(z + change)[-1] - advance(z)[-1] - row @ change for change in changes]
-        return bool(np.abs(errors).max() <= 0.01 * np.abs(row) @ steps)
+        return bool(np.abs(errors).max() <= 1e-3 * np.abs(row) @ steps)
 
 
 def plant_matrices(plant: Plant, nudge: float) -> tuple[Matrices, int]:

@@ -64,8 +64,11 @@ def _is_data(row: list[str], numeric: list[int]) -> bool:
     return bool(cells) and all(map(is_value, cells)) and 2 * len(cells) > len(numeric)
 
 
-def _looks_broken(row: list[str], numeric: list[int]) -> bool:
+def _looks_broken(above: list[str], row: list[str], numeric: list[int]) -> bool:
     """Whether a row just above the data is a damaged row of data, rather than a heading."""
+    under_names = len(above) == len(row) > max(numeric, default=0) and not any(map(is_value, above))
+    if under_names and 2 * sum(is_value(row[i]) for i in numeric) >= len(numeric) > 0:
+        return True
     return bool(re.match(r"[-+.]?\d", row[0])) and 2 * sum(map(is_value, row)) >= min(len(row), len(numeric))
 
 
@@ -98,7 +101,7 @@ def find_layout(lines: list[str]) -> Layout:
     if not runs:
         raise FuzzyctlError(f"found no rows of numbers in the first {MAX_PREAMBLE} lines.")
     first = runs[0]
-    while first and (is_data[first - 1] or _looks_broken(rows[first - 1][1], numeric)):
+    while first and (is_data[first - 1] or _looks_broken(rows[max(first - 2, 0)][1], rows[first - 1][1], numeric)):
         first -= 1
     above = [row for _, row in rows[:first] if not all(re.fullmatch(r"[-=_:+ ]*", cell) for cell in row)][-2:]
     names, units = _heading(above, width, separator)

@@ -60,7 +60,8 @@ def _local_row(tolerance: Tolerance, size: float) -> list[str]:
     state = ("stable" if m.stable else "unstable") + " (estimate)" * (not m.smooth)
     gain = f"{m.gain[0]:.2f} to {number(m.gain[1]) if m.gain[1] < 1e6 else 'any'}" if m.stable else number(None)
     figures = m.phase, m.delay / size, m.disk, m.peak_sensitivity, tolerance.least_disk
-    return [state, number(m.summary()["pole_radius"], 5), gain, *map(number, figures)]
+    radius = m.summary()["pole_radius"]
+    return [state, f"1 - {1 - radius:.1g}" if 0 < 1 - radius < 1e-4 else number(radius, 5), gain, *map(number, figures)]
 
 
 def _sampled_row(found: Stress) -> list[str]:
