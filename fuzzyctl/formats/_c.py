@@ -87,7 +87,7 @@ def _general(system: FuzzySystem, writer: _Writer) -> dict[str, Any]:
             text = f"{rule.connective}_of({text}, {other})"
         strengths.append(text if rule.weight == 1 else f"{writer.number(rule.weight)} * {text}")
     sets: dict[Clause, str] = {}
-    outputs: list[str] = []
+    outputs: list[dict[str, object]] = []
     for output in system.outputs:
         own = [(r, c) for r, rule in enumerate(system.rules) for c in rule.conclusions if c.variable == output.name]
         if isinstance(system, Mamdani):

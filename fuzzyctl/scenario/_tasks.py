@@ -27,7 +27,7 @@ def read_task(table: Mapping[str, Any], timing: Mapping[str, Any] | None, folder
     """The task. Each of its `variants` is a table like [plant]."""
     with naming("[task]"):
         task = construct(Task, {key: value for key, value in table.items() if key.lower() != "variants"})
-        tables = next((value for key, value in table.items() if key.lower() == "variants"), [])
+        tables: Any = next((value for key, value in table.items() if key.lower() == "variants"), [])
         if not (isinstance(tables, list) and all(isinstance(variant, dict) for variant in tables)):
             raise FuzzyctlError("variants must be tables like [plant], each under the heading [[task.variants]].")
         task = replace(task, variants=tuple(read_plant(variant, folder) for variant in tables))
