@@ -11,6 +11,7 @@ from fuzzyctl.design._linearise import Linearised, Matrices, plant_matrices, res
 from fuzzyctl.design._problem import Problem
 from fuzzyctl.design._task import Cases, Task
 from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.fuzzy import Mamdani
 from fuzzyctl.loop import Controller, Loop, accelerated, as_plant, limit_rows, respond, traces_of
 
 _MAX_STATES = 2000
@@ -84,8 +85,7 @@ def margins(plant: Any, controller: Controller) -> Margins:
     size = max(nudge * abs(response(matrices, np.exp(0.5j)).item()), 1e-9 * abs(origin))
     # The limits are taken away, so that a loop which rests on one is not mistaken for an open loop.
     free = controller.unlimited()
-    linearised = Linearised(free, origin, size)
-    law = linearised.matrices(free.parameters())
+    law = Linearised(free, origin, size).matrices(free.parameters())
     loop = _system(matrices, law, delay, plant.dt)
     poles = control.feedback(loop, 1).poles()
 
@@ -120,7 +120,9 @@ def margins(plant: Any, controller: Controller) -> Margins:
         ]
     )
     lower, upper, *others = (figures if stable else figures * np.nan).tolist()
-    smooth = linearised.is_smooth(free.parameters())
+    # A Mamdani table's kink can be too slight to detect, so none counts as smooth.
+    is_mamdani = isinstance(getattr(free, "system", None), Mamdani)
+    smooth = not is_mamdani and Linearised(free.core, origin, size).is_smooth(free.core.parameters())
     return Margins(loop, poles, stable, (lower, upper), *others, smooth, grid / (2 * np.pi * plant.dt), values)  # type: ignore[call-arg]
 
 

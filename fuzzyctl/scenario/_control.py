@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from fuzzyctl import plugins
 from fuzzyctl._checks import finite
-from fuzzyctl.controllers import PID
 from fuzzyctl.design import Cases, Following, Plan, Problem, Task, distill, distill_one_step, evaluate, sweep, tune
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, construct, naming, validated
@@ -65,7 +65,7 @@ class ControlScenario:
             self.following = None if self.file.following is None else construct(Following, self.file.following)
         with naming("[sweep]"):
             self.sweep = how = read_sweep(self.file.sweep or {})
-            idle = PID(dt=self.plant.dt, kp=0.0)
+            idle = plugins.find("controllers", "PID")(dt=self.plant.dt, kp=0.0)  # Only the values are checked here.
             Plan(self.plant, idle, self.problem.task, how["spec"], how["uniform"], how["grid"], how["cases"], job.seed)
         self.task, self.budget = self.problem.task, self.file.design.budget or self.problem.budget
         self.recipes = read_recipes(self.file.controllers, self.problem, job.folder)
