@@ -69,6 +69,10 @@ class Adaptive(Controller):
     def work_size(self) -> int:
         return 2 * self.order + 1 + sizes(self._learner())[1]
 
+    def unlimited(self) -> Controller:
+        """Itself, because its limits also scale its model."""
+        return self
+
     def parameters(self) -> Array:
         own = [
             self.order,

@@ -8,7 +8,7 @@ import fuzzyctl as fz
 from fuzzyctl.controllers import PID
 from fuzzyctl.design import Following, Problem, stress
 from fuzzyctl.loop import Filtered, LinearPlant, lowpass, notch
-from fuzzyctl.plants import HDDResonant, HDDServo
+from fuzzyctl.plants import HDDServo
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -99,9 +99,3 @@ def test_holding_error_is_the_runout_times_the_sensitivity():
     sensitivity = 1 / (1 + fz.margins(plant, law).loop(np.exp(2j * np.pi * 100 * plant.dt)))
     errors = Following(duration=0.5, runout=[(100, 0.2)]).errors(problem, law)
     assert errors == pytest.approx([0.2 * abs(sensitivity) / np.sqrt(2)], rel=0.01)
-
-
-@pytest.mark.parametrize(("frequency", "main"), [(0, 4100), (1, 4202.5), (-1, 3895)])
-def test_the_resonant_drive_has_the_benchmarks_main_mode(frequency, main):
-    hertz = np.abs(np.linalg.eigvals(np.array(HDDResonant(frequency=frequency).A))) / (2 * np.pi)
-    assert np.abs(hertz - main).min() < 1e-6

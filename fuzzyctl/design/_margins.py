@@ -81,8 +81,11 @@ def margins(plant: Any, controller: Controller) -> Margins:
     span = float(np.ptp(limit_rows(plant.input_limits, 1)))
     nudge = 1e-6 * (span if math.isfinite(span) else 1.0)
     matrices, delay = plant_matrices(plant, nudge)
+    slopes = [response(m, np.exp(0.5j)).item() for m in (matrices, plant_matrices(plant, 10 * nudge)[0])]
+    if not abs(slopes[0] - slopes[1]) < 0.1 * abs(slopes[0]):
+        raise FuzzyctlError("the plant has no definite slope where it rests; choose another operating point.")
     origin = float(respond(plant, plant.rest_input())[0])
-    size = max(nudge * abs(response(matrices, np.exp(0.5j)).item()), 1e-9 * abs(origin))
+    size = max(nudge * abs(slopes[0]), 1e-9 * abs(origin))
     # The limits are taken away, so that a loop which rests on one is not mistaken for an open loop.
     free = controller.unlimited()
     law = Linearised(free, origin, size).matrices(free.parameters())

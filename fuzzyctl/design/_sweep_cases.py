@@ -96,6 +96,7 @@ class Plan:
                 f"a sweep has 1 to {MAX_CASES:,} cases, and a parameter is either uniform or on the grid."
             )
         whole("seed", self.seed, 0)
+        Loop(self.plant, self.controller)  # Checks sample times and sizes.
         ends = {name: (min(values), max(values)) for name, values in (*self.uniform.items(), *self.grid.items())}
         if ends.get("step", (1, 1))[0] <= 0 <= ends.get("step", (1, 1))[1] and 0 in self.grid.get("step", [0]):
             raise FuzzyctlError("step must not be 0, or range across it.")

@@ -16,12 +16,13 @@ def sweep_table(sweeps: Mapping[str, Sweep]) -> Grid:
     size, unit = time_unit(plan.task.duration)
     within = f" within {number(plan.spec.settling_time / size)} {unit}" * (plan.spec.settling_time < math.inf)
     overshoot = f" with at most {plan.spec.overshoot:g}% overshoot" * (plan.spec.overshoot < math.inf)
+    places = max(len(str(plan.n_cases)) - 2, 1)  # One failure never rounds away.
     rows = [
         [
             name,
             f"{s.passed:,} / {s.cases:,}",
-            f"{100 * s.pass_rate:.4g}%",
-            " to ".join(f"{100 * end:.5g}%" for end in s.interval),
+            f"{s.pass_rate:.{places}%}",
+            " to ".join(f"{end:.{places}%}" for end in s.interval),
             f"{s.cases - s.settled:,}",
             f"{s.diverged:,}",
             number(s.mean_settling_time / size),
