@@ -119,6 +119,7 @@ def test_the_adaptive_controller_learns_to_track_within_its_limits():
 def test_after_a_change_the_adaptive_controller_beats_the_fixed_pid(tmp_path):
     for figures in run_scenario("adaptive", tmp_path)[0].results["changes"].values():
         assert figures["adaptive"]["after"] < figures["pid_tuned"]["after"]
+        assert figures["pid_tuned"]["before"] <= figures["pid_hindsight"]["before"]  # The rival was tuned well.
         assert figures["adaptive"]["largest_command"] <= 2
 
 

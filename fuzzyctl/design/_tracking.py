@@ -1,16 +1,19 @@
 """Tuning for the least tracking error on given reference signals."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fuzzyctl._checks import finite_array
+from fuzzyctl._checks import finite_array, whole
 from fuzzyctl._jit import Array
 from fuzzyctl.design._problem import Problem
 from fuzzyctl.design._task import Cases, Task
 from fuzzyctl.design._tune import Progress, Tuned, search
 from fuzzyctl.loop import Controller, Loop, Rollouts, as_plant
+
+_SCATTERED = 800
 
 
 class _Tracking(Problem):
@@ -41,4 +44,11 @@ def tune_tracking(
 ) -> Tuned:
     """As `tune`, but the cost is the RMSE over the `scored` samples of each row of `references`."""
     problem = _Tracking(plant, np.atleast_2d(finite_array("references", references)), scored)
+    if hasattr(family, "search_space"):
+        # One probing step says little about a plant that is far from linear, so starts are also scattered widely.
+        space = family.search_space(problem.scales)
+        starts = np.atleast_2d(space.starts)
+        scattered = np.resize(starts, (_SCATTERED, starts.shape[1]))
+        scattered = scattered + 3 * np.random.default_rng(whole("seed", seed, 0)).standard_normal(scattered.shape)
+        family = replace(space, starts=np.vstack([starts, scattered]))
     return search(problem, [family], seed, budget, progress)

@@ -62,10 +62,12 @@ def _sentence(result: Tracking) -> str:
     ours, fixed, hindsight = (result.results()[name]["after"] for name in ("adaptive", "pid_tuned", "pid_hindsight"))
     wins = int((result.rmse("adaptive", result.after) < result.rmse("pid_tuned", result.after)).sum())
     verb = {"win": "beats", "tie": "ties with", "loss": "loses to"}[outcome(ours, fixed)]
+    worst = [number(result.results()[name]["worst_after"]) for name in ("adaptive", "pid_tuned")]
     return (
         f"{result.title}: after the change the adaptive controller {verb} the fixed PID, with a median RMSE of "
         f"{number(ours)} against {number(fixed)}, and is ahead on {wins} of {len(result.traces['adaptive'])} "
-        f"references. A PID tuned with knowledge of the change has {number(hindsight)}."
+        f"references; the worst has {worst[0]} against {worst[1]}. "
+        f"A PID tuned with knowledge of the change has {number(hindsight)}."
     )
 
 

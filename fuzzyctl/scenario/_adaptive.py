@@ -10,7 +10,7 @@ from fuzzyctl import plugins
 from fuzzyctl.design import tune_tracking
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, naming, validated
-from fuzzyctl.loop import Plant, simulate_batch
+from fuzzyctl.loop import Controller, Plant, respond, simulate_batch
 from fuzzyctl.report import Tolerance, Tracking, adaptive_page
 from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv
 from fuzzyctl.scenario._plants import read_plant
@@ -32,7 +32,7 @@ class _File(Heading):
     warm_up: int = Field(default=0, ge=0)
     reference: list[dict[str, Any]] = Field(min_length=1)
     held_out: int = Field(default=20, ge=1, le=1000)
-    budget: int = Field(default=2500, ge=1)
+    budget: int = Field(default=3500, ge=1)
     changes: list[_Change] = Field(min_length=1)
 
 
@@ -46,25 +46,30 @@ class AdaptiveScenario:
         references = [drive(self.file.reference, self.file.samples, rng) for _ in range(_DESIGN + self.file.held_out)]
         self.design, self.held_out = np.array(references[:_DESIGN]), references[_DESIGN:]
         self.plants = []
+        self.tuned: dict[tuple[Any, ...], Controller] = {}
         for change in self.file.changes:
             with naming(f"change {change.title!r}"):
                 self.plants.append(read_plant(change.plant, job.folder))
 
+    def _tune(self, label: str, plant: Plant, family: str, scored: slice) -> Controller:
+        """Plants that behave alike before their changes share one tuning."""
+        references = self.design[:, : scored.stop]
+        key = family, plant.dt, plant.input_limits, respond(plant, references[0]).tobytes()
+        if key not in self.tuned:
+            effort: dict[str, Any] = {
+                "seed": self.job.seed,
+                "budget": self.file.budget,
+                "progress": self.job.stage(label),
+            }
+            self.tuned[key] = tune_tracking(
+                plant, plugins.find("controllers", family), references, scored=scored, **effort
+            ).controller
+        return self.tuned[key]
+
     def _compare(self, title: str, plant: Plant) -> Tracking:
         before, after = slice(self.file.warm_up, self.file.change), slice(self.file.change, None)
         rivals = (("adaptive", "Adaptive", before), ("pid_tuned", "PID", before), ("pid_hindsight", "PID", after))
-        controllers = {
-            name: tune_tracking(
-                plant,
-                plugins.find("controllers", family),
-                self.design[:, : scored.stop],
-                scored=scored,
-                seed=self.job.seed,
-                budget=self.file.budget,
-                progress=self.job.stage(f"{title}: {name}"),
-            ).controller
-            for name, family, scored in rivals
-        }
+        controllers = {name: self._tune(f"{title}: {name}", plant, family, scored) for name, family, scored in rivals}
         duration = (self.file.samples - 1) * plant.dt
         traces = {name: simulate_batch(plant, law, self.held_out, duration) for name, law in controllers.items()}
         tolerances = {name: Tolerance.measure(plant, law) for name, law in controllers.items()}
