@@ -154,3 +154,21 @@ def test_bad_tables_are_refused_before_any_work(cli, old, new, message):
     status, _, error = cli("run", "job.toml", text=SCENARIO.replace(old, new))
     assert status == 2
     assert message in error
+
+
+def test_other_processes_can_sweep_a_plant_from_the_users_own_module(cli):
+    Path("swept_lag.py").write_text(
+        "import dataclasses, fuzzyctl\n"
+        "@dataclasses.dataclass(frozen=True)\n"
+        "class Lag(fuzzyctl.Plant):\n"
+        "    pole: float = 0.5\n"
+        "    n_states = 1\n"
+        "    def step(self, x, u): return self.pole * x + u\n"
+        "    def output(self, x): return x[0]\n"
+    )
+    fz.save(PID(dt=1, kp=0.2, ki=0.2), "pi.json")
+    text = '[plant]\ntype = "swept_lag:Lag"\ndt = 1\n[task]\nsteps = [1, 2]\nduration = 60\n'
+    text += "[sweep]\ncases = 150\nuniform = { plant.pole = [0.3, 0.6] }"
+    status, out, _ = cli("sweep", "job.toml", "pi.json", "--jobs", "2", text=text)
+    assert status == 0
+    assert "150 of 150" in out

@@ -7,9 +7,11 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from fuzzyctl._checks import whole
@@ -57,16 +59,27 @@ class Sweep:
         return self.plan.replay(self.plan.case(index))
 
 
+@lru_cache(maxsize=1)
+def _unpacked(plan: bytes) -> Plan:
+    return cloudpickle.loads(plan)
+
+
+def _run_packed(plan: bytes, chunk: int) -> dict[str, Any]:
+    """What another process runs. The plan is packed once, with any class of the user's that only this process has."""
+    return _unpacked(plan).run(chunk)
+
+
 def _local(plan: Plan, chunks: Sequence[int], jobs: int) -> Iterator[dict[str, Any]]:
     """Threads for compiled work, and processes for the rest. If a process dies, what it had not finished runs again."""
     from joblib import Parallel, delayed
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-    left, deaths = dict.fromkeys(chunks), 0
+    left, deaths, threads = dict.fromkeys(chunks), 0, jobs <= 1 or plan.is_plain
+    run = plan.run if threads else partial(_run_packed, cloudpickle.dumps(plan))
     while left:
-        pool = Parallel(jobs, prefer="threads" if plan.is_plain else "processes", return_as="generator_unordered")
+        pool = Parallel(jobs, prefer="threads" if threads else "processes", return_as="generator_unordered")
         try:
-            for result in pool(delayed(plan.run)(chunk) for chunk in list(left)):
+            for result in pool(delayed(run)(chunk) for chunk in list(left)):
                 del left[result["chunk"]]
                 deaths = 0
                 yield result
@@ -85,7 +98,8 @@ def _on_cluster(plan: Plan, chunks: Sequence[int], address: str) -> Iterator[dic
     except (OSError, ValueError) as error:
         raise FuzzyctlError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
-        futures = (client.submit(Plan.run, plan, chunk, pure=False) for chunk in chunks)
+        packed = cloudpickle.dumps(plan)
+        futures = (client.submit(_run_packed, packed, chunk, pure=False) for chunk in chunks)
         running = as_completed(
             list(itertools.islice(futures, 4 * max(sum(client.nthreads().values()), 2))), loop=client.loop
         )

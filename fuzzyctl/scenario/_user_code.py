@@ -10,6 +10,8 @@ from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 import fuzzyctl
 from fuzzyctl.errors import FuzzyctlError
 
@@ -20,6 +22,7 @@ def import_object(reference: str, folder: Path) -> Any:
     places = [str(folder.resolve()), str(Path.cwd())]
     sys.path[:0] = places
     invalidate_caches()
+    known = set(sys.modules)
     try:
         found = import_module(module.removesuffix(".py"))
     except (ModuleNotFoundError, ValueError, TypeError) as error:
@@ -28,6 +31,10 @@ def import_object(reference: str, folder: Path) -> Any:
         raise FuzzyctlError(f"cannot import {module!r}; put that .py file beside the scenario file.") from None
     finally:
         del sys.path[: len(places)]
+    for fresh in (sys.modules[key] for key in sys.modules.keys() - known):
+        source = Path(getattr(fresh, "__file__", None) or "/")
+        if str((source.parent if source.stem == "__init__" else source).parent) in places:
+            cloudpickle.register_pickle_by_value(fresh)  # The workers of a sweep cannot import it.
     try:
         return reduce(getattr, name.split("."), found)
     except AttributeError:
