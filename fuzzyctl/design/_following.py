@@ -9,7 +9,7 @@ from fuzzyctl._checks import assign, finite_array, non_negative, positive
 from fuzzyctl._jit import Array
 from fuzzyctl.design._problem import Problem
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Controller, Loop, Signals, count_samples, run_events, traces_of
+from fuzzyctl.loop import Controller, Loop, Signals, count_samples, traces_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,10 +45,9 @@ class Following:
         force, sensor = rng.normal(0, [[self.force_noise], [self.noise]], (2, n))
         reference = np.full((1, 1, 1), problem.start)
         signals = Signals(n, np.ones(1), reference, force[None, :, None], (sensor - runout)[None, :, None])
-        errors, timing = [], problem.task.timing
+        errors = []
         for plant in problem.plants[: problem.n_named]:
-            loop = Loop(plant, controller)
-            trace = run_events(loop, signals, timing, [seed, 7]) if timing else traces_of(loop, signals)[0]
+            trace = traces_of(Loop(plant, controller), signals, problem.task.timing, [[seed, 7]])[0]
             error = (trace.y - problem.start - np.interp(trace.t, t, runout))[len(trace.t) // 5 :]
             errors.append(np.inf if trace.metrics().diverged else np.sqrt(np.mean(error**2)))
         return np.array(errors)

@@ -12,7 +12,7 @@ import numpy as np
 from fuzzyctl._checks import assign, choice, finite_array, interval, positive, whole
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.design._task import Task
-from fuzzyctl.design._variants import changed, variants_of
+from fuzzyctl.design._variants import changeable, changed, variants_of
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import (
     Controller,
@@ -24,7 +24,6 @@ from fuzzyctl.loop import (
     accelerated,
     count_samples,
     respond,
-    run_events,
     traces_of,
 )  # fmt: skip
 
@@ -75,13 +74,13 @@ class Plan:
     spec: Spec
     uniform: Mapping[str, Any]
     grid: Mapping[str, Any]
-    repeats: int
+    cases: int  #: at each point of the grid
     seed: int
     variants: list[Plant] = field(init=False)
 
     def __post_init__(self) -> None:
         names = ["step", "gain", "load", "noise", *(f"timing.{f.name}" for f in dataclasses.fields(Timing))]
-        names += [f"plant.{f.name}" for f in dataclasses.fields(self.plant) if f.init and f.name != "dt"]
+        names += [f"plant.{name}" for name in changeable(self.plant)]
         assign(
             self,
             uniform={choice("parameter", k, names): interval(k, v, point=True) for k, v in self.uniform.items()},
@@ -89,7 +88,7 @@ class Plan:
             variants=variants_of(self.plant, self.task)[0],
         )
         if (
-            not 0 < whole("the number of cases", self.repeats) * self.grid_size <= MAX_CASES
+            not 0 < whole("the number of cases", self.cases) * self.grid_size <= MAX_CASES
             or self.uniform.keys() & self.grid.keys()
         ):
             raise FuzzyctlError(
@@ -109,24 +108,29 @@ class Plan:
 
     @property
     def n_cases(self) -> int:
-        return self.repeats * self.grid_size
+        return self.cases * self.grid_size
+
+    @property
+    def one_by_one(self) -> bool:
+        """Whether each case needs a plant or an event engine of its own."""
+        return self.task.timing is not None or any("." in name for name in (*self.uniform, *self.grid))
 
     @property
     def is_plain(self) -> bool:
         """Whether whole chunks run in one compiled call."""
-        own = not any("." in name for name in (*self.uniform, *self.grid)) and self.task.timing is None
-        return own and Loop(accelerated(self.plant), self.controller).is_compiled
+        return not self.one_by_one and Loop(accelerated(self.plant), self.controller).is_compiled
 
     @property
     def chunk_size(self) -> int:
         """It depends on the plan alone, so results do not depend on how the work is shared."""
-        one_by_one = self.task.timing or any("." in name for name in (*self.uniform, *self.grid))
-        return 100 if one_by_one else max(1, min(4000, 400_000 // count_samples(self.task.duration, self.plant.dt, 10)))
+        if self.one_by_one:
+            return 100
+        return max(1, min(4000, 400_000 // count_samples(self.task.duration, self.plant.dt, 10)))
 
     def fingerprint(self) -> str:
         """Tells whether a checkpoint belongs to this plan."""
         grid = {name: values.tolist() for name, values in self.grid.items()}
-        text = repr((self.plant, self.controller, self.task, self.spec, self.uniform, grid, self.repeats, self.seed))
+        text = repr((self.plant, self.controller, self.task, self.spec, self.uniform, grid, self.cases, self.seed))
         return hashlib.sha256(
             text.encode() + np.append(self.plant.parameters(), self.controller.parameters()).tobytes()
         ).hexdigest()
@@ -182,18 +186,13 @@ class Plan:
     def replay(self, case: Mapping[str, Any]) -> Trace:
         """The run of one case."""
         plant, timing = self._setup(case)
-        loop, signals = (
-            Loop(plant, self.controller),
-            self._signals(plant, {k: np.array([v]) for k, v in case.items()})[0],
-        )
-        return (
-            run_events(loop, signals, timing, [self.seed, 5, case["index"]]) if timing else traces_of(loop, signals)[0]
-        )
+        signals, _ = self._signals(plant, {k: np.array([v]) for k, v in case.items()})
+        return traces_of(Loop(plant, self.controller), signals, timing, [[self.seed, 5, case["index"]]])[0]
 
     def _measured(self, columns: Mapping[str, Array]) -> Array:
         """Settling time and overshoot of each case."""
         figures, bands = np.empty((len(columns["step"]), 2)), self.task.bands(columns["step"])
-        if self.task.timing or any("." in name for name in columns):
+        if self.one_by_one:
             for i in range(len(figures)):
                 metrics = self.replay({k: v[i].item() for k, v in columns.items()}).metrics(tolerance=bands[i])
                 figures[i] = metrics.settling_time, metrics.overshoot

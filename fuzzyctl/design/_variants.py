@@ -17,9 +17,14 @@ MAX_VARIANTS = 256
 BETWEEN = 48  # plants drawn between the listed values, for design, and as many others for scoring
 
 
+def changeable(plant: Plant) -> list[str]:
+    """The fields in which a variant may differ."""
+    return [field.name for field in dataclasses.fields(plant) if field.init and field.name != "dt"]
+
+
 def changed(plant: Plant, values: Mapping[str, Any]) -> Plant:
     """The plant with other values in some of its fields."""
-    names = [field.name for field in dataclasses.fields(plant) if field.init and field.name != "dt"]
+    names = changeable(plant)
     return plant.replace(**{choice(f"field of {type(plant).__name__},", name, names): v for name, v in values.items()})
 
 

@@ -12,7 +12,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, naming, validated
 from fuzzyctl.loop import Controller, Plant, respond, simulate_batch
 from fuzzyctl.report import Tolerance, Tracking, adaptive_page
-from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv
+from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv, trace_rows
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._records import drive
 
@@ -82,7 +82,7 @@ class AdaptiveScenario:
             (result.title, name, *row)
             for result in results
             for name, (trace, *_) in result.traces.items()
-            for row in np.column_stack([trace.t, trace.r, trace.y, trace.u]).tolist()
+            for row in trace_rows(trace)
         )
         return Outcome(
             adaptive_page(self.file.title or self.job.name, self.file.description, results),

@@ -15,7 +15,7 @@ from fuzzyctl.formats import Table, construct, naming, validated
 from fuzzyctl.loop import Controller, Metrics
 from fuzzyctl.report import Comparison, Entry, Tolerance, control_page
 from fuzzyctl.scenario._controllers import Recipe, read_recipes
-from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv
+from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv, trace_rows
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._tasks import read_sweep, read_task
 
@@ -64,9 +64,9 @@ class ControlScenario:
         with naming("[following]"):
             self.following = None if self.file.following is None else construct(Following, self.file.following)
         with naming("[sweep]"):
-            self.sweep = how = read_sweep(self.file.sweep or {})
+            self.sweep = read_sweep(self.file.sweep or {})
             idle = plugins.find("controllers", "PID")(dt=self.plant.dt, kp=0.0)  # Only the values are checked here.
-            Plan(self.plant, idle, self.problem.task, how["spec"], how["uniform"], how["grid"], how["cases"], job.seed)
+            Plan(self.plant, idle, self.problem.task, **self.sweep, seed=job.seed)
         self.task, self.budget = self.problem.task, self.file.design.budget or self.problem.budget
         self.recipes = read_recipes(self.file.controllers, self.problem, job.folder)
         step = self.file.step or _Step(size=self.task.directions[0] * float(np.sqrt(np.prod(self.task.steps))))
@@ -176,7 +176,7 @@ class ControlScenario:
             (entry.name, case, *row)
             for entry, big in zip(comparison.entries, largest, strict=True)
             for case, trace in (("step", entry.step), ("largest_step", big))
-            for row in np.column_stack([trace.t, trace.r, trace.y, trace.u]).tolist()
+            for row in trace_rows(trace)
         )
         return Outcome(
             control_page(comparison, largest),

@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fuzzyctl.design import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table
+from fuzzyctl.loop import Trace
 from fuzzyctl.report import Page
 
 
@@ -20,6 +23,11 @@ class Heading(Table):
     kind: str = "control"
     title: str = ""
     description: str = ""
+
+
+def silent(label: str) -> Progress:
+    """A stage that shows nothing."""
+    return lambda share: None
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,11 @@ def check_names(names: Iterable[str]) -> None:
                 "and differ from the others by more than letter case."
             )
         seen.add(name.lower())
+
+
+def trace_rows(trace: Trace) -> list[list[float]]:
+    """t, r, y and u of each sample."""
+    return np.column_stack([trace.t, trace.r, trace.y, trace.u]).tolist()
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:

@@ -14,7 +14,7 @@ from fuzzyctl.design import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import PathLike, check_writable, naming, read_bytes, to_json, write_files
 from fuzzyctl.loop import n_cores
-from fuzzyctl.scenario._job import Job, Outcome
+from fuzzyctl.scenario._job import Job, Outcome, silent
 from fuzzyctl.scenario._user_code import users_errors
 
 # Each kind has a module, imported only when needed.
@@ -99,17 +99,13 @@ def deliver(job: Job, out: PathLike | None, work: Callable[[Job], Outcome]) -> t
     return outcome, folder
 
 
-def _silent(label: str) -> Progress:
-    return lambda share: None
-
-
 def run_scenario(
     scenario: PathLike,
     out: PathLike | None = None,
     *,
     seed: int = 0,
     data: PathLike | None = None,
-    stage: Callable[[str], Progress] = _silent,
+    stage: Callable[[str], Progress] = silent,
 ) -> tuple[Outcome, Path]:
     """Run a scenario, given by name or as a .toml file. Returns its outcome and the folder it was written to."""
     path = locate(scenario)

@@ -3,21 +3,19 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fuzzyctl.design import Plan, sweep
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import load, naming
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.report import sweep_page
 from fuzzyctl.scenario._control import ControlScenario
-from fuzzyctl.scenario._job import Job, Outcome, as_csv
+from fuzzyctl.scenario._job import Job, Outcome, as_csv, silent, trace_rows
 from fuzzyctl.scenario._run import deliver, locate, read_toml
 from fuzzyctl.scenario._user_code import users_errors
 
 
 def _csv(traces: dict[int, Trace]) -> bytes:
-    rows = ((i, *row) for i, run in traces.items() for row in np.column_stack([run.t, run.r, run.y, run.u]).tolist())
+    rows = ((i, *row) for i, run in traces.items() for row in trace_rows(run))
     return as_csv(["case", "t", "r", "y", "u"], rows)
 
 
@@ -31,9 +29,9 @@ def _read(scenario: str, file: Path, job: Job, cases: int | None) -> tuple[Contr
 
 def replay_case(scenario: str, file: Path, index: int, *, seed: int, cases: int | None) -> str:
     """One case of a sweep, as CSV."""
-    job = Job("sweep", locate(scenario).parent, seed, None, lambda label: lambda share: None)
+    job = Job("sweep", locate(scenario).parent, seed, None, silent)
     setting, controller, how = _read(scenario, file, job, cases)
-    plan = Plan(setting.plant, controller, setting.task, how["spec"], how["uniform"], how["grid"], how["cases"], seed)
+    plan = Plan(setting.plant, controller, setting.task, **how, seed=seed)
     with users_errors():
         return _csv({index: plan.replay(plan.case(index))}).decode()
 
