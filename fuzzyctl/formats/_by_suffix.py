@@ -6,7 +6,8 @@ from typing import Any
 
 from fuzzyctl._checks import choice
 from fuzzyctl.errors import CoverageWarning, FuzzyctlError
-from fuzzyctl.formats._files import PathLike, decode, naming, read_bytes, write_files
+from fuzzyctl.formats._encoding import decode
+from fuzzyctl.formats._files import PathLike, naming, read_bytes, write_files
 from fuzzyctl.formats._fis_reader import from_fis
 from fuzzyctl.formats._fis_writer import to_fis
 from fuzzyctl.formats._json import from_json, to_json

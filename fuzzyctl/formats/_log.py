@@ -8,7 +8,8 @@ import numpy as np
 from fuzzyctl._checks import choice
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, unknown
-from fuzzyctl.formats._files import PathLike, decode, naming, read_bytes
+from fuzzyctl.formats._encoding import decode
+from fuzzyctl.formats._files import PathLike, naming, read_bytes
 
 MAX_MEGABYTES = 500
 
