@@ -20,6 +20,10 @@ class CoverageWarning(FuzzyctlWarning):
     """Some inputs within a system's ranges fire no rule."""
 
 
+class ConclusionWarning(CoverageWarning):
+    """A set that rules conclude lies outside its output's range, or is a singleton among wide sets."""
+
+
 class NoRuleWarning(FuzzyctlWarning):
     """No rule fired, so an output is the middle of its range."""
 
@@ -30,6 +34,10 @@ class ClusterWarning(FuzzyctlWarning):
 
 class ExportWarning(FuzzyctlWarning):
     """A format cannot hold something that the model has."""
+
+
+class FisWarning(FuzzyctlWarning):
+    """A .fis file was read in spite of an oddity, such as a stale count."""
 
 
 class LogWarning(FuzzyctlWarning):

@@ -152,6 +152,30 @@ def test_gaps_are_found_exactly_where_a_lattice_finds_them(seed):
             assert not system.firing_strengths(gaps[output.name])[mine].any()
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_gaps_of_curved_sets_are_found_where_their_knots_show_them(seed):
+    system = random_system(seed, ("gaussmf", "pimf", "smf", "zmf", "sigmf", "trimf"))
+    axes = np.meshgrid(*(np.union1d(v.knots(), (v.knots()[1:] + v.knots()[:-1]) / 2) for v in system.inputs))
+    fired = system.firing_strengths(np.column_stack([axis.ravel() for axis in axes])) > 0
+    for output in system.outputs:
+        mine = [any(c.variable == output.name for c in rule.conclusions) for rule in system.rules]
+        assert any(gap.output == output.name for gap in system.gaps) == (not fired[:, mine].any(axis=1).all())
+
+
+def test_the_one_gap_among_the_most_sets_that_a_variable_may_have_is_found():
+    x = Variable.triangles("x", (0, 9999), [f"s{i}" for i in range(10_000)])
+    rules = [f"if x is s{i} then y = {i}" for i in range(10_000) if i != 7001]
+    with pytest.warns(CoverageWarning, match="at x = 7001"):
+        system = Sugeno([x], [Variable("y", (0, 9999))], rules)
+    assert system([123.25]) == pytest.approx(123.25)
+
+
+def test_working_memory_holds_every_power_of_a_premise():
+    x = Variable("x", (0, 1), {"up": linsmf(-1, 1)})
+    rule = f"if {' or '.join(f'x is up^{power}' for power in range(1, 61))} then y = 1"
+    assert Sugeno([x], [Variable("y", (0, 1))], [rule]).work_size > 60
+
+
 def test_a_gap_is_reported_when_built_and_when_met():
     x = Variable("x", (0, 10), {"low": linzmf(0, 4), "high": linsmf(6, 10)})
     with pytest.warns(CoverageWarning, match="no rule fires for 'y' at x = 5"):

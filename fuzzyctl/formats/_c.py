@@ -95,7 +95,8 @@ def _general(system: FuzzySystem, writer: _Writer) -> dict[str, Any]:
             order = {clause: i for i, clause in enumerate(sets)}
             pairs = sorted((order[c], r) for r, c in own)
             straight = all(t.is_linear for t in output.terms.values()) and all(c.power == 1 for _, c in own)
-            outputs.append({"place": len(outputs), "pairs": pairs, "knots": output.knots(), "straight": straight})
+            shape = {"knots": output.knots(), "singletons": system.singletons[len(outputs)], "straight": straight}
+            outputs.append({"place": len(outputs), "pairs": pairs, **shape})
         else:
             outputs.append(
                 {"place": len(outputs), "pairs": [(r, output.terms[c.term].row(len(place))) for r, c in own]}

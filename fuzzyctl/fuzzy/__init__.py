@@ -1,5 +1,6 @@
 """Fuzzy inference: sets, variables, rules, and Mamdani and Takagi-Sugeno systems."""
 
+from fuzzyctl.fuzzy._columns import by_name
 from fuzzyctl.fuzzy._coverage import Gap
 from fuzzyctl.fuzzy._inference import infer, midpoint
 from fuzzyctl.fuzzy._pack import move_gaussians, move_nodes, table_of
@@ -38,6 +39,7 @@ __all__ = [
     "Rule",
     "Sugeno",
     "Variable",
+    "by_name",
     "constant",
     "dsigmf",
     "gauss2mf",

@@ -4,6 +4,8 @@ The aggregated set is cut at every knot and clipping point. Straight pieces are 
 and curved ones by adaptive quadrature. Each piece passes through `_visit` as a parabola (a line is one too).
 
 `fired` holds rows of (where the set is stored, firing strength), and room for two working values.
+`singletons` are the knots at which a concluded set is a peak of no width. They count among the maxima like any
+other point. Having no area, they decide the centroid and the bisector only where nothing with an area fires.
 """
 
 import math
@@ -19,6 +21,8 @@ MODE, ORIGIN, AREA, MOMENT, HEIGHT, GOAL, FIRST, LAST, LENGTH, COUNT, PLACES, NE
 INTEGRATE, HALVE, MEASURE_HEIGHT, FIND_PEAKS = range(4)
 
 _LEVEL = 1.0 - 1e-12  # within rounding of the greatest height
+_UNDER, _OVER = 1.0 - 1e-13, 1.0 + 1e-13  # within rounding of half the area
+_ON_GRID = 1e-9  # A singleton within this share of the range from a point of the grid stands on that point.
 
 
 @inlined
@@ -37,7 +41,7 @@ def _halve(total: Array, a: float, b: float, fa: float, fm: float, fb: float) ->
     before = total[AREA]
     total[AREA] += (b - a) * (fa + 4.0 * fm + fb) / 6.0
     slope, curve = 4.0 * fm - 3.0 * fa - fb, 2.0 * (fa + fb) - 4.0 * fm
-    for slot, goal in ((FIRST, total[GOAL] * (1.0 - 1e-13)), (LAST, total[GOAL] * (1.0 + 1e-13))):
+    for slot, goal in ((FIRST, total[GOAL] * _UNDER), (LAST, total[GOAL] * _OVER)):
         if before < goal <= total[AREA]:
             low, high = 0.0, 1.0
             for _ in range(53):
@@ -201,30 +205,81 @@ def _curved_cell(p: Array, fired: Array, total: Array, a: float, b: float, toler
 
 
 @inner
-def _sweep(p: Array, fired: Array, knots: Array, linear: bool, total: Array) -> None:
-    if linear and p[IMPLICATION] <= PROD and (p[AGGREGATION] == MAX or p[AGGREGATION] == SUM):
-        for k in range(knots.size - 1):
-            _straight_cell(p, fired, total, knots[k], knots[k + 1])
-        return
+def _tolerance(p: Array, fired: Array, knots: Array, linear: bool) -> float:
+    """The error that quadrature may make in a step."""
     rough_area = 0.0
     for k in range(knots.size - 1):
         middle = 0.5 * (knots[k] + knots[k + 1])
         rough_area += (knots[k + 1] - knots[k]) * _aggregate(p, fired, middle, middle)
     # Lines under probor make polynomials, which the tighter tolerance integrates to rounding error.
-    tolerance = max(rough_area, 1e-290) * (1e-11 if linear or p[DEFUZZIFIER] != CENTROID else 1e-7)
+    return max(rough_area, 1e-290) * (1e-11 if linear or p[DEFUZZIFIER] != CENTROID else 1e-7)
+
+
+@inlined
+def _visit_cells(p: Array, fired: Array, knots: Array, straight: bool, tolerance: float, total: Array) -> None:
     for k in range(knots.size - 1):
-        _curved_cell(p, fired, total, knots[k], knots[k + 1], tolerance)
+        a, b = knots[k], knots[k + 1]
+        if not a < 0.5 * (a + b) < b:  # Between neighbouring floats, a singleton would pass for a wide set.
+            continue
+        if straight:
+            _straight_cell(p, fired, total, a, b)
+        else:
+            _curved_cell(p, fired, total, a, b, tolerance)
 
 
 @inner
-def _on_grid(p: Array, fired: Array, low: float, high: float) -> float:
-    """MATLAB's way: plain sums over evenly spaced points."""
-    n, method = index(p[RESOLUTION]), p[DEFUZZIFIER]
+def _sweep(p: Array, fired: Array, knots: Array, singletons: Array, linear: bool, total: Array) -> None:
+    """Visit the cells up to each singleton, then the singleton, and at last the remaining cells."""
+    straight = linear and p[IMPLICATION] <= PROD and (p[AGGREGATION] == MAX or p[AGGREGATION] == SUM)
+    tolerance = 0.0 if straight else _tolerance(p, fired, knots, linear)
+    first = last = 0
+    for place in singletons:
+        while knots[last] < place:
+            last += 1
+        _visit_cells(p, fired, knots[first : last + 1], straight, tolerance, total)
+        height = _aggregate(p, fired, place, place)
+        _visit(total, place, place, height, height, height)
+        first = last
+    _visit_cells(p, fired, knots[first:], straight, tolerance, total)
+
+
+@inner
+def _balance_singletons(p: Array, fired: Array, singletons: Array) -> float:
+    """The mean (for the centroid) or median of the singletons, weighted by height; NaN if none has a height."""
+    weight = moment = 0.0
+    for place in singletons:
+        height = _aggregate(p, fired, place, place)
+        weight, moment = weight + height, moment + height * place
+    if weight == 0.0:
+        return math.nan
+    if p[DEFUZZIFIER] == CENTROID:
+        return moment / weight
+    running, under, over = 0.0, singletons[0], singletons[0]
+    for place in singletons:
+        if 2.0 * running < weight * _UNDER:
+            under = place
+        if 2.0 * running <= weight * _OVER:
+            over = place
+        running += _aggregate(p, fired, place, place)
+    return 0.5 * (under + over)
+
+
+@inlined
+def _on_grid(p: Array, fired: Array, singletons: Array, n_singletons: int, low: float, high: float) -> float:
+    """MATLAB's way: plain sums over evenly spaced points. A singleton between two of them is a further point."""
+    n, method, near = index(p[RESOLUTION]), p[DEFUZZIFIER], _ON_GRID * (high - low)
     area = moment = height = running = places = count = 0.0
     chosen = math.nan
     for second in range(2):
-        for k in range(n):
+        k = s = 0  # the next point of the grid, and the next singleton
+        while k < n or s < n_singletons:
             x = low + (high - low) * k / (n - 1)
+            if s < n_singletons and singletons[s] <= x + near:
+                if singletons[s] >= x - near:
+                    k += 1
+                x, s = singletons[s], s + 1
+            else:
+                k += 1
             value = _aggregate(p, fired, x, x)
             if not second:
                 area, moment, height = area + value, moment + x * value, max(height, value)
@@ -242,29 +297,38 @@ def _on_grid(p: Array, fired: Array, low: float, high: float) -> float:
 
 
 @inner
-def defuzzify(p: Array, fired: Array, knots: Array, linear: bool, total: Array) -> float:
+def _sampled(p: Array, fired: Array, singletons: Array, low: float, high: float) -> float:
+    if singletons.size == 0:  # Told so by a constant, the compiler drops the tests for them from the loop.
+        return _on_grid(p, fired, singletons, 0, low, high)
+    return _on_grid(p, fired, singletons, singletons.size, low, high)
+
+
+@inner
+def defuzzify(p: Array, fired: Array, knots: Array, singletons: Array, linear: bool, total: Array) -> float:
     """The crisp value of the aggregated set between the first and last knot; NaN if the set is empty."""
     method = p[DEFUZZIFIER]
     if p[RESOLUTION]:
-        return _on_grid(p, fired, knots[0], knots[-1])
+        return _sampled(p, fired, singletons, knots[0], knots[-1])
     for i in range(TOTALS):
         total[i] = 0.0
     total[ORIGIN] = 0.5 * (knots[0] + knots[-1])
     if method == CENTROID:
-        _sweep(p, fired, knots, linear, total)
-        return total[ORIGIN] + total[MOMENT] / total[AREA] if total[AREA] > 0.0 else math.nan
+        _sweep(p, fired, knots, singletons, linear, total)
+        if total[AREA] > 0.0:
+            return total[ORIGIN] + total[MOMENT] / total[AREA]
+        return _balance_singletons(p, fired, singletons)
     if method == BISECTOR:
         total[MODE] = HALVE
-        _sweep(p, fired, knots, linear, total)
+        _sweep(p, fired, knots, singletons, linear, total)
         total[GOAL], total[AREA] = 0.5 * total[AREA], 0.0
-        _sweep(p, fired, knots, linear, total)
-        return 0.5 * (total[FIRST] + total[LAST]) if total[GOAL] > 0.0 else math.nan
+        _sweep(p, fired, knots, singletons, linear, total)
+        return 0.5 * (total[FIRST] + total[LAST]) if total[GOAL] > 0.0 else _balance_singletons(p, fired, singletons)
     total[MODE] = MEASURE_HEIGHT
-    _sweep(p, fired, knots, linear, total)
+    _sweep(p, fired, knots, singletons, linear, total)
     if total[HEIGHT] <= 0.0:
         return math.nan
     total[MODE], total[GOAL] = FIND_PEAKS, 1e-5 * (knots[-1] - knots[0])  # Closer peaks count as one.
-    _sweep(p, fired, knots, linear, total)
+    _sweep(p, fired, knots, singletons, linear, total)
     if method == MOM:
         plateau = total[LENGTH] > 1e-9 * (knots[-1] - knots[0])
         return total[MOMENT] / total[LENGTH] if plateau else total[PLACES] / total[COUNT]

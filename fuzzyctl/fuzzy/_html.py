@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from html import escape
+from itertools import islice
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from fuzzyctl._jit import Array
 from fuzzyctl.fuzzy._sets import FuzzySet
 from fuzzyctl.fuzzy._variable import Variable
 
@@ -14,16 +15,31 @@ if TYPE_CHECKING:
     from fuzzyctl.fuzzy._system import FuzzySystem
 
 _SHOWN = 100  # rules, and sets of a variable
+_WIDTH, _HEIGHT, _MARGIN = 240, 40, 2  # pixels
+_SAMPLES = 121
+
+
+def _drawn_set(name: str, term: FuzzySet, low: float, high: float, colour: str) -> str:
+    """A line, with a dot on each singleton."""
+
+    def pixels(x: Array, degrees: Array) -> Iterator[tuple[str, str]]:
+        across, down = _MARGIN + _WIDTH * (x - low) / (high - low), _MARGIN + _HEIGHT * (1 - degrees)
+        return ((f"{a:.1f}", f"{d:.1f}") for a, d in zip(across, down, strict=True))
+
+    points = " ".join(f"{x},{y}" for x, y in pixels(*term.outline(low, high, _SAMPLES)))
+    line = f'<polyline fill="none" stroke="{colour}" points="{points}"><title>{escape(name)}</title></polyline>'
+    places = term.singletons(low, high)
+    dots = (f'<circle cx="{x}" cy="{y}" r="{_MARGIN}" fill="{colour}"/>' for x, y in pixels(places, term(places)))
+    return line + "".join(dots)
 
 
 def _drawing(variable: Variable) -> str:
-    x, lines = np.linspace(*variable.range, 121), []
-    for i, (name, term) in enumerate(list(variable.terms.items())[:_SHOWN]):
-        if isinstance(term, FuzzySet):
-            points = " ".join(f"{2 * k},{42 - 40 * degree:.1f}" for k, degree in enumerate(term(x)))
-            style = f'fill="none" stroke="hsl({(205 + 137 * i) % 360},60%,45%)"'
-            lines.append(f'<polyline {style} points="{points}"><title>{escape(name)}</title></polyline>')
-    return f'<svg width="240" height="44">{"".join(lines)}</svg>' if lines else ""
+    sets = [
+        _drawn_set(name, term, *variable.range, f"hsl({(205 + 137 * i) % 360},60%,45%)")
+        for i, (name, term) in enumerate(islice(variable.terms.items(), _SHOWN))
+        if isinstance(term, FuzzySet)
+    ]
+    return f'<svg width="{_WIDTH + 2 * _MARGIN}" height="{_HEIGHT + 2 * _MARGIN}">{"".join(sets)}</svg>' if sets else ""
 
 
 def as_html(system: FuzzySystem) -> str:
@@ -33,5 +49,5 @@ def as_html(system: FuzzySystem) -> str:
         for v in (*system.inputs, *system.outputs)
     )
     rules = "".join(f"<li><code>{escape(sentence)}</code></li>" for sentence in system.sentences()[:_SHOWN])
-    more = f"<p>and {system.n_rules - _SHOWN} more</p>" * (system.n_rules > _SHOWN)
+    more = f"<p>and {system.n_rules - _SHOWN} more</p>" if system.n_rules > _SHOWN else ""
     return f"<div><b>{escape(repr(system)[1:-1])}</b><table>{rows}</table><ol>{rules}</ol>{more}</div>"

@@ -51,9 +51,12 @@ def _fire(p: Array, x: Array, strengths: Array, work: Array) -> None:
 
 @inner
 def _mamdani_output(p: Array, at: int, strengths: Array, work: Array) -> float:
-    n, n_knots, linear = index(p[at]), index(p[at + 1]), p[at + 2] != 0.0
+    n, n_knots, n_singletons, linear = index(p[at]), index(p[at + 1]), index(p[at + 2]), p[at + 3] != 0.0
+    pairs_at = at + 4
+    knots_at = pairs_at + 2 * n
+    singletons_at = knots_at + n_knots
     fired, size = work[TOTALS:], 0
-    for j in range(at + 3, at + 3 + 2 * n, 2):
+    for j in range(pairs_at, knots_at, 2):
         strength, where = strengths[index(p[j])], p[j + 1]
         if strength == 0.0:
             continue
@@ -62,8 +65,8 @@ def _mamdani_output(p: Array, at: int, strengths: Array, work: Array) -> float:
         else:
             fired[size + WHERE], fired[size + STRENGTH] = where, strength
             size += ROW
-    knots = p[at + 3 + 2 * n : at + 3 + 2 * n + n_knots]
-    return defuzzify(p, fired[:size], knots, linear, work[:TOTALS]) if size else math.nan
+    knots, singletons = p[knots_at:singletons_at], p[singletons_at : singletons_at + n_singletons]
+    return defuzzify(p, fired[:size], knots, singletons, linear, work[:TOTALS]) if size else math.nan
 
 
 @inlined

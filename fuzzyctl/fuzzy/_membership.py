@@ -55,6 +55,21 @@ def _spline(t: float) -> float:
     return 2.0 * t * t if t < 0.5 else 1.0 - 2.0 * (1.0 - t) ** 2
 
 
+@inlined
+def _polyline(p: Array, at: int, x: float, side: float) -> float:
+    """`p[at]` is the number of points; x and the degree of each follow. Three at one x can make a singleton."""
+    first, last = at + 1, at + 2 * int(p[at]) - 1
+    singleton = 0.0
+    for q in range(first, last, 2):
+        if side < p[q + 2]:
+            if side < p[q]:
+                return p[first + 1]
+            return max(singleton, p[q + 1] + (p[q + 3] - p[q + 1]) * (x - p[q]) / (p[q + 2] - p[q]))
+        if side == p[q + 2] and q > first and side == p[q - 2]:
+            singleton = max(singleton, p[q + 1])
+    return max(singleton, p[last + 1])
+
+
 @inner
 def _curved(p: Array, at: int, x: float, side: float) -> float:
     shape = int(p[at + SHAPE])
@@ -77,12 +92,8 @@ def _curved(p: Array, at: int, x: float, side: float) -> float:
         return 0.5 + 0.5 * math.cos(2.0 * math.pi * (x - a) / b) if abs(side - a) < 0.5 * abs(b) else 0.0
     if shape == SPIKE:
         return math.exp(-abs(10.0 * (x - a) / b))
-    if shape == POLYLINE:  # the number of points, then x and the degree of each
-        first, last = at + PARAMETERS + 1, at + PARAMETERS + 2 * int(a) - 1
-        for q in range(first, last, 2):
-            if p[q] <= side < p[q + 2]:
-                return p[q + 1] + (p[q + 3] - p[q + 1]) * (x - p[q]) / (p[q + 2] - p[q])
-        return p[first + 1] if side < p[first] else p[last + 1]
+    if shape == POLYLINE:
+        return _polyline(p, at + PARAMETERS, x, side)
     rise = _trapezoid(x, side, a, b, math.inf, math.inf)
     fall = _trapezoid(x, side, -math.inf, -math.inf, c, d)
     return _spline(rise) * _spline(fall)

@@ -39,7 +39,8 @@ def _header(system: FuzzySystem, path: int) -> list[float]:
 def work_size(system: FuzzySystem) -> int:
     """Enough working memory for any path."""
     n_inputs = len(system.inputs)
-    clauses = 2 * sum(len(variable.terms) for variable in system.inputs) + n_inputs
+    hedged = {clause for rule in system.rules for clause in rule.premises if clause.power != 1}
+    clauses = 2 * sum(len(variable.terms) for variable in system.inputs) + len(hedged) + n_inputs
     table = 2 * 2 ** min(n_inputs, _MAX_TABLE_INPUTS) + 4 + max(len(v.terms) for v in system.outputs)
     return max(table, system.n_rules + max(clauses, TOTALS + ROW * system.n_rules))
 
@@ -50,7 +51,8 @@ def pack_general(system: FuzzySystem, path: int) -> Array:
     The body starts with the places of the rule block and of each output's block.
     Rule block: the number of distinct premises; (input, place of its set) for each; then for each rule its
     weight, 1 for OR, its number of premises and their indices.
-    Mamdani output: conclusions, knots, 1 if all sets are linear; (rule, place of its set) sorted by set; knots.
+    Mamdani output: the numbers of conclusions, knots and singletons; 1 if all sets are linear; (rule, place of its
+    set) sorted by set; the knots; the singletons.
     Sugeno output: conclusions; (rule, place of its coefficients and offset).
     """
     p = _header(system, path)
@@ -75,14 +77,14 @@ def pack_general(system: FuzzySystem, path: int) -> Array:
     for r, rule in enumerate(system.rules):
         for clause in rule.conclusions:
             concluded[clause.variable].append((places[clause], r))
+    hedged = {clause.variable for clause in places if clause.power != 1}
     for o, output in enumerate(system.outputs):
         pairs = [value for place, r in sorted(concluded[output.name]) for value in (r, place)]
         p[directory + 1 + o] = len(p)
         if path == layout.MAMDANI:
-            knots = output.knots()
-            hedged = any(clause.variable == output.name and clause.power != 1 for clause in places)
-            linear = all(term.is_linear for term in output.terms.values()) and not hedged
-            p += [len(pairs) // 2, knots.size, linear, *pairs, *knots]
+            knots, singletons = output.knots(), system.singletons[o]
+            linear = all(term.is_linear for term in output.terms.values()) and output.name not in hedged
+            p += [len(pairs) // 2, knots.size, len(singletons), linear, *pairs, *knots.tolist(), *singletons]
         else:
             p += [len(pairs) // 2, *pairs]
     return np.array(p, dtype=np.float64)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -136,23 +136,23 @@ class _Reader:
         negated = bool(self.accept("not"))
         return Clause(variable, self.name(), negated, self.number() if self.accept("^") else 1.0)
 
-    def formula(self, inputs: Sequence[str]) -> Consequent:
-        slopes, offset = dict.fromkeys(inputs, 0.0), 0.0
+    def formula(self, inputs: Collection[str]) -> Consequent:
+        slopes, offset = dict[str, float](), 0.0
         sign = self.accept("+", "-") or "+"
         while sign:
             value = (1.0 if self.at_name() else self.number()) * (-1 if sign == "-" else 1)
             if self.accept("*") or self.at_name():
                 name = self.name()
-                if name not in slopes:
+                if name not in inputs:
                     raise unknown("input", name, inputs)
-                slopes[name] += value
+                slopes[name] = slopes.get(name, 0.0) + value
             else:
                 offset += value
             sign = self.accept("+", "-")
-        return Consequent(tuple(slopes.values()) if any(slopes.values()) else (), offset)
+        return Consequent(tuple(slopes.get(name, 0.0) for name in inputs) if any(slopes.values()) else (), offset)
 
 
-def parse_rule(text: str, inputs: Sequence[str], label: str) -> tuple[Rule, dict[str, Consequent]]:
+def parse_rule(text: str, inputs: Collection[str], label: str) -> tuple[Rule, dict[str, Consequent]]:
     """Read a sentence. A conclusion `output = formula` names the term `label`, returned by output."""
     reader = _Reader(text)
     premises, connectives = [], set()

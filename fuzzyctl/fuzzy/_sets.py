@@ -50,6 +50,8 @@ MAX_POINTS = 2000
 
 # Knots of a curved set, in widths from its centre: close enough that no feature hides between two.
 _LADDER = np.array([0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 40.0])
+# A singleton stands this far above the neighbouring floats, which no slope that can be integrated does.
+_LEAP = 1e-3
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,28 @@ class FuzzySet:
             points = np.concatenate([c + side * width * _LADDER for width, c in pairs for side in (-1, 1)])
         points = np.unique(points[np.isfinite(points)])
         return np.union1d(points, self._turning_points(points)) if len(p) == 4 else points
+
+    def knots_within(self, low: float, high: float) -> Array:
+        """The ends of a range, and the knots between them."""
+        return np.array([low, *(knot for knot in self.knots.tolist() if low < knot < high), high])
+
+    def singletons(self, low: float, high: float) -> Array:
+        """The places within a range at which the set is a peak of no width.
+
+        >>> trimf(2, 2, 2).singletons(0, 10)
+        array([2.])
+        """
+        knots = self.knots_within(low, high)
+        left, middle, right = self([np.nextafter(knots, -np.inf), knots, np.nextafter(knots, np.inf)])
+        left[0] = right[-1] = 0.0  # What lies beyond the range does not count.
+        return knots[middle > np.maximum(left, right) + _LEAP]
+
+    def outline(self, low: float, high: float, samples: int) -> tuple[Array, Array]:
+        """x and degree of a line that draws the set over a range, with its vertical edges and singletons upright."""
+        knots = self.knots_within(low, high)
+        beside = np.concatenate([np.nextafter(knots[1:], -np.inf), np.nextafter(knots[:-1], np.inf)])
+        x = np.unique(np.concatenate([np.linspace(low, high, samples), knots, beside]))
+        return x, self(x)
 
     def _turning_points(self, knots: Array) -> list[float]:
         """Peaks and dips of a set that is made of two curves, which have no closed form."""

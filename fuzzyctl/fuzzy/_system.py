@@ -1,6 +1,7 @@
 """Mamdani and Takagi-Sugeno systems: immutable values that are called like functions."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
@@ -11,10 +12,12 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, choice, finite_array, floats, whole
 from fuzzyctl._jit import Array
-from fuzzyctl.errors import CoverageWarning, FuzzyctlError, NoRuleWarning, unknown
+from fuzzyctl.errors import ConclusionWarning, CoverageWarning, FuzzyctlError, NoRuleWarning, unknown
 from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy import _pack
-from fuzzyctl.fuzzy._coverage import Gap, find_gap
+from fuzzyctl.fuzzy._columns import by_name
+from fuzzyctl.fuzzy._conclusions import Conclusions, survey
+from fuzzyctl.fuzzy._coverage import Gap, find_gaps
 from fuzzyctl.fuzzy._html import as_html
 from fuzzyctl.fuzzy._inference import fire_rows, infer_rows, point_entry
 from fuzzyctl.fuzzy._rules import Clause, Rule, formula, parse_rule, quote
@@ -24,6 +27,7 @@ from fuzzyctl.fuzzy._variable import Variable
 MAX_RULES = 100_000
 MAX_VARIABLES = 1_000
 MAX_TERMS = 10_000
+_REPORTED = 5  # outputs in a warning
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,9 +94,8 @@ class FuzzySystem:
                         raise FuzzyctlError(f"{where} must be {wanted} in a {type(self).__name__} system.")
                     if isinstance(term, Consequent) and len(term.coefficients) not in (0, len(self.inputs)):
                         raise FuzzyctlError(f"{where} needs {len(self.inputs)} coefficients, one per input.")
-        names = [variable.name for variable in (*self.inputs, *self.outputs)]
-        for name in names:
-            if names.count(name) > 1:
+        for name, count in Counter(variable.name for variable in (*self.inputs, *self.outputs)).items():
+            if count > 1:
                 raise FuzzyctlError(f"two variables are named {name!r}; rename one.")
 
     def _read_rules(self) -> None:
@@ -104,19 +107,21 @@ class FuzzySystem:
             raise FuzzyctlError(f"a system needs 1 to {MAX_RULES} rules, not {len(given)}.")
         inputs = {variable.name: dict(variable.terms) for variable in self.inputs}
         outputs = {variable.name: dict(variable.terms) for variable in self.outputs}
+        taken = {name for terms in outputs.values() for name in terms}
         rules = []
         for number, rule in enumerate(given, 1):
+            label = f"f{number}"
+            while label in taken:
+                label += "_"
             try:
-                rules.append(self._read_rule(rule, f"f{number}", inputs, outputs))
+                rules.append(self._read_rule(rule, label, inputs, outputs))
             except FuzzyctlError as error:
                 raise FuzzyctlError(f"rule {number}, '{rule}': {error}") from None
         assign(self, rules=tuple(rules), outputs=tuple(replace(v, terms=outputs[v.name]) for v in self.outputs))
 
     def _read_rule(self, given: Any, label: str, inputs: dict[str, Any], outputs: dict[str, Any]) -> Rule:
-        """Check one rule. Its formulas become terms of `outputs`."""
-        while any(label in terms for terms in outputs.values()):
-            label += "_"
-        rule, formulas = (given, {}) if isinstance(given, Rule) else parse_rule(str(given), [*inputs], label)
+        """Check one rule. Its formulas become terms of `outputs`, under `label`."""
+        rule, formulas = (given, {}) if isinstance(given, Rule) else parse_rule(str(given), inputs, label)
         sugeno = self._output_terms is Consequent
         if formulas and not sugeno:
             raise FuzzyctlError("a Mamdani rule concludes 'output is term'; formulas need a Sugeno system.")
@@ -135,16 +140,17 @@ class FuzzySystem:
         return rule
 
     @cached_property
-    def _coverage(self) -> list[tuple[Gap | None, bool]]:
-        if self.path == "gaussian":
-            return []
-        return [find_gap(self.inputs, self.rules, output.name) for output in self.outputs]
+    def _coverage(self) -> tuple[tuple[Gap, ...], bool]:
+        return ((), True) if self.path == "gaussian" else find_gaps(self.inputs, self.outputs, self.rules)
 
     def _report_gaps(self) -> None:
-        found = [f"for {gap.output!r} at {self._describe(gap.point)}" for gap in self.gaps]
+        gaps, complete = self._coverage
+        found = [f"for {gap.output!r} at {self._describe(gap.point)}" for gap in gaps[:_REPORTED]]
+        if len(gaps) > _REPORTED:
+            found.append(f"for {len(gaps) - _REPORTED} more outputs")
         if found:
             message = f"no rule fires {', nor '.join(found)}. Widen a set or add a rule there."
-        elif not all(complete for _, complete in self._coverage):
+        elif not complete:
             message = "the rule base is too intricate to search for gaps completely; none was found."
         else:
             return
@@ -156,7 +162,16 @@ class FuzzySystem:
     @property
     def gaps(self) -> tuple[Gap, ...]:
         """For each output that has one, a point within the input ranges at which no rule fires."""
-        return tuple(gap for gap, _ in self._coverage if gap is not None)
+        return self._coverage[0]
+
+    @cached_property
+    def _conclusions(self) -> list[Conclusions]:
+        return survey(self.outputs, self.rules) if self._output_terms is FuzzySet else []
+
+    @cached_property
+    def singletons(self) -> tuple[tuple[float, ...], ...]:
+        """For each Mamdani output, the places within its range at which rules conclude a set of no width."""
+        return tuple(conclusions.places for conclusions in self._conclusions)
 
     @property
     def n_rules(self) -> int:
@@ -187,6 +202,11 @@ class FuzzySystem:
         """Which kernel evaluates the system: "table", "gaussian" or "general"."""
         return {layout.TABLE: "table", layout.GAUSSIAN: "gaussian"}.get(int(self._packed[0]), "general")
 
+    def _points(self, x: ArrayLike) -> Array:
+        if type(x) is not np.ndarray:
+            x = by_name("the input", x, [variable.name for variable in self.inputs])
+        return floats("the input", x)
+
     def _rows(self, x: Array) -> Array:
         n = len(self.inputs)
         if x.ndim > 2 or (x.shape or (1,))[-1] != n:
@@ -207,6 +227,7 @@ class FuzzySystem:
         """Evaluate one point, shape (inputs,), or many, shape (n, inputs).
 
         With one output the result is a float or has shape (n,); with several, (outputs,) or (n, outputs).
+        The columns of a DataFrame, and the labels of a Series, are matched to the inputs by name.
         """
         point = x.tolist() if type(x) is np.ndarray and x.ndim == 1 else x
         n, padding, packed, work_size = self._one_point
@@ -217,7 +238,7 @@ class FuzzySystem:
                     return value
             except (TypeError, ValueError, OverflowError):
                 pass  # The checks below name the cause.
-        points = floats("the input", x)
+        points = self._points(x)
         rows = self._rows(points)
         out = np.empty((len(rows), len(self.outputs)))
         if infer_rows(self._packed, rows, out, np.empty(self.work_size)):
@@ -231,24 +252,35 @@ class FuzzySystem:
             return
         missing = np.isnan(out)
         row, column = np.argwhere(missing)[0]
-        message = f"no rule fires for {self.outputs[column].name!r} at {self._describe(rows[row])}"
+        cause, remedy = self._why_missing(self.outputs[column].name, rows[row])
+        message = f"{cause} at {self._describe(rows[row])}"
         if (more := int(missing.any(axis=1).sum()) - 1) > 0:
             message += f" and at {more} more points"
         if self.no_rule == "error":
-            raise FuzzyctlError(f"{message}. Widen a set or add a rule there.")
+            raise FuzzyctlError(f"{message}. {remedy}")
         warnings.warn(f"{message}; the output is the middle of its range.", NoRuleWarning, stacklevel=3)
         np.copyto(out, [sum(output.range) / 2 for output in self.outputs], where=missing)
 
+    def _why_missing(self, output: str, point: Array) -> tuple[str, str]:
+        """The cause of an output without a value, and the remedy."""
+        if self._output_terms is FuzzySet:
+            fired = [self.rules[r] for r in np.flatnonzero(self.firing_strengths(point)).tolist()]
+            if any(clause.variable == output for rule in fired for clause in rule.conclusions):
+                if getattr(self, "resolution", None):
+                    return f"the sets concluded for {output!r} miss its grid", "Move them, or leave out resolution."
+                return f"the sets concluded for {output!r} are 0 over its range", "Widen the range or move them."
+        return f"no rule fires for {output!r}", "Widen a set or add a rule there."
+
     def where_fired(self, x: ArrayLike) -> Array:
         """The outputs as (n, outputs), with NaN and no warning where no rule fires."""
-        rows = self._rows(finite_array("the input", x))
+        rows = self._rows(finite_array("the input", self._points(x)))
         out = np.empty((len(rows), len(self.outputs)))
         infer_rows(self._packed, rows, out, np.empty(self.work_size))
         return out
 
     def firing_strengths(self, x: ArrayLike) -> Array:
         """Each rule's strength, weight included and not normalised: shape (rules,) or (n, rules)."""
-        points = finite_array("the input", x)
+        points = finite_array("the input", self._points(x))
         rows = self._rows(points)
         strengths = np.empty((len(rows), self.n_rules))
         fire_rows(self._general, rows, strengths, np.empty(self.work_size))
@@ -312,6 +344,9 @@ class Mamdani(FuzzySystem):
     defuzzifier : "centroid", "bisector", or the mean ("mom"), smallest ("som") or largest ("lom") of the
         maxima, taken over the output's range. As in MATLAB, "som" and "lom" go by absolute value.
     resolution : if given, sum over this many points instead of the exact value; MATLAB uses 101
+
+    A set of no width, such as `trimf(2, 2, 2)`, is a singleton. The centroid of singletons is their mean, weighted
+    by height. Beside a wide set that fires they have no weight, and such a mixture gets a `ConclusionWarning`.
     """
 
     implication: str = "min"
@@ -330,6 +365,10 @@ class Mamdani(FuzzySystem):
         if self.resolution is not None and whole("resolution", self.resolution, 2) > 10_000_000:
             raise FuzzyctlError("resolution is at most 10,000,000 points; leave it out for the exact value.")
         super().__post_init__()
+        by_area = self.defuzzifier in ("centroid", "bisector")
+        remarks = [remark for conclusions in self._conclusions for remark in conclusions.remarks(by_area)]
+        for remark in remarks[:_REPORTED]:
+            warnings.warn(remark, ConclusionWarning, stacklevel=3)
 
     def _output_operators(self) -> tuple[str, str]:
         return self.implication, self.aggregation

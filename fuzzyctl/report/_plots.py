@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import choice, finite_array
-from fuzzyctl.fuzzy import FuzzySet, FuzzySystem
+from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, by_name
 from fuzzyctl.report._drawing import colour, literal
 
 
@@ -19,13 +20,14 @@ def _axes(ax: Any) -> Any:
 
 
 def plot_sets(system: FuzzySystem, variable: str | None = None, ax: Any = None) -> Any:
-    """The membership functions of one variable; by default the first input."""
+    """The membership functions of one variable; by default the first input. A singleton is a stem with a dot."""
     variables = {v.name: v for v in (*system.inputs, *system.outputs)}
     shown, ax = variables[choice("variable", variable or system.inputs[0].name, variables)], _axes(ax)
     sets = {name: term for name, term in shown.terms.items() if isinstance(term, FuzzySet)}
     for i, (name, term) in enumerate(sets.items()):
-        x = np.union1d(np.linspace(*shown.range, 400), np.clip(term.knots, *shown.range))
-        ax.plot(x, term(x), color=colour(i), label=literal(name))
+        ax.plot(*term.outline(*shown.range, 400), color=colour(i), label=literal(name))
+        if (places := term.singletons(*shown.range)).size:
+            ax.plot(places, term(places), "o", color=colour(i), clip_on=False)
     ax.set(xlabel=literal(shown.name), ylabel="membership", ylim=(-0.03, 1.05), xlim=shown.range)
     if 0 < len(sets) <= 16:
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, fontsize="small", frameon=False)
@@ -56,13 +58,14 @@ def plot_surface(
     return ax
 
 
-def plot_rules(system: FuzzySystem, x: Any, ax: Any = None) -> Any:
+def plot_rules(system: FuzzySystem, x: ArrayLike, ax: Any = None) -> Any:
     """The strength of the rules that fire at one point: the twelve strongest, in words."""
-    strengths, ax = system.firing_strengths(finite_array("the point", x).ravel()), _axes(ax)
+    point = finite_array("the point", by_name("the point", x, [v.name for v in system.inputs])).ravel()
+    strengths, sentences, ax = system.firing_strengths(point), system.sentences(), _axes(ax)
     fired = [r for r in np.argsort(-strengths, kind="stable")[:12].tolist() if strengths[r] > 0]
     ax.barh(range(len(fired)), strengths[fired], color="#b9d7ea")
     for row, r in enumerate(fired):
-        ax.text(0.01, row, literal(system.sentences()[r]), va="center", fontsize="x-small", clip_on=True)
+        ax.text(0.01, row, literal(sentences[r]), va="center", fontsize="x-small", clip_on=True)
     ax.set_yticks(range(len(fired)), [f"rule {r + 1}" for r in fired])
     ax.set(xlabel="firing strength" if fired else "no rule fires", xlim=(0, 1), ylim=(max(len(fired), 4) - 0.5, -0.5))
     return ax

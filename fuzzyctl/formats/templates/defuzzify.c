@@ -3,6 +3,7 @@
 {% set curves = not lines or outputs | selectattr("pairs") | rejectattr("straight") | list %}
 {% set lines = lines and outputs | selectattr("pairs") | selectattr("straight") | list %}
 {% set most_fired = outputs | map(attribute="pairs") | map("length") | max %}
+{% set singletons = system.singletons | select | list %}
 {% set eps = 1e-6 if single else 1e-12 %}
 static real degree(int set, real x, real side)
 {
@@ -17,6 +18,10 @@ static real degree(int set, real x, real side)
 typedef struct {
     int n, set[{{ most_fired }}];
     real strength[{{ most_fired }}];
+{% if singletons %}
+    int n_singletons;
+    const real *singletons; /* where the output has sets of no width, in rising order */
+{% endif %}
 } fired_sets;
 
 static void fire(fired_sets *f, int set, real strength)
@@ -31,7 +36,7 @@ static void fire(fired_sets *f, int set, real strength)
     f->set[f->n] = set;
     f->strength[f->n++] = strength;
 }
-{% if curves or system.resolution %}
+{% if curves or singletons or system.resolution %}
 
 static real height(const fired_sets *f, real x, real side)
 {
@@ -42,14 +47,37 @@ static real height(const fired_sets *f, real x, real side)
 {% endif %}
 {% if system.resolution %}
 
+typedef struct {
+    long k; /* the next point of the grid */
+    int s;  /* the next singleton */
+    real x;
+} cursor;
+
+/* Move to the next point, or return 0 if there is none. */
+static int advance(const fired_sets *f, cursor *at, real low, real span)
+{
+    at->x = low + span * (real)at->k / {{ system.resolution - 1 }};
+{% if singletons %}
+    const real margin = {{ number(1e-6 if single else 1e-9) }} * span;
+    if (at->s < f->n_singletons && f->singletons[at->s] <= at->x + margin) { /* It takes the point's place, or precedes it. */
+        if (f->singletons[at->s] >= at->x - margin) at->k++;
+        at->x = f->singletons[at->s++];
+        return 1;
+    }
+{% else %}
+    (void)f;
+{% endif %}
+    return at->k++ < {{ system.resolution }};
+}
+
 /* Plain sums over {{ system.resolution }} points, as in MATLAB. */
 static real defuzzify(const fired_sets *f, const real *knots, int n, int straight)
 {
     const real low = knots[0], span = knots[n - 1] - low;
     real area = 0, moment = 0, top = 0;
     (void)straight;
-    for (long k = 0; k < {{ system.resolution }}; k++) {
-        const real x = low + span * (real)k / {{ system.resolution - 1 }}, value = height(f, x, x);
+    for (cursor at = {0, 0, 0}; advance(f, &at, low, span);) {
+        const real x = at.x, value = height(f, x, x);
         area += value;
         moment += x * value;
         top = most(top, value);
@@ -59,8 +87,8 @@ static real defuzzify(const fired_sets *f, const real *knots, int n, int straigh
     return moment / area;
 {% else %}
     real sum = 0, count = 0;
-    for (long k = 0; k < {{ system.resolution }}; k++) {
-        const real x = low + span * (real)k / {{ system.resolution - 1 }}, value = height(f, x, x);
+    for (cursor at = {0, 0, 0}; advance(f, &at, low, span);) {
+        const real x = at.x, value = height(f, x, x);
 {% if method == "bisector" %}
         if (2 * (sum += value) >= area) return x;
 {% elif method == "mom" %}
@@ -230,6 +258,41 @@ static void curved_cell(const fired_sets *f, totals *t, real a, real b, real tol
 }
 {% endif %}
 
+{% if singletons and method in ("centroid", "bisector") %}
+/* Singletons have no area. Where nothing else fires, this is their {{ "mean" if method == "centroid" else "median" }}, weighted by height. */
+static real balance_singletons(const fired_sets *f)
+{
+    real weight = 0, sum = 0;
+    for (int s = 0; s < f->n_singletons; s++) weight += height(f, f->singletons[s], f->singletons[s]);
+    if (weight == 0) return (real)NAN;
+{% if method == "centroid" %}
+    for (int s = 0; s < f->n_singletons; s++) sum += f->singletons[s] * height(f, f->singletons[s], f->singletons[s]);
+    return sum / weight;
+{% else %}
+    real under = 0, over = 0;
+    for (int s = 0; s < f->n_singletons; s++) {
+        if (2 * sum < weight * {{ number(1 - eps / 10) }}) under = f->singletons[s];
+        if (2 * sum <= weight * {{ number(1 + eps / 10) }}) over = f->singletons[s];
+        sum += height(f, f->singletons[s], f->singletons[s]);
+    }
+    return (under + over) / 2;
+{% endif %}
+}
+
+{% elif singletons %}
+/* Visit the singletons from number s up to x, and return the number of the next. */
+static int visit_singletons(const fired_sets *f, totals *t, int s, real x)
+{
+    for (; s < f->n_singletons && f->singletons[s] <= x; s++) {
+        const real place = f->singletons[s], value = height(f, place, place);
+        visit(t, place, place, value, value, value);
+    }
+    return s;
+}
+
+{% endif %}
+{% set maxima = method in ("mom", "som", "lom") %}
+{% set without_area = "balance_singletons(f)" if singletons else "(real)NAN" %}
 static real defuzzify(const fired_sets *f, const real *knots, int n, int straight)
 {
     totals t = {0};
@@ -251,7 +314,17 @@ static real defuzzify(const fired_sets *f, const real *knots, int n, int straigh
 {% elif method != "centroid" %}
         t.goal = {{ number(1e-5) }} * (knots[n - 1] - knots[0]); /* Closer peaks count as one. */
 {% endif %}
+{% if singletons and maxima %}
+        int s = 0;
+{% endif %}
         for (int k = 0; k < n - 1; k++) {
+{% if singletons and maxima %}
+            s = visit_singletons(f, &t, s, knots[k]);
+{% endif %}
+{% if singletons %}
+            const real side = (knots[k] + knots[k + 1]) / 2;
+            if (side == knots[k] || side == knots[k + 1]) continue; /* Here a singleton would pass for a wide set. */
+{% endif %}
 {% if lines and curves %}
             if (straight) straight_cell(f, &t, knots[k], knots[k + 1]);
             else curved_cell(f, &t, knots[k], knots[k + 1], tolerance);
@@ -261,11 +334,14 @@ static real defuzzify(const fired_sets *f, const real *knots, int n, int straigh
             curved_cell(f, &t, knots[k], knots[k + 1], tolerance);
 {% endif %}
         }
+{% if singletons and maxima %}
+        visit_singletons(f, &t, s, knots[n - 1]);
+{% endif %}
     }
 {% if method == "centroid" %}
-    return t.area > 0 ? t.origin + t.moment / t.area : (real)NAN;
+    return t.area > 0 ? t.origin + t.moment / t.area : {{ without_area }};
 {% elif method == "bisector" %}
-    return t.goal > 0 ? (t.first + t.last) / 2 : (real)NAN;
+    return t.goal > 0 ? (t.first + t.last) / 2 : {{ without_area }};
 {% else %}
     if (t.top <= 0) return (real)NAN;
 {% if method == "mom" %}

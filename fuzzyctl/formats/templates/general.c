@@ -26,6 +26,13 @@ static void infer(const real *x, real *out)
         static const real knots[] = { {{- numbers(output.knots) }}};
         fired_sets f;
         f.n = 0;
+{% if output.singletons %}
+        static const real singletons[] = { {{- numbers(output.singletons) }}};
+        f.singletons = singletons;
+{% endif %}
+{% if system.singletons | select | list %}
+        f.n_singletons = {{ output.singletons | length }};
+{% endif %}
 {% for set, rule in output.pairs %}
         fire(&f, {{ set }}, w[{{ rule }}]);
 {% endfor %}

@@ -53,8 +53,11 @@ static real spikemf(real x, real c, real width) { return MATH(exp)(-MATH(fabs)(1
 
 static real polyline(real x, real side, int n, const real *p)
 {
+    real singleton = 0; /* Three points at one x can make one. */
+    if (side < p[0]) return p[1];
     for (int q = 0; q < 2 * n - 2; q += 2) {
-        if (p[q] <= side && side < p[q + 2]) return p[q + 1] + (p[q + 3] - p[q + 1]) * (x - p[q]) / (p[q + 2] - p[q]);
+        if (side < p[q + 2]) return most(singleton, p[q + 1] + (p[q + 3] - p[q + 1]) * (x - p[q]) / (p[q + 2] - p[q]));
+        if (side == p[q + 2] && q > 0 && side == p[q - 2]) singleton = most(singleton, p[q + 1]);
     }
-    return side < p[0] ? p[1] : p[2 * n - 1];
+    return most(singleton, p[2 * n - 1]);
 }
