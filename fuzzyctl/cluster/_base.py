@@ -1,5 +1,6 @@
 """What the clusterers share."""
 
+from collections.abc import Hashable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,17 +11,35 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.cluster._ascent import cover
+from fuzzyctl.errors import FuzzyctlError
+
+
+def _check_labels(estimator: BaseEstimator, labels: list[Hashable]) -> None:
+    """Refuse columns other than the fitted ones. scikit-learn compares labels only if all of them are text."""
+    fitted = list(getattr(estimator, "feature_names_in_", getattr(estimator, "_column_labels", ())))
+    if not fitted or not labels or labels == fitted:
+        return
+    positions = list(range(len(fitted)))
+    if set(labels) != set(fitted) and positions in (labels, fitted):  # pandas' default labels name nothing.
+        return
+    raise FuzzyctlError(
+        f"X has the columns {labels}, but the model was fitted on {fitted}. Pass those, in that order: X[{fitted}]."
+    )
 
 
 def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     """scikit-learn's checks of X, except that a NaN is refused with its row and column."""
-    if not reset:
+    labels = list(getattr(X, "columns", ()))
+    if reset:
+        estimator._column_labels = labels
+    else:
         plain = (
             type(X) is np.ndarray and X.dtype == np.float64 and X.size and not hasattr(estimator, "feature_names_in_")
         )
         if plain and X.shape[1:] == (getattr(estimator, "n_features_in_", None),):
             return finite_array("X", X)  # scikit-learn's checks take far longer than one sample of a stream.
         check_is_fitted(estimator)
+        _check_labels(estimator, labels)
     return finite_array(
         "X", validate_data(estimator, X, reset=reset, dtype=np.float64, order="C", ensure_all_finite=False)
     )

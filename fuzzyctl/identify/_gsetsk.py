@@ -4,6 +4,7 @@ from itertools import chain
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
 from fuzzyctl._checks import finite_array, non_negative, positive, whole
@@ -12,6 +13,7 @@ from fuzzyctl.cluster import checked_rows
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.identify import evolving
+from fuzzyctl.identify._labels import as_named, labels_of
 from fuzzyctl.identify._table import FuzzyRegressor, checked_targets, column_names, variable
 
 _MAX_MEMORY = 50_000_000  # floats
@@ -108,16 +110,24 @@ class GSETSK(FuzzyRegressor):
         evolving.stream(self._settings, self._memory, rows, targets, out, work)
         return out.reshape(len(rows), *self._target_shape)
 
+    def _targets_as_fitted(self, y: ArrayLike) -> ArrayLike:
+        if hasattr(self, "_target_labels") or not hasattr(self, "_names"):
+            return super()._targets_as_fitted(y)
+        # A learner from a file has only its names, to which primes were added where an input had the same one.
+        labels = labels_of(y)
+        return as_named("y", y, [name if name in labels else name.rstrip("'") for name in self._names[1]], "y")
+
     def _learn(self, X: Any, y: Any, afresh: bool) -> Array:
         before = dict(vars(self))
         try:
             rows = checked_rows(self, X, reset=afresh)
-            targets = checked_targets(rows, y)
+            targets = checked_targets(rows, y if afresh else self._targets_as_fitted(y))
             table = targets.reshape(len(rows), -1)
             if max(np.abs(rows).max(), np.abs(table).max()) > _LARGEST:
                 raise FuzzyctlError(f"a value is beyond {_LARGEST:g}, where its square overflows; rescale the data.")
             if afresh:
                 self._begin(column_names(self, y, table.shape[1]), targets.shape[1:])
+                self._target_labels = labels_of(y)
             settings = self._pack(rows.shape[1], table.shape[1])
             if (settings[:3] != self._settings[:3]).any():
                 raise FuzzyctlError("the number of outputs and max_rules cannot change in mid-stream; fit anew.")

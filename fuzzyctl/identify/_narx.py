@@ -14,6 +14,7 @@ from fuzzyctl._checks import finite_array, positive, whole
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno
+from fuzzyctl.identify._labels import as_fitted, labels_of, usual_names
 from fuzzyctl.identify._narx_model import MAX_ORDER, NARXModel, regressor_names
 from fuzzyctl.identify._narx_training import Candidate, Record
 from fuzzyctl.identify._table import variable
@@ -32,7 +33,7 @@ def _signals(name: str, values: Any) -> tuple[Array, list[str]]:
         raise FuzzyctlError(f"{name} needs one row for each sample and 1 to {MAX_CHANNELS} columns, not {array.shape}.")
     array = array.reshape(len(array), -1)
     given = [*getattr(values, "columns", [getattr(values, "name", None)] * array.shape[1])]
-    usual = [name] if len(given) == 1 else [f"{name}{i + 1}" for i in range(len(given))]
+    usual = usual_names(name, len(given))
     return array, [own if isinstance(own, str) and own else plain for own, plain in zip(given, usual, strict=True)]
 
 
@@ -183,6 +184,7 @@ class NARX(BaseEstimator):
         with threadpool_limits(1), np.errstate(all="ignore"):
             model = self._choose(_Search(record), _Search(whole_record), order, lag, progress)
         self.order_, self.lag_ = model.order, model.lag
+        self._input_labels, self._output_labels = labels_of(u), labels_of(y)
         self.system_ = _system(model, both, mean, spread, (output_names, input_names))
         self.plant_ = self._plant(inputs, outputs, mean[:ny, None] + spread[:ny, None] * record.bounds)
         return self
@@ -272,9 +274,14 @@ class NARX(BaseEstimator):
             return plant
 
     def simulate(self, u: Any, y_first: Any) -> Array:
-        """A free run as long as `u`, which starts with the given outputs and sees no later ones."""
+        """A free run as long as `u`, which starts with the given outputs and sees no later ones.
+
+        The columns of a DataFrame are matched by name to those that were fitted.
+        """
         check_is_fitted(self)
-        return self.plant_.simulate(u, y_first)
+        return self.plant_.simulate(
+            as_fitted("u", u, self._input_labels), as_fitted("y_first", y_first, self._output_labels)
+        )
 
 
 def _system(model: Candidate, both: Array, mean: Array, spread: Array, names: tuple[list[str], list[str]]) -> Sugeno:

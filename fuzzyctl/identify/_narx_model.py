@@ -1,6 +1,7 @@
 """An identified input-output model, which is also a plant."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,7 @@ from fuzzyctl._checks import assign, finite_array, interval, whole
 from fuzzyctl._jit import Array, borrow, compiled, index, inlined, inner
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem, infer
+from fuzzyctl.identify._labels import as_named
 from fuzzyctl.loop import Plant
 
 NY, NU, ORDER, LAG, BOUNDS = range(5)  # parameters: then (low, high) for each output, and the packed system
@@ -124,6 +126,11 @@ class NARXModel(Plant):
             outputs[i] = outputs[i + ny] if i + ny < outputs.size else y[i + ny - outputs.size]
         return 0
 
+    def _signal_names(self) -> tuple[list[str], list[str]]:
+        """The names of the outputs and of the inputs: those of their first regressors, less the time."""
+        names = [re.sub(r"\(k(-\d+)?\)$", "", variable.name) for variable in self.system.inputs[:: self.order]]
+        return names[: self.n_outputs], names[self.n_outputs :]
+
     def _run(self, u: Array, start: Array) -> Array:
         y = np.empty((len(u), self.n_outputs))
         y[: self.order] = start.reshape(self.order, -1)
@@ -134,10 +141,13 @@ class NARXModel(Plant):
         """A free run as long as `u`, which starts with the given outputs and sees no later ones.
 
         The model's state is fitted to the last of those outputs (up to 200), so that their noise does not throw it.
+        The columns of a DataFrame are matched to the signals by name.
         """
         from scipy.optimize import least_squares
 
-        inputs, given = finite_array("u", u), finite_array("the first outputs", y_first)
+        output_names, input_names = self._signal_names()
+        inputs = finite_array("u", as_named("u", u, input_names, "u"))
+        given = finite_array("the first outputs", as_named("y_first", y_first, output_names, "y"))
         flat = given.ndim < 2 and self.n_outputs == 1
         inputs, given = (np.atleast_1d(a).reshape(-1, 1) if a.ndim < 2 else a for a in (inputs, given))
         if (inputs.shape[1:], given.shape[1:]) != ((self.n_inputs,), (self.n_outputs,)) or not 0 < len(given) <= len(

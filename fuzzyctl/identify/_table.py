@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length
 
@@ -12,6 +13,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.cluster import checked_rows, spread, unit_range
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno, Variable
+from fuzzyctl.identify._labels import as_fitted, labels_of, usual_names
 
 
 def variable(name: str, values: Array) -> Variable:
@@ -36,7 +38,7 @@ def column_names(estimator: Any, y: Any, n_outputs: int) -> tuple[list[str], lis
     """Names from a DataFrame or Series where there are any, made distinct."""
     inputs = [*getattr(estimator, "feature_names_in_", (f"x{i + 1}" for i in range(estimator.n_features_in_)))]
     outputs = [*getattr(y, "columns", [getattr(y, "name", None)] * n_outputs)]
-    usual = ["y"] if n_outputs == 1 else [f"y{i + 1}" for i in range(n_outputs)]
+    usual = usual_names("y", n_outputs)
     names: list[str] = []
     for name in (*inputs, *(o if isinstance(o, str) else plain for o, plain in zip(outputs, usual, strict=True))):
         while not name or name in names:
@@ -110,7 +112,7 @@ class FuzzyRegressor(RegressorMixin, BaseEstimator):
     def _scaled(self, X: Any, y: Any, scaling: str) -> Scaled:
         rows = checked_rows(self, X, reset=True)
         targets = checked_targets(rows, y)
-        self._target_shape = targets.shape[1:]
+        self._target_shape, self._target_labels = targets.shape[1:], labels_of(y)
         targets = targets.reshape(len(rows), -1)
         return Scaled.of(rows, targets, column_names(self, y, targets.shape[1]), scaling)
 
@@ -118,3 +120,10 @@ class FuzzyRegressor(RegressorMixin, BaseEstimator):
         """The system's output for each row, shaped like the y that was fitted."""
         rows = checked_rows(self, X, reset=False)
         return self.system_(rows).reshape(len(rows), *self._target_shape)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The coefficient of determination. The columns of y are matched by name to those that were fitted."""
+        return float(super().score(X, self._targets_as_fitted(y), sample_weight))
+
+    def _targets_as_fitted(self, y: ArrayLike) -> ArrayLike:
+        return as_fitted("y", y, getattr(self, "_target_labels", ()))
