@@ -11,7 +11,8 @@ from samples import FIXTURES, controllers
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PDFLC
-from fuzzyctl.errors import ExportWarning
+from fuzzyctl.errors import ExportWarning, FisWarning
+from fuzzyctl.formats._fis_reader import from_fis
 from fuzzyctl.fuzzy import Clause, Rule
 from fuzzyctl.loop import LinearPlant
 from fuzzyctl.plants import HDDServo
@@ -36,16 +37,25 @@ def reimported(system, tmp_path):
 
 
 def test_real_files_give_other_engines_outputs_also_after_export(shared, tmp_path):
-    files = sorted((shared / "fis").rglob("*.fis"))
+    files = sorted(path for path in (shared / "fis").rglob("*.fis") if path.parent.name != "type2")
     assert len(files) >= 29
     for path in files:
         system, table = fz.load(path), np.loadtxt(path.with_suffix(".expected.csv"), delimiter=",", skiprows=1)
         x, expected = np.split(table, [len(system.inputs)], axis=1)
+        if path.stem == "sugeno_two_outputs":
+            # The table is fuzzylite's, which divides by the strength of an output's own three rules, not of all six.
+            second, first = system.firing_strengths(x).reshape(-1, 2, 3).sum(axis=2).T
+            expected *= np.column_stack([first, second]) / (first + second)[:, None]
         share = 1e-3 if system.defuzzifier in ("som", "lom", "mom", "bisector") else 1e-4
         assert (
             np.abs(system.where_fired(x) - expected) <= share * np.ptp([v.range for v in system.outputs], axis=1)
         ).all(), path
         np.testing.assert_allclose(reimported(system, tmp_path)(x), system(x), atol=1e-9, err_msg=path.name)
+
+
+def test_a_real_type_2_file_is_refused(shared):
+    with pytest.raises(fz.FuzzyctlError, match=r"line 19: .*type-1 set"):
+        fz.load(shared / "fis" / "type2" / "pd_type2.fis")
 
 
 def test_matlabs_grid_is_an_option(shared):
@@ -136,7 +146,8 @@ def test_windows_1251_names(tmp_path):
         ("[10 20 30]", "[10 40 30]", "line 19: .*out of order"),
         ("'trimf',[10", "'mymf',[10", "line 19: .*custom functions"),
         ("'mamdani'", "'mamdanitype2'", "line 3: .*type-2"),
-        ("NumRules=4", "NumRules=5", "line 7: NumRules is 5, but the file has 4"),
+        ("NumRules=4", "NumRules=", "line 7: NumRules must be one number"),
+        ("MF3='fast':'smf',[5 10]\n", "", "line 38: .*set 3 of 'speed', which has 2"),
         ("3 0, 3", "7 0, 3", "line 39: .*set 7 of 'temperature'"),
         ("'centroid'", "'mydefuzz'", "line 12: unknown DefuzzMethod"),
         ("Range=[0 40]", "Range=[0,5 40,5]", "line 16: "),
@@ -148,6 +159,86 @@ def test_broken_files(old, new, message, tmp_path):
         fz.load(tmp_path / "a.fis")
 
 
+@pytest.mark.parametrize(
+    ("name", "oddity"),
+    [
+        ("centroid_integral", "line 12: 'centroid_integral' is Octave's name"),
+        ("stale_numrules", "line 7: NumRules is 3, but the file has 2 rules.*truncated"),
+        ("unclosed_quote", "line 11: AggMethod has an unclosed quote"),
+    ],
+)
+def test_odd_files_are_read_and_the_oddity_is_named(name, oddity):
+    with pytest.warns(FisWarning, match=oddity):
+        assert fz.load(FIXTURES / "fis" / f"{name}.fis")([[0], [1]]) == pytest.approx([2, 8])
+
+
+@pytest.mark.parametrize("key", ["NumInputs", "NumOutputs", "NumRules", "NumMFs"])
+@pytest.mark.parametrize("count", [0, 9])
+def test_any_count_may_be_stale(key, count):
+    with pytest.warns(FisWarning, match=f"{key} is {count}, but"):
+        assert from_fis(re.sub(rf"{key}=\d", f"{key}={count}", SMALL)) == from_fis(SMALL)
+
+
+def test_any_one_quote_may_be_missing():
+    for quote in re.finditer("'", SMALL):
+        line = SMALL.count("\n", 0, quote.start()) + 1
+        with pytest.warns(FisWarning, match=f"line {line}: .* unclosed quote"):
+            assert from_fis(SMALL[: quote.start()] + SMALL[quote.end() :]) == from_fis(SMALL)
+
+
+def test_a_file_cut_within_a_line_is_refused_and_one_cut_between_rules_is_doubted():
+    for end in range(len(SMALL) - 1):
+        if re.search(r": \d\n?$", SMALL[:end]):
+            with pytest.warns(FisWarning, match="truncated"):
+                from_fis(SMALL[:end])
+        else:
+            with pytest.raises(fz.FuzzyctlError, match=r"line \d+"):
+                from_fis(SMALL[:end])
+
+
+@pytest.mark.parametrize("last", ["Name='spe", "Range=[0 1", "Name="])
+def test_a_cut_is_refused_when_the_rules_do_not_come_last(last):
+    head, rules = SMALL.split("[Rules]")
+    start = head.index("[Output1]")
+    output = re.sub(rf"{last.split('=')[0]}=.*\n", "", head[start:])
+    with pytest.raises(fz.FuzzyctlError, match="ends within"):
+        from_fis(f"{head[:start]}[Rules]{rules}{output}{last}")
+
+
+def test_a_mamdani_rule_that_concludes_nothing_is_left_out():
+    with pytest.warns(FisWarning, match="line 41: the rule concludes nothing"):
+        assert from_fis(SMALL.replace("NumRules=4", "NumRules=5") + "1 1, 0 (1) : 1\n") == from_fis(SMALL)
+
+
+def test_a_silent_sugeno_rule_is_read_as_in_matlab_and_stays_so(tmp_path):
+    system = fz.load(FIXTURES / "fis" / "sugeno_silent_rule.fis")
+    fz.save(system, tmp_path / "a.json")
+    for model in (system, reimported(system, tmp_path), fz.load(tmp_path / "a.json")):
+        assert model([0.5]) == pytest.approx([5, 2])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_matlab_divides_by_the_strength_of_all_rules(seed, tmp_path):
+    system = random_system(seed, ["gaussmf"], fz.Sugeno, outside="extend", defuzzifier="wtaver")
+    fz.save(system, tmp_path / "a.fis")
+    as_matlab_saves_it = re.sub(r"%.*\n", "", (tmp_path / "a.fis").read_text())
+    x = random_points(system, 10)
+    total = system.firing_strengths(x).sum(axis=1)
+    sums = np.nan_to_num(system.replace(defuzzifier="wtsum").where_fired(x))
+    found = from_fis(as_matlab_saves_it).where_fired(x)
+    np.testing.assert_allclose(found[total > 0], sums[total > 0] / total[total > 0, None], atol=1e-12)
+
+
+def test_our_silent_rules_keep_their_meaning_and_the_loss_is_stated(tmp_path):
+    x, outputs = fz.Variable.triangles("x", (0, 1), ["lo", "hi"]), [fz.Variable(name, (0, 10)) for name in "ab"]
+    system = fz.Sugeno([x], outputs, ["if x is lo then a = 10", "if x is hi then b = 4"], outside="extend")
+    with pytest.warns(ExportWarning, match="silent on an output"):
+        again = reimported(system, tmp_path)
+    fz.save(system, tmp_path / "a.json")
+    assert again([0.5]).tolist() == fz.load(tmp_path / "a.json")([0.5]).tolist() == [10, 4]
+
+
+@pytest.mark.filterwarnings("ignore::fuzzyctl.errors.FisWarning")
 def test_a_mutated_file_gives_a_system_or_an_error_with_a_line(tmp_path):
     rng, junk = (
         np.random.default_rng(0),

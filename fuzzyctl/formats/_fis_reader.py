@@ -3,51 +3,86 @@
 import json
 import math
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from fuzzyctl._checks import choice
-from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.errors import FisWarning, FuzzyctlError
 from fuzzyctl.formats._files import naming
-from fuzzyctl.fuzzy import SHAPES, Clause, Consequent, FuzzySet, FuzzySystem, Mamdani, Rule, Sugeno, Variable
+from fuzzyctl.fuzzy import SHAPES, Clause, Consequent, FuzzySet, FuzzySystem, Mamdani, Rule, Sugeno, Variable, constant
 
 FAR = 1e30  # stands for an infinite corner
 REAL_NAME = "% real name: "  # a comment above a name that other programs could not read as it is
+# The comment in a file that was written from a Sugeno system in which a rule is silent on an output.
+SILENT_RULES = "% fuzzyctl: a rule does not count for an output on which it is silent."
 _OPERATORS = {"algebraic_product": "prod", "algebraic_sum": "probor", "minimum": "min", "maximum": "max"}
 SETTINGS = {
     "AndMethod": "and_method", "OrMethod": "or_method", "ImpMethod": "implication", "AggMethod": "aggregation",
     "DefuzzMethod": "defuzzifier",
 }  # fmt: skip
 _HEDGES = {0: 1.0, 5: 0.5}  # Octave's; any other hundredths are ten times the power
-_TERM = re.compile(r"""['"](.*)['"]\s*:\s*['"](\w+)['"]\s*,\s*(\[.*\])""")
+_QUOTES = ("'", '"')
+_QUOTED = re.compile(r"""(['"])(.*)\1(?:\s*[%#;].*)?""")
+_TERM = re.compile(r"""(?P<name>.*):\s*(?P<shape>['"]?\w+['"]?)\s*,\s*(?P<numbers>\[.*\])""")
+_MAX_ODDITIES = 10  # in a warning
 _RULE = re.compile(r"([^,(]*),([^(]*)\(([^)]*)\)\s*:\s*(\S+)")
+
+_Names = list[tuple[str, list[str]]]  # each variable, with its terms
 
 
 @dataclass
 class _Section:
-    """`entries` holds (line, value, real name) by lower-case key; `rows` holds the lines of [Rules]."""
+    """`entries` holds (line, value, real name) by lower-case key; `rows` holds the lines of [Rules].
+
+    `oddities` collects (line, what was read in spite of it) for the whole file.
+    """
 
     title: str
     line: int
+    oddities: list[tuple[int, str]]
     entries: dict[str, tuple[int, str, str | None]] = field(default_factory=dict)
     rows: list[tuple[int, str]] = field(default_factory=list)
 
     @contextmanager
-    def value(self, key: str) -> Iterator[str]:
+    def raw(self, key: str) -> Iterator[str]:
         """The text of an entry. An error within the block gets the entry's line."""
         if key.lower() not in self.entries:
             raise FuzzyctlError(f"line {self.line}: [{self.title}] lacks {key}; add it.")
         line, text, _ = self.entries[key.lower()]
         with naming(f"line {line}"):
-            yield text[1:-1] if len(text) > 1 and text[0] == text[-1] in "'\"" else text
+            yield text
+
+    @contextmanager
+    def value(self, key: str) -> Iterator[str]:
+        """As `raw`, without the quotes."""
+        with self.raw(key) as text:
+            yield self.unquoted(key, text)
+
+    def note(self, key: str, oddity: str) -> None:
+        """Record an oddity of an entry."""
+        self.oddities.append((self.entries[key.lower()][0], oddity))
+
+    def unquoted(self, key: str, text: str) -> str:
+        """A part of an entry without its quotes, of which one may be missing."""
+        if quoted := _QUOTED.fullmatch(text):
+            return quoted[2]
+        bare = text[1:] if text.startswith(_QUOTES) else text
+        bare = bare[:-1] if bare.endswith(_QUOTES) else bare
+        if bare != text:
+            self.note(key, f"{key} has an unclosed quote, and was read as {bare[:60]!r}")
+        return bare
 
     def count(self, key: str, found: int, what: str) -> None:
-        """Check a stated number against what the file holds."""
+        """Compare a stated number with what the file holds, which is what counts."""
         with self.value(key) as text:
-            if _numbers(text) != [found]:
-                raise FuzzyctlError(f"{key} is {text}, but the file has {found} {what}. It may be truncated.")
+            if len(stated := _numbers(text)) != 1:
+                raise FuzzyctlError(f"{key} must be one number, not {text[:60]!r}; the file has {found} {what}.")
+        if stated[0] != found:
+            doubt = "the count is stale, or the file is truncated" if stated[0] > found else "all were read"
+            self.note(key, f"{key} is {text}, but the file has {found} {what}; {doubt}")
 
     def name(self, key: str, written: str, taken: Any) -> str:
         """The real name of an entry, made distinct from those taken."""
@@ -69,11 +104,14 @@ def _numbers(text: str) -> list[float]:
     return values
 
 
-def _sections(text: str) -> dict[str, _Section]:
+def _lines(text: str) -> list[str]:
+    return [line.strip(" \t\x00\x1a\ufeff\u00a0") for line in re.split(r"\r*\n|\r", text)]
+
+
+def _sections(lines: list[str], oddities: list[tuple[int, str]]) -> dict[str, _Section]:
     sections: dict[str, _Section] = {}
     section = real_name = None
-    for number, raw in enumerate(re.split(r"\r*\n|\r", text), 1):
-        line = raw.strip(" \t\x00\x1a\ufeff\u00a0")
+    for number, line in enumerate(lines, 1):
         if re.fullmatch(re.escape(REAL_NAME) + r'"(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"', line):
             real_name = json.loads(line.removeprefix(REAL_NAME))
         if not line or line.startswith(("%", "#", "//")):
@@ -81,7 +119,7 @@ def _sections(text: str) -> dict[str, _Section]:
         if heading := re.fullmatch(r"\[\s*(System|Rules|Input\d{1,6}|Output\d{1,6})\s*\]", line, re.IGNORECASE):
             if heading[1].lower() in sections:
                 raise FuzzyctlError(f"line {number}: the section {line} appears twice; keep one.")
-            section = sections[heading[1].lower()] = _Section(heading[1], number)
+            section = sections[heading[1].lower()] = _Section(heading[1], number, oddities)
         elif section and section.title.lower() == "rules":
             section.rows.append((number, re.split("[%#]", line)[0].strip()))
         elif section and "=" in line:
@@ -94,6 +132,8 @@ def _sections(text: str) -> dict[str, _Section]:
     for needed in ("System", "Rules"):
         if needed.lower() not in sections:
             raise FuzzyctlError(f"line {number}: the file ends without a [{needed}] section. It may be truncated.")
+    if section and not section.rows and re.fullmatch(r"""\w+\s*=\s*(['"][^'"]*|\[[^\]]*)?""", lines[-1]):
+        raise FuzzyctlError(f"line {number}: the file ends within {lines[-1][:60]!r}. It may be truncated.")
     return sections
 
 
@@ -125,16 +165,17 @@ def _variable(section: _Section, taken: set[str], n_inputs: int | None) -> Varia
     keys, terms = [key for key in section.entries if re.fullmatch(r"mf\d+", key)], dict[str, Any]()
     section.count("NumMFs", len(keys), f"sets in [{section.title}]")
     for key in section.entries.keys() - {"name", "range", "nummfs", *keys}:
-        with section.value(key):
+        with section.raw(key):
             raise FuzzyctlError(f"{key[:40]!r} is not a key of a type-1 variable; type-2 sets are not supported.")
     for i in range(1, len(keys) + 1):
-        with section.value(f"MF{i}") as text:
+        with section.raw(f"MF{i}") as text:
             found = _TERM.fullmatch(text) if len(text) < 100_000 and text.count(":") < 50 else None
-            if not found or found[3].count("[") > 1:
+            if not found or found["numbers"].count("[") > 1:
                 raise FuzzyctlError(f"expected 'name':'shape',[numbers] for a type-1 set, but found {text[:60]!r}.")
-            shape, p = found[2].lower(), _numbers(found[3])
+            label, shape = (section.unquoted(f"MF{i}", found[part].strip()) for part in ("name", "shape"))
+            shape, p = shape.lower(), _numbers(found["numbers"])
             term = _set(shape, p) if n_inputs is None else _consequent(shape, p, n_inputs)
-        terms[section.name(f"MF{i}", found[1], terms)] = term
+        terms[section.name(f"MF{i}", label, terms)] = term
     with section.value("Name") as written:
         name = section.name("Name", written, taken)
     taken.add(name)
@@ -142,7 +183,7 @@ def _variable(section: _Section, taken: set[str], n_inputs: int | None) -> Varia
         return Variable(name, _numbers(text), terms)  # type: ignore[arg-type]
 
 
-def _clauses(text: str, variables: list[tuple[str, list[str]]], what: str) -> tuple[Clause, ...]:
+def _clauses(text: str, variables: _Names, what: str) -> tuple[Clause, ...]:
     if len(indices := _numbers(text)) != len(variables):
         raise FuzzyctlError(f"the rule has {len(indices)} {what} indices, but the system has {len(variables)}.")
     clauses = []
@@ -155,45 +196,102 @@ def _clauses(text: str, variables: list[tuple[str, list[str]]], what: str) -> tu
     return tuple(clauses)
 
 
-def _rule(text: str, inputs: list[tuple[str, list[str]]], outputs: list[tuple[str, list[str]]]) -> Rule:
+def _rule(text: str, inputs: _Names, outputs: _Names, unsaid: dict[str, str]) -> Rule | None:
+    """The rule in a row, or None if it concludes nothing. `unsaid` has the term that an index of 0 stands for."""
     found = _RULE.fullmatch(text)
     if not found or len(weight := _numbers(found[3])) != 1 or (connective := _numbers(found[4])) not in ([1], [2]):
         raise FuzzyctlError(f"expected a rule like '1 2, 3 (1) : 1', but found {text[:60]!r}.")
     premises, conclusions = _clauses(found[1], inputs, "input"), _clauses(found[2], outputs, "output")
-    # With nothing to join, AND gives 1 and OR gives 0.
-    return Rule(
-        premises, conclusions, "and" if connective == [1] else "or", weight[0] * bool(premises or connective == [1])
-    )
+    if unsaid:
+        said = {clause.variable: clause for clause in conclusions}
+        conclusions = tuple(said.get(output, Clause(output, term)) for output, term in unsaid.items())
+    if not conclusions:
+        return None
+    if connective == [1]:
+        return Rule(premises, conclusions, "and", weight[0])
+    return Rule(premises, conclusions, "or", weight[0] if premises else 0.0)  # With nothing to join, OR gives 0.
+
+
+def _rules(section: _Section, inputs: list[Variable], outputs: list[Variable], unsaid: dict[str, str]) -> list[Rule]:
+    before, after = ([(v.name, list(v.terms)) for v in group] for group in (inputs, outputs))
+    rules = []
+    for line, row in section.rows:
+        with naming(f"line {line}"):
+            rule = _rule(row, before, after, unsaid)
+        if rule is None:
+            section.oddities.append((line, "the rule concludes nothing, and was left out"))
+        else:
+            rules.append(rule)
+    return rules
+
+
+def _zero_names(outputs: list[Variable]) -> dict[str, str]:
+    """For each Sugeno output, a free name for the constant 0 that a rule concludes if it is silent on that output.
+
+    MATLAB divides by the strength of all rules, so for it silence is a vote for 0.
+    """
+    names = {}
+    for output in outputs:
+        name = "silent"
+        while name in output.terms:
+            name += "_"
+        names[output.name] = name
+    return names
+
+
+def _with_zeros(outputs: list[Variable], rules: list[Rule], zeros: dict[str, str]) -> list[Variable]:
+    """The outputs with those of the `zeros` that rules conclude."""
+    needing = {c.variable for rule in rules for c in rule.conclusions if c.term == zeros.get(c.variable)}
+    return [v.with_term(zeros[v.name], constant(0.0)) if v.name in needing else v for v in outputs]
+
+
+def _variables(sections: dict[str, _Section], role: str, taken: set[str], n_inputs: int | None) -> list[Variable]:
+    head, count = sections["system"], sum(key.startswith(role.lower()) for key in sections)
+    head.count(f"Num{role}s", count, f"[{role}] sections")
+    if missing := [i for i in range(1, max(count, 1) + 1) if f"{role.lower()}{i}" not in sections]:
+        raise FuzzyctlError(f"line {head.line}: the file lacks the section [{role}{missing[0]}]. It may be truncated.")
+    return [_variable(sections[f"{role.lower()}{i}"], taken, n_inputs) for i in range(1, count + 1)]
+
+
+def _settings(head: _Section, choices: dict[str, tuple[str, ...]]) -> dict[str, Any]:
+    settings = {"outside": "extend"}
+    for key, name in SETTINGS.items():
+        if name in choices:
+            with head.value(key) as written:
+                value = _OPERATORS.get(written.lower(), written.lower())
+                if key == "DefuzzMethod" and value == "centroid_integral":
+                    value = "centroid"
+                    head.note(key, f"{written!r} is Octave's name, and was read as 'centroid'")
+                if value:  # fuzzylite leaves an operator empty if no rule needs it.
+                    settings[name] = choice(key, value, choices[name])
+    if "name" in head.entries:
+        with head.value("Name") as written:
+            settings["name"] = head.name("Name", written, ())
+    return settings
+
+
+def _report(oddities: list[tuple[int, str]]) -> None:
+    sentences = [f"line {line}: {oddity}." for line, oddity in sorted(oddities)[:_MAX_ODDITIES]]
+    if len(oddities) > _MAX_ODDITIES:
+        sentences.append(f"There are {len(oddities) - _MAX_ODDITIES} more oddities.")
+    if sentences:
+        warnings.warn(f"in the .fis file, {' '.join(sentences)}", FisWarning, stacklevel=4)
 
 
 def from_fis(text: str) -> FuzzySystem:
     """The system in a .fis file. Inputs outside their range are not clamped, as in MATLAB."""
-    sections = _sections(text)
-    head, taken, groups = sections["system"], set[str](), list[list[Variable]]()
+    lines, oddities = _lines(text), list[tuple[int, str]]()
+    sections = _sections(lines, oddities)
+    head, body, taken = sections["system"], sections["rules"], set[str]()
     with head.value("Type") as kind:
-        sugeno = (
-            choice("Type (type-2 systems are not supported)", kind.lower(), ("mamdani", "sugeno", "tsk")) != "mamdani"
-        )
-    for role in ("Input", "Output"):
-        count = sum(key.startswith(role.lower()) for key in sections)
-        head.count(f"Num{role}s", count, f"[{role}] sections")
-        if missing := [i for i in range(1, max(count, 1) + 1) if f"{role.lower()}{i}" not in sections]:
-            raise FuzzyctlError(f"line {head.line}: the file lacks the section [{role}{missing[0]}].")
-        n_inputs = len(groups[0]) if sugeno and groups else None
-        groups.append([_variable(sections[f"{role.lower()}{i}"], taken, n_inputs) for i in range(1, count + 1)])
-    head.count("NumRules", len(sections["rules"].rows), "rules")
-    rules, (inputs, outputs) = [], ([(v.name, list(v.terms)) for v in group] for group in groups)
-    for line, row in sections["rules"].rows:
-        with naming(f"line {line}"):
-            rules.append(_rule(row, inputs, outputs))
-    cls, settings = Sugeno if sugeno else Mamdani, dict[str, Any](outside="extend")
-    for key, name in SETTINGS.items():
-        if name in cls.choices:
-            with head.value(key) as value:
-                if value:  # fuzzylite leaves an operator empty if no rule needs it.
-                    settings[name] = choice(key, _OPERATORS.get(value.lower(), value.lower()), cls.choices[name])
-    if "name" in head.entries:
-        with head.value("Name") as value:
-            settings["name"] = head.name("Name", value, ())
-    with naming(f"line {sections['rules'].line}"):
-        return cls(groups[0], groups[1], rules, **settings)
+        choice("Type (type-2 systems are not supported)", kind.lower(), ("mamdani", "sugeno", "tsk"))
+    cls = Mamdani if kind.lower() == "mamdani" else Sugeno
+    inputs = _variables(sections, "Input", taken, None)
+    outputs = _variables(sections, "Output", taken, len(inputs) if cls is Sugeno else None)
+    head.count("NumRules", len(body.rows), "rules")
+    zeros = _zero_names(outputs) if cls is Sugeno and SILENT_RULES not in lines else {}
+    rules, settings = _rules(body, inputs, outputs, zeros), _settings(head, cls.choices)
+    with naming(f"line {body.line}"):
+        system = cls(inputs, _with_zeros(outputs, rules, zeros), rules, **settings)
+    _report(oddities)
+    return system

@@ -6,10 +6,13 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from fuzzyctl.errors import ExportWarning, FuzzyctlError
-from fuzzyctl.formats._fis_reader import FAR, REAL_NAME, SETTINGS
+from fuzzyctl.formats._fis_reader import FAR, REAL_NAME, SETTINGS, SILENT_RULES
 from fuzzyctl.fuzzy import Clause, Consequent, FuzzySet, FuzzySystem, Mamdani, Variable
 
+_MATLAB_POINTS = 101
 _BEYOND_MATLAB = ("rectmf", "concavemf", "cosinemf", "spikemf", "discretemf")
 # fuzzylite turns rules into sentences, in which these are keywords, hedges or functions.
 _RESERVED = re.compile(
@@ -58,14 +61,29 @@ def _indices(clauses: Sequence[Clause], places: dict[str, dict[str, int]], rule:
     return " ".join(found.values())
 
 
+def _has_singletons_off_grid(system: FuzzySystem) -> bool:
+    for output, places in zip(system.outputs, system.singletons, strict=False):  # A Sugeno system has none.
+        if not np.isin(places, np.linspace(*output.range, _MATLAB_POINTS)).all():
+            return True
+    return False
+
+
+def _has_silent_rules(system: FuzzySystem) -> bool:
+    """Whether a Sugeno rule is silent on an output. MATLAB has no way to leave it out of that output's average."""
+    return not isinstance(system, Mamdani) and any(len(r.conclusions) < len(system.outputs) for r in system.rules)
+
+
 def _losses(system: FuzzySystem) -> list[str]:
     shapes = {getattr(term, "shape", "") for v in (*system.inputs, *system.outputs) for term in v.terms.values()}
     hedged = any(clause.power != 1 for rule in system.rules for clause in (*rule.premises, *rule.conclusions))
     einstein = any("einstein" in getattr(system, name, "") for name in SETTINGS.values())
     facts = {
+        "MATLAB misses a singleton that lies between the 101 points of its grid": _has_singletons_off_grid(system),
         "inputs outside their range are not clamped in a .fis": system.outside == "clamp",
         "where no rule fires, a .fis gives the middle of the range": system.no_rule != "midpoint",
         "a .fis does not record the resolution": bool(getattr(system, "resolution", None)),
+        "MATLAB takes a rule that is silent on an output to conclude 0, and so can give other values "
+        "(give each rule a conclusion for every output, or save a system for each output)": _has_silent_rules(system),
         "MATLAB does not know its shapes, powers or operators": hedged or einstein or bool(shapes & {*_BEYOND_MATLAB}),
     }
     return [fact for fact, holds in facts.items() if holds]
@@ -87,7 +105,10 @@ def to_fis(system: Any) -> str:
     if losses := _losses(system):
         warnings.warn(f"{'; '.join(losses)}.", ExportWarning, stacklevel=3)
     ((title, comment),) = _names([system.name or "system"])
-    lines = [*(f"% Note: {loss}." for loss in losses), "[System]", f"{comment}Name='{title}'"]
+    lines = [f"% Note: {loss}." for loss in losses]
+    if _has_silent_rules(system):
+        lines.append(SILENT_RULES)
+    lines += ["[System]", f"{comment}Name='{title}'"]
     lines += [f"Type='{'mamdani' if isinstance(system, Mamdani) else 'sugeno'}'", "Version=2.0"]
     lines += [f"NumInputs={len(inputs)}", f"NumOutputs={len(system.outputs)}", f"NumRules={system.n_rules}"]
     usual = {"implication": "prod", "aggregation": "sum"}
