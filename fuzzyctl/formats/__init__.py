@@ -1,26 +1,33 @@
 """Files: saved models, and the checked reading and atomic writing that every format uses."""
 
 from fuzzyctl.formats._by_suffix import load, save
-from fuzzyctl.formats._files import PathLike, check_writable, naming, read_bytes, write_files
+from fuzzyctl.formats._files import PathLike, before_reading, is_among, naming, plain_contents, read_bytes
 from fuzzyctl.formats._json import to_json
 from fuzzyctl.formats._log import column, read_log
 from fuzzyctl.formats._timebase import Sampled, resample
 from fuzzyctl.formats._validate import Table, construct, validated
+from fuzzyctl.formats._writing import check_writable, make_folders, rescue, write_files, writing_to
 
 __all__ = [
     "PathLike",
     "Sampled",
     "Table",
+    "before_reading",
     "check_writable",
     "column",
     "construct",
+    "is_among",
     "load",
+    "make_folders",
     "naming",
+    "plain_contents",
     "read_bytes",
     "read_log",
     "resample",
+    "rescue",
     "save",
     "to_json",
     "validated",
     "write_files",
+    "writing_to",
 ]  # fmt: skip

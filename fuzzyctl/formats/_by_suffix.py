@@ -6,11 +6,13 @@ from typing import Any
 
 from fuzzyctl._checks import choice
 from fuzzyctl.errors import CoverageWarning, FuzzyctlError
+from fuzzyctl.formats._c_files import write_c
 from fuzzyctl.formats._encoding import decode
-from fuzzyctl.formats._files import PathLike, naming, read_bytes, write_files
+from fuzzyctl.formats._files import PathLike, naming, read_bytes
 from fuzzyctl.formats._fis_reader import from_fis
 from fuzzyctl.formats._fis_writer import to_fis
 from fuzzyctl.formats._json import from_json, to_json
+from fuzzyctl.formats._writing import write_files
 from fuzzyctl.fuzzy import Mamdani, Sugeno
 
 MAX_MEGABYTES = 64
@@ -39,7 +41,8 @@ def save(model: Any, path: PathLike, *, precision: str = "double") -> None:
 
     - .json: anything that `load` reads
     - .fis: a fuzzy system, for MATLAB, Octave and fuzzylite
-    - .c: a fuzzy system or a controller as C99, with a .h beside it; `precision` is "double" or "float"
+    - .c: a fuzzy system or a controller as C99, with a .h beside it; `precision` is "double" or "float".
+      A .h that fuzzyctl did not write, or that has been edited, is never replaced.
     - .fmu: a controller as an FMI 2.0 co-simulation unit; this needs a C compiler
     """
     file = Path(path)
@@ -51,11 +54,13 @@ def save(model: Any, path: PathLike, *, precision: str = "double") -> None:
             from fuzzyctl.formats._c import to_c
 
             header, source = to_c(model, file.stem, precision)
-            files = {file.with_suffix(".h"): header.encode(), file: source.encode()}
         elif suffix == ".fmu":
             from fuzzyctl.formats._fmu import to_fmu
 
-            files = {file: to_fmu(model, file.stem)}
+            data = to_fmu(model, file.stem)
         else:
-            files = {file: to_json(model) if suffix == ".json" else to_fis(model).encode()}
-    write_files(files)
+            data = to_json(model) if suffix == ".json" else to_fis(model).encode()
+    if suffix == ".c":
+        write_c(file, header, source)
+    else:
+        write_files({file: data})

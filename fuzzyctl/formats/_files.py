@@ -1,16 +1,16 @@
-"""Reading within a size limit, and writing that never leaves a file half done."""
+"""Reading a file within a size limit, and telling a command which files it has read."""
 
 import os
-import signal
-import tempfile
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from fuzzyctl.errors import FuzzyctlError
 
 PathLike = str | os.PathLike[str]
+
+_listener: ContextVar[Callable[[Path], None] | None] = ContextVar("listener", default=None)
 
 
 @contextmanager
@@ -22,8 +22,20 @@ def naming(place: object) -> Iterator[None]:
         raise type(error)(f"{place}: {error}") from error.__cause__
 
 
+@contextmanager
+def before_reading(listener: Callable[[Path], None]) -> Iterator[None]:
+    """Within the block, and in this thread only, `read_bytes` first calls `listener` with the path."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
 def read_bytes(path: Path, megabytes: int) -> bytes:
     """A whole file, unless it is larger than the limit."""
+    if listener := _listener.get():
+        listener(path)
     try:
         with path.open("rb") as file:
             too_large = path.stat().st_size > megabytes * 1_000_000
@@ -35,55 +47,18 @@ def read_bytes(path: Path, megabytes: int) -> bytes:
     return data
 
 
-@contextmanager
-def _writing(place: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise FuzzyctlError(f"cannot write to {place}: {error.strerror}. Choose another place.") from None
+def is_among(path: Path, others: Iterable[Path]) -> bool:
+    """Whether a file exists and is one of `others`, through any link or spelling."""
+    for other in others:
+        with suppress(OSError):
+            if path.samefile(other):
+                return True
+    return False
 
 
-def check_writable(folder: Path) -> None:
-    """Fail now if files could not be written to `folder` later. Creates nothing that lasts."""
-    with _writing(folder):
-        existing = next(path for path in (folder, *folder.parents) if path.exists())
-        Path(tempfile.mkdtemp(dir=existing)).rmdir()
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C and a request to terminate until the block is done."""
-    held: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: signal.signal(number, lambda caught, frame: held.append(caught)) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        for caught in held:
-            signal.raise_signal(caught)
-
-
-def write_files(files: Mapping[Path, bytes]) -> None:
-    """Write every file beside its place first, and then move them all in at once."""
-    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.tmp") for path in files}
-    started = []
-    try:
-        for path, draft in drafts.items():
-            with _writing(path):
-                if path.is_dir():
-                    raise IsADirectoryError(21, "it is a folder")
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with draft.open("wb") as file:
-                    started.append(draft)
-                    file.write(files[path])
-                    file.flush()
-                    os.fsync(file.fileno())
-        with _uninterrupted():
-            for path, draft in drafts.items():
-                with _writing(path):
-                    draft.replace(path)
-    finally:
-        for draft in started:
-            draft.unlink(missing_ok=True)
+def plain_contents(path: Path) -> bytes | None:
+    """What a file holds. None if it is missing or unreadable, or is a link, a folder or a device."""
+    with suppress(OSError):
+        if path.is_file() and not path.is_symlink():
+            return path.read_bytes()
+    return None

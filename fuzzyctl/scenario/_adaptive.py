@@ -16,6 +16,7 @@ from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv, trace_rows
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._records import drive
 
+_RIVALS = ("adaptive", "pid_tuned", "pid_hindsight")
 _DESIGN = 8  # references to tune on
 
 
@@ -46,6 +47,7 @@ class AdaptiveScenario:
         references = [drive(self.file.reference, self.file.samples, rng) for _ in range(_DESIGN + self.file.held_out)]
         self.design, self.held_out = np.array(references[:_DESIGN]), references[_DESIGN:]
         self.plants = []
+        self.model_files = [f"controllers/{name}.json" for name in _RIVALS]
         self.tuned: dict[tuple[Any, ...], Controller] = {}
         for change in self.file.changes:
             with naming(f"change {change.title!r}"):
@@ -68,7 +70,7 @@ class AdaptiveScenario:
 
     def _compare(self, title: str, plant: Plant) -> Tracking:
         before, after = slice(self.file.warm_up, self.file.change), slice(self.file.change, None)
-        rivals = (("adaptive", "Adaptive", before), ("pid_tuned", "PID", before), ("pid_hindsight", "PID", after))
+        rivals = zip(_RIVALS, ("Adaptive", "PID", "PID"), (before, before, after), strict=True)
         controllers = {name: self._tune(f"{title}: {name}", plant, family, scored) for name, family, scored in rivals}
         duration = (self.file.samples - 1) * plant.dt
         traces = {name: simulate_batch(plant, law, self.held_out, duration) for name, law in controllers.items()}

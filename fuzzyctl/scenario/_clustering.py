@@ -42,6 +42,8 @@ class _File(Heading):
 class ClusteringScenario:
     """Checks the whole file when built. An example whose public data were not given is named and left out."""
 
+    model_files = ()
+
     def __init__(self, document: Mapping[str, Any], job: Job) -> None:
         self.file, self.job = validated(_File, document), job
         self.examples, self.missing = [], []

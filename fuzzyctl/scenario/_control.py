@@ -69,6 +69,7 @@ class ControlScenario:
             Plan(self.plant, idle, self.problem.task, **self.sweep, seed=job.seed)
         self.task, self.budget = self.problem.task, self.file.design.budget or self.problem.budget
         self.recipes = read_recipes(self.file.controllers, self.problem, job.folder)
+        self.model_files = [f"controllers/{name}.json" for name in self.recipes]
         step = self.file.step or _Step(size=self.task.directions[0] * float(np.sqrt(np.prod(self.task.steps))))
         if not all(finite("[step] size", size) for size in (step.size, *step.table)):
             raise FuzzyctlError("[step] size must not be 0.")

@@ -88,6 +88,11 @@ class EvolvingScenario:
         forecasts = {"GSETSK": ours, "linear RLS": lines[best], "last value": rows.x[spec.last].to_numpy()}
         return Stream(spec.title, spec.description, rows.x, rows.y, forecasts, spec.windows, history, model, best)
 
+    @property
+    def model_files(self) -> list[str]:
+        """Where the models go, in the order in which `run` makes them."""
+        return [f"models/{i}_gsetsk.json" for i in range(1, len(self.ready) + 1)]
+
     def run(self) -> Outcome:
         """Learn, score and report."""
         streams = [self._stream(*ready) for ready in self.ready]
@@ -102,5 +107,5 @@ class EvolvingScenario:
             evolving_page(self.file.title or self.job.name, notes, streams),
             {"experiments": {stream.title: stream.results() for stream in streams}},
             as_csv(["experiment", "row", "target", *streams[0].forecasts], rows),
-            {f"models/{i}_gsetsk.json": stream.model for i, stream in enumerate(streams, 1)},
+            dict(zip(self.model_files, (stream.model for stream in streams), strict=True)),
         )

@@ -118,6 +118,13 @@ class IdentificationScenario:
         targets = {name: y.to_numpy() for name, (_, y) in draws[0].items()}
         return Experiment(title, spec.description, spec.metric, spec.target, targets, results, not spec.shuffle)
 
+    @property
+    def model_files(self) -> list[str]:
+        """Where the models go, in the order in which `run` makes them."""
+        pairs = zip(self.file.experiments, self.models, strict=True)
+        experiments = [models for spec, models in pairs for _ in spec.snr]
+        return [f"models/{i}_{name}.json" for i, models in enumerate(experiments, 1) for name in models]
+
     def run(self) -> Outcome:
         """Fit, score and report."""
         pairs = zip(self.file.experiments, self.models, strict=True)
@@ -135,5 +142,5 @@ class IdentificationScenario:
             identification_page(self.file.title or self.job.name, [self.file.description, credit], experiments),
             {"experiments": {experiment.title: experiment.results() for experiment in experiments}},
             as_csv(["experiment", "model", "part", "row", "target", "prediction"], rows),
-            {f"models/{i}_{m.name}.json": m.system for i, e in enumerate(experiments, 1) for m in e.models},
+            dict(zip(self.model_files, (m.system for e in experiments for m in e.models), strict=True)),
         )

@@ -77,6 +77,11 @@ class RecurrentScenario:
             return RecurrentSystem.from_templates(group("output", spec.conclusions), spec.templates, **others)
         return RecurrentSystem(group("output", spec.conclusions), spec.rules, **others)
 
+    @property
+    def model_files(self) -> list[str]:
+        """Where the models go, in the order in which `run` makes them."""
+        return [f"models/{i}_recurrent.json" for i in range(1, len(self.ready) + 1)]
+
     def run(self) -> Outcome:
         """Train, score and report."""
         runs = []
@@ -95,5 +100,5 @@ class RecurrentScenario:
             recurrent_page(self.file.title or self.job.name, self.file.description, runs),
             {"models": {run.title: run.results() for run in runs}},
             as_csv(["model", "variable", "k", "plant", "free run"], rows),
-            {f"models/{i}_recurrent.json": run.model for i, run in enumerate(runs, 1)},
+            dict(zip(self.model_files, (run.model for run in runs), strict=True)),
         )

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import tomllib
 from collections.abc import Callable, Mapping
 from importlib import import_module
@@ -12,13 +13,16 @@ from fuzzyctl import __version__, plugins
 from fuzzyctl._checks import choice, whole
 from fuzzyctl.design import Progress
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import PathLike, check_writable, naming, read_bytes, to_json, write_files
+from fuzzyctl.formats import PathLike, before_reading, naming, read_bytes, to_json, write_files
 from fuzzyctl.loop import n_cores
+from fuzzyctl.scenario._folder import Destination
 from fuzzyctl.scenario._job import Job, Outcome, silent
 from fuzzyctl.scenario._user_code import users_errors
 
 # Each kind has a module, imported only when needed.
 _KINDS = ("control", "identification", "clustering", "evolving", "recurrent", "adaptive")
+# What the commands that start from a log save. Their jobs are named COMMAND-LOG.
+_MODEL_FILES = {"identify": ["model.json"], "distill": ["controllers/distilled.json"]}
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -50,7 +54,10 @@ def locate(scenario: PathLike) -> Path:
 
 
 def prepare(document: Mapping[str, Any], job: Job) -> Any:
-    """Check a scenario's whole file. The result's `run()` does the long work and returns an `Outcome`."""
+    """Check a scenario's whole file.
+
+    The result's `run()` does the long work and returns an `Outcome`, whose models are named in its `model_files`.
+    """
     kind = choice("kind", document.get("kind", "control"), _KINDS)
     return getattr(import_module(f"fuzzyctl.scenario._{kind}"), f"{kind.title()}Scenario")(document, job)
 
@@ -64,39 +71,29 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def default_folder(name: str) -> Path:
-    """out, or out/NAME if that would overwrite the results of another scenario."""
-    try:
-        other = json.loads(Path("out/results.json").read_bytes())["scenario"] != name
-    except FileNotFoundError:
-        other = False
-    except (OSError, ValueError, KeyError, TypeError):
-        other = True
-    return Path("out", name) if other else Path("out")
-
-
-def write_outcome(outcome: Outcome, job: Job, folder: Path) -> None:
-    """Write all the results, or leave the earlier ones as they were."""
+def _files_of(outcome: Outcome, job: Job) -> dict[str, bytes]:
     heading = {"scenario": job.name, "fuzzyctl": __version__, "seed": job.seed, "passed": outcome.page.passed}
     results = _plain({**heading, "verdict": outcome.page.verdict, **outcome.results})
-    files = {
+    return {
         "report.html": outcome.page.html().encode(),
         "results.json": (json.dumps(results, indent=2, allow_nan=False) + "\n").encode(),
         "traces.csv": outcome.traces,
     } | {name: to_json(model) for name, model in outcome.models.items()}
-    write_files({folder / name: data for name, data in files.items()})
+
+
+def deliver_to(destination: Destination, work: Callable[[Job], Outcome]) -> tuple[Outcome, Path]:
+    """Check that the results can be written, do the work, and write them. No file that the work reads is replaced."""
+    destination.check()
+    n_cores()
+    with users_errors(), before_reading(destination.protect):
+        outcome = work(destination.job)
+    return outcome, destination.write(_files_of(outcome, destination.job))
 
 
 def deliver(job: Job, out: PathLike | None, work: Callable[[Job], Outcome]) -> tuple[Outcome, Path]:
-    """Check that the results can be written, do the work, and write them."""
-    folder = default_folder(job.name) if out is None else Path(out)
-    check_writable(folder / "controllers")
-    check_writable(folder)
-    n_cores()
-    with users_errors():
-        outcome = work(job)
-    write_outcome(outcome, job, folder)
-    return outcome, folder
+    """`deliver_to`, for a command that starts from a log."""
+    model_files = _MODEL_FILES.get(job.name.partition("-")[0], [])
+    return deliver_to(Destination(job, None if out is None else Path(out), model_files), work)
 
 
 def run_scenario(
@@ -110,16 +107,19 @@ def run_scenario(
     """Run a scenario, given by name or as a .toml file. Returns its outcome and the folder it was written to."""
     path = locate(scenario)
     job = Job(path.stem, path.parent, whole("the seed", seed, 0), None if data is None else Path(data), stage)
+    inputs: list[Path] = []
+    with naming(scenario), users_errors(), before_reading(inputs.append):
+        prepared = prepare(read_toml(path), job)
 
     def work(job: Job) -> Outcome:
         with naming(scenario), users_errors():
-            return prepare(read_toml(path), job).run()
+            return prepared.run()
 
-    return deliver(job, out, work)
+    return deliver_to(Destination(job, None if out is None else Path(out), prepared.model_files, inputs), work)
 
 
 def write_template(path: Path) -> None:
     """Write a commented scenario to start from. An existing file is never replaced."""
-    if path.exists() or path.suffix != ".toml":
+    if os.path.lexists(path) or path.suffix != ".toml":
         raise FuzzyctlError(f"{path} must be a new file whose name ends in .toml; choose another name.")
     write_files({path: (Path(__file__).parent / "templates" / "new.toml").read_bytes()})

@@ -11,11 +11,12 @@ import numpy as np
 from fuzzyctl._checks import choice, finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import column, load, naming, read_log, save, write_files
+from fuzzyctl.formats import column, is_among, load, naming, read_log, save, write_files
 from fuzzyctl.fuzzy import FuzzySystem, Mamdani
 from fuzzyctl.loop import Controller, Plant, respond
 from fuzzyctl.report import plot_rules, plot_sets, plot_surface
 from fuzzyctl.scenario._job import as_csv
+from fuzzyctl.scenario._picture_file import DOTS_PER_INCH, PANEL_INCHES, default_picture_file
 
 _MAX_PANELS = 18
 
@@ -82,11 +83,17 @@ def _step_response(model: Any, ax: Any) -> None:
     ax.set(xlabel="time (s)", ylabel=", ".join(outputs), title=f"After a unit step in {inputs[0]}")
 
 
+def _check_differs(target: Path, source: Path) -> None:
+    if is_among(target, [source]):
+        raise FuzzyctlError(f"{target} is the file being read; choose another name.")
+
+
 def plot_file(file: Path, out: Path | None, at: str | None) -> Path:
     """Draw a saved model into an image file, and return that file."""
     from matplotlib.figure import Figure
 
-    model, out = load(file), out or Path(file.with_suffix(".png").name)
+    model, out = load(file), out or default_picture_file(file)
+    _check_differs(out, file)
     kind = choice("kind of image", out.suffix.lower(), (".png", ".svg", ".pdf"))[1:]
     panels: list[Any] = [lambda ax: _step_response(model, ax)]
     if system := _rules_of(model):
@@ -96,11 +103,12 @@ def plot_file(file: Path, out: Path | None, at: str | None) -> Path:
         panels = [*panels, *(lambda ax, v=v: plot_sets(system, v.name, ax) for v in with_sets)][:_MAX_PANELS]
     columns = min(len(panels), 2 if len(panels) == 4 else 3)
     rows = -(-len(panels) // columns)
-    figure, image = Figure(figsize=(5 * columns, 3.6 * rows), layout="constrained"), io.BytesIO()
+    width, height = PANEL_INCHES
+    figure, image = Figure(figsize=(width * columns, height * rows), layout="constrained"), io.BytesIO()
     for i, draw in enumerate(panels, 1):
         draw(figure.add_subplot(rows, columns, i))
     with warnings.catch_warnings(action="once"):
-        figure.savefig(image, format=kind, dpi=110)
+        figure.savefig(image, format=kind, dpi=DOTS_PER_INCH)
     write_files({out: image.getvalue()})
     return out
 
@@ -108,8 +116,7 @@ def plot_file(file: Path, out: Path | None, at: str | None) -> Path:
 def export_file(file: Path, target: Path, precision: str, rules_only: bool) -> None:
     """Save a saved model, or just its fuzzy system, in the target's format."""
     model = load(file)
-    if target.exists() and target.samefile(file):
-        raise FuzzyctlError(f"{target} is the file being read; choose another name.")
+    _check_differs(target, file)
     if rules_only and (model := _rules_of(model)) is None:
         raise FuzzyctlError(f"{file} holds no fuzzy system.")
     save(model, target, precision=precision)

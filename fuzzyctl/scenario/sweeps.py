@@ -5,12 +5,13 @@ from typing import Any
 
 from fuzzyctl.design import Plan, sweep
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import load, naming
+from fuzzyctl.formats import before_reading, load, naming
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.report import sweep_page
+from fuzzyctl.scenario._checkpoint import reserve_checkpoint
 from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._job import Job, Outcome, as_csv, silent, trace_rows
-from fuzzyctl.scenario._run import deliver, locate, read_toml
+from fuzzyctl.scenario._run import deliver_to, locate, read_toml
 from fuzzyctl.scenario._user_code import users_errors
 
 
@@ -41,11 +42,12 @@ def sweep_scenario(
 ) -> tuple[Outcome, Path]:
     """Sweep and report. Until the report is written, a checkpoint beside it lets the same command resume."""
     path = locate(scenario)
-    folder = out or Path("out", f"sweep-{path.stem}-{file.stem}")
-    checkpoint = folder / "checkpoint.jsonl"
+    job = Job(f"sweep-{path.stem}", path.parent, seed, None, stage)
+    inputs: list[Path] = []
+    with before_reading(inputs.append):
+        setting, controller, how = _read(scenario, file, job, cases)
 
     def work(job: Job) -> Outcome:
-        setting, controller, how = _read(scenario, file, job, cases)
         result = sweep(
             setting.plant,
             controller,
@@ -60,6 +62,5 @@ def sweep_scenario(
         page = sweep_page(f"{file.stem} swept over {path.stem}", file.stem, result, traces)
         return Outcome(page, {"sweep": result.summary()}, _csv(traces))
 
-    done = deliver(Job(f"sweep-{path.stem}", path.parent, seed, None, stage), folder, work)
-    checkpoint.unlink()
-    return done
+    with reserve_checkpoint(job, out, f"{job.name}-{file.stem}", inputs) as (destination, checkpoint):
+        return deliver_to(destination, work)

@@ -1,0 +1,139 @@
+"""Choosing a folder for a command's results, and putting them there without harm to any other file."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats import check_writable, is_among, make_folders, plain_contents, rescue, write_files, writing_to
+from fuzzyctl.scenario._job import Job
+from fuzzyctl.scenario._manifest import MANIFEST, Earlier, checksum, manifest_of, read_earlier
+
+OUT = Path("out")
+REPORT_FILES = ("report.html", "results.json", "traces.csv")
+
+_LOCK = ".fuzzyctl.lock"
+_TAKEN_NAMES = {"controllers", "models", "model.json", *REPORT_FILES}  # `out` uses these for its own results.
+_ANYONE_MAY_LOCK = 0o666  # A folder may be shared between users.
+REMEDY = "Move it, or choose another folder with --out."
+
+
+def lock_at(path: Path) -> BaseFileLock:
+    """A lock that the operating system frees if its holder dies."""
+    return FileLock(path, mode=_ANYONE_MAY_LOCK)
+
+
+def numbered_folders(name: str) -> Iterator[Path]:
+    """out/NAME, out/NAME-2, out/NAME-3, ..."""
+    if name.lower() not in _TAKEN_NAMES:
+        yield OUT / name
+    for number in itertools.count(2):
+        yield OUT / f"{name}-{number}"
+
+
+def _blocks_a_folder(path: Path) -> bool:
+    """Whether a file stands where a folder is needed."""
+    return os.path.lexists(path) and not path.is_dir()
+
+
+@dataclass
+class Destination:
+    """Where one command's results go: to `out`, or if that is None to the first default folder that is free.
+
+    `check` refuses before the long work. The lock is not held during that work, so `write` decides again under it.
+    """
+
+    job: Job
+    out: Path | None
+    model_files: Sequence[str]  #: the relative paths of the models that the work will give
+    inputs: list[Path] = field(default_factory=list)
+
+    def _folders(self) -> Iterator[Path]:
+        if self.out is not None:
+            return iter([self.out])
+        return itertools.chain([OUT], numbered_folders(self.job.name))
+
+    def _paths(self, folder: Path) -> list[Path]:
+        return [folder / name for name in (*REPORT_FILES, *self.model_files)]
+
+    def _obstacle(self, folder: Path, earlier: Earlier) -> str | None:
+        if self.out is None and earlier.is_of_another(self.job):
+            return f"{folder} holds the results of {earlier.scenario}."
+        for path in self._paths(folder):
+            if is_among(path, self.inputs):
+                return f"the results would replace {path}, an input of this command. Choose another folder with --out."
+            if os.path.lexists(path) and (path.is_symlink() or not is_among(path, earlier.files)):
+                return f"{path} would be replaced, but fuzzyctl did not write it, or it has been edited. {REMEDY}"
+            if _blocks_a_folder(path.parent):
+                return f"cannot write to {path.parent}: it is not a folder. {REMEDY}"
+        return None
+
+    def obstacle(self, folder: Path) -> str | None:
+        """Why the results must not go to a folder, if there is a reason. Creates nothing."""
+        obstacle = self._obstacle(folder, read_earlier(folder))
+        if obstacle and os.path.lexists(folder / _LOCK):  # Another command may have been half way through writing.
+            with writing_to(folder), lock_at(folder / _LOCK):
+                return self._obstacle(folder, read_earlier(folder))
+        return obstacle
+
+    def check(self) -> None:
+        """Fail now if the results could not be written later."""
+        for folder in self._folders():
+            if not (obstacle := self.obstacle(folder)):
+                for parent in dict.fromkeys(path.parent for path in self._paths(folder)):
+                    check_writable(parent)
+                return
+        raise FuzzyctlError(obstacle)
+
+    def protect(self, path: Path) -> None:
+        """Note one more input of the command."""
+        self.inputs.append(path)
+        self.check()
+
+    def _left_over(self, folder: Path, earlier: Earlier) -> tuple[list[Path], list[Path]]:
+        """The earlier models that the new results lack: those to keep, and those to delete."""
+        left = [path for path in earlier.files if not is_among(path, self._paths(folder))]
+        kept = [path for path in left if is_among(path, self.inputs)]
+        if kept and not self.model_files:  # A sweep reports on one of a run's controllers, and replaces none.
+            return left, []
+        return kept, [path for path in left if path not in kept]
+
+    def _replace(self, folder: Path, earlier: Earlier, files: Mapping[str, bytes]) -> None:
+        kept, stale = self._left_over(folder, earlier)
+        listed = {path.relative_to(folder).as_posix(): plain_contents(path) or b"" for path in kept} | dict(files)
+        manifest = manifest_of({name: checksum(data) for name, data in listed.items()}, self.job, folder)
+        write_files({folder / name: data for name, data in {MANIFEST: manifest, **files}.items()}, stale)
+        for parent in {path.parent for path in stale}:
+            with suppress(OSError):
+                parent.rmdir()  # Only if it is empty.
+
+    def _lock_free_folder(self, held: ExitStack) -> tuple[Path, Earlier]:
+        """The first folder with no obstacle, locked until `held` closes, and the results in it."""
+        for folder in self._folders():
+            if obstacle := self.obstacle(folder):
+                continue
+            with writing_to(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+                held.enter_context(lock_at(folder / _LOCK))
+            earlier = read_earlier(folder)
+            if not (obstacle := self._obstacle(folder, earlier)):
+                make_folders(self._paths(folder))
+                return folder, earlier
+            held.close()
+        raise FuzzyctlError(obstacle)
+
+    def write(self, files: Mapping[str, bytes]) -> Path:
+        """Replace a folder's earlier results by `files`, given by relative path. Returns that folder."""
+        self.model_files = [name for name in files if name not in REPORT_FILES]
+        with ExitStack() as held:
+            try:
+                folder, earlier = self._lock_free_folder(held)
+            except FuzzyctlError as error:
+                raise rescue({(self.out or OUT) / name: data for name, data in files.items()}, error) from None
+            self._replace(folder, earlier, files)
+        return folder
