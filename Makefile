@@ -3,7 +3,7 @@ VENV ?= .venv
 SCENARIO ?= hdd_servo
 BIN = $(VENV)/bin
 
-.PHONY: run test lint bench
+.PHONY: run test lint lowest bench
 
 run: $(VENV)/.has-test
 	$(BIN)/python -m fuzzyctl.scenario $(SCENARIO) $(ARGS)
@@ -15,6 +15,9 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/python .ci/typecheck.py
+
+lowest: $(VENV)/.has-lowest
+	.ci/lowest $(BIN)/uv $(BIN)/python
 
 bench: $(VENV)/.has-bench
 	for script in $(filter-out %/common.py,$(wildcard benchmarks/*.py)); do $(BIN)/python $$script || exit 1; done
