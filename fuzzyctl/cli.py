@@ -24,9 +24,12 @@ Saved = Annotated[Path, typer.Argument(help="A .json or .fis file.")]
 Log = Annotated[Path, typer.Argument(help="A CSV, TSV, text, .xlsx or .mat file.")]
 MaxRules = Annotated[int, typer.Option(metavar="N", help="The most rules.")]
 Time = Annotated[str | None, typer.Option(metavar="COLUMN", help="The time column, if its name does not show it.")]
-TimeUnit = Annotated[str | None, typer.Option(metavar="UNIT", help="Its unit: ns, us, ms, s, min or h.")]
+TimeUnit = Annotated[str | None, typer.Option(metavar="UNIT", help="Its unit: ns, us, ms, s, min, h, d, hh:mm, mm:ss.")]
 Dt = Annotated[float | None, typer.Option(metavar="SECONDS", help="The sample time, if not logged or to resample.")]
 Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="The decimal mark, if 1,234 leaves it open.")]
+Separator = Annotated[str | None, typer.Option(metavar="MARK", help="What parts the columns: a mark, tab or space.")]
+Header = Annotated[str | None, typer.Option(metavar="LINE", help="The line of the names, counted from 1, or none.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1250, if the names come out wrong.")]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The worksheet or MATLAB variable, among several.")]
 SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Leave out lines that do not fit the table.")]
 
@@ -80,6 +83,18 @@ def _present(page: Any, folder: Path) -> None:
     console.print(f"\nReport: {folder / 'report.html'}", soft_wrap=True)
     if not page.passed:
         raise typer.Exit(1)
+
+
+def _header(text: str | None) -> int | bool | None:
+    """The value of --header, as `read_log` takes it."""
+    if text is None:
+        return None
+    if text.lower() == "none":
+        return False
+    try:
+        return int(text)
+    except ValueError:
+        raise FuzzyctlError(f"--header must be the line of the names, counted from 1, or none; not {text!r}.") from None
 
 
 def _print_version(wanted: bool) -> None:
@@ -157,13 +172,16 @@ def identify(
     time_unit: TimeUnit = None,
     dt: Dt = None,
     decimal: Decimal = None,
+    separator: Separator = None,
+    header: Header = None,
+    encoding: Encoding = None,
     sheet: Sheet = None,
     skip_broken: SkipBroken = False,
 ) -> None:
     """Identify a plant from a log, and write it as model.json with a report."""
     from fuzzyctl.scenario.logs import LogSource, identify_log
 
-    source = LogSource(log, time, time_unit, dt, decimal, sheet, skip_broken)
+    source = LogSource(log, time, time_unit, dt, decimal, sheet, skip_broken, separator, _header(header), encoding)
     with _progress_bars() as stage:
         outcome, folder = identify_log(source, input, output, out, stage, max_rules=max_rules, held_out=held_out)
     _present(outcome.page, folder)
@@ -183,13 +201,17 @@ def distill(
     time_unit: TimeUnit = None,
     dt: Dt = None,
     decimal: Decimal = None,
+    separator: Separator = None,
+    header: Header = None,
+    encoding: Encoding = None,
     sheet: Sheet = None,
     skip_broken: SkipBroken = False,
 ) -> None:
     """Fit a few rules to the log of an existing controller."""
     from fuzzyctl.scenario.logs import LogSource, distill_log
 
-    source, columns = LogSource(log, time, time_unit, dt, decimal, sheet, skip_broken), (reference, output, input)
+    source = LogSource(log, time, time_unit, dt, decimal, sheet, skip_broken, separator, _header(header), encoding)
+    columns = (reference, output, input)
     with _progress_bars() as stage:
         outcome, folder = distill_log(source, columns, out, stage, plant_file=plant, max_rules=max_rules, seed=seed)
     _present(outcome.page, folder)

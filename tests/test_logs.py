@@ -30,7 +30,7 @@ def read(tmp_path):
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", ",\r\n"),
         CLEAN.replace("\n", "\r"),
-        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", "\n\n") + ",,\n,,\n",
         CLEAN.replace("-", "\N{MINUS SIGN}"),
         '"' + CLEAN.replace(",", '";"').replace(".", ",").replace('";"', '","').replace("\n", '"\n"')[:-1],
         "\N{BYTE ORDER MARK}Bench run 7, 2024\nOperator:,AB\n\n" + CLEAN,

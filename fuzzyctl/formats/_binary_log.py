@@ -1,24 +1,35 @@
 """Logs in Excel and MATLAB files."""
 
 import csv
+import datetime
 import io
 import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, unknown
 
 _MAX_UNPACKED = 2_000_000_000  # bytes
 _MAX_DEPTH = 8
 
 
-def sheet_as_text(data: bytes, sheet: str | None) -> str:
-    """A worksheet as tab-separated text, with one line for each row."""
+def _as_text(cell: object, decimal: str) -> str:
+    if isinstance(cell, float):
+        return str(cell).replace(".", decimal)
+    if isinstance(cell, datetime.timedelta):  # the format [h]:mm:ss
+        minutes, seconds = divmod(cell.total_seconds(), 60)
+        hours, minutes = divmod(int(minutes), 60)
+        return f"{hours}:{minutes:02}:{seconds:09.6f}"
+    return " ".join(str(cell).split())
+
+
+def sheet_as_text(data: bytes, sheet: str | None, decimal: str) -> str:
+    """A worksheet as comma-separated text, with one line for each row and `decimal` as the mark in its numbers."""
     try:
         if sum(item.file_size for item in zipfile.ZipFile(io.BytesIO(data)).infolist()) > _MAX_UNPACKED:
             raise ValueError("it unpacks to more than 2 GB")
@@ -33,11 +44,11 @@ def sheet_as_text(data: bytes, sheet: str | None) -> str:
         raise FuzzyctlError(f"several sheets hold numbers: {', '.join(filled)}. Choose one with sheet= (--sheet).")
     out = io.StringIO()
     rows = book[sheet or (filled or list(book))[0]].to_numpy()
-    csv.writer(out, delimiter="\t").writerows([" ".join(str(cell).split()) for cell in row] for row in rows)
+    csv.writer(out).writerows([_as_text(cell, decimal) for cell in row] for row in rows)
     return out.getvalue()
 
 
-def _vectors(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+def _vectors(name: str, value: object, depth: int) -> Iterator[tuple[str, Array]]:
     if depth > _MAX_DEPTH:
         raise FuzzyctlError(f"{name} is nested more than {_MAX_DEPTH} deep.")
     if isinstance(value, dict | list):
@@ -52,7 +63,7 @@ def _vectors(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
             yield (name if columns.shape[1] == 1 else f"{name}_{i}"), column
 
 
-def parse_mat(data: bytes, sheet: str | None) -> Any:
+def parse_mat(data: bytes, sheet: str | None) -> pd.DataFrame:
     """The numeric vectors of a MATLAB file as columns. `sheet` picks one variable or structure."""
     from scipy.io import loadmat
 

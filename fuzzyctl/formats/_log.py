@@ -1,7 +1,10 @@
 """Logs and data tables, as people save them."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,20 +13,39 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats._encoding import decode
 from fuzzyctl.formats._files import PathLike, naming, read_bytes
+from fuzzyctl.formats._names import last_part, split_unit
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_MEGABYTES = 500
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+_SEPARATOR_MARKS = frozenset("\t ,;|:/\\~^!&*=@$")
 
 
-def read_log(path: PathLike, *, decimal: str | None = None, sheet: str | None = None, skip_broken: bool = False) -> Any:
+def read_log(
+    path: PathLike,
+    *,
+    decimal: str | None = None,
+    separator: str | None = None,
+    header: int | bool | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    skip_broken: bool = False,
+) -> pd.DataFrame:
     """Read a CSV, TSV, text, .xlsx or MATLAB .mat file as a pandas DataFrame.
 
     The separator, the decimal mark, any preamble, and the rows of names and units are found from the contents.
     Units are kept in `frame.attrs["units"]`. Clock times become seconds since midnight, and dates timestamps.
-    An empty cell is NaN. A line that does not fit the table is an error, never dropped silently.
+    An empty cell is NaN, and an empty row keeps its place. A line that does not fit the table is an error.
 
     Parameters
     ----------
     decimal : "." or ","; needed only where numbers like 1,234 could mean either
+    separator : a character, "tab", or "space" for any run of spaces
+    header : the line that holds the names, counted from 1 as in an editor; False if there are none
+    encoding : one of Python's encodings, such as "cp1250"; needed only where the names come out wrong
     sheet : the worksheet or MATLAB variable; needed only where there are several
     skip_broken : leave out broken lines, with a `LogWarning` that lists them
     """
@@ -31,38 +53,91 @@ def read_log(path: PathLike, *, decimal: str | None = None, sheet: str | None = 
     from fuzzyctl.formats._text_log import parse_text
 
     file = Path(path)
+    suffix = file.suffix.lower()
     mark = None if decimal is None else choice("decimal mark", decimal, ".,")
+    separator, line = _checked_separator(separator), _header_line(header)
     with naming(file):
-        data, suffix = read_bytes(file, MAX_MEGABYTES), file.suffix.lower()
         if suffix == ".mat":
-            return parse_mat(data, sheet)
-        if suffix in (".xlsx", ".xlsm", ".xls"):
-            return parse_text(sheet_as_text(data, sheet), mark, skip_broken)
-        return parse_text(decode(data), mark, skip_broken)
+            return parse_mat(read_bytes(file, MAX_MEGABYTES), sheet)
+        if suffix in _WORKBOOKS:
+            text, separator = sheet_as_text(read_bytes(file, MAX_MEGABYTES), sheet, mark or "."), ","
+        else:
+            text = decode(read_bytes(file, MAX_MEGABYTES), encoding)
+        return parse_text(text, separator=separator, header=line, decimal=mark, skip_broken=skip_broken)
 
 
-def find_column(log: Any, name: str) -> str:
-    """The column that a user means by `name`: letter case, spaces and a unit in brackets may differ."""
+def _checked_separator(separator: str | None) -> str | None:
+    if separator is None or separator in _SEPARATOR_MARKS:
+        return separator
+    if separator in _NAMED_SEPARATORS:
+        return _NAMED_SEPARATORS[separator]
+    raise FuzzyctlError(f"the separator must be tab, space, or one mark such as , ; or |, not {separator!r}.")
 
-    def plain(text: str) -> str:
-        return "".join(filter(str.isalnum, text.casefold()))
 
+def _header_line(header: int | bool | None) -> int | None:
+    """The line of the names, or 0 for none. A literal 0 is refused, as to pandas it means the first line."""
+    if header is None:
+        return None
+    if header is False or (isinstance(header, int | np.integer) and header >= 1):
+        return int(header)
+    raise FuzzyctlError(
+        f"header must be the line of the names, counted from 1, or False (--header none) for no names; not {header!r}."
+    )
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def _without_unit(name: str) -> str:
+    return _plain(split_unit(name)[0])
+
+
+def _field(name: str) -> str:
+    return _without_unit(last_part(name))
+
+
+def _without_index(name: str) -> str:
+    return _plain(name.partition("[")[0].partition("(")[0])
+
+
+def find_column(log: pd.DataFrame, name: str) -> str:
+    """The column that a user means by `name`, which may differ in case and spaces, and omit a unit or a structure."""
     names = [str(column) for column in log.columns]
-    for key in (str, plain, lambda text: plain(text.split("(")[0].split("[")[0])):
-        if len(found := [column for column in names if key(column) == key(name)]) == 1:
+    bare = _without_unit(name)
+    attempts: list[tuple[Callable[[str], str], str]] = [
+        (str, name),
+        (_plain, _plain(name)),
+        (_without_unit, bare),
+        (_field, bare),
+        (_without_index, bare),
+    ]
+    for simplified, wanted in attempts:
+        found = [column for column in names if simplified(column) == wanted]
+        if len(found) == 1:
             return found[0]
     raise unknown("column", name, names)
 
 
-def column(log: Any, name: str) -> Array:
+def column(log: pd.DataFrame, name: str) -> Array:
     """A column's numbers, all of which must be finite."""
-    series = log[find_column(log, name)]
+    return finite_numbers(log[find_column(log, name)])
+
+
+def finite_numbers(series: pd.Series) -> Array:
+    """The numbers of a column that is indexed by its rows in the log, from 0."""
     if series.dtype.kind not in "biuf":
         raise FuzzyctlError(f"the column {series.name!r} holds no numbers; it starts with {series.iloc[0]!r}.")
     values = series.to_numpy(dtype=np.float64)
     if (bad := np.flatnonzero(~np.isfinite(values))).size:
         raise FuzzyctlError(
-            f"the column {series.name!r} is empty or not finite in {bad.size} row(s), first in data row {bad[0] + 1}. "
-            "Fill those in or delete them."
+            f"the column {series.name!r} is empty or not finite in {bad.size} row(s), first in data row "
+            f"{data_row(series, bad[0])}. Fill those in; or delete them, if a time column keeps the others in place."
         )
     return values
+
+
+def data_row(series: pd.Series, position: int) -> int:
+    """The number, from 1, that a row has in the log from which `series` was cut."""
+    label = series.index[position]
+    return int(label if isinstance(label, int | np.integer) else position) + 1

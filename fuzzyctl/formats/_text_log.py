@@ -1,128 +1,174 @@
 """Read the table of a text log into a DataFrame, accounting for every line."""
 
-import io
-import re
 import warnings
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from fuzzyctl.errors import FuzzyctlError, LogWarning
-from fuzzyctl.formats import _cells
-from fuzzyctl.formats._layout import Layout, find_layout, split
+from fuzzyctl.formats._cells import is_missing
+from fuzzyctl.formats._clocks import CLOCK, DATE, has_zone, read_clocks, read_dates
+from fuzzyctl.formats._layout import Layout, find_layout
+from fuzzyctl.formats._lines import start_of_line, tidy
+from fuzzyctl.formats._names import unit_in_name
+from fuzzyctl.formats._numbers import decimal_mark, evident_mark, is_number, read_numbers
+from fuzzyctl.formats._rows import Broken, Rows, read_rows, sample_columns
+from fuzzyctl.formats._scopes import TimeBase
 
-_BLANK = ' \t;,|"'
-
-
-def _rows(lines: list[str], layout: Layout, broken: dict[int, str]) -> Any:
-    """The data lines as a frame indexed by line number. Lines of the wrong width are noted in `broken`."""
-    separator, width = layout.separator, len(layout.names)
-    kept, numbers, usual = [], [], None
-    for number, line in enumerate(lines[layout.start :], layout.start + 1):
-        if not line.strip(_BLANK) or line[0] == "#":
-            continue
-        line = " ".join(line.split()) if separator == " " else line
-        marks = line.count(separator)
-        if marks != usual or '"' in line:
-            count = len(split(line, separator))
-            if count > width or (count < width and marks < width - 1) or line.count('"') % 2:
-                broken[number] = f"it has {count} values where the table has {width} columns"
-                continue
-            usual = marks if marks == width - 1 and '"' not in line else usual
-        kept.append(line)
-        numbers.append(number)
-    if not kept:
-        return pd.DataFrame(columns=range(width))
-    frame = pd.read_csv(
-        io.StringIO("\n".join(kept)),
-        sep=separator,
-        header=None,
-        names=range(width),
-        usecols=range(width),
-        index_col=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        low_memory=False,
-    )
-    return frame.set_axis(numbers)
+_SAMPLED_CELLS = 200
+_MAX_LISTED = 10  # broken lines in a message
+_MAX_QUOTED = 60  # characters of a line in a message
+_TRUTH = {"true": True, "false": False}
+_NO_CELLS = pd.Series([], dtype=object, index=pd.Index([], dtype=np.int64))
 
 
-def _kind(cells: Any) -> Any:
-    """The pattern that most of a column's cells follow, or None for text."""
-    sample = cells.dropna()
-    sample = sample.iloc[:: max(len(sample) // 200, 1)]
-    patterns = (_cells.CLOCK, _cells.DATE, _cells.NUMBER)
-    return next((pattern for pattern in patterns if sample.str.fullmatch(pattern).mean() > 0.5), None)
+@dataclass(frozen=True)
+class _Values:
+    """A column as it is handed over, indexed by line."""
+
+    series: pd.Series
+    unit: str = ""
+    is_local_time: bool = False
 
 
-def _convert(frame: Any, layout: Layout, decimal: str | None, broken: dict[int, str]) -> dict[int, str]:
-    """Turn columns of text into what they hold. Returns the units found in the cells."""
-    units, numbers, read = {}, {}, []
-    for i, name in enumerate(layout.names):
-        if pd.api.types.is_numeric_dtype(frame[i]):
-            read.append(i)
-            continue
-        cells = frame[i].astype("string").str.strip()
-        cells = frame[i] = cells.mask(cells.str.lower().isin(_cells.MISSING))
-        if (pattern := _kind(cells)) is None:
-            continue
-        odd = ~cells.str.fullmatch(pattern).fillna(True)
-        if pattern is _cells.NUMBER:
-            parts = cells.mask(odd).str.extract(pattern)
-            numbers[i] = parts["number"]
-            if parts["unit"].notna().any():
-                units[i] = parts["unit"].mode()[0]
-                odd |= (parts["unit"] != units[i]).fillna(False)
-        elif pattern is _cells.CLOCK:
-            frame[i], units[i] = _cells.as_seconds(cells.mask(odd)), "s"
+def parse_text(
+    text: str, *, separator: str | None, header: int | None, decimal: str | None, skip_broken: bool
+) -> pd.DataFrame:
+    """See `read_log`. A `header` of 0 means that there are no names."""
+    text = tidy(text)
+    layout = find_layout(text, separator, header, decimal)
+    sample = sample_columns(text, layout)
+    numeric = [position for position, cells in sample.items() if _mostly(is_number, cells)]
+    mark = decimal or evident_mark(chain.from_iterable(sample[position] for position in numeric), layout.separator)
+    rows = read_rows(text, layout, numeric, mark)
+
+    late = [i for i, cells in rows.text.items() if i not in numeric and _mostly(is_number, _spread(cells))]
+    numeric += late  # Columns that are rarely filled may have escaped the sample.
+    mark = mark or decimal_mark([rows.text[i] for i in numeric if i in rows.text], layout.separator)
+    columns = {}
+    for column, name in zip(layout.columns, _distinct_names(layout), strict=True):
+        if column.position in numeric:
+            values = _number_column(rows, column.position, name, mark, mark_is_given=decimal is not None)
         else:
-            frame[i] = _cells.as_dates(cells.mask(odd))
-        broken.update({line: f"{cell!r} does not fit the column {name!r}" for line, cell in cells[odd].items()})
-    if numbers:
-        seen = [text.dropna() for text in numbers.values()]
-        # Columns that pandas read with a decimal point count as evidence too.
-        seen += [frame[i][frame[i] % 1 > 0].head(1).astype("string") + "0000" for i in read]
-        mark = decimal or _cells.decimal_mark(pd.concat(seen))
-        for i, text in numbers.items():
-            frame[i] = _cells.as_floats(text, mark)
-            broken.update(
-                {line: f"{text[line]!r} is not a number" for line in text.index[frame[i].isna() & text.notna()]}
-            )
-    return units
+            values = _other_column(rows, column.position, name)
+        if column.name or not layout.has_header or values.series.notna().any():
+            unit = values.unit or column.unit or unit_in_name(name)
+            columns[name] = _Values(values.series, unit, values.is_local_time)
+    if layout.time_base and "time" not in columns:
+        columns["time"] = _counted_time(rows, layout.time_base)
+    if rows.broken:
+        _report_broken(rows.broken, text, skip_broken)
+    return _assemble(columns, rows.broken, layout.has_header)
 
 
-def _drop_broken(frame: Any, lines: list[str], broken: dict[int, str], skip: bool) -> Any:
-    listed = ", ".join(map(str, sorted(broken)[:10])) + (", ..." if len(broken) > 10 else "")
-    if not skip:
-        first = min(broken)
-        others = f" (Broken lines: {listed}.)" if len(broken) > 1 else ""
-        raise FuzzyctlError(
-            f"line {first}, {lines[first - 1][:60]!r}: {broken[first]}.{others} Mend or delete it, or skip broken "
-            "lines with skip_broken=True (--skip-broken on the command line)."
-        )
-    warnings.warn(f"skipped {len(broken)} broken line(s): {listed}.", LogWarning, stacklevel=4)
-    return frame.drop(index=list(broken), errors="ignore")
+def _spread(cells: pd.Series) -> list[str]:
+    """Some cells from all over a column."""
+    return cells.iloc[:: len(cells) // _SAMPLED_CELLS + 1].tolist()
 
 
-def parse_text(text: str, decimal: str | None, skip_broken: bool) -> Any:
-    """See `read_log`."""
-    lines = re.split(r"\r+\n|\r|\n", text.rstrip("\x00\x1a"))
-    layout = find_layout(lines)
-    broken: dict[int, str] = {}
-    frame = _rows(lines, layout, broken)
-    found = _convert(frame, layout, decimal, broken)
+def _mostly(test: Callable[[str], object], cells: list[str]) -> bool:
+    filled = [cell for cell in cells if not is_missing(cell)]
+    return 2 * sum(bool(test(cell)) for cell in filled) > len(filled)
+
+
+def _distinct_names(layout: Layout) -> list[str]:
+    names: dict[str, None] = {}
+    for column in layout.columns:
+        number = column.position + 1
+        name = column.name or f"column{number}"
+        while name in names:
+            name = f"{name}.{number}"
+        names[name] = None
+    return list(names)
+
+
+def _note_misfits(cells: pd.Series, values: pd.Series, name: str, broken: Broken, mark: str | None = None) -> None:
+    """Count as broken each line whose cell gave no value, though it is not marked as missing."""
+    for line, cell in cells[values.isna().to_numpy()].items():
+        if not is_missing(cell):
+            reason = f"{cell.strip()!r} does not fit the column {name!r}"
+            if mark and is_number(cell) and ("." in cell or "," in cell):
+                reason += f", whose decimal mark is {mark!r}"
+            broken.setdefault(line, reason)
+
+
+def _number_column(rows: Rows, position: int, name: str, mark: str, *, mark_is_given: bool) -> _Values:
+    plain = rows.numbers.get(position)
+    if plain is None:
+        plain = pd.Series(np.nan, index=rows.numbers.index)
+    cells = rows.text.get(position, _NO_CELLS)
+    if cells.empty:
+        return _Values(plain)
+    numbers = read_numbers(cells, plain.dropna(), mark, mark_is_given=mark_is_given)
+    _note_misfits(cells, numbers.values, name, rows.broken, mark)
+    values = plain.to_numpy(dtype=np.float64, copy=True)
+    values[np.searchsorted(plain.index, cells.index)] = numbers.values
+    return _Values(pd.Series(values, index=plain.index), numbers.unit)
+
+
+def _other_column(rows: Rows, position: int, name: str) -> _Values:
+    """A column of clock times, dates, true and false, or text; or one of NaN if it holds nothing."""
+    cells, lines = rows.text.get(position, _NO_CELLS), rows.numbers.index
+    sample = _spread(cells)
+    if _mostly(CLOCK.fullmatch, sample):
+        seconds = read_clocks(cells)
+        _note_misfits(cells, seconds, name, rows.broken)
+        return _Values(seconds.reindex(lines), "s", is_local_time=True)
+    if _mostly(DATE.fullmatch, sample):
+        dates = read_dates(cells)
+        _note_misfits(cells, dates, name, rows.broken)
+        return _Values(dates.reindex(lines), is_local_time=not _mostly(has_zone, sample))
+    meanings = {cell: cell.strip() for cell in cells.unique() if not is_missing(cell)}
+    if not meanings:
+        return _Values(pd.Series(np.nan, index=lines))
+    if all(word.lower() in _TRUTH for word in meanings.values()):
+        truths = cells.map({cell: _TRUTH[word.lower()] for cell, word in meanings.items()}).reindex(lines)
+        return _Values(truths.astype(float if truths.hasnans else bool))
+    return _Values(cells.map(meanings).reindex(lines).astype("string"))
+
+
+def _counted_time(rows: Rows, base: TimeBase) -> _Values:
+    """The time of each row, where a broken line takes its step like any other."""
+    lines = rows.numbers.index.union(list(rows.broken))
+    time = pd.Series(base.start + base.increment * np.arange(len(lines)), index=lines)
+    return _Values(time.reindex(rows.numbers.index), "s")
+
+
+def _quoted(text: str, number: int) -> str:
+    """The start of a line, in quotes."""
+    start = start_of_line(text, number)
+    return repr(text[start : start + _MAX_QUOTED].partition("\n")[0])
+
+
+def _report_broken(broken: Broken, text: str, skip: bool) -> None:
+    """Refuse the file, or warn of what is left out."""
+    lines = sorted(broken)
+    listed = ", ".join(map(str, lines[:_MAX_LISTED])) + (", ..." if len(lines) > _MAX_LISTED else "")
+    first = f"line {lines[0]}, {_quoted(text, lines[0])}: {broken[lines[0]]}."
+    if skip:
+        warnings.warn(f"skipped {len(lines)} broken line(s): {listed}. The first is {first}", LogWarning, stacklevel=4)
+        return
+    others = f" (Broken lines: {listed}.)" if len(lines) > 1 else ""
+    raise FuzzyctlError(
+        f"{first}{others} Mend or delete it, or skip broken lines with skip_broken=True (--skip-broken on the "
+        "command line)."
+    )
+
+
+def _assemble(columns: dict[str, _Values], broken: Broken, has_header: bool) -> pd.DataFrame:
+    frame = pd.DataFrame({name: values.series for name, values in columns.items()}, copy=False)
     if broken:
-        frame = _drop_broken(frame, lines, broken, skip_broken)
-    frame = frame.set_axis(layout.names, axis=1).reset_index(drop=True)
-    units = {name: found.get(i) or layout.units[i] or _cells.unit_in_name(name) for i, name in enumerate(layout.names)}
-    if len(layout.extra) >= 2 and "time" not in frame:
-        base = pd.Series([layout.extra["start"], layout.extra["increment"]], dtype="string")
-        start, increment = pd.to_numeric(base.str.replace(",", "."), errors="coerce")
-        frame["time"], units["time"] = start + increment * np.arange(len(frame)), "s"
+        frame = frame[~frame.index.isin(list(broken))]
+    if frame.empty:
+        raise FuzzyctlError("no line fits the table. Check the separator, the decimal mark and the header.")
+    frame.index = pd.RangeIndex(len(frame))
     frame.attrs = {
-        "units": {name: unit for name, unit in units.items() if unit},
-        "has_header": layout.has_header,
+        "units": {name: values.unit for name, values in columns.items() if values.unit},
+        "local_times": [name for name, values in columns.items() if values.is_local_time],
+        "has_header": has_header,
         "skipped": len(broken),
     }
     return frame

@@ -1,27 +1,27 @@
-"""The time axis of a log, and its signals on an even grid."""
+"""The signals of a log on an even grid of time."""
 
-import re
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fuzzyctl._checks import choice, positive
+from fuzzyctl._checks import positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats._log import column, find_column
+from fuzzyctl.formats._log import column, data_row, find_column
 
-UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
-_SPELLINGS = {
-    "ns": "nanosec.*", "us": "[µμ]s(ec)?|usec|micros(ec.*)?", "ms": "msec|millis(ec.*)?", "s": "sec.*|sek.*",
-    "min": "minut.*|mins", "h": "hrs?|hours?",
-}  # fmt: skip
-_TIME = re.compile(
-    r"(t|tps|temps|tiempo|tempo|zeit|время|tout|x.?axis|elapsed.*|date.*|.*time|time.*|millis|micros|ms|sec(ond)?s?)"
-    r"([_/ ]\w{1,3})?"
-)
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MIN_ROWS = 3
 _MAX_GAP = 50  # usual steps
+_MIN_GAP = 1.9  # usual steps: a longer one has lost a sample
+_JITTER = 0.03  # of a step: time that is this even is not resampled
+_HOUR = 3600.0
+_SUMMER_TIME_STARTS = (0, 1, 2, 3)  # the hours of the day that some country skips
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,77 +33,132 @@ class Sampled:
     notes: list[str]
 
 
-def _time_column(log: Any, taken: Sequence[str]) -> str | None:
-    names = [name for name in log.columns if name not in taken]
-    found = [n for n in names if _TIME.fullmatch(re.split(r"[\[(]", n.lower())[0].strip()) or log[n].dtype.kind == "M"]
-    if len(found) > 1:
-        raise FuzzyctlError(f"time could be any of {', '.join(found)}; choose with --time.")
-    return found[0] if found else None
-
-
-def _seconds(log: Any, name: str, unit: str | None, notes: list[str]) -> Array:
-    if log[name].dtype.kind == "M":
-        return column(log.assign(**{name: (log[name] - log[name].iloc[0]).dt.total_seconds()}), name)
-    values, stated = column(log, name), (log.attrs["units"].get(name) or name).lower()
-    unit = unit or next((key for key, more in _SPELLINGS.items() if re.fullmatch(f"{key}|{more}", stated)), None)
-    if unit is None:
-        steps = np.diff(values)
-        # Whole numbers in large or uneven steps are typical of a millisecond counter.
-        if name in log.attrs["units"] or (
-            not (values % 1).any() and (np.median(steps) >= 5 or np.ptp(steps)) and steps.min() > 0
-        ):
-            raise FuzzyctlError(
-                f"the time column {name!r} steps by about {np.median(steps):g}, in a unit that is not stated or not "
-                f"known. Give it with --time-unit ({', '.join(UNITS)})."
-            )
-        notes.append(f"The time column {name!r} states no unit, and is taken as seconds; --time-unit changes that.")
-    return (values - values[0]) * UNITS[choice("time unit", unit or "s", UNITS)]
-
-
 def resample(
-    log: Any, held: Sequence[str], smooth: Sequence[str], *, time: str | None = None, unit: str | None = None,
+    log: pd.DataFrame,
+    held: Sequence[str],
+    smooth: Sequence[str],
+    *,
+    time: str | None = None,
+    unit: str | None = None,
     dt: float | None = None,
-) -> Sampled:  # fmt: skip
+) -> Sampled:
     """Columns of a log on an even grid: `held` ones as the mean of a zero-order hold, `smooth` ones interpolated.
 
     `dt` is the grid's spacing in seconds: by default the log's median step, and needed if it has no time column.
     """
-    signals = {find_column(log, name): column(log, name) for name in (*held, *smooth)}
-    if len(signals) < len(held) + len(smooth):
+    from fuzzyctl.formats._time_column import find_time_column, read_time
+
+    names = [find_column(log, name) for name in (*held, *smooth)]
+    if len(set(names)) < len(names):
         raise FuzzyctlError("one column is named for two signals; name a different one for each.")
-    if len(log) < 3:
+    dt = None if dt is None else positive("dt", dt)
+    time_name = find_time_column(log, names) if time is None else find_column(log, time)
+    if time_name is None:
+        return _by_count(log, names, dt)
+
+    notes = []
+    is_empty = log.isna().all(axis=1)
+    if is_empty.any():
+        log = log[~is_empty]
+        notes.append(f"{is_empty.sum()} row(s) of the log are empty; the time column keeps the others in place.")
+    signals = _signals(log, names)
+    axis = read_time(log, time_name, unit)
+    if axis.note:
+        notes.append(axis.note)
+    t = axis.seconds
+    _check_steps(t, log[time_name])
+    if axis.clock_start is not None:
+        _check_clock_change(axis.clock_start + t, log[time_name])
+
+    steps = np.diff(t)
+    period = float(f"{np.median(steps):.6g}") if dt is None else dt
+    if np.abs(steps - period).max() <= _JITTER * period:
+        return Sampled(period, signals, notes)
+    even = _on_grid(t, signals, names[: len(held)], period)
+    return Sampled(period, even, notes + _resampling_notes(steps, period, log[time_name]))
+
+
+def _signals(log: pd.DataFrame, names: list[str]) -> dict[str, Array]:
+    if len(log) < _MIN_ROWS:
         raise FuzzyctlError(f"the log has too few rows ({len(log)}); record for longer.")
-    name = _time_column(log, list(signals)) if time is None else find_column(log, time)
-    if name is None:
-        note = "The log has no time column, so time is counted in samples; --dt gives the sample time in seconds."
-        return Sampled(1.0 if dt is None else positive("dt", dt), signals, [note] if dt is None else [])
-    notes: list[str] = []
-    t = _seconds(log, name, unit, notes)
+    return {name: column(log, name) for name in names}
+
+
+def _by_count(log: pd.DataFrame, names: list[str], dt: float | None) -> Sampled:
+    """The signals of a log with no time column, in which each row is one step."""
+    notes = []
+    if dt is None:
+        notes.append(
+            "The log has no time column, so time is counted in samples; --dt gives the sample time in seconds."
+        )
+    if log.attrs.get("skipped"):
+        notes.append("With no time column, the rows after each skipped line have moved one step earlier.")
+    return Sampled(dt or 1.0, _signals(log, names), notes)
+
+
+def _where(time: pd.Series, step: int) -> str:
+    return f"at data row {data_row(time, step + 1)}, from {time.iloc[step]} to {time.iloc[step + 1]}"
+
+
+def _check_steps(t: Array, time: pd.Series) -> None:
     steps = np.diff(t)
     if (steps <= 0).any():
-        row = int(np.argmax(steps <= 0))
-        fault = "runs backwards" if steps[row] < 0 else "stands still"
+        step = int(np.argmax(steps <= 0))
+        fault = "runs backwards" if steps[step] < 0 else "stands still"
         raise FuzzyctlError(
-            f"time ({name!r}) {fault} at data row {row + 2}, from {log[name].iloc[row]} to {log[name].iloc[row + 1]}. "
-            "Sort or split the log, or delete that column and give --dt."
+            f"time ({time.name!r}) {fault} {_where(time, step)}. Sort or split the log, or delete that column and "
+            "give --dt."
         )
     usual = float(np.median(steps))
     if steps.max() > _MAX_GAP * usual:
-        row = int(steps.argmax()) + 2
+        row = data_row(time, int(steps.argmax()) + 1)
         raise FuzzyctlError(
             f"time jumps by {steps.max():g} s at data row {row}, against {usual:g} s usually; split the log."
         )
-    period = float(f"{usual:.6g}") if dt is None else positive("dt", dt)
-    if np.abs(steps - period).max() <= 0.03 * period:
-        return Sampled(period, signals, notes)
+
+
+def _check_clock_change(clock: Array, time: pd.Series) -> None:
+    """Refuse a step that skips one whole hour of the night: summer time and a gap look the same."""
+    steps = np.diff(clock)
+    usual = float(np.median(steps))
+    an_hour_too_long = np.abs(steps - usual - _HOUR) <= min(usual, _HOUR) / 2
+    for step in np.flatnonzero(an_hour_too_long):
+        whole_hours = range(int(clock[step] // _HOUR) + 1, int(clock[step + 1] // _HOUR))
+        if any(hour % 24 in _SUMMER_TIME_STARTS for hour in whole_hours):
+            raise FuzzyctlError(
+                f"time ({time.name!r}) skips an hour {_where(time, step)}. If the clock changed to summer time, log "
+                "UTC or an offset like +01:00, or delete that column and give --dt. If it is a gap, split the log."
+            )
+
+
+def _on_grid(t: Array, signals: dict[str, Array], held: list[str], period: float) -> dict[str, Array]:
+    usual = float(np.median(np.diff(t)))
     if not usual / 10 <= period <= t[-1] / 3:
         raise FuzzyctlError(f"dt = {period:g} s does not suit a log of {t[-1]:g} s in steps of {usual:g} s.")
     edges = np.arange(int(t[-1] / period) + 2) * period
-    for i, (key, values) in enumerate(signals.items()):
-        area = np.append(0.0, np.cumsum((values - values[0]) * np.append(steps, period)))
-        means = values[0] + np.diff(np.interp(edges, np.append(t, t[-1] + period), area)) / period
-        signals[key] = np.clip(means, values.min(), values.max()) if i < len(held) else np.interp(edges[:-1], t, values)
-    notes.append(
+    return {
+        name: _held_means(t, values, edges, period) if name in held else np.interp(edges[:-1], t, values)
+        for name, values in signals.items()
+    }
+
+
+def _held_means(t: Array, values: Array, edges: Array, period: float) -> Array:
+    """The mean, between each pair of edges, of a signal that keeps each value until the next."""
+    durations = np.append(np.diff(t), period)
+    area = np.append(0.0, np.cumsum((values - values[0]) * durations))
+    area_at_edges = np.interp(edges, np.append(t, t[-1] + period), area)
+    return np.clip(values[0] + np.diff(area_at_edges) / period, values.min(), values.max())
+
+
+def _resampling_notes(steps: Array, period: float, time: pd.Series) -> list[str]:
+    notes = [
         f"Time steps run from {steps.min():.4g} to {steps.max():.4g} s, so the log was resampled at {period:.4g} s."
-    )
-    return Sampled(period, signals, notes)
+    ]
+    gaps = steps[steps > _MIN_GAP * max(float(np.median(steps)), period)]
+    if gaps.size:
+        filled = int(np.sum(np.round(gaps / period) - 1))
+        notes.append(
+            f"{filled} sample(s) that were never logged are interpolated across {gaps.size} gap(s), the longest "
+            f"{_where(time, int(steps.argmax()))}."
+        )
+    return notes

@@ -34,10 +34,21 @@ class LogSource:
     decimal: str | None = None
     sheet: str | None = None
     skip_broken: bool = False
+    separator: str | None = None
+    header: int | bool | None = None
+    encoding: str | None = None
 
     def sampled(self, held: Sequence[str], smooth: Sequence[str]) -> Sampled:
         """Some columns, on an even grid."""
-        log = read_log(self.path, decimal=self.decimal, sheet=self.sheet, skip_broken=self.skip_broken)
+        log = read_log(
+            self.path,
+            decimal=self.decimal,
+            separator=self.separator,
+            header=self.header,
+            encoding=self.encoding,
+            sheet=self.sheet,
+            skip_broken=self.skip_broken,
+        )
         with naming(self.path):
             sampled = resample(log, held, smooth, time=self.time, unit=self.time_unit, dt=self.dt)
         if skipped := log.attrs.get("skipped"):

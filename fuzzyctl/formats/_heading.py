@@ -1,0 +1,179 @@
+"""Where the data of a text log start, and the names and units above them."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats._cells import is_missing, is_value, is_word
+from fuzzyctl.formats._lines import filled_width, is_comment, split
+from fuzzyctl.formats._names import is_unit
+from fuzzyctl.formats._shape import Shape
+
+MAX_PREAMBLE = 1000  # lines
+_RUN = 4  # The data start where most of this many rows are data.
+_RULE = re.compile(r"[-=_:+*| \t,;]*[-=_*]{3}[-=_:+*| \t,;]*")
+_NAME_AND_UNIT = re.compile(r"\S+(?: +[\[(][^\])]*[\])])?")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A line near the start of the file. The cells of a comment are those after its mark."""
+
+    line: int
+    cells: list[str]
+    is_comment: bool
+    is_rule: bool
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The names and units, if any, and the number of the line where the data start."""
+
+    start: int
+    names: list[str] = field(default_factory=list)
+    units: list[str] = field(default_factory=list)
+    not_data: frozenset[int] = frozenset()  # positions of cells that stand beside the table
+
+
+def as_row(number: int, line: str, separator: str, shape: Shape) -> Row:
+    """Split a line that may be a heading. Between spaces, a name may itself hold a space."""
+    commented = is_comment(line, separator) or line.startswith(("% ", "%%")) or bool(re.match(r"%\w", line))
+    text = line.lstrip("#% ") if commented else line
+    cells = split(text, separator)
+    if separator == " " and len(cells) > shape.width:
+        readings = _NAME_AND_UNIT.findall(text), re.split(r"\s{2,}|\t", text.strip())
+        cells = next((names for names in readings if len(names) == shape.width), cells)
+    is_rule = bool(_RULE.fullmatch(line))
+    return Row(number, [" ".join(cell.split()) for cell in cells], commented, is_rule)
+
+
+def find_heading(rows: list[Row], shape: Shape, separator: str) -> Heading:
+    """Go up from the first sound rows of data, past any damaged ones, to the names."""
+    first = _first_data(rows, shape)
+    above = [row for row in rows[:first] if any(row.cells) and not row.is_rule]
+    names = _row_of_names(above, shape, separator)
+    if names is None:
+        return Heading(rows[first].line)
+    return heading_at(names.line, rows, shape)
+
+
+def no_heading(rows: list[Row], shape: Shape) -> Heading:
+    """The start of a table that has no names."""
+    return Heading(rows[_first_data(rows, shape)].line)
+
+
+def heading_at(line: int, rows: list[Row], shape: Shape) -> Heading:
+    """The names in a given line, with any units below them. Every later line belongs to the table."""
+    names, *below = [row for row in rows if row.line >= line]
+    if len(names.cells) < shape.width:
+        raise FuzzyctlError(
+            f"line {names.line} has {len(names.cells)} name(s), but the rows below it have {shape.width} values. Give "
+            "each column a name; or say where the names are, with header=LINE or header=False (--header LINE or "
+            "--header none on the command line)."
+        )
+    last, units = names.line, []
+    for row in below:
+        if not row.is_rule and not row.is_comment and not any(row.cells):
+            continue
+        if not units and not row.is_rule and _is_units(row, shape):
+            units = [cell.strip("[]()") for cell in row.cells]
+        elif not row.is_rule and not row.is_comment:
+            break
+        last = row.line
+    return Heading(last + 1, names.cells[: filled_width(names.cells)], units)
+
+
+def _first_data(rows: list[Row], shape: Shape) -> int:
+    """The position of the first row of data, sound or damaged."""
+    first = _first_sound_data(rows, shape)
+    for position in reversed(range(first)):
+        if _is_damaged_data(rows[position], shape):
+            first = position
+        elif any(rows[position].cells):
+            break
+    return first
+
+
+def _first_sound_data(rows: list[Row], shape: Shape) -> int:
+    """The position of the first row of data that others follow."""
+    telling = [i for i, row in enumerate(rows) if not row.is_comment and not all(map(is_missing, row.cells))]
+    for place, position in enumerate(telling):
+        if shape.is_data(rows[position].cells):
+            run = [shape.is_data(rows[i].cells) for i in telling[place : place + _RUN]]
+            if 2 * sum(run) > len(run):
+                return position
+    raise FuzzyctlError(
+        f"found no rows of numbers in the first {MAX_PREAMBLE} lines. Give the line of the names with header= "
+        "(--header on the command line)."
+    )
+
+
+def _is_damaged_data(row: Row, shape: Shape) -> bool:
+    """Whether a row just above the sound data is data too, with values missing or spoilt."""
+    filled = [cell for cell in row.cells if cell]
+    if row.is_comment or row.is_rule or not filled or _is_units(row, shape):
+        return False
+    if shape.is_data(row.cells) or all(map(is_missing, filled)):
+        return True
+    starts_as_number = bool(re.match(r"[-+.]?\d", row.cells[0]))
+    n_values = sum(not is_word(cell) for cell in filled)
+    return is_value(row.cells[0]) or (starts_as_number and 2 * n_values >= len(filled))
+
+
+def _is_units(row: Row, shape: Shape) -> bool:
+    """Whether a row holds mostly units. Single letters such as u, v, w could as well be names."""
+    cells = [cell for cell in row.cells[: shape.width] if cell]
+    if any(is_value(cell) and cell != "1" for cell in cells) or not any(map(is_word, cells)):
+        return False
+    units = [cell for cell in cells if is_unit(cell)]
+    unlike_names = len(set(cells)) < shape.width or any(len(unit) > 1 or unit in "s%-" for unit in units)
+    return 2 * len(units) >= len(cells) and unlike_names
+
+
+def _could_be_names(row: Row, shape: Shape, separator: str) -> bool:
+    """Whether a row is no title or setting. One with too few names counts, so that the mismatch is reported."""
+    count = filled_width(row.cells)
+    if count < min(shape.width, 2):
+        return False
+    if separator == " " and len(row.cells) > shape.width + 1:
+        return False
+    if len(row.cells) >= shape.width and count >= shape.width - 1:
+        return True
+    is_setting = any(is_value(cell) or cell.endswith(":") or "=" in cell for cell in row.cells)
+    return not row.is_comment and not is_setting
+
+
+def _row_of_names(above: list[Row], shape: Shape, separator: str) -> Row | None:
+    """The nearest row that could be names, unless it is the units or a damaged first row under the true names."""
+    candidates: list[Row] = []  # from the data upwards
+    passed_stray_line = False
+    for row in reversed(above):
+        if _could_be_names(row, shape, separator):
+            candidates.append(row)
+        elif row.is_comment or _is_units(row, shape):
+            continue
+        elif candidates or passed_stray_line:
+            break
+        else:
+            passed_stray_line = True
+    for row, upper in pairwise(candidates):
+        if not _belongs_under(row, upper, shape):
+            return row
+    return candidates[-1] if candidates else None
+
+
+def _belongs_under(row: Row, upper: Row, shape: Shape) -> bool:
+    """Whether a row is the units, a remark or spoilt data under the names in `upper`."""
+    if filled_width(upper.cells) < min(filled_width(row.cells), shape.width):
+        return False
+    if _is_units(row, shape):
+        return True
+    if upper.is_comment or any(map(is_value, upper.cells)):
+        return False
+    cells = [cell for cell in row.cells if cell]
+    repeats_one_word = len(cells) > 1 and len(set(cells)) == 1
+    is_short = len(row.cells) < shape.width
+    return (
+        row.is_comment or repeats_one_word or is_short or 2 * shape.count_values(row.cells) >= len(shape.value_columns)
+    )

@@ -1,0 +1,93 @@
+"""The lines of a text log, and the cells of one line."""
+
+import csv
+import re
+from collections.abc import Iterator
+
+from fuzzyctl.formats._cells import is_missing, is_value
+
+_FENCE = re.compile(r"^ *(?:```|~~~)\w* *$", re.MULTILINE)
+_MAX_LINES_IN_CELL = 5
+
+
+def tidy(text: str) -> str:
+    """Text with one kind of line end, and without a Markdown fence around it or padding after it."""
+    text = text.removeprefix("\ufeff")
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.rstrip("\x00\x1a").replace("\x00", "\N{SYMBOL FOR NULL}")  # pandas would cut a cell at a NUL.
+    if "`" in text:
+        text = _FENCE.sub("", text)
+    return text
+
+
+def start_of_line(text: str, number: int) -> int:
+    """The offset of a line, or the end of the text if it has fewer."""
+    offset = 0
+    for _ in range(number - 1):
+        offset = text.find("\n", offset) + 1
+        if not offset:
+            return len(text)
+    return offset
+
+
+def split(line: str, separator: str) -> list[str]:
+    """A line's cells. If a quote is left open, the last one ends with a line break."""
+    if separator == " ":
+        line = " ".join(line.split())
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
+    try:
+        cells = next(csv.reader([line + "\n"], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [line]
+    return [cell if cell.endswith("\n") else cell.strip() for cell in cells]
+
+
+def has_open_quote(cells: list[str]) -> bool:
+    """Whether the line that was split into these cells ends within quotes."""
+    return cells[-1].endswith("\n")
+
+
+def filled_width(cells: list[str]) -> int:
+    """The number of cells, up to the last that is not empty."""
+    width = len(cells)
+    while width and not cells[width - 1]:
+        width -= 1
+    return width
+
+
+def is_comment(line: str, separator: str) -> bool:
+    """Whether a line is a remark after a #, unlike a row that starts with #N/A or with a label such as #12."""
+    if not line.startswith("#"):
+        return False
+    first, *others = split(line, separator)
+    if is_missing(first):
+        return False
+    is_remark = re.match(r"#+\s+[^\W\d]", line)
+    return bool(is_remark) or not any(map(is_value, others))
+
+
+def numbered(lines: list[str], first_number: int, separator: str) -> Iterator[tuple[int, str]]:
+    """Lines with their numbers. Those that a quoted cell runs over come as one, under the number of the last."""
+    joined_up_to = 0
+    for position, line in enumerate(lines):
+        if position < joined_up_to:
+            continue
+        if '"' in line and line.count('"') % 2:
+            rest = _rest_of_cell(line, lines[position + 1 : position + _MAX_LINES_IN_CELL], separator)
+            joined_up_to = position + 1 + len(rest)
+            yield first_number + position + len(rest), " ".join([line, *rest])
+        else:
+            yield first_number + position, line
+
+
+def _rest_of_cell(line: str, following: list[str], separator: str) -> list[str]:
+    """The lines that close a quote left open. None if there are values within it, as it would swallow rows."""
+    for count, later in enumerate(following):
+        if not has_open_quote(split(" ".join([line, *following[:count]]), separator)):
+            return following[:count]
+        within_quotes = later.partition('"')[0]
+        if any(map(is_value, split(within_quotes, separator))):
+            return []
+    return []

@@ -1,0 +1,121 @@
+"""Which column of a log is the time, and what it says in seconds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fuzzyctl._checks import choice
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats import _names
+from fuzzyctl.formats._clocks import DAY, SHORT_CLOCK, read_short_clocks
+from fuzzyctl.formats._log import finite_numbers
+
+_CLOCK_FORMS = ("hh:mm", "mm:ss")
+_EXCEL_DAYS = (29221, 73051)  # 1980 to 2100
+_MAX_EPOCH_SECONDS = 1e10  # in the year 2286; a larger count since 1970 is of something smaller
+_COUNTER_STEP = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Time:
+    """Seconds since the first row. `clock_start` is that row's time of day, if read from a clock with no zone."""
+
+    seconds: Array
+    clock_start: float | None = None
+    note: str | None = None
+
+
+def find_time_column(log: pd.DataFrame, taken: Sequence[str]) -> str | None:
+    """The one column, apart from the `taken` ones, whose name or dates show that it is the time."""
+    free = [name for name in log.columns if name not in taken and log[name].notna().any()]
+    found = [name for name in free if _is_time(log, name)]
+    if not found:
+        found = [name for name in free if _names.may_name_time(str(name)) and _rises(log[name])]
+    if any(not log[name].equals(log[found[0]]) for name in found):
+        raise FuzzyctlError(f"time could be any of {', '.join(found)}; choose with --time.")
+    return found[0] if found else None
+
+
+def _rises(series: pd.Series) -> bool:
+    return series.dtype.kind in "iuf" and bool((np.diff(series.dropna().to_numpy(float)) > 0).all())
+
+
+def _is_time(log: pd.DataFrame, name: str) -> bool:
+    if log[name].dtype.kind == "M":
+        return True
+    is_temperature = log.attrs.get("units", {}).get(name, "").startswith(("°", "deg"))
+    return _names.names_time(str(name)) and not is_temperature
+
+
+def read_time(log: pd.DataFrame, name: str, unit: str | None) -> Time:
+    """A column as seconds. `unit` overrides what the column states."""
+    series = log[name]
+    if unit is not None:
+        choice("time unit", unit, [*_names.SECONDS_IN, *_CLOCK_FORMS])
+    is_local = name in log.attrs.get("local_times", ())
+    if series.dtype.kind == "M":
+        first = series.loc[series.first_valid_index()] if series.notna().any() else pd.Timestamp(0)
+        seconds = finite_numbers((series - first).dt.total_seconds())
+        return Time(seconds, (first - first.normalize()).total_seconds() if is_local else None)
+    if SHORT_CLOCK.fullmatch(str(series.iloc[0])):
+        return _short_clock(series, unit)
+    if unit in _CLOCK_FORMS:
+        raise FuzzyctlError(f"--time-unit {unit} is for times like 11:50, which the column {name!r} does not hold.")
+    values = finite_numbers(series)
+    if is_local:
+        if unit not in (None, "s"):
+            raise FuzzyctlError(f"the time column {name!r} holds clock times, not {unit}; leave out --time-unit.")
+        return Time(values - values[0], values[0])
+    stated = log.attrs.get("units", {}).get(name) or _names.stated_time_unit(name)
+    return _counted(values, name, unit or _names.time_unit(stated), stated)
+
+
+def _short_clock(series: pd.Series, form: str | None) -> Time:
+    if form not in _CLOCK_FORMS:
+        raise FuzzyctlError(
+            f"the time column {series.name!r} is ambiguous: {series.iloc[0]!r} could be hours and minutes, or minutes "
+            "and seconds. Say which, with --time-unit hh:mm or --time-unit mm:ss."
+        )
+    has_hours = form == "hh:mm"
+    seconds = finite_numbers(read_short_clocks(series, has_hours=has_hours).rename(series.name))
+    return Time(seconds - seconds[0], seconds[0] if has_hours else None)
+
+
+def _counted(values: Array, name: str, unit: str | None, stated: str) -> Time:
+    """Plain numbers in a `unit`, or in none that is known: then `stated` is what stands in its place, if anything."""
+    elapsed = values - values[0]
+    if _are_excel_days(values) and (unit == "d" or (unit is None and not stated and _names.names_date(name))):
+        note = f"The time column {name!r} is read as Excel's count of days."
+        seconds = np.round(elapsed * DAY, 3)  # Excel keeps milliseconds.
+        return Time(seconds, values[0] % 1 * DAY, note)
+    if unit is not None:
+        return Time(elapsed * _names.SECONDS_IN[unit])
+    if stated or _names.names_date(name) or _unlike_seconds(values):
+        raise FuzzyctlError(
+            f"the time column {name!r} steps by about {np.median(np.diff(values)):g}, in a unit that is not stated or "
+            f"not known. Give it with --time-unit ({', '.join(_names.SECONDS_IN)})."
+        )
+    note = f"The time column {name!r} states no unit, and is taken as seconds; --time-unit changes that."
+    return Time(elapsed, note=note)
+
+
+def _are_excel_days(values: Array) -> bool:
+    return bool(_EXCEL_DAYS[0] <= values.min() and values.max() <= _EXCEL_DAYS[1])
+
+
+def _unlike_seconds(values: Array) -> bool:
+    """Whether numbers with no unit look like a millisecond counter, or like a spreadsheet's days."""
+    steps = np.diff(values)
+    if steps.min() <= 0:
+        return False  # No unit would mend that, and it is reported as such.
+    usual = float(np.median(steps))
+    if not (values % 1).any():
+        return bool(usual >= _COUNTER_STEP or np.ptp(steps) > 0 or values[0] > _MAX_EPOCH_SECONDS)
+    is_round = abs(float(f"{usual:.2g}") / usual - 1) < 1e-3
+    in_seconds = usual * DAY
+    is_round_as_days = abs(round(in_seconds) / in_seconds - 1) < 1e-3
+    is_time_of_day = values[0] > 0 and values[-1] < 1 and is_round_as_days and not is_round
+    return bool(_are_excel_days(values) or is_time_of_day or values[0] > _MAX_EPOCH_SECONDS)
