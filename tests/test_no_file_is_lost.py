@@ -30,6 +30,18 @@ from fuzzyctl.scenario.sweeps import sweep_scenario
 PATIENCE = 120  # seconds, after which a test has hung
 LAW = PID(2.0, 0.4, dt=0.1)
 SECOND = '[controllers.second]\ntype = "PID"\nkp = 1.5\nki = 0.3\n'
+STREAM = """
+[[experiments]]
+title = "A"
+plant = { type = "JuangLin" }
+inputs = ["y(k)", "u(k)"]
+target = "y(k+1)"
+"""
+ROWS = '{ name = "rows", samples = 100, signal = [{ type = "sine", period = 20 }] }'
+OTHER_KINDS = {
+    "models/2_linear.json": f'kind = "identification"{STREAM}parts = [{ROWS}]\nsnr = [20, 30]',
+    "models/1_gsetsk.json": f'kind = "evolving"{STREAM}last = "y(k)"\nstream = {ROWS}\nwindows = [[50, 100]]',
+}
 IDENTIFY = "--input", "u", "--output", "y", "--max-rules", "1"
 
 
@@ -176,16 +188,28 @@ def test_scenarios_of_one_name_in_two_folders_both_keep_their_results():
     assert folders == [Path("out"), Path("out/job")] * 2
 
 
-def test_results_without_a_manifest_are_replaced_unless_edited():
+@pytest.mark.parametrize("seconds", [3600, -3600])
+def test_results_without_a_manifest_are_replaced_unless_edited(seconds):
     put("job.toml", FIXED + SECOND)
     run_scenario("job.toml")
     Path("out/.fuzzyctl.json").unlink(missing_ok=True)
     put("job.toml", FIXED)
     assert run_scenario("job.toml")[1] == Path("out") and set(contents("out/controllers")) == {"mine.json"}
     Path("out/.fuzzyctl.json").unlink()
-    an_hour_later = Path("out/results.json").stat().st_mtime + 3600
-    os.utime("out/controllers/mine.json", (an_hour_later, an_hour_later))
+    other_time = Path("out/results.json").stat().st_mtime + seconds
+    os.utime("out/controllers/mine.json", (other_time, other_time))
     with pytest.raises(fz.FuzzyctlError, match=r"mine\.json"):
+        run_scenario("job.toml", "out", stage=pytest.fail)
+
+
+@pytest.mark.parametrize("model", OTHER_KINDS)
+def test_the_models_of_other_kinds_of_scenario(model):
+    put("job.toml", OTHER_KINDS[model])
+    run_scenario("job.toml", "out")
+    Path("out/.fuzzyctl.json").unlink(missing_ok=True)
+    run_scenario("job.toml", "out")
+    put(f"out/{model}")
+    with pytest.raises(fz.FuzzyctlError, match=Path(model).name):
         run_scenario("job.toml", "out", stage=pytest.fail)
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, JsonValue
 
 from fuzzyctl.formats import plain_contents
 
-# A run wrote its files together. One that is later than the others by more than this has been edited.
+# A run wrote its files together. One whose time is further than this from that of results.json is not of that run.
 _SECONDS_TO_WRITE = 10
 
 _TRACE_HEADERS = (
@@ -69,8 +69,7 @@ def recognise_results(folder: Path) -> tuple[str, list[Path]]:
     signatures = _SIGNATURES | dict.fromkeys(results.model_files(), _MODEL_SIGNATURE)
     files = [folder / name for name, signature in signatures.items() if _has_signature(folder / name, signature)]
     try:
-        times = {path: path.stat().st_mtime for path in files}
+        written = (folder / "results.json").stat().st_mtime
+        return results.scenario, [path for path in files if abs(path.stat().st_mtime - written) <= _SECONDS_TO_WRITE]
     except OSError:  # Another command is replacing them.
         return "", []
-    written = min(times.values(), default=0.0)
-    return results.scenario, [path for path in files if times[path] <= written + _SECONDS_TO_WRITE]
