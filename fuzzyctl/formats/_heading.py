@@ -13,6 +13,8 @@ from fuzzyctl.formats._shape import Shape
 MAX_PREAMBLE = 1000  # lines
 _RUN = 4  # The data start where most of this many rows are data.
 _RULE = re.compile(r"[-=_:+*| \t,;]*[-=_*]{3}[-=_:+*| \t,;]*")
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?")
+_MATLAB_COMMENT = re.compile(r"%[% \w]")
 _NAME_AND_UNIT = re.compile(r"\S+(?: +[\[(][^\])]*[\])])?")
 
 
@@ -38,7 +40,7 @@ class Heading:
 
 def as_row(number: int, line: str, separator: str, shape: Shape) -> Row:
     """Split a line that may be a heading. Between spaces, a name may itself hold a space."""
-    commented = is_comment(line, separator) or line.startswith(("% ", "%%")) or bool(re.match(r"%\w", line))
+    commented = is_comment(line, separator) or bool(_MATLAB_COMMENT.match(line))
     text = line.lstrip("#% ") if commented else line
     cells = split(text, separator)
     if separator == " " and len(cells) > shape.width:
@@ -72,7 +74,8 @@ def heading_at(line: int, rows: list[Row], shape: Shape) -> Heading:
             "each column a name; or say where the names are, with header=LINE or header=False (--header LINE or "
             "--header none on the command line)."
         )
-    last, units = names.line, []
+    last = names.line
+    units: list[str] = []
     for row in below:
         if not row.is_rule and not row.is_comment and not any(row.cells):
             continue
@@ -116,15 +119,19 @@ def _is_damaged_data(row: Row, shape: Shape) -> bool:
         return False
     if shape.is_data(row.cells) or all(map(is_missing, filled)):
         return True
+    if is_value(row.cells[0]):
+        return True
+    # Names may be whole numbers, as a scope's channels are, but they are hardly fractions.
+    has_fractions = len(row.cells) >= shape.required and any(map(_FRACTION.fullmatch, filled))
     starts_as_number = bool(re.match(r"[-+.]?\d", row.cells[0]))
-    n_values = sum(not is_word(cell) for cell in filled)
-    return is_value(row.cells[0]) or (starts_as_number and 2 * n_values >= len(filled))
+    mostly_values = 2 * sum(map(is_word, filled)) <= len(filled)
+    return mostly_values and (starts_as_number or has_fractions)
 
 
 def _is_units(row: Row, shape: Shape) -> bool:
     """Whether a row holds mostly units. Single letters such as u, v, w could as well be names."""
     cells = [cell for cell in row.cells[: shape.width] if cell]
-    if any(is_value(cell) and cell != "1" for cell in cells) or not any(map(is_word, cells)):
+    if any(is_value(cell) and cell != "1" for cell in cells) or not shape.has_words(row.cells):
         return False
     units = [cell for cell in cells if is_unit(cell)]
     unlike_names = len(set(cells)) < shape.width or any(len(unit) > 1 or unit in "s%-" for unit in units)

@@ -13,10 +13,11 @@ _MAX_LINES_IN_CELL = 5
 def tidy(text: str) -> str:
     """Text with one kind of line end, and without a Markdown fence around it or padding after it."""
     text = text.removeprefix("\ufeff")
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    for line_end in ("\r\n", "\r\n", "\r"):  # Twice, as a careless writer on Windows ends lines with \r\r\n.
+        if "\r" in text:
+            text = text.replace(line_end, "\n")
     text = text.rstrip("\x00\x1a").replace("\x00", "\N{SYMBOL FOR NULL}")  # pandas would cut a cell at a NUL.
-    if "`" in text:
+    if "`" in text or "~" in text:
         text = _FENCE.sub("", text)
     return text
 
@@ -83,7 +84,7 @@ def numbered(lines: list[str], first_number: int, separator: str) -> Iterator[tu
 
 
 def _rest_of_cell(line: str, following: list[str], separator: str) -> list[str]:
-    """The lines that close a quote left open. None if there are values within it, as it would swallow rows."""
+    """The lines that close an open quote; but none if it holds values, as it would then swallow rows."""
     for count, later in enumerate(following):
         if not has_open_quote(split(" ".join([line, *following[:count]]), separator)):
             return following[:count]

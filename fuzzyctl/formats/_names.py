@@ -12,15 +12,16 @@ _SPELLINGS = {
     "h": r"h|hrs?|hours?|std|stunden?|heures?|horas?|ч",
     "d": r"d|days?|tage?|jours?",
 }
-_TIME_WORD = re.compile(
-    r"(?:timestamp|datetime|elapsed|zeitstempel|uhrzeit|zeit|time|temps|tiempo|tempo|время|datum|date)", re.IGNORECASE
-)
+_TIME_STEMS = "timestamp|datetime|time|elapsed|zeitstempel|zeit"  # These count even within a word, as in "timems".
+_TIME_WORD = re.compile(f"{_TIME_STEMS}|stamp|temps|tiempo|tempo|время|datum|date")
+_LEADING_UNIT = re.compile(r"[nuµm]s|\w*(secs?|seconds|millis|micros|minutes|hours)")  # but not the min of "min_time"
 _TIME_NAME = re.compile(r"t|tps|tout|x ?axis|x value|millis|micros|ms|sec(ond)?s?|minutes|hours")
-_BRACKETS = re.compile(r"\s*[\[(]\s*(?P<inside>[^\[\]()]*(?:\([^()]*\)[^\[\]()]*)*)[\])]$")
+_BRACKETS = re.compile(r"[\[(](?P<inside>[^\[\]()]*(?:\([^()]*\)[^\[\]()]*)*)[\])]$")
 _INDEX = re.compile(r"[\d\s,:]*")
 _KNOWN_UNIT = re.compile(
     r"[\[(].*[\])]|[-%1]|°\w?|[nuµμmckM]?(s|v|a|w|n|m|g|l|k|hz|pa|nm|bar|ohm)[23²³]?(/\w+(\^?2)?)?|"
-    r"(sec(ond)?|min(ute)?|hour|volt|amp(ere)?|deg(ree)?|d[eé]gr[eé]|rad|rpm|count|tick|lb|psi|h|c|degc)s?(/\w+)?",
+    r"(sec(ond)?|min(ute)?|hour|volt|amp(ere)?|deg(ree)?|d[eé]gr[eé]|rad|rpm|count|tick|lb|psi|h|c|deg[cf]|"
+    r"[gl]pm|ppm|inch|ft)s?(/\w+)?",
     re.IGNORECASE,
 )
 
@@ -35,7 +36,7 @@ def split_unit(name: str) -> tuple[str, str]:
     found = _BRACKETS.search(name)
     if found is None or _INDEX.fullmatch(found["inside"]):
         return name, ""
-    return name[: found.start()], found["inside"].strip()
+    return name[: found.start()].rstrip(), found["inside"].strip()
 
 
 def time_unit(text: str) -> str | None:
@@ -51,9 +52,11 @@ def last_part(name: str) -> str:
 
 def _words(name: str) -> list[str]:
     """The words of a name such as "timeMs" or "data.elapsed_s", without any unit in brackets."""
-    text = split_unit(last_part(name))[0]
+    field = last_part(name)
+    text = split_unit(name if time_unit(field) else field)[0]
+    text = re.sub(r"(?i)(?<=time)[_ ]?of[_ ]?day", "", text)
     text = re.sub(r"(?<=[a-z])(?=[A-Z])(?!S$)", " ", text)  # The S of "mS" starts no word.
-    return re.findall(r"[^\W\d_]+|\d+", _TIME_WORD.sub(r" \g<0> ", text).lower())
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(_TIME_STEMS, r" \g<0> ", text.lower()))
 
 
 def _ending(name: str) -> str:
@@ -62,7 +65,7 @@ def _ending(name: str) -> str:
     if words[:1] == ["t"]:
         return " ".join(words[1:])
     for position in reversed(range(len(words))):
-        if _TIME_WORD.fullmatch(words[position]) or words[position] == "stamp":
+        if _TIME_WORD.fullmatch(words[position]):
             return " ".join(words[position + 1 :])
     return ""
 
@@ -78,6 +81,8 @@ def stated_time_unit(name: str) -> str:
     if words and time_unit(words[-1]):
         return words[-1]
     ending = _ending(name)
+    if words and not ending and _LEADING_UNIT.fullmatch(words[0]):
+        return words[0]
     return "" if ending.isdigit() else ending
 
 

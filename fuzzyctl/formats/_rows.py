@@ -15,7 +15,7 @@ from fuzzyctl.formats._lines import filled_width, has_open_quote, is_comment, nu
 
 Broken = dict[int, str]  # why each line, by number, does not fit the table
 
-_BLOCK = 1_000_000  # characters
+_BLOCK = 2_000_000  # characters
 _SAMPLED_LINES = 300  # from the start, and as many again from all over the file
 _NO_MARK = "\x01"  # as a decimal mark: pandas reads whole numbers, and leaves all others as text
 
@@ -27,6 +27,15 @@ class Rows:
     numbers: pd.DataFrame  # what pandas could read; NaN elsewhere
     text: dict[int, pd.Series]  # all other cells that are not empty
     broken: Broken
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Rows as UTF-8, with their line numbers. None has more than `n_cells` cells."""
+
+    data: bytes
+    lines: pd.Index
+    n_cells: int
 
 
 def sample_columns(text: str, layout: Layout) -> dict[int, list[str]]:
@@ -50,16 +59,24 @@ def read_rows(text: str, layout: Layout, numeric: list[int], mark: str | None) -
     broken: Broken = {}
     frames = []
     pieces = defaultdict(list)
-    for first_line, block in _blocks(text, layout):
-        frame = _read_block(block, first_line, layout, numeric, mark, broken)
-        for position in [column.position for column in layout.columns]:
-            if frame[position].dtype.kind not in "iuf":
-                pieces[position].append(frame[position].dropna().astype(str).astype(object))
-                frame[position] = np.nan
-        frames.append(frame[numeric])
+    for block in _sound_blocks(text, layout, broken):
+        frame = _parse(block, layout.separator, numeric, mark)
+        is_text = frame.dtypes.map(lambda dtype: dtype.kind not in "iuf")
+        for position in frame.columns[is_text]:
+            pieces[position].append(_as_text(frame[position], tried_as_numbers=position in numeric))
+            frame[position] = np.nan
+        frames.append(frame if len(numeric) == block.n_cells else frame[numeric])
     if not frames:
-        raise FuzzyctlError("it has no rows of data under its names.")
+        first = min(broken, default=None)
+        reason = "" if first is None else f" (line {first}: {broken[first]})"
+        raise FuzzyctlError(f"no line under the names fits them{reason}. Check the separator and the header.")
     return Rows(pd.concat(frames), {position: pd.concat(cells) for position, cells in pieces.items()}, broken)
+
+
+def _as_text(cells: pd.Series, *, tried_as_numbers: bool) -> pd.Series:
+    """The cells that are not empty, as text. Where pandas chose the type, it may have made them booleans."""
+    filled = cells.dropna()
+    return filled.astype(str).astype(object) if tried_as_numbers else filled
 
 
 def _end_of_line(text: str, offset: int, stop: int) -> int:
@@ -67,14 +84,22 @@ def _end_of_line(text: str, offset: int, stop: int) -> int:
     return stop if end < 0 else end
 
 
-def _blocks(text: str, layout: Layout) -> Iterator[tuple[int, str]]:
-    """Runs of whole lines, each with the number of its first. Every line ends with a line break."""
+def _sound_blocks(text: str, layout: Layout, broken: Broken) -> Iterator[_Block]:
+    """The rows of a text, in blocks. Lines of the wrong form are left out, and noted in `broken`."""
     offset, line = layout.start, layout.first_line
     while offset < layout.stop:
         end = _end_of_line(text, offset + _BLOCK, layout.stop)
-        block = text[offset:end] + "\n"
-        yield line, _single_spaced(block) if layout.separator == " " else block
-        offset, line = end + 1, line + block.count("\n")
+        part = text[offset:end] + "\n"
+        if layout.separator == " ":
+            part = _single_spaced(part)
+        if block := _regular_block(part, line, layout):
+            line += len(block.lines)
+        else:
+            block = _sifted_block(part, line, layout, broken)
+            line += part.count("\n")
+        if len(block.lines):
+            yield block
+        offset = end + 1
 
 
 def _single_spaced(block: str) -> str:
@@ -94,30 +119,31 @@ def _fault(cells: list[str], layout: Layout) -> str | None:
     return None
 
 
-def _count_regular_lines(block: str, data: bytes, layout: Layout) -> int:
-    """The number of lines in a block if all are punctuated like the first, and that one fits; or else 0."""
+def _regular_block(block: str, first_line: int, layout: Layout) -> _Block | None:
+    """Lines as they stand, if the first is a row and all others are punctuated like it."""
     separator = layout.separator
     first = block[: block.index("\n")]
     cells = split(first, separator)
     if first.startswith("#") or len(cells) < layout.required or _fault(cells, layout):
-        return 0
+        return None
+    data = block.encode(errors="replace")
     others = bytes(set(range(256)) - set(f'{separator}"#\n'.encode()))
     punctuation = data.translate(None, others)
     pattern = punctuation[: punctuation.index(b"\n") + 1]
     count = len(punctuation) // len(pattern)
     if punctuation != pattern * count or (layout.width > 1 and len(cells) == 1):
-        return 0
+        return None
     if b"#" in pattern and "\n#" in block:
-        return 0
+        return None
     if '"' in first and block.count(f'{separator}"') != count * first.count(f'{separator}"'):
-        return 0
+        return None
     if (surplus := len(cells) - layout.width) > 0 and block.count(separator * surplus + "\n") != count:
-        return 0
-    return count
+        return None
+    return _Block(data, pd.RangeIndex(first_line, first_line + count), max(layout.width, len(cells)))
 
 
-def _sift(block: str, first_line: int, layout: Layout, broken: Broken) -> dict[int, str]:
-    """The lines of a block that are rows, by number, with no more cells than the table has."""
+def _sifted_block(block: str, first_line: int, layout: Layout, broken: Broken) -> _Block:
+    """Those lines that are rows, without any surplus separators at their ends."""
     separator = layout.separator
     usual_counts = range(max(layout.required - 1, 1), layout.width)
     kept = {}
@@ -133,30 +159,22 @@ def _sift(block: str, first_line: int, layout: Layout, broken: Broken) -> dict[i
             broken[number] = fault
         else:
             kept[number] = line.rsplit(separator, max(len(cells) - layout.width, 0))[0]
-    return kept
+    data = "\n".join([*kept.values(), ""]).encode(errors="replace")
+    return _Block(data, pd.Index(np.fromiter(kept, dtype=np.int64)), layout.width)
 
 
-def _read_block(
-    block: str, first_line: int, layout: Layout, numeric: list[int], mark: str | None, broken: Broken
-) -> pd.DataFrame:
-    data = block.encode(errors="replace")
-    n_cells = layout.width
-    if count := _count_regular_lines(block, data, layout):
-        lines = pd.RangeIndex(first_line, first_line + count)
-        n_cells = max(n_cells, len(split(block[: block.index("\n")], layout.separator)))
-    else:
-        kept = _sift(block, first_line, layout, broken)
-        lines = pd.Index(np.fromiter(kept, dtype=np.int64))
-        data = "\n".join([*kept.values(), ""]).encode(errors="replace")
+def _parse(block: _Block, separator: str, numeric: list[int], mark: str | None) -> pd.DataFrame:
+    """A block as a frame that is indexed by line."""
+    lines, positions = block.lines, range(block.n_cells)
     try:
         frame = pd.read_csv(
-            io.BytesIO(data),
-            sep=layout.separator,
+            io.BytesIO(block.data),
+            sep=separator,
             decimal=mark or _NO_MARK,
             header=None,
-            names=range(n_cells),
+            names=positions,
             index_col=False,
-            dtype=dict.fromkeys(set(range(n_cells)) - set(numeric), object),
+            dtype=dict.fromkeys(set(positions) - set(numeric), object),
             na_values=USUAL_MISSING,
             skipinitialspace=True,
             skip_blank_lines=False,
@@ -165,6 +183,6 @@ def _read_block(
         frame.index = lines
     except (ValueError, OverflowError) as error:
         raise FuzzyctlError(
-            f"the lines from {first_line} on do not form a table ({str(error).strip()}). Check their quotes."
+            f"lines {lines.min()} to {lines.max()} do not form a table ({str(error).strip()}). Check their quotes."
         ) from None
     return frame

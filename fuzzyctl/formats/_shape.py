@@ -13,6 +13,7 @@ ONE_COLUMN = "\x1f"  # as a separator: one that no line holds
 _SEPARATORS = ("\t", ";", "|", ",", " ")  # The last two come late, as they also occur within cells.
 _NEARLY_AS_EVEN = 0.7
 _MAX_WORDS_IN_NAME = 4
+_WEIGHT_OF_PLAIN_ROW = 3
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,11 @@ class Shape:
 
     def is_data(self, cells: list[str]) -> bool:
         """Whether a row has values, and no words where values belong."""
-        if len(cells) < self.required or any(is_word(cells[i]) for i in self.wordless_columns if i < len(cells)):
-            return False
-        return self.count_values(cells) > 0
+        return len(cells) >= self.required and not self.has_words(cells) and self.count_values(cells) > 0
+
+    def has_words(self, cells: list[str]) -> bool:
+        """Whether a row has words where values belong."""
+        return any(is_word(cells[i]) for i in self.wordless_columns if i < len(cells))
 
     def count_values(self, cells: list[str]) -> int:
         """How many values a row has where values belong."""
@@ -37,12 +40,12 @@ class Shape:
 
 
 def _usual_rows(rows: list[list[str]]) -> list[list[str]]:
-    """The rows of the length that holds the most values."""
+    """The rows of the length that holds the most values. A row that starts with a word may be a setting."""
     values_by_length: Counter[int] = Counter()
     with_values = []
     for row in rows:
         if count := sum(map(is_value, row)):
-            values_by_length[len(row)] += count
+            values_by_length[len(row)] += count if is_word(row[0]) else _WEIGHT_OF_PLAIN_ROW * count
             with_values.append(row)
     length = max(values_by_length, key=lambda n: (values_by_length[n], n), default=0)
     return [row for row in with_values if len(row) == length]
@@ -75,13 +78,22 @@ def _has_one_name(head: list[str], separator: str) -> bool:
     return all(len(split(line, separator)) == 1 for line in above[-2:])
 
 
+def _could_be_fractions(lines: list[str]) -> bool:
+    """Whether what follows the commas is written as decimals are: all of one length, or else not padded with 0."""
+    endings = [line.strip().partition(",")[2] for line in lines if is_number(line)]
+    digits = [ending for ending in endings if ending.isdigit()]
+    is_padded = any(len(ending) > 1 and ending.endswith("0") for ending in digits)
+    return len(set(map(len, digits))) <= 1 or not is_padded
+
+
 def find_separator(head: list[str], tail: list[str], decimal: str | None) -> str:
     """The first separator that splits the last lines about as evenly as any. No line is blank."""
     evenness = {separator: _evenness(tail, separator) for separator in (*_SEPARATORS, ONE_COLUMN)}
     enough = _NEARLY_AS_EVEN * max(evenness.values())
     fitting = [separator for separator, share in evenness.items() if share >= enough]
     best = fitting[0]
-    if best in ", " and ONE_COLUMN in fitting and (best == decimal or _has_one_name(head, best)):
+    could_be_one_value = best in ", " and ONE_COLUMN in fitting
+    if could_be_one_value and (best == decimal or (_has_one_name(head, best) and _could_be_fractions(head + tail))):
         return ONE_COLUMN
     if best == "," and " " in fitting and _spaces_part_numbers(tail):
         return " "

@@ -122,7 +122,7 @@ def _check_clock_change(clock: Array, time: pd.Series) -> None:
     steps = np.diff(clock)
     usual = float(np.median(steps))
     an_hour_too_long = np.abs(steps - usual - _HOUR) <= min(usual, _HOUR) / 2
-    for step in np.flatnonzero(an_hour_too_long):
+    for step in np.flatnonzero(an_hour_too_long).tolist():
         whole_hours = range(int(clock[step] // _HOUR) + 1, int(clock[step + 1] // _HOUR))
         if any(hour % 24 in _SUMMER_TIME_STARTS for hour in whole_hours):
             raise FuzzyctlError(
