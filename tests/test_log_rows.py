@@ -56,6 +56,7 @@ def test_missing_samples_keep_their_place(name, length, missing):
     [
         ("y\n1.5\n\n2.5\n#N/A\n4\n\n", [[1.5], [NAN], [2.5], [NAN], [4]]),
         ("u\ty\n1\t2\n\t\n# a remark\n#DIV/0!\t3\n4\t5\n", [[1, 2], [NAN, NAN], [NAN, 3], [4, 5]]),
+        ("u,y\n,\n# a remark\n2,3\n", [[NAN, NAN], [2, 3]]),
         ("#N/A,1\n2,3\n4,5\n", [[NAN, 1], [2, 3], [4, 5]]),
         ("u,y\n-,-\n2,3\n4,5\n", [[NAN, NAN], [2, 3], [4, 5]]),
     ],

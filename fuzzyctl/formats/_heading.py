@@ -76,14 +76,19 @@ def heading_at(line: int, rows: list[Row], shape: Shape) -> Heading:
         )
     last = names.line
     units: list[str] = []
+    passed_empty_row = False  # It is a missing sample, unless the units follow it.
     for row in below:
-        if not row.is_rule and not row.is_comment and not any(row.cells):
-            continue
-        if not units and not row.is_rule and _is_units(row, shape):
+        if row.is_rule:
+            last = row.line
+        elif not units and _is_units(row, shape):
             units = [cell.strip("[]()") for cell in row.cells]
-        elif not row.is_rule and not row.is_comment:
+            last = row.line
+        elif row.is_comment and not passed_empty_row:
+            last = row.line
+        elif not any(row.cells):
+            passed_empty_row = True
+        elif not row.is_comment:
             break
-        last = row.line
     return Heading(last + 1, names.cells[: filled_width(names.cells)], units)
 
 
