@@ -11,7 +11,8 @@ import pytest
 
 import fuzzyctl as fz
 from fuzzyctl.errors import LogWarning
-from fuzzyctl.formats import _rows, column, resample
+from fuzzyctl.formats import column, resample
+from fuzzyctl.formats.logs import _rows
 
 LOGS = Path(__file__).parent / "fixtures" / "logs"
 NAN = np.nan

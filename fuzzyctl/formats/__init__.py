@@ -3,10 +3,9 @@
 from fuzzyctl.formats._by_suffix import load, save
 from fuzzyctl.formats._files import PathLike, before_reading, is_among, naming, plain_contents, read_bytes
 from fuzzyctl.formats._json import to_json
-from fuzzyctl.formats._log import column, read_log
-from fuzzyctl.formats._timebase import Sampled, resample
 from fuzzyctl.formats._validate import Table, construct, validated
 from fuzzyctl.formats._writing import check_writable, make_folders, rescue, write_files, writing_to
+from fuzzyctl.formats.logs import Sampled, column, read_log, resample
 
 __all__ = [
     "PathLike",

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from fuzzyctl.errors import FuzzyctlError, LogWarning
-from fuzzyctl.formats._cells import is_missing
-from fuzzyctl.formats._clocks import CLOCK, DATE, has_zone, read_clocks, read_dates
-from fuzzyctl.formats._layout import Layout, find_layout
-from fuzzyctl.formats._lines import start_of_line, tidy
-from fuzzyctl.formats._names import unit_in_name
-from fuzzyctl.formats._numbers import decimal_mark, evident_mark, is_number, read_numbers
-from fuzzyctl.formats._rows import Broken, Rows, read_rows, sample_columns
-from fuzzyctl.formats._scopes import TimeBase
+from fuzzyctl.formats.logs._clocks import CLOCK, DATE, has_zone, read_clocks, read_dates
+from fuzzyctl.formats.logs._heading import TimeBase
+from fuzzyctl.formats.logs._layout import Layout, find_layout
+from fuzzyctl.formats.logs._lines import is_missing, start_of_line, tidy
+from fuzzyctl.formats.logs._names import unit_in_name
+from fuzzyctl.formats.logs._numbers import decimal_mark, evident_mark, is_number, read_numbers
+from fuzzyctl.formats.logs._rows import Broken, Rows, read_rows, sample_columns
 
 _SAMPLED_CELLS = 200
 _MAX_LISTED = 10  # broken lines in a message

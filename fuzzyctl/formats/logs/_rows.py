@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats._cells import USUAL_MISSING
-from fuzzyctl.formats._layout import Layout
-from fuzzyctl.formats._lines import filled_width, has_open_quote, is_comment, numbered, split
+from fuzzyctl.formats.logs._layout import Layout
+from fuzzyctl.formats.logs._lines import USUAL_MISSING, filled_width, has_open_quote, is_comment, numbered, split
 
 Broken = dict[int, str]  # why each line, by number, does not fit the table
 

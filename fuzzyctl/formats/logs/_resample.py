@@ -11,7 +11,7 @@ import numpy as np
 from fuzzyctl._checks import positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats._log import column, data_row, find_column
+from fuzzyctl.formats.logs._read import column, data_row, find_column
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +46,7 @@ def resample(
 
     `dt` is the grid's spacing in seconds: by default the log's median step, and needed if it has no time column.
     """
-    from fuzzyctl.formats._time_column import find_time_column, read_time
+    from fuzzyctl.formats.logs._time import find_time_column, read_time
 
     names = [find_column(log, name) for name in (*held, *smooth)]
     if len(set(names)) < len(names):

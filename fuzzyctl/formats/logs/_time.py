@@ -9,9 +9,9 @@ import pandas as pd
 from fuzzyctl._checks import choice
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import _names
-from fuzzyctl.formats._clocks import DAY, SHORT_CLOCK, read_short_clocks
-from fuzzyctl.formats._log import finite_numbers
+from fuzzyctl.formats.logs import _names
+from fuzzyctl.formats.logs._clocks import DAY, SHORT_CLOCK, read_short_clocks
+from fuzzyctl.formats.logs._read import finite_numbers
 
 _CLOCK_FORMS = ("hh:mm", "mm:ss")
 _EXCEL_DAYS = (29221, 73051)  # 1980 to 2100

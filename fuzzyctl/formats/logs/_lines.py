@@ -1,13 +1,36 @@
-"""The lines of a text log, and the cells of one line."""
+"""The lines of a text log, the cells of a line, and what kind of thing a cell holds."""
 
 import csv
 import re
 from collections.abc import Iterator
 
-from fuzzyctl.formats._cells import is_missing, is_value
+from fuzzyctl.formats.logs._clocks import CLOCK, DATE, SHORT_CLOCK
+from fuzzyctl.formats.logs._numbers import is_number
 
+# pandas is told of the usual spellings, so that they do not slow it down. `is_missing` knows them all.
+USUAL_MISSING = ["-", "--", "---", "?", "NAN", "#DIV/0!", "#VALUE!", "#NV"]
+_MISSING = re.compile(
+    r"|[-+]?nan|n/?a|<na>|nat|null|none|\?|[-\u2013\u2014]{1,3}|-?1\.#(ind|qnan)0*"
+    r"|#(n/a|nv|div/0!|value!|wert!|ref!|num!|name\?|null!)",
+    re.IGNORECASE,
+)
 _FENCE = re.compile(r"^ *(?:```|~~~)\w* *$", re.MULTILINE)
 _MAX_LINES_IN_CELL = 5
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell is empty, or holds a mark for a missing value such as NaN, a dash or Excel's #N/A."""
+    return bool(_MISSING.fullmatch(cell.strip()))
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell holds a number, a clock time or a date."""
+    return is_number(cell) or any(pattern.fullmatch(cell) for pattern in (CLOCK, SHORT_CLOCK, DATE))
+
+
+def is_word(cell: str) -> bool:
+    """Whether a cell holds text that is neither a value nor a mark for a missing one."""
+    return not is_value(cell) and not is_missing(cell)
 
 
 def tidy(text: str) -> str:

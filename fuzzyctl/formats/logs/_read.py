@@ -14,7 +14,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats._encoding import decode
 from fuzzyctl.formats._files import PathLike, naming, read_bytes
-from fuzzyctl.formats._names import last_part, split_unit
+from fuzzyctl.formats.logs._names import last_part, split_unit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,8 +50,8 @@ def read_log(
     sheet : the worksheet or MATLAB variable; needed only where there are several
     skip_broken : leave out broken lines, with a `LogWarning` that lists them
     """
-    from fuzzyctl.formats._binary_log import parse_mat, sheet_as_text
-    from fuzzyctl.formats._text_log import parse_text
+    from fuzzyctl.formats.logs._binary import parse_mat, sheet_as_text
+    from fuzzyctl.formats.logs._text import parse_text
 
     file = Path(path)
     suffix = file.suffix.lower()

@@ -4,10 +4,19 @@ import re
 from dataclasses import dataclass
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats._heading import MAX_PREAMBLE, Heading, as_row, find_heading, heading_at, no_heading
-from fuzzyctl.formats._lines import is_comment, numbered, start_of_line
-from fuzzyctl.formats._scopes import TimeBase, rigol_time_base, tektronix_heading
-from fuzzyctl.formats._shape import MAX_COLUMNS, Shape, find_separator, find_shape
+from fuzzyctl.formats.logs._heading import (
+    MAX_PREAMBLE,
+    Heading,
+    TimeBase,
+    as_row,
+    find_heading,
+    heading_at,
+    no_heading,
+    rigol_time_base,
+    tektronix_heading,
+)
+from fuzzyctl.formats.logs._lines import is_comment, numbered, start_of_line
+from fuzzyctl.formats.logs._shape import MAX_COLUMNS, Shape, find_separator, find_shape
 
 _MAX_LINE = 100 * MAX_COLUMNS  # characters
 _HEAD_LINES = MAX_PREAMBLE + 50

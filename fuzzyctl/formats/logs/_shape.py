@@ -4,9 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats._cells import is_value, is_word
-from fuzzyctl.formats._lines import filled_width, split
-from fuzzyctl.formats._numbers import is_number
+from fuzzyctl.formats.logs._lines import filled_width, is_value, is_word, split
+from fuzzyctl.formats.logs._numbers import is_number
 
 MAX_COLUMNS = 2000
 ONE_COLUMN = "\x1f"  # as a separator: one that no line holds
