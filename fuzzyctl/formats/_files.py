@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import BinaryIO
 
 from fuzzyctl.errors import FuzzyctlError
 
 PathLike = str | os.PathLike[str]
 
+_PIECE = 65_536  # bytes
 _listener: ContextVar[Callable[[Path], None] | None] = ContextVar("listener", default=None)
 
 
@@ -38,13 +40,25 @@ def read_bytes(path: Path, megabytes: int) -> bytes:
         listener(path)
     try:
         with path.open("rb") as file:
-            too_large = path.stat().st_size > megabytes * 1_000_000
-            data = b"" if too_large else file.read(megabytes * 1_000_000 + 1)
+            data = _read_up_to(file, megabytes * 1_000_000)
     except OSError as error:
         raise FuzzyctlError(f"cannot read it: {error.strerror}. Check the path.") from None
-    if too_large or len(data) > megabytes * 1_000_000:
+    if data is None:
         raise FuzzyctlError(f"it is larger than the limit of {megabytes} MB for this kind of file.")
     return data
+
+
+def _read_up_to(file: BinaryIO, limit: int) -> bytes | None:
+    """All of a file, or None if it is over the limit. `read(n)` reserves n bytes, so it is never given the limit."""
+    size = os.fstat(file.fileno()).st_size
+    if size > limit:
+        return None
+    pieces = [file.read(size)]
+    total = len(pieces[0])
+    while total <= limit and (piece := file.read(_PIECE)):  # A pipe states no size, and a log may still grow.
+        pieces.append(piece)
+        total += len(piece)
+    return b"".join(pieces) if total <= limit else None
 
 
 def is_among(path: Path, others: Iterable[Path]) -> bool:
