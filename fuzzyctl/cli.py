@@ -231,11 +231,18 @@ def evaluate(
     values: Annotated[list[float] | None, typer.Argument(help="One for each input; r and y for a controller.")] = None,
     table: Annotated[Path | None, typer.Option(metavar="LOG", help="A file with a row for each point.")] = None,
     resolution: Annotated[int | None, typer.Option(metavar="N", help="Sum over N points; MATLAB uses 101.")] = None,
+    decimal: Decimal = None,
+    separator: Separator = None,
+    header: Header = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    skip_broken: SkipBroken = False,
 ) -> None:
     """Evaluate a system at a point, or step a controller or plant. With --table, print CSV."""
-    from fuzzyctl.scenario.saved import evaluate_file
+    from fuzzyctl.scenario.saved import TableFile, evaluate_file
 
-    print(evaluate_file(file, values or [], table, resolution), end="")
+    source = TableFile(table, decimal, separator, _header(header), encoding, sheet, skip_broken) if table else None
+    print(evaluate_file(file, values or [], source, resolution), end="")
 
 
 @app.command()

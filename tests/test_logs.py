@@ -1,11 +1,19 @@
+import io
+import os
+import threading
+import tracemalloc
+import warnings
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.io import savemat
 
 import fuzzyctl as fz
+from fuzzyctl.controllers import PID
 from fuzzyctl.errors import LogWarning
-from fuzzyctl.formats import resample
+from fuzzyctl.formats import read_bytes, resample
 
 CLEAN = "t,u,y\n" + "".join(f"{k / 10},{1.5 - k},{k * k / 8}\n" for k in range(12))
 EXPECTED = np.array([[k / 10, 1.5 - k, k * k / 8] for k in range(12)])
@@ -147,3 +155,43 @@ def test_a_damaged_first_row_is_not_taken_for_the_header(tmp_path):
 def test_a_short_utf_8_file_with_a_typographic_minus(tmp_path):
     (tmp_path / "log.csv").write_text("t,u\n0,1.5\n1,\N{MINUS SIGN}3.0\n2,4\n", encoding="utf-8")
     assert fz.read_log(tmp_path / "log.csv")["u"].tolist() == [1.5, -3, 4]
+
+
+def test_eval_takes_the_reading_options(cli):
+    fz.save(PID(2.0, dt=0.1), "p.json")
+    Path("points.txt").write_bytes("r:y:č\n1,500:1,250:7\n2,500:1,000:7\nEnd\n".encode("utf-16-le"))
+    options = ["--separator", ":", "--decimal", ",", "--header", "1", "--encoding", "utf-16-le", "--skip-broken"]
+    with pd.ExcelWriter("points.xlsx") as book:
+        pd.DataFrame({"r": [9, 9], "y": [0, 0]}).to_excel(book, sheet_name="a", index=False)
+        pd.DataFrame({"r": [1.5, 2.5], "y": [1.25, 1]}).to_excel(book, sheet_name="b", index=False)
+    for table in (["points.txt", *options], ["points.xlsx", "--sheet", "b"]):
+        with warnings.catch_warnings(action="ignore", category=LogWarning):
+            status, out, _ = cli("eval", "p.json", "--table", *table)
+        assert status == 0 and pd.read_csv(io.StringIO(out))["u"].tolist() == [0.5, 3]
+
+
+def test_a_small_file_reserves_little_memory(tmp_path):
+    (tmp_path / "log.csv").write_bytes(b"1,2\n")
+    tracemalloc.start()
+    try:
+        assert read_bytes(tmp_path / "log.csv", 500) == b"1,2\n"
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("piped", [False, True])
+def test_the_size_limit_holds_for_files_and_pipes(tmp_path, piped):
+    def holding(size):
+        path = tmp_path / str(size)
+        if piped:
+            os.mkfifo(path)
+            threading.Thread(target=path.write_bytes, args=(b"7" * size,), daemon=True).start()
+        else:
+            path.write_bytes(b"7" * size)
+        return path
+
+    assert read_bytes(holding(1_000_000), 1) == b"7" * 1_000_000
+    with pytest.raises(fz.FuzzyctlError, match="limit of 1 MB"):
+        read_bytes(holding(1_000_001), 1)

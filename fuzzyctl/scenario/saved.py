@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -55,20 +56,41 @@ def _signature(model: Any) -> tuple[list[str], list[str], Any]:
     return [v.name for v in system.inputs], [v.name for v in system.outputs], system
 
 
-def _table(path: Path, names: Sequence[str]) -> Array:
-    """Columns by name, or else all of them in order if no name matches and their number is right."""
-    log = read_log(path)
-    by_order = log.shape[1] == len(names) and not {name.lower() for name in names} & {name.lower() for name in log}
-    with naming(path):
-        return np.column_stack([column(log, name) for name in (log.columns if by_order else names)])
+@dataclass(frozen=True)
+class TableFile:
+    """A file with a row for each point, and how to read it; see `read_log`."""
+
+    path: Path
+    decimal: str | None = None
+    separator: str | None = None
+    header: int | bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    skip_broken: bool = False
+
+    def columns(self, names: Sequence[str]) -> Array:
+        """Columns by name, or else all of them in order if no name matches and their number is right."""
+        log = read_log(
+            self.path,
+            decimal=self.decimal,
+            separator=self.separator,
+            header=self.header,
+            encoding=self.encoding,
+            sheet=self.sheet,
+            skip_broken=self.skip_broken,
+        )
+        any_name_matches = {name.lower() for name in names} & {name.lower() for name in log}
+        by_order = log.shape[1] == len(names) and not any_name_matches
+        with naming(self.path):
+            return np.column_stack([column(log, name) for name in (log.columns if by_order else names)])
 
 
-def evaluate_file(file: Path, values: Sequence[float], table: Path | None, resolution: int | None) -> str:
+def evaluate_file(file: Path, values: Sequence[float], table: TableFile | None, resolution: int | None) -> str:
     """The outputs at one point as lines of text, or for a table as CSV."""
     inputs, outputs, function = _signature(load(file, resolution=resolution))
     if len(values) != (0 if table else len(inputs)):
         raise FuzzyctlError(f"give one value for each of {', '.join(inputs)}, or else --table FILE.")
-    rows = _table(table, inputs) if table else finite_array("the input", [values])
+    rows = table.columns(inputs) if table else finite_array("the input", [values])
     results = np.reshape(function(rows), (len(rows), -1))
     if table:
         return as_csv([*inputs, *outputs], np.hstack([rows, results]).tolist()).decode()
