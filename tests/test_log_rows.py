@@ -84,6 +84,62 @@ def test_points_that_could_group_thousands():
     assert fz.read_log(LOGS / "thousands_points.csv", decimal=".")["y"][3] == 1.025
 
 
+@pytest.mark.parametrize("separator", [",", "\t", " ", "|"])
+@pytest.mark.parametrize("form", ["g", ".3f"])
+@pytest.mark.parametrize("values", [[1.234, 2.345], [1, 1.125, 2, 2.375], [975, 1.234, -100, 12.125]])
+def test_three_decimals_are_not_in_doubt(read, separator, form, values):
+    cells = [format(value, form) for value in values]
+    table = lines(lambda k: f"{k}{separator}{cells[k]}", len(cells))
+    assert read(f"t{separator}y\n{table}")["y"].tolist() == values
+    assert read("\n".join(["y", *cells]))["y"].tolist() == values
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_number_with_an_exponent_groups_no_thousands(read, mark):
+    assert read(f"t;y\n0;1{mark}250E-03\n1;2{mark}500E+01\n")["y"].tolist() == [0.00125, 25]
+
+
+def test_one_quoted_comma_does_not_change_the_decimal_mark(read):
+    with pytest.raises(fz.FuzzyctlError, match=r"line 11, .*'7,5' does not fit"):
+        read("u,y\n" + lines(lambda k: '"7,5",1.234' if k == 9 else f"{k},{k + 1}.234"))
+
+
+def test_points_that_could_group_thousands_between_tabs(read):
+    with pytest.raises(fz.FuzzyctlError, match=r"line 4: '1.000' could have a decimal point or a thousands separator"):
+        read((LOGS / "thousands_points.csv").read_text().replace(";", "\t"))
+
+
+def test_whole_numbers_between_spaces_are_not_joined_under_a_title(read):
+    assert read("Run\n" + lines(lambda k: f"{k + 1} {100 + k}")).iloc[0].tolist() == [1, 100]
+
+
+@pytest.mark.parametrize("block", [40, 100_000])
+def test_a_number_without_the_suffix_of_the_others_is_not_put_on_their_scale(read, monkeypatch, block):
+    monkeypatch.setattr(_rows, "_BLOCK", block)
+    with pytest.raises(fz.FuzzyctlError, match="does not fit the column 'y'"):
+        read("t,y\n" + lines(lambda k: f"{k},975" if k < 10 else f"{k},1.{k}k"))
+    assert read("t,y\n" + lines(lambda k: f"{k},0" if k < 10 else f"{k},{k}V")).attrs["units"] == {"y": "V"}
+
+
+@pytest.mark.parametrize("earlier", ["t,u,y\n0,1,2\nboot\n", "t,u\n" + lines(lambda k: f"{k},{k}", 9)])
+def test_an_earlier_table_is_no_preamble(read, earlier):
+    text, line = earlier + "t,u,y\n" + BODY, earlier.count("\n") + 1
+    with pytest.raises(fz.FuzzyctlError, match=f"starts one table, and line {line} another"):
+        read(text)
+    np.testing.assert_array_equal(read(text, header=line), VALUES)
+
+
+def test_names_that_are_lined_up_with_extra_tabs_do_not_shift(read):
+    with pytest.raises(fz.FuzzyctlError, match="line 1 has a gap among its names"):
+        read("t\t\tu\ty\n" + BODY.replace(",", "\t"))
+
+
+def test_a_long_column_of_labels_may_start_with_numbers(read, monkeypatch):
+    monkeypatch.setattr(_rows, "_BLOCK", 40)
+    labels = ["1"] * 10 + ["auto"] * 20
+    assert read("t,mode\n" + lines(lambda k: f"{k},{labels[k]}"))["mode"].tolist() == labels
+
+
 @pytest.mark.parametrize("group", [".", " ", "'", "\N{NO-BREAK SPACE}"])
 def test_thousands_are_read_where_another_column_shows_the_decimal_mark(read, group):
     text = "t;y\n" + lines(lambda k: f"{k},5;" + f"{950 + 25 * k:_}".replace("_", group))

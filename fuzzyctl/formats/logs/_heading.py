@@ -59,9 +59,20 @@ def find_heading(rows: list[Row], shape: Shape, separator: str) -> Heading:
     first = _first_data(rows, shape)
     above = [row for row in rows[:first] if any(row.cells) and not row.is_rule]
     names = _row_of_names(above, shape, separator)
-    if names is None:
-        return Heading(rows[first].line)
-    return heading_at(names.line, rows, shape)
+    start = names or rows[first]
+    _check_preamble([row for row in above if row.line < start.line and not row.is_comment], start)
+    return heading_at(names.line, rows, shape, separator) if names else Heading(start.line)
+
+
+def _check_preamble(preamble: list[Row], start: Row) -> None:
+    """Refuse to pass over an earlier table: numbers under the same names, or a run of lines of numbers."""
+    for position, row in enumerate(preamble):
+        is_numbers = [not any(map(is_word, later.cells)) for later in preamble[position : position + _RUN]]
+        if sum(is_numbers) == _RUN or (row.cells == start.cells and any(is_numbers)):
+            raise FuzzyctlError(
+                f"line {row.line} starts one table, and line {start.line} another. Split the file, or give the line "
+                "of the names with header= (--header on the command line)."
+            )
 
 
 def no_heading(rows: list[Row], shape: Shape) -> Heading:
@@ -69,15 +80,10 @@ def no_heading(rows: list[Row], shape: Shape) -> Heading:
     return Heading(rows[_first_data(rows, shape)].line)
 
 
-def heading_at(line: int, rows: list[Row], shape: Shape) -> Heading:
+def heading_at(line: int, rows: list[Row], shape: Shape, separator: str) -> Heading:
     """The names in a given line, with any units below them. Every later line belongs to the table."""
     names, *below = [row for row in rows if row.line >= line]
-    if len(names.cells) < shape.width:
-        raise FuzzyctlError(
-            f"line {names.line} has {len(names.cells)} name(s), but the rows below it have {shape.width} values. Give "
-            "each column a name; or say where the names are, with header=LINE or header=False (--header LINE or "
-            "--header none on the command line)."
-        )
+    _check_names(names, shape, separator)
     last = names.line
     units: list[str] = []
     passed_empty_row = False  # It is a missing sample, unless the units follow it.
@@ -94,6 +100,21 @@ def heading_at(line: int, rows: list[Row], shape: Shape) -> Heading:
         elif not row.is_comment:
             break
     return Heading(last + 1, names.cells[: filled_width(names.cells)], units)
+
+
+def _check_names(names: Row, shape: Shape, separator: str) -> None:
+    """Refuse names that would stand over the wrong values."""
+    if len(names.cells) < shape.width:
+        raise FuzzyctlError(
+            f"line {names.line} has {len(names.cells)} name(s), but the rows below it have {shape.width} values. Give "
+            "each column a name; or say where the names are, with header=LINE or header=False (--header LINE or "
+            "--header none on the command line)."
+        )
+    if separator == "\t" and "" in names.cells[1 : shape.width] and any(names.cells[shape.widest :]):
+        raise FuzzyctlError(
+            f"line {names.line} has a gap among its names, and a name beyond the last values. Put one tab between "
+            "names, and give each column a name."
+        )
 
 
 def _first_data(rows: list[Row], shape: Shape) -> int:

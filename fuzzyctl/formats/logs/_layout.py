@@ -86,7 +86,7 @@ def _heading(head: list[str], shape: Shape, separator: str, header: int | None) 
     rows = [as_row(number, line, separator, shape) for number, line in numbered(head, 1, separator) if line.strip()]
     if header is None:
         return find_heading(rows, shape, separator)
-    return heading_at(header, rows, shape) if header else no_heading(rows, shape)
+    return heading_at(header, rows, shape, separator) if header else no_heading(rows, shape)
 
 
 def _columns(heading: Heading, width: int) -> list[Column]:

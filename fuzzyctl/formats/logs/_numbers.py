@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,15 @@ from fuzzyctl.errors import FuzzyctlError
 
 _UNIT = r"[A-Za-z%°µμΩ][A-Za-z%°µμΩ/²³]{0,7}"
 _OTHER_MARK = {".": ",", ",": "."}
-_MARK_NAMES = {".": "point", ",": "comma"}
-_SAY_WHICH = 'Say which, with decimal="," or decimal="." (--decimal on the command line).'
+_HUNDREDS = re.compile(r"\s*[-+]?\d{3}\s*")
+_PADDED = re.compile(r"\.\d\d0")
 
 
 def _pattern(mark: str) -> re.Pattern[str]:
     group = rf"(?P<group>[{_OTHER_MARK[mark]}' \u00a0\u202f\u2009\u2019])"
     grouped = rf"[1-9][0-9]{{0,2}}{group}[0-9]{{3}}(?:(?P=group)[0-9]{{3}})*"
-    digits = rf"(?:(?:{grouped}|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    plain = rf"(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    digits = rf"{grouped}(?:[{mark}][0-9]*)?|{plain}"
     return re.compile(rf"\s*(?P<number>[-+\u2212]?(?:{digits}|(?i:inf(?:inity)?)))\s?(?P<unit>{_UNIT})?\s*")
 
 
@@ -36,35 +37,42 @@ def _possible_marks(cell: str) -> list[str]:
     return [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
 
 
-def evident_mark(cells: Iterable[str], separator: str) -> str | None:
-    """The decimal mark that most cells call for, or None if all could be read with either."""
-    votes: Counter[str] = Counter()
-    for cell in cells:
-        marks = _possible_marks(cell)
-        if len(marks) == 1:
-            votes[marks[0]] += 1
-        elif marks and "." in cell and separator == ",":
-            votes["."] += 1
-    return max(".,", key=votes.__getitem__) if votes else None
+def evident_mark(columns: Sequence[Sequence[str]], separator: str) -> str | None:
+    """The decimal mark that the cells of some columns show, or None if they leave it open."""
+    votes = Counter(marks[0] for cell in chain(*columns) if len(marks := _possible_marks(cell)) == 1)
+    if separator == ",":  # Commas between cells go with decimal points.
+        votes["."] = sum("." in cell and "." in _possible_marks(cell) for cell in chain(*columns))
+    if votes.total():
+        return max(".,", key=votes.__getitem__)
+    has_points = any("." in cell and is_number(cell) for cell in chain(*columns))
+    if has_points and not any(_cell_in_doubt(cells, separator) for cells in columns):
+        return "."
+    return None
+
+
+def _cell_in_doubt(cells: Sequence[str], separator: str) -> str | None:
+    """The first number like 1,234 or 1.234 that could as well be whole, in a column that shows no decimal mark."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    marks = ",." if separator == ";" or _points_may_group(numbers) else ","  # Semicolons go with decimal commas.
+    return next((cell for cell in numbers if any(mark in cell for mark in marks)), None)
+
+
+def _points_may_group(numbers: list[str]) -> bool:
+    """Whether a column has both 975 and 1.250. As decimals they would be 975.000 and 1.250, or 975 and 1.25."""
+    return any(map(_HUNDREDS.fullmatch, numbers)) and any(map(_PADDED.search, numbers))
 
 
 def decimal_mark(columns: list[pd.Series], separator: str) -> str:
-    """The decimal mark of columns of text that are indexed by line. Refuses where 1,234 or 1.234 could be either.
-
-    1.234 is in doubt between semicolons, which go with decimal commas, and in a column with whole numbers like 975.
-    """
+    """The decimal mark of whole columns of text that are indexed by line. Refuses where it is in doubt."""
     distinct = [cells.drop_duplicates() for cells in columns]
-    if mark := evident_mark((cell for cells in distinct for cell in cells), separator):
+    if mark := evident_mark([cells.tolist() for cells in distinct], separator):
         return mark
     for cells in distinct:
-        numbers = {line: cell for line, cell in cells.items() if is_number(cell)}
-        has_whole = any(cell.strip().lstrip("-+").isdigit() for cell in numbers.values())
-        in_doubt = ",." if separator == ";" or has_whole else ","
-        for line, cell in numbers.items():
-            for mark in in_doubt:
-                if mark in cell:
-                    choices = f"a decimal {_MARK_NAMES[mark]} or a thousands separator"
-                    raise FuzzyctlError(f"line {line}: {cell!r} could have {choices}. {_SAY_WHICH}")
+        if cell := _cell_in_doubt(cells.tolist(), separator):
+            raise FuzzyctlError(
+                f"line {cells.eq(cell).idxmax()}: {cell!r} could have a decimal {'comma' if ',' in cell else 'point'} "
+                'or a thousands separator. Say which, with decimal="," or decimal="." (--decimal on the command line).'
+            )
     return "."
 
 
@@ -87,33 +95,27 @@ def _read(cell: str, mark: str) -> _Reading:
     return _Reading(float(plain), found["unit"] or "", bool(group), doubtful)
 
 
-@dataclass(frozen=True)
-class Numbers:
-    """The values of some cells, NaN where one does not fit, and the unit that is attached to most of them."""
+def read_numbers(cells: pd.Series, others: pd.Series, mark: str, *, mark_is_given: bool) -> tuple[pd.Series, str]:
+    """The values of cells of text, NaN where one does not fit, and the unit that is attached to them.
 
-    values: pd.Series
-    unit: str
-
-
-def read_numbers(cells: pd.Series, others: pd.Series, mark: str, *, mark_is_given: bool) -> Numbers:
-    """Read cells of text. `others` holds the plain numbers of the rest of their column."""
+    `others` holds the plain numbers of the rest of their column.
+    """
     codes, distinct = pd.factorize(cells)
     readings = pd.DataFrame([_read(cell, mark) for cell in distinct], columns=_Reading._fields)
     readings["count"] = np.bincount(codes)
-    unit = _usual_unit(readings, len(others))
-    fits = readings["unit"].isin(["", unit])
+    shows_unit = _needs_unit(readings["value"]) | (readings["unit"] != "")
+    counts = readings[shows_unit].groupby("unit")["count"].sum()
+    unit = "" if counts.empty or _needs_unit(others).any() else str(counts.idxmax())
+    fits = (readings["unit"] == unit) | ~shows_unit
     if readings["doubtful"].any() and not _groups_thousands(readings, others, mark_is_given):
         fits &= ~readings["doubtful"]
     values = readings["value"].where(fits).to_numpy()
-    return Numbers(pd.Series(values[codes], index=cells.index), unit)
+    return pd.Series(values[codes], index=cells.index), unit
 
 
-def _usual_unit(readings: pd.DataFrame, n_plain: int) -> str:
-    """The unit of most numbers, which may be none. Zero and infinity often go without."""
-    telling = readings[(np.isfinite(readings["value"]) & (readings["value"] != 0)) | (readings["unit"] != "")]
-    counts = Counter({"": n_plain})
-    counts.update(telling.groupby("unit")["count"].sum().to_dict())
-    return counts.most_common(1)[0][0]
+def _needs_unit(values: pd.Series) -> pd.Series:
+    """Zero and infinity are the same in any unit, but 975 among numbers like 1.2k is not."""
+    return np.isfinite(values) & (values != 0)
 
 
 def _groups_thousands(readings: pd.DataFrame, others: pd.Series, mark_is_given: bool) -> bool:

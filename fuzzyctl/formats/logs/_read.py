@@ -98,10 +98,6 @@ def _field(name: str) -> str:
     return _without_unit(last_part(name))
 
 
-def _without_index(name: str) -> str:
-    return _plain(name.partition("[")[0].partition("(")[0])
-
-
 def find_column(log: pd.DataFrame, name: str) -> str:
     """The column that a user means by `name`, which may differ in case and spaces, and omit a unit or a structure."""
     names = [str(column) for column in log.columns]
@@ -111,7 +107,6 @@ def find_column(log: pd.DataFrame, name: str) -> str:
         (_plain, _plain(name)),
         (_without_unit, bare),
         (_field, bare),
-        (_without_index, bare),
     ]
     for simplified, wanted in attempts:
         found = [column for column in names if simplified(column) == wanted]

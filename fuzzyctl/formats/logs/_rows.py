@@ -16,7 +16,7 @@ Broken = dict[int, str]  # why each line, by number, does not fit the table
 
 _BLOCK = 2_000_000  # characters
 _SAMPLED_LINES = 300  # from the start, and as many again from all over the file
-_NO_MARK = "\x01"  # as a decimal mark: pandas reads whole numbers, and leaves all others as text
+_NO_MARK = "\x01"  # as a decimal mark: one that no cell holds
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _Block:
     n_cells: int
 
 
-def sample_columns(text: str, layout: Layout) -> dict[int, list[str]]:
+def sample_columns(text: str, layout: Layout) -> list[list[str]]:
     """Some cells of each column, from the first lines and from all over the file."""
     lines = []
     offset = layout.start
@@ -50,32 +50,25 @@ def sample_columns(text: str, layout: Layout) -> dict[int, list[str]]:
         offset = 1 + (_end_of_line(text, end + stride, layout.stop) if stride else end)
     rows = [split(line, layout.separator) for line in lines if not is_comment(line, layout.separator)]
     rows = [row for row in rows if _fault(row, layout) is None]
-    return {c.position: [row[c.position] for row in rows if c.position < len(row)] for c in layout.columns}
+    return [[row[c.position] for row in rows if c.position < len(row)] for c in layout.columns]
 
 
-def read_rows(text: str, layout: Layout, numeric: list[int], mark: str | None) -> Rows:
-    """Read every line. Only the `numeric` columns are tried as numbers, and only with the decimal `mark`."""
+def read_rows(text: str, layout: Layout, mark: str | None) -> Rows:
+    """Read every line. Without a decimal `mark`, only whole numbers are read, and all others stay text."""
     broken: Broken = {}
     frames = []
     pieces = defaultdict(list)
     for block in _sound_blocks(text, layout, broken):
-        frame = _parse(block, layout.separator, numeric, mark)
-        is_text = frame.dtypes.map(lambda dtype: dtype.kind not in "iuf")
-        for position in frame.columns[is_text]:
-            pieces[position].append(_as_text(frame[position], tried_as_numbers=position in numeric))
+        frame = _parse(block, layout.separator, mark)
+        for position in frame.select_dtypes(exclude="number"):
+            pieces[position].append(frame[position].dropna().astype(str).astype(object))
             frame[position] = np.nan
-        frames.append(frame if len(numeric) == block.n_cells else frame[numeric])
+        frames.append(frame)
     if not frames:
         first = min(broken, default=None)
         reason = "" if first is None else f" (line {first}: {broken[first]})"
         raise FuzzyctlError(f"no line under the names fits them{reason}. Check the separator and the header.")
     return Rows(pd.concat(frames), {position: pd.concat(cells) for position, cells in pieces.items()}, broken)
-
-
-def _as_text(cells: pd.Series, *, tried_as_numbers: bool) -> pd.Series:
-    """The cells that are not empty, as text. Where pandas chose the type, it may have made them booleans."""
-    filled = cells.dropna()
-    return filled.astype(str).astype(object) if tried_as_numbers else filled
 
 
 def _end_of_line(text: str, offset: int, stop: int) -> int:
@@ -162,18 +155,17 @@ def _sifted_block(block: str, first_line: int, layout: Layout, broken: Broken) -
     return _Block(data, pd.Index(np.fromiter(kept, dtype=np.int64)), layout.width)
 
 
-def _parse(block: _Block, separator: str, numeric: list[int], mark: str | None) -> pd.DataFrame:
+def _parse(block: _Block, separator: str, mark: str | None) -> pd.DataFrame:
     """A block as a frame that is indexed by line."""
-    lines, positions = block.lines, range(block.n_cells)
+    lines = block.lines
     try:
         frame = pd.read_csv(
             io.BytesIO(block.data),
             sep=separator,
             decimal=mark or _NO_MARK,
             header=None,
-            names=positions,
+            names=range(block.n_cells),
             index_col=False,
-            dtype=dict.fromkeys(set(positions) - set(numeric), object),
             na_values=USUAL_MISSING,
             skipinitialspace=True,
             skip_blank_lines=False,

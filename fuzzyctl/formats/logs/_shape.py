@@ -12,7 +12,6 @@ ONE_COLUMN = "\x1f"  # as a separator: one that no line holds
 _SEPARATORS = ("\t", ";", "|", ",", " ")  # The last two come late, as they also occur within cells.
 _NEARLY_AS_EVEN = 0.7
 _MAX_WORDS_IN_NAME = 4
-_WEIGHT_OF_PLAIN_ROW = 3
 
 
 @dataclass(frozen=True)
@@ -39,12 +38,12 @@ class Shape:
 
 
 def _usual_rows(rows: list[list[str]]) -> list[list[str]]:
-    """The rows of the length that holds the most values. A row that starts with a word may be a setting."""
+    """The rows of the length that holds the most values."""
     values_by_length: Counter[int] = Counter()
     with_values = []
     for row in rows:
         if count := sum(map(is_value, row)):
-            values_by_length[len(row)] += count if is_word(row[0]) else _WEIGHT_OF_PLAIN_ROW * count
+            values_by_length[len(row)] += count
             with_values.append(row)
     length = max(values_by_length, key=lambda n: (values_by_length[n], n), default=0)
     return [row for row in with_values if len(row) == length]
@@ -91,11 +90,11 @@ def find_separator(head: list[str], tail: list[str], decimal: str | None) -> str
     enough = _NEARLY_AS_EVEN * max(evenness.values())
     fitting = [separator for separator, share in evenness.items() if share >= enough]
     best = fitting[0]
+    if best in ", " and " " in fitting and _spaces_part_numbers(tail):
+        return " "
     could_be_one_value = best in ", " and ONE_COLUMN in fitting
     if could_be_one_value and (best == decimal or (_has_one_name(head, best) and _could_be_fractions(head + tail))):
         return ONE_COLUMN
-    if best == "," and " " in fitting and _spaces_part_numbers(tail):
-        return " "
     return best
 
 

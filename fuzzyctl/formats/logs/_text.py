@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -39,13 +38,10 @@ def parse_text(
     """See `read_log`. A `header` of 0 means that there are no names."""
     text = tidy(text)
     layout = find_layout(text, separator, header, decimal)
-    sample = sample_columns(text, layout)
-    numeric = [position for position, cells in sample.items() if _mostly(is_number, cells)]
-    mark = decimal or evident_mark(chain.from_iterable(sample[position] for position in numeric), layout.separator)
-    rows = read_rows(text, layout, numeric, mark)
-
-    late = [i for i, cells in rows.text.items() if i not in numeric and _mostly(is_number, _spread(cells))]
-    numeric += late  # Columns that are rarely filled may have escaped the sample.
+    sample = [cells for cells in sample_columns(text, layout) if _mostly(is_number, cells)]
+    mark = decimal or evident_mark(sample, layout.separator)
+    rows = read_rows(text, layout, mark)
+    numeric = [column.position for column in layout.columns if _holds_numbers(rows, column.position)]
     mark = mark or decimal_mark([rows.text[i] for i in numeric if i in rows.text], layout.separator)
     columns = {}
     for column, name in zip(layout.columns, _distinct_names(layout), strict=True):
@@ -73,6 +69,16 @@ def _mostly(test: Callable[[str], object], cells: list[str]) -> bool:
     return 2 * sum(bool(test(cell)) for cell in filled) > len(filled)
 
 
+def _holds_numbers(rows: Rows, position: int) -> bool:
+    """Whether most cells of a column are numbers, counting those that pandas read and those left as text."""
+    cells = rows.text.get(position, _NO_CELLS)
+    sample = _spread(cells)
+    cells_per_sampled = len(cells) / max(len(sample), 1)
+    n_numbers = rows.numbers[position].count() + cells_per_sampled * sum(map(is_number, sample))
+    n_others = cells_per_sampled * sum(not is_number(cell) and not is_missing(cell) for cell in sample)
+    return n_numbers > n_others
+
+
 def _distinct_names(layout: Layout) -> list[str]:
     names: dict[str, None] = {}
     for column in layout.columns:
@@ -95,22 +101,21 @@ def _note_misfits(cells: pd.Series, values: pd.Series, name: str, broken: Broken
 
 
 def _number_column(rows: Rows, position: int, name: str, mark: str, *, mark_is_given: bool) -> _Values:
-    plain = rows.numbers.get(position)
-    if plain is None:
-        plain = pd.Series(np.nan, index=rows.numbers.index)
-    cells = rows.text.get(position, _NO_CELLS)
+    plain, cells = rows.numbers[position], rows.text.get(position, _NO_CELLS)
     if cells.empty:
         return _Values(plain)
-    numbers = read_numbers(cells, plain.dropna(), mark, mark_is_given=mark_is_given)
-    _note_misfits(cells, numbers.values, name, rows.broken, mark)
+    numbers, unit = read_numbers(cells, plain.dropna(), mark, mark_is_given=mark_is_given)
+    _note_misfits(cells, numbers, name, rows.broken, mark)
     values = plain.to_numpy(dtype=np.float64, copy=True)
-    values[np.searchsorted(plain.index, cells.index)] = numbers.values
-    return _Values(pd.Series(values, index=plain.index), numbers.unit)
+    values[np.searchsorted(plain.index, cells.index)] = numbers
+    return _Values(pd.Series(values, index=plain.index), unit)
 
 
 def _other_column(rows: Rows, position: int, name: str) -> _Values:
     """A column of clock times, dates, true and false, or text; or one of NaN if it holds nothing."""
     cells, lines = rows.text.get(position, _NO_CELLS), rows.numbers.index
+    if len(numbers := rows.numbers[position].dropna()):  # from blocks that held nothing else
+        cells = pd.concat([cells, numbers.map("{:.15g}".format)]).sort_index()
     sample = _spread(cells)
     if _mostly(CLOCK.fullmatch, sample):
         seconds = read_clocks(cells)
