@@ -47,6 +47,7 @@ class Case:
 CASES = [
     Case("clean"),
     Case("semicolons and decimal commas", {"sep": ";", "decimal": ","}),
+    Case("tabs and three decimals", {"sep": "\t"}),
     Case("preamble and units", {"skiprows": [0, 1, 2, 4]}),
     Case("timestamps", {"parse_dates": ["t"]}),
     Case("one broken line", {"on_bad_lines": "skip"}, {"skip_broken": True}),
@@ -70,6 +71,7 @@ def write_logs(folder: Path) -> None:
     texts = {
         "clean": clean,
         "semicolons and decimal commas": clean.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
+        "tabs and three decimals": table.assign(t=table.index).to_csv(index=False, sep="\t", float_format="%.3f"),
         "preamble and units": "Bench run 7\nOperator:,AB\n\n" + clean.replace("\n", "\ns,%,°C\n", 1),
         "timestamps": table.assign(t=stamps.astype(str)).to_csv(index=False),
         "one broken line": clean[:middle] + ",7,ERR" + clean[middle:],
