@@ -8,8 +8,9 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import cgutils
-from numba.extending import intrinsic, is_jitted, overload
-from numpy.typing import NDArray
+from numba.core.dispatcher import Dispatcher
+from numba.extending import intrinsic, overload
+from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]  # of float64, unless its name or docstring says otherwise
 Indices = NDArray[np.int64]
@@ -18,21 +19,36 @@ F = TypeVar("F", bound=Callable[..., Any])
 _digests: dict[str, str] = {}
 
 
+def is_compiled(function: object) -> bool:
+    """Whether numba compiles it."""
+    return isinstance(function, Dispatcher)
+
+
+def contiguous(values: ArrayLike) -> Array:
+    """As the one type of array that compiled code was made for, so that nothing is compiled again."""
+    return np.require(values, np.float64, ["C", "W"])
+
+
 def _digest(function: Callable[..., Any]) -> str:
-    """A hash of the function's file and of the compiled modules that the file imports from.
+    """A hash of the function's file, of the numbers that the file imports, and of the compiled modules that it does.
 
     numba checks only the function's own file, so it would keep running the old version of a callee.
     """
-    imported = {value.__module__ for value in function.__globals__.values() if is_jitted(value)}
+    imported = {value.__module__ for value in function.__globals__.values() if is_compiled(value)}
     callees = "".join(_digests.get(module, "") for module in sorted(imported - {function.__module__}))
+    numbers = [value for value in function.__globals__.values() if isinstance(value, int | float)]
     source = Path(function.__code__.co_filename).read_bytes()
-    _digests[function.__module__] = hashlib.sha256(source + callees.encode()).hexdigest()[:16]
+    _digests[function.__module__] = hashlib.sha256(source + f"{callees}{numbers}".encode()).hexdigest()[:16]
     return _digests[function.__module__]
 
 
 def _compile(function: F, **options: Any) -> F:
     jit = numba.njit(nogil=True, error_model="numpy", **options)
     dispatcher = jit(function)
+    # Machine code freezes whatever a function reads: constants of other files, data, the environment. Only in our
+    # own functions do we know all of that.
+    if not function.__module__.startswith("fuzzyctl.") or function.__closure__:
+        return cast(F, dispatcher)
     chosen = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     try:
         root = Path(chosen or Path(function.__code__.co_filename).parent / "__pycache__")
@@ -46,7 +62,7 @@ def _compile(function: F, **options: Any) -> F:
 
 
 def compiled(function: F) -> F:
-    """Compile `function` with numba at its first call, and keep the machine code on disk.
+    """Compile `function` with numba at its first call in each process. Only fuzzyctl's own are kept on disk.
 
     The function releases the GIL, and a division by zero gives inf or NaN as in numpy.
     """

@@ -1,0 +1,50 @@
+"""Arithmetic as data. A formula is written once, and gives machine code, vector lanes, slopes and C."""
+
+from fuzzyctl.formula._c import CWriter
+from fuzzyctl.formula._machine import Routine, call, call_rows
+from fuzzyctl.formula._program import Program
+from fuzzyctl.formula._record import Recorder, names_in, record
+from fuzzyctl.formula._recurrence import LANES, Memory, Recurrence, in_lanes
+from fuzzyctl.formula._slopes import slopes
+from fuzzyctl.formula._value import (
+    Number,
+    Value,
+    apply,
+    as_value,
+    clip,
+    is_zero,
+    least,
+    most,
+    named,
+    total,
+    unknowns,
+    where,
+)
+
+__all__ = [
+    "LANES",
+    "CWriter",
+    "Memory",
+    "Number",
+    "Program",
+    "Recorder",
+    "Recurrence",
+    "Routine",
+    "Value",
+    "apply",
+    "as_value",
+    "call",
+    "call_rows",
+    "clip",
+    "in_lanes",
+    "is_zero",
+    "least",
+    "most",
+    "named",
+    "names_in",
+    "record",
+    "slopes",
+    "total",
+    "unknowns",
+    "where",
+]

@@ -1,0 +1,107 @@
+"""A formula as a list of instructions, each computed once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Self
+
+from fuzzyctl.formula._series import SERIES
+from fuzzyctl.formula._value import LIBRARY, Number, Value, apply, as_value, named
+
+MAX_INSTRUCTIONS = 200_000
+_LIBRARY_CALL = 200  # It runs lane by lane.
+
+
+class Instruction(NamedTuple):
+    """`operands` are places in the list. `position` counts the program's inputs, or its numbers."""
+
+    operation: str
+    operands: tuple[int, ...] = ()
+    position: int = 0
+    name: str = ""
+
+
+def in_order(results: Iterable[Value]) -> Iterator[Value]:
+    """Every value that the results depend on, once, after its operands."""
+    done: set[int] = set()
+    stack = [(value, False) for value in reversed(list(results))]
+    while stack:
+        value, ready = stack.pop()
+        if id(value) in done:
+            continue
+        if ready:
+            done.add(id(value))
+            yield value
+        else:
+            stack.append((value, True))
+            stack += [(operand, False) for operand in reversed(value.operands)]
+
+
+class Program(NamedTuple):
+    """A function from some inputs to some results. Programs that are equal compute the same."""
+
+    instructions: tuple[Instruction, ...]
+    results: tuple[int, ...]
+    numbers: tuple[float, ...]
+
+    @classmethod
+    def of(cls, inputs: Sequence[Value], results: Iterable[Number]) -> Self:
+        """The program that computes `results`, which may depend on no unknowns but `inputs`."""
+        values = [as_value(result) for result in results]
+        positions = {id(value): position for position, value in enumerate(inputs)}
+        instructions: dict[Instruction, int] = {}
+        numbers: dict[str, int] = {}  # by their text, which tells 0 from -0 and makes NaN equal itself
+        places: dict[int, int] = {}
+        for value in in_order(values):
+            operands = tuple(places[id(operand)] for operand in value.operands)
+            if value.operation == "where" and operands[1] == operands[2]:
+                places[id(value)] = operands[1]
+                continue
+            position = 0
+            if value.operation == "unknown":
+                position = positions[id(value)]
+            elif value.operation == "number":
+                position = numbers.setdefault(repr(value.number), len(numbers))
+            instruction = Instruction(value.operation, operands, position, value.name)
+            places[id(value)] = instructions.setdefault(instruction, len(instructions))
+            if len(instructions) > MAX_INSTRUCTIONS:
+                raise OverflowError(f"a formula has at most {MAX_INSTRUCTIONS:,} operations")
+        return cls(tuple(instructions), tuple(places[id(value)] for value in values), tuple(map(float, numbers)))
+
+    @property
+    def shape(self) -> tuple[tuple[Instruction, ...], tuple[int, ...]]:
+        """What programs share if they differ only in their numbers."""
+        return self.instructions, self.results
+
+    @property
+    def work(self) -> int:
+        """About how many simple operations it takes in vector lanes."""
+        return sum(_LIBRARY_CALL if instruction.operation in LIBRARY else 1 for instruction in self.instructions)
+
+    def __call__(
+        self, inputs: Sequence[Number], numbers: Sequence[Number] | None = None, *, series: bool = False
+    ) -> list[Value]:
+        """The results as formulas of other inputs.
+
+        `numbers` replaces the program's own. With `series`, the functions that have one are approximated by it.
+        """
+        constants = self.numbers if numbers is None else numbers
+        values: list[Value] = []
+        for operation, operands, position, name in self.instructions:
+            if operation == "unknown":
+                values.append(as_value(inputs[position]))
+            elif operation == "number":
+                values.append(as_value(constants[position]))
+            elif operation == "named":
+                values.append(named(name, values[operands[0]]))
+            elif series and operation in SERIES:
+                values.append(SERIES[operation](values[operands[0]]))
+            else:
+                values.append(apply(operation, *(values[place] for place in operands)))
+        return [values[place] for place in self.results]
+
+    def needed_for(self, places: Iterable[int]) -> set[int]:
+        """The instructions at some places, and all that they depend on."""
+        needed = set(places)
+        for place in reversed(range(len(self.instructions))):
+            if place in needed:
+                needed.update(self.instructions[place].operands)
+        return needed

@@ -1,0 +1,224 @@
+"""Record the arithmetic of someone's plain Python function as a formula.
+
+The function runs on stand-ins for numbers, once for each way through its `if`s. It runs as a copy, whose globals
+are a copy too, so that `math` and `numpy` take stand-ins there and the user's module stays as it is.
+
+A recording can be wrong: a function may look at types, catch exceptions or draw random numbers. Whoever uses one
+must check it against the function.
+"""
+
+import builtins
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Self, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._jit import Array, is_compiled
+from fuzzyctl.formula._program import Program
+from fuzzyctl.formula._value import LIBRARY, NUMPY_NAMES, Number, Value, apply, clip, least, most, unknowns, where
+
+T = TypeVar("T")
+
+_MAX_WAYS, _MAX_DECISIONS = 512, 40
+_FUNCTIONS = (*LIBRARY, "fabs", "sqrt", "floor", "copysign")
+_LIBRARIES = ("builtins", "numpy", "scipy", "numba", "control", "abc", "dataclasses", "functools", "random")
+
+
+class _Way:
+    """One run of the function, which takes the given side of its first `if`s and the true side of the others."""
+
+    def __init__(self, decisions: tuple[bool, ...]) -> None:
+        self.decisions = decisions
+        self.conditions: list[Value] = []
+
+    def decide(self, condition: Value) -> bool:
+        self.conditions.append(condition)
+        if len(self.conditions) > _MAX_DECISIONS:
+            raise OverflowError("the function has a loop that depends on its arguments")
+        return len(self.conditions) > len(self.decisions) or self.decisions[len(self.conditions) - 1]
+
+
+_way: ContextVar[_Way] = ContextVar("way")
+
+
+class _StandIn(Value):
+    """A value that passes for a float. numpy treats it as an object, and calls its methods sqrt, exp and so on."""
+
+    __slots__ = ()
+    __hash__ = Value.__hash__
+
+    def _like(self, result: Value) -> Self:
+        return cast(Self, _stand_in(result))
+
+    def __eq__(self, other: Number) -> Self:  # type: ignore[override]
+        return self._apply("equal", self, other)
+
+    def __ne__(self, other: Number) -> Self:  # type: ignore[override]
+        return 1.0 - (self == other)
+
+    def __mod__(self, other: Number) -> Self:
+        return self - self._apply("floor", self / other) * other
+
+    def __bool__(self) -> bool:
+        return bool(self.number) if self.operation == "number" else _way.get().decide(self)
+
+    def __getattr__(self, name: str) -> Callable[..., Self]:
+        function = next((own for own in _FUNCTIONS if NUMPY_NAMES.get(own, own) == name), None)
+        if function is None:
+            raise AttributeError(name)
+        return lambda *others: self._apply(function, self, *others)
+
+
+def _stand_in(value: Value) -> Value:
+    value.__class__ = _StandIn
+    return value
+
+
+def _holds_stand_ins(things: object) -> bool:
+    if isinstance(things, np.ndarray):
+        return things.dtype == object and _holds_stand_ins(things.ravel().tolist())
+    return any(map(_holds_stand_ins, things)) if isinstance(things, list | tuple) else isinstance(things, Value)
+
+
+def _lenient(original: Callable[..., object], formula: Callable[..., Value]) -> Callable[..., object]:
+    """A function that gives `formula` for stand-ins, element by element, and is the original otherwise."""
+
+    def function(*arguments: object, **options: object) -> object:
+        if options or not _holds_stand_ins(arguments):
+            return original(*arguments, **options)
+        return np.frompyfunc(lambda *numbers: _stand_in(formula(*numbers)), len(arguments), 1)(*arguments)
+
+    return function
+
+
+def _extreme(original: Callable[..., object], formula: Callable[..., Value]) -> Callable[..., object]:
+    """`min` or `max`, which also take one sequence."""
+    return lambda *arguments: _lenient(original, formula)(*arguments) if arguments[1:] else original(*arguments)
+
+
+def _float(number: Number) -> Number:
+    return np.asarray(number).item() if _holds_stand_ins(number) else float(number)  # type: ignore[arg-type]
+
+
+def _array(values: ArrayLike, dtype: object = None) -> Array:
+    return np.array(values, dtype=object if _holds_stand_ins(values) else dtype)  # type: ignore[call-overload]
+
+
+def _replacements() -> dict[int, object]:
+    """What the copy of a function sees in place of each function of Python, math and numpy, by its id."""
+    formulas: dict[Callable[..., object], Callable[..., Value]] = {
+        np.minimum: least,
+        np.maximum: most,
+        np.clip: clip,
+        np.where: where,
+        np.sign: lambda x: (x > 0) - (x < 0),
+    }
+    for name in _FUNCTIONS:
+        for function in (getattr(math, name), getattr(np, NUMPY_NAMES.get(name, name))):
+            formulas[function] = lambda *numbers, name=name: apply(name, *numbers)
+    others: dict[object, object] = {
+        min: _extreme(min, least),
+        max: _extreme(max, most),
+        np.array: _array,
+        np.asarray: _array,
+        np.zeros: lambda shape, dtype=None: np.full(shape, 0.0, dtype=object),
+        np.empty: lambda shape, dtype=None: np.full(shape, 0.0, dtype=object),
+        np.ones: lambda shape, dtype=None: np.full(shape, 1.0, dtype=object),
+    }
+    lenient = {original: _lenient(original, formula) for original, formula in formulas.items()}
+    return {id(original): replacement for original, replacement in (lenient | others).items()}
+
+
+def names_in(code: CodeType) -> Iterator[str]:
+    """The globals and attributes that some code may read, nested functions included."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from names_in(constant)
+
+
+def _is_library(thing: object) -> bool:
+    return str(getattr(thing, "__module__", "")).split(".")[0] in _LIBRARIES
+
+
+class _ModuleView:
+    """A module as the copy of a function sees it."""
+
+    def __init__(self, module: ModuleType, recorder: "Recorder") -> None:
+        self._module, self._recorder = module, recorder
+
+    def __getattr__(self, name: str) -> object:
+        return self._recorder.view(getattr(self._module, name))
+
+
+class Recorder:
+    """Makes copies of functions and objects that take stand-ins."""
+
+    def __init__(self) -> None:
+        self._views = _replacements()
+        self._originals: list[object] = []  # They must outlive their ids.
+
+    def view(self, thing: T) -> T:
+        """A module or a function as a copy sees it. Anything else is itself."""
+        if id(thing) in self._views:
+            return cast(T, self._views[id(thing)])
+        if is_compiled(thing):
+            return self.view(thing.py_func)  # type: ignore[attr-defined]
+        if isinstance(thing, ModuleType):
+            return cast(T, _ModuleView(thing, self))
+        if isinstance(thing, FunctionType) and not _is_library(thing):
+            return cast(T, self._copied(thing))
+        return thing
+
+    def _copied(self, function: FunctionType) -> FunctionType:
+        plain = vars(builtins) | {"float": _float, "min": self.view(min), "max": self.view(max)}
+        names: dict[str, object] = {"__builtins__": plain}
+        cells = tuple(CellType() for _ in function.__closure__ or ())
+        copied = FunctionType(function.__code__, names, function.__name__, function.__defaults__, cells)
+        copied.__kwdefaults__ = function.__kwdefaults__
+        self._views[id(function)] = copied
+        self._originals.append(function)
+        for name in function.__globals__.keys() & set(names_in(function.__code__)):
+            names[name] = self.view(function.__globals__[name])
+        for cell, original in zip(cells, function.__closure__ or (), strict=True):
+            cell.cell_contents = self.view(original.cell_contents)
+        return copied
+
+    def twin(self, thing: T) -> T:
+        """A shallow copy of an object, in which its methods and the functions that it holds are copies."""
+        twin = copy.copy(thing)
+        vars(twin).update({name: self.view(value) for name, value in vars(thing).items()})
+        for cls in reversed(type(thing).__mro__):
+            for name, method in vars(cls).items():
+                if isinstance(method, FunctionType) and not name.startswith("__") and name not in vars(thing):
+                    vars(twin)[name] = MethodType(self.view(method), twin)
+        return twin
+
+
+def record(function: Callable[[Array], ArrayLike], n_inputs: int, n_results: int) -> Program:
+    """The program of a function from an array to numbers. It may raise anything that the function does."""
+    inputs = [_stand_in(value) for value in unknowns(n_inputs)]
+    ways = iter(range(_MAX_WAYS))
+
+    def explore(decisions: tuple[bool, ...]) -> Sequence[Number]:
+        """The results, given the first decisions."""
+        if next(ways, None) is None:
+            raise OverflowError("the function has too many branches to record")
+        way = _Way(decisions)
+        token = _way.set(way)
+        try:
+            returned = function(np.array(inputs, dtype=object))
+        finally:
+            _way.reset(token)
+        results = np.array(returned, dtype=object).reshape(n_results).tolist()
+        for depth in reversed(range(len(decisions), len(way.conditions))):
+            others = explore((*decisions, *[True] * (depth - len(decisions)), False))
+            results = [where(way.conditions[depth], *pair) for pair in zip(results, others, strict=True)]
+        return results
+
+    return Program.of(inputs, explore(()))

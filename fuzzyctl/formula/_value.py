@@ -1,0 +1,205 @@
+"""A number that is not known yet, and the operations that build one from others."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Self, TypeAlias
+
+import numpy as np
+
+#: Functions of the C library, by their names there.
+LIBRARY = ("exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "pow", "atan2")
+#: Operations whose result is 1 or 0.
+CONDITIONS = ("less", "at_most", "equal", "both", "either")
+NUMPY_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"}
+
+_ON_NUMBERS: dict[str, Callable[..., float]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": np.divide,
+    "negate": operator.neg,
+    "less": operator.lt,
+    "at_most": operator.le,
+    "equal": operator.eq,
+    "both": lambda a, b: bool(a and b),
+    "either": lambda a, b: bool(a or b),
+    "least": min,
+    "most": max,
+    **{name: getattr(np, NUMPY_NAMES.get(name, name)) for name in (*LIBRARY, "fabs", "sqrt", "floor", "copysign")},
+}
+
+
+class Value:
+    """The result of an operation on other values. Arithmetic on it builds a formula instead of computing.
+
+    A comparison is 1 or 0; join comparisons with `&` and `|`, and choose with `where`, since `if` cannot know.
+
+    Attributes
+    ----------
+    operation : "number", "unknown", "named", "where", or the name of a function
+    number, name : of a "number", and of an "unknown" or "named" value
+    """
+
+    __slots__ = ("name", "number", "operands", "operation")
+
+    def __init__(self, operation: str, operands: tuple["Value", ...] = (), number: float = 0.0, name: str = "") -> None:
+        self.operation, self.operands, self.number, self.name = operation, operands, number, name
+
+    def _apply(self, operation: str, *operands: "Number") -> Self:
+        if any(isinstance(operand, np.ndarray) and operand.ndim for operand in operands):
+            return NotImplemented  # numpy then applies it to each element.
+        return self._like(apply(operation, *operands))
+
+    def _like(self, result: "Value") -> Self:
+        """A subclass makes the results of its arithmetic its own kind."""
+        return result  # type: ignore[return-value]
+
+    def __add__(self, other: "Number") -> Self:
+        return self._apply("add", self, other)
+
+    def __radd__(self, other: float) -> Self:
+        return self._apply("add", other, self)
+
+    def __sub__(self, other: "Number") -> Self:
+        return self._apply("subtract", self, other)
+
+    def __rsub__(self, other: float) -> Self:
+        return self._apply("subtract", other, self)
+
+    def __mul__(self, other: "Number") -> Self:
+        return self._apply("multiply", self, other)
+
+    def __rmul__(self, other: float) -> Self:
+        return self._apply("multiply", other, self)
+
+    def __truediv__(self, other: "Number") -> Self:
+        return self._apply("divide", self, other)
+
+    def __rtruediv__(self, other: float) -> Self:
+        return self._apply("divide", other, self)
+
+    def __pow__(self, exponent: "Number") -> Self:
+        if isinstance(exponent, int | float) and exponent in (2, 3, 4):
+            return reduce(operator.mul, [self] * int(exponent))
+        return self._apply("pow", self, exponent)
+
+    def __rpow__(self, base: float) -> Self:
+        return self._apply("pow", base, self)
+
+    def __neg__(self) -> Self:
+        return self._apply("negate", self)
+
+    def __abs__(self) -> Self:
+        return self._apply("fabs", self)
+
+    def __lt__(self, other: "Number") -> Self:
+        return self._apply("less", self, other)
+
+    def __le__(self, other: "Number") -> Self:
+        return self._apply("at_most", self, other)
+
+    def __gt__(self, other: "Number") -> Self:
+        return self._apply("less", other, self)
+
+    def __ge__(self, other: "Number") -> Self:
+        return self._apply("at_most", other, self)
+
+    def __and__(self, other: "Number") -> Self:
+        return self._apply("both", self, other)
+
+    def __or__(self, other: "Number") -> Self:
+        return self._apply("either", self, other)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a formula has no branches: use where(), least() or most() in place of if, min and max.")
+
+
+Number: TypeAlias = Value | float
+
+
+def as_value(number: Number) -> Value:
+    """A value as it is, or a float as a value."""
+    if isinstance(number, np.ndarray):
+        number = number.item()
+    return number if isinstance(number, Value) else Value("number", number=float(number))
+
+
+def unknowns(names: int | Iterable[str]) -> list[Value]:
+    """New inputs of a formula: so many, or one for each name."""
+    return [Value("unknown", name=name) for name in ([""] * names if isinstance(names, int) else names)]
+
+
+def _is(value: Value, number: float) -> bool:
+    return value.operation == "number" and value.number == number
+
+
+def is_zero(value: Number) -> bool:
+    """Whether a value is 0 whatever the inputs."""
+    return _is(as_value(value), 0.0)
+
+
+def _shortcut(operation: str, a: Value, b: Value) -> Value | None:
+    """The result of an operation that does nothing, such as adding 0."""
+    if operation == "multiply":
+        if _is(a, 0.0) or _is(b, 1.0):
+            return a
+        if _is(b, 0.0) or _is(a, 1.0):
+            return b
+    if operation == "subtract" and _is(a, 0.0):
+        return apply("negate", b)
+    if operation == "divide" and _is(a, 0.0):
+        return a
+    neutral = {"add": 0.0, "subtract": 0.0, "divide": 1.0, "least": math.inf, "most": -math.inf}.get(operation)
+    if neutral is not None and _is(b, neutral):
+        return a
+    return b if operation == "add" and _is(a, 0.0) else None
+
+
+def apply(operation: str, *numbers: Number) -> Value:
+    """A function of `math` by its name, such as "sqrt" or "exp", or another operation."""
+    operands = tuple(map(as_value, numbers))
+    if operation == "where":
+        return where(*operands)
+    if all(operand.operation == "number" for operand in operands):
+        with np.errstate(all="ignore"):
+            return as_value(_ON_NUMBERS[operation](*(operand.number for operand in operands)))
+    result = _shortcut(operation, *operands) if len(operands) == 2 else None
+    return Value(operation, operands) if result is None else result
+
+
+def where(condition: Number, then: Number, otherwise: Number) -> Value:
+    """`then` if the condition is not 0, and else `otherwise`. Both are computed."""
+    test, a, b = map(as_value, (condition, then, otherwise))
+    if test.operation == "number":
+        return a if test.number else b
+    if a is b or (b.operation == "number" and _is(a, b.number)):
+        return a
+    return Value("where", (test, a, b))
+
+
+def least(first: Number, *others: Number) -> Value:
+    """The smallest. As with Python's `min`, a NaN counts only if it comes first."""
+    return reduce(lambda a, b: apply("least", a, b), others, as_value(first))
+
+
+def most(first: Number, *others: Number) -> Value:
+    """The largest. As with Python's `max`, a NaN counts only if it comes first."""
+    return reduce(lambda a, b: apply("most", a, b), others, as_value(first))
+
+
+def clip(value: Number, low: Number, high: Number) -> Value:
+    """A value held between two others."""
+    return least(most(value, low), high)
+
+
+def total(terms: Iterable[Number]) -> Value:
+    """The sum."""
+    return reduce(operator.add, terms, as_value(0.0))
+
+
+def named(name: str, number: Number) -> Value:
+    """The same value, with a name for the variable that holds it in C."""
+    value = as_value(number)
+    return value if value.operation in ("number", "named") else Value("named", (value,), name=name)
