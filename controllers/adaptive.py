@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzzyctl.design import Scales, SearchSpace
+from fuzzyctl.design import Log, Parameters, Scales, SearchSpace
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.identify.evolving import learn, local_model, pack_settings, sizes, spread_of
 from fuzzyctl.loop import Array, Controller, compiled, finite, limit_rows, non_negative, positive, whole
@@ -13,6 +13,7 @@ from fuzzyctl.loop import Array, Controller, compiled, finite, limit_rows, non_n
 _LOW, _HIGH, _ORDER, _SPEED, _CAUTION, _DITHER, _SIGN, _STRIDE, _MEMORY, _SETTINGS = range(10)  # parameters
 _COUNT, _REGRESSORS = range(2)  # state; the learner's memory follows the regressors
 _PROBING = 12  # samples
+_LONGEST_STRIDE = 0.3  # It guards against a model that a change has made wrong, which tuning never gets to see.
 
 
 @dataclass(frozen=True)
@@ -115,10 +116,8 @@ class Adaptive(Controller):
     @classmethod
     def search_space(cls, scales: Scales) -> SearchSpace:
         """The speed, the caution, the stride and the radius."""
-
-        def build(theta: Array) -> Controller:
-            speed, caution, stride, radius = np.exp(np.clip(theta, -4, [0, 1, 0, 1.5])).tolist()
-            loop = {"direction": int(scales.sign), "dt": scales.dt, "limits": scales.limits}
-            return cls(1, speed, caution, stride, radius=radius, **loop)  # type: ignore[arg-type]
-
-        return SearchSpace(np.log([0.7, 0.3, 0.15, 1.0]), build)
+        parameters = Parameters(
+            speed=Log(0.02, 1), caution=Log(0.02, 2.7), stride=Log(0.02, _LONGEST_STRIDE), radius=Log(0.02, 4.5)
+        )
+        template = cls(direction=int(scales.sign), dt=scales.dt, limits=scales.limits)
+        return SearchSpace.over(template, parameters, vars, [vars(template)])

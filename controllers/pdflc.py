@@ -1,39 +1,68 @@
 """The standard 49-rule PD fuzzy logic controller."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, cached_property
+from itertools import pairwise, product
+from types import SimpleNamespace
 
 import numpy as np
 
-from fuzzyctl.design import Scales, SearchSpace
+from fuzzyctl.design import Linear, Log, Parameter, Parameters, RuleFormula, Scales, SearchSpace, Signed
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.fuzzy import Mamdani, Variable, move_nodes
-from fuzzyctl.loop import Array, CLaw, Controller, FuzzyController, finite, non_negative, positive
+from fuzzyctl.formula import Number, Value, clip, least, most, total
+from fuzzyctl.fuzzy import Mamdani, Variable
+from fuzzyctl.loop import Array, Constants, FuzzyController, Inner, Law, Tick, finite, non_negative, positive, unchecked
 
 LABELS = ("NB", "NM", "NS", "ZE", "PS", "PM", "PB")
-
-
-def _peaks(spacing: float) -> Array:
-    steps = np.arange(-3, 4) / 3
-    return np.sign(steps) * np.abs(steps) ** spacing
+_VARIABLES = ("e", "de", "u")
+_CELLS = {(i, j): min(max(i + j - 3, 0), 6) for i, j in product(range(7), repeat=2)}  # the diagonal rule table
+_SHARED = ("ki", "kr", "tf", "c", "cu", "bias", "origin", "dt", "limits")  # with `FuzzyController`
 
 
 def _system(spacing: Sequence[float]) -> Mamdani:
+    thirds = np.arange(-3, 4) / 3
     e, de, u = (
-        Variable.triangles(name, (-1, 1), LABELS, peaks=_peaks(power))
-        for name, power in zip(("e", "de", "u"), spacing, strict=True)
+        Variable.triangles(name, (-1, 1), LABELS, peaks=np.sign(thirds) * np.abs(thirds) ** power)
+        for name, power in zip(_VARIABLES, spacing, strict=True)
     )
-    rules = [
-        f"if e is {LABELS[i]} and de is {LABELS[j]} then u is {LABELS[min(max(i + j - 3, 0), 6)]}"
-        for i in range(7)
-        for j in range(7)
-    ]
+    rules = [f"if e is {LABELS[i]} and de is {LABELS[j]} then u is {LABELS[k]}" for (i, j), k in _CELLS.items()]
     return Mamdani([e, de], [u], rules, name="PD-FLC")
 
 
+def _peaks(k: SimpleNamespace, variable: str) -> list[Number]:
+    first, second = (getattr(k, f"{variable.upper()}_PEAK{i}") for i in (1, 2))
+    return [-1.0, -second, -first, 0.0, first, second, 1.0]
+
+
+def _degrees(peaks: Sequence[Number], x: Value) -> list[Number]:
+    ramps: list[Number] = [1.0, *(clip((x - low) * (1 / (high - low)), 0.0, 1.0) for low, high in pairwise(peaks)), 0.0]
+    return [rising - falling for rising, falling in pairwise(ramps)]
+
+
+def _table(k: SimpleNamespace, inputs: Sequence[Value]) -> list[Value]:
+    """The system without branches, so that a search can run it in vector lanes."""
+    e, de = (_degrees(_peaks(k, name), x) for name, x in zip(_VARIABLES, inputs, strict=False))
+    levels = [most(*(least(e[i], de[j]) for (i, j), own in _CELLS.items() if own == label)) for label in range(7)]
+    areas, moments = [], []
+    for (low, high), (a, b) in zip(pairwise(_peaks(k, "u")), pairwise(levels), strict=True):
+        # Between two peaks, the clipped sets are their sum less the part that they share.
+        shared = least(a, b, 0.5)
+        piece = (a - 0.5 * a * a) + (b - 0.5 * b * b) - shared + shared * shared
+        tilt = b * b * (0.25 - b * (1 / 6)) - a * a * (0.25 - a * (1 / 6))
+        areas.append((high - low) * piece)
+        moments.append(0.5 * (high * high - low * low) * piece + (high - low) ** 2 * tilt)
+    return [total(moments) / total(areas)]
+
+
+def _regimes(k: SimpleNamespace) -> list[list[list[Number]]]:
+    """The table's slopes along its axes at rest, and from there to the first peaks."""
+    at_rest, to_first_peak = (k.U_PEAK2**2 - k.U_PEAK1**2) / (2 * k.U_PEAK1), (k.U_PEAK1 + k.U_PEAK2) / 3
+    return [[[rise / k.E_PEAK1, rise / k.DE_PEAK1]] for rise in (at_rest, to_first_peak)]
+
+
 @dataclass(frozen=True)
-class PDFLC(Controller):
+class PDFLC(Law):
     """Seven triangles on each of e, de and u, the diagonal rule table, and min / max / centroid inference.
 
     Parameters
@@ -43,6 +72,7 @@ class PDFLC(Controller):
         (The system itself stops short of 1, at the centroid of its last half triangle.)
     spacing : for e, de and u, peak i of 3 lies at (i / 3)^spacing. 1 is even; more is finer near zero.
     ki, kr, tf, bias, origin : as in `FuzzyController`. With `ki` this is a fuzzy PID, with anti-windup.
+    c, cu : as there too: de also gets this much of the reference's change, and of the last command
     """
 
     ke: float
@@ -53,14 +83,14 @@ class PDFLC(Controller):
     ki: float = 0.0
     kr: float = 0.0
     tf: float = 0.0
+    c: float = 0.0
+    cu: float = 0.0
     bias: float = 0.0
     origin: float = 0.0
 
-    kernel = staticmethod(FuzzyController.kernel)
-
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("ke", "kde", "ku", "ki", "kr", "bias", "origin"):
+        for name in ("ke", "kde", "ku", "ki", "kr", "c", "cu", "bias", "origin"):
             finite(name, getattr(self, name))
         non_negative("tf", self.tf)
         if np.shape(self.spacing) != (3,) or not all(0.05 <= positive("spacing", s) <= 20 for s in self.spacing):
@@ -78,57 +108,77 @@ class PDFLC(Controller):
         """The rule base, on scaled variables."""
         return _system(self.spacing)
 
-    def _around(self, system: Mamdani) -> FuzzyController:
+    def _wiring(self) -> dict[str, object]:
         reach = (2 + (2 / 3) ** self.spacing[2]) / 3
-        shared = {name: getattr(self, name) for name in ("ki", "kr", "tf", "bias", "origin", "dt", "limits")}
-        return FuzzyController(system, gains=(self.ke, self.kde), output_gains=(self.ku / reach,), **shared)
+        shared = {name: getattr(self, name) for name in _SHARED}
+        return {"gains": (self.ke, self.kde), "output_gains": (self.ku / reach,), **shared}
+
+    @staticmethod
+    @cache
+    def _unwired() -> FuzzyController:
+        return FuzzyController(PDFLC.standard_system(), dt=1.0)
 
     def to_fuzzy(self) -> FuzzyController:
         """The same law as a general `FuzzyController`, whose rules can be edited."""
-        return self._around(self.system)
+        return self._unwired().replace(system=self.system, **self._wiring())
 
     @cached_property
-    def _standard(self) -> FuzzyController:
-        """Stands in for `to_fuzzy()`, so that a search need not build a rule base for each candidate."""
-        return self._around(self.standard_system())
-
-    @property
-    def n_states(self) -> int:
-        return self._standard.n_states
-
-    @property
-    def work_size(self) -> int:
-        return self._standard.work_size
+    def inner(self) -> Inner:
+        return self.to_fuzzy().inner
 
     def safe_command(self) -> Array:
         return np.array([self.bias])
 
-    def to_c(self) -> CLaw:
-        return self._standard.to_c()
+    def constants(self) -> Constants:
+        return unchecked(self._unwired(), **self._wiring()).constants()
 
-    def parameters(self) -> Array:
-        packed = move_nodes(self.standard_system().packed, [_peaks(power) for power in self.spacing])
-        return np.concatenate([self._standard.wiring(), packed])
+    def equations(self, tick: Tick) -> list[Value]:
+        return self._unwired().equations(tick)
 
     @classmethod
     def search_space(cls, scales: Scales) -> SearchSpace:
-        """By their logarithms: the gain, the derivative time, the output's scale and the three spacings.
+        """The gain, the derivative time, the output's scale, the three spacings, and the weights in de.
 
         Where the task needs them, also the integral time, the filter and the feedforward.
         """
+        declared: dict[str, Parameter] = {
+            "gain": Log(),
+            "td": Log(),
+            "ku": Log(),
+            "log_spacing": Linear(0.4, -2.5, 2.5, size=3),
+        }
+        if "dr" in scales.signals:
+            declared["c"] = Linear(0.5)
+        if "u_prev" in scales.signals:
+            declared["pole"] = Linear(0.3)  # about the weight of the last command in the next
+        if scales.needs_integral:
+            declared |= {"ti": Log(), "filter_share": Log(), "feedforward": Signed(0.5)}
+        parameters = Parameters(**declared)
 
-        def build(theta: Array) -> Controller:
-            gain, td, ku = np.exp(theta[:3]).tolist()
-            e, de, u = np.exp(np.clip(theta[3:6] / 2, -2.5, 2.5)).tolist()
-            more = scales.setting()
+        def fields(p: SimpleNamespace) -> dict[str, object]:
+            gain, lead = scales.sign * p.gain, p.td / scales.dt
+            found = {"ke": p.gain / p.ku, "kde": p.gain / p.ku * lead, "ku": scales.sign * p.ku}
+            found["spacing"] = np.exp(p.log_spacing)
+            if "dr" in scales.signals:
+                found["c"] = p.c
+            if "u_prev" in scales.signals:
+                found["cu"] = p.pole / (gain * lead)
             if scales.needs_integral:
-                ti, tf = np.exp(theta[6:8]).tolist()
-                more |= {"ki": scales.sign * gain / ti, "tf": tf * td, "kr": scales.sign * gain * float(theta[8]) / 2}
-            return cls(gain / ku, gain / ku * td / scales.dt, scales.sign * ku, (e, de, u), **more)
+                found |= {"ki": gain / p.ti, "tf": p.filter_share * p.td, "kr": gain * p.feedforward}
+            return found
 
+        plain = {"log_spacing": 0, "c": 0, "pole": 0, "filter_share": 0.1, "feedforward": 0}
         starts = [
-            [*np.log([0.3 * gain, td * time, reach * scales.command]), 0, 0, 0, np.log(ti * time), -2, 0]
+            {"gain": 0.3 * gain, "td": td * time, "ku": reach * scales.command, "ti": ti * time, **plain}
             for time, gain in scales.horizons
             for td, reach, ti in ((0.3, 1.0, 2.0), (1.0, 1.0, 10.0), (1.0, 10.0, 10.0), (0.2, 10.0, 2.0))
         ]
-        return SearchSpace(np.array(starts)[:, : 9 if scales.needs_integral else 6], build)
+        space = SearchSpace.over(cls(1.0, 1.0, 1.0, **scales.setting()), parameters, fields, starts)
+
+        def constants(vectors: Array) -> Constants:
+            assert space.constants is not None
+            powers = zip(_VARIABLES, np.exp(parameters.values(vectors).log_spacing), strict=True)
+            peaks = {f"{name.upper()}_PEAK{i}": (i / 3) ** power for name, power in powers for i in (1, 2)}
+            return {**space.constants(vectors), **peaks}
+
+        return replace(space, constants=constants, rules=RuleFormula(_table, _regimes))

@@ -1,16 +1,15 @@
 """The proximate time-optimal servo of the disk industry."""
 
-import math
 from dataclasses import dataclass
+from types import SimpleNamespace
 
-import numpy as np
-
-from fuzzyctl.design import Scales, SearchSpace
-from fuzzyctl.loop import Array, CLaw, Controller, compiled, finite, limit_rows, positive
+from fuzzyctl.design import Linear, Log, Parameters, Scales, SearchSpace
+from fuzzyctl.formula import Value, apply, clip, named, where
+from fuzzyctl.loop import Constants, Law, Tick, finite, positive
 
 
 @dataclass(frozen=True)
-class PTOS(Controller):
+class PTOS(Law):
     """u = k2 (f(e) - v), a law derived by hand for a double integrator with a limited actuator.
 
     The speed per sample is v = y(k) - y(k-1) + c u(k-1). The wanted speed is f = k1 e for |e| <= `zone`,
@@ -28,48 +27,29 @@ class PTOS(Controller):
             finite(name, getattr(self, name))
         positive("zone", self.zone)
 
-    @property
-    def n_states(self) -> int:
-        return 3  # whether it has started, the last output and the last command
+    def constants(self) -> Constants:
+        return {**super().constants(), "K1": self.k1, "K2": self.k2, "C": self.c, "ZONE": self.zone}
 
-    def parameters(self) -> Array:
-        return np.array([self.k1, self.k2, self.c, self.zone, *limit_rows(self.limits, 1)[0]])
-
-    @staticmethod
-    @compiled
-    def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
-        k1, k2, c, zone, low, high = p[0], p[1], p[2], p[3], p[4], p[5]
-        e, y = ry[0] - ry[1], ry[1]
-        speed = (y - x[1] if x[0] else 0.0) + c * x[2]
-        wanted = k1 * (e if abs(e) <= zone else math.copysign(2.0 * math.sqrt(zone * abs(e)) - zone, e))
-        u[0] = min(max(k2 * (wanted - speed), low), high)
-        if math.isfinite(u[0]):
-            x[0], x[1], x[2] = 1.0, y, u[0]
-        return 0
-
-    def to_c(self) -> CLaw:
-        body = """
-            const real e = r - y, size = MATH(fabs)(e);
-            const real speed = (s->started != 0 ? y - s->y : 0) + C * s->u;
-            const real wanted = K1 * (size <= ZONE ? e : MATH(copysign)(2 * MATH(sqrt)(ZONE * size) - ZONE, e));
-            u = K2 * (wanted - speed);
-            next.started = 1;
-            next.y = y;
-            next.u = least(most(u, LOW), HIGH);
-        """
-        return CLaw({"K1": self.k1, "K2": self.k2, "C": self.c, "ZONE": self.zone}, ("started", "y", "u"), body)
+    def equations(self, tick: Tick) -> list[Value]:
+        k, y = tick.k, tick.keep("y", tick.y[0])
+        e = named("e", tick.r[0] - y)
+        speed = named("speed", y - tick.recall("y", start=y) + k.C * tick.recall("u"))
+        braking = named("braking", apply("copysign", 2 * apply("sqrt", k.ZONE * abs(e)) - k.ZONE, e))
+        wanted = named("wanted", k.K2 * (k.K1 * where(abs(e) <= k.ZONE, e, braking) - speed))
+        tick.keep("u", clip(wanted, k.LOW, k.HIGH))
+        return [wanted]
 
     @classmethod
     def search_space(cls, scales: Scales) -> SearchSpace:
-        """k1, k2 and the zone by their logarithms, and the product c k2."""
+        """k1, k2, the zone, and the weight of the last command in the next."""
+        parameters = Parameters(k1=Log(), gain=Log(), zone=Log(), weight=Linear(0.5))
 
-        def build(theta: Array) -> Controller:
-            k1, gain, zone = np.exp(theta[:3]).tolist()
-            k2 = scales.sign * gain
-            return cls(k1, k2, float(theta[3]) / (2 * k2), zone, dt=scales.dt, limits=scales.limits)
+        def fields(p: SimpleNamespace) -> dict[str, object]:
+            return {"k1": p.k1, "k2": scales.sign * p.gain, "c": scales.sign * p.weight / p.gain, "zone": p.zone}
 
         starts = [
-            [*np.log([0.5 * scales.dt / time, 0.6 * gain * time / scales.dt, scales.command / (0.3 * gain)]), 0.5]
+            {"k1": 0.5 / samples, "gain": 0.6 * gain * samples, "zone": scales.command / (0.3 * gain), "weight": 0.25}
             for time, gain in scales.horizons
+            for samples in [time / scales.dt]
         ]
-        return SearchSpace(starts, build)
+        return SearchSpace.over(cls(1.0, 1.0, 0.0, 1.0, dt=scales.dt, limits=scales.limits), parameters, fields, starts)

@@ -11,7 +11,8 @@ if not (Path(__file__).parent / "plants").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
-    from fuzzyctl.design import Spec, Task, distill, evaluate, margins, sweep, tune
+    from fuzzyctl.analysis import Goal, Spec, Task, evaluate, margins, sweep
+    from fuzzyctl.design import distill, tune
     from fuzzyctl.errors import FuzzyctlError
     from fuzzyctl.formats import load, read_log, save
     from fuzzyctl.fuzzy import Mamdani, Sugeno, Variable
@@ -33,6 +34,7 @@ __all__ = [
     "Controller",
     "FuzzyController",
     "FuzzyctlError",
+    "Goal",
     "Mamdani",
     "ODEPlant",
     "Plant",
@@ -63,7 +65,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Import a public name at its first use, lowest layer first, so that `import fuzzyctl` is instant."""
     if name in __all__:
-        for layer in ("errors", "fuzzy", "loop", "design", "formats", "report"):
+        for layer in ("errors", "fuzzy", "loop", "analysis", "design", "formats", "report"):
             module = import_module(f"fuzzyctl.{layer}")
             if hasattr(module, name):
                 globals()[name] = getattr(module, name)

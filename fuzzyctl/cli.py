@@ -1,4 +1,4 @@
-"""The command line. Exit status: 0 done, 1 the result failed its held-out cases, 2 bad input, 130 interrupted."""
+"""The command line. Exit status: 0 done, 1 the result missed a requirement, 2 bad input, 130 interrupted."""
 
 import io
 import sys
@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich import box, progress
@@ -15,6 +15,9 @@ from rich.table import Table
 
 from fuzzyctl import __version__
 from fuzzyctl.errors import FuzzyctlError
+
+if TYPE_CHECKING:
+    from fuzzyctl.report import Page
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -66,7 +69,7 @@ def _progress_bars() -> Iterator[Callable[[str], Callable[[float], None]]]:
             bars.stop()
 
 
-def _present(page: Any, folder: Path) -> None:
+def _present(page: "Page", folder: Path) -> None:
     console = _console()
     for grid in page.summary:
         table = Table(
@@ -74,7 +77,9 @@ def _present(page: Any, folder: Path) -> None:
         )
         for i, name in enumerate(grid.header):
             widest = max(len(text) for text in (*name.split(), *(row[i] for row in grid.rows)))
-            table.add_column(name, justify="right" if i else "left", min_width=widest, overflow="fold")
+            table.add_column(
+                name, justify="right" if i and i not in grid.worded else "left", min_width=widest, overflow="fold"
+            )
         for row in grid.rows:
             table.add_row(*row, style="bold" if row[0] in grid.strong else None)
         console.print(table, crop=False)
@@ -195,7 +200,7 @@ def distill(
     input: Annotated[str, typer.Option(metavar="COLUMN", help="The plant's input: the controller's command.")] = "u",
     plant: Annotated[Path | None, typer.Option(metavar="FILE", help="A scenario or saved plant to test on.")] = None,
     out: Out = None,
-    max_rules: MaxRules = 8,
+    max_rules: MaxRules = 9,
     seed: Seed = 0,
     time: Time = None,
     time_unit: TimeUnit = None,

@@ -12,6 +12,10 @@ class ImpossibleTaskError(FuzzyctlError):
     """No controller could do this task on this plant."""
 
 
+class UnstableError(FuzzyctlError):
+    """Design found no controller whose loop is stable."""
+
+
 class FuzzyctlWarning(UserWarning):
     """Base of every warning from fuzzyctl."""
 
@@ -42,6 +46,10 @@ class FisWarning(FuzzyctlWarning):
 
 class LogWarning(FuzzyctlWarning):
     """Broken lines of a log were left out, as asked."""
+
+
+class MarginWarning(FuzzyctlWarning):
+    """Design did not reach the task's margin."""
 
 
 class SignalWarning(FuzzyctlWarning):

@@ -30,7 +30,7 @@ def test_pid_gives_no_kick_when_started_away_from_zero():
 @pytest.mark.parametrize("sign", [1, -1])
 def test_anti_windup(sign):
     plant = LinearPlant.from_control(control.tf(sign, [1, 1]), dt=0.01, input_limits=(-1.2, 1.2))
-    aware, blind = (PID(5 * sign, 10 * sign, dt=0.01, limits=limits) for limits in (plant.input_limits, None))
+    aware, blind = (PID(5 * sign, 10 * sign, dt=0.01, limits=limits) for limits in (plant.input_limits, (-1e9, 1e9)))
     assert fz.simulate(plant, aware, 1.0, 10).metrics().overshoot < 2
     assert fz.simulate(plant, blind, 1.0, 10).metrics().overshoot > 15
 

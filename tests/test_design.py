@@ -9,23 +9,22 @@ from sklearn.cluster import KMeans
 import fuzzyctl as fz
 from fuzzyctl.cluster import FCM, Subtractive
 from fuzzyctl.controllers import PID
-from fuzzyctl.design import SearchSpace
-from fuzzyctl.design._student import Student
+from fuzzyctl.design import Problem, SearchSpace
 from fuzzyctl.loop import LinearPlant
 from fuzzyctl.plants import HDDServo
 
 
 def test_cases_cover_the_task(envelope):
-    cases = envelope.draw(300, np.random.default_rng(0))
+    cases = Problem(HDDServo(), envelope).draw(300, np.random.default_rng(0), design=False)
     assert np.histogram(np.abs(cases.step), [0.5, 5, 50, 500])[0].tolist() == [100, 100, 100]
     assert (cases.step > 0).sum() == 150
     assert 0.9 <= cases.gain.min() < 0.901 and 1.099 < cases.gain.max() <= 1.1
 
 
 def test_design_never_sees_the_held_out_cases(envelope, monkeypatch):
-    held_out, drawn, draw = fz.evaluate(HDDServo(), controllers()["pid"], envelope).cases.step, [], fz.Task.draw
-    monkeypatch.setattr(fz.Task, "draw", lambda *args, **options: drawn.append(draw(*args, **options)) or drawn[-1])
-    fz.tune(HDDServo(), PID, envelope, budget=300)
+    held_out, drawn, draw = fz.evaluate(HDDServo(), controllers()["pid"], envelope).column("step"), [], Problem.draw
+    monkeypatch.setattr(Problem, "draw", lambda *args, **options: drawn.append(draw(*args, **options)) or drawn[-1])
+    fz.tune(HDDServo(), PID, envelope, budget=1000)
     assert drawn and not np.isin(held_out, np.concatenate([cases.step for cases in drawn])).any()
 
 
@@ -56,18 +55,6 @@ def test_a_plain_python_controller_is_tuned_to_the_known_optimum():
     assert fz.tune(integrator, space, task, budget=1000).controller.gain == pytest.approx(4, rel=0.01)  # deadbeat
 
 
-def test_least_squares_recovers_a_law_from_saturated_samples():
-    rng, names = np.random.default_rng(0), [fz.Variable(name, (-9, 9)) for name in ("e", "de", "u")]
-    centres, widths, rows = np.array([[1.0, 0], [4, -1]]), np.full((2, 2), 2.0), np.array([[1, 2, 0.1], [0.5, 1, 1]])
-    law = Student(names[:2], names[2], centres, widths, rows, True, {"dt": 1.0, "limits": (-3, 3), "bias": 0.0})
-    x = rng.uniform(-5, 5, (500, 2))
-    u = np.clip(law.controller().system(x), -3, 3)
-    np.testing.assert_allclose(law.fitted(x, u, np.ones(500), np.ones(3, bool), 1e-12).coefficients, rows, atol=1e-6)
-    space = law.search_space(np.ones((2, 3)))
-    theta = rng.normal(size=space.starts.size)
-    np.testing.assert_array_equal(space.pack(theta), space.build(theta).parameters())
-
-
 def test_distillation_works_on_another_plant():
     motor = LinearPlant.from_control(control.tf(-20, [0.2, 1, 0]), dt=0.02, input_limits=(-12, 12))
     task = fz.Task(steps=(0.5, 40), gain=(0.9, 1.1), duration=1.5)
@@ -81,7 +68,7 @@ def test_distillation_works_on_another_plant():
 @pytest.mark.parametrize("clusterer", [FCM(2), Subtractive(0.2), KMeans(3)], ids=lambda model: type(model).__name__)
 def test_distillation_takes_any_clusterer(envelope, clusterer):
     done = fz.distill(HDDServo(), controllers()["pd_flc"], envelope, clusterer=clusterer, budget=300, n_cases=50)
-    assert done.controller.system.n_rules == {"FCM": 4, "Subtractive": 8, "KMeans": 6}[type(clusterer).__name__]
+    assert done.sketch.labels.max() + 1 == {"FCM": 2, "Subtractive": 6, "KMeans": 3}[type(clusterer).__name__]
     assert done.scores["refined"].all_settled
 
 

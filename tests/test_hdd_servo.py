@@ -10,7 +10,7 @@ import pytest
 import fuzzyctl as fz
 from fuzzyctl.plants import HDDServo
 
-NAMES = ["pid_paper", "pid_tuned", "pd_flc", "kde_paper", "distilled", "ptos"]
+NAMES = ["pid_paper", "pid_tuned", "linear_tuned", "pd_flc", "kde_paper", "distilled", "ptos"]
 
 
 def seek(controller, n=1000):

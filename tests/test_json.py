@@ -71,7 +71,7 @@ def test_files_of_format_version_1_open():
         ("", "not valid JSON"),
         ("[1, 2]", "not a saved fuzzyctl model"),
         ("[" * 100_000, "nested more than"),
-        (DISTILLED.replace('"version": 1', '"version": 2'), "newer.*Upgrade fuzzyctl"),
+        (DISTILLED.replace('"version": 1', '"version": 3'), "newer.*Upgrade fuzzyctl"),
         (DISTILLED.replace('"FuzzyController"', '"os:system"'), "unknown type 'os:system'"),
         (DISTILLED.replace('"dt": 0.00025', '"dt": NaN'), "dt must be a finite number"),
         (DISTILLED.replace('"dt": 0.00025', '"dt": "soon"'), "dt: it should be a valid number"),

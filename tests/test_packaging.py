@@ -14,9 +14,10 @@ LAYERS = [
     {"report"},
     {"formats"},
     {"design"},
+    {"analysis"},
     {"identify"},
     {"loop"},
-    {"fuzzy", "cluster"},
+    {"fuzzy", "cluster", "formula"},
     {"errors", "plugins", "_checks", "_jit"},
 ]
 ROW = {name: row for row, names in enumerate(LAYERS) for name in names}

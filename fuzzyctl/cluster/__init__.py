@@ -1,19 +1,40 @@
 """Clustering, in scikit-learn's conventions."""
 
-from fuzzyctl.cluster._bandwidth import sheather_jones
-from fuzzyctl.cluster._base import Clusterer, checked_rows, condense, nearest, spread, unit_range
-from fuzzyctl.cluster._cmeans import FCM, KPFCM, PCM, PFCM, RKPFCM, RKPFCMPSO, GustafsonKessel
-from fuzzyctl.cluster._hyperboxes import CFMN, FMNN
-from fuzzyctl.cluster._kde import KDEClustering
-from fuzzyctl.cluster._subtractive import Subtractive
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-#: Every method, by name.
-METHODS = {
-    method.__name__: method
-    for method in (KDEClustering, Subtractive, FMNN, CFMN, FCM, GustafsonKessel, PCM, PFCM, KPFCM, RKPFCM, RKPFCMPSO)
-}
+from fuzzyctl.cluster._bandwidth import sheather_jones
+from fuzzyctl.cluster._peaks import kde_labels
+from fuzzyctl.cluster._points import condense, nearest, spread
+
+if TYPE_CHECKING:
+    from fuzzyctl.cluster._methods import (
+        CFMN,
+        FCM,
+        FMNN,
+        KPFCM,
+        METHODS,
+        PCM,
+        PFCM,
+        RKPFCM,
+        RKPFCMPSO,
+        Clusterer,
+        GustafsonKessel,
+        KDEClustering,
+        Subtractive,
+        checked_rows,
+        unit_range,
+    )
 
 __all__ = [
     "CFMN", "FCM", "FMNN", "KPFCM", "METHODS", "PCM", "PFCM", "RKPFCM", "RKPFCMPSO", "Clusterer", "GustafsonKessel",
-    "KDEClustering", "Subtractive", "checked_rows", "condense", "nearest", "sheather_jones", "spread", "unit_range",
+    "KDEClustering", "Subtractive", "checked_rows", "condense", "kde_labels", "nearest", "sheather_jones", "spread",
+    "unit_range",
 ]  # fmt: skip
+
+
+def __getattr__(name: str) -> object:
+    """Import the estimators at their first use, so that distillation does not wait for scikit-learn."""
+    if name in __all__:
+        return getattr(import_module("fuzzyctl.cluster._methods"), name)
+    raise AttributeError(f"module 'fuzzyctl.cluster' has no attribute {name!r}")

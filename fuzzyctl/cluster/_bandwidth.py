@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
-from scipy.signal import fftconvolve
 
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
@@ -26,7 +25,7 @@ def binned_bandwidth(counts: Array, width: float) -> float:
     quartiles = np.searchsorted(np.cumsum(counts), [n / 4, 3 * n / 4])
     spread = (quartiles[1] - quartiles[0]) / 1.349
     scale = min(deviation, spread) if spread > 1 else max(deviation, 1.0)
-    pairs = fftconvolve(counts, counts[::-1])[counts.size - 1 :]
+    pairs = np.fft.irfft(np.abs(np.fft.rfft(counts, 2 * counts.size)) ** 2)[: counts.size]  # at each distance
     pairs[1:] *= 2
 
     def roughness(h: float, order: int) -> float:

@@ -1,7 +1,6 @@
 """KDE gradient clustering (Kowalski, Łukasik, Charytanowicz and Kulczycki)."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -10,22 +9,14 @@ from scipy.spatial.distance import pdist
 from fuzzyctl._checks import positive, whole
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.cluster._ascent import components, mean_shift
-from fuzzyctl.cluster._bandwidth import bin_linearly, binned_bandwidth, sheather_jones
-from fuzzyctl.cluster._base import Clusterer, checked_rows, condense, group_means, nearest, spread
+from fuzzyctl.cluster._bandwidth import bin_linearly, binned_bandwidth
+from fuzzyctl.cluster._base import Clusterer, checked_rows
+from fuzzyctl.cluster._peaks import Condensed, Level, search
+from fuzzyctl.cluster._points import group_means, nearest, spread
 from fuzzyctl.errors import FuzzyctlError
 
 MAX_POINTS = 5000
 _DISTANCE_BINS = 2048
-_RUNG = 1.07  # ratio of neighbouring bandwidths in the search
-
-
-class _Level(NamedTuple):
-    """The clusters at one bandwidth."""
-
-    factor: float
-    centres: Array
-    labels: Indices
-    clear: bool = True  # whether nearly all points belong to peaks of some size
 
 
 def _first_minimum(distances: Array, weights: Array) -> float:
@@ -42,7 +33,7 @@ def _first_minimum(distances: Array, weights: Array) -> float:
     return float((minima[0] + 1) * width) if minima.size else np.inf
 
 
-def _published(sample: Array, weights: Array, bandwidth: Array, factor: float) -> _Level:
+def _published(sample: Array, weights: Array, bandwidth: Array, factor: float) -> Level:
     """The paper's two stages."""
     h = factor * bandwidth
     first, second = np.triu_indices(len(sample), 1)
@@ -56,59 +47,7 @@ def _published(sample: Array, weights: Array, bandwidth: Array, factor: float) -
         if abs(total - previous) <= 0.001 * initial:
             break
     labels = components(moved, _first_minimum(distances, pair_weights))
-    return _Level(factor, group_means(moved, weights, labels)[0], labels)
-
-
-def _climb(points: Array, sample: Array, weights: Array) -> tuple[Array, Indices]:
-    """Follow the gradient to the peaks, merging points that have met. Returns peaks, and each point's peak."""
-    points, owner, moving = points.copy(), np.arange(len(points)), np.ones(len(points), dtype=bool)
-    for step in range(1, 201):
-        shift = mean_shift(points[moving], sample, weights)
-        points[moving] += shift
-        moving[moving] = np.abs(shift).max(axis=1) > 2e-3
-        if step % 5 == 0 or not moving.any():
-            groups = components(points, 0.05 if moving.any() else 0.3)
-            points, owner = group_means(points, np.ones(len(points)), groups)[0], groups[owner]
-            moving = np.bincount(groups, moving) > 0
-        if not moving.any():
-            break
-    return points, owner
-
-
-def _ladder(sample: Array, weights: Array, bandwidth: Array, factor: float, least: float) -> Iterator[_Level]:
-    """The clusters at ever larger bandwidths, each climbed from the peaks of the one before.
-
-    A peak that holds less than `least` points is no cluster: its points join the nearest one that does.
-    """
-    peaks, labels = sample, np.arange(len(sample))
-    while True:
-        h = factor * bandwidth
-        found, owner = _climb(peaks / h, sample / h, weights)
-        peaks, labels = found * h, owner[labels]
-        mass = np.bincount(labels, weights)
-        large = mass >= min(least, mass.max())
-        clear = mass[large].sum() >= 0.95 * mass.sum() and mass.max() >= least
-        yield _Level(factor, peaks[large], nearest(found, found[large])[labels], clear)
-        if len(peaks) == 1:
-            return
-        factor *= _RUNG
-
-
-def _most_lasting(levels: list[_Level], widest: float) -> _Level:
-    """The middle level of the cluster count that holds over the widest range of bandwidths.
-
-    One cluster holds for ever, so it is credited only up to `widest`.
-    """
-    runs: dict[int, list[_Level]] = {}
-    for level in levels:
-        if level.clear:
-            runs.setdefault(len(level.centres), []).append(level)
-
-    def lifetime(run: list[_Level]) -> float:
-        return np.log(widest / run[0].factor) / np.log(_RUNG) if len(run[0].centres) == 1 else len(run)
-
-    best = max(runs.values(), key=lifetime, default=levels[-1:])
-    return best[len(best) // 2]
+    return Level(factor, group_means(moved, weights, labels)[0], labels)
 
 
 class KDEClustering(Clusterer):
@@ -159,13 +98,10 @@ class KDEClustering(Clusterer):
         if whole("max_points", self.max_points) > MAX_POINTS:
             raise FuzzyctlError(f"max_points is at most {MAX_POINTS}: the method's cost grows with its square.")
         origin, scale = rows.mean(axis=0), spread(rows)
-        scaled = (rows - origin) / scale
-        # The floor serves columns of few distinct values, whose plug-in bandwidth falls to zero.
-        bandwidth = np.maximum([sheather_jones(column) for column in scaled.T], 0.1 * len(rows) ** -0.2)
-        sample, weights, cells = condense(scaled / bandwidth, self.max_points)
-        sample *= bandwidth
+        sample, weights, bandwidth, cells = points = Condensed.of((rows - origin) / scale, self.max_points)
         if self.bandwidth_factor is None:
-            level, tried = self._search(sample, weights, bandwidth)
+            budget = None if self.max_clusters is None else whole("max_clusters", self.max_clusters)
+            level, tried = search(points, budget, positive("min_share", self.min_share))
         else:
             factor = positive("bandwidth_factor", self.bandwidth_factor)
             level = _published(sample, weights, bandwidth, factor)
@@ -173,7 +109,7 @@ class KDEClustering(Clusterer):
             if self.max_clusters is not None:
                 largest = np.argsort(-np.bincount(level.labels, weights), kind="stable")
                 kept = level.centres[largest[: whole("max_clusters", self.max_clusters)]]
-                level = _Level(factor, kept, nearest(level.centres, kept)[level.labels])
+                level = Level(factor, kept, nearest(level.centres, kept)[level.labels])
         self.center_path_ = [origin + scale * step.centres for step in tried]
         order = np.argsort(-np.bincount(level.labels, weights), kind="stable")
         self.labels_ = np.argsort(order)[level.labels][cells]
@@ -181,17 +117,6 @@ class KDEClustering(Clusterer):
         self.bandwidth_factor_, self.bandwidth_ = level.factor, level.factor * bandwidth * scale
         self._sample, self._sample_labels = origin + scale * sample, np.argsort(order)[level.labels]
         return self
-
-    def _search(self, sample: Array, weights: Array, bandwidth: Array) -> tuple[_Level, list[_Level]]:
-        least = positive("min_share", self.min_share) * weights.sum()
-        if self.max_clusters is None:
-            levels = list(_ladder(sample, weights, bandwidth, 1.0, max(least, min(3, weights.sum() / 2))))
-            return _most_lasting(levels, 0.7 / bandwidth.mean()), levels
-        budget = whole("max_clusters", self.max_clusters)
-        levels = list(_ladder(sample, weights, bandwidth, 0.3, least))
-        within = [level for level in levels if level.clear and len(level.centres) <= budget] or levels[-1:]
-        finest = [level for level in within if len(level.centres) == len(within[0].centres)]
-        return finest[len(finest) // 2], levels
 
     def predict(self, X: Any) -> Indices:
         """The cluster of the nearest fitted point."""

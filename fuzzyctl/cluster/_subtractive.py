@@ -7,7 +7,8 @@ import numpy as np
 from fuzzyctl._checks import positive, whole
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.cluster._ascent import density
-from fuzzyctl.cluster._base import Clusterer, checked_rows, condense, nearest, unit_range
+from fuzzyctl.cluster._base import Clusterer, checked_rows, unit_range
+from fuzzyctl.cluster._points import condense, nearest
 
 _MAX_POINTS = 5000
 

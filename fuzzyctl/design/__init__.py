@@ -1,44 +1,73 @@
-"""Design: tasks, the tuner, distillation, and scoring on held-out cases."""
+"""Design: the tuner, and distillation into readable rules. Tasks and analysis can be imported from here too."""
 
-from fuzzyctl.design._distill import Distillation, distill, distill_one_step
-from fuzzyctl.design._evaluate import Score, evaluate
-from fuzzyctl.design._following import Following
+from fuzzyctl.analysis import (
+    Following,
+    Margins,
+    Plan,
+    Problem,
+    Progress,
+    Scales,
+    Score,
+    Spec,
+    Stress,
+    Sweep,
+    Task,
+    evaluate,
+    margins,
+    stress,
+    sweep,
+)
+from fuzzyctl.design._distill import EARNS, Distillation, Trial, distill
 from fuzzyctl.design._imitate import Imitation, imitate
-from fuzzyctl.design._margins import Margins, Stress, margins, stress
-from fuzzyctl.design._problem import Problem
-from fuzzyctl.design._scales import Scales
-from fuzzyctl.design._sketch import Sketch
-from fuzzyctl.design._sweep import Sweep, sweep
-from fuzzyctl.design._sweep_cases import Plan, Spec
-from fuzzyctl.design._task import Cases, Task
+from fuzzyctl.design._one_step import distill_one_step
+from fuzzyctl.design._parameters import Linear, Log, Ordered, Parameter, Parameters, Signed
+from fuzzyctl.design._rule_space import LinearRule
+from fuzzyctl.design._rules import FAR, LocalPID, local_pid
+from fuzzyctl.design._sketch import Clusterer, Sketch
+from fuzzyctl.design._space import RuleFormula, SearchSpace, Tunable
 from fuzzyctl.design._tracking import tune_tracking
-from fuzzyctl.design._tune import Progress, SearchSpace, Tuned, tune
+from fuzzyctl.design._tune import Tuned, default_budget, tune
 
 __all__ = [
-    "Cases",
+    "EARNS",
+    "FAR",
+    "Clusterer",
     "Distillation",
     "Following",
     "Imitation",
+    "Linear",
+    "LinearRule",
+    "LocalPID",
+    "Log",
     "Margins",
+    "Ordered",
+    "Parameter",
+    "Parameters",
     "Plan",
     "Problem",
     "Progress",
+    "RuleFormula",
     "Scales",
     "Score",
     "SearchSpace",
+    "Signed",
     "Sketch",
     "Spec",
     "Stress",
     "Sweep",
     "Task",
+    "Trial",
+    "Tunable",
     "Tuned",
+    "default_budget",
     "distill",
     "distill_one_step",
     "evaluate",
     "imitate",
+    "local_pid",
     "margins",
     "stress",
     "sweep",
     "tune",
     "tune_tracking",
-]  # fmt: skip
+]

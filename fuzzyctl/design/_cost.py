@@ -1,51 +1,109 @@
-"""The one cost that every controller is tuned on."""
+"""What the tuner minimises. Every controller is tuned on the same cost, which is made of figures of each episode."""
 
-import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl._jit import Array, compiled
+from fuzzyctl._jit import Array
+from fuzzyctl.analysis import Episodes, Problem, chatter, late_error, travel
+from fuzzyctl.formula import Memory, Value, clip, least
+from fuzzyctl.loop import Figure, Sample
+from fuzzyctl.loop.internals import overshoot, steady_state_error
 
-OVERSHOOT_WEIGHT = 0.5  # for each percent beyond the band
-WORST_WEIGHT = 0.3
-TARGET, STEP, BAND, YARDSTICK, OVERSHOOT = range(5)
+WORST_WEIGHT = 0.04  # of the worst episode, beside the mean
+OVERSHOOT_WEIGHT = 2.0  # the share that is added for overshoot beyond the band, times log(1 + the percent beyond)
+HARD_SHARE = 0.03
+OFFSET_WEIGHT = 0.3
+CHATTER_WEIGHT = 4.0
+REQUIRED_WEIGHT = 20.0  # for each share by which a required goal is missed
+_SMALL_OFFSET = 0.05  # bands
+_IN_HAND = 0.97  # of a required figure, since fresh cases may be a little worse than those of the search
+_HUGE = 1e12
+
+Price = Callable[[Mapping[str, Array]], Array]
 
 
-@compiled
-def case_costs(y: Array, u: Array, cases: Array, command: float, chatter: float, effort: float, offset: float) -> Array:
-    """Cost of each response, from `y` and `u` of shape (laws, cases, samples, 1): mostly a smooth settling time.
+class Objective(NamedTuple):
+    """What a search minimises.
 
-    Let z be the largest error from a sample onwards, in units of the band. The true settling time counts the
-    samples with z > 1. This counts z^4 / (1 + z^4) instead, and divides by the case's yardstick, in samples. The
-    last eighth of the run adds log terms for not having settled, for an offset and for chatter, which still slope
-    where the count is flat. A row of `cases` is (target, step, band, yardstick, weight of overshoot).
+    Attributes
+    ----------
+    figures : what to measure of each episode
+    price : for some episodes, the function from those figures, (candidates, episodes) by name, to their costs
+    draw : gives about so many episodes
+    is_fixed : whether it always gives the same ones
+    rest_tolerance : a run may end early once its error has long stayed below this share of its band
+    margin : the least disk margin; None leaves stability to the episodes
     """
-    costs, n_samples = np.empty(y.shape[:2]), y.shape[2]
-    tail = max(n_samples // 8, 1)
-    for c in range(y.shape[0]):
-        for n in range(y.shape[1]):
-            scale = math.copysign(1.0 / cases[n, BAND], cases[n, STEP])
-            envelope = share = count = beyond = last = mean = jitter = travel = 0.0
-            for k in range(n_samples - 1, -1, -1):
-                z = (y[c, n, k, 0] - cases[n, TARGET]) * scale
-                z = z if abs(z) < 1e12 else 1e12
-                beyond = max(beyond, z)
-                if abs(z) > envelope:
-                    envelope = abs(z)
-                    share = envelope**4 / (1.0 + envelope**4)
-                count += share
-                move = min(abs(u[c, n, k, 0] - u[c, n, max(k - 1, 0), 0]) / command, 1e12)
-                travel += move
-                if k >= n_samples - tail:
-                    last, mean, jitter = envelope, mean + z / tail, jitter + move * move / tail
-            excess = max(beyond - 1.0, 0.0) * 100.0 / abs(scale * cases[n, STEP])
-            late = math.log1p(last * last) + offset * math.log1p((mean / 0.05) ** 2)
-            late += 2.0 * max(math.log(jitter / chatter**2 + 1e-300), 0.0)
-            costs[c, n] = (count + late * n_samples / 8) / cases[n, YARDSTICK] + effort * min(travel, 1e3)
-            costs[c, n] += cases[n, OVERSHOOT] * min(excess, 100 + math.log1p(excess))
-    return costs
+
+    figures: tuple[Figure, ...]
+    price: Callable[[Episodes], Price]
+    draw: Callable[[int, np.random.Generator], Episodes]
+    is_fixed: bool
+    rest_tolerance: float
+    margin: float | None
 
 
-def overall(costs: Array) -> Array:
-    """The mean over the cases, plus a share of the worst."""
-    return costs.mean(axis=-1) + WORST_WEIGHT * costs.max(axis=-1)
+def soft_settling(now: Sample, past: Memory) -> Value:
+    """The settling time in samples, with slopes where that has steps.
+
+    An error just inside the band counts in part, so that the search keeps clear of the edge. A smaller share goes to
+    a wider band, so that it also gains by shrinking an error that is still outside.
+    """
+    bands = least(_HUGE, abs(now.error) * (1 / now.band))
+    near, wide = clip((bands - NEAR) * (1 / (1 - NEAR)), 0, 1), clip((bands - 1) * (1 / 3), 0, 1)
+    return (1 - WIDE) * past.peak((now.k + 1) * near) + WIDE * past.peak((now.k + 1) * wide)
+
+
+NEAR, WIDE = 0.87, 0.13
+
+
+def overall(costs: Array, hard: Array | None = None) -> Array:
+    """The mean over the episodes, plus a share of the worst. Episodes that were picked for being `hard` count less."""
+    if hard is None:
+        return costs.mean(axis=1) + WORST_WEIGHT * costs.max(axis=1)
+    mean = (1 - HARD_SHARE) * costs.mean(axis=1) + HARD_SHARE * hard.mean(axis=1)
+    return mean + WORST_WEIGHT * np.maximum(costs.max(axis=1), hard.max(axis=1))
+
+
+def step_objective(problem: Problem, sizes: tuple[float, float] | None = None) -> Objective:
+    """Settle soon, without overshoot, offset or chatter, and meet the task's goals. `sizes` replaces its steps."""
+    task, scales, n_samples = problem.task, problem.scales, problem.n_samples
+    figures = [soft_settling, overshoot, late_error, chatter, *(goal.figure for goal in task.goals)]
+    if scales.needs_integral:
+        figures.append(steady_state_error)
+    if task.effort:
+        figures.append(travel)
+
+    def price(episodes: Episodes) -> Price:
+        step, band = episodes.step[:, 0], task.bands(episodes.step[:, 0])
+        yardstick = np.full(step.size, n_samples / 10)
+        if problem.knows_minimum_time:
+            yardstick = np.minimum(problem.minimum_times(step) / problem.plant.dt, n_samples)
+        # A load that pushes the same way as the step overshoots it whatever the controller does.
+        allowed = np.where(scales.sign * episodes.load[:, -1, 0] * step > 0, np.inf, 100 * band / np.abs(step))
+
+        def costs(found: Mapping[str, Array]) -> Array:
+            # These still slope where the response never settles, and each unit counts as an eighth of the run.
+            unrest = np.log1p(found["late_error"] ** 2)
+            unrest += CHATTER_WEIGHT * np.log(np.maximum(found["chatter"] / (task.chatter * scales.command), 1))
+            if scales.needs_integral:
+                unrest += OFFSET_WEIGHT * np.log1p((found["steady_state_error"] / (_SMALL_OFFSET * band)) ** 2)
+            cost = (found["soft_settling"] + unrest * n_samples / 8) / yardstick
+            cost *= 1 + OVERSHOOT_WEIGHT * np.log1p(np.maximum(found["overshoot"] - allowed, 0))
+            if task.effort:
+                cost += task.effort * found["travel"] / scales.command
+            for goal in task.goals:
+                missed = np.maximum(found[goal.name] / (_IN_HAND * goal.at_most), 1)
+                cost += goal.weight * found[goal.name] + REQUIRED_WEIGHT * np.log(missed)
+            return cost
+
+        return costs
+
+    def draw(n: int, rng: np.random.Generator) -> Episodes:
+        episodes = problem.draw(1 if task.is_one_case else n, rng, design=True, sizes=sizes)
+        return episodes.take(np.argsort(np.abs(episodes.step[:, 0]), kind="stable"))  # Neighbours end together.
+
+    rest_tolerance = 0.0 if task.noise or task.goals else 0.02 if scales.needs_integral else 0.1
+    return Objective(tuple(dict.fromkeys(figures)), price, draw, task.is_one_case, rest_tolerance, task.margin)

@@ -1,24 +1,43 @@
-"""Distil a controller into a few Takagi-Sugeno rules: traces, clusters, least squares, closed-loop refinement."""
+"""Distil a controller into a few readable rules: traces, clusters, least squares, and refinement in closed loop."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import whole
-from fuzzyctl._jit import Array
-from fuzzyctl.design._evaluate import Score, evaluate
-from fuzzyctl.design._filtering import filters_of, with_filters
-from fuzzyctl.design._problem import Problem
-from fuzzyctl.design._sketch import Sketch, U, samples_of, sketch, span
-from fuzzyctl.design._student import DE, E, Student
-from fuzzyctl.design._task import TRACES, Task
-from fuzzyctl.design._tune import Progress, SearchSpace, Tuned, search
-from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.fuzzy import move_gaussians
-from fuzzyctl.loop import Controller, Filtered, FuzzyController, Trace, as_plant, respond, simulate
+from fuzzyctl.analysis import Problem, ProblemLike, Progress, Score, Stream, Task, evaluate, score_on
+from fuzzyctl.design._cost import Objective, step_objective
+from fuzzyctl.design._filtering import Filters, with_filters
+from fuzzyctl.design._rule_space import FLAT_TOP, LinearRule, RuleSpace, frame_of, rule_space
+from fuzzyctl.design._rules import MAX_LEVELS, Partition, RuleTable
+from fuzzyctl.design._samples import transients
+from fuzzyctl.design._search import search
+from fuzzyctl.design._sketch import Clusterer, Sketch, Sketcher
+from fuzzyctl.design._starts import Kind, Kinds, on_knots, starts_near, with_middle, with_one_more_knot
+from fuzzyctl.design._tune import Tuned, default_budget, handed_over
+from fuzzyctl.loop import Controller, unfiltered
 
-_TRACED_CASES = 96
+EARNS = 0.03  # Two more rules are kept if they lower the cost by this share.
+_EARNS_IF_BEHIND = 0.01
+_SHARES = {"small steps": 0.4}  # of the budget
+_COMPARED_CASES = 200
+_ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps of 0.
+
+
+class Trial(NamedTuple):
+    """One search of a distillation, and its cost on the design cases.
+
+    `origin` is "linear", "small steps" (one rule for those alone), "clusters" or "even knots".
+    """
+
+    n_rules: int
+    origin: str
+    cost: float
+    evaluations: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,185 +47,190 @@ class Distillation:
     Attributes
     ----------
     controller : the result: a `FuzzyController`, inside a `Filtered` if the teacher had filters
-    sketch : the teacher's clustered samples, and the rules after least squares
+    sketch : the teacher's clustered samples, and rules on some of the clusters after least squares
     linear : the best single linear rule on the same signals
-    origin : what the winning refinement started from: "fitted" (the teacher's consequents) or "linear"
-    scores : of the "teacher", "fitted", "linear" and "refined" stages, on held-out cases
-    evaluations : candidates simulated, for the linear rule and in refinement
+    origin : that of the trial which gave the result
+    trials : every search, in order
+    scores : on held-out cases, of the "teacher", the "linear" rule and the "refined" result. Unless `max_rules`
+        allows only one rule, also of the sketch's rules as "fitted", and of as many refined from the "clusters";
+        and with `contrast`, of as many refined from "even knots".
+    disk : the result's least disk margin
     """
 
-    controller: Any
+    controller: Controller
     sketch: Sketch
     linear: Controller
     origin: str
+    trials: Sequence[Trial]
     scores: dict[str, Score]
-    evaluations: int
+    disk: float
+
+    @property
+    def evaluations(self) -> int:
+        """Candidates simulated, in all trials."""
+        return sum(trial.evaluations for trial in self.trials)
 
 
-def _inside(teacher: Controller, trace: Trace) -> tuple[Array, Array]:
-    """The reference that the teacher's law saw, and the command that it gave, inside any filters."""
-    from scipy.signal import lfilter
-
-    if teacher.core is teacher:
-        return trace.r, trace.u
-    r = trace.r - trace.y[0]
-    for b0, b1, b2, a1, a2 in (section.coefficients(teacher.dt) for section in filters_of(teacher)[1]):
-        r = lfilter([b0, b1, b2], [1, a1, a2], r)
-    running = teacher.core.start()
-    return r + trace.y[0], np.array([running.step(*pair) for pair in zip(r + trace.y[0], trace.y, strict=True)])
+def _partitions(problem: Problem, levels: int) -> list[Partition]:
+    """On the error; or on the output, if the plant answers differently above and below its start."""
+    scales, mirrored = problem.scales, len(problem.task.directions) == 1 or problem.is_symmetric
+    found = [Partition("e", levels, mirrored)]
+    if not problem.is_symmetric and abs(scales.origin) < _ROUNDED_KNOTS * scales.steps[0]:
+        found.append(Partition("y", levels, mirrored=False, centre=scales.origin))
+    return found
 
 
-def _transients(problem: Problem, teacher: Controller, seed: int) -> tuple[Array, Array]:
-    """The teacher's samples until each case has settled (the rest would swamp the density), and a weight for each.
+class _Result(NamedTuple):
+    trial: Trial
+    table: RuleTable
+    controller: Controller
 
-    The weight is 1 / the case's largest command, so that small steps count as much as large ones.
-    """
-    cases = problem.draw(_TRACED_CASES, np.random.default_rng([seed, TRACES]), design=True)
-    rows, weights = [], []
-    for trace in problem.traces(teacher, cases, clean=True):
-        metrics, largest = problem.metrics(trace), np.abs(trace.u - problem.scales.bias).max()
-        if not metrics.diverged and largest:
-            part = trace.until(min(metrics.settling_time + 2 * trace.t[1], trace.t[-1]))
-            r, u = _inside(teacher, part)
-            rows.append(samples_of(r, part.y, u, problem.scales.setting())[:: 1 + part.t.size // 300])
-            weights.append(np.full(len(rows[-1]), 1 / largest))
-    if not rows:
-        raise FuzzyctlError("the teacher diverges or does nothing in every case of the task; tune it first.")
-    return np.vstack(rows), np.concatenate(weights)
+    def gains_on(self, simpler: "_Result", share: float) -> bool:
+        return self.trial.cost < (1 - share) * simpler.trial.cost
 
 
-def _linear_space(problem: Problem, like: Student) -> SearchSpace:
-    """One rule, u = a e + b de + c u_prev. With an integral it includes every PID."""
-    scales, shape = problem.scales, (1, 3)
-    integral = np.zeros((1, 2)) if scales.needs_integral else None
-    one = Student(
-        like.signals[:3],
-        like.command,
-        np.zeros(shape),
-        np.full(shape, np.inf),
-        np.zeros((1, 4)),
-        False,
-        scales.setting(),
-        integral,
-    )
-    template = one.controller()
-    packed = template.system.packed
+class _Distiller:
+    """The searches of one distillation."""
 
-    def student(theta: Array) -> Student:
-        gain, td = scales.sign * np.exp(theta[0]), np.exp(theta[1])
-        rule = replace(one, coefficients=np.array([[gain, gain * td / scales.dt, theta[2] / 2, 0.0]]))
-        if not scales.needs_integral:
-            return rule
-        changes = {"tf": td * np.exp(theta[4]), "kr": gain * theta[5] / 2, "c": min(max(theta[6] / 2, 0.0), 1.0)}
-        rate = gain * scales.dt / np.exp(theta[3])
-        return replace(rule, integral=np.array([[rate, 0.0]]), settings={**one.settings, **changes})
+    def __init__(self, problem: Problem, seed: int, budget: int | None, progress: Progress | None) -> None:
+        self.problem, self.seed, self.budget, self.progress = problem, seed, budget, progress
+        self.objective, self.single = step_objective(problem), rule_space(Partition(), problem.scales)
+        self.trials: list[Trial] = []
 
-    def pack(theta: Array) -> Array:
-        rule = student(theta)
-        return np.concatenate([template.wiring(**rule.settings), move_gaussians(packed, *rule.arrays())])
+    def _report(self, share: float) -> None:
+        """How many searches there will be is not known, so each takes a third of what is left of the bar."""
+        if self.progress:
+            self.progress(1 - (2 / 3) ** len(self.trials) * (1 - share / 3))
 
-    starts = [
-        [*np.log([0.3 * gain, td * time]), 0.0, np.log(ti * time), -2.3, 0.0, 0.0]
-        for time, gain in scales.horizons
-        for ti, td in ((2.0, 0.2), (10.0, 1.0), (3.0, 1.0))
-    ]
-    return SearchSpace(
-        np.array(starts)[:, : 7 if scales.needs_integral else 3], lambda t: student(t).controller(), pack
-    )
+    def _search(
+        self,
+        rules: RuleSpace,
+        starts: ArrayLike,
+        filters: Filters,
+        origin: str,
+        objective: Objective | None = None,
+        to_beat: float = math.inf,
+    ) -> _Result:
+        space = with_filters(rules.around(starts), filters, self.problem.plant.dt)
+        budget = math.ceil(_SHARES.get(origin, 1.0) * (self.budget or default_budget(self.problem)))
+        found = search(self.problem, space, objective or self.objective, self.seed, budget, self._report, to_beat)
+        self.trials.append(Trial(rules.partition.n_rules, origin, found.cost, found.evaluations))
+        return _Result(self.trials[-1], rules.table(found.vector[: rules.parameters.size]), found.controller)
 
+    def _refine(self, kinds: Kinds, filters: Filters, origin: str, to_beat: float = math.inf) -> _Result:
+        rules = rule_space(kinds[0].tables[0].partition, self.problem.scales)
+        starts = starts_near(rules, kinds, np.random.default_rng([self.seed, Stream.STARTS]))
+        return self._search(rules, starts, filters, origin, to_beat=to_beat)
 
-def _as_linear(drawn: Sketch, linear: FuzzyController) -> SearchSpace:
-    """The sketch's premises with the linear rule's consequent in every rule."""
-    rows = [next(iter(output.terms.values())).row(3) for output in linear.system.outputs]
-    coefficients, units = np.zeros_like(drawn.units), drawn.units.copy()
-    coefficients[:, :3] = rows[0][:3]
-    units[:, :2] = 0.5 * np.hypot(coefficients[:, :2], 0.1 * coefficients[:, [E]])
-    units[:, 2] = 0.3
-    units[:, -1] = np.minimum(units[:, -1], np.abs(units[:, E] * drawn.centres[:, 0]))
-    integral = np.tile(rows[1][:2], (len(units), 1)) if len(rows) > 1 else None
-    settings = {**drawn.student.settings, "tf": linear.tf, "kr": linear.kr, "c": linear.c}
-    student = replace(drawn.student, coefficients=coefficients, integral=integral, settings=settings)
-    return replace(student.search_space(units), spread=0.15)
+    def linear(self, filters: Filters, tuned: Tuned | None) -> _Result:
+        """The best single rule."""
+        if tuned is None:
+            return self._search(self.single, LinearRule.search_space(self.problem.scales).starts, filters, "linear")
+        self.trials.append(Trial(1, "linear", tuned.cost, tuned.evaluations))
+        return _Result(self.trials[-1], RuleTable.of_one_rule(unfiltered(tuned.controller)), tuned.controller)
 
+    def _for_small_steps(self, linear: _Result) -> RuleTable:
+        smallest, largest = self.problem.task.steps
+        objective = step_objective(self.problem, (smallest, min(2 * smallest, largest)))
+        start, filters = self.single.vector(linear.table), Filters.of(linear.controller)
+        return self._search(self.single, start, filters, "small steps", objective).table
 
-def _stage(progress: Progress | None, start: float, end: float) -> Progress | None:
-    return progress and (lambda share: progress(start + share * (end - start)))
+    def from_clusters(self, sketches: Sequence[Sketch], simpler: _Result) -> _Result:
+        """Rules on the knots of some sketches. They start from the fitted laws, and from those of fewer rules."""
+        fitted = [sketch.table for sketch in sketches]
+        known = [on_knots(simpler.table, table.partition, table.knots) for table in fitted]
+        if simpler.trial.n_rules == 1:
+            to_beat = math.inf
+            middle = self._for_small_steps(simpler)
+            kinds = [
+                Kind(2, known),
+                Kind(2, fitted),
+                Kind(9, with_middle(known, middle)),
+                Kind(3, with_middle(fitted, middle)),
+            ]
+        else:
+            to_beat = (1 - _EARNS_IF_BEHIND) * simpler.trial.cost
+            kinds = [Kind(4, known), Kind(4, with_middle(fitted, simpler.table))]
+            if simpler.table.partition.signal == fitted[0].partition.signal:
+                kinds.append(Kind(8, with_one_more_knot(simpler.table)))
+        return self._refine(kinds, Filters.of(simpler.controller), "clusters", to_beat)
+
+    def from_even_knots(self, levels: int, linear: _Result) -> _Result:
+        """What refinement finds without the teacher."""
+        partition = _partitions(self.problem, levels)[0]
+        knots = np.tile(np.linspace(0, self.problem.task.steps[1], levels + 3)[1:-1], (partition.n_sides, 1))
+        kinds = [Kind(16, [on_knots(linear.table, partition, knots)])]
+        return self._refine(kinds, Filters.of(linear.controller), "even knots")
+
+    def earns(self, more: _Result, fewer: _Result, teacher: Controller) -> bool:
+        """Whether more rules are worth having. A small gain will do while the teacher is still ahead."""
+        if more.gains_on(fewer, EARNS) or not more.gains_on(fewer, _EARNS_IF_BEHIND):
+            return more.gains_on(fewer, EARNS)
+        episodes = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), design=True)
+        ours, theirs = (
+            score_on(self.problem, law, episodes, self.problem.task.timing).slowness
+            for law in (fewer.controller, teacher)
+        )
+        return theirs < ours
 
 
 def distill(
-    plant: Any,
+    plant: ProblemLike,
     teacher: Controller,
     task: Task,
     *,
-    max_rules: int = 8,
-    clusterer: Any = None,
+    max_rules: int = 9,
+    clusterer: Clusterer | None = None,
     n_cases: int = 400,
     seed: int = 0,
     budget: int | None = None,
     progress: Progress | None = None,
+    strict: bool = True,
+    linear: Tuned | None = None,
+    contrast: bool = False,
 ) -> Distillation:
-    """Make a controller of at most `max_rules` rules from a teacher's behaviour, and refine it on the task.
+    """Make a few readable rules from a teacher's behaviour, and refine them on the task.
 
-    The rules read "if e is ... and de is ... then u = a e + b de + c u_prev + d". Where the task needs an integral,
-    each also gives its change, du = k e + m de. On a symmetric task each rule has a mirror image, which is counted.
+    The rules read "if e is small then u = a e + b de + c u_prev + w dr". Where the task needs an integral, each also
+    gives its change, du = k e. There are 1, 3, 5, 7 or 9: two more are added for as long as they earn their place.
+    Every number has three digits, and every rule's own linear law has the task's margin. The teacher's filters, if
+    it has any, are kept and tuned again.
 
-    Refinement races two starts on the same premises: the consequents fitted to the teacher, and those of the best
-    linear rule. So the result does not fall behind a linear controller. Each stage is scored on `n_cases` held-out
-    cases. `clusterer` replaces KDE clustering with any other method, whose largest clusters are kept. `seed`,
-    `budget` and `progress` are those of `tune`; a fifth of the budget goes to the linear rule.
-    The teacher's filters, if it has any, are kept and tuned again.
+    Parameters
+    ----------
+    clusterer : replaces KDE clustering with any other method, whose largest clusters are kept
+    n_cases : how many held-out cases score each stage
+    seed, budget, progress, strict : as in `tune`; the budget is that of each search
+    linear : what `tune` gave for `LinearRule` on this task, which spares finding it again
+    contrast : also refine from evenly spaced knots and the linear rule, which shows what the teacher adds
     """
-    problem = Problem.of(plant, task)
-    budget = problem.budget if budget is None else whole("budget", budget)
-    drawn = sketch(
-        *_transients(problem, teacher, whole("seed", seed, 0)),
-        problem.scales.setting(),
-        rules=whole("max_rules", max_rules),
-        mirrored=max_rules > 1 and bool(problem.is_symmetric),
-        integral=problem.scales.needs_integral,
-        clusterer=clusterer,
-        seed=seed,
+    problem, most_levels = Problem.of(plant, task), min((whole("max_rules", max_rules) - 1) // 2, MAX_LEVELS)
+    limit = None if budget is None else whole("budget", budget)
+    distiller, frame = _Distiller(problem, whole("seed", seed, 0), limit, progress), frame_of(problem.scales)
+    sketcher = Sketcher(transients(problem, teacher, seed), frame, FLAT_TOP * problem.task.steps[0], clusterer, seed)
+    best = single = distiller.linear(Filters.of(teacher), linear)
+    drawn, stages = sketcher.on(Partition())[0], {"teacher": teacher, "linear": single.controller}
+    for levels in range(1, most_levels + 1):
+        sketches = sketcher.best_of(_partitions(problem, levels))
+        refined = distiller.from_clusters(sketches, best)
+        earns = distiller.earns(refined, best, teacher)
+        if earns or levels == 1:
+            drawn = min(sketches, key=lambda sketch: np.abs(np.log(sketch.table.knots / refined.table.knots)).sum())
+            stages["fitted"] = Filters.of(teacher).around(drawn.table.controller(frame))
+            stages["clusters"] = refined.controller
+        if not earns:
+            break
+        best = refined
+    if contrast and most_levels:
+        even = distiller.from_even_knots(drawn.table.partition.levels, single)
+        stages["even knots"] = even.controller
+        if even.gains_on(best, 0.0 if best.trial.n_rules > 1 else EARNS):
+            best = even
+    stages["refined"] = best.controller
+    by_law = {id(law): law for law in stages.values()}
+    scored = {key: evaluate(problem, law, problem.task, n_cases=n_cases, seed=seed) for key, law in by_law.items()}
+    scores, disk = (
+        {name: scored[id(law)] for name, law in stages.items()},
+        handed_over(problem, best.controller, strict),
     )
-    filters, fitted = filters_of(teacher), drawn.student.controller()
-    spaces = [_linear_space(problem, drawn.student)]
-    linear: Any = search(problem, spaces, seed, 1 + budget // 5, _stage(progress, 0, 0.1), filters)
-    refined: Any = Tuned(linear.controller, linear.cost, 0, 1)
-    if max_rules > 1:
-        spaces = [
-            with_filters(drawn.student.search_space(drawn.units), filters, teacher.dt),
-            with_filters(_as_linear(drawn, linear.controller.core), filters_of(linear.controller), teacher.dt),
-        ]
-        refined = search(problem, spaces, seed, max(budget - linear.evaluations, 1), _stage(progress, 0.1, 1))
-    stages = {
-        "teacher": teacher,
-        "fitted": Filtered(fitted, *filters) if any(filters) else fitted,
-        "linear": linear.controller,
-        "refined": refined.controller,
-    }
-    scores = {name: evaluate(problem, law, problem.task, n_cases=n_cases, seed=seed) for name, law in stages.items()}
-    origin = ("fitted", "linear")[refined.space]
-    return Distillation(
-        refined.controller, drawn, linear.controller, origin, scores, linear.evaluations + refined.evaluations
-    )
-
-
-def distill_one_step(plant: Any, teacher: Controller, step: float = 1.0, *, n_samples: int = 101) -> FuzzyController:
-    """The recipe of Kowalski et al.: cluster (e, de, u) of one step response, and fit a rule to each cluster.
-
-    The sets are exp(-4 d^2 / r^2) with r = 1 / clusters, on inputs scaled to [0, 1]. The result repeats that one
-    step and fails on others; it is here for comparison, and `distill` is the method to use.
-    """
-    from fuzzyctl.cluster import KDEClustering
-
-    plant = as_plant(plant, teacher.dt)
-    settings = {"dt": plant.dt, "limits": plant.input_limits, "bias": 0.0}
-    start = float(respond(plant, plant.rest_input())[0])
-    trace = simulate(plant, teacher, start + step, (whole("n_samples", n_samples, 2) - 1) * plant.dt)
-    samples = samples_of(trace.r, trace.y, trace.u, settings)[:, [E, DE, U]]
-    x, u = samples[:, :2], samples[:, 2]
-    centres = KDEClustering(1.0).fit(samples).cluster_centers_[:, :2]
-    widths = np.tile(np.maximum(np.ptp(x, axis=0), 1e-12) / (len(centres) * np.sqrt(8)), (len(centres), 1))
-    signals = [span("e", x[:, E]), span("de", x[:, DE])]
-    student = Student(signals, span("u", u), centres, widths, np.zeros((len(centres), 3)), False, settings)
-    solution = np.linalg.lstsq(student.regressors(x), u, rcond=1e-10)[0]
-    return replace(student, coefficients=solution.reshape(-1, 3)).controller()
+    return Distillation(best.controller, drawn, single.controller, best.trial.origin, distiller.trials, scores, disk)

@@ -2,71 +2,88 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
-from fuzzyctl.design._linearise import plant_matrices, response
-from fuzzyctl.design._problem import Problem
+from fuzzyctl.analysis import Problem, Response, linearise_plant
+from fuzzyctl.design._parameters import Linear, Parameters, rounded
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Controller, Filter, Filtered, filter_parameters, lowpass, notch
+from fuzzyctl.loop import Constants, Controller, Filter, Filtered, lowpass, notch, unchecked
 
-Filters = tuple[Sequence[Filter], Sequence[Filter]]  # on the command, and on the reference
+_LIGHT_DAMPING = 0.3
+_HIGHEST = 0.495  # of the sampling rate, so that a rounded frequency stays below half of it
+
+
+class Filters(NamedTuple):
+    """The filters around a controller."""
+
+    command: Sequence[Filter] = ()
+    reference: Sequence[Filter] = ()
+
+    @classmethod
+    def of(cls, controller: Controller) -> Self:
+        return cls(controller.command, controller.reference) if isinstance(controller, Filtered) else cls()
+
+    def around(self, controller: Controller) -> Controller:
+        return Filtered(controller, *self) if any(self) else controller
 
 
 def starting_filters(problem: Problem, notches: int, reference_filter: bool) -> Filters:
     """A notch on each of the plant's strongest resonances, as sampling shows them, and a low-pass on the reference."""
     dt, found = problem.plant.dt, []
     if whole("notches", notches, 0):
-        matrices, _ = plant_matrices(problem.plant, 1e-6 * problem.scales.command)
-        poles = np.linalg.eigvals(matrices[0])
-        angles = np.angle(
-            poles[(poles.imag > 1e-3) & (-np.log(np.abs(poles) + 1e-300) < 0.3 * np.abs(np.angle(poles)))]
-        )
+        response = Response(linearise_plant(problem.plant).system)
+        poles = response.poles[response.poles.imag > 1e-3]
+        angles = np.angle(poles[-np.log(np.abs(poles)) < _LIGHT_DAMPING * np.angle(poles)])
         if angles.size < notches:
             raise FuzzyctlError(f"notches is {notches}, but the plant has {angles.size} lightly damped mode(s).")
-        heights = np.abs(response(matrices, np.exp(1j * angles) * 1.0001))
-        found = [
-            notch(angle / (2 * np.pi * dt), 0.05, 0.2) for angle in np.sort(angles[np.argsort(-heights)[:notches]])
-        ]
+        strongest = np.argsort(-np.abs(response(np.exp(1j * angles) * 1.0001)))[:notches]
+        found = [notch(angle / (2 * np.pi * dt), 0.05, 0.2) for angle in np.sort(angles[strongest])]
     corner = min([0.1 / dt, *(0.6 * section.frequency for section in found)])
-    return found, [lowpass(corner)] * reference_filter
-
-
-def filters_of(controller: Controller) -> Filters:
-    """The filters that a controller has."""
-    return (controller.command, controller.reference) if isinstance(controller, Filtered) else ((), ())
+    return Filters(found, [lowpass(corner)] if reference_filter else [])
 
 
 def with_filters(space: SearchSpace, filters: Filters, dt: float) -> SearchSpace:
     """The family behind filters, whose frequency, damping and depth are searched around the given ones."""
-    sections, n_command = [*filters[0], *filters[1]], len(filters[0])
+    sections, n_command = [*filters.command, *filters.reference], len(filters.command)
     if not sections:
         return space
     starts = np.atleast_2d(space.starts)
-    size = starts.shape[1]
+    size, n_notches = starts.shape[-1], sum(section.depth is not None for section in sections)
+    # The logarithms of the factors by which each is changed.
+    parameters = Parameters(
+        frequency=Linear(1.0, -8, 8, len(sections)),
+        damping=Linear(0.7, -6, 6, len(sections)),
+        depth=Linear(1.0, -8, 8, n_notches),
+    )
 
-    def moved(theta: Array) -> Filters:
-        values, found = iter(np.clip(theta[size:], -8, 8).tolist()), []
-        for section in sections:
-            shift = np.exp(next(values) * (1.0 if section.depth is None else 0.05))
-            frequency = np.arctan(np.tan(np.pi * section.frequency * dt) * shift) / (np.pi * dt)
-            depth = None if section.depth is None else section.depth * np.exp(next(values))
-            found.append(Filter(frequency, section.damping * np.exp(0.7 * next(values)), depth))
-        return found[:n_command], found[n_command:]
+    def moved(vectors: Array) -> Filters:
+        p, found = parameters.values(vectors[..., size:]), []
+        depths = iter(p.depth)
+        for section, shift, widening in zip(sections, p.frequency, p.damping, strict=True):
+            is_notch = section.depth is not None
+            warped = np.tan(np.pi * section.frequency * dt) * np.exp(0.05 * shift if is_notch else shift)
+            fields = {
+                "frequency": rounded(np.minimum(np.arctan(warped) / np.pi, _HIGHEST) / dt),
+                "damping": rounded(section.damping * np.exp(widening)),
+                "depth": rounded(section.depth * np.exp(next(depths))) if is_notch else None,
+            }
+            found.append(replace(section, **fields) if vectors.ndim == 1 else unchecked(section, **fields))  # type: ignore[arg-type]
+        return Filters(found[:n_command], found[n_command:])
 
-    def pack(theta: Array) -> Array:
-        command, reference = moved(theta)
-        own: Any = space.pack(theta[:size]) if space.pack else space.build(theta[:size]).parameters()
-        return np.append(filter_parameters([*reference, *command], dt), own)
+    def constants(vectors: Array) -> Constants:
+        assert space.constants is not None
+        return {**space.constants(vectors[:, :size]), **Filtered.filter_constants(*moved(vectors), dt)}
 
-    extra = sum(2 + (section.depth is not None) for section in sections)
     return replace(
         space,
-        starts=np.pad(starts, ((0, 0), (0, extra))),
-        build=lambda theta: Filtered(space.build(theta[:size]), *moved(theta)),
-        pack=pack,
+        starts=np.concatenate([starts, np.zeros((*starts.shape[:-1], parameters.size))], axis=-1),
+        spread=np.append(np.broadcast_to(space.spread, size), np.full(parameters.size, np.mean(space.spread))),
+        build=lambda vector: moved(vector).around(space.build(vector[:size])),
+        pack=None,
+        constants=constants if space.constants else None,
     )

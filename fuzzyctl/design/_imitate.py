@@ -1,18 +1,32 @@
-"""A small rule base from the recorded reference, output and command of any controller."""
+"""A few readable rules from the recorded reference, output and command of any controller."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from fuzzyctl._checks import finite_array, positive, whole
 from fuzzyctl._jit import Array
-from fuzzyctl.design._sketch import Sketch, samples_of, sketch
+from fuzzyctl.analysis import Setting
+from fuzzyctl.design._family import Family
+from fuzzyctl.design._rule_space import RuleSpace
+from fuzzyctl.design._rules import MAX_LEVELS, SIGNALS, Frame, Partition, RuleTable
+from fuzzyctl.design._samples import Samples
+from fuzzyctl.design._sketch import Sketch, Sketcher
+from fuzzyctl.design._starts import on_knots
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import FuzzyController, Limits, Replay
+from fuzzyctl.loop import FuzzyController
+from fuzzyctl.loop.internals import FIRST_CONSTANT, Replay
 
 _MIN_ROWS, _MAX_ROWS = 30, 20_000
+_RESTRAINT = 1e-3  # keeps the numbers that the log does not show near their start
+_PER_RULE, _FOR_AN_INTEGRAL = 0.03, 0.05  # by how much they must lower the error
+_NEGLIGIBLE = 5e-3  # an error of about what rounding to three digits adds
+_LEAST_FLAT_TOP = 1e-3  # of the largest value
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,79 +47,108 @@ class Imitation:
     fit: tuple[float, float]
 
 
-def _limits(u: Array) -> Limits:
-    """The log shows nothing beyond its largest commands, so those are the limits."""
-    return float(u.min()), float(u.max())
+class _Log(NamedTuple):
+    r: Array
+    y: Array
+    u: Array
 
 
-def _refined(drawn: Sketch, r: Array, y: Array, u: Array) -> FuzzyController:
-    """Tune all of the rules on the replayed command, which also gets the integral's windup right."""
+class _Fit(NamedTuple):
+    """Refined rules before rounding, their bias, and their RMS error on the fitted rows and on the next ones."""
+
+    table: RuleTable
+    frame: Frame
+    sketch: Sketch
+    errors: tuple[float, float]
+
+    @property
+    def merit(self) -> float:
+        """The lower the better."""
+        price = _PER_RULE * self.table.partition.n_rules + (_FOR_AN_INTEGRAL if self.frame.has_integral else 0.0)
+        return (float(np.sqrt(0.3 * self.errors[0] ** 2 + self.errors[1] ** 2)) + _NEGLIGIBLE) * (1 + price)
+
+
+def _refined(table: RuleTable, drawn: Sketch, frame: Frame, least: float, log: _Log, n_fitted: int) -> _Fit:
+    """Tune the rules and the bias on the replayed command, which also gets the integral's windup right."""
     from scipy.optimize import least_squares
 
-    space = drawn.student.search_space(drawn.units)
-    template, spread, pack = space.build(space.starts), u.std(), space.pack
-    assert isinstance(template, FuzzyController) and pack is not None
-    replay, at = (
-        Replay(template, r, y),
-        int(np.argmax(template.wiring(bias=template.bias + spread) != template.wiring())),
-    )
+    sign, spread = 1.0 if table.terms["e"].sum() + table.terms["du"].sum() >= 0 else -1.0, log.u.std()
+    rules = RuleSpace(table.partition, frame, sign, least, exact=True)
+    start = rules.vector(table)
+    family = Family(rules.around(start), Replay.plant(log.y, frame.setting["dt"]))
+    assert family.law is not None
+    bias_column = FIRST_CONSTANT + list(family.law.constants()).index("BIAS")
+    fitted, whole_log = (Replay(family.law, log.r[:rows], log.y[:rows]) for rows in (n_fitted, None))
 
-    # Away from the limits, de in the integral does the same as e in the command; the plainer form is preferred.
-    restraint = np.full(1 + space.starts.size, 1e-3)
-    restraint[restraint.size - 4 - len(drawn.units) : -4] = 1e-3 if drawn.student.integral is None else 2e-2
+    def errors(changes: Array, replay: Replay) -> Array:
+        """For rows of changes: to the bias, and then to the vector."""
+        rows = family.parameters(start + changes[:, 1:])
+        rows[:, bias_column] += spread * changes[:, 0]
+        commands = replay.commands(rows)
+        return (commands - log.u[: commands.shape[1]]) / spread
 
-    def residuals(thetas: Array) -> Array:
-        rows = np.array([pack(np.clip(theta[1:], -20, 20)) for theta in thetas])
-        rows[:, at] += spread * thetas[:, 0]
-        return np.hstack([(replay.commands(rows) - u) / (spread * np.sqrt(u.size)), restraint * thetas])
+    def residuals(changes: Array) -> Array:
+        return np.hstack([errors(changes, fitted) / np.sqrt(n_fitted), _RESTRAINT * changes])
 
-    def slopes(theta: Array) -> Array:
-        both = residuals(theta + 1e-6 * np.eye(theta.size + 1, theta.size))
+    def slopes(change: Array) -> Array:
+        both = residuals(change + 1e-6 * np.eye(change.size + 1, change.size))
         return ((both[:-1] - both[-1]) / 1e-6).T
 
-    theta = least_squares(
-        lambda theta: residuals(theta[None])[0], np.zeros(1 + space.starts.size), slopes, max_nfev=40
-    ).x
-    law: Any = space.build(np.clip(theta[1:], -20, 20))
-    return replace(law, bias=law.bias + spread * theta[0])
+    change = least_squares(lambda change: residuals(change[None])[0], np.zeros(1 + start.size), slopes, max_nfev=40).x
+    before, after = (
+        float(np.sqrt(np.mean(part**2))) for part in np.split(errors(change[None], whole_log)[0], [n_fitted])
+    )
+    setting: Setting = {**frame.setting, "bias": frame.setting["bias"] + spread * change[0]}
+    return _Fit(
+        rules.table(family.bounded(start + change[1:])), frame._replace(setting=setting), drawn, (before, after)
+    )
 
 
-def imitate(r: Any, y: Any, u: Any, dt: float, *, max_rules: int = 8, seed: int = 0) -> Imitation:
+def _fits(log: _Log, n_fitted: int, setting: Setting, most_levels: int, seed: int) -> Iterator[_Fit]:
+    """On the error and on its change, for each number of rules: from least squares, and from the fit with fewer."""
+    for has_integral, signal in product((False, True), ("e", "de")):
+        own: Setting = {**setting, "bias": float(log.u[0])} if has_integral else setting
+        samples = Samples.of(log.r[:n_fitted], log.y[:n_fitted], log.u[:n_fitted], own)
+        reach = {name: float(np.abs(samples.signals[name]).max()) or 1.0 for name in (*SIGNALS, "u")}
+        frame, least = Frame(own, has_integral, reach), _LEAST_FLAT_TOP * reach[signal]
+        sketcher, fewer = Sketcher(samples, frame, least, None, seed), list[RuleTable]()
+        for levels in range(most_levels + 1):
+            drawn = sketcher.on(Partition(signal, levels))[0]
+            tables = [drawn.table, *(on_knots(table, drawn.table.partition, drawn.table.knots) for table in fewer)]
+            best = min(
+                (_refined(table, drawn, frame, least, log, n_fitted) for table in tables), key=lambda fit: fit.merit
+            )
+            fewer = [best.table]
+            yield best
+
+
+def imitate(r: ArrayLike, y: ArrayLike, u: ArrayLike, dt: float, *, max_rules: int = 9, seed: int = 0) -> Imitation:
     """Fit a few rules to a controller's log. u[k] is the command that was computed from r[k] and y[k].
 
-    The first 55% of the rows are fitted, the next 20% choose the number of rules and whether there is an integral,
-    and the rest are never used. A good fit does not show that the loop is stable: check it on a plant.
+    The first 55% of the rows are fitted, the next 20% choose the rules' number and signal and whether there is an
+    integral, and the rest are never used. A good fit does not show that the loop is stable: check it on a plant.
     """
-    r, y, u = (finite_array(name, values).ravel() for name, values in (("r", r), ("y", y), ("u", u)))
-    if not _MIN_ROWS <= len(r) == len(y) == len(u):
+    log = _Log(*(finite_array(name, values).ravel() for name, values in (("r", r), ("y", y), ("u", u))))
+    if not _MIN_ROWS <= len(log.r) == len(log.y) == len(log.u):
         raise FuzzyctlError(f"r, y and u must have the same number of rows, at least {_MIN_ROWS}; record for longer.")
-    split = min(3 * len(u) // 4, _MAX_ROWS)
+    split = min(3 * len(log.u) // 4, _MAX_ROWS)
     n = split * 11 // 15
-    for name, values in (("command", u[:n]), ("error, r - y,", (r - y)[:n])):
+    for name, values in (("command", log.u[:n]), ("error, r - y,", (log.r - log.y)[:n])):
         if not np.ptp(values):
             raise FuzzyctlError(
                 f"the {name} is constant in the first {n} rows, so they show nothing of the controller."
             )
-    candidates, most = [], whole("max_rules", max_rules)
+
+    # The log shows nothing beyond its largest commands, so those are the limits.
+    limits = float(log.u.min()), float(log.u.max())
+    setting = Setting(dt=positive("dt", dt), limits=limits, bias=0.0, origin=float(log.y[0]))
+    most_levels = min((whole("max_rules", max_rules) - 1) // 2, MAX_LEVELS)
     with threadpool_limits(1):
-        for rules in sorted({1, min(4, most), most}):
-            for integral in (False, True):
-                settings = {
-                    "dt": positive("dt", dt),
-                    "limits": _limits(u),
-                    "bias": float(u[0]) * integral,
-                    "origin": float(y[0]),
-                }
-                rows = samples_of(r[:n], y[:n], u[:n], settings)
-                drawn = sketch(
-                    rows, np.ones(n), settings, rules=rules, mirrored=rules > 1, integral=integral, seed=seed
-                )
-                law = _refined(drawn, r[:n], y[:n], u[:n])
-                command = Replay(law, r, y).commands(law.parameters()[None])[0]
-                error = np.sqrt(np.mean((command - u)[n:split] ** 2) + 0.3 * np.mean((command - u)[:n] ** 2)) / u.std()
-                candidates.append(
-                    ((error + 1e-3) * (1 + 0.03 * law.system.n_rules + 0.05 * integral), law, drawn, command)
-                )
-    _, law, drawn, command = min(candidates, key=lambda candidate: candidate[0])
-    fitted, later = (100 * (1 - float(np.sqrt(np.mean(part**2)) / u.std())) for part in np.split(command - u, [split]))
-    return Imitation(law, drawn, command, split, (fitted, later))
+        best = min(
+            _fits(_Log(*(signal[:split] for signal in log)), n, setting, most_levels, seed), key=lambda fit: fit.merit
+        )
+    law, drawn = best.table.rounded().controller(best.frame), best.sketch
+    command = Replay(law, log.r, log.y).commands(law.parameters()[None])[0]
+    errors = (np.sqrt(np.mean(part**2)) / log.u.std() for part in np.split(command - log.u, [split]))
+    fit_before, fit_after = (100 * (1 - float(error)) for error in errors)
+    return Imitation(law, drawn, command, split, (fit_before, fit_after))

@@ -1,102 +1,148 @@
-"""From samples of a controller at work to the premises of a few rules."""
+"""From samples of a controller at work to first rules: clusters give the knots, and least squares the laws."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from itertools import combinations
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.design._student import DE, U_PREV, E, Student
-from fuzzyctl.fuzzy import Variable
-from fuzzyctl.loop import limit_rows
+from fuzzyctl.design._rule_space import KNOT_RATIO
+from fuzzyctl.design._rules import SIGNALS, Frame, Partition, RuleTable
+from fuzzyctl.design._samples import Samples
 
-R, U, SUM = 3, 4, 5
-_NAMES = ("e", "de", "u_prev", "r")
-
-
-def samples_of(r: Array, y: Array, u: Array, settings: Mapping[str, Any]) -> Array:
-    """(e, de, u_prev, r, u, sum of e) at each sample. The sum pauses while the command is at a limit."""
-    low, high = limit_rows(settings["limits"], 1)[0]
-    total = np.cumsum((r - y) * ((low < u) & (u < high)))
-    return np.column_stack([r - y, -np.diff(y, prepend=y[0]), np.append(0.0, u[:-1] - settings["bias"]), r, u, total])
+_RIDGE = 1e-4
+_CLEARLY_BETTER = 0.7  # Another signal than the first must leave at most this share of its misfit.
+_POINTS, _MOST_CLUSTERS = 1500, 6
+_APART = 1.1 * KNOT_RATIO
 
 
-def _labels(points: Array, clusterer: Any, most: int, seed: int) -> Indices:
+class Clusterer(Protocol):
+    """Any clustering method with scikit-learn's conventions."""
+
+    def fit_predict(self, X: Array) -> ArrayLike: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """Clustered samples, and the rules that sit on the clusters.
+
+    Attributes
+    ----------
+    points : the scheduling signal and the command, less the bias, of some samples
+    labels : each point's cluster
+    table : the knots from the clusters, and the laws from least squares
+    misfit : the share of the command's RMS that those leave
+    """
+
+    points: Array
+    labels: Indices
+    table: RuleTable
+    misfit: float
+
+
+def _labels(points: Array, most: int, clusterer: Clusterer | None, seed: int) -> Indices:
     """A label for each point. Beyond the `most` largest clusters, points join the nearest of those."""
-    from fuzzyctl.cluster import KDEClustering, nearest, spread
-    from fuzzyctl.identify import seeded_copy
+    from fuzzyctl.cluster import kde_labels, nearest, spread
 
-    scaled = points / spread(points)
-    model = KDEClustering(max_clusters=most, min_share=0.02) if clusterer is None else seeded_copy(clusterer, seed)
-    labels = np.array(model.fit_predict(scaled)) if most > 1 else np.zeros(len(points), dtype=np.int64)
+    # Steps span decades, so they are clustered on a scale that is logarithmic away from zero.
+    knee = np.maximum(np.quantile(np.abs(points), 0.4, axis=0), 1e-4 * np.abs(points).max(axis=0) + 1e-300)
+    scaled = np.arcsinh(points / knee)
+    scaled /= spread(scaled)
+    if clusterer is None:
+        labels = kde_labels(scaled, most, min_share=0.02, max_points=300)
+    else:
+        from fuzzyctl.identify import seeded_copy
+
+        labels = np.array(seeded_copy(clusterer, seed).fit_predict(scaled))
     names, sizes = np.unique(labels[labels >= 0], return_counts=True)
     kept = names[np.argsort(-sizes, kind="stable")[:most]]
     stray = ~np.isin(labels, kept)
     if kept.size and stray.any():
         labels[stray] = kept[nearest(scaled[stray], np.array([scaled[labels == name].mean(axis=0) for name in kept]))]
-    return labels
+    return np.unique(labels, return_inverse=True)[1]
 
 
-def span(name: str, values: Array, centred: bool = True) -> Variable:
-    """A variable whose range holds the values."""
-    reach = float(np.abs(values).max()) or 1.0
-    return Variable(name, (-reach, reach) if centred or not np.ptp(values) else (values.min(), values.max()))
+def _spaced(knots: Sequence[float], count: int, least: float, farthest: float) -> list[float]:
+    """At least `count` rising knots, none too near the last. Where some are missing, the widest gap is split."""
+    found: list[float] = []
+    for knot in sorted(max(knot, least) for knot in knots):
+        if not found or knot > _APART * found[-1]:
+            found.append(knot)
+    while len(found) < count:
+        ends = np.array([least, *found, max(farthest, least)])
+        widest = int(np.argmax(ends[1:] / ends[:-1]))
+        found.insert(widest, float(np.sqrt(ends[widest] * ends[widest + 1])))
+    for i in range(1, len(found)):
+        found[i] = max(found[i], _APART * found[i - 1])
+    return found
 
 
-@dataclass(frozen=True, eq=False)
-class Sketch:
-    """Clustered samples, and a student whose rules sit on the clusters.
+def fitted(samples: Samples, partition: Partition, knots: Array, frame: Frame) -> tuple[RuleTable, float]:
+    """The laws by weighted least squares, and their misfit.
 
-    Attributes
-    ----------
-    points : (e, de, u less the bias) of each sample, folded onto e >= 0 if the student is mirrored
-    labels, centres : each sample's cluster, and each cluster's mean point
-    student : with consequents fitted by least squares
-    units : a large change in each of the student's coefficients
+    A command at a limit shows only that the law was at least that large, so such a sample counts only while the fit
+    falls short of the limit. With an integral, u_prev holds a part that cannot be seen, so it is left out.
     """
-
-    points: Array
-    labels: Indices
-    centres: Array
-    student: Student
-    units: Array
-
-
-def sketch(
-    rows: Array, weights: Array, settings: Mapping[str, Any], *, rules: int, mirrored: bool, integral: bool,
-    clusterer: Any = None, seed: int = 0,
-) -> Sketch:  # fmt: skip
-    """Cluster the rows of `samples_of` and fit at most `rules` rules to them.
-
-    Mirrored rules have offsets, which cancel at rest. Others have none, and their premises also read the reference.
-    """
-    n = 3 if mirrored or rules == 1 else 4
-    side = np.where(mirrored & (rows[:, [E]] < 0), -1.0, 1.0)
-    points = side * (rows[:, [E, DE, U]] - [0, 0, settings["bias"]])
-    knee = np.maximum(np.quantile(np.abs(points), 0.4, axis=0), 1e-4 * np.abs(points).max(axis=0) + 1e-300)
-    # Steps span decades, so they are clustered on a scale that is logarithmic away from zero.
-    labels = _labels(np.arcsinh(points / knee), clusterer, rules // (1 + mirrored), seed)
-    members = sorted((labels == label for label in np.unique(labels)), key=lambda member: points[member, 0].mean())
-    x = (side * rows)[:, :n]
-    sizes = np.maximum([np.sqrt((points[member] ** 2).mean(axis=0)) for member in members], knee)
-    widths = np.array([x[member].std(axis=0) for member in members])
-    widths[:, :2] = np.maximum(widths[:, :2], 0.5 * sizes[:, :2])
-    widths[:, R:] = np.maximum(widths[:, R:], np.ptp(rows[:, R]) / 2) if np.ptp(rows[:, R]) else np.inf
-    widths[:, U_PREV if len(members) > 1 or mirrored else slice(None)] = np.inf
-    used = np.array([True, True, False, *[False] * (n - 3), mirrored])
-    student = Student(
-        [span(name, rows[:, i], name != "r") for i, name in enumerate(_NAMES[:n])],
-        span("u", points[:, 2]),
-        np.array([x[member].mean(axis=0) for member in members]),
-        widths,
-        np.zeros((len(members), n + 1)),
-        mirrored,
-        settings,
+    signals, n = samples.signals, partition.n_laws
+    shares, signs = partition.shares(knots, signals[partition.signal])
+    read = [name for name in SIGNALS if name != "u_prev" or not frame.has_integral]
+    blocks = {name: shares * signals[name][:, None] for name in read}
+    if partition.signal == "e":
+        blocks["offset"] = shares * signs[:, None] * (np.arange(n) > 0)
+    if frame.has_integral:
+        blocks |= {"du": signals["sum"][:, None], "kr": signals["r"][:, None] - frame.setting["origin"]}
+    columns = np.hstack(list(blocks.values())) * samples.weights[:, None]
+    norms = np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+    columns, target, counted = columns / norms, signals["u"] * samples.weights, np.ones(len(signs), dtype=bool)
+    for _ in range(20):
+        rows = columns[counted]
+        solution = np.linalg.solve(rows.T @ rows + _RIDGE * np.eye(norms.size), rows.T @ target[counted])
+        errors = columns @ solution - target
+        counted, before = signals["limit"] * errors <= 0, counted
+        if (counted == before).all():
+            break
+    parts = dict(
+        zip(blocks, np.split(solution / norms, np.cumsum([b.shape[1] for b in blocks.values()])[:-1]), strict=True)
     )
-    slow = np.column_stack([rows[:, SUM], rows[:, R] - settings["origin"]]) if integral else None
-    units = np.zeros((len(members), n + 1))
-    units[:, :3], units[:, -1] = 0.5 * sizes[:, 2:] / sizes, 0.5 * sizes[:, 2] * mirrored
-    centres = np.array([points[member].mean(axis=0) for member in members])
-    student = student.fitted(rows[:, :n], rows[:, U], weights, used, 1e-3, slow)
-    return Sketch(points, np.argmax(members, axis=0), centres, student, units)
+    terms = {name: np.broadcast_to(parts.get(name, 0.0), n) for name in (*SIGNALS, "offset", "du")}
+    table = RuleTable(partition, knots, terms, float(parts["kr"][0]) if frame.has_integral else 0.0)
+    return table, float(np.linalg.norm(errors[counted]) / np.linalg.norm(target))
+
+
+class Sketcher:
+    """Proposes rules from some samples. No knot is nearer to the centre than `least`."""
+
+    def __init__(self, samples: Samples, frame: Frame, least: float, clusterer: Clusterer | None, seed: int) -> None:
+        self._samples, self._frame, self._least = samples, frame, least
+        self._clusterer, self._seed = clusterer, seed
+        self._clustered = cache(self._cluster)
+
+    def _cluster(self, signal: str, centre: float) -> tuple[Array, Indices, list[float]]:
+        """Some samples' signal and command; their labels, from the inside out; and the places that those suggest."""
+        shown = self._samples.signals
+        rng, chances = np.random.default_rng(self._seed), self._samples.shares / self._samples.shares.sum()
+        points = np.column_stack([shown[signal], shown["u"]])[rng.choice(chances.size, _POINTS, p=chances)]
+        folded = np.abs(points - [centre, 0.0])  # Both sides are clustered as one.
+        labels = _labels(folded, _MOST_CLUSTERS, self._clusterer, self._seed)
+        centres = [float(np.median(folded[labels == label, 0])) for label in range(labels.max() + 1)]
+        return points, np.argsort(np.argsort(centres))[labels], sorted(centres)
+
+    def on(self, partition: Partition) -> list[Sketch]:
+        """Rules for each choice of knots among the clusters' centres, the best fit first."""
+        points, labels, centres = self._clustered(partition.signal, partition.centre)
+        choices = [np.zeros((0, 1))]
+        if partition.levels:
+            places = _spaced(centres, partition.levels + 1, self._least, np.abs(points[:, 0] - partition.centre).max())
+            choices = [np.tile(knots, (partition.n_sides, 1)) for knots in combinations(places, partition.levels + 1)]
+        found = [Sketch(points, labels, *fitted(self._samples, partition, knots, self._frame)) for knots in choices]
+        return sorted(found, key=lambda sketch: sketch.misfit)
+
+    def best_of(self, partitions: Sequence[Partition]) -> list[Sketch]:
+        """`on` for whichever partition fits best; the first is preferred."""
+        first, *others = map(self.on, partitions)
+        best = min(others, key=lambda sketches: sketches[0].misfit, default=first)
+        return best if best[0].misfit < _CLEARLY_BETTER * first[0].misfit else first

@@ -11,7 +11,7 @@ import numpy as np
 from fuzzyctl import __version__
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import SHAPES, Clause, FuzzySystem, Mamdani, table_of
-from fuzzyctl.loop import Controller, limit_rows
+from fuzzyctl.loop import Controller, limit_rows, rules_of
 
 MAX_RULES = 5000
 
@@ -140,7 +140,7 @@ def _helpers(code: str, shared: dict[str, Any]) -> str:
 def to_c(model: Any, stem: str, precision: str = "double") -> tuple[str, str]:
     """The header and the source, for files named `stem`.h and `stem`.c."""
     law = model.to_c() if isinstance(model, Controller) else None
-    system = model if isinstance(model, FuzzySystem) else getattr(model, "system", None) if law else None
+    system = model if isinstance(model, FuzzySystem) else rules_of(model) if law else None
     if law is None and system is None:
         raise FuzzyctlError(f"a {type(model).__name__} has no C form. Fuzzy systems, fuzzy controllers and PID have.")
     if re.search(r"""["'\\]|\?\?|/\*""", stem) or not stem.isprintable():

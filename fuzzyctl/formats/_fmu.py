@@ -15,7 +15,7 @@ from typing import Any
 from fuzzyctl import __version__
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats._c import comment, identifier, templates, to_c
-from fuzzyctl.loop import Controller
+from fuzzyctl.loop import Controller, rules_of
 
 _PLATFORMS = {"linux": ("linux", ".so"), "darwin": ("darwin", ".dylib"), "win32": ("win", ".dll")}
 
@@ -47,7 +47,7 @@ def to_fmu(controller: Any, stem: str) -> bytes:
     if not isinstance(controller, Controller):
         raise FuzzyctlError("an FMU holds a controller, with inputs r and y. Wrap a fuzzy system in a FuzzyController.")
     header, source = to_c(controller, "controller")
-    rules = getattr(controller, "system", None)
+    rules = rules_of(controller)
     values = {
         "name": identifier(stem),
         "title": comment(getattr(rules, "name", "") or stem),

@@ -15,7 +15,8 @@ from fuzzyctl.formats._validate import Table, construct, validated
 from fuzzyctl.fuzzy import Consequent, FuzzySet, Mamdani, Rule, Sugeno, Variable
 from fuzzyctl.loop import Filter, LinearPlant
 
-VERSION = 1
+VERSION = 2
+_READABLE = (1, 2)  # Version 2 added keys and a signal. Where they are absent, their defaults give version 1's law.
 MAX_DEPTH = 32
 
 _CORE = {cls.__name__: cls for cls in (Mamdani, Sugeno, Variable, LinearPlant, Filter)}
@@ -153,6 +154,6 @@ def from_json(data: bytes) -> Any:
         raise FuzzyctlError(
             f"it has format version {version}, newer than this fuzzyctl reads ({VERSION}). Upgrade fuzzyctl."
         )
-    if version != VERSION or not isinstance(model, dict) or "type" not in model:
+    if version not in _READABLE or not isinstance(model, dict) or "type" not in model:
         raise FuzzyctlError(f'it needs "version": {VERSION} and a "model" with a "type"; restore it or save it again.')
     return _decode(model, 0)

@@ -57,11 +57,14 @@ def _as_instance(hint: Any) -> Any:
     return InstanceOf[hint] if dataclasses.is_dataclass(hint) else hint  # type: ignore[misc]
 
 
-def construct(cls: type[T], settings: Mapping[str, Any]) -> T:
-    """Build a dataclass from a table, whose keys and types are checked against its fields."""
+def construct(cls: type[T], settings: Mapping[str, Any], without: Sequence[str] = ()) -> T:
+    """Build a dataclass from a table, whose keys and types are checked against its fields, `without` some."""
     if not dataclasses.is_dataclass(cls):
         raise FuzzyctlError(f"{cls!r} must be a frozen dataclass.")
-    hints, fields = get_type_hints(cls), [field for field in dataclasses.fields(cls) if field.init]
+    hints, fields = (
+        get_type_hints(cls),
+        [field for field in dataclasses.fields(cls) if field.init and field.name not in without],
+    )
     columns: dict[str, Any] = {
         field.name: (_as_instance(hints[field.name]), ... if field.default is field.default_factory else None)
         for field in fields

@@ -3,7 +3,7 @@
 from fuzzyctl.fuzzy._columns import by_name
 from fuzzyctl.fuzzy._coverage import Gap
 from fuzzyctl.fuzzy._inference import infer, midpoint
-from fuzzyctl.fuzzy._pack import move_gaussians, move_nodes, table_of
+from fuzzyctl.fuzzy._pack import table_of
 from fuzzyctl.fuzzy._rules import Clause, Rule, parse_rule
 from fuzzyctl.fuzzy._sets import (
     SHAPES,
@@ -50,8 +50,6 @@ __all__ = [
     "linsmf",
     "linzmf",
     "midpoint",
-    "move_gaussians",
-    "move_nodes",
     "parse_rule",
     "pimf",
     "psigmf",

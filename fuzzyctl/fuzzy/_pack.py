@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -157,21 +156,6 @@ def pack_table(system: FuzzySystem) -> Array | None:
     return np.array(p, dtype=np.float64)
 
 
-def move_nodes(packed: Array, nodes: Sequence[Array]) -> Array:
-    """A packed rule table with other peaks for each input and then each output.
-
-    It equals packing the system again, and is fast enough to do for each candidate of a search.
-    """
-    p, n_inputs = packed.copy(), int(packed[layout.N_INPUTS])
-    at, cells = layout.RANGES + 2 * len(nodes), 0
-    for i, peaks in enumerate(nodes):
-        if i == n_inputs:
-            at, cells = at + 1, int(p[at])
-        p[at + 1 : at + 1 + int(p[at])] = peaks
-        at += 1 + len(peaks) + (cells or len(peaks))
-    return p
-
-
 def pack_gaussian(system: FuzzySystem) -> Array | None:
     """A Takagi-Sugeno average of rules with Gaussian premises, or None if the system is not one.
 
@@ -202,16 +186,6 @@ def pack_gaussian(system: FuzzySystem) -> Array | None:
         for output in system.outputs:
             p += output.terms[conclusions[output.name]].row(n)
     return np.array(p, dtype=np.float64)
-
-
-def move_gaussians(packed: Array, centres: Array, widths: Array, coefficients: Array) -> Array:
-    """A packed `Sugeno.from_gaussians` system with other values of the same shapes, for use in a search."""
-    p, (n_rules, n) = packed.copy(), centres.shape
-    rows = p[layout.RANGES + 2 * (n + int(p[layout.N_OUTPUTS])) :].reshape(n_rules, -1)
-    rows[:, 1 : 1 + n] = np.where(np.isinf(widths), 0.0, centres)
-    rows[:, 1 + n : 1 + 2 * n] = 1 / widths
-    rows[:, 1 + 2 * n :] = coefficients.reshape(n_rules, -1)
-    return p
 
 
 def table_of(system: FuzzySystem) -> tuple[list[tuple[Array, Array]], list[tuple[Array, Array]]]:

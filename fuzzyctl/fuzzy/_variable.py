@@ -75,6 +75,11 @@ class Variable:
         feet = [2 * at[0] - at[1], *at, 2 * at[-1] - at[-2]]
         return cls(name, (low, high), {label: trimf(*feet[i : i + 3]) for i, label in enumerate(labels)})
 
+    @property
+    def sets(self) -> dict[str, FuzzySet]:
+        """The terms that are fuzzy sets."""
+        return {name: term for name, term in self.terms.items() if isinstance(term, FuzzySet)}
+
     def with_term(self, name: str, term: FuzzySet | Consequent) -> Self:
         """A copy with one term replaced or added."""
         return replace(self, terms={**self.terms, name: term})

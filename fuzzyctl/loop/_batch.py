@@ -5,21 +5,23 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numba.extending import is_jitted
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import finite_array, positive
-from fuzzyctl._jit import Array
+from fuzzyctl._jit import Array, contiguous, is_compiled
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._contracts import Controller, Plant, limit_rows, same_period, split_delay
-from fuzzyctl.loop._engine import controller_kernel, fill, guard_of, loop_for, plant_kernel, start_state
+from fuzzyctl.loop._contracts import UNLIMITED, Controller, Plant, limit_rows, same_period, split_delay
+from fuzzyctl.loop._engine import Laws, Process, Rollouts, Signals, guard_of, run
+from fuzzyctl.loop._kernels import controller_kernel, fill, output_of, plant_kernel, start_state
 
 T = TypeVar("T")
 
 MAX_VALUES = 250_000_000  # 2 GB of float64
 _STEPS_PER_THREAD = 5_000  # Less work than this does not repay waking a thread.
+_STEPS_PER_BLOCK = 200_000
 
 
 def n_cores() -> int:
@@ -53,18 +55,6 @@ def share(n_items: int, steps: int, work: Callable[[slice], T]) -> list[T]:
     return [work(first), *(future.result() for future in pending)]
 
 
-def by_blocks(rows: Array, steps: int, threads: bool, work: Callable[[Array], Array]) -> Array:
-    """`work` on a few rows at a time, so that few traces are held. Each row takes `steps`, and is computed alone."""
-    block = max(1, 400_000 // steps)
-
-    def some(part: slice) -> list[Array]:
-        return [work(rows[part][i : i + block]) for i in range(0, len(rows[part]), block)]
-
-    return np.concatenate(
-        [result for results in share(len(rows), len(rows) * steps * threads, some) for result in results]
-    )
-
-
 def count_samples(duration: float, dt: float, values_per_sample: int = 1) -> int:
     """Samples from 0 to `duration`, both included. Refuses a run whose results would not fit in memory."""
     steps = positive("duration", duration) / dt
@@ -79,95 +69,90 @@ def count_samples(duration: float, dt: float, values_per_sample: int = 1) -> int
     return math.floor(steps * (1 + 1e-12) + 1e-9) + 1
 
 
-class Signals(NamedTuple):
-    """What drives a set of cases. Each signal is (cases, samples, channels), with 1 where it is constant."""
+def check_pair(plant: Plant, controller: Controller) -> None:
+    """Refuse a plant and a controller whose sample times or sizes differ."""
+    if not same_period(plant.dt, controller.dt):
+        raise FuzzyctlError(
+            f"mismatched sample times: the plant's dt is {plant.dt:g} s and the controller's is "
+            f"{controller.dt:g} s. Build both with the same dt."
+        )
+    if (plant.n_outputs, plant.n_inputs) != (controller.n_measurements, controller.n_commands):
+        raise FuzzyctlError(
+            f"the plant has {plant.n_inputs} inputs and {plant.n_outputs} outputs, but the controller gives "
+            f"{controller.n_commands} commands from {controller.n_measurements} measurements."
+        )
 
-    n_samples: int
-    gain: Array
-    reference: Array
-    load: Array
-    noise: Array
-    faults: Array = np.zeros((0, 0, 5))  #: (cases, samples, 5), or empty for ideal timing
 
-    def select(self, cases: slice) -> "Signals":
-        """Some of the cases."""
-        return Signals(self.n_samples, *(a[cases] if len(a) > 1 else a for a in self[1:]))
-
-
-class Rollouts(NamedTuple):
-    """`y` and `u` are (laws, cases, samples, channels); `status` is (laws, cases, samples)."""
-
-    y: Array
-    u: Array
-    status: Any
+def _starts(plant: Plant, given: ArrayLike | None) -> Array:
+    """The plant's states at the start, as rows."""
+    own = np.array(plant.initial_state(), dtype=np.float64).reshape(1, -1)
+    if given is None:
+        return own
+    states = finite_array("initial_state", given)
+    rows = np.repeat(own, len(states) if states.ndim == 2 and states.size != own.size else 1, axis=0)
+    for row, state in zip(rows, states.reshape(len(rows), -1), strict=True):
+        fill(row, plant.whole_state(state), plant, "initial_state")
+    return rows
 
 
 class Loop:
-    """A plant and a kind of controller, checked against each other and ready to run many times."""
+    """A plant and a kind of controller, checked against each other and ready to run many times.
 
-    def __init__(self, plant: Plant, controller: Controller, initial_state: Any = None) -> None:
-        if not same_period(plant.dt, controller.dt):
-            raise FuzzyctlError(
-                f"mismatched sample times: the plant's dt is {plant.dt:g} s and the controller's is "
-                f"{controller.dt:g} s. Build both with the same dt."
-            )
-        if (plant.n_outputs, plant.n_inputs) != (controller.n_measurements, controller.n_commands):
-            raise FuzzyctlError(
-                f"the plant has {plant.n_inputs} inputs and {plant.n_outputs} outputs, but the controller gives "
-                f"{controller.n_commands} commands from {controller.n_measurements} measurements."
-            )
+    A controller that has no limits takes the plant's. `initial_state` is one state, or a row for each case.
+    """
+
+    def __init__(self, plant: Plant, controller: Controller, initial_state: ArrayLike | None = None) -> None:
+        check_pair(plant, controller)
+        if controller.limits == UNLIMITED != plant.input_limits:
+            controller = controller.with_limits(plant.input_limits)
         self.plant, self.controller = plant, controller
-        state = start_state(plant)
-        own = state[: state.size - plant.work_size]
-        if initial_state is not None:
-            fill(own, finite_array("initial_state", initial_state), plant, "initial_state")
-        self.initial_output = np.empty(plant.n_outputs)
-        fill(self.initial_output, plant.output(own[: plant.n_states or None].copy()), plant, "output")
-        self.initial_state = own.copy()
-        kernels = plant_kernel(plant), controller_kernel(controller)
-        self.is_compiled = all(map(is_jitted, kernels))
-        self._loop, plant_step, self._law = loop_for(*kernels)
-        self._plant = (
-            plant_step,
+        self.starts = _starts(plant, initial_state)
+        self._kernels = plant_kernel(plant), controller_kernel(controller)
+        self.is_compiled = all(map(is_compiled, self._kernels))
+        self._process = Process(
             np.array(plant.parameters(), dtype=np.float64),
-            state,
-            self.initial_output,
+            np.hstack([self.starts, np.zeros((len(self.starts), plant.work_size))]),
+            np.array([output_of(plant, state) for state in self.starts]),
             np.column_stack([limit_rows(plant.input_limits, plant.n_inputs), plant.rest_input()]),
             split_delay(plant.delay, plant.dt)[0],
         )
         self._law_start = start_state(controller), guard_of(controller)
-        self._scratch = 3 * plant.n_outputs + 2 * plant.n_inputs + state.size + self._law_start[0].size
 
-    def _allocate(self, n_laws: int, signals: Signals) -> Rollouts:
+    def _allocate(self, n_laws: int, signals: Signals, visits: bool) -> Rollouts:
         shape = (n_laws, len(signals.gain), signals.n_samples)
-        y, u = (np.empty((*shape, n)) for n in (self.plant.n_outputs, self.plant.n_inputs))
-        return Rollouts(y, u, np.empty(shape, np.uint8))
+        visited = self.starts.shape[1] + self.plant.n_inputs if visits else 0
+        y, u, places = (np.empty((*shape, n)) for n in (self.plant.n_outputs, self.plant.n_inputs, visited))
+        return Rollouts(y, u, np.empty(shape, np.uint8), places)
 
-    def _run(self, parameters: Array, signals: Signals, out: Rollouts, calm: Array | None = None) -> Rollouts:
-        cases = *signals[1:], np.zeros(len(signals.gain)) if calm is None else calm
-        with np.errstate(all="ignore"):  # Overflow is divergence, which the status reports.
-            self._loop(*self._plant, self._law, parameters, *self._law_start, *cases, *out, np.empty(self._scratch))
+    def _run(self, parameters: Array, signals: Signals, out: Rollouts, cases: slice) -> None:
+        process = self._process
+        if len(self.starts) > 1:
+            process = process._replace(states=process.states[cases], outputs=process.outputs[cases])
+        laws = Laws(contiguous(parameters), *self._law_start)
+        run(*self._kernels, process, laws, signals.select(cases), Rollouts(*(a[:, cases] for a in out)))
+
+    def rollouts(self, parameters: Array, signals: Signals) -> Rollouts:
+        """Each row of kernel parameters on each case, in this thread."""
+        out = self._allocate(len(parameters), signals, visits=False)
+        self._run(parameters, signals, out, slice(None))
         return out
 
-    def rollouts(self, parameters: Array, signals: Signals, calm: Array | None = None) -> Rollouts:
-        """Each row of kernel parameters on each case, in this thread.
-
-        For one output and constant signals, `calm` gives each case an error under which it may end early.
-        """
-        return self._run(parameters, signals, self._allocate(len(parameters), signals), calm)
-
-    def run(self, signals: Signals) -> Rollouts:
-        """The controller on every case."""
-        parameters = np.array(self.controller.parameters(), dtype=np.float64).reshape(1, -1)
-        out = self._allocate(1, signals)
-
-        def work(cases: slice) -> None:
-            self._run(parameters, signals.select(cases), Rollouts(*(a[:, cases] for a in out)))
-
-        share(len(signals.gain), out.status.size * self.is_compiled, work)
+    def run(self, signals: Signals, *, visits: bool = False) -> Rollouts:
+        """The controller on every case. With `visits`, the plant's states and inputs are recorded too."""
+        parameters = np.reshape(self.controller.parameters(), (1, -1))
+        out = self._allocate(1, signals, visits)
+        steps = out.status.size if self.is_compiled else 0
+        share(len(signals.gain), steps, lambda cases: self._run(parameters, signals, out, cases))
         return out
 
     def score(self, parameters: Array, signals: Signals, measure: Callable[[Rollouts], Array]) -> Array:
-        """`measure` of the rollouts of each row of kernel parameters."""
+        """`measure` of the rollouts of each row of kernel parameters, of which only a few are held at a time."""
         steps = len(signals.gain) * signals.n_samples
-        return by_blocks(parameters, steps, self.is_compiled, lambda rows: measure(self.rollouts(rows, signals)))
+        block = max(1, _STEPS_PER_BLOCK // steps)
+
+        def work(part: slice) -> list[Array]:
+            rows = parameters[part]
+            return [measure(self.rollouts(rows[i : i + block], signals)) for i in range(0, len(rows), block)]
+
+        parts = share(len(parameters), len(parameters) * steps if self.is_compiled else 0, work)
+        return np.concatenate([result for results in parts for result in results])

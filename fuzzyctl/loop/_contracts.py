@@ -12,6 +12,7 @@ import numpy as np
 from fuzzyctl._checks import assign, finite_array, interval, non_negative, positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.fuzzy import FuzzySystem
 
 if TYPE_CHECKING:
     from fuzzyctl.loop._running import RunningController
@@ -63,6 +64,12 @@ def split_delay(delay: float, dt: float) -> tuple[int, float]:
     samples = math.floor(delay / dt + 1e-9)
     rest = delay - samples * dt
     return samples, rest if rest > 1e-9 * dt else 0.0
+
+
+def _sized(name: str, values: Array, size: int) -> Array:
+    if values.size != size:
+        raise FuzzyctlError(f"{name} must have {size} number(s), not {values.size}.")
+    return values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,17 +155,15 @@ class Plant(_Block):
 
     def initial_state(self) -> Array:
         """The state at the start of a run."""
-        return self._given("x0", self.n_states)
+        return _sized("x0", self.whole_state(np.array(self.x0)), self.n_states) if self.x0 else np.zeros(self.n_states)
+
+    def whole_state(self, given: Array) -> Array:
+        """A state as a user gives it, with anything that the plant adds to it."""
+        return given
 
     def rest_input(self) -> Array:
         """The input that holds the plant at its initial state."""
-        return self._given("u0", self.n_inputs)
-
-    def _given(self, name: str, size: int) -> Array:
-        values = np.array(getattr(self, name) or np.zeros(size))
-        if values.size != size:
-            raise FuzzyctlError(f"{name} must have {size} number(s), not {values.size}.")
-        return values
+        return _sized("u0", np.array(self.u0), self.n_inputs) if self.u0 else np.zeros(self.n_inputs)
 
     def output(self, x: Array) -> Any:
         """The output at state `x`."""
@@ -201,7 +206,8 @@ class Controller(_Block):
     Parameters
     ----------
     dt : the sample time, in seconds
-    limits : the actuator's (low, high), or one such pair for each command
+    limits : the actuator's (low, high), or one such pair for each command. With none, a simulation gives it the
+        plant's.
     """
 
     limits: Limits = UNLIMITED
@@ -220,19 +226,13 @@ class Controller(_Block):
         """The length of u."""
         return 1
 
-    @property
-    def core(self) -> Controller:
-        """The law itself, without any filters around it."""
-        return self
-
-    @property
-    def sections(self) -> tuple[int, int]:
-        """How many filters it has on the reference, and on the command."""
-        return 0, 0
+    def with_limits(self, limits: Limits) -> Controller:
+        """A copy with other limits."""
+        return self.replace(limits=limits)
 
     def unlimited(self) -> Controller:
         """A copy without limits."""
-        return self.replace(limits=UNLIMITED)
+        return self.with_limits(UNLIMITED)
 
     def safe_command(self) -> Array:
         """What is sent, within the limits, when a signal is not finite; zeros unless overridden."""
@@ -251,7 +251,7 @@ class Controller(_Block):
         return None
 
     def _repr_html_(self) -> str:
-        rules = getattr(self, "system", None)
+        rules = rules_of(self)
         return f"<code>{escape(repr(self))}</code>{rules._repr_html_() if rules else ''}"
 
     def start(self) -> RunningController:
@@ -265,3 +265,9 @@ class Controller(_Block):
         from fuzzyctl.loop._running import as_nlsys
 
         return as_nlsys(self, name)
+
+
+def rules_of(model: Controller | Plant) -> FuzzySystem | None:
+    """The fuzzy system that a controller or a plant holds as its `system`, if any."""
+    system = getattr(model, "system", None)
+    return system if isinstance(system, FuzzySystem) else None

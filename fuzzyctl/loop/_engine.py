@@ -2,67 +2,108 @@
 
 import math
 from collections.abc import Callable
-from enum import IntFlag
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import is_jitted, register_jitable
+from numba import typeof
+from numba.extending import register_jitable
+from numpy.typing import NDArray
 
-from fuzzyctl._jit import Array, borrow, compiled
-from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._contracts import Controller, Plant, limit_rows
+from fuzzyctl._jit import Array, borrow, compiled, contiguous, is_compiled
+from fuzzyctl.loop._contracts import Controller, limit_rows
+from fuzzyctl.loop._kernels import KERNEL, Kernel, as_pointer
+from fuzzyctl.loop._status import BAD_COMMAND, BAD_SIGNAL, DIVERGED, DROPPED
 
-Kernel = Callable[[Array, Array, Array, Array], int]
-
-
-class Status(IntFlag):
-    """What went wrong at one sample."""
-
-    OK = 0
-    NO_RULE = 1  #: no rule fired, so the fuzzy output was the middle of its range
-    BAD_SIGNAL = 2  #: r or y was not finite: the state was kept and the safe command sent
-    BAD_COMMAND = 4  #: the law's result was not finite, so the safe command was sent
-    DIVERGED = 8  #: the plant's output is no longer finite
-    DROPPED = 16  #: the sample was lost, so the controller skipped its turn
+LOW, HIGH, SAFE = range(3)  # columns of a controller's guard
+REST = SAFE  # An actuator has the same columns, with the input at rest in place of the safe command.
+LOST, SKEW, LATE, QUANTUM, COMMAND_QUANTUM, N_FAULTS = range(6)  # columns of `Signals.faults`
+_HUGE = 1e150  # Beyond this an output has diverged; its square is still finite.
 
 
-NO_RULE, BAD_SIGNAL, BAD_COMMAND, DIVERGED, DROPPED = 1, 2, 4, 8, 16
-LOW, HIGH, SAFE, N_REFERENCE, N_COMMAND = range(5)
-LOST, SKEW, LATE, QUANTUM, COMMAND_QUANTUM = range(5)  # columns of `faults`
-REST = SAFE
-_HUGE = 1e150  # so that squares stay finite
+class Signals(NamedTuple):
+    """What drives some cases. Each signal is (cases, samples, channels), with 1 where it is the same for all.
+
+    Attributes
+    ----------
+    gain : for each case, the factor on the plant's input
+    faults : (cases, samples, N_FAULTS), or empty for ideal timing. It lets a search feel the event engine's timing,
+        for one input and output. A sample is LOST or not, is taken SKEW samples late (along the last change), and its
+        command acts LATE samples late (mixing two).
+    rest_tolerance : for each case, or empty. A search may cut a run short once the error has long stayed below this,
+        and the remaining samples then repeat the last one.
+    """
+
+    n_samples: int
+    gain: Array
+    reference: Array
+    load: Array
+    noise: Array
+    faults: Array = np.zeros((0, 0, N_FAULTS))
+    rest_tolerance: Array = np.zeros(0)
+
+    def select(self, cases: slice) -> "Signals":
+        """Some of the cases."""
+        return Signals(self.n_samples, *(a[cases] if len(a) > 1 else a for a in self[1:]))
 
 
-@register_jitable
-def _filtered(p: Array, x: Array, first: int, last: int, origin: float, value: float) -> float:
-    """A value through some of a `Filtered`'s sections, in transposed direct form."""
-    for i in range(first, last):
-        before, b, z = value - origin, 5 * i, 2 + 2 * i
-        after = p[b] * before + x[z]
-        x[z], x[z + 1] = p[b + 1] * before - p[b + 3] * after + x[z + 1], p[b + 2] * before - p[b + 4] * after
-        value = origin + after
-    return value
+class Process(NamedTuple):
+    """A plant as the loop takes it. `states` and `outputs` have a row for each case's start, or one for all."""
+
+    parameters: Array
+    states: Array
+    outputs: Array
+    actuator: Array
+    delay: int
 
 
-@register_jitable(inline="always")
+class Laws(NamedTuple):
+    """Controllers that share a kernel, a start and a guard, with a row of parameters for each."""
+
+    parameters: Array
+    state: Array
+    guard: Array
+
+
+class Rollouts(NamedTuple):
+    """Results, as (laws, cases, samples, ...). `visits` takes the plant's state and input, or has no columns."""
+
+    y: Array
+    u: Array
+    status: NDArray[np.uint8]
+    visits: Array
+
+
+class _Now(NamedTuple):
+    """The loop's values at one sample."""
+
+    x: Array  # the plant's state
+    y: Array
+    z: Array  # the controller's state
+    ry: Array
+    u: Array
+    applied: Array
+
+
+def guard_of(controller: Controller) -> Array:
+    """For each command: LOW, HIGH and SAFE."""
+    return np.column_stack([limit_rows(controller.limits, controller.n_commands), controller.safe_command()])
+
+
+def patience(n_samples: int, delay: int) -> int:
+    """For how many samples the error must stay small before a search takes a run to be at rest."""
+    return 4 + delay + n_samples // 16
+
+
+@register_jitable(forceinline=True)
 def guarded_step(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard: Array) -> int:
-    """One controller step, with its filters, whose command is always finite and within limits. See `guard_of`."""
-    status, before = 0, int(guard[0, N_REFERENCE])
-    sections = before + int(guard[0, N_COMMAND])
+    """One controller step, whose command is always finite and within limits."""
+    status = 0
     for i in range(ry.size):
         if not math.isfinite(ry[i]):
             status = BAD_SIGNAL
     if status == 0:
-        if sections:
-            x[0], x[1] = 1.0, x[1] if x[0] else ry[1]
-            ry[0] = _filtered(p, x, 0, before, x[1], ry[0])
-            status = kernel(p[5 * sections :], x[2 + 2 * sections :], ry, u)
-            if math.isfinite(u[0]) and not status & BAD_COMMAND:
-                u[0] = _filtered(p, x, before, sections, guard[0, SAFE], min(max(u[0], guard[0, LOW]), guard[0, HIGH]))
-        else:
-            status = kernel(p, x, ry, u)
+        status = kernel(p, x, ry, u)
         for i in range(u.size):
             if math.isnan(u[i]) or math.isinf(min(max(u[i], guard[i, LOW]), guard[i, HIGH])):
                 status |= BAD_COMMAND
@@ -72,175 +113,130 @@ def guarded_step(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard:
     return status
 
 
-@register_jitable
+@register_jitable(forceinline=True)
+def _copy(source: Array, target: Array) -> None:
+    for i in range(source.size):
+        target[i] = source[i]
+
+
+@register_jitable(forceinline=True)
+def _row(rows: Array, i: int) -> Array:
+    """Row `i`, or the only one."""
+    return borrow(rows)[min(i, len(rows) - 1)]
+
+
+@register_jitable(forceinline=True)
 def _rounded(value: float, quantum: float) -> float:
     return quantum * np.floor(value / quantum + 0.5) if quantum else value
 
 
-def _rollouts(
-    plant: Kernel, plant_p: Array, plant_x: Array, plant_y: Array, actuator: Array, delay: int,
-    law: Kernel, law_p: Array, law_x: Array, guard: Array,
-    gain: Array, r: Array, load: Array, noise: Array, faults: Array, calm: Array,
-    y_out: Array, u_out: Array, status: Any, scratch: Array,
-) -> None:  # fmt: skip
-    """Run each row of `law_p` on each case. Signals are (cases, samples, channels), or 1 where constant.
-
-    Results are (laws, cases, samples, channels). `actuator` is (low, high, rest) for each input.
-    A search may cut runs short: once the error has long stayed under a case's `calm`, the rest repeats the last sample.
-
-    `faults`, if it has rows, lets a search feel the event engine's timing for one input and output. A sample is lost
-    or not, is taken SKEW samples late (along the last change), and its command acts LATE samples late (mixing two).
-    """
-    plant_p, law_p, guard, scratch = borrow(plant_p), borrow(law_p), borrow(guard), borrow(scratch)
-    n_laws, n_cases, n_samples, ny = y_out.shape
-    nu = u_out.shape[3]
-    ry, y, scratch = scratch[: 2 * ny], scratch[2 * ny : 3 * ny], scratch[3 * ny :]
-    u, applied, scratch = scratch[:nu], scratch[nu : 2 * nu], scratch[2 * nu :]
-    x, z = scratch[: plant_x.size], scratch[plant_x.size :]
-    for c in range(n_laws):
-        p = law_p[c]
-        for n in range(n_cases):
-            for i in range(x.size):
-                x[i] = plant_x[i]
-            for i in range(z.size):
-                z[i] = law_x[i]
-            for i in range(ny):
-                y[i] = plant_y[i]
-            n_r, n_load, n_noise = min(n, r.shape[0] - 1), min(n, load.shape[0] - 1), min(n, noise.shape[0] - 1)
-            alive, quiet = True, 0
-            for k in range(n_samples):
-                for i in range(ny):
-                    alive = alive and abs(y[i]) < _HUGE
-                for i in range(ny):
-                    y_out[c, n, k, i] = y[i] if alive else math.nan
-                    ry[i] = r[n_r, min(k, r.shape[1] - 1), i]
-                    ry[ny + i] = y_out[c, n, k, i] + noise[n_noise, min(k, noise.shape[1] - 1), i]
-                error = ry[0] - y[0]
-                if faults.size:
-                    skewed = ry[1] + faults[n, k, SKEW] * (y[0] - y_out[c, n, max(k - 1, 0), 0])
-                    ry[1] = _rounded(skewed, faults[n, k, QUANTUM])
-                if faults.size and faults[n, k, LOST]:
-                    status[c, n, k], u[0] = DROPPED, u_out[c, n, k - 1, 0] if k else actuator[0, REST]
-                else:
-                    status[c, n, k] = guarded_step(law, p, z, ry, u, guard) | (0 if alive else DIVERGED)
-                if faults.size:
-                    u[0] = _rounded(u[0], faults[n, k, COMMAND_QUANTUM])
-                for i in range(nu):
-                    u_out[c, n, k, i] = min(max(u[i], actuator[i, LOW]), actuator[i, HIGH])
-                    rest = actuator[i, REST]
-                    arriving = u_out[c, n, k - delay, i] if k >= delay else rest
-                    if faults.size:
-                        share, j = faults[n, k, LATE] % 1.0, k - delay - int(faults[n, k, LATE])
-                        arriving = (1 - share) * (u_out[c, n, j, i] if j >= 0 else rest)
-                        arriving += share * (u_out[c, n, j - 1, i] if j >= 1 else rest)
-                    disturbed = arriving + load[n_load, min(k, load.shape[1] - 1), i]
-                    applied[i] = rest + gain[n] * (disturbed - rest)
-                quiet = quiet + 1 if abs(error) < calm[n] else 0
-                if quiet > 4 + delay + n_samples // 16:
-                    for later in range(k + 1, n_samples):
-                        y_out[c, n, later, 0], u_out[c, n, later, 0], status[c, n, later] = y[0], u_out[c, n, k, 0], 0
-                    break
-                if alive and k + 1 < n_samples:
-                    plant(plant_p, x, applied, y)
+@register_jitable(forceinline=True)
+def _sense(now: _Now, k: int, reference: Array, noise: Array, y_out: Array) -> bool:
+    """Record the output and give the controller its inputs. Returns whether the output is still finite."""
+    n, finite = now.y.size, True
+    for i in range(n):
+        finite = finite and abs(now.y[i]) < _HUGE
+    for i in range(n):
+        y_out[k, i] = now.y[i] if finite else math.nan
+        now.ry[i] = reference[min(k, len(reference) - 1), i]
+        now.ry[n + i] = y_out[k, i] + noise[min(k, len(noise) - 1), i]
+    return finite
 
 
-_VECTOR, _MATRIX, _SIGNAL, _RESULT = (types.Array(types.float64, n, "C") for n in (1, 2, 3, 4))
-_SIGNATURE = types.int64(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
-_KERNEL = types.FunctionType(_SIGNATURE)
+@register_jitable(forceinline=True)
+def _sent(u_out: Array, k: int, i: int, rest: float) -> float:
+    """The command of sample `k`, which may lie before the run."""
+    return u_out[k, i] if k >= 0 else rest
+
+
+@register_jitable(forceinline=True)
+def _actuate(now: _Now, k: int, actuator: Array, delay: float, gain: float, load: Array, u_out: Array) -> None:
+    """Record the command, and find the plant's input after the limits, `delay` samples, the load and the gain."""
+    whole = int(delay)
+    for i in range(now.u.size):
+        rest = actuator[i, REST]
+        u_out[k, i] = min(max(now.u[i], actuator[i, LOW]), actuator[i, HIGH])
+        arriving = _sent(u_out, k - whole, i, rest)
+        if delay > whole:
+            arriving += (delay - whole) * (_sent(u_out, k - whole - 1, i, rest) - arriving)
+        now.applied[i] = rest + gain * (arriving + load[min(k, len(load) - 1), i] - rest)
+
+
+@register_jitable(forceinline=True)
+def _run_case(
+    plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signals, out: Rollouts, now: _Now, c: int, n: int
+) -> None:
+    """Law `c` on case `n`."""
+    plant_p, actuator = borrow(process.parameters), borrow(process.actuator)
+    law_p, guard = _row(laws.parameters, c), borrow(laws.guard)
+    reference, load, noise = _row(signals.reference, n), _row(signals.load, n), _row(signals.noise, n)
+    y_out, u_out, status, visits = _row(out.y, c)[n], _row(out.u, c)[n], _row(out.status, c)[n], _row(out.visits, c)[n]
+    faults, has_faults = borrow(signals.faults), signals.faults.size > 0
+    rest_tolerance = signals.rest_tolerance[n] if signals.rest_tolerance.size else 0.0
+    _copy(_row(process.states, n), now.x)
+    _copy(_row(process.outputs, n), now.y)
+    _copy(borrow(laws.state), now.z)
+    quiet = 0
+    for k in range(signals.n_samples):
+        finite, delay = _sense(now, k, reference, noise, y_out), float(process.delay)
+        if has_faults:
+            skewed = now.ry[1] + faults[n, k, SKEW] * (y_out[k, 0] - y_out[max(k - 1, 0), 0])
+            now.ry[1] = _rounded(skewed, faults[n, k, QUANTUM])
+            delay += faults[n, k, LATE]
+        if has_faults and faults[n, k, LOST]:
+            status[k], now.u[0] = DROPPED, _sent(u_out, k - 1, 0, actuator[0, REST])
+        else:
+            status[k] = guarded_step(law, law_p, now.z, now.ry, now.u, guard) | (0 if finite else DIVERGED)
+        if has_faults:
+            now.u[0] = _rounded(now.u[0], faults[n, k, COMMAND_QUANTUM])
+        _actuate(now, k, actuator, delay, signals.gain[n], load, u_out)
+        if visits.size:
+            n_states = visits.shape[1] - now.u.size
+            _copy(now.x[:n_states], visits[k])
+            _copy(now.applied, visits[k, n_states:])
+        quiet = quiet + 1 if abs(now.ry[0] - now.y[0]) < rest_tolerance else 0
+        if quiet > _patience(signals.n_samples, process.delay):
+            for later in range(k + 1, signals.n_samples):
+                y_out[later, 0], u_out[later, 0], status[later] = y_out[k, 0], u_out[k, 0], 0
+            break
+        if finite and k + 1 < signals.n_samples:
+            plant(plant_p, now.x, now.applied, now.y)
+
+
+_patience = register_jitable(patience)
+
+
+def _run_all(
+    plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signals, out: Rollouts, own: _Now
+) -> None:
+    now = _Now(borrow(own.x), borrow(own.y), borrow(own.z), borrow(own.ry), borrow(own.u), borrow(own.applied))
+    for c in range(len(laws.parameters)):
+        for n in range(len(signals.gain)):
+            _run_case(plant, law, process, laws, signals, out, now, c, n)
 
 
 @cache
-def _compiled_rollouts() -> Callable[..., None]:
+def _compiled_loop() -> Callable[..., None]:
     """One compilation serves every plant and controller, because kernels are passed as function pointers."""
-    loop: Any = compiled(_rollouts)
-    return loop.compile(
-        (
-            *(_KERNEL, _VECTOR, _VECTOR, _VECTOR, _MATRIX, types.int64),
-            *(_KERNEL, _MATRIX, _VECTOR, _MATRIX),
-            *(_VECTOR, _SIGNAL, _SIGNAL, _SIGNAL, _SIGNAL, _VECTOR),
-            *(_RESULT, _RESULT, types.Array(types.uint8, 3, "C"), _VECTOR),
-        )
+    vector, matrix, signal, result = (np.zeros((1,) * rank) for rank in (1, 2, 3, 4))
+    examples = (
+        Process(vector, matrix, matrix, matrix, 0),
+        Laws(matrix, vector, matrix),
+        Signals(1, vector, signal, signal, signal),
+        Rollouts(result, result, signal.astype(np.uint8), result),
+        _Now(*[vector] * len(_Now._fields)),
     )
+    return compiled(_run_all).compile((KERNEL, KERNEL, *map(typeof, examples)))  # type: ignore[attr-defined]
 
 
-@cache
-def _prepared(kernel: Any) -> Any:
-    """The kernel, compiled for the loop's signature."""
-    kernel.compile(_SIGNATURE.args)
-    if types.unliteral(kernel.overloads[_SIGNATURE.args].signature.return_type) != types.int64:
-        raise FuzzyctlError(f"the kernel {kernel.__qualname__} must end with 'return 0' (or Status bits).")
-    return kernel
-
-
-def loop_for(plant_kernel: Kernel, law_kernel: Kernel) -> tuple[Callable[..., None], Any, Any]:
-    """The loop and the two kernels as it takes them: compiled if both are, and plain Python otherwise."""
-    if is_jitted(plant_kernel) and is_jitted(law_kernel):
-        return _compiled_rollouts(), _prepared(plant_kernel), _prepared(law_kernel)
-    return _rollouts, plant_kernel, law_kernel
-
-
-def fill(target: Array, value: Any, block: object, what: str) -> None:
-    """Store what a plugin returned, which must have the size that the plugin declared."""
-    values = np.asarray(value, dtype=np.float64).ravel()
-    if values.size != target.size or (value is None and target.size):
-        raise FuzzyctlError(f"{type(block).__name__} gave {value!r} as its {what}; expected {target.size} numbers.")
-    target[:] = values
-
-
-def _own_kernel(block: Plant | Controller) -> Any:
-    """The block's kernel, unless a subclass has since replaced the law with methods in plain Python."""
-    for cls in type(block).__mro__:
-        if "kernel" in vars(cls):
-            return block.kernel
-        if "step" in vars(cls) or (isinstance(block, Plant) and "output" in vars(cls)):
-            return None
-    return None
-
-
-def plant_kernel(plant: Plant) -> Kernel:
-    """The plant's kernel, or one that calls its `step` and `output`."""
-
-    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
-        state = x[: x.size - plant.work_size]
-        fill(state, plant.step(state.copy(), u.copy()), plant, "next state")
-        fill(y, plant.output(state[: plant.n_states or None]), plant, "output")
-        return 0
-
-    return _own_kernel(plant) or kernel
-
-
-def controller_kernel(controller: Controller) -> Kernel:
-    """The kernel of the controller's law, or one that calls its `step`."""
-    controller = controller.core
-
-    def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
-        state = x[: x.size - controller.work_size]
-        following, command = controller.step(state.copy(), *ry.reshape(2, -1).copy())
-        fill(state, following, controller, "next state")
-        fill(u, command, controller, "command")
-        return 0
-
-    return _own_kernel(controller) or kernel
-
-
-def start_state(block: Plant | Controller) -> Array:
-    """The initial state, followed by the kernel's scratch memory."""
-    return np.concatenate([np.ravel(block.initial_state()), np.zeros(block.work_size)], dtype=np.float64)
-
-
-def guard_of(controller: Controller) -> Array:
-    """For each command: low, high, safe, and the numbers of filters on the reference and on the command."""
-    limits = limit_rows(controller.limits, controller.n_commands)
-    return np.column_stack([limits, controller.safe_command(), np.tile(controller.sections, (len(limits), 1))])
-
-
-def stepper(controller: Controller) -> Callable[[Array, Array, float, float], Array]:
-    """For controllers like this one: from (kernel parameters, state, r, y) to the next state and then the command."""
-    kernel, guard, memory, u = controller_kernel(controller), guard_of(controller), start_state(controller), np.empty(1)
-
-    def step(p: Array, x: Array, r: float, y: float) -> Array:
-        memory[: x.size] = x
-        guarded_step(kernel, p, memory, np.array([r, y]), u, guard)
-        return np.concatenate([memory[: x.size], u])
-
-    return step
+def run(plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signals, out: Rollouts) -> None:
+    """Run each law on each case: compiled if both kernels are, and as plain Python otherwise."""
+    n_outputs, n_inputs = process.outputs.shape[1], len(process.actuator)
+    sizes = process.states.shape[1], n_outputs, laws.state.size, 2 * n_outputs, n_inputs, n_inputs
+    now = _Now(*map(np.empty, sizes))
+    if is_compiled(plant) and is_compiled(law):
+        signals = Signals(int(signals.n_samples), *(contiguous(a) for a in signals[1:]))
+        _compiled_loop()(as_pointer(plant), as_pointer(law), process, laws, signals, out, now)
+    else:
+        with np.errstate(all="ignore"):  # Overflow is divergence, which the status reports.
+            _run_all(plant, law, process, laws, signals, out, now)

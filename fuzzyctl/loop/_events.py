@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,21 @@ import numpy as np
 from fuzzyctl._checks import assign, non_negative
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._batch import MAX_VALUES, Loop, Signals
+from fuzzyctl.loop._batch import MAX_VALUES, Loop
 from fuzzyctl.loop._contracts import Plant, limit_rows, split_delay
-from fuzzyctl.loop._engine import DIVERGED, DROPPED
+from fuzzyctl.loop._engine import Signals
+from fuzzyctl.loop._kernels import last_to_define
+from fuzzyctl.loop._status import DIVERGED, DROPPED
 from fuzzyctl.loop._trace import Trace
 
 Process = Generator[Any, Any, None]
 
 _TICKS = 2**40  # in one sample. Time is a whole number of ticks, so events that coincide do so exactly.
+
+
+def flows(plant: Plant) -> bool:
+    """Whether a plant exists between its samples. A subclass with a step of its own has left its parent's flow."""
+    return plant.is_continuous and last_to_define(plant, "flow", "step", "kernel")[1] == "flow"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +70,9 @@ class Timing:
         between = (
             self.jitter or self.network_jitter or self.points > 1 or any(split_delay(t, plant.dt)[1] for t in times)
         )
-        if between and not plant.is_continuous:
+        if not flows(plant) and split_delay(plant.delay, plant.dt)[1]:
+            between = True
+        if between and not flows(plant):
             raise FuzzyctlError(
                 f"a {type(plant).__name__} exists only at its samples, so it takes no jitter or points, and only "
                 "delays and periods of whole samples. Give a continuous plant."
@@ -87,7 +97,8 @@ class _Rig:
         )
         self.plant, self.running = loop.plant, loop.controller.start()
         self.rest, self.limits = self.plant.rest_input(), limit_rows(self.plant.input_limits, self.plant.n_inputs).T
-        self.x, self.at = loop.initial_state, 0
+        self.x, self.at = loop.starts[0], 0
+        self.flow = self.plant.flow if flows(self.plant) else partial(Plant.flow, self.plant)
         self.applied = self.command = self.sent = self.arriving = self.rest
         self.load = np.zeros_like(self.rest)
         self.newest: tuple[int, Array] | None = None
@@ -112,7 +123,7 @@ class _Rig:
     def output(self) -> Array:
         if self.now > self.at and np.isfinite(self.x).all():
             span = (self.now - self.at) / _TICKS * self.plant.dt
-            self.x = np.ravel(self.plant.flow(self.x, self.applied, span))
+            self.x = np.ravel(self.flow(self.x, self.applied, span))
         self.at = self.now
         y = np.ravel(self.plant.output(self.x[: self.plant.n_states or None])) if np.isfinite(self.x).all() else np.nan
         return np.where(np.abs(y) < 1e150, y, np.full(self.plant.n_outputs, np.nan))
@@ -187,14 +198,12 @@ def run_events(loop: Loop, signals: Signals, timing: Timing, seed: Any) -> Trace
     if signals.n_samples * timing.points * (2 * plant.n_outputs + plant.n_inputs) > MAX_VALUES // 20:
         raise FuzzyctlError("this run is too large for the event engine; shorten it, or record fewer points.")
     rig, rows = _Rig(loop, signals, timing, seed), list[Array]()
-    processes = [
-        rig.sensor(),
-        rig.disturber(),
-        *[rig.clock()] * bool(timing.sensor_period),
-        *[rig.actuator()] * bool(timing.actuator_period),
-    ]
-    for process in processes:
-        rig.env.process(process)
+    rig.env.process(rig.sensor())
+    rig.env.process(rig.disturber())
+    if timing.sensor_period:
+        rig.env.process(rig.clock())
+    if timing.actuator_period:
+        rig.env.process(rig.actuator())
     with np.errstate(all="ignore"):
         rig.env.run(rig.env.process(rig.recorder(rows)))
     r, y, u = np.split(np.array(rows), [plant.n_outputs, 2 * plant.n_outputs], axis=1)

@@ -3,16 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from textwrap import dedent
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from fuzzyctl._checks import assign, non_negative, positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits
-from fuzzyctl.loop._engine import controller_kernel, guard_of, guarded_step
+from fuzzyctl.formula import Number, Value, clip, named, where
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, rules_of
+from fuzzyctl.loop._kernels import controller_kernel
+from fuzzyctl.loop._law import Constants, Inner, Law, Tick, is_law
+
+MAX_FILTERS = 32
+_COEFFICIENTS = ("B0", "B1", "B2", "A1", "A2")
 
 
 @dataclass(frozen=True)
@@ -33,12 +38,12 @@ class Filter:
 
     def coefficients(self, dt: float) -> list[float]:
         """b0, b1, b2, a1, a2."""
-        if self.frequency * dt >= 0.5:
+        if np.max(self.frequency) * dt >= 0.5:
             raise FuzzyctlError(
                 f"a filter at {self.frequency:g} Hz is not below half the sampling rate ({0.5 / dt:g} Hz); "
                 "put it at the frequency that the resonance is aliased to."
             )
-        w = math.tan(math.pi * self.frequency * dt)
+        w = np.tan(math.pi * self.frequency * dt)
 
         def quadratic(damping: float) -> list[float]:
             return [1 + 2 * damping * w + w * w, 2 * w * w - 2, 1 - 2 * damping * w + w * w]
@@ -58,13 +63,21 @@ def lowpass(frequency: float, damping: float = 1.0) -> Filter:
     return Filter(frequency, damping)
 
 
-def filter_parameters(filters: Sequence[Filter], dt: float) -> Array:
-    """The part of a `Filtered`'s kernel parameters that comes before its controller's."""
-    return np.array([value for section in filters for value in section.coefficients(dt)])
+def _through(tick: Tick, signal: str, count: int, origin: Number, value: Value) -> Value:
+    """A value through the filters of a signal, in transposed direct form. They rest while it is at `origin`."""
+    for i in range(count):
+        b0, b1, b2, a1, a2 = (getattr(tick.k, f"{signal.upper()}{i}_{name}") for name in _COEFFICIENTS)
+        first, second = f"{signal}{i}_1", f"{signal}{i}_2"
+        before = named(f"{signal}{i}_in", value - origin)
+        after = named(f"{signal}{i}_out", b0 * before + tick.recall(first))
+        tick.keep(first, b1 * before - a1 * after + tick.recall(second))
+        tick.keep(second, b2 * before - a2 * after)
+        value = origin + after
+    return value
 
 
 @dataclass(frozen=True)
-class Filtered(Controller):
+class Filtered(Law):
     """A controller with filters on its reference and on its command. It takes its `dt` and `limits` from that one.
 
     The reference's filters start at the first measurement, and the command's at the safe command. The command is
@@ -86,34 +99,27 @@ class Filtered(Controller):
         ):
             raise FuzzyctlError("Filtered needs a controller with one measurement and one command, and no filters yet.")
         assign(self, dt=inner.dt, limits=inner.limits, command=tuple(self.command), reference=tuple(self.reference))
-        if not 0 < len(self.reference + self.command) <= 32:  # type: ignore[operator]
-            raise FuzzyctlError("give 1 to 32 filters, made with notch() or lowpass().")
-        filter_parameters([*self.reference, *self.command], self.dt)
+        if not 0 < len(self.reference) + len(self.command) <= MAX_FILTERS:
+            raise FuzzyctlError(f"give 1 to {MAX_FILTERS} filters, made with notch() or lowpass().")
+        self.filter_constants(self.command, self.reference, self.dt)
+
+    @staticmethod
+    def filter_constants(command: Sequence[Filter], reference: Sequence[Filter], dt: float) -> Constants:
+        """What some filters add to the constants of a law."""
+        return {
+            f"{signal}{i}_{name}": value
+            for signal, filters in (("R", reference), ("U", command))
+            for i, section in enumerate(filters)
+            for name, value in zip(_COEFFICIENTS, section.coefficients(dt), strict=True)
+        }
 
     @property
-    def sections(self) -> tuple[int, int]:
-        return len(self.reference), len(self.command)
-
-    @property
-    def core(self) -> Controller:
-        return self.controller
-
-    @property
-    def system(self) -> Any:
+    def system(self) -> FuzzySystem | None:
         """The controller's fuzzy system, if it has one."""
-        return getattr(self.controller, "system", None)
+        return rules_of(self.controller)
 
-    @property
-    def n_states(self) -> int:
-        return len(self.initial_state())
-
-    @property
-    def work_size(self) -> int:
-        return self.controller.work_size
-
-    def initial_state(self) -> Array:
-        """Whether it has started, the first measurement, two values for each section, then the controller's."""
-        return np.append(np.zeros(2 + 2 * sum(self.sections)), self.controller.initial_state())
+    def with_limits(self, limits: Limits) -> Controller:
+        return self.replace(controller=self.controller.with_limits(limits))
 
     def unlimited(self) -> Controller:
         return self.replace(controller=self.controller.unlimited())
@@ -121,39 +127,31 @@ class Filtered(Controller):
     def safe_command(self) -> Array:
         return self.controller.safe_command()
 
-    def parameters(self) -> Array:
-        return np.append(filter_parameters([*self.reference, *self.command], self.dt), self.controller.parameters())
+    @cached_property
+    def inner(self) -> Inner | None:
+        law = self.controller
+        if is_law(law):
+            return law.inner
+        parameters, state = (np.ravel(values).astype(np.float64) for values in (law.parameters(), law.initial_state()))
+        return Inner(controller_kernel(law), parameters, state, law.work_size, 1)
 
-    def step(self, x: Array, r: Array, y: Array) -> tuple[Any, Any]:
-        state, u = np.append(x, np.zeros(self.work_size)), np.empty(1)
-        guarded_step(
-            controller_kernel(self), self.parameters(), state, np.hstack([r, y], dtype=float), u, guard_of(self)
-        )
-        return state[: len(x)], u
+    def constants(self) -> Constants:
+        own = self.controller.constants() if is_law(self.controller) else super().constants()
+        filters = self.filter_constants(self.command, self.reference, self.dt)
+        return {**own, **filters, "REST": float(self.safe_command()[0])}
+
+    def equations(self, tick: Tick) -> list[Value]:
+        y, k = tick.y[0], tick.k
+        start = tick.keep("start", named("start", tick.recall("start", start=y)))
+        r = _through(tick, "r", len(self.reference), start, tick.r[0])
+        (u,) = self.controller.equations(tick.with_reference([r])) if is_law(self.controller) else tick.consult([r, y])
+        limited = where(abs(u) < math.inf, clip(u, k.LOW, k.HIGH), u)
+        return [_through(tick, "u", len(self.command), k.REST, limited)]
 
     def to_c(self) -> CLaw | None:
-        if (law := self.controller.to_c()) is None:
-            return None
-        constants, states, blocks = dict(law.constants), [*law.states, "filtering", "start"], []
-        for signal, origin, filters in (("r", "next.start", self.reference), ("u", "REST", self.command)):
-            lines = []
-            for i, section in enumerate(filters):
-                z, k = f"{signal}{i}_", f"{signal.upper()}{i}_"
-                constants |= {
-                    k + name: v
-                    for name, v in zip(("B0", "B1", "B2", "A1", "A2"), section.coefficients(self.dt), strict=True)
-                }
-                states += [f"{z}1", f"{z}2"]
-                lines += [
-                    f"{{ /* {'low-pass' if section.depth is None else 'notch'} at {section.frequency:.5g} Hz */",
-                    f"    const real before = {signal} - {origin}, after = {k}B0 * before + s->{z}1;",
-                    f"    next.{z}1 = {k}B1 * before - {k}A1 * after + s->{z}2;",
-                    f"    next.{z}2 = {k}B2 * before - {k}A2 * after;",
-                    f"    {signal} = {origin} + after;",
-                    "}",
-                ]
-            blocks.append(lines)
-        constants |= {"REST": float(self.safe_command()[0])} if self.command else {}
-        head = ["next.start = s->filtering != 0 ? s->start : y;", "next.filtering = 1;", *blocks[0]]
-        tail = ["if (isfinite(u)) u = least(most(u, LOW), HIGH);", *blocks[1]]
-        return CLaw(constants, tuple(states), "\n".join([*head, dedent(law.body).strip(), *tail]))
+        return super().to_c() if is_law(self.controller) else None
+
+
+def unfiltered(controller: Controller) -> Controller:
+    """The controller within any filters."""
+    return controller.controller if isinstance(controller, Filtered) else controller

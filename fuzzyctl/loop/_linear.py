@@ -9,7 +9,9 @@ import numpy as np
 from fuzzyctl._checks import assign, choice, finite, finite_array, positive
 from fuzzyctl._jit import Array, compiled, inlined
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, Plant, same_period, split_delay
+from fuzzyctl.formula import Value, named, total
+from fuzzyctl.loop._contracts import UNLIMITED, Limits, Plant, same_period, split_delay
+from fuzzyctl.loop._law import Constants, Law, Tick
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -135,7 +137,7 @@ class LinearPlant(Plant):
                 "this discrete plant's output depends on the input of the same sample, which makes an algebraic "
                 "loop. Delay it by a sample (multiply it by 1/z), or give the continuous plant."
             )
-        if not np.isfinite(self._sampled[0]).all():
+        if not np.isfinite(self.sampled[0]).all():
             raise FuzzyctlError(f"the plant's response overflows within one sample; use a dt far below {self.dt:g} s.")
 
     @classmethod
@@ -145,8 +147,8 @@ class LinearPlant(Plant):
         return cls(ss.A, ss.B, ss.C, ss.D, ss.isctime(), dt=sample_time(ss, dt), **settings)
 
     @cached_property
-    def _sampled(self) -> tuple[Array, Array, Array]:
-        """Discrete (A, B, C). Where the last input still matters, it follows the plant's own states."""
+    def sampled(self) -> tuple[Array, Array, Array]:
+        """Discrete (A, B, C), without whole samples of delay. If the last input still matters, it ends the state."""
         a, b, c, d = _arrays(self)
         if not self.continuous:
             return a, b, c
@@ -160,7 +162,7 @@ class LinearPlant(Plant):
 
     @property
     def n_states(self) -> int:
-        return len(self._sampled[0])
+        return len(self.sampled[0])
 
     @property
     def work_size(self) -> int:
@@ -175,7 +177,7 @@ class LinearPlant(Plant):
         return len(self.D)
 
     def output(self, x: Array) -> Array:
-        return self._sampled[2] @ x + self.offsets[1]
+        return self.sampled[2] @ x + self.offsets[1]
 
     @property
     def is_continuous(self) -> bool:
@@ -195,7 +197,7 @@ class LinearPlant(Plant):
         return super().rest_input() + (0.0 if self.u0 else self.offsets[0])
 
     def parameters(self) -> Array:
-        a, b, c = self._sampled
+        a, b, c = self.sampled
         return np.concatenate([np.hstack([a, b]).ravel(), c.ravel(), self.offsets])
 
     @staticmethod
@@ -214,7 +216,7 @@ class LinearPlant(Plant):
 
 
 @dataclass(frozen=True)
-class LTIController(Controller):
+class LTIController(Law):
     """A discrete linear controller on the error: x' = A x + B (r - y), u = C x + D (r - y).
 
     It has no anti-windup: `limits` only clips its command.
@@ -242,14 +244,6 @@ class LTIController(Controller):
         return cls(ss.A, ss.B, ss.C, ss.D, dt=period, limits=limits)
 
     @property
-    def n_states(self) -> int:
-        return len(self.A)
-
-    @property
-    def work_size(self) -> int:
-        return self.n_states + self.n_measurements
-
-    @property
     def n_measurements(self) -> int:
         return len(self.D[0])
 
@@ -257,29 +251,22 @@ class LTIController(Controller):
     def n_commands(self) -> int:
         return len(self.D)
 
-    def parameters(self) -> Array:
-        a, b, c, d = _arrays(self)
-        return np.block([[c, d], [a, b]]).ravel()
+    def constants(self) -> Constants:
+        """The entries that are not 0."""
+        matrices = zip("ABCD", _arrays(self), strict=True)
+        entries = {f"{name}{i}_{j}": m[i, j] for name, m in matrices for i, j in np.argwhere(m).tolist()}
+        return {**super().constants(), **entries}
 
-    def to_c(self) -> CLaw | None:
-        if (self.n_commands, self.n_measurements) != (1, 1):
-            return None
-        states = tuple(f"x{i}" for i in range(self.n_states))
-        rows, sources = self.parameters().reshape(len(states) + 1, -1), [*(f"s->{x}" for x in states), "(r - y)"]
-        constants = {f"M{i}_{j}": float(value) for (i, j), value in np.ndenumerate(rows)}
-        sums = (" + ".join(f"M{i}_{j} * {source}" for j, source in enumerate(sources)) for i in range(len(rows)))
-        targets = ["u", *(f"next.{x}" for x in states)]
-        return CLaw(constants, states, "\n".join(f"{a} = {b};" for a, b in zip(targets, sums, strict=True)))
+    def equations(self, tick: Tick) -> list[Value]:
+        x = [tick.recall(f"x{i}") for i in range(len(self.A))]
+        e = [named("e", r - y) for r, y in zip(tick.r, tick.y, strict=True)]
 
-    @staticmethod
-    @compiled
-    def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
-        m = ry.size // 2
-        n = (x.size - m) // 2
-        e = x[2 * n :]
-        for i in range(m):
-            e[i] = ry[i] - ry[m + i]
-        _multiply(p, _multiply(p, 0, x, n, e, u), x, n, e, x[n : 2 * n])
-        for i in range(n):
-            x[i] = x[n + i]
-        return 0
+        def row(i: int, on_x: str, on_e: str) -> Value:
+            pairs = [
+                (f"{name}{i}_{j}", value) for name, values in ((on_x, x), (on_e, e)) for j, value in enumerate(values)
+            ]
+            return total(getattr(tick.k, entry) * value for entry, value in pairs if hasattr(tick.k, entry))
+
+        for i in range(len(x)):
+            tick.keep(f"x{i}", row(i, "A", "B"))
+        return [row(i, "C", "D") for i in range(self.n_commands)]

@@ -1,11 +1,15 @@
 """Figures of merit of one response, measured against the commanded step."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fuzzyctl._jit import Array
+from fuzzyctl.loop._figures import STANDARD, Figure, measure, overshoot, rise_time, settling_time
+
+_OF_A_STEP = (settling_time, overshoot, rise_time)
 
 
 @dataclass(frozen=True)
@@ -46,58 +50,23 @@ class Metrics:
         return self.status == "diverged"
 
 
-def _has_diverged(r: Array, y: Array) -> bool:
-    if not np.isfinite(y).all():
-        return True
-    asked, quarter = np.abs(r - y[0]).max(), max(len(y) // 4, 1)
-    last, before = np.abs(r - y)[-quarter:].max(), np.abs(r - y)[:-quarter].max(initial=0.0)
-    return bool(asked > 0 and last > 100 * asked and last > 1.2 * before)
-
-
-def _settling_index(outside: Array) -> int | None:
-    """The first sample of the final stay within the band, unless the stay is too short to trust.
-
-    An oscillation may happen to end inside the band. So the last stay must be longer than every earlier
-    visit, or cover a tenth of the run.
-    """
-    out = np.flatnonzero(outside)
-    if out.size == 0:
-        return 0
-    stay, longest_visit = outside.size - 1 - out[-1], int(np.diff(out).max(initial=1)) - 1
-    return int(out[-1]) + 1 if stay > longest_visit + 1 or stay >= max(outside.size / 10, 2) else None
-
-
-def _step_figures(t: Array, r: Array, y: Array, band: float, tolerance: float | None) -> tuple | None:
+def metrics_of(t: Array, r: Array, y: Array, u: Array, band: float, tolerance: float | None) -> Metrics:
+    """The metrics of one output."""
     changes = np.flatnonzero(np.diff(r))
     first, start = (changes[0] + 1, r[0]) if changes.size else (0, y[0])
-    size = r[-1] - start
-    if changes.size > 1 or size == 0:
-        return None
-    t, progress = t[first:] - t[first], (y[first:] - start) / size
-    index = _settling_index(np.abs(progress - 1) >= (band if tolerance is None else tolerance / abs(size)))
-    rise = t[np.argmax(progress >= 0.9)] - t[np.argmax(progress >= 0.1)] if progress.max() >= 0.9 else math.inf
-    return math.inf if index is None else float(t[index]), 100 * max(float(progress.max()) - 1, 0.0), float(rise)
+    step, dt = r[-1] - start, float(t[1] - t[0])
+    sizes = np.array([[start, step, band * abs(step) if tolerance is None else tolerance]])
 
+    def found(wanted: Sequence[Figure], first: int) -> dict[str, float]:
+        signals = (signal[first:].reshape(1, len(t) - first, -1) for signal in (r, y, u))
+        values = measure(tuple(wanted), *signals, dt=dt, sizes=sizes[:, None])
+        return {figure.__name__: float(value[0]) for figure, value in zip(wanted, values, strict=True)}
 
-def measure(t: Array, r: Array, y: Array, u: Array, band: float, tolerance: float | None) -> Metrics:
-    """The metrics of one output."""
-    if _has_diverged(r, y):
-        return Metrics(*[math.inf] * 8, status="diverged")  # type: ignore[arg-type, misc]
-    figures = _step_figures(t, r, y, band, tolerance)
-    settling_time, overshoot, rise_time = figures or (math.nan,) * 3
-    e, dt = r - y, np.diff(t)
-
-    def integral(values: Array) -> float:
-        return float(dt @ (values[:-1] + values[1:]) / 2)
-
-    return Metrics(
-        rmse=float(np.sqrt(np.mean(e**2))),
-        settling_time=settling_time,
-        overshoot=overshoot,
-        rise_time=rise_time,
-        steady_state_error=float(e[-max(len(e) // 20, 1) :].mean()),
-        iae=integral(np.abs(e)),
-        itae=integral((t - t[0]) * np.abs(e)),
-        control_effort=float(dt @ (u[:-1].reshape(len(dt), -1) ** 2).sum(axis=1)),
-        status="no step" if figures is None else "never settled" if math.isinf(settling_time) else "settled",
-    )
+    values = found(STANDARD, 0)
+    if values.pop("diverged"):
+        return Metrics(**dict.fromkeys(values, math.inf), status="diverged")
+    if changes.size > 1 or step == 0:
+        return Metrics(**values | {figure.__name__: math.nan for figure in _OF_A_STEP}, status="no step")
+    if first:
+        values |= found(_OF_A_STEP, first)
+    return Metrics(**values, status="never settled" if math.isinf(values["settling_time"]) else "settled")

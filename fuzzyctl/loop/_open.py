@@ -1,23 +1,24 @@
 """Half a loop: a plant under recorded commands, or a controller under recorded measurements."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import finite, finite_array
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._batch import Loop, Signals
+from fuzzyctl.loop._batch import Loop
 from fuzzyctl.loop._contracts import Controller, Plant
-from fuzzyctl.loop._simulate import as_plant
+from fuzzyctl.loop._engine import Signals
+from fuzzyctl.loop._simulate import PlantLike, as_plant
 
 
 @dataclass(frozen=True)
 class _Playback(Controller):
     """Sends recorded commands, one row for each sample."""
 
-    commands: Any
+    commands: Array
     outputs: int
 
     @property
@@ -44,13 +45,18 @@ class _Playback(Controller):
         return 0
 
 
+def playback(plant: Plant, commands: Array) -> Controller:
+    """The controller that sends a plant some commands, a row for each sample."""
+    return _Playback(commands.reshape(len(commands), -1), plant.n_outputs, dt=plant.dt)
+
+
 def respond(
-    plant: Any,
-    u: Any,
+    plant: PlantLike,
+    u: ArrayLike,
     *,
     gain: float = 1.0,
     disturbance: float = 0.0,
-    initial_state: Any = None,
+    initial_state: ArrayLike | None = None,
     dt: float | None = None,
 ) -> Array:
     """The plant's output at each sample of the input `u`, which is (samples,) or (samples, inputs).
@@ -60,7 +66,7 @@ def respond(
     plant, commands = as_plant(plant, dt), finite_array("u", u)
     if commands.ndim not in (1, 2) or commands.size == 0 or commands.size != len(commands) * plant.n_inputs:
         raise FuzzyctlError(f"u needs a row for each sample and {plant.n_inputs} column(s), not {commands.shape}.")
-    loop = Loop(plant, _Playback(commands.reshape(len(commands), -1), plant.n_outputs, dt=plant.dt), initial_state)
+    loop = Loop(plant, playback(plant, commands), initial_state)
     still, load = np.zeros((1, 1, plant.n_outputs)), np.full((1, 1, plant.n_inputs), finite("disturbance", disturbance))
     y = loop.run(Signals(len(commands), np.array([finite("gain", gain)]), still, load, still)).y[0, 0]
     return y[:, 0] if plant.n_outputs == 1 else y
@@ -70,7 +76,7 @@ def respond(
 class _Recording(Plant):
     """Shows recorded outputs, whatever it is sent."""
 
-    outputs: Any
+    outputs: Array
 
     @property
     def n_states(self) -> int:
@@ -94,8 +100,13 @@ class Replay:
     """Feeds a recorded reference and output to controllers that are like the given one."""
 
     def __init__(self, controller: Controller, r: Array, y: Array) -> None:
-        self._loop, zero = Loop(_Recording(y, dt=controller.dt), controller), np.zeros((1, 1, 1))
+        self._loop, zero = Loop(self.plant(y, controller.dt), controller), np.zeros((1, 1, 1))
         self._signals = Signals(len(y), np.ones(1), np.array(r, dtype=np.float64).reshape(1, -1, 1), zero, zero)
+
+    @staticmethod
+    def plant(y: Array, dt: float) -> Plant:
+        """The plant that shows these outputs."""
+        return _Recording(y, dt=dt)
 
     def commands(self, parameters: Array) -> Array:
         """For each row of kernel parameters, the command at each sample."""

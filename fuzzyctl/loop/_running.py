@@ -8,7 +8,9 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
 from fuzzyctl.loop._contracts import Controller
-from fuzzyctl.loop._engine import NO_RULE, Status, controller_kernel, guard_of, guarded_step, start_state
+from fuzzyctl.loop._engine import guard_of, guarded_step
+from fuzzyctl.loop._kernels import controller_kernel, start_state
+from fuzzyctl.loop._status import NO_RULE, Status
 
 
 class RunningController:
@@ -16,18 +18,35 @@ class RunningController:
 
     Attributes
     ----------
+    controller : the controller, which cannot be replaced
     state : the state, which `step` updates in place
     status : the `Status` of the last step
     """
 
     def __init__(self, controller: Controller) -> None:
-        self.controller = controller
+        self._controller = controller
         self._kernel, self._guard = controller_kernel(controller), guard_of(controller)
         self._parameters = np.array(controller.parameters(), dtype=np.float64)
         self._memory = start_state(controller)
         self._n = controller.n_measurements
         self._ry, self._u = np.empty(2 * self._n), np.empty(controller.n_commands)
         self._status = 0
+
+    @property
+    def controller(self) -> Controller:
+        return self._controller
+
+    @controller.setter
+    def controller(self, other: Controller) -> None:
+        raise AttributeError("a running controller cannot be swapped; start the other one, with other.start().")
+
+    def __getstate__(self) -> tuple[Controller, Array, int]:
+        """Without the kernel and its parameters, which serve one process only."""
+        return self._controller, self._memory, self._status
+
+    def __setstate__(self, saved: tuple[Controller, Array, int]) -> None:
+        RunningController.__init__(self, saved[0])
+        self._memory[:], self._status = saved[1:]
 
     @property
     def state(self) -> Array:

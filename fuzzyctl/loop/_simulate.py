@@ -1,41 +1,50 @@
 """Closed-loop simulation for users."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import finite_array, whole
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
-from fuzzyctl.loop._batch import Loop, Signals, count_samples
+from fuzzyctl.loop._batch import Loop, count_samples
 from fuzzyctl.loop._contracts import Controller, Plant
-from fuzzyctl.loop._engine import Status
+from fuzzyctl.loop._engine import Signals
 from fuzzyctl.loop._events import Timing, run_events
 from fuzzyctl.loop._linear import LinearPlant, LTIController, is_lti
+from fuzzyctl.loop._nlsys import ControlPlant
 from fuzzyctl.loop._signals import sample
+from fuzzyctl.loop._status import Status
 from fuzzyctl.loop._trace import Trace
 
+if TYPE_CHECKING:
+    from control import InputOutputSystem
 
-def as_plant(plant: Any, dt: float | None = None) -> Plant:
+PlantLike: TypeAlias = "Plant | InputOutputSystem"
+ControllerLike: TypeAlias = "Controller | InputOutputSystem"
+#: A number, a function of an array of times, or a row for each sample.
+SignalLike: TypeAlias = ArrayLike | Callable[[Array], ArrayLike]
+
+
+def as_plant(plant: PlantLike, dt: float | None = None) -> Plant:
     """A plant as it is, or a python-control system as a plant. `dt` serves a system that has none."""
     if isinstance(plant, Plant):
         return plant
     if hasattr(plant, "isctime"):
-        from fuzzyctl.loop._nonlinear import ControlPlant
-
         kind = LinearPlant if is_lti(plant) else ControlPlant
         return kind.from_control(plant, dt=_period(plant) or dt)
     raise FuzzyctlError(f"the plant must be an instance of a Plant or a python-control system, not {plant!r}.")
 
 
-def _period(block: Any) -> float | None:
+def _period(block: object) -> float | None:
     dt = getattr(block, "dt", None)
     return dt if isinstance(dt, int | float) and not isinstance(dt, bool) and dt > 0 else None
 
 
-def _as_pair(plant: Any, controller: Any, dt: float | None) -> tuple[Plant, Controller]:
+def _as_pair(plant: PlantLike, controller: ControllerLike, dt: float | None) -> tuple[Plant, Controller]:
     plant = as_plant(plant, _period(controller) or dt)
     if dt is not None and not np.isclose(dt, plant.dt, rtol=1e-9, atol=0):
         raise FuzzyctlError(f"mismatched sample times: dt={dt!r} was given, but the loop's is {plant.dt:g} s.")
@@ -49,16 +58,16 @@ def _as_pair(plant: Any, controller: Any, dt: float | None) -> tuple[Plant, Cont
     return plant, controller
 
 
-def _stack(name: str, signals: Sequence[Any], t: Array, channels: int) -> Array:
+def _stack(name: str, signals: Sequence[SignalLike], t: Array, channels: int) -> Array:
     rows = [sample(name, signal, t, channels) for signal in signals]
     shape = (max(map(len, rows)), channels)
     return np.array([np.broadcast_to(row, shape) for row in rows], order="C")
 
 
-def traces_of(loop: Loop, signals: Signals, timing: Timing | None = None, seeds: Sequence[Any] = ()) -> list[Trace]:
-    """Run the cases, and return a trace for each. With `timing` they run in the event engine, each with its seed."""
+def _traces(loop: Loop, signals: Signals, timing: Timing | None, seed: int) -> list[Trace]:
     if timing is not None:
-        return [run_events(loop, signals.select(slice(n, n + 1)), timing, seed) for n, seed in enumerate(seeds)]
+        cases = range(len(signals.gain))
+        return [run_events(loop, signals.select(slice(n, n + 1)), timing, [seed, 1, n]) for n in cases]
     out = loop.run(signals)
     t = np.arange(signals.n_samples) * loop.plant.dt
     r = np.broadcast_to(signals.reference, out.y.shape[1:])
@@ -77,16 +86,16 @@ def _warn(traces: Sequence[Trace]) -> None:
 
 
 def simulate_batch(
-    plant: Any,
-    controller: Any,
-    references: Sequence[Any],
+    plant: PlantLike,
+    controller: ControllerLike,
+    references: Sequence[SignalLike],
     duration: float,
     *,
-    gains: Any = 1.0,
-    disturbances: Sequence[Any] = (0.0,),
-    noise: Any = 0.0,
+    gains: ArrayLike = 1.0,
+    disturbances: Sequence[SignalLike] = (0.0,),
+    noise: ArrayLike = 0.0,
     seed: int = 0,
-    initial_state: Any = None,
+    initial_state: ArrayLike | None = None,
     dt: float | None = None,
     timing: Timing | None = None,
 ) -> list[Trace]:
@@ -94,7 +103,8 @@ def simulate_batch(
 
     `gains` and `disturbances` have one entry for each run, or one for all. Each run gets its own noise.
     """
-    loop = Loop(*_as_pair(plant, controller, dt), initial_state)
+    start = None if initial_state is None else finite_array("initial_state", initial_state).ravel()
+    loop = Loop(*_as_pair(plant, controller, dt), start)
     n, ny, nu = len(references), loop.plant.n_outputs, loop.plant.n_inputs
     gain = finite_array("gain", gains).ravel()
     if n == 0 or gain.size not in (1, n) or len(disturbances) not in (1, n):
@@ -111,22 +121,22 @@ def simulate_batch(
         _stack("the disturbance", disturbances, t, nu),
         spread * rng.standard_normal((n, t.size, ny)) if spread.any() else np.zeros((1, 1, ny)),
     )
-    traces = traces_of(loop, signals, timing, [[seed, 1, case] for case in range(n)])
+    traces = _traces(loop, signals, timing, seed)
     _warn(traces)
     return traces
 
 
 def simulate(
-    plant: Any,
-    controller: Any,
-    reference: Any = 1.0,
+    plant: PlantLike,
+    controller: ControllerLike,
+    reference: SignalLike = 1.0,
     duration: float | None = None,
     *,
     gain: float = 1.0,
-    disturbance: Any = 0.0,
-    noise: Any = 0.0,
+    disturbance: SignalLike = 0.0,
+    noise: ArrayLike = 0.0,
     seed: int = 0,
-    initial_state: Any = None,
+    initial_state: ArrayLike | None = None,
     dt: float | None = None,
     timing: Timing | None = None,
 ) -> Trace:
@@ -149,7 +159,7 @@ def simulate(
     if duration is None:
         if callable(reference) or np.size(reference) <= plant.n_outputs:
             raise FuzzyctlError("give a duration in seconds, or a reference with one value for each sample.")
-        duration = (len(reference) - 1) * plant.dt
+        duration = (np.shape(reference)[0] - 1) * plant.dt
     return simulate_batch(
         plant,
         controller,

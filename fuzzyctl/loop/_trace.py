@@ -1,15 +1,15 @@
 """The record of one closed-loop run."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fuzzyctl._checks import positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._engine import Status
-from fuzzyctl.loop._metrics import Metrics, measure
+from fuzzyctl.loop._metrics import Metrics, metrics_of
+from fuzzyctl.loop._status import Status
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Trace:
     r: Array
     y: Array
     u: Array
-    status: Any
+    status: NDArray[np.uint8]
 
     def count(self, status: Status) -> int:
         """At how many samples `status` was raised."""
@@ -54,7 +54,7 @@ class Trace:
         if index is None or index not in range(y.shape[1]):
             raise FuzzyctlError(f"choose an output with metrics(output=i), where i is 0 to {y.shape[1] - 1}.")
         absolute = None if tolerance is None else positive("tolerance", tolerance)
-        return measure(self.t, r[:, index], y[:, index], self.u, positive("band", band), absolute)
+        return metrics_of(self.t, r[:, index], y[:, index], self.u, positive("band", band), absolute)
 
     def __repr__(self) -> str:
         return f"<Trace: {self.t.size} samples from {self.t[0]:g} to {self.t[-1]:g} s>"

@@ -2,7 +2,7 @@
 
 from fuzzyctl.report._adaptive import Tracking, adaptive_page
 from fuzzyctl.report._clustering import Clustering, ClusteringRun, clustering_page
-from fuzzyctl.report._comparison import Comparison, Entry
+from fuzzyctl.report._comparison import Comparison, Entry, Origin, Units
 from fuzzyctl.report._control import control_page
 from fuzzyctl.report._drawing import literal
 from fuzzyctl.report._evolving import Stream, evolving_page
@@ -12,8 +12,8 @@ from fuzzyctl.report._narx import Identified, narx_page
 from fuzzyctl.report._page import Grid, Listing, Page, Picture, Section
 from fuzzyctl.report._plots import plot_rules, plot_sets, plot_surface
 from fuzzyctl.report._recurrent import FreeRun, recurrent_page
+from fuzzyctl.report._requirements import requirements
 from fuzzyctl.report._sweep import sweep_page
-from fuzzyctl.report._tolerance import Tolerance
 from fuzzyctl.report._verdict import outcome
 
 __all__ = [
@@ -28,12 +28,13 @@ __all__ = [
     "Identified",
     "Listing",
     "ModelResult",
+    "Origin",
     "Page",
     "Picture",
     "Section",
     "Stream",
-    "Tolerance",
     "Tracking",
+    "Units",
     "adaptive_page",
     "clustering_page",
     "control_page",
@@ -47,5 +48,6 @@ __all__ = [
     "plot_sets",
     "plot_surface",
     "recurrent_page",
+    "requirements",
     "sweep_page",
-]  # fmt: skip
+]

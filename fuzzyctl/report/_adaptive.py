@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fuzzyctl._jit import Array
+from fuzzyctl.analysis import Tolerance
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.report._drawing import colour, picture
 from fuzzyctl.report._page import Grid, Page, Picture, Section, number
-from fuzzyctl.report._tolerance import Tolerance, margins_section
+from fuzzyctl.report._tolerance import margins_section
 from fuzzyctl.report._verdict import outcome
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +50,7 @@ class Tracking:
 def _picture(result: Tracking, signal: str, label: str) -> Picture:
     shown = slice(max(result.after.start - 60, 0), result.after.start + 240)
 
-    def draw(axes: Any) -> None:
+    def draw(axes: "Axes") -> None:
         first = result.traces["adaptive"][0]
         if signal == "y":
             axes.plot(first.t[shown], first.r[shown], color="#b5bcc5", linewidth=4, label="reference")

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.report._drawing import colour, picture
 from fuzzyctl.report._page import Grid, Page, Picture, Section, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class ClusteringRun(NamedTuple):
@@ -44,10 +47,11 @@ class Clustering:
 def _picture(result: Clustering, run: ClusteringRun) -> Picture:
     model = run.model
 
-    def draw(axes: Any) -> None:
+    def draw(axes: "Axes") -> None:
         from matplotlib.patches import Rectangle
 
-        axes.scatter(*result.points.T, s=12, c=[colour(label) for label in model.labels_], alpha=0.7, linewidths=0)
+        x, y = result.points.T
+        axes.scatter(x, y, s=12, c=[colour(label) for label in model.labels_], alpha=0.7, linewidths=0)
         for low, high in zip(getattr(model, "min_points_", []), getattr(model, "max_points_", []), strict=True):
             axes.add_patch(Rectangle(low, *(high - low), fill=False, edgecolor="k", linewidth=1))
         axes.plot(*model.cluster_centers_.T, "k+", markersize=10, markeredgewidth=1.8, label="centre found")

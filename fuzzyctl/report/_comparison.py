@@ -2,74 +2,100 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Literal, NamedTuple
 
-from fuzzyctl.design import Distillation, Following, Problem, Score, Sweep
-from fuzzyctl.loop import Array, Controller, Metrics, Trace
-from fuzzyctl.report._tolerance import Tolerance
+from fuzzyctl.analysis import Following, Problem, Score, Sweep, Tolerance
+from fuzzyctl.design import Distillation
+from fuzzyctl.loop import Array, Controller, Metrics, Trace, rules_of, unfiltered
+from fuzzyctl.report._requirements import Requirement, unmet
+
+Origin = Literal["given", "tuned", "distilled", "one step"]
 
 
-@dataclass(frozen=True, eq=False)
+class Units(NamedTuple):
+    """Of the plant's output and input, where they are known."""
+
+    output: str = ""
+    input: str = ""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Entry:
     """One controller and how it did.
 
     Attributes
     ----------
-    origin : "given", "tuned", "distilled" or "one step"
     step, metrics : its response to the comparison's single step
+    largest : its response to the task's largest step
+    by_size : its results on the nominal plant, for steps of rising size
     published : figures quoted from a paper: any of rules, rmse, settling_time and overshoot
-    by_step : for some sizes of step, its runs on every named variant at both ends of the gain
+    rule_margins : if it was distilled, the least disk margin of each rule's own linear law
+    by_step : for some sizes of step, its results on every named variant at both ends of the gain
     following : its RMS error while holding still, on every named variant
     """
 
     name: str
-    origin: str
+    origin: Origin
     about: str
     controller: Controller
     score: Score
+    tolerance: Tolerance
+    requirements: Sequence[Requirement]
     step: Trace
     metrics: Metrics
+    largest: Trace
+    by_size: Score
     evaluations: int = 0
     distillation: Distillation | None = None
     teacher: str = ""
     published: Mapping[str, float] = field(default_factory=dict)
-    tolerance: Tolerance | None = None
-    by_step: Mapping[float, Sequence[Metrics]] = field(default_factory=dict)
+    rule_margins: Sequence[float] = ()
+    by_step: Mapping[float, Score] = field(default_factory=dict)
     following: Array | None = None
     sweep: Sweep | None = None
 
-    def at_step(self, size: float) -> dict[str, Any]:
+    def at_step(self, size: float) -> dict[str, float]:
         """The figures for one size of `by_step`."""
-        runs = self.by_step[size]
-        times = [run.settling_time for run in runs]
-        counts = {"size": size, "cases": len(runs), "settled": sum(run.settled for run in runs)}
-        return counts | {"mean_settling_time": sum(times) / len(times), "worst_settling_time": max(times)}
+        figures, names = self.by_step[size].summary(), ("cases", "settled", "mean_settling_time", "worst_settling_time")
+        return {"size": size} | {name: figures[name] for name in names}
 
     @property
     def n_rules(self) -> int | None:
         """The size of its rule base, if it has one."""
-        return getattr(getattr(self.controller, "system", None), "n_rules", None)
+        system = rules_of(self.controller)
+        return system.n_rules if system else None
 
-    def results(self) -> dict[str, Any]:
+    @property
+    def unmet(self) -> list[Requirement]:
+        return unmet(self.requirements)
+
+    def rank(self) -> tuple[bool, float]:
+        """The fastest of those that meet every requirement comes first."""
+        return bool(self.unmet), self.score.slowness
+
+    def results(self) -> dict[str, object]:
         """Its figures, for results.json."""
         stages = self.distillation.scores if self.distillation else {}
         return {
-            "type": type(self.controller.core).__name__,
+            "type": type(unfiltered(self.controller)).__name__,
             "origin": self.origin,
             "rules": self.n_rules,
+            "passed": not self.unmet,
+            "requirements": [requirement._asdict() for requirement in self.requirements],
             "evaluations": self.evaluations,
             "step": asdict(self.metrics),
             "held_out": self.score.summary(),
             "stages": {name: score.summary() for name, score in stages.items()},
             "published": dict(self.published),
-            **(self.tolerance.results() if self.tolerance else {}),
+            **self.tolerance.results(),
+            "rule_margins": list(self.rule_margins),
             "by_step": [self.at_step(size) for size in self.by_step],
             "following_rms": None if self.following is None else self.following.tolist(),
             "sweep": self.sweep.summary() if self.sweep else None,
         }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Comparison:
     """Everything that a closed-loop report shows.
 
@@ -89,10 +115,9 @@ class Comparison:
     rmse_until: float
     seed: int
     budget: int
+    units: Units
     one_step_rule: Entry | None = None
     source: str = ""
-    output_unit: str = ""
-    input_unit: str = ""
     notes: Sequence[str] = ()
     following: Following | None = None
 
@@ -100,15 +125,23 @@ class Comparison:
     def subject(self) -> Entry:
         """The controller that the verdict is about: the first distilled one, or else the best."""
         distilled = [entry for entry in self.entries if entry.origin == "distilled"]
-        return distilled[0] if distilled else min(self.entries, key=lambda entry: entry.score.slowness)
+        return distilled[0] if distilled else min(self.entries, key=Entry.rank)
 
-    def results(self) -> dict[str, Any]:
+    @property
+    def rivals(self) -> list[Entry]:
+        """The others, the best first."""
+        return sorted((entry for entry in self.entries if entry is not self.subject), key=Entry.rank)
+
+    def results(self) -> dict[str, object]:
         """Every figure, for results.json."""
         checks = [self.one_step_rule] if self.one_step_rule else []
+        task = asdict(replace(self.problem.task, variants=()))
+        del task["goals"]
         return {
-            "task": asdict(replace(self.problem.task, variants=())) | {"variants": self.problem.n_named},
+            "task": task | {"variants": self.problem.n_named},
             "step": {"size": self.step, "rmse_until": self.rmse_until},
             "budget": self.budget,
+            "subject": self.subject.name,
             "controllers": {entry.name: entry.results() for entry in self.entries},
             "checks": {entry.name: entry.results() for entry in checks},
         }

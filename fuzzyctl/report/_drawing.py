@@ -4,11 +4,16 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
+from fuzzyctl.loop import Array
 from fuzzyctl.report._page import Picture
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b6b6b", "#8c6d31")
@@ -28,6 +33,23 @@ _STYLE: Any = {
 }
 
 
+class Style(TypedDict):
+    """Of one controller's lines."""
+
+    label: str
+    color: str
+    linewidth: float
+    zorder: int
+
+
+def plain_ticks(axis: "Axis") -> None:
+    """Label a logarithmic axis with ordinary numbers, which read better and draw much faster than powers."""
+    from matplotlib.ticker import NullLocator
+
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
+
+
 def literal(text: str) -> str:
     """A user's text for matplotlib, which would read $...$ as mathematics and hide a label that starts with _."""
     return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + "".join(
@@ -40,7 +62,7 @@ def colour(i: int) -> str:
     return COLOURS[i % len(COLOURS)]
 
 
-def thinned(t: Any, values: Any) -> tuple[Any, Any]:
+def thinned(t: Array, values: Array) -> tuple[Array, Array]:
     """A long signal as the least and greatest value of each of 1,500 stretches, which draws the same."""
     if len(t) <= 3000:
         return t, values
@@ -49,7 +71,7 @@ def thinned(t: Any, values: Any) -> tuple[Any, Any]:
     return np.repeat(t[starts], 2), ends.ravel()
 
 
-def picture(caption: str, draw: Callable[[Any], object], x: str = "", y: str = "") -> Picture:
+def picture(caption: str, draw: Callable[["Axes"], object], x: str = "", y: str = "") -> Picture:
     """Call `draw` on fresh axes, label them, and put a legend above if anything has a label."""
     import matplotlib.style
     from matplotlib.figure import Figure

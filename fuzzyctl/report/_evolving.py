@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -11,6 +11,9 @@ from fuzzyctl._jit import Array
 from fuzzyctl.report._drawing import colour, picture
 from fuzzyctl.report._page import Grid, Page, Picture, Section, number
 from fuzzyctl.report._rules import rules_blocks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,19 +50,19 @@ def _pictures(stream: Stream) -> list[Picture]:
     at, born, removed = np.array([row[:3] for row in stream.history]).T
     span = max(len(stream.target) // 60, 1)
 
-    def errors(axes: Any) -> None:
+    def errors(axes: "Axes") -> None:
         for i, (name, forecast) in enumerate(stream.forecasts.items()):
             squared = (forecast - stream.target.to_numpy()) ** 2
             axes.semilogy(np.sqrt(np.abs(uniform_filter1d(squared, span))), color=colour(i), label=name, linewidth=1)
 
-    def counts(axes: Any) -> None:
+    def counts(axes: "Axes") -> None:
         for i, (name, values) in enumerate({"rules": born - removed, "born": born, "removed": removed}.items()):
             axes.step(at, values, where="post", color=colour(i), label=f"{name} so far" if i else name)
         if born[-1] > 10 * stream.peak:
             axes.set_yscale("log")
 
     def sets(i: int, name: str) -> Picture:
-        def draw(axes: Any) -> None:
+        def draw(axes: "Axes") -> None:
             axes.plot(stream.inputs[name].to_numpy(), color="#d5dae0", linewidth=0.5, rasterized=True)
             k, centre, radius = np.array([(row[0], *each) for row in stream.history for each in row[3][i]]).T
             axes.vlines(k, centre - radius, centre + radius, color=colour(0), alpha=0.12, rasterized=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.report._drawing import colour, literal, picture
 from fuzzyctl.report._page import Grid, Page, Picture, Section, number
 from fuzzyctl.report._rules import rules_blocks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +105,7 @@ def _pictures(experiment: Experiment) -> list[Picture]:
     part, target = list(experiment.targets.items())[-1]
     shown = slice(0, 150) if experiment.in_sequence else slice(None)
 
-    def fit(axes: Any) -> None:
+    def fit(axes: "Axes") -> None:
         if experiment.in_sequence:
             axes.plot(target[shown], color="#b5bcc5", linewidth=4, label="target")
         else:
@@ -114,7 +117,7 @@ def _pictures(experiment: Experiment) -> list[Picture]:
                 *points, color=shade, label=name, markersize=3, linewidth=1.1, rasterized=not experiment.in_sequence
             )
 
-    def errors(axes: Any) -> None:
+    def errors(axes: "Axes") -> None:
         for i, model in enumerate(experiment.models):
             values, first = experiment.errors(model)[:, -1], i == 0
             axes.plot(values, np.full(values.size, i), "o", color=colour(0), alpha=0.6, label="ours" if first else None)

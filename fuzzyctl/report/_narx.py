@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.signal import correlate
@@ -13,6 +13,9 @@ from fuzzyctl.report._drawing import colour, picture, thinned
 from fuzzyctl.report._page import Grid, Page, Picture, Section, number, time_unit
 from fuzzyctl.report._rules import rules_blocks
 from fuzzyctl.report._verdict import outcome
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +56,17 @@ def _pictures(result: Identified, i: int, name: str) -> list[Picture]:
     t, measured = np.arange(len(result.y)) * result.model.dt / size, result.y[name].to_numpy()
     residuals = {model: measured[result.split :] - run[:, i] for model, run in result.runs.items()}
 
-    def fit(axes: Any) -> None:
+    def fit(axes: "Axes") -> None:
         axes.plot(*thinned(t, measured), color="#b5bcc5", linewidth=2.5, label="log")
         for k, (model, run) in enumerate(result.runs.items()):
             axes.plot(*thinned(t[result.split :], run[:, i]), color=colour(k), linewidth=1, label=model, zorder=4 - k)
         axes.axvline(t[result.split], color="k", linestyle=":", linewidth=1)
 
-    def errors(axes: Any) -> None:
+    def errors(axes: "Axes") -> None:
         for k, (model, values) in enumerate(residuals.items()):
             axes.plot(*thinned(t[result.split :], values), color=colour(k), linewidth=0.8, label=model, zorder=4 - k)
 
-    def likeness(axes: Any) -> None:
+    def likeness(axes: "Axes") -> None:
         for k, column in enumerate(result.u.columns):
             a, b = (
                 values - values.mean() for values in (residuals["NARX"], result.u[column].to_numpy()[result.split :])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeAlias
 
 from fuzzyctl import __version__
 
@@ -24,6 +24,16 @@ def percent(value: float | None) -> str:
     return f"{value:.1f}%" if value < 100 else f"{number(value)}%"
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 rule" or "3 rules"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def with_unit(name: str, unit: str) -> str:
+    """The label of an axis or a column."""
+    return f"{name} ({unit})" if unit else name
+
+
 def time_unit(seconds: float) -> tuple[float, str]:
     """The size and name of the unit in which a span of time reads best."""
     return next(((size, name) for size, name in _PREFIXES if seconds >= 2 * size), _PREFIXES[-1])
@@ -38,6 +48,7 @@ class Grid:
     rows: Sequence[Sequence[str]]
     strong: Sequence[str] = ()
     folded: bool = False  #: shown only when its caption is clicked
+    worded: Sequence[int] = ()  #: further columns that hold words, which are set from the left
 
 
 @dataclass(frozen=True)
@@ -54,14 +65,18 @@ class Listing:
 
     caption: str
     lines: Sequence[str]
+    folded: bool = False
+
+
+Block: TypeAlias = str | Grid | Listing | Sequence[Picture]
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading over blocks: paragraphs (text), `Grid`s, `Listing`s, and lists of `Picture`s."""
+    """A heading over blocks. Text is a paragraph."""
 
     title: str
-    blocks: Sequence[Any]
+    blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import choice, finite_array
-from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, by_name
+from fuzzyctl.fuzzy import FuzzySystem, by_name
 from fuzzyctl.report._drawing import colour, literal
 
 
@@ -23,7 +23,7 @@ def plot_sets(system: FuzzySystem, variable: str | None = None, ax: Any = None) 
     """The membership functions of one variable; by default the first input. A singleton is a stem with a dot."""
     variables = {v.name: v for v in (*system.inputs, *system.outputs)}
     shown, ax = variables[choice("variable", variable or system.inputs[0].name, variables)], _axes(ax)
-    sets = {name: term for name, term in shown.terms.items() if isinstance(term, FuzzySet)}
+    sets = shown.sets
     for i, (name, term) in enumerate(sets.items()):
         ax.plot(*term.outline(*shown.range, 400), color=colour(i), label=literal(name))
         if (places := term.singletons(*shown.range)).size:

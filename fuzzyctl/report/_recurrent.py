@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.identify import RecurrentSystem
 from fuzzyctl.report._drawing import colour, picture
-from fuzzyctl.report._page import Grid, Listing, Page, Picture, Section, number
+from fuzzyctl.report._page import Block, Grid, Listing, Page, Picture, Section, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,7 @@ class FreeRun:
 
 
 def _picture(run: FreeRun, name: str) -> Picture:
-    def draw(axes: Any) -> None:
+    def draw(axes: "Axes") -> None:
         t = np.arange(len(run.test[name])) * run.model.dt
         axes.plot(t, run.test[name], color="#b5bcc5", linewidth=4, label="plant")
         axes.plot(t, run.model.run(run.test)[name], color=colour(0), label="free run")
@@ -57,7 +60,7 @@ def recurrent_page(title: str, description: str, runs: Sequence[FreeRun]) -> Pag
             [f"{run.model.variables[i].name} is {name}", t.shape, *map(number, t.params)]
             for i, name, t in run.model.terms
         ]
-        blocks = [
+        blocks: list[Block] = [
             [_picture(run, variable.name) for variable in run.model.outputs],
             Listing("The rules", [link.sentence for link in run.model.links]),
             Grid("The sets after training", ["Set", "Shape", "Width or slope", "Centre"], sets, folded=True),

@@ -1,33 +1,115 @@
 """A rule base as blocks of a report."""
 
-from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop import FuzzyController
-from fuzzyctl.report._page import Grid, Listing, number
+import math
+from collections.abc import Sequence
+
+from fuzzyctl.analysis import consequents
+from fuzzyctl.design import FAR, local_pid
+from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Sugeno, Variable
+from fuzzyctl.loop import Controller, Filter, Filtered, FuzzyController, unfiltered
+from fuzzyctl.report._comparison import Units
+from fuzzyctl.report._page import Grid, Listing, number, time_unit, with_unit
+
+_MINUS = "\N{MINUS SIGN}"
 
 
-def rules_blocks(system: FuzzySystem, caption: str) -> list[Grid | Listing]:
+def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> list[Grid | Listing]:
     """A rule base in words, and the table of its input sets."""
     rows = [
         [f"{variable.name} is {name}", term.shape, ", ".join(number(value, 4) for value in term.params)]
         for variable in system.inputs
         for name, term in variable.terms.items()
     ]
-    legend = "The sets. gaussmf has (width, centre); each rule counts in proportion to how well its premises hold."
+    legend = "The sets. trimf and trapmf have their corners, and gaussmf has (width, centre)."
     sets = Grid(legend, ["Set", "Shape", "Parameters"], rows, folded=True)
-    return [Listing(caption, system.sentences()), *([sets] if rows else [])]
+    return [Listing(caption, system.sentences(), folded), *([sets] if rows else [])]
 
 
-def law_blocks(law: FuzzyController) -> list[str | Grid | Listing]:
-    """A distilled controller in words: what its signals mean, how the command is made, and the rules."""
-    terms = [number(law.bias, 4)] * bool(law.bias)
-    terms += [f"{number(law.kr, 4)} (r - {number(law.origin, 4)})"] * bool(law.kr)
-    terms += ["the running sum of du, which stops at the limits"] * ("du" in law.roles)
-    change = f"the change of {number(law.c)} r - y" if law.c else "minus the output's change"
-    text = (
-        f"e is the reference r less the output, and de is {change} over the last sample"
-        + f", filtered with a time constant of {number(law.tf)} s" * bool(law.tf)
-        + ". The command is the weighted average of the rules' u"
-        + "".join(f", plus {term}" for term in terms)
-        + f", held within the actuator's limits. u_prev is the last command{', less those additions' * bool(terms)}."
-    )
-    return [text, *rules_blocks(law.system, "In words")]
+def readable_law(controller: Controller) -> FuzzyController:
+    """The rules that design made, within any filters."""
+    law = unfiltered(controller)
+    assert isinstance(law, FuzzyController)
+    return law
+
+
+def scheduling_signal(law: FuzzyController) -> Variable:
+    """The input whose sets choose among several readable rules."""
+    return next(variable for variable in law.system.inputs if variable.terms)
+
+
+def where_full(term: FuzzySet) -> tuple[float, float]:
+    """The span in which a triangle or a trapezoid is 1."""
+    low, high = term.params[1], term.params[-2]
+    return -math.inf if low <= -FAR else low, math.inf if high >= FAR else high
+
+
+def _span(term: FuzzySet) -> str:
+    low, high = where_full(term)
+    if math.isinf(low) or math.isinf(high):
+        return f"below {number(high)}" if math.isinf(low) else f"above {number(low)}"
+    return f"at {number(low)}" if low == high else f"{number(low)} to {number(high)}"
+
+
+def _sum(names: Sequence[str], row: Sequence[float]) -> str:
+    """A linear law as it is written by hand. The last of `row` is its offset."""
+    terms = [(value, name) for value, name in zip(row, [*names, ""], strict=True) if value]
+    text = " ".join(f"{_MINUS if value < 0 else '+'} {abs(value):g} {name}".rstrip() for value, name in terms)
+    return text.removeprefix("+ ") or "0"
+
+
+def rules_table(caption: str, law: FuzzyController, units: Units, margins: Sequence[float] = ()) -> Grid:
+    """Readable rules, each with the PID that it amounts to. `margins` are those of the rules' own linear laws."""
+    system = law.system
+    assert isinstance(system, Sugeno)
+    signal = scheduling_signal(law) if system.n_rules > 1 else None
+    laws = [consequents(system, rule).tolist() for rule in range(system.n_rules)]
+    pids = [local_pid(system, rule, law.dt) for rule in range(system.n_rules)]
+    size, unit = time_unit(max([2 * law.dt, *(abs(pid.td) for pid in pids if math.isfinite(pid.td))]))
+    columns: dict[str, list[str]] = {"When": ["always"]}
+    if signal:
+        columns["When"] = [f"{signal.name} is {name}" for name in signal.terms]
+        columns[with_unit("Holds alone", units.output)] = [_span(term) for term in signal.sets.values()]
+    for o, output in enumerate(system.outputs):
+        columns[with_unit(output.name, units.input)] = [_sum(law.signals, rows[o]) for rows in laws]
+    worded = range(1, len(columns))
+    columns[with_unit("Kp", f"{units.input}/{units.output}" if all(units) else "")] = [number(pid.kp) for pid in pids]
+    if "du" in law.roles:
+        columns[f"Ti ({unit})"] = [number(pid.ti / size) for pid in pids]
+    columns[f"Td ({unit})"] = [number(pid.td / size) for pid in pids]
+    if margins:
+        columns["Own disk margin"] = [number(margin) if margin else "unstable" for margin in margins]
+    return Grid(caption, list(columns), list(zip(*columns.values(), strict=True)), worded=worded)
+
+
+def law_text(law: FuzzyController) -> str:
+    """What the signals of readable rules mean, and how the command is made."""
+    added = []
+    if law.bias:
+        added.append(number(law.bias, 4))
+    if law.kr:
+        added.append(f"{number(law.kr)} (r {_MINUS} {number(law.origin, 4)})" if law.origin else f"{number(law.kr)} r")
+    if "du" in law.roles:
+        added.append("the running sum of du, which stops at the limits")
+    sentences = ["Between the places where one rule holds alone, two rules blend in proportion."]
+    if law.system.n_rules == 1:
+        sentences = []
+    sentences += [
+        "e is the reference r less the output y. Over the last sample, y fell by de and r rose by dr.",
+        f"The command is {', plus '.join(['u', *added])}, held within the actuator's limits.",
+        "u_prev is the last command, less those additions." if added else "u_prev is the last command.",
+        "Each rule is also a PID with a filter on its derivative, for which the table has Kp and the times.",
+    ]
+    return " ".join(sentences)
+
+
+def _filter_text(section: Filter) -> str:
+    text = f"at {number(section.frequency, 4)} Hz, damping {number(section.damping)}"
+    return f"a low-pass {text}" if section.depth is None else f"a notch {text}, depth {number(section.depth)}"
+
+
+def filters_text(controller: Controller) -> str:
+    """The filters around a controller, if it has any."""
+    if not isinstance(controller, Filtered):
+        return ""
+    signals = {"reference": controller.reference, "command": controller.command}
+    return " ".join(f"On the {name}: {'; '.join(map(_filter_text, own))}." for name, own in signals.items() if own)

@@ -2,20 +2,26 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
-from fuzzyctl.design import Sweep
+from fuzzyctl.analysis import Sweep
 from fuzzyctl.loop import Trace
 from fuzzyctl.report._drawing import colour, picture
 from fuzzyctl.report._page import Grid, Page, Section, number, percent, time_unit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def sweep_table(sweeps: Mapping[str, Sweep]) -> Grid:
     """Each controller's pass rate."""
     plan = next(iter(sweeps.values())).plan
     size, unit = time_unit(plan.task.duration)
-    within = f" within {number(plan.spec.settling_time / size)} {unit}" * (plan.spec.settling_time < math.inf)
-    overshoot = f" with at most {plan.spec.overshoot:g}% overshoot" * (plan.spec.overshoot < math.inf)
+    caption = "Sweep: a case passes if it settles"
+    if plan.spec.settling_time < math.inf:
+        caption += f" within {number(plan.spec.settling_time / size)} {unit}"
+    if plan.spec.overshoot < math.inf:
+        caption += f" with at most {plan.spec.overshoot:g}% overshoot"
     places = max(len(str(plan.n_cases)) - 2, 1)  # One failure never rounds away.
     rows = [
         [
@@ -31,20 +37,19 @@ def sweep_table(sweeps: Mapping[str, Sweep]) -> Grid:
         for name, s in sweeps.items()
     ]
     header = ["Controller", "Passed", "Pass rate", "95% interval", "Never settled", "Diverged"]
-    return Grid(
-        f"Sweep: a case passes if it settles{within}{overshoot}",
-        [*header, f"Mean settling ({unit})", "Worst case"],
-        rows,
-    )
+    return Grid(caption, [*header, f"Mean settling ({unit})", "Worst case"], rows)
 
 
 def sweep_text(result: Sweep) -> str:
     """What a sweep varied."""
     plan = result.plan
-    varied = [f"{name} from {low:g} to {high:g}" for name, (low, high) in plan.uniform.items()]
-    varied += [f"{name} at {len(values)} values" for name, values in plan.grid.items()]
+    varied = [f"{name} from {low:g} to {high:g}" for name, (low, high) in plan.ranges.items()]
+    varied += [f"{name} at {len(values)} values" for name, values in plan.levels.items()]
+    cases = f"{result.cases:,} random cases of the task"
+    if varied:
+        cases += f", with {', '.join(varied)}"
     return (
-        f"{result.cases:,} random cases of the task{', with ' * bool(varied)}{', '.join(varied)}. The interval is "
+        f"{cases}. The interval is "
         "Clopper and Pearson's. Any case runs again by its number, with fuzzyctl sweep --replay."
     )
 
@@ -52,7 +57,7 @@ def sweep_text(result: Sweep) -> str:
 def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> Page:
     """The report of one sweep, with the runs of some cases by their index."""
     size, unit = time_unit(result.plan.task.duration)
-    keys = [key for key in result.worst[0] if key not in ("index", "passed", "settling_time", "overshoot")]
+    keys = [key for key in result.worst[0] if key not in ("index", "seed", "passed", "settling_time", "overshoot")]
     rows = [
         [
             str(case["index"]),
@@ -67,7 +72,7 @@ def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]
         Grid("The worst cases", ["Case", *keys, f"Settling ({unit})", "Overshoot"], rows),
     )
 
-    def draw(axes: Any) -> None:
+    def draw(axes: "Axes") -> None:
         for i, (index, trace) in enumerate(list(traces.items())[:6]):
             share = 1 + (trace.y - trace.r) / result.plan.case(index)["step"]
             axes.plot(trace.t / size, share, color=colour(i), label=f"case {index}")

@@ -1,67 +1,27 @@
 """The parts of a closed-loop report that say how much each controller tolerates."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fuzzyctl.design import Margins, Problem, Stress, margins, stress
-from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Controller, Plant
-from fuzzyctl.report._drawing import colour, literal, picture
-from fuzzyctl.report._page import Grid, Picture, Section, number, time_unit
+from fuzzyctl.analysis import Margins, Stress, Tolerance
+from fuzzyctl.loop import Array
+from fuzzyctl.report._drawing import Style, colour, literal, picture, plain_ticks
+from fuzzyctl.report._page import Block, Grid, Picture, Section, number, time_unit
 
-
-@dataclass(frozen=True, eq=False)
-class Tolerance:
-    """A controller's margins on the nominal plant and then each named variant, or `why` it has none."""
-
-    margins: Sequence[Margins]
-    stress: Stress | None
-    why: str = ""
-
-    @classmethod
-    def measure(cls, plant: Plant | Problem, controller: Controller) -> "Tolerance":
-        """Linearise. A problem's task also sets the steps for a search by simulation."""
-        plants = plant.plants[: plant.n_named] if isinstance(plant, Problem) else [plant]
-        found = stress(plant, controller, plant.task) if isinstance(plant, Problem) else None
-        try:
-            return cls([margins(variant, controller) for variant in plants], found)
-        except FuzzyctlError as error:
-            return cls([], found, str(error))
-
-    @property
-    def least_disk(self) -> float:
-        """The smallest disk margin of all, which is 0 for an unstable loop."""
-        return min((m.disk if m.stable else 0.0 for m in self.margins), default=math.nan)
-
-    def results(self) -> dict[str, Any]:
-        """Its figures, for results.json."""
-        nominal = self.margins[0].summary() | {"least_disk": self.least_disk} if self.margins else None
-        return {"margins": nominal, "stress": asdict(self.stress) if self.stress else None}
-
-    def warning(self, name: str, problem: Problem) -> str:
-        """A sentence for the verdict if the loop is fragile, or nothing."""
-        if self.least_disk == 0:
-            return f"{name} is unstable when linearised at rest; see the margins."
-        if self.least_disk < 0.98 * problem.task.margin:
-            return f"{name} misses the task's disk margin of {problem.task.margin:g}: it has {self.least_disk:.2f}."
-        if self.least_disk < 0.3 and not problem.task.margin:
-            return f"{name} has a disk margin of only {self.least_disk:.2f}. A margin in the task buys more."
-        return ""
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def _local_row(tolerance: Tolerance, size: float) -> list[str]:
-    if not tolerance.margins:
+    if (m := tolerance.margins) is None:
         return ["not linearised", *[number(None)] * 7]
-    m = tolerance.margins[0]
-    state = ("stable" if m.stable else "unstable") + " (estimate)" * (not m.smooth)
+    state = m.status if m.smooth else f"{m.status} (estimate)"
     gain = f"{m.gain[0]:.2f} to {number(m.gain[1]) if m.gain[1] < 1e6 else 'any'}" if m.stable else number(None)
-    figures = m.phase, m.delay / size, m.disk, m.peak_sensitivity, tolerance.least_disk
-    radius = m.summary()["pole_radius"]
-    return [state, f"1 - {1 - radius:.1g}" if 0 < 1 - radius < 1e-4 else number(radius, 5), gain, *map(number, figures)]
+    figures = m.phase, m.delay / size, m.disk, m.peak_sensitivity, tolerance.least_disk or None
+    radius = f"1 - {1 - m.pole_radius:.1g}" if 0 < 1 - m.pole_radius < 1e-4 else number(m.pole_radius, 5)
+    return [state, radius, gain, *map(number, figures)]
 
 
 def _sampled_row(found: Stress) -> list[str]:
@@ -73,22 +33,23 @@ def _sampled_row(found: Stress) -> list[str]:
     ]
 
 
-def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Any]) -> list[Picture]:
-    def bode(part: Any, level: float, limits: tuple[float, float]) -> Any:
-        def draw(axes: Any) -> None:
+def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Style]) -> list[Picture]:
+    def bode(part: Callable[[Array], Array], level: float, limits: tuple[float, float]) -> Callable[["Axes"], None]:
+        def draw(axes: "Axes") -> None:
             for name, m in nominal.items():
                 shown = m.frequencies >= m.frequencies[-1] / 2000
                 axes.semilogx(m.frequencies[shown], part(m.response[shown]), **styles[name])
             axes.axhline(level, color="k", linewidth=0.7)
             axes.set_ylim(*limits)
+            plain_ticks(axes.xaxis)
 
         return draw
 
-    def phase(values: Any) -> Any:
+    def phase(values: Array) -> Array:
         degrees = np.degrees(np.angle(-values)) - 180
         return np.where(np.abs(np.diff(degrees, prepend=degrees[0])) > 180, np.nan, degrees)
 
-    def poles(axes: Any) -> None:
+    def poles(axes: "Axes") -> None:
         angle = np.linspace(0, 2 * np.pi, 200)
         axes.plot(np.cos(angle), np.sin(angle), "k", linewidth=0.7)
         for name, m in nominal.items():
@@ -103,23 +64,26 @@ def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Any]) -> list
     ]
 
 
-def margins_section(found: Mapping[str, Tolerance], dt: float, styles: Mapping[str, Any] | None = None) -> Section:
+def margins_section(found: Mapping[str, Tolerance], dt: float, styles: Mapping[str, Style] | None = None) -> Section:
     """What linearisation proves, and what simulation sampled, for each controller."""
     size, unit = time_unit(100 * dt)
-    styles = styles or {name: {"label": literal(name), "color": colour(i)} for i, name in enumerate(found)}
+    styles = styles or {
+        name: Style(label=literal(name), color=colour(i), linewidth=1.4, zorder=2) for i, name in enumerate(found)
+    }
     header = ["Controller", "At rest", "Largest pole", "Gain factor", "Phase (°)", f"Delay ({unit})", "Disk"]
-    header += ["Peak sensitivity", "Least disk of any variant"]
-    width = len(header) - all(len(t.margins) < 2 for t in found.values())
-    rows = [[name, *_local_row(t, size)][:width] for name, t in found.items()]
+    header.append("Peak sensitivity")
+    if any(t.n_variants > 1 for t in found.values()):
+        header.append("Least disk of any variant")
+    rows = [[name, *_local_row(t, size)][: len(header)] for name, t in found.items()]
     sampled = {name: t.stress for name, t in found.items() if t.stress}
-    nominal = {name: t.margins[0] for name, t in found.items() if t.margins}
-    blocks = [
+    nominal = {name: t.margins for name, t in found.items() if t.margins}
+    blocks: list[Block] = [
         "Proved, but only locally: these are the margins of the loop linearised at rest, with ideal timing, so they "
         "hold for small signals that reach no limit. The loop stays stable for any one of: a gain within the factors, "
         "that much more phase lag, or that much more delay. The disk margin covers gain and phase together; 0.5 "
         "allows a gain of 0.6 to 1.67, or 28°. A law with a kink at rest has no linearisation, so its row is an "
-        "estimate and proves nothing.",
-        Grid("Margins at rest", header[:width], rows),
+        "estimate and proves nothing. A law that was seen to run away in its task gets no margins.",
+        Grid("Margins at rest", header, rows),
         *(f"{name} was not linearised: {t.why}" for name, t in found.items() if t.why),
         *([_pictures(nominal, styles)] if nominal else []),
     ]

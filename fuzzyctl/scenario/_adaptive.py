@@ -7,11 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from fuzzyctl import plugins
+from fuzzyctl.analysis import Tolerance
 from fuzzyctl.design import tune_tracking
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, naming, validated
 from fuzzyctl.loop import Controller, Plant, respond, simulate_batch
-from fuzzyctl.report import Tolerance, Tracking, adaptive_page
+from fuzzyctl.report import Tracking, adaptive_page
 from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv, trace_rows
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._records import drive
@@ -48,7 +49,7 @@ class AdaptiveScenario:
         self.design, self.held_out = np.array(references[:_DESIGN]), references[_DESIGN:]
         self.plants = []
         self.model_files = [f"controllers/{name}.json" for name in _RIVALS]
-        self.tuned: dict[tuple[Any, ...], Controller] = {}
+        self.tuned: dict[tuple[object, ...], Controller] = {}
         for change in self.file.changes:
             with naming(f"change {change.title!r}"):
                 self.plants.append(read_plant(change.plant, job.folder))
@@ -58,14 +59,11 @@ class AdaptiveScenario:
         references = self.design[:, : scored.stop]
         key = family, plant.dt, plant.input_limits, respond(plant, references[0]).tobytes()
         if key not in self.tuned:
-            effort: dict[str, Any] = {
-                "seed": self.job.seed,
-                "budget": self.file.budget,
-                "progress": self.job.stage(label),
-            }
-            self.tuned[key] = tune_tracking(
-                plant, plugins.find("controllers", family), references, scored=scored, **effort
-            ).controller
+            kind, seed, progress = plugins.find("controllers", family), self.job.seed, self.job.stage(label)
+            found = tune_tracking(
+                plant, kind, references, scored=scored, seed=seed, budget=self.file.budget, progress=progress
+            )
+            self.tuned[key] = found.controller
         return self.tuned[key]
 
     def _compare(self, title: str, plant: Plant) -> Tracking:

@@ -2,22 +2,35 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from fuzzyctl import plugins
 from fuzzyctl._checks import finite
-from fuzzyctl.design import Cases, Following, Plan, Problem, Task, distill, distill_one_step, evaluate, sweep, tune
+from fuzzyctl.analysis import Following, Plan, Problem, Score, Tolerance, evaluate, rule_margins, score_on, sweep
+from fuzzyctl.design import (
+    Distillation,
+    LinearRule,
+    SearchSpace,
+    Tunable,
+    Tuned,
+    default_budget,
+    distill,
+    distill_one_step,
+    tune,
+)
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, construct, naming, validated
-from fuzzyctl.loop import Controller, Metrics
-from fuzzyctl.report import Comparison, Entry, Tolerance, control_page
+from fuzzyctl.loop import Controller, FuzzyController
+from fuzzyctl.report import Comparison, Entry, Units, control_page, requirements
 from fuzzyctl.scenario._controllers import Recipe, read_recipes
 from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv, trace_rows
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._tasks import read_sweep, read_task
+
+_PLOTTED_SIZES = 120
 
 
 class _Step(Table):
@@ -51,79 +64,152 @@ class _File(Heading):
     design: _Design = _Design()
 
 
+class _Made(NamedTuple):
+    """A controller, and what its design left behind."""
+
+    controller: Controller
+    evaluations: int = 0
+    tuned: Tuned | None = None
+    distillation: Distillation | None = None
+
+
 class ControlScenario:
     """Checks the whole file when built; `run` does the long work."""
 
-    def __init__(self, document: Mapping[str, Any], job: Job) -> None:
+    def __init__(self, document: Mapping[str, object], job: Job) -> None:
         self.file, self.job = validated(_File, document), job
         with naming("[plant]"):
             self.plant = read_plant(self.file.plant, job.folder)
         task = read_task(self.file.task, self.file.timing, job.folder)
         with naming("[task]"):
             self.problem = Problem(self.plant, task)
+        self.task = self.problem.task
         with naming("[following]"):
             self.following = None if self.file.following is None else construct(Following, self.file.following)
         with naming("[sweep]"):
             self.sweep = read_sweep(self.file.sweep or {})
-            idle = plugins.find("controllers", "PID")(dt=self.plant.dt, kp=0.0)  # Only the values are checked here.
-            Plan(self.plant, idle, self.problem.task, **self.sweep, seed=job.seed)
-        self.task, self.budget = self.problem.task, self.file.design.budget or self.problem.budget
+            Plan(self.plant, self.task, **self.sweep, seed=job.seed)
         self.recipes = read_recipes(self.file.controllers, self.problem, job.folder)
         self.model_files = [f"controllers/{name}.json" for name in self.recipes]
-        step = self.file.step or _Step(size=self.task.directions[0] * float(np.sqrt(np.prod(self.task.steps))))
-        if not all(finite("[step] size", size) for size in (step.size, *step.table)):
+        self.step = self.file.step or _Step(size=self.task.directions[0] * float(np.sqrt(np.prod(self.task.steps))))
+        if not all(finite("[step] size", size) for size in (self.step.size, *self.step.table)):
             raise FuzzyctlError("[step] size must not be 0.")
-        self.step, self.rmse_until = step.size, min(step.rmse_until or np.inf, self.task.duration)
-        self.table = step.table
-        ideal: dict[str, Any] = {"gain": (1, 1), "load": 0, "noise": 0, "variants": (), "vary": {}, "timing": None}
-        self.one_step = replace(self.task, steps=(abs(step.size),) * 2, directions=(int(np.sign(step.size)),), **ideal)
+        self.rmse_until = min(self.step.rmse_until or np.inf, self.task.duration)
 
-    def _entry(self, name: str, recipe: Recipe, controller: Controller, **more: Any) -> Entry:
-        trace = self.problem.traces(controller, Cases.nominal([self.step]))[0]
-        metrics = replace(self.problem.metrics(trace), rmse=trace.until(self.rmse_until).metrics().rmse)
-        score = evaluate(self.problem, controller, self.task, n_cases=self.file.design.held_out, seed=self.job.seed)
-        return Entry(
-            name, recipe.origin, recipe.about, controller, score, trace, metrics, published=recipe.published, **more
+    @property
+    def budget(self) -> int:
+        """Of every search. It falls if the plant's compiled copy is given up."""
+        return self.file.design.budget or default_budget(self.problem)
+
+    @cached_property
+    def _one_step(self) -> Problem:
+        """The single step, on the plant as it is."""
+        size, direction = abs(self.step.size), int(np.sign(self.step.size))
+        task = replace(self.task, steps=(size, size), directions=(direction,), gain=(1, 1), load=0, noise=0)
+        return Problem(self.plant, replace(task, variants=(), vary={}, timing=None))
+
+    def _tune(
+        self, name: str, family: Tunable | FuzzyController | SearchSpace, problem: Problem, design: _Design
+    ) -> Tuned:
+        return tune(
+            problem,
+            family,
+            problem.task,
+            notches=design.notches,
+            reference_filter=design.reference_filter,
+            seed=self.job.seed,
+            budget=self.budget,
+            progress=self.job.stage(name),
+            strict=False,
         )
 
-    def _make(self, name: str, recipe: Recipe, made: Mapping[str, Entry], task: Task) -> Entry:
+    def _distill(self, name: str, recipe: Recipe, made: Mapping[str, _Made]) -> Distillation:
+        teacher = made[recipe.teacher]
+        linear = [other.tuned for key, other in made.items() if self.recipes[key].family is LinearRule and other.tuned]
+        return distill(
+            self.problem,
+            teacher.controller,
+            self.task,
+            max_rules=recipe.max_rules,
+            clusterer=recipe.clusterer,
+            n_cases=self.file.design.held_out,
+            seed=self.job.seed,
+            budget=self.budget,
+            progress=self.job.stage(name),
+            strict=False,
+            linear=linear[0] if linear and teacher.tuned else None,  # A given teacher may have other filters.
+            contrast=True,
+        )
+
+    def _make(self, name: str, recipe: Recipe, made: Mapping[str, _Made]) -> _Made:
         if recipe.given is not None:
-            return self._entry(name, recipe, recipe.given)
-        design = self.file.design
-        effort: dict[str, Any] = {"seed": self.job.seed, "budget": self.budget, "progress": self.job.stage(name)}
+            return _Made(recipe.given)
         if recipe.teacher:
-            teacher = made[recipe.teacher].controller
-            effort |= {"max_rules": recipe.max_rules, "clusterer": recipe.clusterer, "n_cases": design.held_out}
-            done = distill(self.problem, teacher, task, **effort)
-            more = {"evaluations": done.evaluations, "distillation": done, "teacher": recipe.teacher}
-            return self._entry(name, recipe, done.controller, **more)
-        if recipe.origin != "one step":
-            effort |= {"notches": design.notches, "reference_filter": design.reference_filter}
-        tuned = tune(self.problem, recipe.family, task, **effort)
-        controller = tuned.controller
-        if recipe.origin == "one step":
-            controller = distill_one_step(self.plant, controller, self.step)
-        return self._entry(name, recipe, controller, evaluations=tuned.evaluations)
+            done = self._distill(name, recipe, made)
+            return _Made(done.controller, done.evaluations, distillation=done)
+        assert recipe.family is not None
+        if recipe.origin == "one step" and not isinstance(recipe.family, FuzzyController):
+            # The paper's rules read only e and de, so its teacher must do with those.
+            space = recipe.family.search_space(replace(self._one_step.scales, signals=("e", "de")))
+            tuned = self._tune(name, space, self._one_step, _Design())
+            return _Made(distill_one_step(self.plant, tuned.controller, self.step.size), tuned.evaluations)
+        tuned = self._tune(name, recipe.family, self.problem, self.file.design)
+        return _Made(tuned.controller, tuned.evaluations, tuned)
 
-    def _on_variants(self, controller: Controller, step: float) -> list[Metrics]:
+    def _on_variants(self, law: Controller, step: float) -> Score:
         variant, gain = (a.ravel() for a in np.meshgrid(np.arange(self.problem.n_named), self.task.gain))
-        cases = Cases.nominal(np.full(gain.size, step))._replace(variant=variant, gain=gain, seed=np.arange(gain.size))
-        return [self.problem.metrics(trace) for trace in self.problem.traces(controller, cases)]
-
-    def _tested(self, entry: Entry) -> Entry:
-        """The entry, with how much it tolerates."""
-        law, seed = entry.controller, self.job.seed
-        return replace(
-            entry,
-            tolerance=Tolerance.measure(self.problem, law),
-            by_step={step: self._on_variants(law, step) for step in self.table},
-            following=self.following.errors(self.problem, law, seed) if self.following else None,
-            sweep=None if self.file.sweep is None else sweep(self.plant, law, self.task, **self.sweep, seed=seed),
+        episodes = self.problem.steps(
+            step, variant=variant, gain=gain, noise=self.task.noise, seed=np.arange(gain.size)
         )
+        return score_on(self.problem, law, episodes, self.task.timing)
+
+    def _entry(self, name: str, recipe: Recipe, made: _Made, *, is_swept: bool = True) -> Entry:
+        """A controller, with every test of it."""
+        problem, task, law, seed = self.problem, self.task, made.controller, self.job.seed
+        if made.distillation:
+            score = made.distillation.scores["refined"]
+        else:
+            score = evaluate(problem, law, task, n_cases=self.file.design.held_out, seed=seed)
+        tolerance, swept = Tolerance.measure(problem, law, diverges=score.any_diverged), None
+        if is_swept and self.file.sweep is not None:
+            swept = sweep(problem, law, task, **self.sweep, seed=seed)
+        step, sizes = (
+            problem.response(law, self.step.size),
+            task.directions[0] * np.geomspace(*task.steps, _PLOTTED_SIZES),
+        )
+        return Entry(
+            name=name,
+            origin=recipe.origin,
+            about=recipe.about,
+            controller=law,
+            score=score,
+            tolerance=tolerance,
+            requirements=requirements(task, score, tolerance, swept),
+            step=step,
+            metrics=replace(problem.metrics(step), rmse=step.until(self.rmse_until).metrics().rmse),
+            largest=problem.response(law, sizes[-1]),
+            by_size=score_on(problem, law, problem.steps(sizes)),
+            evaluations=made.evaluations,
+            distillation=made.distillation,
+            teacher=recipe.teacher,
+            published=recipe.published,
+            rule_margins=rule_margins(problem.named, law) if made.distillation and tolerance.margins else (),
+            by_step={size: self._on_variants(law, size) for size in self.step.table},
+            following=self.following.errors(problem, law, seed) if self.following else None,
+            sweep=swept,
+        )
+
+    def _one_step_rule(self) -> Entry | None:
+        """Where the file names a step, what a linear law can do on that step alone."""
+        if not self.file.step or self.step.table or not any(recipe.teacher for recipe in self.recipes.values()):
+            return None
+        name, recipe = "linear, this step", Recipe("tuned", "Tuned on the single step.", family=LinearRule)
+        tuned = self._tune(name, LinearRule, self._one_step, self.file.design)
+        return self._entry(name, recipe, _Made(tuned.controller, tuned.evaluations), is_swept=False)
 
     def _notes(self) -> list[str]:
         """What limits the result, beside the figures."""
-        notes, ends = [], self.problem.start + self.task.steps[1] * np.array(self.task.directions)
+        notes, ends = [], self.problem.scales.origin + self.task.steps[1] * np.array(self.task.directions)
         for low, high in getattr(self.plant, "covered", ()):
             if ends.min() < low or ends.max() > high:
                 notes.append(
@@ -132,55 +218,51 @@ class ControlScenario:
                 )
         if len(self.task.directions) == 1 and "directions" not in self.file.task:
             notes.append(f"The actuator allows only steps {'up' if self.task.directions[0] > 0 else 'down'}wards.")
-        if self.problem.plant.kernel is None:
-            notes.append("The plant could not be compiled, so tuning was brief. See the manual's page on plugins.")
+        if self.problem.fast(0).kernel is None and any(recipe.given is None for recipe in self.recipes.values()):
+            why = (
+                "A compiled copy departed from the plant"
+                if self.problem.copies_differ
+                else "The plant could not be compiled"
+            )
+            notes.append(f"{why}, so tuning ran on its own code, and was brief. See the manual's page on plugins.")
         return notes
 
     def _compare(self) -> Comparison:
-        made: dict[str, Entry] = {}
+        made: dict[str, _Made] = {}
         for name, recipe in self.recipes.items():
-            made[name] = self._make(name, recipe, made, self.one_step if recipe.origin == "one step" else self.task)
-        student = next((recipe for recipe in self.recipes.values() if recipe.teacher), None)
-        one_step_rule = None
-        if student and self.file.step and not self.table:
-            one_step_rule = self._make(
-                "linear, this step", replace(student, max_rules=1, published={}), made, self.one_step
-            )
-        entries, advance = [], self.job.stage("margins and sweeps")
-        for entry in made.values():
-            entries.append(self._tested(entry))
+            made[name] = self._make(name, recipe, made)
+        one_step_rule, entries, advance = self._one_step_rule(), [], self.job.stage("scores and margins")
+        for name, recipe in self.recipes.items():
+            entries.append(self._entry(name, recipe, made[name]))
             advance(len(entries) / len(made))
         return Comparison(
-            self.file.title or self.job.name,
-            self.file.description,
-            self.problem,
-            entries,
-            self.step,
-            self.rmse_until,
-            self.job.seed,
-            self.budget,
-            one_step_rule,
-            self.file.step.source if self.file.step else "",
-            self.file.units.output,
-            self.file.units.input,
-            self._notes(),
-            self.following,
+            title=self.file.title or self.job.name,
+            description=self.file.description,
+            problem=self.problem,
+            entries=entries,
+            step=self.step.size,
+            rmse_until=self.rmse_until,
+            seed=self.job.seed,
+            budget=self.budget,
+            units=Units(self.file.units.output, self.file.units.input),
+            one_step_rule=one_step_rule,
+            source=self.step.source,
+            notes=self._notes(),
+            following=self.following,
         )
 
     def run(self) -> Outcome:
         """Design, score and report."""
         comparison = self._compare()
         self.job.stage("report")
-        cases = Cases.nominal([self.task.directions[0] * self.task.steps[1]])
-        largest = [self.problem.traces(entry.controller, cases)[0] for entry in comparison.entries]
         rows = (
             (entry.name, case, *row)
-            for entry, big in zip(comparison.entries, largest, strict=True)
-            for case, trace in (("step", entry.step), ("largest_step", big))
+            for entry in comparison.entries
+            for case, trace in (("step", entry.step), ("largest_step", entry.largest))
             for row in trace_rows(trace)
         )
         return Outcome(
-            control_page(comparison, largest),
+            control_page(comparison),
             comparison.results(),
             as_csv(["controller", "case", "t", "r", "y", "u"], rows),
             {f"controllers/{entry.name}.json": entry.controller for entry in comparison.entries},

@@ -8,17 +8,21 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from fuzzyctl import plugins
-from fuzzyctl.design import Problem
+from fuzzyctl.analysis import Problem
+from fuzzyctl.design import Clusterer, Tunable
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import Table, construct, load, naming, validated
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop import Controller, FuzzyController, Loop, LTIController
+from fuzzyctl.loop import Controller, FuzzyController, LTIController
+from fuzzyctl.loop.internals import check_pair
+from fuzzyctl.report import Origin
 from fuzzyctl.scenario._job import check_names
 from fuzzyctl.scenario._plants import TransferFunction
 from fuzzyctl.scenario._settings import read_clusterer, split_type
 
 DEFAULT: dict[str, dict[str, Any]] = {
     "pid_tuned": {"tune": "PID"},
+    "linear_tuned": {"tune": "LinearRule"},
     "pd_flc": {"tune": "PDFLC"},
     "distilled": {"distill": "pd_flc"},
 }
@@ -28,14 +32,14 @@ DEFAULT: dict[str, dict[str, Any]] = {
 class Recipe:
     """How to make one controller: as `given`, or by tuning a `family`, or from a `teacher`."""
 
-    origin: str
+    origin: Origin
     about: str
     published: Mapping[str, float] = field(default_factory=dict)
     given: Controller | None = None
-    family: Any = None
+    family: Tunable | FuzzyController | None = None
     teacher: str = ""
-    max_rules: int = 8
-    clusterer: Any = None
+    max_rules: int = 9
+    clusterer: Clusterer | None = None
 
 
 class _Published(Table):
@@ -57,7 +61,7 @@ class _Tune(Table):
 
 class _Distill(Table):
     distill: str
-    max_rules: int = Field(default=8, ge=1, le=64)
+    max_rules: int = Field(default=9, ge=1, le=64)
     clusterer: dict[str, Any] | None = None
 
 
@@ -74,14 +78,14 @@ class _TransferFunctionController(TransferFunction):
     method: str = "zoh"
 
 
-def _family(name: str) -> Any:
+def _family(name: str) -> Tunable:
     family = plugins.find("controllers", name)
     if not hasattr(family, "search_space"):
         raise FuzzyctlError(f"{name} cannot be tuned, because it has no search_space. Give its settings with type.")
     return family
 
 
-def _placed(cls: Any, settings: dict[str, Any], problem: Problem) -> Controller:
+def _placed(cls: type[Controller], settings: dict[str, Any], problem: Problem) -> Controller:
     """A controller whose sample time, limits and operating point default to the plant's."""
     unset = getattr(cls, "__dataclass_fields__", {}).keys() - map(str.lower, settings)
     return construct(cls, {key: value for key, value in problem.scales.setting().items() if key in unset} | settings)
@@ -101,7 +105,10 @@ def _given(settings: dict[str, Any], problem: Problem, folder: Path) -> Controll
     if kind.lower() == "transfer_function":
         given = validated(_TransferFunctionController, settings)
         return LTIController.from_control(given.system(), dt=plant.dt, limits=plant.input_limits, method=given.method)
-    return _placed(plugins.find("controllers", kind), settings, problem)
+    cls = plugins.find("controllers", kind)
+    if not issubclass(cls, Controller):
+        raise FuzzyctlError(f'{kind} has no settings to give; write tune = "{kind}".')
+    return _placed(cls, settings, problem)
 
 
 def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, folder: Path) -> Recipe:
@@ -128,7 +135,7 @@ def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, fold
     if not keys & {"type", "file"}:
         raise FuzzyctlError("it needs one of the keys tune, distill, distill_one_step, type or file.")
     controller = _given(settings, problem, folder)
-    Loop(problem.plant, controller)  # Checks sample times and sizes before any long work.
+    check_pair(problem.plant, controller)
     return Recipe("given", common.about or "As given.", published, given=controller)
 
 

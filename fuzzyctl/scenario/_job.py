@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyctl.design import Progress
+from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table
 from fuzzyctl.loop import Trace
 from fuzzyctl.report import Page
+
+Stages = Callable[[str], Progress]
 
 
 class Heading(Table):
@@ -38,7 +40,7 @@ class Job:
     folder: Path
     seed: int
     data: Path | None
-    stage: Callable[[str], Progress]
+    stage: Stages
 
 
 @dataclass(frozen=True)

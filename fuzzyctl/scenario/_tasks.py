@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
+from numpy.typing import ArrayLike
 from pydantic import Field
 
-from fuzzyctl.design import Spec, Task
+from fuzzyctl.analysis import Spec, Task
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, construct, naming, validated
 from fuzzyctl.loop import Timing
@@ -23,10 +24,20 @@ class _Sweep(Table):
     grid: dict[str, Any] = Field(default={})
 
 
+class SweepSettings(TypedDict):
+    """The arguments of `sweep` that a scenario gives."""
+
+    spec: Spec
+    cases: int
+    uniform: Mapping[str, ArrayLike]
+    grid: Mapping[str, ArrayLike]
+
+
 def read_task(table: Mapping[str, Any], timing: Mapping[str, Any] | None, folder: Path) -> Task:
     """The task. Each of its `variants` is a table like [plant]."""
     with naming("[task]"):
-        task = construct(Task, {key: value for key, value in table.items() if key.lower() != "variants"})
+        plain = {key: value for key, value in table.items() if key.lower() != "variants"}
+        task = construct(Task, plain, without=("variants", "goals"))
         tables: Any = next((value for key, value in table.items() if key.lower() == "variants"), [])
         if not (isinstance(tables, list) and all(isinstance(variant, dict) for variant in tables)):
             raise FuzzyctlError("variants must be tables like [plant], each under the heading [[task.variants]].")
@@ -41,8 +52,8 @@ def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in table.items() if not isinstance(value, dict)} | nested
 
 
-def read_sweep(table: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of `sweep`."""
+def read_sweep(table: Mapping[str, Any]) -> SweepSettings:
+    """The [sweep] table."""
     given = validated(_Sweep, table)
     spec = Spec(settling_time=given.settling_time, overshoot=given.overshoot)
     return {"spec": spec, "cases": given.cases, "uniform": _dotted(given.uniform), "grid": _dotted(given.grid)}

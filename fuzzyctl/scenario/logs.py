@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fuzzyctl._checks import positive
-from fuzzyctl.design import Problem, Progress, Task, evaluate, imitate
+from fuzzyctl.analysis import Problem, Progress, Task, Tolerance, evaluate
+from fuzzyctl.design import imitate
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Sampled, load, naming, read_log, resample
 from fuzzyctl.identify import NARX
-from fuzzyctl.loop import Plant, simulate
-from fuzzyctl.report import ClosedLoop, Identified, Tolerance, imitation_page, narx_page
+from fuzzyctl.loop import Array, Controller, Plant, simulate
+from fuzzyctl.report import ClosedLoop, Identified, imitation_page, narx_page
 from fuzzyctl.scenario._job import Job, Outcome, as_csv
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._run import deliver, read_toml
@@ -105,9 +105,18 @@ def _plant_and_task(path: Path) -> tuple[Plant, Task | None]:
         return read_plant(document["plant"], path.parent), task
 
 
+def _closed_loop(plant: Plant, task: Task | None, law: Controller, reference: Array, seed: int) -> ClosedLoop:
+    trace = simulate(plant, law, reference)
+    if task is None:
+        return ClosedLoop(trace, Tolerance.measure(plant, law, diverges=trace.metrics().diverged))
+    problem = Problem(plant, task)
+    score = evaluate(problem, law, problem.task, seed=seed)
+    return ClosedLoop(trace, Tolerance.measure(problem, law, diverges=score.any_diverged), problem.task, score)
+
+
 def distill_log(
     source: LogSource, columns: tuple[str, str, str], out: Path | None, stage: Callable[[str], Progress],
-    *, plant_file: Path | None = None, max_rules: int = 8, seed: int = 0,
+    *, plant_file: Path | None = None, max_rules: int = 9, seed: int = 0,
 ) -> tuple[Outcome, Path]:  # fmt: skip
     """Fit a few rules to the columns (r, y, u) of a log, and try them in closed loop if there is a plant."""
 
@@ -126,12 +135,9 @@ def distill_log(
         loop = None
         if plant:
             stage("closed loop")
-            problem = Problem(plant, task) if task else None
-            score = evaluate(problem, done.controller, problem.task, seed=seed) if problem else None
-            tolerance = Tolerance.measure(problem or plant, done.controller)
-            loop = ClosedLoop(simulate(plant, done.controller, r), score, tolerance)
+            loop = _closed_loop(plant, task, done.controller, r, seed)
         page, results = imitation_page(f"Rules from {source.path.name}", done, (r, y, u), loop, sampled.notes)
-        rows: Any = np.column_stack([np.arange(len(r)) * sampled.dt, r, y, u, done.command])[:_MAX_TRACE_ROWS].tolist()
+        rows = np.column_stack([np.arange(len(r)) * sampled.dt, r, y, u, done.command])[:_MAX_TRACE_ROWS].tolist()
         traces = as_csv(["t", "r", "y", "u", "distilled u"], rows)
         return Outcome(page, results, traces, {"controllers/distilled.json": done.controller})
 

@@ -1,17 +1,17 @@
 """The sweep command: a saved controller over many cases of a scenario."""
 
 from pathlib import Path
-from typing import Any
 
-from fuzzyctl.design import Plan, sweep
+from fuzzyctl.analysis import Plan, sweep
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import before_reading, load, naming
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.report import sweep_page
 from fuzzyctl.scenario._checkpoint import reserve_checkpoint
 from fuzzyctl.scenario._control import ControlScenario
-from fuzzyctl.scenario._job import Job, Outcome, as_csv, silent, trace_rows
+from fuzzyctl.scenario._job import Job, Outcome, Stages, as_csv, silent, trace_rows
 from fuzzyctl.scenario._run import deliver_to, locate, read_toml
+from fuzzyctl.scenario._tasks import SweepSettings
 from fuzzyctl.scenario._user_code import users_errors
 
 
@@ -20,25 +20,32 @@ def _csv(traces: dict[int, Trace]) -> bytes:
     return as_csv(["case", "t", "r", "y", "u"], rows)
 
 
-def _read(scenario: str, file: Path, job: Job, cases: int | None) -> tuple[ControlScenario, Controller, dict[str, Any]]:
+def _read(scenario: str, file: Path, job: Job, cases: int | None) -> tuple[ControlScenario, Controller, SweepSettings]:
     if not isinstance(controller := load(file), Controller):
         raise FuzzyctlError(f"{file} does not hold a controller; give one from the controllers folder of a run.")
     with naming(scenario), users_errors():
         setting = ControlScenario(read_toml(locate(scenario)), job)
-    return setting, controller, setting.sweep | ({} if cases is None else {"cases": cases})
+    return setting, controller, setting.sweep if cases is None else {**setting.sweep, "cases": cases}
 
 
 def replay_case(scenario: str, file: Path, index: int, *, seed: int, cases: int | None) -> str:
     """One case of a sweep, as CSV."""
     job = Job("sweep", locate(scenario).parent, seed, None, silent)
     setting, controller, how = _read(scenario, file, job, cases)
-    plan = Plan(setting.plant, controller, setting.task, **how, seed=seed)
     with users_errors():
-        return _csv({index: plan.replay(plan.case(index))}).decode()
+        return _csv({index: Plan(setting.plant, setting.task, **how, seed=seed).replay(controller, index)}).decode()
 
 
 def sweep_scenario(
-    scenario: str, file: Path, out: Path | None, stage: Any, *, seed: int, cases: int | None, **where: Any
+    scenario: str,
+    file: Path,
+    out: Path | None,
+    stage: Stages,
+    *,
+    seed: int,
+    cases: int | None,
+    jobs: int | None = None,
+    cluster: str | None = None,
 ) -> tuple[Outcome, Path]:
     """Sweep and report. Until the report is written, a checkpoint beside it lets the same command resume."""
     path = locate(scenario)
@@ -53,12 +60,13 @@ def sweep_scenario(
             controller,
             setting.task,
             **how,
-            **where,
+            jobs=jobs,
+            cluster=cluster,
             seed=seed,
             checkpoint=checkpoint,
             progress=stage("sweep"),
         )
-        traces = {case["index"]: result.replay(case["index"]) for case in result.worst}
+        traces = {index: result.replay(index) for index in (int(case["index"]) for case in result.worst)}
         page = sweep_page(f"{file.stem} swept over {path.stem}", file.stem, result, traces)
         return Outcome(page, {"sweep": result.summary()}, _csv(traces))
 

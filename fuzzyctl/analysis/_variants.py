@@ -4,12 +4,11 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from fuzzyctl._checks import choice
-from fuzzyctl.design._task import Task
+from fuzzyctl.analysis._task import Task
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Plant, as_plant
 
@@ -22,7 +21,7 @@ def changeable(plant: Plant) -> list[str]:
     return [field.name for field in dataclasses.fields(plant) if field.init and field.name != "dt"]
 
 
-def changed(plant: Plant, values: Mapping[str, Any]) -> Plant:
+def changed(plant: Plant, values: Mapping[str, float]) -> Plant:
     """The plant with other values in some of its fields."""
     names = changeable(plant)
     return plant.replace(**{choice(f"field of {type(plant).__name__},", name, names): v for name, v in values.items()})
@@ -36,7 +35,6 @@ def variants_of(plant: Plant, task: Task) -> tuple[list[Plant], int]:
     named = [plant, *(as_plant(other, plant.dt) for other in task.variants), *(changed(plant, c) for c in corners if c)]
     named = [other for i, other in enumerate(named) if other not in named[:i]]
     rng = np.random.default_rng(0)
-    draws = (
-        {k: rng.uniform(min(v), max(v)) for k, v in task.vary.items()} for _ in range(2 * BETWEEN * bool(task.vary))
-    )
+    n_between = 2 * BETWEEN if task.vary else 0
+    draws = ({k: rng.uniform(min(v), max(v)) for k, v in task.vary.items()} for _ in range(n_between))
     return [*named, *(changed(plant, values) for values in draws)], len(named)

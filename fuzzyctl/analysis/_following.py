@@ -1,15 +1,17 @@
 """How well a loop holds its position under noise and a periodic disturbance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fuzzyctl._checks import assign, finite_array, non_negative, positive
 from fuzzyctl._jit import Array
-from fuzzyctl.design._problem import Problem
+from fuzzyctl.analysis._episodes import Stream, steps
+from fuzzyctl.analysis._problem import Problem
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Controller, Loop, Signals, count_samples, traces_of
+from fuzzyctl.loop import Controller
+from fuzzyctl.loop.internals import count_samples
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,15 +41,14 @@ class Following:
 
     def errors(self, problem: Problem, controller: Controller, seed: int = 0) -> Array:
         """The true error's RMS after the first fifth of the run, on the nominal plant and each named variant."""
-        n, rng = count_samples(self.duration, controller.dt, 10), np.random.default_rng([seed, 6])
+        n = count_samples(self.duration, controller.dt, 10 * problem.n_named)
         t = np.arange(n) * controller.dt
         runout = sum((size * np.sin(2 * np.pi * hertz * t) for hertz, size in self.runout), np.zeros(n))
-        force, sensor = rng.normal(0, [[self.force_noise], [self.noise]], (2, n))
-        reference = np.full((1, 1, 1), problem.start)
-        signals = Signals(n, np.ones(1), reference, force[None, :, None], (sensor - runout)[None, :, None])
-        errors = []
-        for plant in problem.plants[: problem.n_named]:
-            trace = traces_of(Loop(plant, controller), signals, problem.task.timing, [[seed, 7]])[0]
-            error = (trace.y - problem.start - np.interp(trace.t, t, runout))[len(trace.t) // 5 :]
-            errors.append(np.inf if trace.metrics().diverged else np.sqrt(np.mean(error**2)))
-        return np.array(errors)
+        force, sensor = np.random.default_rng([seed, Stream.FOLLOWING]).normal(
+            0, [[self.force_noise], [self.noise]], (2, n)
+        )
+        still, shape = steps(n, 0.0, variant=np.arange(problem.n_named), seed=seed), (problem.n_named, n, 1)
+        load, noise = (np.broadcast_to(signal[:, None], shape) for signal in (force, sensor - runout))
+        runs = problem.run(controller, replace(still, load=load, noise=noise), problem.task.timing)
+        errors = (runs.y - runs.r)[..., 0] - np.interp(runs.trace(0).t, t, runout)
+        return np.nan_to_num(np.sqrt(np.mean(errors[:, errors.shape[1] // 5 :] ** 2, axis=1)), nan=np.inf)

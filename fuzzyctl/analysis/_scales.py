@@ -1,14 +1,25 @@
 """Natural sizes of a control problem, found by probing the plant, so that no gain is set by hand."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.design._task import Task
+from fuzzyctl.analysis._task import Task
 from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
-from fuzzyctl.loop import Limits, Plant, count_samples, equilibrium, limit_rows, respond
+from fuzzyctl.loop import Limits, Plant, equilibrium, limit_rows, respond
+from fuzzyctl.loop.internals import count_samples
+
+
+class Setting(TypedDict):
+    """The keyword arguments that place a PID or a fuzzy controller in a loop."""
+
+    dt: float
+    limits: Limits
+    bias: float
+    origin: float
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,8 @@ class Scales:
     horizons : pairs (time, gain), from the sample time up: a command of `gain` moves the output by 1 in `time`.
         A loop that answers in about `time` has a proportional gain of about `gain`.
     needs_integral : whether the command must come to rest somewhere else than at `bias`
+    steps : the task's smallest and largest step
+    signals : what a law may read, by the names that `FuzzyController` gives them
     """
 
     dt: float
@@ -34,13 +47,15 @@ class Scales:
     command: float
     horizons: tuple[tuple[float, float], ...]
     needs_integral: bool
+    steps: tuple[float, float]
+    signals: tuple[str, ...] = ("e", "de", "u_prev", "dr")
 
-    def setting(self) -> dict[str, Any]:
+    def setting(self) -> Setting:
         """The keyword arguments that place a PID or a fuzzy controller in this loop."""
         return {"dt": self.dt, "limits": self.limits, "bias": self.bias, "origin": self.origin}
 
 
-def open_loop(plant: Plant, commands: Any, n_samples: int, gain: float = 1.0, load: float = 0.0) -> Array:
+def open_loop(plant: Plant, commands: Iterable[float], n_samples: int, gain: float = 1.0, load: float = 0.0) -> Array:
     """The change in output under each constant change in input: (commands, samples)."""
     inputs = (np.full(n_samples, plant.rest_input()[0] + command) for command in commands)
     y = np.array([respond(plant, u, gain=gain, disturbance=load) for u in inputs])
@@ -61,6 +76,8 @@ def holding_command(plant: Plant, origin: float, step: float) -> float | None:
 def _sign(response: Array) -> float:
     """The way that the output ends up going. For an oscillating or unstable plant, the way of its first big move."""
     finite = response[: np.argmax(np.append(np.abs(response) > 1e100, True))]
+    if not finite.any():
+        raise FuzzyctlError("the plant's output is not finite as soon as its input moves; check its equations and x0.")
     return float(np.sign(finite[np.argmax(np.abs(finite) >= 0.9 * np.abs(finite).max())]))
 
 
@@ -93,13 +110,13 @@ def probe(plant: Plant, task: Task) -> Scales:
     origin = float(respond(plant, [bias])[0])
     held = holding_command(plant, origin, task.directions[0] * task.steps[1])
     integral = bool(task.load or held is None or abs(held) > 1e-6 * command or drift.any())
-    return Scales(plant.dt, plant.input_limits, bias, origin, _sign(response), command, horizons, integral)
+    return Scales(plant.dt, plant.input_limits, bias, origin, _sign(response), command, horizons, integral, task.steps)
 
 
 def _obstacle(plant: Plant, task: Task, scales: Scales, direction: int) -> str | None:
     """Why no controller can do the task's steps in one direction, if that is plain."""
     reaches = room(plant)
-    loaded = f" and a load of {task.load:g}" * bool(task.load)
+    loaded = f" and a load of {task.load:g}" if task.load else ""
     for size in task.steps:
         if (held := holding_command(plant, scales.origin, direction * size)) is None:
             continue

@@ -4,23 +4,28 @@ import itertools
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 import numpy as np
+from numpy.typing import ArrayLike
 
+from fuzzyctl import __version__
 from fuzzyctl._checks import whole
-from fuzzyctl.design._problem import Problem
-from fuzzyctl.design._sweep_cases import WORST, Plan, Spec
-from fuzzyctl.design._task import Task
-from fuzzyctl.design._tune import Progress
+from fuzzyctl.analysis._fingerprint import fingerprint, own_code
+from fuzzyctl.analysis._problem import Problem, ProblemLike
+from fuzzyctl.analysis._sweep_cases import WORST, Outcome, Plan, Spec, Tally
+from fuzzyctl.analysis._task import Task
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Controller, Trace, as_plant, n_cores
+from fuzzyctl.loop import Controller, Trace, as_plant
+from fuzzyctl.loop.internals import check_pair, n_cores
+
+Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True)
@@ -32,8 +37,9 @@ class Sweep:
     settled: int
     diverged: int
     mean_settling_time: float  #: of the cases that settled
-    worst: list[dict[str, Any]] = field(repr=False)
+    worst: list[dict[str, float]] = field(repr=False)
     plan: Plan = field(repr=False, compare=False)
+    controller: Controller = field(repr=False, compare=False)
 
     @property
     def pass_rate(self) -> float:
@@ -49,33 +55,47 @@ class Sweep:
         low, high = beta.ppf([0.025, 0.975], [good, good + 1], [bad + 1, bad]).tolist()
         return low if good else 0.0, high if bad else 1.0
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, object]:
         """The figures, as plain values."""
         names = ("cases", "passed", "pass_rate", "interval", "settled", "diverged", "mean_settling_time", "worst")
         return {name: getattr(self, name) for name in names}
 
     def replay(self, index: int) -> Trace:
         """Run one case again, by its index."""
-        return self.plan.replay(self.plan.case(index))
+        return self.plan.replay(self.controller, index)
+
+
+def _packed(plan: Plan, controller: Controller) -> bytes:
+    """For another process, with any class that only this one has, and a hash of the code as it is here."""
+    return cloudpickle.dumps((plan, controller, own_code(), fingerprint(plan, controller)))
 
 
 @lru_cache(maxsize=1)
-def _unpacked(plan: bytes) -> Plan:
-    return cloudpickle.loads(plan)
+def _unpacked(packed: bytes) -> tuple[Plan, Controller]:
+    plan, controller, version, expected = cloudpickle.loads(packed)
+    if version != own_code():
+        raise FuzzyctlError(f"a worker has fuzzyctl {own_code()}, not {version}; install the same, and restart it.")
+    if fingerprint(plan, controller) != expected:
+        raise FuzzyctlError(
+            "a worker has other code for the plant or the controller than this process has. Give the workers the "
+            "same files, and restart them and this process."
+        )
+    return plan, controller
 
 
-def _run_packed(plan: bytes, chunk: int) -> dict[str, Any]:
-    """What another process runs. The plan is packed once, with any class of the user's that only this process has."""
-    return _unpacked(plan).run(chunk)
+def _run_packed(packed: bytes, chunk: int) -> Tally:
+    """What another process runs."""
+    plan, controller = _unpacked(packed)
+    return plan.run(controller, chunk)
 
 
-def _local(plan: Plan, chunks: Sequence[int], jobs: int) -> Iterator[dict[str, Any]]:
+def _local(plan: Plan, controller: Controller, chunks: Sequence[int], jobs: int) -> Iterator[Tally]:
     """Threads for compiled work, and processes for the rest. If a process dies, what it had not finished runs again."""
     from joblib import Parallel, delayed
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-    left, deaths, threads = dict.fromkeys(chunks), 0, jobs <= 1 or plan.is_plain
-    run = plan.run if threads else partial(_run_packed, cloudpickle.dumps(plan))
+    left, deaths, threads = dict.fromkeys(chunks), 0, jobs <= 1 or plan.is_compiled(controller)
+    run = partial(plan.run, controller) if threads else partial(_run_packed, _packed(plan, controller))
     while left:
         pool = Parallel(jobs, prefer="threads" if threads else "processes", return_as="generator_unordered")
         try:
@@ -88,7 +108,7 @@ def _local(plan: Plan, chunks: Sequence[int], jobs: int) -> Iterator[dict[str, A
                 raise FuzzyctlError("the sweep's workers keep dying; check the memory, or use jobs=1.") from None
 
 
-def _on_cluster(plan: Plan, chunks: Sequence[int], address: str) -> Iterator[dict[str, Any]]:
+def _on_cluster(plan: Plan, controller: Controller, chunks: Sequence[int], address: str) -> Iterator[Tally]:
     try:
         from distributed import Client, as_completed
     except ImportError:
@@ -98,7 +118,17 @@ def _on_cluster(plan: Plan, chunks: Sequence[int], address: str) -> Iterator[dic
     except (OSError, ValueError) as error:
         raise FuzzyctlError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
-        packed = cloudpickle.dumps(plan)
+        # A nested function travels whole, so it also runs where this module is missing.
+        def version() -> str:
+            try:
+                return import_module("fuzzyctl").__version__
+            except ImportError:
+                return "nowhere"
+
+        for worker, found in client.run(version).items():
+            if found != __version__:
+                raise FuzzyctlError(f"the worker {worker} has fuzzyctl {found}, not {__version__}; install the same.")
+        packed = _packed(plan, controller)
         futures = (client.submit(_run_packed, packed, chunk, pure=False) for chunk in chunks)
         running = as_completed(
             list(itertools.islice(futures, 4 * max(sum(client.nthreads().values()), 2))), loop=client.loop
@@ -109,17 +139,22 @@ def _on_cluster(plan: Plan, chunks: Sequence[int], address: str) -> Iterator[dic
 
 
 @contextmanager
-def _journal(path: Path | None, plan: Plan) -> Iterator[tuple[list[dict[str, Any]], Any]]:
+def _journal(
+    path: Path | None, plan: Plan, controller: Controller
+) -> Iterator[tuple[list[Tally], Callable[[Tally], None]]]:
     """The chunks done so far, and a function that records one more. A half-written last line is discarded."""
     if path is None:
         yield [], lambda result: None
         return
-    head = json.dumps({"sweep": plan.fingerprint()}).encode()
+    head = json.dumps({"sweep": fingerprint(plan, controller)}).encode()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         data = path.read_bytes() if path.exists() else b""
         if not data.startswith(head + b"\n") and not head.startswith(data):
-            raise FuzzyctlError(f"{path} is not a checkpoint of this sweep; delete it, or choose another file.")
+            raise FuzzyctlError(
+                f"{path} is not a checkpoint of this sweep: the settings differ, or the code of the plant, the "
+                "controller or fuzzyctl has changed. Delete it, or choose another file."
+            )
         *lines, torn = data.split(b"\n")
         done = [json.loads(line) for line in lines[1:]]
         file = path.open("ab")
@@ -138,14 +173,14 @@ def _journal(path: Path | None, plan: Plan) -> Iterator[tuple[list[dict[str, Any
 
 
 def sweep(
-    plant: Any,
+    plant: ProblemLike,
     controller: Controller,
     task: Task,
     *,
     spec: Spec | None = None,
     cases: int = 1000,
-    uniform: Mapping[str, Any] | None = None,
-    grid: Mapping[str, Any] | None = None,
+    uniform: Mapping[str, ArrayLike] | None = None,
+    grid: Mapping[str, ArrayLike] | None = None,
     seed: int = 0,
     jobs: int | None = None,
     cluster: str | None = None,
@@ -163,25 +198,35 @@ def sweep(
     uniform, grid : parameters to draw from (low, high), or to take from a list, in place of the task's own:
         "step", "gain", "load", "noise", "plant.FIELD" or "timing.FIELD"
     jobs : how many local cores; by default all
-    cluster : the address of a Dask scheduler, whose workers have fuzzyctl installed
-    checkpoint : a file that records each finished chunk. Run again with it, and the sweep resumes.
+    cluster : the address of a Dask scheduler, whose workers have the same fuzzyctl
+    checkpoint : a file that records each finished chunk. Run again with it, and the sweep resumes, unless any
+        code that it runs has changed.
     """
-    plant = as_plant(plant, controller.dt)
-    plan = Plan(plant, controller, Problem(plant, task).task, spec or Spec(), uniform or {}, grid or {}, cases, seed)
+    problem = Problem.of(plant if isinstance(plant, Problem) else as_plant(plant, controller.dt), task)
+    check_pair(problem.plant, controller)
+    plan = Plan(problem.plant, problem.task, spec or Spec(), uniform or {}, grid or {}, cases, seed)
     workers, total = n_cores() if jobs is None else whole("jobs", jobs), math.ceil(plan.n_cases / plan.chunk_size)
-    counts, times, worst = np.zeros(4, dtype=np.int64), np.zeros(total), list[Any]()
-    with _journal(Path(checkpoint) if checkpoint else None, plan) as (done, record):
-        finished = {result["chunk"] for result in done}
+    counts, times, worst = np.zeros(4, dtype=np.int64), np.zeros(total), list[Outcome]()
+    with _journal(Path(checkpoint) if checkpoint else None, plan, controller) as (done, record):
+        finished = {tally["chunk"] for tally in done}
         left = [chunk for chunk in range(total) if chunk not in finished]
-        fresh = _on_cluster(plan, left, cluster) if cluster and left else _local(plan, left, min(workers, len(left)))
-        for k, result in enumerate(itertools.chain(done, fresh), 1):
-            if k > len(done):
-                record(result)
-            counts += result["counts"]
-            times[result["chunk"]] = result["total_time"]
-            worst = sorted(worst + result["worst"], key=lambda w: (w[0], -w[1], -w[2], w[3]))[:WORST]
+        if cluster and left:
+            fresh = _on_cluster(plan, controller, left, cluster)
+        else:
+            fresh = _local(plan, controller, left, min(workers, len(left)))
+        for count, tally in enumerate(itertools.chain(done, fresh), 1):
+            if count > len(done):
+                record(tally)
+            counts += tally["counts"]
+            times[tally["chunk"]] = tally["total_time"]
+            worst = sorted([*worst, *map(Outcome._make, tally["worst"])], key=Outcome.rank)[:WORST]
             if progress:
-                progress(k / total)
+                progress(count / total)
     n, passed, settled, diverged = counts.tolist()
-    rows = [plan.case(i) | {"passed": ok, "settling_time": time, "overshoot": over} for ok, time, over, i in worst]
-    return Sweep(n, passed, settled, diverged, math.fsum(times) / settled if settled else math.inf, rows, plan)
+    rows = [
+        plan.case(case.case) | {"passed": case.passed, "settling_time": case.settling_time, "overshoot": case.overshoot}
+        for case in worst
+    ]
+    return Sweep(
+        n, passed, settled, diverged, math.fsum(times) / settled if settled else math.inf, rows, plan, controller
+    )

@@ -1,0 +1,68 @@
+"""Tasks and their episodes, and the scores, margins, stress and sweeps of a finished loop."""
+
+from fuzzyctl.analysis._episodes import Episodes, Stream, steps
+from fuzzyctl.analysis._evaluate import Score, evaluate, score_on
+from fuzzyctl.analysis._following import Following
+from fuzzyctl.analysis._goals import Goal, chatter, late_error, travel
+from fuzzyctl.analysis._linearise import (
+    consequents,
+    has_equations,
+    kernel_systems,
+    law_system,
+    linear_answers,
+    resting_rules,
+)
+from fuzzyctl.analysis._margins import Margins, margins, rule_margins
+from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant
+from fuzzyctl.analysis._problem import Problem, ProblemLike
+from fuzzyctl.analysis._runs import Runs
+from fuzzyctl.analysis._scales import Scales, Setting
+from fuzzyctl.analysis._stress import LONG, Stress, stress
+from fuzzyctl.analysis._sweep import Progress, Sweep, sweep
+from fuzzyctl.analysis._sweep_cases import Plan, Spec
+from fuzzyctl.analysis._systems import Response, on_path
+from fuzzyctl.analysis._task import Task
+from fuzzyctl.analysis._tolerance import Tolerance, least_disk
+
+__all__ = [
+    "LONG",
+    "Episodes",
+    "Following",
+    "Goal",
+    "LinearisedPlant",
+    "Margins",
+    "Plan",
+    "Problem",
+    "ProblemLike",
+    "Progress",
+    "Response",
+    "Runs",
+    "Scales",
+    "Score",
+    "Setting",
+    "Spec",
+    "Stream",
+    "Stress",
+    "Sweep",
+    "Task",
+    "Tolerance",
+    "chatter",
+    "consequents",
+    "evaluate",
+    "has_equations",
+    "kernel_systems",
+    "late_error",
+    "law_system",
+    "least_disk",
+    "linear_answers",
+    "linearise_plant",
+    "margins",
+    "on_path",
+    "resting_rules",
+    "rule_margins",
+    "score_on",
+    "steps",
+    "stress",
+    "sweep",
+    "travel",
+]

@@ -1,0 +1,259 @@
+"""How much a loop tolerates at rest: the margins of its linearisation."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._jit import Array
+from fuzzyctl.analysis._episodes import steps
+from fuzzyctl.analysis._linearise import Slopes, consequents, linearise_controller, with_rows
+from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant, plant_system
+from fuzzyctl.analysis._runs import Bench
+from fuzzyctl.analysis._scales import room
+from fuzzyctl.analysis._systems import Response, connected
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.fuzzy import Sugeno
+from fuzzyctl.loop import Controller, Plant, PlantLike, as_plant, rules_of
+from fuzzyctl.loop.internals import check_pair, flows, is_law, output_of, split_delay
+
+if TYPE_CHECKING:
+    from control import StateSpace
+
+ON_CIRCLE = 1e-7  # A pole this near the unit circle may be on either side of it, so it is not called stable.
+_MOST_STATES = 200  # With more samples of delay than this, part of a sample acts as the lag of whole ones does.
+_SMALL_COMMANDS = (0.01, 0.03, 0.1)  # shares of the actuator's reach, at which the linearisation should still hold
+_TRIAL_SAMPLES = 1000
+_RUNAWAY = 100.0  # times the largest trial step
+
+
+class LinearLoop:
+    """A linearised plant under a linearised controller, which gives u from y."""
+
+    def __init__(self, plant: Array, delay: int, law: Array) -> None:
+        self.plant, self.delay, self.law = plant, delay, law
+
+    @cached_property
+    def open(self) -> Array:
+        """The system of the loop gain L, for negative feedback: the dead time, the plant, and minus the controller."""
+        d, n = self.delay, self.delay + len(self.plant) - 1
+        system = np.zeros((n + len(self.law), n + len(self.law)))
+        sources = [-1, *range(d)]  # the input, and each sample of dead time
+        system[range(d), sources[:-1]] = 1.0
+        system[d:n, d:n], system[d:n, sources[-1]] = self.plant[:-1, :-1], self.plant[:-1, -1]
+        system[n:, n:-1], system[n:, d:n] = self.law[:, :-1], np.outer(self.law[:, -1], self.plant[-1, :-1])
+        system[-1] *= -1
+        return system
+
+    @cached_property
+    def poles(self) -> Array:
+        """Of the closed loop."""
+        closed = self.open[:-1, :-1] - np.outer(self.open[:-1, -1], self.open[-1, :-1])
+        return np.linalg.eigvals(closed) if np.isfinite(closed).all() else np.array([np.inf])
+
+    @property
+    def stable(self) -> bool:
+        return bool(np.abs(self.poles).max(initial=0) < 1 - ON_CIRCLE)
+
+    @cached_property
+    def _responses(self) -> tuple[Response, Response]:
+        return Response(self.plant), Response(np.nan_to_num(self.law))
+
+    @property
+    def open_poles(self) -> Array:
+        return np.concatenate([response.poles for response in self._responses])
+
+    def gain(self, angles: ArrayLike) -> Array:
+        """L at some frequencies, in radians per sample."""
+        z, (plant, law) = np.exp(1j * np.atleast_1d(angles)), self._responses
+        return -law(z) * plant(z) * z**-self.delay
+
+    @cached_property
+    def angles(self) -> Array:
+        """Frequencies that miss no peak."""
+        poles = np.append(self.poles, self.open_poles)
+        sharp = np.unique(np.abs(np.angle(poles[np.abs(poles) > 0.9])))
+        near = (sharp[:, None] * (1 + np.linspace(-0.03, 0.03, 61))).ravel()
+        return np.unique(np.clip([*np.geomspace(1e-6, np.pi, 1000), *np.linspace(0, np.pi, 1000), *near], 1e-6, np.pi))
+
+    @cached_property
+    def gains(self) -> Array:
+        return self.gain(self.angles)
+
+    @property
+    def disk(self) -> float:
+        """The symmetric disk margin, or 0 if the loop is not stable."""
+        return float(1 / np.abs(1 / (1 + self.gains) - 0.5).max()) if self.stable else 0.0
+
+    def crossings(self, function: Callable[[Array], Array]) -> list[float]:
+        """The frequencies at which a function of L is 0."""
+        from scipy.optimize import brentq
+
+        def at(angle: float) -> float:
+            return float(function(self.gain(angle)).item())
+
+        values, angles = function(self.gains), self.angles
+        pairs = ((angles[i], angles[i + 1]) for i in np.flatnonzero(values[:-1] * values[1:] < 0)[:200])
+        return [brentq(at, low, high, xtol=1e-14) for low, high in pairs if at(low) * at(high) < 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Margins:
+    """The loop linearised at rest. This proves stability for small signals only, and only if `smooth`.
+
+    Attributes
+    ----------
+    status : "stable"; "unstable"; "marginal", with a pole within 1e-7 of the unit circle; or "runs away", if the
+        poles are stable but the loop as it runs is not. Unless it is "stable", every margin is NaN.
+    poles : of the closed loop
+    gain : the factors (lower, upper) on the loop's gain between which it stays stable
+    phase, delay : the least extra lag in degrees, and dead time in seconds, that makes it unstable
+    disk : the symmetric disk margin, 1 / max |S - 1/2|, which covers gain and phase changing together
+    peak_sensitivity : max |S|, with S = 1 / (1 + L)
+    smooth : False if the law has a kink at rest, as a Mamdani table has. The figures are then estimates.
+    """
+
+    linear: LinearLoop = field(repr=False)
+    dt: float = field(repr=False)
+    status: str
+    smooth: bool
+    gain: tuple[float, float] = (math.nan, math.nan)
+    phase: float = math.nan
+    delay: float = math.nan
+    disk: float = math.nan
+    peak_sensitivity: float = math.nan
+
+    @property
+    def stable(self) -> bool:
+        return self.status == "stable"
+
+    @property
+    def poles(self) -> Array:
+        return self.linear.poles
+
+    @property
+    def pole_radius(self) -> float:
+        return float(np.abs(self.poles).max(initial=0))
+
+    @property
+    def loop(self) -> "StateSpace":
+        """The loop gain L, as a discrete python-control system, for negative feedback."""
+        import control
+
+        system = self.linear.open
+        return control.ss(system[:-1, :-1], system[:-1, -1:], system[-1:, :-1], 0, self.dt)
+
+    @property
+    def frequencies(self) -> Array:
+        """In Hz, for a Bode plot."""
+        return self.linear.angles / (2 * np.pi * self.dt)
+
+    @property
+    def response(self) -> Array:
+        """L at the `frequencies`."""
+        return self.linear.gains
+
+    def withdrawn(self) -> "Margins":
+        """The same loop without its margins, since it was seen to run away."""
+        return Margins(self.linear, self.dt, "runs away", self.smooth) if self.stable else self
+
+    def summary(self) -> dict[str, object]:
+        """The figures, as plain values."""
+        names = ("stable", "status", "gain", "phase", "delay", "disk", "peak_sensitivity", "smooth", "pole_radius")
+        return {name: getattr(self, name) for name in names}
+
+
+def _gain_range(loop: LinearLoop) -> tuple[float, float]:
+    # The loop gain is also real at half the sampling rate, and at 0 unless the loop integrates.
+    real = [*loop.crossings(np.imag), np.pi]
+    if np.abs(loop.open_poles - 1).min(initial=1) > 1e-5:
+        real.append(0.0)
+    factors = [-1 / value for value in loop.gain(real).real.tolist() if value < 0]
+    return max((f for f in factors if f < 1), default=0.0), min((f for f in factors if f >= 1), default=math.inf)
+
+
+def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> float:
+    """The least extra dead time at which a continuous plant's loop is unstable, with the hold shifted in between."""
+    u, dt = plant.rest_input(), plant.dt
+    x = np.ravel(plant.initial_state())[: plant.flow(np.ravel(plant.initial_state()), u, dt).size]
+    on_time = plant_system(plant, lambda state, push: plant.flow(state, push, dt), x, nudge)
+
+    def stable(extra: float) -> bool:
+        whole, late = split_delay(plant.delay + extra, dt)
+        new = (plant.flow(x, u + nudge, dt - late) - plant.flow(x, u - nudge, dt - late)) / (2 * nudge)
+        system = np.zeros((x.size + 2, x.size + 2))  # The last input is one more state.
+        system[: x.size] = np.column_stack([on_time[:-1, :-1], on_time[:-1, -1] - new, new])
+        system[-2, -1], system[-1, : x.size] = 1.0, on_time[-1, :-1]
+        return LinearLoop(connected(system), whole, law).stable
+
+    # Aliasing can make some part of a sample worse than a whole one, even where the loop gain never reaches 1.
+    trials = np.linspace(0, dt, 9)[1:]
+    if estimate < _MOST_STATES * dt:
+        trials = np.union1d(trials, np.linspace(0, 1.5 * estimate + dt, 13)[1:])
+    first = next((i for i, extra in enumerate(trials) if not stable(extra)), None)
+    if first is None:
+        return estimate
+    low, high = trials[first - 1] if first else 0.0, trials[first]
+    while high - low > 1e-5 * high:
+        middle = (low + high) / 2
+        low, high = (middle, high) if stable(middle) else (low, middle)
+    return float(low)
+
+
+def _runs_away(plant: Plant, controller: Controller, law: Slopes, origin: float) -> bool:
+    """Whether the loop leaves for good after a small step, as it may if the law is not linear or not at rest."""
+    resting = controller.start()
+    resting._advance(origin, origin)
+    reach, gain = np.abs(room(plant)).max(), abs(law.matrix[-1, -1])
+    if (law.exact and np.allclose(resting._u, plant.rest_input())) or not gain:
+        return False
+    if not np.isfinite(reach):
+        reach = 1 + abs(resting._u[0] - plant.rest_input()[0])
+    sizes = np.outer([1, -1], _SMALL_COMMANDS).ravel() * reach / gain
+    runs = Bench([plant]).run(controller, steps(_TRIAL_SAMPLES, sizes))
+    return not np.abs(runs.r - runs.y)[:, -_TRIAL_SAMPLES // 4 :].max() < _RUNAWAY * sizes.max()
+
+
+def loop_at_rest(plant: Plant, controller: Controller) -> tuple[LinearLoop, LinearisedPlant, Slopes]:
+    """The linear loop, and its two parts."""
+    check_pair(plant, controller)
+    if (plant.n_inputs, plant.n_outputs) != (1, 1):
+        raise FuzzyctlError("margins need a plant with one input and one output.")
+    resting = linearise_plant(plant)
+    law = linearise_controller(controller, _origin(plant), resting.size)
+    return LinearLoop(resting.system, resting.delay, law.matrix), resting, law
+
+
+def _origin(plant: Plant) -> float:
+    return float(output_of(plant, np.ravel(plant.initial_state()))[0])
+
+
+def rule_margins(plants: Sequence[Plant], law: Controller) -> list[float]:
+    """For each Takagi-Sugeno rule, the least disk margin that its own linear law has on some plants."""
+    system, resting = rules_of(law), [linearise_plant(plant) for plant in plants]
+    if not (is_law(law) and isinstance(system, Sugeno)):
+        raise FuzzyctlError("only the rules of a Takagi-Sugeno controller have margins of their own.")
+    own = [with_rows(law, _origin(plants[0]), consequents(system, rule)) for rule in range(system.n_rules)]
+    return [min(LinearLoop(plant.system, plant.delay, matrix).disk for plant in resting) for matrix in own]
+
+
+def margins(plant: PlantLike, controller: Controller) -> Margins:
+    """Linearise a plant and any controller where the plant rests, and measure the loop."""
+    plant = as_plant(plant, controller.dt)
+    loop, resting, law = loop_at_rest(plant, controller)
+    if not loop.stable:
+        status = "marginal" if np.abs(loop.poles).max() < 1 + ON_CIRCLE else "unstable"
+        return Margins(loop, plant.dt, status, law.smooth)
+    if _runs_away(plant, controller, law, _origin(plant)):
+        return Margins(loop, plant.dt, "runs away", law.smooth)
+    unity = np.array(loop.crossings(lambda gains: np.abs(gains) - 1))
+    lags = np.angle(-loop.gain(unity))
+    delay = float((lags % (2 * np.pi) / unity * plant.dt).min(initial=np.inf))
+    if flows(plant) and len(loop.open) <= _MOST_STATES:
+        delay = _true_delay(plant, resting.nudge, law.matrix, delay)
+    phase, peak = np.degrees(np.abs(lags).min(initial=np.inf)), np.abs(1 / (1 + loop.gains)).max()
+    return Margins(loop, plant.dt, "stable", law.smooth, _gain_range(loop), float(phase), delay, loop.disk, float(peak))

@@ -1,0 +1,61 @@
+"""Plants linearised where they rest: linear ones exactly, and others by central differences of their own code."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._jit import Array
+from fuzzyctl.analysis._systems import MAX_STATES, Response, connected
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop import LinearPlant, Plant, limit_rows
+from fuzzyctl.loop.internals import (
+    output_of,
+    own_kernel,
+    split_delay,
+)
+
+
+class LinearisedPlant(NamedTuple):
+    """A plant where it rests: its system, the whole samples of dead time on top, and small changes in u and y."""
+
+    system: Array
+    delay: int
+    nudge: float
+    size: float
+
+
+def plant_system(plant: Plant, step: Callable[[Array, Array], ArrayLike], x: Array, nudge: float) -> Array:
+    """The slopes of a plant that advances by `step`, at the state `x`, by central differences."""
+    u = plant.rest_input()
+
+    def advance(z: Array) -> Array:
+        return np.append(step(z[:-1].copy(), z[-1:].copy()), output_of(plant, z[:-1]))
+
+    # Each state is nudged by about as much as a nudge of the input moves it.
+    moved, still, reach = x, x, np.zeros(x.size)
+    for _ in range(min(x.size + 1, 50)):
+        moved, still = advance(np.append(moved, u + nudge))[:-1], advance(np.append(still, u))[:-1]
+        reach = np.maximum(reach, np.abs(moved - still))
+    sizes, z = np.append(np.maximum(np.where(reach > 0, reach, nudge), 1e-6 * np.abs(x)), nudge), np.append(x, u)
+    return np.column_stack([(advance(z + h) - advance(z - h)) / (2 * h.sum()) for h in np.diag(sizes)])
+
+
+def linearise_plant(plant: Plant) -> LinearisedPlant:
+    """A plant with one input and one output, at its start."""
+    x, span = np.ravel(plant.initial_state()).astype(np.float64), float(np.ptp(limit_rows(plant.input_limits, 1)))
+    nudge, delay = 1e-6 * (span if np.isfinite(span) else 1.0), split_delay(plant.delay, plant.dt)[0]
+    if x.size + delay > MAX_STATES:
+        raise FuzzyctlError(f"the loop has over {MAX_STATES} states, too many to linearise.")
+    if isinstance(plant, LinearPlant) and own_kernel(plant) is LinearPlant.kernel:
+        a, b, c = plant.sampled
+        systems = [connected(np.block([[a, b], [c, np.zeros((1, 1))]]))]
+    else:
+        systems = [connected(plant_system(plant, plant.step, x, size)) for size in (nudge, 10 * nudge)]
+    finite = all(np.isfinite(system).all() for system in systems)
+    gains = [Response(system)(np.exp(0.5j)).item() if finite else np.nan for system in systems]
+    if not abs(gains[0] - gains[-1]) < 0.1 * abs(gains[0]):
+        raise FuzzyctlError("the plant has no definite slope where it rests; choose another operating point.")
+    size = max(nudge * abs(gains[0]), 1e-9 * abs(output_of(plant, x)[0]))
+    return LinearisedPlant(systems[0], delay, nudge, size)

@@ -1,0 +1,109 @@
+"""Episodes run on a plant's own code, or on a compiled copy that is checked against that code along each run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fuzzyctl._jit import Array
+from fuzzyctl.analysis._episodes import Episodes
+from fuzzyctl.loop import Controller, Figure, Plant, Timing, Trace, accelerated
+from fuzzyctl.loop.internals import Loop, Signals, checked_run, measure, output_of, run_events
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """Responses, as (runs, samples, channels). `points` of the samples fall in each of the controller's."""
+
+    r: Array
+    y: Array
+    u: Array
+    status: NDArray[np.uint8]
+    dt: float
+    points: int = 1
+
+    def trace(self, run: int) -> Trace:
+        r, y, u = (signal[run, :, 0] if signal.shape[2] == 1 else signal[run] for signal in (self.r, self.y, self.u))
+        return Trace(np.arange(len(y)) * self.dt, r, y, u, self.status[run])
+
+    def at_samples(self) -> "Runs":
+        """Without the points between the controller's samples."""
+        r, y, u, status = (signal[:, :: self.points] for signal in (self.r, self.y, self.u, self.status))
+        return Runs(r, y, u, status, self.dt * self.points)
+
+    def figures(self, figures: Sequence[Figure], bands: Array) -> dict[str, Array]:
+        """Each figure of each run, by name. `bands` is (runs, outputs)."""
+        sizes = np.stack([self.y[:, 0], self.r[:, -1] - self.y[:, 0], bands], axis=2)
+        values = measure(tuple(figures), self.r, self.y, self.u, dt=self.dt, sizes=sizes)
+        return {figure.__name__: row for figure, row in zip(figures, values, strict=True)}
+
+
+class Bench:
+    """A plant and its variants, which run episodes.
+
+    Attributes
+    ----------
+    plants : as the user gave them
+    copies_differ : whether a compiled copy was seen to depart from its plant. From then on none is used.
+    """
+
+    def __init__(self, plants: Sequence[Plant], *, copies: bool = True) -> None:
+        self.plants, self.plant = list(plants), plants[0]
+        self.copies_differ = False
+        self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
+        self._rest_outputs = np.array([output_of(plant, np.ravel(plant.initial_state())) for plant in plants])
+
+    def fast(self, variant: int) -> Plant:
+        """A variant, compiled if it can be. Its runs are not checked, so they serve a search only."""
+        if self.copies_differ:
+            return self.plants[variant]
+        if variant not in self._copies:
+            self._copies[variant] = accelerated(self.plants[variant])
+        return self._copies[variant]
+
+    def origins(self, episodes: Episodes) -> Array:
+        """The outputs at the start of each episode."""
+        if not episodes.state.size:
+            return self._rest_outputs[episodes.variant]
+        starts = zip(episodes.variant.tolist(), episodes.state, strict=True)
+        return np.array([output_of(self.plants[variant], state) for variant, state in starts])
+
+    def signals(self, episodes: Episodes) -> Signals:
+        """Episodes as the engine takes them."""
+        reference = episodes.reference + self.origins(episodes)[:, None]
+        return Signals(episodes.n_samples, episodes.gain, reference, episodes.load, episodes.noise)
+
+    def _in_step(self, variant: int, controller: Controller, episodes: Episodes) -> Sequence[Array]:
+        signals, states = self.signals(episodes), episodes.state if episodes.state.size else None
+        out = checked_run(self.fast(variant), controller, signals, states)
+        if out is None:
+            self.copies_differ = True
+            out = Loop(self.plants[variant], controller, states).run(signals)
+        return np.broadcast_to(signals.reference, out.y[0].shape), out.y[0], out.u[0], out.status[0]
+
+    def _in_events(self, variant: int, controller: Controller, episodes: Episodes, timing: Timing) -> Sequence[Array]:
+        loop, signals, traces = Loop(self.plants[variant], controller), self.signals(episodes), []
+        for i, seed in enumerate(episodes.seed.tolist()):
+            if episodes.state.size:
+                loop = Loop(self.plants[variant], controller, episodes.state[i])
+            traces.append(run_events(loop, signals.select(slice(i, i + 1)), timing, [seed, 1]))
+        shape = len(traces), traces[0].t.size, -1
+        r, y, u = (np.reshape([getattr(trace, name) for trace in traces], shape) for name in "ryu")
+        return r, y, u, np.array([trace.status for trace in traces])
+
+    def run(self, controller: Controller, episodes: Episodes, timing: Timing | None = None) -> Runs:
+        """The controller's response in each episode. Timing faults run in the event engine."""
+        order = np.argsort(episodes.variant, kind="stable")
+        parts = []
+        for variant in np.unique(episodes.variant).tolist():
+            own = episodes.take(np.flatnonzero(episodes.variant == variant))
+            if timing is None:
+                parts.append(self._in_step(variant, controller, own))
+            else:
+                parts.append(self._in_events(variant, controller, own, timing))
+        r, y, u, status = parts[0]
+        if len(parts) > 1:
+            r, y, u, status = (np.concatenate(signal)[np.argsort(order)] for signal in zip(*parts, strict=True))
+        runs = Runs(r, y, u, status, self.plant.dt)
+        return runs if timing is None else replace(runs, dt=runs.dt / timing.points, points=timing.points)

@@ -1,0 +1,94 @@
+"""Failures that long runs can find: limit cycles, runaways, and responses that do not stay settled."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyctl._jit import Array
+from fuzzyctl.analysis._episodes import Episodes, Stream
+from fuzzyctl.analysis._problem import Problem, ProblemLike
+from fuzzyctl.analysis._task import Task
+from fuzzyctl.loop import Controller
+from fuzzyctl.loop.internals import diverged
+
+LONG = 8  # times the task's duration
+_SIZES, _TASK_CASES = 24, 24
+_RUNAWAY = 10.0  # times the step, or the task's largest
+
+
+@dataclass(frozen=True)
+class Stress:
+    """What simulation found. It samples the loop's behaviour, and proves nothing about other signals.
+
+    Attributes
+    ----------
+    tried : the smallest and largest step, and `runs` how many runs
+    limit_cycle : (step, amplitude) of the largest sustained oscillation, or None
+    diverges_from : the smallest step after which the output ran away, or None
+    gain_limit : the least factor on the gain, up to 100, at which a small step no longer dies down
+    unsettled : a step of the task itself that is outside its band in the second half of a long run, or None
+    """
+
+    tried: tuple[float, float]
+    runs: int
+    limit_cycle: tuple[float, float] | None
+    diverges_from: float | None
+    gain_limit: float
+    unsettled: float | None = None
+
+
+class _Ends(NamedTuple):
+    """For each long run: its sustained amplitude or 0, whether it ran away, and whether it stayed in its band."""
+
+    amplitude: Array
+    ran_away: Array
+    stayed: Array
+
+
+def _ends(problem: Problem, controller: Controller, episodes: Episodes) -> _Ends:
+    runs = problem.run(controller, replace(episodes, n_samples=LONG * problem.n_samples))
+    sizes, bands = np.abs(episodes.step[:, 0]), problem.task.bands(episodes.step)
+    errors = np.nan_to_num((runs.r - runs.y)[..., 0], nan=1e150)
+    third, fourth = np.array_split(errors, 4, axis=1)[-2:]
+    farthest = np.abs(np.hstack([third, fourth])).max(axis=1)
+    # An output that swings or stays very far away has run away, whether or not it is still growing.
+    ran_away = farthest > _RUNAWAY * np.maximum(sizes, problem.task.steps[1])
+    ran_away |= runs.figures([diverged], bands)["diverged"] > 0
+    before, last = np.ptp(third, axis=1) / 2, np.ptp(fourth, axis=1) / 2
+    turns = (np.diff(np.sign(np.diff(fourth, axis=1)), axis=1) != 0).sum(axis=1)
+    sustained = (last > 0.9 * before) & (last > 1e-4 * sizes) & (turns >= 3) & ~ran_away
+    return _Ends(np.where(sustained, last, 0.0), ran_away, farthest < bands[:, 0])
+
+
+def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
+    def first_failure(factors: Array) -> int | None:
+        ends = _ends(problem, controller, problem.steps(step, gain=factors))
+        failed = (ends.amplitude > 0) | ends.ran_away
+        return int(failed.argmax()) if failed.any() else None
+
+    coarse = np.geomspace(1, 100, 25)
+    if (first := first_failure(coarse)) is None:
+        return np.inf
+    fine = np.linspace(coarse[max(first - 1, 0)], coarse[first], 17)
+    return float(fine[-1 if (first := first_failure(fine)) is None else first])
+
+
+def stress(plant: ProblemLike, controller: Controller, task: Task) -> Stress:
+    """Make long runs of the task's cases, and of steps from a hundredth of its smallest to ten times its largest."""
+    problem = Problem.of(plant, task)
+    task = problem.task
+    sizes = np.geomspace(task.steps[0] / 100, 10 * task.steps[1], _SIZES)
+    steps, gains = (a.ravel() for a in np.meshgrid(np.outer(task.directions, sizes), sorted(set(task.gain))))
+    ends = _ends(problem, controller, problem.steps(steps, gain=gains))
+    worst = int(ends.amplitude.argmax())
+    own = problem.draw(_TASK_CASES, np.random.default_rng(Stream.HELD_OUT), design=False).quiet()
+    left = own.step[~_ends(problem, controller, own).stayed, 0]
+    return Stress(
+        tried=(float(sizes[0]), float(sizes[-1])),
+        runs=steps.size + len(own),
+        limit_cycle=(float(steps[worst]), float(ends.amplitude[worst])) if ends.amplitude.any() else None,
+        diverges_from=float(np.abs(steps[ends.ran_away]).min()) if ends.ran_away.any() else None,
+        gain_limit=_gain_limit(problem, controller, task.directions[0] * sizes[0]),
+        unsettled=float(left[0]) if left.size else None,
+    )

@@ -1,0 +1,120 @@
+"""A search space in the forms that the engines take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fuzzyctl._checks import finite_array
+from fuzzyctl._jit import Array, is_compiled
+from fuzzyctl.design._space import RuleFormula, SearchSpace
+from fuzzyctl.formula import Number, Value, unknowns
+from fuzzyctl.loop import UNLIMITED, Constants, Controller, Law, Plant, Tick
+from fuzzyctl.loop.internals import FIRST_CONSTANT, check_pair, controller_kernel, is_law
+
+_BOUND = 30.0  # on the distance of each entry from its starts, so that exp() of it stays finite
+
+
+@dataclass(frozen=True)
+class _WithFormula(Law):
+    """A law whose rules are a formula in further constants."""
+
+    law: Law
+    rules: RuleFormula
+    values: Constants
+
+    def constants(self) -> Constants:
+        return self.values
+
+    def safe_command(self) -> Array:
+        return self.law.safe_command()
+
+    def equations(self, tick: Tick) -> Sequence[Value]:
+        tick.consult = lambda inputs: self.rules.outputs(tick.k, inputs)
+        return self.law.equations(tick)
+
+
+class Family:
+    """The members of a search space, in the loop of one plant.
+
+    Attributes
+    ----------
+    example : a member. Like any controller in a loop, it takes the plant's limits if it has none.
+    law : if the members differ only in some constants, the law that they share; else None
+    varying : the names of those constants
+    """
+
+    def __init__(self, space: SearchSpace, plant: Plant) -> None:
+        self.space, self._plant = space, plant
+        given = np.atleast_2d(finite_array("starts", space.starts))
+        self.starts = given.reshape(-1, given.shape[-1])
+        self.groups = given if given.ndim == 3 else None
+        self._lowest, self._highest = self.starts.min(axis=0) - _BOUND, self.starts.max(axis=0) + _BOUND
+        self.example = self._placed(space.build(self.starts[0]))
+        check_pair(plant, self.example)
+        self.law: Law | None = None
+        self.varying: list[str] = []
+        if space.constants and is_law(self.example):
+            first = space.constants(self.starts[:1])
+            self.varying = [name for name, value in first.items() if np.ndim(value)]
+            self.law = self.example
+            if space.rules:
+                own = {name: np.ravel(value)[0] for name, value in first.items() if name not in ("LOW", "HIGH")}
+                values = {**self.example.constants(), **own}
+                self.law = _WithFormula(self.example, space.rules, values, dt=plant.dt, limits=self.example.limits)
+
+    def _placed(self, controller: Controller) -> Controller:
+        return controller.with_limits(self._plant.input_limits) if controller.limits == UNLIMITED else controller
+
+    def bounded(self, vectors: Array) -> Array:
+        return np.clip(vectors, self._lowest, self._highest)
+
+    def build(self, vector: Array) -> Controller:
+        return self._placed(self.space.build(self.bounded(vector)))
+
+    @cached_property
+    def is_compiled(self) -> bool:
+        """Whether a member is all in its kernel's parameters. One in plain Python lives in its object."""
+        return bool(is_compiled(controller_kernel(self.law or self.example)))
+
+    def symbols(self) -> tuple[dict[str, Number], list[Value]]:
+        """The law's constants, with unknowns for those that vary; and those unknowns."""
+        assert self.law is not None
+        varying = unknowns(len(self.varying))
+        fixed = {name: float(value) for name, value in self.law.constants().items()}
+        return {**fixed, **dict(zip(self.varying, varying, strict=True))}, varying
+
+    def constants(self, vectors: Array) -> Array:
+        """The constants that vary: (candidates, constants)."""
+        assert self.space.constants is not None
+        found = self.space.constants(self.bounded(vectors))
+        return np.column_stack([found[name] for name in self.varying])
+
+    def parameters(self, vectors: Array) -> Array:
+        """The kernel's parameters for each candidate."""
+        if self.law is None:
+            pack = self.space.pack or (lambda vector: self.build(vector).parameters())
+            return np.array([pack(vector) for vector in self.bounded(vectors)], dtype=np.float64)
+        names, rows = list(self.law.constants()), np.tile(self.law.parameters(), (len(vectors), 1))
+        rows[:, [FIRST_CONSTANT + names.index(name) for name in self.varying]] = self.constants(vectors)
+        return rows
+
+
+class Candidates:
+    """Some members of a family. Each form is computed when an engine first asks for it."""
+
+    def __init__(self, family: Family, vectors: Array) -> None:
+        self.family, self.vectors = family, vectors
+
+    @cached_property
+    def constants(self) -> Array:
+        return self.family.constants(self.vectors)
+
+    @cached_property
+    def parameters(self) -> Array:
+        return self.family.parameters(self.vectors)
+
+    @cached_property
+    def controllers(self) -> list[Controller]:
+        return [self.family.build(vector) for vector in self.vectors]

@@ -1,0 +1,182 @@
+"""The whole loop of a search, with its figures, as one formula that runs many episodes side by side."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fuzzyctl._jit import Array, Indices
+from fuzzyctl.analysis import Episodes, Problem
+from fuzzyctl.design._family import Candidates, Family
+from fuzzyctl.formula import Memory, Number, Program, Recurrence, Value, clip, in_lanes, unknowns, where
+from fuzzyctl.loop import Figure, Tick, limit_rows
+from fuzzyctl.loop.internals import (
+    N_SIZES,
+    Loop,
+    Scheme,
+    Signals,
+    good_scheme,
+    patience,
+    playback,
+    share,
+    split_delay,
+    unrolled,
+    worst_of,
+)
+
+#: From candidates, and whether their runs may end at rest, to their figures: (candidates, figures, episodes).
+Runner = Callable[[Candidates, bool], Array]
+
+_PROBING_SAMPLES = 200
+_OPERATIONS_PER_KERNEL_STEP = 50_000  # `share` counts in steps of the general engine, which take as long as these.
+
+
+def _scheme(problem: Problem) -> Scheme | None:
+    """How to unroll the plant, found along some open-loop runs within reach of the task."""
+    plant, scales = problem.fast(0), problem.scales
+    if plant.kernel is None:
+        return None
+    n = min(problem.n_samples, _PROBING_SAMPLES) + split_delay(plant.delay, plant.dt)[0]
+    levels = np.random.default_rng(0).uniform(-1, 1, n // 4 + 1).repeat(4)[:n, None]
+    visits, following = [], []
+    for size in (0.1, 1.0):
+        loop = Loop(plant, playback(plant, scales.bias + size * scales.command * levels))
+        out = loop.run(Signals(n, np.ones(1), *[np.zeros((1, 1, 1))] * 3), visits=True)
+        near = np.abs(out.y[0, 0, :-1, 0] - scales.origin) <= 2 * scales.steps[1]
+        visits.append(out.visits[0, 0, :-1][near])
+        following.append(out.visits[0, 0, 1:, :-1][near])
+    return good_scheme(plant, np.vstack(visits), np.vstack(following))
+
+
+class LanePlants:
+    """A problem's variants as formulas, where they have one."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @cached_property
+    def programs(self) -> list[Program]:
+        """One for each variant that design uses, or none at all."""
+        scheme = None if self.problem.task.timing else _scheme(self.problem)
+        if scheme is None:
+            return []
+        found = [unrolled(self.problem.fast(variant), scheme) for variant in range(self.problem.n_for_design)]
+        return [program for program in found if program] if all(found) else []
+
+    @cached_property
+    def groups(self) -> list["_Group"]:
+        """Variants that differ only in their numbers share a routine."""
+        alike: dict[object, list[int]] = {}
+        for variant, program in enumerate(self.programs):
+            plant = self.problem.plants[variant]
+            alike.setdefault((program.shape, split_delay(plant.delay, plant.dt)[0]), []).append(variant)
+        return [_Group(self.problem, variants, [self.programs[v] for v in variants]) for variants in alike.values()]
+
+
+class _Group:
+    """Variants of one shape. Their numbers are each input's low, high and rest, and then those of the program."""
+
+    def __init__(self, problem: Problem, variants: Sequence[int], programs: Sequence[Program]) -> None:
+        plants = [problem.plants[variant] for variant in variants]
+        self.variants, self.plant, self.program = np.array(variants), plants[0], programs[0]
+        actuators = [np.column_stack([limit_rows(p.input_limits, p.n_inputs), p.rest_input()]) for p in plants]
+        self.numbers = np.array([[*a.ravel(), *p.numbers] for a, p in zip(actuators, programs, strict=True)])
+        self.differs = (self.numbers != self.numbers[0]).any(axis=0)
+        self.states = np.array([np.ravel(plant.initial_state()) for plant in plants])
+
+
+class _Loop:
+    """The formula of a family's law around a group's plant. `streaming` says which of r, load and noise vary."""
+
+    def __init__(self, group: _Group, family: Family, figures: Sequence[Figure], streaming: Sequence[bool]) -> None:
+        plant, memory = group.plant, Memory()
+        constants, varying = family.symbols()
+        n_samples, rest_tolerance, wait = shared = unknowns(3)
+        own = unknowns(int(group.differs.sum()))
+        numbers = np.array(group.numbers[0], dtype=object)
+        numbers[group.differs] = own
+        actuators, numbers = numbers[: 3 * plant.n_inputs].reshape(-1, 3), numbers[3 * plant.n_inputs :]
+        (gain,), start, sizes = unknowns(1), unknowns(group.states.shape[1]), unknowns(N_SIZES * plant.n_outputs)
+        r, load, noise = signals = [unknowns(n) for n in (plant.n_outputs, plant.n_inputs, plant.n_outputs)]
+
+        x = [memory.state(start=value) for value in start]
+        y = [memory.state(start=value) for value in sizes[::N_SIZES]]
+        measured = [true + error for true, error in zip(y, noise, strict=True)]
+        u = self._control(family, Tick(constants, memory, r, measured, lambda inputs: ()), actuators.tolist())
+        delay, applied = split_delay(plant.delay, plant.dt)[0], []
+        for command, push, (_, _, rest) in zip(u, load, actuators, strict=True):
+            applied.append(rest + gain * (memory.delayed(command, delay, rest) + push - rest))
+        for state, value in zip([*x, *y], group.program([*x, *applied], list(numbers)), strict=True):
+            memory.keep(state, value)
+
+        is_quiet, quiet = abs(r[0] - y[0]) < rest_tolerance * sizes[N_SIZES - 1], memory.state()
+        for i in range(1, plant.n_outputs):
+            is_quiet &= abs(r[i] - y[i]) < rest_tolerance * sizes[N_SIZES * (i + 1) - 1]
+        steady = [value for values, varies in zip(signals, streaming, strict=True) if not varies for value in values]
+        self.recurrence = Recurrence.of(
+            memory,
+            worst_of(figures, memory, (n_samples, plant.dt), (r, y, u), sizes),
+            shared=[*shared, *varying],
+            cases=[gain, *own, *start, *sizes, *steady],
+            streams=[value for values, varies in zip(signals, streaming, strict=True) if varies for value in values],
+            stop=memory.keep(quiet, where(is_quiet, quiet + 1, 0.0)) > wait,
+        )
+
+    @staticmethod
+    def _control(family: Family, tick: Tick, actuators: Sequence[Sequence[Number]]) -> list[Value]:
+        assert family.law is not None
+        own_limits, commands = limit_rows(family.law.limits, len(actuators)).tolist(), []
+        for wanted, limits, (low, high, _) in zip(family.law.equations(tick), own_limits, actuators, strict=True):
+            command = clip(wanted, *limits)
+            commands.append(command if limits == [low, high] else clip(command, low, high))
+        return commands
+
+
+class Lanes:
+    """Runs a family's candidates in vector lanes."""
+
+    def __init__(self, plants: LanePlants, family: Family, figures: Sequence[Figure], rest_tolerance: float) -> None:
+        self._plants, self._family, self._figures, self._rest_tolerance = plants, family, figures, rest_tolerance
+        self.recurrences: dict[tuple[_Group, tuple[bool, ...]], Recurrence] = {}
+
+    def _prepare(self, group: _Group, episodes: Episodes) -> Runner:
+        problem, n = self._plants.problem, episodes.n_samples
+        origins, rows = problem.origins(episodes), np.searchsorted(group.variants, episodes.variant)
+        signals = (episodes.reference + origins[:, None], episodes.load, episodes.noise)
+        streaming = tuple(signal.shape[1] > 1 for signal in signals)
+        if (group, streaming) not in self.recurrences:
+            self.recurrences[group, streaming] = _Loop(group, self._family, self._figures, streaming).recurrence
+        recurrence = self.recurrences[group, streaming]
+        sizes = np.stack([origins, episodes.step, problem.task.bands(episodes.step)], axis=2).reshape(len(rows), -1)
+        start = episodes.state if episodes.state.size else group.states[rows]
+        steady = [signal[:, 0] for signal in signals if signal.shape[1] == 1]
+        cases = in_lanes(np.column_stack([episodes.gain, group.numbers[rows][:, group.differs], start, sizes, *steady]))
+        varying = [np.zeros((len(rows), n, 0)), *(signal for signal in signals if signal.shape[1] > 1)]
+        streams = in_lanes(np.concatenate(varying, axis=2))
+        work = recurrence.program.work
+        wait = patience(n, split_delay(group.plant.delay, group.plant.dt)[0])
+
+        def run(candidates: Candidates, stop_at_rest: bool) -> Array:
+            shared = np.empty((len(candidates.vectors), recurrence.sizes.shared))
+            shared[:, :3], shared[:, 3:] = (
+                (n, self._rest_tolerance if stop_at_rest else 0.0, wait),
+                candidates.constants,
+            )
+            steps = len(shared) * len(rows) * n * work // _OPERATIONS_PER_KERNEL_STEP
+            parts = share(len(shared), steps, lambda part: recurrence.run(n, shared[part], cases, streams))
+            return np.concatenate(parts)[..., : len(rows)]
+
+        return run
+
+    def prepare(self, episodes: Episodes) -> Runner:
+        """Lay out some episodes, to be run many times."""
+        members = [(group, np.flatnonzero(np.isin(episodes.variant, group.variants))) for group in self._plants.groups]
+        return joined([(own, self._prepare(group, episodes.take(own))) for group, own in members if own.size])
+
+
+def joined(parts: Sequence[tuple[Indices, Runner]]) -> Runner:
+    """One runner from those for some of the episodes each."""
+    if len(parts) == 1:
+        return parts[0][1]
+    order = np.argsort(np.concatenate([own for own, _ in parts]))
+    return lambda *arguments: np.concatenate([run(*arguments) for _, run in parts], axis=2)[..., order]

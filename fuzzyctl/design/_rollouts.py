@@ -1,0 +1,63 @@
+"""A search in the general engine, for what has no formula: other people's kernels, plain Python, and timing faults."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from fuzzyctl._jit import Array
+from fuzzyctl.analysis import Episodes, Problem
+from fuzzyctl.design._family import Candidates, Family
+from fuzzyctl.design._lanes import Runner, joined
+from fuzzyctl.loop import Figure, Timing
+from fuzzyctl.loop.internals import Loop, Rollouts, measure
+
+
+def _faults(timing: Timing, dt: float, episodes: Episodes) -> Array:
+    """Timing as the fixed-step engine can feel it. A device on its own clock is half its period late."""
+    rng = np.random.default_rng(episodes.seed.tolist())
+    shift, late, lost = rng.random((3, len(episodes), episodes.n_samples))
+    skew = (2 * shift - 1) * timing.jitter
+    delay = timing.network_delay + late * timing.network_jitter + timing.computation_delay
+    delay += (timing.sensor_period + timing.actuator_period) / 2
+    columns = lost < timing.drop, skew / dt, np.maximum(skew + delay, 0) / dt, timing.quantum, timing.command_quantum
+    return np.stack(np.broadcast_arrays(*columns), axis=2, dtype=np.float64)
+
+
+class OneByOne:
+    """Runs a family's candidates one episode after another."""
+
+    def __init__(self, problem: Problem, family: Family, figures: Sequence[Figure], rest_tolerance: float) -> None:
+        self._problem, self._family, self._figures = problem, family, tuple(figures)
+        self._rest_tolerance = rest_tolerance
+        self._loop = cache(lambda variant: Loop(problem.fast(variant), family.law or family.example))
+
+    def _prepare(self, variant: int, episodes: Episodes) -> Runner:
+        problem, plant = self._problem, self._problem.fast(variant)
+        signals, bands = problem.signals(episodes), problem.task.bands(episodes.step)
+        if problem.task.timing:
+            signals = signals._replace(faults=_faults(problem.task.timing, plant.dt, episodes))
+        hasty = signals._replace(rest_tolerance=self._rest_tolerance * bands[:, 0])
+        sizes = np.stack([problem.origins(episodes), episodes.step, bands], axis=2)
+        states = episodes.state if episodes.state.size else None
+        loop = self._loop(variant) if states is None else Loop(plant, self._loop(variant).controller, states)
+
+        def figures(out: Rollouts) -> Array:
+            n_laws = len(out.y)
+            y, u = (signal.reshape(-1, *signal.shape[2:]) for signal in (out.y, out.u))
+            r, all_sizes = (np.tile(values, (n_laws, 1, 1)) for values in (signals.reference, sizes))
+            found = measure(self._figures, r, y, u, dt=plant.dt, sizes=all_sizes)
+            return found.reshape(len(found), n_laws, -1).transpose(1, 0, 2)
+
+        def run(candidates: Candidates, stop_at_rest: bool) -> Array:
+            driving = hasty if stop_at_rest else signals
+            if self._family.is_compiled:
+                return loop.score(candidates.parameters, driving, figures)
+            return np.vstack([figures(Loop(plant, law, states).run(driving)) for law in candidates.controllers])
+
+        return run
+
+    def prepare(self, episodes: Episodes) -> Runner:
+        """Lay out some episodes, to be run many times."""
+        members = [(variant, np.flatnonzero(episodes.variant == variant)) for variant in np.unique(episodes.variant)]
+        return joined([(own, self._prepare(int(variant), episodes.take(own))) for variant, own in members])

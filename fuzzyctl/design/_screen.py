@@ -1,0 +1,203 @@
+"""The disk margins of a whole population, in closed form.
+
+With the plant as Pn / Pd and the controller, from y to u, as Kn / Kd, the loop's characteristic function is
+F = Kd Pd - Kn Pn. In powers of 1/z it has no poles outside the unit circle, so the loop is stable if F does not wind
+round 0 as z goes round the circle. The disk margin is the least of 2 |F| / |Kd Pd + Kn Pn| there.
+"""
+
+import math
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyctl._jit import Array, compiled
+from fuzzyctl.analysis import (
+    LinearisedPlant,
+    Problem,
+    Response,
+    has_equations,
+    kernel_systems,
+    law_system,
+    linear_answers,
+    on_path,
+    resting_rules,
+)
+from fuzzyctl.design._family import Candidates, Family
+from fuzzyctl.formula import Routine, call_rows
+
+MAX_STATES = 64  # of a controller whose margin the search watches
+_RINGING = 0.8  # No pole may lie between minus this and -1: the command would alternate from sample to sample.
+_SLOWEST = 1e-6  # rad per sample. A pole closer to 1 than this counts as not stable.
+_AROUND_A_MODE = np.array([0.0, 0.4, 0.8, 1.4, 2.2, 3.5, 6.0, 12.0])  # in half-widths of its peak
+
+
+class _Grid(NamedTuple):
+    """Points z, up the unit circle and then one at the ringing pole; and at each, Pn and Pd of each variant."""
+
+    z: Array
+    inverse_powers: Array
+    numerators: Array
+    denominators: Array
+
+
+def _angles(plants: Sequence[LinearisedPlant], responses: Sequence[Response], fineness: int) -> Array:
+    longest = max(plant.delay + len(plant.system) for plant in plants)
+    parts = [np.geomspace(_SLOWEST, np.pi, 90 * fineness), np.linspace(0, np.pi, (32 + 3 * longest) * fineness)]
+    poles = np.concatenate([response.poles for response in responses])
+    for pole in poles[(poles.imag > 1e-6) & (np.abs(np.log(np.abs(poles) + 1e-300)) < 0.1 * np.angle(poles))]:
+        width = max(abs(1 - abs(pole)), 1e-5)
+        offsets = np.interp(np.arange(0, _AROUND_A_MODE.size, 1 / fineness), range(_AROUND_A_MODE.size), _AROUND_A_MODE)
+        spacing = 2.0 ** np.floor(np.log2(0.5 * width / fineness))  # The modes of similar variants share their points.
+        parts.append(np.round((np.angle(pole) + width * np.append(offsets, -offsets)) / spacing) * spacing)
+    return np.unique(np.clip(np.concatenate(parts), _SLOWEST, np.pi))
+
+
+def _grid(plants: Sequence[LinearisedPlant], fineness: int) -> _Grid:
+    responses = [Response(plant.system) for plant in plants]
+    # With dead time the loop has many poles near the circle, which hardly show in the command.
+    ringing = -(_RINGING ** (1 / (1 + max(plant.delay for plant in plants))))
+    z = np.append(np.exp(1j * _angles(plants, responses, fineness)) * (1 + 1e-13), ringing)
+    denominators = np.array([np.prod(1 - response.poles[:, None] / z, axis=0) for response in responses])
+    denominators[:, -1] = np.abs(denominators[:, -1])  # The plant's own poles there are not the controller's doing.
+    gains = np.array([response(z) * z**-plant.delay for plant, response in zip(plants, responses, strict=True)])
+    parts = (z, z ** -np.arange(MAX_STATES + 1)[:, None], gains * denominators, denominators)
+    return _Grid(*(np.ascontiguousarray(np.stack([part.real, part.imag], axis=-2)) for part in parts))
+
+
+@compiled
+def _polynomials(system: Array, numerator: Array, denominator: Array) -> int:
+    """Kn and Kd in falling powers of z - 1, which keeps slow poles accurate (Faddeev-LeVerrier). Returns the order."""
+    kept = np.flatnonzero(on_path(system))
+    n, last = kept.size - 1, len(system) - 1
+    adjugate, product = np.eye(n), np.empty((n, n))
+    numerator[0], denominator[0] = system[last, last], 1.0
+    for order in range(1, n + 1):
+        through = trace = 0.0
+        for i in range(n):
+            for j in range(n):
+                through += system[last, kept[i]] * adjugate[i, j] * system[kept[j], last]
+                product[i, j] = -adjugate[i, j]
+            for m in range(n):
+                entry = system[kept[i], kept[m]]
+                if entry != 0:
+                    for j in range(n):
+                        product[i, j] += entry * adjugate[m, j]
+            trace += product[i, i]
+        denominator[order] = -trace / order
+        numerator[order] = through + system[last, last] * denominator[order]
+        adjugate, product = product, adjugate
+        for i in range(n):
+            adjugate[i, i] += denominator[order]
+    return n
+
+
+@compiled
+def _evaluate(coefficients: Array, order: int, grid: _Grid, out: Array) -> None:
+    """A polynomial in z - 1, over z^order, at every point: real parts, and then imaginary parts."""
+    real, imaginary, z, power = out[0], out[1], grid.z, grid.inverse_powers[order]
+    for g in range(real.size):
+        real[g], imaginary[g] = coefficients[0], 0.0
+    for i in range(1, order + 1):
+        for g in range(real.size):
+            a, b, c, d = real[g], imaginary[g], z[0, g] - 1.0, z[1, g]
+            real[g], imaginary[g] = a * c - b * d + coefficients[i], a * d + b * c
+    for g in range(real.size):
+        a, b, c, d = real[g], imaginary[g], power[0, g], power[1, g]
+        real[g], imaginary[g] = a * c - b * d, a * d + b * c
+
+
+@compiled
+def _margin(kn: Array, kd: Array, pn: Array, pd: Array, work: Array) -> tuple[float, float]:
+    """The disk margin, made negative if the loop is not stable; and how far a ringing pole is past its bound."""
+    real, imaginary, squares, n = work[0], work[1], work[2], work.shape[1] - 1
+    for g in range(n + 1):
+        open_real, open_imaginary = kd[0, g] * pd[0, g] - kd[1, g] * pd[1, g], kd[0, g] * pd[1, g] + kd[1, g] * pd[0, g]
+        fed_real, fed_imaginary = kn[0, g] * pn[0, g] - kn[1, g] * pn[1, g], kn[0, g] * pn[1, g] + kn[1, g] * pn[0, g]
+        a, b, c, d = (
+            open_real - fed_real,
+            open_imaginary - fed_imaginary,
+            open_real + fed_real,
+            open_imaginary + fed_imaginary,
+        )
+        real[g], imaginary[g], squares[g] = a, b, (a * a + b * b) / (c * c + d * d)
+    least, turns = np.inf, 0
+    for g in range(n):
+        least = min(least, squares[g])
+    for g in range(n - 2):  # F is real at the last point of the circle, so its side there says nothing.
+        if (imaginary[g] < 0) != (imaginary[g + 1] < 0):
+            across = real[g] * imaginary[g + 1] - real[g + 1] * imaginary[g]
+            if (across < 0) == (imaginary[g] < 0):  # It crossed the real axis left of 0.
+                turns += 1 if imaginary[g] < 0 else -1
+    stable = turns == 0 and real[0] > abs(imaginary[0]) and real[n - 1] > 0
+    disk = min(2 * math.sqrt(least), 2.0)
+    return disk if stable else -disk, min(max(-real[n] / abs(real[n - 1]), 0.0), 1.0)
+
+
+@compiled
+def _screen(systems: Array, grid: _Grid, disks: Array, ringing: Array) -> None:
+    numerator, denominator = np.empty(systems.shape[1]), np.empty(systems.shape[1])
+    kn, kd, work = np.empty_like(grid.z), np.empty_like(grid.z), np.empty((3, grid.z.shape[1]))
+    for c in range(len(systems)):
+        order = _polynomials(systems[c], numerator, denominator)
+        _evaluate(numerator, order, grid, kn)
+        _evaluate(denominator, order, grid, kd)
+        disks[c], ringing[c] = 2.0, 0.0
+        for variant in range(len(grid.numerators)):
+            disk, past = _margin(kn, kd, grid.numerators[variant], grid.denominators[variant], work)
+            disks[c], ringing[c] = min(disks[c], disk), max(ringing[c], past)
+
+
+class Grids(NamedTuple):
+    """A problem's listed variants on a coarse grid, for each generation, and on a fine one, for choosing a winner."""
+
+    coarse: _Grid
+    fine: _Grid
+    size: float  #: a small change in y
+
+    @classmethod
+    def of(cls, plants: Sequence[LinearisedPlant]) -> "Grids":
+        return cls(_grid(plants, 1), _grid(plants, 4), plants[0].size)
+
+
+class Screen:
+    """Measures the margins of a family's candidates."""
+
+    def __init__(self, problem: Problem, family: Family, grids: Grids) -> None:
+        self._family, self._grids, self._origin = family, grids, problem.scales.origin
+        self._routines = self._written() if family.law and has_equations(family.example) else []
+
+    def _written(self) -> list[Routine]:
+        """For each regime, the routine from a candidate's constants to its system."""
+        family = self._family
+        (constants, varying), law = family.symbols(), family.example
+        assert has_equations(law)
+        if family.space.rules:
+            answers = [linear_answers(gains) for gains in family.space.rules.regimes(SimpleNamespace(**constants))]
+        else:
+            rows = resting_rules(law, self._origin).matrix if law.inner else np.zeros((0, 1))
+            answers = [linear_answers(rows[:, :-1], rows[:, -1])]
+        systems = (law_system(law, constants, self._origin, consult, varying) for consult in answers)
+        return [Routine.of([varying], {(3, i): entry for i, entry in enumerate(system)}) for system in systems]
+
+    def _systems(self, candidates: Candidates) -> list[Array]:
+        family, found = self._family, []
+        for routine in self._routines:
+            entries, constants = np.empty((len(candidates.vectors), len(routine.writes))), candidates.constants
+            call_rows(routine.address, constants, constants, constants, entries)
+            found.append(entries.reshape(len(entries), math.isqrt(entries.shape[1]), -1))
+        if found:
+            return found
+        where = self._origin, self._grids.size
+        if family.is_compiled:
+            return [kernel_systems(family.example, candidates.parameters, *where)]
+        return [np.vstack([kernel_systems(law, law.parameters()[None], *where) for law in candidates.controllers])]
+
+    def __call__(self, candidates: Candidates, *, fine: bool = False) -> tuple[Array, Array]:
+        """Each candidate's least disk margin, negative if it is not stable; and how much it rings, from 0 to 1."""
+        by_regime = self._systems(candidates)
+        disks, ringing = np.empty((2, len(by_regime), len(candidates.vectors)))
+        for regime, systems in enumerate(by_regime):
+            _screen(systems, self._grids.fine if fine else self._grids.coarse, disks[regime], ringing[regime])
+        return disks.min(axis=0), ringing.max(axis=0)

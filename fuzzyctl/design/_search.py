@@ -1,0 +1,265 @@
+"""One search for every controller: many short runs of CMA-ES race, on episodes that change at each generation."""
+
+from collections.abc import Callable
+from functools import cached_property
+from itertools import cycle
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fuzzyctl._checks import whole
+from fuzzyctl._jit import Array
+from fuzzyctl.analysis import Episodes, Problem, Progress, Stream, linearise_plant
+from fuzzyctl.design._cma import Strategies
+from fuzzyctl.design._cost import Objective, overall
+from fuzzyctl.design._family import Candidates, Family
+from fuzzyctl.design._lanes import LanePlants, Lanes
+from fuzzyctl.design._rollouts import OneByOne
+from fuzzyctl.design._screen import MAX_STATES, Grids, Screen
+from fuzzyctl.design._space import SearchSpace
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formula import LANES
+from fuzzyctl.loop import Controller
+
+_BATCHES = 12  # The generations take these in turn.
+_EXAM = 12  # batches' worth of episodes, on which a run's best must defend its place
+_GENERATIONS_PER_EXAM = 10
+_PATIENCE = 4  # exams without a gain, plus one for each four entries
+_GAIN = 0.998  # A cost counts as lower if it is below this share of the last.
+_MOST_RUNS = 16
+_FIRST_GENERATIONS = 20  # at least, before the field is halved
+_MARGIN_WEIGHT = 10.0  # the share added to the cost, for each share of the margin that is missing
+_MISSED = 1e3  # the factor on the cost of an entrant that misses the margin, so that any that meets it wins
+_LEAST_MARGIN = 0.05  # where the task asks only for stability
+_COARSE_IN_HAND, _FINE_IN_HAND = 1.008, 1.002  # A grid can miss the top of a peak.
+_HUGE = 1e100
+
+
+class Effort(NamedTuple):
+    """How many episodes a generation runs, and the default number of candidates."""
+
+    batch: int
+    budget: int
+
+
+class Workshop:
+    """What the searches on one problem share."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self.copies_differ = problem, problem.copies_differ
+        self.lanes = LanePlants(problem)
+
+    @cached_property
+    def grids(self) -> Grids | None:
+        """None if the plant cannot be linearised."""
+        try:
+            return Grids.of([linearise_plant(plant) for plant in self._problem.named])
+        except FuzzyctlError:
+            return None
+
+    def effort(self, in_lanes: bool = True, compiled: bool = True) -> Effort:
+        """Long runs and slow engines get less. A long run is finely sampled, so fewer episodes will do."""
+        n = self._problem.n_samples
+        if in_lanes and self.lanes.programs:
+            batch = 4 * LANES if n < 150 else 2 * LANES
+            operations = 60 + self.lanes.programs[0].work
+            return Effort(batch, int(np.clip(6e10 / (batch * n * operations), 10_000, 40_000)))
+        if compiled and self._problem.fast(0).kernel:
+            batch = int(np.clip(4000 / n, 16, 40))
+            return Effort(batch, int(np.clip(6e7 / (batch * n), 6000, 40_000)))
+        return Effort(4, int(np.clip(3e5 / n, 1200, 10_000)))
+
+
+_workshops: WeakKeyDictionary[Problem, Workshop] = WeakKeyDictionary()
+
+
+def workshop(problem: Problem) -> Workshop:
+    """The problem's own, made anew once its compiled copies have been given up."""
+    if problem not in _workshops or _workshops[problem].copies_differ != problem.copies_differ:
+        _workshops[problem] = Workshop(problem)
+    return _workshops[problem]
+
+
+class Found(NamedTuple):
+    """The winner of a search, its cost, and how many candidates were simulated."""
+
+    controller: Controller
+    vector: Array
+    cost: float
+    evaluations: int
+
+
+class Judge:
+    """Gives the costs of a family's candidates, and counts them."""
+
+    def __init__(self, problem: Problem, family: Family, objective: Objective) -> None:
+        shop = workshop(problem)
+        self.family, self.objective, self.evaluations = family, objective, 0
+        in_lanes = family.law is not None and family.law.inner is None and bool(shop.lanes.programs)
+        self.effort = shop.effort(in_lanes, family.is_compiled)
+        self.engine: Lanes | OneByOne
+        if in_lanes:
+            self.engine = Lanes(shop.lanes, family, objective.figures, objective.rest_tolerance)
+        else:
+            self.engine = OneByOne(problem, family, objective.figures, objective.rest_tolerance)
+        self.screen = None
+        if objective.margin is not None and family.example.n_states <= MAX_STATES and shop.grids:
+            self.screen = Screen(problem, family, shop.grids)
+
+    def prepare(self, episodes: Episodes) -> Callable[[Candidates, bool], Array]:
+        """The function from candidates, and whether runs may end at rest, to their cost in each episode."""
+        run, price = self.engine.prepare(episodes), self.objective.price(episodes)
+
+        def costs(candidates: Candidates, stop_at_rest: bool) -> Array:
+            values = np.fmax(np.fmin(run(candidates, stop_at_rest), _HUGE), -_HUGE)
+            return price({figure.__name__: values[:, i] for i, figure in enumerate(self.objective.figures)})
+
+        return costs
+
+    def candidates(self, vectors: Array) -> Candidates:
+        self.evaluations += len(vectors)
+        return Candidates(self.family, vectors)
+
+    def total(self, candidates: Candidates, costs: Array, *, final: bool = False) -> Array:
+        """Each candidate's overall cost, with its margin. In a `final` choice, the margin comes first."""
+        totals = costs * (1 + self.family.space.restraint * (candidates.vectors**2).mean(axis=1))
+        if self.screen is None or self.objective.margin is None:
+            return totals
+        disks, ringing = self.screen(candidates, fine=final)
+        wanted = max(self.objective.margin, _LEAST_MARGIN) * (_FINE_IN_HAND if final else _COARSE_IN_HAND)
+        missing = np.maximum(1 - np.nan_to_num(disks, nan=-2.0) / wanted, 0) + np.nan_to_num(ringing)
+        totals *= 1 + _MARGIN_WEIGHT * missing
+        return np.where(missing > 0, _MISSED * totals, totals) if final else totals
+
+
+class _Race:
+    """Runs of CMA-ES. Now and then each one's leaders sit an exam, whose hardest episodes join later generations."""
+
+    def __init__(self, judge: Judge, seed: int, budget: int) -> None:
+        self.judge, objective, batch = judge, judge.objective, judge.effort.batch
+        self.rng, draws = (np.random.default_rng([seed, stream]) for stream in (Stream.SEARCH, Stream.DESIGN))
+        n_batches = 1 if objective.is_fixed else _BATCHES
+        self.batches = cycle([judge.prepare(objective.draw(batch, draws)) for _ in range(n_batches)])
+        self.exam_episodes = objective.draw(batch * min(_EXAM, batch), draws)
+        self.exam = judge.prepare(self.exam_episodes)
+        self.hard: Callable[[Candidates, bool], Array] | None = None
+
+        size = judge.family.starts.shape[1]
+        population = 16 if size < 16 else 24 if size < 32 else 32
+        n_runs = _MOST_RUNS
+        while n_runs > 1 and n_runs * population * _FIRST_GENERATIONS * (n_runs.bit_length() - 1) > budget:
+            n_runs //= 2
+        self.is_wide = n_runs == _MOST_RUNS
+        self.best = self._promising(budget // 10, n_runs)
+        self.strategies = Strategies(self.best, judge.family.space.spread, population, self.rng)
+        self.best_costs, self.stalls = np.full(n_runs, np.inf), np.zeros(n_runs)
+        self.records = (
+            self.best_costs.copy()
+        )  # as `best_costs`, but without the start, which a run may not match at first
+
+    def _costs(self, vectors: Array) -> Array:
+        candidates = self.judge.candidates(vectors)
+        costs = next(self.batches)(candidates, True)
+        return self.judge.total(candidates, overall(costs, self.hard(candidates, True) if self.hard else None))
+
+    def _promising(self, n_tries: int, n_runs: int) -> Array:
+        """The best of some random tries near each start, for the best starts."""
+        family = self.judge.family
+        if family.groups is None:
+            starts = np.resize(family.starts, (max(len(family.starts), n_runs), family.starts.shape[1]))
+            tries = np.repeat(starts[:, None], max(n_tries // len(starts), 1), axis=1)
+            tries[:, 1:] += family.space.spread * self.rng.standard_normal(tries[:, 1:].shape)
+        else:
+            tries = family.groups[:, : max(n_tries // len(family.groups), 1)]
+        costs = self._costs(tries.reshape(-1, tries.shape[2])).reshape(len(tries), -1)
+        best = tries[np.arange(len(tries)), costs.argmin(axis=1)]
+        return best[np.resize(np.argsort(costs.min(axis=1), kind="stable"), n_runs)]
+
+    @property
+    def converged(self) -> bool:
+        """Whether the leading half of the runs has stopped improving."""
+        leaders = np.argsort(self.records, kind="stable")[: (len(self.records) + 1) // 2]
+        patience = _PATIENCE + self.best.shape[1] // 4
+        return bool(((self.stalls >= patience) | (self.strategies.widths < 1e-3))[leaders].all())
+
+    def advance(self) -> None:
+        """Some generations, and an exam."""
+        (n_runs, size), runs = self.best.shape, np.arange(len(self.best))
+        for _ in range(_GENERATIONS_PER_EXAM):
+            asked = self.strategies.ask()
+            costs = self._costs(asked.reshape(-1, size)).reshape(n_runs, -1)
+            self.strategies.tell(costs)
+        entrants = np.stack([self.strategies.means, asked[runs, costs.argmin(axis=1)]], axis=1)
+        if np.isinf(self.best_costs).all():
+            entrants = np.hstack([entrants, self.best[:, None]])
+        candidates = self.judge.candidates(entrants.reshape(-1, size))
+        marks = self.exam(candidates, True)
+        totals = self.judge.total(candidates, overall(marks), final=True).reshape(n_runs, -1)
+        lowest, own = totals.min(axis=1), totals[:, :2].min(axis=1)
+        self.stalls = np.where(own < _GAIN * self.records, 0, self.stalls + 1)
+        self.records = np.minimum(own, self.records)
+        improved = lowest < self.best_costs
+        self.best[improved], self.best_costs[improved] = (
+            entrants[runs, totals.argmin(axis=1)][improved],
+            lowest[improved],
+        )
+        if not self.judge.objective.is_fixed:
+            ranked = np.argsort(-marks.reshape(n_runs, -1, marks.shape[1])[:, 0], axis=1, kind="stable").T.ravel()
+            hardest = list(dict.fromkeys(ranked.tolist()))[
+                : max(self.judge.effort.batch // 4, min(LANES, self.judge.effort.batch // 2))
+            ]
+            self.hard = self.judge.prepare(self.exam_episodes.take(np.sort(hardest)))
+
+    def halve(self) -> None:
+        order = np.argsort(self.records, kind="stable")
+        champion = np.argmin(self.best_costs)
+        kept = np.append(champion, order[order != champion])[: max(len(order) // 2, 1)]
+        self.strategies.keep(kept)
+        self.best, self.best_costs = self.best[kept], self.best_costs[kept]
+        self.stalls, self.records = self.stalls[kept], self.records[kept]
+        if self.is_wide and len(kept) <= _MOST_RUNS // 4:  # A larger population averages out the change of episodes.
+            self.strategies.resize(2 * self.strategies.population)
+
+
+def _raced(judge: Judge, seed: int, budget: int, progress: Progress | None, to_beat: float) -> Found:
+    race = _Race(judge, seed, budget)
+    n_rounds = max(len(race.best).bit_length() - 1, 1)
+    for rounds_left in range(n_rounds, 0, -1):
+        until = judge.evaluations + (budget - judge.evaluations) / rounds_left
+        while np.isinf(race.best_costs).all() or (judge.evaluations < until and not race.converged):
+            race.advance()
+            if progress:
+                progress(min(judge.evaluations / budget, 1.0))
+        race.halve()
+        if 2 * rounds_left <= n_rounds + 2 and race.best_costs[0] > to_beat:
+            break
+    return Found(judge.family.build(race.best[0]), race.best[0], float(race.best_costs[0]), judge.evaluations)
+
+
+def search(
+    problem: Problem,
+    space: SearchSpace,
+    objective: Objective,
+    seed: int,
+    budget: int | None,
+    progress: Progress | None = None,
+    to_beat: float = np.inf,
+) -> Found:
+    """The member of a space with the least cost. If the plant's compiled copy proves false, its own code takes over.
+
+    The search gives up half way if its cost is not yet below `to_beat`.
+    """
+    family, spent = Family(space, problem.plant), 0
+    while True:
+        trusted = not problem.copies_differ
+        judge = Judge(problem, family, objective)
+        limit = judge.effort.budget if budget is None else whole("budget", budget)
+        with threadpool_limits(1), np.errstate(all="ignore"):
+            found = _raced(judge, whole("seed", seed, 0), limit, progress, to_beat)
+        spent += found.evaluations
+        if trusted and problem.fast(0) is not problem.plant:
+            problem.run(found.controller, objective.draw(2 * LANES, np.random.default_rng([seed, Stream.DESIGN])))
+        if not (trusted and problem.copies_differ):
+            return found._replace(evaluations=spent)

@@ -1,0 +1,160 @@
+"""Figures of merit, each defined once, sample by sample. Traces, scores, sweeps and the tuner all use these."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyctl._jit import Array
+from fuzzyctl.formula import Memory, Number, Recurrence, Value, apply, as_value, most, total, unknowns, where
+
+_RUNAWAY = 100.0  # times the largest error that the reference asked for
+_GROWTH = 1.2  # from the first three quarters of a run to the last
+
+
+class Sample(NamedTuple):
+    """One output of a run at one sample, as formulas.
+
+    Attributes
+    ----------
+    k : the sample's number, from 0 to `n_samples` - 1
+    r, y, u : the reference, the true output, and all the commands
+    start, step, band : where the step starts, its signed size, and how close counts as settled
+    """
+
+    k: Value
+    n_samples: Value
+    dt: Value
+    r: Value
+    y: Value
+    u: Sequence[Value]
+    start: Value
+    step: Value
+    band: Value
+
+    @property
+    def error(self) -> Value:
+        return self.r - self.y
+
+    @property
+    def progress(self) -> Value:
+        """0 at the start of the step, and 1 at its target."""
+        return (self.y - self.start) * (1 / self.step)
+
+    def last(self, parts: int) -> tuple[Value, Value]:
+        """Whether this sample lies in the last of so many parts of the run, and how many samples do."""
+        count = most(apply("floor", self.n_samples / parts), 1.0)
+        return self.k >= self.n_samples - count, count
+
+
+#: Gives its value for the run so far. `Memory.peak`, `total` and `previous` look back. Its name is the function's.
+Figure = Callable[[Sample, Memory], Value]
+
+
+def _integral(now: Sample, past: Memory, value: Value) -> Value:
+    """By the trapezoidal rule."""
+    is_end = (now.k <= 0) | (now.k >= now.n_samples - 1)
+    return past.total(where(is_end, 0.5 * value, value)) * now.dt
+
+
+def rmse(now: Sample, past: Memory) -> Value:
+    return apply("sqrt", past.total(now.error**2) / now.n_samples)
+
+
+def settling_time(now: Sample, past: Memory) -> Value:
+    """When the final stay within the band began, unless that stay is too short to trust.
+
+    An oscillation may happen to end inside the band. So the last stay must be longer than every earlier visit, or
+    cover a tenth of the run.
+    """
+    inside, entered = abs(now.error) < now.band, past.state()
+    longest_visit = past.peak(where(inside | (entered <= 0), 0.0, now.k - entered))
+    entered = past.keep(entered, where(inside, entered, now.k + 1))
+    stay = now.n_samples - entered
+    trusted = (entered <= 0) | (stay > longest_visit + 1) | (stay >= most(now.n_samples / 10, 2.0))
+    return where(trusted, entered * now.dt, math.inf)
+
+
+def overshoot(now: Sample, past: Memory) -> Value:
+    """In percent of the step."""
+    return 100 * past.peak(now.progress - 1)
+
+
+def rise_time(now: Sample, past: Memory) -> Value:
+    reached = past.peak(now.progress)
+    return where(reached >= 0.9, past.total((reached >= 0.1) & (reached < 0.9)) * now.dt, math.inf)
+
+
+def steady_state_error(now: Sample, past: Memory) -> Value:
+    at_end, count = now.last(20)
+    return past.total(where(at_end, now.error, 0.0)) / count
+
+
+def iae(now: Sample, past: Memory) -> Value:
+    return _integral(now, past, abs(now.error))
+
+
+def itae(now: Sample, past: Memory) -> Value:
+    return _integral(now, past, now.k * now.dt * abs(now.error))
+
+
+def control_effort(now: Sample, past: Memory) -> Value:
+    return past.total(where(now.k < now.n_samples - 1, total(u**2 for u in now.u), 0.0)) * now.dt
+
+
+def diverged(now: Sample, past: Memory) -> Value:
+    """1 if the output overflowed, or ended far away and still growing."""
+    first = past.total(where(now.k <= 0, now.y, 0.0))
+    asked, (at_end, _) = past.peak(abs(now.r - first)), now.last(4)
+    late, early = past.peak(where(at_end, abs(now.error), 0.0)), past.peak(where(at_end, 0.0, abs(now.error)))
+    overflowed = past.peak(where(abs(now.y) < math.inf, 0.0, 1.0))
+    return overflowed | ((asked > 0) & (late > _RUNAWAY * asked) & (late > _GROWTH * early))
+
+
+STANDARD: tuple[Figure, ...] = (
+    rmse,
+    settling_time,
+    overshoot,
+    rise_time,
+    steady_state_error,
+    iae,
+    itae,
+    control_effort,
+    diverged,
+)
+N_SIZES = 3  # start, step and band
+
+
+def worst_of(
+    figures: Sequence[Figure],
+    memory: Memory,
+    clock: Sequence[Number],
+    signals: tuple[Sequence[Value], Sequence[Value], Sequence[Value]],
+    sizes: Sequence[Value],
+) -> list[Value]:
+    """Each figure, for the output where it is largest. `clock` is (n_samples, dt), and `signals` is (r, y, u)."""
+    r, y, u = signals
+    samples = [
+        Sample(memory.sample, *map(as_value, clock), r[i], y[i], u, *sizes[N_SIZES * i : N_SIZES * (i + 1)])  # type: ignore[call-arg, arg-type]
+        for i in range(len(y))
+    ]
+    values: list[list[Number]] = [[figure(now, memory) for now in samples] for figure in figures]
+    return [most(*by_output) for by_output in values]
+
+
+@cache
+def _over_traces(figures: tuple[Figure, ...], n_outputs: int, n_inputs: int) -> Recurrence:
+    memory, clock, sizes = Memory(), unknowns(2), unknowns(N_SIZES * n_outputs)
+    r, y, u = unknowns(n_outputs), unknowns(n_outputs), unknowns(n_inputs)
+    results = worst_of(figures, memory, clock, (r, y, u), sizes)
+    return Recurrence.of(memory, results, shared=clock, cases=sizes, streams=[*r, *y, *u], lanes=1)
+
+
+def measure(figures: tuple[Figure, ...], r: Array, y: Array, u: Array, *, dt: float, sizes: Array) -> Array:
+    """(figures, runs), from signals of shape (runs, samples, channels) and `sizes` of (runs, outputs, N_SIZES)."""
+    n_runs, n_samples, n_outputs = y.shape
+    streams = np.concatenate([np.broadcast_to(r, y.shape), y, u], axis=2, dtype=np.float64)
+    recurrence = _over_traces(figures, n_outputs, u.shape[2])
+    return recurrence.run(n_samples, np.array([[n_samples, dt]]), sizes.reshape(n_runs, -1, 1), streams[..., None])[0]

@@ -1,0 +1,256 @@
+"""Controllers that are written once, as equations. Their kernel, linearisation and C all follow from those."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+from typing import NamedTuple, TypeGuard, TypeVar
+
+import numpy as np
+from numba.extending import register_jitable
+
+from fuzzyctl._jit import Array, compiled, index, is_compiled
+from fuzzyctl.formula import CWriter, Memory, Number, Program, Routine, Value, call, unknowns, where
+from fuzzyctl.loop._contracts import CLaw, Controller, limit_rows, rules_of
+from fuzzyctl.loop._kernels import Kernel, last_to_define
+from fuzzyctl.loop._status import BAD_COMMAND
+
+T = TypeVar("T")
+Consult = Callable[[Sequence[Value]], Sequence[Value]]
+Constants = Mapping[str, float | Array]
+
+# A law's kernel parameters: two addresses and four sizes, then its constants, then those of its inner kernel.
+_ASK, _FINISH, _N_CONSTANTS, _N_STATES, _N_QUESTIONS, _N_ANSWERS, FIRST_CONSTANT = range(7)
+_STATE, _EXCHANGE = 1, 3  # Its routines take the constants, the state, r and y, and what it exchanges with the kernel.
+
+
+class Tick:
+    """One sample of a law, while its equations are being written.
+
+    Attributes
+    ----------
+    k : the law's constants, by name
+    r, y : the references and the measurements, by channel
+    consult : gives the answers of the law's inner kernel, such as its rules, to some values; call it once
+    """
+
+    def __init__(
+        self, constants: Mapping[str, Number], memory: Memory, r: Sequence[Value], y: Sequence[Value], consult: Consult
+    ) -> None:
+        self.k, self.r, self.y, self.consult = SimpleNamespace(**constants), r, y, consult
+        self.memory = memory
+        self.states: dict[str, Value] = {}
+
+    def _state(self, name: str) -> Value:
+        if name not in self.states:
+            self.states[name] = self.memory.state(name)
+        return self.states[name]
+
+    def recall(self, name: str, start: Value | None = None) -> Value:
+        """A state, as the last sample left it. At the first sample it is `start`, or 0."""
+        if start is None:
+            return self._state(name)
+        self.keep("started", 1.0)
+        return where(self._state("started"), self._state(name), start)
+
+    def keep(self, name: str, value: Number) -> Value:
+        """Set a state for the next sample. Returns the value."""
+        return self.memory.keep(self._state(name), value)
+
+    def with_reference(self, r: Sequence[Value]) -> "Tick":
+        """The same sample, for a law within this one that sees another reference."""
+        other = copy(self)
+        other.r = r
+        return other
+
+
+class Inner(NamedTuple):
+    """A kernel that a law consults for what equations cannot say: any fuzzy system, or someone else's controller."""
+
+    kernel: Kernel
+    parameters: Array
+    state: Array
+    work_size: int
+    n_answers: int
+
+
+class _Written(NamedTuple):
+    """A law's equations on unknowns. `questions` go to the inner kernel, which gives the `answers`."""
+
+    states: list[Value]
+    following: list[Value]
+    signals: list[Value]
+    questions: list[Value]
+    answers: list[Value]
+    commands: list[Value]
+
+
+class _Routines(NamedTuple):
+    ask: Routine
+    finish: Routine
+    n_states: int
+    n_questions: int
+    n_answers: int
+
+
+@register_jitable(forceinline=True)
+def _outcome(p: Array, x: Array, ry: Array, u: Array, exchange: Array) -> int:
+    call(p[_FINISH], p[FIRST_CONSTANT:], x, ry, exchange)
+    status = 0
+    for i in range(u.size):
+        u[i] = exchange[exchange.size - u.size + i]
+        if not np.isfinite(u[i]):
+            status = BAD_COMMAND
+    return status
+
+
+@compiled
+def _alone(p: Array, x: Array, ry: Array, u: Array) -> int:
+    return _outcome(p, x, ry, u, x[x.size - u.size :])
+
+
+@register_jitable(inline="always")
+def around(inner: Kernel, p: Array, x: Array, ry: Array, u: Array) -> int:
+    """The kernel of a law that consults `inner`. The end of `x` holds the questions, the answers and the commands."""
+    n_questions, n_answers = index(p[_N_QUESTIONS]), index(p[_N_ANSWERS])
+    first = x.size - n_questions - n_answers - u.size
+    exchange, inner_state = x[first:], x[index(p[_N_STATES]) : first]
+    call(p[_ASK], p[FIRST_CONSTANT:], x, ry, exchange)
+    questions, answers = exchange[:n_questions], exchange[n_questions : n_questions + n_answers]
+    status = inner(p[FIRST_CONSTANT + index(p[_N_CONSTANTS]) :], inner_state, questions, answers)
+    if status & BAD_COMMAND:
+        return status
+    return status | _outcome(p, x, ry, u, exchange)
+
+
+def _around(inner: Kernel) -> Kernel:
+    def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
+        return around(inner, p, x, ry, u)
+
+    return kernel
+
+
+#: Compiled kernels of laws, by their inner kernel. One that is listed beforehand can come from the disk cache.
+KERNELS: dict[Kernel, Kernel] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Law(Controller):
+    """A controller that is given by `constants()` and `equations(tick)`. It needs no kernel and no C of its own.
+
+    If a command is not finite, its state is kept.
+    """
+
+    def __getstate__(self) -> dict[str, object]:
+        """The fields alone, without the kernels that were made from them."""
+        return {name: value for name, value in vars(self).items() if name not in ("inner", "_routines")}
+
+    def constants(self) -> Constants:
+        """The numbers that the equations read, by name in capitals. These are the limits of the first command.
+
+        Compute them with numpy's arithmetic: a search sets the fields to arrays, with a value for each candidate.
+        """
+        low, high = limit_rows(self.limits, self.n_commands)[0].tolist()
+        return {"LOW": low, "HIGH": high}
+
+    def equations(self, tick: Tick) -> Sequence[Value]:
+        """The commands, before the limits, from `tick.r`, `tick.y`, `tick.k` and what `tick.recall` gives."""
+        raise NotImplementedError
+
+    @property
+    def inner(self) -> Inner | None:
+        """What `tick.consult` runs."""
+        return None
+
+    def _written(self, constants: Mapping[str, Number]) -> _Written:
+        n, memory, questions = self.n_measurements, Memory(), list[Value]()
+        signals, answers = unknowns(2 * n), unknowns(self.inner.n_answers if self.inner else 0)
+
+        def consult(values: Sequence[Value]) -> list[Value]:
+            questions.extend(values)
+            return answers
+
+        commands = list(self.equations(Tick(constants, memory, signals[:n], signals[n:], consult)))
+        states = memory.used_by([*questions, *commands])
+        return _Written(states, [memory.following[state] for state in states], signals, questions, answers, commands)
+
+    @cached_property
+    def _routines(self) -> _Routines:
+        constants = unknowns(len(self.constants()))
+        law = self._written(dict(zip(self.constants(), constants, strict=True)))
+        exchange = [*unknowns(len(law.questions)), *law.answers]
+        finite = abs(law.commands[0]) < np.inf
+        for command in law.commands[1:]:
+            finite &= abs(command) < np.inf
+        results = {(_EXCHANGE, len(exchange) + i): command for i, command in enumerate(law.commands)}
+        results |= {(_STATE, i): where(finite, law.following[i], state) for i, state in enumerate(law.states)}
+        arrays = [constants, law.states, law.signals, exchange]
+        ask = Routine.of(arrays, {(_EXCHANGE, i): question for i, question in enumerate(law.questions)})
+        return _Routines(ask, Routine.of(arrays, results), len(law.states), len(law.questions), len(law.answers))
+
+    @property
+    def n_states(self) -> int:
+        return self._routines.n_states + (self.inner.state.size if self.inner else 0)
+
+    @property
+    def work_size(self) -> int:
+        exchange = self._routines.n_questions + self._routines.n_answers + self.n_commands
+        return exchange + (self.inner.work_size if self.inner else 0)
+
+    def initial_state(self) -> Array:
+        return np.append(np.zeros(self._routines.n_states), self.inner.state if self.inner else [])
+
+    def parameters(self) -> Array:
+        """They hold addresses of machine code, so they serve this process only."""
+        routines, constants = self._routines, self.constants()
+        head = [routines.ask.address if self.inner else 0.0, routines.finish.address, len(constants), *routines[2:]]
+        return np.concatenate([head, list(constants.values()), self.inner.parameters if self.inner else []])
+
+    @property
+    def kernel(self) -> Kernel:
+        if self.inner is None:
+            return _alone
+        if not is_compiled(self.inner.kernel):
+            return _around(self.inner.kernel)
+        if self.inner.kernel not in KERNELS:
+            KERNELS[self.inner.kernel] = compiled(_around(self.inner.kernel))
+        return KERNELS[self.inner.kernel]
+
+    def to_c(self) -> CLaw | None:
+        """Terms whose constant is 0 are left out. An inner kernel must be a fuzzy system, which C calls `evaluate`."""
+        if (self.n_measurements, self.n_commands) != (1, 1) or not is_law(self):
+            return None
+        if self.inner and rules_of(self) is None:
+            return None
+        numbers = {name: float(value) for name, value in self.constants().items()}
+        kept = {name: unknowns(1)[0] for name, value in numbers.items() if value or name in ("LOW", "HIGH")}
+        law = self._written({name: kept.get(name, 0.0) for name in numbers})
+        inputs = [*kept.values(), *law.states, *law.signals, *law.answers]
+        program = Program.of(inputs, [*law.questions, *law.commands, *law.following])
+        texts = [*kept, *(f"s->{state.name}" for state in law.states), "r", "y"]
+        writer = CWriter(
+            program, [*texts, *(f"out[{o}]" for o in range(len(law.answers)))], ["u", "s", "next", "in", "out"]
+        )
+        n = len(law.questions)
+        if n:
+            asked = ", ".join(writer.result(i) for i in range(n))
+            writer.lines += [f"const real in[{n}] = {{{asked}}};", f"real out[{len(law.answers)}];"]
+            writer.lines.append("next.status = evaluate(in, out);")
+        targets = ["u", *(f"next.{state.name}" for state in law.states)]
+        assignments = [f"{target} = {writer.result(n + i)};" for i, target in enumerate(targets)]
+        read = {instruction.position for instruction in program.instructions if instruction.operation == "unknown"}
+        used = {name: numbers[name] for position, name in enumerate(kept) if position in read}
+        return CLaw(used, tuple(state.name for state in law.states), "\n".join([*writer.lines, *assignments]))
+
+
+def is_law(controller: Controller) -> TypeGuard[Law]:
+    """Whether a controller runs by its equations, and no subclass has replaced them with a step or a kernel."""
+    return last_to_define(controller, "kernel", "step")[0] is Law
+
+
+def unchecked(original: T, **fields: object) -> T:
+    """A copy of a law or a filter whose fields may be arrays, with a value for each candidate of a search."""
+    other = copy(original)
+    vars(other).update(fields)
+    return other

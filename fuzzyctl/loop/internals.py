@@ -1,0 +1,63 @@
+"""What analysis and design use of the loop, beyond its public names. These may change in any release."""
+
+from fuzzyctl.loop._batch import Loop, check_pair, count_samples, n_cores, share
+from fuzzyctl.loop._contracts import split_delay
+from fuzzyctl.loop._copy import Copy, checked_run
+from fuzzyctl.loop._engine import N_FAULTS, Rollouts, Signals, guard_of, guarded_step, patience
+from fuzzyctl.loop._events import flows, run_events
+from fuzzyctl.loop._figures import (
+    N_SIZES,
+    STANDARD,
+    diverged,
+    measure,
+    overshoot,
+    settling_time,
+    steady_state_error,
+    worst_of,
+)
+from fuzzyctl.loop._kernels import KERNEL, Kernel, as_pointer, controller_kernel, output_of, own_kernel, start_state
+from fuzzyctl.loop._law import FIRST_CONSTANT, Consult, is_law
+from fuzzyctl.loop._open import Replay, playback
+from fuzzyctl.loop._unrolled import Scheme, good_scheme, unrolled
+
+__all__ = [
+    "FIRST_CONSTANT",
+    "KERNEL",
+    "N_FAULTS",
+    "N_SIZES",
+    "STANDARD",
+    "Consult",
+    "Copy",
+    "Kernel",
+    "Loop",
+    "Replay",
+    "Rollouts",
+    "Scheme",
+    "Signals",
+    "as_pointer",
+    "check_pair",
+    "checked_run",
+    "controller_kernel",
+    "count_samples",
+    "diverged",
+    "flows",
+    "good_scheme",
+    "guard_of",
+    "guarded_step",
+    "is_law",
+    "measure",
+    "n_cores",
+    "output_of",
+    "overshoot",
+    "own_kernel",
+    "patience",
+    "playback",
+    "run_events",
+    "settling_time",
+    "share",
+    "split_delay",
+    "start_state",
+    "steady_state_error",
+    "unrolled",
+    "worst_of",
+]

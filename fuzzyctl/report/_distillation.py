@@ -1,0 +1,77 @@
+"""The parts of a closed-loop report that show distilled rules, and what each stage of their design gave."""
+
+from fuzzyctl.design import EARNS, Distillation
+from fuzzyctl.report._comparison import Comparison, Entry
+from fuzzyctl.report._page import Grid, Section, counted, number, time_unit
+from fuzzyctl.report._partition import partition_over_run, partition_over_samples
+from fuzzyctl.report._rules import filters_text, law_text, readable_law, rules_blocks, rules_table
+from fuzzyctl.report._scores import score_cells, score_header
+from fuzzyctl.report._verdict import outcome
+
+
+def rules_summary(comparison: Comparison, entry: Entry) -> Grid:
+    """The table of a distilled controller's rules."""
+    return rules_table(
+        f"The rules of {entry.name}", readable_law(entry.controller), comparison.units, entry.rule_margins
+    )
+
+
+def rules_section(comparison: Comparison, entry: Entry) -> Section:
+    """The rules in a table, and where they hold."""
+    assert entry.distillation is not None
+    law, sketch, units = readable_law(entry.controller), entry.distillation.sketch, comparison.units
+    pictures = []
+    if law.system.n_rules > 1:
+        pictures = [partition_over_samples(law, sketch, units), partition_over_run(law, entry.largest, units)]
+    blocks = [
+        law_text(law),
+        filters_text(entry.controller),
+        pictures,
+        *rules_blocks(law.system, "In words", folded=True),
+    ]
+    return Section(f"The rules of {entry.name}", [rules_summary(comparison, entry), *blocks])
+
+
+def _what_clusters_add(done: Distillation) -> str:
+    if "even knots" not in done.scores:
+        return ""
+    ours, theirs = (done.scores[name].slowness for name in ("clusters", "even knots"))
+    return {
+        "win": "The teacher's clusters helped: rules refined from evenly spaced knots and the linear rule are slower.",
+        "tie": "The teacher's clusters did not help here: evenly spaced knots and the linear rule do as well.",
+        "loss": "The teacher's clusters did not help here: evenly spaced knots and the linear rule are a better start.",
+    }[outcome(ours, theirs)]
+
+
+def stages_section(comparison: Comparison, entry: Entry) -> Section:
+    """Each stage on the held-out cases, beside what can be had without it."""
+    done = entry.distillation
+    assert done is not None
+    size, unit = time_unit(comparison.problem.task.duration)
+    teacher = next(other for other in comparison.entries if other.name == entry.teacher)
+    partition = done.sketch.table.partition
+    stages = {
+        "teacher": (f"1. Teacher: {teacher.name}", teacher.n_rules),
+        "fitted": ("2. Clusters and least squares", partition.n_rules),
+        "clusters": ("3. Closed-loop refinement", partition.n_rules),
+        "even knots": ("For contrast: refined from even knots", partition.n_rules),
+        "linear": ("For contrast: one linear rule", 1),
+        "refined": ("The result", entry.n_rules),
+    }
+    rows = [
+        [name, number(rules), *score_cells(done.scores[key], size)]
+        for key, (name, rules) in stages.items()
+        if key in done.scores
+    ]
+    table = Grid("Each stage on the held-out cases", ["Stage", "Rules", *score_header(unit)], rows, ["The result"])
+    text = "Only one rule was allowed, so the result is the tuned linear rule."
+    if partition.levels:
+        tried = sorted({trial.n_rules for trial in done.trials})
+        text = (
+            f"{len(done.sketch.points):,} samples of the teacher's transients fell into "
+            f"{counted(done.sketch.labels.max() + 1, 'cluster')}, whose centres proposed the knots on "
+            f"{partition.signal}. Least squares gave each rule its law, and refinement tuned every number in closed "
+            f"loop. Design tried {', '.join(map(str, tried[:-1]))} and {tried[-1]} rules. Two more rules stay if they "
+            f"lower the cost by {EARNS:.0%}, or by less while the teacher is still ahead. {_what_clusters_add(done)}"
+        )
+    return Section(f"What each stage of {entry.name} contributed", [text.strip(), table])

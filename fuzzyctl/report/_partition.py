@@ -1,0 +1,81 @@
+"""The sets of readable rules, drawn over the traces that they came from and over one that they make."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fuzzyctl.design import Sketch
+from fuzzyctl.fuzzy import Variable
+from fuzzyctl.loop import Array, FuzzyController, Trace
+from fuzzyctl.report._comparison import Units
+from fuzzyctl.report._drawing import colour, literal, picture, plain_ticks, thinned
+from fuzzyctl.report._page import Picture, number, time_unit, with_unit
+from fuzzyctl.report._rules import scheduling_signal, where_full
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_WIDE_RANGE = 8.0  # Samples that reach this many times past the first knot are drawn on a logarithmic scale.
+_GREYS = ("#1c2430", "#9aa5b1")  # Neighbouring clusters take turns.
+
+
+def _knee(signal: Variable, values: Array) -> float | None:
+    """Where the scale turns logarithmic, if it should."""
+    middle = list(signal.sets.values())[len(signal.sets) // 2]
+    first_knot = where_full(middle)[1]
+    if signal.name == "y" or np.abs(values).max() < _WIDE_RANGE * first_knot:
+        return None
+    return float(10 ** np.ceil(np.log10(first_knot)))
+
+
+def _places(signal: Variable, values: Array) -> Array:
+    """Points that span some values and every knot, close enough to draw the sets on either scale."""
+    knots = [end for term in signal.sets.values() for end in where_full(term) if np.isfinite(end)]
+    low, high = min(values.min(), *knots), max(values.max(), *knots)
+    ends = np.unique([low - 0.05 * (high - low), *knots, high + 0.05 * (high - low)])
+    return np.unique(np.linspace(ends[:-1], ends[1:], 30))
+
+
+def partition_over_samples(law: FuzzyController, sketch: Sketch, units: Units) -> Picture:
+    """The sets, over the clustered samples that proposed them."""
+    signal, (values, commands) = scheduling_signal(law), sketch.points.T
+    places = _places(signal, values)
+
+    def draw(axes: "Axes") -> None:
+        for i, (name, term) in enumerate(signal.sets.items()):
+            degrees, across = 0.98 * term(places), axes.get_xaxis_transform()
+            axes.plot(
+                places, np.where(degrees > 0, degrees, np.nan), color=colour(i), transform=across, label=literal(name)
+            )
+            axes.fill_between(places, degrees, color=colour(i), alpha=0.13, linewidth=0, transform=across)
+        for turn, grey in enumerate(_GREYS):
+            own = sketch.labels % len(_GREYS) == turn
+            axes.plot(values[own], commands[own] + law.bias, ".", markersize=2.5, color=grey, markeredgewidth=0)
+        if knee := _knee(signal, values):
+            axes.set_xscale("symlog", linthresh=knee)
+            plain_ticks(axes.xaxis)
+        axes.set_xlim(places[0], places[-1])
+
+    caption = "The sets, from 0 to 1, over the samples that were clustered. Neighbouring clusters alternate in shade."
+    return picture(caption, draw, with_unit(signal.name, units.output), with_unit("command", units.input))
+
+
+def partition_over_run(law: FuzzyController, run: Trace, units: Units) -> Picture:
+    """Which rule acts when, in the response to a step."""
+    signal, metrics = scheduling_signal(law), run.metrics()
+    shown = run.until(min(1.5 * metrics.settling_time + 4 * law.dt, run.t[-1]))
+    values = np.nan_to_num(shown.y if signal.name == "y" else shown.r - shown.y, posinf=0.0, neginf=0.0)
+    places, (size, unit) = _places(signal, values), time_unit(shown.t[-1])
+
+    def draw(axes: "Axes") -> None:
+        for i, (name, term) in enumerate(signal.sets.items()):
+            leading = places[term(places) >= 0.5 - 1e-9]
+            axes.axhspan(leading.min(), leading.max(), color=colour(i), alpha=0.2, linewidth=0, label=literal(name))
+        axes.plot(*thinned(shown.t / size, values), "k.-" if values.size < 100 else "k-", markersize=4)
+        if knee := _knee(signal, values):
+            axes.set_yscale("symlog", linthresh=knee)
+            plain_ticks(axes.yaxis)
+        axes.set_ylim(places[0], places[-1])
+
+    caption = f"The rule that leads at each moment of a step of {number(run.r[-1] - run.y[0])}."
+    return picture(caption, draw, f"time ({unit})", with_unit(signal.name, units.output))

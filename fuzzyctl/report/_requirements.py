@@ -1,0 +1,114 @@
+"""The gate of a verdict: each thing that a task requires, and whether it was checked and holds."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fuzzyctl.analysis import LONG, Score, Sweep, Task, Tolerance
+from fuzzyctl.report._page import Grid, number
+
+Status = Literal["met", "missed", "not checked"]
+_AT_REST = {
+    "unstable": "is unstable at rest",
+    "marginal": "is not stable at rest, since it has a pole on the unit circle",
+    "runs away": "runs away, although its linearisation is stable",
+}
+
+
+class Requirement(NamedTuple):
+    """What is asked, and the `finding`: a phrase whose subject is the controller."""
+
+    name: str
+    status: Status
+    finding: str
+
+
+def _status(holds: bool) -> Status:
+    return "met" if holds else "missed"
+
+
+def _case(score: Score, figure: str) -> str:
+    """The case in which a figure is worst."""
+    worst = int(np.argmax(score.column(figure)))
+    step, gain, load = (score.column(name)[worst] for name in ("step", "gain", "load"))
+    text = f"a step of {number(step)} at a gain of {number(gain)}"
+    return f"{text} with a load of {number(load)}" if load else text
+
+
+def _settling(score: Score) -> Requirement:
+    failed, diverged = len(score) - score.column("settled").sum(), score.column("diverged").sum()
+    finding = f"settles in all {len(score)} held-out cases; the slowest is {_case(score, 'settling_time')}"
+    if failed:
+        finding = f"fails to settle in {failed} of {len(score)} held-out cases"
+    if diverged:
+        finding += f", and diverges in {diverged}"
+    return Requirement("Settles", _status(not failed), finding)
+
+
+def _goals(score: Score) -> Iterator[Requirement]:
+    for goal in score.goals:
+        if goal.at_most < math.inf:
+            worst = f"{score.column(goal.name).max():.3g}"
+            finding = f"has a {goal.name} of {worst} after {_case(score, goal.name)}, and {goal.at_most:g} is allowed"
+            yield Requirement(f"{goal.name} at most {goal.at_most:g}", _status(goal not in score.missed), finding)
+
+
+def stability(tolerance: Tolerance) -> Requirement:
+    """Of the loop at rest, on every listed variant."""
+    name, margins = "Stable at rest", tolerance.margins
+    if margins is None:
+        return Requirement(name, "not checked", f"could not be checked for stability: {tolerance.why.rstrip('.')}")
+    if not margins.stable:
+        return Requirement(name, "missed", _AT_REST[margins.status])
+    if not tolerance.least_disk:
+        return Requirement(name, "missed", "is unstable at rest on a variant of the plant")
+    return Requirement(name, "met", "has every pole inside the unit circle")
+
+
+def _margin(tolerance: Tolerance, wanted: float) -> Requirement:
+    name, disk = f"Disk margin at least {wanted:g}", tolerance.least_disk
+    if tolerance.margins is None:
+        return Requirement(name, "not checked", "has no known margin; to go by simulation alone, set margin = 0")
+    kind = "a" if tolerance.margins.smooth else "an estimated"
+    finding = f"has {kind} disk margin of {math.floor(1000 * disk) / 1000:g}"  # A miss must not round to a pass.
+    if disk < wanted:
+        finding += f", and the task asks for {wanted:g}"
+    return Requirement(name, _status(disk >= wanted), finding)
+
+
+def _staying(unsettled: float | None) -> Requirement:
+    finding = f"stays settled in runs {LONG} times as long"
+    if unsettled is not None:
+        finding = f"does not stay settled after a step of {number(unsettled)}, in a run {LONG} times as long"
+    return Requirement("Stays settled", _status(unsettled is None), finding)
+
+
+def _swept(sweep: Sweep) -> Requirement:
+    finding = f"passes {sweep.passed:,} of the sweep's {sweep.cases:,} cases"
+    return Requirement("Passes the sweep", _status(sweep.passed == sweep.cases), finding)
+
+
+def requirements(task: Task, score: Score, tolerance: Tolerance, sweep: Sweep | None = None) -> list[Requirement]:
+    """All that a controller must meet. Without a margin, long runs are check enough on a plant with no slope."""
+    found = [_settling(score), *_goals(score)]
+    if task.margin or tolerance.margins:
+        found.append(stability(tolerance))
+    if task.margin:
+        found.append(_margin(tolerance, task.margin))
+    if tolerance.stress:
+        found.append(_staying(tolerance.stress.unsettled))
+    return [*found, _swept(sweep)] if sweep else found
+
+
+def unmet(listed: Sequence[Requirement]) -> list[Requirement]:
+    """Those that were missed or not checked."""
+    return [requirement for requirement in listed if requirement.status != "met"]
+
+
+def requirements_table(name: str, listed: Sequence[Requirement]) -> Grid:
+    """Those that fail stand out."""
+    rows = [[item.name, item.status, f"It {item.finding}."] for item in listed]
+    failing = [item.name for item in unmet(listed)]
+    return Grid(f"What is required of {name}", ["Requirement", "Status", "Finding"], rows, failing, worded=(1, 2))
