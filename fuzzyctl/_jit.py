@@ -1,7 +1,9 @@
 """Compilation with numba, and a disk cache that follows calls between files."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -11,6 +13,7 @@ from numba.core import cgutils
 from numba.core.dispatcher import Dispatcher
 from numba.extending import intrinsic, overload
 from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import ThreadpoolController
 
 Array = NDArray[Any]  # of float64, unless its name or docstring says otherwise
 Indices = NDArray[np.int64]
@@ -27,6 +30,20 @@ def is_compiled(function: object) -> bool:
 def contiguous(values: ArrayLike) -> Array:
     """As the one type of array that compiled code was made for, so that nothing is compiled again."""
     return np.require(values, np.float64, ["C", "W"])
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (It brings a BLAS of its own.)
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For linear algebra on small matrices, where further threads only spin."""
+    with _libraries().limit(limits=1):
+        yield
 
 
 def _digest(function: Callable[..., Any]) -> str:

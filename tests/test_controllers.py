@@ -64,3 +64,22 @@ def test_fuzzy_controller_wiring():
 def test_ptos_is_near_time_optimal(envelope):
     score = fz.evaluate(HDDServo(), controllers()["ptos"], envelope)
     assert score.all_settled and score.settling_ratio < 1.6
+
+
+def test_a_controller_with_no_limits_takes_the_plants():
+    plant = LinearPlant.from_control(control.tf(1, [5, 1]), dt=0.1, input_limits=(-1.2, 1.2))
+    law, task = PID(kp=4, ki=4, dt=0.1), fz.Task(steps=(1, 1), directions=(1,), duration=30)
+    overshoots = [
+        fz.simulate(plant, law, 1.0, 30).metrics().overshoot,
+        fz.simulate(plant, law, 1.0, 30, timing=fz.Timing()).metrics().overshoot,
+        fz.evaluate(plant, law, task, n_cases=1).worst_overshoot,
+        fz.sweep(plant, law, task, cases=1).worst[0]["overshoot"],
+    ]
+    assert overshoots == pytest.approx([1.2] * 4, abs=0.05)
+
+
+def test_a_running_controller_cannot_be_swapped():
+    running = PID(1, dt=0.1).start()
+    with pytest.raises(AttributeError, match="cannot be swapped"):
+        running.controller = PID(2, dt=0.1)
+    assert running.step(1.0, 0.0) == 1

@@ -1,8 +1,10 @@
+import json
 from dataclasses import replace
 
 import control
 import numpy as np
 import pytest
+from samples import controllers
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
@@ -99,3 +101,31 @@ def test_holding_error_is_the_runout_times_the_sensitivity():
     sensitivity = 1 / (1 + fz.margins(plant, law).loop(np.exp(2j * np.pi * 100 * plant.dt)))
     errors = Following(duration=0.5, runout=[(100, 0.2)]).errors(problem, law)
     assert errors == pytest.approx([0.2 * abs(sensitivity) / np.sqrt(2)], rel=0.01)
+
+
+def test_rounding_does_not_decide_stability():
+    found = fz.margins(HDDServo(), controllers()["lti"])  # Its integrator all but cancels a zero.
+    assert abs(found.pole_radius - 1) < 1e-9
+    assert (found.status, found.stable) == ("marginal", False) and np.isnan(found.disk)
+
+
+def test_the_delay_margin_is_where_a_real_delay_makes_the_loop_oscillate():
+    law, gain = controllers()["distilled"], (1.664 / 0.25e-3) ** 2
+    found = fz.margins(control.tf(gain, [1, 0, 0]), law).delay
+    assert found == pytest.approx(fz.margins(HDDServo(), law).delay, rel=0.01)
+    for factor, grows in ((0.98, False), (1.02, True)):
+        late = LinearPlant.from_control(control.tf(gain, [1, 0, 0]), dt=law.dt, delay=factor * found)
+        assert (np.abs(fz.simulate(late, law, 1e-6, 1.0).y[-100:] - 1e-6).max() > 1e-6) == grows
+
+
+def test_a_law_that_runs_away_is_found_and_gets_no_margins(hdd_run, envelope):
+    law = fz.load(hdd_run / "controllers" / "kde_paper.json")
+    found = stress(HDDServo(), law, envelope)
+    assert found.diverges_from <= 500 and found.unsettled
+    reported = json.loads((hdd_run / "results.json").read_text())["controllers"]["kde_paper"]["margins"]
+    assert not reported["stable"] and reported["disk"] is reported["phase"] is None
+
+
+def test_a_runaway_that_is_only_quadratic_in_time_is_found(envelope):
+    pushes = fz.Sugeno([fz.Variable("e", (-1, 1))], [fz.Variable("u", (-3, 3))], ["always u = 0.1*e + 0.5"])
+    assert stress(HDDServo(), fz.FuzzyController(pushes, dt=0.25e-3), envelope).diverges_from < 0.01

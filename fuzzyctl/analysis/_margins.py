@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuzzyctl._jit import Array
+from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis._episodes import steps
 from fuzzyctl.analysis._linearise import Slopes, consequents, linearise_controller, with_rows
 from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant, plant_system
@@ -218,14 +218,23 @@ def _runs_away(plant: Plant, controller: Controller, law: Slopes, origin: float)
     return not np.abs(runs.r - runs.y)[:, -_TRIAL_SAMPLES // 4 :].max() < _RUNAWAY * sizes.max()
 
 
-def loop_at_rest(plant: Plant, controller: Controller) -> tuple[LinearLoop, LinearisedPlant, Slopes]:
-    """The linear loop, and its two parts."""
+def _resting(plant: Plant, controller: Controller) -> LinearisedPlant:
     check_pair(plant, controller)
     if (plant.n_inputs, plant.n_outputs) != (1, 1):
         raise FuzzyctlError("margins need a plant with one input and one output.")
-    resting = linearise_plant(plant)
-    law = linearise_controller(controller, _origin(plant), resting.size)
-    return LinearLoop(resting.system, resting.delay, law.matrix), resting, law
+    return linearise_plant(plant)
+
+
+def disk_margins(plants: Sequence[Plant], controller: Controller) -> list[float]:
+    """On each plant where it rests; 0 where the loop is not stable."""
+    laws: dict[float, Slopes] = {}
+    found = []
+    for plant in plants:
+        resting, origin = _resting(plant, controller), _origin(plant)
+        if origin not in laws:
+            laws[origin] = linearise_controller(controller, origin, resting.size)
+        found.append(LinearLoop(resting.system, resting.delay, laws[origin].matrix).disk)
+    return found
 
 
 def _origin(plant: Plant) -> float:
@@ -241,10 +250,13 @@ def rule_margins(plants: Sequence[Plant], law: Controller) -> list[float]:
     return [min(LinearLoop(plant.system, plant.delay, matrix).disk for plant in resting) for matrix in own]
 
 
+@one_thread()
 def margins(plant: PlantLike, controller: Controller) -> Margins:
     """Linearise a plant and any controller where the plant rests, and measure the loop."""
     plant = as_plant(plant, controller.dt)
-    loop, resting, law = loop_at_rest(plant, controller)
+    resting = _resting(plant, controller)
+    law = linearise_controller(controller, _origin(plant), resting.size)
+    loop = LinearLoop(resting.system, resting.delay, law.matrix)
     if not loop.stable:
         status = "marginal" if np.abs(loop.poles).max() < 1 + ON_CIRCLE else "unstable"
         return Margins(loop, plant.dt, status, law.smooth)

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Self
 
-from fuzzyctl.analysis._margins import Margins, loop_at_rest, margins
+from fuzzyctl.analysis._margins import Margins, disk_margins, margins
 from fuzzyctl.analysis._problem import Problem
 from fuzzyctl.analysis._stress import Stress, stress
 from fuzzyctl.errors import FuzzyctlError
@@ -14,7 +14,7 @@ from fuzzyctl.loop import Controller, Plant
 def least_disk(problem: Problem, controller: Controller) -> float:
     """The least disk margin on the plant and its listed variants: 0 if one is not stable, NaN if one has no slope."""
     try:
-        return min(loop_at_rest(plant, controller)[0].disk for plant in problem.named)
+        return min(disk_margins(problem.named, controller))
     except FuzzyctlError:
         return math.nan
 
@@ -40,7 +40,7 @@ class Tolerance:
             plants = [plant]
         try:
             nominal = margins(plants[0], controller)
-            others = [loop_at_rest(variant, controller)[0].disk for variant in plants[1:]]
+            others = disk_margins(plants[1:], controller)
         except FuzzyctlError as error:
             return cls(None, math.nan, found, str(error))
         if diverges:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import whole
+from fuzzyctl._jit import one_thread
 from fuzzyctl.analysis import Problem, ProblemLike, Progress, Score, Stream, Task, evaluate, score_on
 from fuzzyctl.design._cost import Objective, step_objective
 from fuzzyctl.design._filtering import Filters, with_filters
@@ -174,6 +175,7 @@ class _Distiller:
         return theirs < ours
 
 
+@one_thread()
 def distill(
     plant: ProblemLike,
     teacher: Controller,

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from fuzzyctl._checks import finite_array, positive, whole
-from fuzzyctl._jit import Array
+from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis import Setting
 from fuzzyctl.design._family import Family
 from fuzzyctl.design._rule_space import RuleSpace
@@ -143,7 +142,7 @@ def imitate(r: ArrayLike, y: ArrayLike, u: ArrayLike, dt: float, *, max_rules: i
     limits = float(log.u.min()), float(log.u.max())
     setting = Setting(dt=positive("dt", dt), limits=limits, bias=0.0, origin=float(log.y[0]))
     most_levels = min((whole("max_rules", max_rules) - 1) // 2, MAX_LEVELS)
-    with threadpool_limits(1):
+    with one_thread():
         best = min(
             _fits(_Log(*(signal[:split] for signal in log)), n, setting, most_levels, seed), key=lambda fit: fit.merit
         )

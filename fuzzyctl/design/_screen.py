@@ -122,16 +122,17 @@ def _margin(kn: Array, kd: Array, pn: Array, pd: Array, work: Array) -> tuple[fl
             open_imaginary + fed_imaginary,
         )
         real[g], imaginary[g], squares[g] = a, b, (a * a + b * b) / (c * c + d * d)
-    least, turns = np.inf, 0
+    # Integers, unlike floats, may be compared and summed in any order, and so in vector lanes.
+    bits, turns = squares.view(np.int64), 0  # Squares order as their bits do.
+    least = bits[0]
     for g in range(n):
-        least = min(least, squares[g])
+        least = min(least, bits[g])
     for g in range(n - 2):  # F is real at the last point of the circle, so its side there says nothing.
-        if (imaginary[g] < 0) != (imaginary[g + 1] < 0):
-            across = real[g] * imaginary[g + 1] - real[g + 1] * imaginary[g]
-            if (across < 0) == (imaginary[g] < 0):  # It crossed the real axis left of 0.
-                turns += 1 if imaginary[g] < 0 else -1
+        below, across = imaginary[g] < 0, real[g] * imaginary[g + 1] - real[g + 1] * imaginary[g]
+        crosses_left_of_zero = (below != (imaginary[g + 1] < 0)) & ((across < 0) == below)
+        turns += (1 if below else -1) if crosses_left_of_zero else 0
     stable = turns == 0 and real[0] > abs(imaginary[0]) and real[n - 1] > 0
-    disk = min(2 * math.sqrt(least), 2.0)
+    disk = min(2 * math.sqrt(np.int64(least).view(np.float64)), 2.0)
     return disk if stable else -disk, min(max(-real[n] / abs(real[n - 1]), 0.0), 1.0)
 
 

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fuzzyctl._checks import whole
-from fuzzyctl._jit import Array
+from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis import Episodes, Problem, Progress, Stream, linearise_plant
 from fuzzyctl.design._cma import Strategies
 from fuzzyctl.design._cost import Objective, overall
@@ -256,7 +255,7 @@ def search(
         trusted = not problem.copies_differ
         judge = Judge(problem, family, objective)
         limit = judge.effort.budget if budget is None else whole("budget", budget)
-        with threadpool_limits(1), np.errstate(all="ignore"):
+        with one_thread(), np.errstate(all="ignore"):
             found = _raced(judge, whole("seed", seed, 0), limit, progress, to_beat)
         spent += found.evaluations
         if trusted and problem.fast(0) is not problem.plant:

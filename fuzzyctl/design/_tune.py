@@ -4,6 +4,7 @@ import math
 import warnings
 from dataclasses import dataclass
 
+from fuzzyctl._jit import one_thread
 from fuzzyctl.analysis import Problem, ProblemLike, Progress, Task, least_disk
 from fuzzyctl.design._cost import step_objective
 from fuzzyctl.design._filtering import starting_filters, with_filters
@@ -58,6 +59,7 @@ def handed_over(problem: Problem, controller: Controller, strict: bool) -> float
     return disk
 
 
+@one_thread()
 def tune(
     plant: ProblemLike,
     family: Tunable | FuzzyController | SearchSpace,

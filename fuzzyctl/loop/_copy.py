@@ -24,6 +24,7 @@ from fuzzyctl.loop._solver import explicit_step, implicit_step, integrator, stif
 _LAW, _N_OWN, _N_STATES, _DT, _LATE, _SHORTEST, _OUTPUT, _OUTPUT_NUMBERS, _NUMBERS = range(3, 12)
 
 _RESOLUTION = 1e-4  # A sample is checked once a state or input has moved by this share of its range in that run.
+_DIVERGED = 1e100  # Somewhere beyond this, the engine no longer advances a plant.
 _WHOLE_STEPS = 60  # how many of the samples are also integrated again, beside those where the copy failed
 
 
@@ -144,8 +145,8 @@ class Copy(Plant):
     def _steps_agree(self, visits: Array) -> bool:
         """Whether whole samples agree too: where the copy stops being finite, moves most, and here and there."""
         before, after = visits[:, :-1], visits[:, 1:, : self.n_states]
-        finite = np.isfinite(before).all(axis=2)
-        before, after = before[finite], after[finite]
+        in_range = (np.abs(before) < _DIVERGED).all(axis=2)
+        before, after = before[in_range], after[in_range]
         if not before.size:
             return True
         with np.errstate(all="ignore"):

@@ -98,6 +98,14 @@ def _multiply(p: Array, at: int, x: Array, n: int, u: Array, out: Array) -> int:
     return at
 
 
+def _reaches(a: Array) -> Array:
+    """Which states can act on which. Elsewhere a transition is 0, but computing it leaves rounding errors."""
+    paths = np.eye(len(a)) + (a != 0)
+    for _ in range(len(a).bit_length()):
+        paths = np.sign(paths @ paths)
+    return paths > 0
+
+
 def held(a: Array, b: Array, time: float) -> tuple[Array, Array]:
     """The exact transition of dx/dt = a x + b u over `time`, with u held."""
     from scipy.linalg import expm
@@ -155,6 +163,7 @@ class LinearPlant(Plant):
         (n, m), late = b.shape, split_delay(self.delay, self.dt)[1]
         with np.errstate(all="ignore"):
             (a_new, b_new), (a_old, b_old) = held(a, b, self.dt - late), held(a, b, late)
+            a_new, a_old = (np.where(_reaches(a), transition, 0.0) for transition in (a_new, a_old))
             if not late and not d.any():
                 return a_new, b_new, c
             top = np.hstack([a_new @ a_old, a_new @ b_old])

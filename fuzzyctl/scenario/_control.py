@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from fuzzyctl._checks import finite
+from fuzzyctl._jit import one_thread
 from fuzzyctl.analysis import Following, Plan, Problem, Score, Tolerance, evaluate, rule_margins, score_on, sweep
 from fuzzyctl.design import (
     Distillation,
@@ -76,6 +77,7 @@ class _Made(NamedTuple):
 class ControlScenario:
     """Checks the whole file when built; `run` does the long work."""
 
+    @one_thread()
     def __init__(self, document: Mapping[str, object], job: Job) -> None:
         self.file, self.job = validated(_File, document), job
         with naming("[plant]"):
@@ -251,6 +253,7 @@ class ControlScenario:
             following=self.following,
         )
 
+    @one_thread()
     def run(self) -> Outcome:
         """Design, score and report."""
         comparison = self._compare()

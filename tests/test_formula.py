@@ -1,0 +1,102 @@
+"""Random formulas give in machine code, in vector lanes and as slopes what numpy gives."""
+
+import platform
+import re
+
+import numpy as np
+import pytest
+
+from fuzzyctl.formula import (
+    LANES,
+    Memory,
+    Program,
+    Recurrence,
+    Routine,
+    apply,
+    call_rows,
+    clip,
+    in_lanes,
+    least,
+    slopes,
+    unknowns,
+    where,
+)
+
+# Each operation on formulas, and on arrays.
+OPERATIONS = [
+    (lambda a, b: a + b,) * 2,
+    (lambda a, b: a - 0.5 * b,) * 2,
+    (lambda a, b: a * b,) * 2,
+    (lambda a, b: a / (1 + b**2),) * 2,
+    (lambda a, b: -abs(a) + 0 * b,) * 2,
+    (least, np.minimum),
+    (lambda a, b: clip(a, -0.5, 0.7) + b, lambda a, b: np.clip(a, -0.5, 0.7) + b),
+    (lambda a, b: where((a > 0.1) | (b <= -1), a, b), lambda a, b: np.where((a > 0.1) | (b <= -1), a, b)),
+    (lambda a, b: apply("sin", a) * apply("tanh", b), lambda a, b: np.sin(a) * np.tanh(b)),
+    (lambda a, b: apply("exp", -(a**2)) + apply("cos", b), lambda a, b: np.exp(-(a**2)) + np.cos(b)),
+    (lambda a, b: apply("log", 2 + a**2) * apply("sqrt", 1 + b**2), lambda a, b: np.log(2 + a**2) * np.hypot(1, b)),
+]
+
+
+def random_function(seed, form):
+    def function(inputs):
+        rng, values = np.random.default_rng(seed), list(inputs)
+        for _ in range(25):
+            a, b = rng.choice(len(values), 2, replace=False)
+            values.append(OPERATIONS[rng.integers(len(OPERATIONS))][form](values[a], values[b]))
+        return values[-3:]
+
+    return function
+
+
+def computed(inputs, results, points):
+    out, routine = (
+        np.empty((len(points), len(results))),
+        Routine.of([inputs], {(3, i): r for i, r in enumerate(results)}),
+    )
+    call_rows(routine.address, points, points, points, out)
+    return out
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_machine_code_series_and_slopes(seed):
+    inputs, points = unknowns(3), np.random.default_rng(seed).normal(size=(40, 3))
+    results, expected = random_function(seed, 0)(inputs), random_function(seed, 1)
+    np.testing.assert_allclose(computed(inputs, results, points).T, expected(points.T), rtol=1e-12, atol=1e-14)
+    approximate = Program.of(inputs, results)(inputs, series=True)
+    np.testing.assert_allclose(computed(inputs, approximate, points).T, expected(points.T), rtol=1e-6, atol=1e-7)
+    nudge = np.array([[1e-7], [0], [0]])
+    differences = (np.array(expected(points.T + nudge)) - expected(points.T - nudge)) / 2e-7
+    exact = computed(inputs, [row[0] for row in slopes(results, inputs)], points)
+    np.testing.assert_allclose(exact.T, differences, rtol=1e-4, atol=1e-6)
+
+
+def delayed_loop():
+    memory, (gain, target, load) = Memory(), unknowns(3)
+    y = memory.state()
+    memory.keep(y, 0.9 * y + memory.delayed(clip(gain * (target - y), -1, 1), 2, 0.0) + load)
+    return Recurrence.of(memory, [memory.total(y * y), memory.peak(y)], shared=[gain], cases=[target], streams=[load])
+
+
+def test_each_lane_of_a_recurrence_computes_exactly_what_python_does():
+    rng = np.random.default_rng(0)
+    gains, targets, loads = rng.random((3, 1)), rng.normal(size=(LANES + 5, 1)), rng.normal(size=(LANES + 5, 30, 1))
+    found = delayed_loop().run(30, gains, in_lanes(targets), in_lanes(loads))
+    for row, gain in enumerate(gains[:, 0]):
+        y, squares, peak, sent = np.zeros(len(targets)), 0, 0, [0, 0]
+        for k in range(30):
+            squares, peak = squares + y * y, np.maximum(peak, y)
+            sent.append(np.clip(gain * (targets[:, 0] - y), -1, 1))
+            y = 0.9 * y + sent[k] + loads[:, k, 0]
+        np.testing.assert_array_equal(found[row, :, : len(targets)], [squares, peak])
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="it reads the names of x86 instructions")
+def test_a_recurrence_is_compiled_to_vector_instructions():
+    assembly = delayed_loop().assembly()
+    assert re.search("mulpd", assembly) and not re.search("(mul|add|sub|min|max)sd", assembly)
+
+
+def test_a_branch_on_a_formula_is_refused():
+    with pytest.raises(TypeError, match=r"use where\(\)"):
+        max(*unknowns(2))

@@ -1,0 +1,92 @@
+"""The search's fast engines see the same loop that is scored, and that runs."""
+
+import control
+import numpy as np
+import pytest
+
+import fuzzyctl as fz
+from fuzzyctl.analysis import Problem, least_disk, rule_margins
+from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
+from fuzzyctl.design._cost import step_objective
+from fuzzyctl.design._family import Candidates, Family
+from fuzzyctl.design._filtering import Filters, with_filters
+from fuzzyctl.design._lanes import Lanes
+from fuzzyctl.design._rule_space import rule_space
+from fuzzyctl.design._rules import Partition
+from fuzzyctl.design._screen import Screen
+from fuzzyctl.design._search import workshop
+from fuzzyctl.design._starts import on_knots
+from fuzzyctl.loop import LinearPlant, lowpass, notch
+from fuzzyctl.plants import HDDResonant, HDDServo, Tank
+
+LAG = LinearPlant.from_control(control.tf(-2, [5, 1]), dt=0.1, delay=0.35, input_limits=(0, 9), offsets=(4, 20))
+PROBLEMS = {
+    "servo": lambda: Problem(HDDServo(), fz.Task(steps=(0.5, 500), gain=(0.9, 1.1), duration=0.01)),
+    "lag": lambda: Problem(LAG, fz.Task(steps=(0.5, 3), load=0.5, noise=0.01, duration=10)),
+    "tank": lambda: Problem(Tank(), fz.Task(steps=(0.05, 0.3), load=3, duration=100)),
+}
+
+
+def rules_on(partition):
+    def space(scales):
+        single, rules = rule_space(Partition(), scales), rule_space(partition, scales)
+        knots = np.tile(scales.steps[0] * 2.0 ** np.arange(1, partition.levels + 2), (partition.n_sides, 1))
+        tables = map(single.table, np.array(LinearRule.search_space(scales).starts))
+        return rules.around([rules.vector(on_knots(table, partition, knots)) for table in tables])
+
+    return space
+
+
+def filtered_pid(scales):
+    return with_filters(
+        PID.search_space(scales), Filters([notch(0.3 / scales.dt)], [lowpass(0.1 / scales.dt)]), scales.dt
+    )
+
+
+SPACES = {
+    **{family.__name__: family.search_space for family in (PID, PTOS, PDFLC, LinearRule)},
+    "filtered": filtered_pid,
+    "mirrored rules": rules_on(Partition("e", 2)),
+    "rules with two sides": rules_on(Partition("e", 1, mirrored=False)),
+}
+
+
+def candidates_of(space, problem, n):
+    family, rng = Family(SPACES[space](problem.scales), problem.plant), np.random.default_rng(0)
+    starts = family.starts[np.linspace(len(family.starts) // 3, len(family.starts) - 1, n).astype(int)]
+    return Candidates(family, starts + 0.3 * rng.standard_normal(starts.shape))
+
+
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_vector_lanes_give_the_figures_of_the_built_controller(name, space):
+    problem = PROBLEMS[name]()
+    candidates, objective = candidates_of(space, problem, 3), step_objective(problem)
+    episodes = objective.draw(20, np.random.default_rng(1))
+    found = Lanes(workshop(problem).lanes, candidates.family, objective.figures, 0.0).prepare(episodes)(
+        candidates, False
+    )
+    for figures, law in zip(found, candidates.controllers, strict=True):
+        expected = problem.run(law, episodes).figures(objective.figures, problem.task.bands(episodes.step))
+        tolerance = 1e-3 if name == "tank" else 1e-6  # Lanes integrate in fixed steps.
+        np.testing.assert_allclose(figures, list(expected.values()), rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("space", [name for name in SPACES if name != "PDFLC"])
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_the_margins_of_a_population_are_those_of_each_member(name, space):
+    problem = PROBLEMS[name]()
+    candidates = candidates_of(space, problem, 8)
+    disks = Screen(problem, candidates.family, workshop(problem).grids)(candidates, fine=True)[0]
+    if "rules" in space:
+        exact = [min(rule_margins(problem.named, law)) for law in candidates.controllers]
+    else:
+        exact = [least_disk(problem, law) for law in candidates.controllers]
+    assert max(exact) > 0.1 and list(disks > 0) == [disk > 0 for disk in exact]
+    # A loop with almost no margin has a peak that is sharper than the grid.
+    np.testing.assert_allclose(np.maximum(disks, 0.1), np.maximum(exact, 0.1), atol=0.003)
+
+
+def test_variants_of_a_modal_plant_share_one_routine():
+    task = fz.Task(steps=(1, 10), duration=0.004, vary={"frequency": (-1, 1), "residue": (0, 1)})
+    assert len(workshop(Problem(HDDResonant(), task)).lanes.groups) == 1
