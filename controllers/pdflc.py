@@ -7,6 +7,7 @@ from itertools import pairwise, product
 from types import SimpleNamespace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl.design import Linear, Log, Parameter, Parameters, RuleFormula, Scales, SearchSpace, Signed
 from fuzzyctl.errors import FuzzyctlError
@@ -17,6 +18,7 @@ from fuzzyctl.loop import Array, Constants, FuzzyController, Inner, Law, Tick, f
 LABELS = ("NB", "NM", "NS", "ZE", "PS", "PM", "PB")
 _VARIABLES = ("e", "de", "u")
 _CELLS = {(i, j): min(max(i + j - 3, 0), 6) for i, j in product(range(7), repeat=2)}  # the diagonal rule table
+_STARTING_SPACINGS = ((1.0, 1.0, 1.0), (2.0, 1.0, 1.0))  # even; and with the square root that braking needs
 _SHARED = ("ki", "kr", "tf", "c", "cu", "bias", "origin", "dt", "limits")  # with `FuzzyController`
 
 
@@ -55,10 +57,23 @@ def _table(k: SimpleNamespace, inputs: Sequence[Value]) -> list[Value]:
     return [total(moments) / total(areas)]
 
 
+def _peak_constants(spacing: Array) -> dict[str, Array]:
+    return {
+        f"{name.upper()}_PEAK{i}": (i / 3) ** power
+        for name, power in zip(_VARIABLES, spacing, strict=True)
+        for i in (1, 2)
+    }
+
+
 def _regimes(k: SimpleNamespace) -> list[list[list[Number]]]:
     """The table's slopes along its axes at rest, and from there to the first peaks."""
     at_rest, to_first_peak = (k.U_PEAK2**2 - k.U_PEAK1**2) / (2 * k.U_PEAK1), (k.U_PEAK1 + k.U_PEAK2) / 3
     return [[[rise / k.E_PEAK1, rise / k.DE_PEAK1]] for rise in (at_rest, to_first_peak)]
+
+
+def _reach(spacing: Sequence[float] | Array) -> float:
+    """The system's largest output: the centroid of its last half triangle."""
+    return (2 + (2 / 3) ** spacing[_VARIABLES.index("u")]) / 3
 
 
 @dataclass(frozen=True)
@@ -109,9 +124,8 @@ class PDFLC(Law):
         return _system(self.spacing)
 
     def _wiring(self) -> dict[str, object]:
-        reach = (2 + (2 / 3) ** self.spacing[2]) / 3
         shared = {name: getattr(self, name) for name in _SHARED}
-        return {"gains": (self.ke, self.kde), "output_gains": (self.ku / reach,), **shared}
+        return {"gains": (self.ke, self.kde), "output_gains": (self.ku / _reach(self.spacing),), **shared}
 
     @staticmethod
     @cache
@@ -156,9 +170,11 @@ class PDFLC(Law):
         parameters = Parameters(**declared)
 
         def fields(p: SimpleNamespace) -> dict[str, object]:
-            gain, lead = scales.sign * p.gain, p.td / scales.dt
-            found = {"ke": p.gain / p.ku, "kde": p.gain / p.ku * lead, "ku": scales.sign * p.ku}
-            found["spacing"] = np.exp(p.log_spacing)
+            # The gain and td are those near rest, whatever the spacing, which so shapes only the larger signals.
+            gain, lead, spacing = scales.sign * p.gain, p.td / scales.dt, np.exp(p.log_spacing)
+            ((on_e, on_de),) = np.max(np.array(_regimes(SimpleNamespace(**_peak_constants(spacing)))), axis=0)
+            scale = p.gain * _reach(spacing) / p.ku
+            found = {"ke": scale / on_e, "kde": scale * lead / on_de, "ku": scales.sign * p.ku, "spacing": spacing}
             if "dr" in scales.signals:
                 found["c"] = p.c
             if "u_prev" in scales.signals:
@@ -167,18 +183,24 @@ class PDFLC(Law):
                 found |= {"ki": gain / p.ti, "tf": p.filter_share * p.td, "kr": gain * p.feedforward}
             return found
 
-        plain = {"log_spacing": 0, "c": 0, "pole": 0, "filter_share": 0.1, "feedforward": 0}
-        starts = [
-            {"gain": 0.3 * gain, "td": td * time, "ku": reach * scales.command, "ti": ti * time, **plain}
+        plain = {"c": 0, "pole": 0, "filter_share": 0.1, "feedforward": 0}
+        starts: list[dict[str, ArrayLike]] = [
+            {
+                "gain": 0.3 * gain,
+                "td": td * time,
+                "ku": reach * scales.command,
+                "ti": ti * time,
+                "log_spacing": np.log(spacing),
+                **plain,
+            }
             for time, gain in scales.horizons
+            for spacing in _STARTING_SPACINGS
             for td, reach, ti in ((0.3, 1.0, 2.0), (1.0, 1.0, 10.0), (1.0, 10.0, 10.0), (0.2, 10.0, 2.0))
         ]
         space = SearchSpace.over(cls(1.0, 1.0, 1.0, **scales.setting()), parameters, fields, starts)
 
         def constants(vectors: Array) -> Constants:
             assert space.constants is not None
-            powers = zip(_VARIABLES, np.exp(parameters.values(vectors).log_spacing), strict=True)
-            peaks = {f"{name.upper()}_PEAK{i}": (i / 3) ** power for name, power in powers for i in (1, 2)}
-            return {**space.constants(vectors), **peaks}
+            return {**space.constants(vectors), **_peak_constants(np.exp(parameters.values(vectors).log_spacing))}
 
         return replace(space, constants=constants, rules=RuleFormula(_table, _regimes))

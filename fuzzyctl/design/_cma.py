@@ -38,6 +38,15 @@ class Strategies:
         self._rank_many_rate = min(
             1 - self._rank_one_rate, 2 * (parents - 1.75 + 1 / parents) / ((n + 2) ** 2 + parents)
         )
+        # The worse half narrows the search in its directions, by no more than keeps the covariance positive.
+        worse = np.log((population + 1) / 2) - np.log(np.arange(population // 2 + 1, population + 1))
+        rates = self._rank_one_rate, self._rank_many_rate
+        bounds = (
+            1 + rates[0] / rates[1],
+            1 + 2 * worse.sum() ** 2 / np.sum(worse**2) / (parents + 2),
+            (1 - sum(rates)) / (n * rates[1]),
+        )
+        self._penalties = min(bounds) * worse / -worse.sum()
         self._usual_length = np.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n))
 
     @property
@@ -62,9 +71,11 @@ class Strategies:
 
     def tell(self, costs: Array) -> None:
         """Learn from the costs, (runs, population), of the last candidates."""
-        best = np.argsort(costs, axis=1, kind="stable")[:, : self._weights.size, None]
-        steps = np.take_along_axis(self._steps, best, axis=1)
-        step, normal = self._weights @ steps, self._weights @ np.take_along_axis(self._normal, best, axis=1)
+        order, better = np.argsort(costs, axis=1, kind="stable")[..., None], self._weights.size
+        steps, normals = (np.take_along_axis(values, order, axis=1) for values in (self._steps, self._normal))
+        step, normal = self._weights @ steps[:, :better], self._weights @ normals[:, :better]
+        penalties = self._penalties / np.mean(normals[:, better:] ** 2, axis=2)
+        weights = np.hstack([np.tile(self._weights, (len(costs), 1)), penalties])
         self.means = self.means + self._spreads[:, None] * step
 
         def faded(path: Array, rate: float, news: Array) -> Array:
@@ -75,8 +86,8 @@ class Strategies:
         is_steady = lengths < 1.4 + 2 / (self.means.shape[1] + 1)
         self._paths = faded(self._paths, self._path_rate, np.where(is_steady[:, None], step, 0.0))
         self._covariances = (
-            (1 - self._rank_one_rate - self._rank_many_rate) * self._covariances
+            (1 - self._rank_one_rate - self._rank_many_rate * (1 + self._penalties.sum())) * self._covariances
             + self._rank_one_rate * self._paths[:, :, None] * self._paths[:, None]
-            + self._rank_many_rate * (steps.transpose(0, 2, 1) * self._weights) @ steps
+            + self._rank_many_rate * (steps.transpose(0, 2, 1) * weights[:, None]) @ steps
         )
         self._spreads = self._spreads * np.exp(np.minimum(self._spread_rate / self._damping * (lengths - 1), 1))

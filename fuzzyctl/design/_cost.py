@@ -12,11 +12,14 @@ from fuzzyctl.loop import Figure, Sample
 from fuzzyctl.loop.internals import overshoot, steady_state_error
 
 WORST_WEIGHT = 0.04  # of the worst episode, beside the mean
-OVERSHOOT_WEIGHT = 2.0  # the share that is added for overshoot beyond the band, times log(1 + the percent beyond)
-HARD_SHARE = 0.03
+OVERSHOOT_WEIGHT = 2.0  # the share that is added for overshoot beyond what is free, times log(1 + the percent beyond)
+PUSHED_WEIGHT = 0.04  # The same where a load pushes along with the step, which no controller can fully stop.
+HARD_SHARE = 0.03  # of the mean, for the episodes that were hardest at the last exam
 OFFSET_WEIGHT = 0.3
 CHATTER_WEIGHT = 4.0
 REQUIRED_WEIGHT = 20.0  # for each share by which a required goal is missed
+_FREE_OVERSHOOT = 2.0  # percent, or the band if that is wider. Beyond the band it costs settling time anyway.
+_NEAR_EDGE, _WIDE_BAND, _WIDE_SHARE = 0.87, 4.0, 0.13  # See `soft_settling`; the first two are in bands.
 _SMALL_OFFSET = 0.05  # bands
 _IN_HAND = 0.97  # of a required figure, since fresh cases may be a little worse than those of the search
 _HUGE = 1e12
@@ -52,11 +55,9 @@ def soft_settling(now: Sample, past: Memory) -> Value:
     a wider band, so that it also gains by shrinking an error that is still outside.
     """
     bands = least(_HUGE, abs(now.error) * (1 / now.band))
-    near, wide = clip((bands - NEAR) * (1 / (1 - NEAR)), 0, 1), clip((bands - 1) * (1 / 3), 0, 1)
-    return (1 - WIDE) * past.peak((now.k + 1) * near) + WIDE * past.peak((now.k + 1) * wide)
-
-
-NEAR, WIDE = 0.87, 0.13
+    near = clip((bands - _NEAR_EDGE) * (1 / (1 - _NEAR_EDGE)), 0, 1)
+    wide = clip((bands - 1) * (1 / (_WIDE_BAND - 1)), 0, 1)
+    return (1 - _WIDE_SHARE) * past.peak((now.k + 1) * near) + _WIDE_SHARE * past.peak((now.k + 1) * wide)
 
 
 def overall(costs: Array, hard: Array | None = None) -> Array:
@@ -81,8 +82,9 @@ def step_objective(problem: Problem, sizes: tuple[float, float] | None = None) -
         yardstick = np.full(step.size, n_samples / 10)
         if problem.knows_minimum_time:
             yardstick = np.minimum(problem.minimum_times(step) / problem.plant.dt, n_samples)
-        # A load that pushes the same way as the step overshoots it whatever the controller does.
-        allowed = np.where(scales.sign * episodes.load[:, -1, 0] * step > 0, np.inf, 100 * band / np.abs(step))
+        allowed = np.maximum(100 * band / np.abs(step), _FREE_OVERSHOOT)
+        is_pushed = scales.sign * episodes.load[:, -1, 0] * step > 0
+        overshoot_weight = np.where(is_pushed, PUSHED_WEIGHT, OVERSHOOT_WEIGHT)
 
         def costs(found: Mapping[str, Array]) -> Array:
             # These still slope where the response never settles, and each unit counts as an eighth of the run.
@@ -91,7 +93,7 @@ def step_objective(problem: Problem, sizes: tuple[float, float] | None = None) -
             if scales.needs_integral:
                 unrest += OFFSET_WEIGHT * np.log1p((found["steady_state_error"] / (_SMALL_OFFSET * band)) ** 2)
             cost = (found["soft_settling"] + unrest * n_samples / 8) / yardstick
-            cost *= 1 + OVERSHOOT_WEIGHT * np.log1p(np.maximum(found["overshoot"] - allowed, 0))
+            cost *= 1 + overshoot_weight * np.log1p(np.maximum(found["overshoot"] - allowed, 0))
             if task.effort:
                 cost += task.effort * found["travel"] / scales.command
             for goal in task.goals:

@@ -18,13 +18,13 @@ from fuzzyctl.design._rules import MAX_LEVELS, Partition, RuleTable
 from fuzzyctl.design._samples import transients
 from fuzzyctl.design._search import search
 from fuzzyctl.design._sketch import Clusterer, Sketch, Sketcher
-from fuzzyctl.design._starts import Kind, Kinds, on_knots, starts_near, with_middle, with_one_more_knot
+from fuzzyctl.design._starts import Kind, Kinds, Tables, on_knots, starts_near, with_middle, with_one_more_knot
 from fuzzyctl.design._tune import Tuned, default_budget, handed_over
 from fuzzyctl.loop import Controller, unfiltered
 
 EARNS = 0.03  # Two more rules are kept if they lower the cost by this share.
 _EARNS_IF_BEHIND = 0.01
-_SHARES = {"small steps": 0.4}  # of the budget
+_SHARES = {"linear": 1.0, "small steps": 0.4, "clusters": 0.6, "even knots": 0.6}  # of the budget, for each search
 _COMPARED_CASES = 200
 _ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps of 0.
 
@@ -97,6 +97,7 @@ class _Distiller:
         self.problem, self.seed, self.budget, self.progress = problem, seed, budget, progress
         self.objective, self.single = step_objective(problem), rule_space(Partition(), problem.scales)
         self.trials: list[Trial] = []
+        self._middle: RuleTable | None = None
 
     def _report(self, share: float) -> None:
         """How many searches there will be is not known, so each takes a third of what is left of the bar."""
@@ -113,14 +114,14 @@ class _Distiller:
         to_beat: float = math.inf,
     ) -> _Result:
         space = with_filters(rules.around(starts), filters, self.problem.plant.dt)
-        budget = math.ceil(_SHARES.get(origin, 1.0) * (self.budget or default_budget(self.problem)))
+        budget = math.ceil(_SHARES[origin] * (self.budget or default_budget(self.problem)))
         found = search(self.problem, space, objective or self.objective, self.seed, budget, self._report, to_beat)
         self.trials.append(Trial(rules.partition.n_rules, origin, found.cost, found.evaluations))
         return _Result(self.trials[-1], rules.table(found.vector[: rules.parameters.size]), found.controller)
 
     def _refine(self, kinds: Kinds, filters: Filters, origin: str, to_beat: float = math.inf) -> _Result:
         rules = rule_space(kinds[0].tables[0].partition, self.problem.scales)
-        starts = starts_near(rules, kinds, np.random.default_rng([self.seed, Stream.STARTS]))
+        starts = starts_near(rules, kinds, np.random.default_rng([self.seed, Stream.STARTS, len(self.trials)]))
         return self._search(rules, starts, filters, origin, to_beat=to_beat)
 
     def linear(self, filters: Filters, tuned: Tuned | None) -> _Result:
@@ -131,37 +132,47 @@ class _Distiller:
         return _Result(self.trials[-1], RuleTable.of_one_rule(unfiltered(tuned.controller)), tuned.controller)
 
     def _for_small_steps(self, linear: _Result) -> RuleTable:
-        smallest, largest = self.problem.task.steps
-        objective = step_objective(self.problem, (smallest, min(2 * smallest, largest)))
-        start, filters = self.single.vector(linear.table), Filters.of(linear.controller)
-        return self._search(self.single, start, filters, "small steps", objective).table
+        """The best single rule for the smallest steps alone, which is where the middle rule starts."""
+        if self._middle is None:
+            smallest, largest = self.problem.task.steps
+            objective = step_objective(self.problem, (smallest, min(2 * smallest, largest)))
+            start, filters = self.single.vector(linear.table), Filters.of(linear.controller)
+            self._middle = self._search(self.single, start, filters, "small steps", objective).table
+        return self._middle
+
+    def _from_one_rule(self, known: Tables, fitted: Tables, linear: _Result, origin: str) -> _Result:
+        """Two races. The second starts around the winner of the first, which often lies just beside a better basin."""
+        middle = self._for_small_steps(linear)
+        kinds = [
+            Kind(2, known),
+            Kind(2, fitted),
+            Kind(9, with_middle(known, middle)),
+            Kind(3, with_middle(fitted, middle)),
+        ]
+        first = self._refine(kinds, Filters.of(linear.controller), origin)
+        kinds = [Kind(8, [first.table]), Kind(8, with_middle([first.table], middle))]
+        return min(
+            first, self._refine(kinds, Filters.of(first.controller), origin), key=lambda result: result.trial.cost
+        )
 
     def from_clusters(self, sketches: Sequence[Sketch], simpler: _Result) -> _Result:
         """Rules on the knots of some sketches. They start from the fitted laws, and from those of fewer rules."""
         fitted = [sketch.table for sketch in sketches]
         known = [on_knots(simpler.table, table.partition, table.knots) for table in fitted]
         if simpler.trial.n_rules == 1:
-            to_beat = math.inf
-            middle = self._for_small_steps(simpler)
-            kinds = [
-                Kind(2, known),
-                Kind(2, fitted),
-                Kind(9, with_middle(known, middle)),
-                Kind(3, with_middle(fitted, middle)),
-            ]
-        else:
-            to_beat = (1 - _EARNS_IF_BEHIND) * simpler.trial.cost
-            kinds = [Kind(4, known), Kind(4, with_middle(fitted, simpler.table))]
-            if simpler.table.partition.signal == fitted[0].partition.signal:
-                kinds.append(Kind(8, with_one_more_knot(simpler.table)))
+            return self._from_one_rule(known, fitted, simpler, "clusters")
+        kinds = [Kind(4, known), Kind(4, with_middle(fitted, simpler.table))]
+        if simpler.table.partition.signal == fitted[0].partition.signal:
+            kinds.append(Kind(8, with_one_more_knot(simpler.table)))
+        to_beat = (1 - _EARNS_IF_BEHIND) * simpler.trial.cost
         return self._refine(kinds, Filters.of(simpler.controller), "clusters", to_beat)
 
     def from_even_knots(self, levels: int, linear: _Result) -> _Result:
-        """What refinement finds without the teacher."""
+        """What the same refinement finds without the teacher."""
         partition = _partitions(self.problem, levels)[0]
         knots = np.tile(np.linspace(0, self.problem.task.steps[1], levels + 3)[1:-1], (partition.n_sides, 1))
-        kinds = [Kind(16, [on_knots(linear.table, partition, knots)])]
-        return self._refine(kinds, Filters.of(linear.controller), "even knots")
+        tables = [on_knots(linear.table, partition, knots)]
+        return self._from_one_rule(tables, tables, linear, "even knots")
 
     def earns(self, more: _Result, fewer: _Result, teacher: Controller) -> bool:
         """Whether more rules are worth having. A small gain will do while the teacher is still ahead."""
@@ -202,7 +213,7 @@ def distill(
     ----------
     clusterer : replaces KDE clustering with any other method, whose largest clusters are kept
     n_cases : how many held-out cases score each stage
-    seed, budget, progress, strict : as in `tune`; the budget is that of each search
+    seed, budget, progress, strict : as in `tune`; a search for several rules gets 0.6 of the budget
     linear : what `tune` gave for `LinearRule` on this task, which spares finding it again
     contrast : also refine from evenly spaced knots and the linear rule, which shows what the teacher adds
     """

@@ -24,6 +24,7 @@ from fuzzyctl.loop import Controller
 
 _BATCHES = 12  # The generations take these in turn.
 _EXAM = 12  # batches' worth of episodes, on which a run's best must defend its place
+_LAST_EXAM = 64  # The same once two runs are left, when it costs little to look for rare overshoots.
 _GENERATIONS_PER_EXAM = 10
 _PATIENCE = 4  # exams without a gain, plus one for each four entries
 _GAIN = 0.998  # A cost counts as lower if it is below this share of the last.
@@ -64,7 +65,7 @@ class Workshop:
         if in_lanes and self.lanes.programs:
             batch = 4 * LANES if n < 150 else 2 * LANES
             operations = 60 + self.lanes.programs[0].work
-            return Effort(batch, int(np.clip(6e10 / (batch * n * operations), 10_000, 40_000)))
+            return Effort(batch, int(np.clip(4e10 / (batch * n * operations), 10_000, 40_000)))
         if compiled and self._problem.fast(0).kernel:
             batch = int(np.clip(4000 / n, 16, 40))
             return Effort(batch, int(np.clip(6e7 / (batch * n), 6000, 40_000)))
@@ -141,8 +142,7 @@ class _Race:
         self.rng, draws = (np.random.default_rng([seed, stream]) for stream in (Stream.SEARCH, Stream.DESIGN))
         n_batches = 1 if objective.is_fixed else _BATCHES
         self.batches = cycle([judge.prepare(objective.draw(batch, draws)) for _ in range(n_batches)])
-        self.exam_episodes = objective.draw(batch * min(_EXAM, batch), draws)
-        self.exam = judge.prepare(self.exam_episodes)
+        self._draws = draws
         self.hard: Callable[[Candidates, bool], Array] | None = None
 
         size = judge.family.starts.shape[1]
@@ -153,10 +153,14 @@ class _Race:
         self.is_wide = n_runs == _MOST_RUNS
         self.best = self._promising(budget // 10, n_runs)
         self.strategies = Strategies(self.best, judge.family.space.spread, population, self.rng)
-        self.best_costs, self.stalls = np.full(n_runs, np.inf), np.zeros(n_runs)
-        self.records = (
-            self.best_costs.copy()
-        )  # as `best_costs`, but without the start, which a run may not match at first
+        self.set_exam(min(_EXAM, batch))
+
+    def set_exam(self, n_batches: int) -> None:
+        """Draw a new exam, on which no run has a mark yet."""
+        self.exam_episodes = self.judge.objective.draw(n_batches * self.judge.effort.batch, self._draws)
+        self.exam = self.judge.prepare(self.exam_episodes)
+        self.best_costs, self.stalls = np.full(len(self.best), np.inf), np.zeros(len(self.best))
+        self.records = self.best_costs.copy()  # The same without the start, which a run may not match at first.
 
     def _costs(self, vectors: Array) -> Array:
         candidates = self.judge.candidates(vectors)
@@ -226,6 +230,8 @@ def _raced(judge: Judge, seed: int, budget: int, progress: Progress | None, to_b
     race = _Race(judge, seed, budget)
     n_rounds = max(len(race.best).bit_length() - 1, 1)
     for rounds_left in range(n_rounds, 0, -1):
+        if rounds_left == 1 and race.is_wide:
+            race.set_exam(_LAST_EXAM)
         until = judge.evaluations + (budget - judge.evaluations) / rounds_left
         while np.isinf(race.best_costs).all() or (judge.evaluations < until and not race.converged):
             race.advance()

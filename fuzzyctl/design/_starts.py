@@ -12,15 +12,18 @@ from fuzzyctl.design._rules import Partition, RuleTable
 
 _TRIES = 240  # in each group
 _APART = 1.1 * KNOT_RATIO
-_KNOT_SCATTER = 0.3  # in the logarithm
+_KNOT_SCATTER, _KICK_SCATTER = 0.3, 0.4  # in the logarithm
 _SOFTEST = 0.25  # The gains of an outer rule start at this share of the given ones, or more.
+
+
+Tables = Sequence[RuleTable]
 
 
 class Kind(NamedTuple):
     """Starts near some tables, and how many runs of the search they get, so that no kind crowds out another."""
 
     runs: int
-    tables: Sequence[RuleTable]
+    tables: Tables
 
 
 Kinds = Sequence[Kind]
@@ -53,7 +56,7 @@ def with_one_more_knot(table: RuleTable) -> list[RuleTable]:
 
 
 def _scattered(tables: Sequence[RuleTable], n: int, rng: np.random.Generator) -> RuleTable:
-    """Tries near some tables, which come first as they are. Knots move, and the outer laws get softer.
+    """Tries near some tables, which come first as they are. Knots and kicks move, and outer laws get softer.
 
     A softer law keeps its command at its peak, through its offset. That is the shape that a limited actuator needs.
     """
@@ -68,6 +71,9 @@ def _scattered(tables: Sequence[RuleTable], n: int, rng: np.random.Generator) ->
     terms["offset"][1:] += terms["e"][1:] * (1 - shares[1:]) * knots[:, 1:].reshape(-1, n)
     for name, power in (("e", 1.0), ("de", 0.75), ("u_prev", 1.0), ("du", 1.0)):
         terms[name] *= shares**power
+    terms["dr"][1:, len(tables) :] *= np.exp(
+        _KICK_SCATTER * rng.standard_normal((partition.n_laws - 1, n - len(tables)))
+    )
     return RuleTable(partition, knots, terms, np.array([table.kr for table in tables])[which])
 
 

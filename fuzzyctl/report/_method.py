@@ -71,7 +71,7 @@ def method_section(comparison: Comparison) -> Section:
         "tuned controller had the same tuner (CMA-ES from many starts), the same cost (mostly settling time, as the "
         f"mean over cases plus a share of the worst), the same least disk margin ({margin:g}) and the same budget of "
         f"{comparison.budget:,} candidates for a search, which ends sooner only when it stops improving. Distillation "
-        f"makes one such search for each number of rules that it tries. The seed was {comparison.seed}."
+        f"has more numbers to find, and makes several shorter searches. The seed was {comparison.seed}."
     )
     settings = Listing("The controllers", [_settings(entry) for entry in comparison.entries])
     return Section("Plant and method", [comparison.description, text, settings])
