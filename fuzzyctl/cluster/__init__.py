@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from fuzzyctl.cluster._bandwidth import sheather_jones
 from fuzzyctl.cluster._peaks import kde_labels
 from fuzzyctl.cluster._points import condense, nearest, spread
+from fuzzyctl.cluster._published import kde_centres
 
 if TYPE_CHECKING:
     from fuzzyctl.cluster._methods import (
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CFMN", "FCM", "FMNN", "KPFCM", "METHODS", "PCM", "PFCM", "RKPFCM", "RKPFCMPSO", "Clusterer", "GustafsonKessel",
-    "KDEClustering", "Subtractive", "checked_rows", "condense", "kde_labels", "nearest", "sheather_jones", "spread",
-    "unit_range",
+    "KDEClustering", "Subtractive", "checked_rows", "condense", "kde_centres", "kde_labels", "nearest",
+    "sheather_jones", "spread", "unit_range",
 ]  # fmt: skip
 
 

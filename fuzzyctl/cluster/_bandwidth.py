@@ -1,8 +1,9 @@
 """The Sheather-Jones bandwidth of a Gaussian kernel density estimate."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
@@ -16,6 +17,14 @@ def bin_linearly(x: Array, weights: Array, low: float, width: float, bins: int) 
     left = np.minimum(place.astype(np.int64), bins - 2)
     share = weights * (place - left)
     return np.bincount(left, weights - share, bins) + np.bincount(left + 1, share, bins)
+
+
+def _root(falling: Callable[[float], float], low: float, high: float) -> float:
+    """By bisection. Importing scipy's solver would take a tenth of a whole distillation."""
+    while high - low > 1e-10 * high:
+        middle = (low + high) / 2
+        low, high = (middle, high) if falling(middle) > 0 else (low, middle)
+    return float(low)
 
 
 def binned_bandwidth(counts: Array, width: float) -> float:
@@ -45,7 +54,7 @@ def binned_bandwidth(counts: Array, width: float) -> float:
     upper = 4 * scale * n**-0.2
     while upper > 0.5:
         if mismatch(0.8 * upper) > 0 >= mismatch(upper):
-            return width * float(brentq(mismatch, 0.8 * upper, upper))
+            return width * _root(mismatch, 0.8 * upper, upper)
         upper *= 0.8
     return width * float(0.9 * scale * n**-0.2)
 

@@ -1,10 +1,11 @@
 """Scaling, grouping and condensing rows of points."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.cluster._ascent import cover
+
+_FEW_PAIRS = 20_000  # Comparing so many takes less time than importing a tree.
 
 
 def spread(X: Array) -> Array:
@@ -17,7 +18,12 @@ def spread(X: Array) -> Array:
 
 def nearest(points: Array, centres: Array) -> Indices:
     """The index of the nearest centre to each point."""
-    return np.asarray(KDTree(centres).query(np.clip(points, -1e150, 1e150))[1], dtype=np.int64)
+    points = np.clip(points, -1e150, 1e150)
+    if len(points) * len(centres) <= _FEW_PAIRS:
+        return ((points[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
+    from scipy.spatial import KDTree
+
+    return np.asarray(KDTree(centres).query(points)[1], dtype=np.int64)
 
 
 def group_means(points: Array, weights: Array, groups: Indices) -> tuple[Array, Array]:

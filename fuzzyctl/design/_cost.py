@@ -86,6 +86,8 @@ def step_objective(problem: Problem, sizes: tuple[float, float] | None = None) -
         is_pushed = scales.sign * episodes.load[:, -1, 0] * step > 0
         overshoot_weight = np.where(is_pushed, PUSHED_WEIGHT, OVERSHOOT_WEIGHT)
 
+        yardstick, allowed, overshoot_weight, band = np.array([yardstick, allowed, overshoot_weight, band], np.float32)
+
         def costs(found: Mapping[str, Array]) -> Array:
             # These still slope where the response never settles, and each unit counts as an eighth of the run.
             unrest = np.log1p(found["late_error"] ** 2)
@@ -107,5 +109,5 @@ def step_objective(problem: Problem, sizes: tuple[float, float] | None = None) -
         episodes = problem.draw(1 if task.is_one_case else n, rng, design=True, sizes=sizes)
         return episodes.take(np.argsort(np.abs(episodes.step[:, 0]), kind="stable"))  # Neighbours end together.
 
-    rest_tolerance = 0.0 if task.noise or task.goals else 0.02 if scales.needs_integral else 0.1
+    rest_tolerance = 0.0 if task.noise or task.goals else 0.02 if scales.needs_integral else 0.25
     return Objective(tuple(dict.fromkeys(figures)), price, draw, task.is_one_case, rest_tolerance, task.margin)

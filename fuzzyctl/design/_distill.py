@@ -18,13 +18,21 @@ from fuzzyctl.design._rules import MAX_LEVELS, Partition, RuleTable
 from fuzzyctl.design._samples import transients
 from fuzzyctl.design._search import search
 from fuzzyctl.design._sketch import Clusterer, Sketch, Sketcher
-from fuzzyctl.design._starts import Kind, Kinds, Tables, on_knots, starts_near, with_middle, with_one_more_knot
+from fuzzyctl.design._starts import (
+    Kind,
+    Kinds,
+    Tables,
+    on_knots,
+    starts_near,
+    with_middle,
+    with_one_more_knot,
+)
 from fuzzyctl.design._tune import Tuned, default_budget, handed_over
 from fuzzyctl.loop import Controller, unfiltered
 
-EARNS = 0.03  # Two more rules are kept if they lower the cost by this share.
+EARNS = 0.05  # Two more rules are kept if they lower the cost by this share.
 _EARNS_IF_BEHIND = 0.01
-_SHARES = {"linear": 1.0, "small steps": 0.4, "clusters": 0.6, "even knots": 0.6}  # of the budget, for each search
+_SHARES = {"linear": 0.55, "small steps": 0.4, "clusters": 0.6, "even knots": 0.6}  # of the budget, for each search
 _COMPARED_CASES = 200
 _ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps of 0.
 
@@ -155,8 +163,11 @@ class _Distiller:
             first, self._refine(kinds, Filters.of(first.controller), origin), key=lambda result: result.trial.cost
         )
 
-    def from_clusters(self, sketches: Sequence[Sketch], simpler: _Result) -> _Result:
-        """Rules on the knots of some sketches. They start from the fitted laws, and from those of fewer rules."""
+    def from_clusters(self, sketches: Sequence[Sketch], simpler: _Result, share: float) -> _Result:
+        """Rules on the knots of some sketches. They start from the fitted laws, and from those of fewer rules.
+
+        The search gives up if half way it has not gained half the `share` that the rules must gain.
+        """
         fitted = [sketch.table for sketch in sketches]
         known = [on_knots(simpler.table, table.partition, table.knots) for table in fitted]
         if simpler.trial.n_rules == 1:
@@ -164,7 +175,7 @@ class _Distiller:
         kinds = [Kind(4, known), Kind(4, with_middle(fitted, simpler.table))]
         if simpler.table.partition.signal == fitted[0].partition.signal:
             kinds.append(Kind(8, with_one_more_knot(simpler.table)))
-        to_beat = (1 - _EARNS_IF_BEHIND) * simpler.trial.cost
+        to_beat = (1 - share / 2) * simpler.trial.cost
         return self._refine(kinds, Filters.of(simpler.controller), "clusters", to_beat)
 
     def from_even_knots(self, levels: int, linear: _Result) -> _Result:
@@ -174,16 +185,14 @@ class _Distiller:
         tables = [on_knots(linear.table, partition, knots)]
         return self._from_one_rule(tables, tables, linear, "even knots")
 
-    def earns(self, more: _Result, fewer: _Result, teacher: Controller) -> bool:
-        """Whether more rules are worth having. A small gain will do while the teacher is still ahead."""
-        if more.gains_on(fewer, EARNS) or not more.gains_on(fewer, _EARNS_IF_BEHIND):
-            return more.gains_on(fewer, EARNS)
+    def share_to_gain(self, fewer: _Result, teacher: Controller) -> float:
+        """By how much more rules must lower the cost. A small gain will do while the teacher is still ahead."""
         episodes = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), design=True)
         ours, theirs = (
             score_on(self.problem, law, episodes, self.problem.task.timing).slowness
             for law in (fewer.controller, teacher)
         )
-        return theirs < ours
+        return _EARNS_IF_BEHIND if theirs < ours else EARNS
 
 
 @one_thread()
@@ -213,7 +222,7 @@ def distill(
     ----------
     clusterer : replaces KDE clustering with any other method, whose largest clusters are kept
     n_cases : how many held-out cases score each stage
-    seed, budget, progress, strict : as in `tune`; a search for several rules gets 0.6 of the budget
+    seed, budget, progress, strict : as in `tune`; each of its searches gets about half the budget
     linear : what `tune` gave for `LinearRule` on this task, which spares finding it again
     contrast : also refine from evenly spaced knots and the linear rule, which shows what the teacher adds
     """
@@ -224,9 +233,9 @@ def distill(
     best = single = distiller.linear(Filters.of(teacher), linear)
     drawn, stages = sketcher.on(Partition())[0], {"teacher": teacher, "linear": single.controller}
     for levels in range(1, most_levels + 1):
-        sketches = sketcher.best_of(_partitions(problem, levels))
-        refined = distiller.from_clusters(sketches, best)
-        earns = distiller.earns(refined, best, teacher)
+        sketches, share = sketcher.best_of(_partitions(problem, levels)), distiller.share_to_gain(best, teacher)
+        refined = distiller.from_clusters(sketches, best, share)
+        earns = refined.gains_on(best, share)
         if earns or levels == 1:
             drawn = min(sketches, key=lambda sketch: np.abs(np.log(sketch.table.knots / refined.table.knots)).sum())
             stages["fitted"] = Filters.of(teacher).around(drawn.table.controller(frame))
@@ -242,8 +251,6 @@ def distill(
     stages["refined"] = best.controller
     by_law = {id(law): law for law in stages.values()}
     scored = {key: evaluate(problem, law, problem.task, n_cases=n_cases, seed=seed) for key, law in by_law.items()}
-    scores, disk = (
-        {name: scored[id(law)] for name, law in stages.items()},
-        handed_over(problem, best.controller, strict),
-    )
+    scores = {name: scored[id(law)] for name, law in stages.items()}
+    disk = handed_over(problem, best.controller, strict)
     return Distillation(best.controller, drawn, single.controller, best.trial.origin, distiller.trials, scores, disk)

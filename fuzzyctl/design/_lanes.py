@@ -164,7 +164,7 @@ class Lanes:
             )
             steps = len(shared) * len(rows) * n * work // _OPERATIONS_PER_KERNEL_STEP
             parts = share(len(shared), steps, lambda part: recurrence.run(n, shared[part], cases, streams))
-            return np.concatenate(parts)[..., : len(rows)]
+            return (parts[0] if len(parts) == 1 else np.concatenate(parts))[..., : len(rows)]
 
         return run
 

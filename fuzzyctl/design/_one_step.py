@@ -23,14 +23,14 @@ def distill_one_step(
     """
     from scipy.special import softmax
 
-    from fuzzyctl.cluster import KDEClustering
+    from fuzzyctl.cluster import kde_centres
 
     plant = as_plant(plant, teacher.dt)
     start = float(respond(plant, plant.rest_input())[0])
     trace = simulate(plant, teacher, start + step, (whole("n_samples", n_samples, 2) - 1) * plant.dt)
     e, de = trace.r - trace.y, -np.diff(trace.y, prepend=trace.y[0])
     x = np.column_stack([e, de])
-    centres = KDEClustering(1.0).fit(np.column_stack([x, trace.u])).cluster_centers_[:, :2]
+    centres = kde_centres(np.column_stack([x, trace.u]), factor=1.0, max_points=800)[:, :2]
     widths = np.tile(np.maximum(np.ptp(x, axis=0), 1e-12) / (len(centres) * np.sqrt(8)), (len(centres), 1))
     shares = softmax(-0.5 * (((x[:, None] - centres) / widths) ** 2).sum(axis=2), axis=1)
     regressors = shares[:, :, None] * np.column_stack([x, np.ones(len(x))])[:, None]

@@ -13,6 +13,7 @@ from fuzzyctl._jit import Array
 
 _LARGEST = 200.0  # exponent, which keeps products of parameters finite
 _TINY = 1e-80
+_POWERS_OF_TEN = np.array([float(10**i) for i in range(300)])
 _NEAREST = 0.02  # A start on a bound is moved this share inside it.
 
 
@@ -132,5 +133,5 @@ def rounded(values: ArrayLike, digits: int = 3) -> Array:
     if not numbers.ndim:
         return np.float64(f"{numbers:.{digits}g}")  # type: ignore[return-value]
     shift = digits - 1 - np.floor(np.log10(np.abs(numbers) + 1e-100))
-    power = 10.0 ** np.abs(shift)
+    power = _POWERS_OF_TEN.take(np.abs(shift).astype(np.int64), mode="clip")
     return np.where(shift > 0, np.rint(numbers * power) / power, np.rint(numbers / power) * power)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl._jit import Array, compiled
+from fuzzyctl._jit import Array, Indices, compiled, inner
 from fuzzyctl.analysis import (
     LinearisedPlant,
     Problem,
@@ -66,12 +66,14 @@ def _grid(plants: Sequence[LinearisedPlant], fineness: int) -> _Grid:
     return _Grid(*(np.ascontiguousarray(np.stack([part.real, part.imag], axis=-2)) for part in parts))
 
 
-@compiled
-def _polynomials(system: Array, numerator: Array, denominator: Array) -> int:
-    """Kn and Kd in falling powers of z - 1, which keeps slow poles accurate (Faddeev-LeVerrier). Returns the order."""
-    kept = np.flatnonzero(on_path(system))
+@inner
+def _polynomials(system: Array, kept: Indices, numerator: Array, denominator: Array, work: Array) -> None:
+    """Kn and Kd in falling powers of z - 1, which keeps slow poles accurate (Faddeev-LeVerrier)."""
     n, last = kept.size - 1, len(system) - 1
-    adjugate, product = np.eye(n), np.empty((n, n))
+    adjugate, product = work[0], work[1]
+    for i in range(n):
+        for j in range(n):
+            adjugate[i, j] = 1.0 if i == j else 0.0
     numerator[0], denominator[0] = system[last, last], 1.0
     for order in range(1, n + 1):
         through = trace = 0.0
@@ -90,10 +92,9 @@ def _polynomials(system: Array, numerator: Array, denominator: Array) -> int:
         adjugate, product = product, adjugate
         for i in range(n):
             adjugate[i, i] += denominator[order]
-    return n
 
 
-@compiled
+@inner
 def _evaluate(coefficients: Array, order: int, grid: _Grid, out: Array) -> None:
     """A polynomial in z - 1, over z^order, at every point: real parts, and then imaginary parts."""
     real, imaginary, z, power = out[0], out[1], grid.z, grid.inverse_powers[order]
@@ -108,7 +109,7 @@ def _evaluate(coefficients: Array, order: int, grid: _Grid, out: Array) -> None:
         real[g], imaginary[g] = a * c - b * d, a * d + b * c
 
 
-@compiled
+@inner
 def _margin(kn: Array, kd: Array, pn: Array, pd: Array, work: Array) -> tuple[float, float]:
     """The disk margin, made negative if the loop is not stable; and how far a ringing pole is past its bound."""
     real, imaginary, squares, n = work[0], work[1], work[2], work.shape[1] - 1
@@ -137,11 +138,25 @@ def _margin(kn: Array, kd: Array, pn: Array, pd: Array, work: Array) -> tuple[fl
 
 
 @compiled
+def _pattern(systems: Array) -> Array:
+    """1 where any of the systems has an entry."""
+    found = np.zeros(systems.shape[1:])
+    for system in systems:
+        for i in range(len(found)):
+            for j in range(len(found)):
+                if abs(system[i, j]) > 0:
+                    found[i, j] = 1.0
+    return found
+
+
+@compiled
 def _screen(systems: Array, grid: _Grid, disks: Array, ringing: Array) -> None:
     numerator, denominator = np.empty(systems.shape[1]), np.empty(systems.shape[1])
     kn, kd, work = np.empty_like(grid.z), np.empty_like(grid.z), np.empty((3, grid.z.shape[1]))
+    kept = np.flatnonzero(on_path(_pattern(systems)))
+    order, matrices = kept.size - 1, np.empty((2, kept.size, kept.size))
     for c in range(len(systems)):
-        order = _polynomials(systems[c], numerator, denominator)
+        _polynomials(systems[c], kept, numerator, denominator, matrices)
         _evaluate(numerator, order, grid, kn)
         _evaluate(denominator, order, grid, kd)
         disks[c], ringing[c] = 2.0, 0.0

@@ -19,7 +19,6 @@ from fuzzyctl.design._rollouts import OneByOne
 from fuzzyctl.design._screen import MAX_STATES, Grids, Screen
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import LANES
 from fuzzyctl.loop import Controller
 
 _BATCHES = 12  # The generations take these in turn.
@@ -34,7 +33,8 @@ _MARGIN_WEIGHT = 10.0  # the share added to the cost, for each share of the marg
 _MISSED = 1e3  # the factor on the cost of an entrant that misses the margin, so that any that meets it wins
 _LEAST_MARGIN = 0.05  # where the task asks only for stability
 _COARSE_IN_HAND, _FINE_IN_HAND = 1.008, 1.002  # A grid can miss the top of a peak.
-_HUGE = 1e100
+_HUGE = 1e18  # Its square is still finite in single precision.
+_CANDIDATES_AT_ONCE = 512
 
 
 class Effort(NamedTuple):
@@ -63,7 +63,7 @@ class Workshop:
         """Long runs and slow engines get less. A long run is finely sampled, so fewer episodes will do."""
         n = self._problem.n_samples
         if in_lanes and self.lanes.programs:
-            batch = 4 * LANES if n < 150 else 2 * LANES
+            batch = 64 if n < 150 else 32
             operations = 60 + self.lanes.programs[0].work
             return Effort(batch, int(np.clip(4e10 / (batch * n * operations), 10_000, 40_000)))
         if compiled and self._problem.fast(0).kernel:
@@ -113,8 +113,10 @@ class Judge:
         run, price = self.engine.prepare(episodes), self.objective.price(episodes)
 
         def costs(candidates: Candidates, stop_at_rest: bool) -> Array:
-            values = np.fmax(np.fmin(run(candidates, stop_at_rest), _HUGE), -_HUGE)
-            return price({figure.__name__: values[:, i] for i, figure in enumerate(self.objective.figures)})
+            # Single precision ranks candidates as well, and its logarithms take half the time.
+            values = np.ascontiguousarray(run(candidates, stop_at_rest).transpose(1, 0, 2), dtype=np.float32)
+            np.fmax(np.fmin(values, _HUGE, out=values), -_HUGE, out=values)
+            return price({figure.__name__: row for figure, row in zip(self.objective.figures, values, strict=True)})
 
         return costs
 
@@ -124,12 +126,14 @@ class Judge:
 
     def total(self, candidates: Candidates, costs: Array, *, final: bool = False) -> Array:
         """Each candidate's overall cost, with its margin. In a `final` choice, the margin comes first."""
-        totals = costs * (1 + self.family.space.restraint * (candidates.vectors**2).mean(axis=1))
+        totals = costs.astype(np.float64)
+        if self.family.space.restraint:
+            totals *= 1 + self.family.space.restraint * (candidates.vectors**2).mean(axis=1)
         if self.screen is None or self.objective.margin is None:
             return totals
         disks, ringing = self.screen(candidates, fine=final)
         wanted = max(self.objective.margin, _LEAST_MARGIN) * (_FINE_IN_HAND if final else _COARSE_IN_HAND)
-        missing = np.maximum(1 - np.nan_to_num(disks, nan=-2.0) / wanted, 0) + np.nan_to_num(ringing)
+        missing = np.maximum(1 - np.fmax(disks, -2.0) / wanted, 0) + np.fmax(ringing, 0)
         totals *= 1 + _MARGIN_WEIGHT * missing
         return np.where(missing > 0, _MISSED * totals, totals) if final else totals
 
@@ -163,9 +167,12 @@ class _Race:
         self.records = self.best_costs.copy()  # The same without the start, which a run may not match at first.
 
     def _costs(self, vectors: Array) -> Array:
-        candidates = self.judge.candidates(vectors)
-        costs = next(self.batches)(candidates, True)
-        return self.judge.total(candidates, overall(costs, self.hard(candidates, True) if self.hard else None))
+        batch, totals = next(self.batches), []
+        for first in range(0, len(vectors), _CANDIDATES_AT_ONCE):
+            candidates = self.judge.candidates(vectors[first : first + _CANDIDATES_AT_ONCE])
+            hard = self.hard(candidates, True) if self.hard else None
+            totals.append(self.judge.total(candidates, overall(batch(candidates, True), hard)))
+        return np.concatenate(totals)
 
     def _promising(self, n_tries: int, n_runs: int) -> Array:
         """The best of some random tries near each start, for the best starts."""
@@ -211,7 +218,7 @@ class _Race:
         if not self.judge.objective.is_fixed:
             ranked = np.argsort(-marks.reshape(n_runs, -1, marks.shape[1])[:, 0], axis=1, kind="stable").T.ravel()
             hardest = list(dict.fromkeys(ranked.tolist()))[
-                : max(self.judge.effort.batch // 4, min(LANES, self.judge.effort.batch // 2))
+                : max(self.judge.effort.batch // 4, min(16, self.judge.effort.batch // 2))
             ]
             self.hard = self.judge.prepare(self.exam_episodes.take(np.sort(hardest)))
 
@@ -265,6 +272,6 @@ def search(
             found = _raced(judge, whole("seed", seed, 0), limit, progress, to_beat)
         spent += found.evaluations
         if trusted and problem.fast(0) is not problem.plant:
-            problem.run(found.controller, objective.draw(2 * LANES, np.random.default_rng([seed, Stream.DESIGN])))
+            problem.run(found.controller, objective.draw(32, np.random.default_rng([seed, Stream.DESIGN])))
         if not (trusted and problem.copies_differ):
             return found._replace(evaluations=spent)

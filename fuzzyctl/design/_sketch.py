@@ -53,7 +53,7 @@ def _labels(points: Array, most: int, clusterer: Clusterer | None, seed: int) ->
     scaled = np.arcsinh(points / knee)
     scaled /= spread(scaled)
     if clusterer is None:
-        labels = kde_labels(scaled, most, min_share=0.02, max_points=300)
+        labels = kde_labels(scaled, most, min_share=0.02, max_points=200)
     else:
         from fuzzyctl.identify import seeded_copy
 

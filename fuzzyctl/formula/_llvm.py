@@ -4,8 +4,10 @@ numba needs seconds for a long function, and may or may not use vector lanes. LL
 second, and the lanes are in the types. No operation is fused or reordered, so each lane computes what Python would.
 """
 
+import itertools
 import threading
 from collections.abc import Sequence
+from functools import cache
 
 from llvmlite import binding, ir
 
@@ -19,7 +21,7 @@ SIGNATURE = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * N_ARRAYS)
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negate": "fneg"}
 _COMPARISONS = {"less": "<", "at_most": "<=", "equal": "=="}
 _lock = threading.Lock()
-_engines: list[binding.ExecutionEngine] = []  # They own the machine code, whose addresses stay in use.
+_numbers = itertools.count()  # for the routines' names
 
 
 def _target() -> binding.TargetMachine:
@@ -30,6 +32,12 @@ def _target() -> binding.TargetMachine:
     )
 
 
+@cache
+def _engine() -> binding.ExecutionEngine:
+    """It owns all machine code, whose addresses stay in use."""
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), _target())
+
+
 class Emitter:
     """Builds one routine from a program, on `lanes` values at once."""
 
@@ -37,7 +45,7 @@ class Emitter:
         self.program, self.lanes = program, lanes
         self.type = DOUBLE if lanes == 1 else ir.VectorType(DOUBLE, lanes)
         self.module = ir.Module()
-        self.function = ir.Function(self.module, SIGNATURE, "routine")
+        self.function = ir.Function(self.module, SIGNATURE, f"routine{next(_numbers)}")
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.values: dict[int, ir.Value] = {}
         self._truths: dict[int, ir.Value] = {}
@@ -117,21 +125,16 @@ class Emitter:
         """Emit an instruction, whose operands are there already."""
         self.values[place] = self._computed(place, self.program.instructions[place])
 
-    def _parsed(self, target: binding.TargetMachine) -> binding.ModuleRef:
-        module = binding.parse_assembly(str(self.module))
-        module.triple, module.data_layout = target.triple, str(target.target_data)
-        return module
-
     def address(self) -> int:
         """Compile the finished routine."""
         with _lock:
-            target = _target()
-            engine = binding.create_mcjit_compiler(self._parsed(target), target)
+            engine, module = _engine(), binding.parse_assembly(str(self.module))
+            engine.add_module(module)
             engine.finalize_object()
-            _engines.append(engine)
-            return int(engine.get_function_address(self.function.name))
+            address = int(engine.get_function_address(self.function.name))
+            engine.remove_module(module)  # Its machine code stays.
+            return address
 
     def assembly(self) -> str:
         """The finished routine, for reading."""
-        target = _target()
-        return str(target.emit_assembly(self._parsed(target)))
+        return str(_target().emit_assembly(binding.parse_assembly(str(self.module))))

@@ -92,7 +92,7 @@ def guard_of(controller: Controller) -> Array:
 
 def patience(n_samples: int, delay: int) -> int:
     """For how many samples the error must stay small before a search takes a run to be at rest."""
-    return 4 + delay + n_samples // 16
+    return 2 + delay + n_samples // 16
 
 
 @register_jitable(forceinline=True)

@@ -12,7 +12,10 @@ from fuzzyctl.report._verdict import outcome
 def rules_summary(comparison: Comparison, entry: Entry) -> Grid:
     """The table of a distilled controller's rules."""
     return rules_table(
-        f"The rules of {entry.name}", readable_law(entry.controller), comparison.units, entry.rule_margins
+        f"The {counted(entry.n_rules or 1, 'rule')} of {entry.name}",
+        readable_law(entry.controller),
+        comparison.units,
+        entry.rule_margins,
     )
 
 
@@ -29,7 +32,7 @@ def rules_section(comparison: Comparison, entry: Entry) -> Section:
         pictures,
         *rules_blocks(law.system, "In words", folded=True),
     ]
-    return Section(f"The rules of {entry.name}", [rules_summary(comparison, entry), *blocks])
+    return Section("The rules", [rules_summary(comparison, entry), *blocks])
 
 
 def _what_clusters_add(done: Distillation) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b6b6b", "#8c6d31")
 
+_LEGEND_COLUMNS = 3
 _STYLE: Any = {
     "font.size": 10,
     "legend.fontsize": 8.5,
@@ -78,11 +80,16 @@ def picture(caption: str, draw: Callable[["Axes"], object], x: str = "", y: str 
 
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, with its own fonts.
-        figure = Figure(figsize=(5.2, 3.7), layout="constrained")
+        figure = Figure(figsize=(5.2, 3.7))
         axes = figure.add_subplot(xlabel=literal(x), ylabel=literal(y))
         draw(axes)
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2, columnspacing=1.2)
+        # Set margins by hand: letting matplotlib find them draws every figure twice.
+        legend_rows = math.ceil(len(axes.get_legend_handles_labels()[0]) / _LEGEND_COLUMNS)
+        figure.subplots_adjust(left=0.15, right=0.96, bottom=0.13, top=max(0.95 - 0.048 * legend_rows, 0.5))
+        if legend_rows:
+            axes.legend(
+                loc="lower left", bbox_to_anchor=(-0.1, 1), ncols=_LEGEND_COLUMNS, borderaxespad=0.2, columnspacing=1.2
+            )
         out = io.BytesIO()
         figure.savefig(out, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     return Picture(caption, "data:image/svg+xml;base64," + base64.b64encode(out.getvalue()).decode())

@@ -33,7 +33,7 @@ def _places(signal: Variable, values: Array) -> Array:
     knots = [end for term in signal.sets.values() for end in where_full(term) if np.isfinite(end)]
     low, high = min(values.min(), *knots), max(values.max(), *knots)
     ends = np.unique([low - 0.05 * (high - low), *knots, high + 0.05 * (high - low)])
-    return np.unique(np.linspace(ends[:-1], ends[1:], 30))
+    return np.unique(np.linspace(ends[:-1], ends[1:], 31))
 
 
 def partition_over_samples(law: FuzzyController, sketch: Sketch, units: Units) -> Picture:
