@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise, product
 from types import SimpleNamespace
 
@@ -22,7 +22,8 @@ _STARTING_SPACINGS = ((1.0, 1.0, 1.0), (2.0, 1.0, 1.0))  # even; and with the sq
 _SHARED = ("ki", "kr", "tf", "c", "cu", "bias", "origin", "dt", "limits")  # with `FuzzyController`
 
 
-def _system(spacing: Sequence[float]) -> Mamdani:
+@lru_cache(maxsize=32)
+def _system(spacing: tuple[float, float, float]) -> Mamdani:
     thirds = np.arange(-3, 4) / 3
     e, de, u = (
         Variable.triangles(name, (-1, 1), LABELS, peaks=np.sign(thirds) * np.abs(thirds) ** power)
@@ -113,7 +114,6 @@ class PDFLC(Law):
         object.__setattr__(self, "spacing", tuple(map(float, self.spacing)))
 
     @staticmethod
-    @cache
     def standard_system() -> Mamdani:
         """The 49-rule system with evenly spaced sets, and all three variables on [-1, 1]."""
         return _system((1.0, 1.0, 1.0))

@@ -48,9 +48,9 @@ class Bench:
     copies_differ : whether a compiled copy was seen to depart from its plant. From then on none is used.
     """
 
-    def __init__(self, plants: Sequence[Plant], *, copies: bool = True) -> None:
+    def __init__(self, plants: Sequence[Plant], *, copies: bool = True, threads: bool = True) -> None:
         self.plants, self.plant = list(plants), plants[0]
-        self.copies_differ = False
+        self.copies_differ, self._threads = False, threads
         self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
         self._rest_outputs = np.array([output_of(plant, np.ravel(plant.initial_state())) for plant in plants])
 
@@ -76,7 +76,7 @@ class Bench:
 
     def _in_step(self, variant: int, controller: Controller, episodes: Episodes) -> Sequence[Array]:
         signals, states = self.signals(episodes), episodes.state if episodes.state.size else None
-        out = checked_run(self.fast(variant), controller, signals, states)
+        out = checked_run(Loop(self.fast(variant), controller, states), signals, threads=self._threads)
         if out is None:
             self.copies_differ = True
             out = Loop(self.plants[variant], controller, states).run(signals)

@@ -100,7 +100,7 @@ class Plan:
 
     @cached_property
     def _bench(self) -> Bench:
-        return Bench(variants_of(self.plant, self.task)[0])
+        return Bench(variants_of(self.plant, self.task)[0], threads=False)  # The sweep shares out whole chunks.
 
     @property
     def n_cases(self) -> int:

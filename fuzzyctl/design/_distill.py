@@ -31,7 +31,7 @@ from fuzzyctl.design._tune import Tuned, default_budget, handed_over
 from fuzzyctl.loop import Controller, unfiltered
 
 EARNS = 0.05  # Two more rules are kept if they lower the cost by this share.
-_EARNS_IF_BEHIND = 0.01
+_EARNS_IF_BEHIND = 0.012  # The same while the teacher is ahead by this share.
 _SHARES = {"linear": 0.55, "small steps": 0.4, "clusters": 0.6, "even knots": 0.6}  # of the budget, for each search
 _COMPARED_CASES = 200
 _ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps of 0.
@@ -192,7 +192,7 @@ class _Distiller:
             score_on(self.problem, law, episodes, self.problem.task.timing).slowness
             for law in (fewer.controller, teacher)
         )
-        return _EARNS_IF_BEHIND if theirs < ours else EARNS
+        return _EARNS_IF_BEHIND if theirs < (1 - _EARNS_IF_BEHIND) * ours else EARNS
 
 
 @one_thread()

@@ -137,11 +137,11 @@ class Loop:
         self._run(parameters, signals, out, slice(None))
         return out
 
-    def run(self, signals: Signals, *, visits: bool = False) -> Rollouts:
+    def run(self, signals: Signals, *, visits: bool = False, threads: bool = True) -> Rollouts:
         """The controller on every case. With `visits`, the plant's states and inputs are recorded too."""
         parameters = np.reshape(self.controller.parameters(), (1, -1))
         out = self._allocate(1, signals, visits)
-        steps = out.status.size if self.is_compiled else 0
+        steps = out.status.size if self.is_compiled and threads else 0
         share(len(signals.gain), steps, lambda cases: self._run(parameters, signals, out, cases))
         return out
 

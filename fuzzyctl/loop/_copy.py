@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from fuzzyctl._jit import Array, compiled, index, inner, is_compiled
 from fuzzyctl.formula import Number, Program, Recorder, Routine, Value, call, call_rows, record, unknowns
 from fuzzyctl.loop._batch import Loop
-from fuzzyctl.loop._contracts import Controller, Plant, split_delay
+from fuzzyctl.loop._contracts import Plant, split_delay
 from fuzzyctl.loop._engine import Rollouts, Signals
 from fuzzyctl.loop._kernels import last_to_define, output_of, plant_kernel
 from fuzzyctl.loop._nlsys import ContinuousControlPlant, ControlPlant
@@ -232,10 +232,9 @@ def accelerated(plant: Plant) -> Plant:
         return plant
 
 
-def checked_run(plant: Plant, controller: Controller, signals: Signals, states: Array | None = None) -> Rollouts | None:
+def checked_run(loop: Loop, signals: Signals, *, threads: bool = True) -> Rollouts | None:
     """The controller on every case. None if the plant is a `Copy` that departs from its source on these runs."""
-    loop = Loop(plant, controller, states)
-    if not isinstance(plant, Copy):
-        return loop.run(signals)
-    out = loop.run(signals, visits=True)
-    return out if plant.agrees(out.visits[0]) else None
+    if not isinstance(loop.plant, Copy):
+        return loop.run(signals, threads=threads)
+    out = loop.run(signals, visits=True, threads=threads)
+    return out if loop.plant.agrees(out.visits[0]) else None

@@ -15,17 +15,15 @@ from fuzzyctl.report._rules import scheduling_signal, where_full
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_WIDE_RANGE = 8.0  # Samples that reach this many times past the first knot are drawn on a logarithmic scale.
+_WIDE_RANGE = 8.0  # Samples that reach this many times past the middle set are drawn on a logarithmic scale.
 _GREYS = ("#1c2430", "#9aa5b1")  # Neighbouring clusters take turns.
 
 
 def _knee(signal: Variable, values: Array) -> float | None:
     """Where the scale turns logarithmic, if it should."""
     middle = list(signal.sets.values())[len(signal.sets) // 2]
-    first_knot = where_full(middle)[1]
-    if signal.name == "y" or np.abs(values).max() < _WIDE_RANGE * first_knot:
-        return None
-    return float(10 ** np.ceil(np.log10(first_knot)))
+    end = middle.params[-1]
+    return None if signal.name == "y" or np.abs(values).max() < _WIDE_RANGE * end else end
 
 
 def _places(signal: Variable, values: Array) -> Array:
