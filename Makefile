@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 SCENARIO ?= hdd_servo
+# The control scenarios that the tests do not run.
+SCENARIOS = dc_motor dead_time tank pendulum hdd_resonant hdd_jitter
 BIN = $(VENV)/bin
 
-.PHONY: run test lint lowest bench
+.PHONY: run test lint lowest scenarios bench
 
 run: $(VENV)/.has-test
 	$(BIN)/python -m fuzzyctl.scenario $(SCENARIO) $(ARGS)
@@ -18,6 +20,9 @@ lint: $(VENV)/.has-lint
 
 lowest: $(VENV)/.has-lowest
 	.ci/lowest $(BIN)/uv $(BIN)/python
+
+scenarios: $(VENV)/.has-test
+	for name in $(SCENARIOS); do $(BIN)/python -m fuzzyctl.scenario $$name --out out/$$name || exit 1; done
 
 bench: $(VENV)/.has-bench
 	for script in $(filter-out %/common.py,$(wildcard benchmarks/*.py)); do $(BIN)/python $$script || exit 1; done

@@ -16,7 +16,7 @@ import fuzzyctl as fz
 from fuzzyctl.controllers import PDFLC
 from fuzzyctl.plants import HDDServo
 
-SAVED = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parent.parent / "tests" / "fixtures" / "v1")
+SAVED = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parent.parent / "tests" / "fixtures" / "v2")
 MAIN = """
 #define _POSIX_C_SOURCE 199309L
 #include <stdio.h>

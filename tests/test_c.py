@@ -10,7 +10,7 @@ from conftest import ROOT, program
 from fmpy.fmi2 import FMU2Slave
 from fmpy.validation import validate_fmu
 from random_systems import CURVED, LINEAR, random_points, random_system, random_table
-from samples import DT, controllers
+from samples import DT, FIXTURES, controllers
 from test_fis import awkward
 
 import fuzzyctl as fz
@@ -96,6 +96,7 @@ def test_controllers_equal_python_over_the_servos_loop_and_after_a_nan(tmp_path)
     )
     laws.append(fz.FuzzyController(scheduler, kp=0.02, kd=4e-5, tf=1e-4, c=0.3, bias=0.1, dt=DT, limits=(-3, 3)))
     laws.append(Filtered(controllers()["distilled"], [notch(1500, 0.5, 0.1)], [lowpass(400)]))
+    laws += [fz.load(FIXTURES / "v2" / f"{name}.json") for name in ("distilled", "linear_tuned", "pd_flc")]
     traces = [fz.simulate(HDDServo(), law, 90.0, 0.02) for law in laws]
     inputs = [np.insert(np.column_stack([trace.r, trace.y]), 5, [90, np.nan], axis=0) for trace in traces]
     for law, trace, found in zip(laws, traces, run_in_c(tmp_path, laws, inputs), strict=True):
@@ -103,7 +104,8 @@ def test_controllers_equal_python_over_the_servos_loop_and_after_a_nan(tmp_path)
 
 
 def test_the_code_has_no_heap_or_writable_globals_and_is_clean_when_optimised(tmp_path):
-    for model in (controllers()["pd_flc"], controllers()["distilled"], random_system(0, CURVED)):
+    readable = fz.load(FIXTURES / "v2" / "with_integral.json")
+    for model in (controllers()["pd_flc"], controllers()["distilled"], readable, random_system(0, CURVED)):
         fz.save(model, tmp_path / "2 int.c")
         subprocess.run([program("cc"), *STRICT, "-O2", "-c", "2 int.c"], cwd=tmp_path, check=True)
         symbols = subprocess.run([program("nm"), "2 int.o"], cwd=tmp_path, capture_output=True, text=True).stdout

@@ -10,7 +10,7 @@ import fuzzyctl as fz
 from fuzzyctl.cluster import FCM, Subtractive
 from fuzzyctl.controllers import PID
 from fuzzyctl.design import Problem, SearchSpace
-from fuzzyctl.loop import LinearPlant
+from fuzzyctl.loop import LinearPlant, compiled
 from fuzzyctl.plants import HDDServo
 
 
@@ -50,9 +50,32 @@ def test_a_plain_python_controller_is_tuned_to_the_known_optimum():
         def step(self, x, r, y):
             return x, self.gain * (r - y)
 
-    integrator, task = control.tf(0.25, [1, -1], 1.0), fz.Task(steps=(1, 1), directions=(1,), duration=15)
+    integrator, task = control.tf(0.25, [1, -1], 1.0), fz.Task(steps=(1, 1), directions=(1,), duration=15, band=0.005)
     space = SearchSpace([0.0], lambda theta: Proportional(np.exp(theta[0]), dt=1.0))
     assert fz.tune(integrator, space, task, budget=1000).controller.gain == pytest.approx(4, rel=0.01)  # deadbeat
+
+
+def test_a_controller_with_its_own_kernel_is_tuned_to_the_margin():
+    @dataclass(frozen=True)
+    class Integral(fz.Controller):
+        gain: float
+        n_states = 1
+
+        def parameters(self):
+            return np.array([self.gain])
+
+        @staticmethod
+        @compiled
+        def kernel(p, x, ry, u):
+            x[0] = u[0] = x[0] + p[0] * (ry[0] - ry[1])
+            return 0
+
+    # L = gain / (z - 1), whose disk margin is least at half the sampling rate.
+    task = fz.Task(steps=(1, 1), directions=(1,), duration=30, margin=1.2)
+    space = SearchSpace([-2.0], lambda theta: Integral(np.exp(theta[0]), dt=1.0))
+    tuned = fz.tune(control.tf(1, [1, 0], 1.0), space, task, budget=1000)
+    gain = tuned.controller.gain
+    assert tuned.disk == pytest.approx(2 * (2 - gain) / (2 + gain), rel=1e-6) == pytest.approx(1.2, rel=0.02)
 
 
 def test_distillation_works_on_another_plant():

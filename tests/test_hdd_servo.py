@@ -3,11 +3,13 @@
 import csv
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import fuzzyctl as fz
+from fuzzyctl.controllers import PDFLC
 from fuzzyctl.plants import HDDServo
 
 NAMES = ["pid_paper", "pid_tuned", "linear_tuned", "pd_flc", "kde_paper", "distilled", "ptos"]
@@ -31,18 +33,38 @@ def seek(controller, n=1000):
     return np.mean(ratios), max(overshoots)
 
 
-def test_distilled_on_the_unit_step(hdd_run):
-    law = fz.load(hdd_run / "controllers" / "distilled.json")
+def assert_meets_the_targets(law):
     trace = fz.simulate(HDDServo(), law, reference=1.0, duration=0.02)
-    assert law.system.n_rules <= 8
+    assert law.system.n_rules <= 5 and fz.margins(HDDServo(), law).disk >= 0.7
     assert trace.until(0.01).t.size == 41 and trace.until(0.01).metrics().rmse <= 0.19
-    assert trace.metrics().settling_time <= 1.25e-3 and trace.metrics().overshoot <= 2
+    assert trace.metrics().settling_time <= 1.0001e-3 and trace.metrics().overshoot <= 2
+    ratio, overshoot = seek(law)
+    assert ratio <= 1.55 and overshoot <= 3
 
 
-def test_the_seek_envelope(hdd_run):
-    ratio, overshoot = seek(fz.load(hdd_run / "controllers" / "distilled.json"))
-    assert ratio <= 1.7 and overshoot <= 5
-    assert seek(fz.load(hdd_run / "controllers" / "pid_tuned.json"))[0] <= 3.3
+def test_distilled_meets_its_targets(hdd_run):
+    assert_meets_the_targets(fz.load(hdd_run / "controllers" / "distilled.json"))
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_so_it_does_with_other_seeds(seed, envelope):
+    task = replace(envelope, margin=0.7)
+    teacher = fz.tune(HDDServo(), PDFLC, task, seed=seed).controller
+    assert_meets_the_targets(fz.distill(HDDServo(), teacher, task, seed=seed).controller)
+
+
+@pytest.mark.parametrize(("name", "ratio"), [("pd_flc", 2.0), ("linear_tuned", 2.3), ("pid_tuned", 2.8), ("ptos", 2.1)])
+def test_the_rivals_are_tuned_well_at_the_same_margin(hdd_run, name, ratio):
+    law = fz.load(hdd_run / "controllers" / f"{name}.json")
+    assert seek(law)[0] <= ratio and fz.margins(HDDServo(), law).disk >= 0.7
+
+
+def test_the_verdict_names_the_best_rival_and_every_stage_is_scored(hdd_run):
+    results = json.loads((hdd_run / "results.json").read_text(encoding="utf-8"))
+    assert results["passed"] and results["verdict"][1].startswith("The best rival, pd_flc")
+    ratios = {name: stage["settling_ratio"] for name, stage in results["controllers"]["distilled"]["stages"].items()}
+    assert ratios.keys() == {"teacher", "linear", "fitted", "clusters", "even knots", "refined"}
+    assert ratios["refined"] < ratios["teacher"] < ratios["linear"]
 
 
 def test_the_files_agree_with_the_saved_controllers(hdd_run):

@@ -47,14 +47,16 @@ def test_plants_infinite_limits_and_awkward_names(tmp_path):
         assert reloaded(model, tmp_path) == model
 
 
-def test_files_of_format_version_1_open():
-    recorded = json.loads((FIXTURES / "v1_outputs.json").read_text())
-    assert sorted(recorded) == sorted(path.name for path in (FIXTURES / "v1").iterdir())
+@pytest.mark.parametrize(("version", "outputs"), [("v1", (0.0, 0.5, 1.2, 1.9)), ("v2", (1.99, 1.98, 2, 2.01, 0, -20))])
+def test_files_of_each_format_version_open_and_save_as_the_newest(version, outputs, tmp_path):
+    recorded = json.loads((FIXTURES / f"{version}_outputs.json").read_text())
+    assert sorted(recorded) == sorted(path.name for path in (FIXTURES / version).iterdir())
     for name, expected in recorded.items():
-        model = fz.load(FIXTURES / "v1" / name)
+        model = reloaded(fz.load(FIXTURES / version / name), tmp_path)
+        assert json.loads((tmp_path / "model.json").read_text())["version"] == 2
         if isinstance(model, fz.Controller):
             running = model.start()
-            found = [running.step(2.0, y) for y in (0.0, 0.5, 1.2, 1.9)]
+            found = [running.step(2.0, y) for y in outputs]
         elif isinstance(model, fz.Plant):
             found = model.step(model.step(model.initial_state(), [1.0]), [0.5])
         elif hasattr(model, "partial_fit"):

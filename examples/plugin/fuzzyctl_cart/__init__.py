@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 import fuzzyctl as fz
-from fuzzyctl.design import SearchSpace
-from fuzzyctl.loop import compiled
+from fuzzyctl.design import Log, Parameters, SearchSpace
+from fuzzyctl.loop import Law
 
 SCENARIO = Path(__file__).with_name("cart.toml")
 
@@ -26,22 +24,19 @@ class Cart(fz.ODEPlant):
 
 
 @dataclass(frozen=True)
-class PD(fz.Controller):
+class PD(Law):
     kp: float
     kd: float
-    n_states = 1
 
-    def parameters(self):
-        return np.array([self.kp, self.kd / self.dt])
+    def constants(self):
+        return {"KP": self.kp, "KD": self.kd / self.dt}
 
-    @staticmethod
-    @compiled
-    def kernel(p, x, ry, u):
-        u[0] = p[0] * (ry[0] - ry[1]) - p[1] * (ry[1] - x[0])
-        x[0] = ry[1]
-        return 0
+    def equations(self, tick):
+        (r,), (y,) = tick.r, tick.y
+        change = tick.keep("y", y) - tick.recall("y", start=y)
+        return [tick.k.KP * (r - y) - tick.k.KD * change]
 
     @classmethod
     def search_space(cls, scales):
-        starts = [np.log([gain, gain * time]) for time, gain in scales.horizons]
-        return SearchSpace(starts, lambda theta: cls(*np.exp(theta).tolist(), dt=scales.dt, limits=scales.limits))
+        starts = [{"kp": gain, "kd": gain * time} for time, gain in scales.horizons]
+        return SearchSpace.over(cls(1.0, 1.0, dt=scales.dt), Parameters(kp=Log(), kd=Log()), vars, starts)
