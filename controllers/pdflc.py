@@ -19,7 +19,21 @@ LABELS = ("NB", "NM", "NS", "ZE", "PS", "PM", "PB")
 _VARIABLES = ("e", "de", "u")
 _CELLS = {(i, j): min(max(i + j - 3, 0), 6) for i, j in product(range(7), repeat=2)}  # the diagonal rule table
 _STARTING_SPACINGS = ((1.0, 1.0, 1.0), (2.0, 1.0, 1.0))  # even; and with the square root that braking needs
-_SHARED = ("ki", "kr", "tf", "c", "cu", "bias", "origin", "dt", "limits")  # with `FuzzyController`
+_SHARED = (
+    "ki",
+    "kr",
+    "tf",
+    "c",
+    "cu",
+    "bias",
+    "origin",
+    "kv",
+    "ka",
+    "dt",
+    "limits",
+    "rate_limits",
+    "wrap",
+)  # with `FuzzyController`
 
 
 @lru_cache(maxsize=32)
@@ -87,7 +101,7 @@ class PDFLC(Law):
     ku : the command when the outermost rule fires alone, so that `ku` at the actuator's limit reaches it.
         (The system itself stops short of 1, at the centroid of its last half triangle.)
     spacing : for e, de and u, peak i of 3 lies at (i / 3)^spacing. 1 is even; more is finer near zero.
-    ki, kr, tf, bias, origin : as in `FuzzyController`. With `ki` this is a fuzzy PID, with anti-windup.
+    ki, kr, kv, ka, tf, bias, origin : as in `FuzzyController`. With `ki` this is a fuzzy PID, with anti-windup.
     c, cu : as there too: de also gets this much of the reference's change, and of the last command
     """
 
@@ -103,10 +117,12 @@ class PDFLC(Law):
     cu: float = 0.0
     bias: float = 0.0
     origin: float = 0.0
+    kv: float = 0.0
+    ka: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("ke", "kde", "ku", "ki", "kr", "c", "cu", "bias", "origin"):
+        for name in ("ke", "kde", "ku", "ki", "kr", "c", "cu", "bias", "origin", "kv", "ka"):
             finite(name, getattr(self, name))
         non_negative("tf", self.tf)
         if np.shape(self.spacing) != (3,) or not all(0.05 <= positive("spacing", s) <= 20 for s in self.spacing):
@@ -139,6 +155,10 @@ class PDFLC(Law):
     @cached_property
     def inner(self) -> Inner:
         return self.to_fuzzy().inner
+
+    @property
+    def integrates(self) -> bool:
+        return bool(self.ki)
 
     def safe_command(self) -> Array:
         return np.array([self.bias])

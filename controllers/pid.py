@@ -7,12 +7,12 @@ import numpy as np
 
 from fuzzyctl.design import Linear, Log, Parameter, Parameters, Scales, SearchSpace
 from fuzzyctl.formula import Value, named
-from fuzzyctl.loop import Array, Constants, Law, Tick, finite, integral, non_negative
+from fuzzyctl.loop import Array, Constants, Law, Tick, difference, feedforward, finite, integral, non_negative
 
 
 @dataclass(frozen=True)
 class PID(Law):
-    """u = bias + kp (b r - y) + ki integral of (r - y) + kd s / (tf s + 1) (c r - y).
+    """u = bias + kp (b r - y) + ki integral of (r - y) + kd s / (tf s + 1) (c r - y) + kv s r + ka s^2 r.
 
     The integral and the derivative use backward differences: s = (1 - 1/z) / dt. Before the first sample
     the loop is taken to have been at rest with r = y. Against windup, the integral stops where the command
@@ -23,6 +23,7 @@ class PID(Law):
     kp, ki, kd : gains, with ki per second and kd in seconds; all negative for a reverse-acting plant
     tf : time constant of the derivative's filter, in seconds
     b, c : set-point weights of the proportional and derivative terms
+    kv, ka : feedforward from the reference's speed and acceleration
     bias, origin : the command and the output at the operating point, from which r and y are measured
     """
 
@@ -34,28 +35,32 @@ class PID(Law):
     c: float = 0.0
     bias: float = 0.0
     origin: float = 0.0
+    kv: float = 0.0
+    ka: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("kp", "ki", "kd", "b", "c", "bias", "origin"):
+        for name in ("kp", "ki", "kd", "b", "c", "bias", "origin", "kv", "ka"):
             finite(name, getattr(self, name))
         non_negative("tf", self.tf)
+
+    @property
+    def integrates(self) -> bool:
+        return bool(self.ki)
 
     def safe_command(self) -> Array:
         return np.array([self.bias])
 
     def constants(self) -> Constants:
         lag = self.tf + self.dt
-        gains = {"KP": self.kp, "KI_DT": self.ki * self.dt, "SLOPE": self.kd / lag, "POLE": self.tf / lag}
-        return {**super().constants(), **gains, "B": self.b, "C": self.c, "BIAS": self.bias, "ORIGIN": self.origin}
+        gains = {"KP": self.kp, "KI_DT": self.ki * self.dt, "KD": self.kd / self.dt, "B": self.b, "C": self.c}
+        gains |= {"KV": self.kv / self.dt, "KA": self.ka / self.dt**2, "POLE": self.tf / lag, "SHARE": self.dt / lag}
+        return {**super().constants(), **gains, "BIAS": self.bias, "ORIGIN": self.origin}
 
     def equations(self, tick: Tick) -> list[Value]:
         k = tick.k
         target, output = named("target", tick.r[0] - k.ORIGIN), named("output", tick.y[0] - k.ORIGIN)
-        watched = tick.keep("last", named("watched", k.C * target - output))
-        change = watched - tick.recall("last", start=k.C * output - output)
-        derivative = tick.keep("derivative", named("derivative", k.POLE * tick.recall("derivative") + k.SLOPE * change))
-        rest = named("rest", k.BIAS + k.KP * (k.B * target - output) + derivative)
+        rest = named("rest", k.BIAS + k.KP * (k.B * target - output) + k.KD * difference(tick) + feedforward(tick))
         return [rest + integral(tick, k.KI_DT * (target - output), rest)]
 
     @classmethod

@@ -28,10 +28,10 @@ class LinearisedPlant(NamedTuple):
 
 def plant_system(plant: Plant, step: Callable[[Array, Array], ArrayLike], x: Array, nudge: float) -> Array:
     """The slopes of a plant that advances by `step`, at the state `x`, by central differences."""
-    u = plant.rest_input()
+    u, y = plant.rest_input(), output_of(plant, x)
 
     def advance(z: Array) -> Array:
-        return np.append(step(z[:-1].copy(), z[-1:].copy()), output_of(plant, z[:-1]))
+        return np.append(step(z[:-1].copy(), z[-1:].copy()), plant.unwrapped(output_of(plant, z[:-1]), y))
 
     # Each state is nudged by about as much as a nudge of the input moves it.
     moved, still, reach = x, x, np.zeros(x.size)

@@ -238,7 +238,7 @@ def distill(
         earns = refined.gains_on(best, share)
         if earns or levels == 1:
             drawn = min(sketches, key=lambda sketch: np.abs(np.log(sketch.table.knots / refined.table.knots)).sum())
-            stages["fitted"] = Filters.of(teacher).around(drawn.table.controller(frame))
+            stages["fitted"] = Filters.of(teacher).around(drawn.table.controller(frame)).placed(problem.plant)
             stages["clusters"] = refined.controller
         if not earns:
             break

@@ -1,7 +1,7 @@
 """A search space in the forms that the engines take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array, is_compiled
 from fuzzyctl.design._space import RuleFormula, SearchSpace
 from fuzzyctl.formula import Number, Value, unknowns
-from fuzzyctl.loop import UNLIMITED, Constants, Controller, Law, Plant, Tick
+from fuzzyctl.loop import Constants, Controller, Law, Plant, Tick
 from fuzzyctl.loop.internals import FIRST_CONSTANT, check_pair, controller_kernel, is_law
 
 _BOUND = 30.0  # on the distance of each entry from its starts, so that exp() of it stays finite
@@ -26,6 +26,10 @@ class _WithFormula(Law):
 
     def constants(self) -> Constants:
         return self.values
+
+    @property
+    def integrates(self) -> bool:
+        return self.law.integrates
 
     def safe_command(self) -> Array:
         return self.law.safe_command()
@@ -51,7 +55,7 @@ class Family:
         self.starts = given.reshape(-1, given.shape[-1])
         self.groups = given if given.ndim == 3 else None
         self._lowest, self._highest = self.starts.min(axis=0) - _BOUND, self.starts.max(axis=0) + _BOUND
-        self.example = self._placed(space.build(self.starts[0]))
+        self.example = space.build(self.starts[0]).placed(plant)
         check_pair(plant, self.example)
         self.law: Law | None = None
         self.varying: list[str] = []
@@ -61,17 +65,15 @@ class Family:
             self.law = self.example
             if space.rules:
                 own = {name: np.ravel(value)[0] for name, value in first.items() if name not in ("LOW", "HIGH")}
+                placing = {field.name: getattr(self.example, field.name) for field in fields(Controller)}
                 values = {**self.example.constants(), **own}
-                self.law = _WithFormula(self.example, space.rules, values, dt=plant.dt, limits=self.example.limits)
-
-    def _placed(self, controller: Controller) -> Controller:
-        return controller.with_limits(self._plant.input_limits) if controller.limits == UNLIMITED else controller
+                self.law = _WithFormula(self.example, space.rules, values, **placing)
 
     def bounded(self, vectors: Array) -> Array:
         return np.clip(vectors, self._lowest, self._highest)
 
     def build(self, vector: Array) -> Controller:
-        return self._placed(self.space.build(self.bounded(vector)))
+        return self.space.build(self.bounded(vector)).placed(self._plant)
 
     @cached_property
     def is_compiled(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +10,20 @@ from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis import Episodes, Problem
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.formula import Memory, Number, Program, Recurrence, Value, clip, in_lanes, unknowns, where
-from fuzzyctl.loop import Figure, Tick, limit_rows
+from fuzzyctl.loop import UNLIMITED, Figure, Plant, Tick, limit_rows
 from fuzzyctl.loop.internals import (
     N_SIZES,
+    RUN,
+    TAKE_OVER,
+    Handover,
     Loop,
     Scheme,
     Signals,
+    actuator_of,
     good_scheme,
+    handed_over,
+    nearest_turn,
+    operate,
     patience,
     playback,
     share,
@@ -74,15 +82,23 @@ class LanePlants:
 
 
 class _Group:
-    """Variants of one shape. Their numbers are each input's low, high and rest, and then those of the program."""
+    """Variants of one shape. Their numbers are each input's row of `actuator_of`, and then those of the program."""
 
     def __init__(self, problem: Problem, variants: Sequence[int], programs: Sequence[Program]) -> None:
         plants = [problem.plants[variant] for variant in variants]
         self.variants, self.plant, self.program = np.array(variants), plants[0], programs[0]
-        actuators = [np.column_stack([limit_rows(p.input_limits, p.n_inputs), p.rest_input()]) for p in plants]
+        actuators = [actuator_of(plant) for plant in plants]
         self.numbers = np.array([[*a.ravel(), *p.numbers] for a, p in zip(actuators, programs, strict=True)])
         self.differs = (self.numbers != self.numbers[0]).any(axis=0)
         self.states = np.array([np.ravel(plant.initial_state()) for plant in plants])
+
+
+class _Actuator(NamedTuple):
+    low: Number
+    high: Number
+    rest: Number
+    down: Number
+    up: Number
 
 
 class _Loop:
@@ -95,19 +111,23 @@ class _Loop:
         own = unknowns(int(group.differs.sum()))
         numbers = np.array(group.numbers[0], dtype=object)
         numbers[group.differs] = own
-        actuators, numbers = numbers[: 3 * plant.n_inputs].reshape(-1, 3), numbers[3 * plant.n_inputs :]
+        rows, numbers = np.split(numbers, [len(_Actuator._fields) * plant.n_inputs])
+        actuators = [_Actuator(*row) for row in rows.reshape(plant.n_inputs, -1)]
         (gain,), start, sizes = unknowns(1), unknowns(group.states.shape[1]), unknowns(N_SIZES * plant.n_outputs)
         r, load, noise = signals = [unknowns(n) for n in (plant.n_outputs, plant.n_inputs, plant.n_outputs)]
 
         x = [memory.state(start=value) for value in start]
         y = [memory.state(start=value) for value in sizes[::N_SIZES]]
         measured = [true + error for true, error in zip(y, noise, strict=True)]
-        u = self._control(family, Tick(constants, memory, r, measured, lambda inputs: ()), actuators.tolist())
+        u = self._control(plant, family, Tick(constants, memory, r, measured, lambda inputs: ()), actuators)
         delay, applied = split_delay(plant.delay, plant.dt)[0], []
-        for command, push, (_, _, rest) in zip(u, load, actuators, strict=True):
+        for command, push, rest in zip(u, load, (actuator.rest for actuator in actuators), strict=True):
             applied.append(rest + gain * (memory.delayed(command, delay, rest) + push - rest))
-        for state, value in zip([*x, *y], group.program([*x, *applied], list(numbers)), strict=True):
+        following = group.program([*x, *applied], list(numbers))
+        for state, value in zip(x, following, strict=False):
             memory.keep(state, value)
+        for state, value in zip(y, following[len(x) :], strict=True):
+            memory.keep(state, nearest_turn(value, state, plant.wrap) if plant.wrap else value)
 
         is_quiet, quiet = abs(r[0] - y[0]) < rest_tolerance * sizes[N_SIZES - 1], memory.state()
         for i in range(1, plant.n_outputs):
@@ -123,12 +143,22 @@ class _Loop:
         )
 
     @staticmethod
-    def _control(family: Family, tick: Tick, actuators: Sequence[Sequence[Number]]) -> list[Value]:
-        assert family.law is not None
-        own_limits, commands = limit_rows(family.law.limits, len(actuators)).tolist(), []
-        for wanted, limits, (low, high, _) in zip(family.law.equations(tick), own_limits, actuators, strict=True):
-            command = clip(wanted, *limits)
-            commands.append(command if limits == [low, high] else clip(command, low, high))
+    def _control(plant: Plant, family: Family, tick: Tick, actuators: Sequence[_Actuator]) -> list[Value]:
+        law, memory = family.law, tick.memory
+        assert law is not None
+        given: Sequence[Number] = law.safe_command().tolist()
+        if handed_over(plant, law) is not None:
+            given = [actuator.rest for actuator in actuators]
+        mode = where(memory.sample <= 0, TAKE_OVER, RUN) if law.integrates else RUN
+        wanted = operate(law, law.equations, tick, Handover(mode, given, tick.consult))
+        commands = []
+        for own, limits, actuator in zip(wanted, limit_rows(law.limits, len(wanted)).tolist(), actuators, strict=True):
+            command, last = clip(own, *limits), memory.state(start=actuator.rest)
+            if plant.rate_limits != UNLIMITED:
+                command = clip(command, last + actuator.down, last + actuator.up)
+            if limits != [actuator.low, actuator.high]:
+                command = clip(command, actuator.low, actuator.high)
+            commands.append(memory.keep(last, command))
         return commands
 
 

@@ -12,6 +12,7 @@ from fuzzyctl import __version__
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import SHAPES, Clause, FuzzySystem, Mamdani, table_of
 from fuzzyctl.loop import Controller, limit_rows, rules_of
+from fuzzyctl.loop.internals import FOLLOW, TAKE_OVER
 
 MAX_RULES = 5000
 
@@ -155,6 +156,7 @@ def to_c(model: Any, stem: str, precision: str = "double") -> tuple[str, str]:
         low, high = limit_rows(model.limits, 1)[0]
         safe = float(np.clip(model.safe_command()[0], low, high))
         constants = law.constants | {"LOW": low, "HIGH": high, "SAFE": safe}
+        shared |= {"takes_over": "given" in law.starts, "modes": {"take_over": TAKE_OVER, "follow": FOLLOW}}
         shared |= {"constants": constants, "body": textwrap.indent(textwrap.dedent(law.body).strip(), "    ")}
     code += templates().get_template("entry.c").render(**shared)
     source = templates().get_template("source.c").render(**shared, helpers=_helpers(code, shared), code=code)

@@ -55,6 +55,7 @@ def to_fmu(controller: Any, stem: str) -> bytes:
         "guid": f"{{{uuid.uuid5(uuid.NAMESPACE_OID, source)}}}",
         "dt": repr(controller.dt),
         "version": __version__,
+        "takes_over": "controller_follow" in header,
     }
     sources = {
         "controller.h": header,

@@ -147,6 +147,8 @@ def _shortcut(operation: str, a: Value, b: Value) -> Value | None:
             return a
         if _is(b, 0.0) or _is(a, 1.0):
             return b
+    if operation == "subtract" and a is b:
+        return as_value(0.0)
     if operation == "subtract" and _is(a, 0.0):
         return apply("negate", b)
     if operation == "divide" and _is(a, 0.0):

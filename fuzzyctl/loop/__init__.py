@@ -10,8 +10,8 @@ from fuzzyctl.loop._copy import accelerated
 from fuzzyctl.loop._events import Timing
 from fuzzyctl.loop._figures import Figure, Sample
 from fuzzyctl.loop._filters import Filter, Filtered, lowpass, notch, unfiltered
-from fuzzyctl.loop._fuzzy_controller import FuzzyController, integral
-from fuzzyctl.loop._law import Constants, Inner, Law, Tick, unchecked
+from fuzzyctl.loop._fuzzy_controller import FuzzyController, difference, feedforward, integral
+from fuzzyctl.loop._law import Constants, Inner, Law, unchecked
 from fuzzyctl.loop._linear import LinearPlant, LTIController, is_lti
 from fuzzyctl.loop._metrics import Metrics
 from fuzzyctl.loop._nlsys import ControlPlant
@@ -21,6 +21,7 @@ from fuzzyctl.loop._running import RunningController
 from fuzzyctl.loop._signals import Ramp, Sine, Step
 from fuzzyctl.loop._simulate import PlantLike, as_plant, simulate, simulate_batch
 from fuzzyctl.loop._status import Status
+from fuzzyctl.loop._tick import Tick
 from fuzzyctl.loop._trace import Trace
 from fuzzyctl.loop._trim import equilibrium, trim
 
@@ -56,7 +57,9 @@ __all__ = [
     "accelerated",
     "as_plant",
     "compiled",
+    "difference",
     "equilibrium",
+    "feedforward",
     "finite",
     "integral",
     "is_lti",

@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import finite_array, positive
 from fuzzyctl._jit import Array, contiguous, is_compiled
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._contracts import UNLIMITED, Controller, Plant, limit_rows, same_period, split_delay
-from fuzzyctl.loop._engine import Laws, Process, Rollouts, Signals, guard_of, run
+from fuzzyctl.loop._contracts import Controller, Plant, same_period, split_delay
+from fuzzyctl.loop._engine import Laws, Process, Rollouts, Signals, actuator_of, guard_of, run
 from fuzzyctl.loop._kernels import controller_kernel, fill, output_of, plant_kernel, start_state
+from fuzzyctl.loop._law import is_law
 
 T = TypeVar("T")
 
@@ -95,16 +96,22 @@ def _starts(plant: Plant, given: ArrayLike | None) -> Array:
     return rows
 
 
+def handed_over(plant: Plant, controller: Controller) -> Array | None:
+    """The command that holds a plant at its operating point, if it has one and the controller can rest there."""
+    rest = plant.rest_input()
+    return rest if (plant.u0 or rest.any()) and is_law(controller) and controller.integrates else None
+
+
 class Loop:
     """A plant and a kind of controller, checked against each other and ready to run many times.
 
-    A controller that has no limits takes the plant's. `initial_state` is one state, or a row for each case.
+    The controller is `placed`, and takes over at the plant's operating point.
+    `initial_state` is one state, or a row for each case.
     """
 
     def __init__(self, plant: Plant, controller: Controller, initial_state: ArrayLike | None = None) -> None:
         check_pair(plant, controller)
-        if controller.limits == UNLIMITED != plant.input_limits:
-            controller = controller.with_limits(plant.input_limits)
+        controller = controller.placed(plant)
         self.plant, self.controller = plant, controller
         self.starts = _starts(plant, initial_state)
         self._kernels = plant_kernel(plant), controller_kernel(controller)
@@ -113,10 +120,13 @@ class Loop:
             np.array(plant.parameters(), dtype=np.float64),
             np.hstack([self.starts, np.zeros((len(self.starts), plant.work_size))]),
             np.array([output_of(plant, state) for state in self.starts]),
-            np.column_stack([limit_rows(plant.input_limits, plant.n_inputs), plant.rest_input()]),
+            actuator_of(plant),
             split_delay(plant.delay, plant.dt)[0],
         )
-        self._law_start = start_state(controller), guard_of(controller)
+        self.law_state, given = start_state(controller), handed_over(plant, controller)
+        if given is not None:
+            self.law_state[: controller.n_states] = controller.taking_over(given)
+        self._law_start = self.law_state, guard_of(controller)
 
     def _allocate(self, n_laws: int, signals: Signals, visits: bool) -> Rollouts:
         shape = (n_laws, len(signals.gain), signals.n_samples)
@@ -130,6 +140,8 @@ class Loop:
             process = process._replace(states=process.states[cases], outputs=process.outputs[cases])
         laws = Laws(contiguous(parameters), *self._law_start)
         run(*self._kernels, process, laws, signals.select(cases), Rollouts(*(a[:, cases] for a in out)))
+        if self.plant.wrap:
+            out.y[:, cases] = np.unwrap(out.y[:, cases], period=self.plant.wrap, axis=2)
 
     def rollouts(self, parameters: Array, signals: Signals) -> Rollouts:
         """Each row of kernel parameters on each case, in this thread."""

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from html import escape
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, finite_array, interval, non_negative, positive
 from fuzzyctl._jit import Array
@@ -26,13 +29,14 @@ class CLaw(NamedTuple):
     """A control law as C99 statements.
 
     `body` reads `r`, `y` and the named `constants`, and sets `u`. It reads the state from `s->NAME` and writes the next
-    one to `next.NAME`, for the names in `states`, which start at 0. It may use the type `real`, `least(a, b)`,
-    `most(a, b)`, and the functions of math.h as `MATH(sqrt)`. LOW and HIGH are the limits.
+    one to `next.NAME`, for the names in `states`, which start at 0 or at their `starts`. It may use the type `real`,
+    `least(a, b)`, `most(a, b)`, and the functions of math.h as `MATH(sqrt)`. LOW and HIGH are the limits.
     """
 
     constants: dict[str, float]
     states: tuple[str, ...]
     body: str
+    starts: Mapping[str, float] = MappingProxyType({})
 
 
 def checked_limits(name: str, limits: Any) -> Limits:
@@ -42,6 +46,14 @@ def checked_limits(name: str, limits: Any) -> Limits:
     if np.ndim(np.array(limits, dtype=object)) == 2:
         return tuple(interval(name, pair, endless=True) for pair in limits)
     return interval(name, limits, endless=True)
+
+
+def checked_rates(limits: Limits | None) -> Limits:
+    """As `checked_limits`, for how fast a command may fall and rise."""
+    rates = checked_limits("rate_limits", limits)
+    if not all(down < 0 < up for down, up in np.reshape(rates, (-1, 2))):
+        raise FuzzyctlError(f"rate_limits is (down, up) per second, such as (-2, 2), and not {limits!r}.")
+    return rates
 
 
 def limit_rows(limits: Limits, channels: int) -> Array:
@@ -118,12 +130,18 @@ class Plant(_Block):
     input_limits : the actuator's (low, high), or one such pair for each input
     delay : dead time at the input, in seconds
     x0, u0 : the state at the start, and the input that holds it there; zeros by default. `trim` finds them.
+    rate_limits : how fast the command can fall and rise, per second: (down, up), such as (-2, 2)
+    wrap : the period of an output that wraps round, such as 360 for a heading; 0 if it does not
+    output_names : for a task's bounds; by default "y"
     """
 
     input_limits: Limits = UNLIMITED
     delay: float = 0.0
     x0: tuple[float, ...] = ()
     u0: tuple[float, ...] = ()
+    rate_limits: Limits = UNLIMITED
+    wrap: float = 0.0
+    output_names: tuple[str, ...] = ()
 
     #: Whether `step` or the kernel itself applies the part of `delay` that is less than one sample.
     fractional_delay: ClassVar[bool] = False
@@ -134,6 +152,9 @@ class Plant(_Block):
             self,
             input_limits=checked_limits("input_limits", self.input_limits),
             delay=non_negative("delay", self.delay),
+            rate_limits=checked_rates(self.rate_limits),
+            wrap=non_negative("wrap", self.wrap),
+            output_names=(self.output_names,) if isinstance(self.output_names, str) else tuple(self.output_names),
             x0=tuple(finite_array("x0", self.x0).ravel().tolist()),
             u0=tuple(finite_array("u0", self.u0).ravel().tolist()),
         )
@@ -164,6 +185,10 @@ class Plant(_Block):
     def rest_input(self) -> Array:
         """The input that holds the plant at its initial state."""
         return _sized("u0", np.array(self.u0), self.n_inputs) if self.u0 else np.zeros(self.n_inputs)
+
+    def unwrapped(self, y: Array, near: Array | float) -> Array:
+        """Outputs that wrap, moved by whole periods to lie nearest to some others."""
+        return y + self.wrap * np.round((near - y) / self.wrap) if self.wrap else y
 
     def output(self, x: Array) -> Any:
         """The output at state `x`."""
@@ -208,13 +233,18 @@ class Controller(_Block):
     dt : the sample time, in seconds
     limits : the actuator's (low, high), or one such pair for each command. With none, a simulation gives it the
         plant's.
+    rate_limits, wrap : as a plant's, and likewise taken from it. A `Law` keeps to them; any other controller
+        must do so itself.
     """
 
     limits: Limits = UNLIMITED
+    rate_limits: Limits = UNLIMITED
+    wrap: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        assign(self, limits=checked_limits("limits", self.limits))
+        assign(self, limits=checked_limits("limits", self.limits), rate_limits=checked_rates(self.rate_limits))
+        assign(self, wrap=non_negative("wrap", self.wrap))
 
     @property
     def n_measurements(self) -> int:
@@ -226,13 +256,26 @@ class Controller(_Block):
         """The length of u."""
         return 1
 
-    def with_limits(self, limits: Limits) -> Controller:
-        """A copy with other limits."""
-        return self.replace(limits=limits)
+    def placed(self, plant: Plant) -> Controller:
+        """The controller with the plant's limits, rate limits and wrap, where it has none of its own."""
+        offered = {"limits": plant.input_limits, "rate_limits": plant.rate_limits, "wrap": plant.wrap}
+        unset = (UNLIMITED, 0.0)
+        taken = {name: value for name, value in offered.items() if getattr(self, name) in unset and value not in unset}
+        return self.replace(**taken) if taken else self
 
     def unlimited(self) -> Controller:
         """A copy without limits."""
-        return self.with_limits(UNLIMITED)
+        return self.replace(limits=UNLIMITED, rate_limits=UNLIMITED)
+
+    def taking_over(self, commands: Array) -> Array:
+        """The state from which the first command, at r == y, is the given one."""
+        raise FuzzyctlError(f"a {type(self).__name__} cannot take over from a given command; write it as a Law.")
+
+    def carrying_on(self, other: Controller, state: Array, commands: Array) -> Array:
+        """The state from which to replace another controller, whose next `commands` would have been these."""
+        if type(other) is not type(self) or state.size != np.size(self.initial_state()):
+            raise FuzzyctlError(f"a {type(self).__name__} can only carry on from one with the same states.")
+        return state.copy()
 
     def safe_command(self) -> Array:
         """What is sent, within the limits, when a signal is not finite; zeros unless overridden."""
@@ -254,17 +297,20 @@ class Controller(_Block):
         rules = rules_of(self)
         return f"<code>{escape(repr(self))}</code>{rules._repr_html_() if rules else ''}"
 
-    def start(self) -> RunningController:
-        """A fresh state for someone else's loop: call `.step(r, y)` on it once every `dt`."""
+    def start(self, u: ArrayLike | None = None) -> RunningController:
+        """A fresh state for someone else's loop: call `.step(r, y)` on it once every `dt`.
+
+        With `u` it takes over from manual: at r == y, that is its first command.
+        """
         from fuzzyctl.loop._running import RunningController
 
-        return RunningController(self)
+        return RunningController(self, u)
 
-    def to_control(self, name: str | None = None) -> Any:
-        """A discrete python-control `nlsys` with inputs r and y and output u. Its zero state is the start."""
+    def to_control(self, name: str | None = None, *, u: ArrayLike | None = None) -> Any:
+        """A discrete python-control `nlsys` with inputs r and y and output u. Its zero state is `start(u)`."""
         from fuzzyctl.loop._running import as_nlsys
 
-        return as_nlsys(self, name)
+        return as_nlsys(self.start(u), name)
 
 
 def rules_of(model: Controller | Plant) -> FuzzySystem | None:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 
 import numpy as np
@@ -214,7 +214,7 @@ def _recorded(plant: Plant, name: str) -> Copy:
     n = plant.n_states if isinstance(plant, ODEPlant) else np.size(plant.initial_state())
     law = record(lambda values: getattr(twin, name)(values[:n], values[n:]), n + plant.n_inputs, n)
     reading = record(lambda values: twin.output(values[: plant.n_states or None]), n, plant.n_outputs)
-    return Copy(plant, law, reading, dt=plant.dt, input_limits=plant.input_limits, delay=plant.delay)
+    return Copy(plant, law, reading, **{field.name: getattr(plant, field.name) for field in fields(Plant)})
 
 
 def accelerated(plant: Plant) -> Plant:

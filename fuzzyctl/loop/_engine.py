@@ -11,12 +11,12 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array, borrow, compiled, contiguous, is_compiled
-from fuzzyctl.loop._contracts import Controller, limit_rows
+from fuzzyctl.loop._contracts import Controller, Plant, limit_rows
 from fuzzyctl.loop._kernels import KERNEL, Kernel, as_pointer
 from fuzzyctl.loop._status import BAD_COMMAND, BAD_SIGNAL, DIVERGED, DROPPED
 
 LOW, HIGH, SAFE = range(3)  # columns of a controller's guard
-REST = SAFE  # An actuator has the same columns, with the input at rest in place of the safe command.
+REST, DOWN, UP = range(SAFE, SAFE + 3)  # An actuator has LOW and HIGH, the input at rest, and its most in a sample.
 LOST, SKEW, LATE, QUANTUM, COMMAND_QUANTUM, N_FAULTS = range(6)  # columns of `Signals.faults`
 _HUGE = 1e150  # Beyond this an output has diverged; its square is still finite.
 
@@ -90,6 +90,12 @@ def guard_of(controller: Controller) -> Array:
     return np.column_stack([limit_rows(controller.limits, controller.n_commands), controller.safe_command()])
 
 
+def actuator_of(plant: Plant) -> Array:
+    """For each input: LOW, HIGH, REST, DOWN and UP."""
+    limits, rates = (limit_rows(pairs, plant.n_inputs) for pairs in (plant.input_limits, plant.rate_limits))
+    return np.column_stack([limits, plant.rest_input(), plant.dt * rates])
+
+
 def patience(n_samples: int, delay: int) -> int:
     """For how many samples the error must stay small before a search takes a run to be at rest."""
     return 2 + delay + n_samples // 16
@@ -155,7 +161,9 @@ def _actuate(now: _Now, k: int, actuator: Array, delay: float, gain: float, load
     whole = int(delay)
     for i in range(now.u.size):
         rest = actuator[i, REST]
-        u_out[k, i] = min(max(now.u[i], actuator[i, LOW]), actuator[i, HIGH])
+        last = _sent(u_out, k - 1, i, rest)
+        reachable = min(max(now.u[i], last + actuator[i, DOWN]), last + actuator[i, UP])
+        u_out[k, i] = min(max(reachable, actuator[i, LOW]), actuator[i, HIGH])
         arriving = _sent(u_out, k - whole, i, rest)
         if delay > whole:
             arriving += (delay - whole) * (_sent(u_out, k - whole - 1, i, rest) - arriving)

@@ -96,6 +96,8 @@ class _Rig:
             np.random.default_rng(seed),
         )
         self.plant, self.running = loop.plant, loop.controller.start()
+        self.running.state[:] = loop.law_state[: self.running.state.size]
+        self.rates, self.commanded_at = limit_rows(self.plant.rate_limits, self.plant.n_inputs).T, -_TICKS
         self.rest, self.limits = self.plant.rest_input(), limit_rows(self.plant.input_limits, self.plant.n_inputs).T
         self.x, self.at = loop.starts[0], 0
         self.flow = self.plant.flow if flows(self.plant) else partial(Plant.flow, self.plant)
@@ -173,7 +175,8 @@ class _Rig:
             self.env.process(self.actuate())
 
     def actuate(self) -> Process:
-        u = self.command = self.sent
+        elapsed, self.commanded_at = max(self.now - self.commanded_at, 1) / _TICKS * self.plant.dt, self.now
+        u = self.command = np.clip(self.sent, *(self.command + elapsed * self.rates))
         yield self.until(self.now + self.ticks(self.plant.delay), 5)
         self.arriving = u
         self.push()
@@ -207,6 +210,8 @@ def run_events(loop: Loop, signals: Signals, timing: Timing, seed: Any) -> Trace
     with np.errstate(all="ignore"):
         rig.env.run(rig.env.process(rig.recorder(rows)))
     r, y, u = np.split(np.array(rows), [plant.n_outputs, 2 * plant.n_outputs], axis=1)
+    if plant.wrap:
+        y = np.unwrap(y, period=plant.wrap, axis=0)
     status = np.zeros(len(y), np.uint8)
     status[:: timing.points] = rig.status
     status[np.isnan(y).any(axis=1)] |= DIVERGED

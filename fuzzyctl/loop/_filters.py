@@ -12,9 +12,10 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, clip, named, where
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, rules_of
+from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, Plant, rules_of
 from fuzzyctl.loop._kernels import controller_kernel
-from fuzzyctl.loop._law import Constants, Inner, Law, Tick, is_law
+from fuzzyctl.loop._law import Constants, Inner, Law, is_law
+from fuzzyctl.loop._tick import Tick
 
 MAX_FILTERS = 32
 _COEFFICIENTS = ("B0", "B1", "B2", "A1", "A2")
@@ -78,9 +79,9 @@ def _through(tick: Tick, signal: str, count: int, origin: Number, value: Value) 
 
 @dataclass(frozen=True)
 class Filtered(Law):
-    """A controller with filters on its reference and on its command. It takes its `dt` and `limits` from that one.
+    """A controller with filters on its reference and on its command. It takes its `dt` and limits from that one.
 
-    The reference's filters start at the first measurement, and the command's at the safe command. The command is
+    The reference's filters start at the first measurement, and the command's where it was resting. The command is
     limited before and after its filters.
     """
 
@@ -89,6 +90,8 @@ class Filtered(Law):
     reference: Sequence[Filter] = ()
     dt: float = field(default=1.0, init=False)
     limits: Limits = field(default=UNLIMITED, init=False)
+    rate_limits: Limits = field(default=UNLIMITED, init=False)
+    wrap: float = field(default=0.0, init=False)
 
     def __post_init__(self) -> None:
         inner = self.controller
@@ -98,7 +101,8 @@ class Filtered(Law):
             or inner.n_commands * inner.n_measurements > 1
         ):
             raise FuzzyctlError("Filtered needs a controller with one measurement and one command, and no filters yet.")
-        assign(self, dt=inner.dt, limits=inner.limits, command=tuple(self.command), reference=tuple(self.reference))
+        assign(self, dt=inner.dt, limits=inner.limits, rate_limits=inner.rate_limits, wrap=inner.wrap)
+        assign(self, command=tuple(self.command), reference=tuple(self.reference))
         if not 0 < len(self.reference) + len(self.command) <= MAX_FILTERS:
             raise FuzzyctlError(f"give 1 to {MAX_FILTERS} filters, made with notch() or lowpass().")
         self.filter_constants(self.command, self.reference, self.dt)
@@ -118,8 +122,13 @@ class Filtered(Law):
         """The controller's fuzzy system, if it has one."""
         return rules_of(self.controller)
 
-    def with_limits(self, limits: Limits) -> Controller:
-        return self.replace(controller=self.controller.with_limits(limits))
+    @property
+    def integrates(self) -> bool:
+        return is_law(self.controller) and self.controller.integrates
+
+    def placed(self, plant: Plant) -> Controller:
+        within = self.controller.placed(plant)
+        return self if within is self.controller else self.replace(controller=within)
 
     def unlimited(self) -> Controller:
         return self.replace(controller=self.controller.unlimited())
@@ -138,7 +147,7 @@ class Filtered(Law):
     def constants(self) -> Constants:
         own = self.controller.constants() if is_law(self.controller) else super().constants()
         filters = self.filter_constants(self.command, self.reference, self.dt)
-        return {**own, **filters, "REST": float(self.safe_command()[0])}
+        return {**own, **filters}
 
     def equations(self, tick: Tick) -> list[Value]:
         y, k = tick.y[0], tick.k
@@ -146,7 +155,8 @@ class Filtered(Law):
         r = _through(tick, "r", len(self.reference), start, tick.r[0])
         (u,) = self.controller.equations(tick.with_reference([r])) if is_law(self.controller) else tick.consult([r, y])
         limited = where(abs(u) < math.inf, clip(u, k.LOW, k.HIGH), u)
-        return [_through(tick, "u", len(self.command), k.REST, limited)]
+        rest = tick.keep("rest", named("rest", tick.recall("rest", start=tick.before(limited))))
+        return [_through(tick, "u", len(self.command), rest, limited)]
 
     def to_c(self) -> CLaw | None:
         return super().to_c() if is_law(self.controller) else None

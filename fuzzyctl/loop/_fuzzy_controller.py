@@ -13,20 +13,30 @@ from fuzzyctl._jit import Array, compiled, inner
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, clip, is_zero, least, most, named, total, where
 from fuzzyctl.fuzzy import FuzzySystem, infer, midpoint
-from fuzzyctl.loop._law import KERNELS, Constants, Inner, Law, Tick, around
+from fuzzyctl.loop._law import KERNELS, Constants, Inner, Law, around
 from fuzzyctl.loop._status import BAD_COMMAND, NO_RULE
+from fuzzyctl.loop._tick import Tick
 
 
 def _e(tick: Tick) -> Value:
     return named("e", tick.r[0] - tick.y[0])
 
 
+def difference(tick: Tick) -> Value:
+    """The change of C r - y over one sample, through a filter with the constants POLE and SHARE."""
+    k, y = tick.k, tick.keep("y", tick.y[0])
+    change = k.C * _dr(tick) + (tick.recall("y", start=y) - y)
+    return tick.keep("change", named("change", k.POLE * tick.recall("change") + k.SHARE * change))
+
+
+def feedforward(tick: Tick) -> Value:
+    """The constant KV times the reference's change over one sample, and KA times the change of that."""
+    dr = tick.keep("dr", _dr(tick))
+    return tick.k.KV * dr + tick.k.KA * (dr - tick.recall("dr"))
+
+
 def _de(tick: Tick) -> Value:
-    k, r, y = tick.k, tick.r[0], tick.y[0]
-    watched = tick.keep("last", named("watched", k.C * r - y))
-    change = watched - tick.recall("last", start=k.C * y - y)
-    filtered = tick.keep("de", k.POLE * tick.recall("de") + k.SHARE * change)
-    return named("de", filtered + k.CU * tick.recall("u_prev"))
+    return named("de", difference(tick) + tick.k.CU * tick.recall("u_prev"))
 
 
 def _dr(tick: Tick) -> Value:
@@ -45,7 +55,7 @@ SIGNALS: dict[str, Callable[[Tick], Value]] = {
     "y": lambda tick: tick.y[0],
 }
 ROLES = ("u", "du", "kp", "ki", "kd")
-_SETTINGS = ("kp", "ki", "kd", "kr", "c", "cu", "bias", "origin")
+_SETTINGS = ("kp", "ki", "kd", "kr", "c", "cu", "bias", "origin", "kv", "ka")
 
 
 def integral(tick: Tick, change: Number, rest: Value) -> Number:
@@ -86,7 +96,7 @@ def _factors(name: str, values: ArrayLike, count: int) -> tuple[float, ...]:
 class FuzzyController(Law):
     """A fuzzy system in a loop, as a PD, PI or PID controller or as the scheduler of one.
 
-        u = bias + kr (r - origin) + I + [u] + (kp + [kp]) e + (kd + [kd]) de_dt
+        u = bias + kr (r - origin) + kv r' + ka r'' + I + [u] + (kp + [kp]) e + (kd + [kd]) de_dt
         I grows at each sample by [du] + (ki + [ki]) e dt, but not past where u reaches a limit
 
     [role] is the system's output of that role times its gain, or 0. With the defaults, u = system(signals).
@@ -97,13 +107,13 @@ class FuzzyController(Law):
     system : a `Mamdani` or `Sugeno` system
     signals : what feeds each input of the system; by default the inputs' own names. One of
         "e" (r - y); "de" (the change of c r - y over one sample, filtered; 0 at rest); "de_dt" (that per second);
-        "ie" (the integral of e, held while u is at a limit); "u_prev" (the last command, less the first three
-        terms above); "dr" (the change of r over one sample; r - y at the first); "r"; "y".
+        "ie" (the integral of e, held while u is at a limit); "u_prev" (the last command, less the terms
+        up to I); "dr" (the change of r over one sample; r - y at the first); "r"; "y".
     gains : a factor for each input; 1 by default
     roles : for each output, "u", "du", "kp", "ki" or "kd"; by default its own name, or "u" for a lone output
     output_gains : a factor for each output; 1 by default
     kp, ki, kd : a plain PID in parallel
-    kr : feedforward from the reference
+    kr, kv, ka : feedforward from the reference, and from its speed and acceleration by backward differences
     tf : the time constant of the filter on de, in seconds
     c : the weight of the reference in de. At 0, a reference step gives no kick.
     cu : de also gets this much of u_prev. A difference lags the true rate by half a sample, which this can correct.
@@ -125,6 +135,8 @@ class FuzzyController(Law):
     cu: float = 0.0
     bias: float = 0.0
     origin: float = 0.0
+    kv: float = 0.0
+    ka: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -146,6 +158,10 @@ class FuzzyController(Law):
         if not len(self.roles) == len(self.output_gains) == len(outputs):
             raise FuzzyctlError(f"give one role and one gain for each of the system's outputs: {', '.join(outputs)}.")
 
+    @property
+    def integrates(self) -> bool:
+        return bool(self.ki) or not {"du", "ki"}.isdisjoint(self.roles) or "ie" in self.signals
+
     def safe_command(self) -> Array:
         return np.array([self.bias])
 
@@ -161,6 +177,8 @@ class FuzzyController(Law):
             "SHARE": self.dt / (self.tf + self.dt),
             **{name.upper(): getattr(self, name) for name in _SETTINGS},
             **{f"GAIN{i}": gain for i, gain in enumerate((*self.gains, *self.output_gains))},
+            "KV": self.kv / self.dt,
+            "KA": self.ka / self.dt**2,
         }
 
     def equations(self, tick: Tick) -> list[Value]:
@@ -171,7 +189,7 @@ class FuzzyController(Law):
         rules = {role: total(gain * answer for own, gain, answer in scaled if own == role) for role in ROLES}
 
         e, rate, ie = (SIGNALS[name](tick) for name in ("e", "de_dt", "ie"))
-        base = named("base", k.BIAS + k.KR * (tick.r[0] - k.ORIGIN))
+        base = named("base", k.BIAS + k.KR * (tick.r[0] - k.ORIGIN) + feedforward(tick))
         direct = named("direct", rules["u"] + (k.KP + rules["kp"]) * e + (k.KD + rules["kd"]) * rate)
         summed = integral(tick, rules["du"] + (k.KI + rules["ki"]) * k.DT * e, base + direct)
         wanted = named("wanted", base + summed + direct)

@@ -1,68 +1,27 @@
 """Controllers that are written once, as equations. Their kernel, linearisation and C all follow from those."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from types import SimpleNamespace
 from typing import NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
 from numba.extending import register_jitable
 
 from fuzzyctl._jit import Array, compiled, index, is_compiled
-from fuzzyctl.formula import CWriter, Memory, Number, Program, Routine, Value, call, unknowns, where
+from fuzzyctl.formula import CWriter, Memory, Number, Program, Routine, Value, apply, call, unknowns, where
 from fuzzyctl.loop._contracts import CLaw, Controller, limit_rows, rules_of
 from fuzzyctl.loop._kernels import Kernel, last_to_define
 from fuzzyctl.loop._status import BAD_COMMAND
+from fuzzyctl.loop._tick import FOLLOW, RUN, TAKE_OVER, Handover, Tick, operate
 
 T = TypeVar("T")
-Consult = Callable[[Sequence[Value]], Sequence[Value]]
 Constants = Mapping[str, float | Array]
 
 # A law's kernel parameters: two addresses and four sizes, then its constants, then those of its inner kernel.
 _ASK, _FINISH, _N_CONSTANTS, _N_STATES, _N_QUESTIONS, _N_ANSWERS, FIRST_CONSTANT = range(7)
 _STATE, _EXCHANGE = 1, 3  # Its routines take the constants, the state, r and y, and what it exchanges with the kernel.
-
-
-class Tick:
-    """One sample of a law, while its equations are being written.
-
-    Attributes
-    ----------
-    k : the law's constants, by name
-    r, y : the references and the measurements, by channel
-    consult : gives the answers of the law's inner kernel, such as its rules, to some values; call it once
-    """
-
-    def __init__(
-        self, constants: Mapping[str, Number], memory: Memory, r: Sequence[Value], y: Sequence[Value], consult: Consult
-    ) -> None:
-        self.k, self.r, self.y, self.consult = SimpleNamespace(**constants), r, y, consult
-        self.memory = memory
-        self.states: dict[str, Value] = {}
-
-    def _state(self, name: str) -> Value:
-        if name not in self.states:
-            self.states[name] = self.memory.state(name)
-        return self.states[name]
-
-    def recall(self, name: str, start: Value | None = None) -> Value:
-        """A state, as the last sample left it. At the first sample it is `start`, or 0."""
-        if start is None:
-            return self._state(name)
-        self.keep("started", 1.0)
-        return where(self._state("started"), self._state(name), start)
-
-    def keep(self, name: str, value: Number) -> Value:
-        """Set a state for the next sample. Returns the value."""
-        return self.memory.keep(self._state(name), value)
-
-    def with_reference(self, r: Sequence[Value]) -> "Tick":
-        """The same sample, for a law within this one that sees another reference."""
-        other = copy(self)
-        other.r = r
-        return other
 
 
 class Inner(NamedTuple):
@@ -89,7 +48,7 @@ class _Written(NamedTuple):
 class _Routines(NamedTuple):
     ask: Routine
     finish: Routine
-    n_states: int
+    states: tuple[str, ...]
     n_questions: int
     n_answers: int
 
@@ -163,6 +122,16 @@ class Law(Controller):
         """What `tick.consult` runs."""
         return None
 
+    @property
+    def integrates(self) -> bool:
+        """Whether the law has an integral, and so can rest at any command. It then starts without a bump anywhere."""
+        return False
+
+    @property
+    def _given(self) -> list[str]:
+        """The states that hold the commands which were handed over."""
+        return ["given"] if self.n_commands == 1 else [f"given{i}" for i in range(self.n_commands)]
+
     def _written(self, constants: Mapping[str, Number]) -> _Written:
         n, memory, questions = self.n_measurements, Memory(), list[Value]()
         signals, answers = unknowns(2 * n), unknowns(self.inner.n_answers if self.inner else 0)
@@ -171,7 +140,16 @@ class Law(Controller):
             questions.extend(values)
             return answers
 
-        commands = list(self.equations(Tick(constants, memory, signals[:n], signals[n:], consult)))
+        tick = Tick(constants, memory, signals[:n], signals[n:], consult)
+
+        def resting_answers(values: Sequence[Value]) -> list[Value]:
+            """The rules are consulted once. Unless that is at rest, they are taken to give 0 there."""
+            at_rest = apply("equal", tick.r[0], tick.y[0])
+            return [where(at_rest, answer, 0.0) for answer in answers]
+
+        handover = Handover(tick.recall("mode"), [tick.recall(name) for name in self._given], resting_answers)
+        tick.keep("mode", RUN)
+        commands = operate(self, self.equations, tick, handover)
         states = memory.used_by([*questions, *commands])
         return _Written(states, [memory.following[state] for state in states], signals, questions, answers, commands)
 
@@ -187,11 +165,17 @@ class Law(Controller):
         results |= {(_STATE, i): where(finite, law.following[i], state) for i, state in enumerate(law.states)}
         arrays = [constants, law.states, law.signals, exchange]
         ask = Routine.of(arrays, {(_EXCHANGE, i): question for i, question in enumerate(law.questions)})
-        return _Routines(ask, Routine.of(arrays, results), len(law.states), len(law.questions), len(law.answers))
+        return _Routines(
+            ask,
+            Routine.of(arrays, results),
+            tuple(state.name for state in law.states),
+            len(law.questions),
+            len(law.answers),
+        )
 
     @property
     def n_states(self) -> int:
-        return self._routines.n_states + (self.inner.state.size if self.inner else 0)
+        return len(self._routines.states) + (self.inner.state.size if self.inner else 0)
 
     @property
     def work_size(self) -> int:
@@ -199,12 +183,38 @@ class Law(Controller):
         return exchange + (self.inner.work_size if self.inner else 0)
 
     def initial_state(self) -> Array:
-        return np.append(np.zeros(self._routines.n_states), self.inner.state if self.inner else [])
+        state = np.append(np.zeros(len(self._routines.states)), self.inner.state if self.inner else [])
+        return self._with_handover(state, TAKE_OVER if self.integrates else RUN, self.safe_command())
+
+    def _with_handover(self, state: Array, mode: int, commands: Array) -> Array:
+        places, changed = [self._routines.states.index(name) for name in ("mode", *self._given)], state.copy()
+        changed[places] = mode, *commands
+        return changed
+
+    def taking_over(self, commands: Array) -> Array:
+        if not is_law(self) or (self.inner and rules_of(self) is None):
+            return super().taking_over(commands)
+        return self._with_handover(self.initial_state(), TAKE_OVER, commands)
+
+    def carrying_on(self, other: Controller, state: Array, commands: Array) -> Array:
+        if not (is_law(self) and is_law(other)):
+            return super().carrying_on(other, state, commands)
+        known, own = dict(zip(other._routines.states, state, strict=False)), self.initial_state()
+        if not known.keys() >= set(self._routines.states):  # Another kind of law starts afresh.
+            known = {}
+        own[: len(self._routines.states)] = [known.get(name, 0.0) for name in self._routines.states]
+        return self._with_handover(own, FOLLOW, commands)
 
     def parameters(self) -> Array:
         """They hold addresses of machine code, so they serve this process only."""
         routines, constants = self._routines, self.constants()
-        head = [routines.ask.address if self.inner else 0.0, routines.finish.address, len(constants), *routines[2:]]
+        head = [
+            routines.ask.address if self.inner else 0.0,
+            routines.finish.address,
+            len(constants),
+            len(routines.states),
+        ]
+        head += [routines.n_questions, routines.n_answers]
         return np.concatenate([head, list(constants.values()), self.inner.parameters if self.inner else []])
 
     @property
@@ -241,7 +251,8 @@ class Law(Controller):
         assignments = [f"{target} = {writer.result(n + i)};" for i, target in enumerate(targets)]
         read = {instruction.position for instruction in program.instructions if instruction.operation == "unknown"}
         used = {name: numbers[name] for position, name in enumerate(kept) if position in read}
-        return CLaw(used, tuple(state.name for state in law.states), "\n".join([*writer.lines, *assignments]))
+        names, body = tuple(state.name for state in law.states), "\n".join([*writer.lines, *assignments])
+        return CLaw(used, names, body, dict(zip(self._routines.states, self.initial_state().tolist(), strict=False)))
 
 
 def is_law(controller: Controller) -> TypeGuard[Law]:

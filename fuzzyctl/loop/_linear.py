@@ -11,7 +11,8 @@ from fuzzyctl._jit import Array, compiled, inlined
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, named, total
 from fuzzyctl.loop._contracts import UNLIMITED, Limits, Plant, same_period, split_delay
-from fuzzyctl.loop._law import Constants, Law, Tick
+from fuzzyctl.loop._law import Constants, Law
+from fuzzyctl.loop._tick import Tick
 
 Matrix = tuple[tuple[float, ...], ...]
 

@@ -4,13 +4,17 @@ import warnings
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
-from fuzzyctl.loop._contracts import Controller
-from fuzzyctl.loop._engine import guard_of, guarded_step
+from fuzzyctl.loop._contracts import Controller, same_period
+from fuzzyctl.loop._engine import HIGH, LOW, guard_of, guarded_step
 from fuzzyctl.loop._kernels import controller_kernel, start_state
 from fuzzyctl.loop._status import NO_RULE, Status
+
+_Saved = tuple[Controller, Array, int, Controller | None]
 
 
 class RunningController:
@@ -18,19 +22,55 @@ class RunningController:
 
     Attributes
     ----------
-    controller : the controller, which cannot be replaced
+    controller : the controller; `retune` replaces it
     state : the state, which `step` updates in place
     status : the `Status` of the last step
     """
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, u: ArrayLike | None = None) -> None:
+        self._adopt(controller)
+        self._successor: Controller | None = None
+        self._status = 0
+        if u is not None:
+            self.state[:] = controller.taking_over(self._within_limits(u))
+
+    def _adopt(self, controller: Controller) -> None:
         self._controller = controller
         self._kernel, self._guard = controller_kernel(controller), guard_of(controller)
         self._parameters = np.array(controller.parameters(), dtype=np.float64)
         self._memory = start_state(controller)
         self._n = controller.n_measurements
         self._ry, self._u = np.empty(2 * self._n), np.empty(controller.n_commands)
-        self._status = 0
+
+    def _within_limits(self, u: ArrayLike) -> Array:
+        commands = finite_array("u", u).ravel()
+        if commands.size != self._u.size or np.any(
+            (commands < self._guard[:, LOW]) | (commands > self._guard[:, HIGH])
+        ):
+            raise FuzzyctlError(
+                f"u must be {self._u.size} command(s) within the limits {self.controller.limits}, not {u!r}."
+            )
+        return commands
+
+    def retune(self, controller: Controller) -> None:
+        """Go on with other settings, without a jump: the next command is the one that the old would have given."""
+        own = self.controller
+        if not same_period(controller.dt, own.dt) or (controller.n_measurements, controller.n_commands) != (
+            self._n,
+            self._u.size,
+        ):
+            raise FuzzyctlError("new settings must have the same sample time, measurements and commands as the old.")
+        controller.carrying_on(
+            own, self.state, controller.safe_command()
+        )  # It refuses now, not in the middle of a step.
+        self._successor = controller
+
+    def _switch(self, successor: Controller) -> None:
+        before, ry = self.state.copy(), self._ry
+        guarded_step(self._kernel, self._parameters, self._memory, ry, self._u, self._guard)
+        state, self._successor = successor.carrying_on(self.controller, before, self._u), None
+        self._adopt(successor)
+        self.state[:], self._ry[:] = state, ry
 
     @property
     def controller(self) -> Controller:
@@ -38,15 +78,15 @@ class RunningController:
 
     @controller.setter
     def controller(self, other: Controller) -> None:
-        raise AttributeError("a running controller cannot be swapped; start the other one, with other.start().")
+        raise AttributeError("a running controller cannot be swapped; call retune(other).")
 
-    def __getstate__(self) -> tuple[Controller, Array, int]:
+    def __getstate__(self) -> _Saved:
         """Without the kernel and its parameters, which serve one process only."""
-        return self._controller, self._memory, self._status
+        return self._controller, self._memory, self._status, self._successor
 
-    def __setstate__(self, saved: tuple[Controller, Array, int]) -> None:
+    def __setstate__(self, saved: _Saved) -> None:
         RunningController.__init__(self, saved[0])
-        self._memory[:], self._status = saved[1:]
+        self._memory[:], self._status, self._successor = saved[1:]
 
     @property
     def state(self) -> Array:
@@ -61,6 +101,8 @@ class RunningController:
             self._ry[: self._n], self._ry[self._n :] = r, y
         except (TypeError, ValueError):
             raise FuzzyctlError(f"r and y must each be {self._n} number(s), not {r!r} and {y!r}.") from None
+        if self._successor and np.isfinite(self._ry).all():
+            self._switch(self._successor)
         self._status = guarded_step(self._kernel, self._parameters, self._memory, self._ry, self._u, self._guard)
 
     def step(self, r: Any, y: Any) -> Any:
@@ -77,11 +119,11 @@ class RunningController:
         return self._u.item() if self._u.size == 1 else self._u.copy()
 
 
-def as_nlsys(controller: Controller, name: str | None) -> Any:
+def as_nlsys(start: RunningController, name: str | None) -> Any:
     """See `Controller.to_control`. The block's state is the change from the controller's initial state."""
     import control
 
-    start = controller.start()
+    controller = start.controller
     origin, n = start.state.copy(), controller.n_measurements
 
     def advanced(x: Array, ry: Array) -> RunningController:

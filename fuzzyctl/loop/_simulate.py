@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -123,7 +124,7 @@ def simulate_batch(
     )
     traces = _traces(loop, signals, timing, seed)
     _warn(traces)
-    return traces
+    return [replace(trace, r=loop.plant.unwrapped(trace.r, trace.y)) for trace in traces] if loop.plant.wrap else traces
 
 
 def simulate(

@@ -1,6 +1,6 @@
 """Operating points: states and inputs at which a plant stays put."""
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from fuzzyctl._checks import finite
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._contracts import Plant
+from fuzzyctl.loop._kernels import output_of
+
+P = TypeVar("P", bound=Plant)
 
 
 def equilibrium(plant: Plant, *, output: float | None = None, input: float | None = None) -> tuple[Array, float] | None:
@@ -16,9 +19,7 @@ def equilibrium(plant: Plant, *, output: float | None = None, input: float | Non
 
     def mismatch(z: Array) -> Array:
         x, u = z[:-1], z[-1:]
-        pinned = (
-            u[0] - input if output is None else np.ravel(plant.output(x[: plant.n_states or None].copy()))[0] - output
-        )
+        pinned = u[0] - input if output is None else plant.unwrapped(output_of(plant, x), output)[0] - output
         return np.nan_to_num(np.append(np.ravel(plant.step(x.copy(), u.copy())) - x, pinned), nan=1e30)
 
     def slopes(z: Array) -> Array:
@@ -43,7 +44,7 @@ def equilibrium(plant: Plant, *, output: float | None = None, input: float | Non
     return None
 
 
-def trim(plant: Any, *, output: float | None = None, input: float | None = None) -> Any:
+def trim(plant: P, *, output: float | None = None, input: float | None = None) -> P:
     """A copy of a plant with one input and one output that starts at rest, at the given output or input."""
     if (output is None) == (input is None) or (plant.n_inputs, plant.n_outputs) != (1, 1):
         raise FuzzyctlError("give either the output or the input to rest at, for a plant with one of each.")

@@ -1,9 +1,9 @@
 """What analysis and design use of the loop, beyond its public names. These may change in any release."""
 
-from fuzzyctl.loop._batch import Loop, check_pair, count_samples, n_cores, share
+from fuzzyctl.loop._batch import Loop, check_pair, count_samples, handed_over, n_cores, share
 from fuzzyctl.loop._contracts import split_delay
 from fuzzyctl.loop._copy import Copy, checked_run
-from fuzzyctl.loop._engine import N_FAULTS, Rollouts, Signals, guard_of, guarded_step, patience
+from fuzzyctl.loop._engine import N_FAULTS, Rollouts, Signals, actuator_of, guard_of, guarded_step, patience
 from fuzzyctl.loop._events import flows, run_events
 from fuzzyctl.loop._figures import (
     N_SIZES,
@@ -16,24 +16,30 @@ from fuzzyctl.loop._figures import (
     worst_of,
 )
 from fuzzyctl.loop._kernels import KERNEL, Kernel, as_pointer, controller_kernel, output_of, own_kernel, start_state
-from fuzzyctl.loop._law import FIRST_CONSTANT, Consult, is_law
+from fuzzyctl.loop._law import FIRST_CONSTANT, is_law
 from fuzzyctl.loop._open import Replay, playback
+from fuzzyctl.loop._tick import FOLLOW, RUN, TAKE_OVER, Consult, Handover, nearest_turn, operate
 from fuzzyctl.loop._unrolled import Scheme, good_scheme, unrolled
 
 __all__ = [
     "FIRST_CONSTANT",
+    "FOLLOW",
     "KERNEL",
     "N_FAULTS",
     "N_SIZES",
+    "RUN",
     "STANDARD",
+    "TAKE_OVER",
     "Consult",
     "Copy",
+    "Handover",
     "Kernel",
     "Loop",
     "Replay",
     "Rollouts",
     "Scheme",
     "Signals",
+    "actuator_of",
     "as_pointer",
     "check_pair",
     "checked_run",
@@ -44,9 +50,12 @@ __all__ = [
     "good_scheme",
     "guard_of",
     "guarded_step",
+    "handed_over",
     "is_law",
     "measure",
     "n_cores",
+    "nearest_turn",
+    "operate",
     "output_of",
     "overshoot",
     "own_kernel",

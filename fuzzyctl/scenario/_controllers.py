@@ -136,6 +136,7 @@ def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, fold
         raise FuzzyctlError("it needs one of the keys tune, distill, distill_one_step, type or file.")
     controller = _given(settings, problem, folder)
     check_pair(problem.plant, controller)
+    controller = controller.placed(problem.plant)
     return Recipe("given", common.about or "As given.", published, given=controller)
 
 

@@ -39,6 +39,9 @@ class _Sampling(Table):
     input_limits: tuple[float, float] | None = None
     x0: tuple[float, ...] | None = None
     u0: tuple[float, ...] | float | None = None
+    rate_limits: tuple[float, float] | None = None
+    wrap: float | None = None
+    output_names: tuple[str, ...] | None = None
 
     def fields(self) -> dict[str, Any]:
         return self.model_dump(include=set(_Sampling.model_fields), exclude_none=True)

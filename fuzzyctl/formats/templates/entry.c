@@ -30,11 +30,27 @@ int {{ name }}_eval(const real in[{{ system.inputs | length }}], real out[{{ sys
 void {{ name }}_init({{ name }}_state *s)
 {
 {% for state in law.states %}
-    s->{{ state }} = 0;
+    s->{{ state }} = {{ number(law.starts[state]) if law.starts.get(state) else 0 }};
 {% endfor %}
     s->status = 0;
 }
 
+{% if takes_over %}
+void {{ name }}_start({{ name }}_state *s, real u)
+{
+    {{ name }}_init(s);
+    s->mode = {{ modes.take_over }};
+    s->given = u;
+}
+
+real {{ name }}_follow({{ name }}_state *s, real r, real y, real u)
+{
+    s->mode = {{ modes.follow }};
+    s->given = u;
+    return {{ name }}_step(s, r, y);
+}
+
+{% endif %}
 real {{ name }}_step({{ name }}_state *s, real r, real y)
 {
 {% for key, value in constants.items() %}

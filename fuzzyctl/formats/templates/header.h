@@ -39,6 +39,15 @@ void {{ name }}_init({{ name }}_state *s);
 /* Call once every {{ NAME }}_DT with the reference and the measurement. Returns the command, within its limits.
  * After a bad signal or command, the state is kept and the command is {{ constants.SAFE }}. */
 {{ precision }} {{ name }}_step({{ name }}_state *s, {{ precision }} r, {{ precision }} y);
+{% if takes_over %}
+
+/* In place of {{ name }}_init, to take over from manual: at r == y, the first command is u. */
+void {{ name }}_start({{ name }}_state *s, {{ precision }} u);
+
+/* In place of {{ name }}_step while the command u comes from elsewhere: from an operator, or from other settings.
+ * It returns u within the limits, and {{ name }}_step then carries on from there without a jump. */
+{{ precision }} {{ name }}_follow({{ name }}_state *s, {{ precision }} r, {{ precision }} y, {{ precision }} u);
+{% endif %}
 {% endif %}
 
 #ifdef __cplusplus

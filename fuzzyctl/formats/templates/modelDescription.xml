@@ -23,13 +23,22 @@
         description="1: no rule fired; 2: an input was not finite; 4: the result was not finite">
       <Integer/>
     </ScalarVariable>
+{% if takes_over %}
+    <ScalarVariable name="manual" valueReference="0" causality="input" variability="discrete"
+        description="while true, u is u_manual; the controller then carries on without a jump">
+      <Boolean start="false"/>
+    </ScalarVariable>
+    <ScalarVariable name="u_manual" valueReference="3" description="manual command" causality="input" variability="continuous">
+      <Real start="0"/>
+    </ScalarVariable>
+{% endif %}
   </ModelVariables>
   <ModelStructure>
     <Outputs>
-      <Unknown index="3" dependencies="1 2"/>
+      <Unknown index="3" dependencies="1 2{{ ' 5 6' if takes_over else '' }}"/>
     </Outputs>
     <InitialUnknowns>
-      <Unknown index="3" dependencies="1 2"/>
+      <Unknown index="3" dependencies="1 2{{ ' 5 6' if takes_over else '' }}"/>
     </InitialUnknowns>
   </ModelStructure>
 </fmiModelDescription>

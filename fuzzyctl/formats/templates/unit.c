@@ -20,15 +20,25 @@
 #endif
 
 enum { OK = 0, DISCARD = 2, FAILED = 3, CO_SIMULATION = 1 };
+enum { R, Y, U, U_MANUAL, N_VALUES }; /* the references of the real variables */
 typedef unsigned int reference;
 
 typedef struct {
     controller_state state;
-    double inputs[2], u, start, now, samples;
+    double values[N_VALUES], start, now, samples;
+    int manual;
     int fresh; /* whether the inputs were set since the last step */
 } unit;
 
 static int due_before(const unit *c, double time) { return c->start + c->samples * CONTROLLER_DT < time; }
+
+static double command(const unit *c, controller_state *state)
+{
+{% if takes_over %}
+    if (c->manual) return controller_follow(state, c->values[R], c->values[Y], c->values[U_MANUAL]);
+{% endif %}
+    return controller_step(state, c->values[R], c->values[Y]);
+}
 
 static int restart(unit *c)
 {
@@ -65,8 +75,8 @@ API(int, fmi2SetReal)(void *component, const reference which[], size_t n, const 
 {
     unit *c = component;
     for (size_t i = 0; i < n; i++) {
-        if (which[i] > 1) return FAILED;
-        c->inputs[which[i]] = value[i];
+        if (which[i] == U || which[i] >= N_VALUES) return FAILED;
+        c->values[which[i]] = value[i];
         c->fresh = 1;
     }
     return OK;
@@ -77,10 +87,30 @@ API(int, fmi2GetReal)(void *component, const reference which[], size_t n, double
     const unit *c = component;
     controller_state copy = c->state;
     const int due = c->fresh && due_before(c, c->now + 1e-6 * CONTROLLER_DT);
-    const double u = due ? controller_step(&copy, c->inputs[0], c->inputs[1]) : c->u;
+    const double u = due ? command(c, &copy) : c->values[U];
     for (size_t i = 0; i < n; i++) {
-        if (which[i] > 2) return FAILED;
-        value[i] = which[i] == 2 ? u : c->inputs[which[i]];
+        if (which[i] >= N_VALUES) return FAILED;
+        value[i] = which[i] == U ? u : c->values[which[i]];
+    }
+    return OK;
+}
+
+API(int, fmi2SetBoolean)(void *component, const reference which[], size_t n, const int value[])
+{
+    unit *c = component;
+    for (size_t i = 0; i < n; i++) {
+        if (which[i] != 0) return FAILED;
+        c->manual = value[i];
+        c->fresh = 1;
+    }
+    return OK;
+}
+
+API(int, fmi2GetBoolean)(void *c, const reference which[], size_t n, int value[])
+{
+    for (size_t i = 0; i < n; i++) {
+        if (which[i] != 0) return FAILED;
+        value[i] = ((unit *)c)->manual;
     }
     return OK;
 }
@@ -101,7 +131,7 @@ API(int, fmi2DoStep)(void *component, double time, double step, int no_rollback)
     if (!isfinite(time + step) || step < 0) return FAILED;
     c->now = time + step;
     for (c->fresh = 0; due_before(c, c->now - 1e-6 * CONTROLLER_DT); c->samples += 1) {
-        c->u = controller_step(&c->state, c->inputs[0], c->inputs[1]);
+        c->values[U] = command(c, &c->state);
     }
     return OK;
 }
@@ -120,10 +150,8 @@ API(int, fmi2FreeFMUstate)(void *c, void **saved) { (void)c; free(*saved); *save
 {% for function, arguments, result in (
     ("SetDebugLogging", "int on|size_t n|const char *const categories[]", "OK"),
     ("EnterInitializationMode", "", "OK"), ("ExitInitializationMode", "", "OK"), ("Terminate", "", "OK"),
-    ("GetBoolean", "const reference which[]|size_t n|int value[]", "n ? FAILED : OK"),
     ("GetString", "const reference which[]|size_t n|const char *value[]", "n ? FAILED : OK"),
     ("SetInteger", "const reference which[]|size_t n|const int value[]", "n ? FAILED : OK"),
-    ("SetBoolean", "const reference which[]|size_t n|const int value[]", "n ? FAILED : OK"),
     ("SetString", "const reference which[]|size_t n|const char *const value[]", "n ? FAILED : OK"),
     ("SerializedFMUstateSize", "void *saved|size_t *size", "FAILED"),
     ("SerializeFMUstate", "void *saved|char bytes[]|size_t size", "FAILED"),
