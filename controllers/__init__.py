@@ -4,7 +4,18 @@ from fuzzyctl.controllers.adaptive import Adaptive
 from fuzzyctl.controllers.pdflc import PDFLC
 from fuzzyctl.controllers.pid import PID
 from fuzzyctl.controllers.ptos import PTOS
+from fuzzyctl.controllers.scheduled import ScheduledPID
 from fuzzyctl.design import LinearRule
 from fuzzyctl.loop import Filtered, FuzzyController, LTIController
 
-__all__ = ["PDFLC", "PID", "PTOS", "Adaptive", "Filtered", "FuzzyController", "LTIController", "LinearRule"]
+__all__ = [
+    "PDFLC",
+    "PID",
+    "PTOS",
+    "Adaptive",
+    "Filtered",
+    "FuzzyController",
+    "LTIController",
+    "LinearRule",
+    "ScheduledPID",
+]

@@ -9,7 +9,20 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuzzyctl.design import Linear, Log, Parameter, Parameters, RuleFormula, Scales, SearchSpace, Signed
+from fuzzyctl.design import (
+    Kind,
+    Linear,
+    Log,
+    Parameter,
+    Parameters,
+    RuleFormula,
+    Scales,
+    SearchSpace,
+    Signed,
+    move_fields,
+    move_parameters,
+    move_starts,
+)
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, clip, least, most, total
 from fuzzyctl.fuzzy import Mamdani, Variable
@@ -181,12 +194,15 @@ class PDFLC(Law):
             "ku": Log(),
             "log_spacing": Linear(0.4, -2.5, 2.5, size=3),
         }
-        if "dr" in scales.signals:
+        declared |= move_parameters(scales)
+        if "dr" in scales.signals and Kind.STEP in scales.kinds:
             declared["c"] = Linear(0.5)
         if "u_prev" in scales.signals:
             declared["pole"] = Linear(0.3)  # about the weight of the last command in the next
         if scales.needs_integral:
-            declared |= {"ti": Log(), "filter_share": Log(), "feedforward": Signed(0.5)}
+            declared |= {"ti": Log(), "filter_share": Log()}
+        if scales.needs_integral and Kind.STEP in scales.kinds:
+            declared["feedforward"] = Signed(0.5)
         parameters = Parameters(**declared)
 
         def fields(p: SimpleNamespace) -> dict[str, object]:
@@ -195,15 +211,24 @@ class PDFLC(Law):
             ((on_e, on_de),) = np.max(np.array(_regimes(SimpleNamespace(**_peak_constants(spacing)))), axis=0)
             scale = p.gain * _reach(spacing) / p.ku
             found = {"ke": scale / on_e, "kde": scale * lead / on_de, "ku": scales.sign * p.ku, "spacing": spacing}
-            if "dr" in scales.signals:
+            found |= move_fields(scales, p)
+            if "c" in declared:
                 found["c"] = p.c
             if "u_prev" in scales.signals:
                 found["cu"] = p.pole / (gain * lead)
             if scales.needs_integral:
-                found |= {"ki": gain / p.ti, "tf": p.filter_share * p.td, "kr": gain * p.feedforward}
+                found |= {"ki": gain / p.ti, "tf": p.filter_share * p.td}
+            if "feedforward" in declared:
+                found["kr"] = gain * p.feedforward
             return found
 
-        plain = {"c": 0, "pole": 0, "filter_share": 0.1, "feedforward": 0}
+        plain = {
+            "c": 1 if Kind.MOVE in scales.kinds else 0,
+            "pole": 0,
+            "filter_share": 0.1,
+            "feedforward": 0,
+            **move_starts(scales),
+        }
         starts: list[dict[str, ArrayLike]] = [
             {
                 "gain": 0.3 * gain,

@@ -5,7 +5,18 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fuzzyctl.design import Linear, Log, Parameter, Parameters, Scales, SearchSpace
+from fuzzyctl.design import (
+    Kind,
+    Linear,
+    Log,
+    Parameter,
+    Parameters,
+    Scales,
+    SearchSpace,
+    move_fields,
+    move_parameters,
+    move_starts,
+)
 from fuzzyctl.formula import Value, named
 from fuzzyctl.loop import Array, Constants, Law, Tick, difference, feedforward, finite, integral, non_negative
 
@@ -65,17 +76,23 @@ class PID(Law):
 
     @classmethod
     def search_space(cls, scales: Scales) -> SearchSpace:
-        """The gain, the derivative time, its filter and its weight; and if the task needs them, the integral and b."""
-        with_integral: dict[str, Parameter] = {"ti": Log(), "b": Linear(0.5, 0, 1)} if scales.needs_integral else {}
-        parameters = Parameters(gain=Log(), td=Log(), filter_share=Log(), c=Linear(0.5, 0, 1), **with_integral)
+        """The gain, the derivative time and its filter; and what the task needs of ti, b, c, kv and ka."""
+        declared: dict[str, Parameter] = {"gain": Log(), "td": Log(), "filter_share": Log(), **move_parameters(scales)}
+        if scales.needs_integral:
+            declared["ti"] = Log()
+        weights = ["c", "b"] if scales.needs_integral else ["c"]
+        weights = weights if Kind.STEP in scales.kinds else []
+        parameters = Parameters(**declared, **dict.fromkeys(weights, Linear(0.5, 0, 1)))
 
         def fields(p: SimpleNamespace) -> dict[str, object]:
             kp = scales.sign * p.gain
-            found = {"kp": kp, "kd": kp * p.td, "tf": p.filter_share * p.td, "c": p.c}
-            return found | {"ki": kp / p.ti, "b": p.b} if scales.needs_integral else found
+            found = {"kp": kp, "kd": kp * p.td, "tf": p.filter_share * p.td, **move_fields(scales, p)}
+            found |= {name: getattr(p, name) for name in weights}
+            return found | {"ki": kp / p.ti} if scales.needs_integral else found
 
+        plain = {"filter_share": 0.1, "b": 1, "c": 1 if Kind.MOVE in scales.kinds else 0, **move_starts(scales)}
         starts = [
-            {"gain": 0.3 * gain, "ti": ti * time, "td": td * time, "filter_share": 0.1, "b": 1, "c": 0}
+            {"gain": 0.3 * gain, "ti": ti * time, "td": td * time, **plain}
             for time, gain in scales.horizons
             for ti, td in ((2.0, 0.2), (10.0, 1.0), (3.0, 1.0))
         ]

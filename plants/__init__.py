@@ -1,8 +1,21 @@
 """Built-in plants. Each uses only public names of the core, so each is an example to copy."""
 
+from fuzzyctl.plants.axis import Axis
 from fuzzyctl.plants.classics import JuangLin, MackeyGlass, Narendra
 from fuzzyctl.plants.hdd_resonant import HDDResonant
 from fuzzyctl.plants.hdd_servo import HDDServo
+from fuzzyctl.plants.process_loops import ConicalTank, Neutralisation
 from fuzzyctl.plants.processes import InvertedPendulum, Tank
 
-__all__ = ["HDDResonant", "HDDServo", "InvertedPendulum", "JuangLin", "MackeyGlass", "Narendra", "Tank"]
+__all__ = [
+    "Axis",
+    "ConicalTank",
+    "HDDResonant",
+    "HDDServo",
+    "InvertedPendulum",
+    "JuangLin",
+    "MackeyGlass",
+    "Narendra",
+    "Neutralisation",
+    "Tank",
+]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import rule_margins
+from fuzzyctl.analysis import Problem, rule_margins
 from fuzzyctl.controllers import PID, LinearRule
 from fuzzyctl.design import local_pid
 from fuzzyctl.design._rules import Frame, Partition, RuleTable
@@ -56,7 +56,7 @@ def test_the_margin_describes_the_loop_as_it_runs(design):
     middle = list(signal.sets.values())[law.system.n_rules // 2]
     centre = law.origin if signal.name == "y" else 0.0
     assert list(middle(centre + task.steps[0] * np.array([-1, 1]))) == [1, 1]
-    assert min(rule_margins([plant], law)) >= task.margin
+    assert min(rule_margins(Problem(plant, task).points, law)) >= task.margin
     found = fz.margins(plant, law)
     assert found.smooth and found.disk >= task.margin and found.poles.real.min() > -0.81
 

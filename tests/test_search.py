@@ -7,7 +7,7 @@ import pytest
 import fuzzyctl as fz
 from fuzzyctl.analysis import Problem, least_disk, rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
-from fuzzyctl.design._cost import step_objective
+from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._lanes import Lanes
@@ -61,7 +61,7 @@ def candidates_of(space, problem, n):
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_vector_lanes_give_the_figures_of_the_built_controller(name, space):
     problem = PROBLEMS[name]()
-    candidates, objective = candidates_of(space, problem, 3), step_objective(problem)
+    candidates, objective = candidates_of(space, problem, 3), task_objective(problem)
     episodes = objective.draw(20, np.random.default_rng(1))
     found = Lanes(workshop(problem).lanes, candidates.family, objective.figures, 0.0).prepare(episodes)(
         candidates, False
@@ -79,7 +79,7 @@ def test_the_margins_of_a_population_are_those_of_each_member(name, space):
     candidates = candidates_of(space, problem, 8)
     disks = Screen(problem, candidates.family, workshop(problem).grids)(candidates, fine=True)[0]
     if "rules" in space:
-        exact = [min(rule_margins(problem.named, law)) for law in candidates.controllers]
+        exact = [min(rule_margins(problem.points, law)) for law in candidates.controllers]
     else:
         exact = [least_disk(problem, law) for law in candidates.controllers]
     assert max(exact) > 0.1 and list(disks > 0) == [disk > 0 for disk in exact]

@@ -3,7 +3,7 @@
 from fuzzyctl.analysis._episodes import Episodes, Stream, steps
 from fuzzyctl.analysis._evaluate import Score, evaluate, score_on
 from fuzzyctl.analysis._following import Following
-from fuzzyctl.analysis._goals import Goal, chatter, late_error, travel
+from fuzzyctl.analysis._goals import RECOVERED, Goal, Kind, chatter, late_error, peak_error, travel
 from fuzzyctl.analysis._linearise import (
     consequents,
     has_equations,
@@ -13,7 +13,9 @@ from fuzzyctl.analysis._linearise import (
     resting_rules,
 )
 from fuzzyctl.analysis._margins import Margins, margins, rule_margins
+from fuzzyctl.analysis._moves import Moves
 from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant
+from fuzzyctl.analysis._points import Point
 from fuzzyctl.analysis._problem import Problem, ProblemLike
 from fuzzyctl.analysis._runs import Runs
 from fuzzyctl.analysis._scales import Scales, Setting
@@ -26,12 +28,16 @@ from fuzzyctl.analysis._tolerance import Tolerance, least_disk
 
 __all__ = [
     "LONG",
+    "RECOVERED",
     "Episodes",
     "Following",
     "Goal",
+    "Kind",
     "LinearisedPlant",
     "Margins",
+    "Moves",
     "Plan",
+    "Point",
     "Problem",
     "ProblemLike",
     "Progress",
@@ -58,6 +64,7 @@ __all__ = [
     "linearise_plant",
     "margins",
     "on_path",
+    "peak_error",
     "resting_rules",
     "rule_margins",
     "score_on",

@@ -1,5 +1,6 @@
 """Runs as data, and the ways to draw them. Tuning, scoring, stress and sweeps all take these."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from enum import Enum, IntEnum, auto
 from typing import Self
@@ -8,7 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
+from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._task import Task
+
+_UNLOADED = 0.15  # the share of design's episodes that have no load
+_LATEST_RETARGET = 0.1  # of the run
 
 
 class Stream(IntEnum):
@@ -33,6 +38,7 @@ class Episodes:
 
     Attributes
     ----------
+    kind : what happens in it
     variant : which of the problem's plants
     gain : the factor on that plant's input
     state : its state at the start; with no columns, its own
@@ -42,6 +48,7 @@ class Episodes:
     """
 
     n_samples: int
+    kind: Indices
     variant: Indices
     gain: Array
     state: Array
@@ -65,6 +72,13 @@ class Episodes:
         """Some of the runs."""
         return replace(self, **{name: array[which] for name, array in self._arrays().items()})  # type: ignore[arg-type]
 
+    def lasting(self, n_samples: int) -> Self:
+        """The same runs, made longer. Their signals keep their last values."""
+        signals = {name: getattr(self, name) for name in ("reference", "load", "noise")}
+        more = ((0, 0), (0, n_samples - self.n_samples), (0, 0))
+        longer = {name: np.pad(signal, more, "edge") for name, signal in signals.items() if signal.shape[1] > 1}
+        return replace(self, n_samples=n_samples, **longer)
+
     def quiet(self) -> Self:
         """The same runs without noise."""
         return replace(self, noise=np.zeros_like(self.noise[:, :1]))
@@ -87,31 +101,82 @@ def steps(
         errors[i] = np.random.default_rng(stream[i]).normal(0, deviation[i], (n_samples, 1))
     reference, loads = (column.astype(np.float64).reshape(-1, 1, 1) for column in (size, push))
     own_state = np.zeros((size.size, 0))
+    kind = np.where(size == 0, Kind.UPSET, Kind.STEP)
     return Episodes(
-        n_samples, plant.copy(), factor.astype(np.float64), own_state, reference, loads, errors, stream.copy()
+        n_samples, kind, plant.copy(), factor.astype(np.float64), own_state, reference, loads, errors, stream.copy()
     )
 
 
-def draw_steps(task: Task, variants: Indices, n: int, rng: np.random.Generator, spread: Spread) -> dict[str, Array]:
-    """The arguments of `steps` for `n` runs of a task, on some variants."""
+def episodes_of(task: Task, dt: float, n_samples: int, cases: Mapping[str, Array]) -> Episodes:
+    """Runs from the arguments of `steps`, their "kind", and the "first" target of those that get a new one."""
+    plain = steps(n_samples, **{name: cases[name] for name in cases.keys() - {"kind", "first", "index"}})
+    if task.kinds in ([Kind.STEP], [Kind.UPSET], [Kind.STEP, Kind.UPSET]):
+        return plain
+    kind, first, last = (np.reshape(cases[name], (-1, 1)) for name in ("kind", "first", "step"))
+    t, switch = np.arange(n_samples) * dt, _LATEST_RETARGET * task.duration * (plain.seed[:, None] % 1000) / 1000
+    reference = np.where((kind == Kind.RETARGET) & (t <= switch), first, last)
+    if task.moves:
+        moving = task.moves.profile(first, t) + task.moves.profile(last - first, t - task.moves.time(first))
+        reference = np.where(kind == Kind.MOVE, moving, reference)
+    return replace(plain, kind=kind[:, 0], reference=reference[..., None])
 
-    def share(on_edges: float) -> Array:
-        if spread is Spread.INDEPENDENT:
-            return rng.random(n)
-        even = (rng.permutation(n) + rng.random(n)) / n
-        return np.clip(even * (1 + 2 * on_edges) - on_edges, 0, 1) if spread is Spread.EDGES else even
 
-    def among(choices: ArrayLike) -> Array:
-        return np.asarray(choices)[np.minimum(share(0.0) * np.size(choices), np.size(choices) - 1).astype(int)]
+class _Draws:
+    """Values for `n` runs, which cover their ranges in one of the ways to `Spread`."""
 
-    load = task.load * (2 * share(0.1) - 1)
+    def __init__(self, n: int, rng: np.random.Generator, spread: Spread) -> None:
+        self.n, self.rng, self.spread = n, rng, spread
+
+    def share(self, on_edges: float = 0.0) -> Array:
+        if self.spread is Spread.INDEPENDENT:
+            return self.rng.random(self.n)
+        even = (self.rng.permutation(self.n) + self.rng.random(self.n)) / self.n
+        return np.clip(even * (1 + 2 * on_edges) - on_edges, 0, 1) if self.spread is Spread.EDGES else even
+
+    def among(self, choices: ArrayLike) -> Array:
+        return np.asarray(choices)[np.minimum(self.share() * np.size(choices), np.size(choices) - 1).astype(int)]
+
+    def sizes(self, ends: tuple[float, float], signs: ArrayLike) -> Array:
+        return ends[0] * (ends[1] / ends[0]) ** self.share(0.02) * self.among(signs)
+
+
+def _within(setpoints: tuple[float, float], targets: Array) -> Array:
+    slack = 1e-6 * np.ptp(setpoints)
+    return (setpoints[0] - slack <= targets) & (targets <= setpoints[1] + slack)
+
+
+def draw_cases(
+    task: Task, variants: Indices, origins: Array, n: int, rng: np.random.Generator, spread: Spread
+) -> dict[str, Array]:
+    """For `episodes_of`: `n` runs of a task, on some variants. `origins` is the output of every variant at rest."""
+    draws = _Draws(n, rng, spread)
+    load = task.load * (2 * draws.share(0.1) - 1)
     if spread is Spread.EDGES:
-        load[rng.random(n) < 0.15] = 0.0
-    return {
-        "step": task.steps[0] * (task.steps[1] / task.steps[0]) ** share(0.02) * among(task.directions),
-        "gain": task.gain[0] + (task.gain[1] - task.gain[0]) * share(0.25),
-        "load": load,
-        "noise": np.full(n, task.noise),
-        "variant": among(variants),
-        "seed": rng.integers(1, 2**52, n),
-    }
+        load[rng.random(n) < _UNLOADED] = 0.0
+    kind = draws.among(task.kinds) if len(task.kinds) > 1 else np.full(n, task.kinds[0])
+
+    def distances() -> Array:
+        found = draws.sizes(task.steps, task.directions) if task.steps else np.zeros(n)
+        if task.moves:
+            found = np.where(kind == Kind.MOVE, draws.sizes(task.moves.distance, task.directions), found)
+        return np.where(kind == Kind.UPSET, 0.0, found)
+
+    step = first = distances()
+    if task.retarget:  # Half the moves turn round at once, and end nearer their start.
+        turning = (kind == Kind.MOVE) & (rng.random(n) < 0.5)
+        step = np.where(turning, first * rng.uniform(0.3, 0.7, n), first)
+        first = np.where(kind == Kind.RETARGET, first * rng.uniform(-1, 1, n), first)
+    if task.upsets:
+        load = np.where(kind == Kind.UPSET, draws.sizes(task.upsets, (1, -1)), load)
+    gain, variant = task.gain[0] + (task.gain[1] - task.gain[0]) * draws.share(0.25), draws.among(variants)
+    if task.setpoints:
+        for i in np.flatnonzero(
+            ~_within(task.setpoints, origins[variant] + step) | ~_within(task.setpoints, origins[variant] + first)
+        ):
+            variant[i] = rng.choice(
+                variants[_within(task.setpoints, origins[variants] + max(step[i], first[i], key=abs))]
+            )
+        step, first = (np.clip(target, *(end - origins[variant] for end in task.setpoints)) for target in (step, first))
+    cases = {"step": step, "gain": gain, "load": load, "noise": np.full(n, task.noise), "variant": variant}
+    cases["seed"] = rng.integers(1, 2**52, n)
+    return cases if task.kinds == [Kind.STEP] else {"kind": kind, "first": first, **cases}

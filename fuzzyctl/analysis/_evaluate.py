@@ -1,14 +1,15 @@
 """Score a controller on episodes that no design step has seen."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fuzzyctl._checks import choice, whole
-from fuzzyctl._jit import Array
+from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis._episodes import Episodes, Stream
-from fuzzyctl.analysis._goals import Goal, chatter
+from fuzzyctl.analysis._goals import Goal, Kind, chatter, peak_error, recovery_time, travel
 from fuzzyctl.analysis._problem import Problem, ProblemLike
 from fuzzyctl.analysis._runs import Runs
 from fuzzyctl.analysis._task import Task
@@ -16,6 +17,7 @@ from fuzzyctl.loop import Controller, Figure, Status, Timing
 from fuzzyctl.loop.internals import STANDARD
 
 _SAMPLES_AT_ONCE = 1_000_000
+NATURAL = {Kind.STEP: "settling_time", Kind.RETARGET: "settling_time", Kind.UPSET: "iae", Kind.MOVE: "peak_error"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +26,9 @@ class Score:
 
     Attributes
     ----------
-    figures : those of `Metrics` and of the task's goals, by name; also "step", "gain", "load", "settled", "diverged",
-        "no_rule_fired", and "chatter": the command's RMS change per sample at the end, as a share of a large command
+    figures : those of `Metrics` and of the task's goals, by name; also "kind", "start", "step", "gain", "load",
+        "settled", "diverged", "no_rule_fired", "peak_error", "travel", and "chatter":
+        the command's RMS change per sample at the end, as a share of a large command
     relative : whether the plant states its minimum time, so that `slowness` is relative to it
     """
 
@@ -55,50 +58,103 @@ class Score:
         return bool(self.column("diverged").any())
 
     @property
+    def kinds(self) -> list[Kind]:
+        """Of its cases."""
+        return [Kind(kind) for kind in np.unique(self.column("kind"))]
+
+    def of(self, *kinds: Kind) -> "Score":
+        """The cases of some kinds."""
+        own = np.isin(self.column("kind"), kinds)
+        return replace(
+            self,
+            figures={name: values[own] for name, values in self.figures.items()},
+            minimum_time=self.minimum_time[own],
+        )
+
+    def _over(self, reduce: Callable[[Array], float], name: str, *kinds: Kind) -> float:
+        """A figure over the cases of some kinds; NaN if there are none."""
+        values = self.of(*kinds).column(name)
+        return float(reduce(values)) if values.size else np.nan
+
+    @property
     def settling_ratio(self) -> float:
-        """The mean of settling time / minimum time; inf unless every case settled."""
-        return float(np.mean(self.column("settling_time") / self.minimum_time)) if self.all_settled else np.inf
+        """The mean over the steps of settling time / minimum time; inf unless every case settled."""
+        steps = self.of(Kind.STEP)
+        if not len(steps):
+            return np.nan
+        return float(np.mean(steps.column("settling_time") / steps.minimum_time)) if self.all_settled else np.inf
+
+    def mean(self, kind: Kind) -> float:
+        """The natural figure of one kind: settling for steps, IAE for upsets, and the following error for moves."""
+        if kind is Kind.STEP and self.relative:
+            return self.settling_ratio
+        return self._over(np.mean, NATURAL[kind], kind)
 
     @property
     def slowness(self) -> float:
-        """What controllers are ranked by: `settling_ratio` if `relative`, and else the mean settling time."""
-        return self.settling_ratio if self.relative else float(self.column("settling_time").mean())
+        """What controllers are ranked by: the geometric mean of each kind's `mean`; inf unless every case settled."""
+        means = [self.mean(kind) for kind in self.kinds]
+        return math.prod(means) ** (1 / len(means)) if self.all_settled else np.inf
 
     @property
     def worst_overshoot(self) -> float:
-        """In percent."""
-        return float(self.column("overshoot").max())
+        """Of steps and moves, in percent."""
+        return self._over(np.max, "overshoot", Kind.STEP, Kind.MOVE)
+
+    def worst(self, goal: Goal) -> float:
+        """A goal's largest figure, over the cases in which it counts."""
+        return self._over(np.max, goal.name, *goal.kinds)
 
     @property
     def missed(self) -> list[Goal]:
-        """The required goals that some case misses."""
-        return [goal for goal in self.goals if not self.column(goal.name).max() <= goal.at_most]
+        """The required goals that some case misses, or that no case tried."""
+        return [goal for goal in self.goals if not self.worst(goal) <= goal.at_most]
 
     def summary(self) -> dict[str, float]:
         """The figures that a comparison shows."""
-        return {
+        moved = self.of(Kind.STEP, Kind.RETARGET, Kind.MOVE)
+        offsets = np.abs(moved.column("steady_state_error") / moved.column("step"))
+        found = {
             "cases": len(self),
             **{name: int(self.column(name).sum()) for name in ("settled", "diverged", "no_rule_fired")},
             "settling_ratio": self.settling_ratio,
-            "mean_settling_time": float(self.column("settling_time").mean()),
-            "worst_settling_time": float(self.column("settling_time").max()),
+            "mean_settling_time": self._over(np.mean, "settling_time", Kind.STEP),
+            "worst_settling_time": self._over(np.max, "settling_time", Kind.STEP),
             "worst_overshoot": self.worst_overshoot,
-            "worst_offset": float(100 * np.abs(self.column("steady_state_error") / self.column("step")).max()),
+            "worst_offset": float(100 * offsets.max()) if offsets.size else np.nan,
             "worst_chatter": float(100 * self.chatter.max()),
             "mean_control_effort": float(self.column("control_effort").mean()),
-            **{f"worst_{goal.name}": float(self.column(goal.name).max()) for goal in self.goals},
+            "mean_travel": float(self.column("travel").mean()),
         }
+        if Kind.UPSET in self.kinds:
+            found |= {
+                "mean_iae": self.mean(Kind.UPSET),
+                "worst_peak_error": self._over(np.max, "peak_error", Kind.UPSET),
+            }
+        if Kind.MOVE in self.kinds:
+            found["mean_following_error"] = self.mean(Kind.MOVE)
+            found["worst_following_error"] = self._over(np.max, "peak_error", Kind.MOVE)
+        return found | {f"worst_{goal.name}": self.worst(goal) for goal in self.goals}
 
     def __repr__(self) -> str:
-        return (
-            f"<Score: {self.column('settled').sum()} of {len(self)} settled, "
-            f"mean {self.settling_ratio:.3g} x the minimum time, worst overshoot {self.worst_overshoot:.3g}%>"
-        )
+        parts = [f"{self.column('settled').sum()} of {len(self)} settled"]
+        if Kind.STEP in self.kinds:
+            parts.append(
+                f"mean {self.settling_ratio:.3g} x the minimum time, worst overshoot {self.worst_overshoot:.3g}%"
+            )
+        parts += [
+            f"mean {NATURAL[kind]} {self.mean(kind):.3g}" for kind in self.kinds if kind in (Kind.UPSET, Kind.MOVE)
+        ]
+        return f"<Score: {', '.join(parts)}>"
 
 
-def judged(runs: Runs, bands: Array, figures: Sequence[Figure]) -> dict[str, Array]:
+def judged(runs: Runs, kinds: Indices, bands: Array, figures: Sequence[Figure]) -> dict[str, Array]:
     """Some figures of each run, which include `diverged` and `settling_time`. A run that diverged has only inf."""
     found = runs.figures(figures, bands)
+    if (is_upset := kinds == Kind.UPSET).any():
+        recovered = runs.figures([recovery_time], bands)["recovery_time"]
+        found["settling_time"] = np.where(is_upset, recovered, found["settling_time"])
+    found["overshoot"] = np.where(is_upset | (kinds == Kind.RETARGET), 0.0, found["overshoot"])
     diverged = found.pop("diverged") > 0
     found = {name: np.where(diverged, np.inf, values) for name, values in found.items()}
     return found | {"diverged": diverged, "settled": np.isfinite(found["settling_time"])}
@@ -107,18 +163,22 @@ def judged(runs: Runs, bands: Array, figures: Sequence[Figure]) -> dict[str, Arr
 def _figures(problem: Problem, controller: Controller, episodes: Episodes, timing: Timing | None) -> dict[str, Array]:
     task = problem.task
     runs, bands = problem.run(controller, episodes, timing), task.bands(episodes.step)
-    return judged(runs, bands, [*STANDARD, *(goal.figure for goal in task.goals)]) | {
+    of_commands = runs.at_samples().figures([chatter, travel], bands)
+    return judged(runs, episodes.kind, bands, [*STANDARD, peak_error, *(goal.figure for goal in task.all_goals)]) | {
+        "kind": episodes.kind,
+        "start": problem.origins(episodes)[:, 0],
         "step": episodes.step[:, 0],
         "gain": episodes.gain,
         "load": episodes.load[:, -1, 0],
-        "chatter": runs.at_samples().figures([chatter], bands)["chatter"] / problem.scales.command,
+        "chatter": of_commands["chatter"] / problem.scales.command,
+        "travel": of_commands["travel"],
         "no_rule_fired": np.bitwise_or.reduce(runs.status, axis=1) & Status.NO_RULE.value > 0,
     }
 
 
 def _score(problem: Problem, parts: Sequence[Mapping[str, Array]]) -> Score:
     figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return Score(figures, problem.minimum_times(figures["step"]), problem.knows_minimum_time, problem.task.goals)
+    return Score(figures, problem.minimum_times(figures["step"]), problem.knows_minimum_time, problem.task.all_goals)
 
 
 def score_on(problem: Problem, controller: Controller, episodes: Episodes, timing: Timing | None = None) -> Score:

@@ -1,12 +1,24 @@
-"""Figures that a task minimises or requires."""
+"""The kinds of episode, and the figures that a task minimises or requires."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from enum import IntEnum
+from functools import cache
 
 from fuzzyctl._checks import assign, non_negative
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Memory, Value, apply, most, where
 from fuzzyctl.loop import Figure, Sample
+from fuzzyctl.loop.internals import overshoot, settling_time
+
+RECOVERED = 0.05  # of its peak error: the band after an upset, unless the task's tolerance is wider
+
+
+class Kind(IntEnum):
+    """What happens in an episode. A RETARGET is a step whose target changes on the way."""
+
+    STEP, RETARGET, UPSET, MOVE = range(4)
 
 
 @dataclass(frozen=True)
@@ -18,21 +30,31 @@ class Goal:
     figure : a function of the present `Sample` and a `Memory` of the past
     weight : the tuner adds the figure times this to an episode's cost, which is about 1 to 3 without it
     at_most : an episode with a larger figure fails
+    kinds : the episodes in which it counts
+    title, phrase : for the verdict, what is required; and for a figure, what the controller does
     """
 
     figure: Figure
     _: KW_ONLY
     weight: float = 0.0
     at_most: float = math.inf
+    kinds: tuple[Kind, ...] = tuple(Kind)
+    title: str = ""
+    phrase: Callable[[float], str] | None = None
 
     def __post_init__(self) -> None:
         if not (callable(self.figure) and hasattr(self.figure, "__name__") and self.at_most > 0):
             raise FuzzyctlError("a goal needs a function as its figure, and at_most must be above 0.")
-        assign(self, weight=non_negative("weight", self.weight))
+        assign(self, weight=non_negative("weight", self.weight), kinds=tuple(self.kinds))
+        assign(self, title=self.title or f"{self.name} at most {self.at_most:g}")
 
     @property
     def name(self) -> str:
         return self.figure.__name__
+
+    def worded(self, value: float) -> str:
+        """What a controller does whose worst figure is this."""
+        return self.phrase(value) if self.phrase else f"has a {self.name} of {value:.3g}"
 
 
 def move(now: Sample, past: Memory) -> Value:
@@ -51,7 +73,52 @@ def chatter(now: Sample, past: Memory) -> Value:
     return apply("sqrt", past.total(where(at_end, move(now, past) ** 2, 0.0)) / count)
 
 
+def _size(error: Value) -> Value:
+    """Infinite where the output has overflowed."""
+    return where(abs(error) < math.inf, abs(error), math.inf)
+
+
 def late_error(now: Sample, past: Memory) -> Value:
     """The largest error over the last eighth of the run, in bands."""
-    size = abs(now.error)
-    return past.peak(where(now.last(8)[0], where(size < math.inf, size, math.inf), 0.0)) / now.band
+    return past.peak(where(now.last(8)[0], _size(now.error), 0.0)) / now.band
+
+
+def peak_error(now: Sample, past: Memory) -> Value:
+    """The largest error. In a move, that is the following error."""
+    return past.peak(_size(now.error))
+
+
+def recovery_time(now: Sample, past: Memory) -> Value:
+    """The settling time after an upset, which has no step to set its band."""
+    return settling_time(now._replace(band=most(now.band, RECOVERED * peak_error(now, past))), past)
+
+
+def overshoot_goal(percent: float) -> Goal:
+    """For a task's `overshoot`."""
+    title = f"Overshoot at most {percent:g}%"
+    return Goal(
+        overshoot, at_most=percent, kinds=(Kind.STEP, Kind.MOVE), title=title, phrase="overshoots by {:.3g}%".format
+    )
+
+
+def settling_goal(seconds: float) -> Goal:
+    """For a task's `settling_time`."""
+    title, limit = f"Settles within {seconds:g} s", seconds * (1 + 1e-9)  # Whole samples may add up to a little more.
+    return Goal(settling_time, at_most=limit, kinds=(Kind.STEP,), title=title, phrase="takes {:.3g} s to settle".format)
+
+
+@cache
+def bounds_goal(name: str, low: float, high: float, scale: float) -> Goal:
+    """For a task's `bounds`. Its figure is 1 on a bound, and grows by 1 for each `scale` beyond."""
+
+    def bounds(now: Sample, past: Memory) -> Value:
+        beyond = where(abs(now.y) < math.inf, most(now.y - high, low - now.y), math.inf)
+        return past.peak(1 + beyond * (1 / scale))
+
+    def phrase(value: float) -> str:
+        distance = f"{abs(value - 1) * scale:.3g}"
+        return (
+            f"takes {name} {distance} beyond its bounds" if value > 1 else f"keeps {name} {distance} inside its bounds"
+        )
+
+    return Goal(bounds, at_most=1.0, title=f"{name} from {low:g} to {high:g}", phrase=phrase)

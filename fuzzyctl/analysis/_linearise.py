@@ -29,7 +29,7 @@ _WARM_UP = 3  # samples, which pass any special case of the first one
 
 
 def law_system(
-    law: Law, constants: Mapping[str, Number], origin: float, consult: Consult, inputs: Sequence[Value] = ()
+    law: Law, constants: Mapping[str, Number], origin: Number, consult: Consult, inputs: Sequence[Value] = ()
 ) -> list[Value]:
     """The entries of a law's system at r = y = `origin`, without its limits, as formulas of some `inputs`."""
     memory, (y,) = Memory(), unknowns(1)

@@ -12,14 +12,15 @@ from numpy.typing import ArrayLike
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis._episodes import steps
 from fuzzyctl.analysis._linearise import Slopes, consequents, linearise_controller, with_rows
-from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant, plant_system
+from fuzzyctl.analysis._plant_slopes import linearise_plant, plant_system
+from fuzzyctl.analysis._points import Point, origin_of
 from fuzzyctl.analysis._runs import Bench
 from fuzzyctl.analysis._scales import room
 from fuzzyctl.analysis._systems import Response, connected
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno
-from fuzzyctl.loop import Controller, Plant, PlantLike, as_plant, rules_of
-from fuzzyctl.loop.internals import check_pair, flows, is_law, output_of, split_delay
+from fuzzyctl.loop import Controller, FuzzyController, Plant, PlantLike, as_plant, rules_of, unfiltered
+from fuzzyctl.loop.internals import check_pair, flows, handed_over, is_law, split_delay
 
 if TYPE_CHECKING:
     from control import StateSpace
@@ -89,6 +90,12 @@ class LinearLoop:
         """The symmetric disk margin, or 0 if the loop is not stable."""
         return float(1 / np.abs(1 / (1 + self.gains) - 0.5).max()) if self.stable else 0.0
 
+    @property
+    def noise_gain(self) -> float:
+        """The H2 norm from the measurement to the command."""
+        powers = np.abs(self._responses[1](np.exp(1j * self.angles)) / (1 + self.gains)) ** 2
+        return float(np.sqrt(np.diff(self.angles) @ (powers[1:] + powers[:-1]) / (2 * np.pi)))
+
     def crossings(self, function: Callable[[Array], Array]) -> list[float]:
         """The frequencies at which a function of L is 0."""
         from scipy.optimize import brentq
@@ -136,6 +143,11 @@ class Margins:
         return self.linear.poles
 
     @property
+    def noise_gain(self) -> float:
+        """The RMS of the command for white noise of RMS 1 at the sensor."""
+        return self.linear.noise_gain if self.stable else math.nan
+
+    @property
     def pole_radius(self) -> float:
         return float(np.abs(self.poles).max(initial=0))
 
@@ -163,7 +175,18 @@ class Margins:
 
     def summary(self) -> dict[str, object]:
         """The figures, as plain values."""
-        names = ("stable", "status", "gain", "phase", "delay", "disk", "peak_sensitivity", "smooth", "pole_radius")
+        names = (
+            "stable",
+            "status",
+            "gain",
+            "phase",
+            "delay",
+            "disk",
+            "peak_sensitivity",
+            "smooth",
+            "pole_radius",
+            "noise_gain",
+        )
         return {name: getattr(self, name) for name in names}
 
 
@@ -180,7 +203,7 @@ def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> floa
     """The least extra dead time at which a continuous plant's loop is unstable, with the hold shifted in between."""
     u, dt = plant.rest_input(), plant.dt
     x = np.ravel(plant.initial_state())[: plant.flow(np.ravel(plant.initial_state()), u, dt).size]
-    on_time = plant_system(plant, lambda state, push: plant.flow(state, push, dt), x, nudge)
+    on_time = plant_system(plant, lambda state, push: plant.flow(state, push, dt), x, u, nudge)
 
     def stable(extra: float) -> bool:
         whole, late = split_delay(plant.delay + extra, dt)
@@ -206,7 +229,7 @@ def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> floa
 
 def _runs_away(plant: Plant, controller: Controller, law: Slopes, origin: float) -> bool:
     """Whether the loop leaves for good after a small step, as it may if the law is not linear or not at rest."""
-    resting = controller.start()
+    resting = controller.unlimited().start(handed_over(plant, controller))
     resting._advance(origin, origin)
     reach, gain = np.abs(room(plant)).max(), abs(law.matrix[-1, -1])
     if (law.exact and np.allclose(resting._u, plant.rest_input())) or not gain:
@@ -218,54 +241,49 @@ def _runs_away(plant: Plant, controller: Controller, law: Slopes, origin: float)
     return not np.abs(runs.r - runs.y)[:, -_TRIAL_SAMPLES // 4 :].max() < _RUNAWAY * sizes.max()
 
 
-def _resting(plant: Plant, controller: Controller) -> LinearisedPlant:
-    check_pair(plant, controller)
-    if (plant.n_inputs, plant.n_outputs) != (1, 1):
-        raise FuzzyctlError("margins need a plant with one input and one output.")
-    return linearise_plant(plant)
+def disk_margins(points: Sequence[Point], controller: Controller) -> list[float]:
+    """At each point; 0 where the loop is not stable."""
+    sizes = {point.origin: point.plant.size for point in points}
+    laws = {origin: linearise_controller(controller, origin, size).matrix for origin, size in sizes.items()}
+    return [LinearLoop(point.plant.system, point.plant.delay, laws[point.origin]).disk for point in points]
 
 
-def disk_margins(plants: Sequence[Plant], controller: Controller) -> list[float]:
-    """On each plant where it rests; 0 where the loop is not stable."""
-    laws: dict[float, Slopes] = {}
-    found = []
-    for plant in plants:
-        resting, origin = _resting(plant, controller), _origin(plant)
-        if origin not in laws:
-            laws[origin] = linearise_controller(controller, origin, resting.size)
-        found.append(LinearLoop(resting.system, resting.delay, laws[origin].matrix).disk)
-    return found
+def rule_margins(points: Sequence[Point], law: Controller) -> list[float]:
+    """For each Takagi-Sugeno rule, the least disk margin that its own linear law has at some points.
 
-
-def _origin(plant: Plant) -> float:
-    return float(output_of(plant, np.ravel(plant.initial_state()))[0])
-
-
-def rule_margins(plants: Sequence[Plant], law: Controller) -> list[float]:
-    """For each Takagi-Sugeno rule, the least disk margin that its own linear law has on some plants."""
-    system, resting = rules_of(law), [linearise_plant(plant) for plant in plants]
-    if not (is_law(law) and isinstance(system, Sugeno)):
+    A rule that is chosen by the operating point answers only for the point where it is strongest.
+    """
+    system, core, found = rules_of(law), unfiltered(law), []
+    if not (is_law(law) and isinstance(core, FuzzyController) and isinstance(system, Sugeno)):
         raise FuzzyctlError("only the rules of a Takagi-Sugeno controller have margins of their own.")
-    own = [with_rows(law, _origin(plants[0]), consequents(system, rule)) for rule in range(system.n_rules)]
-    return [min(LinearLoop(plant.system, plant.delay, matrix).disk for plant in resting) for matrix in own]
+    reads_level = np.isin(core.signals, ("r", "y"))
+    strengths = system.firing_strengths(np.outer([point.origin for point in points], reads_level * core.gains))
+    for rule, own in enumerate(strengths.T):
+        held = [point for point, strength in zip(points, own, strict=True) if strength == own.max()]
+        matrix = with_rows(law, held[0].origin, consequents(system, rule))
+        found.append(min(LinearLoop(point.plant.system, point.plant.delay, matrix).disk for point in held))
+    return found
 
 
 @one_thread()
 def margins(plant: PlantLike, controller: Controller) -> Margins:
     """Linearise a plant and any controller where the plant rests, and measure the loop."""
     plant = as_plant(plant, controller.dt)
-    resting = _resting(plant, controller)
-    law = linearise_controller(controller, _origin(plant), resting.size)
+    check_pair(plant, controller)
+    if (plant.n_inputs, plant.n_outputs) != (1, 1):
+        raise FuzzyctlError("margins need a plant with one input and one output.")
+    resting = linearise_plant(plant)
+    law = linearise_controller(controller, origin_of(plant), resting.size)
     loop = LinearLoop(resting.system, resting.delay, law.matrix)
     if not loop.stable:
         status = "marginal" if np.abs(loop.poles).max() < 1 + ON_CIRCLE else "unstable"
         return Margins(loop, plant.dt, status, law.smooth)
-    if _runs_away(plant, controller, law, _origin(plant)):
+    if _runs_away(plant, controller, law, origin_of(plant)):
         return Margins(loop, plant.dt, "runs away", law.smooth)
     unity = np.array(loop.crossings(lambda gains: np.abs(gains) - 1))
     lags = np.angle(-loop.gain(unity))
     delay = float((lags % (2 * np.pi) / unity * plant.dt).min(initial=np.inf))
-    if flows(plant) and len(loop.open) <= _MOST_STATES:
+    if flows(plant) and not resting.sliding and len(loop.open) <= _MOST_STATES:
         delay = _true_delay(plant, resting.nudge, law.matrix, delay)
     phase, peak = np.degrees(np.abs(lags).min(initial=np.inf)), np.abs(1 / (1 + loop.gains)).max()
     return Margins(loop, plant.dt, "stable", law.smooth, _gain_range(loop), float(phase), delay, loop.disk, float(peak))

@@ -16,19 +16,29 @@ from fuzzyctl.loop.internals import (
     split_delay,
 )
 
+_PUSH, _PUSHED_SAMPLES = 0.5, 5  # The first is a share of the actuator's reach.
+
 
 class LinearisedPlant(NamedTuple):
-    """A plant where it rests: its system, the whole samples of dead time on top, and small changes in u and y."""
+    """A plant where it rests: its system, the whole samples of dead time on top, and small changes in u and y.
+
+    If it is `sliding`, it was linearised on the move, under a steady push.
+    """
 
     system: Array
     delay: int
     nudge: float
     size: float
+    sliding: bool = False
+
+    def times(self, gain: float) -> "LinearisedPlant":
+        """With a factor on its input."""
+        return self._replace(system=np.column_stack([self.system[:, :-1], gain * self.system[:, -1]]))
 
 
-def plant_system(plant: Plant, step: Callable[[Array, Array], ArrayLike], x: Array, nudge: float) -> Array:
-    """The slopes of a plant that advances by `step`, at the state `x`, by central differences."""
-    u, y = plant.rest_input(), output_of(plant, x)
+def plant_system(plant: Plant, step: Callable[[Array, Array], ArrayLike], x: Array, u: Array, nudge: float) -> Array:
+    """The slopes of a plant that advances by `step`, at the state `x` and input `u`, by central differences."""
+    y = output_of(plant, x)
 
     def advance(z: Array) -> Array:
         return np.append(step(z[:-1].copy(), z[-1:].copy()), plant.unwrapped(output_of(plant, z[:-1]), y))
@@ -42,9 +52,8 @@ def plant_system(plant: Plant, step: Callable[[Array, Array], ArrayLike], x: Arr
     return np.column_stack([(advance(z + h) - advance(z - h)) / (2 * h.sum()) for h in np.diag(sizes)])
 
 
-def linearise_plant(plant: Plant) -> LinearisedPlant:
-    """A plant with one input and one output, at its start."""
-    x, span = np.ravel(plant.initial_state()).astype(np.float64), float(np.ptp(limit_rows(plant.input_limits, 1)))
+def _linearised(plant: Plant, x: Array, u: Array) -> LinearisedPlant:
+    span = float(np.ptp(limit_rows(plant.input_limits, 1)))
     nudge, delay = 1e-6 * (span if np.isfinite(span) else 1.0), split_delay(plant.delay, plant.dt)[0]
     if x.size + delay > MAX_STATES:
         raise FuzzyctlError(f"the loop has over {MAX_STATES} states, too many to linearise.")
@@ -52,10 +61,28 @@ def linearise_plant(plant: Plant) -> LinearisedPlant:
         a, b, c = plant.sampled
         systems = [connected(np.block([[a, b], [c, np.zeros((1, 1))]]))]
     else:
-        systems = [connected(plant_system(plant, plant.step, x, size)) for size in (nudge, 10 * nudge)]
+        systems = [connected(plant_system(plant, plant.step, x, u, size)) for size in (nudge, 10 * nudge)]
     finite = all(np.isfinite(system).all() for system in systems)
     gains = [Response(system)(np.exp(0.5j)).item() if finite else np.nan for system in systems]
     if not abs(gains[0] - gains[-1]) < 0.1 * abs(gains[0]):
         raise FuzzyctlError("the plant has no definite slope where it rests; choose another operating point.")
     size = max(nudge * abs(gains[0]), 1e-9 * abs(output_of(plant, x)[0]))
     return LinearisedPlant(systems[0], delay, nudge, size)
+
+
+def linearise_sliding(plant: Plant) -> LinearisedPlant:
+    """A plant once a steady push has taken it past any friction or dead zone."""
+    x, u = np.ravel(plant.initial_state()).astype(np.float64), plant.rest_input()
+    reach = max(limit_rows(plant.input_limits, 1)[0] - u[0], key=abs)
+    pushed = u + (_PUSH * reach if np.isfinite(reach) else 1.0)
+    for _ in range(_PUSHED_SAMPLES):
+        x = np.array(plant.step(x, pushed.copy()), dtype=np.float64).ravel()
+    return _linearised(plant, x, pushed)._replace(sliding=True)
+
+
+def linearise_plant(plant: Plant) -> LinearisedPlant:
+    """A plant with one input and one output: at its start, or sliding if it sticks there."""
+    try:
+        return _linearised(plant, np.ravel(plant.initial_state()).astype(np.float64), plant.rest_input())
+    except FuzzyctlError:
+        return linearise_sliding(plant)

@@ -8,11 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.analysis._episodes import Episodes, Spread, draw_steps, steps
+from fuzzyctl.analysis._episodes import Episodes, Spread, draw_cases, episodes_of, steps
+from fuzzyctl.analysis._goals import Kind
+from fuzzyctl.analysis._plant_slopes import linearise_plant
+from fuzzyctl.analysis._points import Point, origin_of, points_of
+from fuzzyctl.analysis._requests import check_move_time, check_starts, possible_directions
 from fuzzyctl.analysis._runs import Bench
-from fuzzyctl.analysis._scales import open_loop, possible_directions, probe, room
+from fuzzyctl.analysis._scales import open_loop, probe, room
+from fuzzyctl.analysis._systems import Response
 from fuzzyctl.analysis._task import Task
-from fuzzyctl.analysis._variants import BETWEEN, variants_of
+from fuzzyctl.analysis._variants import variants_of
+from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Metrics, Plant, PlantLike, Trace, as_plant
 from fuzzyctl.loop.internals import count_samples
 
@@ -24,20 +30,44 @@ class Problem(Bench):
 
     Attributes
     ----------
-    n_named : the first so many of `plants` are the plant itself and the variants that the task lists
+    n_named : the first so many of `plants` are the plant itself and the variants that the task lists, at
+        each of many set-points if it has any
     n_for_design : design sees the first so many, and the others are held out
     task : the task, without a direction that the actuator rules out
     """
 
     def __init__(self, plant: PlantLike, task: Task) -> None:
-        plants, self.n_named = variants_of(as_plant(plant), task)
+        plants, self._listed, self.n_for_design = variants_of(as_plant(plant), task)
+        self.n_named = len(self._listed)
         if task.timing:
             task.timing.check(plants[0])
         self.n_samples = count_samples(task.duration, plants[0].dt, _VALUES_PER_SAMPLE)
         self.scales = probe(plants[0], task)
+        check_starts(plants[: self.n_named], task)
+        check_move_time(task)
         self.task = replace(task, directions=possible_directions(plants[0], task, self.scales))
-        self.n_for_design = min(self.n_named + BETWEEN, len(plants))
         super().__init__(plants)
+        if task.setpoints:
+            self.scales = replace(self.scales, schedule=self._schedule())
+
+    def _schedule(self) -> tuple[tuple[float, float], ...]:
+        """The plant's gain at each set-point, at about the frequency where a loop must answer; 1 if it has none."""
+        own, z = self.plants[: self._listed.count(0)], np.exp(1j * self.plant.dt / self.scales.quick[0])
+        try:
+            gains = [abs(Response(linearise_plant(plant).system)(z).item()) for plant in own]
+        except FuzzyctlError:
+            gains = [1.0] * len(own)
+        return tuple(sorted((origin_of(plant), gain / gains[0]) for plant, gain in zip(own, gains, strict=True)))
+
+    @property
+    def n_variants(self) -> int:
+        """How many the task lists, with the plant itself."""
+        return max(self._listed) + 1
+
+    @cached_property
+    def points(self) -> list[Point]:
+        """Where the loop must have the task's margin. A plant without a slope gives an error."""
+        return points_of(self.named, self._listed, self.task, self.scales)
 
     @classmethod
     def of(cls, plant: "ProblemLike", task: Task) -> "Problem":
@@ -63,14 +93,14 @@ class Problem(Bench):
     def is_symmetric(self) -> bool:
         """Whether a step down is nearly the mirror image of a step up."""
         down, up = self._extremes
-        within = np.maximum.accumulate(np.maximum(np.abs(down), np.abs(up))) <= 2 * self.task.steps[1]
+        within = np.maximum.accumulate(np.maximum(np.abs(down), np.abs(up))) <= 2 * self.scales.steps[1]
         within[: int(np.argmax(up != 0)) + 1] = True
         return bool(np.abs(down + up)[within].max() <= 0.1 * np.abs(up[within]).max())
 
     @property
     def knows_minimum_time(self) -> bool:
         """Whether the plant states its own minimum time, against which settling is then judged."""
-        return self.plant.minimum_time(np.array(self.task.steps)) is not None
+        return self.plant.minimum_time(np.array(self.scales.steps)) is not None
 
     def minimum_times(self, sizes: Array) -> Array:
         """The plant's own `minimum_time`, or else the time a full command takes to get there without stopping."""
@@ -90,18 +120,28 @@ class Problem(Bench):
     def draw(
         self, n: int, rng: np.random.Generator, *, design: bool, sizes: tuple[float, float] | None = None
     ) -> Episodes:
-        """Episodes of the task: for design, or held out from it. `sizes` replaces its steps."""
-        task = self.task if sizes is None else replace(self.task, steps=sizes)
+        """Episodes of the task: for design, or held out from it. With `sizes`, only steps of those sizes."""
+        task = self.task if sizes is None else replace(self.task, steps=sizes, upsets=None, moves=None, retarget=False)
         spread = Spread.EDGES if design else Spread.EVEN
-        return steps(self.n_samples, **draw_steps(task, self._variants(design), n, rng, spread))
+        cases = draw_cases(task, self._variants(design), self.rest_outputs[:, 0], n, rng, spread)
+        return episodes_of(task, self.plant.dt, self.n_samples, cases)
 
     def steps(self, sizes: ArrayLike, **more: ArrayLike) -> Episodes:
         """Steps of the task's length, by default on the plant as it is, with no load or noise."""
         return steps(self.n_samples, sizes, **more)
 
-    def response(self, controller: Controller, step: float) -> Trace:
-        """One step on the plant as it is, with the task's noise and timing."""
-        return self.run(controller, self.steps(step, noise=self.task.noise), self.task.timing).trace(0)
+    def roomiest(self, direction: float) -> int:
+        """The variant from which the plant itself has most room for a step in one direction."""
+        return int(np.argmin(direction * self.rest_outputs[: self._listed.count(0), 0]))
+
+    def response(self, controller: Controller, size: float, kind: Kind = Kind.STEP) -> Trace:
+        """One step, upset or move on the plant as it is, with the task's noise and timing."""
+        step, load = (0.0, size) if kind is Kind.UPSET else (size, 0.0)
+        fits = not self.task.setpoints or abs(step) <= np.ptp(self.task.setpoints) / 2
+        case = {"kind": kind, "step": step, "first": step, "load": load, "noise": self.task.noise}
+        case["variant"] = 0 if fits else self.roomiest(step)
+        episode = episodes_of(self.task, self.plant.dt, self.n_samples, {k: np.array([v]) for k, v in case.items()})
+        return self.run(controller, episode, self.task.timing).trace(0)
 
     def metrics(self, trace: Trace) -> Metrics:
         """A response's figures, within the task's band."""

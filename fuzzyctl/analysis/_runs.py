@@ -45,6 +45,7 @@ class Bench:
     Attributes
     ----------
     plants : as the user gave them
+    rest_outputs : the outputs at which each starts
     copies_differ : whether a compiled copy was seen to depart from its plant. From then on none is used.
     """
 
@@ -52,7 +53,7 @@ class Bench:
         self.plants, self.plant = list(plants), plants[0]
         self.copies_differ, self._threads = False, threads
         self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
-        self._rest_outputs = np.array([output_of(plant, np.ravel(plant.initial_state())) for plant in plants])
+        self.rest_outputs = np.array([output_of(plant, np.ravel(plant.initial_state())) for plant in plants])
 
     def fast(self, variant: int) -> Plant:
         """A variant, compiled if it can be. Its runs are not checked, so they serve a search only."""
@@ -65,7 +66,7 @@ class Bench:
     def origins(self, episodes: Episodes) -> Array:
         """The outputs at the start of each episode."""
         if not episodes.state.size:
-            return self._rest_outputs[episodes.variant]
+            return self.rest_outputs[episodes.variant]
         starts = zip(episodes.variant.tolist(), episodes.state, strict=True)
         return np.array([output_of(self.plants[variant], state) for variant, state in starts])
 

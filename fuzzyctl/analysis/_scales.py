@@ -7,10 +7,13 @@ from typing import TypedDict
 import numpy as np
 
 from fuzzyctl._jit import Array
+from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
 from fuzzyctl.loop import Limits, Plant, equilibrium, limit_rows, respond
 from fuzzyctl.loop.internals import count_samples
+
+_QUICK = 2.0  # times as long as the plant takes to start moving
 
 
 class Setting(TypedDict):
@@ -35,7 +38,10 @@ class Scales:
     horizons : pairs (time, gain), from the sample time up: a command of `gain` moves the output by 1 in `time`.
         A loop that answers in about `time` has a proportional gain of about `gain`.
     needs_integral : whether the command must come to rest somewhere else than at `bias`
-    steps : the task's smallest and largest step
+    integrates : whether the plant rests at any output under the same command
+    steps : the task's smallest and largest step; with none, about the errors that it brings
+    kinds : of the task's episodes
+    schedule : over the task's set-points, pairs (output, the plant's gain there over that at `origin`)
     signals : what a law may read, by the names that `FuzzyController` gives them
     """
 
@@ -47,12 +53,49 @@ class Scales:
     command: float
     horizons: tuple[tuple[float, float], ...]
     needs_integral: bool
+    integrates: bool
     steps: tuple[float, float]
+    kinds: tuple[Kind, ...]
+    schedule: tuple[tuple[float, float], ...] = ()
     signals: tuple[str, ...] = ("e", "de", "u_prev", "dr")
 
     def setting(self) -> Setting:
         """The keyword arguments that place a PID or a fuzzy controller in this loop."""
         return {"dt": self.dt, "limits": self.limits, "bias": self.bias, "origin": self.origin}
+
+    @property
+    def quick(self) -> tuple[float, float]:
+        """The horizon in which a well-tuned loop answers."""
+        return _quick(self.horizons)
+
+    @property
+    def feedforward(self) -> tuple[float, float]:
+        """About the command that a unit of speed takes, and a unit of acceleration."""
+        (time, gain), (long_time, long_gain) = self.quick, self.horizons[-1]
+        return long_gain * long_time, gain * time**2 / 2
+
+    def operating_points(self, n: int) -> tuple[Array, Array]:
+        """So many outputs from the `schedule`, closer together where the gain changes fast; and the gains there."""
+        outputs, gains = np.array(self.schedule).T
+        distances = np.hypot(np.diff(outputs) / np.ptp(outputs), np.diff(np.log(gains)))
+        along = np.append(0, np.cumsum(distances))
+        points = np.interp(np.linspace(0, along[-1], n), along, outputs)
+        return points, np.interp(points, outputs, gains)
+
+
+def _quick(horizons: tuple[tuple[float, float], ...]) -> tuple[float, float]:
+    return next((pair for pair in horizons if pair[0] >= _QUICK * horizons[0][0]), horizons[-1])
+
+
+def _errors(task: Task, horizons: tuple[tuple[float, float], ...]) -> tuple[float, float]:
+    """The task's steps, or else the errors that its upsets and moves bring about before a loop can answer."""
+    if task.steps:
+        return task.steps
+    time, gain = _quick(horizons)
+    sizes = [load / gain for load in task.upsets or ()]
+    if task.moves:
+        sizes += [task.moves.acceleration * time**2 / 2, task.moves.speed * time]
+    return min(sizes), max(sizes)
 
 
 def open_loop(plant: Plant, commands: Iterable[float], n_samples: int, gain: float = 1.0, load: float = 0.0) -> Array:
@@ -106,45 +149,20 @@ def probe(plant: Plant, task: Task) -> Scales:
     first = int(np.argmax(size > 1e-12 * size[min(n - 1, int(np.argmax(size > 0)) + 20)]))
     samples = np.unique(np.geomspace(first, max(n // 4, first), 10).round().astype(int))
     horizons = tuple((float(k * plant.dt), float(1 / size[k])) for k in samples)
-    command = abs(reach) if np.isfinite(reach) else task.steps[1] * horizons[len(horizons) // 2][1] + task.load
-    origin = float(respond(plant, [bias])[0])
-    held = holding_command(plant, origin, task.directions[0] * task.steps[1])
-    integral = bool(task.load or held is None or abs(held) > 1e-6 * command or drift.any())
-    return Scales(plant.dt, plant.input_limits, bias, origin, _sign(response), command, horizons, integral, task.steps)
-
-
-def _obstacle(plant: Plant, task: Task, scales: Scales, direction: int) -> str | None:
-    """Why no controller can do the task's steps in one direction, if that is plain."""
-    reaches = room(plant)
-    loaded = f" and a load of {task.load:g}" if task.load else ""
-    for size in task.steps:
-        if (held := holding_command(plant, scales.origin, direction * size)) is None:
-            continue
-        for needed in (held / gain + load for gain in task.gain for load in (-task.load, task.load)):
-            if not reaches[0] - 1e-9 * scales.command <= needed <= reaches[1] + 1e-9 * scales.command:
-                low, high = scales.bias + reaches
-                return (
-                    f"to hold a step of {direction * size:g} over the range of gain{loaded} takes a command of "
-                    f"{scales.bias + needed:.4g}, and the actuator's limits are {low:g} to {high:g}"
-                )
-    push = direction * scales.sign
-    if np.isfinite(full := reaches[int(push > 0)]):
-        n = count_samples(task.duration, plant.dt)
-        moved = direction * open_loop(plant, [full], n, task.gain[0], -push * task.load)[0]
-        if np.isfinite(moved).all() and moved.max() < task.steps[1] - task.bands(np.array(task.steps[1])):
-            return (
-                f"with the lowest gain{loaded}, a full command moves the output by only {direction * moved.max():.4g} "
-                f"within {task.duration:g} s, short of the step of {direction * task.steps[1]:g}"
-            )
-    return None
-
-
-def possible_directions(plant: Plant, task: Task, scales: Scales) -> tuple[int, ...]:
-    """The task's directions that the actuator allows. If there is none, the task is impossible."""
-    obstacles = {direction: _obstacle(plant, task, scales, direction) for direction in task.directions}
-    if all(obstacles.values()):
-        reason = obstacles[max(task.directions, key=lambda d: abs(room(plant)[int(d * scales.sign > 0)]))]
-        raise ImpossibleTaskError(
-            f"the task is impossible: {reason}. Ask for smaller steps, less load or more time, or widen the limits."
-        )
-    return tuple(direction for direction, obstacle in obstacles.items() if obstacle is None)
+    errors, origin = _errors(task, horizons), float(respond(plant, [bias])[0])
+    command = abs(reach) if np.isfinite(reach) else errors[1] * horizons[len(horizons) // 2][1] + task.load
+    held = holding_command(plant, origin, task.directions[0] * errors[1])
+    integrates = held is not None and abs(held) <= 1e-6 * command
+    return Scales(
+        plant.dt,
+        plant.input_limits,
+        bias,
+        origin,
+        _sign(response),
+        command,
+        horizons,
+        needs_integral=bool(task.load or task.upsets or task.moves or not integrates or drift.any()),
+        integrates=integrates,
+        steps=errors,
+        kinds=tuple(task.kinds),
+    )

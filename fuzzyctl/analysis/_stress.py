@@ -1,19 +1,21 @@
 """Failures that long runs can find: limit cycles, runaways, and responses that do not stay settled."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis._episodes import Episodes, Stream
+from fuzzyctl.analysis._goals import RECOVERED, Kind
 from fuzzyctl.analysis._problem import Problem, ProblemLike
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.internals import diverged
+from fuzzyctl.loop.internals import diverged, overshoot
 
 LONG = 8  # times the task's duration
 _SIZES, _TASK_CASES = 24, 24
+_MORE_OVERSHOOT = 10.0  # percent
 _RUNAWAY = 10.0  # times the step, or the task's largest
 
 
@@ -27,7 +29,8 @@ class Stress:
     limit_cycle : (step, amplitude) of the largest sustained oscillation, or None
     diverges_from : the smallest step after which the output ran away, or None
     gain_limit : the least factor on the gain, up to 100, at which a small step no longer dies down
-    unsettled : a step of the task itself that is outside its band in the second half of a long run, or None
+    unsettled : the size of a case of the task itself that is outside its band in the second half of a long run, or None
+    fails_from : the smallest step beyond the task's that does not settle, or overshoots by 10 points more; or None
     """
 
     tried: tuple[float, float]
@@ -36,29 +39,34 @@ class Stress:
     diverges_from: float | None
     gain_limit: float
     unsettled: float | None = None
+    fails_from: float | None = None
 
 
 class _Ends(NamedTuple):
-    """For each long run: its sustained amplitude or 0, whether it ran away, and whether it stayed in its band."""
+    """For each long run: its sustained amplitude or 0, whether it ran away, whether it stayed in its band, and more."""
 
     amplitude: Array
     ran_away: Array
     stayed: Array
+    overshoot: Array
 
 
 def _ends(problem: Problem, controller: Controller, episodes: Episodes) -> _Ends:
-    runs = problem.run(controller, replace(episodes, n_samples=LONG * problem.n_samples))
+    runs = problem.run(controller, episodes.lasting(LONG * problem.n_samples))
     sizes, bands = np.abs(episodes.step[:, 0]), problem.task.bands(episodes.step)
     errors = np.nan_to_num((runs.r - runs.y)[..., 0], nan=1e150)
     third, fourth = np.array_split(errors, 4, axis=1)[-2:]
     farthest = np.abs(np.hstack([third, fourth])).max(axis=1)
     # An output that swings or stays very far away has run away, whether or not it is still growing.
-    ran_away = farthest > _RUNAWAY * np.maximum(sizes, problem.task.steps[1])
+    ran_away = farthest > _RUNAWAY * np.maximum(sizes, problem.scales.steps[1])
     ran_away |= runs.figures([diverged], bands)["diverged"] > 0
     before, last = np.ptp(third, axis=1) / 2, np.ptp(fourth, axis=1) / 2
     turns = (np.diff(np.sign(np.diff(fourth, axis=1)), axis=1) != 0).sum(axis=1)
     sustained = (last > 0.9 * before) & (last > 1e-4 * sizes) & (turns >= 3) & ~ran_away
-    return _Ends(np.where(sustained, last, 0.0), ran_away, farthest < bands[:, 0])
+    peaks = np.abs(errors[:, : problem.n_samples]).max(axis=1)
+    allowed = np.where(sizes > 0, bands[:, 0], np.maximum(bands[:, 0], RECOVERED * peaks))
+    overshoots = np.nan_to_num(runs.figures([overshoot], bands)["overshoot"], nan=np.inf)
+    return _Ends(np.where(sustained, last, 0.0), ran_away, farthest < allowed, overshoots)
 
 
 def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
@@ -74,16 +82,23 @@ def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
     return float(fine[-1 if (first := first_failure(fine)) is None else first])
 
 
+def _fails_from(problem: Problem, controller: Controller) -> float | None:
+    sizes = problem.scales.steps[1] * np.geomspace(1, 10, _SIZES)
+    ends = _ends(problem, controller, problem.steps(problem.task.directions[0] * sizes))
+    failed = ~ends.stayed | (ends.overshoot > ends.overshoot[0] + _MORE_OVERSHOOT)
+    return float(sizes[failed.argmax()]) if failed.any() else None
+
+
 def stress(plant: ProblemLike, controller: Controller, task: Task) -> Stress:
     """Make long runs of the task's cases, and of steps from a hundredth of its smallest to ten times its largest."""
     problem = Problem.of(plant, task)
-    task = problem.task
-    sizes = np.geomspace(task.steps[0] / 100, 10 * task.steps[1], _SIZES)
+    task, (smallest, largest) = problem.task, problem.scales.steps
+    sizes = np.geomspace(smallest / 100, 10 * largest, _SIZES)
     steps, gains = (a.ravel() for a in np.meshgrid(np.outer(task.directions, sizes), sorted(set(task.gain))))
     ends = _ends(problem, controller, problem.steps(steps, gain=gains))
     worst = int(ends.amplitude.argmax())
     own = problem.draw(_TASK_CASES, np.random.default_rng(Stream.HELD_OUT), design=False).quiet()
-    left = own.step[~_ends(problem, controller, own).stayed, 0]
+    left = np.where(own.kind == Kind.UPSET, own.load[:, 0, 0], own.step[:, 0])[~_ends(problem, controller, own).stayed]
     return Stress(
         tried=(float(sizes[0]), float(sizes[-1])),
         runs=steps.size + len(own),
@@ -91,4 +106,5 @@ def stress(plant: ProblemLike, controller: Controller, task: Task) -> Stress:
         diverges_from=float(np.abs(steps[ends.ran_away]).min()) if ends.ran_away.any() else None,
         gain_limit=_gain_limit(problem, controller, task.directions[0] * sizes[0]),
         unsettled=float(left[0]) if left.size else None,
+        fails_from=_fails_from(problem, controller) if task.steps and not task.setpoints else None,
     )

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, choice, finite_array, interval, non_negative, whole
 from fuzzyctl._jit import Array, is_compiled
-from fuzzyctl.analysis._episodes import Spread, Stream, draw_steps, steps
+from fuzzyctl.analysis._episodes import Spread, Stream, draw_cases, episodes_of
 from fuzzyctl.analysis._evaluate import judged
+from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._runs import Bench, Runs
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis._variants import changeable, changed, variants_of
@@ -60,6 +61,10 @@ class Tally(TypedDict):
     worst: list[Outcome]
 
 
+def _kinds(columns: Mapping[str, Array]) -> Array:
+    return columns.get("kind", np.full(len(columns["step"]), Kind.STEP))
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     """Everything but the controller that decides a sweep's results. See `sweep`."""
@@ -89,6 +94,8 @@ class Plan:
             )
         whole("seed", self.seed, 0)
         low, high = self.ranges.get("step", (1, 1))
+        if "step" in (*self.ranges, *self.levels) and self.task.kinds != [Kind.STEP]:
+            raise FuzzyctlError("a sweep can set the step only in a task of steps alone; change the task instead.")
         if low <= 0 <= high or 0 in self.levels.get("step", ()):
             raise FuzzyctlError("step must not be 0, or range across it.")
         varied: list[tuple[str, ArrayLike]] = [*self.ranges.items(), *self.levels.items()]
@@ -100,7 +107,7 @@ class Plan:
 
     @cached_property
     def _bench(self) -> Bench:
-        return Bench(variants_of(self.plant, self.task)[0], threads=False)  # The sweep shares out whole chunks.
+        return Bench(variants_of(self.plant, self.task).plants, threads=False)  # The sweep shares out whole chunks.
 
     @property
     def n_cases(self) -> int:
@@ -130,7 +137,8 @@ class Plan:
         """Every parameter of the cases of one chunk."""
         index = np.arange(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, self.n_cases))
         rng, variants = np.random.default_rng([self.seed, Stream.SWEEP, chunk]), np.arange(len(self._bench.plants))
-        columns = {"index": index, **draw_steps(self.task, variants, index.size, rng, Spread.INDEPENDENT)}
+        drawn = draw_cases(self.task, variants, self._bench.rest_outputs[:, 0], index.size, rng, Spread.INDEPENDENT)
+        columns = {"index": index, **drawn}
         columns |= {name: rng.uniform(low, high, index.size) for name, (low, high) in self.ranges.items()}
         for name, values in reversed(list(self.levels.items())):
             index, place = np.divmod(index, len(values))
@@ -160,7 +168,8 @@ class Plan:
 
     def _alone(self, controller: Controller, case: Mapping[str, float]) -> Runs:
         plant, timing = self._setup(case)
-        episode = steps(self.n_samples, **{name: case[name] for name in (*_OF_AN_EPISODE, "seed")})
+        own = {name: np.array([value]) for name, value in case.items() if name != "variant" and "." not in name}
+        episode = episodes_of(self.task, self.plant.dt, self.n_samples, own)
         return Bench([plant], copies=False).run(controller, episode, timing)  # For one run, a copy saves nothing.
 
     def replay(self, controller: Controller, index: int) -> Trace:
@@ -168,13 +177,13 @@ class Plan:
         return self._alone(controller, self.case(index)).trace(0)
 
     def _figures(self, controller: Controller, columns: Mapping[str, Array]) -> dict[str, Array]:
-        figures = [diverged, settling_time, overshoot, *(goal.figure for goal in self.task.goals)]
-        bands = self.task.bands(columns["step"])[:, None]
+        figures = [diverged, settling_time, overshoot, *(goal.figure for goal in self.task.all_goals)]
+        bands, kinds = self.task.bands(columns["step"])[:, None], _kinds(columns)
         if not self.one_by_one:
-            episodes = steps(self.n_samples, **{name: values for name, values in columns.items() if name != "index"})
-            return judged(self._bench.run(controller, episodes), bands, figures)
+            episodes = episodes_of(self.task, self.plant.dt, self.n_samples, columns)
+            return judged(self._bench.run(controller, episodes), kinds, bands, figures)
         cases = [{name: values[i].item() for name, values in columns.items()} for i in range(len(bands))]
-        parts = [judged(self._alone(controller, case), bands[[i]], figures) for i, case in enumerate(cases)]
+        parts = [judged(self._alone(controller, case), kinds[[i]], bands[[i]], figures) for i, case in enumerate(cases)]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def run(self, controller: Controller, chunk: int) -> Tally:
@@ -183,8 +192,8 @@ class Plan:
         found = self._figures(controller, columns)
         times, overshoots, settled = found["settling_time"], found["overshoot"], found["settled"]
         passed = settled & (times <= self.spec.settling_time * (1 + 1e-9)) & (overshoots <= self.spec.overshoot)
-        for goal in self.task.goals:
-            passed &= found[goal.name] <= goal.at_most
+        for goal in self.task.all_goals:
+            passed &= (found[goal.name] <= goal.at_most) | ~np.isin(_kinds(columns), goal.kinds)
         worst = np.lexsort((columns["index"], -overshoots, -times, passed))[:WORST]
         return {
             "chunk": chunk,

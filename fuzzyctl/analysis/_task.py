@@ -7,23 +7,30 @@ import numpy as np
 
 from fuzzyctl._checks import assign, finite_array, interval, non_negative, positive
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._goals import Goal
+from fuzzyctl.analysis._goals import Goal, Kind, bounds_goal, overshoot_goal, settling_goal
+from fuzzyctl.analysis._moves import Moves
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Timing
 
 DEFAULT_MARGIN = 0.5
+_NOISY_BAND = 3.0  # times the sensor's noise
+_NARROWEST_BAND = 1e-12
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """Follow steps from rest, quickly and with little overshoot, though the plant is uncertain and disturbed.
+    """Follow steps and moves, and hold against upsets, though the plant is uncertain. Give at least one of the three.
 
     Parameters
     ----------
     steps : smallest and largest size of a step; sizes are drawn evenly in their logarithm
+    upsets : likewise, of a step of load at the plant's input, of either sign, on a loop that is holding still
+    moves : smooth references: `Moves`, or a mapping of its fields
+    retarget : whether some steps and moves get a new target before the loop has come to rest
+    setpoints : runs start at rest anywhere in this range of the output, and their targets stay in it
     duration : the length of each run, in seconds
     gain : the plant's gain lies within these factors of its nominal value
-    load : the largest constant disturbance at the plant's input, of either sign, which starts with the step
+    load : the largest constant disturbance at the plant's input, of either sign, which starts with a step or move
     noise : the standard deviation of the sensor's noise
     band : a response has settled once it stays within this fraction of its step
     tolerance : the band is never narrower than this, in the output's units
@@ -34,12 +41,18 @@ class Task:
     vary : values for fields of the plant, such as {"mass": (1, 2)}. Every combination is a variant, and so are
         plants drawn between them.
     timing : jitter, delays, lost samples and so on
-    margin : the least disk margin of the loop at rest, on the nominal plant and each listed variant. At 0 the
-        loop need only be stable.
+    margin : the least disk margin of the loop at rest, over the set-points, gains and listed variants. At 0
+        the loop need only be stable.
+    overshoot, settling_time : required of every step, in percent and in seconds; the first of every move too
+    bounds : for an output by name, the (low, high) that is required at every sample
     goals : further figures to minimise or to require
     """
 
-    steps: tuple[float, float]
+    steps: tuple[float, float] | None = None
+    upsets: tuple[float, float] | None = None
+    moves: Moves | None = None
+    retarget: bool = False
+    setpoints: tuple[float, float] | None = None
     duration: float
     gain: tuple[float, float] = (1.0, 1.0)
     load: float = 0.0
@@ -53,12 +66,19 @@ class Task:
     vary: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     timing: Timing | None = None
     margin: float = DEFAULT_MARGIN
+    overshoot: float | None = None
+    settling_time: float | None = None
+    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     goals: Sequence[Goal] = ()
 
     def __post_init__(self) -> None:
+        self._check_sizes()
+        for name in ("overshoot", "settling_time"):
+            if getattr(self, name) is not None:
+                positive(name, getattr(self, name))
         assign(
             self,
-            steps=interval("steps", self.steps, point=True),
+            bounds={name: interval(f"the bounds of {name}", ends, endless=True) for name, ends in self.bounds.items()},
             duration=positive("duration", self.duration),
             gain=interval("gain", self.gain, point=True),
             chatter=positive("chatter", self.chatter),
@@ -71,9 +91,8 @@ class Task:
                 for name in ("load", "noise", "band", "tolerance", "effort")
             },
         )
-        positive("the smallest of steps (a size, without its sign)", self.steps[0])
         positive("the lowest gain", self.gain[0])
-        if not 0 < self.bands(np.array(self.steps[0])) < self.steps[0]:
+        if not all(0 < self.bands(np.array(smallest)) < smallest for smallest, _ in self._distances):
             raise FuzzyctlError("band is a fraction of the step, such as 0.02, and tolerance must be less than a step.")
         if non_negative("margin", self.margin) >= 2 or not all(self.vary.values()):
             raise FuzzyctlError("margin is a disk margin, from 0 to under 2, and vary needs values for each field.")
@@ -82,12 +101,57 @@ class Task:
         if sorted(self.directions) not in ([1], [-1], [-1, 1]):
             raise FuzzyctlError(f"directions must be (1,), (-1,) or (1, -1), not {self.directions!r}.")
 
+    def _check_sizes(self) -> None:
+        if isinstance(self.moves, Mapping):
+            if self.moves.keys() != {"distance", "speed", "acceleration"}:
+                raise FuzzyctlError("moves needs distance = [shortest, longest], speed and acceleration, and no more.")
+            assign(self, moves=Moves(**self.moves))
+        for name in ("steps", "upsets", "setpoints"):
+            if getattr(self, name) is not None:
+                assign(self, **{name: interval(name, getattr(self, name), point=name != "setpoints")})
+        for name, sizes in (("steps", self.steps), ("upsets", self.upsets)):
+            if sizes:
+                positive(f"the smallest of {name} (a size, without its sign)", sizes[0])
+        if not self.kinds:
+            raise FuzzyctlError("a task needs steps, upsets or moves, such as steps = [0.5, 2].")
+        if self.setpoints and any(largest > 1.000001 * np.ptp(self.setpoints) for _, largest in self._distances):
+            raise FuzzyctlError("a step or a move is longer than the range of setpoints, in which it must stay.")
+
+    @property
+    def _distances(self) -> list[tuple[float, float]]:
+        return [sizes for sizes in (self.steps, self.moves.distance if self.moves else None) if sizes]
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """Of its episodes."""
+        given = {
+            Kind.STEP: self.steps,
+            Kind.RETARGET: self.steps and self.retarget,
+            Kind.UPSET: self.upsets,
+            Kind.MOVE: self.moves,
+        }
+        return [kind for kind, present in given.items() if present]
+
+    @property
+    def all_goals(self) -> list[Goal]:
+        """`goals`, and those that stand for `overshoot`, `settling_time` and `bounds`."""
+        found = [overshoot_goal(self.overshoot)] if self.overshoot else []
+        if self.settling_time:
+            found.append(settling_goal(self.settling_time))
+        for name, (low, high) in self.bounds.items():
+            scale = min([(high - low) / 2, *(largest for _, largest in self._distances)])
+            found.append(bounds_goal(name, low, high, scale if np.isfinite(scale) else min(abs(low), abs(high)) or 1.0))
+        return [goal for goal in (*found, *self.goals) if set(goal.kinds) & set(self.kinds)]
+
     def bands(self, steps: Array) -> Array:
-        """How close each response must stay, in the output's units."""
-        return np.maximum(self.band * np.abs(steps), self.tolerance)
+        """How close each response must stay, in the output's units. With no step, it is only the narrowest band."""
+        holding = max(self.tolerance, _NOISY_BAND * self.noise, _NARROWEST_BAND)
+        return np.where(steps == 0, holding, np.maximum(self.band * np.abs(steps), self.tolerance))
 
     @property
     def is_one_case(self) -> bool:
         """Whether nothing varies."""
+        if self.kinds != [Kind.STEP] or self.setpoints or not self.steps:
+            return False
         fixed = self.steps[0] == self.steps[1] and self.gain[0] == self.gain[1] and len(self.directions) == 1
         return fixed and not (self.load or self.noise or self.variants or self.vary or self.timing)

@@ -12,42 +12,46 @@ from fuzzyctl.loop import Controller, Plant
 
 
 def least_disk(problem: Problem, controller: Controller) -> float:
-    """The least disk margin on the plant and its listed variants: 0 if one is not stable, NaN if one has no slope."""
+    """The least disk margin over a task: 0 if the loop is not stable somewhere, and NaN if the plant has no slope."""
     try:
-        return min(disk_margins(problem.named, controller))
+        return min(disk_margins(problem.points, controller))
     except FuzzyctlError:
         return math.nan
 
 
 @dataclass(frozen=True, eq=False)
 class Tolerance:
-    """A controller's margins on the nominal plant, or `why` it has none, and the least disk margin of any variant."""
+    """A controller's margins on the nominal plant, or `why` it has none; and its least disk margin, and `where`."""
 
     margins: Margins | None
     least_disk: float
     stress: Stress | None = None
     why: str = ""
-    n_variants: int = 1
+    where: str = ""
 
     @classmethod
     def measure(cls, plant: Plant | Problem, controller: Controller, *, diverges: bool = False) -> Self:
         """A problem's task also sets the steps for long runs. A law that `diverges`, or does there, gets no margins."""
         found = None
         if isinstance(plant, Problem):
-            plants, found = plant.named, stress(plant, controller, plant.task)
-            diverges |= found.unsettled is not None and (found.diverges_from or math.inf) <= plant.task.steps[1]
-        else:
-            plants = [plant]
+            found = stress(plant, controller, plant.task)
+            diverges |= found.unsettled is not None and (found.diverges_from or math.inf) <= plant.scales.steps[1]
         try:
-            nominal = margins(plants[0], controller)
-            others = disk_margins(plants[1:], controller)
+            nominal = margins(plant.plant if isinstance(plant, Problem) else plant, controller)
+            points = plant.points if isinstance(plant, Problem) else []
         except FuzzyctlError as error:
             return cls(None, math.nan, found, str(error))
-        if diverges:
-            nominal = nominal.withdrawn()
-        return cls(nominal, min([nominal.disk, *others]) if nominal.stable else 0.0, found, n_variants=len(plants))
+        if diverges or not nominal.stable:
+            return cls(nominal.withdrawn(), 0.0, found)
+        disks = zip(disk_margins(points, controller), (point.where for point in points), strict=True)
+        least, where = min(disks, default=(nominal.disk, ""))
+        return cls(nominal, least, found, where=where)
 
     def results(self) -> dict[str, object]:
         """Its figures, for results.json."""
-        nominal = self.margins.summary() | {"least_disk": self.least_disk} if self.margins else None
+        nominal = (
+            self.margins.summary() | {"least_disk": self.least_disk, "least_disk_where": self.where}
+            if self.margins
+            else None
+        )
         return {"margins": nominal, "stress": asdict(self.stress) if self.stress else None}

@@ -4,16 +4,20 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyctl._checks import choice
+from fuzzyctl._jit import Array
 from fuzzyctl.analysis._task import Task
-from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Plant, as_plant
+from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
+from fuzzyctl.loop import Plant, as_plant, trim
+from fuzzyctl.loop.internals import output_of
 
 MAX_VARIANTS = 256
 BETWEEN = 48  # plants drawn between the listed values, for design, and as many others for scoring
+_SETPOINTS = 33  # over their range, unless there are many variants
 
 
 def changeable(plant: Plant) -> list[str]:
@@ -27,8 +31,37 @@ def changed(plant: Plant, values: Mapping[str, float]) -> Plant:
     return plant.replace(**{choice(f"field of {type(plant).__name__},", name, names): v for name, v in values.items()})
 
 
-def variants_of(plant: Plant, task: Task) -> tuple[list[Plant], int]:
-    """The nominal plant and the named variants, and their number; then those between, for design and for scoring."""
+class Variants(NamedTuple):
+    """The plants of a task, each at rest where its runs start.
+
+    Attributes
+    ----------
+    plants : the named ones, of which the first is nominal; then some between them, for design and for scoring
+    listed : for each named one, which variant it is; 0 is the plant itself
+    n_for_design : design sees the first so many plants
+    """
+
+    plants: list[Plant]
+    listed: list[int]
+    n_for_design: int
+
+
+def _at_outputs(plant: Plant, outputs: Array) -> list[Plant]:
+    """The plant at rest at each output. Each rest point is sought from the nearest that is known."""
+    known = {float(output_of(plant, np.ravel(plant.initial_state()))[0]): plant}
+    found, (start,) = {}, known
+    for output in sorted(outputs.tolist(), key=lambda output: abs(output - start)):
+        try:
+            found[output] = known[output] = trim(
+                known[min(known, key=lambda other: abs(other - output))], output=output
+            )
+        except FuzzyctlError as error:
+            raise ImpossibleTaskError(f"the plant cannot rest at every one of the setpoints: {error}") from None
+    return [found[output] for output in outputs.tolist()]
+
+
+def variants_of(plant: Plant, task: Task) -> Variants:
+    """With set-points, each listed variant is named at many of them, and the nominal plant rests in the middle."""
     if len(task.variants) + math.prod(map(len, task.vary.values())) > MAX_VARIANTS:
         raise FuzzyctlError(f"a task has at most {MAX_VARIANTS} variants; list fewer values, or use a sweep.")
     corners = [dict(zip(task.vary, values, strict=True)) for values in itertools.product(*task.vary.values())]
@@ -37,4 +70,14 @@ def variants_of(plant: Plant, task: Task) -> tuple[list[Plant], int]:
     rng = np.random.default_rng(0)
     n_between = 2 * BETWEEN if task.vary else 0
     draws = ({k: rng.uniform(min(v), max(v)) for k, v in task.vary.items()} for _ in range(n_between))
-    return [*named, *(changed(plant, values) for values in draws)], len(named)
+    between = [changed(plant, values) for values in draws]
+    if not task.setpoints:
+        return Variants([*named, *between], list(range(len(named))), len(named) + n_between // 2)
+    half = int(np.clip(MAX_VARIANTS // (2 * len(named)), 2, _SETPOINTS // 2))
+    outputs = np.roll(np.linspace(*task.setpoints, 2 * half + 1), -half)
+    resting = [moved for variant in named for moved in _at_outputs(variant, outputs)]
+    others = [_at_outputs(other, rng.uniform(*task.setpoints, 1))[0] for other in between]
+    if not task.vary:
+        others = _at_outputs(plant, rng.uniform(*task.setpoints, _SETPOINTS // 2))
+    listed = np.repeat(range(len(named)), outputs.size).tolist()
+    return Variants([*resting, *others], listed, len(resting) + n_between // 2)

@@ -2,6 +2,7 @@
 
 from fuzzyctl.analysis import (
     Following,
+    Kind,
     Margins,
     Plan,
     Problem,
@@ -18,6 +19,7 @@ from fuzzyctl.analysis import (
     sweep,
 )
 from fuzzyctl.design._distill import EARNS, Distillation, Trial, distill
+from fuzzyctl.design._feedforward import move_fields, move_parameters, move_starts
 from fuzzyctl.design._imitate import Imitation, imitate
 from fuzzyctl.design._one_step import distill_one_step
 from fuzzyctl.design._parameters import Linear, Log, Ordered, Parameter, Parameters, Signed
@@ -25,16 +27,19 @@ from fuzzyctl.design._rule_space import LinearRule
 from fuzzyctl.design._rules import FAR, LocalPID, local_pid
 from fuzzyctl.design._sketch import Clusterer, Sketch
 from fuzzyctl.design._space import RuleFormula, SearchSpace, Tunable
+from fuzzyctl.design._textbook import TEXTBOOK, ProcessModel, process_model
 from fuzzyctl.design._tracking import tune_tracking
 from fuzzyctl.design._tune import Tuned, default_budget, tune
 
 __all__ = [
     "EARNS",
     "FAR",
+    "TEXTBOOK",
     "Clusterer",
     "Distillation",
     "Following",
     "Imitation",
+    "Kind",
     "Linear",
     "LinearRule",
     "LocalPID",
@@ -45,6 +50,7 @@ __all__ = [
     "Parameters",
     "Plan",
     "Problem",
+    "ProcessModel",
     "Progress",
     "RuleFormula",
     "Scales",
@@ -66,6 +72,10 @@ __all__ = [
     "imitate",
     "local_pid",
     "margins",
+    "move_fields",
+    "move_parameters",
+    "move_starts",
+    "process_model",
     "stress",
     "sweep",
     "tune",

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Episodes, Problem, chatter, late_error, travel
+from fuzzyctl.analysis import RECOVERED, Episodes, Kind, Problem, chatter, late_error, peak_error, travel
 from fuzzyctl.formula import Memory, Value, clip, least
 from fuzzyctl.loop import Figure, Sample
-from fuzzyctl.loop.internals import overshoot, steady_state_error
+from fuzzyctl.loop.internals import iae, overshoot, steady_state_error
 
 WORST_WEIGHT = 0.04  # of the worst episode, beside the mean
 OVERSHOOT_WEIGHT = 2.0  # the share that is added for overshoot beyond what is free, times log(1 + the percent beyond)
@@ -17,6 +17,8 @@ PUSHED_WEIGHT = 0.04  # The same where a load pushes along with the step, which 
 HARD_SHARE = 0.03  # of the mean, for the episodes that were hardest at the last exam
 OFFSET_WEIGHT = 0.3
 CHATTER_WEIGHT = 4.0
+UNREST_WEIGHT = 0.5  # after an upset or a move
+_USUAL_IAE = 8.0
 REQUIRED_WEIGHT = 20.0  # for each share by which a required goal is missed
 _FREE_OVERSHOOT = 2.0  # percent, or the band if that is wider. Beyond the band it costs settling time anyway.
 _NEAR_EDGE, _WIDE_BAND, _WIDE_SHARE = 0.87, 4.0, 0.13  # See `soft_settling`; the first two are in bands.
@@ -24,7 +26,8 @@ _SMALL_OFFSET = 0.05  # bands
 _IN_HAND = 0.97  # of a required figure, since fresh cases may be a little worse than those of the search
 _HUGE = 1e12
 
-Price = Callable[[Mapping[str, Array]], Array]
+Figures = Mapping[str, Array]
+Price = Callable[[Figures], Array]
 
 
 class Objective(NamedTuple):
@@ -68,39 +71,102 @@ def overall(costs: Array, hard: Array | None = None) -> Array:
     return mean + WORST_WEIGHT * np.maximum(costs.max(axis=1), hard.max(axis=1))
 
 
-def step_objective(problem: Problem, sizes: tuple[float, float] | None = None) -> Objective:
-    """Settle soon, without overshoot, offset or chatter, and meet the task's goals. `sizes` replaces its steps."""
-    task, scales, n_samples = problem.task, problem.scales, problem.n_samples
-    figures = [soft_settling, overshoot, late_error, chatter, *(goal.figure for goal in task.goals)]
-    if scales.needs_integral:
+def _unrest(problem: Problem, found: Figures, late: Array) -> Array:
+    """Grows with the `late` error, in bands, and with chatter. It still slopes where the response never settles."""
+    chatters = found["chatter"] / (problem.task.chatter * problem.scales.command)
+    return np.log1p(late**2) + CHATTER_WEIGHT * np.log(np.maximum(chatters, 1))
+
+
+def _of_steps(problem: Problem, episodes: Episodes) -> Price:
+    """Settle soon, without overshoot, offset or chatter."""
+    scales, n_samples, step = problem.scales, problem.n_samples, episodes.step[:, 0]
+    band, yardstick = problem.task.bands(step), np.full(step.size, n_samples / 10)
+    if problem.knows_minimum_time:
+        yardstick = np.minimum(problem.minimum_times(step) / problem.plant.dt, n_samples)
+    allowed = np.where(episodes.kind == Kind.STEP, np.maximum(100 * band / np.abs(step), _FREE_OVERSHOOT), np.inf)
+    is_pushed = scales.sign * episodes.load[:, -1, 0] * step > 0
+    overshoot_weight = np.where(is_pushed, PUSHED_WEIGHT, OVERSHOOT_WEIGHT)
+    yardstick, allowed, overshoot_weight, band = np.array([yardstick, allowed, overshoot_weight, band], np.float32)
+
+    def costs(found: Figures) -> Array:
+        unrest = _unrest(problem, found, found["late_error"])  # Each unit counts as an eighth of the run.
+        if scales.needs_integral:
+            unrest += OFFSET_WEIGHT * np.log1p((found["steady_state_error"] / (_SMALL_OFFSET * band)) ** 2)
+        cost = (found["soft_settling"] + unrest * n_samples / 8) / yardstick
+        return cost * (1 + overshoot_weight * np.log1p(np.maximum(found["overshoot"] - allowed, 0)))
+
+    return costs
+
+
+def _of_upsets(problem: Problem, episodes: Episodes) -> Price:
+    """The least IAE, and then rest. A PI that answers in `time` leaves an IAE of a few times load * time / gain."""
+    assert problem.task.upsets is not None
+    (time, gain), band = problem.scales.quick, float(problem.task.bands(np.zeros(1))[0])
+    yardstick = _USUAL_IAE * float(np.mean(problem.task.upsets)) * time / gain
+
+    def costs(found: Figures) -> Array:
+        late = found["late_error"] * band / np.maximum(band, RECOVERED * found["peak_error"])
+        return found["iae"] / yardstick + UNREST_WEIGHT * _unrest(problem, found, late)
+
+    return costs
+
+
+def _of_moves(problem: Problem, episodes: Episodes) -> Price:
+    """The least following error, and then rest."""
+    assert problem.task.moves is not None
+    yardstick = problem.task.moves.acceleration * problem.scales.quick[0] ** 2 / 2
+
+    def costs(found: Figures) -> Array:
+        errors = found["peak_error"] + found["iae"] / problem.task.duration
+        return errors / yardstick + UNREST_WEIGHT * _unrest(problem, found, found["late_error"])
+
+    return costs
+
+
+#: The natural goal of each kind of episode: the figures that it reads, and their price.
+_NATURAL: dict[Kind, tuple[tuple[Figure, ...], Callable[[Problem, Episodes], Price]]] = {
+    Kind.STEP: ((soft_settling, overshoot), _of_steps),
+    Kind.RETARGET: ((soft_settling, overshoot), _of_steps),
+    Kind.UPSET: ((iae, peak_error), _of_upsets),
+    Kind.MOVE: ((iae, peak_error), _of_moves),
+}
+
+
+def _natural_price(problem: Problem, episodes: Episodes) -> Price:
+    members = {Kind(kind): np.flatnonzero(episodes.kind == kind) for kind in np.unique(episodes.kind)}
+    prices = {kind: _NATURAL[kind][1](problem, episodes.take(own)) for kind, own in members.items()}
+    if len(prices) == 1:
+        return next(iter(prices.values()))
+
+    def costs(found: Figures) -> Array:
+        cost = np.empty_like(found["chatter"])
+        for kind, own in members.items():
+            cost[:, own] = prices[kind]({name: values[:, own] for name, values in found.items()})
+        return cost
+
+    return costs
+
+
+def task_objective(problem: Problem, sizes: tuple[float, float] | None = None) -> Objective:
+    """The natural goal of each kind of episode, and the task's own goals. With `sizes`, only steps of those sizes."""
+    task, scales, goals = problem.task, problem.scales, problem.task.all_goals
+    figures = [figure for kind in task.kinds for figure in _NATURAL[kind][0]]
+    figures += [late_error, chatter, *(goal.figure for goal in goals)]
+    if scales.needs_integral and task.steps:
         figures.append(steady_state_error)
     if task.effort:
         figures.append(travel)
 
     def price(episodes: Episodes) -> Price:
-        step, band = episodes.step[:, 0], task.bands(episodes.step[:, 0])
-        yardstick = np.full(step.size, n_samples / 10)
-        if problem.knows_minimum_time:
-            yardstick = np.minimum(problem.minimum_times(step) / problem.plant.dt, n_samples)
-        allowed = np.maximum(100 * band / np.abs(step), _FREE_OVERSHOOT)
-        is_pushed = scales.sign * episodes.load[:, -1, 0] * step > 0
-        overshoot_weight = np.where(is_pushed, PUSHED_WEIGHT, OVERSHOOT_WEIGHT)
+        natural, counts = _natural_price(problem, episodes), [np.isin(episodes.kind, goal.kinds) for goal in goals]
 
-        yardstick, allowed, overshoot_weight, band = np.array([yardstick, allowed, overshoot_weight, band], np.float32)
-
-        def costs(found: Mapping[str, Array]) -> Array:
-            # These still slope where the response never settles, and each unit counts as an eighth of the run.
-            unrest = np.log1p(found["late_error"] ** 2)
-            unrest += CHATTER_WEIGHT * np.log(np.maximum(found["chatter"] / (task.chatter * scales.command), 1))
-            if scales.needs_integral:
-                unrest += OFFSET_WEIGHT * np.log1p((found["steady_state_error"] / (_SMALL_OFFSET * band)) ** 2)
-            cost = (found["soft_settling"] + unrest * n_samples / 8) / yardstick
-            cost *= 1 + overshoot_weight * np.log1p(np.maximum(found["overshoot"] - allowed, 0))
+        def costs(found: Figures) -> Array:
+            cost = natural(found)
             if task.effort:
                 cost += task.effort * found["travel"] / scales.command
-            for goal in task.goals:
-                missed = np.maximum(found[goal.name] / (_IN_HAND * goal.at_most), 1)
-                cost += goal.weight * found[goal.name] + REQUIRED_WEIGHT * np.log(missed)
+            for goal, counted in zip(goals, counts, strict=True):
+                value = np.where(counted, found[goal.name], 0.0)
+                cost += goal.weight * value + REQUIRED_WEIGHT * np.log(np.maximum(value / (_IN_HAND * goal.at_most), 1))
             return cost
 
         return costs
@@ -109,5 +175,7 @@ def step_objective(problem: Problem, sizes: tuple[float, float] | None = None) -
         episodes = problem.draw(1 if task.is_one_case else n, rng, design=True, sizes=sizes)
         return episodes.take(np.argsort(np.abs(episodes.step[:, 0]), kind="stable"))  # Neighbours end together.
 
-    rest_tolerance = 0.0 if task.noise or task.goals else 0.02 if scales.needs_integral else 0.25
+    rest_tolerance = 0.02 if scales.needs_integral else 0.25
+    if task.noise or task.goals or task.moves or task.retarget:
+        rest_tolerance = 0.0
     return Objective(tuple(dict.fromkeys(figures)), price, draw, task.is_one_case, rest_tolerance, task.margin)

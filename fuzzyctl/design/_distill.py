@@ -2,26 +2,28 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import whole
-from fuzzyctl._jit import one_thread
+from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis import Problem, ProblemLike, Progress, Score, Stream, Task, evaluate, score_on
-from fuzzyctl.design._cost import Objective, step_objective
+from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._filtering import Filters, with_filters
-from fuzzyctl.design._rule_space import FLAT_TOP, LinearRule, RuleSpace, frame_of, rule_space
+from fuzzyctl.design._rule_space import LinearRule, RuleSpace, flat_top, frame_of, rule_space
 from fuzzyctl.design._rules import MAX_LEVELS, Partition, RuleTable
 from fuzzyctl.design._samples import transients
 from fuzzyctl.design._search import search
 from fuzzyctl.design._sketch import Clusterer, Sketch, Sketcher
 from fuzzyctl.design._starts import (
-    Kind,
-    Kinds,
+    Group,
+    Groups,
     Tables,
+    by_plant_gain,
     on_knots,
     starts_near,
     with_middle,
@@ -32,15 +34,17 @@ from fuzzyctl.loop import Controller, unfiltered
 
 EARNS = 0.05  # Two more rules are kept if they lower the cost by this share.
 _EARNS_IF_BEHIND = 0.012  # The same while the teacher is ahead by this share.
-_SHARES = {"linear": 0.55, "small steps": 0.4, "clusters": 0.6, "even knots": 0.6}  # of the budget, for each search
+#: Of the budget, for each search.
+_SHARES = {"linear": 0.55, "small steps": 0.4, "one set-point": 0.4, "clusters": 0.6, "even knots": 0.6}
 _COMPARED_CASES = 200
-_ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps of 0.
+_ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps or ranges of 0.
+_UNEVEN = 1.3  # From this ratio of the plant's gains over the set-points, rules are scheduled on those.
 
 
 class Trial(NamedTuple):
     """One search of a distillation, and its cost on the design cases.
 
-    `origin` is "linear", "small steps" (one rule for those alone), "clusters" or "even knots".
+    `origin` is "linear", "small steps" or "one set-point" (one rule for those alone), "clusters" or "even knots".
     """
 
     n_rules: int
@@ -81,12 +85,30 @@ class Distillation:
 
 
 def _partitions(problem: Problem, levels: int) -> list[Partition]:
-    """On the error; or on the output, if the plant answers differently above and below its start."""
+    """On the error; on the operating point, if the plant's answer depends on it; and for moves, on their speed."""
     scales, mirrored = problem.scales, len(problem.task.directions) == 1 or problem.is_symmetric
     found = [Partition("e", levels, mirrored)]
-    if not problem.is_symmetric and abs(scales.origin) < _ROUNDED_KNOTS * scales.steps[0]:
+    if scales.schedule:
+        (low, centre, high), gains = scales.operating_points(3)[0], [gain for _, gain in scales.schedule]
+        if max(gains) > _UNEVEN * min(gains) and abs(centre) < _ROUNDED_KNOTS * (high - low):
+            signals = ("y", "r") if problem.task.steps else ("y",)
+            found = [Partition(signal, levels, mirrored=False, centre=float(centre)) for signal in signals]
+    elif problem.task.steps and not problem.is_symmetric and abs(scales.origin) < _ROUNDED_KNOTS * scales.steps[0]:
         found.append(Partition("y", levels, mirrored=False, centre=scales.origin))
-    return found
+    return [*found, Partition("dr", levels)] if problem.task.moves else found
+
+
+def _even_knots(problem: Problem, partition: Partition) -> Array:
+    """Over the range of the signal. Set-points are spaced by how fast the plant's gain changes."""
+    scales, levels = problem.scales, partition.levels
+    if partition.is_level and scales.schedule:
+        distances = np.abs(scales.operating_points(2 * levels + 1)[0] - partition.centre)
+        knots = np.array([distances[levels:], distances[levels::-1]])
+        return np.maximum(knots, flat_top(partition.signal, scales))
+    largest = (
+        problem.task.moves.speed * scales.dt if problem.task.moves and partition.signal == "dr" else scales.steps[1]
+    )
+    return np.tile(np.linspace(0, largest, levels + 3)[1:-1], (partition.n_sides, 1))
 
 
 class _Result(NamedTuple):
@@ -98,19 +120,27 @@ class _Result(NamedTuple):
         return self.trial.cost < (1 - share) * simpler.trial.cost
 
 
+def _cost(result: _Result) -> float:
+    return result.trial.cost
+
+
 class _Distiller:
     """The searches of one distillation."""
 
     def __init__(self, problem: Problem, seed: int, budget: int | None, progress: Progress | None) -> None:
         self.problem, self.seed, self.budget, self.progress = problem, seed, budget, progress
-        self.objective, self.single = step_objective(problem), rule_space(Partition(), problem.scales)
+        self.objective, self.single = task_objective(problem), rule_space(Partition(), problem.scales)
         self.trials: list[Trial] = []
         self._middle: RuleTable | None = None
+        self._local: RuleTable | None = None
 
     def _report(self, share: float) -> None:
         """How many searches there will be is not known, so each takes a third of what is left of the bar."""
         if self.progress:
             self.progress(1 - (2 / 3) ** len(self.trials) * (1 - share / 3))
+
+    def _budget(self, origin: str) -> int:
+        return math.ceil(_SHARES[origin] * (self.budget or default_budget(self.problem)))
 
     def _search(
         self,
@@ -122,14 +152,14 @@ class _Distiller:
         to_beat: float = math.inf,
     ) -> _Result:
         space = with_filters(rules.around(starts), filters, self.problem.plant.dt)
-        budget = math.ceil(_SHARES[origin] * (self.budget or default_budget(self.problem)))
+        budget = self._budget(origin)
         found = search(self.problem, space, objective or self.objective, self.seed, budget, self._report, to_beat)
         self.trials.append(Trial(rules.partition.n_rules, origin, found.cost, found.evaluations))
         return _Result(self.trials[-1], rules.table(found.vector[: rules.parameters.size]), found.controller)
 
-    def _refine(self, kinds: Kinds, filters: Filters, origin: str, to_beat: float = math.inf) -> _Result:
-        rules = rule_space(kinds[0].tables[0].partition, self.problem.scales)
-        starts = starts_near(rules, kinds, np.random.default_rng([self.seed, Stream.STARTS, len(self.trials)]))
+    def _refine(self, groups: Groups, filters: Filters, origin: str, to_beat: float = math.inf) -> _Result:
+        rules = rule_space(groups[0].tables[0].partition, self.problem.scales)
+        starts = starts_near(rules, groups, np.random.default_rng([self.seed, Stream.STARTS, len(self.trials)]))
         return self._search(rules, starts, filters, origin, to_beat=to_beat)
 
     def linear(self, filters: Filters, tuned: Tuned | None) -> _Result:
@@ -141,49 +171,80 @@ class _Distiller:
 
     def _for_small_steps(self, linear: _Result) -> RuleTable:
         """The best single rule for the smallest steps alone, which is where the middle rule starts."""
-        if self._middle is None:
+        if self._middle is None and self.problem.task.steps:
             smallest, largest = self.problem.task.steps
-            objective = step_objective(self.problem, (smallest, min(2 * smallest, largest)))
+            objective = task_objective(self.problem, (smallest, min(2 * smallest, largest)))
             start, filters = self.single.vector(linear.table), Filters.of(linear.controller)
             self._middle = self._search(self.single, start, filters, "small steps", objective).table
-        return self._middle
+        return self._middle or linear.table
 
-    def _from_one_rule(self, known: Tables, fitted: Tables, linear: _Result, origin: str) -> _Result:
-        """Two races. The second starts around the winner of the first, which often lies just beside a better basin."""
-        middle = self._for_small_steps(linear)
-        kinds = [
-            Kind(2, known),
-            Kind(2, fitted),
-            Kind(9, with_middle(known, middle)),
-            Kind(3, with_middle(fitted, middle)),
-        ]
-        first = self._refine(kinds, Filters.of(linear.controller), origin)
-        kinds = [Kind(8, [first.table]), Kind(8, with_middle([first.table], middle))]
-        return min(
-            first, self._refine(kinds, Filters.of(first.controller), origin), key=lambda result: result.trial.cost
+    def _for_one_point(self) -> RuleTable:
+        """The best single rule at the nominal set-point alone."""
+        task, steps = self.problem.task, self.problem.task.steps
+        local = Problem(
+            self.problem.plant, replace(task, setpoints=None, steps=steps and (steps[0],) * 2, variants=(), vary={})
         )
+        rules, budget = rule_space(Partition(), local.scales), self._budget("one set-point")
+        found = search(
+            local, LinearRule.search_space(local.scales), task_objective(local), self.seed, budget, self._report
+        )
+        self.trials.append(Trial(1, "one set-point", found.cost, found.evaluations))
+        return rules.table(found.vector)
 
-    def from_clusters(self, sketches: Sequence[Sketch], simpler: _Result, share: float) -> _Result:
-        """Rules on the knots of some sketches. They start from the fitted laws, and from those of fewer rules.
+    def _by_plant_gain(self, fitted: Tables, linear: _Result) -> Groups:
+        """Starts for rules on the set-points: the rule for one of them, scaled to the plant at each knot."""
+        if self._local is None:
+            self._local = self._for_one_point()
+        partition, scales = fitted[0].partition, self.problem.scales
+        choices = [_even_knots(self.problem, partition), *(table.knots for table in fitted)]
+        scaled = [by_plant_gain(on_knots(self._local, partition, knots), scales) for knots in choices]
+        return [Group(8, scaled[:1]), Group(6, scaled), Group(2, [on_knots(linear.table, partition, choices[0])])]
 
-        The search gives up if half way it has not gained half the `share` that the rules must gain.
+    def _first_race(self, fitted: Tables, linear: _Result, origin: str) -> _Result:
+        partition, filters = fitted[0].partition, Filters.of(linear.controller)
+        known = [on_knots(linear.table, partition, table.knots) for table in fitted]
+        if partition.is_level and self.problem.task.setpoints:
+            return self._refine(self._by_plant_gain(fitted, linear), filters, origin)
+        if partition.signal == "dr":
+            return self._refine([Group(16, known)], filters, origin)
+        middle = self._for_small_steps(linear)
+        groups = [
+            Group(2, known),
+            Group(2, fitted),
+            Group(9, with_middle(known, middle)),
+            Group(3, with_middle(fitted, middle)),
+        ]
+        return self._refine(groups, filters, origin)
+
+    def _from_one_rule(self, choices: Sequence[Tables], linear: _Result, origin: str) -> _Result:
+        """A race for each choice of signal, and one more around the winner, which often lies beside a better basin."""
+        first = min((self._first_race(fitted, linear, origin) for fitted in choices), key=_cost)
+        others = with_middle([first.table], self._middle) if self._middle else [first.table]
+        again = self._refine([Group(8, [first.table]), Group(8, others)], Filters.of(first.controller), origin)
+        return min(first, again, key=_cost)
+
+    def from_clusters(self, choices: Sequence[Sequence[Sketch]], simpler: _Result, share: float) -> _Result:
+        """Rules on the knots of some sketches, for each choice of signal. They start from the fitted laws, and from
+        those of fewer rules. A search gives up if half way it has not gained half the `share` that the rules must.
         """
-        fitted = [sketch.table for sketch in sketches]
-        known = [on_knots(simpler.table, table.partition, table.knots) for table in fitted]
+        tables = [[sketch.table for sketch in sketches] for sketches in choices]
         if simpler.trial.n_rules == 1:
-            return self._from_one_rule(known, fitted, simpler, "clusters")
-        kinds = [Kind(4, known), Kind(4, with_middle(fitted, simpler.table))]
-        if simpler.table.partition.signal == fitted[0].partition.signal:
-            kinds.append(Kind(8, with_one_more_knot(simpler.table)))
-        to_beat = (1 - share / 2) * simpler.trial.cost
-        return self._refine(kinds, Filters.of(simpler.controller), "clusters", to_beat)
+            return self._from_one_rule(tables, simpler, "clusters")
+        fitted = next((own for own in tables if own[0].partition.signal == simpler.table.partition.signal), tables[0])
+        partition = fitted[0].partition
+        known = [on_knots(simpler.table, partition, table.knots) for table in fitted]
+        groups = [Group(4, known), Group(4, with_middle(fitted, simpler.table))]
+        if partition.is_level and self.problem.task.setpoints:
+            even = on_knots(simpler.table, partition, _even_knots(self.problem, partition))
+            groups = [Group(4, [even, *known]), Group(4, self._by_plant_gain(fitted, simpler)[0].tables)]
+        if simpler.table.partition.signal == partition.signal:
+            groups.append(Group(8, with_one_more_knot(simpler.table)))
+        return self._refine(groups, Filters.of(simpler.controller), "clusters", (1 - share / 2) * simpler.trial.cost)
 
-    def from_even_knots(self, levels: int, linear: _Result) -> _Result:
+    def from_even_knots(self, partition: Partition, linear: _Result) -> _Result:
         """What the same refinement finds without the teacher."""
-        partition = _partitions(self.problem, levels)[0]
-        knots = np.tile(np.linspace(0, self.problem.task.steps[1], levels + 3)[1:-1], (partition.n_sides, 1))
-        tables = [on_knots(linear.table, partition, knots)]
-        return self._from_one_rule(tables, tables, linear, "even knots")
+        table = on_knots(linear.table, partition, _even_knots(self.problem, partition))
+        return self._from_one_rule([[table]], linear, "even knots")
 
     def share_to_gain(self, fewer: _Result, teacher: Controller) -> float:
         """By how much more rules must lower the cost. A small gain will do while the teacher is still ahead."""
@@ -229,12 +290,18 @@ def distill(
     problem, most_levels = Problem.of(plant, task), min((whole("max_rules", max_rules) - 1) // 2, MAX_LEVELS)
     limit = None if budget is None else whole("budget", budget)
     distiller, frame = _Distiller(problem, whole("seed", seed, 0), limit, progress), frame_of(problem.scales)
-    sketcher = Sketcher(transients(problem, teacher, seed), frame, FLAT_TOP * problem.task.steps[0], clusterer, seed)
+    sketcher = Sketcher(
+        transients(problem, teacher, seed), frame, partial(flat_top, scales=problem.scales), clusterer, seed
+    )
     best = single = distiller.linear(Filters.of(teacher), linear)
     drawn, stages = sketcher.on(Partition())[0], {"teacher": teacher, "linear": single.controller}
     for levels in range(1, most_levels + 1):
-        sketches, share = sketcher.best_of(_partitions(problem, levels)), distiller.share_to_gain(best, teacher)
-        refined = distiller.from_clusters(sketches, best, share)
+        partitions, share = _partitions(problem, levels), distiller.share_to_gain(best, teacher)
+        # A teacher that is not scheduled cannot show which signal helps with set-points or moves, so each is tried.
+        is_plain = not (problem.task.setpoints or problem.task.moves)
+        choices = [sketcher.best_of(partitions)] if is_plain else [sketcher.on(partition) for partition in partitions]
+        refined = distiller.from_clusters(choices, best, share)
+        sketches = next(own for own in choices if own[0].table.partition == refined.table.partition)
         earns = refined.gains_on(best, share)
         if earns or levels == 1:
             drawn = min(sketches, key=lambda sketch: np.abs(np.log(sketch.table.knots / refined.table.knots)).sum())
@@ -244,7 +311,7 @@ def distill(
             break
         best = refined
     if contrast and most_levels:
-        even = distiller.from_even_knots(drawn.table.partition.levels, single)
+        even = distiller.from_even_knots(drawn.table.partition, single)
         stages["even knots"] = even.controller
         if even.gains_on(best, 0.0 if best.trial.n_rules > 1 else EARNS):
             best = even

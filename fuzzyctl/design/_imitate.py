@@ -110,7 +110,7 @@ def _fits(log: _Log, n_fitted: int, setting: Setting, most_levels: int, seed: in
         samples = Samples.of(log.r[:n_fitted], log.y[:n_fitted], log.u[:n_fitted], own)
         reach = {name: float(np.abs(samples.signals[name]).max()) or 1.0 for name in (*SIGNALS, "u")}
         frame, least = Frame(own, has_integral, reach), _LEAST_FLAT_TOP * reach[signal]
-        sketcher, fewer = Sketcher(samples, frame, least, None, seed), list[RuleTable]()
+        sketcher, fewer = Sketcher(samples, frame, {signal: least}.__getitem__, None, seed), list[RuleTable]()
         for levels in range(most_levels + 1):
             drawn = sketcher.on(Partition(signal, levels))[0]
             tables = [drawn.table, *(on_knots(table, drawn.table.partition, drawn.table.knots) for table in fewer)]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.analysis import Episodes, Problem
+from fuzzyctl.analysis import RECOVERED, Episodes, Problem, peak_error
 from fuzzyctl.design._family import Candidates, Family
-from fuzzyctl.formula import Memory, Number, Program, Recurrence, Value, clip, in_lanes, unknowns, where
+from fuzzyctl.formula import Memory, Number, Program, Recurrence, Value, clip, in_lanes, most, unknowns, where
 from fuzzyctl.loop import UNLIMITED, Figure, Plant, Tick, limit_rows
 from fuzzyctl.loop.internals import (
     N_SIZES,
@@ -129,7 +129,10 @@ class _Loop:
         for state, value in zip(y, following[len(x) :], strict=True):
             memory.keep(state, nearest_turn(value, state, plant.wrap) if plant.wrap else value)
 
-        is_quiet, quiet = abs(r[0] - y[0]) < rest_tolerance * sizes[N_SIZES - 1], memory.state()
+        band: Number = sizes[N_SIZES - 1]
+        if peak_error in figures:  # An upset has no step to set its band.
+            band = most(band, RECOVERED * memory.peak(abs(r[0] - y[0])))
+        is_quiet, quiet = abs(r[0] - y[0]) < rest_tolerance * band, memory.state()
         for i in range(1, plant.n_outputs):
             is_quiet &= abs(r[i] - y[i]) < rest_tolerance * sizes[N_SIZES * (i + 1) - 1]
         steady = [value for values, varies in zip(signals, streaming, strict=True) if not varies for value in values]

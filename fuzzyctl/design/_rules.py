@@ -33,7 +33,7 @@ class Partition:
 
     Parameters
     ----------
-    signal : "e" or "de", which rest at 0; or "y", which rests at `centre`
+    signal : "e", "de" or "dr", which rest at 0; or "y" or "r", whose sets lie around `centre`
     mirrored : whether the two sides share their knots and their laws, with opposite offsets
     """
 
@@ -41,6 +41,16 @@ class Partition:
     levels: int = 0
     mirrored: bool = True
     centre: float = 0.0
+
+    @property
+    def is_level(self) -> bool:
+        """Whether the signal is the operating point."""
+        return self.signal in ("y", "r")
+
+    @property
+    def has_offsets(self) -> bool:
+        """On e they shape a braking curve, and on dr they make up for friction."""
+        return self.signal in ("e", "dr") and self.levels > 0
 
     @property
     def n_rules(self) -> int:
@@ -67,7 +77,7 @@ class Partition:
 
     def names(self, side: int) -> list[str]:
         """Of the sets from the middle outwards."""
-        if self.signal == "y":
+        if self.is_level:
             return ["middle", *(name.format(("high", "low")[side]) for name in _HEIGHTS[self.levels])]
         return ["small", *(f"{name} {('positive', 'negative')[side]}" for name in _SIZES[self.levels])]
 
@@ -116,11 +126,17 @@ class Partition:
 
 
 class Frame(NamedTuple):
-    """What rules need of their loop: its setting, whether they sum du, and how large each signal and u may get."""
+    """What rules need of their loop: its setting, whether they sum du, and how large each signal and u may get.
+
+    They weigh the reference if they must follow `steps`. For `moves`, the pair is `Scales.feedforward`.
+    """
 
     setting: Setting
     has_integral: bool
     reach: Mapping[str, float]
+    steps: bool = True
+    moves: tuple[float, float] | None = None
+    setpoints: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,13 +147,14 @@ class RuleTable:
     ----------
     knots : (sides, levels + 1): how far from the centre the flat top ends, and each further set peaks
     terms : for each of `TERMS`, its value in each law. An offset is added above the centre, and taken off below.
-    kr : the feedforward from the reference
+    kr, ka : the feedforward from the reference, and from its acceleration
     """
 
     partition: Partition
     knots: Array
     terms: Mapping[str, Array]
     kr: float | Array = 0.0
+    ka: float | Array = 0.0
 
     @classmethod
     def of_one_rule(cls, law: Controller) -> "RuleTable":
@@ -146,7 +163,7 @@ class RuleTable:
             raise FuzzyctlError("linear must be what tune() gives for LinearRule on this task.")
         u, *du = consequents(law.system, 0)
         terms = dict(zip((*SIGNALS, "offset"), u[:, None], strict=True)) | {"du": du[0][:1] if du else np.zeros(1)}
-        return cls(Partition(), np.zeros((0, 1)), terms, law.kr)
+        return cls(Partition(), np.zeros((0, 1)), terms, law.kr, law.ka)
 
     def rounded(self) -> "RuleTable":
         """With three significant digits in every number that the rules show."""
@@ -154,13 +171,13 @@ class RuleTable:
         if centre:
             knots = np.stack([rounded(centre + self.knots[0]) - centre, centre - rounded(centre - self.knots[1])])
         terms = dict(zip(self.terms, rounded(list(self.terms.values())), strict=True))
-        return RuleTable(self.partition, knots, terms, rounded(self.kr))
+        return RuleTable(self.partition, knots, terms, rounded(self.kr), rounded(self.ka))
 
-    def constants(self) -> Constants:
+    def constants(self, dt: float) -> Constants:
         """For `Partition.formula`."""
         found = {f"KNOT{side}_{i}": knot for side, knots in enumerate(self.knots) for i, knot in enumerate(knots)}
         found |= {f"{term.upper()}_{law}": value for term in TERMS for law, value in enumerate(self.terms[term])}
-        return {**found, "KR": self.kr}
+        return {**found, "KR": self.kr, "KA": self.ka / dt**2}
 
     def _sets(self) -> list[tuple[str, FuzzySet, int, float]]:
         """Name, shape, law and the offset's sign of each set, from the lowest."""
@@ -194,7 +211,7 @@ class RuleTable:
             conclusions["du"] = {n: linear([terms["du"][law], 0.0, 0.0, 0.0, *unread]) for n, _, law, _ in sets}
 
         def variable(name: str) -> Variable:
-            centre, reach = partition.centre if name == "y" else 0.0, frame.reach[name]
+            centre, reach = partition.centre if name in ("y", "r") else 0.0, frame.reach[name]
             own = {label: shape for label, shape, _, _ in sets if shape and name == partition.signal}
             reach = max(reach, 1.25 * self.knots.max()) if own else reach
             return Variable(name, (float(rounded(centre - reach)), float(rounded(centre + reach))), own)
@@ -211,7 +228,7 @@ class RuleTable:
         system = Sugeno(
             [variable(name) for name in partition.inputs], outputs, rules, name="distilled", outside="extend"
         )
-        return FuzzyController(system, kr=float(rounded(self.kr)), **frame.setting)
+        return FuzzyController(system, kr=float(rounded(self.kr)), ka=float(rounded(self.ka)), **frame.setting)
 
 
 class LocalPID(NamedTuple):

@@ -7,19 +7,22 @@ from typing import Self
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Problem, Setting, Stream
+from fuzzyctl.analysis import RECOVERED, Problem, Setting, Stream
 from fuzzyctl.design._filtering import Filters
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace, limit_rows, unfiltered
+from fuzzyctl.loop.internals import is_law
 
 _TRACED_CASES, _SAMPLES_PER_CASE = 96, 100
+_SAMPLES_AFTER = 3  # the last one that is outside the band
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
     """A controller's signals at many samples, by name; each sample's weight in a fit; and its share of its run.
 
-    Beside those that rules read there are "r", "y", "u" (less the bias), "sum" (of e, paused while the command
+    Beside those that rules read there are "r", "y", "moved" (r less the origin), "u" (less the bias),
+    "sum" (of e, paused while the command
     is at a limit), and "limit": 1 or -1 where it is at one, and else 0.
     """
 
@@ -37,6 +40,7 @@ class Samples:
             "de": -np.diff(y, prepend=y[0]),
             "u_prev": np.append(0.0, command[:-1]),
             "dr": np.diff(r, prepend=y[0]),
+            "moved": r - setting["origin"],
             "sum": np.cumsum(np.where(limit, 0.0, r - y)),
         }
         return cls(
@@ -59,7 +63,7 @@ class Samples:
         return type(self)(signals, self.weights[::every], every * self.shares[::every])
 
 
-def _inside(teacher: Controller, trace: Trace) -> tuple[Array, Array]:
+def _inside(teacher: Controller, trace: Trace, rest: float) -> tuple[Array, Array]:
     """The reference that the teacher's law saw, and the command that it gave, inside any filters."""
     if not any(filters := Filters.of(teacher)):
         return trace.r, trace.u
@@ -68,7 +72,7 @@ def _inside(teacher: Controller, trace: Trace) -> tuple[Array, Array]:
     r = trace.r - trace.y[0]
     for b0, b1, b2, a1, a2 in (section.coefficients(teacher.dt) for section in filters.reference):
         r = lfilter([b0, b1, b2], [1, a1, a2], r)
-    running = unfiltered(teacher).start()
+    running = unfiltered(teacher).start(rest if is_law(teacher) and teacher.integrates else None)
     return r + trace.y[0], np.array([running.step(*pair) for pair in zip(r + trace.y[0], trace.y, strict=True)])
 
 
@@ -79,12 +83,17 @@ def transients(problem: Problem, teacher: Controller, seed: int) -> Samples:
     """
     episodes = problem.draw(_TRACED_CASES, np.random.default_rng([seed, Stream.TRACES]), design=True).quiet()
     runs, parts = problem.run(teacher, episodes), []
-    for trace in map(runs.trace, range(len(episodes))):
-        metrics, largest = problem.metrics(trace), np.abs(trace.u - problem.scales.bias).max()
-        if not metrics.diverged and largest:
-            part = trace.until(min(metrics.settling_time + 2 * runs.dt, trace.t[-1]))
-            r, u = _inside(teacher, part)
-            parts.append(Samples.of(r, part.y, u, problem.scales.setting(), 1 / largest).thinned(_SAMPLES_PER_CASE))
+    bands = problem.task.bands(episodes.step[:, 0])
+    for trace, variant, band in zip(map(runs.trace, range(len(episodes))), episodes.variant, bands, strict=True):
+        rest = float(problem.plants[variant].rest_input()[0])
+        errors, largest = np.abs(trace.r - trace.y), np.abs(trace.u - rest).max()
+        if not trace.metrics().diverged and largest:
+            is_busy = errors >= (band if trace.r[-1] != trace.y[0] else max(band, RECOVERED * errors.max()))
+            is_busy[1:] |= np.diff(trace.r) != 0
+            part = trace.until((np.flatnonzero(is_busy).max(initial=0) + _SAMPLES_AFTER) * runs.dt)
+            r, u = _inside(teacher, part, rest)
+            setting: Setting = {**problem.scales.setting(), "bias": rest, "origin": float(trace.y[0])}
+            parts.append(Samples.of(r, part.y, u, setting, 1 / largest).thinned(_SAMPLES_PER_CASE))
     if not parts:
         raise FuzzyctlError("the teacher diverges or does nothing in every case of the task; tune it first.")
     return Samples.joined(parts)

@@ -7,6 +7,7 @@ round 0 as z goes round the circle. The disk margin is the least of 2 |F| / |Kd 
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ import numpy as np
 from fuzzyctl._jit import Array, Indices, compiled, inner
 from fuzzyctl.analysis import (
     LinearisedPlant,
+    Point,
     Problem,
     Response,
     has_equations,
@@ -25,7 +27,8 @@ from fuzzyctl.analysis import (
     resting_rules,
 )
 from fuzzyctl.design._family import Candidates, Family
-from fuzzyctl.formula import Routine, call_rows
+from fuzzyctl.formula import Routine, call_rows, unknowns
+from fuzzyctl.loop.internals import Consult
 
 MAX_STATES = 64  # of a controller whose margin the search watches
 _RINGING = 0.8  # No pole may lie between minus this and -1: the command would alternate from sample to sample.
@@ -151,6 +154,7 @@ def _pattern(systems: Array) -> Array:
 
 @compiled
 def _screen(systems: Array, grid: _Grid, disks: Array, ringing: Array) -> None:
+    """Lower `disks` and raise `ringing` to the worst on a grid."""
     numerator, denominator = np.empty(systems.shape[1]), np.empty(systems.shape[1])
     kn, kd, work = np.empty_like(grid.z), np.empty_like(grid.z), np.empty((3, grid.z.shape[1]))
     kept = np.flatnonzero(on_path(_pattern(systems)))
@@ -159,61 +163,79 @@ def _screen(systems: Array, grid: _Grid, disks: Array, ringing: Array) -> None:
         _polynomials(systems[c], kept, numerator, denominator, matrices)
         _evaluate(numerator, order, grid, kn)
         _evaluate(denominator, order, grid, kd)
-        disks[c], ringing[c] = 2.0, 0.0
         for variant in range(len(grid.numerators)):
             disk, past = _margin(kn, kd, grid.numerators[variant], grid.denominators[variant], work)
             disks[c], ringing[c] = min(disks[c], disk), max(ringing[c], past)
 
 
 class Grids(NamedTuple):
-    """A problem's listed variants on a coarse grid, for each generation, and on a fine one, for choosing a winner."""
+    """A problem's points on a coarse grid, for each generation, and on a fine one, for choosing a winner."""
 
     coarse: _Grid
     fine: _Grid
+    origins: Array
     size: float  #: a small change in y
 
     @classmethod
-    def of(cls, plants: Sequence[LinearisedPlant]) -> "Grids":
-        return cls(_grid(plants, 1), _grid(plants, 4), plants[0].size)
+    def of(cls, points: Sequence[Point]) -> "Grids":
+        plants = [point.plant for point in points]
+        return cls(_grid(plants, 1), _grid(plants, 4), np.array([point.origin for point in points]), plants[0].size)
+
+    def by_origin(self, grid: _Grid, every: int) -> list[tuple[float, _Grid]]:
+        """For every so many of the outputs at which the plant rests, the part of a grid that lies there."""
+        members = {float(origin): self.origins == origin for origin in np.unique(self.origins)[::every]}
+        return [
+            (origin, grid._replace(numerators=grid.numerators[own], denominators=grid.denominators[own]))
+            for origin, own in members.items()
+        ]
 
 
 class Screen:
     """Measures the margins of a family's candidates."""
 
     def __init__(self, problem: Problem, family: Family, grids: Grids) -> None:
-        self._family, self._grids, self._origin = family, grids, problem.scales.origin
-        self._routines = self._written() if family.law and has_equations(family.example) else []
+        self._family, self._size = family, grids.size
+        self._routines = self._written(problem.scales.origin) if family.law and has_equations(family.example) else []
+        self._coarse, self._fine = ([(problem.scales.origin, grid)] for grid in (grids.coarse, grids.fine))
+        if problem.task.setpoints and (family.space.scheduled or not self._routines):
+            self._coarse, self._fine = grids.by_origin(grids.coarse, 2), grids.by_origin(grids.fine, 1)
 
-    def _written(self) -> list[Routine]:
-        """For each regime, the routine from a candidate's constants to its system."""
-        family = self._family
+    def _written(self, nominal: float) -> list[Routine]:
+        """For each regime, the routine from a candidate's constants and the output at rest to its system."""
+        family, rules, (origin,) = self._family, self._family.space.rules, unknowns(1)
         (constants, varying), law = family.symbols(), family.example
         assert has_equations(law)
-        if family.space.rules:
-            answers = [linear_answers(gains) for gains in family.space.rules.regimes(SimpleNamespace(**constants))]
+        answers: list[Consult]
+        if rules and family.space.scheduled:
+            answers = [partial(rules.outputs, SimpleNamespace(**constants))]
+        elif rules:
+            answers = [linear_answers(gains) for gains in rules.regimes(SimpleNamespace(**constants))]
         else:
-            rows = resting_rules(law, self._origin).matrix if law.inner else np.zeros((0, 1))
+            rows = resting_rules(law, nominal).matrix if law.inner else np.zeros((0, 1))
             answers = [linear_answers(rows[:, :-1], rows[:, -1])]
-        systems = (law_system(law, constants, self._origin, consult, varying) for consult in answers)
-        return [Routine.of([varying], {(3, i): entry for i, entry in enumerate(system)}) for system in systems]
+        at = origin if family.space.scheduled else nominal
+        systems = (law_system(law, constants, at, consult, [*varying, origin]) for consult in answers)
+        return [
+            Routine.of([varying, [origin]], {(3, i): entry for i, entry in enumerate(system)}) for system in systems
+        ]
 
-    def _systems(self, candidates: Candidates) -> list[Array]:
+    def _systems(self, candidates: Candidates, origin: float) -> list[Array]:
         family, found = self._family, []
         for routine in self._routines:
             entries, constants = np.empty((len(candidates.vectors), len(routine.writes))), candidates.constants
-            call_rows(routine.address, constants, constants, constants, entries)
+            call_rows(routine.address, constants, np.array([[origin]]), constants, entries)
             found.append(entries.reshape(len(entries), math.isqrt(entries.shape[1]), -1))
         if found:
             return found
-        where = self._origin, self._grids.size
         if family.is_compiled:
-            return [kernel_systems(family.example, candidates.parameters, *where)]
-        return [np.vstack([kernel_systems(law, law.parameters()[None], *where) for law in candidates.controllers])]
+            return [kernel_systems(family.example, candidates.parameters, origin, self._size)]
+        laws = candidates.controllers
+        return [np.vstack([kernel_systems(law, law.parameters()[None], origin, self._size) for law in laws])]
 
     def __call__(self, candidates: Candidates, *, fine: bool = False) -> tuple[Array, Array]:
         """Each candidate's least disk margin, negative if it is not stable; and how much it rings, from 0 to 1."""
-        by_regime = self._systems(candidates)
-        disks, ringing = np.empty((2, len(by_regime), len(candidates.vectors)))
-        for regime, systems in enumerate(by_regime):
-            _screen(systems, self._grids.fine if fine else self._grids.coarse, disks[regime], ringing[regime])
-        return disks.min(axis=0), ringing.max(axis=0)
+        disks, ringing = np.full(len(candidates.vectors), 2.0), np.zeros(len(candidates.vectors))
+        for origin, grid in self._fine if fine else self._coarse:
+            for systems in self._systems(candidates, origin):
+                _screen(systems, grid, disks, ringing)
+        return disks, ringing

@@ -10,7 +10,7 @@ import numpy as np
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array, one_thread
-from fuzzyctl.analysis import Episodes, Problem, Progress, Stream, linearise_plant
+from fuzzyctl.analysis import Episodes, Problem, Progress, Stream
 from fuzzyctl.design._cma import Strategies
 from fuzzyctl.design._cost import Objective, overall
 from fuzzyctl.design._family import Candidates, Family
@@ -55,7 +55,7 @@ class Workshop:
     def grids(self) -> Grids | None:
         """None if the plant cannot be linearised."""
         try:
-            return Grids.of([linearise_plant(plant) for plant in self._problem.named])
+            return Grids.of(self._problem.points)
         except FuzzyctlError:
             return None
 

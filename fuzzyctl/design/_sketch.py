@@ -1,6 +1,6 @@
 """From samples of a controller at work to first rules: clusters give the knots, and least squares the laws."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -91,10 +91,10 @@ def fitted(samples: Samples, partition: Partition, knots: Array, frame: Frame) -
     shares, signs = partition.shares(knots, signals[partition.signal])
     read = [name for name in SIGNALS if name != "u_prev" or not frame.has_integral]
     blocks = {name: shares * signals[name][:, None] for name in read}
-    if partition.signal == "e":
+    if partition.has_offsets:
         blocks["offset"] = shares * signs[:, None] * (np.arange(n) > 0)
     if frame.has_integral:
-        blocks |= {"du": signals["sum"][:, None], "kr": signals["r"][:, None] - frame.setting["origin"]}
+        blocks |= {"du": signals["sum"][:, None], "kr": signals["moved"][:, None]}
     columns = np.hstack(list(blocks.values())) * samples.weights[:, None]
     norms = np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
     columns, target, counted = columns / norms, signals["u"] * samples.weights, np.ones(len(signs), dtype=bool)
@@ -114,9 +114,11 @@ def fitted(samples: Samples, partition: Partition, knots: Array, frame: Frame) -
 
 
 class Sketcher:
-    """Proposes rules from some samples. No knot is nearer to the centre than `least`."""
+    """Proposes rules from some samples. `least` gives how near to the centre a signal's knots may be."""
 
-    def __init__(self, samples: Samples, frame: Frame, least: float, clusterer: Clusterer | None, seed: int) -> None:
+    def __init__(
+        self, samples: Samples, frame: Frame, least: Callable[[str], float], clusterer: Clusterer | None, seed: int
+    ) -> None:
         self._samples, self._frame, self._least = samples, frame, least
         self._clusterer, self._seed = clusterer, seed
         self._clustered = cache(self._cluster)
@@ -136,7 +138,12 @@ class Sketcher:
         points, labels, centres = self._clustered(partition.signal, partition.centre)
         choices = [np.zeros((0, 1))]
         if partition.levels:
-            places = _spaced(centres, partition.levels + 1, self._least, np.abs(points[:, 0] - partition.centre).max())
+            places = _spaced(
+                centres,
+                partition.levels + 1,
+                self._least(partition.signal),
+                np.abs(points[:, 0] - partition.centre).max(),
+            )
             choices = [np.tile(knots, (partition.n_sides, 1)) for knots in combinations(places, partition.levels + 1)]
         found = [Sketch(points, labels, *fitted(self._samples, partition, knots, self._frame)) for knots in choices]
         return sorted(found, key=lambda sketch: sketch.misfit)

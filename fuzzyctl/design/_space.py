@@ -46,6 +46,7 @@ class SearchSpace:
         which hardly matter stay near 0
     constants : for a family of `Law`s, their constants for rows of vectors, all at once. With it and `rules`, if
         the laws have any, the search runs in vector lanes.
+    scheduled : whether the members' gains depend on the output at which the loop rests
     """
 
     starts: ArrayLike
@@ -55,6 +56,7 @@ class SearchSpace:
     restraint: float = 0.0
     constants: Callable[[Array], Constants] | None = None
     rules: RuleFormula | None = None
+    scheduled: bool = False
 
     @classmethod
     def over(

@@ -1,4 +1,4 @@
-"""Where the refinement of some rules starts. The cost has several basins, so there are many starts of several kinds."""
+"""Where the refinement of some rules starts. The cost has several basins, so there are starts of several kinds."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,26 +7,28 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
+from fuzzyctl.analysis import Scales
 from fuzzyctl.design._rule_space import KNOT_RATIO, RuleSpace
 from fuzzyctl.design._rules import Partition, RuleTable
 
 _TRIES = 240  # in each group
 _APART = 1.1 * KNOT_RATIO
 _KNOT_SCATTER, _KICK_SCATTER = 0.3, 0.4  # in the logarithm
+_MOST_FRICTION = 0.15  # of a large command
 _SOFTEST = 0.25  # The gains of an outer rule start at this share of the given ones, or more.
 
 
 Tables = Sequence[RuleTable]
 
 
-class Kind(NamedTuple):
+class Group(NamedTuple):
     """Starts near some tables, and how many runs of the search they get, so that no kind crowds out another."""
 
     runs: int
     tables: Tables
 
 
-Kinds = Sequence[Kind]
+Groups = Sequence[Group]
 
 
 def on_knots(table: RuleTable, partition: Partition, knots: Array) -> RuleTable:
@@ -35,7 +37,18 @@ def on_knots(table: RuleTable, partition: Partition, knots: Array) -> RuleTable:
     if partition.signal != table.partition.signal:
         peaks = np.zeros_like(peaks)
     shares = table.partition.shares(table.knots, table.partition.centre + peaks)[0]
-    return RuleTable(partition, knots, {name: shares @ values for name, values in table.terms.items()}, table.kr)
+    return replace(
+        table, partition=partition, knots=knots, terms={name: shares @ values for name, values in table.terms.items()}
+    )
+
+
+def by_plant_gain(table: RuleTable, scales: Scales) -> RuleTable:
+    """Rules on the operating point, made stronger where the plant is weaker than at its nominal point."""
+    outputs, gains = np.array(scales.schedule).T
+    peaks = table.partition.centre + np.concatenate([[0.0], table.knots[0, 1:], -table.knots[1, 1:]])
+    factors = 1 / np.interp(peaks, outputs, gains)
+    terms = {name: values if name == "u_prev" else factors * values for name, values in table.terms.items()}
+    return replace(table, terms=terms)
 
 
 def with_middle(tables: Sequence[RuleTable], other: RuleTable) -> list[RuleTable]:
@@ -43,7 +56,7 @@ def with_middle(tables: Sequence[RuleTable], other: RuleTable) -> list[RuleTable
 
     def changed(table: RuleTable) -> RuleTable:
         terms = {name: np.append(other.terms[name][0], values[1:]) for name, values in table.terms.items()}
-        return replace(table, terms=terms, kr=other.kr)
+        return replace(table, terms=terms, kr=other.kr, ka=other.ka)
 
     return [changed(table) for table in tables]
 
@@ -55,10 +68,11 @@ def with_one_more_knot(table: RuleTable) -> list[RuleTable]:
     return [on_knots(table, partition, np.sort(np.column_stack([table.knots, knot]))) for knot in added]
 
 
-def _scattered(tables: Sequence[RuleTable], n: int, rng: np.random.Generator) -> RuleTable:
+def _scattered(tables: Sequence[RuleTable], n: int, rng: np.random.Generator, friction: float) -> RuleTable:
     """Tries near some tables, which come first as they are. Knots and kicks move, and outer laws get softer.
 
     A softer law keeps its command at its peak, through its offset. That is the shape that a limited actuator needs.
+    On dr, offsets are tried up to `friction`.
     """
     which, partition = np.append(np.arange(len(tables)), rng.integers(len(tables), size=n))[:n], tables[0].partition
     knots = np.stack([table.knots for table in tables], axis=-1)[..., which]
@@ -68,18 +82,24 @@ def _scattered(tables: Sequence[RuleTable], n: int, rng: np.random.Generator) ->
     knots *= np.exp(scatter)
     for i in range(1, knots.shape[1]):
         knots[:, i] = np.maximum(knots[:, i], _APART * knots[:, i - 1])
+    if partition.signal != "e":  # Only the error has a braking curve.
+        if partition.has_offsets:
+            terms["offset"][1:, len(tables) :] = friction * rng.random(n - len(tables))
+        return RuleTable(partition, knots, terms, *np.array([[table.kr, table.ka] for table in tables])[which].T)
     terms["offset"][1:] += terms["e"][1:] * (1 - shares[1:]) * knots[:, 1:].reshape(-1, n)
     for name, power in (("e", 1.0), ("de", 0.75), ("u_prev", 1.0), ("du", 1.0)):
         terms[name] *= shares**power
     terms["dr"][1:, len(tables) :] *= np.exp(
         _KICK_SCATTER * rng.standard_normal((partition.n_laws - 1, n - len(tables)))
     )
-    return RuleTable(partition, knots, terms, np.array([table.kr for table in tables])[which])
+    return RuleTable(partition, knots, terms, *np.array([[table.kr, table.ka] for table in tables])[which].T)
 
 
-def starts_near(space: RuleSpace, kinds: Kinds, rng: np.random.Generator) -> Array:
+def starts_near(space: RuleSpace, groups: Groups, rng: np.random.Generator) -> Array:
     """A group of vectors for each run."""
-    groups = [
-        space.vector(_scattered(tables, count * _TRIES, rng)).reshape(count, _TRIES, -1) for count, tables in kinds
+    friction = _MOST_FRICTION * space.sign * space.frame.reach["u"]
+    vectors = [
+        space.vector(_scattered(tables, count * _TRIES, rng, friction)).reshape(count, _TRIES, -1)
+        for count, tables in groups
     ]
-    return np.concatenate(groups)
+    return np.concatenate(vectors)

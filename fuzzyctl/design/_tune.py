@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fuzzyctl._jit import one_thread
 from fuzzyctl.analysis import Problem, ProblemLike, Progress, Task, least_disk
-from fuzzyctl.design._cost import step_objective
+from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._filtering import starting_filters, with_filters
 from fuzzyctl.design._search import search, workshop
 from fuzzyctl.design._space import SearchSpace, Tunable, gain_space
@@ -89,5 +89,5 @@ def tune(
     space = with_filters(
         space_of(family, problem), starting_filters(problem, notches, reference_filter), problem.plant.dt
     )
-    found = search(problem, space, step_objective(problem), seed, budget, progress)
+    found = search(problem, space, task_objective(problem), seed, budget, progress)
     return Tuned(found.controller, found.cost, found.evaluations, handed_over(problem, found.controller, strict))

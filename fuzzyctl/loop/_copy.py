@@ -25,7 +25,7 @@ _LAW, _N_OWN, _N_STATES, _DT, _LATE, _SHORTEST, _OUTPUT, _OUTPUT_NUMBERS, _NUMBE
 
 _RESOLUTION = 1e-4  # A sample is checked once a state or input has moved by this share of its range in that run.
 _DIVERGED = 1e100  # Somewhere beyond this, the engine no longer advances a plant.
-_WHOLE_STEPS = 60  # how many of the samples are also integrated again, beside those where the copy failed
+_WHOLE_STEPS = (8, 60)  # How many samples are also integrated again: twice the runs, within these.
 
 
 def as_array(values: Sequence[Number]) -> Array:
@@ -153,7 +153,8 @@ class Copy(Plant):
             moves = np.abs(after - before[:, : self.n_states])
             order = np.argsort(-np.nan_to_num(moves / _typical(moves), nan=0, posinf=0).max(axis=1))
         failed = np.flatnonzero(~np.isfinite(after).all(axis=1))
-        rows = np.unique([*failed, *order[: _WHOLE_STEPS // 2], *order[:: 1 + 2 * len(order) // _WHOLE_STEPS]])
+        half = int(np.clip(2 * len(visits), *_WHOLE_STEPS)) // 2
+        rows = np.unique([*failed, *order[:half], *order[:: 1 + len(order) // half]])
         x, u = np.split(before[rows], [self.n_states], axis=1)
         return _close(_asked(self.source.step, self.n_states, x, u), after[rows], _typical(moves), 1e-5)
 

@@ -9,7 +9,7 @@ from fuzzyctl.design import Distillation
 from fuzzyctl.loop import Array, Controller, Metrics, Trace, rules_of, unfiltered
 from fuzzyctl.report._requirements import Requirement, unmet
 
-Origin = Literal["given", "tuned", "distilled", "one step"]
+Origin = Literal["given", "tuned", "distilled", "one step", "textbook"]
 
 
 class Units(NamedTuple):
@@ -25,8 +25,8 @@ class Entry:
 
     Attributes
     ----------
-    step, metrics : its response to the comparison's single step
-    largest : its response to the task's largest step
+    examples : its response to any of the comparison's "step", and the task's "largest_step", "upset" and "move"
+    metrics : of the first of those
     by_size : its results on the nominal plant, for steps of rising size
     published : figures quoted from a paper: any of rules, rmse, settling_time and overshoot
     rule_margins : if it was distilled, the least disk margin of each rule's own linear law
@@ -41,10 +41,9 @@ class Entry:
     score: Score
     tolerance: Tolerance
     requirements: Sequence[Requirement]
-    step: Trace
-    metrics: Metrics
-    largest: Trace
-    by_size: Score
+    examples: Mapping[str, Trace]
+    metrics: Metrics | None = None
+    by_size: Score | None = None
     evaluations: int = 0
     distillation: Distillation | None = None
     teacher: str = ""
@@ -66,6 +65,11 @@ class Entry:
         return system.n_rules if system else None
 
     @property
+    def largest(self) -> Trace:
+        """The example that goes farthest."""
+        return next(self.examples[name] for name in ("largest_step", "move", "upset") if name in self.examples)
+
+    @property
     def unmet(self) -> list[Requirement]:
         return unmet(self.requirements)
 
@@ -83,7 +87,7 @@ class Entry:
             "passed": not self.unmet,
             "requirements": [requirement._asdict() for requirement in self.requirements],
             "evaluations": self.evaluations,
-            "step": asdict(self.metrics),
+            "step": asdict(self.metrics) if self.metrics else None,
             "held_out": self.score.summary(),
             "stages": {name: score.summary() for name, score in stages.items()},
             "published": dict(self.published),
@@ -103,6 +107,7 @@ class Comparison:
     ----------
     step, rmse_until : the size of the single step, and the time up to which its RMSE is taken
     one_step_rule : a single linear rule, tuned on the single step alone
+    trade : for some required margins, how the linear rule and the distilled rules then do
     notes : what limits the result
     source : the paper that the published figures come from
     """
@@ -111,7 +116,7 @@ class Comparison:
     description: str
     problem: Problem
     entries: Sequence[Entry]
-    step: float
+    step: float | None
     rmse_until: float
     seed: int
     budget: int
@@ -120,6 +125,7 @@ class Comparison:
     source: str = ""
     notes: Sequence[str] = ()
     following: Following | None = None
+    trade: Mapping[float, tuple[Score, Score]] = field(default_factory=dict)
 
     @property
     def subject(self) -> Entry:
@@ -138,9 +144,12 @@ class Comparison:
         task = asdict(replace(self.problem.task, variants=()))
         del task["goals"]
         return {
-            "task": task | {"variants": self.problem.n_named},
+            "task": task | {"variants": self.problem.n_variants},
             "step": {"size": self.step, "rmse_until": self.rmse_until},
             "budget": self.budget,
+            "trade": [
+                {"margin": m, "linear": one.summary(), "rules": few.summary()} for m, (one, few) in self.trade.items()
+            ],
             "subject": self.subject.name,
             "controllers": {entry.name: entry.results() for entry in self.entries},
             "checks": {entry.name: entry.results() for entry in checks},

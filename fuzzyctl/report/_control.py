@@ -6,6 +6,7 @@ from fuzzyctl.report._comparison import Comparison
 from fuzzyctl.report._distillation import rules_section, rules_summary, stages_section
 from fuzzyctl.report._method import method_section, task_text
 from fuzzyctl.report._page import Grid, Page, Section, number, with_unit
+from fuzzyctl.report._price import price_section
 from fuzzyctl.report._requirements import requirements_table
 from fuzzyctl.report._scores import by_step_table, step_table, task_table
 from fuzzyctl.report._sweep import sweep_table, sweep_text
@@ -32,13 +33,19 @@ def control_page(comparison: Comparison) -> Page:
     entries, subject = comparison.entries, comparison.subject
     distilled = [entry for entry in entries if entry.distillation]
     tables = [task_table(comparison), by_step_table(comparison)] if subject.by_step else [task_table(comparison)]
-    pictures = [*figures.against_step_size(comparison), *figures.responses(comparison, [e.largest for e in entries])]
-    one_step, required = step_table(comparison), requirements_table(subject.name, subject.requirements)
+    pictures = figures.against_step_size(comparison)
+    for name in ("largest_step", "upset", "move"):
+        if name in subject.examples:
+            pictures += figures.responses(comparison, name)
+    required = requirements_table(subject.name, subject.requirements)
     sections = [
         *(rules_section(comparison, entry) for entry in distilled),
         Section("The whole task", [task_text(comparison), *tables, required, pictures]),
-        Section("One step", [comparison.source, one_step, figures.responses(comparison, [e.step for e in entries])]),
+        price_section(comparison),
     ]
+    if "step" in subject.examples:
+        tables.insert(0, step_table(comparison))
+        sections.append(Section("One step", [comparison.source, tables[0], figures.responses(comparison, "step")]))
     if comparison.following:
         sections.append(_following_section(comparison, comparison.following))
     tolerances = {entry.name: entry.tolerance for entry in entries}
@@ -50,5 +57,5 @@ def control_page(comparison: Comparison) -> Page:
     if surfaces := figures.surfaces(comparison):
         sections.append(Section("Control surfaces", [surfaces]))
     sections.append(method_section(comparison))
-    summary = [one_step, *tables, *(rules_summary(comparison, entry) for entry in distilled)]
+    summary = [*tables, *(rules_summary(comparison, entry) for entry in distilled)]
     return Page(comparison.title, verdict(comparison), sections, summary, passed=not subject.unmet)

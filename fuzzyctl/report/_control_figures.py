@@ -1,19 +1,20 @@
 """The figures of a closed-loop comparison."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fuzzyctl.analysis import Kind
 from fuzzyctl.loop import Array, Controller, FuzzyController, Trace, limit_rows, unfiltered
 from fuzzyctl.report._comparison import Comparison, Entry
-from fuzzyctl.report._drawing import Style, colour, literal, picture, plain_ticks
+from fuzzyctl.report._drawing import Style, busy_until, colour, literal, picture, plain_ticks
 from fuzzyctl.report._page import Picture, number, time_unit, with_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_OVERSHOOT = 1000  # percent
+_SHOWN_ERRORS = 3  # times the median of the controllers' peak errors
 _SURFACE_POINTS = 121
 
 
@@ -32,11 +33,11 @@ def line_styles(comparison: Comparison) -> dict[str, Style]:
     }
 
 
-def responses(comparison: Comparison, traces: Sequence[Trace]) -> list[Picture]:
-    """The output and the command of every controller for one step."""
-    problem, start, target = comparison.problem, traces[0].y[0], traces[0].r[-1]
-    times = [problem.metrics(trace).settling_time for trace in traces]
-    end = min(1.6 * float(np.median(times)) + 4 * problem.plant.dt, problem.task.duration)
+def responses(comparison: Comparison, example: str) -> list[Picture]:
+    """The output and the command of every controller in one of the examples. Upsets and moves show the error."""
+    problem, traces = comparison.problem, [entry.examples[example] for entry in comparison.entries]
+    start, target, is_step = traces[0].y[0], traces[0].r[-1], example.endswith("step")
+    end = float(np.median([busy_until(trace) for trace in traces]))
     size, unit = time_unit(end)
     shown = [(trace.until(end), style) for trace, style in zip(traces, line_styles(comparison).values(), strict=True)]
 
@@ -48,21 +49,37 @@ def responses(comparison: Comparison, traces: Sequence[Trace]) -> list[Picture]:
         low, high = sorted(start + (target - start) * np.array([-0.3, 2.0]))
         axes.set_ylim(max(axes.get_ylim()[0], low), min(axes.get_ylim()[1], high))
 
+    def error(axes: "Axes") -> None:
+        for trace, style in shown:
+            axes.plot(trace.t / size, trace.r - trace.y, **style)
+        reach = _SHOWN_ERRORS * np.nanmedian([np.abs(trace.r - trace.y).max() for trace, _ in shown])
+        if reach > 0:
+            axes.set_ylim(max(axes.get_ylim()[0], -reach), min(axes.get_ylim()[1], reach))
+
     def command(axes: "Axes") -> None:
         for trace, style in shown:
             axes.step(trace.t / size, trace.u, where="post", **style)
 
-    what, time, units = f"a step of {number(target - start)}", f"time ({unit})", comparison.units
-    caption = f"Response to {what} at nominal gain. The grey strip is the settling band."
-    return [
-        picture(caption, output, time, with_unit("output", units.output)),
-        picture(f"Control effort for {what}.", command, time, with_unit("command", units.input)),
-    ]
+    time, units = f"time ({unit})", comparison.units
+    what = f"a {'step' if is_step else 'move'} of {number(target - start)} from {number(start, 4)}"
+    if example == "upset":
+        what = f"the largest upset at {number(start, 4)}"
+    first = f"The error in {what}.", error, time, with_unit("error", units.output)
+    if is_step:
+        first = (
+            f"Response to {what}. The grey strip is the settling band.",
+            output,
+            time,
+            with_unit("output", units.output),
+        )
+    return [picture(*first), picture(f"The command in {what}.", command, time, with_unit("command", units.input))]
 
 
 def against_step_size(comparison: Comparison) -> list[Picture]:
     """Settling time at nominal gain, and overshoot in the held-out cases."""
     entries, styles, nominal = comparison.entries, line_styles(comparison), comparison.subject.by_size
+    if nominal is None:
+        return []
     sizes, (size, unit) = np.abs(nominal.column("step")), time_unit(comparison.problem.task.duration)
 
     def logarithmic(axes: "Axes") -> None:
@@ -72,6 +89,7 @@ def against_step_size(comparison: Comparison) -> list[Picture]:
 
     def settling(axes: "Axes") -> None:
         for entry in entries:
+            assert entry.by_size is not None
             axes.plot(sizes, entry.by_size.column("settling_time") / size, **styles[entry.name])
         axes.plot(sizes, nominal.minimum_time / size, "k--", linewidth=1, label="minimum time", zorder=4)
         slowest = [entry.score.column("settling_time").max() for entry in entries if entry.score.all_settled]
@@ -80,7 +98,7 @@ def against_step_size(comparison: Comparison) -> list[Picture]:
 
     def overshoot(axes: "Axes") -> None:
         for entry in entries:
-            steps, values = np.abs(entry.score.column("step")), entry.score.column("overshoot")
+            steps, values = (np.abs(entry.score.of(Kind.STEP).column(name)) for name in ("step", "overshoot"))
             worst = np.argsort(-values)[:400]
             axes.plot(steps[worst], np.minimum(values[worst], _MOST_OVERSHOOT), ".", markersize=3, **styles[entry.name])
         logarithmic(axes)
@@ -136,7 +154,7 @@ def _surface(comparison: Comparison, entry: Entry, law: FuzzyController, path: T
         caption += " with the last command at rest"
     if unfiltered(entry.controller) is not entry.controller:
         caption += ", before its filters"
-    caption += f". The line is its path through a step of {number(errors[0])}."
+    caption += ". The line is its path through the largest example."
     return picture(caption, draw, with_unit("error e", units.output), with_unit("change de per sample", units.output))
 
 
@@ -144,7 +162,7 @@ def surfaces(comparison: Comparison) -> list[Picture]:
     """Each fuzzy controller's command over (e, de), with its own path through one step."""
     found = []
     for entry in comparison.entries:
-        law, path = _as_fuzzy(entry.controller), entry.step if entry.origin == "one step" else entry.largest
+        law, path = _as_fuzzy(entry.controller), entry.examples["step"] if entry.origin == "one step" else entry.largest
         if law and not path.metrics().diverged:
             found.append(_surface(comparison, entry, law, path))
     return found

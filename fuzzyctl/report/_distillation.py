@@ -2,10 +2,10 @@
 
 from fuzzyctl.design import EARNS, Distillation
 from fuzzyctl.report._comparison import Comparison, Entry
-from fuzzyctl.report._page import Grid, Section, counted, number, time_unit
+from fuzzyctl.report._page import Grid, Section, counted, number
 from fuzzyctl.report._partition import partition_over_run, partition_over_samples
 from fuzzyctl.report._rules import filters_text, law_text, readable_law, rules_blocks, rules_table
-from fuzzyctl.report._scores import score_cells, score_header
+from fuzzyctl.report._scores import score_columns
 from fuzzyctl.report._verdict import outcome
 
 
@@ -40,7 +40,7 @@ def _what_clusters_add(done: Distillation) -> str:
         return ""
     ours, theirs = (done.scores[name].slowness for name in ("clusters", "even knots"))
     return {
-        "win": "The teacher's clusters helped: rules refined from evenly spaced knots and the linear rule are slower.",
+        "win": "The teacher's clusters helped: rules refined from evenly spaced knots and the linear rule do worse.",
         "tie": "The teacher's clusters did not help here: evenly spaced knots and the linear rule do as well.",
         "loss": "The teacher's clusters did not help here: evenly spaced knots and the linear rule are a better start.",
     }[outcome(ours, theirs)]
@@ -50,7 +50,7 @@ def stages_section(comparison: Comparison, entry: Entry) -> Section:
     """Each stage on the held-out cases, beside what can be had without it."""
     done = entry.distillation
     assert done is not None
-    size, unit = time_unit(comparison.problem.task.duration)
+    duration = comparison.problem.task.duration
     teacher = next(other for other in comparison.entries if other.name == entry.teacher)
     partition = done.sketch.table.partition
     stages = {
@@ -62,11 +62,16 @@ def stages_section(comparison: Comparison, entry: Entry) -> Section:
         "refined": ("The result", entry.n_rules),
     }
     rows = [
-        [name, number(rules), *score_cells(done.scores[key], size)]
+        [name, number(rules), *score_columns(done.scores[key], duration).values()]
         for key, (name, rules) in stages.items()
         if key in done.scores
     ]
-    table = Grid("Each stage on the held-out cases", ["Stage", "Rules", *score_header(unit)], rows, ["The result"])
+    table = Grid(
+        "Each stage on the held-out cases",
+        ["Stage", "Rules", *score_columns(entry.score, duration)],
+        rows,
+        ["The result"],
+    )
     text = "Only one rule was allowed, so the result is the tuned linear rule."
     if partition.levels:
         tried = sorted({trial.n_rules for trial in done.trials})

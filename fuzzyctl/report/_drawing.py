@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
-from fuzzyctl.loop import Array
+from fuzzyctl.loop import Array, Trace
 from fuzzyctl.report._page import Picture
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b6b6b", "#8c6d31")
 
+_QUIET = 0.02  # of the largest error
 _LEGEND_COLUMNS = 3
 _STYLE: Any = {
     "font.size": 10,
@@ -62,6 +63,14 @@ def literal(text: str) -> str:
 def colour(i: int) -> str:
     """The i-th colour, going round."""
     return COLOURS[i % len(COLOURS)]
+
+
+def busy_until(trace: Trace) -> float:
+    """How much of a run is worth showing: somewhat past the last time that its error was large or its target moved."""
+    errors = np.nan_to_num(np.abs(trace.r - trace.y), nan=np.inf)
+    is_busy = errors >= _QUIET * errors.max()
+    is_busy[1:] |= np.diff(trace.r) != 0
+    return float(min(1.6 * trace.t[is_busy][-1] + 5 * trace.t[1], trace.t[-1]))
 
 
 def thinned(t: Array, values: Array) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from fuzzyctl.analysis import Problem
+from fuzzyctl.analysis import RECOVERED, Problem
 from fuzzyctl.loop import Timing, limit_rows, unfiltered
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import Listing, Section, number, time_unit
@@ -13,39 +13,63 @@ from fuzzyctl.report._rules import filters_text
 def _disturbances(problem: Problem) -> Iterator[str]:
     task = problem.task
     if task.load:
-        yield f"A constant load of up to {task.load:g}, either way, starts with the step and can add to its overshoot."
+        yield f"A constant load of up to {task.load:g}, either way, starts with a step or move and can add overshoot."
     if task.noise:
         yield f"The sensor's noise has a deviation of {task.noise:g}."
-    if problem.n_named > 1:
+    if problem.n_variants > 1:
         between = ", or lies between them" if task.vary else ""
-        yield f"The plant is one of {problem.n_named} listed variants{between}."
+        yield f"The plant is one of {problem.n_variants} listed variants{between}."
     if task.timing:
         ideal = dataclasses.asdict(Timing())
         faults = [f"{key} = {value:g}" for key, value in dataclasses.asdict(task.timing).items() if value != ideal[key]]
         yield f"The event-driven engine runs each case, with {', '.join(faults) or 'ideal timing'}."
 
 
+def _episodes(comparison: Comparison) -> Iterator[str]:
+    task, units = comparison.problem.task, comparison.units
+    signs = {1: "upwards", -1: "downwards", 0: "of both signs"}[sum(task.directions)]
+
+    def span(ends: tuple[float, float], unit: str) -> str:
+        return f"{number(ends[0], 4)} to {number(ends[1], 4)} {unit}".rstrip()
+
+    if task.steps:
+        minimum = "the time that a full command needs to get there without stopping"
+        if comparison.subject.score.relative:
+            minimum = "the plant's bang-bang time at nominal gain"
+        yield f"Steps from rest of {span(task.steps, units.output)}, {signs}. Their minimum time is {minimum}."
+    if task.upsets:
+        yield (
+            f"Upsets of {span(task.upsets, units.input)}, of both signs, on a loop that is holding still. It has "
+            f"settled once its error stays within {RECOVERED:.0%} of its peak, or within the task's tolerance or noise."
+        )
+    if task.moves:
+        limits = f"a speed of {task.moves.speed:g} and an acceleration of {task.moves.acceleration:g}"
+        yield f"Moves of {span(task.moves.distance, units.output)}, {signs}, at {limits}."
+    if task.retarget:
+        yield "Some get a new target before the loop has come to rest."
+    if task.setpoints:
+        yield f"Cases start at rest anywhere from {span(task.setpoints, units.output)}, and their targets stay there."
+
+
 def task_text(comparison: Comparison) -> str:
     """The task, and the figures that score it."""
-    problem, task = comparison.problem, comparison.problem.task
-    size, unit = time_unit(task.duration)
-    signs = {1: "upwards", -1: "downwards", 0: "of both signs"}[sum(task.directions)]
-    minimum = "the time that a full command needs to get there without stopping"
-    if comparison.subject.score.relative:
-        minimum = "the plant's bang-bang time at nominal gain"
-    sizes = f"{number(task.steps[0])} to {number(task.steps[1])} {comparison.units.output}".rstrip()
-    bands = [f"{100 * task.band:g}% of its step"] if task.band else []
-    if task.tolerance:
-        bands.append(f"{task.tolerance:g}")
+    task, (size, unit) = comparison.problem.task, time_unit(comparison.problem.task.duration)
     sentences = [
-        f"Steps from rest of {sizes}, {signs}, with the plant's gain between {task.gain[0]:g} and {task.gain[1]:g} of "
-        f"nominal, each run for {number(task.duration / size)} {unit}.",
-        *_disturbances(problem),
-        f"A case has settled once it stays within {' or '.join(bands)}. The minimum time is {minimum}. The offset is "
-        "the final error as a share of the step, and effort is the integral of the squared command. No design step "
-        "saw these cases.",
+        *_episodes(comparison),
+        f"The plant's gain is {task.gain[0]:g} to {task.gain[1]:g} of nominal.",
+        f"A run takes {number(task.duration / size)} {unit}.",
+        *_disturbances(comparison.problem),
     ]
-    return " ".join(sentences)
+    if task.steps or task.moves:
+        bands = [f"{100 * task.band:g}% of its step"] if task.band else []
+        if task.tolerance:
+            bands.append(f"{task.tolerance:g}")
+        sentences.append(f"A case has settled once it stays within {' or '.join(bands)}.")
+    if task.steps:
+        sentences.append("The offset is the final error as a share of the step.")
+    if len(task.kinds) > 1:
+        sentences.append("Controllers are ranked by the geometric mean of each kind's own mean figure.")
+    return " ".join([*sentences, "No design step saw these cases."])
 
 
 def _settings(entry: Entry) -> str:
@@ -68,8 +92,9 @@ def method_section(comparison: Comparison) -> Section:
     low, high = limit_rows(plant.input_limits, 1)[0]
     text = (
         f"The sample time is {number(plant.dt / size, 4)} {unit}, and commands run from {low:g} to {high:g}. Every "
-        "tuned controller had the same tuner (CMA-ES from many starts), the same cost (mostly settling time, as the "
-        f"mean over cases plus a share of the worst), the same least disk margin ({margin:g}) and the same budget of "
+        "tuned controller had the same tuner (CMA-ES from many starts), the same cost (each kind of case's own "
+        "figure, as the mean over cases plus a share of the worst), the same "
+        f"least disk margin ({margin:g}) and the same budget of "
         f"{comparison.budget:,} candidates for a search, which ends sooner only when it stops improving. Distillation "
         f"has more numbers to find, and makes several shorter searches. The seed was {comparison.seed}."
     )

@@ -8,8 +8,8 @@ from fuzzyctl.design import Sketch
 from fuzzyctl.fuzzy import Variable
 from fuzzyctl.loop import Array, FuzzyController, Trace
 from fuzzyctl.report._comparison import Units
-from fuzzyctl.report._drawing import colour, literal, picture, plain_ticks, thinned
-from fuzzyctl.report._page import Picture, number, time_unit, with_unit
+from fuzzyctl.report._drawing import busy_until, colour, literal, picture, plain_ticks, thinned
+from fuzzyctl.report._page import Picture, time_unit, with_unit
 from fuzzyctl.report._rules import scheduling_signal, where_full
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def _knee(signal: Variable, values: Array) -> float | None:
     """Where the scale turns logarithmic, if it should."""
     middle = list(signal.sets.values())[len(signal.sets) // 2]
     end = middle.params[-1]
-    return None if signal.name == "y" or np.abs(values).max() < _WIDE_RANGE * end else end
+    return None if signal.name in ("y", "r") or np.abs(values).max() < _WIDE_RANGE * end else end
 
 
 def _places(signal: Variable, values: Array) -> Array:
@@ -59,10 +59,10 @@ def partition_over_samples(law: FuzzyController, sketch: Sketch, units: Units) -
 
 
 def partition_over_run(law: FuzzyController, run: Trace, units: Units) -> Picture:
-    """Which rule acts when, in the response to a step."""
-    signal, metrics = scheduling_signal(law), run.metrics()
-    shown = run.until(min(1.5 * metrics.settling_time + 4 * law.dt, run.t[-1]))
-    values = np.nan_to_num(shown.y if signal.name == "y" else shown.r - shown.y, posinf=0.0, neginf=0.0)
+    """Which rule acts when, in one run."""
+    signal, shown = scheduling_signal(law), run.until(busy_until(run))
+    signals = {"y": shown.y, "r": shown.r, "e": shown.r - shown.y, "dr": np.diff(shown.r, prepend=shown.y[0])}
+    values = np.nan_to_num(signals[signal.name], posinf=0.0, neginf=0.0)
     places, (size, unit) = _places(signal, values), time_unit(shown.t[-1])
 
     def draw(axes: "Axes") -> None:
@@ -75,5 +75,5 @@ def partition_over_run(law: FuzzyController, run: Trace, units: Units) -> Pictur
             plain_ticks(axes.yaxis)
         axes.set_ylim(places[0], places[-1])
 
-    caption = f"The rule that leads at each moment of a step of {number(run.r[-1] - run.y[0])}."
+    caption = "The rule that leads at each moment of the task's largest example."
     return picture(caption, draw, f"time ({unit})", with_unit(signal.name, units.output))

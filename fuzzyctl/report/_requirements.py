@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fuzzyctl.analysis import LONG, Score, Sweep, Task, Tolerance
+from fuzzyctl.analysis import LONG, Kind, Score, Sweep, Task, Tolerance
 from fuzzyctl.report._page import Grid, number
 
 Status = Literal["met", "missed", "not checked"]
@@ -32,9 +32,14 @@ def _status(holds: bool) -> Status:
 def _case(score: Score, figure: str) -> str:
     """The case in which a figure is worst."""
     worst = int(np.argmax(score.column(figure)))
-    step, gain, load = (score.column(name)[worst] for name in ("step", "gain", "load"))
-    text = f"a step of {number(step)} at a gain of {number(gain)}"
-    return f"{text} with a load of {number(load)}" if load else text
+    kind, start, step, gain, load = (score.column(name)[worst] for name in ("kind", "start", "step", "gain", "load"))
+    text = (
+        f"an upset of {number(load)} at"
+        if kind == Kind.UPSET
+        else f"a {'move' if kind == Kind.MOVE else 'step'} of {number(step)} from"
+    )
+    text += f" {number(start, 4)}, at a gain of {number(gain)}"
+    return f"{text} with a load of {number(load)}" if load and kind != Kind.UPSET else text
 
 
 def _settling(score: Score) -> Requirement:
@@ -49,10 +54,15 @@ def _settling(score: Score) -> Requirement:
 
 def _goals(score: Score) -> Iterator[Requirement]:
     for goal in score.goals:
-        if goal.at_most < math.inf:
-            worst = f"{score.column(goal.name).max():.3g}"
-            finding = f"has a {goal.name} of {worst} after {_case(score, goal.name)}, and {goal.at_most:g} is allowed"
-            yield Requirement(f"{goal.name} at most {goal.at_most:g}", _status(goal not in score.missed), finding)
+        if goal.at_most == math.inf:
+            continue
+        if not len(counted := score.of(*goal.kinds)):
+            yield Requirement(goal.title, "not checked", f"had no held-out case that could show this: {goal.title}")
+            continue
+        finding = f"{goal.worded(score.worst(goal))} in its worst case, {_case(counted, goal.name)}"
+        if goal in score.missed:
+            finding += f', and so misses the requirement "{goal.title}"'
+        yield Requirement(goal.title, _status(goal not in score.missed), finding)
 
 
 def stability(tolerance: Tolerance) -> Requirement:
@@ -63,7 +73,7 @@ def stability(tolerance: Tolerance) -> Requirement:
     if not margins.stable:
         return Requirement(name, "missed", _AT_REST[margins.status])
     if not tolerance.least_disk:
-        return Requirement(name, "missed", "is unstable at rest on a variant of the plant")
+        return Requirement(name, "missed", f"is unstable at rest {tolerance.where}")
     return Requirement(name, "met", "has every pole inside the unit circle")
 
 
@@ -73,6 +83,8 @@ def _margin(tolerance: Tolerance, wanted: float) -> Requirement:
         return Requirement(name, "not checked", "has no known margin; to go by simulation alone, set margin = 0")
     kind = "a" if tolerance.margins.smooth else "an estimated"
     finding = f"has {kind} disk margin of {math.floor(1000 * disk) / 1000:g}"  # A miss must not round to a pass.
+    if tolerance.where:
+        finding += f" {tolerance.where}"
     if disk < wanted:
         finding += f", and the task asks for {wanted:g}"
     return Requirement(name, _status(disk >= wanted), finding)
@@ -81,7 +93,7 @@ def _margin(tolerance: Tolerance, wanted: float) -> Requirement:
 def _staying(unsettled: float | None) -> Requirement:
     finding = f"stays settled in runs {LONG} times as long"
     if unsettled is not None:
-        finding = f"does not stay settled after a step of {number(unsettled)}, in a run {LONG} times as long"
+        finding = f"does not stay settled after a case of size {number(unsettled)}, in a run {LONG} times as long"
     return Requirement("Stays settled", _status(unsettled is None), finding)
 
 

@@ -88,6 +88,8 @@ def law_text(law: FuzzyController) -> str:
         added.append(number(law.bias, 4))
     if law.kr:
         added.append(f"{number(law.kr)} (r {_MINUS} {number(law.origin, 4)})" if law.origin else f"{number(law.kr)} r")
+    if law.ka:
+        added.append(f"{number(law.ka)} times the acceleration of r")
     if "du" in law.roles:
         added.append("the running sum of du, which stops at the limits")
     sentences = ["Between the places where one rule holds alone, two rules blend in proportion."]

@@ -1,42 +1,47 @@
 """The tables of a closed-loop comparison."""
 
-from fuzzyctl.analysis import Score
+from fuzzyctl.analysis import Kind, Score
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import Grid, number, percent, time_unit
 
 
-def score_header(unit: str) -> list[str]:
-    """The columns of `score_cells`."""
-    return ["Settled", "Settling / minimum", f"Mean settling ({unit})", "Worst overshoot", "Worst offset"]
+def score_columns(score: Score, duration: float) -> dict[str, str]:
+    """A score's main figures, by the heading of their column. Each kind of episode has its own."""
+    summary, (size, unit) = score.summary(), time_unit(duration)
 
+    def if_settled(text: str) -> str:
+        return text if score.all_settled else "never"
 
-def score_cells(score: Score, size: float) -> list[str]:
-    """A score's main figures, with times in units of `size`."""
-    summary = score.summary()
-    times = [f"{score.settling_ratio:.2f}", number(summary["mean_settling_time"] / size)]
-    return [
-        f"{summary['settled']} / {summary['cases']}",
-        *(times if score.all_settled else ["never"] * 2),
-        "diverged" if summary["diverged"] else percent(score.worst_overshoot),
-        percent(summary["worst_offset"]),
-    ]
+    columns = {"Settled": f"{summary['settled']} / {summary['cases']}"}
+    if Kind.STEP in score.kinds:
+        columns["Settling / minimum"] = if_settled(f"{score.settling_ratio:.2f}")
+        columns[f"Mean settling ({unit})"] = if_settled(number(summary["mean_settling_time"] / size))
+        columns["Worst overshoot"] = "diverged" if summary["diverged"] else percent(score.worst_overshoot)
+        columns["Worst offset"] = percent(summary["worst_offset"])
+    if Kind.RETARGET in score.kinds:
+        columns[f"With a new target ({unit})"] = if_settled(number(score.mean(Kind.RETARGET) / size))
+    if Kind.UPSET in score.kinds:
+        columns |= {"Upsets: mean IAE": number(summary["mean_iae"]), "Worst peak": number(summary["worst_peak_error"])}
+    if Kind.MOVE in score.kinds:
+        columns["Moves: mean peak error"] = number(summary["mean_following_error"])
+        columns["Worst following error"] = number(summary["worst_following_error"])
+    return columns
 
 
 def task_table(comparison: Comparison) -> Grid:
     """Every controller on the held-out cases."""
-    size, unit = time_unit(comparison.problem.task.duration)
     rows = [
-        [
-            entry.name,
-            number(entry.n_rules),
-            *score_cells(entry.score, size),
-            number(entry.score.summary()["mean_control_effort"]),
-            number(entry.tolerance.least_disk or None),
-        ]
+        {
+            "Controller": entry.name,
+            "Rules": number(entry.n_rules),
+            **score_columns(entry.score, comparison.problem.task.duration),
+            "Mean travel": number(entry.score.summary()["mean_travel"]),
+            "Least disk margin": number(entry.tolerance.least_disk or None),
+        }
         for entry in comparison.entries
     ]
-    header = ["Controller", "Rules", *score_header(unit), "Mean effort", "Disk margin"]
-    return Grid("The whole task, on held-out cases", header, rows, [comparison.subject.name])
+    cells = [list(row.values()) for row in rows]
+    return Grid("The whole task, on held-out cases", list(rows[0]), cells, [comparison.subject.name])
 
 
 def step_table(comparison: Comparison) -> Grid:
@@ -47,6 +52,7 @@ def step_table(comparison: Comparison) -> Grid:
     rows = []
     for entry in (*comparison.entries, *filter(None, [comparison.one_step_rule])):
         m, paper = entry.metrics, entry.published
+        assert m is not None
         settling = number(m.settling_time / size) if m.settled else m.status
         rows.append([entry.name, number(entry.n_rules), number(m.rmse, 4), settling, percent(m.overshoot)])
         if quoted:

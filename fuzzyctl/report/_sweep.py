@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fuzzyctl.analysis import Sweep
 from fuzzyctl.loop import Trace
 from fuzzyctl.report._drawing import colour, picture
@@ -74,11 +76,13 @@ def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]
 
     def draw(axes: "Axes") -> None:
         for i, (index, trace) in enumerate(list(traces.items())[:6]):
-            share = 1 + (trace.y - trace.r) / result.plan.case(index)["step"]
+            share = 1 + (trace.y - trace.r) / (result.plan.case(index)["step"] or np.abs(trace.y - trace.r).max() or 1)
             axes.plot(trace.t / size, share, color=colour(i), label=f"case {index}")
         axes.set_ylim(-0.2, 2)
 
     headline = f"{name} passes {result.passed:,} of {result.cases:,} cases (95% interval: {table.rows[0][3]})."
-    runs = [picture("The worst cases, run again.", draw, f"time ({unit})", "output as a share of the step")]
+    runs = [
+        picture("The worst cases, run again.", draw, f"time ({unit})", "output, as a share of the step or the peak")
+    ]
     sections = [Section("The sweep", [sweep_text(result), table, worst, runs])]
     return Page(title, [headline], sections, [table, worst], result.passed == result.cases)

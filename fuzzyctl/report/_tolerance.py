@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 
 def _local_row(tolerance: Tolerance, size: float) -> list[str]:
     if (m := tolerance.margins) is None:
-        return ["not linearised", *[number(None)] * 7]
+        return ["not linearised", *[number(None)] * 8]
     state = m.status if m.smooth else f"{m.status} (estimate)"
     gain = f"{m.gain[0]:.2f} to {number(m.gain[1]) if m.gain[1] < 1e6 else 'any'}" if m.stable else number(None)
     figures = m.phase, m.delay / size, m.disk, m.peak_sensitivity, tolerance.least_disk or None
     radius = f"1 - {1 - m.pole_radius:.1g}" if 0 < 1 - m.pole_radius < 1e-4 else number(m.pole_radius, 5)
-    return [state, radius, gain, *map(number, figures)]
+    return [state, radius, gain, *map(number, figures), tolerance.where]
 
 
 def _sampled_row(found: Stress) -> list[str]:
@@ -72,8 +72,8 @@ def margins_section(found: Mapping[str, Tolerance], dt: float, styles: Mapping[s
     }
     header = ["Controller", "At rest", "Largest pole", "Gain factor", "Phase (°)", f"Delay ({unit})", "Disk"]
     header.append("Peak sensitivity")
-    if any(t.n_variants > 1 for t in found.values()):
-        header.append("Least disk of any variant")
+    if any(t.where for t in found.values()):
+        header += ["Least disk in the task", "Where"]
     rows = [[name, *_local_row(t, size)][: len(header)] for name, t in found.items()]
     sampled = {name: t.stress for name, t in found.items() if t.stress}
     nominal = {name: t.margins for name, t in found.items() if t.margins}
@@ -82,8 +82,9 @@ def margins_section(found: Mapping[str, Tolerance], dt: float, styles: Mapping[s
         "hold for small signals that reach no limit. The loop stays stable for any one of: a gain within the factors, "
         "that much more phase lag, or that much more delay. The disk margin covers gain and phase together; 0.5 "
         "allows a gain of 0.6 to 1.67, or 28°. A law with a kink at rest has no linearisation, so its row is an "
-        "estimate and proves nothing. A law that was seen to run away in its task gets no margins.",
-        Grid("Margins at rest", header, rows),
+        "estimate and proves nothing. A law that was seen to run away in its task gets no margins. A "
+        "plant that sticks is linearised while it slides.",
+        Grid("Margins at rest, on the nominal plant", header, rows, worded=[9]),
         *(f"{name} was not linearised: {t.why}" for name, t in found.items() if t.why),
         *([_pictures(nominal, styles)] if nominal else []),
     ]

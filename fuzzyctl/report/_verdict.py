@@ -4,11 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Literal
 
+from fuzzyctl.analysis import Kind, Score
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import counted, number, percent, time_unit
+from fuzzyctl.report._price import price
 
 TIE = 1.05  # Settling times closer than this factor count as equal.
 _CHATTERS = 1.5  # times what the task allows
+_BINDS = 1.05  # times the required margin
 _THIN_MARGIN = 0.3
 
 
@@ -21,21 +24,35 @@ def _named(entry: Entry) -> str:
     return f"{entry.name} ({counted(entry.n_rules, 'rule')})" if entry.n_rules else entry.name
 
 
-def _speed(entry: Entry) -> str:
-    if entry.score.relative:
-        return f"{entry.score.slowness:.2f} times the minimum time"
-    size, unit = time_unit(entry.score.slowness)
-    return f"{number(entry.score.slowness / size)} {unit}"
+def _result(score: Score, kind: Kind) -> str:
+    if kind is Kind.UPSET:
+        return f"a mean IAE of {number(score.mean(kind))} after an upset"
+    if kind is Kind.MOVE:
+        return f"a following error of at most {number(score.summary()['worst_following_error'])}"
+    if score.relative:
+        return f"{score.settling_ratio:.2f} times the minimum time"
+    size, unit = time_unit(score.mean(kind))
+    return f"{number(score.mean(kind) / size)} {unit}"
+
+
+def _figures(score: Score) -> str:
+    parts = [_result(score, kind) for kind in score.kinds if kind is not Kind.RETARGET]
+    if Kind.STEP in score.kinds:
+        parts.insert(1, f"worst overshoot {percent(score.worst_overshoot)}")
+    return ", ".join(parts)
 
 
 def _headline(comparison: Comparison) -> Iterator[str]:
     subject, disk = comparison.subject, comparison.subject.tolerance.least_disk
     if not subject.unmet:
-        margin = "" if math.isnan(disk) else f" and a disk margin of {disk:.2f}"
-        yield (
-            f"{_named(subject)} settles in all {len(subject.score)} held-out cases, on average in {_speed(subject)}, "
-            f"with at most {percent(subject.score.worst_overshoot)} overshoot{margin}."
-        )
+        score, text = subject.score, f"{_named(subject)} settles in all {len(subject.score)} held-out cases"
+        parts = [_result(score, kind) for kind in score.kinds if kind in (Kind.UPSET, Kind.MOVE)]
+        if Kind.STEP in score.kinds:
+            text += f", on average in {_result(score, Kind.STEP)}"
+            parts.insert(0, f"at most {percent(score.worst_overshoot)} overshoot")
+        if not math.isnan(disk):
+            parts.append(f"a disk margin of {math.floor(100 * disk) / 100:g}")
+        yield f"{text}, with {' and '.join(parts)}."
         return
     first, *others = subject.unmet
     yield f"Do not use {subject.name}: it {first.finding}."
@@ -44,6 +61,10 @@ def _headline(comparison: Comparison) -> Iterator[str]:
         yield "No controller did the task: allow more time, a wider band, a lower margin, or less load or noise."
     tuned = [entry for entry in comparison.entries if entry.origin in ("tuned", "distilled")]
     reached = max((entry.tolerance.least_disk for entry in tuned), default=math.nan)
+    if subject.score.missed and comparison.problem.task.margin <= disk < _BINDS * comparison.problem.task.margin:
+        yield f"The margin binds: design is held at {disk:.2f}. A lower margin may let it meet the rest."
+    elif subject.score.missed and disk >= comparison.problem.task.margin and subject.origin != "given":
+        yield f'The margin has room, so "{subject.score.missed[0].title}" is what binds: relax it, or widen the limits.'
     if 0 < reached < comparison.problem.task.margin:
         yield (
             f"The most that design reached on this plant is a disk margin of {math.floor(100 * reached) / 100:g}. "
@@ -56,24 +77,32 @@ def _against(subject: Entry, rival: Entry, is_best: bool) -> str:
         return f"{_named(rival)} {rival.unmet[0].finding}."
     name = f"The best rival, {_named(rival)}," if is_best else _named(rival)
     ours, theirs = subject.score.slowness, rival.score.slowness
-    figures = f"{_speed(rival)}, worst overshoot {percent(rival.score.worst_overshoot)}"
+    figures = _figures(rival.score)
+    worse = (
+        "takes {:.2f} times as long"
+        if Kind.STEP in rival.score.kinds and len(rival.score.kinds) == 1
+        else "does {:.2f} times worse"
+    )
     if rival.unmet:
         return f"{name} settles in every case ({figures}), but it {rival.unmet[0].finding}."
     if subject.unmet:
         return f"{name} wins: it meets every requirement ({figures})."
     return {
-        "win": f"{name} takes {theirs / ours:.2f} times as long ({figures}).",
+        "win": f"{name} {worse.format(theirs / ours)} ({figures}).",
         "tie": f"{name} ties with it ({figures}).",
-        "loss": f"{name} wins: {subject.name} takes {ours / theirs:.2f} times as long as it does ({figures}).",
+        "loss": f"{name} wins: beside it, {subject.name} {worse.format(ours / theirs)} ({figures}).",
     }[outcome(ours, theirs)]
 
 
 def _on_one_step(comparison: Comparison, rival: Entry) -> str:
     subject, (size, unit) = comparison.subject, time_unit(comparison.problem.task.duration)
+    assert subject.metrics and rival.metrics
     ours, theirs = subject.metrics.settling_time, rival.metrics.settling_time
     its_time, our_time = (f"{number(t / size)} {unit}" if t < math.inf else "never" for t in (theirs, ours))
     verb = {"win": "is slower than", "tie": "ties with", "loss": "beats"}[outcome(ours, theirs)]
-    elsewhere = rival.unmet[0].finding if rival.unmet else f"overshoots by up to {percent(rival.score.worst_overshoot)}"
+    elsewhere = f"overshoots by up to {percent(rival.score.worst_overshoot)}"
+    if not rival.score.all_settled:
+        elsewhere = rival.unmet[0].finding
     return (
         f"On the step of {number(comparison.step)} alone, a linear law tuned for just that step {verb} {subject.name} "
         f"(settling: {its_time} against {our_time}). Over the whole task that law {elsewhere}."
@@ -105,4 +134,4 @@ def verdict(comparison: Comparison) -> list[str]:
         sentences.append(_against(subject, rival, is_best=len(rivals) > 1 and rival is rivals[0] and not rival.unmet))
     if comparison.one_step_rule:
         sentences.append(_on_one_step(comparison, comparison.one_step_rule))
-    return [*sentences, *_cautions(comparison), *comparison.notes]
+    return [*sentences, *price(comparison), *_cautions(comparison), *comparison.notes]

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from fuzzyctl._checks import finite
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Following, Plan, Problem, Score, Tolerance, evaluate, rule_margins, score_on, sweep
+from fuzzyctl.analysis import Following, Kind, Plan, Problem, Score, Tolerance, evaluate, rule_margins, score_on, sweep
 from fuzzyctl.design import (
     Distillation,
     LinearRule,
@@ -24,7 +24,7 @@ from fuzzyctl.design import (
 )
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, construct, naming, validated
-from fuzzyctl.loop import Controller, FuzzyController
+from fuzzyctl.loop import Controller, FuzzyController, Trace
 from fuzzyctl.report import Comparison, Entry, Units, control_page, requirements
 from fuzzyctl.scenario._controllers import Recipe, read_recipes
 from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv, trace_rows
@@ -51,6 +51,7 @@ class _Design(Table):
     held_out: int = Field(default=400, ge=1, le=100_000)
     notches: int = Field(default=0, ge=0, le=16)
     reference_filter: bool = False
+    margins: list[Annotated[float, Field(ge=0, lt=2)]] = Field(default=[], max_length=12)
 
 
 class _File(Heading):
@@ -90,13 +91,18 @@ class ControlScenario:
             self.following = None if self.file.following is None else construct(Following, self.file.following)
         with naming("[sweep]"):
             self.sweep = read_sweep(self.file.sweep or {})
-            Plan(self.plant, self.task, **self.sweep, seed=job.seed)
+            if self.file.sweep:
+                Plan(self.problem.plant, self.task, **self.sweep, seed=job.seed)
         self.recipes = read_recipes(self.file.controllers, self.problem, job.folder)
         self.model_files = [f"controllers/{name}.json" for name in self.recipes]
-        self.step = self.file.step or _Step(size=self.task.directions[0] * float(np.sqrt(np.prod(self.task.steps))))
-        if not all(finite("[step] size", size) for size in (self.step.size, *self.step.table)):
+        self.step = self.file.step
+        if self.task.steps and not self.step:
+            self.step = _Step(size=self.task.directions[0] * float(np.sqrt(np.prod(self.task.steps))))
+        if self.step and not all(finite("[step] size", size) for size in (self.step.size, *self.step.table)):
             raise FuzzyctlError("[step] size must not be 0.")
-        self.rmse_until = min(self.step.rmse_until or np.inf, self.task.duration)
+        if not self.step and any(recipe.origin == "one step" for recipe in self.recipes.values()):
+            raise FuzzyctlError("distill_one_step needs a [step] table, or steps in the task.")
+        self.rmse_until = min((self.step and self.step.rmse_until) or np.inf, self.task.duration)
 
     @property
     def budget(self) -> int:
@@ -106,9 +112,13 @@ class ControlScenario:
     @cached_property
     def _one_step(self) -> Problem:
         """The single step, on the plant as it is."""
+        assert self.step is not None
         size, direction = abs(self.step.size), int(np.sign(self.step.size))
-        task = replace(self.task, steps=(size, size), directions=(direction,), gain=(1, 1), load=0, noise=0)
-        return Problem(self.plant, replace(task, variants=(), vary={}, timing=None))
+        task = replace(
+            self.task, steps=(size, size), directions=(direction,), gain=(1, 1), load=0, noise=0, setpoints=None
+        )
+        task = replace(task, upsets=None, moves=None, retarget=False)
+        return Problem(self.problem.plant, replace(task, variants=(), vary={}, timing=None))
 
     def _tune(
         self, name: str, family: Tunable | FuzzyController | SearchSpace, problem: Problem, design: _Design
@@ -150,11 +160,11 @@ class ControlScenario:
             done = self._distill(name, recipe, made)
             return _Made(done.controller, done.evaluations, distillation=done)
         assert recipe.family is not None
-        if recipe.origin == "one step" and not isinstance(recipe.family, FuzzyController):
+        if recipe.origin == "one step" and self.step and not isinstance(recipe.family, FuzzyController):
             # The paper's rules read only e and de, so its teacher must do with those.
             space = recipe.family.search_space(replace(self._one_step.scales, signals=("e", "de")))
             tuned = self._tune(name, space, self._one_step, _Design())
-            return _Made(distill_one_step(self.plant, tuned.controller, self.step.size), tuned.evaluations)
+            return _Made(distill_one_step(self.problem.plant, tuned.controller, self.step.size), tuned.evaluations)
         tuned = self._tune(name, recipe.family, self.problem, self.file.design)
         return _Made(tuned.controller, tuned.evaluations, tuned)
 
@@ -164,6 +174,37 @@ class ControlScenario:
             step, variant=variant, gain=gain, noise=self.task.noise, seed=np.arange(gain.size)
         )
         return score_on(self.problem, law, episodes, self.task.timing)
+
+    def _examples(self, law: Controller) -> dict[str, Trace]:
+        task, direction, cases = self.task, self.task.directions[0], {}
+        if self.step:
+            cases["step"] = self.step.size, Kind.STEP
+        if task.steps:
+            cases["largest_step"] = direction * task.steps[1], Kind.STEP
+        if task.upsets:
+            cases["upset"] = task.upsets[1], Kind.UPSET
+        if task.moves:
+            cases["move"] = direction * task.moves.distance[1], Kind.MOVE
+        return {name: self.problem.response(law, size, kind) for name, (size, kind) in cases.items()}
+
+    def _trade(self, made: Mapping[str, _Made]) -> dict[float, tuple[Score, Score]]:
+        """The first distillation again, for each of [design] margins."""
+        recipe, found = next((recipe for recipe in self.recipes.values() if recipe.teacher), None), {}
+        for margin in sorted(self.file.design.margins) if recipe else ():
+            assert recipe is not None
+            scores = distill(
+                self.problem,
+                made[recipe.teacher].controller,
+                replace(self.task, margin=margin),
+                max_rules=recipe.max_rules,
+                n_cases=self.file.design.held_out,
+                seed=self.job.seed,
+                budget=self.budget,
+                progress=self.job.stage(f"margin {margin:g}"),
+                strict=False,
+            ).scores
+            found[margin] = scores["linear"], scores["refined"]
+        return found
 
     def _entry(self, name: str, recipe: Recipe, made: _Made, *, is_swept: bool = True) -> Entry:
         """A controller, with every test of it."""
@@ -175,10 +216,12 @@ class ControlScenario:
         tolerance, swept = Tolerance.measure(problem, law, diverges=score.any_diverged), None
         if is_swept and self.file.sweep is not None:
             swept = sweep(problem, law, task, **self.sweep, seed=seed)
-        step, sizes = (
-            problem.response(law, self.step.size),
-            task.directions[0] * np.geomspace(*task.steps, _PLOTTED_SIZES),
-        )
+        examples, metrics, by_size = self._examples(law), None, None
+        if step := examples.get("step"):
+            metrics = replace(problem.metrics(step), rmse=step.until(self.rmse_until).metrics().rmse)
+        if task.steps:
+            sizes, start = np.geomspace(*task.steps, _PLOTTED_SIZES), problem.roomiest(task.directions[0])
+            by_size = score_on(problem, law, problem.steps(task.directions[0] * sizes, variant=start))
         return Entry(
             name=name,
             origin=recipe.origin,
@@ -187,23 +230,22 @@ class ControlScenario:
             score=score,
             tolerance=tolerance,
             requirements=requirements(task, score, tolerance, swept),
-            step=step,
-            metrics=replace(problem.metrics(step), rmse=step.until(self.rmse_until).metrics().rmse),
-            largest=problem.response(law, sizes[-1]),
-            by_size=score_on(problem, law, problem.steps(sizes)),
+            examples=examples,
+            metrics=metrics,
+            by_size=by_size,
             evaluations=made.evaluations,
             distillation=made.distillation,
             teacher=recipe.teacher,
             published=recipe.published,
-            rule_margins=rule_margins(problem.named, law) if made.distillation and tolerance.margins else (),
-            by_step={size: self._on_variants(law, size) for size in self.step.table},
+            rule_margins=rule_margins(problem.points, law) if made.distillation and tolerance.margins else (),
+            by_step={size: self._on_variants(law, size) for size in (self.step.table if self.step else ())},
             following=self.following.errors(problem, law, seed) if self.following else None,
             sweep=swept,
         )
 
     def _one_step_rule(self) -> Entry | None:
         """Where the file names a step, what a linear law can do on that step alone."""
-        if not self.file.step or self.step.table or not any(recipe.teacher for recipe in self.recipes.values()):
+        if not self.file.step or self.file.step.table or not any(recipe.teacher for recipe in self.recipes.values()):
             return None
         name, recipe = "linear, this step", Recipe("tuned", "Tuned on the single step.", family=LinearRule)
         tuned = self._tune(name, LinearRule, self._one_step, self.file.design)
@@ -211,7 +253,11 @@ class ControlScenario:
 
     def _notes(self) -> list[str]:
         """What limits the result, beside the figures."""
-        notes, ends = [], self.problem.scales.origin + self.task.steps[1] * np.array(self.task.directions)
+        farthest = max(self.problem.scales.steps[1], self.task.moves.distance[1] if self.task.moves else 0.0)
+        notes, ends = (
+            [],
+            np.array(self.task.setpoints or self.problem.scales.origin + farthest * np.array(self.task.directions)),
+        )
         for low, high in getattr(self.plant, "covered", ()):
             if ends.min() < low or ends.max() > high:
                 notes.append(
@@ -242,15 +288,16 @@ class ControlScenario:
             description=self.file.description,
             problem=self.problem,
             entries=entries,
-            step=self.step.size,
+            step=self.step.size if self.step else None,
             rmse_until=self.rmse_until,
             seed=self.job.seed,
             budget=self.budget,
             units=Units(self.file.units.output, self.file.units.input),
             one_step_rule=one_step_rule,
-            source=self.step.source,
+            source=self.step.source if self.step else "",
             notes=self._notes(),
             following=self.following,
+            trade=self._trade(made),
         )
 
     @one_thread()
@@ -261,7 +308,7 @@ class ControlScenario:
         rows = (
             (entry.name, case, *row)
             for entry in comparison.entries
-            for case, trace in (("step", entry.step), ("largest_step", entry.largest))
+            for case, trace in entry.examples.items()
             for row in trace_rows(trace)
         )
         return Outcome(

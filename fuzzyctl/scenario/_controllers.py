@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import ConfigDict, Field
 
 from fuzzyctl import plugins
+from fuzzyctl._checks import choice
 from fuzzyctl.analysis import Problem
-from fuzzyctl.design import Clusterer, Tunable
+from fuzzyctl.design import TEXTBOOK, Clusterer, Tunable, process_model
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import Table, construct, load, naming, validated
 from fuzzyctl.fuzzy import FuzzySystem
@@ -20,12 +22,19 @@ from fuzzyctl.scenario._job import check_names
 from fuzzyctl.scenario._plants import TransferFunction
 from fuzzyctl.scenario._settings import read_clusterer, split_type
 
-DEFAULT: dict[str, dict[str, Any]] = {
-    "pid_tuned": {"tune": "PID"},
-    "linear_tuned": {"tune": "LinearRule"},
-    "pd_flc": {"tune": "PDFLC"},
-    "distilled": {"distill": "pd_flc"},
-}
+
+def _default_tables(problem: Problem) -> dict[str, dict[str, Any]]:
+    """The controllers of a file that names none. A process loop also gets the rivals that an engineer would try."""
+    task, tables = problem.task, {"pid_tuned": {"tune": "PID"}}
+    if (task.upsets or task.setpoints) and process_model(problem):
+        tables |= {f"pid_{name.lower()}": {"textbook": name} for name in TEXTBOOK}
+    if task.setpoints and not np.allclose([gain for _, gain in problem.scales.schedule], 1, rtol=0.01):
+        tables["pid_scheduled"] = {"tune": "ScheduledPID"}
+    return tables | {
+        "linear_tuned": {"tune": "LinearRule"},
+        "pd_flc": {"tune": "PDFLC"},
+        "distilled": {"distill": "pd_flc"},
+    }
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,10 @@ class _Distill(Table):
     distill: str
     max_rules: int = Field(default=9, ge=1, le=64)
     clusterer: dict[str, Any] | None = None
+
+
+class _Textbook(Table):
+    textbook: str
 
 
 class _OneStep(Table):
@@ -111,6 +124,18 @@ def _given(settings: dict[str, Any], problem: Problem, folder: Path) -> Controll
     return _placed(cls, settings, problem)
 
 
+def _by_the_book(name: str, about: str, problem: Problem) -> Recipe:
+    rule, model = TEXTBOOK[choice("textbook rule", name.upper(), TEXTBOOK)], process_model(problem)
+    if model is None:
+        raise FuzzyctlError(f"{name} needs a plant that a first-order model with dead time fits, and none does.")
+    about = about or (
+        f"By {name.upper()}, for a gain of {model.gain:.3g}, a lag of {model.lag:.3g} s and a dead time of "
+        f"{model.dead_time:.3g} s, which fit the task's most sensitive point."
+    )
+    pid = _placed(plugins.find("controllers", "PID"), dict(rule(model)), problem)
+    return Recipe("textbook", about, given=pid.placed(problem.plant))
+
+
 def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, folder: Path) -> Recipe:
     common = validated(_Common, table)
     settings, published = dict(common.model_extra or {}), common.published.model_dump(exclude_none=True)
@@ -121,6 +146,7 @@ def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, fold
         return Recipe("tuned", common.about or "The file's rules, with gains tuned on the task.", published, family=law)
     if "tune" in keys and "file" not in keys:
         family = _family(validated(_Tune, settings).tune)
+        family.search_space(problem.scales)  # One that does not suit the task says so before any long work.
         return Recipe("tuned", common.about or "Tuned on the task.", published, family=family)
     if "distill" in keys:
         how = validated(_Distill, settings)
@@ -132,8 +158,10 @@ def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, fold
     if "distill_one_step" in keys:
         family = _family(validated(_OneStep, settings).distill_one_step)
         return Recipe("one step", common.about or "Fitted to one step response.", published, family=family)
+    if "textbook" in keys:
+        return _by_the_book(validated(_Textbook, settings).textbook, common.about, problem)
     if not keys & {"type", "file"}:
-        raise FuzzyctlError("it needs one of the keys tune, distill, distill_one_step, type or file.")
+        raise FuzzyctlError("it needs one of the keys tune, distill, distill_one_step, textbook, type or file.")
     controller = _given(settings, problem, folder)
     check_pair(problem.plant, controller)
     controller = controller.placed(problem.plant)
@@ -143,7 +171,7 @@ def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, fold
 def read_recipes(tables: Mapping[str, Mapping[str, Any]], problem: Problem, folder: Path) -> dict[str, Recipe]:
     """Check every table. Files are relative to `folder`."""
     recipes: dict[str, Recipe] = {}
-    for name, table in (tables or DEFAULT).items():
+    for name, table in (tables or _default_tables(problem)).items():
         with naming(f"[controllers.{name}]"):
             check_names([*recipes, name])
             recipes[name] = _recipe(table, list(recipes), problem, folder)

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from fuzzyctl.analysis import Spec, Task
+from fuzzyctl.analysis import Moves, Spec, Task
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, construct, naming, validated
 from fuzzyctl.loop import Timing
@@ -37,6 +37,8 @@ def read_task(table: Mapping[str, Any], timing: Mapping[str, Any] | None, folder
     """The task. Each of its `variants` is a table like [plant]."""
     with naming("[task]"):
         plain = {key: value for key, value in table.items() if key.lower() != "variants"}
+        with naming("moves"):
+            plain |= {k: construct(Moves, v) for k, v in plain.items() if k.lower() == "moves" and isinstance(v, dict)}
         task = construct(Task, plain, without=("variants", "goals"))
         tables: Any = next((value for key, value in table.items() if key.lower() == "variants"), [])
         if not (isinstance(tables, list) and all(isinstance(variant, dict) for variant in tables)):

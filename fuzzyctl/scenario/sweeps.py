@@ -33,7 +33,9 @@ def replay_case(scenario: str, file: Path, index: int, *, seed: int, cases: int 
     job = Job("sweep", locate(scenario).parent, seed, None, silent)
     setting, controller, how = _read(scenario, file, job, cases)
     with users_errors():
-        return _csv({index: Plan(setting.plant, setting.task, **how, seed=seed).replay(controller, index)}).decode()
+        return _csv(
+            {index: Plan(setting.problem.plant, setting.task, **how, seed=seed).replay(controller, index)}
+        ).decode()
 
 
 def sweep_scenario(
@@ -56,7 +58,7 @@ def sweep_scenario(
 
     def work(job: Job) -> Outcome:
         result = sweep(
-            setting.plant,
+            setting.problem,
             controller,
             setting.task,
             **how,

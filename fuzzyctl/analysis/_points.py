@@ -1,0 +1,54 @@
+"""The points at which a loop must have its margin: over the set-points, variants and gains, and while it slides."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant, linearise_sliding
+from fuzzyctl.analysis._scales import Scales
+from fuzzyctl.analysis._task import Task
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop import LinearPlant, Plant
+from fuzzyctl.loop.internals import output_of
+
+
+class Point(NamedTuple):
+    """A linearised plant, the output at which it is, and where in the task that is, in words."""
+
+    plant: LinearisedPlant
+    origin: float
+    where: str = ""
+
+
+def origin_of(plant: Plant) -> float:
+    """The output at the start."""
+    return float(output_of(plant, np.ravel(plant.initial_state()))[0])
+
+
+def _linearisations(plant: Plant, scales: Scales) -> Iterator[LinearisedPlant]:
+    """Friction makes another plant of one that is on the move. Only one that integrates can keep moving."""
+    yield (first := linearise_plant(plant))
+    if scales.integrates and not first.sliding and not isinstance(plant, LinearPlant):
+        with suppress(FuzzyctlError):
+            yield linearise_sliding(plant)
+
+
+def points_of(plants: Sequence[Plant], variants: Sequence[int], task: Task, scales: Scales) -> list[Point]:
+    """For some plants, each of which is one of the listed `variants` at some set-point."""
+    found = []
+    for plant, variant in zip(plants, variants, strict=True):
+        origin = origin_of(plant)
+        for linear in _linearisations(plant, scales):
+            for gain in sorted(set(task.gain)):
+                where = {
+                    f"at an output of {origin:.4g}": task.setpoints,
+                    f"on variant {variant}": variant,
+                    f"at a gain of {gain:g}": task.gain != (1, 1),
+                    "while it slides": linear.sliding,
+                }
+                found.append(
+                    Point(linear.times(gain), origin, ", ".join(text for text, holds in where.items() if holds))
+                )
+    return found

@@ -1,0 +1,101 @@
+"""Process loops whose gain changes widely over their range."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fuzzyctl.loop import Array, Limits, ODEPlant, Plant, positive
+
+_WATER, _CARBONIC, _BICARBONATE = 1e-14, 10**-6.35, 10**-10.25  # dissociation constants
+_BISECTIONS, _NEWTON_STEPS = 7, 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConicalTank(ODEPlant):
+    """A cone that stands on its tip and drains through a hole, with dead time in its feed. m^3/s in, metres out.
+
+    Its radius is half the level, so it answers 25 times as fast at 0.3 m as at 1.5 m. It starts at rest at 1 m.
+    """
+
+    outflow: float = 0.01  # m^3/s at a level of 1 m
+    dt: float = 1.0
+    delay: float = 3.0
+    input_limits: Limits = (0.0, 0.02)
+    x0: tuple[float, ...] = (1.0,)
+    u0: tuple[float, ...] = (0.01,)
+    output_names: tuple[str, ...] = ("level",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        positive("outflow", self.outflow)
+
+    @property
+    def n_states(self) -> int:
+        return 1
+
+    def derivative(self, x: Array, u: Array) -> list[float]:
+        area = math.pi / 4 * max(x[0], 0.05) ** 2  # The very tip is a pipe, so that an empty tank has a finite rate.
+        return [(u[0] - self.outflow * math.sqrt(max(x[0], 0.0))) / area]
+
+    def output(self, x: Array) -> float:
+        return float(x[0])
+
+
+def _charge(hydrogen: float, acid: float, buffer: float) -> tuple[float, float]:
+    """The balance of charge, which is 0 at the true concentration of hydrogen ions and falls with it; and its slope."""
+    share = 1 / (hydrogen * hydrogen + _CARBONIC * hydrogen + _CARBONIC * _BICARBONATE)
+    ions, hydroxide = _CARBONIC * (hydrogen + 2 * _BICARBONATE) * share, _WATER / hydrogen
+    slope = buffer * (_CARBONIC - ions * (2 * hydrogen + _CARBONIC)) * share - hydroxide / hydrogen - 1
+    return acid + hydroxide - hydrogen + buffer * ions, slope
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neutralisation(Plant):
+    """The pH process of Henson and Seborg (1994): acid, buffer and base mix in a tank. mL/s of base in, pH out.
+
+    The states are the two reaction invariants. It starts at rest near pH 7.
+    """
+
+    volume: float = 2900.0  # mL
+    acid_flow: float = 16.6  # mL/s
+    buffer_flow: float = 0.55
+    dt: float = 5.0
+    delay: float = 10.0
+    input_limits: Limits = (0.0, 30.0)
+    u0: tuple[float, ...] = (15.6,)
+    output_names: tuple[str, ...] = ("pH",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("volume", "acid_flow", "buffer_flow"):
+            positive(name, getattr(self, name))
+
+    @property
+    def n_states(self) -> int:
+        return 2
+
+    def _mixture(self, base_flow: float) -> tuple[float, list[float]]:
+        """The whole flow, and the invariants of the three streams together."""
+        flow = self.acid_flow + self.buffer_flow + base_flow
+        acid = 3e-3 * self.acid_flow - 3e-2 * self.buffer_flow - 3.05e-3 * base_flow
+        return flow, [acid / flow, (3e-2 * self.buffer_flow + 5e-5 * base_flow) / flow]
+
+    def initial_state(self) -> Array:
+        return super().initial_state() if self.x0 else np.array(self._mixture(self.u0[0])[1])
+
+    def step(self, x: Array, u: Array) -> list[float]:
+        flow, (acid, buffer) = self._mixture(max(u[0], 0.0))
+        kept = math.exp(-flow * self.dt / self.volume)
+        return [acid + kept * (x[0] - acid), buffer + kept * (x[1] - buffer)]
+
+    def output(self, x: Array) -> float:
+        """By a fixed number of steps, which design can compile: bisection of the logarithm, and then Newton's."""
+        acid, buffer, hydrogen, factor = float(x[0]), float(x[1]), 1e-7, 10**2.5
+        for _ in range(_BISECTIONS):
+            hydrogen *= float(np.where(_charge(hydrogen, acid, buffer)[0] > 0, factor, 1 / factor))
+            factor = math.sqrt(factor)
+        for _ in range(_NEWTON_STEPS):
+            charge, slope = _charge(hydrogen, acid, buffer)
+            hydrogen = max(hydrogen - charge / slope, hydrogen / 2)
+        return -math.log(hydrogen) / math.log(10)
