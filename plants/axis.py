@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from fuzzyctl.loop import Array, Limits, Plant, non_negative, positive
+import numpy as np
+
+from fuzzyctl.loop import Array, Limits, Plant, compiled, non_negative, positive
 
 _SUBSTEPS = 4
 _MM_PER_M = 1000.0
@@ -33,14 +35,23 @@ class Axis(Plant):
     def n_states(self) -> int:
         return 2
 
-    def step(self, x: Array, u: Array) -> list[float]:
-        (position, speed), h = x, self.dt / _SUBSTEPS
-        braking = h * _MM_PER_M * self.coulomb / self.mass  # the most speed that friction takes away in a substep
+    def parameters(self) -> Array:
+        """For one substep: its length, and the speed that is kept, that a volt gives, and that friction can take."""
+        h = self.dt / _SUBSTEPS
+        per_newton = h * _MM_PER_M / self.mass
+        return np.array([h, 1 - h * self.viscous / self.mass, per_newton * self.drive, per_newton * self.coulomb])
+
+    @staticmethod
+    @compiled
+    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
+        h, kept, per_volt, braking = p[0], p[1], p[2], p[3]
+        position, speed = x[0], x[1]
         for _ in range(_SUBSTEPS):
-            free = speed * (1 - h * self.viscous / self.mass) + u[0] * (h * _MM_PER_M * self.drive / self.mass)
+            free = kept * speed + per_volt * u[0]
             following = free - min(max(free, -braking), braking)
             position, speed = position + (speed + following) * (h / 2), following
-        return [position, speed]
+        x[0], x[1], y[0] = position, speed, position
+        return 0
 
     def output(self, x: Array) -> float:
         return float(x[0])

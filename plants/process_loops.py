@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzzyctl.loop import Array, Limits, ODEPlant, Plant, positive
+from fuzzyctl.loop import Array, Limits, ODEPlant, Plant, compiled, positive
 
 _WATER, _CARBONIC, _BICARBONATE = 1e-14, 10**-6.35, 10**-10.25  # dissociation constants
 _BISECTIONS, _NEWTON_STEPS = 7, 3
@@ -42,12 +42,28 @@ class ConicalTank(ODEPlant):
         return float(x[0])
 
 
+@compiled
 def _charge(hydrogen: float, acid: float, buffer: float) -> tuple[float, float]:
     """The balance of charge, which is 0 at the true concentration of hydrogen ions and falls with it; and its slope."""
     share = 1 / (hydrogen * hydrogen + _CARBONIC * hydrogen + _CARBONIC * _BICARBONATE)
     ions, hydroxide = _CARBONIC * (hydrogen + 2 * _BICARBONATE) * share, _WATER / hydrogen
     slope = buffer * (_CARBONIC - ions * (2 * hydrogen + _CARBONIC)) * share - hydroxide / hydrogen - 1
     return acid + hydroxide - hydrogen + buffer * ions, slope
+
+
+@compiled
+def _ph(acid: float, buffer: float) -> float:
+    """By a fixed number of steps and no branch, which design can record: bisection of the logarithm, then Newton's."""
+    hydrogen, factor = 1e-7, 10**2.5
+    for _ in range(_BISECTIONS):
+        hydrogen *= 0.5 * (factor + 1 / factor) + math.copysign(
+            0.5 * (factor - 1 / factor), _charge(hydrogen, acid, buffer)[0]
+        )
+        factor = math.sqrt(factor)
+    for _ in range(_NEWTON_STEPS):
+        charge, slope = _charge(hydrogen, acid, buffer)
+        hydrogen = max(hydrogen - charge / slope, 0.5 * hydrogen)
+    return -math.log(hydrogen) / math.log(10)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,12 +106,4 @@ class Neutralisation(Plant):
         return [acid + kept * (x[0] - acid), buffer + kept * (x[1] - buffer)]
 
     def output(self, x: Array) -> float:
-        """By a fixed number of steps, which design can compile: bisection of the logarithm, and then Newton's."""
-        acid, buffer, hydrogen, factor = float(x[0]), float(x[1]), 1e-7, 10**2.5
-        for _ in range(_BISECTIONS):
-            hydrogen *= float(np.where(_charge(hydrogen, acid, buffer)[0] > 0, factor, 1 / factor))
-            factor = math.sqrt(factor)
-        for _ in range(_NEWTON_STEPS):
-            charge, slope = _charge(hydrogen, acid, buffer)
-            hydrogen = max(hydrogen - charge / slope, hydrogen / 2)
-        return -math.log(hydrogen) / math.log(10)
+        return _ph(x[0], x[1])

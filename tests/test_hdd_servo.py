@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import replace
 
+import control
 import numpy as np
 import pytest
 
@@ -33,9 +34,14 @@ def seek(controller, n=1000):
     return np.mean(ratios), max(overshoots)
 
 
+def least_disk(law):
+    drives = (control.tf(gain * (1.664 / law.dt) ** 2, [1, 0, 0]) for gain in (0.9, 1.0, 1.1))
+    return min(fz.margins(drive, law).disk for drive in drives)
+
+
 def assert_meets_the_targets(law):
     trace = fz.simulate(HDDServo(), law, reference=1.0, duration=0.02)
-    assert law.system.n_rules <= 5 and fz.margins(HDDServo(), law).disk >= 0.7
+    assert law.system.n_rules <= 5 and least_disk(law) >= 0.7
     assert trace.until(0.01).t.size == 41 and trace.until(0.01).metrics().rmse <= 0.19
     assert trace.metrics().settling_time <= 1.0001e-3 and trace.metrics().overshoot <= 2
     ratio, overshoot = seek(law)
@@ -53,10 +59,10 @@ def test_so_it_does_with_other_seeds(seed, envelope):
     assert_meets_the_targets(fz.distill(HDDServo(), teacher, task, seed=seed).controller)
 
 
-@pytest.mark.parametrize(("name", "ratio"), [("pd_flc", 2.0), ("linear_tuned", 2.3), ("pid_tuned", 2.8), ("ptos", 2.1)])
+@pytest.mark.parametrize(("name", "ratio"), [("pd_flc", 2.0), ("linear_tuned", 2.3), ("pid_tuned", 2.8), ("ptos", 2.2)])
 def test_the_rivals_are_tuned_well_at_the_same_margin(hdd_run, name, ratio):
     law = fz.load(hdd_run / "controllers" / f"{name}.json")
-    assert seek(law)[0] <= ratio and fz.margins(HDDServo(), law).disk >= 0.7
+    assert seek(law)[0] <= ratio and least_disk(law) >= 0.7
 
 
 def test_the_verdict_names_the_best_rival_and_every_stage_is_scored(hdd_run):

@@ -101,14 +101,12 @@ def test_a_margin_out_of_reach_fails_with_what_can_be_reached(run):
 
 
 def test_a_margin_that_cannot_be_checked_is_no_pass(run):
-    Path("dead_zone.py").write_text(
+    Path("stepped.py").write_text(
         "import control, numpy as np\n"
-        "rate = lambda t, x, u, params: u - np.clip(u, -0.1, 0.1) - x\n"
+        "rate = lambda t, x, u, params: np.floor(1000 * u + 0.25) / 1000 - x\n"
         "plant = control.nlsys(rate, lambda t, x, u, params: x, inputs=1, outputs=1, states=1)\n"
     )
-    text = (
-        'plant = { type = "dead_zone:plant", dt = 0.1 }\ndesign.held_out = 5\n[task]\nsteps = [1, 2]\nduration = 40\n'
-    )
+    text = 'plant = { type = "stepped:plant", dt = 0.1 }\ndesign.held_out = 5\n[task]\nsteps = [1, 2]\nduration = 40\n'
     status, results = run(text + GOOD)
     assert status == 1 and set(unmet(results).values()) == {"not checked"}
     status, results = run(text + "margin = 0\n" + GOOD)

@@ -51,6 +51,9 @@ def _move_obstacle(plant: Plant, task: Task, scales: Scales, direction: int) -> 
     t = np.arange(count_samples(task.duration, plant.dt)) * plant.dt
     moved = direction * open_loop(plant, [full], t.size, task.gain[0], -push * task.load)[0]
     lags = task.moves.profile(longest, t - _FOLLOWING_LAG * scales.horizons[0][0]) - np.fmax.accumulate(moved)
+    fastest, wanted = (np.nanmax(np.diff(path)) / plant.dt for path in (moved, task.moves.profile(longest, t)))
+    if fastest < wanted:
+        return f"a full command reaches a speed of only {fastest:.3g}, and the longest move takes {wanted:.3g}"
     if lags.max() <= task.bands(np.array(task.moves.distance[0])):
         return None
     return f"even a full command falls {lags.max():.3g} behind a move of {direction * longest:g}"

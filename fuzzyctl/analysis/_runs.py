@@ -47,11 +47,14 @@ class Bench:
     plants : as the user gave them
     rest_outputs : the outputs at which each starts
     copies_differ : whether a compiled copy was seen to depart from its plant. From then on none is used.
+        A bench that is not `checked` never sees that, and serves a search only.
     """
 
-    def __init__(self, plants: Sequence[Plant], *, copies: bool = True, threads: bool = True) -> None:
+    def __init__(
+        self, plants: Sequence[Plant], *, copies: bool = True, threads: bool = True, checked: bool = True
+    ) -> None:
         self.plants, self.plant = list(plants), plants[0]
-        self.copies_differ, self._threads = False, threads
+        self.copies_differ, self._threads, self._checked = False, threads, checked
         self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
         self.rest_outputs = np.array([output_of(plant, np.ravel(plant.initial_state())) for plant in plants])
 
@@ -77,7 +80,8 @@ class Bench:
 
     def _in_step(self, variant: int, controller: Controller, episodes: Episodes) -> Sequence[Array]:
         signals, states = self.signals(episodes), episodes.state if episodes.state.size else None
-        out = checked_run(Loop(self.fast(variant), controller, states), signals, threads=self._threads)
+        loop = Loop(self.fast(variant), controller, states)
+        out = checked_run(loop, signals, threads=self._threads) if self._checked else loop.run(signals)
         if out is None:
             self.copies_differ = True
             out = Loop(self.plants[variant], controller, states).run(signals)

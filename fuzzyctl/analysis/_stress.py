@@ -9,6 +9,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.analysis._episodes import Episodes, Stream
 from fuzzyctl.analysis._goals import RECOVERED, Kind
 from fuzzyctl.analysis._problem import Problem, ProblemLike
+from fuzzyctl.analysis._runs import Bench
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.internals import diverged, overshoot
@@ -51,8 +52,8 @@ class _Ends(NamedTuple):
     overshoot: Array
 
 
-def _ends(problem: Problem, controller: Controller, episodes: Episodes) -> _Ends:
-    runs = problem.run(controller, episodes.lasting(LONG * problem.n_samples))
+def _ends(problem: Problem, controller: Controller, episodes: Episodes, bench: Bench | None = None) -> _Ends:
+    runs = (bench or problem).run(controller, episodes.lasting(LONG * problem.n_samples))
     sizes, bands = np.abs(episodes.step[:, 0]), problem.task.bands(episodes.step)
     errors = np.nan_to_num((runs.r - runs.y)[..., 0], nan=1e150)
     third, fourth = np.array_split(errors, 4, axis=1)[-2:]
@@ -62,7 +63,9 @@ def _ends(problem: Problem, controller: Controller, episodes: Episodes) -> _Ends
     ran_away |= runs.figures([diverged], bands)["diverged"] > 0
     before, last = np.ptp(third, axis=1) / 2, np.ptp(fourth, axis=1) / 2
     turns = (np.diff(np.sign(np.diff(fourth, axis=1)), axis=1) != 0).sum(axis=1)
-    sustained = (last > 0.9 * before) & (last > 1e-4 * sizes) & (turns >= 3) & ~ran_away
+    # A chaotic swing may happen to shrink, but one that is wider than the step has not died down.
+    is_steady = ((last > 0.9 * before) & (last > 1e-4 * sizes)) | (last > sizes)
+    sustained = is_steady & (turns >= 3) & ~ran_away
     peaks = np.abs(errors[:, : problem.n_samples]).max(axis=1)
     allowed = np.where(sizes > 0, bands[:, 0], np.maximum(bands[:, 0], RECOVERED * peaks))
     overshoots = np.nan_to_num(runs.figures([overshoot], bands)["overshoot"], nan=np.inf)
@@ -70,16 +73,24 @@ def _ends(problem: Problem, controller: Controller, episodes: Episodes) -> _Ends
 
 
 def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
-    def first_failure(factors: Array) -> int | None:
-        ends = _ends(problem, controller, problem.steps(step, gain=factors))
+    """It is sought on the plant's fast copy. The two runs that it then rests on are checked."""
+
+    def first_failure(factors: Array, bench: Bench) -> int | None:
+        ends = _ends(problem, controller, problem.steps(step, gain=factors), bench)
         failed = (ends.amplitude > 0) | ends.ran_away
         return int(failed.argmax()) if failed.any() else None
 
-    coarse = np.geomspace(1, 100, 25)
-    if (first := first_failure(coarse)) is None:
-        return np.inf
-    fine = np.linspace(coarse[max(first - 1, 0)], coarse[first], 17)
-    return float(fine[-1 if (first := first_failure(fine)) is None else first])
+    def bracket() -> Array:
+        factors, fast = np.geomspace(1, 100, 25), Bench([problem.fast(0)], copies=False, checked=False)
+        if (first := first_failure(factors, fast)) is None:
+            return np.array([factors[-1], np.inf])
+        factors = np.linspace(factors[max(first - 1, 0)], factors[first], 17)
+        first = len(factors) - 1 if (first := first_failure(factors, fast)) is None else first
+        return factors[[max(first - 1, 0), first]]
+
+    trusted, ends = not problem.copies_differ, bracket()
+    first_failure(ends[np.isfinite(ends)], problem)
+    return float((bracket() if trusted and problem.copies_differ else ends)[-1])
 
 
 def _fails_from(problem: Problem, controller: Controller) -> float | None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array, one_thread
-from fuzzyctl.analysis import Problem, ProblemLike, Progress, Score, Stream, Task, evaluate, score_on
+from fuzzyctl.analysis import Kind, Problem, ProblemLike, Progress, Score, Stream, Task, evaluate, score_on
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._rule_space import LinearRule, RuleSpace, flat_top, frame_of, rule_space
@@ -92,7 +92,8 @@ def _partitions(problem: Problem, levels: int) -> list[Partition]:
         (low, centre, high), gains = scales.operating_points(3)[0], [gain for _, gain in scales.schedule]
         if max(gains) > _UNEVEN * min(gains) and abs(centre) < _ROUNDED_KNOTS * (high - low):
             signals = ("y", "r") if problem.task.steps else ("y",)
-            found = [Partition(signal, levels, mirrored=False, centre=float(centre)) for signal in signals]
+            on_level = [Partition(signal, levels, mirrored=False, centre=float(centre)) for signal in signals]
+            found = on_level if problem.task.kinds == [Kind.UPSET] else [*on_level, *found]
     elif problem.task.steps and not problem.is_symmetric and abs(scales.origin) < _ROUNDED_KNOTS * scales.steps[0]:
         found.append(Partition("y", levels, mirrored=False, centre=scales.origin))
     return [*found, Partition("dr", levels)] if problem.task.moves else found
@@ -133,6 +134,7 @@ class _Distiller:
         self.trials: list[Trial] = []
         self._middle: RuleTable | None = None
         self._local: RuleTable | None = None
+        self._teacher: float | None = None
 
     def _report(self, share: float) -> None:
         """How many searches there will be is not known, so each takes a third of what is left of the bar."""
@@ -246,13 +248,15 @@ class _Distiller:
         table = on_knots(linear.table, partition, _even_knots(self.problem, partition))
         return self._from_one_rule([[table]], linear, "even knots")
 
+    def _slowness(self, law: Controller) -> float:
+        episodes = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), design=True)
+        return score_on(self.problem, law, episodes, self.problem.task.timing).slowness
+
     def share_to_gain(self, fewer: _Result, teacher: Controller) -> float:
         """By how much more rules must lower the cost. A small gain will do while the teacher is still ahead."""
-        episodes = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), design=True)
-        ours, theirs = (
-            score_on(self.problem, law, episodes, self.problem.task.timing).slowness
-            for law in (fewer.controller, teacher)
-        )
+        if self._teacher is None:
+            self._teacher = self._slowness(teacher)
+        ours, theirs = self._slowness(fewer.controller), self._teacher
         return _EARNS_IF_BEHIND if theirs < (1 - _EARNS_IF_BEHIND) * ours else EARNS
 
 

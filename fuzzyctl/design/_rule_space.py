@@ -28,9 +28,7 @@ def frame_of(scales: Scales) -> Frame:
     level = setpoints[1] - setpoints[0] if setpoints else step
     reach = {**dict.fromkeys(SIGNALS, step), "y": level, "r": level, "u_prev": scales.command, "u": scales.command}
     moves = scales.feedforward if Kind.MOVE in scales.kinds else None
-    return Frame(
-        scales.setting(), scales.needs_integral, reach, Kind.STEP in scales.kinds, moves, bool(scales.schedule)
-    )
+    return Frame(scales.setting(), scales.needs_integral, reach, Kind.STEP in scales.kinds, moves, setpoints)
 
 
 def flat_top(signal: str, scales: Scales) -> float:

@@ -179,7 +179,7 @@ class Grids(NamedTuple):
     @classmethod
     def of(cls, points: Sequence[Point]) -> "Grids":
         plants = [point.plant for point in points]
-        return cls(_grid(plants, 1), _grid(plants, 4), np.array([point.origin for point in points]), plants[0].size)
+        return cls(_grid(plants, 1), _grid(plants, 8), np.array([point.origin for point in points]), plants[0].size)
 
     def by_origin(self, grid: _Grid, every: int) -> list[tuple[float, _Grid]]:
         """For every so many of the outputs at which the plant rests, the part of a grid that lies there."""

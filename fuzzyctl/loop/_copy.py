@@ -198,9 +198,10 @@ def _asked(function: Callable[..., ArrayLike], size: int, *columns: Array) -> Ar
     """The user's function on each row. Where it leaves its domain, the answer is NaN, as the copy's is."""
     answers = np.full((len(columns[0]), size), np.nan)
     with np.errstate(all="ignore"):
-        for i, arguments in enumerate(zip(*(column.copy() for column in columns), strict=True)):
+        for row, *arguments in zip(answers, *(column.copy() for column in columns), strict=True):
             try:
-                answers[i] = np.ravel(function(*arguments))
+                answer = function(*arguments)
+                row[:] = answer if isinstance(answer, float) else np.asarray(answer).ravel()
             except (ValueError, ArithmeticError) as error:
                 if type(error).__module__ != "builtins":
                     raise
