@@ -11,7 +11,7 @@ run: $(VENV)/.has-test
 	$(BIN)/python -m fuzzyctl.scenario $(SCENARIO) $(ARGS)
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

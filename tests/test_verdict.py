@@ -95,7 +95,7 @@ def test_a_margin_out_of_reach_fails_with_what_can_be_reached(run):
     status, results = run(plant + task + 'controllers.pid.tune = "PID"')
     reached = results["controllers"]["pid"]["margins"]["disk"]
     assert status == 1 and 0.3 < reached < 0.9
-    assert f"reached on this plant is a disk margin of {np.floor(100 * reached) / 100:g}" in " ".join(
+    assert f"reached on this plant is a disk margin of {np.floor(100 * reached) / 100:.2f}" in " ".join(
         results["verdict"]
     )
 

@@ -17,7 +17,7 @@ from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._rule_space import LinearRule, RuleSpace, flat_top, frame_of, rule_space
 from fuzzyctl.design._rules import MAX_LEVELS, Partition, RuleTable
 from fuzzyctl.design._samples import transients
-from fuzzyctl.design._search import search
+from fuzzyctl.design._search import Pace, search
 from fuzzyctl.design._sketch import Clusterer, Sketch, Sketcher
 from fuzzyctl.design._starts import (
     Group,
@@ -35,7 +35,7 @@ from fuzzyctl.loop import Controller, unfiltered
 EARNS = 0.05  # Two more rules are kept if they lower the cost by this share.
 _EARNS_IF_BEHIND = 0.012  # The same while the teacher is ahead by this share.
 #: Of the budget, for each search.
-_SHARES = {"linear": 0.55, "small steps": 0.4, "one set-point": 0.4, "clusters": 0.6, "even knots": 0.6}
+_SHARES = {"linear": 0.3, "small steps": 0.4, "one set-point": 0.4, "clusters": 0.6, "even knots": 0.6}
 _COMPARED_CASES = 200
 _ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps or ranges of 0.
 _UNEVEN = 1.3  # From this ratio of the plant's gains over the set-points, rules are scheduled on those.
@@ -151,18 +151,18 @@ class _Distiller:
         filters: Filters,
         origin: str,
         objective: Objective | None = None,
-        to_beat: float = math.inf,
+        pace: Pace | None = None,
     ) -> _Result:
         space = with_filters(rules.around(starts), filters, self.problem.plant.dt)
         budget = self._budget(origin)
-        found = search(self.problem, space, objective or self.objective, self.seed, budget, self._report, to_beat)
+        found = search(self.problem, space, objective or self.objective, self.seed, budget, self._report, pace)
         self.trials.append(Trial(rules.partition.n_rules, origin, found.cost, found.evaluations))
         return _Result(self.trials[-1], rules.table(found.vector[: rules.parameters.size]), found.controller)
 
-    def _refine(self, groups: Groups, filters: Filters, origin: str, to_beat: float = math.inf) -> _Result:
+    def _refine(self, groups: Groups, filters: Filters, origin: str, pace: Pace | None = None) -> _Result:
         rules = rule_space(groups[0].tables[0].partition, self.problem.scales)
         starts = starts_near(rules, groups, np.random.default_rng([self.seed, Stream.STARTS, len(self.trials)]))
-        return self._search(rules, starts, filters, origin, to_beat=to_beat)
+        return self._search(rules, starts, filters, origin, pace=pace)
 
     def linear(self, filters: Filters, tuned: Tuned | None) -> _Result:
         """The best single rule."""
@@ -227,7 +227,7 @@ class _Distiller:
 
     def from_clusters(self, choices: Sequence[Sequence[Sketch]], simpler: _Result, share: float) -> _Result:
         """Rules on the knots of some sketches, for each choice of signal. They start from the fitted laws, and from
-        those of fewer rules. A search gives up if half way it has not gained half the `share` that the rules must.
+        those of fewer rules. More than three must be on course to gain `share`.
         """
         tables = [[sketch.table for sketch in sketches] for sketches in choices]
         if simpler.trial.n_rules == 1:
@@ -241,7 +241,7 @@ class _Distiller:
             groups = [Group(4, [even, *known]), Group(4, self._by_plant_gain(fitted, simpler)[0].tables)]
         if simpler.table.partition.signal == partition.signal:
             groups.append(Group(8, with_one_more_knot(simpler.table)))
-        return self._refine(groups, Filters.of(simpler.controller), "clusters", (1 - share / 2) * simpler.trial.cost)
+        return self._refine(groups, Filters.of(simpler.controller), "clusters", Pace(simpler.trial.cost, share))
 
     def from_even_knots(self, partition: Partition, linear: _Result) -> _Result:
         """What the same refinement finds without the teacher."""
@@ -287,7 +287,7 @@ def distill(
     ----------
     clusterer : replaces KDE clustering with any other method, whose largest clusters are kept
     n_cases : how many held-out cases score each stage
-    seed, budget, progress, strict : as in `tune`; each of its searches gets about half the budget
+    seed, budget, progress, strict : as in `tune`; each of its searches gets 0.3 to 0.6 of the budget
     linear : what `tune` gave for `LinearRule` on this task, which spares finding it again
     contrast : also refine from evenly spaced knots and the linear rule, which shows what the teacher adds
     """

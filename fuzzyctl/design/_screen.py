@@ -33,6 +33,7 @@ from fuzzyctl.loop.internals import Consult
 MAX_STATES = 64  # of a controller whose margin the search watches
 _RINGING = 0.8  # No pole may lie between minus this and -1: the command would alternate from sample to sample.
 _SLOWEST = 1e-6  # rad per sample. A pole closer to 1 than this counts as not stable.
+_SLOW = 1e-3  # Few loops cross over below this, so it gets fewer points.
 _AROUND_A_MODE = np.array([0.0, 0.4, 0.8, 1.4, 2.2, 3.5, 6.0, 12.0])  # in half-widths of its peak
 
 
@@ -47,7 +48,11 @@ class _Grid(NamedTuple):
 
 def _angles(plants: Sequence[LinearisedPlant], responses: Sequence[Response], fineness: int) -> Array:
     longest = max(plant.delay + len(plant.system) for plant in plants)
-    parts = [np.geomspace(_SLOWEST, np.pi, 90 * fineness), np.linspace(0, np.pi, (32 + 3 * longest) * fineness)]
+    parts = [
+        np.geomspace(_SLOWEST, _SLOW, 15 * fineness),
+        np.geomspace(_SLOW, np.pi, 50 * fineness),
+        np.linspace(0, np.pi, (32 + 3 * longest) * fineness),
+    ]
     poles = np.concatenate([response.poles for response in responses])
     for pole in poles[(poles.imag > 1e-6) & (np.abs(np.log(np.abs(poles) + 1e-300)) < 0.1 * np.angle(poles))]:
         width = max(abs(1 - abs(pole)), 1e-5)

@@ -91,6 +91,13 @@ class Found(NamedTuple):
     evaluations: int
 
 
+class Pace(NamedTuple):
+    """A search is given up once it is not on course to lower a known `cost` by the share `gain`."""
+
+    cost: float
+    gain: float
+
+
 class Judge:
     """Gives the costs of a family's candidates, and counts them."""
 
@@ -233,7 +240,7 @@ class _Race:
             self.strategies.resize(2 * self.strategies.population)
 
 
-def _raced(judge: Judge, seed: int, budget: int, progress: Progress | None, to_beat: float) -> Found:
+def _raced(judge: Judge, seed: int, budget: int, progress: Progress | None, pace: Pace | None) -> Found:
     race = _Race(judge, seed, budget)
     n_rounds = max(len(race.best).bit_length() - 1, 1)
     for rounds_left in range(n_rounds, 0, -1):
@@ -245,7 +252,7 @@ def _raced(judge: Judge, seed: int, budget: int, progress: Progress | None, to_b
             if progress:
                 progress(min(judge.evaluations / budget, 1.0))
         race.halve()
-        if 2 * rounds_left <= n_rounds + 2 and race.best_costs[0] > to_beat:
+        if pace and race.best_costs[0] > pace.cost * (1 - pace.gain * judge.evaluations / budget):
             break
     return Found(judge.family.build(race.best[0]), race.best[0], float(race.best_costs[0]), judge.evaluations)
 
@@ -257,19 +264,16 @@ def search(
     seed: int,
     budget: int | None,
     progress: Progress | None = None,
-    to_beat: float = np.inf,
+    pace: Pace | None = None,
 ) -> Found:
-    """The member of a space with the least cost. If the plant's compiled copy proves false, its own code takes over.
-
-    The search gives up half way if its cost is not yet below `to_beat`.
-    """
+    """The member of a space with the least cost. If the plant's compiled copy proves false, its own code takes over."""
     family, spent = Family(space, problem.plant), 0
     while True:
         trusted = not problem.copies_differ
         judge = Judge(problem, family, objective)
         limit = judge.effort.budget if budget is None else whole("budget", budget)
         with one_thread(), np.errstate(all="ignore"):
-            found = _raced(judge, whole("seed", seed, 0), limit, progress, to_beat)
+            found = _raced(judge, whole("seed", seed, 0), limit, progress, pace)
         spent += found.evaluations
         if trusted and problem.fast(0) is not problem.plant:
             problem.run(found.controller, objective.draw(32, np.random.default_rng([seed, Stream.DESIGN])))

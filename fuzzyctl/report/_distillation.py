@@ -25,7 +25,11 @@ def rules_section(comparison: Comparison, entry: Entry) -> Section:
     law, sketch, units = readable_law(entry.controller), entry.distillation.sketch, comparison.units
     pictures = []
     if law.system.n_rules > 1:
-        pictures = [partition_over_samples(law, sketch, units), partition_over_run(law, entry.largest, units)]
+        pictures.append(partition_over_samples(law, sketch, units))
+        if (
+            entry.examples.keys() != {"upset"} or not sketch.table.partition.is_level
+        ):  # An upset hardly moves the level.
+            pictures.append(partition_over_run(law, entry.largest, units))
     blocks = [
         law_text(law),
         filters_text(entry.controller),

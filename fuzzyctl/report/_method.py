@@ -12,6 +12,8 @@ from fuzzyctl.report._rules import filters_text
 
 def _disturbances(problem: Problem) -> Iterator[str]:
     task = problem.task
+    if task.gain != (1, 1):
+        yield f"The plant's gain is {task.gain[0]:g} to {task.gain[1]:g} of nominal."
     if task.load:
         yield f"A constant load of up to {task.load:g}, either way, starts with a step or move and can add overshoot."
     if task.noise:
@@ -56,7 +58,6 @@ def task_text(comparison: Comparison) -> str:
     task, (size, unit) = comparison.problem.task, time_unit(comparison.problem.task.duration)
     sentences = [
         *_episodes(comparison),
-        f"The plant's gain is {task.gain[0]:g} to {task.gain[1]:g} of nominal.",
         f"A run takes {number(task.duration / size)} {unit}.",
         *_disturbances(comparison.problem),
     ]

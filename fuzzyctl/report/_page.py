@@ -24,6 +24,11 @@ def percent(value: float | None) -> str:
     return f"{value:.1f}%" if value < 100 else f"{number(value)}%"
 
 
+def margin(disk: float, places: int = 2) -> str:
+    """A disk margin, rounded down so that a miss never reads as a pass."""
+    return f"{math.floor(disk * 10**places) / 10**places:.{places}f}"
+
+
 def counted(count: int, noun: str) -> str:
     """Such as "1 rule" or "3 rules"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

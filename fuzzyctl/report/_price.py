@@ -8,7 +8,7 @@ import numpy as np
 from fuzzyctl.analysis import Kind
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._drawing import colour, picture
-from fuzzyctl.report._page import Grid, Section, number
+from fuzzyctl.report._page import Grid, Section, margin, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,8 +34,8 @@ def price(comparison: Comparison) -> Iterator[str]:
         return
     if plain and np.isfinite(_noise(subject) + _noise(plain)):
         yield (
-            f"The price, against {plain.name}: a disk margin of {subject.tolerance.least_disk:.2f} for "
-            f"{plain.tolerance.least_disk:.2f}, {_noise(subject) / _noise(plain):.2f} times the command's noise, and "
+            f"The price, against {plain.name}: a disk margin of {margin(subject.tolerance.least_disk)} for "
+            f"{margin(plain.tolerance.least_disk)}, {_noise(subject) / _noise(plain):.2f} times the command's noise, and "
             f"{_travel(subject) / _travel(plain):.2f} times the actuator's travel."
         )
     if limit := _limit(subject):

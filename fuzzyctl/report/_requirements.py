@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fuzzyctl.analysis import LONG, Kind, Score, Sweep, Task, Tolerance
-from fuzzyctl.report._page import Grid, number
+from fuzzyctl.report._page import Grid, margin, number
 
 Status = Literal["met", "missed", "not checked"]
 _AT_REST = {
@@ -82,7 +82,7 @@ def _margin(tolerance: Tolerance, wanted: float) -> Requirement:
     if tolerance.margins is None:
         return Requirement(name, "not checked", "has no known margin; to go by simulation alone, set margin = 0")
     kind = "a" if tolerance.margins.smooth else "an estimated"
-    finding = f"has {kind} disk margin of {math.floor(1000 * disk) / 1000:g}"  # A miss must not round to a pass.
+    finding = f"has {kind} disk margin of {margin(disk, 3)}"
     if tolerance.where:
         finding += f" {tolerance.where}"
     if disk < wanted:

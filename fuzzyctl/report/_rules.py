@@ -72,7 +72,9 @@ def rules_table(caption: str, law: FuzzyController, units: Units, margins: Seque
     for o, output in enumerate(system.outputs):
         columns[with_unit(output.name, units.input)] = [_sum(law.signals, rows[o]) for rows in laws]
     worded = range(1, len(columns))
-    columns[with_unit("Kp", f"{units.input}/{units.output}" if all(units) else "")] = [number(pid.kp) for pid in pids]
+    columns[with_unit("Kp", f"{units.input} per {units.output}" if all(units) else "")] = [
+        number(pid.kp) for pid in pids
+    ]
     if "du" in law.roles:
         columns[f"Ti ({unit})"] = [number(pid.ti / size) for pid in pids]
     columns[f"Td ({unit})"] = [number(pid.td / size) for pid in pids]
@@ -85,9 +87,9 @@ def law_text(law: FuzzyController) -> str:
     """What the signals of readable rules mean, and how the command is made."""
     added = []
     if law.bias:
-        added.append(number(law.bias, 4))
+        added.append(f"{number(law.bias, 4)} or the command that it took over from")
     if law.kr:
-        added.append(f"{number(law.kr)} (r {_MINUS} {number(law.origin, 4)})" if law.origin else f"{number(law.kr)} r")
+        added.append(f"{number(law.kr)} times how far r has moved since the start")
     if law.ka:
         added.append(f"{number(law.ka)} times the acceleration of r")
     if "du" in law.roles:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from fuzzyctl.analysis import Kind, Score
 from fuzzyctl.report._comparison import Comparison, Entry
-from fuzzyctl.report._page import counted, number, percent, time_unit
+from fuzzyctl.report._page import counted, margin, number, percent, time_unit
 from fuzzyctl.report._price import price
 
 TIE = 1.05  # Settling times closer than this factor count as equal.
@@ -51,7 +51,7 @@ def _headline(comparison: Comparison) -> Iterator[str]:
             text += f", on average in {_result(score, Kind.STEP)}"
             parts.insert(0, f"at most {percent(score.worst_overshoot)} overshoot")
         if not math.isnan(disk):
-            parts.append(f"a disk margin of {math.floor(100 * disk) / 100:g}")
+            parts.append(f"a disk margin of {margin(disk)}")
         yield f"{text}, with {' and '.join(parts)}."
         return
     first, *others = subject.unmet
@@ -62,19 +62,21 @@ def _headline(comparison: Comparison) -> Iterator[str]:
     tuned = [entry for entry in comparison.entries if entry.origin in ("tuned", "distilled")]
     reached = max((entry.tolerance.least_disk for entry in tuned), default=math.nan)
     if subject.score.missed and comparison.problem.task.margin <= disk < _BINDS * comparison.problem.task.margin:
-        yield f"The margin binds: design is held at {disk:.2f}. A lower margin may let it meet the rest."
+        yield f"The margin binds: design is held at {margin(disk)}. A lower margin may let it meet the rest."
     elif subject.score.missed and disk >= comparison.problem.task.margin and subject.origin != "given":
         yield f'The margin has room, so "{subject.score.missed[0].title}" is what binds: relax it, or widen the limits.'
     if 0 < reached < comparison.problem.task.margin:
         yield (
-            f"The most that design reached on this plant is a disk margin of {math.floor(100 * reached) / 100:g}. "
+            f"The most that design reached on this plant is a disk margin of {margin(reached)}. "
             "If less will do, set margin in the task."
         )
 
 
 def _against(subject: Entry, rival: Entry, is_best: bool) -> str:
     if not rival.score.all_settled:
-        return f"{_named(rival)} {rival.unmet[0].finding}."
+        errors = [_result(rival.score, kind) for kind in rival.score.kinds if kind in (Kind.UPSET, Kind.MOVE)]
+        has = f", and has {' and '.join(errors)}" if errors and not rival.score.any_diverged else ""
+        return f"{_named(rival)} {rival.unmet[0].finding}{has}."
     name = f"The best rival, {_named(rival)}," if is_best else _named(rival)
     ours, theirs = subject.score.slowness, rival.score.slowness
     figures = _figures(rival.score)
