@@ -8,6 +8,7 @@ import fuzzyctl as fz
 from fuzzyctl.analysis import Problem, least_disk, rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
 from fuzzyctl.design._cost import task_objective
+from fuzzyctl.design._crossed import CrossedSpace
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._lanes import Lanes
@@ -18,6 +19,8 @@ from fuzzyctl.design._search import workshop
 from fuzzyctl.design._starts import on_knots
 from fuzzyctl.loop import LinearPlant, lowpass, notch
 from fuzzyctl.plants import HDDResonant, HDDServo, Tank
+from fuzzyctl.report import Units
+from fuzzyctl.report._rules import rules_table
 
 LAG = LinearPlant.from_control(control.tf(-2, [5, 1]), dt=0.1, delay=0.35, input_limits=(0, 9), offsets=(4, 20))
 PROBLEMS = {
@@ -85,6 +88,29 @@ def test_the_margins_of_a_population_are_those_of_each_member(name, space):
     assert max(exact) > 0.1 and list(disks > 0) == [disk > 0 for disk in exact]
     # A loop with almost no margin has a peak that is sharper than the grid.
     np.testing.assert_allclose(np.maximum(disks, 0.1), np.maximum(exact, 0.1), atol=0.003)
+
+
+def test_rules_on_two_signals_run_in_lanes_as_they_are_built():
+    problem = Problem(Tank(), fz.Task(steps=(0.05, 0.3), setpoints=(0.3, 1), load=3, duration=100))
+    partition, scales = Partition("y", 1, mirrored=False, centre=0.6), problem.scales
+    linear = rule_space(Partition(), scales).table(np.array(LinearRule.search_space(scales).starts)[9])
+    table = on_knots(linear, partition, np.array([[0.02, 0.4], [0.02, 0.3]]))
+    space = CrossedSpace(rule_space(partition, scales), scales).around(table, np.random.default_rng(0))
+    family, objective = Family(space, problem.plant), task_objective(problem)
+    candidates = Candidates(
+        family, family.starts[:3] + 0.2 * np.random.default_rng(0).normal(size=family.starts[:3].shape)
+    )
+    episodes = objective.draw(20, np.random.default_rng(1))
+    found = Lanes(workshop(problem).lanes, family, objective.figures, 0.0).prepare(episodes)(candidates, False)
+    disks = Screen(problem, family, workshop(problem).grids)(candidates, fine=True)[0]
+    for figures, disk, law in zip(found, disks, candidates.controllers, strict=True):
+        expected = problem.run(law, episodes).figures(objective.figures, problem.task.bands(episodes.step))
+        np.testing.assert_allclose(figures, list(expected.values()), rtol=1e-3, atol=1e-3)
+        assert (
+            law.system.n_rules == 9
+            and 0 < disk <= min(least_disk(problem, law), *rule_margins(problem.points, law)) + 0.003
+        )
+    assert rules_table("", law, Units()).rows[0][0] == "y is low and e is large negative"
 
 
 def test_variants_of_a_modal_plant_share_one_routine():

@@ -256,10 +256,14 @@ def rule_margins(points: Sequence[Point], law: Controller) -> list[float]:
     system, core, found = rules_of(law), unfiltered(law), []
     if not (is_law(law) and isinstance(core, FuzzyController) and isinstance(system, Sugeno)):
         raise FuzzyctlError("only the rules of a Takagi-Sugeno controller have margins of their own.")
-    reads_level = np.isin(core.signals, ("r", "y"))
-    strengths = system.firing_strengths(np.outer([point.origin for point in points], reads_level * core.gains))
-    for rule, own in enumerate(strengths.T):
-        held = [point for point, strength in zip(points, own, strict=True) if strength == own.max()]
+    inputs = zip(system.inputs, core.signals, core.gains, strict=True)
+    levels = {variable.name: (variable, gain) for variable, signal, gain in inputs if signal in ("r", "y")}
+    for rule in range(system.n_rules):
+        strengths = np.ones(len(points))
+        for clause in (clause for clause in system.rules[rule].premises if clause.variable in levels):
+            variable, gain = levels[clause.variable]
+            strengths *= variable.sets[clause.term](np.array([gain * point.origin for point in points]))
+        held = [point for point, strength in zip(points, strengths, strict=True) if strength == strengths.max()]
         matrix = with_rows(law, held[0].origin, consequents(system, rule))
         found.append(min(LinearLoop(point.plant.system, point.plant.delay, matrix).disk for point in held))
     return found

@@ -13,6 +13,7 @@ from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis import Kind, Problem, ProblemLike, Progress, Score, Stream, Task, evaluate, score_on
 from fuzzyctl.design._cost import Objective, task_objective
+from fuzzyctl.design._crossed import CROSSED_RULES, CrossedSpace
 from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._rule_space import LinearRule, RuleSpace, flat_top, frame_of, rule_space
 from fuzzyctl.design._rules import MAX_LEVELS, Partition, RuleTable
@@ -35,7 +36,14 @@ from fuzzyctl.loop import Controller, unfiltered
 EARNS = 0.05  # Two more rules are kept if they lower the cost by this share.
 _EARNS_IF_BEHIND = 0.012  # The same while the teacher is ahead by this share.
 #: Of the budget, for each search.
-_SHARES = {"linear": 0.3, "small steps": 0.4, "one set-point": 0.4, "clusters": 0.6, "even knots": 0.6}
+_SHARES = {
+    "linear": 0.3,
+    "small steps": 0.4,
+    "one set-point": 0.4,
+    "clusters": 0.6,
+    "even knots": 0.6,
+    "two signals": 1.0,
+}
 _COMPARED_CASES = 200
 _ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps or ranges of 0.
 _UNEVEN = 1.3  # From this ratio of the plant's gains over the set-points, rules are scheduled on those.
@@ -44,7 +52,8 @@ _UNEVEN = 1.3  # From this ratio of the plant's gains over the set-points, rules
 class Trial(NamedTuple):
     """One search of a distillation, and its cost on the design cases.
 
-    `origin` is "linear", "small steps" or "one set-point" (one rule for those alone), "clusters" or "even knots".
+    `origin` is "linear", "small steps" or "one set-point" (one rule for those alone), "clusters", "even knots" or
+    "two signals".
     """
 
     n_rules: int
@@ -135,6 +144,7 @@ class _Distiller:
         self._middle: RuleTable | None = None
         self._local: RuleTable | None = None
         self._teacher: float | None = None
+        self._threes: list[_Result] = []
 
     def _report(self, share: float) -> None:
         """How many searches there will be is not known, so each takes a third of what is left of the bar."""
@@ -220,7 +230,9 @@ class _Distiller:
 
     def _from_one_rule(self, choices: Sequence[Tables], linear: _Result, origin: str) -> _Result:
         """A race for each choice of signal, and one more around the winner, which often lies beside a better basin."""
-        first = min((self._first_race(fitted, linear, origin) for fitted in choices), key=_cost)
+        raced = [self._first_race(fitted, linear, origin) for fitted in choices]
+        self._threes += [result for result in raced if result.trial.n_rules == 3]
+        first = min(raced, key=_cost)
         others = with_middle([first.table], self._middle) if self._middle else [first.table]
         again = self._refine([Group(8, [first.table]), Group(8, others)], Filters.of(first.controller), origin)
         return min(first, again, key=_cost)
@@ -242,6 +254,22 @@ class _Distiller:
         if simpler.table.partition.signal == partition.signal:
             groups.append(Group(8, with_one_more_knot(simpler.table)))
         return self._refine(groups, Filters.of(simpler.controller), "clusters", Pace(simpler.trial.cost, share))
+
+    def crossed(self, best: _Result) -> _Result:
+        """The best three rules on the set-points, each split by the error, if that earns its place; or else `best`."""
+        on_level = [result for result in self._threes if result.table.partition.is_level]
+        if not (on_level and self.problem.task.steps and self.problem.task.setpoints):
+            return best
+        three = min(on_level, key=_cost)
+        scales, origin = self.problem.scales, "two signals"
+        rng = np.random.default_rng([self.seed, Stream.STARTS, len(self.trials)])
+        space = CrossedSpace(rule_space(three.table.partition, scales), scales).around(three.table, rng)
+        space = with_filters(space, Filters.of(three.controller), scales.dt)
+        pace = Pace(best.trial.cost, EARNS / 2)
+        found = search(self.problem, space, self.objective, self.seed, self._budget(origin), self._report, pace)
+        self.trials.append(Trial(CROSSED_RULES, origin, found.cost, found.evaluations))
+        more = _Result(self.trials[-1], three.table, found.controller)
+        return more if more.gains_on(best, EARNS) else best
 
     def from_even_knots(self, partition: Partition, linear: _Result) -> _Result:
         """What the same refinement finds without the teacher."""
@@ -319,6 +347,8 @@ def distill(
         stages["even knots"] = even.controller
         if even.gains_on(best, 0.0 if best.trial.n_rules > 1 else EARNS):
             best = even
+    if max_rules >= CROSSED_RULES:
+        best = distiller.crossed(best)
     stages["refined"] = best.controller
     by_law = {id(law): law for law in stages.values()}
     scored = {key: evaluate(problem, law, problem.task, n_cases=n_cases, seed=seed) for key, law in by_law.items()}

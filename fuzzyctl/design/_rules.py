@@ -75,6 +75,11 @@ class Partition:
         first = 1 if self.mirrored else 1 + side * self.levels
         return [0, *range(first, first + self.levels)]
 
+    @property
+    def laws_in_order(self) -> list[int]:
+        """Which law holds in each set, from the lowest."""
+        return [*reversed(self.laws_of(1)), *self.laws_of(0)[1:]]
+
     def names(self, side: int) -> list[str]:
         """Of the sets from the middle outwards."""
         if self.is_level:

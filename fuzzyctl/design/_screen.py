@@ -212,7 +212,7 @@ class Screen:
         assert has_equations(law)
         answers: list[Consult]
         if rules and family.space.scheduled:
-            answers = [partial(rules.outputs, SimpleNamespace(**constants))]
+            answers = [partial(outputs, SimpleNamespace(**constants)) for outputs in rules.scheduled or [rules.outputs]]
         elif rules:
             answers = [linear_answers(gains) for gains in rules.regimes(SimpleNamespace(**constants))]
         else:

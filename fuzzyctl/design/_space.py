@@ -15,6 +15,8 @@ from fuzzyctl.formula import Number, Value
 from fuzzyctl.loop import Constants, Controller, FuzzyController, unchecked
 from fuzzyctl.loop.internals import is_law
 
+Outputs = Callable[[SimpleNamespace, Sequence[Value]], Sequence[Value]]
+
 
 class RuleFormula(NamedTuple):
     """A family's rules as arithmetic on its constants, in place of the system that each member would have.
@@ -24,10 +26,13 @@ class RuleFormula(NamedTuple):
     outputs : from the constants and the rules' inputs
     regimes : the linear laws that the rules follow in one place or another, each as a row of gains for each output.
         The search holds all of them to the margin.
+    scheduled : in a family that is scheduled on the operating point, such laws as functions like `outputs`, if
+        there is more than one
     """
 
-    outputs: Callable[[SimpleNamespace, Sequence[Value]], Sequence[Value]]
+    outputs: Outputs
     regimes: Callable[[SimpleNamespace], Sequence[Sequence[Sequence[Number]]]]
+    scheduled: Sequence[Outputs] = ()
 
 
 @dataclass(frozen=True)

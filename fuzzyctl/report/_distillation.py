@@ -4,7 +4,7 @@ from fuzzyctl.design import EARNS, Distillation
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import Grid, Section, counted, number
 from fuzzyctl.report._partition import partition_over_run, partition_over_samples
-from fuzzyctl.report._rules import filters_text, law_text, readable_law, rules_blocks, rules_table
+from fuzzyctl.report._rules import filters_text, law_text, readable_law, rules_blocks, rules_table, scheduling_signal
 from fuzzyctl.report._scores import score_columns
 from fuzzyctl.report._verdict import outcome
 
@@ -25,10 +25,10 @@ def rules_section(comparison: Comparison, entry: Entry) -> Section:
     law, sketch, units = readable_law(entry.controller), entry.distillation.sketch, comparison.units
     pictures = []
     if law.system.n_rules > 1:
-        pictures.append(partition_over_samples(law, sketch, units))
-        if (
-            entry.examples.keys() != {"upset"} or not sketch.table.partition.is_level
-        ):  # An upset hardly moves the level.
+        signal = scheduling_signal(law).name
+        if signal == sketch.table.partition.signal:
+            pictures.append(partition_over_samples(law, sketch, units))
+        if signal != "y" or entry.examples.keys() != {"upset"}:  # An upset hardly moves the output.
             pictures.append(partition_over_run(law, entry.largest, units))
     blocks = [
         law_text(law),
@@ -86,4 +86,6 @@ def stages_section(comparison: Comparison, entry: Entry) -> Section:
             f"loop. Design tried {', '.join(map(str, tried[:-1]))} and {tried[-1]} rules. Two more rules stay if they "
             f"lower the cost by {EARNS:.0%}, or by less while the teacher is still ahead. {_what_clusters_add(done)}"
         )
+    if done.origin == "two signals":
+        text += " The result splits three rules on the operating point by the error, which did better still."
     return Section(f"What each stage of {entry.name} contributed", [text.strip(), table])

@@ -35,7 +35,8 @@ def price(comparison: Comparison) -> Iterator[str]:
     if plain and np.isfinite(_noise(subject) + _noise(plain)):
         yield (
             f"The price, against {plain.name}: a disk margin of {margin(subject.tolerance.least_disk)} for "
-            f"{margin(plain.tolerance.least_disk)}, {_noise(subject) / _noise(plain):.2f} times the command's noise, and "
+            f"{margin(plain.tolerance.least_disk)}, "
+            f"{_noise(subject) / _noise(plain):.2f} times the command's noise, and "
             f"{_travel(subject) / _travel(plain):.2f} times the actuator's travel."
         )
     if limit := _limit(subject):

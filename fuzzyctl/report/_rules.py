@@ -33,8 +33,8 @@ def readable_law(controller: Controller) -> FuzzyController:
 
 
 def scheduling_signal(law: FuzzyController) -> Variable:
-    """The input whose sets choose among several readable rules."""
-    return next(variable for variable in law.system.inputs if variable.terms)
+    """The input whose sets choose among several readable rules; of two, the operating point."""
+    return next(variable for variable in reversed(law.system.inputs) if variable.terms)
 
 
 def where_full(term: FuzzySet) -> tuple[float, float]:
@@ -61,14 +61,18 @@ def rules_table(caption: str, law: FuzzyController, units: Units, margins: Seque
     """Readable rules, each with the PID that it amounts to. `margins` are those of the rules' own linear laws."""
     system = law.system
     assert isinstance(system, Sugeno)
-    signal = scheduling_signal(law) if system.n_rules > 1 else None
     laws = [consequents(system, rule).tolist() for rule in range(system.n_rules)]
     pids = [local_pid(system, rule, law.dt) for rule in range(system.n_rules)]
     size, unit = time_unit(max([2 * law.dt, *(abs(pid.td) for pid in pids if math.isfinite(pid.td))]))
     columns: dict[str, list[str]] = {"When": ["always"]}
-    if signal:
-        columns["When"] = [f"{signal.name} is {name}" for name in signal.terms]
-        columns[with_unit("Holds alone", units.output)] = [_span(term) for term in signal.sets.values()]
+    if system.n_rules > 1:
+        sets, premises = (
+            {variable.name: variable.sets for variable in system.inputs},
+            [rule.premises for rule in system.rules],
+        )
+        columns["When"] = [" and ".join(f"{clause.variable} is {clause.term}" for clause in own) for own in premises]
+        spans = ["; ".join(_span(sets[clause.variable][clause.term]) for clause in own) for own in premises]
+        columns[with_unit("Holds alone", units.output)] = spans
     for o, output in enumerate(system.outputs):
         columns[with_unit(output.name, units.input)] = [_sum(law.signals, rows[o]) for rows in laws]
     worded = range(1, len(columns))
@@ -94,7 +98,7 @@ def law_text(law: FuzzyController) -> str:
         added.append(f"{number(law.ka)} times the acceleration of r")
     if "du" in law.roles:
         added.append("the running sum of du, which stops at the limits")
-    sentences = ["Between the places where one rule holds alone, two rules blend in proportion."]
+    sentences = ["Between the places where one rule holds alone, its neighbours blend in proportion."]
     if law.system.n_rules == 1:
         sentences = []
     sentences += [
