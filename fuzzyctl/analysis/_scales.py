@@ -101,7 +101,7 @@ def _errors(task: Task, horizons: tuple[tuple[float, float], ...]) -> tuple[floa
 def open_loop(plant: Plant, commands: Iterable[float], n_samples: int, gain: float = 1.0, load: float = 0.0) -> Array:
     """The change in output under each constant change in input: (commands, samples)."""
     inputs = (np.full(n_samples, plant.rest_input()[0] + command) for command in commands)
-    y = np.array([respond(plant, u, gain=gain, disturbance=load) for u in inputs])
+    y = np.array([respond(plant, u, gain=gain, disturbance=load, forgiving=True) for u in inputs])
     return y - y[:, :1]
 
 

@@ -263,12 +263,16 @@ class _Distiller:
         three = min(on_level, key=_cost)
         scales, origin = self.problem.scales, "two signals"
         rng = np.random.default_rng([self.seed, Stream.STARTS, len(self.trials)])
-        space = CrossedSpace(rule_space(three.table.partition, scales), scales).around(three.table, rng)
+        rules = rule_space(three.table.partition, scales)
+        space = CrossedSpace(rules, scales).around(three.table, rng)
         space = with_filters(space, Filters.of(three.controller), scales.dt)
         pace = Pace(best.trial.cost, EARNS / 2)
         found = search(self.problem, space, self.objective, self.seed, self._budget(origin), self._report, pace)
         self.trials.append(Trial(CROSSED_RULES, origin, found.cost, found.evaluations))
-        more = _Result(self.trials[-1], three.table, found.controller)
+        more = _Result(self.trials[-1], rules.table(found.vector[: rules.parameters.size]), found.controller)
+        if more.gains_on(best, EARNS):  # It may only have gone on tuning the three, which can do without the rest.
+            again = self._refine([Group(16, [more.table])], Filters.of(more.controller), "clusters")
+            best = min(best, again, key=_cost)
         return more if more.gains_on(best, EARNS) else best
 
     def from_even_knots(self, partition: Partition, linear: _Result) -> _Result:

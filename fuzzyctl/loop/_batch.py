@@ -107,14 +107,17 @@ class Loop:
 
     The controller is `placed`, and takes over at the plant's operating point.
     `initial_state` is one state, or a row for each case.
+    Design tries extremes, so it is `forgiving`; see `plant_kernel`.
     """
 
-    def __init__(self, plant: Plant, controller: Controller, initial_state: ArrayLike | None = None) -> None:
+    def __init__(
+        self, plant: Plant, controller: Controller, initial_state: ArrayLike | None = None, *, forgiving: bool = True
+    ) -> None:
         check_pair(plant, controller)
         controller = controller.placed(plant)
         self.plant, self.controller = plant, controller
         self.starts = _starts(plant, initial_state)
-        self._kernels = plant_kernel(plant), controller_kernel(controller)
+        self._kernels = plant_kernel(plant, forgiving=forgiving), controller_kernel(controller)
         self.is_compiled = all(map(is_compiled, self._kernels))
         self._process = Process(
             np.array(plant.parameters(), dtype=np.float64),

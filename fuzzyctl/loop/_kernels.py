@@ -44,13 +44,26 @@ def output_of(plant: Plant, state: Array) -> Array:
     return y
 
 
-def plant_kernel(plant: Plant) -> Kernel:
-    """The plant's kernel, or one that calls its `step` and `output`."""
+def _left_domain(error: Exception) -> bool:
+    """Whether it is what `math` raises where numpy gives NaN or inf. Its words changed in Python 3.14."""
+    return isinstance(error, ArithmeticError) or str(error).startswith(("math domain error", "expected a"))
+
+
+def plant_kernel(plant: Plant, *, forgiving: bool = False) -> Kernel:
+    """The plant's kernel, or one that calls its `step` and `output`.
+
+    If it is `forgiving`, a plant that leaves the domain of its equations has diverged, as its compiled copy would.
+    """
 
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
         state = x[: x.size - plant.work_size]
-        fill(state, plant.step(state.copy(), u.copy()), plant, "next state")
-        y[:] = output_of(plant, state)
+        try:
+            fill(state, plant.step(state.copy(), u.copy()), plant, "next state")
+            y[:] = output_of(plant, state)
+        except (ValueError, ArithmeticError) as error:
+            if not (forgiving and _left_domain(error)):
+                raise
+            y[:] = np.nan
         return 0
 
     return own_kernel(plant) or kernel

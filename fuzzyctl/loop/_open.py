@@ -58,15 +58,17 @@ def respond(
     disturbance: float = 0.0,
     initial_state: ArrayLike | None = None,
     dt: float | None = None,
+    forgiving: bool = False,
 ) -> Array:
     """The plant's output at each sample of the input `u`, which is (samples,) or (samples, inputs).
 
-    y[k] is read before u[k] acts. The result is (samples,) for one output, and NaN once it has overflowed.
+    y[k] is read before u[k] acts. The result is (samples,) for one output, and NaN once it has overflowed; if
+    `forgiving`, also once it has left the domain of the plant's equations.
     """
     plant, commands = as_plant(plant, dt), finite_array("u", u)
     if commands.ndim not in (1, 2) or commands.size == 0 or commands.size != len(commands) * plant.n_inputs:
         raise FuzzyctlError(f"u needs a row for each sample and {plant.n_inputs} column(s), not {commands.shape}.")
-    loop = Loop(plant, playback(plant, commands), initial_state)
+    loop = Loop(plant, playback(plant, commands), initial_state, forgiving=forgiving)
     still, load = np.zeros((1, 1, plant.n_outputs)), np.full((1, 1, plant.n_inputs), finite("disturbance", disturbance))
     y = loop.run(Signals(len(commands), np.array([finite("gain", gain)]), still, load, still)).y[0, 0]
     return y[:, 0] if plant.n_outputs == 1 else y

@@ -105,7 +105,7 @@ def simulate_batch(
     `gains` and `disturbances` have one entry for each run, or one for all. Each run gets its own noise.
     """
     start = None if initial_state is None else finite_array("initial_state", initial_state).ravel()
-    loop = Loop(*_as_pair(plant, controller, dt), start)
+    loop = Loop(*_as_pair(plant, controller, dt), start, forgiving=False)
     n, ny, nu = len(references), loop.plant.n_outputs, loop.plant.n_inputs
     gain = finite_array("gain", gains).ravel()
     if n == 0 or gain.size not in (1, n) or len(disturbances) not in (1, n):

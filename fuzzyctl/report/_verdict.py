@@ -52,7 +52,8 @@ def _headline(comparison: Comparison) -> Iterator[str]:
             parts.insert(0, f"at most {percent(score.worst_overshoot)} overshoot")
         if not math.isnan(disk):
             parts.append(f"a disk margin of {margin(disk)}")
-        yield f"{text}, with {' and '.join(parts)}."
+        listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+        yield f"{text}, with {listed}."
         return
     first, *others = subject.unmet
     yield f"Do not use {subject.name}: it {first.finding}."
