@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.analysis._episodes import Episodes, Spread, draw_cases, episodes_of, steps
+from fuzzyctl.analysis._draws import Spread, draw_cases
+from fuzzyctl.analysis._episodes import Episodes, episodes_of, steps
 from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._plant_slopes import linearise_plant
 from fuzzyctl.analysis._points import Point, origin_of, points_of

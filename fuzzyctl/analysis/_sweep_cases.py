@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, choice, finite_array, interval, non_negative, whole
 from fuzzyctl._jit import Array, is_compiled
-from fuzzyctl.analysis._episodes import Spread, Stream, draw_cases, episodes_of
+from fuzzyctl.analysis._draws import Spread, draw_cases
+from fuzzyctl.analysis._episodes import Stream, episodes_of
 from fuzzyctl.analysis._evaluate import judged
 from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._runs import Bench, Runs

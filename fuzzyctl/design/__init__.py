@@ -18,7 +18,8 @@ from fuzzyctl.analysis import (
     stress,
     sweep,
 )
-from fuzzyctl.design._distill import EARNS, Distillation, Trial, distill
+from fuzzyctl.design._distill import Distillation, distill
+from fuzzyctl.design._distiller import EARNS, Trial
 from fuzzyctl.design._feedforward import move_fields, move_parameters, move_starts
 from fuzzyctl.design._imitate import Imitation, imitate
 from fuzzyctl.design._one_step import distill_one_step

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fuzzyctl.analysis import Kind
+from fuzzyctl.loop import unfiltered
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._drawing import colour, picture
 from fuzzyctl.report._page import Grid, Section, margin, number
@@ -27,9 +28,11 @@ def _limit(entry: Entry) -> float | None:
 
 
 def price(comparison: Comparison) -> Iterator[str]:
-    """For the verdict: against the best rival that has no rules."""
+    """For the verdict: against the best PID, or else the best other rival that has no rules."""
     subject = comparison.subject
-    plain = next((rival for rival in comparison.rivals if not rival.n_rules and not rival.unmet), None)
+    others = [rival for rival in comparison.rivals if not rival.n_rules and not rival.unmet]
+    pids = [rival for rival in others if type(unfiltered(rival.controller)).__name__.endswith("PID")]
+    plain = next(iter(pids or others), None)
     if subject.unmet:
         return
     if plain and np.isfinite(_noise(subject) + _noise(plain)):
