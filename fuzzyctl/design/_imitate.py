@@ -1,6 +1,6 @@
 """A few readable rules from the recorded reference, output and command of any controller."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -18,7 +18,8 @@ from fuzzyctl.design._samples import Samples
 from fuzzyctl.design._sketch import Sketch, Sketcher
 from fuzzyctl.design._starts import on_knots
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import FuzzyController
+from fuzzyctl.formula import Value
+from fuzzyctl.loop import Constants, FuzzyController, Law, Tick
 from fuzzyctl.loop.internals import FIRST_CONSTANT, Replay
 
 _MIN_ROWS, _MAX_ROWS = 30, 20_000
@@ -67,6 +68,19 @@ class _Fit(NamedTuple):
         return (float(np.sqrt(0.3 * self.errors[0] ** 2 + self.errors[1] ** 2)) + _NEGLIGIBLE) * (1 + price)
 
 
+@dataclass(frozen=True)
+class _RestingAtBias(Law):
+    """A law that takes over no command, so that its start follows a bias that is tuned as a constant."""
+
+    law: Law
+
+    def constants(self) -> Constants:
+        return self.law.constants()
+
+    def equations(self, tick: Tick) -> Sequence[Value]:
+        return self.law.equations(tick)
+
+
 def _refined(table: RuleTable, drawn: Sketch, frame: Frame, least: float, log: _Log, n_fitted: int) -> _Fit:
     """Tune the rules and the bias on the replayed command, which also gets the integral's windup right."""
     from scipy.optimize import least_squares
@@ -77,7 +91,8 @@ def _refined(table: RuleTable, drawn: Sketch, frame: Frame, least: float, log: _
     family = Family(rules.around(start), Replay.plant(log.y, frame.setting["dt"]))
     assert family.law is not None
     bias_column = FIRST_CONSTANT + list(family.law.constants()).index("BIAS")
-    fitted, whole_log = (Replay(family.law, log.r[:rows], log.y[:rows]) for rows in (n_fitted, None))
+    law = _RestingAtBias(family.law, dt=family.law.dt, limits=family.law.limits)
+    fitted, whole_log = (Replay(law, log.r[:rows], log.y[:rows]) for rows in (n_fitted, None))
 
     def errors(changes: Array, replay: Replay) -> Array:
         """For rows of changes: to the bias, and then to the vector."""
