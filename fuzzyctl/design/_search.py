@@ -32,6 +32,7 @@ _FIRST_GENERATIONS = 20  # at least, before the field is halved
 _MARGIN_WEIGHT = 10.0  # the share added to the cost, for each share of the margin that is missing
 _MISSED = 1e3  # the factor on the cost of an entrant that misses the margin, so that any that meets it wins
 _LEAST_MARGIN = 0.05  # where the task asks only for stability
+_NO_MARGIN = 0.01  # of the wanted one
 _COARSE_IN_HAND, _FINE_IN_HAND = 1.008, 1.002  # A grid can miss the top of a peak.
 _HUGE = 1e18  # Its square is still finite in single precision.
 _CANDIDATES_AT_ONCE = 512
@@ -99,10 +100,13 @@ class Pace(NamedTuple):
 
 
 class Judge:
-    """Gives the costs of a family's candidates, and counts them."""
+    """Gives the costs of a family's candidates, and counts them.
 
-    def __init__(self, problem: Problem, family: Family, objective: Objective) -> None:
-        shop = workshop(problem)
+    If `margin_first`, a share more of margin is worth as much far below the wanted one as it is just below.
+    """
+
+    def __init__(self, problem: Problem, family: Family, objective: Objective, *, margin_first: bool = False) -> None:
+        shop, self.margin_first = workshop(problem), margin_first
         self.family, self.objective, self.evaluations = family, objective, 0
         in_lanes = family.law is not None and family.law.inner is None and bool(shop.lanes.programs)
         self.effort = shop.effort(in_lanes, family.is_compiled)
@@ -142,7 +146,15 @@ class Judge:
         wanted = max(self.objective.margin, _LEAST_MARGIN) * (_FINE_IN_HAND if final else _COARSE_IN_HAND)
         missing = np.maximum(1 - np.fmax(disks, -2.0) / wanted, 0) + np.fmax(ringing, 0)
         totals *= 1 + _MARGIN_WEIGHT * missing
+        if self.margin_first:
+            totals /= np.clip(np.fmax(disks, 0) / wanted, _NO_MARGIN, 1) ** _MARGIN_WEIGHT
         return np.where(missing > 0, _MISSED * totals, totals) if final else totals
+
+    def misses_margin(self, vector: Array) -> bool:
+        if self.screen is None or not self.objective.margin:
+            return False
+        disks, _ = self.screen(Candidates(self.family, vector[None]), fine=True)
+        return not disks[0] >= self.objective.margin
 
 
 class _Race:
@@ -266,7 +278,10 @@ def search(
     progress: Progress | None = None,
     pace: Pace | None = None,
 ) -> Found:
-    """The member of a space with the least cost. If the plant's compiled copy proves false, its own code takes over."""
+    """The member of a space with the least cost. If the plant's compiled copy proves false, its own code takes over.
+
+    A winner that misses the margin is searched for again with the margin first, so that it shows what can be reached.
+    """
     family, spent = Family(space, problem.plant), 0
     while True:
         trusted = not problem.copies_differ
@@ -274,6 +289,9 @@ def search(
         limit = judge.effort.budget if budget is None else whole("budget", budget)
         with one_thread(), np.errstate(all="ignore"):
             found = _raced(judge, whole("seed", seed, 0), limit, progress, pace)
+            if (pace is None or found.cost < pace.cost) and judge.misses_margin(found.vector):
+                spent += found.evaluations
+                found = _raced(Judge(problem, family, objective, margin_first=True), seed, limit, None, None)
         spent += found.evaluations
         if trusted and problem.fast(0) is not problem.plant:
             problem.run(found.controller, objective.draw(32, np.random.default_rng([seed, Stream.DESIGN])))
