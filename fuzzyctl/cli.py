@@ -186,7 +186,7 @@ def identify(
     """Identify a plant from a log, and write it as model.json with a report."""
     from fuzzyctl.scenario.logs import LogSource, identify_log
 
-    source = LogSource(log, time, time_unit, dt, decimal, sheet, skip_broken, separator, _header(header), encoding)
+    source = LogSource(log, decimal, separator, _header(header), encoding, sheet, skip_broken, time, time_unit, dt)
     with _progress_bars() as stage:
         outcome, folder = identify_log(source, input, output, out, stage, max_rules=max_rules, held_out=held_out)
     _present(outcome.page, folder)
@@ -215,7 +215,7 @@ def distill(
     """Fit a few rules to the log of an existing controller."""
     from fuzzyctl.scenario.logs import LogSource, distill_log
 
-    source = LogSource(log, time, time_unit, dt, decimal, sheet, skip_broken, separator, _header(header), encoding)
+    source = LogSource(log, decimal, separator, _header(header), encoding, sheet, skip_broken, time, time_unit, dt)
     columns = (reference, output, input)
     with _progress_bars() as stage:
         outcome, folder = distill_log(source, columns, out, stage, plant_file=plant, max_rules=max_rules, seed=seed)

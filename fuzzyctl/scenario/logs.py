@@ -11,11 +11,12 @@ from fuzzyctl._checks import positive
 from fuzzyctl.analysis import Problem, Progress, Task, Tolerance, evaluate
 from fuzzyctl.design import imitate
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Sampled, load, naming, read_log, resample
+from fuzzyctl.formats import Sampled, load, naming, resample
 from fuzzyctl.identify import NARX
 from fuzzyctl.loop import Array, Controller, Plant, simulate
 from fuzzyctl.report import ClosedLoop, Identified, imitation_page, narx_page
 from fuzzyctl.scenario._job import Job, Outcome, as_csv
+from fuzzyctl.scenario._log_file import LogFile
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._run import deliver, read_toml
 from fuzzyctl.scenario._tasks import read_task
@@ -24,31 +25,16 @@ _MAX_TRACE_ROWS = 200_000
 
 
 @dataclass(frozen=True)
-class LogSource:
-    """A log file, and how to read it; see `read_log` and `resample`."""
+class LogSource(LogFile):
+    """A log, and how to put it on an even grid; see `resample`."""
 
-    path: Path
     time: str | None = None
     time_unit: str | None = None
     dt: float | None = None
-    decimal: str | None = None
-    sheet: str | None = None
-    skip_broken: bool = False
-    separator: str | None = None
-    header: int | bool | None = None
-    encoding: str | None = None
 
     def sampled(self, held: Sequence[str], smooth: Sequence[str]) -> Sampled:
         """Some columns, on an even grid."""
-        log = read_log(
-            self.path,
-            decimal=self.decimal,
-            separator=self.separator,
-            header=self.header,
-            encoding=self.encoding,
-            sheet=self.sheet,
-            skip_broken=self.skip_broken,
-        )
+        log = self.read()
         with naming(self.path):
             sampled = resample(log, held, smooth, time=self.time, unit=self.time_unit, dt=self.dt)
         if skipped := log.attrs.get("skipped"):

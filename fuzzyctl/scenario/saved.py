@@ -12,11 +12,12 @@ import numpy as np
 from fuzzyctl._checks import choice, finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import column, is_among, load, naming, read_log, save, write_files
+from fuzzyctl.formats import column, is_among, load, naming, save, write_files
 from fuzzyctl.fuzzy import FuzzySystem, Mamdani
 from fuzzyctl.loop import Controller, Plant, respond
 from fuzzyctl.report import plot_rules, plot_sets, plot_surface
 from fuzzyctl.scenario._job import as_csv
+from fuzzyctl.scenario._log_file import LogFile
 from fuzzyctl.scenario._picture_file import DOTS_PER_INCH, PANEL_INCHES, default_picture_file
 
 _MAX_PANELS = 18
@@ -57,28 +58,12 @@ def _signature(model: Any) -> tuple[list[str], list[str], Any]:
 
 
 @dataclass(frozen=True)
-class TableFile:
-    """A file with a row for each point, and how to read it; see `read_log`."""
-
-    path: Path
-    decimal: str | None = None
-    separator: str | None = None
-    header: int | bool | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    skip_broken: bool = False
+class TableFile(LogFile):
+    """A file with a row for each point."""
 
     def columns(self, names: Sequence[str]) -> Array:
         """Columns by name, or else all of them in order if no name matches and their number is right."""
-        log = read_log(
-            self.path,
-            decimal=self.decimal,
-            separator=self.separator,
-            header=self.header,
-            encoding=self.encoding,
-            sheet=self.sheet,
-            skip_broken=self.skip_broken,
-        )
+        log = self.read()
         any_name_matches = {name.lower() for name in names} & {name.lower() for name in log}
         by_order = log.shape[1] == len(names) and not any_name_matches
         with naming(self.path):

@@ -1,0 +1,32 @@
+"""A user's log or table, with the options that the commands take for reading it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from fuzzyctl.formats import read_log
+
+
+@dataclass(frozen=True)
+class LogFile:
+    """A file, and how to read it; see `read_log`."""
+
+    path: Path
+    decimal: str | None = None
+    separator: str | None = None
+    header: int | bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    skip_broken: bool = False
+
+    def read(self) -> pd.DataFrame:
+        return read_log(
+            self.path,
+            decimal=self.decimal,
+            separator=self.separator,
+            header=self.header,
+            encoding=self.encoding,
+            sheet=self.sheet,
+            skip_broken=self.skip_broken,
+        )
