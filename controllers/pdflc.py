@@ -19,6 +19,7 @@ from fuzzyctl.design import (
     Scales,
     SearchSpace,
     Signed,
+    modules_space,
     move_fields,
     move_parameters,
     move_starts,
@@ -186,8 +187,11 @@ class PDFLC(Law):
     def search_space(cls, scales: Scales) -> SearchSpace:
         """The gain, the derivative time, the output's scale, the three spacings, and the weights in de.
 
-        Where the task needs them, also the integral time, the filter and the feedforward.
+        Where the task needs them, also the integral time, the filter and the feedforward. For a plant with several
+        channels, where a full table would have thousands of rules, it is a table of seven for each tracked error.
         """
+        if scales.coupling:
+            return modules_space(scales)
         declared: dict[str, Parameter] = {
             "gain": Log(),
             "td": Log(),

@@ -76,7 +76,14 @@ class PID(Law):
 
     @classmethod
     def search_space(cls, scales: Scales) -> SearchSpace:
-        """The gain, the derivative time and its filter; and what the task needs of ti, b, c, kv and ka."""
+        """The gain, the derivative time and its filter; and what the task needs of ti, b, c, kv and ka.
+
+        A plant with several channels gets a `MultiPID`.
+        """
+        if scales.coupling:
+            from fuzzyctl.controllers.multi_pid import MultiPID
+
+            return MultiPID.search_space(scales)
         declared: dict[str, Parameter] = {"gain": Log(), "td": Log(), "filter_share": Log(), **move_parameters(scales)}
         if scales.needs_integral:
             declared["ti"] = Log()

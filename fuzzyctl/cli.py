@@ -142,16 +142,17 @@ def sweep(
     jobs: Annotated[int | None, typer.Option(metavar="N", help="How many local cores.  [default: all]")] = None,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
     replay: Annotated[int | None, typer.Option(metavar="CASE", help="Only print this case's run, as CSV.")] = None,
+    data: Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")] = None,
 ) -> None:
     """Count the cases in which a controller meets a specification. If interrupted, the same command resumes."""
     from fuzzyctl.scenario.sweeps import replay_case, sweep_scenario
 
     if replay is not None:
-        print(replay_case(scenario, controller, replay, seed=seed, cases=cases), end="")
+        print(replay_case(scenario, controller, replay, seed=seed, cases=cases, data=data), end="")
         return
     with _progress_bars() as stage:
         outcome, folder = sweep_scenario(
-            scenario, controller, out, stage, seed=seed, cases=cases, jobs=jobs, cluster=cluster
+            scenario, controller, out, stage, seed=seed, cases=cases, jobs=jobs, cluster=cluster, data=data
         )
     _present(outcome.page, folder)
 

@@ -1,14 +1,17 @@
 """Built-in plants. Each uses only public names of the core, so each is an example to copy."""
 
 from fuzzyctl.plants.axis import Axis
+from fuzzyctl.plants.cart_pole import CartPole
 from fuzzyctl.plants.classics import JuangLin, MackeyGlass, Narendra
 from fuzzyctl.plants.hdd_resonant import HDDResonant
 from fuzzyctl.plants.hdd_servo import HDDServo
 from fuzzyctl.plants.process_loops import ConicalTank, Neutralisation
 from fuzzyctl.plants.processes import InvertedPendulum, Tank
+from fuzzyctl.plants.quadruple_tank import QuadrupleTank
 
 __all__ = [
     "Axis",
+    "CartPole",
     "ConicalTank",
     "HDDResonant",
     "HDDServo",
@@ -17,5 +20,6 @@ __all__ = [
     "MackeyGlass",
     "Narendra",
     "Neutralisation",
+    "QuadrupleTank",
     "Tank",
 ]

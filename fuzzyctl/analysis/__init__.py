@@ -1,10 +1,12 @@
 """Tasks and their episodes, and the scores, margins, stress and sweeps of a finished loop."""
 
+from fuzzyctl.analysis._coupling import Coupling
 from fuzzyctl.analysis._episodes import Episodes, Stream, steps
 from fuzzyctl.analysis._evaluate import Score, evaluate, score_on
 from fuzzyctl.analysis._following import Following
-from fuzzyctl.analysis._goals import RECOVERED, Goal, Kind, chatter, late_error, peak_error, travel
+from fuzzyctl.analysis._goals import RECOVERED, Goal, Kind, chatter, late_error, peak_error, travel, weighted
 from fuzzyctl.analysis._linearise import (
+    Origin,
     consequents,
     has_equations,
     kernel_systems,
@@ -17,18 +19,20 @@ from fuzzyctl.analysis._moves import Moves
 from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant
 from fuzzyctl.analysis._points import Point
 from fuzzyctl.analysis._problem import Problem, ProblemLike
-from fuzzyctl.analysis._runs import Runs
+from fuzzyctl.analysis._runs import Runs, sizes_of
 from fuzzyctl.analysis._scales import Scales, Setting
 from fuzzyctl.analysis._stress import LONG, Stress, stress
 from fuzzyctl.analysis._sweep import Progress, Sweep, sweep
 from fuzzyctl.analysis._sweep_cases import Plan, Spec
-from fuzzyctl.analysis._systems import Response, on_path
+from fuzzyctl.analysis._systems import Response, blocks, on_path
 from fuzzyctl.analysis._task import Task
+from fuzzyctl.analysis._together import structured_peak
 from fuzzyctl.analysis._tolerance import Tolerance, least_disk
 
 __all__ = [
     "LONG",
     "RECOVERED",
+    "Coupling",
     "Episodes",
     "Following",
     "Goal",
@@ -36,6 +40,7 @@ __all__ = [
     "LinearisedPlant",
     "Margins",
     "Moves",
+    "Origin",
     "Plan",
     "Point",
     "Problem",
@@ -52,6 +57,7 @@ __all__ = [
     "Sweep",
     "Task",
     "Tolerance",
+    "blocks",
     "chatter",
     "consequents",
     "evaluate",
@@ -68,8 +74,11 @@ __all__ = [
     "resting_rules",
     "rule_margins",
     "score_on",
+    "sizes_of",
     "steps",
     "stress",
+    "structured_peak",
     "sweep",
     "travel",
+    "weighted",
 ]

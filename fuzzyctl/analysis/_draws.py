@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._task import Task
+from fuzzyctl.loop import Channels
 
 _UNLOADED = 0.15  # the share of design's episodes that have no load
 
@@ -45,10 +46,16 @@ def _within(setpoints: tuple[float, float], targets: Array) -> Array:
 
 
 def draw_cases(
-    task: Task, variants: Indices, origins: Array, n: int, rng: np.random.Generator, spread: Spread
+    task: Task,
+    channels: Channels,
+    variants: Indices,
+    rest_outputs: Array,
+    n: int,
+    rng: np.random.Generator,
+    spread: Spread,
 ) -> dict[str, Array]:
-    """For `episodes_of`: `n` runs of a task, on some variants. `origins` is the output of every variant at rest."""
-    draws = _Draws(n, rng, spread)
+    """For `episodes_of`: `n` runs of a task, on some variants. `rest_outputs` has a row for every variant."""
+    draws, origins = _Draws(n, rng, spread), rest_outputs[:, channels.tracked[0]]
     load = task.load * (2 * draws.share(0.1) - 1)
     if spread is Spread.EDGES:
         load[rng.random(n) < _UNLOADED] = 0.0
@@ -78,4 +85,6 @@ def draw_cases(
         step, first = (np.clip(target, *(end - origins[variant] for end in task.setpoints)) for target in (step, first))
     cases = {"step": step, "gain": gain, "load": load, "noise": np.full(n, task.noise), "variant": variant}
     cases["seed"] = rng.integers(1, 2**52, n)
+    if not channels.is_single:
+        cases |= {"output": draws.among(channels.tracked), "input": draws.among(range(len(channels.inputs)))}
     return cases if task.kinds == [Kind.STEP] else {"kind": kind, "first": first, **cases}

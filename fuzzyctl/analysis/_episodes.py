@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._task import Task
+from fuzzyctl.loop import Channels
 
 _LATEST_RETARGET = 0.1  # of the run
+SINGLE = Channels.of(1, 1)
 
 
 class Stream(IntEnum):
@@ -56,6 +58,20 @@ class Episodes:
         """Where the reference ends: (runs, outputs)."""
         return self.reference[:, -1]
 
+    @property
+    def size(self) -> Array:
+        """The signed step of the one output that moves; 0 if none does."""
+        return self.step.sum(axis=1)
+
+    def moved(self, channels: Channels) -> Indices:
+        """The place of the output that moves, or of the first tracked one."""
+        return np.where(self.size != 0, np.abs(self.step).argmax(axis=1), channels.tracked[0])
+
+    @property
+    def last_load(self) -> Array:
+        """The load at the end, on the one input that has any."""
+        return self.load[:, -1].sum(axis=1)
+
     def _arrays(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "n_samples"}
 
@@ -75,6 +91,11 @@ class Episodes:
         return replace(self, noise=np.zeros_like(self.noise[:, :1]))
 
 
+def _on_channel(signals: Array, places: ArrayLike, n_channels: int) -> Array:
+    """(runs, samples, channels), with each run's signal on one channel and 0 on the others."""
+    return np.where(np.reshape(places, (-1, 1, 1)) == np.arange(n_channels), signals[..., None], 0.0)
+
+
 def steps(
     n_samples: int,
     step: ArrayLike,
@@ -84,13 +105,20 @@ def steps(
     noise: ArrayLike = 0.0,
     variant: ArrayLike = 0,
     seed: ArrayLike = 0,
+    channels: Channels = SINGLE,
+    output: ArrayLike | None = None,
+    input: ArrayLike = 0,
 ) -> Episodes:
-    """Steps from rest. Each argument has a value for each run, or one for all; `noise` is a standard deviation."""
+    """Steps from rest. Each argument has a value for each run, or one for all; `noise` is a standard deviation.
+
+    The step is on the `output` at that place, by default the first that is tracked, and the load on the `input`.
+    """
     size, factor, push, deviation, plant, stream = np.broadcast_arrays(np.ravel(step), gain, load, noise, variant, seed)
-    errors = np.zeros((size.size, n_samples if deviation.any() else 1, 1))
+    errors = np.zeros((size.size, n_samples if deviation.any() else 1, len(channels.outputs)))
     for i in np.flatnonzero(deviation):
-        errors[i] = np.random.default_rng(stream[i]).normal(0, deviation[i], (n_samples, 1))
-    reference, loads = (column.astype(np.float64).reshape(-1, 1, 1) for column in (size, push))
+        errors[i] = np.random.default_rng(stream[i]).normal(0, deviation[i], errors.shape[1:])
+    reference = _on_channel(size[:, None], channels.tracked[0] if output is None else output, len(channels.outputs))
+    loads = _on_channel(push[:, None], input, len(channels.inputs))
     own_state = np.zeros((size.size, 0))
     kind = np.where(size == 0, Kind.UPSET, Kind.STEP)
     return Episodes(
@@ -98,9 +126,11 @@ def steps(
     )
 
 
-def episodes_of(task: Task, dt: float, n_samples: int, cases: Mapping[str, Array]) -> Episodes:
+def episodes_of(task: Task, dt: float, n_samples: int, cases: Mapping[str, Array], channels: Channels) -> Episodes:
     """Runs from the arguments of `steps`, their "kind", and the "first" target of those that get a new one."""
-    plain = steps(n_samples, **{name: cases[name] for name in cases.keys() - {"kind", "first", "index"}})
+    plain = steps(
+        n_samples, channels=channels, **{name: cases[name] for name in cases.keys() - {"kind", "first", "index"}}
+    )
     if task.kinds in ([Kind.STEP], [Kind.UPSET], [Kind.STEP, Kind.UPSET]):
         return plain
     kind, first, last = (np.reshape(cases[name], (-1, 1)) for name in ("kind", "first", "step"))
@@ -109,4 +139,5 @@ def episodes_of(task: Task, dt: float, n_samples: int, cases: Mapping[str, Array
     if task.moves:
         moving = task.moves.profile(first, t) + task.moves.profile(last - first, t - task.moves.time(first))
         reference = np.where(kind == Kind.MOVE, moving, reference)
-    return replace(plain, kind=kind[:, 0], reference=reference[..., None])
+    moved = cases.get("output", channels.tracked[0])
+    return replace(plain, kind=kind[:, 0], reference=_on_channel(reference, moved, len(channels.outputs)))

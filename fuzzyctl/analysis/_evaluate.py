@@ -8,12 +8,12 @@ import numpy as np
 
 from fuzzyctl._checks import choice, whole
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.analysis._episodes import Episodes, Stream
-from fuzzyctl.analysis._goals import Goal, Kind, chatter, peak_error, recovery_time, travel
+from fuzzyctl.analysis._episodes import SINGLE, Episodes, Stream
+from fuzzyctl.analysis._goals import Goal, Kind, chatter, peak_error, recovery_time, travel, weighted
 from fuzzyctl.analysis._problem import Problem, ProblemLike
 from fuzzyctl.analysis._runs import Runs
 from fuzzyctl.analysis._task import Task
-from fuzzyctl.loop import Controller, Figure, Status, Timing
+from fuzzyctl.loop import Channels, Controller, Figure, Status, Timing
 from fuzzyctl.loop.internals import STANDARD
 
 _SAMPLES_AT_ONCE = 1_000_000
@@ -28,7 +28,9 @@ class Score:
     ----------
     figures : those of `Metrics` and of the task's goals, by name; also "kind", "start", "step", "gain", "load",
         "settled", "diverged", "no_rule_fired", "peak_error", "travel", and "chatter":
-        the command's RMS change per sample at the end, as a share of a large command
+        the command's RMS change per sample at the end, as a share of a large command. With several tracked
+        outputs each figure is the worst one's, but "iae" and "itae" are sums; "output" is the place of the one that
+        moves, and "interaction" the largest error of the others, in percent of its step.
     relative : whether the plant states its minimum time, so that `slowness` is relative to it
     """
 
@@ -36,6 +38,7 @@ class Score:
     minimum_time: Array
     relative: bool
     goals: Sequence[Goal] = ()
+    channels: Channels = SINGLE
 
     def __len__(self) -> int:
         return len(self.minimum_time)
@@ -126,6 +129,9 @@ class Score:
             "mean_control_effort": float(self.column("control_effort").mean()),
             "mean_travel": float(self.column("travel").mean()),
         }
+        if "interaction" in self.figures and len(steps := self.of(Kind.STEP)):
+            found["mean_iae_per_step"] = float(np.mean(steps.column("iae") / np.abs(steps.column("step"))))
+            found["worst_interaction"] = float(steps.column("interaction").max())
         if Kind.UPSET in self.kinds:
             found |= {
                 "mean_iae": self.mean(Kind.UPSET),
@@ -160,16 +166,26 @@ def judged(runs: Runs, kinds: Indices, bands: Array, figures: Sequence[Figure]) 
     return found | {"diverged": diverged, "settled": np.isfinite(found["settling_time"])}
 
 
+def _interaction(runs: Runs, episodes: Episodes) -> Array:
+    peaks = np.nan_to_num(np.abs(runs.errors).max(axis=1), nan=np.inf, posinf=np.inf)
+    held = np.where(episodes.step[:, list(runs.tracked)] == 0, peaks, 0.0).max(axis=1)
+    return 100 * np.divide(held, np.abs(episodes.size), out=np.zeros(len(held)), where=episodes.size != 0)
+
+
 def _figures(problem: Problem, controller: Controller, episodes: Episodes, timing: Timing | None) -> dict[str, Array]:
-    task = problem.task
-    runs, bands = problem.run(controller, episodes, timing), task.bands(episodes.step)
-    of_commands = runs.at_samples().figures([chatter, travel], bands)
-    return judged(runs, episodes.kind, bands, [*STANDARD, peak_error, *(goal.figure for goal in task.all_goals)]) | {
+    runs, bands = problem.run(controller, episodes, timing), problem.task.bands(episodes.size)
+    weights, moved = problem.scales.command_weights, episodes.moved(problem.channels)
+    of_commands = runs.at_samples().figures([weighted(chatter, weights), weighted(travel, weights)], bands)
+    found = judged(runs, episodes.kind, bands, [*STANDARD, peak_error, *(goal.figure for goal in problem.goals)])
+    if len(runs.tracked) > 1:
+        found["interaction"] = _interaction(runs, episodes)
+    return found | {
         "kind": episodes.kind,
-        "start": problem.origins(episodes)[:, 0],
-        "step": episodes.step[:, 0],
+        "output": moved,
+        "start": problem.origins(episodes)[np.arange(len(moved)), moved],
+        "step": episodes.size,
         "gain": episodes.gain,
-        "load": episodes.load[:, -1, 0],
+        "load": episodes.last_load,
         "chatter": of_commands["chatter"] / problem.scales.command,
         "travel": of_commands["travel"],
         "no_rule_fired": np.bitwise_or.reduce(runs.status, axis=1) & Status.NO_RULE.value > 0,
@@ -178,7 +194,8 @@ def _figures(problem: Problem, controller: Controller, episodes: Episodes, timin
 
 def _score(problem: Problem, parts: Sequence[Mapping[str, Array]]) -> Score:
     figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return Score(figures, problem.minimum_times(figures["step"]), problem.knows_minimum_time, problem.task.all_goals)
+    minimum_times = problem.minimum_times(figures["step"], figures["output"])
+    return Score(figures, minimum_times, problem.knows_minimum_time, problem.goals, problem.channels)
 
 
 def score_on(problem: Problem, controller: Controller, episodes: Episodes, timing: Timing | None = None) -> Score:

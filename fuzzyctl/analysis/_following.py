@@ -19,7 +19,8 @@ class Following:
     """Hold still for `duration` seconds.
 
     `noise` and `force_noise` are the deviations of white noise at the sensor and at the plant's input. `runout` lists
-    the (frequency in Hz, amplitude) of sines by which the target moves without the controller being told.
+    the (frequency in Hz, amplitude) of sines by which the target moves without the controller being told. With
+    several channels, all of that is on the first input and the first tracked output.
     """
 
     duration: float
@@ -41,14 +42,16 @@ class Following:
 
     def errors(self, problem: Problem, controller: Controller, seed: int = 0) -> Array:
         """The true error's RMS after the first fifth of the run, on the nominal plant and each named variant."""
+        channels = problem.channels
         n = count_samples(self.duration, controller.dt, 10 * problem.n_named)
         t = np.arange(n) * controller.dt
         runout = sum((size * np.sin(2 * np.pi * hertz * t) for hertz, size in self.runout), np.zeros(n))
         force, sensor = np.random.default_rng([seed, Stream.FOLLOWING]).normal(
             0, [[self.force_noise], [self.noise]], (2, n)
         )
-        still, shape = steps(n, 0.0, variant=np.arange(problem.n_named), seed=seed), (problem.n_named, n, 1)
-        load, noise = (np.broadcast_to(signal[:, None], shape) for signal in (force, sensor - runout))
+        still = steps(n, 0.0, variant=np.arange(problem.n_named), seed=seed, channels=channels)
+        load, noise = (np.zeros((problem.n_named, n, len(names))) for names in (channels.inputs, channels.outputs))
+        load[..., 0], noise[..., channels.tracked[0]] = force, sensor - runout
         runs = problem.run(controller, replace(still, load=load, noise=noise), problem.task.timing)
-        errors = (runs.y - runs.r)[..., 0] - np.interp(runs.trace(0).t, t, runout)
+        errors = -runs.errors[..., 0] - np.interp(runs.trace(0).t, t, runout)
         return np.nan_to_num(np.sqrt(np.mean(errors[:, errors.shape[1] // 5 :] ** 2, axis=1)), nan=np.inf)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
-from functools import cache
+from functools import cache, wraps
 
 from fuzzyctl._checks import assign, non_negative
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Memory, Value, apply, most, where
-from fuzzyctl.loop import Figure, Sample
+from fuzzyctl.loop import Channels, Figure, Sample
 from fuzzyctl.loop.internals import overshoot, settling_time
 
 RECOVERED = 0.05  # of its peak error: the band after an upset, unless the task's tolerance is wider
@@ -73,6 +73,17 @@ def chatter(now: Sample, past: Memory) -> Value:
     return apply("sqrt", past.total(where(at_end, move(now, past) ** 2, 0.0)) / count)
 
 
+@cache
+def weighted(figure: Figure, weights: tuple[float, ...]) -> Figure:
+    """A figure of the commands, each times its weight, for actuators that differ in range."""
+
+    @wraps(figure)
+    def scaled(now: Sample, past: Memory) -> Value:
+        return figure(now._replace(u=[weight * u for weight, u in zip(weights, now.u, strict=True)]), past)
+
+    return scaled if set(weights) != {1.0} else figure
+
+
 def _size(error: Value) -> Value:
     """Infinite where the output has overflowed."""
     return where(abs(error) < math.inf, abs(error), math.inf)
@@ -108,12 +119,16 @@ def settling_goal(seconds: float) -> Goal:
 
 
 @cache
-def bounds_goal(name: str, low: float, high: float, scale: float) -> Goal:
+def bounds_goal(channels: Channels, name: str, low: float, high: float, scale: float) -> Goal:
     """For a task's `bounds`. Its figure is 1 on a bound, and grows by 1 for each `scale` beyond."""
 
     def bounds(now: Sample, past: Memory) -> Value:
-        beyond = where(abs(now.y) < math.inf, most(now.y - high, low - now.y), math.inf)
+        y = now.outputs[channels.outputs.index(name)]
+        beyond = where(abs(y) < math.inf, most(y - high, low - y), math.inf)
         return past.peak(1 + beyond * (1 / scale))
+
+    if not channels.is_single:
+        bounds.__name__ = f"bounds_{name}"
 
     def phrase(value: float) -> str:
         distance = f"{abs(value - 1) * scale:.3g}"

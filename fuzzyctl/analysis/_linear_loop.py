@@ -1,39 +1,52 @@
 """A linearised plant under a linearised controller: its poles and its frequency response."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._systems import Response
+from fuzzyctl.analysis._systems import Response, blocks
+from fuzzyctl.analysis._together import joint_disk
 
 ON_CIRCLE = 1e-7  # A pole this near the unit circle may be on either side of it, so it is not called stable.
 
 
 class LinearLoop:
-    """A linearised plant under a linearised controller, which gives u from y."""
+    """A linearised plant under a linearised controller, which gives u from y. It has a loop for each plant input."""
 
-    def __init__(self, plant: Array, delay: int, law: Array) -> None:
-        self.plant, self.delay, self.law = plant, delay, law
+    def __init__(self, plant: Array, delay: int, law: Array, n_inputs: int = 1) -> None:
+        self.plant, self.delay, self.law, self.n_inputs = plant, delay, law, n_inputs
+        self._n_outputs, self._broken = len(blocks(plant, n_inputs)[2]), 0
+
+    def broken_at(self, place: int) -> "LinearLoop":
+        """The same, with `gain` taken at another input."""
+        other = copy(self)
+        vars(other).pop("gains", None)
+        other._broken = place
+        return other
 
     @cached_property
     def open(self) -> Array:
         """The system of the loop gain L, for negative feedback: the dead time, the plant, and minus the controller."""
-        d, n = self.delay, self.delay + len(self.plant) - 1
+        m, (a, b, c, _) = self.n_inputs, blocks(self.plant, self.n_inputs)
+        on_states, on_outputs = np.split(self.law, [-self._n_outputs], axis=1)
+        d, n = m * self.delay, m * self.delay + len(a)
         system = np.zeros((n + len(self.law), n + len(self.law)))
-        sources = [-1, *range(d)]  # the input, and each sample of dead time
-        system[range(d), sources[:-1]] = 1.0
-        system[d:n, d:n], system[d:n, sources[-1]] = self.plant[:-1, :-1], self.plant[:-1, -1]
-        system[n:, n:-1], system[n:, d:n] = self.law[:, :-1], np.outer(self.law[:, -1], self.plant[-1, :-1])
-        system[-1] *= -1
+        sources = [*range(-m, 0), *range(d)]  # the inputs, and each sample of dead time
+        system[range(d), sources[:-m]] = 1.0
+        system[d:n, d:n], system[d:n, sources[-m:]] = a, b
+        system[n:, n:-m], system[n:, d:n] = on_states, on_outputs @ c
+        system[-m:] *= -1
         return system
 
     @cached_property
     def poles(self) -> Array:
         """Of the closed loop."""
-        closed = self.open[:-1, :-1] - np.outer(self.open[:-1, -1], self.open[-1, :-1])
+        a, b, c, _ = blocks(self.open, self.n_inputs)
+        closed = a - b @ c
         return np.linalg.eigvals(closed) if np.isfinite(closed).all() else np.array([np.inf])
 
     @property
@@ -42,16 +55,24 @@ class LinearLoop:
 
     @cached_property
     def _responses(self) -> tuple[Response, Response]:
-        return Response(self.plant), Response(np.nan_to_num(self.law))
+        return Response(self.plant, self.n_inputs), Response(np.nan_to_num(self.law), self._n_outputs)
 
     @property
     def open_poles(self) -> Array:
         return np.concatenate([response.poles for response in self._responses])
 
-    def gain(self, angles: ArrayLike) -> Array:
-        """L at some frequencies, in radians per sample."""
+    def _matrices(self, angles: ArrayLike) -> Array:
         z, (plant, law) = np.exp(1j * np.atleast_1d(angles)), self._responses
-        return -law(z) * plant(z) * z**-self.delay
+        return -law.matrices(z) @ plant.matrices(z) * z[:, None, None] ** -self.delay
+
+    def _sensitivities(self, angles: ArrayLike) -> Array:
+        return np.linalg.inv(np.eye(self.n_inputs) + self._matrices(angles))
+
+    def gain(self, angles: ArrayLike) -> Array:
+        """L at some frequencies, in radians per sample. Of several loops it is one's, with the others closed."""
+        if self.n_inputs == 1:
+            return self._matrices(angles)[:, 0, 0]
+        return 1 / self._sensitivities(angles)[:, self._broken, self._broken] - 1
 
     @cached_property
     def angles(self) -> Array:
@@ -66,14 +87,20 @@ class LinearLoop:
         return self.gain(self.angles)
 
     @property
-    def disk(self) -> float:
-        """The symmetric disk margin, or 0 if the loop is not stable."""
+    def own_disk(self) -> float:
+        """The symmetric disk margin of the one loop that is broken, or 0 if the whole is not stable."""
         return float(1 / np.abs(1 / (1 + self.gains) - 0.5).max()) if self.stable else 0.0
 
     @property
+    def disk(self) -> float:
+        """The same for all loops together."""
+        return joint_disk(self._sensitivities(self.angles)) if self.n_inputs > 1 and self.stable else self.own_disk
+
+    @property
     def noise_gain(self) -> float:
-        """The H2 norm from the measurement to the command."""
-        powers = np.abs(self._responses[1](np.exp(1j * self.angles)) / (1 + self.gains)) ** 2
+        """The H2 norm from the measurements to the commands."""
+        gains = self._sensitivities(self.angles) @ self._responses[1].matrices(np.exp(1j * self.angles))
+        powers = (np.abs(gains) ** 2).sum(axis=(1, 2))
         return float(np.sqrt(np.diff(self.angles) @ (powers[1:] + powers[:-1]) / (2 * np.pi)))
 
     def crossings(self, function: Callable[[Array], Array]) -> list[float]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
 from numba import typeof
@@ -25,21 +25,29 @@ from fuzzyctl.loop.internals import (
     start_state,
 )
 
+T = TypeVar("T")
+Origin = tuple[float, ...]  #: the outputs at which a loop rests
+
 _WARM_UP = 3  # samples, which pass any special case of the first one
 
 
+def _references(controller: Controller, origin: Sequence[T]) -> list[T]:
+    return [origin[i] for i in controller.named_channels.tracked]
+
+
 def law_system(
-    law: Law, constants: Mapping[str, Number], origin: Number, consult: Consult, inputs: Sequence[Value] = ()
-) -> list[Value]:
-    """The entries of a law's system at r = y = `origin`, without its limits, as formulas of some `inputs`."""
-    memory, (y,) = Memory(), unknowns(1)
+    law: Law, constants: Mapping[str, Number], origin: Sequence[Number], consult: Consult, inputs: Sequence[Value] = ()
+) -> list[list[Value]]:
+    """The rows of a law's system at r = y = `origin`, without its limits, as formulas of some `inputs`."""
+    memory, y = Memory(), unknowns(len(origin))
     free = {**constants, "LOW": -np.inf, "HIGH": np.inf}
-    commands = law.equations(Tick(free, memory, [as_value(origin)], [y], consult))
+    commands = law.equations(Tick(free, memory, [as_value(r) for r in _references(law, origin)], y, consult))
     states = memory.used_by(commands)
-    following = [memory.following[state] for state in states]
-    at_rest = Program.of([*inputs, *states, y], following)([*inputs, *[0.0] * len(states), origin])
-    entries = [entry for row in slopes([*following, *commands], [*states, y]) for entry in row]
-    return Program.of([*inputs, *states, y], entries)([*inputs, *at_rest, origin])
+    following, given = [memory.following[state] for state in states], [*inputs, *states, *y]
+    at_rest = Program.of(given, following)([*inputs, *[0.0] * len(states), *origin])
+    entries = [entry for row in slopes([*following, *commands], [*states, *y]) for entry in row]
+    values, width = Program.of(given, entries)([*inputs, *at_rest, *origin]), len(states) + len(y)
+    return [values[first : first + width] for first in range(0, len(values), width)]
 
 
 def linear_answers(gains: Array | Sequence[Sequence[Number]], offsets: ArrayLike = 0.0) -> Consult:
@@ -90,13 +98,9 @@ def rule_slopes(system: FuzzySystem, x: Array) -> Slopes:
     return Slopes(np.column_stack([gains, values[-1] - gains @ x]), exact=False, smooth=smooth)
 
 
-def _numbers(entries: Sequence[Value]) -> Array:
-    return np.reshape([entry.number for entry in entries], (round(len(entries) ** 0.5), -1))
-
-
-def resting_rules(law: Law, origin: float) -> Slopes:
+def resting_rules(law: Law, origin: Origin) -> Slopes:
     """The plane of a law's fuzzy system at r = y = `origin`."""
-    memory, here, questions = Memory(), [as_value(origin)], list[Value]()
+    memory, here, questions = Memory(), [as_value(y) for y in origin], list[Value]()
     system = rules_of(law)
     assert system is not None
 
@@ -104,15 +108,16 @@ def resting_rules(law: Law, origin: float) -> Slopes:
         questions.extend(values)
         return [as_value(0.0)] * len(system.outputs)
 
-    law.equations(Tick(law.constants(), memory, here, here, consult))  # type: ignore[arg-type]
+    law.equations(Tick(law.constants(), memory, _references(law, here), here, consult))  # type: ignore[arg-type]
     x = Program.of(list(memory.starts), questions)([0.0] * len(memory.starts))
     return rule_slopes(system, np.array([value.number for value in x]))
 
 
-def with_rows(law: Law, origin: float, rows: Array) -> Array:
+def with_rows(law: Law, origin: Origin, rows: Array) -> Array:
     """The system of a law whose rules are replaced by one plane."""
     answers = linear_answers(rows[:, :-1], rows[:, -1])
-    return connected(_numbers(law_system(law, law.constants(), origin, answers)))  # type: ignore[arg-type]
+    system = law_system(law, law.constants(), origin, answers)  # type: ignore[arg-type]
+    return connected(np.array([[entry.number for entry in row] for row in system]), len(origin))
 
 
 def has_equations(controller: Controller) -> TypeGuard[Law]:
@@ -120,67 +125,77 @@ def has_equations(controller: Controller) -> TypeGuard[Law]:
     return is_law(controller) and (controller.inner is None or rules_of(controller) is not None)
 
 
+class _Rest(NamedTuple):
+    """Where a kernel is linearised: its references and measurements, a small change in those, and room for u."""
+
+    r: Array
+    y: Array
+    size: float
+    u: Array
+
+    @classmethod
+    def of(cls, controller: Controller, origin: Origin, size: float) -> "_Rest":
+        r, y = (np.array(values, dtype=np.float64) for values in (_references(controller, origin), origin))
+        return cls(r, y, float(size), np.zeros(controller.n_commands))
+
+
 @register_jitable
-def _advanced(kernel: Kernel, p: Array, memory: Array, z: Array, origin: float) -> Array:
+def _advanced(kernel: Kernel, p: Array, memory: Array, z: Array, rest: _Rest) -> Array:
     """From (state, y) to (next state, u). `memory` is the kernel's, with its scratch space."""
-    result, ry = z.copy(), np.array([origin, z[-1]])
-    for i in range(z.size - 1):
+    n = z.size - rest.y.size
+    for i in range(n):
         memory[i] = z[i]
-    kernel(p, memory, ry, result[-1:])
-    for i in range(z.size - 1):
-        result[i] = memory[i]
-    return result
+    kernel(p, memory, np.append(rest.r, z[n:]), rest.u)
+    return np.append(memory[:n], rest.u)
 
 
 @register_jitable
-def _at_rest(kernel: Kernel, p: Array, start: Array, n: int, origin: float, size: float) -> tuple[Array, Array]:
-    """(state, y) at rest, and for each about as much as a change of `size` in y moves it."""
-    memory, z, reach = start.copy(), np.append(start[:n], origin), np.zeros(n + 1)
+def _at_rest(kernel: Kernel, p: Array, start: Array, n: int, rest: _Rest) -> tuple[Array, Array]:
+    """(state, y) at rest, and for each about as much as a small change in an output moves it."""
+    memory, z, reach = start.copy(), np.append(start[:n], rest.y), np.zeros(n + rest.y.size)
     for _ in range(_WARM_UP):
-        z = _advanced(kernel, p, memory, z, origin)
-        z[n] = origin
-    moved = z
-    for _ in range(_WARM_UP):
-        moved = moved.copy()
-        moved[n] = origin + size
-        moved = _advanced(kernel, p, memory, moved, origin)
-        for i in range(n):
-            reach[i] = max(reach[i], abs(moved[i] - z[i]))
+        z = np.append(_advanced(kernel, p, memory, z, rest)[:n], rest.y)
+    for output in range(rest.y.size):
+        moved, y = z, rest.y.copy()
+        y[output] += rest.size
+        for _ in range(_WARM_UP):
+            moved = _advanced(kernel, p, memory, np.append(moved[:n], y), rest)
+            for i in range(n):
+                reach[i] = max(reach[i], abs(moved[i] - z[i]))
+        reach[n + output] = rest.size
     for i in range(n):
-        reach[i] = reach[i] if reach[i] > 0 else 1e-3 * size
-    reach[n] = size
+        reach[i] = reach[i] if reach[i] > 0 else 1e-3 * rest.size
     return z, reach
 
 
-def _differences(kernel: Kernel, rows: Array, start: Array, origin: float, size: float, systems: Array) -> None:
+def _differences(kernel: Kernel, rows: Array, start: Array, rest: _Rest, systems: Array) -> None:
     for c in range(len(rows)):
-        z, steps = _at_rest(kernel, rows[c], start, systems.shape[1] - 1, origin, size)
+        z, steps = _at_rest(kernel, rows[c], start, systems.shape[2] - rest.y.size, rest)
         memory = start.copy()
         for j in range(z.size):
             above, below = z.copy(), z.copy()
             above[j] += steps[j]
             below[j] -= steps[j]
-            above, below = (
-                _advanced(kernel, rows[c], memory, above, origin),
-                _advanced(kernel, rows[c], memory, below, origin),
-            )
-            for i in range(z.size):
+            above = _advanced(kernel, rows[c], memory, above, rest)
+            below = _advanced(kernel, rows[c], memory, below, rest)
+            for i in range(above.size):
                 systems[c, i, j] = (above[i] - below[i]) / (2 * steps[j])
 
 
 @cache
 def _compiled_differences() -> Callable[..., None]:
-    examples = np.zeros((1, 1)), np.zeros(1), 0.0, 0.0, np.zeros((1, 1, 1))
+    vector = np.zeros(1)
+    examples = np.zeros((1, 1)), vector, _Rest(vector, vector, 0.0, vector), np.zeros((1, 1, 1))
     return compiled(_differences).compile((KERNEL, *map(typeof, examples)))  # type: ignore[attr-defined]
 
 
-def kernel_systems(like: Controller, rows: Array, origin: float, size: float) -> Array:
+def kernel_systems(like: Controller, rows: Array, origin: Origin, size: float) -> Array:
     """The system of each row of kernel parameters, for controllers like the given one. `size` is small in y."""
     n, kernel = np.size(like.initial_state()), controller_kernel(like)
     if n > MAX_STATES:
         raise FuzzyctlError(f"the loop has over {MAX_STATES} states, too many to linearise.")
-    systems = np.empty((len(rows), n + 1, n + 1))
-    arguments = contiguous(rows), start_state(like), float(origin), float(size), systems
+    systems = np.empty((len(rows), n + like.n_commands, n + like.n_measurements))
+    arguments = contiguous(rows), start_state(like), _Rest.of(like, origin, size), systems
     if is_compiled(kernel):
         _compiled_differences()(as_pointer(kernel), *arguments)
     else:
@@ -188,14 +203,15 @@ def kernel_systems(like: Controller, rows: Array, origin: float, size: float) ->
     return systems
 
 
-def linearise_controller(controller: Controller, origin: float, size: float) -> Slopes:
+def linearise_controller(controller: Controller, origin: Origin, size: float) -> Slopes:
     """From y to u at r = y = `origin`. The limits are taken away, so that a loop that rests on one is not open."""
     if has_equations(controller):
         rules = resting_rules(controller, origin) if controller.inner else Slopes(np.zeros((0, 1)), True, True)
         return rules._replace(matrix=with_rows(controller, origin, rules.matrix))
     free = controller.unlimited()
     kernel, p, start = controller_kernel(free), np.array(free.parameters(), dtype=np.float64), start_state(free)
-    system = kernel_systems(free, p[None], origin, size)[0]
-    z, steps = _at_rest(kernel, p, start, len(system) - 1, origin, size)
-    smooth = _predicts(lambda point: _advanced(kernel, p, start, point, origin)[-1:], z, steps, system[-1:])
-    return Slopes(connected(system), exact=False, smooth=smooth)
+    system, rest = kernel_systems(free, p[None], origin, size)[0], _Rest.of(free, origin, size)
+    n = len(system) - free.n_commands
+    z, steps = _at_rest(kernel, p, start, n, rest)
+    smooth = _predicts(lambda point: _advanced(kernel, p, start, point, rest)[n:], z, steps, system[n:])
+    return Slopes(connected(system, len(origin)), exact=False, smooth=smooth)

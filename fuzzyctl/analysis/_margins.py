@@ -10,15 +10,24 @@ import numpy as np
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis._episodes import steps
 from fuzzyctl.analysis._linear_loop import ON_CIRCLE, LinearLoop
-from fuzzyctl.analysis._linearise import Slopes, consequents, linearise_controller, with_rows
-from fuzzyctl.analysis._plant_slopes import linearise_plant, plant_system
+from fuzzyctl.analysis._linearise import Origin, Slopes, consequents, linearise_controller, with_rows
+from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant, plant_system
 from fuzzyctl.analysis._points import Point, origin_of
 from fuzzyctl.analysis._runs import Bench
-from fuzzyctl.analysis._scales import room
-from fuzzyctl.analysis._systems import connected
+from fuzzyctl.analysis._scales import rooms
+from fuzzyctl.analysis._systems import blocks, connected
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno
-from fuzzyctl.loop import Controller, FuzzyController, Plant, PlantLike, as_plant, rules_of, unfiltered
+from fuzzyctl.loop import (
+    Controller,
+    FuzzyController,
+    MultiFuzzyController,
+    Plant,
+    PlantLike,
+    as_plant,
+    rules_of,
+    unfiltered,
+)
 from fuzzyctl.loop.internals import check_pair, flows, handed_over, is_law, split_delay
 
 if TYPE_CHECKING:
@@ -34,6 +43,9 @@ _RUNAWAY = 100.0  # times the largest trial step
 class Margins:
     """The loop linearised at rest. This proves stability for small signals only, and only if `smooth`.
 
+    The loop is broken at the plant's input. With several inputs, `disk` is for all of them together. The other figures
+    are then the worst of one loop at a time, with the others closed.
+
     Attributes
     ----------
     status : "stable"; "unstable"; "marginal", with a pole within 1e-7 of the unit circle; or "runs away", if the
@@ -42,6 +54,7 @@ class Margins:
     gain : the factors (lower, upper) on the loop's gain between which it stays stable
     phase, delay : the least extra lag in degrees, and dead time in seconds, that makes it unstable
     disk : the symmetric disk margin, 1 / max |S - 1/2|, which covers gain and phase changing together
+    loop_disks : the disk margin at each input alone
     peak_sensitivity : max |S|, with S = 1 / (1 + L)
     smooth : False if the law has a kink at rest, as a Mamdani table has. The figures are then estimates.
     """
@@ -55,6 +68,7 @@ class Margins:
     delay: float = math.nan
     disk: float = math.nan
     peak_sensitivity: float = math.nan
+    loop_disks: tuple[float, ...] = ()
 
     @property
     def stable(self) -> bool:
@@ -78,8 +92,7 @@ class Margins:
         """The loop gain L, as a discrete python-control system, for negative feedback."""
         import control
 
-        system = self.linear.open
-        return control.ss(system[:-1, :-1], system[:-1, -1:], system[-1:, :-1], 0, self.dt)
+        return control.ss(*blocks(self.linear.open, self.linear.n_inputs), self.dt)
 
     @property
     def frequencies(self) -> Array:
@@ -88,8 +101,9 @@ class Margins:
 
     @property
     def response(self) -> Array:
-        """L at the `frequencies`."""
-        return self.linear.gains
+        """L at the `frequencies`; with several inputs, a column for each."""
+        each = [self.linear.broken_at(i).gains for i in range(self.linear.n_inputs)]
+        return each[0] if len(each) == 1 else np.column_stack(each)
 
     def withdrawn(self) -> "Margins":
         """The same loop without its margins, since it was seen to run away."""
@@ -104,6 +118,7 @@ class Margins:
             "phase",
             "delay",
             "disk",
+            "loop_disks",
             "peak_sensitivity",
             "smooth",
             "pole_radius",
@@ -125,14 +140,14 @@ def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> floa
     """The least extra dead time at which a continuous plant's loop is unstable, with the hold shifted in between."""
     u, dt = plant.rest_input(), plant.dt
     x = np.ravel(plant.initial_state())[: plant.flow(np.ravel(plant.initial_state()), u, dt).size]
-    on_time = plant_system(plant, lambda state, push: plant.flow(state, push, dt), x, u, nudge)
+    a, b, c, _ = blocks(plant_system(plant, lambda state, push: plant.flow(state, push, dt), x, u, nudge))
 
     def stable(extra: float) -> bool:
         whole, late = split_delay(plant.delay + extra, dt)
         new = (plant.flow(x, u + nudge, dt - late) - plant.flow(x, u - nudge, dt - late)) / (2 * nudge)
-        system = np.zeros((x.size + 2, x.size + 2))  # The last input is one more state.
-        system[: x.size] = np.column_stack([on_time[:-1, :-1], on_time[:-1, -1] - new, new])
-        system[-2, -1], system[-1, : x.size] = 1.0, on_time[-1, :-1]
+        system = np.zeros((x.size + 1 + len(c), x.size + 2))  # The last input is one more state.
+        system[: x.size] = np.column_stack([a, b[:, 0] - new, new])
+        system[x.size, -1], system[x.size + 1 :, : x.size] = 1.0, c
         return LinearLoop(connected(system), whole, law).stable
 
     # Aliasing can make some part of a sample worse than a whole one, even where the loop gain never reaches 1.
@@ -149,25 +164,38 @@ def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> floa
     return float(low)
 
 
-def _runs_away(plant: Plant, controller: Controller, law: Slopes, origin: float) -> bool:
+def _runs_away(plant: Plant, controller: Controller, law: Slopes, origin: Origin) -> bool:
     """Whether the loop leaves for good after a small step, as it may if the law is not linear or not at rest."""
-    resting = controller.unlimited().start(handed_over(plant, controller))
-    resting._advance(origin, origin)
-    reach, gain = np.abs(room(plant)).max(), abs(law.matrix[-1, -1])
+    resting, channels = controller.unlimited().start(handed_over(plant, controller)), controller.named_channels
+    resting._advance([origin[i] for i in channels.tracked], origin)
+    reach, gain = np.abs(rooms(plant)).max(axis=1).min(), np.abs(blocks(law.matrix, len(origin))[3]).max()
     if (law.exact and np.allclose(resting._u, plant.rest_input())) or not gain:
         return False
     if not np.isfinite(reach):
-        reach = 1 + abs(resting._u[0] - plant.rest_input()[0])
+        reach = 1 + np.abs(resting._u - plant.rest_input()).max()
     sizes = np.outer([1, -1], _SMALL_COMMANDS).ravel() * reach / gain
-    runs = Bench([plant]).run(controller, steps(_TRIAL_SAMPLES, sizes))
-    return not np.abs(runs.r - runs.y)[:, -_TRIAL_SAMPLES // 4 :].max() < _RUNAWAY * sizes.max()
+    bench = Bench([plant], track=[plant.named_channels.outputs[i] for i in channels.tracked])
+    errors = bench.run(controller, steps(_TRIAL_SAMPLES, sizes, channels=bench.channels)).errors
+    return not np.abs(errors)[:, -_TRIAL_SAMPLES // 4 :].max() < _RUNAWAY * sizes.max()
+
+
+def _closed(plant: LinearisedPlant, law: Array) -> LinearLoop:
+    return LinearLoop(plant.system, plant.delay, law, plant.n_inputs)
+
+
+def _phase_and_delay(loop: LinearLoop, dt: float) -> tuple[float, float]:
+    unity = np.array(loop.crossings(lambda gains: np.abs(gains) - 1))
+    if not unity.size:
+        return math.inf, math.inf
+    lags = np.angle(-loop.gain(unity))
+    return float(np.degrees(np.abs(lags).min())), float((lags % (2 * np.pi) / unity * dt).min())
 
 
 def disk_margins(points: Sequence[Point], controller: Controller) -> list[float]:
     """At each point; 0 where the loop is not stable."""
     sizes = {point.origin: point.plant.size for point in points}
     laws = {origin: linearise_controller(controller, origin, size).matrix for origin, size in sizes.items()}
-    return [LinearLoop(point.plant.system, point.plant.delay, laws[point.origin]).disk for point in points]
+    return [_closed(point.plant, laws[point.origin]).disk for point in points]
 
 
 def rule_margins(points: Sequence[Point], law: Controller) -> list[float]:
@@ -176,18 +204,20 @@ def rule_margins(points: Sequence[Point], law: Controller) -> list[float]:
     A rule that is chosen by the operating point answers only for the point where it is strongest.
     """
     system, core, found = rules_of(law), unfiltered(law), []
-    if not (is_law(law) and isinstance(core, FuzzyController) and isinstance(system, Sugeno)):
+    if not (is_law(law) and isinstance(core, FuzzyController | MultiFuzzyController) and isinstance(system, Sugeno)):
         raise FuzzyctlError("only the rules of a Takagi-Sugeno controller have margins of their own.")
-    inputs = zip(system.inputs, core.signals, core.gains, strict=True)
+    inputs = (
+        list(zip(system.inputs, core.signals, core.gains, strict=True)) if isinstance(core, FuzzyController) else []
+    )
     levels = {variable.name: (variable, gain) for variable, signal, gain in inputs if signal in ("r", "y")}
     for rule in range(system.n_rules):
         strengths = np.ones(len(points))
         for clause in (clause for clause in system.rules[rule].premises if clause.variable in levels):
             variable, gain = levels[clause.variable]
-            strengths *= variable.sets[clause.term](np.array([gain * point.origin for point in points]))
+            strengths *= variable.sets[clause.term](np.array([gain * point.origin[0] for point in points]))
         held = [point for point, strength in zip(points, strengths, strict=True) if strength == strengths.max()]
         matrix = with_rows(law, held[0].origin, consequents(system, rule))
-        found.append(min(LinearLoop(point.plant.system, point.plant.delay, matrix).disk for point in held))
+        found.append(min(_closed(point.plant, matrix).disk for point in held))
     return found
 
 
@@ -196,20 +226,29 @@ def margins(plant: PlantLike, controller: Controller) -> Margins:
     """Linearise a plant and any controller where the plant rests, and measure the loop."""
     plant = as_plant(plant, controller.dt)
     check_pair(plant, controller)
-    if (plant.n_inputs, plant.n_outputs) != (1, 1):
-        raise FuzzyctlError("margins need a plant with one input and one output.")
     resting = linearise_plant(plant)
     law = linearise_controller(controller, origin_of(plant), resting.size)
-    loop = LinearLoop(resting.system, resting.delay, law.matrix)
+    loop = _closed(resting, law.matrix)
     if not loop.stable:
         status = "marginal" if np.abs(loop.poles).max() < 1 + ON_CIRCLE else "unstable"
         return Margins(loop, plant.dt, status, law.smooth)
     if _runs_away(plant, controller, law, origin_of(plant)):
         return Margins(loop, plant.dt, "runs away", law.smooth)
-    unity = np.array(loop.crossings(lambda gains: np.abs(gains) - 1))
-    lags = np.angle(-loop.gain(unity))
-    delay = float((lags % (2 * np.pi) / unity * plant.dt).min(initial=np.inf))
-    if flows(plant) and not resting.sliding and len(loop.open) <= _MOST_STATES:
+    each = [loop.broken_at(i) for i in range(plant.n_inputs)]
+    phase, delay = np.min([_phase_and_delay(one, plant.dt) for one in each], axis=0).tolist()
+    has_one_hold = plant.n_inputs == 1 and not getattr(plant, "path_delays", ())
+    if has_one_hold and flows(plant) and not resting.sliding and len(loop.open) <= _MOST_STATES:
         delay = _true_delay(plant, resting.nudge, law.matrix, delay)
-    phase, peak = np.degrees(np.abs(lags).min(initial=np.inf)), np.abs(1 / (1 + loop.gains)).max()
-    return Margins(loop, plant.dt, "stable", law.smooth, _gain_range(loop), float(phase), delay, loop.disk, float(peak))
+    lowers, uppers = zip(*map(_gain_range, each), strict=True)
+    return Margins(
+        loop,
+        plant.dt,
+        "stable",
+        law.smooth,
+        gain=(max(lowers), min(uppers)),
+        phase=phase,
+        delay=delay,
+        disk=loop.disk,
+        peak_sensitivity=max(float(np.abs(1 / (1 + one.gains)).max()) for one in each),
+        loop_disks=tuple(one.own_disk for one in each),
+    )

@@ -22,7 +22,7 @@ _PUSH, _PUSHED_SAMPLES = 0.5, 5  # The first is a share of the actuator's reach.
 class LinearisedPlant(NamedTuple):
     """A plant where it rests: its system, the whole samples of dead time on top, and small changes in u and y.
 
-    If it is `sliding`, it was linearised on the move, under a steady push.
+    If it is `sliding`, it was linearised on the move, under a steady push. `nudge` is that of the first input.
     """
 
     system: Array
@@ -30,58 +30,84 @@ class LinearisedPlant(NamedTuple):
     nudge: float
     size: float
     sliding: bool = False
+    n_inputs: int = 1
 
     def times(self, gain: float) -> "LinearisedPlant":
-        """With a factor on its input."""
-        return self._replace(system=np.column_stack([self.system[:, :-1], gain * self.system[:, -1]]))
+        """With a factor on its inputs."""
+        states, inputs = np.split(self.system, [-self.n_inputs], axis=1)
+        return self._replace(system=np.hstack([states, gain * inputs]))
 
 
-def plant_system(plant: Plant, step: Callable[[Array, Array], ArrayLike], x: Array, u: Array, nudge: float) -> Array:
+def plant_system(
+    plant: Plant, step: Callable[[Array, Array], ArrayLike], x: Array, u: Array, nudge: float | Array
+) -> Array:
     """The slopes of a plant that advances by `step`, at the state `x` and input `u`, by central differences."""
-    y = output_of(plant, x)
+    y, n, nudges = output_of(plant, x), x.size, np.broadcast_to(nudge, u.size)
 
     def advance(z: Array) -> Array:
-        return np.append(step(z[:-1].copy(), z[-1:].copy()), plant.unwrapped(output_of(plant, z[:-1]), y))
+        return np.append(step(z[:n].copy(), z[n:].copy()), plant.unwrapped(output_of(plant, z[:n]), y))
 
-    # Each state is nudged by about as much as a nudge of the input moves it.
-    moved, still, reach = x, x, np.zeros(x.size)
-    for _ in range(min(x.size + 1, 50)):
-        moved, still = advance(np.append(moved, u + nudge))[:-1], advance(np.append(still, u))[:-1]
-        reach = np.maximum(reach, np.abs(moved - still))
-    sizes, z = np.append(np.maximum(np.where(reach > 0, reach, nudge), 1e-6 * np.abs(x)), nudge), np.append(x, u)
+    # Each state is nudged by about as much as a nudge of an input moves it.
+    reach = np.zeros(n)
+    for push in np.diag(nudges):
+        moved = still = x
+        for _ in range(min(n + 1, 50)):
+            moved, still = advance(np.append(moved, u + push))[:n], advance(np.append(still, u))[:n]
+            reach = np.maximum(reach, np.abs(moved - still))
+    sizes, z = np.append(np.maximum(np.where(reach > 0, reach, nudges[0]), 1e-6 * np.abs(x)), nudges), np.append(x, u)
     return np.column_stack([(advance(z + h) - advance(z - h)) / (2 * h.sum()) for h in np.diag(sizes)])
 
 
+def _nudges(plant: Plant) -> Array:
+    spans = np.ptp(limit_rows(plant.input_limits, plant.n_inputs), axis=1)
+    return 1e-6 * np.where(np.isfinite(spans), spans, 1.0)
+
+
+def _exact_system(plant: Plant) -> Array | None:
+    if not (isinstance(plant, LinearPlant) and own_kernel(plant) is LinearPlant.kernel):
+        return None
+    a, b, c = plant.sampled
+    return np.block([[a, b], [c, np.zeros((plant.n_outputs, plant.n_inputs))]])
+
+
+def whole_system(plant: Plant) -> Array:
+    """At the plant's start, with the states that no input drives or no output shows."""
+    if (exact := _exact_system(plant)) is not None:
+        return exact
+    x = np.ravel(plant.initial_state()).astype(np.float64)
+    return plant_system(plant, plant.step, x, plant.rest_input(), _nudges(plant))
+
+
 def _linearised(plant: Plant, x: Array, u: Array) -> LinearisedPlant:
-    span = float(np.ptp(limit_rows(plant.input_limits, 1)))
-    nudge, delay = 1e-6 * (span if np.isfinite(span) else 1.0), split_delay(plant.delay, plant.dt)[0]
-    if x.size + delay > MAX_STATES:
+    nudges, delay, m = _nudges(plant), split_delay(plant.delay, plant.dt)[0], plant.n_inputs
+    if x.size + m * delay > MAX_STATES:
         raise FuzzyctlError(f"the loop has over {MAX_STATES} states, too many to linearise.")
-    if isinstance(plant, LinearPlant) and own_kernel(plant) is LinearPlant.kernel:
-        a, b, c = plant.sampled
-        systems = [connected(np.block([[a, b], [c, np.zeros((1, 1))]]))]
+    if (exact := _exact_system(plant)) is not None:
+        systems = [connected(exact, m)]
     else:
-        systems = [connected(plant_system(plant, plant.step, x, u, size)) for size in (nudge, 10 * nudge)]
-    finite = all(np.isfinite(system).all() for system in systems)
-    gains = [Response(system)(np.exp(0.5j)).item() if finite else np.nan for system in systems]
-    if not abs(gains[0] - gains[-1]) < 0.1 * abs(gains[0]):
+        systems = [connected(plant_system(plant, plant.step, x, u, size), m) for size in (nudges, 10 * nudges)]
+    changes = np.full((1, 1), np.nan)
+    if all(np.isfinite(system).all() for system in systems):
+        changes = np.array([Response(system, m).matrices(np.exp(0.5j))[0] * nudges for system in systems])
+    largest = float(np.abs(changes[0]).max())
+    if not np.abs(changes[0] - changes[-1]).max() < 0.1 * largest:
         raise FuzzyctlError("the plant has no definite slope where it rests; choose another operating point.")
-    size = max(nudge * abs(gains[0]), 1e-9 * abs(output_of(plant, x)[0]))
-    return LinearisedPlant(systems[0], delay, nudge, size)
+    size = max(largest, 1e-9 * np.abs(output_of(plant, x)).max())
+    return LinearisedPlant(systems[0], delay, float(nudges[0]), size, n_inputs=m)
 
 
 def linearise_sliding(plant: Plant) -> LinearisedPlant:
     """A plant once a steady push has taken it past any friction or dead zone."""
     x, u = np.ravel(plant.initial_state()).astype(np.float64), plant.rest_input()
-    reach = max(limit_rows(plant.input_limits, 1)[0] - u[0], key=abs)
-    pushed = u + (_PUSH * reach if np.isfinite(reach) else 1.0)
+    reach = np.array([max(ends, key=abs) for ends in limit_rows(plant.input_limits, u.size) - u[:, None]])
+    pushed = u + np.where(np.isfinite(reach), _PUSH * reach, 1.0)
     for _ in range(_PUSHED_SAMPLES):
         x = np.array(plant.step(x, pushed.copy()), dtype=np.float64).ravel()
     return _linearised(plant, x, pushed)._replace(sliding=True)
 
 
 def linearise_plant(plant: Plant) -> LinearisedPlant:
-    """A plant with one input and one output: at its start, or sliding if it sticks there."""
+    """A plant at its start, or sliding if it sticks there."""
     try:
         return _linearised(plant, np.ravel(plant.initial_state()).astype(np.float64), plant.rest_input())
     except FuzzyctlError:

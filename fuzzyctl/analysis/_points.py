@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fuzzyctl.analysis._linearise import Origin
 from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant, linearise_sliding
 from fuzzyctl.analysis._scales import Scales
 from fuzzyctl.analysis._task import Task
@@ -15,22 +16,22 @@ from fuzzyctl.loop.internals import output_of
 
 
 class Point(NamedTuple):
-    """A linearised plant, the output at which it is, and where in the task that is, in words."""
+    """A linearised plant, the outputs at which it is, and where in the task that is, in words."""
 
     plant: LinearisedPlant
-    origin: float
+    origin: Origin
     where: str = ""
 
 
-def origin_of(plant: Plant) -> float:
-    """The output at the start."""
-    return float(output_of(plant, np.ravel(plant.initial_state()))[0])
+def origin_of(plant: Plant) -> Origin:
+    """The outputs at the start."""
+    return tuple(output_of(plant, np.ravel(plant.initial_state())).tolist())
 
 
 def _linearisations(plant: Plant, scales: Scales) -> Iterator[LinearisedPlant]:
     """Friction makes another plant of one that is on the move. Only one that integrates can keep moving."""
     yield (first := linearise_plant(plant))
-    if scales.integrates and not first.sliding and not isinstance(plant, LinearPlant):
+    if scales.integrates and not scales.coupling and not first.sliding and not isinstance(plant, LinearPlant):
         with suppress(FuzzyctlError):
             yield linearise_sliding(plant)
 
@@ -40,10 +41,11 @@ def points_of(plants: Sequence[Plant], variants: Sequence[int], task: Task, scal
     found = []
     for plant, variant in zip(plants, variants, strict=True):
         origin = origin_of(plant)
+        level = origin[plant.named_channels.tracking(task.track).tracked[0]]
         for linear in _linearisations(plant, scales):
             for gain in sorted(set(task.gain)):
                 where = {
-                    f"at an output of {origin:.4g}": task.setpoints,
+                    f"at an output of {level:.4g}": task.setpoints,
                     f"on variant {variant}": variant,
                     f"at a gain of {gain:g}": task.gain != (1, 1),
                     "while it slides": linear.sliding,

@@ -11,16 +11,17 @@ from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis._draws import Spread, draw_cases
 from fuzzyctl.analysis._episodes import Episodes, episodes_of, steps
 from fuzzyctl.analysis._goals import Kind
+from fuzzyctl.analysis._modes import check_modes
 from fuzzyctl.analysis._plant_slopes import linearise_plant
 from fuzzyctl.analysis._points import Point, origin_of, points_of
 from fuzzyctl.analysis._requests import check_move_time, check_starts, possible_directions
 from fuzzyctl.analysis._runs import Bench
-from fuzzyctl.analysis._scales import open_loop, probe, room
+from fuzzyctl.analysis._scales import probe, rooms
 from fuzzyctl.analysis._systems import Response
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis._variants import variants_of
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Controller, Metrics, Plant, PlantLike, Trace, as_plant
+from fuzzyctl.loop import Controller, Metrics, Plant, PlantLike, Trace, as_plant, respond
 from fuzzyctl.loop.internals import count_samples
 
 _VALUES_PER_SAMPLE = 6000  # that design may hold; with the limit on values, this bounds the length of a run
@@ -35,6 +36,7 @@ class Problem(Bench):
         each of many set-points if it has any
     n_for_design : design sees the first so many, and the others are held out
     task : the task, without a direction that the actuator rules out
+    goals : all that it minimises or requires, beside each kind's natural figure
     """
 
     def __init__(self, plant: PlantLike, task: Task) -> None:
@@ -43,12 +45,15 @@ class Problem(Bench):
         if task.timing:
             task.timing.check(plants[0])
         self.n_samples = count_samples(task.duration, plants[0].dt, _VALUES_PER_SAMPLE)
+        plants[0].named_channels.tracking(task.track)
+        check_modes(plants[0])
         self.scales = probe(plants[0], task)
         check_starts(plants[: self.n_named], task)
         check_move_time(task)
         self.task = replace(task, directions=possible_directions(plants[0], task, self.scales))
-        super().__init__(plants)
-        if task.setpoints:
+        super().__init__(plants, track=task.track)
+        self.goals = self.task.all_goals(self.channels)
+        if task.setpoints and not self.scales.coupling:
             self.scales = replace(self.scales, schedule=self._schedule())
 
     def _schedule(self) -> tuple[tuple[float, float], ...]:
@@ -58,7 +63,7 @@ class Problem(Bench):
             gains = [abs(Response(linearise_plant(plant).system)(z).item()) for plant in own]
         except FuzzyctlError:
             gains = [1.0] * len(own)
-        return tuple(sorted((origin_of(plant), gain / gains[0]) for plant, gain in zip(own, gains, strict=True)))
+        return tuple(sorted((origin_of(plant)[0], gain / gains[0]) for plant, gain in zip(own, gains, strict=True)))
 
     @property
     def n_variants(self) -> int:
@@ -84,16 +89,22 @@ class Problem(Bench):
 
     @cached_property
     def _extremes(self) -> Array:
-        """The change in output under a full command downwards, and upwards."""
-        commands = np.clip(room(self.plant), -self.scales.command, self.scales.command)
-        return np.nan_to_num(
-            open_loop(self.plant, commands if self.scales.sign > 0 else commands[::-1], self.n_samples)
-        )
+        """(outputs, 2, samples): the change in each tracked output under full commands downwards, and upwards."""
+        scales, found = self.scales, np.zeros((self.plant.n_outputs, 2, self.n_samples))
+        largest = np.array(scales.commands or [scales.command])[:, None]
+        downs, ups = np.clip(rooms(self.plant), -largest, largest).T
+        for output in self.channels.tracked:
+            signs = scales.coupling.responses[-1, output] if scales.coupling else np.array([scales.sign])
+            for side, way in enumerate((-1, 1)):
+                u = self.plant.rest_input() + np.where(way * signs > 0, ups, downs)
+                y = respond(self.plant, np.tile(u, (self.n_samples, 1)), forgiving=True).reshape(self.n_samples, -1)
+                found[output, side] = y[:, output] - y[0, output]
+        return np.nan_to_num(found)
 
     @property
     def is_symmetric(self) -> bool:
         """Whether a step down is nearly the mirror image of a step up."""
-        down, up = self._extremes
+        down, up = self._extremes[self.channels.tracked[0]]
         within = np.maximum.accumulate(np.maximum(np.abs(down), np.abs(up))) <= 2 * self.scales.steps[1]
         within[: int(np.argmax(up != 0)) + 1] = True
         return bool(np.abs(down + up)[within].max() <= 0.1 * np.abs(up[within]).max())
@@ -103,13 +114,15 @@ class Problem(Bench):
         """Whether the plant states its own minimum time, against which settling is then judged."""
         return self.plant.minimum_time(np.array(self.scales.steps)) is not None
 
-    def minimum_times(self, sizes: Array) -> Array:
+    def minimum_times(self, sizes: Array, outputs: ArrayLike = 0) -> Array:
         """The plant's own `minimum_time`, or else the time a full command takes to get there without stopping."""
         if (known := self.plant.minimum_time(sizes)) is not None:
             return known
-        farthest = np.maximum.accumulate(self._extremes * [[-1], [1]], axis=1)
-        down, up = (np.searchsorted(row, np.abs(sizes)) for row in farthest)
-        return np.where(sizes > 0, up, down) * self.plant.dt
+        samples = np.zeros(sizes.shape)
+        for output, farthest in enumerate(np.maximum.accumulate(self._extremes * [[-1], [1]], axis=2)):
+            down, up = (np.searchsorted(row, np.abs(sizes)) for row in farthest)
+            samples = np.where(np.equal(outputs, output), np.where(sizes > 0, up, down), samples)
+        return samples * self.plant.dt
 
     def _variants(self, design: bool) -> Indices:
         """Design and scoring share the listed variants, but none of those between."""
@@ -124,29 +137,36 @@ class Problem(Bench):
         """Episodes of the task: for design, or held out from it. With `sizes`, only steps of those sizes."""
         task = self.task if sizes is None else replace(self.task, steps=sizes, upsets=None, moves=None, retarget=False)
         spread = Spread.EDGES if design else Spread.EVEN
-        cases = draw_cases(task, self._variants(design), self.rest_outputs[:, 0], n, rng, spread)
-        return episodes_of(task, self.plant.dt, self.n_samples, cases)
+        cases = draw_cases(task, self.channels, self._variants(design), self.rest_outputs, n, rng, spread)
+        return episodes_of(task, self.plant.dt, self.n_samples, cases, self.channels)
 
     def steps(self, sizes: ArrayLike, **more: ArrayLike) -> Episodes:
         """Steps of the task's length, by default on the plant as it is, with no load or noise."""
-        return steps(self.n_samples, sizes, **more)
+        return steps(self.n_samples, sizes, channels=self.channels, **more)
 
     def roomiest(self, direction: float) -> int:
         """The variant from which the plant itself has most room for a step in one direction."""
-        return int(np.argmin(direction * self.rest_outputs[: self._listed.count(0), 0]))
+        return int(np.argmin(direction * self.rest_outputs[: self._listed.count(0), self.channels.tracked[0]]))
 
-    def response(self, controller: Controller, size: float, kind: Kind = Kind.STEP) -> Trace:
-        """One step, upset or move on the plant as it is, with the task's noise and timing."""
+    def response(self, controller: Controller, size: float, kind: Kind = Kind.STEP, channel: int = 0) -> Trace:
+        """One step, upset or move on the plant as it is, with the task's noise and timing.
+
+        `channel` counts the tracked outputs, or for an upset the inputs.
+        """
         step, load = (0.0, size) if kind is Kind.UPSET else (size, 0.0)
         fits = not self.task.setpoints or abs(step) <= np.ptp(self.task.setpoints) / 2
         case = {"kind": kind, "step": step, "first": step, "load": load, "noise": self.task.noise}
         case["variant"] = 0 if fits else self.roomiest(step)
-        episode = episodes_of(self.task, self.plant.dt, self.n_samples, {k: np.array([v]) for k, v in case.items()})
+        case |= {"input": channel} if kind is Kind.UPSET else {"output": self.channels.tracked[channel]}
+        columns = {name: np.array([value]) for name, value in case.items()}
+        episode = episodes_of(self.task, self.plant.dt, self.n_samples, columns, self.channels)
         return self.run(controller, episode, self.task.timing).trace(0)
 
     def metrics(self, trace: Trace) -> Metrics:
-        """A response's figures, within the task's band."""
-        return trace.metrics(tolerance=float(self.task.bands(trace.r[-1] - trace.y[0])))
+        """A response's figures, within the task's band, for the output that moves."""
+        moves = np.ravel(trace.r[-1] - trace.tracked_y[0])
+        moved = int(np.abs(moves).argmax())
+        return trace.metrics(tolerance=float(self.task.bands(moves[moved])), output=self.channels.tracked[moved])
 
 
 ProblemLike: TypeAlias = "PlantLike | Problem"

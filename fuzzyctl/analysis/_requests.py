@@ -1,26 +1,46 @@
 """Refuse a task that no controller could do, with the reason, before any long work."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from fuzzyctl._checks import choice
+from fuzzyctl._jit import Array
+from fuzzyctl.analysis._coupling import Coupling
 from fuzzyctl.analysis._scales import Scales, holding_command, open_loop, room
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import Plant, limit_rows
-from fuzzyctl.loop.internals import count_samples, output_of
+from fuzzyctl.loop.internals import count_samples, output_of, rest_point
 
 _MOVING_SHARE = 0.8  # of a run, which leaves the rest for settling
 _FOLLOWING_LAG = 3  # times as long as the plant takes to start moving
 
 
-def _out_of_reach(plant: Plant, task: Task, held: float, loads: Iterable[float]) -> str | None:
-    """The command that some change of input takes over the gains and loads, if the actuator cannot give it."""
-    (low, high), rest = limit_rows(plant.input_limits, 1)[0], plant.rest_input()[0]
-    for needed in (rest + held / gain + load for gain in task.gain for load in loads):
-        if not low <= needed <= high and not np.isclose(needed, [low, high], rtol=1e-9, atol=1e-12).any():
-            return f"a command of {needed:.4g}, and the actuator's limits are {low:g} to {high:g}"
+def _out_of_reach(plant: Plant, task: Task, held: float | Array, loads: Sequence[float]) -> str | None:
+    """The command that some change of the inputs takes over the gains and loads, if an actuator cannot give it."""
+    channels, limits = plant.named_channels, limit_rows(plant.input_limits, plant.n_inputs)
+    for name, (low, high), rest, change in zip(
+        channels.inputs, limits, plant.rest_input(), np.broadcast_to(held, len(limits)), strict=True
+    ):
+        for needed in (rest + change / gain + load for gain in task.gain for load in loads):
+            if not low <= needed <= high and not np.isclose(needed, [low, high], rtol=1e-9, atol=1e-12).any():
+                which = "" if channels.is_single else f" on {name}"
+                return f"a command of {needed:.4g}{which}, and the actuator's limits are {low:g} to {high:g}"
+    return None
+
+
+def _coupled_obstacle(plant: Plant, task: Task, coupling: Coupling, direction: int) -> str | None:
+    """With inputs to spare, another mix of them might do, so only the runs can tell."""
+    channels, origin = coupling.channels, coupling.setting["origin"]
+    if len(channels.tracked) < len(channels.inputs):
+        return None
+    step = direction * max(sizes[1] for sizes in (task.steps, task.moves and task.moves.distance, (0, 0)) if sizes)
+    for moved in channels.tracked:
+        found = rest_point(plant, {i: origin[i] + (step if i == moved else 0.0) for i in channels.tracked})
+        if found and (why := _out_of_reach(plant, task, found[1] - plant.rest_input(), (-task.load, task.load))):
+            others = ", while the other outputs stay," if len(channels.tracked) > 1 else ""
+            return f"to hold a step of {step:g} in {channels.outputs[moved]}{others} takes {why}"
     return None
 
 
@@ -63,6 +83,11 @@ def possible_directions(plant: Plant, task: Task, scales: Scales) -> tuple[int, 
     """The task's directions that the actuator allows. If there is none, the task is impossible."""
     obstacles: dict[int, str | None] = dict.fromkeys(task.directions)
     for direction in task.directions:
+        if scales.coupling:
+            obstacles[direction] = (
+                None if task.setpoints else _coupled_obstacle(plant, task, scales.coupling, direction)
+            )
+            continue
         if task.steps and not task.setpoints:  # Targets among the set-points have been checked with those.
             obstacles[direction] = _step_obstacle(plant, task, scales, direction)
         if task.moves and not obstacles[direction]:
@@ -79,7 +104,8 @@ def possible_directions(plant: Plant, task: Task, scales: Scales) -> tuple[int, 
 def check_starts(plants: Sequence[Plant], task: Task) -> None:
     """Each plant's start must be one that the actuator can hold, under any upset, and within the task's bounds."""
     for plant in plants:
-        y = float(output_of(plant, np.ravel(plant.initial_state()))[0])
+        channels, outputs = plant.named_channels.tracking(task.track), output_of(plant, np.ravel(plant.initial_state()))
+        y = outputs[channels.tracked[0]]
         if task.setpoints or task.upsets:
             load = max(task.load, task.upsets[1] if task.upsets else 0.0)
             if why := _out_of_reach(plant, task, 0.0, (-load, load)):
@@ -89,7 +115,7 @@ def check_starts(plants: Sequence[Plant], task: Task) -> None:
                     "set-points or the upsets, or widen the limits."
                 )
         for name, (low, high) in task.bounds.items():
-            choice("output in bounds,", name, plant.output_names or ("y",))
+            y = outputs[channels.outputs.index(choice("output in bounds,", name, channels.outputs))]
             if not low <= y <= high:
                 raise ImpossibleTaskError(
                     f"{name} starts at {y:.4g}, outside its bounds of {low:g} to {high:g}; widen them."

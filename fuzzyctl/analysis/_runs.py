@@ -8,8 +8,14 @@ from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis._episodes import Episodes
+from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Figure, Plant, Timing, Trace, accelerated
-from fuzzyctl.loop.internals import Loop, Signals, checked_run, measure, output_of, run_events
+from fuzzyctl.loop.internals import Loop, Signals, check_pair, checked_run, measure, output_of, run_events
+
+
+def sizes_of(starts: Array, steps: Array, bands: Array) -> Array:
+    """What figures need of each run and output. An output that holds has the band of the one that moves."""
+    return np.stack(np.broadcast_arrays(starts, steps, bands[:, None]), axis=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,20 +28,26 @@ class Runs:
     status: NDArray[np.uint8]
     dt: float
     points: int = 1
+    tracked: tuple[int, ...] = (0,)
 
     def trace(self, run: int) -> Trace:
-        r, y, u = (signal[run, :, 0] if signal.shape[2] == 1 else signal[run] for signal in (self.r, self.y, self.u))
-        return Trace(np.arange(len(y)) * self.dt, r, y, u, self.status[run])
+        t = np.arange(self.y.shape[1]) * self.dt
+        return Trace.of(t, self.r[run], self.y[run], self.u[run], self.status[run], self.tracked)
+
+    @property
+    def errors(self) -> Array:
+        """(runs, samples, tracked outputs)."""
+        return (self.r - self.y)[..., list(self.tracked)]
 
     def at_samples(self) -> "Runs":
         """Without the points between the controller's samples."""
         r, y, u, status = (signal[:, :: self.points] for signal in (self.r, self.y, self.u, self.status))
-        return Runs(r, y, u, status, self.dt * self.points)
+        return Runs(r, y, u, status, self.dt * self.points, tracked=self.tracked)
 
     def figures(self, figures: Sequence[Figure], bands: Array) -> dict[str, Array]:
-        """Each figure of each run, by name. `bands` is (runs, outputs)."""
-        sizes = np.stack([self.y[:, 0], self.r[:, -1] - self.y[:, 0], bands], axis=2)
-        values = measure(tuple(figures), self.r, self.y, self.u, dt=self.dt, sizes=sizes)
+        """Each figure of each run, by name. `bands` has an entry for each run."""
+        sizes = sizes_of(self.y[:, 0], self.r[:, -1] - self.y[:, 0], bands)
+        values = measure(tuple(figures), self.r, self.y, self.u, dt=self.dt, sizes=sizes, tracked=self.tracked)
         return {figure.__name__: row for figure, row in zip(figures, values, strict=True)}
 
 
@@ -45,15 +57,23 @@ class Bench:
     Attributes
     ----------
     plants : as the user gave them
+    channels : their names, and which outputs are tracked
     rest_outputs : the outputs at which each starts
     copies_differ : whether a compiled copy was seen to depart from its plant. From then on none is used.
         A bench that is not `checked` never sees that, and serves a search only.
     """
 
     def __init__(
-        self, plants: Sequence[Plant], *, copies: bool = True, threads: bool = True, checked: bool = True
+        self,
+        plants: Sequence[Plant],
+        *,
+        track: Sequence[str] = (),
+        copies: bool = True,
+        threads: bool = True,
+        checked: bool = True,
     ) -> None:
         self.plants, self.plant = list(plants), plants[0]
+        self.channels = self.plant.named_channels.tracking(track)
         self.copies_differ, self._threads, self._checked = False, threads, checked
         self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
         self.rest_outputs = np.array([output_of(plant, np.ravel(plant.initial_state())) for plant in plants])
@@ -94,11 +114,21 @@ class Bench:
                 loop = Loop(self.plants[variant], controller, episodes.state[i])
             traces.append(run_events(loop, signals.select(slice(i, i + 1)), timing, [seed, 1]))
         shape = len(traces), traces[0].t.size, -1
-        r, y, u = (np.reshape([getattr(trace, name) for trace in traces], shape) for name in "ryu")
+        given, y, u = (np.reshape([getattr(trace, name) for trace in traces], shape) for name in "ryu")
+        r = np.repeat(signals.reference[:, :1], shape[1], axis=1)
+        r[..., list(loop.tracked)] = given
         return r, y, u, np.array([trace.status for trace in traces])
+
+    def check(self, controller: Controller) -> None:
+        """Refuse a controller that does not fit the plant, or is not given the reference of a tracked output."""
+        check_pair(self.plant, controller)
+        if unseen := [i for i in self.channels.tracked if i not in controller.named_channels.tracked]:
+            name = self.channels.outputs[unseen[0]]
+            raise FuzzyctlError(f"the controller has no reference for {name}; leave it out of the task's track.")
 
     def run(self, controller: Controller, episodes: Episodes, timing: Timing | None = None) -> Runs:
         """The controller's response in each episode. Timing faults run in the event engine."""
+        self.check(controller)
         order = np.argsort(episodes.variant, kind="stable")
         parts = []
         for variant in np.unique(episodes.variant).tolist():
@@ -110,5 +140,5 @@ class Bench:
         r, y, u, status = parts[0]
         if len(parts) > 1:
             r, y, u, status = (np.concatenate(signal)[np.argsort(order)] for signal in zip(*parts, strict=True))
-        runs = Runs(r, y, u, status, self.plant.dt)
+        runs = Runs(r, y, u, status, self.plant.dt, tracked=self.channels.tracked)
         return runs if timing is None else replace(runs, dt=runs.dt / timing.points, points=timing.points)

@@ -7,12 +7,15 @@ from typing import TypedDict
 import numpy as np
 
 from fuzzyctl._jit import Array
+from fuzzyctl.analysis._coupling import Coupling, coupling_of
 from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
 from fuzzyctl.loop import Limits, Plant, equilibrium, limit_rows, respond
 from fuzzyctl.loop.internals import count_samples
 
+MAX_INPUTS, MAX_OUTPUTS = 6, 8
+_UNMOVED = 1e-4  # of a large command or a step
 _QUICK = 2.0  # times as long as the plant takes to start moving
 
 
@@ -43,6 +46,9 @@ class Scales:
     kinds : of the task's episodes
     schedule : over the task's set-points, pairs (output, the plant's gain there over that at `origin`)
     signals : what a law may read, by the names that `FuzzyController` gives them
+    coupling : with several sensors or actuators, how they act on each other. The fields above are then those of the
+        first input and the first tracked output, and `command` is that of the input with the least range.
+    commands : the size of a large command of each input
     """
 
     dt: float
@@ -58,10 +64,19 @@ class Scales:
     kinds: tuple[Kind, ...]
     schedule: tuple[tuple[float, float], ...] = ()
     signals: tuple[str, ...] = ("e", "de", "u_prev", "dr")
+    coupling: Coupling | None = None
+    commands: tuple[float, ...] = ()
 
     def setting(self) -> Setting:
         """The keyword arguments that place a PID or a fuzzy controller in this loop."""
+        if self.coupling:
+            raise FuzzyctlError("this controller is for one input and one output; tune PID, LinearRule or PDFLC.")
         return {"dt": self.dt, "limits": self.limits, "bias": self.bias, "origin": self.origin}
+
+    @property
+    def command_weights(self) -> tuple[float, ...]:
+        """The factors that bring each input to the range of `command`."""
+        return tuple(self.command / own for own in self.commands or (self.command,))
 
     @property
     def quick(self) -> tuple[float, float]:
@@ -105,9 +120,14 @@ def open_loop(plant: Plant, commands: Iterable[float], n_samples: int, gain: flo
     return y - y[:, :1]
 
 
+def rooms(plant: Plant) -> Array:
+    """How far each command can go down and up from rest: (inputs, 2)."""
+    return limit_rows(plant.input_limits, plant.n_inputs) - plant.rest_input()[:, None]
+
+
 def room(plant: Plant) -> Array:
-    """How far the command can go down and up from rest."""
-    return limit_rows(plant.input_limits, 1)[0] - plant.rest_input()[0]
+    """The same for the only command."""
+    return rooms(plant)[0]
 
 
 def holding_command(plant: Plant, origin: float, step: float) -> float | None:
@@ -124,15 +144,68 @@ def _sign(response: Array) -> float:
     return float(np.sign(finite[np.argmax(np.abs(finite) >= 0.9 * np.abs(finite).max())]))
 
 
+def _horizons(sizes: Array, n_samples: int, dt: float) -> tuple[tuple[float, float], ...]:
+    """From the size of the response to a unit step, which may end before the run does."""
+    size, last = np.maximum.accumulate(sizes), len(sizes) - 1
+    first = int(np.argmax(size > 1e-12 * size[min(last, int(np.argmax(size > 0)) + 20)]))
+    samples = np.unique(np.geomspace(first, max(min(n_samples // 4, last), first), 10).round().astype(int))
+    return tuple((float(k * dt), float(1 / size[k])) for k in samples)
+
+
+def _no_response(task: Task) -> ImpossibleTaskError:
+    return ImpossibleTaskError(
+        f"the plant's output does not respond to its input within the task's duration ({task.duration:g} s). "
+        "Check the plant and its delay, or lengthen the duration."
+    )
+
+
+def _probe_several(plant: Plant, task: Task, n_samples: int) -> Scales:
+    if plant.n_inputs > MAX_INPUTS or plant.n_outputs > MAX_OUTPUTS:
+        raise FuzzyctlError(
+            f"design takes at most {MAX_INPUTS} inputs and {MAX_OUTPUTS} outputs, not {plant.n_inputs} and "
+            f"{plant.n_outputs}. Split the plant into parts that hardly act on each other."
+        )
+    reach = np.abs(rooms(plant)).max(axis=1)
+    coupling = coupling_of(plant, task, n_samples, reach)
+    channels, weights = coupling.channels, reach / reach.min() if np.isfinite(reach).all() else 1.0
+    slowest = (np.abs(coupling.responses[:, list(channels.tracked)]) * weights).max(axis=2).min(axis=1)
+    if not slowest.any():
+        raise _no_response(task)
+    horizons = _horizons(slowest, n_samples, plant.dt)
+    errors = _errors(task, horizons)
+    commands = np.where(np.isfinite(reach), reach, errors[1] * horizons[len(horizons) // 2][1] + task.load)
+    integrates = bool((np.abs(coupling.holding) * errors[1] <= _UNMOVED * commands[:, None]).all())
+    others_move = (np.abs(coupling.resting[list(channels.untracked)]) > _UNMOVED).any()
+    start = np.ravel(plant.initial_state())
+    drifts = not np.allclose(np.ravel(plant.step(start.copy(), plant.rest_input())), start, rtol=1e-9, atol=1e-12)
+    return Scales(
+        plant.dt,
+        plant.input_limits,
+        coupling.setting["bias"][0],
+        coupling.setting["origin"][channels.tracked[0]],
+        1.0,
+        float(commands.min()),
+        horizons,
+        needs_integral=bool(task.load or task.upsets or task.moves or not integrates or others_move or drifts),
+        integrates=integrates,
+        steps=errors,
+        kinds=tuple(task.kinds),
+        coupling=coupling,
+        commands=tuple(commands.tolist()),
+    )
+
+
 def probe(plant: Plant, task: Task) -> Scales:
     """Measure the plant's response to a small step of its input."""
-    if (plant.n_inputs, plant.n_outputs) != (1, 1):
-        raise FuzzyctlError(
-            f"design needs a plant with one input and one output, not {plant.n_inputs} and {plant.n_outputs}."
-        )
-    n, bias, reaches = count_samples(task.duration, plant.dt), float(plant.rest_input()[0]), room(plant)
-    if reaches[0] > 0 or reaches[1] < 0:
-        raise FuzzyctlError(f"the plant rests at an input of {bias:g}, outside its limits; give an operating point.")
+    n = count_samples(task.duration, plant.dt)
+    for rest, (down, up) in zip(plant.rest_input(), rooms(plant), strict=True):
+        if down > 0 or up < 0:
+            raise FuzzyctlError(
+                f"the plant rests at an input of {rest:g}, outside its limits; give an operating point."
+            )
+    if not plant.named_channels.is_single:
+        return _probe_several(plant, task, n)
+    bias, reaches = float(plant.rest_input()[0]), room(plant)
     reach = float(reaches[np.argmax(np.abs(reaches))])
     nudge = 0.05 * reach if np.isfinite(reach) else float(np.sign(reach))
     for _ in range(2):  # A dead zone or stiction swallows a small step.
@@ -141,14 +214,8 @@ def probe(plant: Plant, task: Task) -> Scales:
         if response.any():
             break
     else:
-        raise ImpossibleTaskError(
-            f"the plant's output does not respond to its input within the task's duration ({task.duration:g} s). "
-            "Check the plant and its delay, or lengthen the duration."
-        )
-    size = np.maximum.accumulate(np.abs(response))
-    first = int(np.argmax(size > 1e-12 * size[min(n - 1, int(np.argmax(size > 0)) + 20)]))
-    samples = np.unique(np.geomspace(first, max(n // 4, first), 10).round().astype(int))
-    horizons = tuple((float(k * plant.dt), float(1 / size[k])) for k in samples)
+        raise _no_response(task)
+    horizons = _horizons(np.abs(response), n, plant.dt)
     errors, origin = _errors(task, horizons), float(respond(plant, [bias])[0])
     command = abs(reach) if np.isfinite(reach) else errors[1] * horizons[len(horizons) // 2][1] + task.load
     held = holding_command(plant, origin, task.directions[0] * errors[1])

@@ -54,8 +54,10 @@ class _Ends(NamedTuple):
 
 def _ends(problem: Problem, controller: Controller, episodes: Episodes, bench: Bench | None = None) -> _Ends:
     runs = (bench or problem).run(controller, episodes.lasting(LONG * problem.n_samples))
-    sizes, bands = np.abs(episodes.step[:, 0]), problem.task.bands(episodes.step)
-    errors = np.nan_to_num((runs.r - runs.y)[..., 0], nan=1e150)
+    sizes, bands = np.abs(episodes.size), problem.task.bands(episodes.size)
+    each = np.nan_to_num(runs.errors, nan=1e150)
+    worst = np.abs(each[:, each.shape[1] // 2 :]).max(axis=1).argmax(axis=1)  # the output that ends farthest away
+    errors = each[np.arange(len(each)), :, worst]
     third, fourth = np.array_split(errors, 4, axis=1)[-2:]
     farthest = np.abs(np.hstack([third, fourth])).max(axis=1)
     # An output that swings or stays very far away has run away, whether or not it is still growing.
@@ -66,8 +68,8 @@ def _ends(problem: Problem, controller: Controller, episodes: Episodes, bench: B
     # A chaotic swing may happen to shrink, but one that is wider than the step has not died down.
     is_steady = ((last > 0.9 * before) & (last > 1e-4 * sizes)) | (last > sizes)
     sustained = is_steady & (turns >= 3) & ~ran_away
-    peaks = np.abs(errors[:, : problem.n_samples]).max(axis=1)
-    allowed = np.where(sizes > 0, bands[:, 0], np.maximum(bands[:, 0], RECOVERED * peaks))
+    peaks = np.abs(each[:, : problem.n_samples]).max(axis=(1, 2))
+    allowed = np.where(sizes > 0, bands, np.maximum(bands, RECOVERED * peaks))
     overshoots = np.nan_to_num(runs.figures([overshoot], bands)["overshoot"], nan=np.inf)
     return _Ends(np.where(sustained, last, 0.0), ran_away, farthest < allowed, overshoots)
 
@@ -81,7 +83,10 @@ def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
         return int(failed.argmax()) if failed.any() else None
 
     def bracket() -> Array:
-        factors, fast = np.geomspace(1, 100, 25), Bench([problem.fast(0)], copies=False, checked=False)
+        factors, fast = (
+            np.geomspace(1, 100, 25),
+            Bench([problem.fast(0)], track=problem.task.track, copies=False, checked=False),
+        )
         if (first := first_failure(factors, fast)) is None:
             return np.array([factors[-1], np.inf])
         factors = np.linspace(factors[max(first - 1, 0)], factors[first], 17)
@@ -106,10 +111,11 @@ def stress(plant: ProblemLike, controller: Controller, task: Task) -> Stress:
     task, (smallest, largest) = problem.task, problem.scales.steps
     sizes = np.geomspace(smallest / 100, 10 * largest, _SIZES)
     steps, gains = (a.ravel() for a in np.meshgrid(np.outer(task.directions, sizes), sorted(set(task.gain))))
-    ends = _ends(problem, controller, problem.steps(steps, gain=gains))
+    outputs = np.resize(problem.channels.tracked, steps.size)
+    ends = _ends(problem, controller, problem.steps(steps, gain=gains, output=outputs))
     worst = int(ends.amplitude.argmax())
     own = problem.draw(_TASK_CASES, np.random.default_rng(Stream.HELD_OUT), design=False).quiet()
-    left = np.where(own.kind == Kind.UPSET, own.load[:, 0, 0], own.step[:, 0])[~_ends(problem, controller, own).stayed]
+    left = np.where(own.kind == Kind.UPSET, own.last_load, own.size)[~_ends(problem, controller, own).stayed]
     return Stress(
         tried=(float(sizes[0]), float(sizes[-1])),
         runs=steps.size + len(own),

@@ -23,7 +23,7 @@ from fuzzyctl.analysis._sweep_cases import WORST, Outcome, Plan, Spec, Tally
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace, as_plant
-from fuzzyctl.loop.internals import check_pair, n_cores
+from fuzzyctl.loop.internals import n_cores
 
 Progress = Callable[[float], None]
 
@@ -203,7 +203,7 @@ def sweep(
         code that it runs has changed.
     """
     problem = Problem.of(plant if isinstance(plant, Problem) else as_plant(plant, controller.dt), task)
-    check_pair(problem.plant, controller)
+    problem.check(controller)
     plan = Plan(problem.plant, problem.task, spec or Spec(), uniform or {}, grid or {}, cases, seed)
     workers, total = n_cores() if jobs is None else whole("jobs", jobs), math.ceil(plan.n_cases / plan.chunk_size)
     counts, times, worst = np.zeros(4, dtype=np.int64), np.zeros(total), list[Outcome]()

@@ -15,7 +15,7 @@ from fuzzyctl._jit import Array, is_compiled
 from fuzzyctl.analysis._draws import Spread, draw_cases
 from fuzzyctl.analysis._episodes import Stream, episodes_of
 from fuzzyctl.analysis._evaluate import judged
-from fuzzyctl.analysis._goals import Kind
+from fuzzyctl.analysis._goals import Goal, Kind
 from fuzzyctl.analysis._runs import Bench, Runs
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis._variants import changeable, changed, variants_of
@@ -108,7 +108,12 @@ class Plan:
 
     @cached_property
     def _bench(self) -> Bench:
-        return Bench(variants_of(self.plant, self.task).plants, threads=False)  # The sweep shares out whole chunks.
+        """Without threads, since the sweep shares out whole chunks."""
+        return Bench(variants_of(self.plant, self.task).plants, track=self.task.track, threads=False)
+
+    @property
+    def _goals(self) -> list[Goal]:
+        return self.task.all_goals(self._bench.channels)
 
     @property
     def n_cases(self) -> int:
@@ -138,7 +143,8 @@ class Plan:
         """Every parameter of the cases of one chunk."""
         index = np.arange(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, self.n_cases))
         rng, variants = np.random.default_rng([self.seed, Stream.SWEEP, chunk]), np.arange(len(self._bench.plants))
-        drawn = draw_cases(self.task, variants, self._bench.rest_outputs[:, 0], index.size, rng, Spread.INDEPENDENT)
+        bench = self._bench
+        drawn = draw_cases(self.task, bench.channels, variants, bench.rest_outputs, index.size, rng, Spread.INDEPENDENT)
         columns = {"index": index, **drawn}
         columns |= {name: rng.uniform(low, high, index.size) for name, (low, high) in self.ranges.items()}
         for name, values in reversed(list(self.levels.items())):
@@ -170,18 +176,19 @@ class Plan:
     def _alone(self, controller: Controller, case: Mapping[str, float]) -> Runs:
         plant, timing = self._setup(case)
         own = {name: np.array([value]) for name, value in case.items() if name != "variant" and "." not in name}
-        episode = episodes_of(self.task, self.plant.dt, self.n_samples, own)
-        return Bench([plant], copies=False).run(controller, episode, timing)  # For one run, a copy saves nothing.
+        episode = episodes_of(self.task, self.plant.dt, self.n_samples, own, self._bench.channels)
+        bench = Bench([plant], track=self.task.track, copies=False)  # For one run, a copy saves nothing.
+        return bench.run(controller, episode, timing)
 
     def replay(self, controller: Controller, index: int) -> Trace:
         """The run of one case."""
         return self._alone(controller, self.case(index)).trace(0)
 
     def _figures(self, controller: Controller, columns: Mapping[str, Array]) -> dict[str, Array]:
-        figures = [diverged, settling_time, overshoot, *(goal.figure for goal in self.task.all_goals)]
-        bands, kinds = self.task.bands(columns["step"])[:, None], _kinds(columns)
+        figures = [diverged, settling_time, overshoot, *(goal.figure for goal in self._goals)]
+        bands, kinds = self.task.bands(columns["step"]), _kinds(columns)
         if not self.one_by_one:
-            episodes = episodes_of(self.task, self.plant.dt, self.n_samples, columns)
+            episodes = episodes_of(self.task, self.plant.dt, self.n_samples, columns, self._bench.channels)
             return judged(self._bench.run(controller, episodes), kinds, bands, figures)
         cases = [{name: values[i].item() for name, values in columns.items()} for i in range(len(bands))]
         parts = [judged(self._alone(controller, case), kinds[[i]], bands[[i]], figures) for i, case in enumerate(cases)]
@@ -193,7 +200,7 @@ class Plan:
         found = self._figures(controller, columns)
         times, overshoots, settled = found["settling_time"], found["overshoot"], found["settled"]
         passed = settled & (times <= self.spec.settling_time * (1 + 1e-9)) & (overshoots <= self.spec.overshoot)
-        for goal in self.task.all_goals:
+        for goal in self._goals:
             passed &= (found[goal.name] <= goal.at_most) | ~np.isin(_kinds(columns), goal.kinds)
         worst = np.lexsort((columns["index"], -overshoots, -times, passed))[:WORST]
         return {

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fuzzyctl._checks import assign, finite_array, interval, non_negative, positive
+from fuzzyctl._checks import assign, choice, finite_array, interval, non_negative, positive
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis._goals import Goal, Kind, bounds_goal, overshoot_goal, settling_goal
 from fuzzyctl.analysis._moves import Moves
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Timing
+from fuzzyctl.loop import Channels, Timing
+from fuzzyctl.loop.internals import as_names
 
 DEFAULT_MARGIN = 0.5
 _NOISY_BAND = 3.0  # times the sensor's noise
@@ -28,6 +29,8 @@ class Task:
     moves : smooth references: `Moves`, or a mapping of its fields
     retarget : whether some steps and moves get a new target before the loop has come to rest
     setpoints : runs start at rest anywhere in this range of the output, and their targets stay in it
+    track : the outputs that have a reference; by default all. A step or a move is on one of them, while the others
+        must hold within its band. An upset or a load is on one of the inputs.
     duration : the length of each run, in seconds
     gain : the plant's gain lies within these factors of its nominal value
     load : the largest constant disturbance at the plant's input, of either sign, which starts with a step or move
@@ -53,6 +56,7 @@ class Task:
     moves: Moves | None = None
     retarget: bool = False
     setpoints: tuple[float, float] | None = None
+    track: tuple[str, ...] = ()
     duration: float
     gain: tuple[float, float] = (1.0, 1.0)
     load: float = 0.0
@@ -85,6 +89,7 @@ class Task:
             directions=tuple(self.directions),
             variants=tuple(self.variants),
             goals=tuple(self.goals),
+            track=as_names(self.track),
             vary={name: tuple(finite_array(name, values).ravel().tolist()) for name, values in self.vary.items()},
             **{
                 name: non_negative(name, getattr(self, name))
@@ -132,15 +137,15 @@ class Task:
         }
         return [kind for kind, present in given.items() if present]
 
-    @property
-    def all_goals(self) -> list[Goal]:
+    def all_goals(self, channels: Channels) -> list[Goal]:
         """`goals`, and those that stand for `overshoot`, `settling_time` and `bounds`."""
         found = [overshoot_goal(self.overshoot)] if self.overshoot else []
         if self.settling_time:
             found.append(settling_goal(self.settling_time))
         for name, (low, high) in self.bounds.items():
             scale = min([(high - low) / 2, *(largest for _, largest in self._distances)])
-            found.append(bounds_goal(name, low, high, scale if np.isfinite(scale) else min(abs(low), abs(high)) or 1.0))
+            scale = scale if np.isfinite(scale) else min(abs(low), abs(high)) or 1.0
+            found.append(bounds_goal(channels, choice("output in bounds,", name, channels.outputs), low, high, scale))
         return [goal for goal in (*found, *self.goals) if set(goal.kinds) & set(self.kinds)]
 
     def bands(self, steps: Array) -> Array:

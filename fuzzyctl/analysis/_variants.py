@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,14 +46,15 @@ class Variants(NamedTuple):
     n_for_design: int
 
 
-def _at_outputs(plant: Plant, outputs: Array) -> list[Plant]:
-    """The plant at rest at each output. Each rest point is sought from the nearest that is known."""
-    known = {float(output_of(plant, np.ravel(plant.initial_state()))[0]): plant}
+def _at_outputs(plant: Plant, outputs: Array, track: Sequence[str]) -> list[Plant]:
+    """The plant with its tracked outputs at rest at each value, sought from the nearest rest that is known."""
+    first = plant.named_channels.tracking(track).tracked[0]
+    known = {float(output_of(plant, np.ravel(plant.initial_state()))[first]): plant}
     found, (start,) = {}, known
     for output in sorted(outputs.tolist(), key=lambda output: abs(output - start)):
         try:
             found[output] = known[output] = trim(
-                known[min(known, key=lambda other: abs(other - output))], output=output
+                known[min(known, key=lambda other: abs(other - output))], output=output, track=track
             )
         except FuzzyctlError as error:
             raise ImpossibleTaskError(f"the plant cannot rest at every one of the setpoints: {error}") from None
@@ -67,6 +68,10 @@ def variants_of(plant: Plant, task: Task) -> Variants:
     corners = [dict(zip(task.vary, values, strict=True)) for values in itertools.product(*task.vary.values())]
     named = [plant, *(as_plant(other, plant.dt) for other in task.variants), *(changed(plant, c) for c in corners if c)]
     named = [other for i, other in enumerate(named) if other not in named[:i]]
+    if any((other.n_outputs, other.n_inputs) != (plant.n_outputs, plant.n_inputs) for other in named):
+        raise FuzzyctlError("each variant must have as many inputs and outputs as the plant.")
+    names = {"output_names": plant.named_channels.outputs, "input_names": plant.named_channels.inputs}
+    named = [other if other.named_channels == plant.named_channels else other.replace(**names) for other in named]
     rng = np.random.default_rng(0)
     n_between = 2 * BETWEEN if task.vary else 0
     draws = ({k: rng.uniform(min(v), max(v)) for k, v in task.vary.items()} for _ in range(n_between))
@@ -75,9 +80,9 @@ def variants_of(plant: Plant, task: Task) -> Variants:
         return Variants([*named, *between], list(range(len(named))), len(named) + n_between // 2)
     half = int(np.clip(MAX_VARIANTS // (2 * len(named)), 2, _SETPOINTS // 2))
     outputs = np.roll(np.linspace(*task.setpoints, 2 * half + 1), -half)
-    resting = [moved for variant in named for moved in _at_outputs(variant, outputs)]
-    others = [_at_outputs(other, rng.uniform(*task.setpoints, 1))[0] for other in between]
+    resting = [moved for variant in named for moved in _at_outputs(variant, outputs, task.track)]
+    others = [_at_outputs(other, rng.uniform(*task.setpoints, 1), task.track)[0] for other in between]
     if not task.vary:
-        others = _at_outputs(plant, rng.uniform(*task.setpoints, _SETPOINTS // 2))
+        others = _at_outputs(plant, rng.uniform(*task.setpoints, _SETPOINTS // 2), task.track)
     listed = np.repeat(range(len(named)), outputs.size).tolist()
     return Variants([*resting, *others], listed, len(resting) + n_between // 2)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import RECOVERED, Episodes, Kind, Problem, chatter, late_error, peak_error, travel
+from fuzzyctl.analysis import RECOVERED, Episodes, Kind, Problem, chatter, late_error, peak_error, travel, weighted
 from fuzzyctl.formula import Memory, Value, clip, least
 from fuzzyctl.loop import Figure, Sample
 from fuzzyctl.loop.internals import iae, overshoot, steady_state_error
@@ -16,6 +16,7 @@ OVERSHOOT_WEIGHT = 2.0  # the share that is added for overshoot beyond what is f
 PUSHED_WEIGHT = 0.04  # The same where a load pushes along with the step, which no controller can fully stop.
 HARD_SHARE = 0.03  # of the mean, for the episodes that were hardest at the last exam
 OFFSET_WEIGHT = 0.3
+INTERACTION_WEIGHT = 0.5  # With several tracked outputs, their IAE over the step counts this much beside settling.
 CHATTER_WEIGHT = 4.0
 UNREST_WEIGHT = 0.5  # after an upset or a move
 _USUAL_IAE = 8.0
@@ -79,12 +80,16 @@ def _unrest(problem: Problem, found: Figures, late: Array) -> Array:
 
 def _of_steps(problem: Problem, episodes: Episodes) -> Price:
     """Settle soon, without overshoot, offset or chatter."""
-    scales, n_samples, step = problem.scales, problem.n_samples, episodes.step[:, 0]
+    scales, n_samples, step = problem.scales, problem.n_samples, episodes.size
     band, yardstick = problem.task.bands(step), np.full(step.size, n_samples / 10)
     if problem.knows_minimum_time:
-        yardstick = np.minimum(problem.minimum_times(step) / problem.plant.dt, n_samples)
+        yardstick = np.minimum(
+            problem.minimum_times(step, episodes.moved(problem.channels)) / problem.plant.dt, n_samples
+        )
     allowed = np.where(episodes.kind == Kind.STEP, np.maximum(100 * band / np.abs(step), _FREE_OVERSHOOT), np.inf)
-    is_pushed = scales.sign * episodes.load[:, -1, 0] * step > 0
+    gain = scales.coupling.responses[-1] if scales.coupling else np.array([[scales.sign]])
+    is_pushed = ((episodes.load[:, -1] @ gain.T) * episodes.step).sum(axis=1) > 0
+    per_iae = INTERACTION_WEIGHT / (np.abs(step) * scales.dt) if len(problem.channels.tracked) > 1 else None
     overshoot_weight = np.where(is_pushed, PUSHED_WEIGHT, OVERSHOOT_WEIGHT)
     yardstick, allowed, overshoot_weight, band = np.array([yardstick, allowed, overshoot_weight, band], np.float32)
 
@@ -93,6 +98,8 @@ def _of_steps(problem: Problem, episodes: Episodes) -> Price:
         if scales.needs_integral:
             unrest += OFFSET_WEIGHT * np.log1p((found["steady_state_error"] / (_SMALL_OFFSET * band)) ** 2)
         cost = (found["soft_settling"] + unrest * n_samples / 8) / yardstick
+        if per_iae is not None:
+            cost += found["iae"] * (per_iae / yardstick)
         return cost * (1 + overshoot_weight * np.log1p(np.maximum(found["overshoot"] - allowed, 0)))
 
     return costs
@@ -149,13 +156,16 @@ def _natural_price(problem: Problem, episodes: Episodes) -> Price:
 
 def task_objective(problem: Problem, sizes: tuple[float, float] | None = None) -> Objective:
     """The natural goal of each kind of episode, and the task's own goals. With `sizes`, only steps of those sizes."""
-    task, scales, goals = problem.task, problem.scales, problem.task.all_goals
+    task, scales, goals = problem.task, problem.scales, problem.goals
+    is_one_case = task.is_one_case and len(problem.channels.tracked) == 1
     figures = [figure for kind in task.kinds for figure in _NATURAL[kind][0]]
-    figures += [late_error, chatter, *(goal.figure for goal in goals)]
+    figures += [late_error, weighted(chatter, scales.command_weights), *(goal.figure for goal in goals)]
     if scales.needs_integral and task.steps:
         figures.append(steady_state_error)
     if task.effort:
-        figures.append(travel)
+        figures.append(weighted(travel, scales.command_weights))
+    if len(problem.channels.tracked) > 1:
+        figures.append(iae)
 
     def price(episodes: Episodes) -> Price:
         natural, counts = _natural_price(problem, episodes), [np.isin(episodes.kind, goal.kinds) for goal in goals]
@@ -172,10 +182,10 @@ def task_objective(problem: Problem, sizes: tuple[float, float] | None = None) -
         return costs
 
     def draw(n: int, rng: np.random.Generator) -> Episodes:
-        episodes = problem.draw(1 if task.is_one_case else n, rng, design=True, sizes=sizes)
-        return episodes.take(np.argsort(np.abs(episodes.step[:, 0]), kind="stable"))  # Neighbours end together.
+        episodes = problem.draw(1 if is_one_case else n, rng, design=True, sizes=sizes)
+        return episodes.take(np.argsort(np.abs(episodes.size), kind="stable"))  # Neighbours end together.
 
     rest_tolerance = 0.02 if scales.needs_integral else 0.25
     if task.noise or task.goals or task.moves or task.retarget:
         rest_tolerance = 0.0
-    return Objective(tuple(dict.fromkeys(figures)), price, draw, task.is_one_case, rest_tolerance, task.margin)
+    return Objective(tuple(dict.fromkeys(figures)), price, draw, is_one_case, rest_tolerance, task.margin)

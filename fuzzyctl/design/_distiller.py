@@ -1,22 +1,23 @@
 """The searches of one distillation: which signals, knots and starts each gets, and when more rules earn their place."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Kind, Problem, Progress, Stream, score_on
+from fuzzyctl.analysis import Kind, Problem, Progress, Stream
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._crossed import CROSSED_RULES, CrossedSpace
 from fuzzyctl.design._filtering import Filters, with_filters
-from fuzzyctl.design._rule_space import LinearRule, RuleSpace, flat_top, rule_space
-from fuzzyctl.design._rules import Partition, RuleTable
-from fuzzyctl.design._search import Pace, search
-from fuzzyctl.design._sketch import Sketch
+from fuzzyctl.design._rule_space import LinearRule, RuleSpace, flat_top, frame_of, rule_space
+from fuzzyctl.design._rules import MAX_LEVELS, Partition, RuleTable
+from fuzzyctl.design._samples import transients
+from fuzzyctl.design._search import Pace
+from fuzzyctl.design._sketch import Clusterer, Sketch, Sketcher
 from fuzzyctl.design._starts import (
     Group,
     Groups,
@@ -27,36 +28,12 @@ from fuzzyctl.design._starts import (
     with_middle,
     with_one_more_knot,
 )
-from fuzzyctl.design._tune import Tuned, default_budget
+from fuzzyctl.design._trials import EARNS, Stages, Trial, Trials
+from fuzzyctl.design._tune import Tuned
 from fuzzyctl.loop import Controller, unfiltered
 
-EARNS = 0.05  # Two more rules are kept if they lower the cost by this share.
-_EARNS_IF_BEHIND = 0.012  # The same while the teacher is ahead by this share.
-#: Of the budget, for each search.
-_SHARES = {
-    "linear": 0.3,
-    "small steps": 0.4,
-    "one set-point": 0.4,
-    "clusters": 0.6,
-    "even knots": 0.6,
-    "two signals": 1.0,
-}
-_COMPARED_CASES = 200
 _ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps or ranges of 0.
 _UNEVEN = 1.3  # From this ratio of the plant's gains over the set-points, rules are scheduled on those.
-
-
-class Trial(NamedTuple):
-    """One search of a distillation, and its cost on the design cases.
-
-    `origin` is "linear", "small steps" or "one set-point" (one rule for those alone), "clusters", "even knots" or
-    "two signals".
-    """
-
-    n_rules: int
-    origin: str
-    cost: float
-    evaluations: int
 
 
 def partitions_for(problem: Problem, levels: int) -> list[Partition]:
@@ -93,32 +70,22 @@ class _Result(NamedTuple):
     controller: Controller
 
     def gains_on(self, simpler: "_Result", share: float) -> bool:
-        return self.trial.cost < (1 - share) * simpler.trial.cost
+        return self.trial.gains_on(simpler.trial, share)
 
 
 def _cost(result: _Result) -> float:
     return result.trial.cost
 
 
-class Distiller:
-    """The searches of one distillation."""
+class Distiller(Trials):
+    """The searches of one distillation, for one input and one output."""
 
     def __init__(self, problem: Problem, seed: int, budget: int | None, progress: Progress | None) -> None:
-        self.problem, self.seed, self.budget, self.progress = problem, seed, budget, progress
-        self.objective, self.single = task_objective(problem), rule_space(Partition(), problem.scales)
-        self.trials: list[Trial] = []
+        super().__init__(problem, seed, budget, progress)
+        self.single = rule_space(Partition(), problem.scales)
         self._middle: RuleTable | None = None
         self._local: RuleTable | None = None
-        self._teacher: float | None = None
         self._threes: list[_Result] = []
-
-    def _report(self, share: float) -> None:
-        """How many searches there will be is not known, so each takes a third of what is left of the bar."""
-        if self.progress:
-            self.progress(1 - (2 / 3) ** len(self.trials) * (1 - share / 3))
-
-    def _budget(self, origin: str) -> int:
-        return math.ceil(_SHARES[origin] * (self.budget or default_budget(self.problem)))
 
     def _search(
         self,
@@ -130,9 +97,7 @@ class Distiller:
         pace: Pace | None = None,
     ) -> _Result:
         space = with_filters(rules.around(starts), filters, self.problem.plant.dt)
-        budget = self._budget(origin)
-        found = search(self.problem, space, objective or self.objective, self.seed, budget, self._report, pace)
-        self.trials.append(Trial(rules.partition.n_rules, origin, found.cost, found.evaluations))
+        found = self.attempt(space, rules.partition.n_rules, origin, objective=objective, pace=pace)
         return _Result(self.trials[-1], rules.table(found.vector[: rules.parameters.size]), found.controller)
 
     def _refine(self, groups: Groups, filters: Filters, origin: str, pace: Pace | None = None) -> _Result:
@@ -162,12 +127,8 @@ class Distiller:
         local = Problem(
             self.problem.plant, replace(task, setpoints=None, steps=steps and (steps[0],) * 2, variants=(), vary={})
         )
-        rules, budget = rule_space(Partition(), local.scales), self._budget("one set-point")
-        found = search(
-            local, LinearRule.search_space(local.scales), task_objective(local), self.seed, budget, self._report
-        )
-        self.trials.append(Trial(1, "one set-point", found.cost, found.evaluations))
-        return rules.table(found.vector)
+        found = self.attempt(LinearRule.search_space(local.scales), 1, "one set-point", problem=local)
+        return rule_space(Partition(), local.scales).table(found.vector)
 
     def _by_plant_gain(self, fitted: Tables, linear: _Result) -> Groups:
         """Starts for rules on the set-points: the rule for one of them, scaled to the plant at each knot."""
@@ -203,7 +164,7 @@ class Distiller:
         again = self._refine([Group(8, [first.table]), Group(8, others)], Filters.of(first.controller), origin)
         return min(first, again, key=_cost)
 
-    def from_clusters(self, choices: Sequence[Sequence[Sketch]], simpler: _Result, share: float) -> _Result:
+    def from_clusters(self, choices: Sequence[Sequence[Sketch[RuleTable]]], simpler: _Result, share: float) -> _Result:
         """Rules on the knots of some sketches, for each choice of signal. They start from the fitted laws, and from
         those of fewer rules. More than three must be on course to gain `share`.
         """
@@ -232,9 +193,7 @@ class Distiller:
         rules = rule_space(three.table.partition, scales)
         space = CrossedSpace(rules, scales).around(three.table, rng)
         space = with_filters(space, Filters.of(three.controller), scales.dt)
-        pace = Pace(best.trial.cost, EARNS / 2)
-        found = search(self.problem, space, self.objective, self.seed, self._budget(origin), self._report, pace)
-        self.trials.append(Trial(CROSSED_RULES, origin, found.cost, found.evaluations))
+        found = self.attempt(space, CROSSED_RULES, origin, pace=Pace(best.trial.cost, EARNS / 2))
         more = _Result(self.trials[-1], rules.table(found.vector[: rules.parameters.size]), found.controller)
         if more.gains_on(best, EARNS):  # It may only have gone on tuning the three, which can do without the rest.
             again = self._refine([Group(16, [more.table])], Filters.of(more.controller), "clusters")
@@ -246,13 +205,35 @@ class Distiller:
         table = on_knots(linear.table, partition, _even_knots(self.problem, partition))
         return self._from_one_rule([[table]], linear, "even knots")
 
-    def _slowness(self, law: Controller) -> float:
-        episodes = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), design=True)
-        return score_on(self.problem, law, episodes, self.problem.task.timing).slowness
-
-    def share_to_gain(self, fewer: _Result, teacher: Controller) -> float:
-        """By how much more rules must lower the cost. A small gain will do while the teacher is still ahead."""
-        if self._teacher is None:
-            self._teacher = self._slowness(teacher)
-        ours, theirs = self._slowness(fewer.controller), self._teacher
-        return _EARNS_IF_BEHIND if theirs < (1 - _EARNS_IF_BEHIND) * ours else EARNS
+    def stages(
+        self, teacher: Controller, max_rules: int, clusterer: Clusterer | None, linear: Tuned | None, contrast: bool
+    ) -> Stages:
+        """See `distill`."""
+        problem, most_levels, frame = self.problem, min((max_rules - 1) // 2, MAX_LEVELS), frame_of(self.problem.scales)
+        samples = transients(problem, teacher, self.seed)
+        sketcher = Sketcher(samples, frame, partial(flat_top, scales=problem.scales), clusterer, self.seed)
+        best = single = self.linear(Filters.of(teacher), linear)
+        drawn, laws = sketcher.on(Partition())[0], {"teacher": teacher, "linear": single.controller}
+        for levels in range(1, most_levels + 1):
+            partitions, share = partitions_for(problem, levels), self.share_to_gain(best.controller, teacher)
+            # A teacher that is not scheduled cannot show which signal helps with set-points or moves, so each is tried.
+            is_plain = not (problem.task.setpoints or problem.task.moves)
+            choices = [sketcher.best_of(partitions)] if is_plain else [sketcher.on(own) for own in partitions]
+            refined = self.from_clusters(choices, best, share)
+            sketches = next(own for own in choices if own[0].table.partition == refined.table.partition)
+            earns = refined.gains_on(best, share)
+            if earns or levels == 1:
+                drawn = min(sketches, key=lambda sketch: np.abs(np.log(sketch.table.knots / refined.table.knots)).sum())
+                laws["fitted"] = Filters.of(teacher).around(drawn.table.controller(frame)).placed(problem.plant)
+                laws["clusters"] = refined.controller
+            if not earns:
+                break
+            best = refined
+        if contrast and most_levels:
+            even = self.from_even_knots(drawn.table.partition, single)
+            laws["even knots"] = even.controller
+            if even.gains_on(best, 0.0 if best.trial.n_rules > 1 else EARNS):
+                best = even
+        if max_rules >= CROSSED_RULES:
+            best = self.crossed(best)
+        return Stages({**laws, "refined": best.controller}, drawn, best.trial.origin)

@@ -10,7 +10,7 @@ from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array, is_compiled
 from fuzzyctl.design._space import RuleFormula, SearchSpace
 from fuzzyctl.formula import Number, Value, unknowns
-from fuzzyctl.loop import Constants, Controller, Law, Plant, Tick
+from fuzzyctl.loop import Channels, Constants, Controller, Law, Plant, Tick
 from fuzzyctl.loop.internals import FIRST_CONSTANT, check_pair, controller_kernel, is_law
 
 _BOUND = 30.0  # on the distance of each entry from its starts, so that exp() of it stays finite
@@ -30,6 +30,18 @@ class _WithFormula(Law):
     @property
     def integrates(self) -> bool:
         return self.law.integrates
+
+    @property
+    def n_measurements(self) -> int:
+        return self.law.n_measurements
+
+    @property
+    def n_commands(self) -> int:
+        return self.law.n_commands
+
+    @property
+    def named_channels(self) -> Channels:
+        return self.law.named_channels
 
     def safe_command(self) -> Array:
         return self.law.safe_command()

@@ -35,6 +35,8 @@ class Filters(NamedTuple):
 def starting_filters(problem: Problem, notches: int, reference_filter: bool) -> Filters:
     """A notch on each of the plant's strongest resonances, as sampling shows them, and a low-pass on the reference."""
     dt, found = problem.plant.dt, []
+    if problem.scales.coupling and (notches or reference_filter):
+        raise FuzzyctlError("notches and reference_filter are for a plant with one input and one output.")
     if whole("notches", notches, 0):
         response = Response(linearise_plant(problem.plant).system)
         poles = response.poles[response.poles.imag > 1e-3]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.analysis import RECOVERED, Episodes, Problem, peak_error
+from fuzzyctl.analysis import RECOVERED, Episodes, Problem, peak_error, sizes_of
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.formula import Memory, Number, Program, Recurrence, Value, clip, in_lanes, most, unknowns, where
 from fuzzyctl.loop import UNLIMITED, Figure, Plant, Tick, limit_rows
@@ -45,14 +45,17 @@ def _scheme(problem: Problem) -> Scheme | None:
     if plant.kernel is None:
         return None
     n = min(problem.n_samples, _PROBING_SAMPLES) + split_delay(plant.delay, plant.dt)[0]
-    levels = np.random.default_rng(0).uniform(-1, 1, n // 4 + 1).repeat(4)[:n, None]
+    levels = np.random.default_rng(0).uniform(-1, 1, (n // 4 + 1, plant.n_inputs)).repeat(4, axis=0)[:n]
+    still, unloaded = np.zeros((1, 1, plant.n_outputs)), np.zeros((1, 1, plant.n_inputs))
     visits, following = [], []
     for size in (0.1, 1.0):
-        loop = Loop(plant, playback(plant, scales.bias + size * scales.command * levels))
-        out = loop.run(Signals(n, np.ones(1), *[np.zeros((1, 1, 1))] * 3), visits=True)
-        near = np.abs(out.y[0, 0, :-1, 0] - scales.origin) <= 2 * scales.steps[1]
+        loop = Loop(
+            plant, playback(plant, plant.rest_input() + size * np.array(scales.commands or scales.command) * levels)
+        )
+        out = loop.run(Signals(n, np.ones(1), still, unloaded, still), visits=True)
+        near = np.abs(out.y[0, 0, :-1, problem.channels.tracked[0]] - scales.origin) <= 2 * scales.steps[1]
         visits.append(out.visits[0, 0, :-1][near])
-        following.append(out.visits[0, 0, 1:, :-1][near])
+        following.append(out.visits[0, 0, 1:, : -plant.n_inputs][near])
     return good_scheme(plant, np.vstack(visits), np.vstack(following))
 
 
@@ -90,6 +93,7 @@ class _Group:
         actuators = [actuator_of(plant) for plant in plants]
         self.numbers = np.array([[*a.ravel(), *p.numbers] for a, p in zip(actuators, programs, strict=True)])
         self.differs = (self.numbers != self.numbers[0]).any(axis=0)
+        self.tracked = problem.channels.tracked
         self.states = np.array([np.ravel(plant.initial_state()) for plant in plants])
 
 
@@ -119,7 +123,8 @@ class _Loop:
         x = [memory.state(start=value) for value in start]
         y = [memory.state(start=value) for value in sizes[::N_SIZES]]
         measured = [true + error for true, error in zip(y, noise, strict=True)]
-        u = self._control(plant, family, Tick(constants, memory, r, measured, lambda inputs: ()), actuators)
+        references = [r[i] for i in family.example.named_channels.tracked]
+        u = self._control(plant, family, Tick(constants, memory, references, measured, lambda inputs: ()), actuators)
         delay, applied = split_delay(plant.delay, plant.dt)[0], []
         for command, push, rest in zip(u, load, (actuator.rest for actuator in actuators), strict=True):
             applied.append(rest + gain * (memory.delayed(command, delay, rest) + push - rest))
@@ -130,15 +135,14 @@ class _Loop:
             memory.keep(state, nearest_turn(value, state, plant.wrap) if plant.wrap else value)
 
         band: Number = sizes[N_SIZES - 1]
+        error = most(*(abs(r[i] - y[i]) for i in group.tracked))
         if peak_error in figures:  # An upset has no step to set its band.
-            band = most(band, RECOVERED * memory.peak(abs(r[0] - y[0])))
-        is_quiet, quiet = abs(r[0] - y[0]) < rest_tolerance * band, memory.state()
-        for i in range(1, plant.n_outputs):
-            is_quiet &= abs(r[i] - y[i]) < rest_tolerance * sizes[N_SIZES * (i + 1) - 1]
+            band = most(band, RECOVERED * memory.peak(error))
+        is_quiet, quiet = error < rest_tolerance * band, memory.state()
         steady = [value for values, varies in zip(signals, streaming, strict=True) if not varies for value in values]
         self.recurrence = Recurrence.of(
             memory,
-            worst_of(figures, memory, (n_samples, plant.dt), (r, y, u), sizes),
+            worst_of(figures, memory, (n_samples, plant.dt), (r, y, u), sizes, group.tracked),
             shared=[*shared, *varying],
             cases=[gain, *own, *start, *sizes, *steady],
             streams=[value for values, varies in zip(signals, streaming, strict=True) if varies for value in values],
@@ -180,7 +184,7 @@ class Lanes:
         if (group, streaming) not in self.recurrences:
             self.recurrences[group, streaming] = _Loop(group, self._family, self._figures, streaming).recurrence
         recurrence = self.recurrences[group, streaming]
-        sizes = np.stack([origins, episodes.step, problem.task.bands(episodes.step)], axis=2).reshape(len(rows), -1)
+        sizes = sizes_of(origins, episodes.step, problem.task.bands(episodes.size)).reshape(len(rows), -1)
         start = episodes.state if episodes.state.size else group.states[rows]
         steady = [signal[:, 0] for signal in signals if signal.shape[1] == 1]
         cases = in_lanes(np.column_stack([episodes.gain, group.numbers[rows][:, group.differs], start, sizes, *steady]))

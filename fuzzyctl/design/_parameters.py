@@ -99,7 +99,7 @@ class Parameters:
         self._declared = declared
         ends = np.cumsum([0, *(1 if p.size is None else p.size for p in declared.values())]).tolist()
         self._places = {name: slice(*ends[i : i + 2]) for i, name in enumerate(declared)}
-        self.size = ends[-1]
+        self.size, self.names = ends[-1], list(declared)
 
     def values(self, vectors: Array) -> SimpleNamespace:
         """From one vector or rows of them. With rows, each value gets a last axis for the candidates."""

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Episodes, Problem
+from fuzzyctl.analysis import Episodes, Problem, sizes_of
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._lanes import Runner, joined
 from fuzzyctl.loop import Figure, Timing
@@ -34,11 +34,11 @@ class OneByOne:
 
     def _prepare(self, variant: int, episodes: Episodes) -> Runner:
         problem, plant = self._problem, self._problem.fast(variant)
-        signals, bands = problem.signals(episodes), problem.task.bands(episodes.step)
+        signals, bands = problem.signals(episodes), problem.task.bands(episodes.size)
         if problem.task.timing:
             signals = signals._replace(faults=_faults(problem.task.timing, plant.dt, episodes))
-        hasty = signals._replace(rest_tolerance=self._rest_tolerance * bands[:, 0])
-        sizes = np.stack([problem.origins(episodes), episodes.step, bands], axis=2)
+        hasty = signals._replace(rest_tolerance=self._rest_tolerance * bands)
+        sizes = sizes_of(problem.origins(episodes), episodes.step, bands)
         states = episodes.state if episodes.state.size else None
         loop = self._loop(variant) if states is None else Loop(plant, self._loop(variant).controller, states)
 
@@ -46,7 +46,7 @@ class OneByOne:
             n_laws = len(out.y)
             y, u = (signal.reshape(-1, *signal.shape[2:]) for signal in (out.y, out.u))
             r, all_sizes = (np.tile(values, (n_laws, 1, 1)) for values in (signals.reference, sizes))
-            found = measure(self._figures, r, y, u, dt=plant.dt, sizes=all_sizes)
+            found = measure(self._figures, r, y, u, dt=plant.dt, sizes=all_sizes, tracked=problem.channels.tracked)
             return found.reshape(len(found), n_laws, -1).transpose(1, 0, 2)
 
         def run(candidates: Candidates, stop_at_rest: bool) -> Array:

@@ -19,12 +19,24 @@ from fuzzyctl.loop import Constants, Controller, FuzzyController
 SIGNALS = ("e", "de", "u_prev", "dr")  # what every consequent reads
 TERMS = (*SIGNALS, "offset", "du")  # the numbers of a consequent: u's gains and offset, and du's gain on e
 MAX_LEVELS = 4
+KNOT_RATIO = 1.5  # Closer knots would make a switch, not a blend.
+FLAT_TOP = 1.05  # times the task's smallest step, so that it still holds that step once rounded
+POLES = (-0.8, 0.97)  # of the weight on u_prev. Below these the command rings.
 FAR = 1e30  # the outer corners of the outermost sets, which so hold beyond the range too
 
 _SIZES = {1: ["large"], 2: ["medium", "large"], 3: ["medium", "large", "very large"]}
 _SIZES[4] = ["fairly small", *_SIZES[3]]
 _HEIGHTS = {1: ["{}"], 2: ["{}", "very {}"], 3: ["fairly {}", "{}", "very {}"]}
 _HEIGHTS[4] = ["slightly {}", *_HEIGHTS[3]]
+
+
+class NamedSet(NamedTuple):
+    """A set of a partition, the law that holds in it, and the sign of that law's offset. A lone rule has no shape."""
+
+    name: str
+    shape: FuzzySet | None
+    law: int
+    sign: float
 
 
 @dataclass(frozen=True)
@@ -97,6 +109,23 @@ class Partition:
             for law, peak in zip(self.laws_of(side), np.eye(self.levels + 1), strict=True):
                 found[here, law] = np.interp(np.abs(distance[here]), knots[min(side, len(knots) - 1)], peak)
         return found, signs
+
+    def sets(self, knots: Array) -> list[NamedSet]:
+        """From the lowest. `knots` is as in `RuleTable`."""
+        if not self.levels:
+            return [NamedSet("always", None, 0, 0.0)]
+        upper, lower = (
+            [*(float(rounded(self.centre + sign * knot)) for knot in own), sign * FAR]
+            for sign, own in ((1, knots[0]), (-1, knots[-1]))
+        )
+        sides = []
+        for side, points in enumerate((upper, lower)):
+            shapes = [trimf(*sorted(points[level - 1 : level + 2])) for level in range(1, self.levels)]
+            shapes.append(trapmf(*sorted([*points[-3:], points[-1]])))
+            named = zip(self.names(side)[1:], shapes, self.laws_of(side)[1:], strict=True)
+            sides.append([NamedSet(*entry, (1.0, -1.0)[side]) for entry in named])
+        middle = trapmf(lower[1], lower[0], upper[0], upper[1])
+        return [*reversed(sides[1]), NamedSet(self.names(0)[0], middle, 0, 0.0), *sides[0]]
 
     def formula(self, has_integral: bool) -> RuleFormula:
         """The rules as arithmetic on `RuleTable.constants`: each law takes over from the one before along a ramp."""
@@ -184,26 +213,10 @@ class RuleTable:
         found |= {f"{term.upper()}_{law}": value for term in TERMS for law, value in enumerate(self.terms[term])}
         return {**found, "KR": self.kr, "KA": self.ka / dt**2}
 
-    def _sets(self) -> list[tuple[str, FuzzySet, int, float]]:
-        """Name, shape, law and the offset's sign of each set, from the lowest."""
-        partition = self.partition
-        upper, lower = (
-            [*(float(rounded(partition.centre + sign * knot)) for knot in knots), sign * FAR]
-            for sign, knots in ((1, self.knots[0]), (-1, self.knots[-1]))
-        )
-        sides = []
-        for side, points in enumerate((upper, lower)):
-            shapes = [trimf(*sorted(points[level - 1 : level + 2])) for level in range(1, partition.levels)]
-            shapes.append(trapmf(*sorted([*points[-3:], points[-1]])))
-            named = zip(partition.names(side)[1:], shapes, partition.laws_of(side)[1:], strict=True)
-            sides.append([(*entry, (1.0, -1.0)[side]) for entry in named])
-        middle = trapmf(lower[1], lower[0], upper[0], upper[1])
-        return [*reversed(sides[1]), (partition.names(0)[0], middle, 0, 0.0), *sides[0]]
-
     def controller(self, frame: Frame) -> FuzzyController:
         """The rules as a controller."""
         partition = self.partition
-        sets = self._sets() if partition.levels else [("always", None, 0, 0.0)]
+        sets = partition.sets(self.knots)
         unread = [0.0] * (len(partition.inputs) - len(SIGNALS))
         terms = {term: [float(rounded(value)) + 0.0 for value in values] for term, values in self.terms.items()}
         conclusions = {

@@ -13,8 +13,8 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace, limit_rows, unfiltered
 from fuzzyctl.loop.internals import is_law
 
-_TRACED_CASES, _SAMPLES_PER_CASE = 96, 100
-_SAMPLES_AFTER = 3  # the last one that is outside the band
+TRACED_CASES, _SAMPLES_PER_CASE = 96, 100
+SAMPLES_AFTER = 3  # the last one that is outside the band
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,16 +81,16 @@ def transients(problem: Problem, teacher: Controller, seed: int) -> Samples:
 
     A case's weight is 1 / its largest command, so that small steps count as much as large ones.
     """
-    episodes = problem.draw(_TRACED_CASES, np.random.default_rng([seed, Stream.TRACES]), design=True).quiet()
+    episodes = problem.draw(TRACED_CASES, np.random.default_rng([seed, Stream.TRACES]), design=True).quiet()
     runs, parts = problem.run(teacher, episodes), []
-    bands = problem.task.bands(episodes.step[:, 0])
+    bands = problem.task.bands(episodes.size)
     for trace, variant, band in zip(map(runs.trace, range(len(episodes))), episodes.variant, bands, strict=True):
         rest = float(problem.plants[variant].rest_input()[0])
         errors, largest = np.abs(trace.r - trace.y), np.abs(trace.u - rest).max()
         if not trace.metrics().diverged and largest:
             is_busy = errors >= (band if trace.r[-1] != trace.y[0] else max(band, RECOVERED * errors.max()))
             is_busy[1:] |= np.diff(trace.r) != 0
-            part = trace.until((np.flatnonzero(is_busy).max(initial=0) + _SAMPLES_AFTER) * runs.dt)
+            part = trace.until((np.flatnonzero(is_busy).max(initial=0) + SAMPLES_AFTER) * runs.dt)
             r, u = _inside(teacher, part, rest)
             setting: Setting = {**problem.scales.setting(), "bias": rest, "origin": float(trace.y[0])}
             parts.append(Samples.of(r, part.y, u, setting, 1 / largest).thinned(_SAMPLES_PER_CASE))

@@ -14,9 +14,10 @@ from fuzzyctl.analysis import Episodes, Problem, Progress, Stream
 from fuzzyctl.design._cma import Strategies
 from fuzzyctl.design._cost import Objective, overall
 from fuzzyctl.design._family import Candidates, Family
+from fuzzyctl.design._grids import MAX_STATES, Grids
 from fuzzyctl.design._lanes import LanePlants, Lanes
 from fuzzyctl.design._rollouts import OneByOne
-from fuzzyctl.design._screen import MAX_STATES, Grids, Screen
+from fuzzyctl.design._screen import Screen
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller
@@ -29,6 +30,7 @@ _PATIENCE = 4  # exams without a gain, plus one for each four entries
 _GAIN = 0.998  # A cost counts as lower if it is below this share of the last.
 _MOST_RUNS = 16
 _FIRST_GENERATIONS = 20  # at least, before the field is halved
+_GENERATIONS_PER_ENTRY = 4  # The same with several channels, whose gains are tied together more tightly.
 _MARGIN_WEIGHT = 10.0  # the share added to the cost, for each share of the margin that is missing
 _MISSED = 1e3  # the factor on the cost of an entrant that misses the margin, so that any that meets it wins
 _LEAST_MARGIN = 0.05  # where the task asks only for stability
@@ -66,6 +68,8 @@ class Workshop:
         if in_lanes and self.lanes.programs:
             batch = 64 if n < 150 else 32
             operations = 60 + self.lanes.programs[0].work
+            if self._problem.scales.coupling:  # It has more numbers to find.
+                return Effort(32, int(np.clip(1e11 / (32 * n * operations), 15_000, 30_000)))
             return Effort(batch, int(np.clip(4e10 / (batch * n * operations), 10_000, 40_000)))
         if compiled and self._problem.fast(0).kernel:
             batch = int(np.clip(4000 / n, 16, 40))
@@ -170,8 +174,10 @@ class _Race:
 
         size = judge.family.starts.shape[1]
         population = 16 if size < 16 else 24 if size < 32 else 32
-        n_runs = _MOST_RUNS
-        while n_runs > 1 and n_runs * population * _FIRST_GENERATIONS * (n_runs.bit_length() - 1) > budget:
+        n_runs, generations = _MOST_RUNS, _FIRST_GENERATIONS
+        if not judge.family.example.named_channels.is_single:
+            generations = max(generations, _GENERATIONS_PER_ENTRY * size)
+        while n_runs > 1 and n_runs * population * generations * (n_runs.bit_length() - 1) > budget:
             n_runs //= 2
         self.is_wide = n_runs == _MOST_RUNS
         self.best = self._promising(budget // 10, n_runs)

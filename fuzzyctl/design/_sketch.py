@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.design._rule_space import KNOT_RATIO
-from fuzzyctl.design._rules import SIGNALS, Frame, Partition, RuleTable
+from fuzzyctl.design._rules import KNOT_RATIO, SIGNALS, Frame, Partition, RuleTable
 from fuzzyctl.design._samples import Samples
 
 _RIDGE = 1e-4
@@ -26,8 +25,18 @@ class Clusterer(Protocol):
     def fit_predict(self, X: Array) -> ArrayLike: ...
 
 
+class Table(Protocol):
+    """The numbers of some rules, for one channel or several."""
+
+    @property
+    def partition(self) -> Partition: ...
+
+
+T_co = TypeVar("T_co", bound=Table, covariant=True)
+
+
 @dataclass(frozen=True, eq=False)
-class Sketch:
+class Sketch(Generic[T_co]):
     """Clustered samples, and the rules that sit on the clusters.
 
     Attributes
@@ -40,7 +49,7 @@ class Sketch:
 
     points: Array
     labels: Indices
-    table: RuleTable
+    table: T_co
     misfit: float
 
 
@@ -66,7 +75,18 @@ def _labels(points: Array, most: int, clusterer: Clusterer | None, seed: int) ->
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _spaced(knots: Sequence[float], count: int, least: float, farthest: float) -> list[float]:
+def clustered(
+    points: Array, shares: Array, centre: float, clusterer: Clusterer | None, seed: int
+) -> tuple[Array, Indices, list[float]]:
+    """Some of the points (signal, command); their labels, from the inside out; and the places that those suggest."""
+    drawn = points[np.random.default_rng(seed).choice(shares.size, _POINTS, p=shares / shares.sum())]
+    folded = np.abs(drawn - [centre, 0.0])  # Both sides are clustered as one.
+    labels = _labels(folded, _MOST_CLUSTERS, clusterer, seed)
+    centres = [float(np.median(folded[labels == label, 0])) for label in range(labels.max() + 1)]
+    return drawn, np.argsort(np.argsort(centres))[labels], sorted(centres)
+
+
+def spaced(knots: Sequence[float], count: int, least: float, farthest: float) -> list[float]:
     """At least `count` rising knots, none too near the last. Where some are missing, the widest gap is split."""
     found: list[float] = []
     for knot in sorted(max(knot, least) for knot in knots):
@@ -124,21 +144,15 @@ class Sketcher:
         self._clustered = cache(self._cluster)
 
     def _cluster(self, signal: str, centre: float) -> tuple[Array, Indices, list[float]]:
-        """Some samples' signal and command; their labels, from the inside out; and the places that those suggest."""
-        shown = self._samples.signals
-        rng, chances = np.random.default_rng(self._seed), self._samples.shares / self._samples.shares.sum()
-        points = np.column_stack([shown[signal], shown["u"]])[rng.choice(chances.size, _POINTS, p=chances)]
-        folded = np.abs(points - [centre, 0.0])  # Both sides are clustered as one.
-        labels = _labels(folded, _MOST_CLUSTERS, self._clusterer, self._seed)
-        centres = [float(np.median(folded[labels == label, 0])) for label in range(labels.max() + 1)]
-        return points, np.argsort(np.argsort(centres))[labels], sorted(centres)
+        points = np.column_stack([self._samples.signals[signal], self._samples.signals["u"]])
+        return clustered(points, self._samples.shares, centre, self._clusterer, self._seed)
 
-    def on(self, partition: Partition) -> list[Sketch]:
+    def on(self, partition: Partition) -> list[Sketch[RuleTable]]:
         """Rules for each choice of knots among the clusters' centres, the best fit first."""
         points, labels, centres = self._clustered(partition.signal, partition.centre)
         choices = [np.zeros((0, 1))]
         if partition.levels:
-            places = _spaced(
+            places = spaced(
                 centres,
                 partition.levels + 1,
                 self._least(partition.signal),
@@ -148,7 +162,7 @@ class Sketcher:
         found = [Sketch(points, labels, *fitted(self._samples, partition, knots, self._frame)) for knots in choices]
         return sorted(found, key=lambda sketch: sketch.misfit)
 
-    def best_of(self, partitions: Sequence[Partition]) -> list[Sketch]:
+    def best_of(self, partitions: Sequence[Partition]) -> list[Sketch[RuleTable]]:
         """`on` for whichever partition fits best; the first is preferred."""
         first, *others = map(self.on, partitions)
         best = min(others, key=lambda sketches: sketches[0].misfit, default=first)

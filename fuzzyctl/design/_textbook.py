@@ -52,6 +52,8 @@ def process_model(problem: Problem) -> ProcessModel | None:
     """The model of the task's most sensitive point, so that a tuning for it is stable at all; None if none fits."""
     from scipy.optimize import least_squares
 
+    if problem.scales.coupling:
+        return None
     dt, t = problem.plant.dt, np.arange(problem.n_samples) * problem.plant.dt
     early = round(problem.scales.quick[0] / dt) + 1
     try:

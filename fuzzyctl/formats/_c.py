@@ -153,10 +153,14 @@ def to_c(model: Any, stem: str, precision: str = "double") -> tuple[str, str]:
     }  # fmt: skip
     code = _inference(system, writer, shared) if system else ""
     if law:
-        low, high = limit_rows(model.limits, 1)[0]
-        safe = float(np.clip(model.safe_command()[0], low, high))
-        constants = law.constants | {"LOW": low, "HIGH": high, "SAFE": safe}
-        shared |= {"takes_over": "given" in law.starts, "modes": {"take_over": TAKE_OVER, "follow": FOLLOW}}
+        (low, high), channels = limit_rows(model.limits, model.n_commands).T, model.named_channels
+        guard = {"LOW": low, "HIGH": high, "SAFE": np.clip(model.safe_command(), low, high)}
+        constants = {name: value for name, value in law.constants.items() if name not in guard}
+        if channels.is_single:
+            constants = law.constants | {name: values.item() for name, values in guard.items()}
+        given = [name for name in law.starts if name.startswith("given")]
+        shared |= {"channels": channels, "guard": guard, "given": given}
+        shared |= {"takes_over": bool(given), "modes": {"take_over": TAKE_OVER, "follow": FOLLOW}}
         shared |= {"constants": constants, "body": textwrap.indent(textwrap.dedent(law.body).strip(), "    ")}
     code += templates().get_template("entry.c").render(**shared)
     source = templates().get_template("source.c").render(**shared, helpers=_helpers(code, shared), code=code)

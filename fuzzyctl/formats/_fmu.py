@@ -56,6 +56,11 @@ def to_fmu(controller: Any, stem: str) -> bytes:
         "dt": repr(controller.dt),
         "version": __version__,
         "takes_over": "controller_follow" in header,
+        "is_single": controller.named_channels.is_single,
+        **{
+            signal: [comment(name) for name in names]
+            for signal, names in zip("ryu", controller.named_channels.labels, strict=True)
+        },
     }
     sources = {
         "controller.h": header,

@@ -12,9 +12,10 @@ import numpy as np
 from fuzzyctl._checks import assign, finite_array, interval, whole
 from fuzzyctl._jit import Array, borrow, compiled, index, inlined, inner
 from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formula import Value, apply, clip, least, total
 from fuzzyctl.fuzzy import FuzzySystem, infer
 from fuzzyctl.identify._labels import as_named
-from fuzzyctl.loop import Plant
+from fuzzyctl.loop import Channels, Plant
 
 NY, NU, ORDER, LAG, BOUNDS = range(5)  # parameters: then (low, high) for each output, and the packed system
 MAX_ORDER, MAX_LAG = 50, 100_000
@@ -54,6 +55,25 @@ def _free_run(p: Array, u: Array, y: Array, first: int, phi: Array, work: Array)
     for k in range(first, len(y)):
         regressors(y, k, u, k - index(p[LAG]), index(p[ORDER]), phi)
         _bounded(p, phi, y[k], work)
+
+
+def _gaussian_rules(system: FuzzySystem, phi: Array) -> list[Value]:
+    """Takagi-Sugeno rules whose premises are products of Gaussian sets, as formulas."""
+    variables = {variable.name: (variable, value) for variable, value in zip(system.inputs, phi, strict=True)}
+    distances, laws = [], []
+    for rule in system.rules:
+        sets = [
+            (variables[own.variable][1], *variables[own.variable][0].sets[own.term].params) for own in rule.premises
+        ]
+        distances.append(total(((value - centre) * (1 / width)) ** 2 for value, width, centre in sets))
+        terms = {clause.variable: clause.term for clause in rule.conclusions}
+        laws.append([np.append(phi, 1.0) @ output.terms[terms[output.name]].row(phi.size) for output in system.outputs])
+    strengths = [apply("exp", 0.5 * (least(*distances) - distance)) for distance in distances]
+    share = 1 / total(strengths)
+    return [
+        share * total(w * value for w, value in zip(strengths, values, strict=True))
+        for values in zip(*laws, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -125,6 +145,23 @@ class NARXModel(Plant):
         for i in range(outputs.size):
             outputs[i] = outputs[i + ny] if i + ny < outputs.size else y[i + ny - outputs.size]
         return 0
+
+    def formula(self, x: Sequence[Value], u: Sequence[Value]) -> list[Value]:
+        """The next state and the output, for a search to run in vector lanes. It suits the rules that `NARX` makes."""
+        ny, nu = self.n_outputs, self.n_inputs
+        outputs, inputs = list(x[: self.order * ny]), [*x[self.order * ny + nu :], *u]
+        phi, (y, past) = np.empty(len(self.system.inputs), object), (np.array(v, object) for v in (outputs, inputs))
+        regressors.py_func(y.reshape(-1, ny), self.order, past.reshape(-1, nu), self.order - 1, self.order, phi)  # type: ignore[attr-defined]
+        found = [clip(value, *ends) for value, ends in zip(_gaussian_rules(self.system, phi), self.bounds, strict=True)]
+        return [*outputs[ny:], *found, *inputs, *found]
+
+    @property
+    def named_channels(self) -> Channels:
+        """With several channels, they have the names of the log's columns unless given others."""
+        if self.n_outputs == self.n_inputs == 1:
+            return super().named_channels
+        outputs, inputs = map(tuple, self._signal_names())
+        return Channels.of(self.n_outputs, self.n_inputs, self.output_names or outputs, self.input_names or inputs)
 
     def _signal_names(self) -> tuple[list[str], list[str]]:
         """The names of the outputs and of the inputs: those of their first regressors, less the time."""

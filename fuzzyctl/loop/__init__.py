@@ -5,6 +5,7 @@ These are the names for users and plugins. What only the layers above need is in
 
 from fuzzyctl._checks import finite, non_negative, positive, whole
 from fuzzyctl._jit import Array, compiled
+from fuzzyctl.loop._channels import Channels
 from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, Plant, limit_rows, rules_of
 from fuzzyctl.loop._copy import accelerated
 from fuzzyctl.loop._events import Timing
@@ -14,6 +15,7 @@ from fuzzyctl.loop._fuzzy_controller import FuzzyController, difference, feedfor
 from fuzzyctl.loop._law import Constants, Inner, Law, unchecked
 from fuzzyctl.loop._linear import LinearPlant, LTIController, is_lti
 from fuzzyctl.loop._metrics import Metrics
+from fuzzyctl.loop._multi import MultiFuzzyController, MultiLaw
 from fuzzyctl.loop._nlsys import ControlPlant
 from fuzzyctl.loop._nonlinear import ODEPlant
 from fuzzyctl.loop._open import respond
@@ -29,6 +31,7 @@ __all__ = [
     "UNLIMITED",
     "Array",
     "CLaw",
+    "Channels",
     "Constants",
     "ControlPlant",
     "Controller",
@@ -42,6 +45,8 @@ __all__ = [
     "Limits",
     "LinearPlant",
     "Metrics",
+    "MultiFuzzyController",
+    "MultiLaw",
     "ODEPlant",
     "Plant",
     "PlantLike",

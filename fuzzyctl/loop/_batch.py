@@ -129,7 +129,8 @@ class Loop:
         self.law_state, given = start_state(controller), handed_over(plant, controller)
         if given is not None:
             self.law_state[: controller.n_states] = controller.taking_over(given)
-        self._law_start = self.law_state, guard_of(controller)
+        self.tracked = controller.named_channels.tracked
+        self._law_start = self.law_state, guard_of(controller), np.array(self.tracked, np.int64)
 
     def _allocate(self, n_laws: int, signals: Signals, visits: bool) -> Rollouts:
         shape = (n_laws, len(signals.gain), signals.n_samples)

@@ -16,6 +16,7 @@ from fuzzyctl._checks import assign, finite_array, interval, non_negative, posit
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop._channels import Channels, as_names
 
 if TYPE_CHECKING:
     from fuzzyctl.loop._running import RunningController
@@ -31,6 +32,7 @@ class CLaw(NamedTuple):
     `body` reads `r`, `y` and the named `constants`, and sets `u`. It reads the state from `s->NAME` and writes the next
     one to `next.NAME`, for the names in `states`, which start at 0 or at their `starts`. It may use the type `real`,
     `least(a, b)`, `most(a, b)`, and the functions of math.h as `MATH(sqrt)`. LOW and HIGH are the limits.
+    With several channels, `r`, `y` and `u` are arrays, and so are LOW and HIGH.
     """
 
     constants: dict[str, float]
@@ -132,7 +134,7 @@ class Plant(_Block):
     x0, u0 : the state at the start, and the input that holds it there; zeros by default. `trim` finds them.
     rate_limits : how fast the command can fall and rise, per second: (down, up), such as (-2, 2)
     wrap : the period of an output that wraps round, such as 360 for a heading; 0 if it does not
-    output_names : for a task's bounds; by default "y"
+    output_names, input_names : by default "y" and "u", or "y1", "y2" and so on where there are several
     """
 
     input_limits: Limits = UNLIMITED
@@ -142,6 +144,7 @@ class Plant(_Block):
     rate_limits: Limits = UNLIMITED
     wrap: float = 0.0
     output_names: tuple[str, ...] = ()
+    input_names: tuple[str, ...] = ()
 
     #: Whether `step` or the kernel itself applies the part of `delay` that is less than one sample.
     fractional_delay: ClassVar[bool] = False
@@ -154,7 +157,8 @@ class Plant(_Block):
             delay=non_negative("delay", self.delay),
             rate_limits=checked_rates(self.rate_limits),
             wrap=non_negative("wrap", self.wrap),
-            output_names=(self.output_names,) if isinstance(self.output_names, str) else tuple(self.output_names),
+            output_names=as_names(self.output_names),
+            input_names=as_names(self.input_names),
             x0=tuple(finite_array("x0", self.x0).ravel().tolist()),
             u0=tuple(finite_array("u0", self.u0).ravel().tolist()),
         )
@@ -173,6 +177,11 @@ class Plant(_Block):
     def n_outputs(self) -> int:
         """The length of y."""
         return 1
+
+    @property
+    def named_channels(self) -> Channels:
+        """The names of its outputs and inputs."""
+        return Channels.of(self.n_outputs, self.n_inputs, self.output_names, self.input_names)
 
     def initial_state(self) -> Array:
         """The state at the start of a run."""
@@ -217,6 +226,10 @@ class Plant(_Block):
         """The least time in which the actuator can move the output by each of `steps` and stop, if it is known."""
         return None
 
+    def drawing(self, y: Array) -> list[Array]:
+        """How the plant looks at some outputs, for a report: lines, each an array of (across, up) points."""
+        return []
+
 
 @dataclass(frozen=True, kw_only=True)
 class Controller(_Block):
@@ -248,13 +261,18 @@ class Controller(_Block):
 
     @property
     def n_measurements(self) -> int:
-        """The length of r, and of y."""
+        """The length of y."""
         return 1
 
     @property
     def n_commands(self) -> int:
         """The length of u."""
         return 1
+
+    @property
+    def named_channels(self) -> Channels:
+        """The names of its signals, and which measurements have a reference in r: all, unless overridden."""
+        return Channels.of(self.n_measurements, self.n_commands)
 
     def placed(self, plant: Plant) -> Controller:
         """The controller with the plant's limits, rate limits and wrap, where it has none of its own."""
@@ -307,7 +325,10 @@ class Controller(_Block):
         return RunningController(self, u)
 
     def to_control(self, name: str | None = None, *, u: ArrayLike | None = None) -> Any:
-        """A discrete python-control `nlsys` with inputs r and y and output u. Its zero state is `start(u)`."""
+        """A discrete python-control `nlsys` with inputs r and y and output u. Its zero state is `start(u)`.
+
+        Named channels keep the plant's names, with "r_" before those of the references.
+        """
         from fuzzyctl.loop._running import as_nlsys
 
         return as_nlsys(self.start(u), name)

@@ -10,7 +10,7 @@ from numba import typeof
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from fuzzyctl._jit import Array, borrow, compiled, contiguous, is_compiled
+from fuzzyctl._jit import Array, Indices, borrow, compiled, contiguous, is_compiled
 from fuzzyctl.loop._contracts import Controller, Plant, limit_rows
 from fuzzyctl.loop._kernels import KERNEL, Kernel, as_pointer
 from fuzzyctl.loop._status import BAD_COMMAND, BAD_SIGNAL, DIVERGED, DROPPED
@@ -24,14 +24,16 @@ _HUGE = 1e150  # Beyond this an output has diverged; its square is still finite.
 class Signals(NamedTuple):
     """What drives some cases. Each signal is (cases, samples, channels), with 1 where it is the same for all.
 
+    The reference has a channel for each output. A controller is given only those that it tracks.
+
     Attributes
     ----------
     gain : for each case, the factor on the plant's input
-    faults : (cases, samples, N_FAULTS), or empty for ideal timing. It lets a search feel the event engine's timing,
-        for one input and output. A sample is LOST or not, is taken SKEW samples late (along the last change), and its
-        command acts LATE samples late (mixing two).
-    rest_tolerance : for each case, or empty. A search may cut a run short once the error has long stayed below this,
-        and the remaining samples then repeat the last one.
+    faults : (cases, samples, N_FAULTS), or empty for ideal timing. It lets a search feel the event engine's timing.
+        A sample is LOST or not, is taken SKEW samples late (along the last change), and its command acts LATE samples
+        late (mixing two).
+    rest_tolerance : for each case, or empty. A search may cut a run short once every tracked error has long stayed
+        below this, and the remaining samples then repeat the last one.
     """
 
     n_samples: int
@@ -58,11 +60,12 @@ class Process(NamedTuple):
 
 
 class Laws(NamedTuple):
-    """Controllers that share a kernel, a start and a guard, with a row of parameters for each."""
+    """Controllers that share a kernel, a start, a guard and the outputs that they track, with parameters for each."""
 
     parameters: Array
     state: Array
     guard: Array
+    tracked: Indices
 
 
 class Rollouts(NamedTuple):
@@ -137,16 +140,34 @@ def _rounded(value: float, quantum: float) -> float:
 
 
 @register_jitable(forceinline=True)
-def _sense(now: _Now, k: int, reference: Array, noise: Array, y_out: Array) -> bool:
+def _sense(now: _Now, k: int, reference: Array, tracked: Indices, noise: Array, y_out: Array) -> bool:
     """Record the output and give the controller its inputs. Returns whether the output is still finite."""
     n, finite = now.y.size, True
     for i in range(n):
         finite = finite and abs(now.y[i]) < _HUGE
     for i in range(n):
         y_out[k, i] = now.y[i] if finite else math.nan
-        now.ry[i] = reference[min(k, len(reference) - 1), i]
-        now.ry[n + i] = y_out[k, i] + noise[min(k, len(noise) - 1), i]
+        now.ry[tracked.size + i] = y_out[k, i] + noise[min(k, len(noise) - 1), i]
+    for i in range(tracked.size):
+        now.ry[i] = reference[min(k, len(reference) - 1), tracked[i]]
     return finite
+
+
+@register_jitable(forceinline=True)
+def _mistime(now: _Now, k: int, faults: Array, y_out: Array) -> None:
+    """Take the measurements late, and round them."""
+    first = now.ry.size - now.y.size
+    for i in range(now.y.size):
+        skewed = now.ry[first + i] + faults[SKEW] * (y_out[k, i] - y_out[max(k - 1, 0), i])
+        now.ry[first + i] = _rounded(skewed, faults[QUANTUM])
+
+
+@register_jitable(forceinline=True)
+def _is_quiet(now: _Now, tracked: Indices, tolerance: float) -> bool:
+    quiet = True
+    for i in range(tracked.size):
+        quiet &= abs(now.ry[i] - now.y[tracked[i]]) < tolerance
+    return quiet
 
 
 @register_jitable(forceinline=True)
@@ -176,7 +197,7 @@ def _run_case(
 ) -> None:
     """Law `c` on case `n`."""
     plant_p, actuator = borrow(process.parameters), borrow(process.actuator)
-    law_p, guard = _row(laws.parameters, c), borrow(laws.guard)
+    law_p, guard, tracked = _row(laws.parameters, c), borrow(laws.guard), borrow(laws.tracked)
     reference, load, noise = _row(signals.reference, n), _row(signals.load, n), _row(signals.noise, n)
     y_out, u_out, status, visits = _row(out.y, c)[n], _row(out.u, c)[n], _row(out.status, c)[n], _row(out.visits, c)[n]
     faults, has_faults = borrow(signals.faults), signals.faults.size > 0
@@ -186,26 +207,30 @@ def _run_case(
     _copy(borrow(laws.state), now.z)
     quiet = 0
     for k in range(signals.n_samples):
-        finite, delay = _sense(now, k, reference, noise, y_out), float(process.delay)
+        finite, delay = _sense(now, k, reference, tracked, noise, y_out), float(process.delay)
         if has_faults:
-            skewed = now.ry[1] + faults[n, k, SKEW] * (y_out[k, 0] - y_out[max(k - 1, 0), 0])
-            now.ry[1] = _rounded(skewed, faults[n, k, QUANTUM])
+            _mistime(now, k, faults[n, k], y_out)
             delay += faults[n, k, LATE]
         if has_faults and faults[n, k, LOST]:
-            status[k], now.u[0] = DROPPED, _sent(u_out, k - 1, 0, actuator[0, REST])
+            status[k] = DROPPED
+            for i in range(now.u.size):
+                now.u[i] = _sent(u_out, k - 1, i, actuator[i, REST])
         else:
             status[k] = guarded_step(law, law_p, now.z, now.ry, now.u, guard) | (0 if finite else DIVERGED)
         if has_faults:
-            now.u[0] = _rounded(now.u[0], faults[n, k, COMMAND_QUANTUM])
+            for i in range(now.u.size):
+                now.u[i] = _rounded(now.u[i], faults[n, k, COMMAND_QUANTUM])
         _actuate(now, k, actuator, delay, signals.gain[n], load, u_out)
         if visits.size:
             n_states = visits.shape[1] - now.u.size
             _copy(now.x[:n_states], visits[k])
             _copy(now.applied, visits[k, n_states:])
-        quiet = quiet + 1 if abs(now.ry[0] - now.y[0]) < rest_tolerance else 0
+        quiet = quiet + 1 if rest_tolerance and _is_quiet(now, tracked, rest_tolerance) else 0
         if quiet > _patience(signals.n_samples, process.delay):
             for later in range(k + 1, signals.n_samples):
-                y_out[later, 0], u_out[later, 0], status[later] = y_out[k, 0], u_out[k, 0], 0
+                _copy(y_out[k], y_out[later])
+                _copy(u_out[k], u_out[later])
+                status[later] = 0
             break
         if finite and k + 1 < signals.n_samples:
             plant(plant_p, now.x, now.applied, now.y)
@@ -229,7 +254,7 @@ def _compiled_loop() -> Callable[..., None]:
     vector, matrix, signal, result = (np.zeros((1,) * rank) for rank in (1, 2, 3, 4))
     examples = (
         Process(vector, matrix, matrix, matrix, 0),
-        Laws(matrix, vector, matrix),
+        Laws(matrix, vector, matrix, np.zeros(1, np.int64)),
         Signals(1, vector, signal, signal, signal),
         Rollouts(result, result, signal.astype(np.uint8), result),
         _Now(*[vector] * len(_Now._fields)),
@@ -240,7 +265,7 @@ def _compiled_loop() -> Callable[..., None]:
 def run(plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signals, out: Rollouts) -> None:
     """Run each law on each case: compiled if both kernels are, and as plain Python otherwise."""
     n_outputs, n_inputs = process.outputs.shape[1], len(process.actuator)
-    sizes = process.states.shape[1], n_outputs, laws.state.size, 2 * n_outputs, n_inputs, n_inputs
+    sizes = process.states.shape[1], n_outputs, laws.state.size, laws.tracked.size + n_outputs, n_inputs, n_inputs
     now = _Now(*map(np.empty, sizes))
     if is_compiled(plant) and is_compiled(law):
         signals = Signals(int(signals.n_samples), *(contiguous(a) for a in signals[1:]))

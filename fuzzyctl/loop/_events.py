@@ -96,6 +96,7 @@ class _Rig:
             np.random.default_rng(seed),
         )
         self.plant, self.running = loop.plant, loop.controller.start()
+        self.tracked = list(loop.tracked)
         self.running.state[:] = loop.law_state[: self.running.state.size]
         self.rates, self.commanded_at = limit_rows(self.plant.rate_limits, self.plant.n_inputs).T, -_TICKS
         self.rest, self.limits = self.plant.rest_input(), limit_rows(self.plant.input_limits, self.plant.n_inputs).T
@@ -161,7 +162,7 @@ class _Rig:
                 self.env.process(self.controller(k, self.newest[1]))
 
     def controller(self, k: int, y: Array) -> Process:
-        self.running._advance(self.signals.reference[0, min(k, self.signals.reference.shape[1] - 1)], y)
+        self.running._advance(self.signals.reference[0, min(k, self.signals.reference.shape[1] - 1), self.tracked], y)
         self.status[k] |= self.running.status.value
         u = np.clip(_rounded(self.running._u, self.timing.command_quantum), *self.limits)
         yield self.until(self.now + self.ticks(self.timing.computation_delay), 3)
@@ -216,5 +217,4 @@ def run_events(loop: Loop, signals: Signals, timing: Timing, seed: Any) -> Trace
     status[:: timing.points] = rig.status
     status[np.isnan(y).any(axis=1)] |= DIVERGED
     t = np.arange(len(y)) * plant.dt / timing.points
-    r, y, u = (a[:, 0] if a.shape[1] == 1 else a for a in (r, y, u))
-    return Trace(t, r, y, u, status)
+    return Trace.of(t, r, y, u, status, loop.tracked)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +15,15 @@ _GROWTH = 1.2  # from the first three quarters of a run to the last
 
 
 class Sample(NamedTuple):
-    """One output of a run at one sample, as formulas.
+    """One tracked output of a run at one sample, as formulas.
 
     Attributes
     ----------
     k : the sample's number, from 0 to `n_samples` - 1
     r, y, u : the reference, the true output, and all the commands
-    start, step, band : where the step starts, its signed size, and how close counts as settled
+    start, step, band : where the step starts, its signed size, and how close counts as settled. An output that must
+        hold still while another moves has a step of 0.
+    outputs : every output, tracked or not
     """
 
     k: Value
@@ -33,6 +35,7 @@ class Sample(NamedTuple):
     start: Value
     step: Value
     band: Value
+    outputs: Sequence[Value]
 
     @property
     def error(self) -> Value:
@@ -127,34 +130,57 @@ STANDARD: tuple[Figure, ...] = (
 N_SIZES = 3  # start, step and band
 
 
+def _combined(figure: Figure, memory: Memory, samples: Sequence[Sample]) -> Value:
+    """A figure over several outputs: the sum of an integral, and else the worst. Only one that moves can overshoot."""
+    values = [figure(now, memory) for now in samples]
+    if len(values) == 1:
+        return values[0]
+    if figure in (iae, itae):
+        return total(values)
+    if figure is steady_state_error:
+        return reduce(lambda a, b: where(abs(b) > abs(a), b, a), values)
+    if figure in (overshoot, rise_time):
+        values = [where(abs(now.step) > 0, value, 0.0) for now, value in zip(samples, values, strict=True)]
+    return most(*values)
+
+
 def worst_of(
     figures: Sequence[Figure],
     memory: Memory,
     clock: Sequence[Number],
     signals: tuple[Sequence[Value], Sequence[Value], Sequence[Value]],
     sizes: Sequence[Value],
+    tracked: Sequence[int],
 ) -> list[Value]:
-    """Each figure, for the output where it is largest. `clock` is (n_samples, dt), and `signals` is (r, y, u)."""
-    r, y, u = signals
-    samples = [
-        Sample(memory.sample, *map(as_value, clock), r[i], y[i], u, *sizes[N_SIZES * i : N_SIZES * (i + 1)])  # type: ignore[call-arg, arg-type]
-        for i in range(len(y))
-    ]
-    values: list[list[Number]] = [[figure(now, memory) for now in samples] for figure in figures]
-    return [most(*by_output) for by_output in values]
+    """Each figure over the tracked outputs. `clock` is (n_samples, dt), and `signals` is (r, y, u)."""
+    (r, y, u), (n_samples, dt) = signals, map(as_value, clock)
+    samples = []
+    for i in tracked:
+        start, step, band = sizes[N_SIZES * i : N_SIZES * (i + 1)]
+        samples.append(Sample(memory.sample, n_samples, dt, r[i], y[i], u, start, step, band, y))
+    return [_combined(figure, memory, samples) for figure in figures]
 
 
 @cache
-def _over_traces(figures: tuple[Figure, ...], n_outputs: int, n_inputs: int) -> Recurrence:
+def _over_traces(figures: tuple[Figure, ...], n_outputs: int, n_inputs: int, tracked: tuple[int, ...]) -> Recurrence:
     memory, clock, sizes = Memory(), unknowns(2), unknowns(N_SIZES * n_outputs)
     r, y, u = unknowns(n_outputs), unknowns(n_outputs), unknowns(n_inputs)
-    results = worst_of(figures, memory, clock, (r, y, u), sizes)
+    results = worst_of(figures, memory, clock, (r, y, u), sizes, tracked)
     return Recurrence.of(memory, results, shared=clock, cases=sizes, streams=[*r, *y, *u], lanes=1)
 
 
-def measure(figures: tuple[Figure, ...], r: Array, y: Array, u: Array, *, dt: float, sizes: Array) -> Array:
+def measure(
+    figures: tuple[Figure, ...],
+    r: Array,
+    y: Array,
+    u: Array,
+    *,
+    dt: float,
+    sizes: Array,
+    tracked: tuple[int, ...] = (0,),
+) -> Array:
     """(figures, runs), from signals of shape (runs, samples, channels) and `sizes` of (runs, outputs, N_SIZES)."""
     n_runs, n_samples, n_outputs = y.shape
     streams = np.concatenate([np.broadcast_to(r, y.shape), y, u], axis=2, dtype=np.float64)
-    recurrence = _over_traces(figures, n_outputs, u.shape[2])
+    recurrence = _over_traces(figures, n_outputs, u.shape[2], tracked)
     return recurrence.run(n_samples, np.array([[n_samples, dt]]), sizes.reshape(n_runs, -1, 1), streams[..., None])[0]

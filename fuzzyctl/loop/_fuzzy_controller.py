@@ -88,6 +88,11 @@ def _around_rules(p: Array, x: Array, ry: Array, u: Array) -> int:
 KERNELS[_rules] = _around_rules
 
 
+def as_inner(system: FuzzySystem) -> Inner:
+    """A fuzzy system, for a law to consult."""
+    return Inner(_rules, system.packed, np.zeros(0), system.work_size, len(system.outputs))
+
+
 def _factors(name: str, values: ArrayLike, count: int) -> tuple[float, ...]:
     return tuple(finite_array(name, values).ravel().tolist()) or (1.0,) * count
 
@@ -167,7 +172,7 @@ class FuzzyController(Law):
 
     @cached_property
     def inner(self) -> Inner:
-        return Inner(_rules, self.system.packed, np.zeros(0), self.system.work_size, len(self.roles))
+        return as_inner(self.system)
 
     def constants(self) -> Constants:
         return {

@@ -74,7 +74,7 @@ def controller_kernel(controller: Controller) -> Kernel:
 
     def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
         state = x[: x.size - controller.work_size]
-        following, command = controller.step(state.copy(), *ry.reshape(2, -1).copy())
+        following, command = controller.step(state.copy(), *np.split(ry.copy(), [-controller.n_measurements]))
         fill(state, following, controller, "next state")
         fill(u, command, controller, "command")
         return 0

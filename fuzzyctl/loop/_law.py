@@ -1,9 +1,10 @@
 """Controllers that are written once, as equations. Their kernel, linearisation and C all follow from those."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
@@ -11,10 +12,11 @@ from numba.extending import register_jitable
 
 from fuzzyctl._jit import Array, compiled, index, is_compiled
 from fuzzyctl.formula import CWriter, Memory, Number, Program, Routine, Value, apply, call, unknowns, where
+from fuzzyctl.loop._channels import Channels, Labels
 from fuzzyctl.loop._contracts import CLaw, Controller, limit_rows, rules_of
 from fuzzyctl.loop._kernels import Kernel, last_to_define
 from fuzzyctl.loop._status import BAD_COMMAND
-from fuzzyctl.loop._tick import FOLLOW, RUN, TAKE_OVER, Handover, Tick, operate
+from fuzzyctl.loop._tick import FOLLOW, RUN, TAKE_OVER, Handover, Tick, operate, tracked_outputs
 
 T = TypeVar("T")
 Constants = Mapping[str, float | Array]
@@ -90,6 +92,14 @@ def _around(inner: Kernel) -> Kernel:
     return kernel
 
 
+def _in_c(channels: Channels) -> Labels:
+    """With several channels, r, y and u are arrays."""
+    if channels.is_single:
+        return channels.labels
+    groups = zip("ryu", channels.labels, strict=True)
+    return Labels(*(tuple(f"{array}[{i}]" for i in range(len(labels))) for array, labels in groups))
+
+
 #: Compiled kernels of laws, by their inner kernel. One that is listed beforehand can come from the disk cache.
 KERNELS: dict[Kernel, Kernel] = {}
 
@@ -133,8 +143,8 @@ class Law(Controller):
         return ["given"] if self.n_commands == 1 else [f"given{i}" for i in range(self.n_commands)]
 
     def _written(self, constants: Mapping[str, Number]) -> _Written:
-        n, memory, questions = self.n_measurements, Memory(), list[Value]()
-        signals, answers = unknowns(2 * n), unknowns(self.inner.n_answers if self.inner else 0)
+        n, memory, questions = len(self.named_channels.tracked), Memory(), list[Value]()
+        signals, answers = unknowns(n + self.n_measurements), unknowns(self.inner.n_answers if self.inner else 0)
 
         def consult(values: Sequence[Value]) -> list[Value]:
             questions.extend(values)
@@ -144,7 +154,8 @@ class Law(Controller):
 
         def resting_answers(values: Sequence[Value]) -> list[Value]:
             """The rules are consulted once. Unless that is at rest, they are taken to give 0 there."""
-            at_rest = apply("equal", tick.r[0], tick.y[0])
+            pairs = zip(tick.r, tracked_outputs(self, tick.y), strict=True)
+            at_rest = reduce(operator.and_, (apply("equal", r, y) for r, y in pairs))
             return [where(at_rest, answer, 0.0) for answer in answers]
 
         handover = Handover(tick.recall("mode"), [tick.recall(name) for name in self._given], resting_answers)
@@ -229,25 +240,29 @@ class Law(Controller):
 
     def to_c(self) -> CLaw | None:
         """Terms whose constant is 0 are left out. An inner kernel must be a fuzzy system, which C calls `evaluate`."""
-        if (self.n_measurements, self.n_commands) != (1, 1) or not is_law(self):
-            return None
-        if self.inner and rules_of(self) is None:
+        if not is_law(self) or (self.inner and rules_of(self) is None):
             return None
         numbers = {name: float(value) for name, value in self.constants().items()}
-        kept = {name: unknowns(1)[0] for name, value in numbers.items() if value or name in ("LOW", "HIGH")}
-        law = self._written({name: kept.get(name, 0.0) for name in numbers})
+        limits = ("LOW", "HIGH")
+        kept = {name: unknowns(1)[0] for name, value in numbers.items() if value or name in limits}
+        if not self.named_channels.is_single:  # There the two names stand for arrays.
+            kept = {name: value for name, value in kept.items() if name not in limits}
+        law = self._written({name: kept.get(name, value) for name, value in numbers.items()})
         inputs = [*kept.values(), *law.states, *law.signals, *law.answers]
         program = Program.of(inputs, [*law.questions, *law.commands, *law.following])
-        texts = [*kept, *(f"s->{state.name}" for state in law.states), "r", "y"]
+        r, y, u = _in_c(self.named_channels)
+        texts = [*kept, *(f"s->{state.name}" for state in law.states), *r, *y]
         writer = CWriter(
-            program, [*texts, *(f"out[{o}]" for o in range(len(law.answers)))], ["u", "s", "next", "in", "out"]
+            program,
+            [*texts, *(f"out[{o}]" for o in range(len(law.answers)))],
+            ["r", "y", "u", "s", "next", "in", "out", "command"],
         )
         n = len(law.questions)
         if n:
             asked = ", ".join(writer.result(i) for i in range(n))
             writer.lines += [f"const real in[{n}] = {{{asked}}};", f"real out[{len(law.answers)}];"]
             writer.lines.append("next.status = evaluate(in, out);")
-        targets = ["u", *(f"next.{state.name}" for state in law.states)]
+        targets = [*u, *(f"next.{state.name}" for state in law.states)]
         assignments = [f"{target} = {writer.result(n + i)};" for i, target in enumerate(targets)]
         read = {instruction.position for instruction in program.instructions if instruction.operation == "unknown"}
         used = {name: numbers[name] for position, name in enumerate(kept) if position in read}

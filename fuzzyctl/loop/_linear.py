@@ -1,20 +1,22 @@
 """Linear plants and controllers in state-space form, and the way in from python-control."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from fuzzyctl._checks import assign, choice, finite, finite_array, positive
-from fuzzyctl._jit import Array, compiled, inlined
+from fuzzyctl._checks import assign, choice, finite_array, positive
+from fuzzyctl._jit import Array, compiled, index, inlined
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, named, total
 from fuzzyctl.loop._contracts import UNLIMITED, Limits, Plant, same_period, split_delay
 from fuzzyctl.loop._law import Constants, Law
+from fuzzyctl.loop._paths import Paths, held, without_copies
 from fuzzyctl.loop._tick import Tick
 
 Matrix = tuple[tuple[float, ...], ...]
+Offset = float | tuple[float, ...]
 
 
 def is_lti(system: Any) -> bool:
@@ -58,7 +60,20 @@ def _state_space(system: Any) -> Any:
     # A companion matrix of fast or slow poles spans many decades, so its states are rescaled.
     a, (scale, _) = matrix_balance(stacked.A, permute=False, separate=True) if stacked.nstates else (stacked.A, ([], 0))
     b, c = stacked.B / np.reshape(scale, (-1, 1)), stacked.C * scale
-    return control.ss(a, b @ spread, gather @ c, gather @ stacked.D @ spread, system.dt)
+    b, c = b @ spread, gather @ c
+    if not system.issiso():
+        a, b, c = without_copies(a, b, c, continuous=system.isctime())
+    return control.ss(a, b, c, gather @ stacked.D @ spread, system.dt)
+
+
+def own_names(system: Any) -> dict[str, tuple[str, ...]]:
+    """The labels of a python-control system with several channels, as fields of a plant, where someone set them."""
+    labels = {"output_names": ("y", system.output_labels), "input_names": ("u", system.input_labels)}
+    return {
+        field: tuple(names)
+        for field, (letter, names) in labels.items()
+        if not system.issiso() and names != [f"{letter}[{i}]" for i in range(len(names))]
+    }
 
 
 def _check_matrices(block: Any) -> None:
@@ -86,36 +101,32 @@ def _arrays(block: Any) -> tuple[Array, Array, Array, Array]:
 
 
 @inlined
-def _multiply(p: Array, at: int, x: Array, n: int, u: Array, out: Array) -> int:
-    """out = M [x[:n]; u], with M stored by rows at p[at]. Returns where M ends."""
+def _multiply(p: Array, at: int, x: Array, out: Array) -> int:
+    """out = M x, with M stored at p[at] as `_sparse` gives it. Returns where M ends."""
     for i in range(out.size):
         total = 0.0
-        for j in range(n):
-            total += p[at + j] * x[j]
-        for j in range(u.size):
-            total += p[at + n + j] * u[j]
+        for _ in range(index(p[at])):
+            total += p[at + 2] * x[index(p[at + 1])]
+            at += 2
         out[i] = total
-        at += n + u.size
+        at += 1
     return at
 
 
-def _reaches(a: Array) -> Array:
-    """Which states can act on which. Elsewhere a transition is 0, but computing it leaves rounding errors."""
-    paths = np.eye(len(a)) + (a != 0)
-    for _ in range(len(a).bit_length()):
-        paths = np.sign(paths @ paths)
-    return paths > 0
+def _sparse(matrix: Array) -> list[float]:
+    """For each row, how many entries are not 0, and then the column and the value of each."""
+    found: list[float] = []
+    for row in matrix:
+        columns = np.flatnonzero(row)
+        found += [columns.size, *np.column_stack([columns, row[columns]]).ravel()]
+    return found
 
 
-def held(a: Array, b: Array, time: float) -> tuple[Array, Array]:
-    """The exact transition of dx/dt = a x + b u over `time`, with u held."""
-    from scipy.linalg import expm
-
-    n, m = b.shape
-    both = np.zeros((n + m, n + m))
-    both[:n, :n], both[:n, n:] = a * time, b * time
-    both = expm(both)
-    return both[:n, :n], both[:n, n:]
+def _offset(given: Offset, count: int) -> Offset:
+    values = finite_array("offsets", given)
+    if values.shape not in ((), (count,)):
+        raise FuzzyctlError(f"the operating point needs one number for each of {count} channel(s), not {given!r}.")
+    return tuple(values.tolist()) if values.size > 1 else values.item()
 
 
 @dataclass(frozen=True)
@@ -123,7 +134,13 @@ class LinearPlant(Plant):
     """A linear plant. A continuous one is sampled exactly under a zero-order hold, with any dead time.
 
     The output is read just before the new command is applied, so with a direct term D it shows the last one.
-    `offsets` is the (input, output) of the operating point from which the matrices describe deviations.
+
+    Parameters
+    ----------
+    offsets : the (input, output) of the operating point from which the matrices describe deviations; each is one
+        number, or one for each channel
+    delay : may also be a matrix by [output][input]. The whole samples that all share then stay here.
+    path_delays : the rest of such a matrix, which is added to `delay`
     """
 
     A: Matrix
@@ -131,14 +148,16 @@ class LinearPlant(Plant):
     C: Matrix
     D: Matrix = ((0.0,),)
     continuous: bool = True
-    offsets: tuple[float, float] = (0.0, 0.0)
+    offsets: tuple[Offset, Offset] = (0.0, 0.0)
+    path_delays: Matrix = field(default=(), kw_only=True)
 
     fractional_delay = True
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         _check_matrices(self)
-        assign(self, offsets=tuple(finite("offsets", value) for value in self.offsets))
+        self._check_delays()
+        super().__post_init__()
+        assign(self, offsets=(_offset(self.offsets[0], self.n_inputs), _offset(self.offsets[1], self.n_outputs)))
         if not self.continuous and split_delay(self.delay, self.dt)[1]:
             raise FuzzyctlError("a discrete plant can only be delayed by whole samples: make delay a multiple of dt.")
         if not self.continuous and np.any(self.D):
@@ -149,26 +168,41 @@ class LinearPlant(Plant):
         if not np.isfinite(self.sampled[0]).all():
             raise FuzzyctlError(f"the plant's response overflows within one sample; use a dt far below {self.dt:g} s.")
 
+    def _check_delays(self) -> None:
+        is_matrix = isinstance(self.delay, list | tuple) or np.ndim(self.delay) > 0
+        delays = finite_array("delay", self.delay if is_matrix else self.path_delays)
+        if not (is_matrix or delays.size):
+            return
+        if delays.shape != np.shape(self.D) or (delays < 0).any():
+            raise FuzzyctlError(
+                f"delay must be one number, or {self.n_outputs} row(s) of {self.n_inputs} by [output][input], each 0 "
+                f"or more; but it is {delays.tolist()}."
+            )
+        if is_matrix:
+            samples, _ = split_delay(delays.min(), positive("dt", self.dt))
+            shared = delays.min() if np.ptp(delays) == 0 else min(samples * self.dt, delays.min())
+            delays = delays - shared
+            assign(self, delay=shared)
+        if delays.any() and not self.continuous:
+            raise FuzzyctlError("only a continuous plant takes a matrix of dead times; use powers of 1/z instead.")
+        assign(self, path_delays=tuple(map(tuple, delays.tolist())) if delays.any() else ())
+
     @classmethod
     def from_control(cls, system: Any, *, dt: float | None = None, **settings: Any) -> Self:
         """From a linear python-control system; a continuous one needs `dt`. `settings` are the other fields."""
-        ss = _state_space(system)
-        return cls(ss.A, ss.B, ss.C, ss.D, ss.isctime(), dt=sample_time(ss, dt), **settings)
+        ss, fields = _state_space(system), {**own_names(system), **settings}
+        return cls(ss.A, ss.B, ss.C, ss.D, ss.isctime(), dt=sample_time(ss, dt), **fields)
+
+    def _paths(self, more_delay: float) -> Paths:
+        return Paths.of(*_arrays(self), np.zeros(np.shape(self.D)) + (self.path_delays or 0.0) + more_delay)
 
     @cached_property
     def sampled(self) -> tuple[Array, Array, Array]:
-        """Discrete (A, B, C), without whole samples of delay. If the last input still matters, it ends the state."""
-        a, b, c, d = _arrays(self)
+        """Discrete (A, B, C), without the whole samples of `delay`. Past inputs that still matter end the state."""
         if not self.continuous:
-            return a, b, c
-        (n, m), late = b.shape, split_delay(self.delay, self.dt)[1]
+            return _arrays(self)[:3]
         with np.errstate(all="ignore"):
-            (a_new, b_new), (a_old, b_old) = held(a, b, self.dt - late), held(a, b, late)
-            a_new, a_old = (np.where(_reaches(a), transition, 0.0) for transition in (a_new, a_old))
-            if not late and not d.any():
-                return a_new, b_new, c
-            top = np.hstack([a_new @ a_old, a_new @ b_old])
-        return np.vstack([top, np.zeros((m, n + m))]), np.vstack([b_new, np.eye(m)]), np.hstack([c, d])
+            return self._paths(split_delay(self.delay, self.dt)[1]).sampled(self.dt)
 
     @property
     def n_states(self) -> int:
@@ -191,37 +225,52 @@ class LinearPlant(Plant):
 
     @property
     def is_continuous(self) -> bool:
-        return self.continuous
+        return self.continuous and not (self.path_delays and np.any(self.D))
 
     @cached_property
-    def _model(self) -> tuple[Array, Array]:
-        return _arrays(self)[:2]
+    def _model(self) -> Paths:
+        return self._paths(0.0)
 
     def flow(self, x: Array, u: Array, time: float) -> Array:
-        if not self.continuous:
+        """With `path_delays`, the state that it returns is longer: it ends with the inputs that are on their way."""
+        if not self.is_continuous:
             return super().flow(x, u, time)
-        (a, b), push = held(*self._model, time), u - self.offsets[0]
-        return np.append(a @ x[: len(a)] + b @ push, push)[: len(x)]
+        model, push = self._model, u - self.offsets[0]
+        n = len(model.a)
+        if not self.path_delays:
+            a, b = held(model.a, model.b, time)
+            return np.append(a @ x[:n] + b @ push, push)[: len(x)]
+        history = x[self.n_states :].reshape(-1, 1 + self.n_inputs)
+        if not history.size:
+            history = model.resting_history(self.rest_input() - self.offsets[0])
+        own, history = model.flow(x[:n], history, push, time)
+        return np.concatenate([own, x[n : self.n_states], history.ravel()])
 
     def rest_input(self) -> Array:
         return super().rest_input() + (0.0 if self.u0 else self.offsets[0])
 
-    def parameters(self) -> Array:
+    @cached_property
+    def _packed(self) -> Array:
         a, b, c = self.sampled
-        return np.concatenate([np.hstack([a, b]).ravel(), c.ravel(), self.offsets])
+        before, after = (np.broadcast_to(*pair) for pair in zip(self.offsets, np.shape(self.D)[::-1], strict=True))
+        return np.concatenate([before, after, _sparse(np.hstack([a, b])), _sparse(c)])
+
+    def parameters(self) -> Array:
+        return self._packed.copy()
 
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
         n = (x.size - u.size) // 2
+        following = x[n + u.size :]
         for i in range(u.size):
-            x[2 * n + i] = u[i] - p[p.size - 2]
-        at = _multiply(p, 0, x, n, x[2 * n :], x[n : 2 * n])
+            x[n + i] = u[i] - p[i]
+        at = _multiply(p, u.size + y.size, x, following)
         for i in range(n):
-            x[i] = x[n + i]
-        _multiply(p, at, x, n, u[:0], y)
+            x[i] = following[i]
+        _multiply(p, at, x, y)
         for i in range(y.size):
-            y[i] += p[p.size - 1]
+            y[i] += p[u.size + i]
         return 0
 
 

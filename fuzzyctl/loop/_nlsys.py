@@ -11,7 +11,7 @@ from fuzzyctl._checks import assign
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._contracts import Plant
-from fuzzyctl.loop._linear import sample_time
+from fuzzyctl.loop._linear import own_names, sample_time
 from fuzzyctl.loop._nonlinear import ODEPlant
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ class ControlPlant(Plant):
     @classmethod
     def from_control(cls, system: NonlinearIOSystem, *, dt: float | None = None, **settings: Any) -> "ControlPlant":
         """From a discrete or continuous `nlsys`; the second needs `dt`. `settings` are the fields of a `Plant`."""
-        return (ContinuousControlPlant if system.isctime() else cls)(system, dt=sample_time(system, dt), **settings)
+        kind, fields = ContinuousControlPlant if system.isctime() else cls, {**own_names(system), **settings}
+        return kind(system, dt=sample_time(system, dt), **fields)
 
     def _reads_time(self, x: Array, u: Array) -> bool:
         try:

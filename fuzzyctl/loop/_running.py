@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
+from fuzzyctl.loop._channels import Channels, Labels
 from fuzzyctl.loop._contracts import Controller, same_period
 from fuzzyctl.loop._engine import HIGH, LOW, guard_of, guarded_step
 from fuzzyctl.loop._kernels import controller_kernel, start_state
 from fuzzyctl.loop._status import NO_RULE, Status
 
+_SINGLE = 2  # numbers in r and y together. With more, numpy would spread one number over several channels.
 _Saved = tuple[Controller, Array, int, Controller | None]
 
 
@@ -39,8 +41,8 @@ class RunningController:
         self._kernel, self._guard = controller_kernel(controller), guard_of(controller)
         self._parameters = np.array(controller.parameters(), dtype=np.float64)
         self._memory = start_state(controller)
-        self._n = controller.n_measurements
-        self._ry, self._u = np.empty(2 * self._n), np.empty(controller.n_commands)
+        self._n_references = len(controller.named_channels.tracked)
+        self._ry, self._u = np.empty(self._n_references + controller.n_measurements), np.empty(controller.n_commands)
 
     def _within_limits(self, u: ArrayLike) -> Array:
         commands = finite_array("u", u).ravel()
@@ -55,10 +57,8 @@ class RunningController:
     def retune(self, controller: Controller) -> None:
         """Go on with other settings, without a jump: the next command is the one that the old would have given."""
         own = self.controller
-        if not same_period(controller.dt, own.dt) or (controller.n_measurements, controller.n_commands) != (
-            self._n,
-            self._u.size,
-        ):
+        new, old = ((law.named_channels.tracked, law.n_measurements, law.n_commands) for law in (controller, own))
+        if not same_period(controller.dt, own.dt) or new != old:
             raise FuzzyctlError("new settings must have the same sample time, measurements and commands as the old.")
         controller.carrying_on(
             own, self.state, controller.safe_command()
@@ -97,10 +97,18 @@ class RunningController:
         return Status(self._status)
 
     def _advance(self, r: Any, y: Any) -> None:
+        n = self._n_references
         try:
-            self._ry[: self._n], self._ry[self._n :] = r, y
+            self._ry[:n], self._ry[n:] = r, y
+            fits = self._ry.size == _SINGLE or (np.size(r), np.size(y)) == (n, self._ry.size - n)
         except (TypeError, ValueError):
-            raise FuzzyctlError(f"r and y must each be {self._n} number(s), not {r!r} and {y!r}.") from None
+            fits = False
+        if not fits:
+            channels = self.controller.named_channels
+            raise FuzzyctlError(
+                f"r must be {n} number(s), one for each tracked output ({', '.join(channels.track)}), and y must be "
+                f"{len(channels.outputs)}, one for each output ({', '.join(channels.outputs)}); not {r!r} and {y!r}."
+            )
         if self._successor and np.isfinite(self._ry).all():
             self._switch(self._successor)
         self._status = guarded_step(self._kernel, self._parameters, self._memory, self._ry, self._u, self._guard)
@@ -108,6 +116,7 @@ class RunningController:
     def step(self, r: Any, y: Any) -> Any:
         """The command for this sample, within the limits: a float, or an array if there are several.
 
+        `r` has an entry for each tracked output, and `y` for each output. Where there is one, a float will do.
         If `r` or `y` is not finite, the state is kept, the result is the controller's safe command,
         and there is a `SignalWarning`.
         """
@@ -119,26 +128,37 @@ class RunningController:
         return self._u.item() if self._u.size == 1 else self._u.copy()
 
 
+def _block_labels(channels: Channels) -> Labels:
+    """Those by which python-control connects the block to its plant. It keeps the dot for a system's name."""
+    if channels.is_named:
+        groups = channels.labels.r, channels.outputs, channels.inputs
+        return Labels(*(tuple(name.replace(".", "_") for name in names) for names in groups))
+
+    def numbered(signal: str, count: int) -> tuple[str, ...]:
+        return (signal,) if count == 1 else tuple(f"{signal}[{i}]" for i in range(count))
+
+    return Labels(*map(numbered, "ryu", map(len, (channels.tracked, channels.outputs, channels.inputs))))
+
+
 def as_nlsys(start: RunningController, name: str | None) -> Any:
     """See `Controller.to_control`. The block's state is the change from the controller's initial state."""
     import control
 
     controller = start.controller
-    origin, n = start.state.copy(), controller.n_measurements
+    origin, channels = start.state.copy(), controller.named_channels
+    n = len(channels.tracked)
 
     def advanced(x: Array, ry: Array) -> RunningController:
         start.state[:] = origin + x
         start._advance(ry[:n], ry[n:])
         return start
 
-    def labels(signal: str, count: int) -> list[str]:
-        return [signal] if count == 1 else [f"{signal}[{i}]" for i in range(count)]
-
+    r, y, u = _block_labels(channels)
     return control.nlsys(
         lambda t, x, ry, params: advanced(x, ry).state - origin,
         lambda t, x, ry, params: advanced(x, ry)._u.copy(),
-        inputs=labels("r", n) + labels("y", n),
-        outputs=labels("u", controller.n_commands),
+        inputs=[*r, *y],
+        outputs=list(u),
         states=origin.size,
         dt=controller.dt,
         name=name,

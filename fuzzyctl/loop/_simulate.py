@@ -72,8 +72,7 @@ def _traces(loop: Loop, signals: Signals, timing: Timing | None, seed: int) -> l
     out = loop.run(signals)
     t = np.arange(signals.n_samples) * loop.plant.dt
     r = np.broadcast_to(signals.reference, out.y.shape[1:])
-    r, y, u = (a[..., 0] if a.shape[-1] == 1 else a for a in (r, out.y[0], out.u[0]))
-    return [Trace(t, r[n].copy(), y[n], u[n], out.status[0, n]) for n in range(len(y))]
+    return [Trace.of(t, *run, loop.tracked) for run in zip(r, out.y[0], out.u[0], out.status[0], strict=True)]
 
 
 def _warn(traces: Sequence[Trace]) -> None:
@@ -115,16 +114,21 @@ def simulate_batch(
     if (spread < 0).any() or spread.shape not in ((), (ny,)):
         raise FuzzyctlError(f"noise is a standard deviation, 0 or more, for all outputs or each; not {noise!r}.")
     rng = np.random.default_rng(whole("seed", seed, 0))
+    targets = _stack("the reference", references, t, len(loop.tracked))
+    reference = np.zeros((*targets.shape[:2], ny))
+    reference[..., loop.tracked] = targets
     signals = Signals(
         t.size,
         np.resize(gain, n),
-        _stack("the reference", references, t, ny),
+        reference,
         _stack("the disturbance", disturbances, t, nu),
         spread * rng.standard_normal((n, t.size, ny)) if spread.any() else np.zeros((1, 1, ny)),
     )
     traces = _traces(loop, signals, timing, seed)
     _warn(traces)
-    return [replace(trace, r=loop.plant.unwrapped(trace.r, trace.y)) for trace in traces] if loop.plant.wrap else traces
+    if loop.plant.wrap:
+        return [replace(trace, r=loop.plant.unwrapped(trace.r, trace.tracked_y)) for trace in traces]
+    return traces
 
 
 def simulate(
@@ -147,7 +151,8 @@ def simulate(
     ----------
     plant : a `Plant` or a python-control system; a continuous one is sampled at the controller's `dt`
     controller : a `Controller`, or a linear python-control system that acts on the error
-    reference : a number, a `Step`, `Ramp` or `Sine`, any function of an array of times, or an array
+    reference : a number, a `Step`, `Ramp` or `Sine`, any function of an array of times, or an array. It has a
+        column for each output that the controller tracks.
     duration : seconds; an array reference gives its own
     gain : scales the plant's input about its rest value, to model an uncertain gain
     disturbance : added to the plant's input after the limits and the dead time; given like `reference`

@@ -22,7 +22,8 @@ class Tick:
     Attributes
     ----------
     k : the law's constants, by name
-    r, y : the references and the measurements, by channel
+    r, y : the references of the tracked outputs, and the measurements of all
+    limits : where there are several commands, the (low, high) of each at this sample; see `limits_of`
     consult : gives the answers of the law's inner kernel, such as its rules, to some values; call it once
     before : from the command of the first sample, the one at which the law was resting until then
     """
@@ -33,9 +34,12 @@ class Tick:
         self.k, self.r, self.y, self.consult = SimpleNamespace(**constants), r, y, consult
         self.memory = memory
         self.before: Callable[[Value], Value] = lambda command: command
+        self.limits: dict[int, tuple[Number, Number]] = {}
         self.states: dict[str, Value] = {}
+        self._prefix = ""
 
-    def _state(self, name: str) -> Value:
+    def _state(self, own_name: str) -> Value:
+        name = self._prefix + own_name
         if name not in self.states:
             self.states[name] = self.memory.state(name)
         return self.states[name]
@@ -57,12 +61,27 @@ class Tick:
         other.r = r
         return other
 
+    def limits_of(self, command: int) -> tuple[Number, Number]:
+        """Those of one of several commands. A law with one command reads the constants LOW and HIGH."""
+        return self.limits.get(command, (-math.inf, math.inf))
+
+    def part(self, name: str, r: Sequence[Value], y: Sequence[Value], limits: tuple[Number, Number]) -> "Tick":
+        """The same sample, for a part of a law that has its own signals, limits and states.
+
+        Its constant KP is the whole law's NAME_KP.
+        """
+        other, prefix = copy(self), f"{name.upper()}_"
+        own = {key.removeprefix(prefix): value for key, value in vars(self.k).items() if key.startswith(prefix)}
+        other.k = SimpleNamespace(**{**own, "LOW": limits[0], "HIGH": limits[1]})
+        other.r, other.y, other._prefix = r, y, f"{self._prefix}{name}_"
+        return other
+
 
 class _AtRest(Tick):
     """The first sample as it would be with r == y and no limits. It leaves no states behind."""
 
-    def __init__(self, tick: Tick, consult: Consult) -> None:
-        super().__init__({**vars(tick.k), "LOW": -math.inf, "HIGH": math.inf}, Memory(), tick.y, tick.y, consult)
+    def __init__(self, tick: Tick, r: Sequence[Value], consult: Consult) -> None:
+        super().__init__({**vars(tick.k), "LOW": -math.inf, "HIGH": math.inf}, Memory(), r, tick.y, consult)
 
     def recall(self, name: str, start: Value | None = None) -> Value:
         return as_value(0.0) if start is None else start
@@ -84,11 +103,17 @@ def nearest_turn(value: Value, near: Number, period: float) -> Value:
     return value + period * apply("floor", (near - value) * (1 / period) + 0.5)
 
 
-def _unwrap(tick: Tick, period: float) -> None:
+def tracked_outputs(controller: Controller, y: Sequence[Value]) -> list[Value]:
+    """The measurements that have a reference."""
+    return [y[i] for i in controller.named_channels.tracked]
+
+
+def _unwrap(controller: Controller, tick: Tick) -> None:
     """Make the measurement continuous, and take the short way to the reference."""
-    last = [tick.recall(f"unwrapped{i}", start=y) for i, y in enumerate(tick.y)]
+    period, last = controller.wrap, [tick.recall(f"unwrapped{i}", start=y) for i, y in enumerate(tick.y)]
     tick.y = [named("unwrapped", nearest_turn(y, near, period)) for y, near in zip(tick.y, last, strict=True)]
-    tick.r = [named("nearest", nearest_turn(r, y, period)) for r, y in zip(tick.r, tick.y, strict=True)]
+    pairs = zip(tick.r, tracked_outputs(controller, tick.y), strict=True)
+    tick.r = [named("nearest", nearest_turn(r, y, period)) for r, y in pairs]
     for i, y in enumerate(tick.y):
         tick.keep(f"unwrapped{i}", y)
 
@@ -102,7 +127,8 @@ def _offsets(controller: Controller, equations: Equations, tick: Tick, handover:
     if is_zero(handover.mode):
         return [0.0] * controller.n_commands
     taking_over, found = apply("equal", handover.mode, TAKE_OVER), []
-    for i, resting in enumerate(equations(_AtRest(tick, handover.resting_answers))):
+    at_rest = _AtRest(tick, tracked_outputs(controller, tick.y), handover.resting_answers)
+    for i, resting in enumerate(equations(at_rest)):
         kept = tick.recall(f"offset{_suffix(controller, i)}")
         found.append(named("offset", where(taking_over, handover.given[i] - resting, kept)))
     return found
@@ -111,7 +137,7 @@ def _offsets(controller: Controller, equations: Equations, tick: Tick, handover:
 def operate(controller: Controller, equations: Equations, tick: Tick, handover: Handover) -> list[Value]:
     """A law's commands, within its rate limits. Its equations see the limits that hold at this very sample."""
     if controller.wrap:
-        _unwrap(tick, controller.wrap)
+        _unwrap(controller, tick)
     offsets, following = _offsets(controller, equations, tick, handover), apply("equal", handover.mode, FOLLOW)
     limits, rates = (limit_rows(pairs, len(offsets)).tolist() for pairs in (controller.limits, controller.rate_limits))
     reach: dict[int, tuple[Value, Value]] = {}
@@ -119,6 +145,9 @@ def operate(controller: Controller, equations: Equations, tick: Tick, handover: 
         if math.isfinite(down) or math.isfinite(up):
             last = named("last_sent", tick.recall(f"sent{_suffix(controller, i)}", start=as_value(handover.given[i])))
             reach[i] = named("lowest", last + down * controller.dt), named("highest", last + up * controller.dt)
+    for i, ((low, high), offset) in enumerate(zip(limits, offsets, strict=True)):
+        lowest, highest = reach.get(i, (-math.inf, math.inf))
+        tick.limits[i] = named("low", most(low, lowest) - offset), named("high", least(high, highest) - offset)
     if hasattr(tick.k, "LOW"):
         lowest, highest = reach.get(0, (-math.inf, math.inf))
         tick.k.LOW = named("low", most(tick.k.LOW, lowest) - offsets[0])

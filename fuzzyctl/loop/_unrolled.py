@@ -4,12 +4,13 @@ It is an aid to the search only: a continuous plant is integrated in a few fixed
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import Number, Program, Recorder, Routine, call_rows, record, unknowns
+from fuzzyctl.formula import Number, Program, Recorder, Routine, Value, call_rows, record, unknowns
 from fuzzyctl.loop._contracts import Plant, split_delay
 from fuzzyctl.loop._copy import Copy, as_array
 from fuzzyctl.loop._kernels import own_kernel
@@ -28,7 +29,17 @@ SCHEMES: tuple[Scheme, ...] = (
 )
 
 
+@runtime_checkable
+class _HasFormula(Protocol):
+    """A plant whose kernel cannot be recorded, and which gives its next state and then its output as formulas."""
+
+    def formula(self, x: Sequence[Value], u: Sequence[Value]) -> Sequence[Value]: ...
+
+
 def _from_kernel(plant: Plant) -> Program:
+    if isinstance(plant, _HasFormula):
+        x, u = unknowns(plant.n_states), unknowns(plant.n_inputs)
+        return Program.of([*x, *u], plant.formula(x, u))
     kernel, n = Recorder().view(own_kernel(plant)), np.size(plant.initial_state())
     assert kernel is not None
 

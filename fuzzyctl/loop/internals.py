@@ -1,6 +1,7 @@
 """What analysis and design use of the loop, beyond its public names. These may change in any release."""
 
 from fuzzyctl.loop._batch import Loop, check_pair, count_samples, handed_over, n_cores, share
+from fuzzyctl.loop._channels import as_names
 from fuzzyctl.loop._contracts import split_delay
 from fuzzyctl.loop._copy import Copy, checked_run
 from fuzzyctl.loop._engine import N_FAULTS, Rollouts, Signals, actuator_of, guard_of, guarded_step, patience
@@ -18,14 +19,17 @@ from fuzzyctl.loop._figures import (
 )
 from fuzzyctl.loop._kernels import KERNEL, Kernel, as_pointer, controller_kernel, output_of, own_kernel, start_state
 from fuzzyctl.loop._law import FIRST_CONSTANT, is_law
+from fuzzyctl.loop._multi import LARGEST_ERROR, rule_inputs, rule_outputs
 from fuzzyctl.loop._open import Replay, playback
 from fuzzyctl.loop._tick import FOLLOW, RUN, TAKE_OVER, Consult, Handover, nearest_turn, operate
+from fuzzyctl.loop._trim import rest_point
 from fuzzyctl.loop._unrolled import Scheme, good_scheme, unrolled
 
 __all__ = [
     "FIRST_CONSTANT",
     "FOLLOW",
     "KERNEL",
+    "LARGEST_ERROR",
     "N_FAULTS",
     "N_SIZES",
     "RUN",
@@ -41,6 +45,7 @@ __all__ = [
     "Scheme",
     "Signals",
     "actuator_of",
+    "as_names",
     "as_pointer",
     "check_pair",
     "checked_run",
@@ -63,6 +68,9 @@ __all__ = [
     "own_kernel",
     "patience",
     "playback",
+    "rest_point",
+    "rule_inputs",
+    "rule_outputs",
     "run_events",
     "settling_time",
     "share",

@@ -13,10 +13,13 @@ Origin = Literal["given", "tuned", "distilled", "one step", "textbook"]
 
 
 class Units(NamedTuple):
-    """Of the plant's output and input, where they are known."""
+    """Of the plant's first tracked output and first input, of its time, and of each channel, where they are known."""
 
     output: str = ""
     input: str = ""
+    time: str = ""
+    outputs: Sequence[str] = ()
+    inputs: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,7 +28,8 @@ class Entry:
 
     Attributes
     ----------
-    examples : its response to any of the comparison's "step", and the task's "largest_step", "upset" and "move"
+    examples : its response to any of the comparison's "step", and the task's "largest_step", "upset" and "move".
+        Those on a second channel end in "_2", and so on.
     metrics : of the first of those
     by_size : its results on the nominal plant, for steps of rising size
     published : figures quoted from a paper: any of rules, rmse, settling_time and overshoot

@@ -2,10 +2,11 @@
 
 from fuzzyctl.analysis import Following
 from fuzzyctl.report import _control_figures as figures
+from fuzzyctl.report._channel_figures import frames
 from fuzzyctl.report._comparison import Comparison
 from fuzzyctl.report._distillation import rules_section, rules_summary, stages_section
 from fuzzyctl.report._method import method_section, task_text
-from fuzzyctl.report._page import Grid, Page, Section, number, with_unit
+from fuzzyctl.report._page import Grid, Page, Section, number, timed_in, with_unit
 from fuzzyctl.report._price import price_section
 from fuzzyctl.report._requirements import requirements_table
 from fuzzyctl.report._scores import by_step_table, step_table, task_table
@@ -28,19 +29,18 @@ def _following_section(comparison: Comparison, how: Following) -> Section:
     return Section("Holding position", [text, table])
 
 
-def control_page(comparison: Comparison) -> Page:
-    """The report."""
-    entries, subject = comparison.entries, comparison.subject
+def _page(comparison: Comparison) -> Page:
+    entries, subject, problem = comparison.entries, comparison.subject, comparison.problem
     distilled = [entry for entry in entries if entry.distillation]
     tables = [task_table(comparison), by_step_table(comparison)] if subject.by_step else [task_table(comparison)]
     pictures = figures.against_step_size(comparison)
-    for name in ("largest_step", "upset", "move"):
-        if name in subject.examples:
+    for name in subject.examples:
+        if not name.startswith("step"):
             pictures += figures.responses(comparison, name)
     required = requirements_table(subject.name, subject.requirements)
     sections = [
         *(rules_section(comparison, entry) for entry in distilled),
-        Section("The whole task", [task_text(comparison), *tables, required, pictures]),
+        Section("The whole task", [task_text(comparison), *tables, required, frames(comparison), pictures]),
         price_section(comparison),
     ]
     if "step" in subject.examples:
@@ -49,7 +49,9 @@ def control_page(comparison: Comparison) -> Page:
     if comparison.following:
         sections.append(_following_section(comparison, comparison.following))
     tolerances = {entry.name: entry.tolerance for entry in entries}
-    sections.append(margins_section(tolerances, comparison.problem.plant.dt, figures.line_styles(comparison)))
+    sections.append(
+        margins_section(tolerances, problem.plant.dt, figures.line_styles(comparison), problem.channels.inputs)
+    )
     if sweeps := {entry.name: entry.sweep for entry in entries if entry.sweep}:
         tables.append(sweep_table(sweeps))
         sections.append(Section("Robustness sweep", [sweep_text(sweeps[subject.name]), tables[-1]]))
@@ -59,3 +61,9 @@ def control_page(comparison: Comparison) -> Page:
     sections.append(method_section(comparison))
     summary = [*tables, *(rules_summary(comparison, entry) for entry in distilled)]
     return Page(comparison.title, verdict(comparison), sections, summary, passed=not subject.unmet)
+
+
+def control_page(comparison: Comparison) -> Page:
+    """The report."""
+    with timed_in(comparison.units.time):
+        return _page(comparison)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fuzzyctl.analysis import Kind
 from fuzzyctl.loop import Array, Controller, FuzzyController, Trace, limit_rows, unfiltered
+from fuzzyctl.report._channel_figures import channel_responses
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._drawing import Style, busy_until, colour, literal, picture, plain_ticks
 from fuzzyctl.report._page import Picture, number, time_unit, with_unit
@@ -35,6 +36,8 @@ def line_styles(comparison: Comparison) -> dict[str, Style]:
 
 def responses(comparison: Comparison, example: str) -> list[Picture]:
     """The output and the command of every controller in one of the examples. Upsets and moves show the error."""
+    if not comparison.problem.channels.is_single:
+        return list(channel_responses(comparison, example, list(line_styles(comparison).values())))
     problem, traces = comparison.problem, [entry.examples[example] for entry in comparison.entries]
     start, target, is_step = traces[0].y[0], traces[0].r[-1], example.endswith("step")
     end = float(np.median([busy_until(trace) for trace in traces]))
@@ -106,8 +109,11 @@ def against_step_size(comparison: Comparison) -> list[Picture]:
         plain_ticks(axes.yaxis)
         axes.set_ylim(-0.05, None)
 
+    channels = comparison.problem.channels
     x = with_unit("size of step", comparison.units.output)
     caption = "Settling time on the nominal plant, without noise or timing faults. A gap is where it never settles."
+    if len(channels.tracked) > 1:
+        caption += f" The step is in {channels.track[0]}."
     return [
         picture(caption, settling, x, f"settling time ({unit})"),
         picture(f"Overshoot in the held-out cases, drawn up to {_MOST_OVERSHOOT}%.", overshoot, x, "overshoot (%)"),

@@ -1,9 +1,11 @@
 """The parts of a closed-loop report that show distilled rules, and what each stage of their design gave."""
 
 from fuzzyctl.design import EARNS, Distillation
+from fuzzyctl.loop import MultiFuzzyController
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import Grid, Section, counted, number
 from fuzzyctl.report._partition import partition_over_run, partition_over_samples
+from fuzzyctl.report._rows import rows_table, rows_text
 from fuzzyctl.report._rules import filters_text, law_text, readable_law, rules_blocks, rules_table, scheduling_signal
 from fuzzyctl.report._scores import score_columns
 from fuzzyctl.report._verdict import outcome
@@ -11,12 +13,10 @@ from fuzzyctl.report._verdict import outcome
 
 def rules_summary(comparison: Comparison, entry: Entry) -> Grid:
     """The table of a distilled controller's rules."""
-    return rules_table(
-        f"The {counted(entry.n_rules or 1, 'rule')} of {entry.name}",
-        readable_law(entry.controller),
-        comparison.units,
-        entry.rule_margins,
-    )
+    caption, law = f"The {counted(entry.n_rules or 1, 'rule')} of {entry.name}", readable_law(entry.controller)
+    if isinstance(law, MultiFuzzyController):
+        return rows_table(caption, law, comparison.units, entry.rule_margins)
+    return rules_table(caption, law, comparison.units, entry.rule_margins)
 
 
 def rules_section(comparison: Comparison, entry: Entry) -> Section:
@@ -31,7 +31,7 @@ def rules_section(comparison: Comparison, entry: Entry) -> Section:
         if signal != "y" or entry.examples.keys() != {"upset"}:  # An upset hardly moves the output.
             pictures.append(partition_over_run(law, entry.largest, units))
     blocks = [
-        law_text(law),
+        rows_text(law) if isinstance(law, MultiFuzzyController) else law_text(law),
         filters_text(entry.controller),
         pictures,
         *rules_blocks(law.system, "In words", folded=True),
@@ -83,7 +83,7 @@ def stages_section(comparison: Comparison, entry: Entry) -> Section:
             f"{len(done.sketch.points):,} samples of the teacher's transients fell into "
             f"{counted(done.sketch.labels.max() + 1, 'cluster')}, whose centres proposed the knots on "
             f"{partition.signal}. Least squares gave each rule its law, and refinement tuned every number in closed "
-            f"loop. Design tried {', '.join(map(str, tried[:-1]))} and {tried[-1]} rules. Two more rules stay if they "
+            f"loop. Design tried {', '.join(map(str, tried[:-1]))} and {tried[-1]} rules. More rules stay if they "
             f"lower the cost by {EARNS:.0%}, or by less while the teacher is still ahead. {_what_clusters_add(done)}"
         )
     if done.origin == "two signals":

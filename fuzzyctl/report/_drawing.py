@@ -67,9 +67,9 @@ def colour(i: int) -> str:
 
 def busy_until(trace: Trace) -> float:
     """How much of a run is worth showing: somewhat past the last time that its error was large or its target moved."""
-    errors = np.nan_to_num(np.abs(trace.r - trace.y), nan=np.inf)
+    errors = np.nan_to_num(np.abs(trace.r - trace.tracked_y), nan=np.inf).reshape(trace.t.size, -1).max(axis=1)
     is_busy = errors >= _QUIET * errors.max()
-    is_busy[1:] |= np.diff(trace.r) != 0
+    is_busy[1:] |= np.diff(trace.r.reshape(trace.t.size, -1), axis=0).any(axis=1)
     return float(min(1.6 * trace.t[is_busy][-1] + 5 * trace.t[1], trace.t[-1]))
 
 

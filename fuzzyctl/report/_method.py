@@ -1,10 +1,12 @@
 """How a closed-loop comparison was made, in words."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 from fuzzyctl.analysis import RECOVERED, Problem
-from fuzzyctl.loop import Timing, limit_rows, unfiltered
+from fuzzyctl.loop import Controller, Timing, limit_rows, unfiltered
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import Listing, Section, number, time_unit
 from fuzzyctl.report._rules import filters_text
@@ -47,6 +49,14 @@ def _episodes(comparison: Comparison) -> Iterator[str]:
     if task.moves:
         limits = f"a speed of {task.moves.speed:g} and an acceleration of {task.moves.acceleration:g}"
         yield f"Moves of {span(task.moves.distance, units.output)}, {signs}, at {limits}."
+    channels = comparison.problem.channels
+    if len(channels.tracked) > 1:
+        yield (
+            f"A case moves one of {', '.join(channels.track)}, and has settled when all are within its band. Its IAE "
+            "is their sum, and its interaction the largest error of those that hold, as a share of the step."
+        )
+    if channels.untracked:
+        yield f"Measured and fed back, with no reference: {', '.join(channels.outputs[i] for i in channels.untracked)}."
     if task.retarget:
         yield "Some get a new target before the loop has come to rest."
     if task.setpoints:
@@ -73,13 +83,29 @@ def task_text(comparison: Comparison) -> str:
     return " ".join([*sentences, "No design step saw these cases."])
 
 
+def _numbers(law: Controller) -> str:
+    values = {field.name: getattr(law, field.name) for field in dataclasses.fields(law) if field.name != "dt"}
+    return ", ".join(
+        f"{key} = {number(value, 4)}" for key, value in values.items() if isinstance(value, float) and value
+    )
+
+
+def _loops(law: Controller) -> Iterator[str]:
+    """Those of a `MultiPID`."""
+    loops, spans = iter(getattr(law, "loops", ())), iter(getattr(law, "spans", ()))
+    for command, chain in zip(law.named_channels.inputs, getattr(law, "chains", ()), strict=False):
+        for source, target in pairwise([*chain, command]):
+            span = next(spans, math.inf)
+            yield f"{source} to {target}: {_numbers(next(loops))}" + (
+                f", within {number(span)}" if span < math.inf else ""
+            )
+
+
 def _settings(entry: Entry) -> str:
     law = unfiltered(entry.controller)
-    values = {field.name: getattr(law, field.name) for field in dataclasses.fields(law) if field.name != "dt"}
-    shown = [f"{key} = {number(value, 4)}" for key, value in values.items() if isinstance(value, float) and value]
-    kind = type(law).__name__
+    kind, shown = type(law).__name__, "; ".join(_loops(law)) or _numbers(law)
     if shown and not entry.distillation:
-        kind += f" with {', '.join(shown)}"
+        kind += f" with {shown}"
     sentences = [f"{entry.name}: {entry.about} {kind}.", filters_text(entry.controller)]
     if entry.evaluations:
         sentences.append(f"{entry.evaluations:,} candidates were simulated.")
@@ -90,9 +116,11 @@ def method_section(comparison: Comparison) -> Section:
     """The plant, the tuning, and each controller's settings."""
     plant, margin = comparison.problem.plant, comparison.problem.task.margin
     size, unit = time_unit(2 * plant.dt)
-    low, high = limit_rows(plant.input_limits, 1)[0]
+    spans = [f"from {low:g} to {high:g}" for low, high in limit_rows(plant.input_limits, plant.n_inputs)]
+    if len(set(spans)) > 1:
+        spans = [", ".join(f"{span} for {name}" for span, name in zip(spans, plant.named_channels.inputs, strict=True))]
     text = (
-        f"The sample time is {number(plant.dt / size, 4)} {unit}, and commands run from {low:g} to {high:g}. Every "
+        f"The sample time is {number(plant.dt / size, 4)} {unit}, and commands run {spans[0]}. Every "
         "tuned controller had the same tuner (CMA-ES from many starts), the same cost (each kind of case's own "
         "figure, as the mean over cases plus a share of the worst), the same "
         f"least disk margin ({margin:g}) and the same budget of "

@@ -1,13 +1,16 @@
 """A report as data, and its rendering as one self-contained HTML page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from fuzzyctl import __version__
 
 _PREFIXES = ((3600.0, "h"), (1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
+_own_time = ContextVar("own_time", default="")
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -39,8 +42,25 @@ def with_unit(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
 
 
+@contextmanager
+def timed_in(unit: str) -> Iterator[None]:
+    """While a page is made for a model whose time is not in seconds, such as "min". With "", nothing changes."""
+    token = _own_time.set("" if unit == "s" else unit)
+    try:
+        yield
+    finally:
+        _own_time.reset(token)
+
+
+def frequency_unit() -> str:
+    """That of one cycle in a unit of time."""
+    return f"cycles per {_own_time.get()}" if _own_time.get() else "Hz"
+
+
 def time_unit(seconds: float) -> tuple[float, str]:
     """The size and name of the unit in which a span of time reads best."""
+    if own := _own_time.get():
+        return 1.0, own
     return next(((size, name) for size, name in _PREFIXES if seconds >= 2 * size), _PREFIXES[-1])
 
 

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fuzzyctl.design import Sketch
+from fuzzyctl.design import Sketch, Table
 from fuzzyctl.fuzzy import Variable
-from fuzzyctl.loop import Array, FuzzyController, Trace
+from fuzzyctl.loop import Array, FuzzyController, MultiFuzzyController, Trace
+from fuzzyctl.loop.internals import LARGEST_ERROR
 from fuzzyctl.report._comparison import Units
 from fuzzyctl.report._drawing import busy_until, colour, literal, picture, plain_ticks, thinned
 from fuzzyctl.report._page import Picture, time_unit, with_unit
@@ -21,7 +22,7 @@ _GREYS = ("#1c2430", "#9aa5b1")  # Neighbouring clusters take turns.
 
 def _knee(signal: Variable, values: Array) -> float | None:
     """Where the scale turns logarithmic, if it should."""
-    middle = list(signal.sets.values())[len(signal.sets) // 2]
+    middle = list(signal.sets.values())[0 if signal.name == LARGEST_ERROR else len(signal.sets) // 2]
     end = middle.params[-1]
     return None if signal.name in ("y", "r") or np.abs(values).max() < _WIDE_RANGE * end else end
 
@@ -31,10 +32,11 @@ def _places(signal: Variable, values: Array) -> Array:
     knots = [end for term in signal.sets.values() for end in where_full(term) if np.isfinite(end)]
     low, high = min(values.min(), *knots), max(values.max(), *knots)
     ends = np.unique([low - 0.05 * (high - low), *knots, high + 0.05 * (high - low)])
-    return np.unique(np.linspace(ends[:-1], ends[1:], 31))
+    places = np.unique(np.linspace(ends[:-1], ends[1:], 31))
+    return places[places >= 0] if signal.name == LARGEST_ERROR else places
 
 
-def partition_over_samples(law: FuzzyController, sketch: Sketch, units: Units) -> Picture:
+def partition_over_samples(law: FuzzyController | MultiFuzzyController, sketch: Sketch[Table], units: Units) -> Picture:
     """The sets, over the clustered samples that proposed them."""
     signal, (values, commands) = scheduling_signal(law), sketch.points.T
     places = _places(signal, values)
@@ -48,20 +50,27 @@ def partition_over_samples(law: FuzzyController, sketch: Sketch, units: Units) -
             axes.fill_between(places, degrees, color=colour(i), alpha=0.13, linewidth=0, transform=across)
         for turn, grey in enumerate(_GREYS):
             own = sketch.labels % len(_GREYS) == turn
-            axes.plot(values[own], commands[own] + law.bias, ".", markersize=2.5, color=grey, markeredgewidth=0)
+            axes.plot(
+                values[own], commands[own] + law.safe_command()[0], ".", markersize=2.5, color=grey, markeredgewidth=0
+            )
         if knee := _knee(signal, values):
             axes.set_xscale("symlog", linthresh=knee)
             plain_ticks(axes.xaxis)
         axes.set_xlim(places[0], places[-1])
 
+    command = law.input_names[0] if isinstance(law, MultiFuzzyController) else "command"
     caption = "The sets, from 0 to 1, over the samples that were clustered. Neighbouring clusters alternate in shade."
-    return picture(caption, draw, with_unit(signal.name, units.output), with_unit("command", units.input))
+    return picture(caption, draw, with_unit(signal.name, units.output), with_unit(command, units.input))
 
 
-def partition_over_run(law: FuzzyController, run: Trace, units: Units) -> Picture:
+def partition_over_run(law: FuzzyController | MultiFuzzyController, run: Trace, units: Units) -> Picture:
     """Which rule acts when, in one run."""
     signal, shown = scheduling_signal(law), run.until(busy_until(run))
-    signals = {"y": shown.y, "r": shown.r, "e": shown.r - shown.y, "dr": np.diff(shown.r, prepend=shown.y[0])}
+    errors = shown.r - shown.tracked_y
+    if isinstance(law, MultiFuzzyController):
+        signals = {signal.name: np.abs(errors).max(axis=1) if signal.name == LARGEST_ERROR else errors}
+    else:
+        signals = {"y": shown.y, "r": shown.r, "e": errors, "dr": np.diff(shown.r, prepend=shown.y[0])}
     values = np.nan_to_num(signals[signal.name], posinf=0.0, neginf=0.0)
     places, (size, unit) = _places(signal, values), time_unit(shown.t[-1])
 

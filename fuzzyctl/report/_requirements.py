@@ -38,6 +38,8 @@ def _case(score: Score, figure: str) -> str:
         if kind == Kind.UPSET
         else f"a {'move' if kind == Kind.MOVE else 'step'} of {number(step)} from"
     )
+    if len(score.channels.tracked) > 1 and kind != Kind.UPSET:
+        text = f"{text.removesuffix(' from')} in {score.channels.outputs[score.column('output')[worst]]} from"
     text += f" {number(start, 4)}, at a gain of {number(gain)}"
     return f"{text} with a load of {number(load)}" if load and kind != Kind.UPSET else text
 

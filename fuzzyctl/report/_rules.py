@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fuzzyctl.analysis import consequents
 from fuzzyctl.design import FAR, local_pid
 from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Sugeno, Variable
-from fuzzyctl.loop import Controller, Filter, Filtered, FuzzyController, unfiltered
+from fuzzyctl.loop import Controller, Filter, Filtered, FuzzyController, MultiFuzzyController, unfiltered
 from fuzzyctl.report._comparison import Units
 from fuzzyctl.report._page import Grid, Listing, number, time_unit, with_unit
 
@@ -25,14 +25,14 @@ def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> 
     return [Listing(caption, system.sentences(), folded), *([sets] if rows else [])]
 
 
-def readable_law(controller: Controller) -> FuzzyController:
+def readable_law(controller: Controller) -> FuzzyController | MultiFuzzyController:
     """The rules that design made, within any filters."""
     law = unfiltered(controller)
-    assert isinstance(law, FuzzyController)
+    assert isinstance(law, FuzzyController | MultiFuzzyController)
     return law
 
 
-def scheduling_signal(law: FuzzyController) -> Variable:
+def scheduling_signal(law: FuzzyController | MultiFuzzyController) -> Variable:
     """The input whose sets choose among several readable rules; of two, the operating point."""
     return next(variable for variable in reversed(law.system.inputs) if variable.terms)
 
@@ -43,8 +43,10 @@ def where_full(term: FuzzySet) -> tuple[float, float]:
     return -math.inf if low <= -FAR else low, math.inf if high >= FAR else high
 
 
-def _span(term: FuzzySet) -> str:
+def span_text(term: FuzzySet, is_size: bool = False) -> str:
+    """Where a set is 1. A size is never below 0."""
     low, high = where_full(term)
+    low = max(low, 0.0) if is_size else low
     if math.isinf(low) or math.isinf(high):
         return f"below {number(high)}" if math.isinf(low) else f"above {number(low)}"
     return f"at {number(low)}" if low == high else f"{number(low)} to {number(high)}"
@@ -71,7 +73,7 @@ def rules_table(caption: str, law: FuzzyController, units: Units, margins: Seque
             [rule.premises for rule in system.rules],
         )
         columns["When"] = [" and ".join(f"{clause.variable} is {clause.term}" for clause in own) for own in premises]
-        spans = ["; ".join(_span(sets[clause.variable][clause.term]) for clause in own) for own in premises]
+        spans = ["; ".join(span_text(sets[clause.variable][clause.term]) for clause in own) for own in premises]
         columns[with_unit("Holds alone", units.output)] = spans
     for o, output in enumerate(system.outputs):
         columns[with_unit(output.name, units.input)] = [_sum(law.signals, rows[o]) for rows in laws]

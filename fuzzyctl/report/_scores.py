@@ -18,6 +18,9 @@ def score_columns(score: Score, duration: float) -> dict[str, str]:
         columns[f"Mean settling ({unit})"] = if_settled(number(summary["mean_settling_time"] / size))
         columns["Worst overshoot"] = "diverged" if summary["diverged"] else percent(score.worst_overshoot)
         columns["Worst offset"] = percent(summary["worst_offset"])
+    if "mean_iae_per_step" in summary:
+        columns["Mean IAE / step"] = number(summary["mean_iae_per_step"])
+        columns["Worst interaction"] = percent(summary["worst_interaction"])
     if Kind.RETARGET in score.kinds:
         columns[f"With a new target ({unit})"] = if_settled(number(score.mean(Kind.RETARGET) / size))
     if Kind.UPSET in score.kinds:

@@ -9,7 +9,7 @@ import numpy as np
 from fuzzyctl.analysis import Sweep
 from fuzzyctl.loop import Trace
 from fuzzyctl.report._drawing import colour, picture
-from fuzzyctl.report._page import Grid, Page, Section, number, percent, time_unit
+from fuzzyctl.report._page import Grid, Page, Section, number, percent, time_unit, timed_in
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,8 +56,7 @@ def sweep_text(result: Sweep) -> str:
     )
 
 
-def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> Page:
-    """The report of one sweep, with the runs of some cases by their index."""
+def _page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> Page:
     size, unit = time_unit(result.plan.task.duration)
     keys = [key for key in result.worst[0] if key not in ("index", "seed", "passed", "settling_time", "overshoot")]
     rows = [
@@ -76,7 +75,9 @@ def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]
 
     def draw(axes: "Axes") -> None:
         for i, (index, trace) in enumerate(list(traces.items())[:6]):
-            share = 1 + (trace.y - trace.r) / (result.plan.case(index)["step"] or np.abs(trace.y - trace.r).max() or 1)
+            errors = (trace.tracked_y - trace.r).reshape(trace.t.size, -1)
+            largest = errors[:, np.nan_to_num(np.abs(errors)).max(axis=0).argmax()]
+            share = 1 + largest / (result.plan.case(index)["step"] or np.abs(largest).max() or 1)
             axes.plot(trace.t / size, share, color=colour(i), label=f"case {index}")
         axes.set_ylim(-0.2, 2)
 
@@ -86,3 +87,9 @@ def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]
     ]
     sections = [Section("The sweep", [sweep_text(result), table, worst, runs])]
     return Page(title, [headline], sections, [table, worst], result.passed == result.cases)
+
+
+def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace], time: str = "") -> Page:
+    """The report of one sweep, with the runs of some cases by their index. `time` is the unit, if not seconds."""
+    with timed_in(time):
+        return _page(title, name, result, traces)

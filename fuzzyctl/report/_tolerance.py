@@ -1,6 +1,6 @@
 """The parts of a closed-loop report that say how much each controller tolerates."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from fuzzyctl.analysis import Margins, Stress, Tolerance
 from fuzzyctl.loop import Array
 from fuzzyctl.report._drawing import Style, colour, literal, picture, plain_ticks
-from fuzzyctl.report._page import Block, Grid, Picture, Section, number, time_unit
+from fuzzyctl.report._page import Block, Grid, Picture, Section, frequency_unit, number, time_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,10 @@ def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Style]) -> li
         def draw(axes: "Axes") -> None:
             for name, m in nominal.items():
                 shown = m.frequencies >= m.frequencies[-1] / 2000
-                axes.semilogx(m.frequencies[shown], part(m.response[shown]), **styles[name])
+                for loop, gains in enumerate(m.response.reshape(shown.size, -1).T):
+                    (line,) = axes.semilogx(m.frequencies[shown], part(gains[shown]), **styles[name])
+                    if loop:
+                        line.set(label=None, linestyle=(0, (2 + 3 * loop, 2)))
             axes.axhline(level, color="k", linewidth=0.7)
             axes.set_ylim(*limits)
             plain_ticks(axes.xaxis)
@@ -56,7 +59,10 @@ def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Style]) -> li
             axes.plot(m.poles.real, m.poles.imag, "x", markersize=5, **styles[name])
         axes.set(xlim=(-1.7, 1.7), ylim=(-1.1, 1.1), aspect="equal")
 
-    gain, hertz = bode(lambda values: 20 * np.log10(np.abs(values) + 1e-300), 0, (-50, 80)), "frequency (Hz)"
+    gain, hertz = (
+        bode(lambda values: 20 * np.log10(np.abs(values) + 1e-300), 0, (-50, 80)),
+        f"frequency ({frequency_unit()})",
+    )
     return [
         picture("Bode plot: the loop's gain at rest, on the nominal plant.", gain, hertz, "gain (dB)"),
         picture("Bode plot: the loop's phase.", bode(phase, -180, (-360, 0)), hertz, "phase (degrees)"),
@@ -64,7 +70,26 @@ def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Style]) -> li
     ]
 
 
-def margins_section(found: Mapping[str, Tolerance], dt: float, styles: Mapping[str, Style] | None = None) -> Section:
+def _by_loop(nominal: Mapping[str, Margins], inputs: Sequence[str]) -> list[Block]:
+    text = (
+        "The loops are broken at the plant's inputs. The disk margin above, which the task requires, lets all of them "
+        "change together, each in its own way. The other figures are the worst of one loop at a time, with the others "
+        f"closed. In the Bode plots the solid lines are at {inputs[0]}, and later inputs have longer dashes."
+    )
+    rows = [[name, *map(number, (*m.loop_disks, m.disk))] for name, m in nominal.items() if m.stable]
+    return [
+        text,
+        Grid(
+            "Disk margins, on the nominal plant",
+            ["Controller", *(f"{name} alone" for name in inputs), "All together"],
+            rows,
+        ),
+    ]
+
+
+def margins_section(
+    found: Mapping[str, Tolerance], dt: float, styles: Mapping[str, Style] | None = None, inputs: Sequence[str] = ()
+) -> Section:
     """What linearisation proves, and what simulation sampled, for each controller."""
     size, unit = time_unit(100 * dt)
     styles = styles or {
@@ -85,6 +110,7 @@ def margins_section(found: Mapping[str, Tolerance], dt: float, styles: Mapping[s
         "estimate and proves nothing. A law that was seen to run away in its task gets no margins. A "
         "plant that sticks is linearised while it slides.",
         Grid("Margins at rest, on the nominal plant", header, rows, worded=[9]),
+        *(_by_loop(nominal, inputs) if len(inputs) > 1 else []),
         *(f"{name} was not linearised: {t.why}" for name, t in found.items() if t.why),
         *([_pictures(nominal, styles)] if nominal else []),
     ]

@@ -39,6 +39,8 @@ def _figures(score: Score) -> str:
     parts = [_result(score, kind) for kind in score.kinds if kind is not Kind.RETARGET]
     if Kind.STEP in score.kinds:
         parts.insert(1, f"worst overshoot {percent(score.worst_overshoot)}")
+    if iae := score.summary().get("mean_iae_per_step"):
+        parts.append(f"an IAE of {number(iae)} per unit of step")
     return ", ".join(parts)
 
 
@@ -50,6 +52,8 @@ def _headline(comparison: Comparison) -> Iterator[str]:
         if Kind.STEP in score.kinds:
             text += f", on average in {_result(score, Kind.STEP)}"
             parts.insert(0, f"at most {percent(score.worst_overshoot)} overshoot")
+        if iae := score.summary().get("mean_iae_per_step"):
+            parts.append(f"an IAE of {number(iae)} per unit of step")
         if not math.isnan(disk):
             parts.append(f"a disk margin of {margin(disk)}")
         listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

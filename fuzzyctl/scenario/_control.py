@@ -24,14 +24,16 @@ from fuzzyctl.design import (
 )
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, construct, naming, validated
-from fuzzyctl.loop import Controller, FuzzyController, Trace
+from fuzzyctl.loop import Channels, Controller, FuzzyController, Trace
 from fuzzyctl.report import Comparison, Entry, Units, control_page, requirements
 from fuzzyctl.scenario._controllers import Recipe, read_recipes
-from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv, trace_rows
+from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv, trace_header, trace_rows
+from fuzzyctl.scenario._logged_plant import PlantLog
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._tasks import read_sweep, read_task
 
 _PLOTTED_SIZES = 120
+_MODEL = "model.json"
 
 
 class _Step(Table):
@@ -42,8 +44,20 @@ class _Step(Table):
 
 
 class _Units(Table):
-    output: str = ""
-    input: str = ""
+    output: str | tuple[str, ...] = ""
+    input: str | tuple[str, ...] = ""
+    time: str = ""
+
+    def of(self, channels: Channels) -> Units:
+        """One unit serves all channels."""
+        found = []
+        for key, names in (("output", channels.outputs), ("input", channels.inputs)):
+            given = getattr(self, key)
+            found.append((given,) * len(names) if isinstance(given, str) else given)
+            if len(found[-1]) != len(names):
+                raise FuzzyctlError(f"[units] {key} needs one unit, or one for each of {', '.join(names)}.")
+        outputs, inputs = found
+        return Units(outputs[channels.tracked[0]], inputs[0], self.time, outputs, inputs)
 
 
 class _Design(Table):
@@ -81,12 +95,15 @@ class ControlScenario:
     @one_thread()
     def __init__(self, document: Mapping[str, object], job: Job) -> None:
         self.file, self.job = validated(_File, document), job
-        with naming("[plant]"):
-            self.plant = read_plant(self.file.plant, job.folder)
         task = read_task(self.file.task, self.file.timing, job.folder)
+        with naming("[plant]"):
+            table = dict(self.file.plant)
+            with naming("log"):
+                self.learnt = validated(PlantLog, table.pop("log")).identified(job) if "log" in table else None
+            self.plant = read_plant(table, job.folder, self.learnt.plant if self.learnt else None, task.track)
         with naming("[task]"):
             self.problem = Problem(self.plant, task)
-        self.task = self.problem.task
+        self.task, self.units = self.problem.task, self.file.units.of(self.problem.channels)
         with naming("[following]"):
             self.following = None if self.file.following is None else construct(Following, self.file.following)
         with naming("[sweep]"):
@@ -94,7 +111,7 @@ class ControlScenario:
             if self.file.sweep:
                 Plan(self.problem.plant, self.task, **self.sweep, seed=job.seed)
         self.recipes = read_recipes(self.file.controllers, self.problem, job.folder)
-        self.model_files = [f"controllers/{name}.json" for name in self.recipes]
+        self.model_files = [f"controllers/{name}.json" for name in self.recipes] + ([_MODEL] if self.learnt else [])
         self.step = self.file.step
         if self.task.steps and not self.step:
             self.step = _Step(size=self.task.directions[0] * float(np.sqrt(np.prod(self.task.steps))))
@@ -185,7 +202,12 @@ class ControlScenario:
             cases["upset"] = task.upsets[1], Kind.UPSET
         if task.moves:
             cases["move"] = direction * task.moves.distance[1], Kind.MOVE
-        return {name: self.problem.response(law, size, kind) for name, (size, kind) in cases.items()}
+        found, channels = {}, self.problem.channels
+        for name, (size, kind) in cases.items():
+            count = len(channels.inputs if kind is Kind.UPSET else channels.tracked)
+            for channel in range(count):
+                found[f"{name}_{channel + 1}" if channel else name] = self.problem.response(law, size, kind, channel)
+        return found
 
     def _trade(self, made: Mapping[str, _Made]) -> dict[float, tuple[Score, Score]]:
         """The first distillation again, for each of [design] margins."""
@@ -218,7 +240,7 @@ class ControlScenario:
             swept = sweep(problem, law, task, **self.sweep, seed=seed)
         examples, metrics, by_size = self._examples(law), None, None
         if step := examples.get("step"):
-            metrics = replace(problem.metrics(step), rmse=step.until(self.rmse_until).metrics().rmse)
+            metrics = replace(problem.metrics(step), rmse=problem.metrics(step.until(self.rmse_until)).rmse)
         if task.steps:
             sizes, start = np.geomspace(*task.steps, _PLOTTED_SIZES), problem.roomiest(task.directions[0])
             by_size = score_on(problem, law, problem.steps(task.directions[0] * sizes, variant=start))
@@ -254,14 +276,14 @@ class ControlScenario:
     def _notes(self) -> list[str]:
         """What limits the result, beside the figures."""
         farthest = max(self.problem.scales.steps[1], self.task.moves.distance[1] if self.task.moves else 0.0)
-        notes, ends = (
-            [],
-            np.array(self.task.setpoints or self.problem.scales.origin + farthest * np.array(self.task.directions)),
-        )
-        for low, high in getattr(self.plant, "covered", ()):
+        notes, covered = [self.learnt.note] if self.learnt else [], getattr(self.plant, "covered", ())
+        for output in self.problem.channels.tracked if covered else ():
+            (low, high), start = covered[output], self.problem.rest_outputs[0, output]
+            ends = np.array(self.task.setpoints or start + farthest * np.array(self.task.directions))
             if ends.min() < low or ends.max() > high:
+                name = "the output" if self.problem.channels.is_single else self.problem.channels.outputs[output]
                 notes.append(
-                    f"The task takes the output to {' and '.join(f'{end:.4g}' for end in ends)}, outside the range "
+                    f"The task takes {name} to {' and '.join(f'{end:.4g}' for end in ends)}, outside the range "
                     f"that the model's log covers ({low:.4g} to {high:.4g}). There the model is a guess."
                 )
         if len(self.task.directions) == 1 and "directions" not in self.file.task:
@@ -292,7 +314,7 @@ class ControlScenario:
             rmse_until=self.rmse_until,
             seed=self.job.seed,
             budget=self.budget,
-            units=Units(self.file.units.output, self.file.units.input),
+            units=self.units,
             one_step_rule=one_step_rule,
             source=self.step.source if self.step else "",
             notes=self._notes(),
@@ -311,9 +333,10 @@ class ControlScenario:
             for case, trace in entry.examples.items()
             for row in trace_rows(trace)
         )
+        controllers = {f"controllers/{entry.name}.json": entry.controller for entry in comparison.entries}
         return Outcome(
             control_page(comparison),
             comparison.results(),
-            as_csv(["controller", "case", "t", "r", "y", "u"], rows),
-            {f"controllers/{entry.name}.json": entry.controller for entry in comparison.entries},
+            as_csv(["controller", "case", *trace_header(self.problem.channels)], rows),
+            {**controllers, _MODEL: self.plant} if self.learnt else controllers,
         )

@@ -15,12 +15,17 @@ from fuzzyctl.design import TEXTBOOK, Clusterer, Tunable, process_model
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import Table, construct, load, naming, validated
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop import Controller, FuzzyController, LTIController
-from fuzzyctl.loop.internals import check_pair
+from fuzzyctl.loop import Controller, FuzzyController, LTIController, MultiFuzzyController, MultiLaw
 from fuzzyctl.report import Origin
 from fuzzyctl.scenario._job import check_names
-from fuzzyctl.scenario._plants import TransferFunction
 from fuzzyctl.scenario._settings import read_clusterer, split_type
+from fuzzyctl.scenario._transfer_functions import TransferFunction
+
+_ON_SEVERAL_CHANNELS = {
+    "PID": "One loop for each pair by the relative gain array, in cascade where there is a sensor to spare. ",
+    "LinearRule": "One linear law on the same signals as the rules, started from LQR designs. ",
+    "PDFLC": "Single-input rule modules: seven rules bend each tracked error, before a linear law on all signals. ",
+}
 
 
 def _default_tables(problem: Problem) -> dict[str, dict[str, Any]]:
@@ -101,7 +106,20 @@ def _family(name: str) -> Tunable:
 def _placed(cls: type[Controller], settings: dict[str, Any], problem: Problem) -> Controller:
     """A controller whose sample time, limits and operating point default to the plant's."""
     unset = getattr(cls, "__dataclass_fields__", {}).keys() - map(str.lower, settings)
-    return construct(cls, {key: value for key, value in problem.scales.setting().items() if key in unset} | settings)
+    scales = problem.scales
+    if scales.coupling and "bias" in unset and not issubclass(cls, MultiLaw):
+        raise FuzzyctlError(f"a {cls.__name__} is for one input and one output; give a MultiPID, or tune one.")
+    placing = scales.coupling.setting if scales.coupling else scales.setting()
+    return construct(cls, {key: value for key, value in placing.items() if key in unset} | settings)
+
+
+def _with_loops(settings: dict[str, Any], dt: float) -> dict[str, Any]:
+    """Each table among the `loops` of a `MultiPID` is a PID's."""
+    tables = settings.get("loops")
+    if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
+        return settings
+    with naming("loops"):
+        return settings | {"loops": [construct(plugins.find("controllers", "PID"), {"dt": dt} | own) for own in tables]}
 
 
 def _given(settings: dict[str, Any], problem: Problem, folder: Path) -> Controller:
@@ -110,7 +128,11 @@ def _given(settings: dict[str, Any], problem: Problem, folder: Path) -> Controll
         table = validated(_File, settings)
         found, wiring = load(folder / table.file), table.model_extra or {}
         if isinstance(found, FuzzySystem):
-            return _placed(FuzzyController, {"system": found, **wiring}, problem)
+            return _placed(
+                MultiFuzzyController if problem.scales.coupling else FuzzyController,
+                {"system": found, **wiring},
+                problem,
+            )
         if not isinstance(found, Controller) or wiring:
             raise FuzzyctlError("the file must hold a fuzzy system, or else a controller, which takes no other keys.")
         return found
@@ -121,7 +143,7 @@ def _given(settings: dict[str, Any], problem: Problem, folder: Path) -> Controll
     cls = plugins.find("controllers", kind)
     if not issubclass(cls, Controller):
         raise FuzzyctlError(f'{kind} has no settings to give; write tune = "{kind}".')
-    return _placed(cls, settings, problem)
+    return _placed(cls, _with_loops(settings, plant.dt), problem)
 
 
 def _by_the_book(name: str, about: str, problem: Problem) -> Recipe:
@@ -145,9 +167,10 @@ def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, fold
             raise FuzzyctlError("tune = true needs a file with a fuzzy system or a FuzzyController.")
         return Recipe("tuned", common.about or "The file's rules, with gains tuned on the task.", published, family=law)
     if "tune" in keys and "file" not in keys:
-        family = _family(validated(_Tune, settings).tune)
+        name = validated(_Tune, settings).tune
+        family, on_several = _family(name), _ON_SEVERAL_CHANNELS.get(name, "") if problem.scales.coupling else ""
         family.search_space(problem.scales)  # One that does not suit the task says so before any long work.
-        return Recipe("tuned", common.about or "Tuned on the task.", published, family=family)
+        return Recipe("tuned", common.about or f"{on_several}Tuned on the task.", published, family=family)
     if "distill" in keys:
         how = validated(_Distill, settings)
         if how.distill not in earlier:
@@ -156,6 +179,8 @@ def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, fold
         clusterer = None if how.clusterer is None else read_clusterer(how.clusterer)
         return Recipe("distilled", about, published, teacher=how.distill, max_rules=how.max_rules, clusterer=clusterer)
     if "distill_one_step" in keys:
+        if problem.scales.coupling:
+            raise FuzzyctlError("distill_one_step is for a plant with one input and one output; use distill.")
         family = _family(validated(_OneStep, settings).distill_one_step)
         return Recipe("one step", common.about or "Fitted to one step response.", published, family=family)
     if "textbook" in keys:
@@ -163,7 +188,7 @@ def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, fold
     if not keys & {"type", "file"}:
         raise FuzzyctlError("it needs one of the keys tune, distill, distill_one_step, textbook, type or file.")
     controller = _given(settings, problem, folder)
-    check_pair(problem.plant, controller)
+    problem.check(controller)
     controller = controller.placed(problem.plant)
     return Recipe("given", common.about or "As given.", published, given=controller)
 

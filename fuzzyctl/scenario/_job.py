@@ -13,7 +13,7 @@ import numpy as np
 from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table
-from fuzzyctl.loop import Trace
+from fuzzyctl.loop import Channels, Trace
 from fuzzyctl.report import Page
 
 Stages = Callable[[str], Progress]
@@ -63,6 +63,11 @@ def check_names(names: Iterable[str]) -> None:
                 "and differ from the others by more than letter case."
             )
         seen.add(name.lower())
+
+
+def trace_header(channels: Channels) -> list[str]:
+    """For `trace_rows`."""
+    return ["t", *(label for labels in channels.labels for label in labels)]
 
 
 def trace_rows(trace: Trace) -> list[list[float]]:

@@ -1,47 +1,32 @@
 """The [plant] table of a scenario."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict
 
 from fuzzyctl import plugins
-from fuzzyctl._checks import finite_array
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import Table, construct, load, validated
-from fuzzyctl.loop import ControlPlant, LinearPlant, Plant, is_lti, trim
+from fuzzyctl.loop import ControlPlant, Limits, LinearPlant, Plant, is_lti, trim
 from fuzzyctl.scenario._settings import split_type
+from fuzzyctl.scenario._transfer_functions import TransferFunction
 from fuzzyctl.scenario._user_code import import_object
-
-
-class TransferFunction(Table):
-    """A continuous transfer function, with coefficients from the highest power down."""
-
-    num: list[float]
-    den: list[float]
-
-    def system(self) -> Any:
-        """As a python-control system."""
-        import control
-
-        for name in ("num", "den"):
-            if not finite_array(name, getattr(self, name)).any():
-                raise FuzzyctlError(f"{name} needs a coefficient that is not 0.")
-        return control.tf(self.num, self.den)
 
 
 class _Sampling(Table):
     """The fields that every plant has."""
 
     dt: float | None = None
-    delay: float | None = None
-    input_limits: tuple[float, float] | None = None
+    delay: float | list[list[float]] | None = None
+    input_limits: Limits | None = None
     x0: tuple[float, ...] | None = None
     u0: tuple[float, ...] | float | None = None
-    rate_limits: tuple[float, float] | None = None
+    rate_limits: Limits | None = None
     wrap: float | None = None
     output_names: tuple[str, ...] | None = None
+    input_names: tuple[str, ...] | None = None
 
     def fields(self) -> dict[str, Any]:
         return self.model_dump(include=set(_Sampling.model_fields), exclude_none=True)
@@ -52,8 +37,8 @@ class _TransferFunctionPlant(TransferFunction, _Sampling):
 
 
 class _OperatingPoint(Table):
-    input: float | None = None
-    output: float | None = None
+    input: float | tuple[float, ...] | None = None
+    output: float | tuple[float, ...] | None = None
 
 
 class _Common(Table):
@@ -83,7 +68,9 @@ def _build(kind: str, settings: Mapping[str, Any], folder: Path) -> Plant:
         given = validated(_TransferFunctionPlant, settings)
         return LinearPlant.from_control(given.system(), **given.fields())
     if kind.lower() == "state_space":
-        return construct(LinearPlant, settings)
+        matrix = {key: value for key, value in settings.items() if key.lower() == "delay" and isinstance(value, list)}
+        linear = construct(LinearPlant, {key: value for key, value in settings.items() if key not in matrix})
+        return linear.replace(**validated(_Sampling, matrix).fields()) if matrix else linear
     if kind.lower().endswith(".json"):
         if not isinstance(saved := load(folder / kind), Plant):
             raise FuzzyctlError(f"{kind} holds a {type(saved).__name__}, not a plant.")
@@ -97,12 +84,15 @@ def _build(kind: str, settings: Mapping[str, Any], folder: Path) -> Plant:
     return _adopt(plugins.find("plants", kind), settings)
 
 
-def read_plant(table: Mapping[str, Any], folder: Path) -> Plant:
-    """Build the plant, at its operating point. Files and modules are looked for in `folder`."""
+def read_plant(table: Mapping[str, Any], folder: Path, learnt: Plant | None = None, track: Sequence[str] = ()) -> Plant:
+    """Build the plant, or adopt one that was `learnt`, at its operating point. Files are looked for in `folder`."""
     common = validated(_Common, table)
-    plant = _build(*split_type(({"type": common.file} if common.file else {}) | (common.model_extra or {})), folder)
+    settings = ({"type": common.file} if common.file else {}) | (common.model_extra or {})
+    plant = _adopt(learnt, settings) if learnt else _build(*split_type(settings), folder)
+    if learnt and plant.dt != learnt.dt:
+        raise FuzzyctlError("the model's sample time is that of its log; give dt in the table log.")
     if (point := common.operating_point) is None:
         return plant
     if isinstance(plant, LinearPlant) and point.input is not None and point.output is not None:
         return plant.replace(offsets=(point.input, point.output))
-    return trim(plant, output=point.output, input=point.input)
+    return trim(plant, output=point.output, input=point.input, track=track)

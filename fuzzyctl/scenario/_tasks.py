@@ -43,7 +43,7 @@ def read_task(table: Mapping[str, Any], timing: Mapping[str, Any] | None, folder
         tables: Any = next((value for key, value in table.items() if key.lower() == "variants"), [])
         if not (isinstance(tables, list) and all(isinstance(variant, dict) for variant in tables)):
             raise FuzzyctlError("variants must be tables like [plant], each under the heading [[task.variants]].")
-        task = replace(task, variants=tuple(read_plant(variant, folder) for variant in tables))
+        task = replace(task, variants=tuple(read_plant(variant, folder, track=task.track) for variant in tables))
     with naming("[timing]"):
         return task if timing is None else replace(task, timing=construct(Timing, timing))
 

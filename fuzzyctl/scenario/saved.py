@@ -14,7 +14,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import column, is_among, load, naming, save, write_files
 from fuzzyctl.fuzzy import FuzzySystem, Mamdani
-from fuzzyctl.loop import Controller, Plant, respond
+from fuzzyctl.loop import Channels, Controller, Plant, respond
 from fuzzyctl.report import plot_rules, plot_sets, plot_surface
 from fuzzyctl.scenario._job import as_csv
 from fuzzyctl.scenario._log_file import LogFile
@@ -38,20 +38,12 @@ def describe(file: Path) -> str:
 
 def _signature(model: Any) -> tuple[list[str], list[str], Any]:
     """The names of a model's inputs and outputs, and the function from rows to rows."""
-
-    def labels(name: str, count: int) -> list[str]:
-        return [name] if count == 1 else [f"{name}{i + 1}" for i in range(count)]
-
     if isinstance(model, Controller):
-        running, n = model.start(), model.n_measurements
-        inputs = labels("r", n) + labels("y", n)
-        return inputs, labels("u", model.n_commands), lambda rows: [running.step(row[:n], row[n:]) for row in rows]
+        running, (r, y, u) = model.start(), model.named_channels.labels
+        return [*r, *y], list(u), lambda rows: [running.step(row[: len(r)], row[len(r) :]) for row in rows]
     if isinstance(model, Plant):  # Each row's output is the one after its input has acted.
-        return (
-            labels("u", model.n_inputs),
-            labels("y", model.n_outputs),
-            lambda u: respond(model, np.vstack([u, u[-1]]))[1:],
-        )
+        _, y, u = Channels.of(model.n_outputs, model.n_inputs, model.output_names, model.input_names).labels
+        return list(u), list(y), lambda rows: respond(model, np.vstack([rows, rows[-1]]))[1:]
     if (system := _rules_of(model)) is None:
         raise FuzzyctlError("this file holds nothing to evaluate.")
     return [v.name for v in system.inputs], [v.name for v in system.outputs], system

@@ -35,6 +35,9 @@ void {{ name }}_init({{ name }}_state *s)
     s->status = 0;
 }
 
+{% if not channels.is_single %}
+{% include "channels.c" %}
+{% else %}
 {% if takes_over %}
 void {{ name }}_start({{ name }}_state *s, real u)
 {
@@ -71,4 +74,5 @@ real {{ name }}_step({{ name }}_state *s, real r, real y)
     *s = next;
     return least(most(u, LOW), HIGH);
 }
+{% endif %}
 {% endif %}

@@ -36,6 +36,25 @@ typedef struct {
 
 void {{ name }}_init({{ name }}_state *s);
 
+{% if not channels.is_single %}
+{% for array, names in (("r", channels.track), ("y", channels.outputs), ("u", channels.inputs)) %}
+#define {{ NAME }}_N_{{ array | upper }} {{ names | length }} /* {{ array }}: {{ comment(names | join(", ")) }} */
+{% endfor %}
+{% set signals = "const %s r[%s_N_R], const %s y[%s_N_Y], %s u[%s_N_U]" % ((precision, NAME) * 3) %}
+
+/* Call once every {{ NAME }}_DT with the references and the measurements. It writes the commands, within their limits,
+ * to u, and returns the status. After a bad signal or command, the state is kept and u is {{ guard.SAFE | join(", ") }}. */
+int {{ name }}_step({{ name }}_state *s, {{ signals }});
+{% if takes_over %}
+
+/* In place of {{ name }}_init, to take over from manual: at r == y, the first commands are u. */
+void {{ name }}_start({{ name }}_state *s, const {{ precision }} u[{{ NAME }}_N_U]);
+
+/* In place of {{ name }}_step while the commands in u come from elsewhere: from an operator, or from other settings.
+ * It holds them within the limits, and {{ name }}_step then carries on from there without a jump. */
+int {{ name }}_follow({{ name }}_state *s, {{ signals }});
+{% endif %}
+{% else %}
 /* Call once every {{ NAME }}_DT with the reference and the measurement. Returns the command, within its limits.
  * After a bad signal or command, the state is kept and the command is {{ constants.SAFE }}. */
 {{ precision }} {{ name }}_step({{ name }}_state *s, {{ precision }} r, {{ precision }} y);
@@ -47,6 +66,7 @@ void {{ name }}_start({{ name }}_state *s, {{ precision }} u);
 /* In place of {{ name }}_step while the command u comes from elsewhere: from an operator, or from other settings.
  * It returns u within the limits, and {{ name }}_step then carries on from there without a jump. */
 {{ precision }} {{ name }}_follow({{ name }}_state *s, {{ precision }} r, {{ precision }} y, {{ precision }} u);
+{% endif %}
 {% endif %}
 {% endif %}
 

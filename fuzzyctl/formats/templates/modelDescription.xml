@@ -10,15 +10,17 @@
   </CoSimulation>
   <DefaultExperiment startTime="0" stepSize="{{ dt }}"/>
   <ModelVariables>
-    <ScalarVariable name="r" valueReference="0" description="reference" causality="input" variability="continuous">
+{% set n_signals = r | length + y | length %}
+{% for signal in r + y %}
+    <ScalarVariable name="{{ signal }}" valueReference="{{ loop.index0 }}" description="{{ 'reference' if loop.index0 < r | length else 'measurement' }}" causality="input" variability="continuous">
       <Real start="0"/>
     </ScalarVariable>
-    <ScalarVariable name="y" valueReference="1" description="measurement" causality="input" variability="continuous">
-      <Real start="0"/>
-    </ScalarVariable>
-    <ScalarVariable name="u" valueReference="2" description="command" causality="output" variability="discrete" initial="calculated">
+{% endfor %}
+{% for signal in u %}
+    <ScalarVariable name="{{ signal }}" valueReference="{{ n_signals + loop.index0 }}" description="command" causality="output" variability="discrete" initial="calculated">
       <Real/>
     </ScalarVariable>
+{% endfor %}
     <ScalarVariable name="status" valueReference="0" causality="local" variability="discrete" initial="calculated"
         description="1: no rule fired; 2: an input was not finite; 4: the result was not finite">
       <Integer/>
@@ -28,17 +30,22 @@
         description="while true, u is u_manual; the controller then carries on without a jump">
       <Boolean start="false"/>
     </ScalarVariable>
-    <ScalarVariable name="u_manual" valueReference="3" description="manual command" causality="input" variability="continuous">
+{% for signal in u %}
+    <ScalarVariable name="{{ signal }}_manual" valueReference="{{ n_signals + u | length + loop.index0 }}" description="manual command" causality="input" variability="continuous">
       <Real start="0"/>
     </ScalarVariable>
+{% endfor %}
 {% endif %}
   </ModelVariables>
+{% set manual = n_signals + u | length + 2 %}
+{% set read = range(1, n_signals + 1) | list + (range(manual, manual + 1 + u | length) | list if takes_over else []) %}
   <ModelStructure>
-    <Outputs>
-      <Unknown index="3" dependencies="1 2{{ ' 5 6' if takes_over else '' }}"/>
-    </Outputs>
-    <InitialUnknowns>
-      <Unknown index="3" dependencies="1 2{{ ' 5 6' if takes_over else '' }}"/>
-    </InitialUnknowns>
+{% for group in ("Outputs", "InitialUnknowns") %}
+    <{{ group }}>
+{% for signal in u %}
+      <Unknown index="{{ n_signals + loop.index }}" dependencies="{{ read | join(' ') }}"/>
+{% endfor %}
+    </{{ group }}>
+{% endfor %}
   </ModelStructure>
 </fmiModelDescription>

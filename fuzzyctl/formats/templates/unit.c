@@ -20,7 +20,9 @@
 #endif
 
 enum { OK = 0, DISCARD = 2, FAILED = 3, CO_SIMULATION = 1 };
-enum { R, Y, U, U_MANUAL, N_VALUES }; /* the references of the real variables */
+enum { N_U = {{ u | length }} };
+/* where the references of each group of real variables start */
+enum { R = 0, Y = {{ r | length }}, U = Y + {{ y | length }}, U_MANUAL = U + N_U, N_VALUES = U_MANUAL + N_U };
 typedef unsigned int reference;
 
 typedef struct {
@@ -32,12 +34,25 @@ typedef struct {
 
 static int due_before(const unit *c, double time) { return c->start + c->samples * CONTROLLER_DT < time; }
 
-static double command(const unit *c, controller_state *state)
+static void command(unit *c)
 {
+    double *v = c->values;
 {% if takes_over %}
-    if (c->manual) return controller_follow(state, c->values[R], c->values[Y], c->values[U_MANUAL]);
+    if (c->manual) {
+{% if is_single %}
+        v[U] = controller_follow(&c->state, v[R], v[Y], v[U_MANUAL]);
+{% else %}
+        memcpy(v + U, v + U_MANUAL, N_U * sizeof *v);
+        controller_follow(&c->state, v + R, v + Y, v + U);
 {% endif %}
-    return controller_step(state, c->values[R], c->values[Y]);
+        return;
+    }
+{% endif %}
+{% if is_single %}
+    v[U] = controller_step(&c->state, v[R], v[Y]);
+{% else %}
+    controller_step(&c->state, v + R, v + Y, v + U);
+{% endif %}
 }
 
 static int restart(unit *c)
@@ -75,7 +90,7 @@ API(int, fmi2SetReal)(void *component, const reference which[], size_t n, const 
 {
     unit *c = component;
     for (size_t i = 0; i < n; i++) {
-        if (which[i] == U || which[i] >= N_VALUES) return FAILED;
+        if ((which[i] >= U && which[i] < U_MANUAL) || which[i] >= N_VALUES) return FAILED;
         c->values[which[i]] = value[i];
         c->fresh = 1;
     }
@@ -84,13 +99,11 @@ API(int, fmi2SetReal)(void *component, const reference which[], size_t n, const 
 
 API(int, fmi2GetReal)(void *component, const reference which[], size_t n, double value[])
 {
-    const unit *c = component;
-    controller_state copy = c->state;
-    const int due = c->fresh && due_before(c, c->now + 1e-6 * CONTROLLER_DT);
-    const double u = due ? command(c, &copy) : c->values[U];
+    unit copy = *(const unit *)component;
+    if (copy.fresh && due_before(&copy, copy.now + 1e-6 * CONTROLLER_DT)) command(&copy);
     for (size_t i = 0; i < n; i++) {
         if (which[i] >= N_VALUES) return FAILED;
-        value[i] = which[i] == U ? u : c->values[which[i]];
+        value[i] = copy.values[which[i]];
     }
     return OK;
 }
@@ -131,7 +144,7 @@ API(int, fmi2DoStep)(void *component, double time, double step, int no_rollback)
     if (!isfinite(time + step) || step < 0) return FAILED;
     c->now = time + step;
     for (c->fresh = 0; due_before(c, c->now - 1e-6 * CONTROLLER_DT); c->samples += 1) {
-        c->values[U] = command(c, &c->state);
+        command(c);
     }
     return OK;
 }

@@ -1,0 +1,95 @@
+"""The record of a distillation's searches: what each may spend, and when more rules earn their place."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyctl.analysis import Problem, Progress, Stream, score_on
+from fuzzyctl.design._cost import Objective, task_objective
+from fuzzyctl.design._search import Found, Pace, search
+from fuzzyctl.design._sketch import Sketch, Table
+from fuzzyctl.design._space import SearchSpace
+from fuzzyctl.design._tune import default_budget
+from fuzzyctl.loop import Controller
+
+EARNS = 0.05  # More rules are kept if they lower the cost by this share.
+_EARNS_IF_BEHIND = 0.012  # The same while the teacher is ahead by this share.
+#: Of the budget, for each search.
+_SHARES = {
+    "linear": 0.3,
+    "small steps": 0.4,
+    "one set-point": 0.4,
+    "clusters": 0.6,
+    "even knots": 0.6,
+    "two signals": 1.0,
+}
+_COMPARED_CASES = 200
+
+
+class Trial(NamedTuple):
+    """One search of a distillation, and its cost on the design cases.
+
+    `origin` is "linear", "small steps" or "one set-point" (one rule for those alone), "clusters", "even knots" or
+    "two signals".
+    """
+
+    n_rules: int
+    origin: str
+    cost: float
+    evaluations: int
+
+    def gains_on(self, simpler: "Trial", share: float) -> bool:
+        """Whether it lowers the cost by some share."""
+        return self.cost < (1 - share) * simpler.cost
+
+
+class Stages(NamedTuple):
+    """The controller of each stage, by the names of `Distillation.scores`; the sketch; and the result's origin."""
+
+    laws: dict[str, Controller]
+    sketch: Sketch[Table]
+    origin: str
+
+
+class Trials:
+    """Makes the searches of one distillation."""
+
+    def __init__(self, problem: Problem, seed: int, budget: int | None, progress: Progress | None) -> None:
+        self.problem, self.seed, self.budget, self.progress = problem, seed, budget, progress
+        self.trials: list[Trial] = []
+        self._teacher: float | None = None
+
+    def _report(self, share: float) -> None:
+        """How many searches there will be is not known, so each takes a third of what is left of the bar."""
+        if self.progress:
+            self.progress(1 - (2 / 3) ** len(self.trials) * (1 - share / 3))
+
+    def attempt(
+        self,
+        space: SearchSpace,
+        n_rules: int,
+        origin: str,
+        *,
+        problem: Problem | None = None,
+        objective: Objective | None = None,
+        pace: Pace | None = None,
+    ) -> Found:
+        """One more search, by default on the whole task."""
+        budget, own = (
+            math.ceil(_SHARES[origin] * (self.budget or default_budget(self.problem))),
+            problem or self.problem,
+        )
+        found = search(own, space, objective or task_objective(own), self.seed, budget, self._report, pace)
+        self.trials.append(Trial(n_rules, origin, found.cost, found.evaluations))
+        return found
+
+    def _slowness(self, law: Controller) -> float:
+        episodes = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), design=True)
+        return score_on(self.problem, law, episodes, self.problem.task.timing).slowness
+
+    def share_to_gain(self, fewer: Controller, teacher: Controller) -> float:
+        """By how much more rules must lower the cost. A small gain will do while the teacher is still ahead."""
+        if self._teacher is None:
+            self._teacher = self._slowness(teacher)
+        return _EARNS_IF_BEHIND if self._teacher < (1 - _EARNS_IF_BEHIND) * self._slowness(fewer) else EARNS

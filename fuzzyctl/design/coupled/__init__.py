@@ -1,0 +1,1 @@
+"""Design for a plant with several sensors or actuators."""

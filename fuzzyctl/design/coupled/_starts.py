@@ -1,0 +1,87 @@
+"""First linear laws, from the plant's linearisation alone: LQR designs, and for a stable plant, decoupled PI loops."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+
+from fuzzyctl._jit import Array
+from fuzzyctl.analysis import Coupling, Scales, blocks
+from fuzzyctl.design.coupled._gains import Gains, Record, fitted
+
+_MOST_STATES = 250  # Beyond these, Riccati equations take longer than the search.
+_LONGEST_LINE = 40  # samples of shared dead time that LQR allows for
+_AUTHORITY = np.geomspace(0.03, 100, 8)  # the share of a large command that LQR may spend on the largest step
+_INTEGRAL_TIMES = (0.03, 0.15)  # of a run
+_OTHER_WEIGHTS = (0.1, 1.0)  # on an untracked output at its bound, beside a tracked one at the largest step
+_DITHERED_SAMPLES = 400
+_FAINT = 1e-10  # the weight on every state, so that each mode has one
+
+
+def _with_delay_and_sums(coupling: Coupling, has_integral: bool) -> tuple[Array, Array, Array, Array]:
+    """A, B and C with states for the dead time and the sums of the errors; and the rows that give those sums."""
+    a, b, c, _ = blocks(coupling.linear.system, coupling.linear.n_inputs)
+    (n, m), tracked = b.shape, c[list(coupling.channels.tracked)]
+    line, n_sums = m * min(coupling.linear.delay, _LONGEST_LINE), len(tracked) if has_integral else 0
+    size = n + line + n_sums
+    both, sums = np.zeros((size, size + m)), np.eye(size)[n + line :]
+    sources = [*range(size, size + m), *range(n, n + line)]
+    both[range(n, n + line), sources[:-m]] = 1.0
+    both[:n, :n], both[:n, sources[-m:]] = a, b
+    both[n + line :, :size] = sums
+    both[n + line :, :n] = -tracked[:n_sums]
+    return both[:, :size], both[:, size:], np.hstack([c, np.zeros((len(c), size - n))]), sums
+
+
+def _on_signals(a: Array, b: Array, c: Array, k: Array, scales: Scales, coupling: Coupling) -> Gains:
+    """A state feedback as a law on what is measured: its best estimate from those signals, under a dither.
+
+    That is exact where the states follow from the last two outputs, as speeds do.
+    """
+    dither = np.random.default_rng(0).standard_normal((_DITHERED_SAMPLES, b.shape[1])) * scales.commands
+    states, closed = np.zeros((_DITHERED_SAMPLES, len(a))), a - b @ k
+    for i, push in enumerate(dither[:-1] @ b.T):
+        states[i + 1] = closed @ states[i] + push
+    y, wanted = states @ c.T, -states @ k.T
+    record = Record.of(coupling.channels, np.zeros_like(y), y, wanted + dither, np.ones(len(y)))
+    return fitted(record._replace(u=wanted), coupling.channels, scales.needs_integral).gains
+
+
+def _lqr_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
+    import control
+
+    a, b, c, sums = _with_delay_and_sums(coupling, scales.needs_integral)
+    if len(a) > _MOST_STATES:
+        return
+    is_tracked, step = np.isin(range(len(c)), coupling.channels.tracked), scales.steps[1]
+    other_weights = _OTHER_WEIGHTS if np.isfinite(coupling.bounds[~is_tracked]).any() else [0.0]
+    times = np.array(_INTEGRAL_TIMES if scales.needs_integral else [1.0]) * len(coupling.responses)
+    for authority, other_weight, time in product(_AUTHORITY, other_weights, times):
+        seen = np.vstack(
+            [c * np.where(is_tracked, 1 / step, other_weight / coupling.bounds)[:, None], sums / (step * time)]
+        )
+        q, r = seen.T @ seen, np.diag((authority * np.array(scales.commands)) ** -2)
+        try:
+            k = control.dlqr(a, b, (q + q.T) / 2 + _FAINT * q.max() * np.eye(len(a)), r, method="scipy")[0]
+        except (ValueError, np.linalg.LinAlgError):  # These weights have no solution, but others may.
+            continue
+        yield _on_signals(a, b, c, k, scales, coupling)
+
+
+def _decoupled_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
+    """PI loops behind the inverse of the plant's gain, which are stable on a stable plant if they are slow enough."""
+    tracked, inverse = list(coupling.channels.tracked), np.linalg.pinv(coupling.gain)
+    for (time, _), lags in product(scales.horizons[::2], (2.0, 10.0)):
+        samples, kp = round(time / scales.dt), np.zeros(coupling.responses[0].T.shape)
+        kp[:, tracked] = 0.3 * inverse / np.linalg.norm(coupling.responses[samples, tracked] @ inverse, 2)
+        yield Gains.of_pid(kp, 0.2 * samples * kp, np.zeros(len(kp)), 0 * inverse, kp[:, tracked] / (lags * samples))
+
+
+@lru_cache(maxsize=4)
+def linear_starts(scales: Scales) -> list[Gains]:
+    """Laws from timid to bold. The search finds out which are stable, and which have the margin."""
+    assert scales.coupling is not None
+    with np.errstate(all="ignore"):
+        laws = [*_lqr_laws(scales, scales.coupling), *_decoupled_laws(scales, scales.coupling)]
+    return [law for law in laws if all(np.isfinite(part).all() for part in law)]

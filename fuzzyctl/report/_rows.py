@@ -1,0 +1,74 @@
+"""Rules for several channels as a table, with a row of gains for each actuator."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fuzzyctl.analysis import consequents
+from fuzzyctl.fuzzy import Sugeno
+from fuzzyctl.loop import MultiFuzzyController
+from fuzzyctl.loop.internals import LARGEST_ERROR, rule_inputs
+from fuzzyctl.report._comparison import Units
+from fuzzyctl.report._page import Grid, number, with_unit
+from fuzzyctl.report._rules import span_text
+
+
+def rows_table(caption: str, law: MultiFuzzyController, units: Units, margins: Sequence[float] = ()) -> Grid:
+    """Each row is the sum of its numbers times the signals above them. `margins` are those of the rules' own laws."""
+    system = law.system
+    assert isinstance(system, Sugeno)
+    gains = np.array([consequents(system, rule) for rule in range(system.n_rules)])
+    own_last = rule_inputs(law.named_channels)["u_prev"]  # Each command reads only its own, so they share a column.
+    names = ["u_prev" if variable.name in own_last else variable.name for variable in system.inputs] + ["offset"]
+    columns = {name: gains[..., np.equal(names, name)].sum(axis=2) for name in names}
+    columns = {name: values for name, values in columns.items() if values.any()}
+    sets, rows = {variable.name: variable.sets for variable in system.inputs}, []
+    for r, rule in enumerate(system.rules):
+        heads = ["always", ""]
+        for clause in rule.premises:
+            heads = [
+                f"{clause.variable} is {clause.term}",
+                span_text(sets[clause.variable][clause.term], clause.variable == LARGEST_ERROR),
+            ]
+        tail = [number(margins[r]) if margins[r] else "unstable"] if margins else []
+        for o, output in enumerate(system.outputs):
+            cells = [f"{values[r, o]:g}" if values[r, o] else "" for values in columns.values()]
+            rows.append([*heads, output.name, *cells, *tail])
+            heads, tail = ["", ""], [""] * len(tail)
+    header = [
+        "When",
+        with_unit("Holds alone", units.output),
+        "Gives",
+        *columns,
+        *(["Own disk margin"] if margins else []),
+    ]
+    if system.n_rules == 1:
+        return Grid(caption, [header[0], *header[2:]], [[row[0], *row[2:]] for row in rows], worded=[1])
+    return Grid(caption, header, rows, worded=[1, 2])
+
+
+def rows_text(law: MultiFuzzyController) -> str:
+    """What the signals mean, and how the commands are made."""
+    channels, sentences = law.named_channels, ["A row gives the sum of its numbers times the signals above them."]
+    if law.system.n_rules > 1:
+        sentences.append("Between the places where one rule holds alone, its neighbours blend in proportion.")
+    target = "its reference, or without one its value at rest," if channels.untracked else "its reference"
+    sentences.append(
+        f"For an output, e is {target} less the output. Over the last sample, it fell by de and its "
+        "reference rose by dr."
+    )
+    if any(variable.name == LARGEST_ERROR for variable in law.system.inputs):
+        sentences.append(f"{LARGEST_ERROR} is the size of the largest e among {', '.join(channels.track)}.")
+    for name, bias, row in zip(channels.inputs, law.bias, law.kr, strict=True):
+        parts = [f"u_{name}", *([f"{number(bias, 4)} or the command that it took over from"] if bias else [])]
+        parts += [
+            f"{gain:g} times the change in the reference of {output}"
+            for gain, output in zip(row, channels.track, strict=True)
+            if gain
+        ]
+        if law.integrates:
+            parts.append(f"the running sum of du_{name}")
+        sentences.append(f"{name} is {', plus '.join(parts)}.")
+    return " ".join(
+        [*sentences, "Commands and sums stop at the limits. u_prev is the last u of the same actuator, within them."]
+    )
