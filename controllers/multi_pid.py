@@ -152,20 +152,6 @@ class _Loops:
             ]
         return {**found, "filter_share": 0.1, "c": 0.0, "b": 1.0}
 
-    def _one_by_one(self) -> Iterator[Gains]:
-        """Each pair tuned as if it were alone, from slow to fast."""
-        tracked, responses = self.coupling.channels.tracked, np.maximum.accumulate(np.abs(self.coupling.responses))
-        for time, _ in self.scales.horizons:
-            samples, kp = round(time / self.scales.dt), np.zeros(responses[0].T.shape)
-            for j, (i, *_) in ((j, chain) for j, chain in enumerate(self.chains) if chain):
-                reached = responses[samples, i, j] or responses[-1, i, j] or 1.0
-                kp[j, i] = np.copysign(0.3 / reached, self.coupling.gain[tracked.index(i), j])
-            own = kp[:, list(tracked)]
-            yield from (
-                Gains.of_pid(kp, 0.2 * samples * kp, np.zeros(len(kp)), 0 * own, own / (ti * samples)) for ti in (2, 10)
-            )
-
     def space(self) -> SearchSpace:
-        laws = [*linear_starts(self.scales), *self._one_by_one()]
-        starts = [self.parameters.vector(self._start(law)) for law in laws]
+        starts = [self.parameters.vector(self._start(law)) for law in linear_starts(self.scales)]
         return SearchSpace(starts, self._build, constants=self._constants)

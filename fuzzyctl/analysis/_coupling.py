@@ -51,6 +51,7 @@ class Coupling:
     holding: Array
     resting: Array
     bounds: Array
+    is_unstable: bool
 
 
 def _step_responses(linear: LinearisedPlant, n_samples: int) -> Array:
@@ -109,4 +110,8 @@ def coupling_of(plant: Plant, task: Task, n_samples: int, reach: Array) -> Coupl
     gain = response.matrices(np.exp(_SETTLED / n_samples))[0, list(channels.tracked)].real
     ends = np.array([task.bounds.get(name, (-np.inf, np.inf)) for name in channels.outputs])
     bounds = np.abs(ends - origin[:, None]).min(axis=1)
-    return Coupling(channels, setting, linear, gain, _step_responses(linear, n_samples), holding, resting, bounds)
+    responses, is_unstable = (
+        _step_responses(linear, n_samples),
+        np.abs(response.poles).max() > np.exp(_SETTLED / n_samples),
+    )
+    return Coupling(channels, setting, linear, gain, responses, holding, resting, bounds, bool(is_unstable))

@@ -12,6 +12,7 @@ from fuzzyctl.formula import Memory, Value, apply, most, where
 from fuzzyctl.loop import Channels, Figure, Sample
 from fuzzyctl.loop.internals import overshoot, settling_time
 
+_BOUND_STRICTNESS = 8.0  # Only the very largest cases come near a bound, so they weigh little in a mean.
 RECOVERED = 0.05  # of its peak error: the band after an upset, unless the task's tolerance is wider
 
 
@@ -30,6 +31,7 @@ class Goal:
     figure : a function of the present `Sample` and a `Memory` of the past
     weight : the tuner adds the figure times this to an episode's cost, which is about 1 to 3 without it
     at_most : an episode with a larger figure fails
+    strictness : a factor on what the tuner pays for going beyond `at_most`
     kinds : the episodes in which it counts
     title, phrase : for the verdict, what is required; and for a figure, what the controller does
     """
@@ -38,6 +40,7 @@ class Goal:
     _: KW_ONLY
     weight: float = 0.0
     at_most: float = math.inf
+    strictness: float = 1.0
     kinds: tuple[Kind, ...] = tuple(Kind)
     title: str = ""
     phrase: Callable[[float], str] | None = None
@@ -46,6 +49,7 @@ class Goal:
         if not (callable(self.figure) and hasattr(self.figure, "__name__") and self.at_most > 0):
             raise FuzzyctlError("a goal needs a function as its figure, and at_most must be above 0.")
         assign(self, weight=non_negative("weight", self.weight), kinds=tuple(self.kinds))
+        assign(self, strictness=non_negative("strictness", self.strictness))
         assign(self, title=self.title or f"{self.name} at most {self.at_most:g}")
 
     @property
@@ -136,4 +140,6 @@ def bounds_goal(channels: Channels, name: str, low: float, high: float, scale: f
             f"takes {name} {distance} beyond its bounds" if value > 1 else f"keeps {name} {distance} inside its bounds"
         )
 
-    return Goal(bounds, at_most=1.0, title=f"{name} from {low:g} to {high:g}", phrase=phrase)
+    return Goal(
+        bounds, at_most=1.0, strictness=_BOUND_STRICTNESS, title=f"{name} from {low:g} to {high:g}", phrase=phrase
+    )

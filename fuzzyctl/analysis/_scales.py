@@ -173,7 +173,12 @@ def _probe_several(plant: Plant, task: Task, n_samples: int) -> Scales:
         raise _no_response(task)
     horizons = _horizons(slowest, n_samples, plant.dt)
     errors = _errors(task, horizons)
-    commands = np.where(np.isfinite(reach), reach, errors[1] * horizons[len(horizons) // 2][1] + task.load)
+    time, gain = horizons[len(horizons) // 2]
+    strengths = np.abs(coupling.responses[: round(time / plant.dt) + 1, list(channels.tracked)]).max(axis=0)
+    shares = (strengths / strengths.max(axis=1, keepdims=True)).max(
+        axis=0
+    )  # An input that is weak gets large commands.
+    commands = np.where(np.isfinite(reach), reach, errors[1] * gain / np.where(shares > 0, shares, 1.0) + task.load)
     integrates = bool((np.abs(coupling.holding) * errors[1] <= _UNMOVED * commands[:, None]).all())
     others_move = (np.abs(coupling.resting[list(channels.untracked)]) > _UNMOVED).any()
     start = np.ravel(plant.initial_state())

@@ -176,7 +176,8 @@ def task_objective(problem: Problem, sizes: tuple[float, float] | None = None) -
                 cost += task.effort * found["travel"] / scales.command
             for goal, counted in zip(goals, counts, strict=True):
                 value = np.where(counted, found[goal.name], 0.0)
-                cost += goal.weight * value + REQUIRED_WEIGHT * np.log(np.maximum(value / (_IN_HAND * goal.at_most), 1))
+                beyond = np.log(np.maximum(value / (_IN_HAND * goal.at_most), 1))
+                cost += goal.weight * value + REQUIRED_WEIGHT * goal.strictness * beyond
             return cost
 
         return costs

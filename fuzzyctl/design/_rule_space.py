@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Kind, Scales
 from fuzzyctl.design._parameters import Linear, Log, Ordered, Parameter, Parameters, Signed
-from fuzzyctl.design._rules import FLAT_TOP, KNOT_RATIO, POLES, SIGNALS, Frame, Partition, RuleTable
+from fuzzyctl.design._rules import FLAT_TOP, KNOT_RATIO, SIGNALS, Frame, Partition, RuleTable
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design.coupled._row_space import RowSpace
 from fuzzyctl.loop import Constants
@@ -16,6 +16,7 @@ from fuzzyctl.loop import Constants
 MIDDLE_SPREAD, OUTER_SPREAD = 0.02, 0.2
 _NARROW_TOP = 0.02  # of the signal's reach
 _FRICTION = 0.15  # of a large command: the unit of an offset on dr
+_POLES = (-0.8, 0.97)  # of the weight on u_prev. Below these the command rings.
 _LOWEST_OFFSET = -0.5  # times the command that e gives at the knot before, so that no rule pushes the wrong way
 
 
@@ -54,7 +55,7 @@ class RuleSpace:
         declared: dict[str, Parameter] = {
             "kp": Log(size=n),
             "lead": Signed(0.5, size=n),  # the derivative time, in samples
-            "pole": Linear(0.3, *POLES, size=n),
+            "pole": Linear(0.3, *_POLES, size=n),
         }
         if frame.moves:  # The gain on dr is that on de, which makes an error of speed, and this much more.
             speed, acceleration = frame.moves
@@ -107,7 +108,7 @@ class RuleSpace:
     def vector(self, table: RuleTable) -> Array:
         """The nearest member to some rules, or rows of them for a table of candidates."""
         terms = {name: self.sign * values for name, values in table.terms.items()}
-        pole = np.clip(table.terms["u_prev"], *POLES)
+        pole = np.clip(table.terms["u_prev"], *_POLES)
         on_error = np.maximum(terms["e"], 0.02 * np.abs(terms["e"]).max(axis=0) + 1e-60)
         kp = on_error / (1 - pole)
         values: dict[str, ArrayLike] = {

@@ -21,7 +21,6 @@ TERMS = (*SIGNALS, "offset", "du")  # the numbers of a consequent: u's gains and
 MAX_LEVELS = 4
 KNOT_RATIO = 1.5  # Closer knots would make a switch, not a blend.
 FLAT_TOP = 1.05  # times the task's smallest step, so that it still holds that step once rounded
-POLES = (-0.8, 0.97)  # of the weight on u_prev. Below these the command rings.
 FAR = 1e30  # the outer corners of the outermost sets, which so hold beyond the range too
 
 _SIZES = {1: ["large"], 2: ["medium", "large"], 3: ["medium", "large", "very large"]}

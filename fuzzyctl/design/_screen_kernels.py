@@ -186,7 +186,7 @@ def _several_loops(kn: Array, kd: Array, pn: Array, pd: Array, work: Array, room
             for g in range(sizes.size):
                 sizes[g] += matrices[i, j, 0, g] ** 2 + matrices[i, j, 1, g] ** 2
     # The sum of squares bounds the square of mu, so few points need more than that.
-    peak = _peak_at(np.argmax(sizes[:-1]), room, 0.0)
+    peak = _peak_at(int(np.argmax(sizes[:-1])), room, 0.0)
     for g in range(sizes.size - 1):
         if sizes[g] > peak * peak:
             peak = _peak_at(g, room, peak)

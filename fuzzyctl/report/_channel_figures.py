@@ -25,10 +25,10 @@ def _what(comparison: Comparison, example: str, trace: Trace) -> str:
     channels = comparison.problem.channels
     kind, _, place = example.rpartition("_")
     if example.startswith("upset"):
-        return f"the largest upset on {channels.inputs[int(place) - 1 if kind else 0]}"
+        return f"The largest upset on {channels.inputs[int(place) - 1 if kind else 0]}"
     moves = np.ravel(trace.r[-1] - trace.tracked_y[0])
     moved = int(np.abs(moves).argmax())
-    return f"a {'move' if example.startswith('move') else 'step'} of {number(moves[moved])} in {channels.track[moved]}"
+    return f"A {'move' if example.startswith('move') else 'step'} of {number(moves[moved])} in {channels.track[moved]}"
 
 
 def _lines(
@@ -68,7 +68,7 @@ def channel_responses(comparison: Comparison, example: str, styles: Sequence[Sty
     for i, name in enumerate(channels.outputs):
         strip, bounds = (targets[i] - band, targets[i] + band) if i in targets else None, task.bounds.get(name, ())
         lines = [(part.t / size, _columns(part.y)[:, i], style) for part, style in parts]
-        caption = f"{name} in {what}."
+        caption = f"{what}: {name}."
         if strip and "step" in example:
             caption += " The grey strip is the settling band."
         if bounds:
@@ -76,7 +76,7 @@ def channel_responses(comparison: Comparison, example: str, styles: Sequence[Sty
         yield picture(caption, _lines(lines, strip, bounds, held=False), time, with_unit(name, units.outputs[i]))
     for j, name in enumerate(channels.inputs):
         lines = [(part.t / size, _columns(part.u)[:, j], style) for part, style in parts]
-        yield picture(f"{name} in {what}.", _lines(lines, None, (), held=True), time, with_unit(name, units.inputs[j]))
+        yield picture(f"{what}: {name}.", _lines(lines, None, (), held=True), time, with_unit(name, units.inputs[j]))
 
 
 def frames(comparison: Comparison) -> list[Picture]:

@@ -37,6 +37,7 @@ def read_task(table: Mapping[str, Any], timing: Mapping[str, Any] | None, folder
     """The task. Each of its `variants` is a table like [plant]."""
     with naming("[task]"):
         plain = {key: value for key, value in table.items() if key.lower() != "variants"}
+        plain |= {k: [v] for k, v in plain.items() if k.lower() == "track" and isinstance(v, str)}
         with naming("moves"):
             plain |= {k: construct(Moves, v) for k, v in plain.items() if k.lower() == "moves" and isinstance(v, dict)}
         task = construct(Task, plain, without=("variants", "goals"))

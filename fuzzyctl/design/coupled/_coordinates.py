@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Kind, Scales
 from fuzzyctl.design._parameters import Linear, Log, Parameter, Parameters, Signed
-from fuzzyctl.design._rules import POLES
-from fuzzyctl.design.coupled._gains import Gains
+from fuzzyctl.design.coupled._gains import POLES, Gains
+from fuzzyctl.design.coupled._pairing import summed_inputs
 
 _SMALLEST_GAIN = 1e-6  # A gain of 1 makes a large command of the largest step.
 _CROSS_SPREAD = 0.3
@@ -22,11 +22,11 @@ _LEAD = 0.1  # of the time in which a loop answers: the unit of a derivative tim
 
 
 def _mixing(gain: Array, commands: Array, step: float) -> Array:
-    """Columns that each move one tracked output, and then any that move none."""
+    """Columns that each move one tracked output, by an amount that suits its units; and then any that move none."""
     from scipy.linalg import null_space
 
     alone, spare = np.linalg.pinv(gain * commands), null_space(gain * commands)
-    return commands[:, None] * np.hstack([alone / np.abs(alone).max(), spare]) / step
+    return commands[:, None] * np.hstack([alone / np.abs(alone).max(axis=0), spare]) / step
 
 
 class Coordinates:
@@ -37,10 +37,16 @@ class Coordinates:
         self._scales, self._coupling = scales, scales.coupling
         self._tracked = list(scales.coupling.channels.tracked)
         self._mixing = _mixing(scales.coupling.gain, np.array(scales.commands), scales.steps[1])
+        summed = summed_inputs(scales.coupling)
+        self._summing = np.zeros_like(scales.coupling.gain.T)  # Its columns act as the first of the mixing do.
+        self._summing[summed] = np.linalg.solve(
+            scales.coupling.gain[:, summed], self._effects(self._mixing)[:, : len(summed)]
+        )
         effects = np.abs(scales.coupling.responses @ self._mixing).max(axis=0)
         homes = effects.argmax(axis=1)
         homes[self._tracked] = range(len(self._tracked))
         self._is_home = np.arange(len(self._mixing))[:, None] == homes  # for each output, its own loop
+        self._is_unstable = scales.coupling.is_unstable  # Its integrals may then have to push against its gain.
         self._follows = Kind.STEP in scales.kinds or Kind.MOVE in scales.kinds
 
     def declared(self, suffix: str = "") -> dict[str, Parameter]:
@@ -55,7 +61,7 @@ class Coordinates:
         if self._follows:
             found["kick"] = Linear(0.4, size=m * t)
         if self._scales.needs_integral:
-            found |= {"rate": Log(size=t), "cross_rate": Signed(0.3, size=(m - 1) * t)}
+            found |= {"rate": Log(size=t), "cross_rate": Signed(0.3, size=(t - 1) * t)}
         return {name + suffix: parameter for name, parameter in found.items()}
 
     def feedforward_declared(self) -> dict[str, Parameter]:
@@ -72,8 +78,11 @@ class Coordinates:
                 found[parameters.place(name)] *= _CROSS_SPREAD
         return found
 
+    def _effects(self, commands: Array) -> Array:
+        return self._coupling.gain @ commands
+
     def _mixed(self, columns: Array) -> Array:
-        return np.einsum("ij,j...->i...", self._mixing, columns)
+        return np.tensordot(self._mixing, columns, 1)
 
     @staticmethod
     def _columns(is_home: Array, home: Array, cross: Array) -> Array:
@@ -94,9 +103,10 @@ class Coordinates:
         if "kick" in own:
             dr = own["kick"].reshape(dr.shape) * self._kick_unit(size, kd)
         if "rate" in own:
-            rates = np.copysign(own["rate"], own["gain"][self._tracked]) if m == 1 else own["rate"]
-            du = self._columns(self._is_home[:, self._tracked], rates, own["cross_rate"])
-        return Gains.of_pid(self._mixed(kp), self._mixed(kd), own["pole"], self._mixed(dr), self._mixed(du))
+            t = len(self._tracked)
+            rates = np.copysign(own["rate"], own["gain"][self._tracked]) if self._is_unstable else own["rate"]
+            du = np.tensordot(self._summing, self._columns(np.eye(t, dtype=bool), rates, own["cross_rate"]), 1)
+        return Gains.of_pid(self._mixed(kp), self._mixed(kd), own["pole"], self._mixed(dr), du)
 
     def _for_others(self, middle: Gains) -> Array:
         """The feedforward that cancels what the law makes of untracked outputs which move with a reference."""
@@ -118,12 +128,13 @@ class Coordinates:
 
     def values(self, law: Gains, kr: Array | None = None, suffix: str = "") -> dict[str, ArrayLike]:
         """The nearest parameters to a law. Without `kr`, its feedforward is only that for the untracked outputs."""
-        kp, kd, dr, du = (np.linalg.solve(self._mixing, rows) for rows in (law.kp, law.kd, law.dr, law.du))
+        kp, kd, dr = (np.linalg.solve(self._mixing, rows) for rows in (law.kp, law.kd, law.dr))
+        du = np.linalg.solve(self._effects(self._summing), self._effects(law.du))
         gain, cross = self._home_and_cross(self._is_home, kp, _SMALLEST_GAIN)
         size = np.abs(gain)
-        rate, cross_rate = self._home_and_cross(self._is_home[:, self._tracked], du, 1e-4 * size[self._tracked].min())
+        rate, cross_rate = self._home_and_cross(np.eye(len(du), dtype=bool), du, 1e-4 * size[self._tracked].min())
         found = {"gain": gain, "cross": cross, "lead": kd / size, "pole": law.u_prev}
         found |= {"kick": dr / self._kick_unit(size, kd), "rate": np.abs(rate), "cross_rate": cross_rate}
-        own = np.zeros_like(du) if kr is None else np.linalg.solve(self._mixing, kr - self._for_others(law))
+        own = np.zeros_like(dr) if kr is None else np.linalg.solve(self._mixing, kr - self._for_others(law))
         named = {name + suffix: np.ravel(value) for name, value in found.items()}
         return {**named, "feedforward": np.ravel(own / size[self._tracked])}

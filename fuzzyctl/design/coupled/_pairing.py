@@ -13,6 +13,11 @@ def relative_gains(gain: Array) -> Array:
     return gain * np.linalg.pinv(gain).T
 
 
+def summed_inputs(coupling: Coupling) -> list[int]:
+    """Those that get an integral: one for each tracked output. A further sum would be a mode that nothing holds."""
+    return [place for place, chain in enumerate(chains(coupling)) if chain]
+
+
 def chains(coupling: Coupling) -> list[list[int]]:
     """For each input, the places of its outputs from the outer loop inwards; none if it is left at rest.
 

@@ -13,6 +13,7 @@ from fuzzyctl.design._parameters import rounded
 from fuzzyctl.design._rules import NamedSet, Partition
 from fuzzyctl.design._space import RuleFormula
 from fuzzyctl.design.coupled._gains import Gains
+from fuzzyctl.design.coupled._pairing import summed_inputs
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, apply, clip, total
 from fuzzyctl.fuzzy import Clause, FuzzySet, Rule, Sugeno, Variable, linear
@@ -60,7 +61,8 @@ class Wiring:
     Attributes
     ----------
     read : the signals that consequents read
-    concluded : u for each actuator, and then du for each if the task needs an integral
+    concluded : u for each actuator, and then du for those that are `summed`
+    summed : the places of the actuators that get an integral, if the task needs any
     """
 
     def __init__(self, scales: Scales) -> None:
@@ -68,7 +70,8 @@ class Wiring:
         self.scales, self.coupling, self.channels = scales, scales.coupling, scales.coupling.channels
         inputs, outputs = rule_inputs(self.channels), rule_outputs(self.channels)
         self.read = [name for kind in _READ for name in inputs[kind]]
-        self.concluded = outputs["u"] + (outputs["du"] if scales.needs_integral else [])
+        self.summed = summed_inputs(scales.coupling) if scales.needs_integral else []
+        self.concluded = outputs["u"] + [outputs["du"][j] for j in self.summed]
 
     def inputs(self, partition: Partition) -> list[str]:
         """Those of the fuzzy system."""
@@ -82,8 +85,8 @@ class Wiring:
             yield from ((j, p + i, law.de[j, i]) for i in range(p))
             yield j, 2 * p + j, law.u_prev[j]
             yield from ((j, 2 * p + m + i, law.dr[j, i]) for i in range(len(tracked)))
-            if self.scales.needs_integral:
-                yield from ((m + j, output, law.du[j, i]) for i, output in enumerate(tracked))
+            if j in self.summed:
+                yield from ((m + self.summed.index(j), output, law.du[j, i]) for i, output in enumerate(tracked))
 
     def matrix(self, law: Gains) -> Array:
         """(concluded, read)."""
@@ -96,7 +99,8 @@ class Wiring:
         """The law that has this `matrix`."""
         m, p, tracked = len(self.channels.inputs), len(self.channels.outputs), list(self.channels.tracked)
         e, de, u_prev, dr = np.split(matrix[:m, : len(self.read)], [p, 2 * p, 2 * p + m], axis=1)
-        du = matrix[m:, tracked] if self.scales.needs_integral else np.zeros_like(dr)
+        du = np.zeros_like(dr)
+        du[self.summed] = matrix[m:, tracked]
         return Gains(e, de, np.diag(u_prev), dr, du, np.zeros(m))
 
     def constants(self, law: Gains, number: int) -> dict[str, Array]:
@@ -134,7 +138,9 @@ class Wiring:
                 (-float(rounded(reach)), float(rounded(reach))),
                 {terms[key]: linear(rows[o, :-1].tolist(), float(rows[o, -1])) for key, (_, rows) in rules.items()},
             )
-            for o, (output, reach) in enumerate(zip(self.concluded, commands * 2, strict=False))
+            for o, (output, reach) in enumerate(
+                zip(self.concluded, [*commands, *(commands[j] for j in self.summed)], strict=True)
+            )
         ]
         sentences = [
             Rule((Clause(*key),) if shape else (), tuple(Clause(output, terms[key]) for output in self.concluded))

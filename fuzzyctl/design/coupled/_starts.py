@@ -1,4 +1,4 @@
-"""First linear laws, from the plant's linearisation alone: LQR designs, and for a stable plant, decoupled PI loops."""
+"""First linear laws, from the plant's linearisation alone: LQR designs, and PID loops with and without decoupling."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -9,6 +9,7 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Coupling, Scales, blocks
 from fuzzyctl.design.coupled._gains import Gains, Record, fitted
+from fuzzyctl.design.coupled._pairing import chains
 
 _MOST_STATES = 250  # Beyond these, Riccati equations take longer than the search.
 _LONGEST_LINE = 40  # samples of shared dead time that LQR allows for
@@ -69,13 +70,31 @@ def _lqr_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
         yield _on_signals(a, b, c, k, scales, coupling)
 
 
+def _with_pid_terms(kp: Array, tracked: list[int], samples: int, lags: float) -> Gains:
+    """For a loop that answers in so many samples, with an integral time of `lags` times as many."""
+    own = kp[:, tracked]
+    return Gains.of_pid(kp, 0.2 * samples * kp, np.zeros(len(kp)), np.zeros_like(own), own / (lags * samples))
+
+
 def _decoupled_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
     """PI loops behind the inverse of the plant's gain, which are stable on a stable plant if they are slow enough."""
     tracked, inverse = list(coupling.channels.tracked), np.linalg.pinv(coupling.gain)
     for (time, _), lags in product(scales.horizons[::2], (2.0, 10.0)):
         samples, kp = round(time / scales.dt), np.zeros(coupling.responses[0].T.shape)
         kp[:, tracked] = 0.3 * inverse / np.linalg.norm(coupling.responses[samples, tracked] @ inverse, 2)
-        yield Gains.of_pid(kp, 0.2 * samples * kp, np.zeros(len(kp)), 0 * inverse, kp[:, tracked] / (lags * samples))
+        yield _with_pid_terms(kp, tracked, samples, lags)
+
+
+def _paired_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
+    """A PID loop on each pair, tuned as if it were alone."""
+    tracked, responses = list(coupling.channels.tracked), np.maximum.accumulate(np.abs(coupling.responses))
+    pairs = [(chain[0], j) for j, chain in enumerate(chains(coupling)) if chain]
+    for (time, _), lags in product(scales.horizons, (2.0, 10.0)):
+        samples, kp = round(time / scales.dt), np.zeros(responses[0].T.shape)
+        for i, j in pairs:
+            reached = responses[samples, i, j] or responses[-1, i, j]
+            kp[j, i] = np.copysign(0.3 / reached, coupling.gain[tracked.index(i), j])
+        yield _with_pid_terms(kp, tracked, samples, lags)
 
 
 @lru_cache(maxsize=4)
@@ -83,5 +102,5 @@ def linear_starts(scales: Scales) -> list[Gains]:
     """Laws from timid to bold. The search finds out which are stable, and which have the margin."""
     assert scales.coupling is not None
     with np.errstate(all="ignore"):
-        laws = [*_lqr_laws(scales, scales.coupling), *_decoupled_laws(scales, scales.coupling)]
+        laws = [law for kind in (_lqr_laws, _decoupled_laws, _paired_laws) for law in kind(scales, scales.coupling)]
     return [law for law in laws if all(np.isfinite(part).all() for part in law)]
