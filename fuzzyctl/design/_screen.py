@@ -10,7 +10,8 @@ from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Origin, Problem, has_equations, kernel_systems, law_system, linear_answers, resting_rules
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._grids import Grids
-from fuzzyctl.design._screen_kernels import screen
+from fuzzyctl.design._screen_one import screen_one
+from fuzzyctl.design._screen_several import screen_several
 from fuzzyctl.formula import Routine, call_rows, unknowns
 from fuzzyctl.loop.internals import Consult
 
@@ -27,6 +28,7 @@ class Screen:
 
     def __init__(self, problem: Problem, family: Family, grids: Grids) -> None:
         self._family, self._size = family, grids.size
+        self._screen = screen_one if problem.channels.is_single else screen_several
         nominal = tuple(problem.rest_outputs[0].tolist())
         self._regimes = self._written(nominal) if family.law and has_equations(family.example) else []
         self._coarse, self._fine = ([(nominal, grid)] for grid in (grids.coarse, grids.fine))
@@ -70,5 +72,5 @@ class Screen:
         disks, ringing = np.full(len(candidates.vectors), 2.0), np.zeros(len(candidates.vectors))
         for origin, grid in self._fine if fine else self._coarse:
             for systems in self._systems(candidates, origin):
-                screen(systems, grid, disks, ringing)
+                self._screen(systems, grid, disks, ringing)
         return disks, ringing

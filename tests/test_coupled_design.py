@@ -1,0 +1,280 @@
+"""Design for several channels, from the search's parts to whole scenarios."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import control
+import numpy as np
+import pytest
+from coupled import CART_TASK, GAINS, LAGS, blt, lags, random_loop, two_rules, wood_berry
+
+import fuzzyctl as fz
+from fuzzyctl.analysis import Problem, least_disk, rule_margins
+from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
+from fuzzyctl.design import chains, relative_gains
+from fuzzyctl.design._cost import task_objective
+from fuzzyctl.design._family import Candidates, Family
+from fuzzyctl.design._lanes import Lanes
+from fuzzyctl.design._rollouts import OneByOne
+from fuzzyctl.design._screen import Screen
+from fuzzyctl.design._search import workshop
+from fuzzyctl.design.coupled._gains import Record, fitted
+from fuzzyctl.design.coupled._row_space import RowSpace
+from fuzzyctl.design.coupled._rows import Rows
+from fuzzyctl.errors import ImpossibleTaskError
+from fuzzyctl.loop import LinearPlant, trim
+from fuzzyctl.plants import CartPole, QuadrupleTank
+from fuzzyctl.scenario import run_scenario
+
+STEPS = fz.Task(steps=(0.2, 1), gain=(0.9, 1.1), duration=100)
+NON_MINIMUM_PHASE = QuadrupleTank(pumps=(3.14, 3.29), splits=(0.43, 0.34), u0=(3.15, 3.15), dt=10)
+PROBLEMS = {
+    "cart": lambda: Problem(CartPole(), replace(CART_TASK, duration=1.0)),
+    "column": lambda: Problem(wood_berry(input_limits=((-1, 1), (-0.3, 0.4))), replace(STEPS, load=0.02, noise=0.01)),
+    "four": lambda: Problem(random_loop(4, 1)[0], replace(STEPS, duration=20)),
+}
+
+
+def five_rules(scales):
+    """Around the linear starts, with outer laws that differ from the middle one."""
+    single, rules = RowSpace(scales, 0), RowSpace(scales, 2)
+    laws = [single.rows(vector) for vector in single.from_linearisation().starts]
+    return rules.around([Rows(rules.partition, np.array([0.25, 0.5, 0.9]), own.laws * 3, own.kr) for own in laws])
+
+
+SPACES = {
+    "PID": PID.search_space,
+    "linear": LinearRule.search_space,
+    "modules": PDFLC.search_space,
+    "rules": five_rules,
+}
+
+
+def candidates_of(space, problem, n):
+    family, rng = Family(SPACES[space](problem.scales), problem.plant), np.random.default_rng(0)
+    starts = family.starts[np.linspace(0, len(family.starts) // 2, n).astype(int)]
+    return Candidates(family, starts + 0.1 * rng.standard_normal(starts.shape))
+
+
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_the_search_sees_the_figures_and_margins_of_the_built_controllers(name, space):
+    problem = PROBLEMS[name]()
+    candidates, objective = candidates_of(space, problem, 8), task_objective(problem)
+    disks = Screen(problem, candidates.family, workshop(problem).grids)(candidates, fine=True)[0]
+    laws, episodes = candidates.controllers, objective.draw(16, np.random.default_rng(1))
+    exact = [min(rule_margins(problem.points, law)) if space == "rules" else least_disk(problem, law) for law in laws]
+    assert max(exact) > 0.1 and list(disks > 0) == [disk > 0 for disk in exact]
+    np.testing.assert_allclose(np.maximum(disks, 0.1), np.maximum(exact, 0.1), rtol=0.015)
+    best = int(np.argmax(exact))
+    expected = problem.run(laws[best], episodes).figures(objective.figures, problem.task.bands(episodes.size))
+    for kind, plants in ((Lanes, workshop(problem).lanes), (OneByOne, problem)):
+        found = kind(plants, candidates.family, objective.figures, 0.0).prepare(episodes)(candidates, False)
+        np.testing.assert_allclose(found[best], list(expected.values()), rtol=1e-3, atol=1e-3)
+
+
+def test_least_squares_finds_a_linear_law_again_from_its_runs():
+    problem = Problem(wood_berry(), STEPS)
+    space = RowSpace(problem.scales, 0)
+    vector = space.from_linearisation().starts[2] + 0.2 * np.random.default_rng(0).normal(size=space.parameters.size)
+    rows = space.rows(vector)
+    runs = problem.run(rows.controller(space.wiring), problem.steps([1.0, -0.5], output=[0, 1], load=0.02))
+    parts = [
+        Record.of(problem.channels, *run, np.ones(problem.n_samples))
+        for run in zip(runs.r, runs.y, runs.u, strict=True)
+    ]
+    fit = fitted(Record.joined(parts), problem.channels, has_integral=True)
+    assert fit.misfit < 1e-4
+    for name in ("e", "du", "dr"):
+        np.testing.assert_allclose(getattr(fit.gains, name), getattr(rows.laws[0], name), atol=2e-3)
+    again = space.rows(space.vector(rows))
+    assert all(map(np.array_equal, (*again.laws[0], again.kr), (*rows.laws[0], rows.kr)))
+
+
+def test_pairs_follow_the_relative_gain_array_and_a_spare_sensor_makes_a_cascade():
+    assert relative_gains(GAINS)[0, 0] == pytest.approx(2.01, abs=0.005)  # as published for this column
+    task = replace(STEPS, steps=(0.1, 0.5), duration=1500)
+    assert chains(Problem(QuadrupleTank(), task).scales.coupling) == [[0], [1]]
+    assert chains(Problem(NON_MINIMUM_PHASE, task).scales.coupling) == [[1], [0]]
+    assert chains(PROBLEMS["cart"]().scales.coupling) == [[0, 1]]
+
+
+def test_a_spare_actuator_gets_no_integral_and_the_loop_is_stable():
+    plant = LinearPlant.from_control(lags([[1.0, 5.0]], [[1.0, 20.0]]), dt=0.5, delay=[[0.5, 2]], input_limits=(-1, 1))
+    task = fz.Task(steps=(0.2, 3), duration=60)
+    tuned = fz.tune(plant, LinearRule, task, budget=3000)
+    assert [output.name for output in tuned.controller.system.outputs] == ["u_u1", "u_u2", "du_u2"]
+    assert tuned.disk >= 0.5 and fz.evaluate(plant, tuned.controller, task, n_cases=40).all_settled
+
+
+def test_any_controller_can_teach():
+    plant, task = wood_berry(), replace(STEPS, duration=200)
+    done = fz.distill(plant, blt(), task, max_rules=2, budget=8000, n_cases=40)
+    assert done.sketch.misfit < 1e-3 and done.disk >= 0.5
+    assert done.scores["refined"].slowness < 0.5 * done.scores["teacher"].slowness
+
+
+def hidden(b, c):
+    return LinearPlant(np.diag([-1.0, -2.0, 0.5]), b, c, dt=0.1)
+
+
+@pytest.mark.parametrize(
+    ("plant", "changes", "message"),
+    [
+        (CartPole(), {}, r"more tracked outputs \(position, angle\) than actuators \(force\)"),
+        (CartPole(), {"track": "angle"}, "gain matrix is singular at rest: no steady force can hold angle"),
+        (LinearPlant.from_control(lags([[1, 2], [2, 4]], LAGS), dt=1), {}, "gain matrix is singular"),
+        (LinearPlant.from_control(lags([[1, 2], [2, 4]], np.ones((2, 2))), dt=1), {}, "gain matrix is singular"),
+        (QuadrupleTank(splits=(0.5, 0.5)), {}, "gain matrix is singular"),
+        (hidden(np.eye(3, 2), [[1, 0, 1], [0, 1, 0]]), {}, "doubles every 1.39 s, that cannot be controlled"),
+        (hidden([[1, 0], [0, 1], [1, 0]], np.eye(2, 3)), {}, "unstable mode, .* that cannot be seen"),
+        (LinearPlant(np.eye(2), [[1], [1]], np.eye(2), dt=0.1), {"track": "y1"}, "cannot be controlled"),
+        (LinearPlant.from_control(control.tf([1, -1], [1, 1, -2]), dt=0.1), {}, "unstable mode"),
+        (wood_berry(input_limits=(-0.1, 0.1)), {}, "step of -?1 in top, while the other outputs stay, .* on reflux"),
+    ],
+)
+def test_an_impossible_task_is_refused_with_its_cause(plant, changes, message):
+    with pytest.raises(ImpossibleTaskError, match=message):
+        Problem(plant, replace(STEPS, duration=20, **changes))
+
+
+def test_what_is_for_one_channel_says_so():
+    with pytest.raises(fz.FuzzyctlError, match="2 inputs and 2 outputs, but the controller gives 1"):
+        fz.tune(wood_berry(), PTOS, STEPS)
+    with pytest.raises(fz.FuzzyctlError, match="notches and reference_filter"):
+        fz.tune(wood_berry(), PID, STEPS, reference_filter=True)
+    with pytest.raises(fz.FuzzyctlError, match="at most 6 inputs and 8 outputs, not 7 and 7"):
+        Problem(LinearPlant(-np.eye(7), np.eye(7), np.eye(7), dt=0.1), STEPS)
+
+
+COLUMN = """
+[plant]
+type = "transfer_function"
+num = [[[-2.2], [1.3]], [[-2.8], [4.3]]]
+den = [[[7, 1], [7, 1]], [[9.5, 1], [9.2, 1]]]
+delay = [[1, 0.3], [1.8, 0.35]]
+dt = 0.5
+input_limits = [[-5, 5], [-3, 3]]
+[task]
+steps = [0.2, 1]
+duration = 80
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[[-2.8], [4.3]]]", "[[-2.8]]]", "the rows of num have unequal shapes (1 and 2 entries)"),
+        ("[7, 1]], [[9.5, 1], [9.2, 1]]]", "[7, 1]]]", "unequal shape: num is 2 by 2, and den is 1 by 2"),
+        ("[1.8, 0.35]]", "[1.8, 0.35], [1, 1]]", "delay must be one number, or 2 row(s) of 2"),
+        ("[-3, 3]]", "[-3, 3], [0, 1]]", "3 pairs of limits for 2 inputs"),
+        ("[task]", '[task]\ntrack = ["top"]', "output in track, 'top'"),
+        ("[task]", '[units]\ninput = ["V"]\n[task]', "[units] input needs one unit, or one for each of u1, u2"),
+        ("[task]", '[controllers.p]\ntype = "PID"\nkp = 1\n[task]', "give a MultiPID"),
+    ],
+)
+def test_a_bad_file_names_its_fault(cli, old, new, message):
+    status, _, error = cli("run", "job.toml", text=COLUMN.replace(old, new))
+    assert status == 2 and message in " ".join(error.split())
+
+
+def test_a_users_own_process_runs_with_odd_names_upsets_and_a_sweep(cli):
+    text = COLUMN.replace("dt =", 'output_names = ["<b>T 4</b>", "$a$ */"]\ninput_names = ["R.1", "=S"]\ndt =')
+    text += "upsets = [0.1, 0.2]\n[design]\nbudget = 3000\nheld_out = 12\n[sweep]\ncases = 6\n"
+    assert cli("run", "job.toml", text=text)[0] == 0
+    header, *rows = Path("out/traces.csv").read_text().splitlines()
+    assert header == "controller,case,t,r_<b>T 4</b>,r_$a$ */,y_<b>T 4</b>,y_$a$ */,u_R.1,u_=S"
+    assert {row.split(",")[1] for row in rows} >= {"largest_step", "largest_step_2", "upset", "upset_2"}
+    page = Path("out/report.html").read_text()
+    assert "<b>" not in page and "The largest upset on =S: R.1." in page and "All together" in page
+    assert cli("export", "out/controllers/distilled.json", "law.fmu")[0] == 0
+    assert cli("eval", "out/controllers/distilled.json", "0", "0", "0", "0")[1] == "u_R.1 = 0\nu_=S = 0\n"
+    assert cli("sweep", "job.toml", "out/controllers/distilled.json", "--jobs", "1")[0] == 0
+    assert fz.load("out/controllers/distilled.json").to_control().output_labels == ["R_1", "=S"]
+
+
+def test_loops_are_tuned_and_scored_under_timing_faults(cli):
+    text = COLUMN + "[timing]\njitter = 0.05\ndrop = 0.05\n[design]\nbudget = 1500\nheld_out = 6\n"
+    text += '[controllers.p]\ntune = "PID"'
+    assert cli("run", "job.toml", text=text)[0] == 0
+    assert "jitter = 0.05, drop = 0.05" in Path("out/report.html").read_text()
+
+
+def test_rules_from_a_file_are_wired_by_their_names(cli):
+    fz.save(two_rules().system, "rules.json")
+    fz.save(wood_berry(), "column.json")
+    text = '[plant]\nfile = "column.json"\n[task]\nsteps = [0.2, 1]\nduration = 200\n'
+    text += '[controllers.mine]\nfile = "rules.json"'
+    assert cli("run", "job.toml", text=text)[0] == 0
+    assert fz.load("out/controllers/mine.json") == two_rules().replace(kr=(), system=fz.load("rules.json"))
+
+
+def finished(name, folder, **options):
+    run_scenario(name, folder, **options)
+    results = json.loads((folder / "results.json").read_text())
+    assert results["passed"] and results["controllers"]["distilled"]["margins"]["least_disk"] >= 0.5
+    return results, fz.load(folder / "controllers" / "distilled.json")
+
+
+def assert_level_with_the_best(results):
+    times = {name: entry["held_out"]["mean_settling_time"] or np.inf for name, entry in results["controllers"].items()}
+    assert times["distilled"] <= 1.05 * min(times.values())
+
+
+@pytest.fixture(scope="module")
+def cart_pole(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cart_pole")
+    return *finished("cart_pole", folder), folder
+
+
+def test_the_cart_pole_gets_a_few_rules_that_are_far_faster_than_one(cart_pole):
+    _, law, folder = cart_pole
+    rng, linear = np.random.default_rng(99), fz.load(folder / "controllers" / "linear_tuned.json")
+    steps = np.append(0.05 * 60 ** rng.random(56) * rng.choice([-1, 1], 56), [3, 3, -3, -3])
+    gains = np.append(rng.uniform(0.9, 1.1, 56), [0.9, 1.1] * 2)
+    ours, theirs = (fz.simulate_batch(CartPole(), own, steps, 7, gains=gains) for own in (law, linear))
+    mean, linear_mean = (np.mean([run.metrics().settling_time for run in runs]) for runs in (ours, theirs))
+    assert law.system.n_rules <= 7 and mean <= 0.6 * linear_mean
+    assert max(np.abs(run.y[:, 1]).max() for run in ours) <= 0.35
+    assert "one frame under another" in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "trial",
+    [
+        {"initial_state": (0, 0.15, 0, 0)},
+        {"initial_state": (5, 0, 0, 0), "reference": 4.0},
+        {"noise": (2e-4, 5e-4), "duration": 60},
+        {"timing": fz.Timing(computation_delay=0.005, jitter=0.001)},
+    ],
+)
+def test_the_cart_poles_rules_hold_outside_their_task(cart_pole, trial):
+    run = fz.simulate(CartPole(), cart_pole[1], **{"reference": 1.0, "duration": 7, **trial})
+    assert np.abs(run.y[:, 1]).max() < 0.5 and np.abs(run.r - run.y[:, 0])[250:].max() < 0.02
+
+
+def test_the_column_beats_blt_and_the_report_calls_a_tie_a_tie(tmp_path):
+    results, law = finished("wood_berry", tmp_path)
+    for target in np.eye(2):
+        runs = [fz.simulate(wood_berry(), own, target, 200) for own in (law, blt())]
+        ours, theirs = (np.abs(run.r - run.y).sum() for run in runs)
+        assert ours < 0.6 * theirs
+    assert_level_with_the_best(results)
+    assert any("ties with it" in sentence and " min, " in sentence for sentence in results["verdict"])
+
+
+def test_the_two_heaters_go_from_their_log_to_a_controller_that_holds_the_boards_physics(shared, tmp_path):
+    results, law = finished("tclab", tmp_path, data=shared / "data")
+    assert_level_with_the_best(results)
+    assert law.input_names == ("q1", "q2") and workshop(Problem(fz.load(tmp_path / "model.json"), STEPS)).lanes.programs
+
+    def heat(t, x, u, params):
+        """An energy balance of two heaters that lose heat to the room and to each other, with a lag in each sensor."""
+        flow = 0.01 * (x[1] - x[0]) * np.array([1, -1]) + 0.016 * (23 - x[:2]) + [0.01, 0.0075] * u
+        return np.append(flow / 2, (x[:2] - x[2:]) / 15)
+
+    board = fz.loop.as_plant(control.nlsys(heat, lambda t, x, u, p: x[2:], states=4, inputs=2, outputs=2), law.dt)
+    board = trim(board, input=[40, 40])
+    run = fz.simulate(board, law, board.x0[2:] + np.array([3, -2]), 1200)
+    assert np.abs(run.r - run.y)[150:].max() < 0.06
