@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 SCENARIO ?= hdd_servo
 # The control scenarios that the tests do not run.
-SCENARIOS = dc_motor dead_time tank pendulum conical_tank ph axis hdd_resonant hdd_jitter
+SCENARIOS = dc_motor dead_time tank pendulum conical_tank ph axis hdd_resonant hdd_jitter quadruple_tank quadruple_tank_nmp
 BIN = $(VENV)/bin
 
 .PHONY: run test lint lowest scenarios bench

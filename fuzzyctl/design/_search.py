@@ -70,7 +70,7 @@ class Workshop:
             operations = 60 + self.lanes.programs[0].work
             if self._problem.scales.coupling:  # It has more numbers to find.
                 batch = 32 if n < 500 else 16
-                return Effort(batch, int(np.clip(1e11 / (32 * n * operations), 15_000, 30_000)))
+                return Effort(batch, int(np.clip(1e11 / (32 * n * operations), 15_000, 26_000)))
             return Effort(batch, int(np.clip(4e10 / (batch * n * operations), 10_000, 40_000)))
         if compiled and self._problem.fast(0).kernel:
             batch = int(np.clip(4000 / n, 16, 40))
