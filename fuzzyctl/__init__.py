@@ -11,7 +11,7 @@ if not (Path(__file__).parent / "plants").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
-    from fuzzyctl.analysis import Goal, Spec, Task, evaluate, margins, sweep
+    from fuzzyctl.analysis import Goal, Spec, Task, evaluate, margins, prove, sweep
     from fuzzyctl.design import distill, tune
     from fuzzyctl.errors import FuzzyctlError
     from fuzzyctl.formats import load, read_log, save
@@ -53,6 +53,7 @@ __all__ = [
     "plot_rules",
     "plot_sets",
     "plot_surface",
+    "prove",
     "read_log",
     "save",
     "simulate",

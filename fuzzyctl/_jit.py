@@ -95,6 +95,11 @@ def inner(function: F) -> F:
     return _compile(function, **_INNER)
 
 
+def in_any_order(function: F) -> F:
+    """As `inner`, for a function whose sums may be taken in any order, and so in vector lanes."""
+    return _compile(function, fastmath={"reassoc"}, **_INNER)
+
+
 def inlined(function: F) -> F:
     """As `inner`, for a small function on a hot path: callers get a copy of its body."""
     return _compile(function, forceinline=True, **_INNER)

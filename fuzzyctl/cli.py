@@ -158,6 +158,22 @@ def sweep(
 
 
 @app.command()
+def prove(
+    scenario: Annotated[str, typer.Argument(help="A scenario's name, or a .toml file: the plant and the task.")],
+    controller: Annotated[Path, typer.Argument(help="A saved controller.")],
+    seconds: Annotated[float, typer.Option(metavar="S", help="The time after which it gives up.")] = 60.0,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: out/prove-SCENARIO-CONTROLLER]")] = None,
+    data: Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")] = None,
+) -> None:
+    """Prove that a controller does every case of a task, or find one that it fails. Only a proof exits with 0."""
+    from fuzzyctl.scenario.proofs import prove_scenario
+
+    with _progress_bars() as stage:
+        outcome, folder = prove_scenario(scenario, controller, out, stage, seconds=seconds, data=data)
+    _present(outcome.page, folder)
+
+
+@app.command()
 def new(file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("scenario.toml")) -> None:
     """Write a commented scenario to start from."""
     from fuzzyctl.scenario import write_template

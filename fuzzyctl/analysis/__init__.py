@@ -21,17 +21,22 @@ from fuzzyctl.analysis._points import Point
 from fuzzyctl.analysis._problem import Problem, ProblemLike
 from fuzzyctl.analysis._runs import Runs, sizes_of
 from fuzzyctl.analysis._scales import Scales, Setting
-from fuzzyctl.analysis._stress import LONG, Stress, stress
+from fuzzyctl.analysis._stress import Stress, stress
 from fuzzyctl.analysis._sweep import Progress, Sweep, sweep
 from fuzzyctl.analysis._sweep_cases import Plan, Spec
 from fuzzyctl.analysis._systems import Response, blocks, on_path
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis._together import structured_peak
 from fuzzyctl.analysis._tolerance import Tolerance, least_disk
+from fuzzyctl.analysis._worst import LONG, Case, Cases, joined, marks_of, nearby, taken, worst_case
+from fuzzyctl.analysis.proof._boxes import Region
+from fuzzyctl.analysis.proof._prove import Proof, prove
 
 __all__ = [
     "LONG",
     "RECOVERED",
+    "Case",
+    "Cases",
     "Coupling",
     "Episodes",
     "Following",
@@ -46,6 +51,8 @@ __all__ = [
     "Problem",
     "ProblemLike",
     "Progress",
+    "Proof",
+    "Region",
     "Response",
     "Runs",
     "Scales",
@@ -62,6 +69,7 @@ __all__ = [
     "consequents",
     "evaluate",
     "has_equations",
+    "joined",
     "kernel_systems",
     "late_error",
     "law_system",
@@ -69,8 +77,11 @@ __all__ = [
     "linear_answers",
     "linearise_plant",
     "margins",
+    "marks_of",
+    "nearby",
     "on_path",
     "peak_error",
+    "prove",
     "resting_rules",
     "rule_margins",
     "score_on",
@@ -79,6 +90,8 @@ __all__ = [
     "stress",
     "structured_peak",
     "sweep",
+    "taken",
     "travel",
     "weighted",
+    "worst_case",
 ]

@@ -20,7 +20,7 @@ SINGLE = Channels.of(1, 1)
 class Stream(IntEnum):
     """Independent random streams under one seed. No design step ever draws from HELD_OUT."""
 
-    DESIGN, TRACES, HELD_OUT, SWEEP, FOLLOWING, SEARCH, STARTS = range(7)
+    DESIGN, TRACES, HELD_OUT, SWEEP, FOLLOWING, SEARCH, STARTS, WORST = range(8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +131,7 @@ def episodes_of(task: Task, dt: float, n_samples: int, cases: Mapping[str, Array
     plain = steps(
         n_samples, channels=channels, **{name: cases[name] for name in cases.keys() - {"kind", "first", "index"}}
     )
-    if task.kinds in ([Kind.STEP], [Kind.UPSET], [Kind.STEP, Kind.UPSET]):
+    if "first" not in cases or task.kinds in ([Kind.STEP], [Kind.UPSET], [Kind.STEP, Kind.UPSET]):
         return plain
     kind, first, last = (np.reshape(cases[name], (-1, 1)) for name in ("kind", "first", "step"))
     t, switch = np.arange(n_samples) * dt, _LATEST_RETARGET * task.duration * (plain.seed[:, None] % 1000) / 1000

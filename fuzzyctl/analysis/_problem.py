@@ -1,5 +1,6 @@
 """A task bound to a plant."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
@@ -131,14 +132,23 @@ class Problem(Bench):
         )
         return np.concatenate([np.tile(np.arange(self.n_named), max(between.size // self.n_named, 1)), between])
 
+    def draw_cases(
+        self, n: int, rng: np.random.Generator, *, design: bool, sizes: tuple[float, float] | None = None
+    ) -> dict[str, Array]:
+        """Cases of the task, as columns: for design, or held out from it. With `sizes`, only steps of those sizes."""
+        task = self.task if sizes is None else replace(self.task, steps=sizes, upsets=None, moves=None, retarget=False)
+        spread = Spread.EDGES if design else Spread.EVEN
+        return draw_cases(task, self.channels, self._variants(design), self.rest_outputs, n, rng, spread)
+
+    def episodes(self, cases: Mapping[str, Array]) -> Episodes:
+        """The runs of some cases."""
+        return episodes_of(self.task, self.plant.dt, self.n_samples, cases, self.channels)
+
     def draw(
         self, n: int, rng: np.random.Generator, *, design: bool, sizes: tuple[float, float] | None = None
     ) -> Episodes:
-        """Episodes of the task: for design, or held out from it. With `sizes`, only steps of those sizes."""
-        task = self.task if sizes is None else replace(self.task, steps=sizes, upsets=None, moves=None, retarget=False)
-        spread = Spread.EDGES if design else Spread.EVEN
-        cases = draw_cases(task, self.channels, self._variants(design), self.rest_outputs, n, rng, spread)
-        return episodes_of(task, self.plant.dt, self.n_samples, cases, self.channels)
+        """The runs of `draw_cases`."""
+        return self.episodes(self.draw_cases(n, rng, design=design, sizes=sizes))
 
     def steps(self, sizes: ArrayLike, **more: ArrayLike) -> Episodes:
         """Steps of the task's length, by default on the plant as it is, with no load or noise."""
@@ -158,8 +168,7 @@ class Problem(Bench):
         case = {"kind": kind, "step": step, "first": step, "load": load, "noise": self.task.noise}
         case["variant"] = 0 if fits else self.roomiest(step)
         case |= {"input": channel} if kind is Kind.UPSET else {"output": self.channels.tracked[channel]}
-        columns = {name: np.array([value]) for name, value in case.items()}
-        episode = episodes_of(self.task, self.plant.dt, self.n_samples, columns, self.channels)
+        episode = self.episodes({name: np.array([value]) for name, value in case.items()})
         return self.run(controller, episode, self.task.timing).trace(0)
 
     def metrics(self, trace: Trace) -> Metrics:

@@ -1,6 +1,7 @@
 """Episodes run on a plant's own code, or on a compiled copy that is checked against that code along each run."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,6 +39,10 @@ class Runs:
     def errors(self) -> Array:
         """(runs, samples, tracked outputs)."""
         return (self.r - self.y)[..., list(self.tracked)]
+
+    def until(self, n_samples: int) -> "Runs":
+        """The first so many samples."""
+        return replace(self, **{name: getattr(self, name)[:, :n_samples] for name in ("r", "y", "u", "status")})
 
     def at_samples(self) -> "Runs":
         """Without the points between the controller's samples."""
@@ -85,6 +90,12 @@ class Bench:
         if variant not in self._copies:
             self._copies[variant] = accelerated(self.plants[variant])
         return self._copies[variant]
+
+    def unchecked(self) -> "Bench":
+        """The same plants and compiled copies, for a search that has its result checked afterwards."""
+        other = copy(self)
+        other._checked = False
+        return other
 
     def origins(self, episodes: Episodes) -> Array:
         """The outputs at the start of each episode."""

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._episodes import Episodes, Stream
+from fuzzyctl.analysis._episodes import Episodes
 from fuzzyctl.analysis._goals import RECOVERED, Kind
 from fuzzyctl.analysis._problem import Problem, ProblemLike
 from fuzzyctl.analysis._runs import Bench
 from fuzzyctl.analysis._task import Task
+from fuzzyctl.analysis._worst import LONG, taken, worst_cases
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.internals import diverged, overshoot
 
-LONG = 8  # times the task's duration
-_SIZES, _TASK_CASES = 24, 24
+_SIZES, _WORST_CASES = 24, 8
 _MORE_OVERSHOOT = 10.0  # percent
 _RUNAWAY = 10.0  # times the step, or the task's largest
 
@@ -106,7 +106,10 @@ def _fails_from(problem: Problem, controller: Controller) -> float | None:
 
 
 def stress(plant: ProblemLike, controller: Controller, task: Task) -> Stress:
-    """Make long runs of the task's cases, and of steps from a hundredth of its smallest to ten times its largest."""
+    """Search the task's cases for the worst, and try steps from a hundredth of its smallest to ten times its largest.
+
+    All runs are `LONG` times the task's duration.
+    """
     problem = Problem.of(plant, task)
     task, (smallest, largest) = problem.task, problem.scales.steps
     sizes = np.geomspace(smallest / 100, 10 * largest, _SIZES)
@@ -114,7 +117,7 @@ def stress(plant: ProblemLike, controller: Controller, task: Task) -> Stress:
     outputs = np.resize(problem.channels.tracked, steps.size)
     ends = _ends(problem, controller, problem.steps(steps, gain=gains, output=outputs))
     worst = int(ends.amplitude.argmax())
-    own = problem.draw(_TASK_CASES, np.random.default_rng(Stream.HELD_OUT), design=False).quiet()
+    own = problem.episodes(taken(worst_cases(problem, controller), slice(_WORST_CASES))).quiet()
     left = np.where(own.kind == Kind.UPSET, own.last_load, own.size)[~_ends(problem, controller, own).stayed]
     return Stress(
         tried=(float(sizes[0]), float(sizes[-1])),

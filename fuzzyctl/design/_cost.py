@@ -6,7 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import RECOVERED, Episodes, Kind, Problem, chatter, late_error, peak_error, travel, weighted
+from fuzzyctl.analysis import (
+    RECOVERED,
+    Cases,
+    Episodes,
+    Kind,
+    Problem,
+    chatter,
+    joined,
+    late_error,
+    nearby,
+    peak_error,
+    taken,
+    travel,
+    weighted,
+)
 from fuzzyctl.formula import Memory, Value, clip, least
 from fuzzyctl.loop import Figure, Sample
 from fuzzyctl.loop.internals import iae, overshoot, steady_state_error
@@ -26,6 +40,7 @@ _NEAR_EDGE, _WIDE_BAND, _WIDE_SHARE = 0.87, 4.0, 0.13  # See `soft_settling`; th
 _SMALL_OFFSET = 0.05  # bands
 _IN_HAND = 0.97  # of a required figure, since fresh cases may be a little worse than those of the search
 _HUGE = 1e12
+_DRAWS_PER_FAILURE, _CLOSE = 8, 0.02  # The second is a share of each range.
 
 Figures = Mapping[str, Array]
 Price = Callable[[Figures], Array]
@@ -154,8 +169,13 @@ def _natural_price(problem: Problem, episodes: Episodes) -> Price:
     return costs
 
 
-def task_objective(problem: Problem, sizes: tuple[float, float] | None = None) -> Objective:
-    """The natural goal of each kind of episode, and the task's own goals. With `sizes`, only steps of those sizes."""
+def task_objective(
+    problem: Problem, sizes: tuple[float, float] | None = None, failures: Cases | None = None
+) -> Objective:
+    """The natural goal of each kind of episode, and the task's own goals. With `sizes`, only steps of those sizes.
+
+    Some `failures`, and cases close to them, take a share of every draw.
+    """
     task, scales, goals = problem.task, problem.scales, problem.goals
     is_one_case = task.is_one_case and len(problem.channels.tracked) == 1
     figures = [figure for kind in task.kinds for figure in _NATURAL[kind][0]]
@@ -183,7 +203,13 @@ def task_objective(problem: Problem, sizes: tuple[float, float] | None = None) -
         return costs
 
     def draw(n: int, rng: np.random.Generator) -> Episodes:
-        episodes = problem.draw(1 if is_one_case else n, rng, design=True, sizes=sizes)
+        cases = problem.draw_cases(1 if is_one_case else n, rng, design=True, sizes=sizes)
+        if failures and not is_one_case:
+            count = max(n // _DRAWS_PER_FAILURE, 1)
+            repeated = taken(failures, np.resize(rng.permutation(len(failures["step"])), count))
+            close = nearby(problem, repeated, _CLOSE, rng)
+            cases = joined(taken(cases, slice(2 * count, None)), repeated, close)
+        episodes = problem.episodes(cases)
         return episodes.take(np.argsort(np.abs(episodes.size), kind="stable"))  # Neighbours end together.
 
     rest_tolerance = 0.02 if scales.needs_integral else 0.25

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Problem, ProblemLike, Progress, Score, Task, evaluate
+from fuzzyctl.analysis import Problem, ProblemLike, Progress, Proof, Score, Task, evaluate
 from fuzzyctl.design._distiller import Distiller
 from fuzzyctl.design._sketch import Clusterer, Sketch, Table
 from fuzzyctl.design._trials import Trial
@@ -30,6 +30,7 @@ class Distillation:
         allows only one rule, also of the sketch's rules as "fitted", and of as many refined from the "clusters";
         and with `contrast`, of as many refined from "even knots".
     disk : the result's least disk margin
+    proof : what `prove` found of the result
     """
 
     controller: Controller
@@ -39,6 +40,7 @@ class Distillation:
     trials: Sequence[Trial]
     scores: dict[str, Score]
     disk: float
+    proof: Proof
 
     @property
     def evaluations(self) -> int:
@@ -61,6 +63,7 @@ def distill(
     strict: bool = True,
     linear: Tuned | None = None,
     contrast: bool = False,
+    proof_work: float = 5e9,
 ) -> Distillation:
     """Make a few readable rules from a teacher's behaviour, and refine them on the task.
 
@@ -79,14 +82,16 @@ def distill(
     seed, budget, progress, strict : as in `tune`; each of its searches gets 0.3 to 0.6 of the budget
     linear : what `tune` gave for `LinearRule` on this task, which spares finding it again
     contrast : also refine from evenly spaced knots and the linear rule, which shows what the teacher adds
+    proof_work : the `work` of each `prove` of the result. A counterexample goes back into refinement, up to three times.
     """
     problem, limit = Problem.of(plant, task), None if budget is None else whole("budget", budget)
     distiller = (RowDistiller if problem.scales.coupling else Distiller)(
         problem, whole("seed", seed, 0), limit, progress
     )
     laws, sketch, origin = distiller.stages(teacher, whole("max_rules", max_rules), clusterer, linear, contrast)
+    laws["refined"], proof = distiller.proved(laws["refined"], proof_work)
     by_law = {id(law): law for law in laws.values()}
     scored = {key: evaluate(problem, law, problem.task, n_cases=n_cases, seed=seed) for key, law in by_law.items()}
     scores = {name: scored[id(law)] for name, law in laws.items()}
     disk = handed_over(problem, laws["refined"], strict)
-    return Distillation(laws["refined"], sketch, laws["linear"], origin, distiller.trials, scores, disk)
+    return Distillation(laws["refined"], sketch, laws["linear"], origin, distiller.trials, scores, disk, proof)

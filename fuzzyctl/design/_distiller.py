@@ -110,7 +110,10 @@ class Distiller(Trials):
         if tuned is None:
             return self._search(self.single, LinearRule.search_space(self.problem.scales).starts, filters, "linear")
         self.trials.append(Trial(1, "linear", tuned.cost, tuned.evaluations))
-        return _Result(self.trials[-1], RuleTable.of_one_rule(unfiltered(tuned.controller)), tuned.controller)
+        table = RuleTable.of_one_rule(unfiltered(tuned.controller))
+        around = self.single.around(self.single.vector(table))
+        self.remember(tuned.controller, with_filters(around, Filters.of(tuned.controller), self.problem.plant.dt))
+        return _Result(self.trials[-1], table, tuned.controller)
 
     def _for_small_steps(self, linear: _Result) -> RuleTable:
         """The best single rule for the smallest steps alone, which is where the middle rule starts."""

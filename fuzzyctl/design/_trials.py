@@ -1,17 +1,18 @@
 """The record of a distillation's searches: what each may spend, and when more rules earn their place."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl.analysis import Problem, Progress, Stream, score_on
+from fuzzyctl.analysis import Cases, Problem, Progress, Proof, Stream, joined, least_disk, marks_of, prove, score_on
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._search import Found, Pace, search
 from fuzzyctl.design._sketch import Sketch, Table
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design._tune import default_budget
-from fuzzyctl.loop import Controller
+from fuzzyctl.loop import Controller, rules_of
 
 EARNS = 0.05  # More rules are kept if they lower the cost by this share.
 _EARNS_IF_BEHIND = 0.012  # The same while the teacher is ahead by this share.
@@ -23,15 +24,17 @@ _SHARES = {
     "clusters": 0.6,
     "even knots": 0.6,
     "two signals": 1.0,
+    "counterexamples": 0.4,
 }
+_MOST_REPAIRS, _REPAIR_SPREAD = 3, 0.3  # The second is a share of the spread of the search that gave the controller.
 _COMPARED_CASES = 200
 
 
 class Trial(NamedTuple):
     """One search of a distillation, and its cost on the design cases.
 
-    `origin` is "linear", "small steps" or "one set-point" (one rule for those alone), "clusters", "even knots" or
-    "two signals".
+    `origin` is "linear", "small steps" or "one set-point" (one rule for those alone), "clusters", "even knots",
+    "two signals" or "counterexamples".
     """
 
     n_rules: int
@@ -59,6 +62,7 @@ class Trials:
         self.problem, self.seed, self.budget, self.progress = problem, seed, budget, progress
         self.trials: list[Trial] = []
         self._teacher: float | None = None
+        self._around: dict[int, tuple[Controller, SearchSpace]] = {}
 
     def _report(self, share: float) -> None:
         """How many searches there will be is not known, so each takes a third of what is left of the bar."""
@@ -82,7 +86,30 @@ class Trials:
         )
         found = search(own, space, objective or task_objective(own), self.seed, budget, self._report, pace)
         self.trials.append(Trial(n_rules, origin, found.cost, found.evaluations))
+        self.remember(found.controller, replace(space, starts=[found.vector]))
         return found
+
+    def remember(self, controller: Controller, space: SearchSpace) -> None:
+        """Note the space that has a controller as its only start, in case it needs repair."""
+        self._around[id(controller)] = controller, space
+
+    def proved(self, controller: Controller, work: float) -> tuple[Controller, Proof]:
+        """Refine a controller on its counterexamples, until it has none or that no longer mends them."""
+        problem, failures, n_rules = self.problem, list[Cases](), getattr(rules_of(controller), "n_rules", 1)
+        proof = prove(problem, controller, problem.task, seconds=math.inf, work=work)
+        while proof.counterexample and len(failures) < _MOST_REPAIRS:
+            failures.append(proof.counterexample.columns)
+            space, cases = self._around[id(controller)][1], joined(*failures)
+            narrower, objective = (
+                replace(space, spread=_REPAIR_SPREAD * space.spread),
+                task_objective(problem, failures=cases),
+            )
+            repaired = self.attempt(narrower, n_rules, "counterexamples", objective=objective).controller
+            lost_margin = least_disk(problem, repaired) < min(least_disk(problem, controller), problem.task.margin)
+            if lost_margin or marks_of(problem, repaired, cases).severity.max() > 1:
+                break
+            controller, proof = repaired, prove(problem, repaired, problem.task, seconds=math.inf, work=work)
+        return controller, proof
 
     def _slowness(self, law: Controller) -> float:
         episodes = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), design=True)

@@ -63,8 +63,9 @@ def integral(tick: Tick, change: Number, rest: Value) -> Number:
     if is_zero(change):
         return 0.0
     before = tick.recall("integral")
-    lowest, highest = least(before, tick.k.LOW - rest), most(before, tick.k.HIGH - rest)
-    return tick.keep("integral", named("integral", clip(before + change, lowest, highest)))
+    held = named("held", rest + before)
+    allowed = clip(change, least(tick.k.LOW - held, 0.0), most(tick.k.HIGH - held, 0.0))
+    return tick.keep("integral", named("integral", before + allowed))
 
 
 @inner

@@ -11,12 +11,22 @@ import numpy as np
 from numba.extending import register_jitable
 
 from fuzzyctl._jit import Array, compiled, index, is_compiled
-from fuzzyctl.formula import CWriter, Memory, Number, Program, Routine, Value, apply, call, unknowns, where
+from fuzzyctl.formula import CWriter, Memory, Number, Program, Routine, Value, apply, as_value, call, unknowns, where
 from fuzzyctl.loop._channels import Channels, Labels
 from fuzzyctl.loop._contracts import CLaw, Controller, limit_rows, rules_of
 from fuzzyctl.loop._kernels import Kernel, last_to_define
 from fuzzyctl.loop._status import BAD_COMMAND
-from fuzzyctl.loop._tick import FOLLOW, RUN, TAKE_OVER, Handover, Tick, operate, tracked_outputs
+from fuzzyctl.loop._tick import (
+    FOLLOW,
+    RUN,
+    TAKE_OVER,
+    Consult,
+    Handover,
+    Tick,
+    handover_states,
+    operate,
+    tracked_outputs,
+)
 
 T = TypeVar("T")
 Constants = Mapping[str, float | Array]
@@ -140,7 +150,7 @@ class Law(Controller):
     @property
     def _given(self) -> list[str]:
         """The states that hold the commands which were handed over."""
-        return ["given"] if self.n_commands == 1 else [f"given{i}" for i in range(self.n_commands)]
+        return [name for name in handover_states(self) if name.startswith("given")]
 
     def _written(self, constants: Mapping[str, Number]) -> _Written:
         n, memory, questions = len(self.named_channels.tracked), Memory(), list[Value]()
@@ -183,6 +193,29 @@ class Law(Controller):
             len(law.questions),
             len(law.answers),
         )
+
+    def in_loop(
+        self, memory: Memory, start: Array, second: Array, r: Sequence[Value], y: Sequence[Value], consult: Consult
+    ) -> list[Value]:
+        """The kernel's commands as formulas, with its states in `memory`. `consult` stands in for the inner kernel.
+
+        `start` is the state before the first sample, and `second` the one after it. What a hand-over settles there
+        depends on r only by whether r == y, and never changes again, so it enters as plain numbers.
+        """
+        law = self._written({name: float(value) for name, value in self.constants().items()})
+        places = [self._routines.states.index(state.name) for state in law.states]
+        is_settled = [state.name in handover_states(self) for state in law.states]
+        states = [
+            as_value(second[place]) if settled else memory.state(start=start[place])
+            for place, settled in zip(places, is_settled, strict=True)
+        ]
+        inputs, given = [*law.states, *law.signals], [*states, *r, *y]
+        answers = consult(Program.of(inputs, law.questions)(given))
+        results = Program.of([*inputs, *law.answers], [*law.following, *law.commands])([*given, *answers])
+        for state, settled, value in zip(states, is_settled, results, strict=False):
+            if not settled:
+                memory.keep(state, value)
+        return results[len(states) :]
 
     @property
     def n_states(self) -> int:

@@ -122,6 +122,12 @@ def _suffix(controller: Controller, command: int) -> str:
     return str(command) if controller.n_commands > 1 else ""
 
 
+def handover_states(controller: Controller) -> list[str]:
+    """The names of the states that only a hand-over changes."""
+    suffixes = [_suffix(controller, i) for i in range(controller.n_commands)]
+    return ["mode", *(name + suffix for name in ("given", "offset") for suffix in suffixes)]
+
+
 def _offsets(controller: Controller, equations: Equations, tick: Tick, handover: Handover) -> Sequence[Number]:
     """What is added to each command, so that it carries on from the one that was handed over."""
     if is_zero(handover.mode):

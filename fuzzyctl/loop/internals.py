@@ -4,7 +4,7 @@ from fuzzyctl.loop._batch import Loop, check_pair, count_samples, handed_over, n
 from fuzzyctl.loop._channels import as_names
 from fuzzyctl.loop._contracts import split_delay
 from fuzzyctl.loop._copy import Copy, checked_run
-from fuzzyctl.loop._engine import N_FAULTS, Rollouts, Signals, actuator_of, guard_of, guarded_step, patience
+from fuzzyctl.loop._engine import HIGH, LOW, N_FAULTS, Rollouts, Signals, actuator_of, guard_of, guarded_step, patience
 from fuzzyctl.loop._events import flows, run_events
 from fuzzyctl.loop._figures import (
     N_SIZES,
@@ -23,16 +23,19 @@ from fuzzyctl.loop._multi import LARGEST_ERROR, rule_inputs, rule_outputs
 from fuzzyctl.loop._open import Replay, playback
 from fuzzyctl.loop._tick import FOLLOW, RUN, TAKE_OVER, Consult, Handover, nearest_turn, operate
 from fuzzyctl.loop._trim import rest_point
-from fuzzyctl.loop._unrolled import Scheme, good_scheme, unrolled
+from fuzzyctl.loop._unrolled import SCHEMES, Scheme, good_scheme, unrolled
 
 __all__ = [
     "FIRST_CONSTANT",
     "FOLLOW",
+    "HIGH",
     "KERNEL",
     "LARGEST_ERROR",
+    "LOW",
     "N_FAULTS",
     "N_SIZES",
     "RUN",
+    "SCHEMES",
     "STANDARD",
     "TAKE_OVER",
     "Consult",

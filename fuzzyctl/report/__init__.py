@@ -2,7 +2,7 @@
 
 from fuzzyctl.report._adaptive import Tracking, adaptive_page
 from fuzzyctl.report._clustering import Clustering, ClusteringRun, clustering_page
-from fuzzyctl.report._comparison import Comparison, Entry, Origin, Units
+from fuzzyctl.report._comparison import Comparison, Entry, Origin, Units, subject_of
 from fuzzyctl.report._control import control_page
 from fuzzyctl.report._drawing import literal
 from fuzzyctl.report._evolving import Stream, evolving_page
@@ -11,8 +11,9 @@ from fuzzyctl.report._imitation import ClosedLoop, imitation_page
 from fuzzyctl.report._narx import Identified, narx_page
 from fuzzyctl.report._page import Grid, Listing, Page, Picture, Section
 from fuzzyctl.report._plots import plot_rules, plot_sets, plot_surface
+from fuzzyctl.report._proof import proof_page
 from fuzzyctl.report._recurrent import FreeRun, recurrent_page
-from fuzzyctl.report._requirements import requirements
+from fuzzyctl.report._requirements import proof_requirements, requirements
 from fuzzyctl.report._sweep import sweep_page
 from fuzzyctl.report._verdict import outcome
 
@@ -47,7 +48,10 @@ __all__ = [
     "plot_rules",
     "plot_sets",
     "plot_surface",
+    "proof_page",
+    "proof_requirements",
     "recurrent_page",
     "requirements",
+    "subject_of",
     "sweep_page",
 ]

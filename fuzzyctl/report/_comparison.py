@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from fuzzyctl.analysis import Following, Problem, Score, Sweep, Tolerance
+from fuzzyctl.analysis import Following, Problem, Proof, Score, Sweep, Tolerance
 from fuzzyctl.design import Distillation
 from fuzzyctl.loop import Array, Controller, Metrics, Trace, rules_of, unfiltered
 from fuzzyctl.report._requirements import Requirement, unmet
@@ -36,6 +36,7 @@ class Entry:
     rule_margins : if it was distilled, the least disk margin of each rule's own linear law
     by_step : for some sizes of step, its results on every named variant at both ends of the gain
     following : its RMS error while holding still, on every named variant
+    proof : if it was distilled, or the verdict is about it. A "counterexample" is then among the examples.
     """
 
     name: str
@@ -56,6 +57,7 @@ class Entry:
     by_step: Mapping[float, Score] = field(default_factory=dict)
     following: Array | None = None
     sweep: Sweep | None = None
+    proof: Proof | None = None
 
     def at_step(self, size: float) -> dict[str, float]:
         """The figures for one size of `by_step`."""
@@ -100,7 +102,14 @@ class Entry:
             "by_step": [self.at_step(size) for size in self.by_step],
             "following_rms": None if self.following is None else self.following.tolist(),
             "sweep": self.sweep.summary() if self.sweep else None,
+            "proof": self.proof.summary() if self.proof else None,
         }
+
+
+def subject_of(entries: Sequence[Entry]) -> Entry:
+    """The first distilled controller, or else the best."""
+    distilled = [entry for entry in entries if entry.origin == "distilled"]
+    return distilled[0] if distilled else min(entries, key=Entry.rank)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -133,9 +142,8 @@ class Comparison:
 
     @property
     def subject(self) -> Entry:
-        """The controller that the verdict is about: the first distilled one, or else the best."""
-        distilled = [entry for entry in self.entries if entry.origin == "distilled"]
-        return distilled[0] if distilled else min(self.entries, key=Entry.rank)
+        """The controller that the verdict is about."""
+        return subject_of(self.entries)
 
     @property
     def rivals(self) -> list[Entry]:

@@ -8,6 +8,7 @@ from fuzzyctl.report._distillation import rules_section, rules_summary, stages_s
 from fuzzyctl.report._method import method_section, task_text
 from fuzzyctl.report._page import Grid, Page, Section, number, timed_in, with_unit
 from fuzzyctl.report._price import price_section
+from fuzzyctl.report._proof import proof_section
 from fuzzyctl.report._requirements import requirements_table
 from fuzzyctl.report._scores import by_step_table, step_table, task_table
 from fuzzyctl.report._sweep import sweep_table, sweep_text
@@ -35,12 +36,13 @@ def _page(comparison: Comparison) -> Page:
     tables = [task_table(comparison), by_step_table(comparison)] if subject.by_step else [task_table(comparison)]
     pictures = figures.against_step_size(comparison)
     for name in subject.examples:
-        if not name.startswith("step"):
+        if name.startswith(("largest_step", "upset", "move")):
             pictures += figures.responses(comparison, name)
     required = requirements_table(subject.name, subject.requirements)
     sections = [
         *(rules_section(comparison, entry) for entry in distilled),
         Section("The whole task", [task_text(comparison), *tables, required, frames(comparison), pictures]),
+        *([proof_section(subject.name, subject.proof, problem, subject.examples)] if subject.proof else []),
         price_section(comparison),
     ]
     if "step" in subject.examples:

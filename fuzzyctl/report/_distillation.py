@@ -88,4 +88,6 @@ def stages_section(comparison: Comparison, entry: Entry) -> Section:
         )
     if done.origin == "two signals":
         text += " The result splits three rules on the operating point by the error, which did better still."
+    if repairs := sum(trial.origin == "counterexamples" for trial in done.trials):
+        text += f" {counted(repairs, 'further refinement')} took in the cases that refuted the result."
     return Section(f"What each stage of {entry.name} contributed", [text.strip(), table])

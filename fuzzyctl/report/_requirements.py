@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fuzzyctl.analysis import LONG, Kind, Score, Sweep, Task, Tolerance
+from fuzzyctl.analysis import LONG, Kind, Proof, Score, Sweep, Task, Tolerance
 from fuzzyctl.report._page import Grid, margin, number
 
 Status = Literal["met", "missed", "not checked"]
@@ -114,6 +114,14 @@ def requirements(task: Task, score: Score, tolerance: Tolerance, sweep: Sweep | 
     if tolerance.stress:
         found.append(_staying(tolerance.stress.unsettled))
     return [*found, _swept(sweep)] if sweep else found
+
+
+def proof_requirements(proof: Proof) -> list[Requirement]:
+    """A proof is welcome, and a refutation fails the verdict. With neither, it rests on the samples."""
+    name = "Holds in every case"
+    if case := proof.counterexample:
+        return [Requirement(name, "missed", f"{case.finding}, in {case}")]
+    return [Requirement(name, "met", "is proved to")] if proof.status == "proved" else []
 
 
 def unmet(listed: Sequence[Requirement]) -> list[Requirement]:

@@ -8,6 +8,7 @@ from fuzzyctl.analysis import Kind, Score
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import counted, margin, number, percent, time_unit
 from fuzzyctl.report._price import price
+from fuzzyctl.report._proof import proof_sentence
 
 TIE = 1.05  # Settling times closer than this factor count as equal.
 _CHATTERS = 1.5  # times what the task allows
@@ -141,4 +142,6 @@ def verdict(comparison: Comparison) -> list[str]:
         sentences.append(_against(subject, rival, is_best=len(rivals) > 1 and rival is rivals[0] and not rival.unmet))
     if comparison.one_step_rule:
         sentences.append(_on_one_step(comparison, comparison.one_step_rule))
+    if subject.proof:
+        sentences.append(proof_sentence(subject.name, subject.proof, comparison.problem))
     return [*sentences, *price(comparison), *_cautions(comparison), *comparison.notes]

@@ -10,7 +10,20 @@ from pydantic import Field
 
 from fuzzyctl._checks import finite
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Following, Kind, Plan, Problem, Score, Tolerance, evaluate, rule_margins, score_on, sweep
+from fuzzyctl.analysis import (
+    Following,
+    Kind,
+    Plan,
+    Problem,
+    Proof,
+    Score,
+    Tolerance,
+    evaluate,
+    prove,
+    rule_margins,
+    score_on,
+    sweep,
+)
 from fuzzyctl.design import (
     Distillation,
     LinearRule,
@@ -25,7 +38,7 @@ from fuzzyctl.design import (
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, construct, naming, validated
 from fuzzyctl.loop import Channels, Controller, FuzzyController, Trace
-from fuzzyctl.report import Comparison, Entry, Units, control_page, requirements
+from fuzzyctl.report import Comparison, Entry, Units, control_page, proof_requirements, requirements, subject_of
 from fuzzyctl.scenario._controllers import Recipe, read_recipes
 from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv, trace_header, trace_rows
 from fuzzyctl.scenario._logged_plant import PlantLog
@@ -33,6 +46,7 @@ from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._tasks import read_sweep, read_task
 
 _PLOTTED_SIZES = 120
+_PROOF_WORK = 2e10  # about five seconds
 _MODEL = "model.json"
 
 
@@ -168,6 +182,7 @@ class ControlScenario:
             strict=False,
             linear=linear[0] if linear and teacher.tuned else None,  # A given teacher may have other filters.
             contrast=True,
+            proof_work=_PROOF_WORK,
         )
 
     def _make(self, name: str, recipe: Recipe, made: Mapping[str, _Made]) -> _Made:
@@ -192,7 +207,8 @@ class ControlScenario:
         )
         return score_on(self.problem, law, episodes, self.task.timing)
 
-    def _examples(self, law: Controller) -> dict[str, Trace]:
+    def examples(self, law: Controller, proof: Proof | None = None) -> dict[str, Trace]:
+        """The runs that a report shows, by the names of `Entry.examples`."""
         task, direction, cases = self.task, self.task.directions[0], {}
         if self.step:
             cases["step"] = self.step.size, Kind.STEP
@@ -207,6 +223,8 @@ class ControlScenario:
             count = len(channels.inputs if kind is Kind.UPSET else channels.tracked)
             for channel in range(count):
                 found[f"{name}_{channel + 1}" if channel else name] = self.problem.response(law, size, kind, channel)
+        if proof and proof.counterexample:
+            found["counterexample"] = proof.counterexample.trace(law)
         return found
 
     def _trade(self, made: Mapping[str, _Made]) -> dict[float, tuple[Score, Score]]:
@@ -224,6 +242,7 @@ class ControlScenario:
                 budget=self.budget,
                 progress=self.job.stage(f"margin {margin:g}"),
                 strict=False,
+                proof_work=0,
             ).scores
             found[margin] = scores["linear"], scores["refined"]
         return found
@@ -238,7 +257,7 @@ class ControlScenario:
         tolerance, swept = Tolerance.measure(problem, law, diverges=score.any_diverged), None
         if is_swept and self.file.sweep is not None:
             swept = sweep(problem, law, task, **self.sweep, seed=seed)
-        examples, metrics, by_size = self._examples(law), None, None
+        examples, metrics, by_size = self.examples(law), None, None
         if step := examples.get("step"):
             metrics = replace(problem.metrics(step), rmse=problem.metrics(step.until(self.rmse_until)).rmse)
         if task.steps:
@@ -263,6 +282,17 @@ class ControlScenario:
             by_step={size: self._on_variants(law, size) for size in (self.step.table if self.step else ())},
             following=self.following.errors(problem, law, seed) if self.following else None,
             sweep=swept,
+        )
+
+    def _proved(self, entry: Entry) -> Entry:
+        """With its proof, which a distillation has made already."""
+        if entry.distillation:
+            proof = entry.distillation.proof
+        else:
+            proof = prove(self.problem, entry.controller, self.task, seconds=np.inf, work=_PROOF_WORK)
+        examples = self.examples(entry.controller, proof) if proof.counterexample else entry.examples
+        return replace(
+            entry, proof=proof, examples=examples, requirements=[*entry.requirements, *proof_requirements(proof)]
         )
 
     def _one_step_rule(self) -> Entry | None:
@@ -305,6 +335,10 @@ class ControlScenario:
         for name, recipe in self.recipes.items():
             entries.append(self._entry(name, recipe, made[name]))
             advance(len(entries) / len(made))
+        entries = [self._proved(entry) if entry.distillation else entry for entry in entries]
+        while (subject := subject_of(entries)).proof is None:  # One that is refuted may no longer be the best.
+            self.job.stage(f"proof of {subject.name}")
+            entries[entries.index(subject)] = self._proved(subject)
         return Comparison(
             title=self.file.title or self.job.name,
             description=self.file.description,

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from fuzzyctl.analysis import Plan, sweep
-from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import before_reading, load, naming
+from fuzzyctl.formats import before_reading
 from fuzzyctl.loop import Channels, Controller, Trace
 from fuzzyctl.report import sweep_page
 from fuzzyctl.scenario._checkpoint import reserve_checkpoint
 from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._job import Job, Outcome, Stages, as_csv, silent, trace_header, trace_rows
-from fuzzyctl.scenario._run import deliver_to, locate, read_toml
+from fuzzyctl.scenario._run import deliver_to, locate
+from fuzzyctl.scenario._saved_controller import with_scenario
 from fuzzyctl.scenario._tasks import SweepSettings
 from fuzzyctl.scenario._user_code import users_errors
 
@@ -21,10 +21,7 @@ def _csv(traces: dict[int, Trace], channels: Channels) -> bytes:
 
 
 def _read(scenario: str, file: Path, job: Job, cases: int | None) -> tuple[ControlScenario, Controller, SweepSettings]:
-    if not isinstance(controller := load(file), Controller):
-        raise FuzzyctlError(f"{file} does not hold a controller; give one from the controllers folder of a run.")
-    with naming(scenario), users_errors():
-        setting = ControlScenario(read_toml(locate(scenario)), job)
+    setting, controller = with_scenario(scenario, file, job)
     return setting, controller, setting.sweep if cases is None else {**setting.sweep, "cases": cases}
 
 

@@ -59,7 +59,9 @@ class RowDistiller(Trials):
         if tuned is None:
             return self._search(self._single, self._single.from_linearisation(), "linear")
         self.trials.append(Trial(1, "linear", tuned.cost, tuned.evaluations))
-        return _Result(self.trials[-1], Rows.of_one_rule(self._single.wiring, tuned.controller), tuned.controller)
+        rows = Rows.of_one_rule(self._single.wiring, tuned.controller)
+        self.remember(tuned.controller, self._single.around([rows]))
+        return _Result(self.trials[-1], rows, tuned.controller)
 
     def _from_clusters(self, rules: RowSpace, fitted: list[Rows], simpler: _Result, share: float) -> _Result:
         starts = [*fitted, *(_on_knots(simpler.rows, rules.partition, rows.knots) for rows in fitted)]

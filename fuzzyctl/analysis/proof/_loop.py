@@ -1,0 +1,200 @@
+"""One sample of the closed loop as a list of operations, with the checks that a proof makes of it."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyctl._jit import Array, Indices
+from fuzzyctl.analysis._goals import RECOVERED, Kind
+from fuzzyctl.analysis._task import Task
+from fuzzyctl.analysis.proof._forms import N_PARAMETERS
+from fuzzyctl.analysis.proof._rules import OutsideError, answers
+from fuzzyctl.formula import Memory, Program, Value, apply, as_value, clip, most, unknowns, where
+from fuzzyctl.loop import Controller, Plant, rules_of
+from fuzzyctl.loop.internals import (
+    HIGH,
+    LOW,
+    SCHEMES,
+    Consult,
+    Loop,
+    actuator_of,
+    guard_of,
+    is_law,
+    output_of,
+    own_kernel,
+    split_delay,
+    unrolled,
+)
+
+ADD, SUBTRACT, MULTIPLY, INVERT, MOST, LEAST, LESS, CHOOSE = range(8)
+ENDLESS = 1e150  # stands for infinity. A run is given up long before any value comes near it.
+MAX_STATES = 400
+
+_CODES = {"add": ADD, "subtract": SUBTRACT, "multiply": MULTIPLY, "most": MOST, "least": LEAST, "less": LESS}
+_CODES |= {"invert": INVERT, "where": CHOOSE}
+_LINEAR = ("unknown", "number", "named", "add", "subtract", "negate")
+
+
+def _less(a: Value, b: Value) -> Value:
+    return as_value(1.0) if b.operation == "number" and b.number == ENDLESS else a < b
+
+
+#: The other operations, in terms of those above.
+_REWRITTEN: Mapping[str, Callable[..., Value]] = {
+    "named": lambda a: a,
+    "negate": lambda a: a * -1.0,
+    "fabs": lambda a: most(a, a * -1.0),
+    "divide": lambda a, b: a * (1 / b if b.operation == "number" else Value("invert", (b,))),
+    "less": _less,
+    "at_most": lambda a, b: where(b < a, 0.0, 1.0),
+    "equal": lambda a, b: where(a < b, 0.0, where(b < a, 0.0, 1.0)),
+    "both": lambda a, b: where(a, where(b, 1.0, 0.0), 0.0),
+    "either": lambda a, b: where(a, 1.0, where(b, 1.0, 0.0)),
+    "subtract": lambda a, b: Value("subtract", (a, b)),
+}
+
+
+class Family(NamedTuple):
+    """Cases that differ only in their step, gain and load. `output` moves, and `input` has the load."""
+
+    variant: int
+    kind: Kind
+    output: int
+    input: int
+
+
+class Tape(NamedTuple):
+    """A loop's sample, on numbered forms: the parameters, the states, some numbers, and then each operation's result.
+
+    Attributes
+    ----------
+    operations : rows of (code, result, three operands). The states need only the first `n_needed`.
+    numbers : the value of each form at the start
+    following : where each state's next value is
+    past : where (y - r) / step is, for the output that moves
+    outside, beyond : forms that are all below 0 while the errors are within the band, and the outputs within bounds
+    """
+
+    operations: Indices
+    n_needed: int
+    numbers: Array
+    following: Indices
+    past: int
+    outside: Indices
+    beyond: Indices
+
+
+def _linear_program(plant: Plant) -> Program:
+    """From (x, u) to the next x and y."""
+    if plant.wrap:
+        raise OutsideError("an output that wraps")
+    if own_kernel(plant) is None:
+        raise OutsideError("a plant that is nonlinear or in plain Python")
+    if (program := unrolled(plant, SCHEMES[0])) is None:
+        raise OutsideError("a plant that is nonlinear or has over 200 states")
+    is_number = [instruction.operation == "number" for instruction in program.instructions]
+    for operation, operands, *_ in program.instructions:
+        by_number = {"multiply": operands, "divide": operands[1:]}.get(operation, ())
+        if operation not in _LINEAR and not any(is_number[place] for place in by_number):
+            raise OutsideError("a nonlinear plant")
+    return program
+
+
+def _commands(loop: Loop, memory: Memory, r: Sequence[Value], y: Sequence[Value], example: Array) -> list[Value]:
+    """`example` is the references and then the outputs at the first sample, in any one case."""
+    law, system = loop.controller, rules_of(loop.controller)
+    if not is_law(law) or (law.inner and system is None):
+        raise OutsideError("a controller that is not written as a Law")
+    consult: Consult = partial(answers, system) if system else lambda questions: []
+    second = loop.law_state.copy()
+    law.kernel(law.parameters(), second, example, np.empty(law.n_commands))
+    return law.in_loop(memory, loop.law_state, second, [r[i] for i in loop.tracked], y, consult)
+
+
+def _actuated(
+    loop: Loop, memory: Memory, commands: Sequence[Value], gain: Value, loads: Sequence[Value]
+) -> list[Value]:
+    """As the engine does it: the controller's limits, then the plant's, its dead time, the load and the gain."""
+    found, delay = [], split_delay(loop.plant.delay, loop.plant.dt)[0]
+    if delay * len(commands) > MAX_STATES:
+        raise OutsideError(f"over {MAX_STATES} samples of dead time")
+    guards, actuators = guard_of(loop.controller).tolist(), actuator_of(loop.plant).tolist()
+    for command, load, guard, (low, high, rest, down, up) in zip(commands, loads, guards, actuators, strict=True):
+        sent, last = clip(command, guard[LOW], guard[HIGH]), memory.state(start=rest)
+        if np.isfinite([down, up]).any():
+            sent = clip(sent, last + down, last + up)
+        if not low <= min(guard[LOW], rest) <= max(guard[HIGH], rest) <= high:
+            sent = clip(sent, low, high)
+        arriving = memory.keep(last, sent)
+        for _ in range(delay):
+            arriving = memory.previous(arriving, start=rest)
+        found.append(rest + gain * (arriving + load - rest))
+    return found
+
+
+def _simplified(inputs: Sequence[Value], results: Sequence[Value]) -> Program:
+    """With only the operations that forms have."""
+    program, values = Program.of(inputs, results), list[Value]()
+    for operation, places, position, _ in program.instructions:
+        operands = [values[place] for place in places]
+        if operation == "unknown":
+            values.append(inputs[position])
+        elif operation == "number":
+            values.append(as_value(np.clip(program.numbers[position], -ENDLESS, ENDLESS)))
+        elif operation in _REWRITTEN or operation in _CODES:
+            values.append(_REWRITTEN.get(operation, partial(apply, operation))(*operands))
+        else:
+            raise OutsideError(f"a law that is not made of straight pieces (it has {operation})")
+    return Program.of(inputs, [values[place] for place in program.results])
+
+
+def _tape(
+    memory: Memory, parameters: Sequence[Value], past: Value, outside: Sequence[Value], beyond: Sequence[Value]
+) -> Tape:
+    checks = [past, *outside, *beyond]
+    states = memory.used_by(checks)
+    inputs = [*parameters, *states]
+    program = _simplified(inputs, [*(memory.following[state] for state in states), *checks])
+    numbers, places, operations = [0.0] * N_PARAMETERS + [memory.starts[state].number for state in states], [], []
+    for operation, operands, position, _ in program.instructions:
+        places.append(position if operation == "unknown" else len(numbers))
+        if operation != "unknown":
+            numbers.append(program.numbers[position] if operation == "number" else 0.0)
+        if operands:
+            operations.append([_CODES[operation], places[-1], *[*(places[place] for place in operands), 0, 0][:3]])
+    results = np.array([places[place] for place in program.results])
+    following, (first,), *others = np.split(results, np.cumsum([len(states), 1, len(outside)]))
+    n_needed = sum(result <= following.max() for _, result, *_ in operations)
+    return Tape(np.array(operations), int(n_needed), np.array(numbers), following, int(first), *others)
+
+
+def tape_of(plant: Plant, controller: Controller, task: Task, family: Family) -> Tape:
+    """The loop of one family. What the method cannot take raises `OutsideError`."""
+    program, loop, memory = _linear_program(plant), Loop(plant, controller), Memory()
+    channels, origins = plant.named_channels.tracking(task.track), output_of(plant, loop.starts[0]).tolist()
+    step, gain, load = parameters = unknowns(N_PARAMETERS)
+    is_step = family.kind is Kind.STEP
+    x, y = ([memory.state(start=value) for value in values] for values in (loop.starts[0], origins))
+    r = [origin + step if is_step and i == family.output else as_value(origin) for i, origin in enumerate(origins)]
+    loads = [load if j == family.input else as_value(0.0) for j in range(plant.n_inputs)]
+    first_r = np.add(origins, task.steps[0] if is_step and task.steps else 0.0)[list(loop.tracked)]
+    applied = _actuated(loop, memory, _commands(loop, memory, r, y, np.append(first_r, origins)), gain, loads)
+    for state, value in zip([*x, *y], program([*x, *applied]), strict=True):
+        memory.keep(state, value)
+
+    outside = []
+    for error in (y[i] - r[i] for i in channels.tracked):
+        if is_step:
+            band = most(task.band * abs(step), task.tolerance)
+        else:
+            band = most(float(task.bands(np.zeros(1))[0]), RECOVERED * memory.peak(abs(error)))
+        outside += [error - band, error * -1.0 - band]
+    beyond = []
+    for name, (low, high) in task.bounds.items():
+        bounded = y[channels.outputs.index(name)]
+        beyond += [value for value, end in ((bounded - high, high), (low - bounded, low)) if math.isfinite(end)]
+    past = (y[family.output] - r[family.output]) / step if is_step else as_value(0.0)
+    return _tape(memory, parameters, past, outside, beyond)

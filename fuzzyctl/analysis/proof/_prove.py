@@ -1,0 +1,160 @@
+"""Cut a task into boxes until each is enclosed, one of their cases fails, or the budget ends."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import count, takewhile
+from typing import Literal
+
+import numpy as np
+
+from fuzzyctl._checks import positive
+from fuzzyctl._jit import Array, one_thread
+from fuzzyctl.analysis._problem import Problem, ProblemLike
+from fuzzyctl.analysis._task import Task
+from fuzzyctl.analysis._worst import LONG, Case, worst_case, worst_cases
+from fuzzyctl.analysis.proof._boxes import Box, Region, centres
+from fuzzyctl.analysis.proof._prover import Prover
+from fuzzyctl.analysis.proof._rules import OutsideError
+from fuzzyctl.loop import Controller, as_plant
+
+MAX_BOXES = 200_000  # that wait at one time
+_TIGHTENING_WORK = 2e9  # or half as much as the proof took, if that is more
+_BATCH, _BATCHES_PER_LONG_RUN = 64, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Proof:
+    """What is known of every case of a task.
+
+    Attributes
+    ----------
+    status : "proved", "refuted" or "unknown"
+    reason : the same in a sentence
+    settling_time, overshoot : if it is proved, upper bounds in seconds and percent; else NaN
+    counterexample : if it is refuted, a case that fails
+    left : if the budget ended, the regions that are not proved
+    envelope : if steps are proved, the least and the most that the output has covered of its step, at each sample
+    boxes : how many were enclosed
+    """
+
+    status: Literal["proved", "refuted", "unknown"]
+    reason: str
+    settling_time: float = math.nan
+    overshoot: float = math.nan
+    counterexample: Case | None = None
+    left: Sequence[Region] = field(default=(), repr=False)
+    envelope: Array | None = field(default=None, repr=False)
+    boxes: int = 0
+
+    def summary(self) -> dict[str, object]:
+        """The figures, as plain values."""
+        names = ("step", "gain", "load", "variant", "output", "input", "duration", "finding")
+        case = self.counterexample and {name: getattr(self.counterexample, name) for name in names}
+        found = {name: getattr(self, name) for name in ("status", "reason", "settling_time", "overshoot", "boxes")}
+        return found | {"counterexample": case}
+
+
+def _outside(task: Task) -> str:
+    """What a task has that the method does not take."""
+    has = {
+        "noise": task.noise,
+        "timing faults": task.timing,
+        "moves": task.moves,
+        "new targets on the way": task.retarget,
+        "a range of set-points": task.setpoints,
+        "a required goal of your own": any(goal.at_most < math.inf for goal in task.goals),
+    }
+    return " and ".join(name for name, present in has.items() if present)
+
+
+def _unfinished(prover: Prover, boxes: Sequence[Box]) -> Proof:
+    regions = [box.region for box in boxes]
+    ends = np.array([(region.step, region.gain, region.load) for region in regions])
+    spans = zip(("steps", "gains", "loads"), ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0), strict=True)
+    where = ", ".join(f"{name} of {low:.6g} to {high:.6g}" for name, low, high in spans if low or high)
+    why = (
+        "Some cases lie on the very edge of a requirement, or of a jump in the law"
+        if prover.stuck
+        else "The budget ended"
+    )
+    reason = f"{why}. About {100 * sum(box.share for box in boxes):.3g}% of the task is left, among {where}."
+    return Proof("unknown", reason, left=regions, boxes=prover.boxes)
+
+
+def _proved(prover: Prover, problem: Problem) -> Proof:
+    bounds = prover.bounds()
+    seconds, envelope = bounds.settled * problem.plant.dt, 1 + bounds.envelope[:-1] if problem.task.steps else None
+    reason = "Every case settles in time, stays settled for ever, and meets the task's requirements."
+    return Proof("proved", reason, seconds, bounds.overshoot, envelope=envelope, boxes=prover.boxes)
+
+
+def _refuted(case: Case, boxes: int = 0) -> Proof:
+    variant = f", on variant {case.variant}" if case.variant else ""
+    return Proof("refuted", f"In {case}{variant}, the controller {case.finding}.", counterexample=case, boxes=boxes)
+
+
+def _sampled(problem: Problem, controller: Controller, what: str) -> Proof:
+    """The search leaves out noise and timing faults, so its cases are not those of a task that has any."""
+    if (
+        not (problem.task.noise or problem.task.timing)
+        and (case := worst_case(problem, controller, problem.task)).finding
+    ):
+        return _refuted(case)
+    return Proof("unknown", f"The method does not cover {what}.")
+
+
+@one_thread()
+def prove(
+    plant: ProblemLike,
+    controller: Controller,
+    task: Task,
+    *,
+    seconds: float = 60.0,
+    work: float = math.inf,
+    progress: Callable[[float], None] | None = None,
+) -> Proof:
+    """Prove that every case of a task settles in time, stays settled for ever and meets the task's requirements.
+
+    That is for every step or upset, gain and load, on each listed variant of a linear plant. The controller may be a
+    PID, a linear law, or Takagi-Sugeno rules with straight-sided sets, with any filters. The margin is no part of it.
+
+    Parameters
+    ----------
+    seconds : the time after which the answer is "unknown", not counting compilation
+    work : the same as a count of operations, of which a second has about 5e9. It gives the same answer on any machine.
+    progress : called now and then with the share of the task that is proved
+    """
+    problem = Problem.of(plant if isinstance(plant, Problem) else as_plant(plant, controller.dt), task)
+    limit = math.inf if seconds == math.inf else positive("seconds", seconds)
+    problem.check(controller)
+    if what := _outside(problem.task):
+        return _sampled(problem, controller, what)
+    try:
+        prover = Prover(problem, controller)
+    except OutsideError as error:
+        return _sampled(problem, controller, str(error))
+    if case := prover.failure(worst_cases(problem, controller)):
+        return _refuted(case)
+    if not prover.comes_to_rest():
+        return Proof("unknown", "The loop comes to rest too slowly, if at all, to show that it stays settled for ever.")
+    deadline, proved_at = time.monotonic() + limit, math.inf
+
+    def may_go_on() -> bool:
+        is_within = time.monotonic() < deadline and prover.work < min(
+            work, proved_at + max(proved_at / 2, _TIGHTENING_WORK)
+        )
+        return is_within and 0 < len(prover.waiting) < MAX_BOXES
+
+    for batch in takewhile(lambda _: may_go_on(), count()):
+        cut: list[Box] = []
+        while len(cut) < _BATCH and may_go_on():
+            cut += filter(None, [prover.take_next(work - prover.work)])
+        if cut and (case := prover.failure(centres(cut), 1 if batch % _BATCHES_PER_LONG_RUN else LONG)):
+            return _refuted(case, prover.boxes)
+        if not prover.unproved:
+            proved_at = min(proved_at, prover.work)
+        if progress:
+            progress(min(prover.proved_share, 1.0))
+    return _unfinished(prover, left) if (left := prover.left()) else _proved(prover, problem)
