@@ -22,8 +22,8 @@ def test_cases_cover_the_task(envelope):
 
 
 def test_design_never_sees_the_held_out_cases(envelope, monkeypatch):
-    held_out, drawn, draw = fz.evaluate(HDDServo(), controllers()["pid"], envelope).column("step"), [], Problem.draw
-    monkeypatch.setattr(Problem, "draw", lambda *args, **options: drawn.append(draw(*args, **options)) or drawn[-1])
+    held_out, drawn, draw = fz.evaluate(HDDServo(), controllers()["pid"], envelope).column("step"), [], Problem.episodes
+    monkeypatch.setattr(Problem, "episodes", lambda *args, **options: drawn.append(draw(*args, **options)) or drawn[-1])
     fz.tune(HDDServo(), PID, envelope, budget=1000)
     assert drawn and not np.isin(held_out, np.concatenate([cases.step for cases in drawn])).any()
 

@@ -110,7 +110,7 @@ def test_a_margin_that_cannot_be_checked_is_no_pass(run):
     status, results = run(text + GOOD)
     assert status == 1 and set(unmet(results).values()) == {"not checked"}
     status, results = run(text + "margin = 0\n" + GOOD)
-    assert status == 0 and "only simulation speaks for its stability" in results["verdict"][1]
+    assert status == 0 and "only simulation speaks for its stability" in results["verdict"][2]
 
 
 def test_the_library_hands_over_no_unstable_loop_and_warns_of_a_thin_margin():

@@ -82,7 +82,7 @@ def distill(
     seed, budget, progress, strict : as in `tune`; each of its searches gets 0.3 to 0.6 of the budget
     linear : what `tune` gave for `LinearRule` on this task, which spares finding it again
     contrast : also refine from evenly spaced knots and the linear rule, which shows what the teacher adds
-    proof_work : the `work` of each `prove` of the result. A counterexample goes back into refinement, up to three times.
+    proof_work : the `work` of each `prove` of the result. Up to three counterexamples go back into refinement.
     """
     problem, limit = Problem.of(plant, task), None if budget is None else whole("budget", budget)
     distiller = (RowDistiller if problem.scales.coupling else Distiller)(

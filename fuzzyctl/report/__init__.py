@@ -13,7 +13,7 @@ from fuzzyctl.report._page import Grid, Listing, Page, Picture, Section
 from fuzzyctl.report._plots import plot_rules, plot_sets, plot_surface
 from fuzzyctl.report._proof import proof_page
 from fuzzyctl.report._recurrent import FreeRun, recurrent_page
-from fuzzyctl.report._requirements import proof_requirements, requirements
+from fuzzyctl.report._requirements import requirements, with_proof
 from fuzzyctl.report._sweep import sweep_page
 from fuzzyctl.report._verdict import outcome
 
@@ -49,9 +49,9 @@ __all__ = [
     "plot_sets",
     "plot_surface",
     "proof_page",
-    "proof_requirements",
     "recurrent_page",
     "requirements",
     "subject_of",
     "sweep_page",
+    "with_proof",
 ]

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _ASSUMED = (
-    "The proof covers the model at its samples, from rest, in double precision: every step, upset, gain and load of the "
-    "task, on the plant and each listed variant. It says nothing of how well that model fits the real plant."
+    "The proof covers the model at its samples, from rest, in double precision: every step, upset, gain and load of "
+    "the task, on the plant and each listed variant. It says nothing of how well that model fits the real plant."
 )
 
 
@@ -36,7 +36,8 @@ def proof_sentence(name: str, proof: Proof, problem: Problem) -> str:
     where = " on the listed variants" if problem.task.vary else ""
     overshoot = f", with at most {_rounded_up(proof.overshoot)}% overshoot" if problem.task.steps else ""
     within = f"{_rounded_up(proof.settling_time / size)} {unit}"
-    return f"Proved: in every case of the task{where}, {name} settles within {within} and stays settled for ever{overshoot}."
+    claim = f"{name} settles within {within} and stays settled for ever{overshoot}"
+    return f"Proved: in every case of the task{where}, {claim}."
 
 
 def _moving_error(trace: Trace) -> tuple[Array, float]:
@@ -99,4 +100,4 @@ def proof_page(
     """The report of one proof, which passes only if it is proved. `time` is the unit, if not seconds."""
     with timed_in(time):
         verdict, section = [proof_sentence(name, proof, problem)], proof_section(name, proof, problem, runs)
-    return Page(title, verdict, [section], passed=proof.status == "proved")
+    return Page(title, verdict, [Section(section.title, section.blocks[1:])], passed=proof.status == "proved")

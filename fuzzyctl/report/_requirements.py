@@ -116,12 +116,12 @@ def requirements(task: Task, score: Score, tolerance: Tolerance, sweep: Sweep | 
     return [*found, _swept(sweep)] if sweep else found
 
 
-def proof_requirements(proof: Proof) -> list[Requirement]:
-    """A proof is welcome, and a refutation fails the verdict. With neither, it rests on the samples."""
+def with_proof(listed: Sequence[Requirement], proof: Proof) -> list[Requirement]:
+    """A refutation fails a verdict that the samples would pass. With no proof either, it rests on those."""
     name = "Holds in every case"
-    if case := proof.counterexample:
-        return [Requirement(name, "missed", f"{case.finding}, in {case}")]
-    return [Requirement(name, "met", "is proved to")] if proof.status == "proved" else []
+    if (case := proof.counterexample) and not unmet(listed):
+        return [*listed, Requirement(name, "missed", f"{case.finding}, in {case}")]
+    return [*listed, Requirement(name, "met", "is proved to")] if proof.status == "proved" else list(listed)
 
 
 def unmet(listed: Sequence[Requirement]) -> list[Requirement]:

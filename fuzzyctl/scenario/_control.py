@@ -38,7 +38,7 @@ from fuzzyctl.design import (
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, construct, naming, validated
 from fuzzyctl.loop import Channels, Controller, FuzzyController, Trace
-from fuzzyctl.report import Comparison, Entry, Units, control_page, proof_requirements, requirements, subject_of
+from fuzzyctl.report import Comparison, Entry, Units, control_page, requirements, subject_of, with_proof
 from fuzzyctl.scenario._controllers import Recipe, read_recipes
 from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv, trace_header, trace_rows
 from fuzzyctl.scenario._logged_plant import PlantLog
@@ -291,9 +291,7 @@ class ControlScenario:
         else:
             proof = prove(self.problem, entry.controller, self.task, seconds=np.inf, work=_PROOF_WORK)
         examples = self.examples(entry.controller, proof) if proof.counterexample else entry.examples
-        return replace(
-            entry, proof=proof, examples=examples, requirements=[*entry.requirements, *proof_requirements(proof)]
-        )
+        return replace(entry, proof=proof, examples=examples, requirements=with_proof(entry.requirements, proof))
 
     def _one_step_rule(self) -> Entry | None:
         """Where the file names a step, what a linear law can do on that step alone."""

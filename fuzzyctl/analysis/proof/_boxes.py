@@ -111,6 +111,7 @@ class Box(NamedTuple):
             return leant._halves(STEP)
         sizes = [(high - low) / (max(abs(low), abs(high)) or 1.0) for low, high in self.ends]
         weights = [abs(own) + _BLAME_SHARE * other for own, other in zip(lean, blame, strict=True)]
+        weights[STEP] += sizes[STEP] ** 2  # Dividing by a wide step blurs the overshoot.
         sides = [side for side, size in enumerate(sizes) if size > _NARROWEST]
         return self._halves(max(sides, key=lambda side: (weights[side], sizes[side]))) if sides else None
 

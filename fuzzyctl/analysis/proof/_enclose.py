@@ -40,13 +40,15 @@ _OVERHEAD = 40  # An operation takes about as long as so many more terms.
 class Goals(NamedTuple):
     """A box is given up if it may be outside the band at `settled` or later, or pass the target by over `past` steps.
 
-    It must be shown to stay by the sample `horizon`, and within so much `work`.
+    It must be shown to stay by the sample `horizon`, and within so much `work`. The induction is not content with a
+    set that passes the target by over `resting_past`, which only keeps the bound on overshoot tight.
     """
 
     settled: int
     past: float
     horizon: int
     work: float
+    resting_past: float
 
 
 class Room(NamedTuple):
@@ -60,12 +62,9 @@ class Room(NamedTuple):
 
 
 @inner
-def advance(f: Forms, tape: Tape, k: int) -> int:
-    """Compute the checks of sample k, and then move the states on. Returns the work."""
-    n_states, spare = tape.following.size, tape.numbers.size
-    in_states = f.n_symbols[0]
-    for i in range(len(tape.operations)):
-        code, out, a, b, c = tape.operations[i]
+def _operate(f: Forms, operations: Indices, spare: int) -> None:
+    for i in range(len(operations)):
+        code, out, a, b, c = operations[i]
         if code in (ADD, SUBTRACT):
             add(f, out, a, 1.0 if code == ADD else -1.0, b)
         elif code == MULTIPLY:
@@ -78,9 +77,17 @@ def advance(f: Forms, tape: Tape, k: int) -> int:
             less(f, out, a, b, spare)
         else:
             choose(f, out, a, b, c, spare)
-        if i < tape.n_needed:
-            in_states = f.n_symbols[0]
-    f.n_symbols[0] = in_states  # The symbols that only the checks have are free again.
+
+
+@inner
+def advance(f: Forms, tape: Tape, k: int) -> int:
+    """Compute the checks of sample k, and then move the states on. Returns the work."""
+    n_states, spare = tape.following.size, tape.numbers.size
+    _operate(f, tape.operations[: tape.n_needed], spare)
+    in_states, blame = f.n_symbols[0], (f.blame[STEP], f.blame[GAIN], f.blame[LOAD])
+    _operate(f, tape.operations[tape.n_needed :], spare)
+    f.n_symbols[0] = in_states  # The errors of the checks do not last, so their symbols are free again.
+    f.blame[STEP], f.blame[GAIN], f.blame[LOAD] = blame
     for i in range(n_states):
         copy(f, spare + 1 + i, f, tape.following[i])
     for i in range(n_states):
@@ -91,17 +98,19 @@ def advance(f: Forms, tape: Tape, k: int) -> int:
 
 
 @inlined
-def _all_below_zero(f: Forms, places: Indices) -> bool:
+def _is_in_band(f: Forms, tape: Tape) -> bool:
     found = True
-    for place in places:
+    for place in tape.outside:
         found &= f.highs[place] < 0
     return found
 
 
 @inlined
-def _is_sound(f: Forms, tape: Tape, goals: Goals) -> bool:
+def _is_allowed(f: Forms, tape: Tape, goals: Goals) -> bool:
     """Whether the sample kept to the requirements, and left states that are far from overflow."""
-    found = _all_below_zero(f, tape.beyond) and f.highs[tape.past] <= goals.past
+    found = f.highs[tape.past] <= goals.past
+    for place in tape.beyond:
+        found &= f.highs[place] <= 0
     for i in range(tape.following.size):
         found &= size(f, N_PARAMETERS + i) < _OVERFLOW
     return found
@@ -173,7 +182,9 @@ def _stays(room: Room, tape: Tape, goals: Goals, n_samples: int, span: Array) ->
     f.n_symbols[0], span[0], span[1] = N_PARAMETERS + n_states, np.inf, -np.inf
     for k in range(n_samples):
         room.work[0] += advance(f, tape, k)
-        if not (_is_sound(f, tape, goals) and _all_below_zero(f, tape.outside) and room.work[0] < goals.work):
+        if not (_is_allowed(f, tape, goals) and _is_in_band(f, tape)):
+            return False
+        if f.highs[tape.past] > goals.resting_past or room.work[0] >= goals.work:
             return False
         span[0], span[1] = min(span[0], f.lows[tape.past]), max(span[1], f.highs[tape.past])
         if _has_returned(room, n_states):
@@ -215,11 +226,11 @@ def enclose(room: Room, tape: Tape, box: Array, goals: Goals, envelope: Array) -
         room.work[0] += advance(f, tape, k)
         if room.work[0] >= goals.work:
             return OUT_OF_WORK, settled, k
-        if not _is_sound(f, tape, goals) or _error(f, tape.past) > _HOPELESS:
+        if not _is_allowed(f, tape, goals) or _error(f, tape.past) > _HOPELESS:
             return LOST, settled, k
         row = envelope[min(k, last)]
         row[0], row[1] = min(row[0], f.lows[tape.past]), max(row[1], f.highs[tape.past])
-        if not _all_below_zero(f, tape.outside):
+        if not _is_in_band(f, tape):
             settled = next_try = k + 1
             if settled > goals.settled:
                 return TOO_SLOW, settled, k

@@ -140,7 +140,7 @@ def add(f: Forms, out: int, a: int, sign: float, b: int) -> None:
 @inlined
 def multiply(f: Forms, out: int, a: int, b: int) -> None:
     """a b = cb a + ca b - ca cb + (a - ca) (b - cb), for the centres ca and cb."""
-    if size(f, a) == 0 or size(f, b) == 0:
+    if (size(f, a) == 0 or size(f, b) == 0) and size(f, a) + size(f, b) < np.inf:
         set_number(f, out, 0.0, 0.0)
         return
     error = f.radii[a] * f.radii[b]

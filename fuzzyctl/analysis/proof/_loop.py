@@ -75,7 +75,7 @@ class Tape(NamedTuple):
     numbers : the value of each form at the start
     following : where each state's next value is
     past : where (y - r) / step is, for the output that moves
-    outside, beyond : forms that are all below 0 while the errors are within the band, and the outputs within bounds
+    outside, beyond : forms that are all below 0 while the errors are in the band, and at most 0 within the bounds
     """
 
     operations: Indices

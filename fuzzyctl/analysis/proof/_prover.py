@@ -76,7 +76,7 @@ class Prover:
         self._examples = {box.family: box for box in first}
         self._tapes = {own: tape_of(problem.plants[own.variant], controller, task, own) for own in self._examples}
         self._room, self._envelope = _room_for(list(self._tapes.values())), np.empty((n + 1, 2))
-        examples = self._room, self._tapes[first[0].family], self._envelope, Goals(0, 0.0, 0, 0.0), self._envelope
+        examples = self._room, self._tapes[first[0].family], self._envelope, Goals(0, 0.0, 0, 0.0, 0.0), self._envelope
         self._enclose = _entry(*map(typeof, examples))
         latest = math.floor(n - max(n / 10, 2))  # A shorter stay does not count as settled.
         required = (task.settling_time or math.inf) * (1 + 1e-9) / problem.plant.dt
@@ -100,11 +100,14 @@ class Prover:
         self._seen_overshoot = max(self._seen_overshoot, float(marks.figures["overshoot"].max()))
         return None
 
-    def enclosed(self, box: Box, most_work: float = math.inf) -> tuple[Bounds | None, int, int]:
+    def enclosed(
+        self, box: Box, most_work: float = math.inf, *, tightly: bool = False
+    ) -> tuple[Bounds | None, int, int]:
         """The box's bounds, if it holds; how its enclosure ended; and at which sample."""
         worth_waiting = min(self._latest[box.family.kind], 1.5 * self._seen_settled + 10)
         horizon = min(LONG * self._problem.n_samples, self._patience * (1 + box.depth / _DEPTH_FOR_PATIENCE))
-        goals = Goals(int(worth_waiting), self._most_past, int(horizon), min(most_work, _MOST_WORK_FOR_A_BOX))
+        work, resting = min(most_work, _MOST_WORK_FOR_A_BOX), (self._seen_overshoot + _SLACK_POINTS / 2) / 100
+        goals = Goals(int(worth_waiting), self._most_past, int(horizon), work, resting if tightly else math.inf)
         ends = np.array([*box.ends, box.slopes])
         end, settled, sample = self._enclose(self._room, self._tapes[box.family], ends, goals, self._envelope)
         self.work, self.boxes = self.work + self._room.work[0] + _WORK_PER_BOX, self.boxes + 1
@@ -138,7 +141,7 @@ class Prover:
     def take_next(self, most_work: float) -> Box | None:
         """Enclose the first box that waits. Returns it if it had to be cut."""
         _, _, box, known = heapq.heappop(self.waiting)
-        bounds, _, rank = self.enclosed(box, most_work)
+        bounds, _, rank = self.enclosed(box, most_work, tightly=known is not None)
         if known and bounds:
             within = np.clip(bounds.envelope, known.envelope[:, :1], known.envelope[:, 1:])
             bounds = Bounds(min(known.settled, bounds.settled), within)

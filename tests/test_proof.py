@@ -1,0 +1,398 @@
+"""Proofs: that enclosures hold every run, that faults in the prover would show, and what the answers say."""
+
+import json
+import re
+import sys
+import types
+from dataclasses import replace
+from pathlib import Path
+
+import control
+import numpy as np
+import pytest
+from coupled import blt, wood_berry
+from random_systems import random_system
+
+import fuzzyctl as fz
+from fuzzyctl.analysis import Kind, Problem, stress, worst_case
+from fuzzyctl.analysis.proof import _enclose, _forms
+from fuzzyctl.analysis.proof._boxes import first_boxes
+from fuzzyctl.analysis.proof._loop import Family, tape_of
+from fuzzyctl.analysis.proof._rules import answers
+from fuzzyctl.controllers import PID, Filtered, LinearRule, LTIController
+from fuzzyctl.design._cost import task_objective
+from fuzzyctl.design._trials import Trials
+from fuzzyctl.formula import as_value
+from fuzzyctl.fuzzy import FuzzySet, constant, gaussmf, linear, trapmf, trimf
+from fuzzyctl.loop import LinearPlant, lowpass, notch
+from fuzzyctl.plants import HDDServo, Tank
+
+pytestmark = [pytest.mark.filterwarnings(f"ignore::fuzzyctl.errors.{kind}Warning") for kind in ("Coverage", "NoRule")]
+
+LAG = LinearPlant.from_control(control.tf(2, [5, 1]), dt=0.25, delay=0.4, input_limits=(-5, 5))
+PI = PID(1.5, 0.4, dt=0.25)
+TASK = fz.Task(steps=(0.5, 3), gain=(0.9, 1.1), load=0.1, duration=40)
+STEPS = Family(0, Kind.STEP, 0, 0)
+
+
+def random_plant(rng):
+    """Stable or not, with limits, dead time and sometimes an operating point or a rate limit."""
+    den = np.poly(rng.uniform(-2, 0.3, rng.integers(1, 4)))
+    settings = {"delay": rng.choice([0, 0.2, 0.33]), "input_limits": (-rng.uniform(1, 3), rng.uniform(1, 3))}
+    settings |= [{}, {"offsets": (0.3, 20.0)}, {"rate_limits": (-4, 3)}][rng.integers(3)]
+    return LinearPlant.from_control(control.tf(rng.uniform(0.5, 2), den), dt=0.2, **settings)
+
+
+def random_rules(rng):
+    """Sets that need not sum to 1 or cover their range, with some vertical edges."""
+    inputs = []
+    for name in ("e", "de", "u_prev"):
+        corners = np.sort(rng.choice(np.linspace(-2, 2, 12), (3, 4)), axis=1) * [[0.3], [1], [3]]
+        sets = {f"s{i}": trapmf(*row) for i, row in enumerate(corners)} | {"wide": trimf(-9, 0, 9)}
+        inputs.append(fz.Variable(name, (-1.5, 1.5), sets))
+    laws = {f"c{i}": linear(rng.uniform([0.3, 0, -0.2], [2, 3, 0.4]), rng.normal(0, 0.1) * i) for i in range(4)}
+    outputs = [fz.Variable("u", (-1, 1), laws), fz.Variable("du", (-1, 1), {"on": linear([0.05, 0, 0])})]
+    rules = [
+        "if e is wide then u is c0 and du is on",
+        "if e is s0 and de is not s1 then u is c1",
+        "if e is s1 or u_prev is s0 then u is c2",
+        "if e is s2 then u is c3 and du is on",
+    ]
+    methods = {"and_method": rng.choice(["min", "prod"]), "or_method": rng.choice(["max", "probor"])}
+    return fz.Sugeno(inputs, outputs, rules, outside=rng.choice(["clamp", "extend"]), **methods)
+
+
+def random_law(rng, kind):
+    kp = rng.uniform(0.3, 4)
+    pid = PID(kp, kp * rng.uniform(0, 0.5), kp * rng.uniform(0, 0.6), rng.uniform(0, 0.3), *rng.random(2), dt=0.2)
+    return [
+        lambda: pid,
+        lambda: Filtered(pid, [notch(1.0, 0.3)], [lowpass(0.5)]),
+        lambda: LTIController([[0.5]], [[1.0]], [[-0.4 * kp]], [[2 * kp]], dt=0.2),
+        lambda: fz.FuzzyController(random_rules(rng), dt=0.2, kr=0.1),
+        lambda: fz.FuzzyController(random_rules(rng), ["e", "de_dt", "ie"], dt=0.2),
+    ][kind % 5]()
+
+
+def in_python(fault=("", "")):
+    """The prover's two kernel modules from their source, uncompiled and with one piece of it replaced."""
+    sources = [Path(module.__file__).read_text() for module in (_forms, _enclose)]
+    assert not fault[0] or sum(source.count(fault[0]) for source in sources) == 1
+    module = types.ModuleType("faulty")
+    for source in sources:
+        source = re.sub(r"@(inlined|inner|compiled|in_any_order)\n|from \S+_forms import \([^)]*\)", "", source)
+        exec(source.replace(*fault) if fault[0] else source, vars(module))
+    return module
+
+
+@fz.loop.compiled
+def compiled_bounds(f, tape, box, out):
+    _enclose.begin(f, tape, box)
+    for k in range(len(out)):
+        _enclose.advance(f, tape, k)
+        out[k] = f.lows[tape.past], f.highs[tape.past]
+
+
+def bounds_by_sample(tape, box, n_samples, prover=None):
+    """The least and the most of (y - r) / step, with no giving up."""
+    out = np.empty((n_samples, 2))
+    forms = (prover or _forms).Forms.zeros(tape.numbers.size + 1 + tape.following.size, 2000)
+    if prover is None:
+        compiled_bounds(forms, tape, box, out)
+        return out
+    with np.errstate(all="ignore"):
+        prover.begin(forms, tape, box)
+        for k in range(n_samples):
+            prover.advance(forms, tape, k)
+            out[k] = forms.lows[tape.past], forms.highs[tape.past]
+    return out
+
+
+def escapes(seed, n_samples, prover=None):
+    """How many simulated samples lie outside their enclosure, and in how many that was narrow enough to tell."""
+    rng = np.random.default_rng(seed)
+    plant, law = random_plant(rng), random_law(rng, seed)
+    centre = np.array([rng.uniform(0.3, 3) * rng.choice([-1, 1]), 1.0, rng.normal(0, 0.2)])
+    reach = rng.choice([0, 1e-4, 0.01, 0.1]) * np.array([abs(centre[0]), 1, 1])
+    slopes = rng.normal(0, 0.05, 2) * (seed % 2)
+    box = np.vstack([np.column_stack([centre - reach, centre + reach]), slopes])
+    low, high = bounds_by_sample(tape_of(plant, law, TASK, STEPS), box, n_samples, prover).T
+    first, gains, loads = (centre + reach * np.clip(rng.uniform(-2, 2, (40, 3)), -1, 1)).T
+    steps, origin = first + slopes[0] * gains + slopes[1] * loads, plant.offsets[1]
+    runs = fz.simulate_batch(plant, law, origin + steps, (n_samples - 1) * 0.2, gains=gains, disturbances=loads)
+    past = np.array([(run.y - run.r) / step for run, step in zip(runs, steps, strict=True)])
+    return np.count_nonzero((past < low) | (past > high)), np.count_nonzero(high - low < 1)
+
+
+@pytest.mark.parametrize("first", range(0, 200, 50))
+def test_every_simulated_run_lies_in_its_enclosure(first):
+    outside, telling = np.sum([escapes(seed, 60) for seed in range(first, first + 50)], axis=0)
+    assert outside == 0 and telling > 0.6 * 50 * 60
+
+
+FAULTS = {
+    "a product's error is dropped": ("error = f.radii[a] * f.radii[b]", "error = 0.0"),
+    "a clip is taken as linear": ("gap = max((1 - share) * high, -share * low)", "gap = 0.0"),
+    "a clip's error is on the wrong side": ("sign * gap / 2, gap / 2", "-sign * gap / 2, gap / 2"),
+    "a reciprocal's error is dropped": ("error = (radius / centre) ** 2 / (abs(centre) - radius)", "error = 0.0"),
+    "rounding is left out": ("ROUNDING = 2.0**-44", "ROUNDING = 0.0"),
+    "an open comparison is guessed": ("set_number(f, out, 0.5, 0.5)", "set_number(f, out, 1.0, 0.0)"),
+    "errors share one symbol": ("f.n_symbols[0] = in_states  #", "f.n_symbols[0] = N_PARAMETERS  #"),
+    "a box's lean is forgotten": ("if slopes[0] or slopes[1]:", "if False:"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_the_arithmetic_lets_a_run_escape(fault):
+    prover = in_python(FAULTS[fault])
+    assert any(escapes(seed, 12, prover)[0] for seed in range(200))
+
+
+def test_the_uncompiled_prover_without_a_fault_lets_none_escape():
+    assert not any(escapes(seed, 12, in_python())[0] for seed in range(10))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ("", ""),
+        ("        if _has_returned(room, n_states):", "        if True:"),
+        ("<= room.widths[i]:", "<= 3 * room.widths[i]:"),
+    ],
+)
+def test_only_a_faulty_induction_passes_a_loop_that_leaves_after_thousands_of_samples(fault):
+    creeping = LinearPlant(np.diag([0.0, 1.002]), [1.0, 1e-9], [1.0, 1.0], continuous=False, dt=1)
+    law, prover = PID(1e-3, dt=1, b=1001.0), in_python(fault)
+    assert fz.simulate(creeping, law, 1.0, 20_000).metrics().diverged
+    tape = tape_of(creeping, law, TASK, STEPS)
+    forms = [prover.Forms.zeros(tape.numbers.size + 20, 400) for _ in range(2)]
+    room = prover.Room(*forms, np.zeros((tape.following.size, 4)), np.zeros(tape.following.size), np.zeros(1))
+    box, goals = np.array([[1.0, 1.01], [1, 1], [0, 0], [0, 0]]), prover.Goals(20, np.inf, 30, np.inf, np.inf)
+    assert (prover.enclose(room, tape, box, goals, np.empty((9, 2)))[0] == prover.HOLDS) == bool(fault[0])
+
+
+def test_the_formula_of_some_rules_is_their_inference():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        system = random_system(seed, kind=fz.Sugeno)
+        if seed % 2:
+            shapes = (
+                FuzzySet("discretemf", (-3, 0.2, -1, 1, -1, 0.5, 4, 0)),
+                FuzzySet("rectmf", (-2, 1)),
+                trimf(-5, 5, 5),
+            )
+            first = fz.Variable("x0", (-5, 5), dict(zip(system.inputs[0].terms, shapes, strict=True)))
+            system = replace(system, inputs=[first, *system.inputs[1:]], and_method="einstein_product")
+        for x in rng.uniform(*np.array([v.range for v in system.inputs]).T, (10, len(system.inputs))):
+            expected = system.where_fired(x[None])[0]
+            expected = np.where(np.isnan(expected), [sum(v.range) / 2 for v in system.outputs], expected)
+            np.testing.assert_allclose([v.number for v in answers(system, list(map(as_value, x)))], expected, atol=1e-9)
+
+
+def test_the_parts_of_a_box_hold_all_its_cases_however_it_leans():
+    rng, leant = np.random.default_rng(0), 0
+
+    def holds(box, step, gain, load):
+        own = step - box.slopes[0] * gain - box.slopes[1] * load, gain, load
+        return all(low <= value <= high for value, (low, high) in zip(own, box.ends, strict=True))
+
+    first = first_boxes(Problem(LAG, TASK))
+    for edge in np.clip(rng.uniform(-0.3, 1.3, (300, 3)), 0, 1):
+        case = rng.choice([-1, 1]) * (0.5 + 2.5 * edge[0]), 0.9 * (1 - edge[1]) + 1.1 * edge[1], 0.2 * edge[2] - 0.1
+        boxes = first
+        for _ in range(25):
+            box = next(box for box in boxes if holds(box, *case))
+            boxes = box.parts(rng.random(3).tolist(), rng.normal(size=3).tolist())
+        leant += any(box.slopes)
+        assert box.region.step[0] <= case[0] <= box.region.step[1] and 0.5 <= abs(box.centre[0]) <= 3
+    assert leant > 200
+
+
+def test_no_answer_is_contradicted_by_a_sample():
+    seen = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        plant, law = random_plant(rng), random_law(rng, seed)
+        task = fz.Task(steps=(0.2, 0.5), gain=(0.95, 1.05), load=0.01, band=0.1, duration=40)
+        try:
+            proof = fz.prove(plant, law, task, work=1e9)
+        except fz.errors.ImpossibleTaskError:
+            continue
+        seen.append(proof.status)
+        if case := proof.counterexample:
+            assert 0.2 <= abs(case.step) <= 0.5 and 0.95 <= case.gain <= 1.05 and abs(case.load) <= 0.01
+            run = fz.simulate(
+                plant, law, plant.offsets[1] + case.step, case.duration, gain=case.gain, disturbance=case.load
+            )
+            assert run.metrics(band=0.1).settling_time > (40 if case.duration > 40 else sys.float_info.max)
+        if proof.status == "proved":
+            long = fz.evaluate(plant, law, replace(task, duration=400), n_cases=200)
+            assert long.column("settling_time").max() <= proof.settling_time and long.worst_overshoot <= proof.overshoot
+    assert seen.count("proved") >= 8 and seen.count("refuted") >= 8
+
+
+def with_a_window(low, width, push):
+    """PI, and a rule that pushes it aside for set-points in a narrow window."""
+    inputs = [fz.Variable("r", (-5, 5), {"odd": trapmf(low, low + 0.1 * width, low + 0.9 * width, low + width)})]
+    output = fz.Variable("ki", (-1, 1), {"off": constant(push), "usual": constant(0.0)})
+    system = fz.Sugeno(inputs, [output], ["if r is odd then ki is off", "if r is not odd then ki is usual"])
+    return fz.FuzzyController(system, dt=0.25, kp=PI.kp, ki=PI.ki)
+
+
+@pytest.mark.parametrize("low", [1.2345, -2.71828])
+def test_a_fault_in_a_millionth_of_the_range_is_found(low):
+    law = with_a_window(low, 2.5e-6, -0.4)
+    assert fz.evaluate(LAG, law, TASK, n_cases=2000).all_settled and not worst_case(LAG, law, TASK).finding
+    proof = fz.prove(LAG, law, TASK)
+    case = proof.counterexample
+    assert proof.status == "refuted" and low < case.step < low + 2.5e-6 and "does not settle" in proof.reason
+    assert not fz.simulate(LAG, law, case.step, TASK.duration, gain=case.gain, disturbance=case.load).metrics().settled
+    assert fz.prove(LAG, with_a_window(low, 2.5e-6, -0.01), TASK).status == "proved"
+
+
+def test_the_disk_servo_is_proved_with_tight_bounds(hdd_run, envelope):
+    law, results = (
+        fz.load(hdd_run / "controllers" / "distilled.json"),
+        json.loads((hdd_run / "results.json").read_text()),
+    )
+    proof, worst = (
+        fz.prove(HDDServo(), law, envelope),
+        fz.evaluate(HDDServo(), law, envelope, n_cases=200_000).summary(),
+    )
+    assert 0 <= proof.settling_time - worst["worst_settling_time"] <= 2.001 * law.dt
+    assert 0 <= proof.overshoot - worst["worst_overshoot"] <= 1.5
+    for run in fz.simulate_batch(HDDServo(), law, np.geomspace(-0.5, -500, 50), 0.02, gains=np.resize([0.9, 1.1], 50)):
+        assert (proof.envelope[:, 0] <= run.y / run.r + 1e-12).all() and (
+            run.y / run.r <= proof.envelope[:, 1] + 1e-12
+        ).all()
+    assert results["controllers"]["distilled"]["proof"]["status"] == "proved"
+    assert any(sentence.startswith("Proved: in every case") for sentence in results["verdict"])
+    assert "shaded envelope" in (hdd_run / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("field", "met", "missed", "finding"),
+    [
+        ("overshoot", 12, 5, "overshoots by"),
+        ("settling_time", 20, 10, "s to settle"),
+        ("bounds", {"y": (-3.5, 3.5)}, {"y": (-3.5, 3.1)}, "beyond its bounds"),
+        ("variants", [LAG.replace(delay=0.6)], [LAG.replace(delay=3.0)], "on variant 1"),
+    ],
+)
+def test_each_requirement_is_proved_or_refuted(field, met, missed, finding):
+    assert fz.prove(LAG, PI, replace(TASK, **{field: met})).status == "proved"
+    proof = fz.prove(LAG, PI, replace(TASK, **{field: missed}))
+    assert proof.status == "refuted" and finding in proof.reason and np.isnan(proof.overshoot)
+
+
+def test_a_loop_that_settles_and_leaves_later_is_refuted_with_a_longer_run():
+    drifting = LinearPlant(np.diag([-1.0, -0.001]), [1.0, 0.001], [1.0, 1.0], dt=0.25)
+    proof = fz.prove(drifting, PID(0.01, dt=0.25, b=100.0), fz.Task(steps=(1, 2), duration=12))
+    run = proof.counterexample.trace(PID(0.01, dt=0.25, b=100.0))
+    assert "leaves its band again" in proof.reason and run.until(12).metrics().settled and not run.metrics().settled
+
+
+def test_upsets_and_several_channels_are_proved():
+    task = fz.Task(upsets=(0.1, 1), gain=(0.9, 1.1), duration=40)
+    proof = fz.prove(LAG, PI, task)
+    assert fz.evaluate(LAG, PI, task).column("settling_time").max() <= proof.settling_time < 25
+    assert fz.prove(LAG, PI.replace(ki=0.0), task).counterexample.kind is Kind.UPSET
+    task = fz.Task(steps=(0.5, 1), band=0.05, duration=300)
+    proof = fz.prove(wood_berry(2.0), blt(2.0), task)
+    assert fz.evaluate(wood_berry(2.0), blt(2.0), task).column("settling_time").max() <= proof.settling_time < 150
+
+
+def curved():
+    inputs, output = [fz.Variable("e", (-9, 9), {"any": gaussmf(5, 0)})], fz.Variable("u", (-1, 1), {"no": constant(0)})
+    return fz.FuzzyController(fz.Sugeno(inputs, [output], ["if e is any then u is no"]), dt=0.25, kp=1.5, ki=0.4)
+
+
+@pytest.mark.parametrize(
+    ("plant", "law", "task", "reason"),
+    [
+        (Tank(), PID(150, 4, dt=1), fz.Task(steps=(0.05, 0.1), duration=400), "nonlinear"),
+        (LAG, curved(), TASK, r"curved sets \(gaussmf\)"),
+        (LAG, PI, replace(TASK, noise=1e-4), "noise"),
+        (LAG, PI.replace(ki=9.0), replace(TASK, timing=fz.Timing(drop=0.01)), "timing faults"),
+        (LAG, PI, replace(TASK, setpoints=(0, 5)), "set-points"),
+        (LAG.replace(wrap=360), PI, TASK, "wraps"),
+    ],
+)
+def test_what_is_outside_the_method_is_unknown_and_named(plant, law, task, reason):
+    proof = fz.prove(plant, law, task)
+    assert proof.status == "unknown" and re.search(reason, proof.reason) and np.isnan(proof.settling_time)
+
+
+@pytest.mark.parametrize(("name", "reason"), [("pd_flc", "Mamdani"), ("ptos", "sqrt"), ("pid_paper", "too slowly")])
+def test_the_disk_servos_other_laws_are_unknown(hdd_run, envelope, name, reason):
+    assert reason in fz.prove(HDDServo(), fz.load(hdd_run / "controllers" / f"{name}.json"), envelope).reason
+
+
+@pytest.mark.parametrize("budget", [{"work": 0}, {"work": 5e7}, {"seconds": 1e-9}])
+def test_when_the_budget_ends_the_answer_is_unknown_with_what_is_left(budget):
+    proof = fz.prove(LAG, PI, TASK, **budget)
+    assert proof.status == "unknown" and "The budget ended" in proof.reason and proof.envelope is None
+    assert proof.left and all(0.5 <= abs(end) <= 3 for region in proof.left for end in region.step)
+
+
+def test_the_search_finds_a_corner_that_samples_miss_on_a_nonlinear_plant():
+    law, task = PID(150, 8, dt=1), fz.Task(steps=(0.05, 0.3), gain=(0.7, 1.3), load=3, duration=400)
+    task = replace(task, overshoot=1.01 * fz.evaluate(Tank(), law, task, n_cases=100).worst_overshoot)
+    case = fz.prove(Tank(), law, task).counterexample
+    assert case.trace(law).metrics().overshoot > task.overshoot and "overshoots by" in case.finding
+
+
+def test_stress_reports_the_searchs_worst_case():
+    law, task = PID(4.0, 0.5, dt=0.25), replace(TASK, gain=(1, 2.2), load=0)
+    assert stress(LAG, law, replace(task, gain=(1, 1.5))).unsettled is None
+    assert stress(LAG, law, task).unsettled == worst_case(LAG, law, task).step
+
+
+def test_a_counterexample_goes_back_into_refinement():
+    loose = Problem(LAG, replace(TASK, load=0))
+    trials = Trials(Problem(LAG, replace(loose.task, overshoot=0.3)), 0, 6000, None)
+    found = trials.attempt(LinearRule.search_space(loose.scales), 1, "linear", objective=task_objective(loose))
+    assert fz.prove(LAG, found.controller, trials.problem.task).status == "refuted"
+    _, proof = trials.proved(found.controller, 2e10)
+    assert proof.status == "proved" and proof.overshoot <= 0.3 and trials.trials[-1].origin == "counterexamples"
+
+
+SCENARIO = """
+[plant]
+file = "lag.json"
+[task]
+steps = [0.5, 3]
+gain = [0.9, 1.1]
+load = 0.1
+duration = 40
+[controllers.mine]
+file = "law.json"
+"""
+
+
+def test_a_refutation_fails_the_verdict_that_samples_pass(cli):
+    fz.save(LAG, "lag.json")
+    fz.save(with_a_window(1.2345, 2.5e-6, -0.4), "law.json")
+    status, out, _ = cli("run", "job.toml", text=SCENARIO)
+    assert status == 1 and "Do not use mine: it does not settle, in a step of 1.2345" in out and "Refuted." in out
+    assert "mine,counterexample," in Path("out/traces.csv").read_text()
+    status, out, _ = cli("run", "job.toml", text=SCENARIO.replace("load = 0.1", "noise = 1e-4"))
+    assert status == 0 and "Sampled only: mine is not proved. The method does not cover noise." in out
+
+
+def test_the_command_proves_a_saved_controller(cli):
+    fz.save(LAG, "lag.json")
+    fz.save(PI, "law.json")
+    status, out, _ = cli("prove", "job.toml", "law.json", "--out", "proof", text=SCENARIO)
+    assert status == 0 and out.startswith("Proved: in every case of the task, law settles within")
+    assert json.loads(Path("proof/results.json").read_text())["proof"]["status"] == "proved"
+    status, out, _ = cli("prove", "job.toml", "law.json", "--seconds", "1e-9")
+    assert status == 1 and "The budget ended" in out
+    fz.save(PI.replace(dt=0.5), "other.json")
+    for arguments, message in (
+        (["other.json"], "sample times"),
+        (["lag.json"], "not hold a controller"),
+        (["law.json", "--seconds", "0"], "seconds"),
+    ):
+        status, _, error = cli("prove", "job.toml", *arguments)
+        assert status == 2 and message in error
