@@ -1,9 +1,10 @@
 """The default design on varied plants, each with a load and a gain of +-10%: where do the rules beat their best rival?
 
-All have the default margin. It takes about three minutes. Give names to run only some of the plants.
+All have the default margin. It takes about six minutes. Give names to run only some of the plants.
 """
 
 import sys
+import time
 
 import control
 from rich.console import Console
@@ -39,7 +40,7 @@ PLANTS = {
 
 def main() -> None:
     table = Table(
-        "Plant", "Rules", "Settling (s)", "Over PID", "Over linear", "Over PD-FLC", "Disk", "Offset", "Result"
+        "Plant", "Rules", "Settling (s)", "Over PID", "Over linear", "Over PD-FLC", "Disk", "Offset", "Result", "Proof"
     )
     for name in sys.argv[1:] or PLANTS:
         plant, steps, load, duration = PLANTS[name]
@@ -48,6 +49,8 @@ def main() -> None:
         done = fz.distill(plant, teacher.controller, task, linear=linear)
         ours = done.scores["refined"]
         rivals = [fz.evaluate(plant, rival.controller, task).slowness for rival in (pid, linear, teacher)]
+        start = time.monotonic()
+        proof = fz.prove(plant, done.controller, task)
         row = (
             str(done.controller.system.n_rules),
             f"{ours.slowness:.3g}",
@@ -55,9 +58,10 @@ def main() -> None:
             f"{done.disk:.2f}",
             f"{ours.summary()['worst_offset']:.2f}%",
             outcome(ours.slowness, min(rivals)),
+            f"{proof.status} in {time.monotonic() - start:.0f} s",
         )
         table.add_row(name, *row)
-        print(name, *row, sep="; ", file=sys.stderr)
+        print(name, *row, proof.reason, sep="; ", file=sys.stderr)
     Console(width=120).print(table)
 
 
