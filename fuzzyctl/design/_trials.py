@@ -24,6 +24,7 @@ _SHARES = {
     "clusters": 0.6,
     "even knots": 0.6,
     "two signals": 1.0,
+    "the teacher's laws": 0.3,
     "counterexamples": 0.4,
 }
 _MOST_REPAIRS, _REPAIR_SPREAD = 3, 0.3  # The second is a share of the spread of the search that gave the controller.
@@ -34,7 +35,7 @@ class Trial(NamedTuple):
     """One search of a distillation, and its cost on the design cases.
 
     `origin` is "linear", "small steps" or "one set-point" (one rule for those alone), "clusters", "even knots",
-    "two signals" or "counterexamples".
+    "two signals", "the teacher's laws" or "counterexamples".
     """
 
     n_rules: int
@@ -111,12 +112,13 @@ class Trials:
             controller, proof = repaired, prove(problem, repaired, problem.task, seconds=math.inf, work=work)
         return controller, proof
 
-    def _slowness(self, law: Controller) -> float:
+    def slowness(self, law: Controller) -> float:
+        """As `Score` has it, on some design cases."""
         episodes = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), design=True)
         return score_on(self.problem, law, episodes, self.problem.task.timing).slowness
 
     def share_to_gain(self, fewer: Controller, teacher: Controller) -> float:
         """By how much more rules must lower the cost. A small gain will do while the teacher is still ahead."""
         if self._teacher is None:
-            self._teacher = self._slowness(teacher)
-        return _EARNS_IF_BEHIND if self._teacher < (1 - _EARNS_IF_BEHIND) * self._slowness(fewer) else EARNS
+            self._teacher = self.slowness(teacher)
+        return _EARNS_IF_BEHIND if self._teacher < (1 - _EARNS_IF_BEHIND) * self.slowness(fewer) else EARNS

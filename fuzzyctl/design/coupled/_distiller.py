@@ -20,6 +20,8 @@ from fuzzyctl.design.coupled._rows import ErrorPartition, Rows
 from fuzzyctl.design.coupled._sketch import RowSketcher
 from fuzzyctl.loop import Controller
 
+_NEAR = 0.1  # of the cost
+
 
 class _Result(NamedTuple):
     trial: Trial
@@ -50,10 +52,12 @@ class RowDistiller(Trials):
     def __init__(self, problem: Problem, seed: int, budget: int | None, progress: Progress | None) -> None:
         super().__init__(problem, seed, budget, progress)
         self._single = RowSpace(problem.scales, 0)
+        self._found: list[_Result] = []
 
     def _search(self, rules: RowSpace, space: SearchSpace, origin: str, pace: Pace | None = None) -> _Result:
         found = self.attempt(space, rules.partition.n_rules, origin, pace=pace)
-        return _Result(self.trials[-1], rules.rows(found.vector), found.controller)
+        self._found.append(_Result(self.trials[-1], rules.rows(found.vector), found.controller))
+        return self._found[-1]
 
     def _linear(self, tuned: Tuned | None) -> _Result:
         if tuned is None:
@@ -77,6 +81,17 @@ class RowDistiller(Trials):
     def _from_even_knots(self, levels: int, linear: _Result) -> _Result:
         rules, knots = RowSpace(self.problem.scales, levels), np.linspace(0, self.problem.scales.steps[1], levels + 3)
         return self._search(rules, rules.around([_on_knots(linear.rows, rules.partition, knots[1:-1])]), "even knots")
+
+    def _level_with(self, teacher: Controller, best: _Result, fitted: Rows) -> _Result:
+        """The cost is not the settling time. While the teacher settles sooner, its own basin gets a search to itself,
+        and settling decides among costs that are near each other.
+        """
+        if self.share_to_gain(best.controller, teacher) == EARNS:
+            return best
+        rules = RowSpace(self.problem.scales, fitted.partition.levels)
+        self._search(rules, rules.around([fitted]), "the teacher's laws")
+        near = [own for own in self._found if own is not best and not best.trial.gains_on(own.trial, _NEAR)]
+        return min([best, *near], key=lambda own: self.slowness(own.controller))
 
     def stages(
         self, teacher: Controller, max_rules: int, clusterer: Clusterer | None, linear: Tuned | None, contrast: bool
@@ -107,4 +122,5 @@ class RowDistiller(Trials):
             laws["even knots"] = even.controller
             if even.trial.gains_on(best.trial, 0.0 if best.trial.n_rules > 1 else EARNS):
                 best = even
+        best = self._level_with(teacher, best, drawn.table)
         return Stages({**laws, "refined": best.controller}, drawn, best.trial.origin)
