@@ -122,7 +122,8 @@ def prove(
 
     Parameters
     ----------
-    seconds : the time after which the answer is "unknown", not counting compilation
+    seconds : the time after which the answer is "unknown", not counting the first search and compilation. It may take a
+        second more.
     work : the same as a count of operations, of which a second has about 5e9. It gives the same answer on any machine.
     progress : called now and then with the share of the task that is proved
     """
@@ -137,9 +138,9 @@ def prove(
         return _sampled(problem, controller, str(error))
     if case := prover.failure(worst_cases(problem, controller)):
         return _refuted(case)
-    if not prover.comes_to_rest():
-        return Proof("unknown", "The loop comes to rest too slowly, if at all, to show that it stays settled for ever.")
     deadline, proved_at = time.monotonic() + limit, math.inf
+    if not prover.comes_to_rest():
+        return Proof("unknown", "The loop comes to rest too slowly for its size, if at all, to show that it stays so.")
 
     def may_go_on() -> bool:
         is_within = time.monotonic() < deadline and prover.work < min(

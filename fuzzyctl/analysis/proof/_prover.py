@@ -73,8 +73,8 @@ class Prover:
     def __init__(self, problem: Problem, controller: Controller) -> None:
         self._problem, self._controller, task, n = problem, controller, problem.task, problem.n_samples
         first = first_boxes(problem)
-        self._examples = {box.family: box for box in first}
-        self._tapes = {own: tape_of(problem.plants[own.variant], controller, task, own) for own in self._examples}
+        families = dict.fromkeys(box.family for box in first)
+        self._tapes = {own: tape_of(problem.plants[own.variant], controller, task, own) for own in families}
         self._room, self._envelope = _room_for(list(self._tapes.values())), np.empty((n + 1, 2))
         examples = self._room, self._tapes[first[0].family], self._envelope, Goals(0, 0.0, 0, 0.0, 0.0), self._envelope
         self._enclose = _entry(*map(typeof, examples))
@@ -114,15 +114,10 @@ class Prover:
         return Bounds(settled, self._envelope.copy()) if end == HOLDS else None, end, sample
 
     def comes_to_rest(self) -> bool:
-        """Whether some single cases can be shown to stay settled. How long that takes sets the patience with boxes."""
-        longest = 0
-        for box in self._examples.values():
-            _, end, sample = self.enclosed(box.corner())
-            if end in (RESTLESS, OUT_OF_WORK):
-                return False
-            longest = max(longest, sample)
-        self._patience = 1.5 * (longest + self._seen_settled) + 10
-        return True
+        """Whether a single case can be shown to stay settled. How long that takes sets the patience with boxes."""
+        _, end, sample = self.enclosed(self.waiting[0].box.corner())
+        self._patience = 1.5 * (sample + self._seen_settled) + 10
+        return end not in (RESTLESS, OUT_OF_WORK)
 
     def _looseness(self, bounds: Bounds) -> float:
         """At most 1 if they are near enough to what was seen."""
