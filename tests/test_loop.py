@@ -9,7 +9,7 @@ import fuzzyctl as fz
 from fuzzyctl.controllers import PID, LTIController
 from fuzzyctl.errors import CoverageWarning, NoRuleWarning, SignalWarning
 from fuzzyctl.fuzzy import trimf
-from fuzzyctl.loop import LinearPlant, Status, compiled
+from fuzzyctl.loop import Filtered, LinearPlant, Status, compiled, lowpass
 from fuzzyctl.plants import HDDServo
 
 
@@ -197,3 +197,14 @@ def test_an_exception_in_a_kernel_reaches_the_caller():
 def test_bad_input(run, message):
     with pytest.raises(fz.FuzzyctlError, match=message):
         run()
+
+
+def test_filters_go_around_a_controller_in_plain_python():
+    @dataclass(frozen=True)
+    class Proportional(fz.Controller):
+        def step(self, x, r, y):
+            return x, 2 * (r - y)
+
+    lag = LinearPlant.from_control(control.tf(1, [1, 1]), dt=0.1)
+    laws = (Filtered(law, [lowpass(2.0)], [lowpass(1.0)]) for law in (Proportional(dt=0.1), PID(2.0, dt=0.1)))
+    np.testing.assert_allclose(*(fz.simulate(lag, law, 1.0, 3.0).y for law in laws), atol=1e-12)

@@ -302,6 +302,21 @@ def test_upsets_and_several_channels_are_proved():
     assert fz.evaluate(wood_berry(2.0), blt(2.0), task).column("settling_time").max() <= proof.settling_time < 150
 
 
+class Overridden(fz.FuzzyController):
+    """It has rules, but does not run them."""
+
+    n_states, work_size, inner = 1, 0, None
+
+    def initial_state(self):
+        return np.zeros(1)
+
+    def parameters(self):
+        return np.zeros(0)
+
+    def step(self, x, r, y):
+        return x + 0.1 * (r - y), x + 1.5 * (r - y)
+
+
 def curved():
     inputs, output = [fz.Variable("e", (-9, 9), {"any": gaussmf(5, 0)})], fz.Variable("u", (-1, 1), {"no": constant(0)})
     return fz.FuzzyController(fz.Sugeno(inputs, [output], ["if e is any then u is no"]), dt=0.25, kp=1.5, ki=0.4)
@@ -312,6 +327,12 @@ def curved():
     [
         (Tank(), PID(150, 4, dt=1), fz.Task(steps=(0.05, 0.1), duration=400), "nonlinear"),
         (LAG, curved(), TASK, r"curved sets \(gaussmf\)"),
+        (
+            LAG,
+            Filtered(Overridden(curved().system, dt=0.25), [lowpass(1.5)]),
+            replace(TASK, duration=30),
+            "not written as a Law",
+        ),
         (LAG, PI, replace(TASK, noise=1e-4), "noise"),
         (LAG, PI.replace(ki=9.0), replace(TASK, timing=fz.Timing(drop=0.01)), "timing faults"),
         (LAG, PI, replace(TASK, setpoints=(0, 5)), "set-points"),

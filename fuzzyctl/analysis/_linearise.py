@@ -20,6 +20,7 @@ from fuzzyctl.loop.internals import (
     Consult,
     Kernel,
     as_pointer,
+    consults_only_rules,
     controller_kernel,
     is_law,
     start_state,
@@ -122,7 +123,7 @@ def with_rows(law: Law, origin: Origin, rows: Array) -> Array:
 
 def has_equations(controller: Controller) -> TypeGuard[Law]:
     """Whether a controller is a law that consults nothing but a fuzzy system."""
-    return is_law(controller) and (controller.inner is None or rules_of(controller) is not None)
+    return is_law(controller) and consults_only_rules(controller)
 
 
 class _Rest(NamedTuple):

@@ -13,6 +13,7 @@ from fuzzyctl._jit import Array, compiled, inner
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, clip, is_zero, least, most, named, total, where
 from fuzzyctl.fuzzy import FuzzySystem, infer, midpoint
+from fuzzyctl.loop._contracts import rules_of
 from fuzzyctl.loop._law import KERNELS, Constants, Inner, Law, around
 from fuzzyctl.loop._status import BAD_COMMAND, NO_RULE
 from fuzzyctl.loop._tick import Tick
@@ -92,6 +93,14 @@ KERNELS[_rules] = _around_rules
 def as_inner(system: FuzzySystem) -> Inner:
     """A fuzzy system, for a law to consult."""
     return Inner(_rules, system.packed, np.zeros(0), system.work_size, len(system.outputs))
+
+
+def consults_only_rules(law: Law) -> bool:
+    """Whether a law's inner kernel, if it has one, is the inference of its own `system`."""
+    consulted, system = law.inner, rules_of(law)
+    if consulted is None or system is None:
+        return consulted is None
+    return consulted.kernel is _rules and np.array_equal(consulted.parameters, system.packed, equal_nan=True)
 
 
 def _factors(name: str, values: ArrayLike, count: int) -> tuple[float, ...]:

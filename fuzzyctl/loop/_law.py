@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeGuard, TypeVar
 import numpy as np
 from numba.extending import register_jitable
 
-from fuzzyctl._jit import Array, compiled, index, is_compiled
+from fuzzyctl._jit import Array, compiled, is_compiled
 from fuzzyctl.formula import CWriter, Memory, Number, Program, Routine, Value, apply, as_value, call, unknowns, where
 from fuzzyctl.loop._channels import Channels, Labels
 from fuzzyctl.loop._contracts import CLaw, Controller, limit_rows, rules_of
@@ -83,13 +83,16 @@ def _alone(p: Array, x: Array, ry: Array, u: Array) -> int:
 
 @register_jitable(inline="always")
 def around(inner: Kernel, p: Array, x: Array, ry: Array, u: Array) -> int:
-    """The kernel of a law that consults `inner`. The end of `x` holds the questions, the answers and the commands."""
-    n_questions, n_answers = index(p[_N_QUESTIONS]), index(p[_N_ANSWERS])
+    """The kernel of a law that consults `inner`. The end of `x` holds the questions, the answers and the commands.
+
+    Around a kernel in plain Python it runs as that too, so it must call nothing that only compiled code can.
+    """
+    n_questions, n_answers = int(p[_N_QUESTIONS]), int(p[_N_ANSWERS])
     first = x.size - n_questions - n_answers - u.size
-    exchange, inner_state = x[first:], x[index(p[_N_STATES]) : first]
+    exchange, inner_state = x[first:], x[int(p[_N_STATES]) : first]
     call(p[_ASK], p[FIRST_CONSTANT:], x, ry, exchange)
     questions, answers = exchange[:n_questions], exchange[n_questions : n_questions + n_answers]
-    status = inner(p[FIRST_CONSTANT + index(p[_N_CONSTANTS]) :], inner_state, questions, answers)
+    status = inner(p[FIRST_CONSTANT + int(p[_N_CONSTANTS]) :], inner_state, questions, answers)
     if status & BAD_COMMAND:
         return status
     return status | _outcome(p, x, ry, u, exchange)

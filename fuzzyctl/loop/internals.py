@@ -17,6 +17,7 @@ from fuzzyctl.loop._figures import (
     steady_state_error,
     worst_of,
 )
+from fuzzyctl.loop._fuzzy_controller import consults_only_rules
 from fuzzyctl.loop._kernels import KERNEL, Kernel, as_pointer, controller_kernel, output_of, own_kernel, start_state
 from fuzzyctl.loop._law import FIRST_CONSTANT, is_law
 from fuzzyctl.loop._multi import LARGEST_ERROR, rule_inputs, rule_outputs
@@ -52,6 +53,7 @@ __all__ = [
     "as_pointer",
     "check_pair",
     "checked_run",
+    "consults_only_rules",
     "controller_kernel",
     "count_samples",
     "diverged",

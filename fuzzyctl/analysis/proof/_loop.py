@@ -9,6 +9,7 @@ import numpy as np
 
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis._goals import RECOVERED, Kind
+from fuzzyctl.analysis._linearise import has_equations
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis.proof._forms import N_PARAMETERS
 from fuzzyctl.analysis.proof._rules import OutsideError, answers
@@ -22,7 +23,6 @@ from fuzzyctl.loop.internals import (
     Loop,
     actuator_of,
     guard_of,
-    is_law,
     output_of,
     own_kernel,
     split_delay,
@@ -106,7 +106,7 @@ def _linear_program(plant: Plant) -> Program:
 def _commands(loop: Loop, memory: Memory, r: Sequence[Value], y: Sequence[Value], example: Array) -> list[Value]:
     """`example` is the references and then the outputs at the first sample, in any one case."""
     law, system = loop.controller, rules_of(loop.controller)
-    if not is_law(law) or (law.inner and system is None):
+    if not has_equations(law):
         raise OutsideError("a controller that is not written as a Law")
     consult: Consult = partial(answers, system) if system else lambda questions: []
     second = loop.law_state.copy()

@@ -87,6 +87,8 @@ def _proved(prover: Prover, problem: Problem) -> Proof:
     bounds = prover.bounds()
     seconds, envelope = bounds.settled * problem.plant.dt, 1 + bounds.envelope[:-1] if problem.task.steps else None
     reason = "Every case settles in time, stays settled for ever, and meets the task's requirements."
+    if len(problem.task.directions) == 1 and problem.task.steps:
+        reason += f" Its steps are {'up' if problem.task.directions[0] > 0 else 'down'}wards only."
     return Proof("proved", reason, seconds, bounds.overshoot, envelope=envelope, boxes=prover.boxes)
 
 
@@ -136,6 +138,8 @@ def prove(
         prover = Prover(problem, controller)
     except OutsideError as error:
         return _sampled(problem, controller, str(error))
+    except OverflowError as error:
+        return _sampled(problem, controller, f"a law this large, since {error}")
     if case := prover.failure(worst_cases(problem, controller)):
         return _refuted(case)
     deadline, proved_at = time.monotonic() + limit, math.inf
@@ -143,10 +147,8 @@ def prove(
         return Proof("unknown", "The loop comes to rest too slowly for its size, if at all, to show that it stays so.")
 
     def may_go_on() -> bool:
-        is_within = time.monotonic() < deadline and prover.work < min(
-            work, proved_at + max(proved_at / 2, _TIGHTENING_WORK)
-        )
-        return is_within and 0 < len(prover.waiting) < MAX_BOXES
+        most_work = min(work, proved_at + max(proved_at / 2, _TIGHTENING_WORK))
+        return time.monotonic() < deadline and prover.work < most_work and 0 < len(prover.waiting) < MAX_BOXES
 
     for batch in takewhile(lambda _: may_go_on(), count()):
         cut: list[Box] = []
