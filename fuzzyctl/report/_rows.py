@@ -60,15 +60,17 @@ def rows_text(law: MultiFuzzyController) -> str:
     if any(variable.name == LARGEST_ERROR for variable in law.system.inputs):
         sentences.append(f"{LARGEST_ERROR} is the size of the largest e among {', '.join(channels.track)}.")
     for name, bias, row in zip(channels.inputs, law.bias, law.kr, strict=True):
-        parts = [f"u_{name}", *([f"{number(bias, 4)} or the command that it took over from"] if bias else [])]
-        parts += [
-            f"{gain:g} times the change in the reference of {output}"
-            for gain, output in zip(row, channels.track, strict=True)
-            if gain
-        ]
-        if law.integrates:
-            parts.append(f"the running sum of du_{name}")
-        sentences.append(f"{name} is {', plus '.join(parts)}.")
+        parts = [f"{name} is u_{name}"]
+        if bias:
+            parts.append(f"plus {number(bias, 4)} or the command that it took over from")
+        for gain, output in zip(row, channels.track, strict=True):
+            if gain:
+                parts.append(
+                    f"{'plus' if gain > 0 else 'minus'} {abs(gain):g} times the change in {output}'s reference"
+                )
+        if f"du_{name}" in (output.name for output in law.system.outputs):
+            parts.append(f"plus the running sum of du_{name}")
+        sentences.append(f"{', '.join(parts)}.")
     return " ".join(
         [*sentences, "Commands and sums stop at the limits. u_prev is the last u of the same actuator, within them."]
     )

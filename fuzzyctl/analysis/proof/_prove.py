@@ -74,11 +74,9 @@ def _unfinished(prover: Prover, boxes: Sequence[Box]) -> Proof:
     ends = np.array([(region.step, region.gain, region.load) for region in regions])
     spans = zip(("steps", "gains", "loads"), ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0), strict=True)
     where = ", ".join(f"{name} of {low:.6g} to {high:.6g}" for name, low, high in spans if low or high)
-    why = (
-        "Some cases lie on the very edge of a requirement, or of a jump in the law"
-        if prover.stuck
-        else "The budget ended"
-    )
+    why = "The budget ended"
+    if len(prover.stuck) == len(boxes):
+        why = "Some cases lie on the very edge of a requirement, or of a jump in the law"
     reason = f"{why}. About {100 * sum(box.share for box in boxes):.3g}% of the task is left, among {where}."
     return Proof("unknown", reason, left=regions, boxes=prover.boxes)
 
