@@ -64,15 +64,16 @@ class PID(Law):
 
     def constants(self) -> Constants:
         lag = self.tf + self.dt
-        gains = {"KP": self.kp, "KI_DT": self.ki * self.dt, "KD": self.kd / self.dt, "B": self.b, "C": self.c}
+        gains = {"KP": self.kp, "KI_DT": self.ki * self.dt, "KD": self.kd / self.dt, "C": self.c}
+        gains["WITHHELD"] = self.kp * (1 - self.b)
         gains |= {"KV": self.kv / self.dt, "KA": self.ka / self.dt**2, "POLE": self.tf / lag, "SHARE": self.dt / lag}
         return {**super().constants(), **gains, "BIAS": self.bias, "ORIGIN": self.origin}
 
     def equations(self, tick: Tick) -> list[Value]:
-        k = tick.k
-        target, output = named("target", tick.r[0] - k.ORIGIN), named("output", tick.y[0] - k.ORIGIN)
-        rest = named("rest", k.BIAS + k.KP * (k.B * target - output) + k.KD * difference(tick) + feedforward(tick))
-        return [rest + integral(tick, k.KI_DT * (target - output), rest)]
+        k, (r,), (y,) = tick.k, tick.r, tick.y
+        e, base = named("e", r - y), named("base", k.BIAS - k.WITHHELD * (r - k.ORIGIN))
+        rest = named("rest", base + k.KP * e + k.KD * difference(tick) + feedforward(tick))
+        return [rest + integral(tick, k.KI_DT * e, rest)]
 
     @classmethod
     def search_space(cls, scales: Scales) -> SearchSpace:

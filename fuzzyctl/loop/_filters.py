@@ -10,7 +10,7 @@ import numpy as np
 from fuzzyctl._checks import assign, non_negative, positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Number, Value, clip, named, where
+from fuzzyctl.formula import Value, clip, named, where
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, Plant, rules_of
 from fuzzyctl.loop._kernels import controller_kernel
@@ -18,7 +18,6 @@ from fuzzyctl.loop._law import Constants, Inner, Law, is_law
 from fuzzyctl.loop._tick import Tick
 
 MAX_FILTERS = 32
-_COEFFICIENTS = ("B0", "B1", "B2", "A1", "A2")
 
 
 @dataclass(frozen=True)
@@ -37,14 +36,18 @@ class Filter:
         assign(self, frequency=positive("frequency", self.frequency), damping=positive("damping", self.damping))
         assign(self, depth=None if self.depth is None else non_negative("depth", self.depth))
 
-    def coefficients(self, dt: float) -> list[float]:
-        """b0, b1, b2, a1, a2."""
+    def _warped(self, dt: float) -> float:
+        """w dt / 2, with w warped."""
         if np.max(self.frequency) * dt >= 0.5:
             raise FuzzyctlError(
                 f"a filter at {self.frequency:g} Hz is not below half the sampling rate ({0.5 / dt:g} Hz); "
                 "put it at the frequency that the resonance is aliased to."
             )
-        w = np.tan(math.pi * self.frequency * dt)
+        return np.tan(math.pi * self.frequency * dt)
+
+    def coefficients(self, dt: float) -> list[float]:
+        """b0, b1, b2, a1, a2 of its transfer function."""
+        w = self._warped(dt)
 
         def quadratic(damping: float) -> list[float]:
             return [1 + 2 * damping * w + w * w, 2 * w * w - 2, 1 - 2 * damping * w + w * w]
@@ -52,6 +55,13 @@ class Filter:
         a = quadratic(self.damping)
         b = [w * w, 2 * w * w, w * w] if self.depth is None else quadratic(self.depth * self.damping)
         return [value / a[0] for value in (*b, *a[1:])]
+
+    def constants(self, dt: float) -> dict[str, float]:
+        """Those of the two integrators in a loop that it runs as."""
+        w = self._warped(dt)
+        drag = 2 * self.damping + w
+        found = {"STEP": w, "DRAG": drag, "PULL": w / (1 + drag * w)}
+        return found if self.depth is None else found | {"CUT": 2 * self.damping * (1 - self.depth)}
 
 
 def notch(frequency: float, depth: float = 0.05, width: float = 0.3) -> Filter:
@@ -64,16 +74,22 @@ def lowpass(frequency: float, damping: float = 1.0) -> Filter:
     return Filter(frequency, damping)
 
 
-def _through(tick: Tick, signal: str, count: int, origin: Number, value: Value) -> Value:
-    """A value through the filters of a signal, in transposed direct form. They rest while it is at `origin`."""
-    for i in range(count):
-        b0, b1, b2, a1, a2 = (getattr(tick.k, f"{signal.upper()}{i}_{name}") for name in _COEFFICIENTS)
-        first, second = f"{signal}{i}_1", f"{signal}{i}_2"
-        before = named(f"{signal}{i}_in", value - origin)
-        after = named(f"{signal}{i}_out", b0 * before + tick.recall(first))
-        tick.keep(first, b1 * before - a1 * after + tick.recall(second))
-        tick.keep(second, b2 * before - a2 * after)
-        value = origin + after
+def _through(tick: Tick, signal: str, filters: Sequence[Filter], resting: Value, value: Value) -> Value:
+    """A value through the filters of a signal, which were `resting` at some value before the first sample.
+
+    Each is a state-variable filter. Its gain at rest is 1 however its constants are rounded, whereas the coefficients
+    of a slow filter's transfer function cancel to nothing in single precision.
+    """
+    for i, section in enumerate(filters):
+        name = f"{signal}{i}"
+        k = tick.part(name, (), (), UNLIMITED).k
+        level, rate = named(f"{name}_level", tick.recall(f"{name}_level", start=resting)), tick.recall(f"{name}_rate")
+        half_gained = named("half_gained", k.PULL * ((value - level) - k.DRAG * rate))
+        mean_rate = named("mean_rate", rate + half_gained)
+        half_moved = named("half_moved", k.STEP * mean_rate)
+        tick.keep(f"{name}_rate", rate + 2 * half_gained)
+        tick.keep(f"{name}_level", level + 2 * half_moved)
+        value = named(f"{name}_out", level + half_moved if section.depth is None else value - k.CUT * mean_rate)
     return value
 
 
@@ -114,7 +130,7 @@ class Filtered(Law):
             f"{signal}{i}_{name}": value
             for signal, filters in (("R", reference), ("U", command))
             for i, section in enumerate(filters)
-            for name, value in zip(_COEFFICIENTS, section.coefficients(dt), strict=True)
+            for name, value in section.constants(dt).items()
         }
 
     @property
@@ -151,12 +167,10 @@ class Filtered(Law):
 
     def equations(self, tick: Tick) -> list[Value]:
         y, k = tick.y[0], tick.k
-        start = tick.keep("start", named("start", tick.recall("start", start=y)))
-        r = _through(tick, "r", len(self.reference), start, tick.r[0])
+        r = _through(tick, "r", self.reference, y, tick.r[0])
         (u,) = self.controller.equations(tick.with_reference([r])) if is_law(self.controller) else tick.consult([r, y])
         limited = where(abs(u) < math.inf, clip(u, k.LOW, k.HIGH), u)
-        rest = tick.keep("rest", named("rest", tick.recall("rest", start=tick.before(limited))))
-        return [_through(tick, "u", len(self.command), rest, limited)]
+        return [_through(tick, "u", self.command, tick.before(limited), limited)]
 
     def to_c(self) -> CLaw | None:
         return super().to_c() if is_law(self.controller) else None
