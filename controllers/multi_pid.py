@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +24,7 @@ from fuzzyctl.design import (
 )
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, as_value, clip, named
-from fuzzyctl.loop import Array, Constants, MultiLaw, Tick, unchecked
+from fuzzyctl.loop import Adjustment, Array, Constants, MultiLaw, Tick, unchecked
 
 _SMALLEST_GAIN = 1e-9
 _SHORTEST_TD = 0.05  # samples
@@ -59,6 +60,15 @@ class MultiPID(MultiLaw):
     @property
     def integrates(self) -> bool:
         return any(pid.integrates for pid in self.loops)
+
+    def adjusted(self, change: Adjustment) -> Self:
+        """A loop's gains are named after the output that it reads."""
+
+        def on(output: str) -> Adjustment:
+            return lambda name, value: change(f"{name}_{output}", value)
+
+        read = (output for chain in self.chains for output in chain)
+        return unchecked(self, loops=[pid.adjusted(on(output)) for pid, output in zip(self.loops, read, strict=True)])
 
     def constants(self) -> Constants:
         found = dict(super().constants())

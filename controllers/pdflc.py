@@ -134,6 +134,8 @@ class PDFLC(Law):
     kv: float = 0.0
     ka: float = 0.0
 
+    adjustable = ("ke", "kde", "ku", "ki")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("ke", "kde", "ku", "ki", "kr", "c", "cu", "bias", "origin", "kv", "ka"):

@@ -49,6 +49,8 @@ class PID(Law):
     kv: float = 0.0
     ka: float = 0.0
 
+    adjustable = ("kp", "ki", "kd", "b", "c")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("kp", "ki", "kd", "b", "c", "bias", "origin", "kv", "ka"):

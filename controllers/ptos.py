@@ -21,6 +21,8 @@ class PTOS(Law):
     c: float
     zone: float
 
+    adjustable = ("k1", "k2")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("k1", "k2", "c"):

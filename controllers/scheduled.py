@@ -48,6 +48,8 @@ class ScheduledPID(Law):
     ka: float = 0.0
     bias: float = 0.0
 
+    adjustable = _TABLES
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("points", *_TABLES):

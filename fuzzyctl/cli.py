@@ -283,14 +283,33 @@ def plot(
 def export(
     file: Saved,
     target: Annotated[Path, typer.Argument(help="A .json, .fis, .c or .fmu file.")],
-    precision: Annotated[str, typer.Option(metavar="TYPE", help="For C: double or float.")] = "double",
+    precision: Annotated[str, typer.Option(metavar="TYPE", help="For C: double, float or fixed.")] = "double",
+    span: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The range of r and y, for fixed point.")
+    ] = None,
+    tunable: Annotated[bool, typer.Option("--tunable", help="Let C change its gains and limits as it runs.")] = False,
+    scenario: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Or a .toml file: check it in that loop.")
+    ] = None,
+    data: Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")] = None,
     rules_only: Annotated[bool, typer.Option("--rules-only", help="Export only the fuzzy system inside it.")] = False,
 ) -> None:
-    """Write a saved model in another format."""
-    from fuzzyctl.scenario.saved import export_file
+    """Write a saved model in another format. C is checked against the original first."""
+    from fuzzyctl.scenario.exports import export_file
 
-    export_file(file, target, precision, rules_only)
+    verification = export_file(
+        file,
+        target,
+        precision=precision,
+        span=span,
+        tunable=tunable,
+        rules_only=rules_only,
+        scenario=scenario,
+        data=data,
+    )
     print(f"Wrote {target}" + (f" and {target.with_suffix('.h')}" if target.suffix.lower() == ".c" else ""))
+    if verification:
+        print(verification)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,5 +1,7 @@
+import importlib
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,12 +13,17 @@ from fuzzyctl.scenario import run_scenario
 ROOT = Path(__file__).parent.parent
 
 
+def missing(reason):
+    """Skip a test for want of something from outside, except in CI."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of other people's data, which stands beside the checkout and is not part of it."""
     folder = ROOT.parent / "shared"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("the public data in ../shared is absent")
+        missing("the public data in ../shared is absent")
     return folder
 
 
@@ -47,7 +54,38 @@ def cli(tmp_path, monkeypatch, capsys):
 
 
 def program(name):
-    """The path of an outside program. Without it a test is skipped, except in CI."""
+    """The path of an outside program."""
     if not (path := shutil.which(name)):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"the program {name} is not installed")
+        missing(f"the program {name} is not installed")
     return path
+
+
+@pytest.fixture
+def cortex():
+    """The module that runs exported C on an emulated Cortex-M."""
+    program("arm-none-eabi-gcc")
+    return importlib.import_module("cortex")
+
+
+@pytest.fixture
+def arduino(tmp_path):
+    """Builds a sketch and one C file for an Uno, with Debian's Arduino core. Gives the symbols of the program."""
+    compiler, board = program("avr-gcc"), Path("/usr/share/arduino/hardware/arduino/avr")
+    if not board.is_dir():
+        missing("Debian's arduino-core-avr is not installed")
+    core = board / "cores" / "arduino"
+    chip = ["-mmcu=atmega328p", "-DF_CPU=16000000L", "-Os", "-ffunction-sections", "-fdata-sections"]
+    chip += ["-I", core, "-I", board / "variants" / "standard"]
+
+    def build(sketch, source):
+        strict, as_cpp = ["-Wall", "-Wextra", "-Werror", "-c"], ["-x", "c++", "-std=gnu++11", "-include", "Arduino.h"]
+        library = [core / name for name in ("wiring.c", "wiring_analog.c", "wiring_digital.c", "hooks.c", "main.cpp")]
+        for arguments in (
+            [*strict, "-std=c99", "-Wconversion", "-pedantic", source, "-o", "law.o"],
+            [*strict, *as_cpp, f"-I{source.parent}", sketch, "-o", "sketch.o"],
+            ["-Wl,--gc-sections", "law.o", "sketch.o", *library, "-o", "uno.elf"],
+        ):
+            subprocess.run([compiler, *chip, *arguments], cwd=tmp_path, check=True)
+        return subprocess.run([program("avr-nm"), tmp_path / "uno.elf"], capture_output=True, text=True).stdout
+
+    return build

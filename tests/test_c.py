@@ -1,14 +1,11 @@
-"""Generated C, compiled strictly and run under the sanitizers, and the FMU built from it."""
+"""Generated C, compiled strictly and run under the sanitizers."""
 
 import subprocess
-import zipfile
 
-import fmpy
 import numpy as np
 import pytest
 from conftest import ROOT, program
-from fmpy.fmi2 import FMU2Slave
-from fmpy.validation import validate_fmu
+from firmware import SANITIZE, STRICT
 from random_systems import CURVED, LINEAR, random_points, random_system, random_table
 from samples import DT, FIXTURES, controllers
 from test_fis import awkward
@@ -19,11 +16,8 @@ from fuzzyctl.plants import HDDServo
 
 pytestmark = [pytest.mark.filterwarnings(f"ignore::fuzzyctl.errors.{kind}Warning") for kind in ("Coverage", "Signal")]
 
-STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-Wdouble-promotion"]
-SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
-
-def run_in_c(folder, models, inputs, precision="double"):
+def run_in_c(folder, models, inputs, precision="double", compiler="cc"):
     """Each model on its rows of inputs, all in one program."""
     blocks = []
     for i, (model, rows) in enumerate(zip(models, inputs, strict=True)):
@@ -44,7 +38,7 @@ def run_in_c(folder, models, inputs, precision="double"):
     includes = "".join(f'#include "m{i}.h"\n' for i in range(len(models)))
     (folder / "main.c").write_text(f"#include <stdio.h>\n{includes}int main(void) {{ {''.join(blocks)} return 0; }}\n")
     sources = [path.name for path in folder.glob("*.c")]
-    subprocess.run([program("cc"), *STRICT, *SANITIZE, *sources, "-lm"], cwd=folder, check=True)
+    subprocess.run([program(compiler), *STRICT, *SANITIZE, *sources, "-lm"], cwd=folder, check=True)
     text = " ".join(repr(value) for rows in inputs for value in rows.ravel().tolist())
     run = subprocess.run([folder / "a.out"], input=text, capture_output=True, text=True, check=True)
     return [np.array(line.split(), dtype=float) for line in run.stdout.splitlines()]
@@ -123,47 +117,6 @@ def test_the_example_program(tmp_path):
     np.testing.assert_allclose(
         found[:, 1], fz.simulate(HDDServo(), controllers()["distilled"], 100.0, 0.005).y, atol=1e-5
     )
-
-
-@pytest.fixture(scope="module")
-def fmu(tmp_path_factory):
-    program("cc")
-    path, law = tmp_path_factory.mktemp("fmu") / "servo unit.fmu", controllers()["distilled"]
-    fz.save(law.replace(system=law.system.replace(name='<a href="x">&')), path)
-    return str(path)
-
-
-def test_the_fmu_is_valid_and_has_its_sources(fmu):
-    assert validate_fmu(fmu) == [] and "sources/controller.c" in zipfile.ZipFile(fmu).namelist()
-    assert fmpy.read_model_description(fmu).description.startswith('<a href="x">&')
-    assert fmpy.simulate_fmu(fmu, stop_time=0.001, start_values={"r": 500.0})["u"][0] == 3
-
-
-@pytest.mark.parametrize(("substeps", "read_first"), [(1, False), (1, True), (3, False), (7, True)])
-def test_the_fmu_in_closed_loop_equals_ours_at_any_step_of_the_master(fmu, substeps, read_first, tmp_path):
-    description, expected = (
-        fmpy.read_model_description(fmu),
-        fz.simulate(HDDServo(), controllers()["distilled"], 90.0, 0.01),
-    )
-    unit = FMU2Slave(
-        guid=description.guid,
-        unzipDirectory=fmpy.extract(fmu, tmp_path),
-        modelIdentifier=description.coSimulation.modelIdentifier,
-    )
-    unit.instantiate()
-    unit.setupExperiment(startTime=1.0)
-    unit.enterInitializationMode()
-    unit.exitInitializationMode()
-    x, h = np.zeros(2), DT / substeps
-    for k in range(40 * substeps):
-        unit.setReal([0, 1], [90.0, x[0] + 5 * (k % substeps)])  # What it is shown between samples must not matter.
-        before = unit.getReal([2])
-        unit.doStep(1.0 + k * h, h)
-        (u,) = before if read_first else unit.getReal([2])
-        assert u == pytest.approx(expected.u[k // substeps], abs=1e-10)
-        x = HDDServo().step(x, [u]) if (k + 1) % substeps == 0 else x
-    unit.terminate()
-    unit.freeInstance()
 
 
 def test_what_cannot_be_exported_is_refused(tmp_path, monkeypatch):

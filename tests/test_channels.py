@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from conftest import program
 from coupled import CART, CART_TASK, DELAYS, GAINS, LAGS, blt, cascade, random_loop, two_rules, wood_berry
+from firmware import SANITIZE, STRICT
 from fmpy.fmi2 import FMU2Slave
 from fmpy.validation import validate_fmu
-from test_c import SANITIZE, STRICT
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID, MultiFuzzyController, MultiPID

@@ -167,12 +167,12 @@ def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> floa
 def _runs_away(plant: Plant, controller: Controller, law: Slopes, origin: Origin) -> bool:
     """Whether the loop leaves for good after a small step, as it may if the law is not linear or not at rest."""
     resting, channels = controller.unlimited().start(handed_over(plant, controller)), controller.named_channels
-    resting._advance([origin[i] for i in channels.tracked], origin)
+    command = resting.command([origin[i] for i in channels.tracked], origin)
     reach, gain = np.abs(rooms(plant)).max(axis=1).min(), np.abs(blocks(law.matrix, len(origin))[3]).max()
-    if (law.exact and np.allclose(resting._u, plant.rest_input())) or not gain:
+    if (law.exact and np.allclose(command, plant.rest_input())) or not gain:
         return False
     if not np.isfinite(reach):
-        reach = 1 + np.abs(resting._u - plant.rest_input()).max()
+        reach = 1 + np.abs(command - plant.rest_input()).max()
     sizes = np.outer([1, -1], _SMALL_COMMANDS).ravel() * reach / gain
     bench = Bench([plant], track=[plant.named_channels.outputs[i] for i in channels.tracked])
     errors = bench.run(controller, steps(_TRIAL_SAMPLES, sizes, channels=bench.channels)).errors

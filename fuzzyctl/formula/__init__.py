@@ -2,7 +2,7 @@
 
 from fuzzyctl.formula._c import CWriter
 from fuzzyctl.formula._machine import Routine, call, call_rows
-from fuzzyctl.formula._program import Program
+from fuzzyctl.formula._program import Program, again, in_order, translated
 from fuzzyctl.formula._record import Recorder, names_in, record
 from fuzzyctl.formula._recurrence import LANES, Memory, Recurrence, in_lanes
 from fuzzyctl.formula._slopes import slopes
@@ -16,6 +16,8 @@ from fuzzyctl.formula._value import (
     least,
     most,
     named,
+    pick,
+    select,
     total,
     unknowns,
     where,
@@ -31,20 +33,25 @@ __all__ = [
     "Recurrence",
     "Routine",
     "Value",
+    "again",
     "apply",
     "as_value",
     "call",
     "call_rows",
     "clip",
     "in_lanes",
+    "in_order",
     "is_zero",
     "least",
     "most",
     "named",
     "names_in",
+    "pick",
     "record",
+    "select",
     "slopes",
     "total",
+    "translated",
     "unknowns",
     "where",
 ]

@@ -1,8 +1,7 @@
 """A formula as C99 statements."""
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from fuzzyctl.formula._program import Program
 
@@ -21,23 +20,24 @@ _INFIX = {
 }
 
 
-def _literal(number: float) -> str:
-    if math.isinf(number):
-        return "(real)INFINITY" if number > 0 else "-(real)INFINITY"
-    return f"(real){number!r}" if number % 1 or abs(number) > 1000 else str(int(number))
+_LARGEST_WHOLE = 1000  # A number up to this is written without a point.
 
 
 class CWriter:
     """Writes a program's results as expressions on the type `real`, with `least`, `most` and `MATH(function)`.
 
-    `inputs` is the text for each input. A value that has a name, or is used twice, gets a variable.
+    `inputs` is the text for each input, and `literal` gives that of a number.
+    A value that has a name, or is used twice, gets a variable.
 
     Attributes
     ----------
     lines : the declarations so far, which must come before the expressions
     """
 
-    def __init__(self, program: Program, inputs: Sequence[str], reserved: Iterable[str] = ()) -> None:
+    def __init__(
+        self, program: Program, inputs: Sequence[str], literal: Callable[[float], str], reserved: Iterable[str]
+    ) -> None:
+        self._literal = literal
         self.lines: list[str] = []
         self._program, self._inputs, self._taken = program, inputs, {*reserved, *inputs}
         operands = (place for instruction in program.instructions for place in instruction.operands)
@@ -67,6 +67,8 @@ class CWriter:
             if own in (_BOTH, _EITHER):
                 return f" {sign} ".join(map(self._test, places)), own
             left, right = self._bound(places[0], max(own, _SUM)), self._bound(places[1], own + 1)
+            if operation == "divide" and not right.isidentifier():  # Both sides may be ints to C.
+                right = f"(real){right}"
             return f"{left} {sign} {right}", own
         if operation == "where":
             return f"{self._test(places[0])} ? {self._bound(places[1], _SUM)} : {self._bound(places[2], _SUM)}", _CHOICE
@@ -75,23 +77,38 @@ class CWriter:
         function = operation if operation in ("least", "most") else f"MATH({operation})"
         return f"{function}({', '.join(self._texts[place][0] for place in places)})", _ATOM
 
-    def _declared(self, stem: str, text: str) -> tuple[str, int]:
+    def _fresh(self, stem: str) -> str:
         names = (f"{stem}{copy if copy > 1 else ''}" for copy in range(1, len(self._taken) + 2))
         name = next(name for name in names if name not in self._taken)
         self._taken.add(name)
-        self.lines.append(f"const real {name} = {text};")
-        return name, _ATOM
+        return name
+
+    def declare(self, stem: str, text: str, kind: str = "real") -> str:
+        """A new variable that holds an expression. Returns its name."""
+        name = self._fresh(stem)
+        self.lines.append(f"const {kind} {name} = {text};")
+        return name
+
+    def _picked(self, stem: str, index: int, *entries: int) -> str:
+        name = self._fresh(stem)
+        self.lines.append(f"static const real {name}[] = {{{', '.join(self._texts[i][0] for i in entries)}}};")
+        return f"{name}[{self._texts[index][0]}]"
 
     def _written(self, place: int) -> tuple[str, int]:
         operation, operands, position, name = self._program.instructions[place]
         if operation == "unknown":
             return self._inputs[position], _ATOM
         if operation == "number":
-            text = _literal(self._program.numbers[position])
-            return text, _ATOM if text.isdecimal() else _SIGN
+            number = self._program.numbers[position]
+            text = str(int(number)) if abs(number) <= _LARGEST_WHOLE and not number % 1 else self._literal(number)
+            return text, _SIGN if number < 0 else _ATOM
         if operation == "named":
-            return self._declared(name, self._texts[operands[0]][0])
+            return self.declare(name, self._texts[operands[0]][0]), _ATOM
+        if operation == "index":
+            return self.declare("cell", f"(int){self._bound(operands[0], _ATOM)}", "int"), _ATOM
+        if operation == "pick":
+            return self._picked(name, *operands), _ATOM
         text, tightness = self._expression(operation, operands)
         if self._uses[place] > 1 and tightness not in (_COMPARISON, _BOTH, _EITHER):
-            return self._declared("part", text)
+            return self.declare("part", text), _ATOM
         return text, tightness

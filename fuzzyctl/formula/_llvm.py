@@ -105,8 +105,15 @@ class Emitter:
         operands = [self.values[operand] for operand in instruction.operands]
         if operation == "number":
             return self.constant(self.program.numbers[instruction.position])
-        if operation == "named":
+        if operation in ("named", "index"):
             return operands[0]
+        if operation == "pick":
+            index, found, *later = operands
+            for cell, entry in enumerate(later, 1):
+                found = builder.select(builder.fcmp_ordered("==", index, self.constant(float(cell))), entry, found)
+            return found
+        if operation == "single":  # Only in routines of one lane.
+            return builder.fpext(builder.fptrunc(operands[0], ir.FloatType()), DOUBLE)
         if operation in _ARITHMETIC:
             return getattr(builder, _ARITHMETIC[operation])(*operands)
         if operation in CONDITIONS:

@@ -1,10 +1,12 @@
 """A formula as a list of instructions, each computed once."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, Self, TypeVar
 
 from fuzzyctl.formula._series import SERIES
-from fuzzyctl.formula._value import LIBRARY, Number, Value, apply, as_value, named
+from fuzzyctl.formula._value import LIBRARY, Number, Value, apply, as_value, named, pick
+
+T = TypeVar("T")
 
 MAX_INSTRUCTIONS = 200_000
 _LIBRARY_CALL = 200  # It runs lane by lane.
@@ -33,6 +35,23 @@ def in_order(results: Iterable[Value]) -> Iterator[Value]:
         else:
             stack.append((value, True))
             stack += [(operand, False) for operand in reversed(value.operands)]
+
+
+def again(value: Value, operands: Sequence[Value]) -> Value:
+    """The same operation on other operands."""
+    if value.operation == "named":
+        return named(value.name, operands[0])
+    if value.operation == "pick":
+        return pick(value.name, operands[0], operands[1:])
+    return apply(value.operation, *operands) if operands else value
+
+
+def translated(results: Sequence[Value], rule: Callable[[Value, Sequence[T]], T]) -> dict[Value, T]:
+    """What `rule` makes of each value that the results depend on, given what it made of the operands."""
+    done: dict[Value, T] = {}
+    for value in in_order(results):
+        done[value] = rule(value, [done[operand] for operand in value.operands])
+    return done
 
 
 class Program(NamedTuple):

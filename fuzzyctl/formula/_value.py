@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Self, TypeAlias
 
@@ -27,6 +27,8 @@ _ON_NUMBERS: dict[str, Callable[..., float]] = {
     "either": lambda a, b: bool(a or b),
     "least": min,
     "most": max,
+    "single": lambda a: float(np.float32(a)),
+    "index": int,
     **{name: getattr(np, NUMPY_NAMES.get(name, name)) for name in (*LIBRARY, "fabs", "sqrt", "floor", "copysign")},
 }
 
@@ -38,8 +40,8 @@ class Value:
 
     Attributes
     ----------
-    operation : "number", "unknown", "named", "where", or the name of a function
-    number, name : of a "number", and of an "unknown" or "named" value
+    operation : "number", "unknown", "named", "where", "pick", or the name of a function
+    number, name : of a "number", and of an "unknown", "named" or "pick" value
     """
 
     __slots__ = ("name", "number", "operands", "operation")
@@ -205,3 +207,21 @@ def named(name: str, number: Number) -> Value:
     """The same value, with a name for the variable that holds it in C."""
     value = as_value(number)
     return value if value.operation in ("number", "named") else Value("named", (value,), name=name)
+
+
+def select(is_before: Callable[[int], Number], entries: Sequence[Number], first: int = 0) -> Value:
+    """One of some entries, by halving. `is_before(i)` is whether it comes before the one at place i."""
+    if len(entries) == 1:
+        return as_value(entries[0])
+    half = len(entries) // 2
+    earlier, later = select(is_before, entries[:half], first), select(is_before, entries[half:], first + half)
+    return where(is_before(first + half), earlier, later)
+
+
+def pick(name: str, index: Value, entries: Sequence[Number]) -> Value:
+    """The entry at a place, which comes from `apply("index", ...)`. In C, numbers become a table of that name."""
+    values = [as_value(entry) for entry in entries]
+    is_table = all(value.operation == "number" for value in values) and len({value.number for value in values}) > 1
+    if is_table:
+        return Value("pick", (index, *values), name=name)
+    return named(name, select(lambda place: index < place, values))

@@ -6,13 +6,13 @@ These are the names for users and plugins. What only the layers above need is in
 from fuzzyctl._checks import finite, non_negative, positive, whole
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.loop._channels import Channels
-from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, Plant, limit_rows, rules_of
+from fuzzyctl.loop._contracts import UNLIMITED, Controller, Limits, Plant, limit_rows, rules_of
 from fuzzyctl.loop._copy import accelerated
 from fuzzyctl.loop._events import Timing
 from fuzzyctl.loop._figures import Figure, Sample
 from fuzzyctl.loop._filters import Filter, Filtered, lowpass, notch, unfiltered
 from fuzzyctl.loop._fuzzy_controller import FuzzyController, difference, feedforward, integral
-from fuzzyctl.loop._law import Constants, Inner, Law, unchecked
+from fuzzyctl.loop._law import Adjustment, Constants, Inner, Law, unchecked
 from fuzzyctl.loop._linear import LinearPlant, LTIController, is_lti
 from fuzzyctl.loop._metrics import Metrics
 from fuzzyctl.loop._multi import MultiFuzzyController, MultiLaw
@@ -29,8 +29,8 @@ from fuzzyctl.loop._trim import equilibrium, trim
 
 __all__ = [
     "UNLIMITED",
+    "Adjustment",
     "Array",
-    "CLaw",
     "Channels",
     "Constants",
     "ControlPlant",

@@ -16,7 +16,6 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._contracts import Controller, Plant, same_period, split_delay
 from fuzzyctl.loop._engine import Laws, Process, Rollouts, Signals, actuator_of, guard_of, run
 from fuzzyctl.loop._kernels import controller_kernel, fill, output_of, plant_kernel, start_state
-from fuzzyctl.loop._law import is_law
 
 T = TypeVar("T")
 
@@ -99,7 +98,7 @@ def _starts(plant: Plant, given: ArrayLike | None) -> Array:
 def handed_over(plant: Plant, controller: Controller) -> Array | None:
     """The command that holds a plant at its operating point, if it has one and the controller can rest there."""
     rest = plant.rest_input()
-    return rest if (plant.u0 or rest.any()) and is_law(controller) and controller.integrates else None
+    return rest if (plant.u0 or rest.any()) and controller.starts_anywhere else None
 
 
 class Loop:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from html import escape
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,21 +22,6 @@ if TYPE_CHECKING:
 Limits = tuple[float, float] | tuple[tuple[float, float], ...]
 UNLIMITED = (-math.inf, math.inf)
 MAX_DELAY_SAMPLES = 10_000_000
-
-
-class CLaw(NamedTuple):
-    """A control law as C99 statements.
-
-    `body` reads `r`, `y` and the named `constants`, and sets `u`. It reads the state from `s->NAME` and writes the next
-    one to `next.NAME`, for the names in `states`, which start at 0 or at their `starts`. It may use the type `real`,
-    `least(a, b)`, `most(a, b)`, and the functions of math.h as `MATH(sqrt)`. LOW and HIGH are the limits.
-    With several channels, `r`, `y` and `u` are arrays, and so are LOW and HIGH.
-    """
-
-    constants: dict[str, float]
-    states: tuple[str, ...]
-    body: str
-    starts: Mapping[str, float] = MappingProxyType({})
 
 
 def checked_limits(name: str, limits: Any) -> Limits:
@@ -285,6 +268,11 @@ class Controller(_Block):
         """A copy without limits."""
         return self.replace(limits=UNLIMITED, rate_limits=UNLIMITED)
 
+    @property
+    def starts_anywhere(self) -> bool:
+        """Whether a simulation has it take over from the command that holds the plant at its operating point."""
+        return False
+
     def taking_over(self, commands: Array) -> Array:
         """The state from which the first command, at r == y, is the given one."""
         raise FuzzyctlError(f"a {type(self).__name__} cannot take over from a given command; write it as a Law.")
@@ -306,10 +294,6 @@ class Controller(_Block):
         state, u = np.concatenate([x, np.zeros(self.work_size)]), np.empty(self.n_commands)
         self.kernel(self.parameters(), state, np.hstack([r, y], dtype=np.float64), u)
         return state[: len(x)], u
-
-    def to_c(self) -> CLaw | None:
-        """The law in C, for export; None if it has none."""
-        return None
 
     def _repr_html_(self) -> str:
         rules = rules_of(self)

@@ -162,9 +162,10 @@ class _Rig:
                 self.env.process(self.controller(k, self.newest[1]))
 
     def controller(self, k: int, y: Array) -> Process:
-        self.running._advance(self.signals.reference[0, min(k, self.signals.reference.shape[1] - 1), self.tracked], y)
+        r = self.signals.reference[0, min(k, self.signals.reference.shape[1] - 1), self.tracked]
+        command = self.running.command(r, y)
         self.status[k] |= self.running.status.value
-        u = np.clip(_rounded(self.running._u, self.timing.command_quantum), *self.limits)
+        u = np.clip(_rounded(command, self.timing.command_quantum), *self.limits)
         yield self.until(self.now + self.ticks(self.timing.computation_delay), 3)
         self.sent = u
         if not self.timing.actuator_period:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, clip, named, where
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop._contracts import UNLIMITED, CLaw, Controller, Limits, Plant, rules_of
+from fuzzyctl.loop._contracts import UNLIMITED, Controller, Limits, Plant, rules_of
 from fuzzyctl.loop._kernels import controller_kernel
-from fuzzyctl.loop._law import Constants, Inner, Law, is_law
+from fuzzyctl.loop._law import Adjustment, Constants, Inner, Law, is_law, unchecked
 from fuzzyctl.loop._tick import Tick
 
 MAX_FILTERS = 32
@@ -152,6 +153,9 @@ class Filtered(Law):
     def safe_command(self) -> Array:
         return self.controller.safe_command()
 
+    def adjusted(self, change: Adjustment) -> Self:
+        return unchecked(self, controller=self.controller.adjusted(change)) if is_law(self.controller) else self
+
     @cached_property
     def inner(self) -> Inner | None:
         law = self.controller
@@ -171,9 +175,6 @@ class Filtered(Law):
         (u,) = self.controller.equations(tick.with_reference([r])) if is_law(self.controller) else tick.consult([r, y])
         limited = where(abs(u) < math.inf, clip(u, k.LOW, k.HIGH), u)
         return [_through(tick, "u", self.command, tick.before(limited), limited)]
-
-    def to_c(self) -> CLaw | None:
-        return super().to_c() if is_law(self.controller) else None
 
 
 def unfiltered(controller: Controller) -> Controller:

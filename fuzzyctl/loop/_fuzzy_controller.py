@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, clip, is_zero, least, most, named, total, where
 from fuzzyctl.fuzzy import FuzzySystem, infer, midpoint
 from fuzzyctl.loop._contracts import rules_of
-from fuzzyctl.loop._law import KERNELS, Constants, Inner, Law, around
+from fuzzyctl.loop._law import KERNELS, Adjustment, Constants, Inner, Law, around, unchecked
 from fuzzyctl.loop._status import BAD_COMMAND, NO_RULE
 from fuzzyctl.loop._tick import Tick
 
@@ -153,6 +154,8 @@ class FuzzyController(Law):
     kv: float = 0.0
     ka: float = 0.0
 
+    adjustable = ("kp", "ki", "kd", "kr")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.system, FuzzySystem):
@@ -179,6 +182,15 @@ class FuzzyController(Law):
 
     def safe_command(self) -> Array:
         return np.array([self.bias])
+
+    def adjusted(self, change: Adjustment) -> Self:
+        """The factors on the system's inputs and outputs are named after their signals and roles."""
+
+        def factors(names: Sequence[str], values: Sequence[float]) -> list[Number]:
+            return [change(f"gain_{name}", value) for name, value in zip(names, values, strict=True)]
+
+        gains, output_gains = factors(self.signals, self.gains), factors(self.roles, self.output_gains)
+        return unchecked(super().adjusted(change), gains=gains, output_gains=output_gains)
 
     @cached_property
     def inner(self) -> Inner:

@@ -1,19 +1,18 @@
 """Controllers that are written once, as equations. Their kernel, linearisation and C all follow from those."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple, TypeGuard, TypeVar
+from typing import ClassVar, NamedTuple, Self, TypeGuard, TypeVar
 
 import numpy as np
 from numba.extending import register_jitable
 
 from fuzzyctl._jit import Array, compiled, is_compiled
-from fuzzyctl.formula import CWriter, Memory, Number, Program, Routine, Value, apply, as_value, call, unknowns, where
-from fuzzyctl.loop._channels import Channels, Labels
-from fuzzyctl.loop._contracts import CLaw, Controller, limit_rows, rules_of
+from fuzzyctl.formula import Memory, Number, Program, Routine, Value, apply, as_value, call, translated, unknowns, where
+from fuzzyctl.loop._contracts import Controller, limit_rows, rules_of
 from fuzzyctl.loop._kernels import Kernel, last_to_define
 from fuzzyctl.loop._status import BAD_COMMAND
 from fuzzyctl.loop._tick import (
@@ -22,6 +21,7 @@ from fuzzyctl.loop._tick import (
     TAKE_OVER,
     Consult,
     Handover,
+    Range,
     Tick,
     handover_states,
     operate,
@@ -30,6 +30,7 @@ from fuzzyctl.loop._tick import (
 
 T = TypeVar("T")
 Constants = Mapping[str, float | Array]
+Adjustment = Callable[[str, float], Number]  #: from the name of a gain and its value, what stands in for it
 
 # A law's kernel parameters: two addresses and four sizes, then its constants, then those of its inner kernel.
 _ASK, _FINISH, _N_CONSTANTS, _N_STATES, _N_QUESTIONS, _N_ANSWERS, FIRST_CONSTANT = range(7)
@@ -46,7 +47,7 @@ class Inner(NamedTuple):
     n_answers: int
 
 
-class _Written(NamedTuple):
+class Written(NamedTuple):
     """A law's equations on unknowns. `questions` go to the inner kernel, which gives the `answers`."""
 
     states: list[Value]
@@ -55,6 +56,15 @@ class _Written(NamedTuple):
     questions: list[Value]
     answers: list[Value]
     commands: list[Value]
+
+    @property
+    def results(self) -> list[Value]:
+        return [*self.questions, *self.commands, *self.following]
+
+    def rewritten(self, rule: Callable[[Value, Sequence[Value]], Value]) -> Self:
+        """With what `rule` makes of each value, given what it made of the operands."""
+        new, groups = translated(self.results, rule), ("questions", "commands", "following")
+        return self._replace(**{group: [new[value] for value in getattr(self, group)] for group in groups})
 
 
 class _Routines(NamedTuple):
@@ -105,14 +115,6 @@ def _around(inner: Kernel) -> Kernel:
     return kernel
 
 
-def _in_c(channels: Channels) -> Labels:
-    """With several channels, r, y and u are arrays."""
-    if channels.is_single:
-        return channels.labels
-    groups = zip("ryu", channels.labels, strict=True)
-    return Labels(*(tuple(f"{array}[{i}]" for i in range(len(labels))) for array, labels in groups))
-
-
 #: Compiled kernels of laws, by their inner kernel. One that is listed beforehand can come from the disk cache.
 KERNELS: dict[Kernel, Kernel] = {}
 
@@ -123,6 +125,9 @@ class Law(Controller):
 
     If a command is not finite, its state is kept.
     """
+
+    #: The fields that exported code lets its user change while it runs. Each is a number, or a tuple of them.
+    adjustable: ClassVar[tuple[str, ...]] = ()
 
     def __getstate__(self) -> dict[str, object]:
         """The fields alone, without the kernels that were made from them."""
@@ -151,11 +156,26 @@ class Law(Controller):
         return False
 
     @property
-    def _given(self) -> list[str]:
+    def starts_anywhere(self) -> bool:
+        return is_law(self) and self.integrates
+
+    def adjusted(self, change: Adjustment) -> Self:
+        """An unchecked copy, with what `change` gives for each adjustable number."""
+        fields: dict[str, object] = {}
+        for name in self.adjustable:
+            if isinstance(own := getattr(self, name), tuple):
+                fields[name] = tuple(change(f"{name}{place}", value) for place, value in enumerate(own, 1))
+            else:
+                fields[name] = change(name, own)
+        return unchecked(self, **fields)
+
+    @property
+    def given_states(self) -> list[str]:
         """The states that hold the commands which were handed over."""
         return [name for name in handover_states(self) if name.startswith("given")]
 
-    def _written(self, constants: Mapping[str, Number]) -> _Written:
+    def written(self, constants: Mapping[str, Number], limits: Sequence[Range] = ()) -> Written:
+        """A whole sample, with its hand-over. `limits` replace the law's own."""
         n, memory, questions = len(self.named_channels.tracked), Memory(), list[Value]()
         signals, answers = unknowns(n + self.n_measurements), unknowns(self.inner.n_answers if self.inner else 0)
 
@@ -171,16 +191,17 @@ class Law(Controller):
             at_rest = reduce(operator.and_, (apply("equal", r, y) for r, y in pairs))
             return [where(at_rest, answer, 0.0) for answer in answers]
 
-        handover = Handover(tick.recall("mode"), [tick.recall(name) for name in self._given], resting_answers)
+        handover = Handover(tick.recall("mode"), [tick.recall(name) for name in self.given_states], resting_answers)
         tick.keep("mode", RUN)
-        commands = operate(self, self.equations, tick, handover)
+        commands = operate(self, self.equations, tick, handover, limits)
         states = memory.used_by([*questions, *commands])
-        return _Written(states, [memory.following[state] for state in states], signals, questions, answers, commands)
+        following = [memory.following[state] for state in states]
+        return Written(states, following, signals, questions, answers, commands)
 
     @cached_property
     def _routines(self) -> _Routines:
         constants = unknowns(len(self.constants()))
-        law = self._written(dict(zip(self.constants(), constants, strict=True)))
+        law = self.written(dict(zip(self.constants(), constants, strict=True)))
         exchange = [*unknowns(len(law.questions)), *law.answers]
         finite = abs(law.commands[0]) < np.inf
         for command in law.commands[1:]:
@@ -205,7 +226,7 @@ class Law(Controller):
         `start` is the state before the first sample, and `second` the one after it. What a hand-over settles there
         depends on r only by whether r == y, and never changes again, so it enters as plain numbers.
         """
-        law = self._written({name: float(value) for name, value in self.constants().items()})
+        law = self.written({name: float(value) for name, value in self.constants().items()})
         places = [self._routines.states.index(state.name) for state in law.states]
         is_settled = [state.name in handover_states(self) for state in law.states]
         states = [
@@ -233,8 +254,13 @@ class Law(Controller):
         state = np.append(np.zeros(len(self._routines.states)), self.inner.state if self.inner else [])
         return self._with_handover(state, TAKE_OVER if self.integrates else RUN, self.safe_command())
 
+    @property
+    def starts(self) -> dict[str, float]:
+        """The initial state, by name."""
+        return dict(zip(self._routines.states, self.initial_state().tolist(), strict=False))
+
     def _with_handover(self, state: Array, mode: int, commands: Array) -> Array:
-        places, changed = [self._routines.states.index(name) for name in ("mode", *self._given)], state.copy()
+        places, changed = [self._routines.states.index(name) for name in ("mode", *self.given_states)], state.copy()
         changed[places] = mode, *commands
         return changed
 
@@ -273,37 +299,6 @@ class Law(Controller):
         if self.inner.kernel not in KERNELS:
             KERNELS[self.inner.kernel] = compiled(_around(self.inner.kernel))
         return KERNELS[self.inner.kernel]
-
-    def to_c(self) -> CLaw | None:
-        """Terms whose constant is 0 are left out. An inner kernel must be a fuzzy system, which C calls `evaluate`."""
-        if not is_law(self) or (self.inner and rules_of(self) is None):
-            return None
-        numbers = {name: float(value) for name, value in self.constants().items()}
-        limits = ("LOW", "HIGH")
-        kept = {name: unknowns(1)[0] for name, value in numbers.items() if value or name in limits}
-        if not self.named_channels.is_single:  # There the two names stand for arrays.
-            kept = {name: value for name, value in kept.items() if name not in limits}
-        law = self._written({name: kept.get(name, value) for name, value in numbers.items()})
-        inputs = [*kept.values(), *law.states, *law.signals, *law.answers]
-        program = Program.of(inputs, [*law.questions, *law.commands, *law.following])
-        r, y, u = _in_c(self.named_channels)
-        texts = [*kept, *(f"s->{state.name}" for state in law.states), *r, *y]
-        writer = CWriter(
-            program,
-            [*texts, *(f"out[{o}]" for o in range(len(law.answers)))],
-            ["r", "y", "u", "s", "next", "in", "out", "command"],
-        )
-        n = len(law.questions)
-        if n:
-            asked = ", ".join(writer.result(i) for i in range(n))
-            writer.lines += [f"const real in[{n}] = {{{asked}}};", f"real out[{len(law.answers)}];"]
-            writer.lines.append("next.status = evaluate(in, out);")
-        targets = [*u, *(f"next.{state.name}" for state in law.states)]
-        assignments = [f"{target} = {writer.result(n + i)};" for i, target in enumerate(targets)]
-        read = {instruction.position for instruction in program.instructions if instruction.operation == "unknown"}
-        used = {name: numbers[name] for position, name in enumerate(kept) if position in read}
-        names, body = tuple(state.name for state in law.states), "\n".join([*writer.lines, *assignments])
-        return CLaw(used, names, body, dict(zip(self._routines.states, self.initial_state().tolist(), strict=False)))
 
 
 def is_law(controller: Controller) -> TypeGuard[Law]:

@@ -96,7 +96,8 @@ class RunningController:
     def status(self) -> Status:
         return Status(self._status)
 
-    def _advance(self, r: Any, y: Any) -> None:
+    def command(self, r: ArrayLike, y: ArrayLike) -> Array:
+        """As `step`, but always an array, which the next call overwrites, and with no warning: read `status`."""
         n = self._n_references
         try:
             self._ry[:n], self._ry[n:] = r, y
@@ -112,6 +113,7 @@ class RunningController:
         if self._successor and np.isfinite(self._ry).all():
             self._switch(self._successor)
         self._status = guarded_step(self._kernel, self._parameters, self._memory, self._ry, self._u, self._guard)
+        return self._u
 
     def step(self, r: Any, y: Any) -> Any:
         """The command for this sample, within the limits: a float, or an array if there are several.
@@ -120,7 +122,7 @@ class RunningController:
         If `r` or `y` is not finite, the state is kept, the result is the controller's safe command,
         and there is a `SignalWarning`.
         """
-        self._advance(r, y)
+        self.command(r, y)
         if self._status == NO_RULE:
             warnings.warn("no rule fired; the fuzzy output is the middle of its range.", NoRuleWarning, stacklevel=2)
         elif self._status:
@@ -150,7 +152,7 @@ def as_nlsys(start: RunningController, name: str | None) -> Any:
 
     def advanced(x: Array, ry: Array) -> RunningController:
         start.state[:] = origin + x
-        start._advance(ry[:n], ry[n:])
+        start.command(ry[:n], ry[n:])
         return start
 
     r, y, u = _block_labels(channels)

@@ -11,6 +11,7 @@ from fuzzyctl.loop._contracts import Controller, limit_rows
 
 Consult = Callable[[Sequence[Value]], Sequence[Value]]
 Equations = Callable[["Tick"], Sequence[Value]]
+Range = tuple[Number, Number]
 
 #: What the next sample does with a command that was handed over. TAKE_OVER gives it if r == y, and FOLLOW in any case.
 RUN, TAKE_OVER, FOLLOW = range(3)
@@ -34,7 +35,7 @@ class Tick:
         self.k, self.r, self.y, self.consult = SimpleNamespace(**constants), r, y, consult
         self.memory = memory
         self.before: Callable[[Value], Value] = lambda command: command
-        self.limits: dict[int, tuple[Number, Number]] = {}
+        self.limits: dict[int, Range] = {}
         self.states: dict[str, Value] = {}
         self._prefix = ""
 
@@ -61,11 +62,11 @@ class Tick:
         other.r = r
         return other
 
-    def limits_of(self, command: int) -> tuple[Number, Number]:
+    def limits_of(self, command: int) -> Range:
         """Those of one of several commands. A law with one command reads the constants LOW and HIGH."""
         return self.limits.get(command, (-math.inf, math.inf))
 
-    def part(self, name: str, r: Sequence[Value], y: Sequence[Value], limits: tuple[Number, Number]) -> "Tick":
+    def part(self, name: str, r: Sequence[Value], y: Sequence[Value], limits: Range) -> "Tick":
         """The same sample, for a part of a law that has its own signals, limits and states.
 
         Its constant KP is the whole law's NAME_KP.
@@ -140,12 +141,18 @@ def _offsets(controller: Controller, equations: Equations, tick: Tick, handover:
     return found
 
 
-def operate(controller: Controller, equations: Equations, tick: Tick, handover: Handover) -> list[Value]:
-    """A law's commands, within its rate limits. Its equations see the limits that hold at this very sample."""
+def operate(
+    controller: Controller, equations: Equations, tick: Tick, handover: Handover, limits: Sequence[Range] = ()
+) -> list[Value]:
+    """A law's commands, within its rate limits. Its equations see the limits that hold at this very sample.
+
+    `limits` replace the controller's own.
+    """
     if controller.wrap:
         _unwrap(controller, tick)
     offsets, following = _offsets(controller, equations, tick, handover), apply("equal", handover.mode, FOLLOW)
-    limits, rates = (limit_rows(pairs, len(offsets)).tolist() for pairs in (controller.limits, controller.rate_limits))
+    limits = limits or limit_rows(controller.limits, len(offsets)).tolist()
+    rates = limit_rows(controller.rate_limits, len(offsets)).tolist()
     reach: dict[int, tuple[Value, Value]] = {}
     for i, (down, up) in enumerate(rates):
         if math.isfinite(down) or math.isfinite(up):

@@ -19,10 +19,10 @@ from fuzzyctl.loop._figures import (
 )
 from fuzzyctl.loop._fuzzy_controller import consults_only_rules
 from fuzzyctl.loop._kernels import KERNEL, Kernel, as_pointer, controller_kernel, output_of, own_kernel, start_state
-from fuzzyctl.loop._law import FIRST_CONSTANT, is_law
+from fuzzyctl.loop._law import FIRST_CONSTANT, Written, is_law
 from fuzzyctl.loop._multi import LARGEST_ERROR, rule_inputs, rule_outputs
 from fuzzyctl.loop._open import Replay, playback
-from fuzzyctl.loop._tick import FOLLOW, RUN, TAKE_OVER, Consult, Handover, nearest_turn, operate
+from fuzzyctl.loop._tick import FOLLOW, RUN, TAKE_OVER, Consult, Handover, Range, nearest_turn, operate
 from fuzzyctl.loop._trim import rest_point
 from fuzzyctl.loop._unrolled import SCHEMES, Scheme, good_scheme, unrolled
 
@@ -44,10 +44,12 @@ __all__ = [
     "Handover",
     "Kernel",
     "Loop",
+    "Range",
     "Replay",
     "Rollouts",
     "Scheme",
     "Signals",
+    "Written",
     "actuator_of",
     "as_names",
     "as_pointer",

@@ -1,4 +1,4 @@
-"""The commands that work on a saved file: show, eval, plot and export."""
+"""The commands that work on a saved file: show, eval and plot."""
 
 import io
 import warnings
@@ -12,7 +12,7 @@ import numpy as np
 from fuzzyctl._checks import choice, finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import column, is_among, load, naming, save, write_files
+from fuzzyctl.formats import column, is_among, load, naming, write_files
 from fuzzyctl.fuzzy import FuzzySystem, Mamdani
 from fuzzyctl.loop import Channels, Controller, Plant, respond
 from fuzzyctl.report import plot_rules, plot_sets, plot_surface
@@ -23,7 +23,8 @@ from fuzzyctl.scenario._picture_file import DOTS_PER_INCH, PANEL_INCHES, default
 _MAX_PANELS = 18
 
 
-def _rules_of(model: Any) -> FuzzySystem | None:
+def rules_in(model: Any) -> FuzzySystem | None:
+    """The fuzzy system that a saved model is or holds."""
     found = model if isinstance(model, FuzzySystem) else getattr(model, "system", getattr(model, "system_", None))
     return found if isinstance(found, FuzzySystem) else None
 
@@ -31,7 +32,7 @@ def _rules_of(model: Any) -> FuzzySystem | None:
 def describe(file: Path) -> str:
     """A saved model in words. Control characters in its names cannot reach the terminal."""
     model = load(file)
-    rules = _rules_of(model)
+    rules = rules_in(model)
     text = str(model) if rules in (None, model) else f"{model}\n\n{rules}"
     return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
 
@@ -44,7 +45,7 @@ def _signature(model: Any) -> tuple[list[str], list[str], Any]:
     if isinstance(model, Plant):  # Each row's output is the one after its input has acted.
         _, y, u = Channels.of(model.n_outputs, model.n_inputs, model.output_names, model.input_names).labels
         return list(u), list(y), lambda rows: respond(model, np.vstack([rows, rows[-1]]))[1:]
-    if (system := _rules_of(model)) is None:
+    if (system := rules_in(model)) is None:
         raise FuzzyctlError("this file holds nothing to evaluate.")
     return [v.name for v in system.inputs], [v.name for v in system.outputs], system
 
@@ -82,7 +83,8 @@ def _step_response(model: Any, ax: Any) -> None:
     ax.set(xlabel="time (s)", ylabel=", ".join(outputs), title=f"After a unit step in {inputs[0]}")
 
 
-def _check_differs(target: Path, source: Path) -> None:
+def check_differs(target: Path, source: Path) -> None:
+    """Refuse to write over the file that is being read."""
     if is_among(target, [source]):
         raise FuzzyctlError(f"{target} is the file being read; choose another name.")
 
@@ -92,10 +94,10 @@ def plot_file(file: Path, out: Path | None, at: str | None) -> Path:
     from matplotlib.figure import Figure
 
     model, out = load(file), out or default_picture_file(file)
-    _check_differs(out, file)
+    check_differs(out, file)
     kind = choice("kind of image", out.suffix.lower(), (".png", ".svg", ".pdf"))[1:]
     panels: list[Any] = [lambda ax: _step_response(model, ax)]
-    if system := _rules_of(model):
+    if system := rules_in(model):
         with_sets = [v for v in (*system.inputs, *(system.outputs if isinstance(system, Mamdani) else ())) if v.terms]
         panels = [lambda ax: plot_rules(system, at.split(","), ax)] if at else []
         panels += [lambda ax, v=v: plot_surface(system, output=v.name, ax=ax) for v in system.outputs]
@@ -110,12 +112,3 @@ def plot_file(file: Path, out: Path | None, at: str | None) -> Path:
         figure.savefig(image, format=kind, dpi=DOTS_PER_INCH)
     write_files({out: image.getvalue()})
     return out
-
-
-def export_file(file: Path, target: Path, precision: str, rules_only: bool) -> None:
-    """Save a saved model, or just its fuzzy system, in the target's format."""
-    model = load(file)
-    _check_differs(target, file)
-    if rules_only and (model := _rules_of(model)) is None:
-        raise FuzzyctlError(f"{file} holds no fuzzy system.")
-    save(model, target, precision=precision)

@@ -1,0 +1,136 @@
+"""Fuzzy systems and controllers as C99, with no heap and no writable globals, checked against their originals."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._checks import interval
+from fuzzyctl._jit import Array
+from fuzzyctl.analysis import Problem
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats.firmware._bodies import fixed_body, floating_body
+from fuzzyctl.formats.firmware._fixed import FixedStep
+from fuzzyctl.formats.firmware._source import Sources, Vectors, sources
+from fuzzyctl.formats.firmware._step import Step, exportable, well_conditioned
+from fuzzyctl.formats.firmware._sums import compensated
+from fuzzyctl.formats.firmware._text import Numbers, identifier
+from fuzzyctl.formats.firmware._trials import Trial, usual_spans
+from fuzzyctl.formats.firmware._twins import InFixed, InSingle
+from fuzzyctl.formats.firmware._verify import InLoop, Replay, Verification, check_resolution
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop import Controller, Law
+
+_SAMPLES, _POINTS = 240, 60  # in the self-test of a controller, and of a system
+_SELF_TEST_SHARE = {
+    "double": 1e-6,
+    "float": 1e-3,
+}  # of an output's range. Compilers and math libraries round differently.
+_FIXED_REMEDY = "Check that the span holds the task's r and y, and that it and the limits are no wider than need be."
+_FLOAT_REMEDY = "Measure r and y from a nearer origin, or export in double."
+
+
+class Options(NamedTuple):
+    """As `save` describes them."""
+
+    precision: str
+    span: ArrayLike | None
+    tunable: bool
+    problem: Problem | None
+
+
+def _spans(span: ArrayLike, law: Law) -> Array:
+    given = np.array(span, dtype=object)
+    pairs = given if given.ndim == 2 else [span] * law.n_measurements
+    if len(pairs) != law.n_measurements:
+        raise FuzzyctlError(f"span needs one (low, high), or one for each of {', '.join(law.named_channels.outputs)}.")
+    return np.array([interval("span, the range of r and y,", pair) for pair in pairs])
+
+
+def _in_single(values: Array) -> Array:
+    return values.astype(np.float32).astype(np.float64)
+
+
+def _last_single_bit(values: Array) -> Array:
+    return np.spacing(np.abs(values).astype(np.float32))
+
+
+def _last_double_bit(values: Array) -> Array:
+    return np.spacing(np.abs(values))
+
+
+def _verified(law: Law, twin: Controller, replay: Replay, options: Options, *notes: str) -> Verification:
+    remedy, problem = _FIXED_REMEDY if options.precision == "fixed" else _FLOAT_REMEDY, options.problem
+    replay.check(remedy)
+    original, exported = (InLoop.of(problem, controller) if problem else None for controller in (law, twin))
+    found = Verification(options.precision, float(replay.difference.max()), original, exported, notes)
+    found.check(remedy)
+    return found
+
+
+def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
+    if options.span is None:
+        raise FuzzyctlError(
+            "fixed point needs the range of r and y: give span=(low, high), or --span LOW HIGH on the command line."
+        )
+    step = Step.of(well_conditioned(law), tunable=options.tunable, tunes_zeros=False)
+    fixed = FixedStep.of(step, _spans(options.span, law))
+    check_resolution(fixed)
+    count, twin = 1 / fixed.y_scale, InFixed.of(step, fixed)
+    counts = [np.rint(signal / count) for signal in Trial.within(fixed.spans, law.named_channels.tracked)]
+    replay = Replay.of(
+        law, twin, Trial(*(count * signal for signal in counts)), lambda y: count, lambda u: 1 / fixed.u_scale
+    )
+    note = f"One count is {count:.3g} in r and y, and {1 / fixed.u_scale:.3g} in the command."
+    verification = _verified(law, twin, replay, options, note)
+    vectors = Vectors(
+        np.hstack(counts)[:_SAMPLES], fixed.u_scale * replay.exported[:_SAMPLES], np.zeros(law.n_commands)
+    )
+    body = fixed_body(fixed, f"{identifier(stem).upper()}_BEYOND_SPAN")
+    return sources(law, stem, Numbers("fixed"), step, body, vectors, fixed), verification
+
+
+def _in_floating_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
+    numbers, spans = Numbers(options.precision), usual_spans(law) if options.span is None else _spans(options.span, law)
+    trial = Trial(*(_in_single(own) for own in Trial.within(spans, law.named_channels.tracked)))
+    if options.precision == "float":
+        step = compensated(Step.of(well_conditioned(law), tunable=options.tunable))
+        body, twin = floating_body(step, numbers), InSingle.of(step)
+        replay = Replay.of(law, twin, trial, _last_single_bit, _last_single_bit)
+        notes = ["In this check, the rules themselves were inferred in double precision."] if step.obstacle else []
+        verification = _verified(law, twin, replay, options, *notes)
+    else:
+        step, trial = Step.of(law, tunable=options.tunable), Trial(*(signal[:_SAMPLES] for signal in trial))
+        body, replay = floating_body(step, numbers), Replay.of(law, law, trial, _last_double_bit, _last_double_bit)
+        verification = Verification("double", notes=("In double precision, the export has the original's arithmetic.",))
+    tolerance = replay.tolerance(_SELF_TEST_SHARE[options.precision])
+    vectors = Vectors(np.hstack(trial)[:_SAMPLES], replay.original[:_SAMPLES], tolerance)
+    return sources(law, stem, numbers, step, body, vectors), verification
+
+
+def _rules_alone(system: FuzzySystem, stem: str, options: Options) -> tuple[Sources, Verification]:
+    if options.precision == "fixed" or options.tunable or options.problem or options.span is not None:
+        raise FuzzyctlError(
+            "fixed point, span, tunable and a closed loop are for a controller, and these are only rules. "
+            "Wrap them in a FuzzyController."
+        )
+    inputs, outputs = (np.array([variable.range for variable in group]) for group in (system.inputs, system.outputs))
+    points = _in_single(np.random.default_rng(0).uniform(inputs[:, 0], inputs[:, 1], (_POINTS, len(inputs))))
+    expected = system.where_fired(points)
+    expected = np.where(np.isnan(expected), outputs.mean(axis=1), expected)
+    vectors = Vectors(points, expected, _SELF_TEST_SHARE[options.precision] * np.ptp(outputs, axis=1))
+    note = f"To compare the rules with the original on your target, run {identifier(stem)}_self_test."
+    return sources(system, stem, Numbers(options.precision), vectors=vectors), Verification(
+        options.precision, notes=(note,)
+    )
+
+
+def to_c(model: object, stem: str, options: Options) -> tuple[Sources, Verification]:
+    """The texts for files named `stem`.h and `stem`.c, and what their check found."""
+    if re.search(r"""["'\\]|\?\?|/\*""", stem) or not stem.isprintable():
+        raise FuzzyctlError("C cannot include a header with quotes, backslashes or ?? in its name; choose another.")
+    if isinstance(model, FuzzySystem):
+        return _rules_alone(model, stem, options)
+    law = exportable(model, options.problem)
+    return (_in_fixed_point if options.precision == "fixed" else _in_floating_point)(law, stem, options)

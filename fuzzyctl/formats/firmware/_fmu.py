@@ -1,0 +1,134 @@
+"""A controller as an FMI 2.0 unit of both kinds, with its source and a binary for this platform."""
+
+import io
+import math
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import uuid
+import zipfile
+from pathlib import Path
+from typing import NamedTuple
+
+from fuzzyctl.analysis import Problem, margins
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats.firmware._bodies import floating_body
+from fuzzyctl.formats.firmware._source import sources
+from fuzzyctl.formats.firmware._step import Step, exportable
+from fuzzyctl.formats.firmware._text import Numbers, comment, fresh, identifier, render
+from fuzzyctl.formats.firmware._verify import Verification
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop import Law, rules_of
+from fuzzyctl.loop.internals import TAKE_OVER
+
+_PLATFORMS = {"linux": ("linux", ".so"), "darwin": ("darwin", ".dylib"), "win32": ("win", ".dll")}
+_FLAGS = ("-std=c99", "-O2", "-ffp-contract=off", "-shared", "-fPIC", "-DFMI2_OVERRIDE_FUNCTION_PREFIX")
+_USUAL_STEPS = 100  # in each sample. One of them costs under 2 degrees of phase, even at half the sampling rate.
+_MARGIN_SHARE = 0.1
+_NO_LIMIT = 1e300  # Not every tool reads an infinite start value.
+
+
+def _compiler() -> list[str]:
+    given = shlex.split(os.environ.get("CC", ""))
+    for command in [given] if given else [["cc"], ["gcc"], ["clang"]]:
+        if shutil.which(command[0]):
+            return command
+    raise FuzzyctlError(
+        "an FMU needs a C compiler, and none was found. Install gcc or clang, or name one in the variable CC. "
+        "Saving as .c needs none."
+    )
+
+
+def _build(name: str, source: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, f"{name}.c").write_text(source, encoding="utf-8")
+        run = subprocess.run(
+            [*_compiler(), *_FLAGS, f"{name}.c", "-o", "unit.bin", "-lm"], cwd=folder, capture_output=True
+        )
+        if run.returncode:
+            raise FuzzyctlError(f"the C compiler failed: {run.stderr.decode(errors='replace')[:500]}")
+        return Path(folder, "unit.bin").read_bytes()
+
+
+class _Variable(NamedTuple):
+    """One of the real variables. Its place among them is its value reference."""
+
+    name: str
+    description: str
+    causality: str
+    variability: str
+    start: float | None = None
+
+
+def _variables(step: Step) -> list[_Variable]:
+    """In the order that unit.c expects."""
+    r, y, u = ([comment(label) for label in labels] for labels in step.law.named_channels.labels)
+    limits, resting = {end for pair in step.limits for end in pair}, step.law.safe_command().tolist()
+    found = [_Variable(name, "reference", "input", "continuous", 0.0) for name in r]
+    found += [_Variable(name, "measurement", "input", "continuous", 0.0) for name in y]
+    found += [_Variable(name, "command", "output", "discrete") for name in u]
+    found += [_Variable(f"{name}_manual", "the command while manual is true", "input", "continuous", 0.0) for name in u]
+    for name, command in zip(u, resting, strict=True):
+        found.append(_Variable(f"{name}_start", "the command from which it takes over", "parameter", "fixed", command))
+    for setting, value in step.settings.items():
+        start = min(max(value, -_NO_LIMIT), _NO_LIMIT)
+        found.append(_Variable(setting.name, "limit" if setting in limits else "gain", "parameter", "tunable", start))
+    for place, variable in enumerate(found):  # An input may be called like another one's limit.
+        if variable.name in (taken := [earlier.name for earlier in found[:place]]):
+            found[place] = variable._replace(name=fresh(variable.name, taken))
+    return found
+
+
+def _steps_per_sample(law: Law, problem: Problem | None) -> int:
+    """A master may pass the command on one of its steps late, so that step must be small beside the delay margin."""
+    if problem is None:
+        return _USUAL_STEPS
+    try:
+        tolerated = margins(problem.plant, law).delay
+    except FuzzyctlError:  # The plant has no slope, so nothing is known of the loop.
+        return _USUAL_STEPS
+    return max(_USUAL_STEPS, math.ceil(law.dt / (_MARGIN_SHARE * tolerated))) if tolerated > 0 else _USUAL_STEPS
+
+
+def to_fmu(model: object, stem: str, problem: Problem | None) -> tuple[bytes, Verification]:
+    """The bytes of the .fmu file, and what its user must know."""
+    if isinstance(model, FuzzySystem):
+        raise FuzzyctlError("an FMU holds a controller, with inputs r and y. Wrap a fuzzy system in a FuzzyController.")
+    law, name, numbers = exportable(model, problem), identifier(stem), Numbers("double")
+    step = Step.of(law, tunable=True)
+    controller = sources(law, "controller", numbers, step, floating_body(step, numbers))
+    system, suffix = _PLATFORMS.get(sys.platform, _PLATFORMS["linux"])
+    folder, steps = f"{system}{64 if sys.maxsize > 2**32 else 32}", _steps_per_sample(law, problem)
+    values = {
+        "name": name,
+        "title": comment(getattr(rules_of(law), "name", "") or stem),
+        "law": law,
+        "guid": f"{{{uuid.uuid5(uuid.NAMESPACE_OID, controller.source)}}}",
+        "variables": _variables(step),
+        "settings": [setting.name for setting in step.settings],
+        "step_size": law.dt / steps,
+        "folder": folder,
+        "machine": platform.machine(),
+        "flags": " ".join(_FLAGS),
+        "TAKE_OVER": TAKE_OVER,
+    }
+    source = render("unit.c", controller=controller, **values)
+    files = {
+        "modelDescription.xml": render("modelDescription.xml", **values).encode(),
+        "documentation/index.html": render("unit.html", **values).encode(),
+        f"binaries/{folder}/{name}{suffix}": _build(name, source),
+        f"sources/{name}.c": source.encode(),
+    }
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path, data in files.items():
+            archive.writestr(path, data)
+    notes = (
+        f"Its binary is for {folder} on {platform.machine()}. To build another, see its documentation/index.html.",
+        f"For co-simulation it suggests a step of {law.dt / steps:.6g} s, which is 1/{steps} of its sample time.",
+    )
+    return out.getvalue(), Verification("double", notes=notes)

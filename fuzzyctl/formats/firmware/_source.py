@@ -1,0 +1,71 @@
+"""Puts a header and its source together from the templates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyctl._jit import Array
+from fuzzyctl.formats.firmware._bodies import Body, scale_text
+from fuzzyctl.formats.firmware._fixed import GAIN_REACH, FixedStep
+from fuzzyctl.formats.firmware._inference import inference
+from fuzzyctl.formats.firmware._step import Step
+from fuzzyctl.formats.firmware._text import Numbers, helpers_for, identifier, render
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop import Law, rules_of
+from fuzzyctl.loop.internals import FOLLOW, TAKE_OVER
+
+
+class Sources(NamedTuple):
+    header: str
+    source: str
+
+
+class Vectors(NamedTuple):
+    """For the self-test: a row of inputs and of outputs for each call, and how far each output may be off."""
+
+    inputs: Array
+    outputs: Array
+    tolerances: Array
+
+    @property
+    def rows(self) -> Array:
+        return np.hstack([self.inputs, self.outputs])
+
+
+def sources(
+    model: Law | FuzzySystem,
+    stem: str,
+    numbers: Numbers,
+    step: Step | None = None,
+    body: Body | None = None,
+    vectors: Vectors | None = None,
+    fixed: FixedStep | None = None,
+) -> Sources:
+    """Without `vectors`, they are for use inside another file: all is static, and only what a step needs is there."""
+    rules, is_public = model if isinstance(model, FuzzySystem) else rules_of(model), vectors is not None
+    is_inferred = not fixed and (is_public or bool(step and step.obstacle))
+    values = {
+        "name": identifier(stem),
+        "NAME": identifier(stem).upper(),
+        "stem": stem,
+        "model": model,
+        "rules": rules,
+        "system": rules if is_inferred else None,
+        "step": step,
+        "body": body,
+        "vectors": vectors,
+        "fixed": fixed,
+        "is_public": is_public,
+        "linkage": "" if is_public else "static ",
+        "real": "int32_t" if fixed else numbers.precision,
+        "scale_text": scale_text,
+        "gain_reach": GAIN_REACH,
+        "TAKE_OVER": TAKE_OVER,
+        "FOLLOW": FOLLOW,
+        **numbers.for_templates,
+    }
+    code = inference(rules, numbers) + render("evaluate.c", **values) if rules and is_inferred else ""
+    if step:
+        code += render("controller.c", **values)
+    helpers = helpers_for(code, render("integers.c" if fixed else "helpers.c", **values))
+    return Sources(render("header.h", **values), render("source.c", **values, helpers=helpers, code=code))
