@@ -32,8 +32,8 @@ def _kicked(law: Controller, resting: Array, output: int, sizes: Iterable[float]
 
 
 def sensitivity(law: Law, spans: Array) -> Array:
-    """(outputs, commands): how far a command moves for each unit of a small step, in the middle of the spans."""
-    free, kicks = law.unlimited(), _KICK * np.ptp(spans, axis=1)
+    """(outputs, commands): how far a command moves for each unit of a small step in mid-span, before any filter."""
+    free, kicks = unfiltered(law).unlimited(), _KICK * np.ptp(spans, axis=1)
     return np.vstack([_kicked(free, spans.mean(axis=1), output, [kick]) / kick for output, kick in enumerate(kicks)])
 
 

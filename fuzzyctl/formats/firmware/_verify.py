@@ -15,9 +15,7 @@ from fuzzyctl.loop import Controller, Law, limit_rows
 
 LastBit = Callable[[Array], Array | float]  #: from some values, the steps in which an export holds them
 
-_COARSEST = (
-    2**-12
-)  # of the command's range: the most that one count of y may move it, as one of a 12-bit converter does
+_COARSEST = 2**-12  # of the command's range, as in a 12-bit converter: the most that one count of y may move it
 _FEWEST_COUNTS = 2**16  # that the command must cover when the controller is driven hard
 _MOST_DIFFERENCE = 0.01  # of the command's swing
 _LEAST_SWING = 0.01  # of its size, for a command that hardly moves
