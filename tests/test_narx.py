@@ -5,6 +5,7 @@ import control
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
@@ -41,6 +42,15 @@ def test_a_linear_plant_gets_one_rule_and_is_no_worse_than_arx(den, delay):
     model = NARX(random_state=0).fit(*data[:2])
     assert model.system_.n_rules == 1 and rmse(model, *data[2:]) <= 1.1 * arx_rmse(*data)
     assert not delay or model.lag_ <= 13 < model.lag_ + model.order_ + 1
+
+
+@pytest.mark.parametrize(("lag", "n_given"), [(0, 8), (1, 8), (1, 20), (6, 40)])
+def test_a_run_that_starts_while_the_plant_swings_is_exact(lag, n_given):
+    poles = 0.99 * np.exp(1j * np.array([0.3, 0.8, 1.4, 2.0]))
+    u = np.append(0.0, excitation.uniform(600))
+    y = lfilter([*np.zeros(lag), 1, 0.5, -0.3, 0.2, 0.4], np.poly([*poles, *poles.conj()]).real, u)
+    model = NARX(order=8, lag=lag, max_rules=1, refine=False).fit(u[:400], y[:400])
+    np.testing.assert_allclose(model.simulate(u[400:], y[400 : 400 + n_given]), y[400:], atol=1e-6)
 
 
 def test_a_nonlinear_plant_gets_rules_and_is_a_plant_itself(tmp_path):

@@ -167,13 +167,18 @@ class NARXModel(LearntPlant):
         _free_run(self._packed, u, y, self.order, np.empty(len(self.system.inputs)), np.empty(self.system.work_size))
         return y
 
+    def _first_computed(self, n_given: int) -> int:
+        """The row at which a run starts. If there are outputs enough, it reads nothing from before the record."""
+        with_known_inputs = self.order + self.dead_samples - 1
+        return max(min(with_known_inputs, n_given // 2), min(self.order, n_given))
+
     def run(self, u: Array, given: Array) -> Array:
         from scipy.optimize import least_squares
 
         lag = self.dead_samples
         pad = self.order + lag
         inputs, y = (np.pad(values, ((pad, 0), (0, 0)), mode="edge") for values in (u, given))
-        skip = max(len(y) - _STATE_ROWS, lag + min(lag, len(given) // 2))
+        skip = max(len(y) - _STATE_ROWS, lag + self._first_computed(len(given)))
         shifted, model = np.ascontiguousarray(inputs[skip - lag :]), self.replace(lag=0, x0=())
         scale = np.ptp(self.covered, axis=1) + 1e-300
 
