@@ -157,6 +157,14 @@ def test_an_open_loop_is_not_taken_for_a_closed_one(seed):
     assert Feedback.of(Recordings.of(*closed_loop(seed, n=1500)[:2])).present
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_multisine_into_a_resonance_is_not_taken_for_feedback(seed):
+    rng = np.random.default_rng(seed)
+    u = np.cos(np.outer(np.arange(1200), rng.uniform(0.05, 2, 10)) + rng.uniform(0, 2 * np.pi, 10)).sum(axis=1)
+    y = lfilter([0, 0.3], np.poly(0.95 * np.exp([0.7j, -0.7j])).real, u) + 0.01 * rng.normal(size=u.size)
+    assert not Feedback.of(Recordings.of(u + 0.01 * rng.normal(size=u.size), y)).present
+
+
 def test_the_command_line_finds_the_set_point(cli):
     u, y, r = closed_loop(0, n=3000)
     pd.DataFrame({"valve": u, "level": y, "SP (cm)": r}).to_csv("loop.csv")

@@ -10,6 +10,7 @@ from fuzzyctl.identify.dynamics._recordings import Recording, Recordings
 from fuzzyctl.identify.dynamics._statistics import filtered, lagged, unexplained, whitener
 
 _MEMORY = 6  # past samples from which a controller's command is predicted
+_LONG_MEMORY, _ROWS_PER_AGE, _MOST_AGES = 60, 12, 120  # for a second test. The last is over all inputs.
 _ROWS = 20_000  # that the tests read
 _SIGNIFICANT = 4.0  # the squared score for each regressor, where chance gives 1
 _EXPLAINED = 0.05  # the least share of the input's surprises that the output must explain
@@ -20,9 +21,9 @@ _SPIKE = 8.0  # times the usual size: a step of the set-point, which rounding in
 _SPACING = 1.35  # between the ages of instruments
 
 
-def _regressors(part: Recording, *tables: Array) -> Array:
-    """The inputs' past, and the present and past of some other signals."""
-    past = [lagged(part.u, range(1, _MEMORY + 1), _MEMORY), *(lagged(t, range(_MEMORY + 1), _MEMORY) for t in tables)]
+def _regressors(part: Recording, *tables: Array, memory: int = _MEMORY) -> Array:
+    """The inputs' past over some `memory`, and the present and recent past of some other signals."""
+    past = [lagged(part.u, range(1, memory + 1), memory), *(lagged(t, range(_MEMORY + 1), memory) for t in tables)]
     table = np.hstack(past)
     return np.column_stack([table - table.mean(axis=0), np.ones(len(table))])
 
@@ -40,21 +41,27 @@ def _is_foretold(u: Array, own: Array, outputs: Array, least: float) -> bool:
     return bool(score > _SIGNIFICANT * news.shape[1] and explained > _EXPLAINED)
 
 
-def _follows_output(part: Recording) -> bool:
+def _follows_output(part: Recording, memory: int) -> bool:
     """In all rows, or in those away from the input's largest jumps, which a set-point may cause."""
     # An input that mostly stands still is no controller's answer to this very sample; the plant has a direct term.
     is_held = np.mean(np.diff(part.u, axis=0) == 0) > 0.5
-    outputs = lagged(part.y / (part.y.std(axis=0) + 1e-300), range(1 if is_held else 0, _MEMORY + 1), _MEMORY)
-    own = _regressors(part, part.r)
+    outputs = lagged(part.y / (part.y.std(axis=0) + 1e-300), range(1 if is_held else 0, _MEMORY + 1), memory)
+    own = _regressors(part, part.r, memory=memory)
     if len(own) < 2 * (own.shape[1] + outputs.shape[1]):
         return False
     for u in part.u.T:
-        changes = np.abs(np.diff(u)[_MEMORY - 1 :])
+        changes = np.abs(np.diff(u)[memory - 1 :])
         is_calm = changes <= _SPIKE * np.quantile(changes, 0.9)
         for rows in (slice(None), *([] if is_held or is_calm.all() else [is_calm])):
-            if _is_foretold(u[_MEMORY:][rows], own[rows], outputs[rows], _SCRIPTED * changes[rows].std()):
+            if _is_foretold(u[memory:][rows], own[rows], outputs[rows], _SCRIPTED * changes[rows].std()):
                 return True
     return False
+
+
+def _is_closed(part: Recording) -> bool:
+    """An output remembers old inputs. They foretell an input of narrow band, so a long memory must not do as well."""
+    ages = min(len(part.u) // _ROWS_PER_AGE, _MOST_AGES) // part.u.shape[1]
+    return all(_follows_output(part, memory) for memory in sorted({_MEMORY, min(max(ages, _MEMORY), _LONG_MEMORY)}))
 
 
 def outside_moves(part: Recording) -> Array:
@@ -113,7 +120,7 @@ class Feedback:
     def of(cls, recordings: Recordings) -> Self:
         """From the first rows of each recording. One that is in open loop excites the plant."""
         parts = [part.cut(0, max(_ROWS // len(recordings.parts), 2000)) for part in recordings.parts]
-        closed = [_follows_output(part) for part in parts]
+        closed = [_is_closed(part) for part in parts]
         has_reference = any(np.ptp(part.r, axis=0).any() for part in recordings.parts)
         excited = has_reference or not all(closed) or any(_is_excited(part) for part in parts)
         return cls(any(closed), excited, has_reference)
