@@ -38,7 +38,7 @@ def model():
 
 
 def test_a_limit_inside_the_plant_is_found_behind_a_dead_time(model):
-    assert isinstance(model.plant_, TwoStageModel) and model.quality_.passed and abs(model.lag_ - 13) <= 2
+    assert isinstance(model.plant_, TwoStageModel) and model.quality_.passed and model.lag_ == 13
     fresh = record(1, dead=12)
     assert rmse(model, *fresh) < 1.5 * NOISE < rmse(model.linear_, *fresh) / 2
 

@@ -5,7 +5,7 @@ where the output is, and a ridge holds those near 0. On the grid of low and high
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -37,6 +37,7 @@ _SHARPNESS = 2.0  # at first, per spread of the signal
 _MOST_SHARPNESS = math.log(30.0)
 _FIRST_RATES = (0.3, 0.05, 0.01)  # per sample
 _EARLIER = (0, 2, 4, 8, 16)  # samples: a linear model may take part of a lag for dead time
+_NEARBY = 4  # samples from the best of those, within which the lag is then sought
 _FIRST_ROWS = 20  # of each piece. They set its starting state, so every fit sees them.
 _EVALUATIONS = 30
 _PRICE = 1.15  # A simpler model's error must be so much larger, which luck in validation seldom makes it.
@@ -176,6 +177,11 @@ class _Fitter:
         best, home = min(fits, key=lambda pair: self.square(pair[0]))
         return [self._refined(best, free, home, strong), best, self._refined(best, free, home, weak)]
 
+    @cached_property
+    def error(self) -> float:
+        """The least RMSE of the rules."""
+        return math.sqrt(min(map(self.square, self.rules)))
+
 
 def suits(search: Search) -> bool:
     """Whether a record is of the kind for two stages. A long one leaves NARX rules enough to learn the same."""
@@ -196,12 +202,28 @@ def _held_out_errors(search: Search, lag: int) -> tuple[float, Array]:
     return float(errors[0]), errors[1:]
 
 
+def _at_best_lag(start: _Fitter) -> _Fitter:
+    """Downhill from a rough lag, a sample at a time."""
+    best = start
+    for step in (-1, 1):
+        while best.lag + step >= 1 and abs(best.lag - start.lag) < _NEARBY:
+            neighbour = replace(best, lag=best.lag + step)
+            if neighbour.error >= best.error:
+                break
+            best = neighbour
+        if best is not start:
+            break
+    return best
+
+
 def fit_stages(search: Search, linear_lag: int, rival_error: float) -> Stages | None:
     """The rules for the ridge that validates best, if they clearly beat both a rival and the two lags alone."""
     fitters = [_Fitter(search, lag, search.everything) for lag in {1, *(max(linear_lag - k, 1) for k in _EARLIER)}]
-    fitted_errors = {fitter: math.sqrt(min(map(fitter.square, fitter.rules))) for fitter in fitters}
-    best = min(fitters, key=fitted_errors.__getitem__)
-    if _PRICE * fitted_errors[best] >= min(rival_error, *(math.sqrt(own.square(own.lags)) for own in fitters)):
+    rough = min(fitters, key=lambda fitter: fitter.error)
+    if _PRICE * rough.error >= min(math.sqrt(fitter.square(fitter.lags)) for fitter in fitters):
+        return None
+    best = _at_best_lag(rough)
+    if _PRICE * best.error >= rival_error:
         return None
     linear_error, errors = _held_out_errors(search, best.lag)
     if not _PRICE * errors.min() < min(rival_error, linear_error):
