@@ -53,6 +53,22 @@ def test_a_run_that_starts_while_the_plant_swings_is_exact(lag, n_given):
     np.testing.assert_allclose(model.simulate(u[400:], y[400 : 400 + n_given]), y[400:], atol=1e-6)
 
 
+def drifting(seed, rows):
+    """Three lags under a disturbance that is far slower than they are."""
+    rng = np.random.default_rng(seed)
+    u = excitation.steps(rows, hold=6, seed=seed)
+    y = lfilter([0, 0.02, 0.03], np.poly([0.8, 0.6, 0.4]), u) + lfilter([0.02], [1, -0.98], rng.normal(size=rows))
+    return u, y + 0.01 * rng.normal(size=rows)
+
+
+def test_tuning_on_a_short_record_does_not_fit_its_drift():
+    ratios = []
+    for seed in range(12):
+        data = *drifting(seed, 250), *drifting(100 + seed, 1000)
+        ratios.append(rmse(NARX(order=5, lag=1, max_rules=1).fit(*data[:2]), *data[2:]) / arx_rmse(*data))
+    assert np.mean(ratios) < 1.1
+
+
 def test_a_nonlinear_plant_gets_rules_and_is_a_plant_itself(tmp_path):
     data = list(records(Tank(dt=4.0), 10, 45, 15, 50))
     model = NARX(dt=4.0, max_rules=4).fit(*data[:2])

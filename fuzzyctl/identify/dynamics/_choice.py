@@ -23,7 +23,7 @@ from fuzzyctl.identify.dynamics._narx_search import (
     Search,
     Structure,
     Trial,
-    merit,
+    Tuning,
 )
 from fuzzyctl.identify.dynamics._process_model import ProcessModel
 from fuzzyctl.identify.dynamics._processes import fit_processes
@@ -48,7 +48,7 @@ _FAR_BETTER = 0.25  # of a process model's error: what a higher order must reach
 _TUNING_PRICE, _RULES_PRICE, _FAULT_PRICE = 1.1, 1.15, 3.0  # factors on the worst error, where plain ARX has 1
 _PLAIN_FAULT_PRICE = 2.0  # Where no model passes, the one that was least tuned is the safest.
 _UNCHECKED = 1.5  # times the error of a free-run fit: beyond it, a fit under feedback needs a reference
-_PLAIN = Structure(order=5, lag=1, tuned=False)
+_PLAIN = Structure(order=5, lag=1, tuning=Tuning.NONE)
 
 _STEP_TEST = (
     "The input moves too seldom for a held-out part to validate anything, so the error is that of the fit. A second "
@@ -125,7 +125,12 @@ class Contest:
     def _trials(self) -> dict[Structure, Trial]:
         orders = [self.order] if self.order else self._search.orders()
         lags = self._search.lags() if self.lag is None else [self.lag]
-        structures, trials = [Structure(*keys) for keys in product(orders, lags, sorted({False, self.refine}))], {}
+        structures = [
+            Structure(order, lag, tuning)
+            for order, lag in product(orders, lags)
+            for tuning in (self._search.tunings(order) if self.refine else [Tuning.NONE])
+        ]
+        trials = {}
         for structure in structures:
             trials[structure] = self._search.linear_trial(structure)
             self.progress(0.2 * len(trials) / len(structures))
@@ -133,7 +138,7 @@ class Contest:
 
     @cached_property
     def _best_linear(self) -> Structure:
-        return min(self._trials, key=lambda structure: merit(structure, self._trials[structure].error))
+        return self._search.best_linear(self._trials)
 
     def _offer(self, plant: Model, error: float) -> Offer:
         runs = free_runs(plant, self.recordings)

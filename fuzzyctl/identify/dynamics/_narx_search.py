@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
@@ -19,18 +20,43 @@ _FOLD_ORDER = (2, 1, 3, 0)  # A long record needs only the first in which its in
 _SHORT_ROWS = 3000
 _RIDGES = (3000.0, 300.0, 30.0, 1.0)  # over the number of samples
 _MOST_PARAMETERS, _SAMPLES_PER_PARAMETER = 400, 12
-# What a model pays, as a share of its error: for each order, each further size and each weaker ridge.
-_ORDER_PRICE, _SIZE_PRICE, _RIDGE_PRICE = 0.005, 0.03, 0.02
-_DIRECT_PRICE = 0.08  # for a direct term, which no real loop can use
+_BRIEF_STEPS = 2
+_LOW_ORDER = 2  # has no poles to spare for fitting disturbances
+_FULL_TUNING_PRICE = 1.5  # a factor on its error, where brief tuning is tried too
+_DIRECT_PRICE = 0.08  # of its error: what a model pays for a direct term, which no real loop can use
 CLEARLY = 0.95  # of a simpler model's error
 
 
+class _Prices(NamedTuple):
+    """What a model pays, as a share of its error in validation."""
+
+    order: float
+    size: float  # for each further size of rules
+    ridge: float  # for each weaker ridge
+
+
+_USUAL_PRICES = _Prices(order=0.005, size=0.03, ridge=0.02)
+# The held-out blocks of a short record lie close to the fitted ones, so validation flatters a flexible model.
+_SHORT_PRICES = _Prices(order=0.03, size=0.15, ridge=0.3)
+
+
+class Tuning(Enum):
+    """How far a least-squares model is refined on its free run.
+
+    The first steps remove its bias. On a short record, the later ones mostly fit the disturbances.
+    """
+
+    NONE = auto()
+    BRIEF = auto()
+    FULL = auto()
+
+
 class Structure(NamedTuple):
-    """How many past values a model reads, the age of its newest input, and whether it is tuned on its free run."""
+    """How many past values a model reads, the age of its newest input, and its tuning."""
 
     order: int
     lag: int
-    tuned: bool
+    tuning: Tuning
 
 
 class Trial(NamedTuple):
@@ -51,6 +77,8 @@ class Search:
         folds = self._folds() if held_out else []
         self.fitted = [self.everything & ~held for held in folds] or [self.everything]
         self.held_out = folds or [self.everything]
+        self._may_flatter = self.is_short and bool(folds)
+        self.prices = _SHORT_PRICES if self._may_flatter else _USUAL_PRICES
 
     def _folds(self) -> list[Array]:
         """A held-out part in which nothing moves validates nothing, so it is no fold."""
@@ -100,11 +128,17 @@ class Search:
         channels = self.record.u.shape[1] + self.record.y.shape[1]
         return [order for order in ORDERS if order == 1 or 8 * order * channels <= self.record.samples.size]
 
+    def tunings(self, order: int) -> list[Tuning]:
+        """Those worth trying."""
+        return list(Tuning) if self._may_flatter and order > _LOW_ORDER else [Tuning.NONE, Tuning.FULL]
+
     def linear(self, structure: Structure, counted: Array) -> Candidate:
-        """ARX by least squares, and if `tuned`, refined on its simulation error."""
+        """ARX by least squares, and then tuned."""
         model = Candidate.linear(self.record, structure.order, structure.lag, np.flatnonzero(counted))
-        if not structure.tuned:
+        if structure.tuning is Tuning.NONE:
             return model
+        if structure.tuning is Tuning.BRIEF:
+            return model.refined(self.record, counted, FREE, 0.0, _BRIEF_STEPS)
         options = [model.refined(self.record, counted, horizon, 0.0, 8) for horizon in (30, FREE)]
         return min(options, key=lambda option: self.error(option, counted)).refined(self.record, counted, FREE, 0.0, 25)
 
@@ -112,10 +146,21 @@ class Search:
         """Of `linear`."""
         return self.validate(lambda _, counted: self.linear(structure, counted))
 
+    def best_linear(self, trials: Mapping[Structure, Trial]) -> Structure:
+        """After each has paid for its order and its tuning."""
 
-def merit(structure: Structure, error: float) -> float:
+        def priced(structure: Structure) -> float:
+            merit = _merit(structure, trials[structure].error, self.prices.order)
+            if structure.tuning is Tuning.FULL and Tuning.BRIEF in self.tunings(structure.order):
+                return _FULL_TUNING_PRICE * merit
+            return merit
+
+        return min(trials, key=priced)
+
+
+def _merit(structure: Structure, error: float, order_price: float) -> float:
     """Of a linear model: a higher order must earn its keep, and so must a direct term."""
-    return error * (1 + _ORDER_PRICE * structure.order) * (1.0 if structure.lag else 1 + _DIRECT_PRICE)
+    return error * (1 + order_price * structure.order) * (1.0 if structure.lag else 1 + _DIRECT_PRICE)
 
 
 class _Rules(NamedTuple):
@@ -141,7 +186,8 @@ class RuleSearch:
 
     def _structures(self) -> list[Structure]:
         """Nonlinearity hides the true order and lag from a linear fit, so others than the best are tried too."""
-        merits = {key: merit(key, trial.error) for key, trial in self.linear.items() if key.tuned}
+        tuned = (key for key in self.linear if key.tuning is Tuning.FULL)
+        merits = {key: _merit(key, self.linear[key].error, _USUAL_PRICES.order) for key in tuned}
         best = min(merits, key=merits.__getitem__)
         alike = [key for key in merits if key.order in (best.order, 2, 3, 5) and key.lag == best.lag]
         plain = [key for key in merits if key.order in (2, 3) and key.lag == 1 and key not in alike]
@@ -189,7 +235,8 @@ class RuleSearch:
         return self._tried[way]
 
     def _priced(self, way: _Rules) -> float:
-        price = _SIZE_PRICE * way.size + _ORDER_PRICE * way.structure.order + _RIDGE_PRICE * way.ridge
+        prices = self.search.prices
+        price = prices.size * way.size + prices.order * way.structure.order + prices.ridge * way.ridge
         return self._trial(way).error * (1 + price)
 
     def _steady(self, way: _Rules) -> float:
