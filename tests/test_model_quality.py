@@ -165,6 +165,27 @@ def test_a_multisine_into_a_resonance_is_not_taken_for_feedback(seed):
     assert not Feedback.of(Recordings.of(u + 0.01 * rng.normal(size=u.size), y)).present
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_into_a_plant_with_a_direct_term_is_not_taken_for_feedback(seed):
+    rng = np.random.default_rng(seed)
+    u = rng.uniform(size=400)
+    y = lfilter([1, 0.6], [1, -0.8], u) + lfilter([0.05], [1, -0.9], rng.normal(size=u.size))
+    model = NARX(max_rules=1).fit(u, y)
+    assert model.quality_.passed and model.lag_ == 0 and not model.quality_.notes
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.3, 3.0])
+@pytest.mark.parametrize("dither", [0.0, 0.3])
+def test_a_proportional_controller_is_noticed_however_noisy_its_command(noise, dither):
+    rng = np.random.default_rng(0)
+    u, y, state = np.zeros(1000), np.zeros(1000), 0.0
+    for k in range(u.size):
+        y[k] = state + noise * rng.normal()
+        u[k] = dither * rng.normal() - y[k]
+        state = 0.9 * state + 0.2 * u[k] + 0.2 * rng.normal()
+    assert Feedback.of(Recordings.of(u, y)).present
+
+
 def test_the_command_line_finds_the_set_point(cli):
     u, y, r = closed_loop(0, n=3000)
     pd.DataFrame({"valve": u, "level": y, "SP (cm)": r}).to_csv("loop.csv")

@@ -16,6 +16,7 @@ _SIGNIFICANT = 4.0  # the squared score for each regressor, where chance gives 1
 _EXPLAINED = 0.05  # the least share of the input's surprises that the output must explain
 _SCRIPTED = 0.02  # An input whose own past leaves no more of its changes than this follows a script.
 _EXCITED = 0.15  # the least share of the output's variance that must come from outside the loop
+_WHITE, _SMOOTH = 0.1, 0.3  # of a signal's variance: what its own past explains, at most and at least
 _ROUNDING = 1e-6
 _SPIKE = 8.0  # times the usual size: a step of the set-point, which rounding in the log cannot feign
 _SPACING = 1.35  # between the ages of instruments
@@ -41,11 +42,24 @@ def _is_foretold(u: Array, own: Array, outputs: Array, least: float) -> bool:
     return bool(score > _SIGNIFICANT * news.shape[1] and explained > _EXPLAINED)
 
 
+def _foreseeable(signal: Array) -> float:
+    """The share of its variance that a signal's own past explains, beyond chance."""
+    centred = signal - signal.mean()
+    left = unexplained(lagged(centred[:, None], range(1, _MEMORY + 1), _MEMORY), centred[_MEMORY:])
+    return float(1 - left @ left / (len(left) - _MEMORY) / (centred.var() + 1e-300))
+
+
+def _is_white_into_lags(part: Recording) -> bool:
+    """Whether the inputs are noise and the outputs are smooth. A controller would pass some of that smoothness on."""
+    return all(_foreseeable(u) < _WHITE for u in part.u.T) and all(_foreseeable(y) > _SMOOTH for y in part.y.T)
+
+
 def _follows_output(part: Recording, memory: int) -> bool:
     """In all rows, or in those away from the input's largest jumps, which a set-point may cause."""
-    # An input that mostly stands still is no controller's answer to this very sample; the plant has a direct term.
     is_held = np.mean(np.diff(part.u, axis=0) == 0) > 0.5
-    outputs = lagged(part.y / (part.y.std(axis=0) + 1e-300), range(1 if is_held else 0, _MEMORY + 1), memory)
+    # Such inputs are no controller's answer to this very sample. If it shows them, the plant has a direct term.
+    youngest = 1 if is_held or _is_white_into_lags(part) else 0
+    outputs = lagged(part.y / (part.y.std(axis=0) + 1e-300), range(youngest, _MEMORY + 1), memory)
     own = _regressors(part, part.r, memory=memory)
     if len(own) < 2 * (own.shape[1] + outputs.shape[1]):
         return False
