@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # In a checkout, plants/, controllers/ and scenarios/ stand beside this package instead of inside it.
 if not (Path(__file__).parent / "plants").is_dir():
