@@ -12,6 +12,7 @@ from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis._draws import Spread, draw_cases
 from fuzzyctl.analysis._episodes import Episodes, episodes_of, steps
 from fuzzyctl.analysis._goals import Kind
+from fuzzyctl.analysis._identified import with_doubts
 from fuzzyctl.analysis._modes import check_modes
 from fuzzyctl.analysis._plant_slopes import linearise_plant
 from fuzzyctl.analysis._points import Point, origin_of, points_of
@@ -20,7 +21,7 @@ from fuzzyctl.analysis._runs import Bench
 from fuzzyctl.analysis._scales import probe, rooms
 from fuzzyctl.analysis._systems import Response
 from fuzzyctl.analysis._task import Task
-from fuzzyctl.analysis._variants import variants_of, with_doubts
+from fuzzyctl.analysis._variants import variants_of
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Metrics, Plant, Trace, respond
 from fuzzyctl.loop.internals import PlantLike, as_plant, count_samples

@@ -12,7 +12,7 @@ from fuzzyctl._checks import choice
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
-from fuzzyctl.identify import LearntPlant, ProcessModel
+from fuzzyctl.identify import ProcessModel
 from fuzzyctl.loop import Plant, trim
 from fuzzyctl.loop.internals import as_plant, output_of
 
@@ -60,14 +60,6 @@ def _at_outputs(plant: Plant, outputs: Array, track: Sequence[str]) -> list[Plan
         except FuzzyctlError as error:
             raise ImpossibleTaskError(f"the plant cannot rest at every one of the setpoints: {error}") from None
     return [found[output] for output in outputs.tolist()]
-
-
-def with_doubts(plant: Plant, task: Task) -> Task:
-    """The task, with a range of gain that holds that of an identified model."""
-    if not isinstance(plant, LearntPlant) or plant.quality is None:
-        return task
-    low, high = plant.quality.gain
-    return dataclasses.replace(task, gain=(min(task.gain[0], low), max(task.gain[1], high)))
 
 
 def _later(plant: Plant) -> list[Plant]:
