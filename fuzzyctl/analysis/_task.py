@@ -18,6 +18,13 @@ _NOISY_BAND = 3.0  # times the sensor's noise
 _NARROWEST_BAND = 1e-12
 
 
+class _Unstated(float):
+    """A default, which a value that the user gave can be told from even if they are equal."""
+
+
+_UNSTATED_NOISE = _Unstated(0.0)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task:
     """Follow steps and moves, and hold against upsets, though the plant is uncertain. Give at least one of the three.
@@ -34,7 +41,7 @@ class Task:
     duration : the length of each run, in seconds
     gain : the plant's gain lies within these factors of its nominal value
     load : the largest constant disturbance at the plant's input, of either sign, which starts with a step or move
-    noise : the standard deviation of the sensor's noise
+    noise : the standard deviation of the sensor's noise; by default none, or on an identified model that of its log
     band : a response has settled once it stays within this fraction of its step
     tolerance : the band is never narrower than this, in the output's units
     chatter : once settled, the command's RMS change per sample should stay below this share of a large command
@@ -60,7 +67,7 @@ class Task:
     duration: float
     gain: tuple[float, float] = (1.0, 1.0)
     load: float = 0.0
-    noise: float = 0.0
+    noise: float = _UNSTATED_NOISE
     band: float = 0.02
     tolerance: float = 0.0
     chatter: float = 0.02
@@ -91,10 +98,8 @@ class Task:
             goals=tuple(self.goals),
             track=as_names(self.track),
             vary={name: tuple(finite_array(name, values).ravel().tolist()) for name, values in self.vary.items()},
-            **{
-                name: non_negative(name, getattr(self, name))
-                for name in ("load", "noise", "band", "tolerance", "effort")
-            },
+            noise=non_negative("noise", self.noise) if self.states_noise else self.noise,
+            **{name: non_negative(name, getattr(self, name)) for name in ("load", "band", "tolerance", "effort")},
         )
         positive("the lowest gain", self.gain[0])
         if not all(0 < self.bands(np.array(smallest)) < smallest for smallest, _ in self._distances):
@@ -121,6 +126,11 @@ class Task:
             raise FuzzyctlError("a task needs steps, upsets or moves, such as steps = [0.5, 2].")
         if self.setpoints and any(largest > 1.000001 * np.ptp(self.setpoints) for _, largest in self._distances):
             raise FuzzyctlError("a step or a move is longer than the range of setpoints, in which it must stay.")
+
+    @property
+    def states_noise(self) -> bool:
+        """Whether `noise` was given, even as 0."""
+        return not isinstance(self.noise, _Unstated)
 
     @property
     def _distances(self) -> list[tuple[float, float]]:
