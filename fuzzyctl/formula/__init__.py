@@ -1,9 +1,10 @@
 """Arithmetic as data. A formula is written once, and gives machine code, vector lanes, slopes and C."""
 
 from fuzzyctl.formula._c import CWriter
+from fuzzyctl.formula._exact import ExactRecorder
 from fuzzyctl.formula._machine import Routine, call, call_rows
 from fuzzyctl.formula._program import Program, again, in_order, translated
-from fuzzyctl.formula._record import Recorder, names_in, record
+from fuzzyctl.formula._record import Recorder, RecordingError, names_in, record
 from fuzzyctl.formula._recurrence import LANES, Memory, Recurrence, in_lanes
 from fuzzyctl.formula._slopes import slopes
 from fuzzyctl.formula._value import (
@@ -26,10 +27,12 @@ from fuzzyctl.formula._value import (
 __all__ = [
     "LANES",
     "CWriter",
+    "ExactRecorder",
     "Memory",
     "Number",
     "Program",
     "Recorder",
+    "RecordingError",
     "Recurrence",
     "Routine",
     "Value",

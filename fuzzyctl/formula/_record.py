@@ -9,12 +9,15 @@ must check it against the function.
 
 import builtins
 import copy
+import dis
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+from functools import cache
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Self, TypeVar, cast
+from typing import NoReturn, Self, TypeGuard, TypeVar, cast
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -27,6 +30,11 @@ T = TypeVar("T")
 _MAX_WAYS, _MAX_DECISIONS = 512, 40
 _FUNCTIONS = (*LIBRARY, "fabs", "sqrt", "floor", "copysign")
 _LIBRARIES = ("builtins", "numpy", "scipy", "numba", "control", "abc", "dataclasses", "functools", "random")
+_MEMOISED = type(cache(len))
+
+
+class RecordingError(Exception):
+    """A function does what a formula cannot hold. The message goes on from the function as its subject."""
 
 
 class _Way:
@@ -39,7 +47,7 @@ class _Way:
     def decide(self, condition: Value) -> bool:
         self.conditions.append(condition)
         if len(self.conditions) > _MAX_DECISIONS:
-            raise OverflowError("the function has a loop that depends on its arguments")
+            raise RecordingError("has a loop that depends on its arguments")
         return len(self.conditions) > len(self.decisions) or self.decisions[len(self.conditions) - 1]
 
 
@@ -66,6 +74,14 @@ class _StandIn(Value):
 
     def __bool__(self) -> bool:
         return bool(self.number) if self.operation == "number" else _way.get().decide(self)
+
+    def _refuse(self, *others: object) -> NoReturn:
+        raise RecordingError("rounds a signal, or converts it to an integer or another type")
+
+    __int__ = __index__ = __round__ = __floordiv__ = __rfloordiv__ = _refuse
+
+    def __float__(self) -> float:
+        raise RecordingError("stores a signal in an array of another type, or gives it to an unknown function")
 
     def __getattr__(self, name: str) -> Callable[..., Self]:
         function = next((own for own in _FUNCTIONS if NUMPY_NAMES.get(own, own) == name), None)
@@ -105,8 +121,26 @@ def _float(number: Number) -> Number:
     return np.asarray(number).item() if _holds_stand_ins(number) else float(number)  # type: ignore[arg-type]
 
 
+def _numpy_type(dtype: object) -> np.dtype[np.generic]:
+    """The type that the copy of a function means, which sees `_float` in place of `float`."""
+    return np.dtype(float if dtype in (_float, numba.float64) else dtype)  # type: ignore[call-overload]
+
+
 def _array(values: ArrayLike, dtype: object = None) -> Array:
-    return np.array(values, dtype=object if _holds_stand_ins(values) else dtype)  # type: ignore[call-overload]
+    if not _holds_stand_ins(values):
+        return np.array(values, dtype=None if dtype is None else _numpy_type(dtype))
+    if _numpy_type(dtype) not in (np.float64, object):
+        raise RecordingError(f"converts to {_numpy_type(dtype)}")
+    return np.array(values, dtype=object)
+
+
+def _filled(value: float) -> Callable[..., Array]:
+    """An array of floats has room for stand-ins. One of another type refuses them, since it would round them."""
+
+    def function(shape: int | tuple[int, ...], dtype: object = None) -> Array:
+        return np.full(shape, value, dtype=object if _numpy_type(dtype) == np.float64 else _numpy_type(dtype))
+
+    return function
 
 
 def _replacements() -> dict[int, object]:
@@ -126,24 +160,39 @@ def _replacements() -> dict[int, object]:
         max: _extreme(max, most),
         np.array: _array,
         np.asarray: _array,
-        np.zeros: lambda shape, dtype=None: np.full(shape, 0.0, dtype=object),
-        np.empty: lambda shape, dtype=None: np.full(shape, 0.0, dtype=object),
-        np.ones: lambda shape, dtype=None: np.full(shape, 1.0, dtype=object),
+        np.zeros: _filled(0.0),
+        np.empty: _filled(0.0),
+        np.ones: _filled(1.0),
     }
     lenient = {original: _lenient(original, formula) for original, formula in formulas.items()}
     return {id(original): replacement for original, replacement in (lenient | others).items()}
 
 
-def names_in(code: CodeType) -> Iterator[str]:
-    """The globals and attributes that some code may read, nested functions included."""
-    yield from code.co_names
+def all_code(code: CodeType) -> Iterator[CodeType]:
+    """Some code, and that of the functions nested in it."""
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from names_in(constant)
+            yield from all_code(constant)
+
+
+def names_in(code: CodeType) -> Iterator[str]:
+    """The globals and attributes that some code may read, nested functions included."""
+    return (name for part in all_code(code) for name in part.co_names)
+
+
+def _globals_in(code: CodeType) -> Iterator[str]:
+    instructions = (instruction for part in all_code(code) for instruction in dis.get_instructions(part))
+    return (instruction.argval for instruction in instructions if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
 
 
 def _is_library(thing: object) -> bool:
     return str(getattr(thing, "__module__", "")).split(".")[0] in _LIBRARIES
+
+
+def _is_memoised(thing: object) -> bool:
+    """Whether it is a function under `functools.cache`, which would keep the stand-ins that it is given."""
+    return type(thing) is _MEMOISED
 
 
 class _ModuleView:
@@ -153,7 +202,7 @@ class _ModuleView:
         self._module, self._recorder = module, recorder
 
     def __getattr__(self, name: str) -> object:
-        return self._recorder.view(getattr(self._module, name))
+        return self._recorder.view(getattr(self._module, name), f"{self._module.__name__}.{name}")
 
 
 class Recorder:
@@ -163,19 +212,23 @@ class Recorder:
         self._views = _replacements()
         self._originals: list[object] = []  # They must outlive their ids.
 
-    def view(self, thing: T) -> T:
-        """A module or a function as a copy sees it. Anything else is itself."""
+    def view(self, thing: T, name: str = "") -> T:
+        """A module or a function as a copy sees it, which knows it by a `name`. Anything else is itself."""
         if id(thing) in self._views:
             return cast(T, self._views[id(thing)])
-        if is_compiled(thing):
-            return self.view(thing.py_func)  # type: ignore[attr-defined]
+        if is_compiled(thing) or _is_memoised(thing):
+            return self.view(thing.__wrapped__, name)  # type: ignore[attr-defined]
         if isinstance(thing, ModuleType):
             return cast(T, _ModuleView(thing, self))
-        if isinstance(thing, FunctionType) and not _is_library(thing):
-            return cast(T, self._copied(thing))
-        return thing
+        return cast(T, self._copied(thing)) if self._is_followed(thing) else thing
+
+    @staticmethod
+    def _is_followed(thing: object) -> TypeGuard[FunctionType]:
+        return isinstance(thing, FunctionType) and not _is_library(thing)
 
     def _copied(self, function: FunctionType) -> FunctionType:
+        if id(function) in self._views:
+            return cast(FunctionType, self._views[id(function)])
         plain = vars(builtins) | {"float": _float, "min": self.view(min), "max": self.view(max)}
         names: dict[str, object] = {"__builtins__": plain}
         cells = tuple(CellType() for _ in function.__closure__ or ())
@@ -183,10 +236,10 @@ class Recorder:
         copied.__kwdefaults__ = function.__kwdefaults__
         self._views[id(function)] = copied
         self._originals.append(function)
-        for name in function.__globals__.keys() & set(names_in(function.__code__)):
-            names[name] = self.view(function.__globals__[name])
-        for cell, original in zip(cells, function.__closure__ or (), strict=True):
-            cell.cell_contents = self.view(original.cell_contents)
+        for name in sorted(function.__globals__.keys() & set(_globals_in(function.__code__))):
+            names[name] = self.view(function.__globals__[name], name)
+        for name, cell, original in zip(function.__code__.co_freevars, cells, function.__closure__ or (), strict=True):
+            cell.cell_contents = self.view(original.cell_contents, name)
         return copied
 
     def twin(self, thing: T) -> T:
@@ -195,20 +248,24 @@ class Recorder:
         vars(twin).update({name: self.view(value) for name, value in vars(thing).items()})
         for cls in reversed(type(thing).__mro__):
             for name, method in vars(cls).items():
-                if isinstance(method, FunctionType) and not name.startswith("__") and name not in vars(thing):
+                is_method = isinstance(method, FunctionType) or _is_memoised(method)
+                if is_method and not name.startswith("__") and name not in vars(thing):
                     vars(twin)[name] = MethodType(self.view(method), twin)
         return twin
 
 
-def record(function: Callable[[Array], ArrayLike], n_inputs: int, n_results: int) -> Program:
-    """The program of a function from an array to numbers. It may raise anything that the function does."""
-    inputs = [_stand_in(value) for value in unknowns(n_inputs)]
+def record(function: Callable[[Array], ArrayLike], n_inputs: int, n_results: int, n_scratch: int = 0) -> Program:
+    """The program of a function from an array to numbers. It may raise anything that the function does.
+
+    In the array, `n_scratch` values follow the inputs, on which the results must not depend.
+    """
+    inputs = [_stand_in(value) for value in unknowns(n_inputs + n_scratch)]
     ways = iter(range(_MAX_WAYS))
 
     def explore(decisions: tuple[bool, ...]) -> Sequence[Number]:
         """The results, given the first decisions."""
         if next(ways, None) is None:
-            raise OverflowError("the function has too many branches to record")
+            raise RecordingError("has too many branches")
         way = _Way(decisions)
         token = _way.set(way)
         try:
@@ -221,4 +278,7 @@ def record(function: Callable[[Array], ArrayLike], n_inputs: int, n_results: int
             results = [where(way.conditions[depth], *pair) for pair in zip(results, others, strict=True)]
         return results
 
-    return Program.of(inputs, explore(()))
+    program = Program.of(inputs, explore(()))
+    if any(own.operation == "unknown" and own.position >= n_inputs for own in program.instructions):
+        raise RecordingError("reads what an earlier call left in its scratch memory or its outputs")
+    return program

@@ -16,6 +16,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._contracts import Controller, Plant, same_period, split_delay
 from fuzzyctl.loop._engine import Laws, Process, Rollouts, Signals, actuator_of, guard_of, run
 from fuzzyctl.loop._kernels import controller_kernel, fill, output_of, plant_kernel, start_state
+from fuzzyctl.loop._purity import purely
 
 T = TypeVar("T")
 
@@ -117,7 +118,10 @@ class Loop:
         self.plant, self.controller = plant, controller
         self.starts = _starts(plant, initial_state)
         self._kernels = plant_kernel(plant, forgiving=forgiving), controller_kernel(controller)
-        self.is_compiled = all(map(is_compiled, self._kernels))
+        blocks: list[Plant | Controller] = [plant, controller]
+        pairs = zip(blocks, self._kernels, strict=True)
+        self.plain_blocks = [block for block, kernel in pairs if not is_compiled(kernel)]
+        self.is_compiled = not self.plain_blocks
         self._process = Process(
             np.array(plant.parameters(), dtype=np.float64),
             np.hstack([self.starts, np.zeros((len(self.starts), plant.work_size))]),
@@ -154,11 +158,16 @@ class Loop:
 
     def run(self, signals: Signals, *, visits: bool = False, threads: bool = True) -> Rollouts:
         """The controller on every case. With `visits`, the plant's states and inputs are recorded too."""
-        parameters = np.reshape(self.controller.parameters(), (1, -1))
-        out = self._allocate(1, signals, visits)
-        steps = out.status.size if self.is_compiled and threads else 0
-        share(len(signals.gain), steps, lambda cases: self._run(parameters, signals, out, cases))
-        return out
+        parameters = np.array(self.controller.parameters(), dtype=np.float64).reshape(1, -1)
+
+        def work() -> Rollouts:
+            out = self._allocate(1, signals, visits)
+            steps = out.status.size if self.is_compiled and threads else 0
+            share(len(signals.gain), steps, lambda cases: self._run(parameters, signals, out, cases))
+            return out
+
+        given = {"the plant's parameters": self._process.parameters, "the controller's parameters": parameters}
+        return purely(self.plain_blocks, work, results=lambda out: (out.y, out.u), parameters=given)
 
     def score(self, parameters: Array, signals: Signals, measure: Callable[[Rollouts], Array]) -> Array:
         """`measure` of the rollouts of each row of kernel parameters, of which only a few are held at a time."""

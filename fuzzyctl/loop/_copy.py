@@ -3,13 +3,13 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
-from fuzzyctl._jit import Array, compiled, index, inner, is_compiled
+from fuzzyctl._jit import Array, compiled, contiguous, index, inner, is_compiled
 from fuzzyctl.formula import Number, Program, Recorder, Routine, Value, call, call_rows, record, unknowns
 from fuzzyctl.loop._batch import Loop
 from fuzzyctl.loop._contracts import Plant, split_delay
@@ -17,6 +17,8 @@ from fuzzyctl.loop._engine import Rollouts, Signals
 from fuzzyctl.loop._kernels import last_to_define, output_of, plant_kernel
 from fuzzyctl.loop._nlsys import ContinuousControlPlant, ControlPlant
 from fuzzyctl.loop._nonlinear import ODEPlant
+from fuzzyctl.loop._purity import check_pure, purely
+from fuzzyctl.loop._snapshot import Snapshot
 from fuzzyctl.loop._solver import explicit_step, implicit_step, integrator, stiffness
 
 # The kernel's parameters: the addresses of the solver's three routines and of the whole law, sizes and times, and
@@ -56,6 +58,13 @@ def _routine(program: Program, n_states: int, n_inputs: int, method: Callable[..
 def _address(program: Program, n_states: int, n_inputs: int, method: Callable[..., object] | None = None) -> float:
     """Plants that differ only in their numbers share their machine code."""
     return _routine(program._replace(numbers=(0.0,) * len(program.numbers)), n_states, n_inputs, method).address
+
+
+def evaluated(program: Program, x: Array, u: Array) -> Array:
+    """A program's results at each row of states and inputs."""
+    out = np.empty((len(x), len(program.results)))
+    call_rows(_address(program, x.shape[1], u.shape[1]), np.array([program.numbers]), contiguous(x), contiguous(u), out)
+    return out
 
 
 def _law_of(plant: Plant) -> str | None:
@@ -137,11 +146,6 @@ class Copy(Plant):
         call(p[_OUTPUT], p[index(p[_OUTPUT_NUMBERS]) :], own, u, y)
         return 0
 
-    def _evaluated(self, program: Program, x: Array, u: Array) -> Array:
-        out = np.empty((len(x), len(program.results)))
-        call_rows(_address(program, x.shape[1], u.shape[1]), np.array([program.numbers]), x, u, out)
-        return out
-
     def _steps_agree(self, visits: Array) -> bool:
         """Whether whole samples agree too: where the copy stops being finite, moves most, and here and there."""
         before, after = visits[:, :-1], visits[:, 1:, : self.n_states]
@@ -156,7 +160,7 @@ class Copy(Plant):
         half = int(np.clip(2 * len(visits), *_WHOLE_STEPS)) // 2
         rows = np.unique([*failed, *order[:half], *order[:: 1 + len(order) // half]])
         x, u = np.split(before[rows], [self.n_states], axis=1)
-        return _close(_asked(self.source.step, self.n_states, x, u), after[rows], _typical(moves), 1e-5)
+        return close(asked(self.source.step, self.n_states, x, u), after[rows], _typical(moves), 1e-5)
 
     def agrees(self, visits: Array) -> bool:
         """Whether the source gives what the copy gave, along some runs: (runs, samples, states and inputs)."""
@@ -164,10 +168,10 @@ class Copy(Plant):
         x, u = np.ascontiguousarray(places[:, : self.n_own]), np.ascontiguousarray(places[:, self.n_states :])
         law = getattr(self.source, _law_of(self.source) or "step")
         pairs = (
-            (_asked(law, self.n_own, x, u), self._evaluated(self.law, x, u)),
-            (_asked(self.source.output, self.n_outputs, x), self._evaluated(self.reading, x, u[:, :0].copy())),
+            (asked(law, self.n_own, x, u), evaluated(self.law, x, u)),
+            (asked(self.source.output, self.n_outputs, x), evaluated(self.reading, x, u[:, :0].copy())),
         )
-        return all(_close(theirs, ours, _typical(ours), 1e-8) for theirs, ours in pairs) and self._steps_agree(visits)
+        return all(close(theirs, ours, _typical(ours), 1e-8) for theirs, ours in pairs) and self._steps_agree(visits)
 
 
 def _typical(rows: Array) -> Array:
@@ -175,7 +179,8 @@ def _typical(rows: Array) -> Array:
     return np.quantile(np.nan_to_num(np.abs(rows), nan=0.0, posinf=0.0), 0.9, axis=0)
 
 
-def _close(theirs: Array, ours: Array, scale: Array, tolerance: float) -> bool:
+def close(theirs: Array, ours: Array, scale: Array, tolerance: float) -> bool:
+    """Whether each row agrees, or has failed in both."""
     with np.errstate(all="ignore"):
         near = np.abs(theirs - ours) <= tolerance * (np.abs(ours) + scale)
     both_failed = ~np.isfinite(theirs).all(axis=1) & ~np.isfinite(ours).all(axis=1)
@@ -194,7 +199,7 @@ def _distinct(visits: Array) -> Array:
         return visits[finite & (np.diff(cells, axis=1, prepend=np.inf) != 0).any(axis=2)]
 
 
-def _asked(function: Callable[..., ArrayLike], size: int, *columns: Array) -> Array:
+def asked(function: Callable[..., ArrayLike], size: int, *columns: Array) -> Array:
     """The user's function on each row. Where it leaves its domain, the answer is NaN, as the copy's is."""
     answers = np.full((len(columns[0]), size), np.nan)
     with np.errstate(all="ignore"):
@@ -227,11 +232,17 @@ def accelerated(plant: Plant) -> Plant:
     name = _law_of(plant)
     if name is None or is_compiled(plant_kernel(plant)):
         return plant
+    check_pure(plant)
+    roots = {"plant": plant}
+    before = Snapshot(roots)
     try:
         with warnings.catch_warnings(action="ignore"):
             return _recorded(plant, name)
     except Exception:  # Whatever the user's code does with a stand-in, the plain plant still works.
         return plant
+    finally:
+        if any(isinstance(thing, Value) for thing in Snapshot(roots).things):
+            before.restore()
 
 
 def checked_run(loop: Loop, signals: Signals, *, threads: bool = True) -> Rollouts | None:
@@ -239,4 +250,4 @@ def checked_run(loop: Loop, signals: Signals, *, threads: bool = True) -> Rollou
     if not isinstance(loop.plant, Copy):
         return loop.run(signals, threads=threads)
     out = loop.run(signals, visits=True, threads=threads)
-    return out if loop.plant.agrees(out.visits[0]) else None
+    return out if purely([loop.plant.source], partial(loop.plant.agrees, out.visits[0])) else None

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._contracts import Controller, Plant
+from fuzzyctl.loop._purity import check_pure
 
 Kernel = Callable[[Array, Array, Array, Array], int]
 
@@ -79,7 +80,10 @@ def controller_kernel(controller: Controller) -> Kernel:
         fill(u, command, controller, "command")
         return 0
 
-    return own_kernel(controller) or kernel
+    if own := own_kernel(controller):
+        return own
+    check_pure(controller)
+    return kernel
 
 
 @cache

@@ -15,8 +15,10 @@ from fuzzyctl.loop._batch import Loop, count_samples
 from fuzzyctl.loop._contracts import Controller, Plant
 from fuzzyctl.loop._engine import Signals
 from fuzzyctl.loop._events import Timing, run_events
+from fuzzyctl.loop._kernels import own_kernel
 from fuzzyctl.loop._linear import LinearPlant, LTIController, is_lti
 from fuzzyctl.loop._nlsys import ControlPlant
+from fuzzyctl.loop._purity import check_pure, purely
 from fuzzyctl.loop._signals import sample
 from fuzzyctl.loop._status import Status
 from fuzzyctl.loop._trace import Trace
@@ -32,12 +34,14 @@ SignalLike: TypeAlias = ArrayLike | Callable[[Array], ArrayLike]
 
 def as_plant(plant: PlantLike, dt: float | None = None) -> Plant:
     """A plant as it is, or a python-control system as a plant. `dt` serves a system that has none."""
-    if isinstance(plant, Plant):
-        return plant
-    if hasattr(plant, "isctime"):
+    if hasattr(plant, "isctime") and not isinstance(plant, Plant):
         kind = LinearPlant if is_lti(plant) else ControlPlant
-        return kind.from_control(plant, dt=_period(plant) or dt)
-    raise FuzzyctlError(f"the plant must be an instance of a Plant or a python-control system, not {plant!r}.")
+        plant = kind.from_control(plant, dt=_period(plant) or dt)
+    if not isinstance(plant, Plant):
+        raise FuzzyctlError(f"the plant must be an instance of a Plant or a python-control system, not {plant!r}.")
+    if own_kernel(plant) is None:
+        check_pure(plant)
+    return plant
 
 
 def _period(block: object) -> float | None:
@@ -68,7 +72,11 @@ def _stack(name: str, signals: Sequence[SignalLike], t: Array, channels: int) ->
 def _traces(loop: Loop, signals: Signals, timing: Timing | None, seed: int) -> list[Trace]:
     if timing is not None:
         cases = range(len(signals.gain))
-        return [run_events(loop, signals.select(slice(n, n + 1)), timing, [seed, 1, n]) for n in cases]
+        return purely(
+            loop.plain_blocks,
+            lambda: [run_events(loop, signals.select(slice(n, n + 1)), timing, [seed, 1, n]) for n in cases],
+            results=lambda traces: [signal for trace in traces for signal in (trace.y, trace.u)],
+        )
     out = loop.run(signals)
     t = np.arange(signals.n_samples) * loop.plant.dt
     r = np.broadcast_to(signals.reference, out.y.shape[1:])

@@ -4,17 +4,16 @@ It is an aid to the search only: a continuous plant is integrated in a few fixed
 """
 
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable
 
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import Number, Program, Recorder, Routine, Value, call_rows, record, unknowns
+from fuzzyctl.formula import Number, Program, Routine, call_rows, unknowns
 from fuzzyctl.loop._contracts import Plant, split_delay
 from fuzzyctl.loop._copy import Copy, as_array
-from fuzzyctl.loop._kernels import own_kernel
 from fuzzyctl.loop._solver import Rate, explicit_step, implicit_step
+from fuzzyctl.loop._traced_kernel import traced_kernel
 
 MAX_STATES, MAX_OPERATIONS = 200, 6000  # A longer formula takes seconds to compile.
 
@@ -27,28 +26,6 @@ SCHEMES: tuple[Scheme, ...] = (
     (explicit_step, 8),
     (implicit_step, 4),
 )
-
-
-@runtime_checkable
-class _HasFormula(Protocol):
-    """A plant whose kernel cannot be recorded, and which gives its next state and then its output as formulas."""
-
-    def formula(self, x: Sequence[Value], u: Sequence[Value]) -> Sequence[Value]: ...
-
-
-def _from_kernel(plant: Plant) -> Program:
-    if isinstance(plant, _HasFormula):
-        x, u = unknowns(plant.n_states), unknowns(plant.n_inputs)
-        return Program.of([*x, *u], plant.formula(x, u))
-    kernel, n = Recorder().view(own_kernel(plant)), np.size(plant.initial_state())
-    assert kernel is not None
-
-    def sample(values: Array) -> Array:
-        x, y = np.append(values[:n], np.zeros(plant.work_size)), np.zeros(plant.n_outputs, dtype=object)
-        kernel(np.array(plant.parameters(), dtype=np.float64), x, values[n:], y)
-        return np.append(x[:n], y)
-
-    return record(sample, n + plant.n_inputs, n + plant.n_outputs)
 
 
 def _from_copy(plant: Copy, scheme: Scheme) -> Program:
@@ -71,7 +48,7 @@ def unrolled(plant: Plant, scheme: Scheme) -> Program | None:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = _from_copy(plant, scheme) if isinstance(plant, Copy) else _from_kernel(plant)
+            program = _from_copy(plant, scheme) if isinstance(plant, Copy) else traced_kernel(plant)
         inputs = unknowns(np.size(plant.initial_state()) + plant.n_inputs)
         program = Program.of(inputs, program(inputs, series=True))
     except Exception:  # Whatever a kernel does with a stand-in, it still runs in the general engine.

@@ -27,6 +27,7 @@ from fuzzyctl.loop._nlsys import ControlPlant
 from fuzzyctl.loop._open import Replay, playback
 from fuzzyctl.loop._simulate import PlantLike, as_plant
 from fuzzyctl.loop._tick import FOLLOW, RUN, TAKE_OVER, Consult, Handover, Range, nearest_turn, operate
+from fuzzyctl.loop._traced_kernel import check_exactly, traced_kernel
 from fuzzyctl.loop._trim import equilibrium, rest_point
 from fuzzyctl.loop._unrolled import SCHEMES, Scheme, good_scheme, unrolled
 
@@ -63,6 +64,7 @@ __all__ = [
     "as_names",
     "as_plant",
     "as_pointer",
+    "check_exactly",
     "check_pair",
     "checked_run",
     "consults_only_rules",
@@ -97,6 +99,7 @@ __all__ = [
     "split_delay",
     "start_state",
     "steady_state_error",
+    "traced_kernel",
     "unfiltered",
     "unrolled",
     "worst_of",

@@ -13,26 +13,28 @@ from fuzzyctl.analysis._linearise import has_equations
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis.proof._forms import N_PARAMETERS
 from fuzzyctl.analysis.proof._rules import OutsideError, answers
-from fuzzyctl.formula import Memory, Program, Value, apply, as_value, clip, most, unknowns, where
+from fuzzyctl.formula import Memory, Program, RecordingError, Value, apply, as_value, clip, most, unknowns, where
 from fuzzyctl.loop import Controller, Plant
 from fuzzyctl.loop.internals import (
     HIGH,
     LOW,
-    SCHEMES,
     Consult,
     Loop,
     actuator_of,
+    check_exactly,
     guard_of,
     output_of,
     own_kernel,
     rules_of,
     split_delay,
-    unrolled,
+    traced_kernel,
 )
 
 ADD, SUBTRACT, MULTIPLY, INVERT, MOST, LEAST, LESS, CHOOSE = range(8)
 ENDLESS = 1e150  # stands for infinity. A run is given up long before any value comes near it.
 MAX_STATES = 400
+MAX_PLANT_STATES = 200
+MAX_PLANT_OPERATIONS = 6000
 
 _CODES = {"add": ADD, "subtract": SUBTRACT, "multiply": MULTIPLY, "most": MOST, "least": LEAST, "less": LESS}
 _CODES |= {"invert": INVERT, "where": CHOOSE}
@@ -88,19 +90,32 @@ class Tape(NamedTuple):
     beyond: Indices
 
 
+def _is_linear(program: Program) -> bool:
+    is_number = [instruction.operation == "number" for instruction in program.instructions]
+    for operation, operands, *_ in program.instructions:
+        by_number = {"multiply": operands, "divide": operands[1:]}.get(operation, ())
+        if operation not in _LINEAR and not any(is_number[place] for place in by_number):
+            return False
+    return True
+
+
 def _linear_program(plant: Plant) -> Program:
     """From (x, u) to the next x and y."""
     if plant.wrap:
         raise OutsideError("an output that wraps")
     if own_kernel(plant) is None:
         raise OutsideError("a plant that is nonlinear or in plain Python")
-    if (program := unrolled(plant, SCHEMES[0])) is None:
-        raise OutsideError("a plant that is nonlinear or has over 200 states")
-    is_number = [instruction.operation == "number" for instruction in program.instructions]
-    for operation, operands, *_ in program.instructions:
-        by_number = {"multiply": operands, "divide": operands[1:]}.get(operation, ())
-        if operation not in _LINEAR and not any(is_number[place] for place in by_number):
+    if np.size(plant.initial_state()) > MAX_PLANT_STATES:
+        raise OutsideError(f"a plant with over {MAX_PLANT_STATES} states")
+    try:
+        program = traced_kernel(plant)
+        if not _is_linear(program):
             raise OutsideError("a nonlinear plant")
+        if len(program.instructions) > MAX_PLANT_OPERATIONS:
+            raise OutsideError(f"a plant whose sample takes over {MAX_PLANT_OPERATIONS} operations")
+        check_exactly(plant, program)
+    except RecordingError as error:
+        raise OutsideError(f"a plant whose kernel {error}") from None
     return program
 
 
