@@ -3,8 +3,10 @@
 from fuzzyctl.analysis._coupling import Coupling
 from fuzzyctl.analysis._episodes import Episodes, Stream, steps
 from fuzzyctl.analysis._evaluate import Score, evaluate, score_on
+from fuzzyctl.analysis._fingerprint import own_code
 from fuzzyctl.analysis._following import Following
 from fuzzyctl.analysis._goals import RECOVERED, Goal, Kind, chatter, late_error, peak_error, travel, weighted
+from fuzzyctl.analysis._identified import logged_noise
 from fuzzyctl.analysis._linearise import (
     Origin,
     consequents,
@@ -76,10 +78,12 @@ __all__ = [
     "least_disk",
     "linear_answers",
     "linearise_plant",
+    "logged_noise",
     "margins",
     "marks_of",
     "nearby",
     "on_path",
+    "own_code",
     "peak_error",
     "prove",
     "resting_rules",

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuzzyctl.analysis import Problem
+from fuzzyctl.analysis import Problem, logged_noise
 from fuzzyctl.identify import LearntPlant, Quality
 from fuzzyctl.loop import Plant
 from fuzzyctl.report._page import Page, number
@@ -17,6 +17,22 @@ def uncertainty(quality: Quality) -> str:
     if quality.gain == (1, 1):
         return f"The plant's gain may differ from the model's by less than 1%{delay}."
     return f"The plant's gain may be {quality.gain[0]:g} to {quality.gain[1]:g} times the model's{delay}."
+
+
+def _sensor(problem: Problem, quality: Quality) -> Iterator[str]:
+    """What the task took from the log."""
+    task = problem.task
+    if not quality.noise and not task.states_noise:
+        yield "The model was saved without its log's noise, so the task has none. Give noise, or identify it again."
+    if not task.noise or task.noise != logged_noise(problem.plant, task):
+        return
+    output = max(problem.channels.tracked, key=quality.deviation)
+    rounding = f" and a resolution of {quality.resolution[output]:g}" if quality.resolution[output] else ""
+    band = f", and no band is narrower than a tolerance of {task.tolerance:.3g}" if task.tolerance else ""
+    yield (
+        f"The log shows sensor noise of {quality.noise[output]:g}{rounding}. From it the task takes noise = "
+        f"{task.noise:g}{band}. Give noise or tolerance in the task to set your own; a proof needs noise = 0."
+    )
 
 
 def on_model(page: Page, plant: Plant | None) -> Page:
@@ -42,6 +58,7 @@ def model_notes(problem: Problem) -> Iterator[str]:
             f"Every figure here is on an identified model, which misses by {plant.quality.error:.1%} of the output's "
             f"spread on {plant.quality.method}. {uncertainty(plant.quality)} The task's cases take that in."
         )
+        yield from _sensor(problem, plant.quality)
     farthest = max(problem.scales.steps[1], task.moves.distance[1] if task.moves else 0.0)
     for output in problem.channels.tracked if plant.covered else ():
         (low, high), start = plant.covered[output], problem.rest_outputs[0, output]

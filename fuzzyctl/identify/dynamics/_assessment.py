@@ -14,6 +14,7 @@ from fuzzyctl.identify.dynamics._process_model import ProcessModel
 from fuzzyctl.identify.dynamics._processes import CONFIDENCE, Estimate
 from fuzzyctl.identify.dynamics._quality import Quality
 from fuzzyctl.identify.dynamics._recordings import BLOCKS, Recordings, ranges
+from fuzzyctl.identify.dynamics._sensor import sensors
 from fuzzyctl.identify.dynamics._statistics import error_share, filtered, independent_samples, unexplained, whitener
 
 FIRST_ROWS = 50  # beyond the dead time, from which a free run finds its state
@@ -123,7 +124,10 @@ def assess(
 ) -> Quality:
     """From its `free_runs`. `in_loop` is for a model that was fitted under feedback."""
     plant = model.plant if isinstance(model, Estimate) else model
-    quality = Quality(error=0.0, method="", in_loop=in_loop, inputs=ranges(recordings.u))
+    noise, resolution = zip(*sensors(recordings, runs), strict=True)
+    quality = Quality(
+        error=0.0, method="", noise=noise, resolution=resolution, in_loop=in_loop, inputs=ranges(recordings.u)
+    )
     if in_loop:
         quality = quality.tested(error_in_loop(recordings, runs), "the loop's answer to its set-point")
     else:

@@ -1,16 +1,19 @@
 """What is known of how good an identified model is."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 from fuzzyctl._checks import assign, interval, non_negative, positive
+from fuzzyctl.errors import FuzzyctlError
 
 MOST_ERROR = 0.5  # of the output's spread: a model that misses by more fails
+ROUNDING = 1 / math.sqrt(12)  # the deviation of the error of rounding to whole numbers
 
 
 @dataclass(frozen=True, kw_only=True)
 class Quality:
-    """It is saved with the model. Design widens a task by its `gain` and `delay`, and the verdict reads `faults`.
+    """It is saved with the model. A task takes in its gain, delay, noise and resolution; the verdict reads `faults`.
 
     Parameters
     ----------
@@ -18,6 +21,8 @@ class Quality:
     method : on what that was measured, such as "held-out blocks"
     gain : the plant's gain lies within these factors of the model's
     delay : the plant's dead time may be this many seconds longer
+    noise, resolution : for each output, the standard deviation of its sensor's noise, and the step between its
+        readings or 0. Both are empty if they are not known.
     in_loop : whether it was fitted under feedback. Its `error` then leaves the disturbances out.
     inputs : (low, high) of each input in the log. The outputs' are the model's `covered`.
     faults : why the model must not be used, with the remedies
@@ -28,6 +33,8 @@ class Quality:
     method: str
     gain: tuple[float, float] = (1.0, 1.0)
     delay: float = 0.0
+    noise: tuple[float, ...] = ()
+    resolution: tuple[float, ...] = ()
     in_loop: bool = False
     inputs: tuple[tuple[float, float], ...] = ()
     faults: tuple[str, ...] = ()
@@ -37,6 +44,16 @@ class Quality:
         assign(self, error=non_negative("error", self.error), delay=non_negative("delay", self.delay))
         assign(self, gain=interval("gain", self.gain, point=True), faults=tuple(self.faults), notes=tuple(self.notes))
         positive("the lowest gain", self.gain[0])
+        for name in ("noise", "resolution"):
+            assign(self, **{name: tuple(non_negative(name, size) for size in getattr(self, name))})
+        if len(self.noise) != len(self.resolution):
+            raise FuzzyctlError("noise and resolution must each have one number for each output.")
+
+    def deviation(self, output: int, *, rounding: bool = True) -> float:
+        """Of the error in the readings of an output, by its place: its noise, and its `rounding` as further noise."""
+        if output >= len(self.noise):
+            raise FuzzyctlError("the model's quality must have a noise and a resolution for each output.")
+        return float(f"{math.hypot(self.noise[output], rounding * ROUNDING * self.resolution[output]):.3g}")
 
     @property
     def passed(self) -> bool:
