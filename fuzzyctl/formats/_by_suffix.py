@@ -69,8 +69,8 @@ def save(
     - .json: anything that `load` reads
     - .fis: a fuzzy system, for MATLAB, Octave and fuzzylite
     - .fcl, .fll: a fuzzy system, for fuzzylite or (.fcl) jFuzzyLogic
-    - .c: a fuzzy system or a controller as C99, with a .h beside it. A .h that fuzzyctl did not write, or that has been
-      edited, is never replaced.
+    - .c: a fuzzy system or a controller as C99, with a .h beside it. If fuzzyctl did not write one of them, or it has
+      been edited, neither is replaced.
     - .fmu: a controller as an FMI 2.0 unit; this needs a C compiler
 
     For the last two, it returns what it found when it checked the export.

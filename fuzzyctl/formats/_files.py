@@ -1,5 +1,6 @@
 """Reading a file within a size limit, and telling a command which files it has read."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -76,3 +77,8 @@ def plain_contents(path: Path) -> bytes | None:
         if path.is_file() and not path.is_symlink():
             return path.read_bytes()
     return None
+
+
+def checksum(data: bytes) -> str:
+    """Of a file's contents. It ignores the kind of line end, which Git may change."""
+    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()

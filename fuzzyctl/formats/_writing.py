@@ -1,6 +1,7 @@
 """Replacing a set of files as one: all of them, or none."""
 
 import errno
+import itertools
 import os
 import secrets
 import shutil
@@ -9,7 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import SoftFileLock, Timeout
+
 from fuzzyctl.errors import FuzzyctlError
+
+_LOCK_SECONDS = 30
 
 
 @contextmanager
@@ -125,6 +130,34 @@ def make_folders(paths: Iterable[Path]) -> None:
             if path.is_dir():
                 raise IsADirectoryError(errno.EISDIR, "it is a folder")
             path.parent.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def locked(file: Path) -> Iterator[None]:
+    """Keep other commands from a file, between looking at it and replacing it."""
+    make_folders([file])
+    # A soft lock is a file that exists only while it is held, so none is left among the user's sources.
+    lock = SoftFileLock(file.with_name(f".{file.name}.lock"), timeout=_LOCK_SECONDS)
+    with writing_to(file):
+        try:
+            with lock:
+                yield
+        except Timeout:
+            raise FuzzyctlError(f"another command is writing {file}. If none is, delete {lock.lock_file}.") from None
+
+
+def edited_error(path: Path) -> FuzzyctlError:
+    """The refusal to export over a file that holds someone's work."""
+    return FuzzyctlError(
+        f"{path} would be replaced, but fuzzyctl did not write it, or it has been edited since. "
+        "Move or delete it, or export under another name."
+    )
+
+
+def backup_of(path: Path) -> Path:
+    """The first of NAME.bak, NAME.2.bak, ... that is free."""
+    endings = itertools.chain(["bak"], (f"{number}.bak" for number in itertools.count(2)))
+    return next(backup for ending in endings if not os.path.lexists(backup := path.with_name(f"{path.name}.{ending}")))
 
 
 def write_files(files: Mapping[Path, bytes], remove: Sequence[Path] = ()) -> None:

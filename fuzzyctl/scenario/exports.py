@@ -1,10 +1,12 @@
 """The export command: a saved model in another format, checked on a scenario's loop if one is named."""
 
+from functools import partial
 from pathlib import Path
 
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import load, save
 from fuzzyctl.formats.firmware import Verification
+from fuzzyctl.scenario._exported import export_through
 from fuzzyctl.scenario._job import Job, silent
 from fuzzyctl.scenario._run import locate
 from fuzzyctl.scenario._saved_controller import with_scenario
@@ -31,5 +33,6 @@ def export_file(
     if rules_only and (model := rules_in(model)) is None:
         raise FuzzyctlError(f"{file} holds no fuzzy system.")
     task = problem.task if problem else None
+    saved = partial(save, model, precision=precision, span=span, tunable=tunable, plant=problem, task=task)
     with users_errors():
-        return save(model, target, precision=precision, span=span, tunable=tunable, plant=problem, task=task)
+        return saved(target) if target.suffix.lower() == ".c" else export_through(saved, target)
