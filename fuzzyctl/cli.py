@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+_OUT = Path("out")
+
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.  [default: out]")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same results.")]
 Saved = Annotated[Path, typer.Argument(help="A .json, .fis, .fcl or .fll file.")]
@@ -71,7 +73,7 @@ def _progress_bars() -> Iterator[Callable[[str], Callable[[float], None]]]:
             bars.stop()
 
 
-def _present(page: "Page", folder: Path) -> None:
+def _present(page: "Page", folder: Path, wanted: Path | None = None) -> None:
     console = _console()
     for grid in page.summary:
         table = Table(
@@ -87,7 +89,10 @@ def _present(page: "Page", folder: Path) -> None:
         console.print(table, crop=False)
     for sentence in page.verdict:
         console.print(sentence, soft_wrap=True)
-    console.print(f"\nReport: {folder / 'report.html'}", soft_wrap=True)
+    console.print()
+    if wanted and folder != wanted:
+        console.print(f"{wanted} keeps the files that it had. The new results are in {folder}.", soft_wrap=True)
+    console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
     if not page.passed:
         raise typer.Exit(1)
 
@@ -131,7 +136,7 @@ def run(
         return
     with _progress_bars() as stage:
         outcome, folder = run_scenario(scenario, out, seed=seed, data=data, stage=stage)
-    _present(outcome.page, folder)
+    _present(outcome.page, folder, out or _OUT)
 
 
 @app.command()
@@ -213,7 +218,7 @@ def identify(
     columns = Columns(input, output, reference or (), time, time_unit, dt)
     with _progress_bars() as stage:
         outcome, folder = identify_logs(files, columns, out, stage, max_rules=max_rules, held_out=held_out, steps=ahead)
-    _present(outcome.page, folder)
+    _present(outcome.page, folder, out or _OUT)
 
 
 @app.command()
@@ -243,7 +248,7 @@ def distill(
     columns = (reference, output, input)
     with _progress_bars() as stage:
         outcome, folder = distill_log(source, columns, out, stage, plant_file=plant, max_rules=max_rules, seed=seed)
-    _present(outcome.page, folder)
+    _present(outcome.page, folder, out or _OUT)
 
 
 @app.command()

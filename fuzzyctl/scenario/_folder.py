@@ -10,9 +10,18 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import check_writable, is_among, make_folders, plain_contents, rescue, write_files, writing_to
+from fuzzyctl.formats import (
+    check_writable,
+    checksum,
+    is_among,
+    make_folders,
+    plain_contents,
+    rescue,
+    write_files,
+    writing_to,
+)
 from fuzzyctl.scenario._job import Job
-from fuzzyctl.scenario._manifest import MANIFEST, Earlier, checksum, manifest_of, read_earlier
+from fuzzyctl.scenario._manifest import MANIFEST, Earlier, manifest_of, read_earlier
 
 OUT = Path("out")
 REPORT_FILES = ("report.html", "results.json", "traces.csv")
@@ -41,9 +50,21 @@ def _blocks_a_folder(path: Path) -> bool:
     return os.path.lexists(path) and not path.is_dir()
 
 
+def _contents(folder: Path, paths: Sequence[Path]) -> dict[str, bytes]:
+    """By relative path."""
+    return {path.relative_to(folder).as_posix(): plain_contents(path) or b"" for path in paths}
+
+
+def _free_archive(folder: Path) -> Path:
+    return next(path for number in itertools.count(1) if not os.path.lexists(path := folder / f"earlier-{number}"))
+
+
 @dataclass
 class Destination:
     """Where one command's results go: to `out`, or if that is None to the first default folder that is free.
+
+    No earlier controller or model is lost. A default folder is not free if one would be. In `out`, and where only an
+    upgrade of fuzzyctl has changed them, the earlier results move to a folder earlier-N inside it.
 
     `check` refuses before the long work. The lock is not held during that work, so `write` decides again under it.
     """
@@ -103,16 +124,27 @@ class Destination:
             return left, []
         return kept, [path for path in left if path not in kept]
 
+    def _loses_models(self, folder: Path, earlier: Earlier, files: Mapping[str, bytes]) -> bool:
+        """Whether writing `files` would delete or change one of the earlier controllers or models."""
+        kept, _ = self._left_over(folder, earlier)
+        contents = _contents(folder, [path for path in earlier.files if path not in kept])
+        models = contents.keys() - set(REPORT_FILES)
+        return any(checksum(contents[name]) != checksum(files.get(name, b"")) for name in models)
+
     def _replace(self, folder: Path, earlier: Earlier, files: Mapping[str, bytes]) -> None:
         kept, stale = self._left_over(folder, earlier)
-        listed = {path.relative_to(folder).as_posix(): plain_contents(path) or b"" for path in kept} | dict(files)
+        listed = _contents(folder, kept) | dict(files)
         manifest = manifest_of({name: checksum(data) for name, data in listed.items()}, self.job, folder)
-        write_files({folder / name: data for name, data in {MANIFEST: manifest, **files}.items()}, stale)
+        written = {folder / name: data for name, data in {MANIFEST: manifest, **files}.items()}
+        if self._loses_models(folder, earlier, files):
+            archive = _free_archive(folder)
+            written |= {archive / name: data for name, data in _contents(folder, earlier.files).items()}
+        write_files(written, stale)
         for parent in {path.parent for path in stale}:
             with suppress(OSError):
                 parent.rmdir()  # Only if it is empty.
 
-    def _lock_free_folder(self, held: ExitStack) -> tuple[Path, Earlier]:
+    def _lock_free_folder(self, held: ExitStack, files: Mapping[str, bytes]) -> tuple[Path, Earlier]:
         """The first folder with no obstacle, locked until `held` closes, and the results in it."""
         for folder in self._folders():
             if obstacle := self.obstacle(folder):
@@ -121,7 +153,8 @@ class Destination:
                 folder.mkdir(parents=True, exist_ok=True)
                 held.enter_context(lock_at(folder / _LOCK))
             earlier = read_earlier(folder)
-            if not (obstacle := self._obstacle(folder, earlier)):
+            is_taken = self.out is None and earlier.is_of_this_program and self._loses_models(folder, earlier, files)
+            if not (obstacle := self._obstacle(folder, earlier)) and not is_taken:
                 make_folders(self._paths(folder))
                 return folder, earlier
             held.close()
@@ -132,8 +165,13 @@ class Destination:
         self.model_files = [name for name in files if name not in REPORT_FILES]
         with ExitStack() as held:
             try:
-                folder, earlier = self._lock_free_folder(held)
+                folder, earlier = self._lock_free_folder(held, files)
             except FuzzyctlError as error:
                 raise rescue({(self.out or OUT) / name: data for name, data in files.items()}, error) from None
-            self._replace(folder, earlier, files)
+            try:
+                self._replace(folder, earlier, files)
+            finally:
+                if not (folder / MANIFEST).exists():  # Nothing was written, so no file is left.
+                    with suppress(OSError):
+                        (folder / _LOCK).unlink()
         return folder
