@@ -77,6 +77,17 @@ def test_a_controller_with_state_in_an_array_is_refused_and_left_as_it_was(use):
     assert law.total.tolist() == [0.0]
 
 
+def test_a_step_that_assigns_to_self_is_told_why_it_cannot():
+    @dataclass(frozen=True)
+    class Filtered(Lag):
+        def step(self, x, u):
+            self.last = u[0]
+            return x + u
+
+    with pytest.raises(fz.FuzzyctlError, match=r"must be pure.*'last'"):
+        fz.simulate(Filtered(dt=0.1), LAW, 1.0, 1)
+
+
 def in_a_global():
     def actuator(u):
         global LAST

@@ -170,7 +170,7 @@ def test_an_honest_kernel_is_proved():
         parts = np.zeros(2, dtype=np.float64)
         for i in range(len(parts)):
             work[0] = u
-            parts[i] = halved(work[0])
+            parts[i] = halved(work[0]) * np.abs(-1.0)
         return np.sum(parts)
 
     assert fz.prove(lag(actuator, Flowing), LAW, TASK).status == "proved"

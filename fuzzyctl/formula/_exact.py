@@ -16,16 +16,17 @@ from fuzzyctl.formula._record import Recorder, RecordingError, all_code
 
 T = TypeVar("T")
 
-_BUILTINS = ("abs", "bool", "enumerate", "float", "int", "len", "max", "min", "range", "round", "sum", "zip")
+_BUILTINS = "abs bool divmod enumerate float int len max min pow range round sum zip"
 _NUMPY = (
     "append arange ascontiguousarray concatenate copy cumsum diag diff dot empty_like eye float64 full hstack identity "
-    "int64 linspace matmul mean ones_like outer prod ravel reshape roll sum transpose vstack zeros_like"
+    "int64 linspace max mean min ones_like outer prod ravel reshape roll sum transpose vstack zeros_like"
 )
 _ATTRIBUTES = "T clip copy cumsum dot fill flatten max mean min ndim prod ravel reshape shape size sum transpose"
 _SAME_IN_NUMBA = (
-    *(getattr(builtins, name) for name in _BUILTINS),
+    *(getattr(builtins, name) for name in _BUILTINS.split()),
     *(getattr(np, name) for name in _NUMPY.split()),
     *(function for function in vars(math).values() if callable(function)),
+    *(function for function in vars(np).values() if isinstance(function, np.ufunc)),
     numba.float64,
 )
 _WHOLE_TYPES = (np.float64, np.int64, np.bool_)  # as which numba takes Python's own numbers

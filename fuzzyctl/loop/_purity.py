@@ -5,7 +5,7 @@ Code may change what it can reach, as a cache or a counter of calls does. Only t
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from dataclasses import FrozenInstanceError
 from typing import TypeVar
 
 import numpy as np
@@ -23,6 +23,14 @@ _FIRST_PROBES = 4  # which show whether a step changes anything
 _PROBES = 32
 _PROBE_SIZES = (1.0, 0.01, 10.0, 0.1)
 _TOLERANCE = 1e-7  # A solver that starts from its last answer differs by less.
+
+
+def _impure(fault: str) -> FuzzyctlError:
+    return FuzzyctlError(
+        f"a step must be pure, so that the same arguments always give the same result, but this one {fault}. Keep all "
+        "that it remembers in its state x: raise n_states, read the values from x, and return their next values. For a "
+        "plant's dead time, give delay."
+    )
 
 
 def _probes(block: Block, count: int) -> list[Callable[[], ArrayLike]]:
@@ -46,8 +54,12 @@ def _asked(probes: Sequence[Callable[[], ArrayLike]]) -> list[Array]:
     answers = [np.zeros(0)] * len(probes)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         for i, probe in enumerate(probes):
-            with suppress(Exception):  # A probe may lie outside the domain of the equations.
+            try:
                 answers[i] = np.array(probe(), dtype=np.float64)
+            except FrozenInstanceError as error:
+                raise _impure(f"writes to a frozen object ({error})") from None
+            except Exception:  # A probe may lie outside the domain of the equations.
+                continue
     return answers
 
 
@@ -90,11 +102,7 @@ def purely(
         is_random = not before.iterators and not _same(early, _asked(probes))
         before.restore()
         if keeps_changing or not is_random:
-            raise FuzzyctlError(
-                f"a step must be pure, but this one keeps state in {' and '.join(changed or before.iterators)}: the "
-                "same arguments give another result the next time. Keep all that it remembers in its state x: raise "
-                "n_states, read the values from x, and return their next values. For a plant's dead time, give delay."
-            )
+            raise _impure(f"keeps state in {' and '.join(changed or before.iterators)}")
     after.restore()
     return done
 
