@@ -18,13 +18,12 @@ _INFIX = {
     "multiply": ("*", _PRODUCT),
     "divide": ("/", _PRODUCT),
 }
-
-
+_OWN_FUNCTIONS = {"least": "least", "most": "most", "single": "rounded"}
 _LARGEST_WHOLE = 1000  # A number up to this is written without a point.
 
 
 class CWriter:
-    """Writes a program's results as expressions on the type `real`, with `least`, `most` and `MATH(function)`.
+    """Writes a program's results as expressions on the type `real`, with `least`, `most`, `rounded` and `MATH(name)`.
 
     `inputs` is the text for each input, and `literal` gives that of a number.
     A value that has a name, or is used twice, gets a variable.
@@ -74,7 +73,7 @@ class CWriter:
             return f"{self._test(places[0])} ? {self._bound(places[1], _SUM)} : {self._bound(places[2], _SUM)}", _CHOICE
         if operation == "negate":
             return f"-{self._bound(places[0], _ATOM)}", _SIGN
-        function = operation if operation in ("least", "most") else f"MATH({operation})"
+        function = _OWN_FUNCTIONS.get(operation, f"MATH({operation})")
         return f"{function}({', '.join(self._texts[place][0] for place in places)})", _ATOM
 
     def _fresh(self, stem: str) -> str:

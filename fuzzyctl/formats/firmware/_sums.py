@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fuzzyctl.formats.firmware._step import SLOW_POLE, Step
 from fuzzyctl.formats.firmware._text import fresh
-from fuzzyctl.formula import Value, again, as_value, in_order, named, unknowns, where
+from fuzzyctl.formula import Value, again, apply, as_value, in_order, named, unknowns, where
 
 _BRANCHES = {"named": slice(0, 1), "where": slice(1, 3), "least": slice(0, 2), "most": slice(0, 2)}
 
@@ -69,9 +69,10 @@ def compensated(step: Step) -> Step:
         before, change = new[own.recalled], (own.pole - 1) * new[own.recalled]
         for sign, term in own.others:
             change = change + new[term] if sign > 0 else change - new[term]
-        change = named("added", change + residues[own.state])
-        new[value] = before + change
-        lost[value] = change - (new[value] - before)
+        # Each rounding is spelt out, so that no compiler can reorder across it.
+        change = named("added", apply("single", change + residues[own.state]))
+        new[value] = apply("single", before + change)
+        lost[value] = change - apply("single", new[value] - before)
 
     def still_lost(value: Value, state: Value) -> Value:
         """What rounding took from the state, along the same choices that lead to its next value."""
@@ -91,4 +92,4 @@ def compensated(step: Step) -> Step:
     whole = written.rewritten(lambda value, operands: new[value])
     kept = [still_lost(following_of[state], state) for state in residues]
     whole = whole._replace(states=[*whole.states, *residues.values()], following=[*whole.following, *kept])
-    return replace(step, written=whole, is_compensated=bool(sums))
+    return replace(step, written=whole)

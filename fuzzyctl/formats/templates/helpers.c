@@ -7,6 +7,25 @@
     "drastic_product": "most(a, b) == 1 ? least(a, b) : 0", "drastic_sum": "least(a, b) == 0 ? most(a, b) : 1",
     "nilpotent_minimum": "least(a, b) > 1 - most(a, b) ? least(a, b) : 0",
     "nilpotent_maximum": "least(a, b) < 1 - most(a, b) ? most(a, b) : 1"} %}
+{% set bits, exponent = ("uint32_t", "UINT32_C(0x7F800000)") if precision == "float" else ("uint64_t", "UINT64_C(0x7FF0000000000000)") %}
+/* Without the sign. A compiler may take it that no number is NaN, but it takes nothing for granted of bits. */
+static {{ bits }} bits_of(real x)
+{
+    const union { real value; {{ bits }} bits; } both = {x};
+    return both.bits << 1 >> 1;
+}
+
+static int is_finite(real x) { return bits_of(x) < {{ exponent }}; }
+
+static int is_nan(real x) { return bits_of(x) > {{ exponent }}; }
+
+/* Rounds here and now. A compiler that reorders sums would otherwise cancel what compensates them. */
+static real rounded(real x)
+{
+    const volatile real stored = x;
+    return stored;
+}
+
 static real least(real a, real b) { return b < a ? b : a; }
 
 static real most(real a, real b) { return b > a ? b : a; }
