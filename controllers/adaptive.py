@@ -9,12 +9,13 @@ from fuzzyctl.design import Log, Parameters, Scales, SearchSpace
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.identify.evolving import learn, local_model, pack_settings, range_of, sizes, spread_of
 from fuzzyctl.loop import Array, Controller, compiled, finite, limit_rows, non_negative, positive
-from fuzzyctl.loop.parts import whole
+from fuzzyctl.loop.parts import FORCED, LONG_FAILURE, MISSED, whole
 
 _LOW, _HIGH, _ORDER, _SPEED, _CAUTION, _DITHER, _SIGN, _STRIDE, _MEMORY, _SETTINGS = range(10)  # parameters
 # The state: samples so far; the last move of the command, and what the model expected without it and with it; the
-# model's largest recent miss, and its usual one; the largest recent gain. The learner's memory follows the regressors.
-_COUNT, _MOVE, _UNMOVED, _EXPECTED, _MISS, _USUAL_MISS, _SEEN_GAIN, _REGRESSORS = range(8)
+# model's largest recent miss, and its usual one; the largest recent gain; bad samples just now, and what was sent at
+# them. The learner's memory follows the regressors.
+_COUNT, _MOVE, _UNMOVED, _EXPECTED, _MISS, _USUAL_MISS, _SEEN_GAIN, _MISSED, _FORCED, _REGRESSORS = range(10)
 _PROBING = 12  # samples
 _SMALL_MOVE = 0.02  # of the actuator's range: a smaller move says little about the gain
 _VENTURE = 0.02  # of the actuator's range: how far a command may go beyond all earlier ones
@@ -102,6 +103,10 @@ class Adaptive(Controller):
     def work_size(self) -> int:
         return 2 * self.order + 1 + sizes(self._learner())[1]
 
+    @property
+    def state_places(self) -> dict[str, int]:
+        return {MISSED: _MISSED, FORCED: _FORCED}
+
     def unlimited(self) -> Controller:
         """There is no such copy, and so no linearisation: its limits scale its model, and it has no fixed law."""
         raise FuzzyctlError("an adaptive controller has no fixed law, and so no margins; judge it by simulation.")
@@ -125,9 +130,16 @@ class Adaptive(Controller):
         n, r, y = 2 * order, ry[0], min(max(ry[1], -1e100), 1e100)
         past, rest = x[_REGRESSORS : _REGRESSORS + n], x[_REGRESSORS + n :]  # commands, then outputs; newest first
         memory, model, work = rest[: int(p[_MEMORY])], rest[int(p[_MEMORY]) :], rest[int(p[_MEMORY]) + n + 1 :]
-        if x[_COUNT] >= order:
+        if x[_MISSED] >= LONG_FAILURE:  # What it remembers did not lead to this output, and must not be learnt.
+            for j in range(order):
+                past[j] = x[_FORCED]
+                past[order + j] = y
+            x[_MOVE] = 0.0
+            x[_EXPECTED] = y
+        elif x[_COUNT] >= order:
             model[0] = y
             learn(learner, memory, past, model[:1], work)
+        x[_MISSED] = 0.0
         last, trend = past[0], y - past[order]
         for j in range(order - 1, 0, -1):
             past[j], past[order + j] = past[j - 1], past[order + j - 1]
@@ -154,7 +166,10 @@ class Adaptive(Controller):
                 past[0] = _command(p, memory, last, wanted, gain, caution, dither)
             local_model(learner, memory, past, work, model)
             x[_MOVE], x[_UNMOVED], x[_EXPECTED] = p[_SIGN] * (past[0] - last), unmoved, model[n]
-        u[0] = past[0] = min(max(past[0], low), high) if math.isfinite(past[0]) else min(max(0.0, low), high)
+        u[0] = past[0]  # If it is not finite, the safe command is sent in its place.
+        past[0] = min(max(past[0] if math.isfinite(past[0]) else 0.0, low), high)
+        if math.isfinite(u[0]):
+            u[0] = past[0]
         x[_COUNT] += 1.0
         return 0
 

@@ -55,6 +55,8 @@ class MultiPID(MultiLaw):
             raise FuzzyctlError(f"chains needs a list for each input, of some of {', '.join(self.output_names)}.")
         if len(self.loops) != len(read) or not all(isinstance(pid, PID) and pid.dt == self.dt for pid in self.loops):
             raise FuzzyctlError(f"loops needs a PID with dt = {self.dt:g} for each of the {len(read)} names in chains.")
+        if any(pid.safe_command != 0 for pid in self.loops):
+            raise FuzzyctlError("the loops take no safe_command; give it to the MultiPID, with one for each input.")
         if self.spans and (len(self.spans) != len(read) or not min(self.spans) > 0):
             raise FuzzyctlError("spans needs a number above 0 for each loop.")
 
@@ -86,9 +88,10 @@ class MultiPID(MultiLaw):
             for depth, (place, (n, pid)) in enumerate(zip(places, loops, strict=False), 1):
                 is_last, span = depth == len(places), k[f"SPAN{n}"]
                 limits = (low - k[f"BIAS{j}"], high - k[f"BIAS{j}"]) if is_last else (-span, span)
-                (wanted,) = pid.equations(
-                    tick.part(f"loop{n}", [wanted], [tick.y[place] - k[f"ORIGIN{place}"]], limits)
-                )
+                part = tick.part(f"loop{n}", [wanted], [tick.y[place] - k[f"ORIGIN{place}"]], limits)
+                if depth == 1:
+                    part.turned = [tick.turned[place]]
+                (wanted,) = pid.equations(part)
                 if not is_last:
                     wanted = named("set_point", clip(wanted, *limits))
             commands.append(k[f"BIAS{j}"] + wanted)

@@ -48,6 +48,7 @@ _SHARED = (
     "limits",
     "rate_limits",
     "wrap",
+    "safe_command",
 )  # with `FuzzyController`
 
 
@@ -177,7 +178,7 @@ class PDFLC(Law):
     def integrates(self) -> bool:
         return bool(self.ki)
 
-    def safe_command(self) -> Array:
+    def rest_command(self) -> Array:
         return np.array([self.bias])
 
     def constants(self) -> Constants:

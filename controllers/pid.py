@@ -62,7 +62,7 @@ class PID(Law):
     def integrates(self) -> bool:
         return bool(self.ki)
 
-    def safe_command(self) -> Array:
+    def rest_command(self) -> Array:
         return np.array([self.bias])
 
     def constants(self) -> Constants:
@@ -76,7 +76,7 @@ class PID(Law):
         k, (r,), (y,) = tick.k, tick.r, tick.y
         e, base = named("e", r - y), named("base", k.BIAS - k.WITHHELD * (r - k.ORIGIN))
         rest = named("rest", base + k.KP * e + k.KD * difference(tick) + feedforward(tick))
-        return [rest + integral(tick, k.KI_DT * e, rest)]
+        return [rest + integral(tick, k.KI_DT * e + k.WITHHELD * tick.turned[0], rest)]
 
     @classmethod
     def search_space(cls, scales: Scales) -> SearchSpace:

@@ -21,7 +21,7 @@ from fuzzyctl.design import (
     move_starts,
 )
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Value, clip, named, total
+from fuzzyctl.formula import Value, clip, named, total, where
 from fuzzyctl.loop import Array, Law, finite, non_negative
 from fuzzyctl.loop.parts import Constants, Tick, difference, feedforward, integral
 
@@ -65,7 +65,7 @@ class ScheduledPID(Law):
     def integrates(self) -> bool:
         return any(self.ki)
 
-    def safe_command(self) -> Array:
+    def rest_command(self) -> Array:
         return np.array([self.bias])
 
     def constants(self) -> Constants:
@@ -93,9 +93,11 @@ class ScheduledPID(Law):
             return named(name, table(name)[0] + total(rises))
 
         (kp, ki, kd), e, dr = map(interpolated, _TABLES), named("e", r - y), r - tick.recall("r", start=y)
-        withheld = tick.keep("withheld", named("withheld", tick.recall("withheld") + (1 - k.B) * kp * dr))
+        # On a turning shaft this sum and the integral would grow against each other, so each turn merges them.
+        merged = where(tick.turned[0], tick.recall("withheld"), 0.0)
+        withheld = tick.keep("withheld", named("withheld", tick.recall("withheld") - merged + (1 - k.B) * kp * dr))
         rest = named("rest", k.BIAS + kp * e - withheld + kd * difference(tick) + feedforward(tick))
-        return [rest + integral(tick, ki * e, rest)]
+        return [rest + integral(tick, ki * e - merged, rest)]
 
     @classmethod
     def search_space(cls, scales: Scales) -> SearchSpace:

@@ -34,7 +34,7 @@ class Firmware:
         build = [*STRICT, *flags, "-O1", "-shared", "-fPIC", f"-D{name.upper()}_SELF_TEST", f"{name}.c", "-lm"]
         subprocess.run([program("cc"), *build, "-o", f"{name}.so"], cwd=folder, check=True)
         self.library, self.state = ctypes.CDLL(str(folder / f"{name}.so")), ctypes.create_string_buffer(_STATE_BYTES)
-        scales = dict(re.findall(r"#define \w+?_([YU])_SCALE (\S+)", (folder / f"{name}.h").read_text()))
+        scales = dict(re.findall(rf"#define {name.upper()}_([YU])_SCALE (\S+)", (folder / f"{name}.h").read_text()))
         self.y_scale, self.u_scale = (float(scales.get(signal, 1)) for signal in "YU")
         self._function("init")(self.state)
 
@@ -58,6 +58,15 @@ class Firmware:
             return np.array(u) / self.u_scale
         function.restype = self.real
         return function(self.state, *signals, *([] if manual is None else [u])) / self.u_scale
+
+    def fail(self):
+        function = self._function("fail")
+        if self.law.named_channels.is_single:
+            function.restype = self.real
+            return function(self.state) / self.u_scale
+        u = self._argument(np.zeros(self.law.n_commands), self.u_scale)
+        function(self.state, u)
+        return np.array(u) / self.u_scale
 
     def replay(self, r, y):
         return np.array([self.step(*signals) for signals in zip(r, y, strict=True)])

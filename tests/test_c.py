@@ -93,8 +93,8 @@ def test_controllers_equal_python_over_the_servos_loop_and_after_a_nan(tmp_path)
     laws += [fz.load(FIXTURES / "v2" / f"{name}.json") for name in ("distilled", "linear_tuned", "pd_flc")]
     traces = [fz.simulate(HDDServo(), law, 90.0, 0.02) for law in laws]
     inputs = [np.insert(np.column_stack([trace.r, trace.y]), 5, [90, np.nan], axis=0) for trace in traces]
-    for law, trace, found in zip(laws, traces, run_in_c(tmp_path, laws, inputs), strict=True):
-        np.testing.assert_allclose(found, np.insert(trace.u, 5, law.safe_command()), rtol=0, atol=1e-12)
+    for trace, found in zip(traces, run_in_c(tmp_path, laws, inputs), strict=True):
+        np.testing.assert_allclose(found, np.insert(trace.u, 5, 0.0), rtol=0, atol=1e-12)
 
 
 def test_the_code_has_no_heap_or_writable_globals_and_is_clean_when_optimised(tmp_path):

@@ -169,7 +169,7 @@ def test_one_number_is_not_spread_over_two_references():
     with pytest.raises(fz.FuzzyctlError, match="r must be 2"):
         blt().start().step(1.0, [0.0, 0.0])
     with pytest.warns(SignalWarning):
-        assert blt(bias=(0.1, 0.2)).start().step([1, 0], [0, np.nan]).tolist() == [0.1, 0.2]
+        assert blt(bias=(0.1, 0.2)).start().step([1, 0], [0, np.nan]).tolist() == [0, 0]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ each_law = pytest.mark.parametrize("law", WITH_INTEGRAL.values(), ids=WITH_INTEG
 
 @each_law
 def test_enabled_anywhere_it_stays_and_handed_over_it_holds(law):
-    for given, expected in ((None, law.safe_command()[0]), (42.0, 42.0)):
+    for given, expected in ((None, law.rest_command()[0]), (42.0, 42.0)):
         running = law.start(given)
         assert [running.step(200.0, 200.0) for _ in range(50)] == pytest.approx([expected] * 50, abs=1e-9)
     response = control.input_output_response(law.to_control(u=42.0), np.arange(5) * 0.1, [[200.0] * 5] * 2)
@@ -114,7 +114,7 @@ def test_the_same_holds_in_c(law, tmp_path):
     )
     found = np.array(subprocess.run([tmp_path / "a.out"], capture_output=True, text=True).stdout.split(), dtype=float)
     running = law.start(42.0)
-    expected = [running.step(200.0, 200.0), running.step(200.01, 200.0), law.safe_command()[0], 13, 13]
+    expected = [running.step(200.0, 200.0), running.step(200.01, 200.0), law.rest_command()[0], 13, 13]
     np.testing.assert_allclose(found, expected, atol=1e-9)
 
 

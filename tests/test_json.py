@@ -53,7 +53,7 @@ def test_files_of_each_format_version_open_and_save_as_the_newest(version, outpu
     assert sorted(recorded) == sorted(path.name for path in (FIXTURES / version).iterdir())
     for name, expected in recorded.items():
         model = reloaded(fz.load(FIXTURES / version / name), tmp_path)
-        assert json.loads((tmp_path / "model.json").read_text())["version"] == 2
+        assert json.loads((tmp_path / "model.json").read_text())["version"] == 3
         if isinstance(model, fz.Controller):
             running = model.start()
             found = [running.step(2.0, y) for y in outputs]
@@ -73,7 +73,7 @@ def test_files_of_each_format_version_open_and_save_as_the_newest(version, outpu
         ("", "not valid JSON"),
         ("[1, 2]", "not a saved fuzzyctl model"),
         ("[" * 100_000, "nested more than"),
-        (DISTILLED.replace('"version": 1', '"version": 3'), "newer.*Upgrade fuzzyctl"),
+        (DISTILLED.replace('"version": 1', '"version": 4'), "newer.*Upgrade fuzzyctl"),
         (DISTILLED.replace('"FuzzyController"', '"os:system"'), "unknown type 'os:system'"),
         (DISTILLED.replace('"dt": 0.00025', '"dt": NaN'), "dt must be a finite number"),
         (DISTILLED.replace('"dt": 0.00025', '"dt": "soon"'), "dt: it should be a valid number"),

@@ -44,8 +44,8 @@ class _WithFormula(Law):
     def named_channels(self) -> Channels:
         return self.law.named_channels
 
-    def safe_command(self) -> Array:
-        return self.law.safe_command()
+    def rest_command(self) -> Array:
+        return self.law.rest_command()
 
     def equations(self, tick: Tick) -> Sequence[Value]:
         tick.consult = lambda inputs: self.rules.outputs(tick.k, inputs)

@@ -155,7 +155,7 @@ class _Loop:
     def _control(plant: Plant, family: Family, tick: Tick, actuators: Sequence[_Actuator]) -> list[Value]:
         law, memory = family.law, tick.memory
         assert law is not None
-        given: Sequence[Number] = law.safe_command().tolist()
+        given: Sequence[Number] = law.rest_command().tolist()
         if handed_over(plant, law) is not None:
             given = [actuator.rest for actuator in actuators]
         mode = where(memory.sample <= 0, TAKE_OVER, RUN) if law.integrates else RUN

@@ -13,7 +13,7 @@ T = TypeVar("T")
 Key = str | int
 
 # What belongs to the plant or to the structure of the rules, and is neither a knot nor a gain.
-_FIXED = frozenset({"dt", "limits", "rate_limits", "wrap", "range", "rules", "defaults"})
+_FIXED = frozenset({"dt", "limits", "rate_limits", "wrap", "safe_command", "range", "rules", "defaults"})
 
 
 class Link(NamedTuple):

@@ -15,8 +15,8 @@ from fuzzyctl.formats._validate import Table, construct, validated
 from fuzzyctl.fuzzy import Consequent, FuzzySet, Mamdani, MamdaniType2, Rule, Sugeno, SugenoType2, Type2Set, Variable
 from fuzzyctl.loop import Filter, LinearPlant
 
-VERSION = 2
-_READABLE = (1, 2)  # Version 2 added keys and a signal. Where they are absent, their defaults give version 1's law.
+VERSION = 3
+_READABLE = (1, 2, 3)  # Each version only added keys and a signal. Where a key is absent, it takes its default.
 MAX_DEPTH = 32
 
 _CORE = {cls.__name__: cls for cls in (Mamdani, MamdaniType2, Sugeno, SugenoType2, Variable, LinearPlant, Filter)}

@@ -10,7 +10,7 @@ def _partials(value: Value) -> tuple[Number, ...]:
     """The derivative of a smooth operation in each of its operands."""
     a, b = value.operands[0], value.operands[-1]
     match value.operation:
-        case "named":
+        case "named" | "single":
             return (1.0,)
         case "negate":
             return (-1.0,)
@@ -56,7 +56,7 @@ def _partials(value: Value) -> tuple[Number, ...]:
 
 
 def _slope(value: Value, of_operands: Sequence[Value]) -> Value:
-    if all(map(is_zero, of_operands)) or value.operation in (*CONDITIONS, "floor"):
+    if all(map(is_zero, of_operands)) or value.operation in (*CONDITIONS, "floor", "index"):
         return as_value(0.0)
     if value.operation == "where":
         return where(value.operands[0], *of_operands[1:])

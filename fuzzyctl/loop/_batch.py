@@ -133,7 +133,8 @@ class Loop:
         if given is not None:
             self.law_state[: controller.n_states] = controller.taking_over(given)
         self.tracked = controller.named_channels.tracked
-        self._law_start = self.law_state, guard_of(controller), np.array(self.tracked, np.int64)
+        self.guard = guard_of(controller, given)
+        self._law_start = self.law_state, self.guard, np.array(self.tracked, np.int64)
 
     def _allocate(self, n_laws: int, signals: Signals, visits: bool) -> Rollouts:
         shape = (n_laws, len(signals.gain), signals.n_samples)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import dataclass, replace
 from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 Limits = tuple[float, float] | tuple[tuple[float, float], ...]
 UNLIMITED = (-math.inf, math.inf)
 MAX_DELAY_SAMPLES = 10_000_000
+SafeCommand = float | str | tuple[float | str, ...]
+HOLD = "hold"
 
 
 def checked_limits(name: str, limits: Any) -> Limits:
@@ -39,6 +42,27 @@ def checked_rates(limits: Limits | None) -> Limits:
     if not all(down < 0 < up for down, up in np.reshape(rates, (-1, 2))):
         raise FuzzyctlError(f"rate_limits is (down, up) per second, such as (-2, 2), and not {limits!r}.")
     return rates
+
+
+def checked_safe_command(given: object, n_commands: int) -> SafeCommand:
+    """A finite number or "hold", or a tuple with one of those for each command."""
+
+    def entry(value: object) -> float | str:
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, str) and value == HOLD:
+            return HOLD
+        if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= sys.float_info.max:
+            return float(value)
+        raise FuzzyctlError(f'safe_command must be a finite number, one for each command, or "hold"; not {given!r}.')
+
+    plain = given.tolist() if isinstance(given, np.ndarray) else given
+    if not isinstance(plain, list | tuple):
+        return entry(plain)
+    if len(plain) != n_commands:
+        raise FuzzyctlError(
+            f"safe_command has {len(plain)} entries for {n_commands} command(s); give one for each, or one for all."
+        )
+    return tuple(map(entry, plain))
 
 
 def limit_rows(limits: Limits, channels: int) -> Array:
@@ -231,16 +255,21 @@ class Controller(_Block):
         plant's.
     rate_limits, wrap : as a plant's, and likewise taken from it. A `Law` keeps to them; any other controller
         must do so itself.
+    safe_command : what is sent at once, within the limits, while a signal or the result is not finite: a number, or
+        "hold" for the last command; or one of those for each command
     """
 
     limits: Limits = UNLIMITED
     rate_limits: Limits = UNLIMITED
     wrap: float = 0.0
+    safe_command: SafeCommand = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         assign(self, limits=checked_limits("limits", self.limits), rate_limits=checked_rates(self.rate_limits))
         assign(self, wrap=non_negative("wrap", self.wrap))
+        n_commands = self.n_commands if isinstance(self.safe_command, list | tuple | np.ndarray) else 1
+        assign(self, safe_command=checked_safe_command(self.safe_command, n_commands))
 
     @property
     def n_measurements(self) -> int:
@@ -283,9 +312,31 @@ class Controller(_Block):
             raise FuzzyctlError(f"a {type(self).__name__} can only carry on from one with the same states.")
         return state.copy()
 
-    def safe_command(self) -> Array:
-        """What is sent, within the limits, when a signal is not finite; zeros unless overridden."""
-        return np.zeros(self.n_commands)
+    def following(self, state: Array, commands: Array) -> Array:
+        """The state from which the next step gives commands that come from elsewhere, and tracks them."""
+        raise FuzzyctlError(f"a {type(self).__name__} cannot follow a given command; write it as a Law.")
+
+    @property
+    def state_places(self) -> dict[str, int]:
+        """Where in a kernel's state each one is that has a name.
+
+        Those that are named `parts.MISSED` and `parts.FORCED` are told of each bad sample, which the kernel never
+        sees. The first counts up to `parts.LONG_FAILURE` until the kernel clears it, and the second gets what was sent.
+        """
+        return {}
+
+    def rest_command(self) -> Array:
+        """The commands at the operating point, at which it starts: zeros, unless it has a bias."""
+        method = type(self).safe_command  # A subclass may give it as a method, which then serves for both.
+        return np.array(method(self), dtype=np.float64) if callable(method) else np.zeros(self.n_commands)
+
+    @property
+    def safe_commands(self) -> Array:
+        """`safe_command` with an entry for each command, before the limits. NaN stands for "hold"."""
+        if callable(type(self).safe_command) and self.safe_command == 0:
+            return Controller.rest_command(self)
+        entries = self.safe_command if isinstance(self.safe_command, tuple) else [self.safe_command] * self.n_commands
+        return np.array([math.nan if entry == HOLD else entry for entry in entries], dtype=np.float64)
 
     def step(self, x: Array, r: Array, y: Array) -> tuple[Any, Any]:
         """The next state and the command. It must not change `x` or `self`."""

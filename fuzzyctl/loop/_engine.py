@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array, Indices, borrow, compiled, contiguous, is_compiled
 from fuzzyctl.loop._contracts import Controller, Plant, limit_rows
-from fuzzyctl.loop._kernels import KERNEL, Kernel, as_pointer
-from fuzzyctl.loop._status import BAD_COMMAND, BAD_SIGNAL, DIVERGED, DROPPED
+from fuzzyctl.loop._kernels import KERNEL, Kernel, as_pointer, own_kernel
+from fuzzyctl.loop._status import BAD_COMMAND, BAD_SIGNAL, DIVERGED, DROPPED, LONG_FAILURE
+from fuzzyctl.loop._tick import FORCED, MISSED, state_names
 
-LOW, HIGH, SAFE = range(3)  # columns of a controller's guard
+LOW, HIGH, SAFE, HOLDS, FORCED_AT, MISSED_AT = range(6)  # columns of a controller's guard
+_NOWHERE = -1
 REST, DOWN, UP = range(SAFE, SAFE + 3)  # An actuator has LOW and HIGH, the input at rest, and its most in a sample.
 LOST, SKEW, LATE, QUANTUM, COMMAND_QUANTUM, N_FAULTS = range(6)  # columns of `Signals.faults`
 _HUGE = 1e150  # Beyond this an output has diverged; its square is still finite.
@@ -86,11 +88,22 @@ class _Now(NamedTuple):
     ry: Array
     u: Array
     applied: Array
+    guard: Array
 
 
-def guard_of(controller: Controller) -> Array:
-    """For each command: LOW, HIGH and SAFE."""
-    return np.column_stack([limit_rows(controller.limits, controller.n_commands), controller.safe_command()])
+def guard_of(controller: Controller, given: Array | None = None) -> Array:
+    """A row for each command: its limits, its safe value, and the places of the states that learn of a bad sample.
+
+    For a command that HOLDS, each step writes SAFE. Before the first it is the one that was `given`, or 0.
+    """
+    n = controller.n_commands
+    safe = controller.safe_commands
+    holds = np.isnan(safe)
+    places = controller.state_places if own_kernel(controller) else {}
+    forced_at = [places.get(name, _NOWHERE) for name in state_names(controller, FORCED)]
+    missed_at = np.full(n, places.get(MISSED, _NOWHERE))
+    first = np.where(holds, 0.0 if given is None else given, safe)
+    return np.column_stack([limit_rows(controller.limits, n), first, holds, forced_at, missed_at])
 
 
 def actuator_of(plant: Plant) -> Array:
@@ -116,9 +129,16 @@ def guarded_step(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard:
         for i in range(u.size):
             if math.isnan(u[i]) or math.isinf(min(max(u[i], guard[i, LOW]), guard[i, HIGH])):
                 status |= BAD_COMMAND
+    is_bad = status & (BAD_SIGNAL | BAD_COMMAND)
     for i in range(u.size):
-        wanted = guard[i, SAFE] if status & (BAD_SIGNAL | BAD_COMMAND) else u[i]
-        u[i] = min(max(wanted, guard[i, LOW]), guard[i, HIGH])
+        u[i] = min(max(guard[i, SAFE] if is_bad else u[i], guard[i, LOW]), guard[i, HIGH])
+        if guard[i, HOLDS]:
+            guard[i, SAFE] = u[i]
+        if is_bad and guard[i, FORCED_AT] != _NOWHERE:
+            x[int(guard[i, FORCED_AT])] = u[i]
+    if is_bad and guard[0, MISSED_AT] != _NOWHERE:
+        missed_at = int(guard[0, MISSED_AT])
+        x[missed_at] = min(x[missed_at] + 1, LONG_FAILURE)
     return status
 
 
@@ -197,7 +217,7 @@ def _run_case(
 ) -> None:
     """Law `c` on case `n`."""
     plant_p, actuator = borrow(process.parameters), borrow(process.actuator)
-    law_p, guard, tracked = _row(laws.parameters, c), borrow(laws.guard), borrow(laws.tracked)
+    law_p, guard, tracked = _row(laws.parameters, c), now.guard, borrow(laws.tracked)
     reference, load, noise = _row(signals.reference, n), _row(signals.load, n), _row(signals.noise, n)
     y_out, u_out, status, visits = _row(out.y, c)[n], _row(out.u, c)[n], _row(out.status, c)[n], _row(out.visits, c)[n]
     faults, has_faults = borrow(signals.faults), signals.faults.size > 0
@@ -205,6 +225,8 @@ def _run_case(
     _copy(_row(process.states, n), now.x)
     _copy(_row(process.outputs, n), now.y)
     _copy(borrow(laws.state), now.z)
+    for i in range(len(guard)):
+        _copy(borrow(laws.guard)[i], guard[i])
     quiet = 0
     for k in range(signals.n_samples):
         finite, delay = _sense(now, k, reference, tracked, noise, y_out), float(process.delay)
@@ -242,7 +264,15 @@ _patience = register_jitable(patience)
 def _run_all(
     plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signals, out: Rollouts, own: _Now
 ) -> None:
-    now = _Now(borrow(own.x), borrow(own.y), borrow(own.z), borrow(own.ry), borrow(own.u), borrow(own.applied))
+    now = _Now(
+        borrow(own.x),
+        borrow(own.y),
+        borrow(own.z),
+        borrow(own.ry),
+        borrow(own.u),
+        borrow(own.applied),
+        borrow(own.guard),
+    )
     for c in range(len(laws.parameters)):
         for n in range(len(signals.gain)):
             _run_case(plant, law, process, laws, signals, out, now, c, n)
@@ -257,7 +287,7 @@ def _compiled_loop() -> Callable[..., None]:
         Laws(matrix, vector, matrix, np.zeros(1, np.int64)),
         Signals(1, vector, signal, signal, signal),
         Rollouts(result, result, signal.astype(np.uint8), result),
-        _Now(*[vector] * len(_Now._fields)),
+        _Now(*[vector] * len(_Now._fields))._replace(guard=matrix),
     )
     return compiled(_run_all).compile((KERNEL, KERNEL, *map(typeof, examples)))  # type: ignore[attr-defined]
 
@@ -266,7 +296,7 @@ def run(plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signa
     """Run each law on each case: compiled if both kernels are, and as plain Python otherwise."""
     n_outputs, n_inputs = process.outputs.shape[1], len(process.actuator)
     sizes = process.states.shape[1], n_outputs, laws.state.size, laws.tracked.size + n_outputs, n_inputs, n_inputs
-    now = _Now(*map(np.empty, sizes))
+    now = _Now._make(map(np.empty, (*sizes, laws.guard.shape)))
     if is_compiled(plant) and is_compiled(law):
         signals = Signals(int(signals.n_samples), *(contiguous(a) for a in signals[1:]))
         _compiled_loop()(as_pointer(plant), as_pointer(law), process, laws, signals, out, now)

@@ -12,7 +12,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._batch import MAX_VALUES, Loop
 from fuzzyctl.loop._contracts import Plant, limit_rows, split_delay
-from fuzzyctl.loop._engine import Signals
+from fuzzyctl.loop._engine import SAFE, Signals
 from fuzzyctl.loop._kernels import last_to_define
 from fuzzyctl.loop._status import DIVERGED, DROPPED
 from fuzzyctl.loop._trace import Trace
@@ -98,6 +98,7 @@ class _Rig:
         self.plant, self.running = loop.plant, loop.controller.start()
         self.tracked = list(loop.tracked)
         self.running.state[:] = loop.law_state[: self.running.state.size]
+        self.running.safe[:] = loop.guard[:, SAFE]
         self.rates, self.commanded_at = limit_rows(self.plant.rate_limits, self.plant.n_inputs).T, -_TICKS
         self.rest, self.limits = self.plant.rest_input(), limit_rows(self.plant.input_limits, self.plant.n_inputs).T
         self.x, self.at = loop.starts[0], 0

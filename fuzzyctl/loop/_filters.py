@@ -13,7 +13,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, clip, named, where
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop._contracts import UNLIMITED, Controller, Limits, Plant, rules_of
+from fuzzyctl.loop._contracts import UNLIMITED, Controller, Limits, Plant, SafeCommand, rules_of
 from fuzzyctl.loop._kernels import controller_kernel
 from fuzzyctl.loop._law import Adjustment, Constants, Inner, Law, is_law, unchecked
 from fuzzyctl.loop._tick import Tick
@@ -99,7 +99,7 @@ class Filtered(Law):
     """A controller with filters on its reference and on its command. It takes its `dt` and limits from that one.
 
     The reference's filters start at the first measurement, and the command's where it was resting. The command is
-    limited before and after its filters.
+    limited before and after its filters. A `safe_command` replaces that of the controller within.
     """
 
     controller: Controller
@@ -109,6 +109,7 @@ class Filtered(Law):
     limits: Limits = field(default=UNLIMITED, init=False)
     rate_limits: Limits = field(default=UNLIMITED, init=False)
     wrap: float = field(default=0.0, init=False)
+    safe_command: SafeCommand | None = field(default=None, kw_only=True)  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         inner = self.controller
@@ -118,6 +119,9 @@ class Filtered(Law):
             or inner.n_commands * inner.n_measurements > 1
         ):
             raise FuzzyctlError("Filtered needs a controller with one measurement and one command, and no filters yet.")
+        if self.safe_command is not None:
+            inner = inner.replace(safe_command=self.safe_command)
+        assign(self, controller=inner, safe_command=inner.safe_command)
         assign(self, dt=inner.dt, limits=inner.limits, rate_limits=inner.rate_limits, wrap=inner.wrap)
         assign(self, command=tuple(self.command), reference=tuple(self.reference))
         if not 0 < len(self.reference) + len(self.command) <= MAX_FILTERS:
@@ -150,8 +154,16 @@ class Filtered(Law):
     def unlimited(self) -> Controller:
         return self.replace(controller=self.controller.unlimited())
 
-    def safe_command(self) -> Array:
-        return self.controller.safe_command()
+    def replace(self, **changes: object) -> Self:
+        """A copy with some fields changed. Another controller brings its own safe command."""
+        return super().replace(**{"safe_command": None, **changes})
+
+    def rest_command(self) -> Array:
+        return self.controller.rest_command()
+
+    @property
+    def safe_commands(self) -> Array:
+        return self.controller.safe_commands
 
     def adjusted(self, change: Adjustment) -> Self:
         return unchecked(self, controller=self.controller.adjusted(change)) if is_law(self.controller) else self

@@ -202,7 +202,7 @@ class FuzzyController(Law):
     def integrates(self) -> bool:
         return bool(self.ki) or not {"du", "ki"}.isdisjoint(self.roles) or "ie" in self.signals
 
-    def safe_command(self) -> Array:
+    def rest_command(self) -> Array:
         return np.array([self.bias])
 
     def adjusted(self, change: Adjustment) -> Self:
@@ -240,7 +240,7 @@ class FuzzyController(Law):
         e, rate, ie = (SIGNALS[name](tick) for name in ("e", "de_dt", "ie"))
         base = named("base", k.BIAS + k.KR * (tick.r[0] - k.ORIGIN) + feedforward(tick))
         direct = named("direct", rules["u"] + (k.KP + rules["kp"]) * e + (k.KD + rules["kd"]) * rate)
-        summed = integral(tick, rules["du"] + (k.KI + rules["ki"]) * k.DT * e, base + direct)
+        summed = integral(tick, rules["du"] + (k.KI + rules["ki"]) * k.DT * e - k.KR * tick.turned[0], base + direct)
         wanted = named("wanted", base + summed + direct)
 
         tick.keep("u_prev", clip(wanted, k.LOW, k.HIGH) - base - summed)

@@ -13,10 +13,17 @@ from numba.extending import register_jitable
 from fuzzyctl._jit import Array, compiled, is_compiled
 from fuzzyctl.formula import Memory, Number, Program, Routine, Value, apply, as_value, call, translated, unknowns, where
 from fuzzyctl.loop._contracts import Controller, limit_rows, rules_of
+from fuzzyctl.loop._drift import Drift, drift_of
 from fuzzyctl.loop._kernels import Kernel, last_to_define
 from fuzzyctl.loop._status import BAD_COMMAND
 from fuzzyctl.loop._tick import (
+    CARRY_ON,
     FOLLOW,
+    FORCED,
+    GIVEN,
+    MISSED,
+    MODE,
+    RESET,
     RUN,
     TAKE_OVER,
     Consult,
@@ -25,8 +32,11 @@ from fuzzyctl.loop._tick import (
     Tick,
     handover_states,
     operate,
+    state_names,
     tracked_outputs,
+    with_handover,
 )
+from fuzzyctl.loop._tracking import realign, track
 
 T = TypeVar("T")
 Constants = Mapping[str, float | Array]
@@ -131,7 +141,7 @@ class Law(Controller):
 
     def __getstate__(self) -> dict[str, object]:
         """The fields alone, without the kernels that were made from them."""
-        return {name: value for name, value in vars(self).items() if name not in ("inner", "_routines")}
+        return {name: value for name, value in vars(self).items() if name not in ("inner", "_drift", "_routines")}
 
     def constants(self) -> Constants:
         """The numbers that the equations read, by name in capitals. These are the limits of the first command.
@@ -169,10 +179,9 @@ class Law(Controller):
                 fields[name] = change(name, own)
         return unchecked(self, **fields)
 
-    @property
-    def given_states(self) -> list[str]:
-        """The states that hold the commands which were handed over."""
-        return [name for name in handover_states(self) if name.startswith("given")]
+    @cached_property
+    def _drift(self) -> Drift:
+        return drift_of(self)
 
     def written(self, constants: Mapping[str, Number], limits: Sequence[Range] = ()) -> Written:
         """A whole sample, with its hand-over. `limits` replace the law's own."""
@@ -191,9 +200,18 @@ class Law(Controller):
             at_rest = reduce(operator.and_, (apply("equal", r, y) for r, y in pairs))
             return [where(at_rest, answer, 0.0) for answer in answers]
 
-        handover = Handover(tick.recall("mode"), [tick.recall(name) for name in self.given_states], resting_answers)
-        tick.keep("mode", RUN)
-        commands = operate(self, self.equations, tick, handover, limits)
+        mode = tick.recall(MODE)
+        missed = tick.recall(MISSED)
+        given = [tick.recall(name) for name in state_names(self, GIVEN)]
+        forced = [tick.recall(name) for name in state_names(self, FORCED)]
+        handover = Handover(mode, given, resting_answers, apply("equal", mode, FOLLOW), missed, forced)
+        tick.keep(MODE, RUN)
+        tick.keep(MISSED, 0.0)
+        commands = operate(self, self.equations, tick, handover, limits, self._drift.shifts)
+        track(self, self._drift, tick, handover)
+        results = realign(self._drift, tick, missed, signals, answers, [*questions, *commands])
+        commands = results[len(questions) :]
+        questions = results[: len(questions)]
         states = memory.used_by([*questions, *commands])
         following = [memory.following[state] for state in states]
         return Written(states, following, signals, questions, answers, commands)
@@ -207,13 +225,18 @@ class Law(Controller):
         for command in law.commands[1:]:
             finite &= abs(command) < np.inf
         results = {(_EXCHANGE, len(exchange) + i): command for i, command in enumerate(law.commands)}
-        results |= {(_STATE, i): where(finite, law.following[i], state) for i, state in enumerate(law.states)}
-        arrays = [constants, law.states, law.signals, exchange]
+        # The candidates of a search share their states, so each has a manual reset, whether it has an integral or not.
+        resets = state_names(self, RESET)
+        by_name = {state.name: state for state in (*unknowns(resets), *law.states)}
+        states = list(by_name.values())
+        following = dict(zip(law.states, law.following, strict=True))
+        results |= {(_STATE, i): where(finite, following.get(state, state), state) for i, state in enumerate(states)}
+        arrays = [constants, states, law.signals, exchange]
         ask = Routine.of(arrays, {(_EXCHANGE, i): question for i, question in enumerate(law.questions)})
         return _Routines(
             ask,
             Routine.of(arrays, results),
-            tuple(state.name for state in law.states),
+            tuple(by_name),
             len(law.questions),
             len(law.answers),
         )
@@ -252,22 +275,30 @@ class Law(Controller):
 
     def initial_state(self) -> Array:
         state = np.append(np.zeros(len(self._routines.states)), self.inner.state if self.inner else [])
-        return self._with_handover(state, TAKE_OVER if self.integrates else RUN, self.safe_command())
+        return with_handover(self, state, TAKE_OVER if self.integrates else RUN, self.rest_command())
 
     @property
     def starts(self) -> dict[str, float]:
         """The initial state, by name."""
         return dict(zip(self._routines.states, self.initial_state().tolist(), strict=False))
 
-    def _with_handover(self, state: Array, mode: int, commands: Array) -> Array:
-        places, changed = [self._routines.states.index(name) for name in ("mode", *self.given_states)], state.copy()
-        changed[places] = mode, *commands
-        return changed
+    @property
+    def state_places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self._routines.states)}
+
+    @property
+    def _can_track(self) -> bool:
+        return is_law(self) and not (self.inner and rules_of(self) is None)
 
     def taking_over(self, commands: Array) -> Array:
-        if not is_law(self) or (self.inner and rules_of(self) is None):
+        if not self._can_track:
             return super().taking_over(commands)
-        return self._with_handover(self.initial_state(), TAKE_OVER, commands)
+        return with_handover(self, self.initial_state(), TAKE_OVER, commands)
+
+    def following(self, state: Array, commands: Array) -> Array:
+        if not self._can_track:
+            return super().following(state, commands)
+        return with_handover(self, state, FOLLOW, commands)
 
     def carrying_on(self, other: Controller, state: Array, commands: Array) -> Array:
         if not (is_law(self) and is_law(other)):
@@ -276,7 +307,7 @@ class Law(Controller):
         if not known.keys() >= set(self._routines.states):  # Another kind of law starts afresh.
             known = {}
         own[: len(self._routines.states)] = [known.get(name, 0.0) for name in self._routines.states]
-        return self._with_handover(own, FOLLOW, commands)
+        return with_handover(self, own, CARRY_ON, commands)
 
     def parameters(self) -> Array:
         """They hold addresses of machine code, so they serve this process only."""

@@ -287,8 +287,8 @@ class LTIController(Law):
     D: Matrix
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         _check_matrices(self)
+        super().__post_init__()
 
     @classmethod
     def from_control(

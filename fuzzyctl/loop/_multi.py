@@ -44,8 +44,8 @@ class MultiLaw(Law):
     origin: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         assign(self, **{name: as_names(getattr(self, name)) for name in ("output_names", "input_names", "track")})
+        super().__post_init__()
         if not (self.output_names and self.input_names) or self.named_channels.is_single:
             raise FuzzyctlError(f"a {type(self).__name__} needs the names of more than one output or input.")
         assign(
@@ -68,7 +68,7 @@ class MultiLaw(Law):
         channels = Channels.of(self.n_measurements, self.n_commands, self.output_names, self.input_names)
         return channels.tracking(self.track)
 
-    def safe_command(self) -> Array:
+    def rest_command(self) -> Array:
         return np.array(self.bias)
 
     def constants(self) -> Constants:
@@ -162,7 +162,8 @@ class MultiFuzzyController(MultiLaw):
         for j, (direct, change) in enumerate(zip(concluded["u"], concluded["du"], strict=True)):
             base = named("base", k[f"BIAS{j}"] + total(k[f"KR{j}_{i}"] * move for i, move in enumerate(moved)))
             rest = base + rules.get(direct, 0.0)
-            summed = integral(tick.part(f"u{j}", (), (), tick.limits_of(j)), rules.get(change, 0.0), rest)
+            turned = total(k[f"KR{j}_{i}"] * tick.turned[place] for i, place in enumerate(self.named_channels.tracked))
+            summed = integral(tick.part(f"u{j}", (), (), tick.limits_of(j)), rules.get(change, 0.0) - turned, rest)
             commands.append(named("wanted", rest + summed))
             tick.keep(f"u_prev{j}", clip(commands[j], *tick.limits_of(j)) - base - summed)
         return commands

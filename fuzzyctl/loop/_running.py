@@ -10,13 +10,21 @@ from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
 from fuzzyctl.loop._channels import Channels, Labels
-from fuzzyctl.loop._contracts import Controller, same_period
-from fuzzyctl.loop._engine import HIGH, LOW, guard_of, guarded_step
+from fuzzyctl.loop._contracts import Controller, limit_rows, same_period
+from fuzzyctl.loop._engine import HIGH, HOLDS, LOW, SAFE, guard_of, guarded_step
 from fuzzyctl.loop._kernels import controller_kernel, start_state
 from fuzzyctl.loop._status import NO_RULE, Status
 
 _SINGLE = 2  # numbers in r and y together. With more, numpy would spread one number over several channels.
-_Saved = tuple[Controller, Array, int, Controller | None]
+_Saved = tuple[Controller, Array, Array, int, Controller | None]
+
+
+def _within_limits(controller: Controller, u: ArrayLike) -> Array:
+    commands = finite_array("u", u).ravel()
+    low, high = limit_rows(controller.limits, controller.n_commands).T
+    if commands.size != low.size or np.any((commands < low) | (commands > high)):
+        raise FuzzyctlError(f"u must be {low.size} command(s) within the limits {controller.limits}, not {u!r}.")
+    return commands
 
 
 class RunningController:
@@ -26,33 +34,26 @@ class RunningController:
     ----------
     controller : the controller; `retune` replaces it
     state : the state, which `step` updates in place
+    safe : the commands that a bad signal would now give, before the limits
     status : the `Status` of the last step
     """
 
     def __init__(self, controller: Controller, u: ArrayLike | None = None) -> None:
-        self._adopt(controller)
+        given = None if u is None else _within_limits(controller, u)
+        self._adopt(controller, given)
         self._successor: Controller | None = None
         self._status = 0
-        if u is not None:
-            self.state[:] = controller.taking_over(self._within_limits(u))
+        if given is not None:
+            self.state[:] = controller.taking_over(given)
 
-    def _adopt(self, controller: Controller) -> None:
+    def _adopt(self, controller: Controller, given: Array | None) -> None:
         self._controller = controller
-        self._kernel, self._guard = controller_kernel(controller), guard_of(controller)
+        self._kernel = controller_kernel(controller)
+        self._guard = guard_of(controller, given)
         self._parameters = np.array(controller.parameters(), dtype=np.float64)
         self._memory = start_state(controller)
         self._n_references = len(controller.named_channels.tracked)
         self._ry, self._u = np.empty(self._n_references + controller.n_measurements), np.empty(controller.n_commands)
-
-    def _within_limits(self, u: ArrayLike) -> Array:
-        commands = finite_array("u", u).ravel()
-        if commands.size != self._u.size or np.any(
-            (commands < self._guard[:, LOW]) | (commands > self._guard[:, HIGH])
-        ):
-            raise FuzzyctlError(
-                f"u must be {self._u.size} command(s) within the limits {self.controller.limits}, not {u!r}."
-            )
-        return commands
 
     def retune(self, controller: Controller) -> None:
         """Go on with other settings, without a jump: the next command is the one that the old would have given."""
@@ -60,16 +61,14 @@ class RunningController:
         new, old = ((law.named_channels.tracked, law.n_measurements, law.n_commands) for law in (controller, own))
         if not same_period(controller.dt, own.dt) or new != old:
             raise FuzzyctlError("new settings must have the same sample time, measurements and commands as the old.")
-        controller.carrying_on(
-            own, self.state, controller.safe_command()
-        )  # It refuses now, not in the middle of a step.
+        controller.carrying_on(own, self.state, controller.rest_command())  # It refuses now, not within a step.
         self._successor = controller
 
     def _switch(self, successor: Controller) -> None:
         before, ry = self.state.copy(), self._ry
         guarded_step(self._kernel, self._parameters, self._memory, ry, self._u, self._guard)
         state, self._successor = successor.carrying_on(self.controller, before, self._u), None
-        self._adopt(successor)
+        self._adopt(successor, self._u)
         self.state[:], self._ry[:] = state, ry
 
     @property
@@ -82,22 +81,26 @@ class RunningController:
 
     def __getstate__(self) -> _Saved:
         """Without the kernel and its parameters, which serve one process only."""
-        return self._controller, self._memory, self._status, self._successor
+        return self._controller, self._memory, self._guard, self._status, self._successor
 
     def __setstate__(self, saved: _Saved) -> None:
         RunningController.__init__(self, saved[0])
-        self._memory[:], self._status, self._successor = saved[1:]
+        self._memory[:], self._guard[:], self._status, self._successor = saved[1:]
 
     @property
     def state(self) -> Array:
         return self._memory[: self._memory.size - self.controller.work_size]
 
     @property
+    def safe(self) -> Array:
+        return self._guard[:, SAFE]
+
+    @property
     def status(self) -> Status:
         return Status(self._status)
 
-    def command(self, r: ArrayLike, y: ArrayLike) -> Array:
-        """As `step`, but always an array, which the next call overwrites, and with no warning: read `status`."""
+    def _read(self, r: ArrayLike, y: ArrayLike) -> None:
+        """Take in the signals of a sample, and with the first good ones any new settings."""
         n = self._n_references
         try:
             self._ry[:n], self._ry[n:] = r, y
@@ -112,8 +115,31 @@ class RunningController:
             )
         if self._successor and np.isfinite(self._ry).all():
             self._switch(self._successor)
+
+    def command(self, r: ArrayLike, y: ArrayLike) -> Array:
+        """As `step`, but always an array, which the next call overwrites, and with no warning: read `status`."""
+        self._read(r, y)
         self._status = guarded_step(self._kernel, self._parameters, self._memory, self._ry, self._u, self._guard)
         return self._u
+
+    def follow(self, r: ArrayLike, y: ArrayLike, u: ArrayLike) -> float | Array:
+        """In place of `step` while the command `u` comes from elsewhere, as in manual. Returns it, within the limits.
+
+        The transfer back to `step` is bumpless. A bad signal shows in `status`, and does not override `u`.
+        """
+        given = finite_array("u", u).ravel()
+        if given.size != self._u.size:
+            raise FuzzyctlError(f"u must be {self._u.size} command(s), not {u!r}.")
+        self._read(r, y)
+        given = np.clip(given, self._guard[:, LOW], self._guard[:, HIGH])
+        following = self.controller.following(self.state, given)
+        if np.isfinite(self._ry).all():
+            self.state[:] = following
+        guard = self._guard.copy()
+        guard[:, SAFE] = given
+        self._status = guarded_step(self._kernel, self._parameters, self._memory, self._ry, self._u, guard)
+        np.copyto(self.safe, given, where=guard[:, HOLDS] > 0)
+        return self._u.item() if self._u.size == 1 else self._u.copy()
 
     def step(self, r: Any, y: Any) -> Any:
         """The command for this sample, within the limits: a float, or an array if there are several.
@@ -147,21 +173,27 @@ def _block_labels(channels: Channels) -> Labels:
 
 
 def as_nlsys(start: RunningController, name: str | None) -> Any:
-    """See `Controller.to_control`. The block's state is the change from the controller's initial state."""
+    """See `Controller.to_control`. The block's state is the change in the controller's, and in any held command."""
     import control
 
     controller = start.controller
-    origin, channels = start.state.copy(), controller.named_channels
+    channels = controller.named_channels
     n = len(channels.tracked)
+    holds = np.isnan(controller.safe_commands)
+
+    def whole_state(running: RunningController) -> Array:
+        return np.concatenate([running.state, running.safe[holds]])
+
+    origin = whole_state(start)
 
     def advanced(x: Array, ry: Array) -> RunningController:
-        start.state[:] = origin + x
+        start.state[:], start.safe[holds] = np.split(origin + x, [start.state.size])
         start.command(ry[:n], ry[n:])
         return start
 
     r, y, u = _block_labels(channels)
     return control.nlsys(
-        lambda t, x, ry, params: advanced(x, ry).state - origin,
+        lambda t, x, ry, params: whole_state(advanced(x, ry)) - origin,
         lambda t, x, ry, params: advanced(x, ry)._u.copy(),
         inputs=[*r, *y],
         outputs=list(u),

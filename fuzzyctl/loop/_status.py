@@ -5,6 +5,8 @@ from enum import IntFlag
 # As plain numbers, for compiled code.
 NO_RULE, BAD_SIGNAL, BAD_COMMAND, DIVERGED, DROPPED = 1, 2, 4, 8, 16
 
+LONG_FAILURE = 2  #: bad samples in a row, after which the signals from before them are stale
+
 
 class Status(IntFlag):
     """What went wrong at one sample."""

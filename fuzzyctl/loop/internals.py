@@ -2,7 +2,7 @@
 
 from fuzzyctl.loop._batch import Loop, check_pair, count_samples, handed_over, n_cores, share
 from fuzzyctl.loop._channels import Channels, as_names
-from fuzzyctl.loop._contracts import UNLIMITED, rules_of, split_delay
+from fuzzyctl.loop._contracts import UNLIMITED, SafeCommand, checked_safe_command, rules_of, split_delay
 from fuzzyctl.loop._copy import Copy, accelerated, checked_run
 from fuzzyctl.loop._engine import HIGH, LOW, N_FAULTS, Rollouts, Signals, actuator_of, guard_of, guarded_step, patience
 from fuzzyctl.loop._events import flows, run_events
@@ -26,18 +26,43 @@ from fuzzyctl.loop._multi import LARGEST_ERROR, rule_inputs, rule_outputs
 from fuzzyctl.loop._nlsys import ControlPlant
 from fuzzyctl.loop._open import Replay, playback
 from fuzzyctl.loop._simulate import PlantLike, as_plant
-from fuzzyctl.loop._tick import FOLLOW, RUN, TAKE_OVER, Consult, Handover, Range, nearest_turn, operate
+from fuzzyctl.loop._status import LONG_FAILURE
+from fuzzyctl.loop._tick import (
+    CARRY_ON,
+    FOLLOW,
+    FORCED,
+    GIVEN,
+    MISSED,
+    MODE,
+    RUN,
+    TAKE_OVER,
+    UNWRAPPED,
+    Consult,
+    Handover,
+    Range,
+    input_states,
+    nearest_turn,
+    operate,
+    state_names,
+    with_handover,
+)
 from fuzzyctl.loop._traced_kernel import check_exactly, traced_kernel
 from fuzzyctl.loop._trim import equilibrium, rest_point
 from fuzzyctl.loop._unrolled import SCHEMES, Scheme, good_scheme, unrolled
 
 __all__ = [
+    "CARRY_ON",
     "FIRST_CONSTANT",
     "FOLLOW",
+    "FORCED",
+    "GIVEN",
     "HIGH",
     "KERNEL",
     "LARGEST_ERROR",
+    "LONG_FAILURE",
     "LOW",
+    "MISSED",
+    "MODE",
     "N_FAULTS",
     "N_SIZES",
     "RUN",
@@ -45,6 +70,7 @@ __all__ = [
     "STANDARD",
     "TAKE_OVER",
     "UNLIMITED",
+    "UNWRAPPED",
     "Channels",
     "Consult",
     "ControlPlant",
@@ -56,6 +82,7 @@ __all__ = [
     "Range",
     "Replay",
     "Rollouts",
+    "SafeCommand",
     "Scheme",
     "Signals",
     "Written",
@@ -67,6 +94,7 @@ __all__ = [
     "check_exactly",
     "check_pair",
     "checked_run",
+    "checked_safe_command",
     "consults_only_rules",
     "controller_kernel",
     "count_samples",
@@ -78,6 +106,7 @@ __all__ = [
     "guarded_step",
     "handed_over",
     "iae",
+    "input_states",
     "is_law",
     "is_lti",
     "measure",
@@ -98,9 +127,11 @@ __all__ = [
     "share",
     "split_delay",
     "start_state",
+    "state_names",
     "steady_state_error",
     "traced_kernel",
     "unfiltered",
     "unrolled",
+    "with_handover",
     "worst_of",
 ]

@@ -5,9 +5,13 @@ from fuzzyctl.loop._figures import Figure, Sample
 from fuzzyctl.loop._fuzzy_controller import difference, feedforward, integral
 from fuzzyctl.loop._law import Adjustment, Constants, Inner, unchecked
 from fuzzyctl.loop._multi import MultiLaw
-from fuzzyctl.loop._tick import Tick
+from fuzzyctl.loop._status import LONG_FAILURE
+from fuzzyctl.loop._tick import FORCED, MISSED, Tick
 
 __all__ = [
+    "FORCED",
+    "LONG_FAILURE",
+    "MISSED",
     "Adjustment",
     "Constants",
     "Figure",

@@ -51,7 +51,7 @@ def partition_over_samples(law: FuzzyController | MultiFuzzyController, sketch: 
         for turn, grey in enumerate(_GREYS):
             own = sketch.labels % len(_GREYS) == turn
             axes.plot(
-                values[own], commands[own] + law.safe_command()[0], ".", markersize=2.5, color=grey, markeredgewidth=0
+                values[own], commands[own] + law.rest_command()[0], ".", markersize=2.5, color=grey, markeredgewidth=0
             )
         if knee := _knee(signal, values):
             axes.set_xscale("symlog", linthresh=knee)

@@ -9,9 +9,12 @@ from fuzzyctl.formats.firmware._fixed import FixedStep
 from fuzzyctl.formats.firmware._integers import CONDITIONS, Instruction, Op, Tape
 from fuzzyctl.formats.firmware._step import Step
 from fuzzyctl.formats.firmware._text import Numbers
-from fuzzyctl.formula import CWriter, Program, Value, again, translated
+from fuzzyctl.formula import CWriter, Program, Value, again, clip, translated
+from fuzzyctl.loop.internals import state_names
 
-_RESERVED = ("r", "y", "u", "s", "in", "out", "status", "real", "least", "most", "evaluate", "product", "scaled")
+LAST = "last_command"  # a state of each command that a failed sensor holds
+_VARIABLES = ("r", "y", "u", "s", "in", "out", "status", "real")
+_RESERVED = (*_VARIABLES, "least", "most", "evaluate", "product", "scaled", "rounded", "is_finite", "send_safe")
 _INFIX = {Op.ADD: "+", Op.SUBTRACT: "-", Op.LESS: "<", Op.AT_MOST: "<=", Op.EQUAL: "==", Op.BOTH: "&&", Op.EITHER: "||"}
 _NARROW_SHIFTS = 31
 _LONGEST = 60  # characters, of an expression that goes into another
@@ -32,7 +35,7 @@ class Body(NamedTuple):
 
     Attributes
     ----------
-    signals, wanted, safe : only floating point has them, since only there can a value be bad
+    signals, wanted : only floating point has them, since only there can a value be bad
     following : by the name of each state that changes
     wanted, sent, safe, limits : for each command. Only `wanted` and `sent` need the `lines`.
     status : an expression for the bits that are no cause to send the safe command
@@ -57,6 +60,11 @@ def _inputs(step: Step) -> list[str]:
     signals = [array if channels.is_single else f"{array}[{i}]" for array, own in arrays for i in range(len(own))]
     settings = [f"s->settings.{setting.name}" for setting in step.settings]
     return [*signals, *settings, *(f"s->{state.name}" for state in step.written.states)]
+
+
+def _held(step: Step) -> dict[int, str]:
+    """By command, the state with its last value, where that is the safe one."""
+    return {i: name for i, name in enumerate(state_names(step.law, LAST)) if math.isnan(step.safe[i])}
 
 
 def floating_body(step: Step, numbers: Numbers) -> Body:
@@ -88,15 +96,21 @@ def floating_body(step: Step, numbers: Numbers) -> Body:
         return CWriter(Program.of(list(step.settings), [known[value]]), names, numbers.number, ()).result(0)
 
     limits = [(alone(low), alone(high)) for low, high in step.limits]
+    held = _held(step)
+    safe = [
+        f"least(most(s->{held[i]}, {low}), {high})" if i in held else alone(clip(step.safe[i], *step.limits[i]))
+        for i, (low, high) in enumerate(limits)
+    ]
+    names = [*(state.name for state in law.states), *held.values()]
     return Body(
-        states=[Member(real, state.name, numbers.number(step.starts.get(state.name, 0.0))) for state in law.states],
+        states=[Member(real, name, numbers.number(step.starts.get(name, 0.0))) for name in names],
         settings=[Member(real, setting.name, numbers.number(value)) for setting, value in step.settings.items()],
         signals=_inputs(step)[: len(law.signals)],
         lines=writer.lines,
         following=following,
         wanted=wanted,
         sent=[f"least(most({command}, {low}), {high})" for command, (low, high) in zip(wanted, limits, strict=True)],
-        safe=[alone(command) for command in step.safe],
+        safe=safe,
         limits=limits,
         status="status" if law.questions else "0",
     )
@@ -218,17 +232,21 @@ def fixed_body(fixed: FixedStep, flag: str) -> Body:
         widest = fixed.interface.settings[step.limits[0][0]]
         held = f"least32(most32(s->settings.{{}}, {widest.low}), {widest.high})"
         limits = [(held.format(low.name), held.format(high.name)) for low, high in step.limits]
+    lasts = _held(step)
+    safe = [f"s->{lasts[i]}" if i in lasts else str(counts) for i, counts in enumerate(fixed.safe)]
     states = zip(step.written.states, fixed.states, fixed.starts, strict=True)
+    members = [Member(_type(own.size >> 31 > 0), s.name, str(start), own.exponent) for s, own, start in states]
+    members += [Member("int32_t", name, "0", fixed.interface.commands[i].exponent) for i, name in lasts.items()]
     settings = zip(fixed.interface.settings.items(), fixed.settings, strict=True)
     return Body(
-        states=[Member(_type(own.size >> 31 > 0), s.name, str(start), own.exponent) for s, own, start in states],
+        states=members,
         settings=[Member("int32_t", own.name, str(start), form.exponent) for (own, form), start in settings],
         signals=[],
         lines=writer.lines,
         following=following,
         wanted=[],
         sent=sent,
-        safe=[],
+        safe=[f"least32(most32({own}, {low}), {high})" for own, (low, high) in zip(safe, limits, strict=True)],
         limits=limits,
         status=status,
     )

@@ -11,6 +11,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Problem
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.firmware._bodies import fixed_body, floating_body
+from fuzzyctl.formats.firmware._endurance import endure
 from fuzzyctl.formats.firmware._fixed import FixedStep
 from fuzzyctl.formats.firmware._source import Sources, Vectors, sources
 from fuzzyctl.formats.firmware._step import Step, exportable, well_conditioned
@@ -18,17 +19,16 @@ from fuzzyctl.formats.firmware._sums import compensated
 from fuzzyctl.formats.firmware._text import Numbers, identifier
 from fuzzyctl.formats.firmware._trials import Trial, usual_spans
 from fuzzyctl.formats.firmware._twins import InFixed, InSingle
-from fuzzyctl.formats.firmware._verify import InLoop, Replay, Verification, check_resolution
+from fuzzyctl.formats.firmware._verify import DOUBLE, SINGLE, InLoop, Precision, Replay, Verification, check_resolution
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Law
 
 _SAMPLES, _POINTS = 240, 60  # in the self-test of a controller, and of a system
+_MANUAL, _FAILED = range(150, 180), range(205, 210)  # among those samples
 _SELF_TEST_SHARE = {
     "double": 1e-6,
     "float": 1e-3,
 }  # of an output's range. Compilers and math libraries round differently.
-_FIXED_REMEDY = "Check that the span holds the task's r and y, and that it and the limits are no wider than need be."
-_FLOAT_REMEDY = "Measure r and y from a nearer origin, or export in double."
 
 
 class Options(NamedTuple):
@@ -48,25 +48,20 @@ def _spans(span: ArrayLike, law: Law) -> Array:
     return np.array([interval("span, the range of r and y,", pair) for pair in pairs])
 
 
-def _in_single(values: Array) -> Array:
-    return values.astype(np.float32).astype(np.float64)
-
-
-def _last_single_bit(values: Array) -> Array:
-    return np.spacing(np.abs(values).astype(np.float32))
-
-
-def _last_double_bit(values: Array) -> Array:
-    return np.spacing(np.abs(values))
-
-
 def _verified(law: Law, twin: Controller, replay: Replay, options: Options, *notes: str) -> Verification:
-    remedy, problem = _FIXED_REMEDY if options.precision == "fixed" else _FLOAT_REMEDY, options.problem
-    replay.check(remedy)
+    problem, remedy = options.problem, replay.precision.remedy
     original, exported = (InLoop.of(problem, controller) if problem else None for controller in (law, twin))
     found = Verification(options.precision, float(replay.difference.max()), original, exported, notes)
     found.check(remedy)
     return found
+
+
+def _self_test(step: Step, twin: Controller, replay: Replay) -> tuple[Array, Replay]:
+    """Its inputs, and its run, which has a spell in manual and a failed sensor."""
+    signals = replay.trial.first(_SAMPLES)
+    trial = signals.following(replay.usual_command, slice(_MANUAL.start, _MANUAL.stop))
+    trial = trial.failed(slice(_FAILED.start, _FAILED.stop))
+    return np.hstack([signals.r, signals.y]), Replay.of(step.law, twin, trial, replay.precision)
 
 
 def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
@@ -77,35 +72,37 @@ def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Ver
     step = Step.of(well_conditioned(law), tunable=options.tunable, tunes_zeros=False)
     fixed = FixedStep.of(step, _spans(options.span, law))
     check_resolution(fixed)
-    count, twin = 1 / fixed.y_scale, InFixed.of(step, fixed)
-    counts = [np.rint(signal / count) for signal in Trial.within(fixed.spans, law.named_channels.tracked)]
-    replay = Replay.of(
-        law, twin, Trial(*(count * signal for signal in counts)), lambda y: count, lambda u: 1 / fixed.u_scale
-    )
-    note = f"One count is {count:.3g} in r and y, and {1 / fixed.u_scale:.3g} in the command."
-    verification = _verified(law, twin, replay, options, note)
-    vectors = Vectors(
-        np.hstack(counts)[:_SAMPLES], fixed.u_scale * replay.exported[:_SAMPLES], np.zeros(law.n_commands)
-    )
+    twin = InFixed.of(step, fixed)
+    precision = Precision.in_counts(fixed)
+    replay = Replay.of(law, twin, Trial.within(fixed.spans, law, precision.rounded), precision)
+    replay.check()
+    note = f"One count is {1 / fixed.y_scale:.3g} in r and y, and {1 / fixed.u_scale:.3g} in the command."
+    verification = _verified(law, twin, replay, options, note, *endure(step.law, twin, replay))
+    inputs, run = _self_test(step, twin, replay)
+    vectors = Vectors(fixed.y_scale * inputs, fixed.u_scale * run.exported, np.zeros(law.n_commands), _MANUAL, _FAILED)
     body = fixed_body(fixed, f"{identifier(stem).upper()}_BEYOND_SPAN")
     return sources(law, stem, Numbers("fixed"), step, body, vectors, fixed), verification
 
 
 def _in_floating_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
     numbers, spans = Numbers(options.precision), usual_spans(law) if options.span is None else _spans(options.span, law)
-    trial = Trial(*(_in_single(own) for own in Trial.within(spans, law.named_channels.tracked)))
+    trial = Trial.within(spans, law, SINGLE.rounded)
+    twin: Controller = law
     if options.precision == "float":
         step = compensated(Step.of(well_conditioned(law), tunable=options.tunable))
         body, twin = floating_body(step, numbers), InSingle.of(step)
-        replay = Replay.of(law, twin, trial, _last_single_bit, _last_single_bit)
+        replay = Replay.of(law, twin, trial, SINGLE)
+        replay.check()
         notes = ["In this check, the rules themselves were inferred in double precision."] if step.obstacle else []
-        verification = _verified(law, twin, replay, options, *notes)
+        verification = _verified(law, twin, replay, options, *notes, *endure(step.law, twin, replay))
     else:
-        step, trial = Step.of(law, tunable=options.tunable), Trial(*(signal[:_SAMPLES] for signal in trial))
-        body, replay = floating_body(step, numbers), Replay.of(law, law, trial, _last_double_bit, _last_double_bit)
-        verification = Verification("double", notes=("In double precision, the export has the original's arithmetic.",))
-    tolerance = replay.tolerance(_SELF_TEST_SHARE[options.precision])
-    vectors = Vectors(np.hstack(trial)[:_SAMPLES], replay.original[:_SAMPLES], tolerance)
+        step = Step.of(law, tunable=options.tunable)
+        body, replay = floating_body(step, numbers), Replay.of(law, law, trial.first(_SAMPLES), DOUBLE)
+        notes = ["In double precision, the export has the original's arithmetic.", *endure(law, law, replay)]
+        verification = Verification("double", notes=tuple(notes))
+    inputs, run = _self_test(step, twin, replay)
+    tolerance = np.maximum(*(own.tolerance(_SELF_TEST_SHARE[options.precision]) for own in (replay, run)))
+    vectors = Vectors(inputs, run.original, tolerance, _MANUAL, _FAILED)
     return sources(law, stem, numbers, step, body, vectors), verification
 
 
@@ -116,7 +113,7 @@ def _rules_alone(system: FuzzySystem, stem: str, options: Options) -> tuple[Sour
             "Wrap them in a FuzzyController."
         )
     inputs, outputs = (np.array([variable.range for variable in group]) for group in (system.inputs, system.outputs))
-    points = _in_single(np.random.default_rng(0).uniform(inputs[:, 0], inputs[:, 1], (_POINTS, len(inputs))))
+    points = SINGLE.rounded(np.random.default_rng(0).uniform(inputs[:, 0], inputs[:, 1], (_POINTS, len(inputs))))
     expected = system.where_fired(points)
     expected = np.where(np.isnan(expected), outputs.mean(axis=1), expected)
     vectors = Vectors(points, expected, _SELF_TEST_SHARE[options.precision] * np.ptp(outputs, axis=1))

@@ -25,7 +25,7 @@ from fuzzyctl.formats.firmware._scaled import (
 from fuzzyctl.formats.firmware._step import Step
 from fuzzyctl.formula import Value
 from fuzzyctl.loop import limit_rows
-from fuzzyctl.loop.internals import FOLLOW, RUN
+from fuzzyctl.loop.internals import FOLLOW, FORCED, GIVEN, LONG_FAILURE, MISSED, MODE, RUN, state_names
 
 Y_BITS, U_BITS = 28, 29  # They leave room in 32 bits for a second difference, and for limits twice as wide.
 GAIN_REACH = 8  # times its designed size: how far a gain can be turned up
@@ -78,7 +78,7 @@ class Interface(NamedTuple):
         measured = spans + np.diff(spans) * [-0.5, 0.5]
         y_exponent = exponent_for(np.abs(measured).max(), Y_BITS)
         signals = [Format.within(y_exponent, *ends) for ends in (*spans[list(law.named_channels.tracked)], *measured)]
-        u_exponent = exponent_for(max(np.abs(limits).max(), np.abs(law.safe_command()).max()), U_BITS)
+        u_exponent = exponent_for(max(np.abs(limits).max(), np.abs(law.rest_command()).max()), U_BITS)
         widest = Format(u_exponent, -(2**GAIN_BITS), 2**GAIN_BITS)
         ends, settings = {end for pair in step.limits for end in pair}, {}
         for setting, value in step.settings.items():
@@ -146,10 +146,11 @@ class _Lowering:
 
 def _first_formats(step: Step, interface: Interface) -> list[Format]:
     """Of the states. Those that a hand-over sets have their whole range, and the others start at 0."""
-    formats = {"mode": Format(0, RUN, FOLLOW)}
-    for name, own in zip(step.law.given_states, interface.commands, strict=True):
-        reach = 2**GAIN_BITS if step.settings else 2**U_BITS
-        formats[name] = Format(own.exponent, -reach, reach)
+    formats = {MODE: Format(0, RUN, FOLLOW), MISSED: Format(0, 0, LONG_FAILURE)}
+    reach = 2**GAIN_BITS if step.settings else 2**U_BITS
+    for stem in (GIVEN, FORCED):
+        for name, own in zip(state_names(step.law, stem), interface.commands, strict=True):
+            formats[name] = Format(own.exponent, -reach, reach)
     return [formats.get(state.name, Format(0, 0, 0)) for state in step.written.states]
 
 
@@ -194,7 +195,7 @@ class FixedStep:
         if step.obstacle:
             raise FuzzyctlError(f"fixed point cannot take {step.obstacle}. Distil the controller, or {_REMEDY}")
         if step.law.wrap:
-            raise FuzzyctlError(f"fixed point cannot take an output that wraps, since its turns add up; {_REMEDY}")
+            raise FuzzyctlError(f"fixed point cannot take an output that wraps; {_REMEDY}")
         if not np.isfinite(step.law.limits).all():
             raise FuzzyctlError(
                 "fixed point takes the command's scale from its limits, and this controller lacks one. "
@@ -222,6 +223,12 @@ class FixedStep:
         """Of the states."""
         pairs = zip(self.step.written.states, self.states, strict=True)
         return [own.counts(self.step.starts.get(state.name, 0.0)) for state, own in pairs]
+
+    @property
+    def safe(self) -> list[int]:
+        """The safe commands, before the limits; 0 for one that is held."""
+        reach = 2.0**GAIN_BITS / self.u_scale
+        return [round(value * self.u_scale) for value in np.clip(np.nan_to_num(self.step.safe), -reach, reach).tolist()]
 
     @property
     def settings(self) -> list[int]:

@@ -17,10 +17,12 @@ from typing import NamedTuple
 from fuzzyctl.analysis import Problem, margins
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.firmware._bodies import floating_body
+from fuzzyctl.formats.firmware._endurance import endure
 from fuzzyctl.formats.firmware._source import sources
 from fuzzyctl.formats.firmware._step import Step, exportable
 from fuzzyctl.formats.firmware._text import Numbers, comment, fresh, identifier, render
-from fuzzyctl.formats.firmware._verify import Verification
+from fuzzyctl.formats.firmware._trials import Trial, usual_spans
+from fuzzyctl.formats.firmware._verify import DOUBLE, Replay, Verification
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Law
 from fuzzyctl.loop.internals import TAKE_OVER, rules_of
@@ -67,13 +69,13 @@ class _Variable(NamedTuple):
 def _variables(step: Step) -> list[_Variable]:
     """In the order that unit.c expects."""
     r, y, u = ([comment(label) for label in labels] for labels in step.law.named_channels.labels)
-    limits, resting = {end for pair in step.limits for end in pair}, step.law.safe_command().tolist()
+    limits = {end for pair in step.limits for end in pair}
     found = [_Variable(name, "reference", "input", "continuous", 0.0) for name in r]
     found += [_Variable(name, "measurement", "input", "continuous", 0.0) for name in y]
     found += [_Variable(name, "command", "output", "discrete") for name in u]
     found += [_Variable(f"{name}_manual", "the command while manual is true", "input", "continuous", 0.0) for name in u]
-    for name, command in zip(u, resting, strict=True):
-        found.append(_Variable(f"{name}_start", "the command from which it takes over", "parameter", "fixed", command))
+    about_start = f"the command from which it takes over, or {_NO_LIMIT:g} for none"
+    found += [_Variable(f"{name}_start", about_start, "parameter", "fixed", _NO_LIMIT) for name in u]
     for setting, value in step.settings.items():
         start = min(max(value, -_NO_LIMIT), _NO_LIMIT)
         found.append(_Variable(setting.name, "limit" if setting in limits else "gain", "parameter", "tunable", start))
@@ -100,6 +102,7 @@ def to_fmu(model: object, stem: str, problem: Problem | None) -> tuple[bytes, Ve
         raise FuzzyctlError("an FMU holds a controller, with inputs r and y. Wrap a fuzzy system in a FuzzyController.")
     law, name, numbers = exportable(model, problem), identifier(stem), Numbers("double")
     step = Step.of(law, tunable=True)
+    endured = endure(law, law, Replay.of(law, law, Trial.within(usual_spans(law), law, DOUBLE.rounded), DOUBLE))
     controller = sources(law, "controller", numbers, step, floating_body(step, numbers))
     system, suffix = _PLATFORMS.get(sys.platform, _PLATFORMS["linux"])
     folder, steps = f"{system}{64 if sys.maxsize > 2**32 else 32}", _steps_per_sample(law, problem)
@@ -115,6 +118,7 @@ def to_fmu(model: object, stem: str, problem: Problem | None) -> tuple[bytes, Ve
         "machine": platform.machine(),
         "flags": " ".join(_FLAGS),
         "TAKE_OVER": TAKE_OVER,
+        "resting": law.rest_command().tolist(),
     }
     source = render("unit.c", controller=controller, **values)
     files = {
@@ -130,5 +134,6 @@ def to_fmu(model: object, stem: str, problem: Problem | None) -> tuple[bytes, Ve
     notes = (
         f"Its binary is for {folder} on {platform.machine()}. To build another, see its documentation/index.html.",
         f"For co-simulation it suggests a step of {law.dt / steps:.6g} s, which is 1/{steps} of its sample time.",
+        *endured,
     )
     return out.getvalue(), Verification("double", notes=notes)

@@ -34,11 +34,15 @@ def peaks_of(step: Step, spans: Array) -> Peaks:
     results |= {(_PEAKS, i): most(peak, abs(watched[i])) for i, peak in enumerate(peaks)}
     routine = Routine.of([law.states, peaks, law.signals], results)
 
-    states, found = np.array([[step.starts.get(state.name, 0.0) for state in law.states]]), np.zeros((1, len(peaks)))
+    start = np.array([[step.starts.get(state.name, 0.0) for state in law.states]])
+    found = np.zeros((1, len(peaks)))
+    is_finite = np.ones(len(law.states), dtype=bool)
     tracked, samples = list(step.law.named_channels.tracked), np.empty((_SAMPLES, 0))
     for target, other_end in (spans.T, spans.T[::-1]):
+        states = start.copy()  # Without anti-windup, the second direction would only undo the first.
         for octave in range(_OCTAVES):
             signals = np.concatenate([target[tracked], target + (other_end - target) / 2**octave])
             call_rows(routine.address, states, found, contiguous(signals[None]), samples)
+        is_finite &= np.isfinite(states[0])
     of_states, of_commands = np.split(found[0], [len(law.states)])
-    return Peaks(np.where(np.isfinite(states[0]), of_states, np.inf), of_commands)
+    return Peaks(np.where(is_finite, of_states, np.inf), of_commands)

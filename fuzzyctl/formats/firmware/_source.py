@@ -1,18 +1,43 @@
 """Puts a header and its source together from the templates."""
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formats.firmware._bodies import Body, scale_text
+from fuzzyctl.formats.firmware._bodies import LAST, Body, scale_text
 from fuzzyctl.formats.firmware._fixed import GAIN_REACH, FixedStep
 from fuzzyctl.formats.firmware._inference import inference
 from fuzzyctl.formats.firmware._step import Step
 from fuzzyctl.formats.firmware._text import Numbers, helpers_for, identifier, render
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Law
-from fuzzyctl.loop.internals import FOLLOW, TAKE_OVER, rules_of
+from fuzzyctl.loop.internals import (
+    CARRY_ON,
+    FOLLOW,
+    FORCED,
+    GIVEN,
+    LONG_FAILURE,
+    MISSED,
+    MODE,
+    TAKE_OVER,
+    rules_of,
+    state_names,
+)
+
+_SHARED_NAMES = {
+    "TAKE_OVER": TAKE_OVER,
+    "CARRY_ON": CARRY_ON,
+    "FOLLOW": FOLLOW,
+    "MODE": MODE,
+    "GIVEN": GIVEN,
+    "MISSED": MISSED,
+    "FORCED": FORCED,
+    "LAST": LAST,
+    "LONG_FAILURE": LONG_FAILURE,
+}
 
 
 class Sources(NamedTuple):
@@ -21,11 +46,16 @@ class Sources(NamedTuple):
 
 
 class Vectors(NamedTuple):
-    """For the self-test: a row of inputs and of outputs for each call, and how far each output may be off."""
+    """For the self-test: a row of inputs and of outputs for each call, and how far each output may be off.
+
+    A controller follows its outputs at the `manual` calls, and is without its sensor at the `failed` ones.
+    """
 
     inputs: Array
     outputs: Array
     tolerances: Array
+    manual: range = range(0)
+    failed: range = range(0)
 
     @property
     def rows(self) -> Array:
@@ -60,10 +90,12 @@ def sources(
         "real": "int32_t" if fixed else numbers.precision,
         "scale_text": scale_text,
         "gain_reach": GAIN_REACH,
-        "TAKE_OVER": TAKE_OVER,
-        "FOLLOW": FOLLOW,
+        **_SHARED_NAMES,
         **numbers.for_templates,
     }
+    if step:
+        values["state_names"] = partial(state_names, step.law)
+        values["safe_words"] = ", ".join("the last" if math.isnan(safe) else f"{safe:g}" for safe in step.safe)
     code = inference(rules, numbers) + render("evaluate.c", **values) if rules and is_inferred else ""
     if step:
         code += render("controller.c", **values)

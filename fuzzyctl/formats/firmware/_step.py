@@ -100,7 +100,6 @@ class Step:
     limits: list[tuple[Value, Value]]
     starts: dict[str, float]
     obstacle: str = ""
-    is_compensated: bool = False
 
     @classmethod
     def of(cls, law: Law, *, tunable: bool = False, tunes_zeros: bool = True) -> Self:
@@ -132,10 +131,9 @@ class Step:
         return [clip(command, *limits) for command, limits in zip(self.written.commands, self.limits, strict=True)]
 
     @property
-    def safe(self) -> list[Value]:
-        """What is sent after a bad signal."""
-        pairs = zip(self.law.safe_command().tolist(), self.limits, strict=True)
-        return [clip(command, *limits) for command, limits in pairs]
+    def safe(self) -> list[float]:
+        """What is sent after a bad signal, before the limits. NaN stands for the last command."""
+        return self.law.safe_commands.tolist()
 
     def as_designed(self) -> Self:
         """With constants in place of its settings."""

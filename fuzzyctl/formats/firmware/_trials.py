@@ -1,24 +1,25 @@
 """Made-up signals on which an export is compared with its original, where there is no plant to close the loop."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fuzzyctl._jit import Array
+from fuzzyctl.formats.firmware._player import Player
 from fuzzyctl.loop import Controller, Law
 from fuzzyctl.loop.internals import unfiltered
 
 _MOVES, _SAMPLES_PER_MOVE = 200, 24
+_ALL = slice(None)
 _DECADES = 4  # below the span, that the sizes of the moves cover
 _KICK, _KICK_SAMPLES = 1e-7, 8  # a step in y, as a share of its span, and for how long its effect is watched
 _ANY_SIZE, _BANDS = np.logspace(-12, 12, 49), 4
 
 
-def replay(controller: Controller, r: Array, y: Array) -> Array:
+def replay(controller: Controller, r: Array, y: Array, manual: Array | None = None) -> Array:
     """The commands, as (samples, commands). Awkward samples give no warning, since they are compared like any."""
-    running = controller.start()
-    return np.array([running.command(*signals).copy() for signals in zip(r, y, strict=True)])
+    return Player(controller).play(r, y, manual)
 
 
 def _kicked(law: Controller, resting: Array, output: int, sizes: Iterable[float]) -> Array:
@@ -52,13 +53,39 @@ def usual_spans(law: Law) -> Array:
 
 
 class Trial(NamedTuple):
-    """References and measurements, a row for each sample, in which the outputs swing towards targets near and far."""
+    """References, measurements and manual commands, a row for each sample. The last are NaN in automatic."""
 
     r: Array
     y: Array
+    manual: Array
 
     @classmethod
-    def within(cls, spans: Array, tracked: tuple[int, ...]) -> Self:
+    def automatic(cls, r: Array, y: Array, n_commands: int) -> Self:
+        return cls(r, y, np.full((len(y), n_commands), np.nan))
+
+    @classmethod
+    def joined(cls, *parts: Self) -> Self:
+        return cls(*map(np.vstack, zip(*parts, strict=True)))
+
+    def first(self, n_samples: int) -> Self:
+        """So many samples, for which it starts again if need be."""
+        return type(self)(*(np.resize(signal, (n_samples, signal.shape[1])) for signal in self))
+
+    def following(self, commands: Array, samples: slice = _ALL) -> Self:
+        """In manual."""
+        manual = self.manual.copy()
+        manual[samples] = commands
+        return self._replace(manual=manual)
+
+    def failed(self, samples: slice = _ALL) -> Self:
+        """Without the last of the sensors."""
+        y = self.y.copy()
+        y[samples, -1] = np.nan
+        return self._replace(y=y)
+
+    @classmethod
+    def within(cls, spans: Array, law: Law, rounded: Callable[[Array], Array]) -> Self:
+        """The outputs swing towards targets near and far. All signals are `rounded` to what the export can hold."""
         rng, (low, high) = np.random.default_rng(0), spans.T
         level, time, targets, outputs = spans.mean(axis=1), np.arange(_SAMPLES_PER_MOVE)[:, None], [], []
         for _ in range(_MOVES):
@@ -68,4 +95,5 @@ class Trial(NamedTuple):
             targets.append(np.broadcast_to(target, left.shape))
             outputs.append(np.clip(target + left, low, high))
             level = outputs[-1][-1]
-        return cls(np.vstack(targets)[:, list(tracked)], np.vstack(outputs))
+        r = np.vstack(targets)[:, list(law.named_channels.tracked)]
+        return cls.automatic(rounded(r), rounded(np.vstack(outputs)), law.n_commands)

@@ -13,8 +13,8 @@ from fuzzyctl.formats.firmware._integers import NARROW, execute
 from fuzzyctl.formats.firmware._step import Step
 from fuzzyctl.formula import Number, Value, again, apply
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop import Controller, Law
-from fuzzyctl.loop.internals import TAKE_OVER, Channels, Range, Written, rules_of
+from fuzzyctl.loop import Controller, Law, limit_rows
+from fuzzyctl.loop.internals import TAKE_OVER, Channels, Range, Written, input_states, rules_of, with_handover
 from fuzzyctl.loop.parts import Constants, Inner
 
 _EXACT = (
@@ -32,7 +32,7 @@ _EXACT = (
     "both",
     "either",
 )
-_Y_SCALE, _U_SCALE, _N_STATES, _N_SETTINGS, _N_VALUES, _FIRST_INTEGER = range(6)  # parameters
+_Y_SCALE, _U_SCALE, _N_STATES, _N_SETTINGS, _N_VALUES, _SCALES = range(6)  # parameters; the integers follow the scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +62,8 @@ class _Twin(Controller):
     def starts_anywhere(self) -> bool:
         return self.source.law.starts_anywhere
 
-    def safe_command(self) -> Array:
-        return self.source.law.safe_command()
+    def rest_command(self) -> Array:
+        return self.source.law.rest_command()
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +85,11 @@ class InSingle(_Twin, Law):
     def integrates(self) -> bool:
         return self.source.law.integrates
 
+    @property
+    def safe_commands(self) -> Array:
+        with np.errstate(over="ignore"):
+            return np.array(self.source.safe, dtype=np.float32).astype(np.float64)
+
     def constants(self) -> Constants:
         return {}
 
@@ -100,7 +105,7 @@ class InSingle(_Twin, Law):
 
 @dataclass(frozen=True, eq=False)
 class InFixed(_Twin):
-    """A step in integers. Its state and its parameters hold their bits."""
+    """A step in integers. Its state and its parameters hold their bits, but for the states that a caller sets."""
 
     fixed: FixedStep
 
@@ -113,24 +118,38 @@ class InFixed(_Twin):
         n_inputs = len(self.fixed.interface.signals) + len(self.fixed.settings) + self.n_states
         return n_inputs + len(self.fixed.tape.instructions)
 
+    @property
+    def safe_commands(self) -> Array:
+        return np.where(np.isnan(self.source.safe), np.nan, np.divide(self.fixed.safe, self.fixed.u_scale))
+
+    @cached_property
+    def state_places(self) -> dict[str, int]:
+        names = [state.name for state in self.source.written.states]
+        return {name: names.index(name) for name in input_states(self) if name in names}
+
+    @cached_property
+    def _scales(self) -> Array:
+        """For each state that is held as a float, the integer that stands for 1; and 0 for the others."""
+        places = self.state_places.values()
+        return np.array([2.0**-own.exponent * (place in places) for place, own in enumerate(self.fixed.states)])
+
     def initial_state(self) -> Array:
-        return np.array(self.fixed.starts, dtype=np.int64).view(np.float64)
+        counts = np.array(self.fixed.starts, dtype=np.int64)
+        state = counts.view(np.float64).copy()
+        places = list(self.state_places.values())
+        state[places] = counts[places] / self._scales[places]
+        return state
 
     def taking_over(self, commands: Array) -> Array:
-        names, state = [state.name for state in self.source.written.states], self.initial_state().view(np.int64)
-        state[names.index("mode")] = TAKE_OVER
-        for name, own, command in zip(
-            self.source.law.given_states, self.fixed.interface.commands, commands, strict=True
-        ):
-            state[names.index(name)] = own.counts(command)
-        return state.view(np.float64)
+        limited = np.clip(commands, *limit_rows(self.limits, self.n_commands).T)
+        return with_handover(self, self.initial_state(), TAKE_OVER, limited)
 
     @cached_property
     def _packed(self) -> Array:
         fixed = self.fixed
         sizes = [fixed.y_scale, fixed.u_scale, self.n_states, len(fixed.settings), len(fixed.tape.instructions)]
         integers = np.array([*fixed.settings, *fixed.commands, *fixed.following, *fixed.tape.packed()], dtype=np.int64)
-        return np.concatenate([sizes, integers.view(np.float64)])
+        return np.concatenate([sizes, self._scales, integers.view(np.float64)])
 
     def parameters(self) -> Array:
         return self._packed.copy()
@@ -139,17 +158,20 @@ class InFixed(_Twin):
     @compiled
     def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
         n_states, n_settings, n_values = int(p[_N_STATES]), int(p[_N_SETTINGS]), int(p[_N_VALUES])
-        integers, memory = p[_FIRST_INTEGER:].view(np.int64), x.view(np.int64)
+        scales = p[_SCALES : _SCALES + n_states]
+        integers, memory = p[_SCALES + n_states :].view(np.int64), x.view(np.int64)
         results, inputs, values = integers[n_settings:], memory[n_states:-n_values], memory[-n_values:]
         for i in range(ry.size):
             inputs[i] = np.rint(min(max(ry[i] * p[_Y_SCALE], -NARROW), NARROW))
         for i in range(n_settings):
             inputs[ry.size + i] = integers[i]
         for i in range(n_states):
-            inputs[ry.size + n_settings + i] = memory[i]
+            inputs[ry.size + n_settings + i] = round(x[i] * scales[i]) if scales[i] else memory[i]
         execute(results[u.size + n_states :], inputs, values)
         for i in range(u.size):
             u[i] = values[results[i]] / p[_U_SCALE]
         for i in range(n_states):
             memory[i] = values[results[u.size + i]]
+            if scales[i]:
+                x[i] = memory[i] / scales[i]
         return 0

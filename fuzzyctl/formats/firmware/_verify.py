@@ -46,6 +46,38 @@ def check_resolution(fixed: FixedStep) -> None:
         )
 
 
+class Precision(NamedTuple):
+    """How an export holds its signals, and what to do if that is too coarse."""
+
+    rounded: Callable[[Array], Array]
+    y_bit: LastBit
+    u_bit: LastBit
+    remedy: str = ""
+
+    @classmethod
+    def in_counts(cls, fixed: FixedStep) -> Self:
+        count = 1 / fixed.y_scale
+        remedy = "Check that the span holds the task's r and y, and that it and the limits are no wider than need be."
+        return cls(lambda y: count * np.rint(y / count), lambda y: count, lambda u: 1 / fixed.u_scale, remedy)
+
+
+def _last_single_bit(values: Array) -> Array:
+    return np.spacing(np.abs(values).astype(np.float32))
+
+
+def _last_double_bit(values: Array) -> Array:
+    return np.spacing(np.abs(values))
+
+
+DOUBLE = Precision(np.asarray, _last_double_bit, _last_double_bit)
+SINGLE = Precision(
+    lambda values: values.astype(np.float32).astype(np.float64),
+    _last_single_bit,
+    _last_single_bit,
+    "Measure r and y from a nearer origin, or export in double.",
+)
+
+
 class Replay(NamedTuple):
     """An export and its original on the same signals, which the export can represent exactly.
 
@@ -60,13 +92,17 @@ class Replay(NamedTuple):
     exported: Array
     swing: Array
     doubt: Array
+    precision: Precision
 
     @classmethod
-    def of(cls, law: Law, twin: Controller, trial: Trial, y_bit: LastBit, u_bit: LastBit) -> Self:
+    def of(cls, law: Law, twin: Controller, trial: Trial, precision: Precision) -> Self:
         original, signs = replay(law, *trial), np.random.default_rng(0).choice([-1.0, 1.0], trial.y.shape)
-        doubt = np.abs(replay(law, trial.r, trial.y + signs * y_bit(trial.y)) - original) + u_bit(original)
+        nudged = trial._replace(y=trial.y + signs * precision.y_bit(trial.y))
+        doubt = np.abs(replay(law, *nudged) - original) + precision.u_bit(original)
         swing = np.maximum(np.ptp(original, axis=0), _LEAST_SWING * np.abs(original).max(axis=0))
-        return cls(trial, original, replay(twin, *trial), swing, doubt.max(axis=0))
+        return cls(
+            trial, original, original if twin is law else replay(twin, *trial), swing, doubt.max(axis=0), precision
+        )
 
     @property
     def difference(self) -> Array:
@@ -77,11 +113,15 @@ class Replay(NamedTuple):
         """For each command: a share of its swing, or more if the signals' own rounding does more."""
         return np.maximum(share * self.swing, _LEEWAY * self.doubt)
 
-    def check(self, remedy: str) -> None:
+    @property
+    def usual_command(self) -> Array:
+        """One within the limits, to follow in manual."""
+        return np.median(self.original, axis=0)
+
+    def check(self, when: str = "on the same signals") -> None:
         if not (self.difference <= self.tolerance(_MOST_DIFFERENCE)).all():
-            raise FuzzyctlError(
-                f"on the same signals, its command would be off by {self.difference.max():.3g}. {remedy}"
-            )
+            difference = self.difference.max()
+            raise FuzzyctlError(f"{when}, its command would be off by {difference:.3g}. {self.precision.remedy}")
 
 
 class InLoop(NamedTuple):

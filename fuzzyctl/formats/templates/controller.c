@@ -1,18 +1,23 @@
 {% from "signatures.c" import signature with context %}
 {% set is_single = model.named_channels.is_single %}
 {% set bits = "32" if fixed else "" %}
+{% set and_u = "" if is_single else ", u" %}
+{% set commands = "%s u" % real if is_single else "const %s u[]" % real %}
+{% set result = real if is_single else "int" %}
+{% set states = body.states | map(attribute="name") | list %}
 {% macro u(command) %}{{ "u" if is_single else "u[%d]" % command }}{% endmacro %}
-{% macro send(commands) %}
-{% if is_single %}
-return {{ commands[0] }};
-{%- else %}
-{% for command in commands %}
-u[{{ loop.index0 }}] = {{ command }};
+{% macro limited(command) %}
+{% set held = "least%s(most%s(%s, %s), %s)" % ((bits, bits, u(command)) + body.limits[command]) %}
+{{ held if fixed else "is_finite(%s) ? %s : %s" % (u(command), held, body.safe[command]) }}
+{%- endmacro %}
+{% macro remember() %}
+{% for state in state_names(LAST) %}
+{% if state in states %}
+    s->{{ state }} = {{ u(loop.index0) }};
+{% endif %}
 {% endfor %}
-return s->status;
-{%- endif %}
 {% endmacro %}
-{% macro any_bad(values) %}{% for value in values %}!isfinite({{ value }}){{ "" if loop.last else " || " }}{% endfor %}{% endmacro %}
+{% macro any_bad(values) %}{% for value in values %}!is_finite({{ value }}){{ "" if loop.last else " || " }}{% endfor %}{% endmacro %}
 
 {{ signature("init") }}
 {
@@ -25,13 +30,40 @@ return s->status;
     s->status = 0;
 }
 
+/* Ends a sample at which the law could not run. The next good one takes up from this command. */
+static {{ result }} send_instead({{ name }}_state *s, int status, {{ commands }})
+{
+{% if MISSED in states %}
+    if (s->{{ MISSED }} < {{ LONG_FAILURE }}) s->{{ MISSED }} += 1;
+{% endif %}
+{% for state in state_names(FORCED) %}
+{% if state in states %}
+    s->{{ state }} = {{ u(loop.index0) }};
+{% endif %}
+{% endfor %}
+{{ remember() }}    s->status = status;
+{% if not is_single %}
+    (void)u;
+{% endif %}
+    return {{ "u" if is_single else "status" }};
+}
+
+static {{ result }} send_safe({{ name }}_state *s, int status{{ "" if is_single else ", %s u[]" % real }})
+{
+{% for command in body.safe %}
+    {{ "const %s " % real if is_single else "" }}{{ u(loop.index0) }} = {{ command }};
+{% endfor %}
+    return send_instead(s, status, u);
+}
+{% if is_public %}
+
+{{ signature("fail") }} { return send_safe(s, {{ NAME }}_BAD_SIGNAL{{ and_u }}); }
+{% endif %}
+
 {{ signature("step") }}
 {
 {% if not fixed %}
-    if ({{ any_bad(body.signals) }}) {
-        s->status = {{ NAME }}_BAD_SIGNAL;
-        {{ send(body.safe) | indent(8) }}
-    }
+    if ({{ any_bad(body.signals) }}) return send_safe(s, {{ NAME }}_BAD_SIGNAL{{ and_u }});
 {% endif %}
 {% for line in body.lines %}
     {{ line }}
@@ -39,25 +71,27 @@ return s->status;
 {% if not fixed %}
     if ({{ any_bad(body.wanted) }}
         {%- for low, high in body.limits if body.settings %} || !({{ low }} <= {{ high }}){% endfor -%}
-        {% if step.obstacle %} || status == {{ NAME }}_BAD_SIGNAL{% endif %}) {
-        s->status = {{ NAME }}_BAD_COMMAND;
-        {{ send(body.safe) | indent(8) }}
-    }
+        {% if step.obstacle %} || status == {{ NAME }}_BAD_SIGNAL{% endif %}) return send_safe(s, {{ NAME }}_BAD_COMMAND{{ and_u }});
 {% endif %}
 {% for state, value in body.following.items() %}
     s->{{ state }} = {{ value }};
 {% endfor %}
     s->status = {{ body.status }};
-    {{ send(body.sent) | indent(4) }}
+{% for command in body.sent %}
+    {{ "const %s " % real if is_single else "" }}{{ u(loop.index0) }} = {{ command }};
+{% endfor %}
+{{ remember() }}    return {{ "u" if is_single else "s->status" }};
 }
 
 /* The next step starts from these commands, or gives them. Beyond the limits they would wind it up. */
-static void hand_over({{ name }}_state *s, {{ real }} mode, {{ "%s u" % real if is_single else "const %s u[]" % real }})
+static void hand_over({{ name }}_state *s, {{ real }} mode, {{ commands }})
 {
-    s->mode = mode;
-{% for state in model.given_states %}
-{% set held = "least%s(most%s(%s, %s), %s)" % ((bits, bits, u(loop.index0)) + body.limits[loop.index0]) %}
-    s->{{ state }} = {{ held if fixed else "isfinite(%s) ? %s : %s" % (u(loop.index0), held, body.safe[loop.index0]) }};
+    s->{{ MODE }} = mode;
+{% for state in state_names(GIVEN) %}
+    s->{{ state }} = {{ limited(loop.index0) }};
+{% if state_names(LAST)[loop.index0] in states %}
+    s->{{ state_names(LAST)[loop.index0] }} = s->{{ state }};
+{% endif %}
 {% endfor %}
 }
 {% if is_public %}
@@ -71,8 +105,16 @@ static void hand_over({{ name }}_state *s, {{ real }} mode, {{ "%s u" % real if 
 
 {{ signature("follow") }}
 {
+{% if not fixed %}
+    if ({{ any_bad(body.signals) }}) { /* Manual needs no sensor. */
+{% for _ in body.sent %}
+        {{ u(loop.index0) }} = {{ limited(loop.index0) }};
+{% endfor %}
+        return send_instead(s, {{ NAME }}_BAD_SIGNAL, u);
+    }
+{% endif %}
     hand_over(s, {{ FOLLOW }}, u);
-    return {{ name }}_step(s, r, y{{ "" if is_single else ", u" }});
+    return {{ name }}_step(s, r, y{{ and_u }});
 }
 {% if is_public and body.settings %}
 
@@ -85,9 +127,10 @@ static void hand_over({{ name }}_state *s, {{ real }} mode, {{ "%s u" % real if 
     {{ name }}_step(&as_before, r, y, u);
 {% endif %}
 {% if not fixed %}
-    if (as_before.status & ({{ NAME }}_BAD_SIGNAL | {{ NAME }}_BAD_COMMAND)) return {{ name }}_step(s, r, y{{ "" if is_single else ", u" }});
+    if (as_before.status & ({{ NAME }}_BAD_SIGNAL | {{ NAME }}_BAD_COMMAND)) return {{ name }}_step(s, r, y{{ and_u }});
 {% endif %}
     s->settings = *settings;
-    return {{ name }}_follow(s, r, y, u);
+    hand_over(s, {{ CARRY_ON }}, u);
+    return {{ name }}_step(s, r, y{{ and_u }});
 }
 {% endif %}

@@ -16,7 +16,9 @@ extern "C" {
 #define {{ NAME }}_Y_SCALE {{ scale_text(fixed.interface.signals[0].exponent) }} /* of r and y */
 #define {{ NAME }}_U_SCALE {{ scale_text(fixed.interface.commands[0].exponent) }} /* of the command */
 
-/* The status is 0, or this bit if an input was held at the end of its range. That of r is the span,
+#define {{ NAME }}_BAD_SIGNAL 2 /* the status after {{ name }}_fail */
+
+/* The status of a step is 0, or this bit if an input was held at the end of its range. That of r is the span,
  * {% for low, high in fixed.spans %}{{ low }} to {{ high }}{{ "," if loop.last else "; " }}{% endfor %} and y may go beyond by half of it. */
 #define {{ NAME }}_BEYOND_SPAN 32
 {% else %}
@@ -86,17 +88,20 @@ typedef struct {
 {%- endif %}
 {% if not fixed %}
 
- * After a bad signal or command, the state is kept and the command is {{ model.safe_command() | join(", ") }}, within the limits.
+ * After a bad signal or command, it sends the safe command: {{ safe_words }}, within the limits.
 {%- endif %} */
 {{ signature("step") }};
 {% if is_public %}
+
+/* In place of {{ name }}_step while the sensor is known to have failed. It gives the safe command: {{ safe_words }}, within the limits. */
+{{ signature("fail") }};
 
 /* In place of {{ name }}_init, to take over from manual: at r == y, the first command is u. */
 {{ signature("start") }};
 {% endif %}
 
 /* In place of {{ name }}_step while the command u comes from elsewhere: from an operator, or from another controller.
- * It gives u within the limits, and {{ name }}_step then carries on from there without a jump. */
+ * It gives u within the limits, whatever r and y are, and {{ name }}_step then carries on from there without a jump. */
 {{ signature("follow") }};
 {% if is_public and body.settings %}
 

@@ -14,6 +14,7 @@
     "init": "void %s_init(%s)" % (name, state),
     "start": "void %s_start(%s, %s)" % (name, state, command),
     "step": "%s %s_step(%s, %s%s)" % (result, name, state, signals, written),
+    "fail": "%s %s_fail(%s%s)" % (result, name, state, written),
     "follow": "%s %s_follow(%s, %s%s)" % (result, name, state, signals, followed),
     "retune": "%s %s_retune(%s, const %s_settings *settings, %s%s)" % (result, name, state, name, signals, written),
 }[function] }}
