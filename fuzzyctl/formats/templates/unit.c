@@ -9,6 +9,9 @@
  *
  * Co-simulation: fmi2DoStep(t, h) takes the samples in [t, t + h), on the inputs that were last set. If one is due at t,
  * reading u after setting the inputs already gives its command.
+ *
+ * A master's time is rounded: more so the later it is, and without bound if it adds up its steps. So co-simulation
+ * counts only the steps, and either kind sets its clock by the master whenever that is at a sample but for rounding.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -49,12 +52,16 @@ typedef struct {
 enum { N_U = {{ n_u }}, R = 0, Y = {{ n_r }}, U = Y + {{ n_y }}, U_MANUAL = U + N_U, U_START = U_MANUAL + N_U, SETTINGS = U_START + N_U };
 enum { N_VALUES = SETTINGS + {{ settings | length }} };
 static const double STARTS[N_VALUES] = { {{- variables | map(attribute="start") | map("default", 0.0, true) | join(", ") -}} };
+static const double RESTING[N_U] = { {{- resting | join(", ") -}} };
 static const double SAME_TIME = 1e-6 * CONTROLLER_DT;
 
 typedef struct {
     controller_state state;
-    double values[N_VALUES], start, now, samples;
-    int manual;
+    double values[N_VALUES];
+    double start, now, samples; /* the time of some sample, the present, and the samples taken from that one on */
+    double doubt;               /* how far the master's rounding may have moved the present since the last sample */
+    double step;                /* by which model exchange last moved the present */
+    int manual, has_started;
     int is_open; /* whether a sample that is due now shows in the outputs, though it has not been taken for good */
 } progress;
 
@@ -73,15 +80,26 @@ static int fail(const unit *c, const char *message)
 
 static double next_sample(const progress *p) { return p->start + p->samples * CONTROLLER_DT; }
 
+/* If any u_start was given. A command without one starts from its bias. */
+static void take_over(progress *p)
+{
+    double u[N_U];
+    int is_any_given = 0;
+    for (int i = 0; i < N_U; i++) {
+        const int is_given = p->values[U_START + i] != STARTS[U_START + i];
+        u[i] = is_given ? p->values[U_START + i] : RESTING[i];
+        is_any_given |= is_given;
+    }
+    if (is_any_given) hand_over(&p->state, {{ TAKE_OVER }}, {{ "u[0]" if is_single else "u" }});
+}
+
 static void take_sample(progress *p)
 {
     double *v = p->values;
-    int is_start_changed = 0;
 {% for setting in settings %}
     p->state.settings.{{ setting }} = v[SETTINGS + {{ loop.index0 }}];
 {% endfor %}
-    for (int i = U_START; i < SETTINGS; i++) is_start_changed |= v[i] != STARTS[i];
-    if (p->samples == 0 && is_start_changed) hand_over(&p->state, {{ TAKE_OVER }}, {{ "v[U_START]" if is_single else "v + U_START" }});
+    if (!p->has_started) take_over(p);
 {% if is_single %}
     v[U] = p->manual ? controller_follow(&p->state, v[R], v[Y], v[U_MANUAL]) : controller_step(&p->state, v[R], v[Y]);
 {% else %}
@@ -89,6 +107,8 @@ static void take_sample(progress *p)
     (p->manual ? controller_follow : controller_step)(&p->state, v + R, v + Y, v + U);
 {% endif %}
     p->samples += 1;
+    p->has_started = 1;
+    p->doubt = 0;
 }
 
 static void take_samples_before(progress *p, double time)
@@ -96,11 +116,22 @@ static void take_samples_before(progress *p, double time)
     while (next_sample(p) < time) take_sample(p);
 }
 
+/* How near to the present a sample must be to count as due now. It is never nearer to the step before. */
+static double leeway(const progress *p, double step) { return least(SAME_TIME + p->doubt, least(step, CONTROLLER_DT) / 2); }
+
+/* If the next sample is due within so long of the present, it is due now. */
+static void set_clock(progress *p, double within)
+{
+    if (next_sample(p) == p->now || fabs(next_sample(p) - p->now) > within) return;
+    p->start = p->now;
+    p->samples = 0;
+}
+
 /* How things are now, for reading. */
 static progress shown(const unit *c)
 {
     progress p = c->at;
-    if (p.is_open) take_samples_before(&p, p.now + SAME_TIME);
+    while (p.is_open && next_sample(&p) <= p.now) take_sample(&p);
     return p;
 }
 
@@ -148,7 +179,7 @@ API(int, fmi2SetupExperiment)(void *component, int has_tolerance, double toleran
     unit *c = component;
     (void)has_tolerance, (void)tolerance, (void)has_stop, (void)stop;
     if (!isfinite(start)) return fail(c, "the start time must be finite");
-    c->at.start = c->at.now = start;
+    c->at.start = c->at.now = c->type == MODEL_EXCHANGE ? start : 0;
     return OK;
 }
 
@@ -228,22 +259,38 @@ API(int, fmi2DoStep)(void *component, double time, double step, int no_rollback)
     unit *c = component;
     (void)no_rollback;
     if (!isfinite(time + step) || step < 0) return fail(c, "a step must go forwards, to a finite time");
-    c->at.now = time + step;
-    c->at.is_open = 0;
-    take_samples_before(&c->at, c->at.now - SAME_TIME);
+    progress *p = &c->at;
+    p->start = next_sample(p) - p->now; /* The clock starts again at each step, and so keeps all its digits. */
+    p->samples = 0;
+    p->now = step;
+    p->is_open = 0;
+    /* A step that is the difference of two times has their rounding. */
+    const volatile double end = time + step;
+    const double doubt = DBL_EPSILON * (end - time == step ? fabs(time) + step : step);
+    p->doubt += doubt;
+    const double within = leeway(p, step);
+    take_samples_before(p, p->now - within);
+    if (p->samples > 0) p->doubt = doubt;
+    set_clock(p, within);
     return OK;
 }
 
 API(int, fmi2SetTime)(void *c, double time)
 {
     if (!isfinite(time)) return fail(c, "the time must be finite");
-    ((unit *)c)->at.now = time;
+    progress *p = &((unit *)c)->at;
+    if (time == p->now) return OK;
+    p->step = fabs(time - p->now);
+    p->now = time;
+    p->doubt += DBL_EPSILON * fabs(time);
     return OK;
 }
 
 API(int, fmi2EnterEventMode)(void *c)
 {
-    ((unit *)c)->at.is_open = 1;
+    progress *p = &((unit *)c)->at;
+    p->is_open = 1;
+    set_clock(p, leeway(p, p->step));
     return OK;
 }
 
