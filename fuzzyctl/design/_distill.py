@@ -90,6 +90,8 @@ def distill(
     )
     laws, sketch, origin = distiller.stages(teacher, whole("max_rules", max_rules), clusterer, linear, contrast)
     laws["refined"], proof = distiller.proved(laws["refined"], proof_work)
+    if teacher.safe_command != 0:
+        laws["refined"] = laws["refined"].replace(safe_command=teacher.safe_command)
     by_law = {id(law): law for law in laws.values()}
     scored = {key: evaluate(problem, law, problem.task, n_cases=n_cases, seed=seed) for key, law in by_law.items()}
     scores = {name: scored[id(law)] for name, law in laws.items()}

@@ -290,7 +290,8 @@ class ControlScenario:
     def _compare(self) -> Comparison:
         made: dict[str, _Made] = {}
         for name, recipe in self.recipes.items():
-            made[name] = self._make(name, recipe, made)
+            done = self._make(name, recipe, made)
+            made[name] = done._replace(controller=recipe.finished(done.controller))
         one_step_rule, entries, advance = self._one_step_rule(), [], self.job.stage("scores and margins")
         for name, recipe in self.recipes.items():
             entries.append(self._entry(name, recipe, made[name]))

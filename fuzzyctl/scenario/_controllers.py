@@ -1,7 +1,7 @@
 """The [controllers.NAME] tables of a scenario: each says how one controller is made."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import Table, construct, load, naming, validated
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, FuzzyController, LTIController, MultiFuzzyController
+from fuzzyctl.loop.internals import SafeCommand, checked_safe_command
 from fuzzyctl.loop.parts import MultiLaw
 from fuzzyctl.report import Origin
 from fuzzyctl.scenario._job import check_names
@@ -55,6 +56,11 @@ class Recipe:
     teacher: str = ""
     max_rules: int = 9
     clusterer: Clusterer | None = None
+    safe_command: SafeCommand | None = None
+
+    def finished(self, controller: Controller) -> Controller:
+        """A controller that was made by it, with the safe command that its table asks for."""
+        return controller if self.safe_command is None else controller.replace(safe_command=self.safe_command)
 
 
 class _Published(Table):
@@ -68,6 +74,7 @@ class _Common(Table):
     model_config = ConfigDict(extra="allow")
     about: str = ""
     published: _Published = _Published()
+    safe_command: object = None
 
 
 class _Tune(Table):
@@ -196,11 +203,18 @@ def _recipe(table: Mapping[str, Any], earlier: list[str], problem: Problem, fold
     return Recipe("given", common.about or "As given.", published, given=controller)
 
 
+def _with_safe_command(recipe: Recipe, table: Mapping[str, object], problem: Problem) -> Recipe:
+    if (given := validated(_Common, table).safe_command) is None:
+        return recipe
+    recipe = replace(recipe, safe_command=checked_safe_command(given, problem.plant.n_inputs))
+    return recipe if recipe.given is None else replace(recipe, given=recipe.finished(recipe.given))
+
+
 def read_recipes(tables: Mapping[str, Mapping[str, Any]], problem: Problem, folder: Path) -> dict[str, Recipe]:
     """Check every table. Files are relative to `folder`."""
     recipes: dict[str, Recipe] = {}
     for name, table in (tables or _default_tables(problem)).items():
         with naming(f"[controllers.{name}]"):
             check_names([*recipes, name])
-            recipes[name] = _recipe(table, list(recipes), problem, folder)
+            recipes[name] = _with_safe_command(_recipe(table, list(recipes), problem, folder), table, problem)
     return recipes
