@@ -132,6 +132,14 @@ class Copy(Plant):
         return np.array([*head, _NUMBERS + len(self.law.numbers), *self.law.numbers, *self.reading.numbers])
 
     @staticmethod
+    def over(parameters: Array, time: float) -> Array:
+        """The `parameters` of an integrated copy, changed so that its kernel advances by `time`, with no dead time."""
+        changed = parameters.copy()
+        changed[_DT] = time
+        changed[_LATE] = 0.0
+        return changed
+
+    @staticmethod
     @compiled
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
         n_own, n_states = index(p[_N_OWN]), index(p[_N_STATES])
@@ -245,9 +253,9 @@ def accelerated(plant: Plant) -> Plant:
             before.restore()
 
 
-def checked_run(loop: Loop, signals: Signals, *, threads: bool = True) -> Rollouts | None:
+def checked_run(loop: Loop, signals: Signals, *, visits: bool = False, threads: bool = True) -> Rollouts | None:
     """The controller on every case. None if the plant is a `Copy` that departs from its source on these runs."""
     if not isinstance(loop.plant, Copy):
-        return loop.run(signals, threads=threads)
+        return loop.run(signals, visits=visits, threads=threads)
     out = loop.run(signals, visits=True, threads=threads)
     return out if purely([loop.plant.source], partial(loop.plant.agrees, out.visits[0])) else None

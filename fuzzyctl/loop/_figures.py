@@ -86,6 +86,11 @@ def overshoot(now: Sample, past: Memory) -> Value:
     return 100 * past.peak(now.progress - 1)
 
 
+def undershoot(now: Sample, past: Memory) -> Value:
+    """How far the output went the wrong way from its start, in percent of the step."""
+    return 100 * past.peak(-now.progress)
+
+
 def rise_time(now: Sample, past: Memory) -> Value:
     reached = past.peak(now.progress)
     return where(reached >= 0.9, past.total((reached >= 0.1) & (reached < 0.9)) * now.dt, math.inf)
@@ -121,6 +126,7 @@ STANDARD: tuple[Figure, ...] = (
     rmse,
     settling_time,
     overshoot,
+    undershoot,
     rise_time,
     steady_state_error,
     iae,
@@ -140,7 +146,7 @@ def _combined(figure: Figure, memory: Memory, samples: Sequence[Sample]) -> Valu
         return total(values)
     if figure is steady_state_error:
         return reduce(lambda a, b: where(abs(b) > abs(a), b, a), values)
-    if figure in (overshoot, rise_time):
+    if figure in (overshoot, undershoot, rise_time):
         values = [where(abs(now.step) > 0, value, 0.0) for now, value in zip(samples, values, strict=True)]
     return most(*values)
 

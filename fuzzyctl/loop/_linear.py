@@ -204,6 +204,21 @@ class LinearPlant(Plant):
         with np.errstate(all="ignore"):
             return self._paths(split_delay(self.delay, self.dt)[1]).sampled(self.dt)
 
+    @cached_property
+    def _readings(self) -> dict[int, Array]:
+        return {}
+
+    def readings(self, points: int) -> Array:
+        """For a continuous plant, the matrices from (x, u) to y at each of so many even times up to the next sample.
+
+        Both u and y are deviations from `offsets`.
+        """
+        if points not in self._readings:
+            paths = self._paths(split_delay(self.delay, self.dt)[1])
+            times = self.dt * np.arange(1, points + 1) / points
+            self._readings[points] = np.array([paths.reading(self.dt, time) for time in times])
+        return self._readings[points]
+
     @property
     def n_states(self) -> int:
         return len(self.sampled[0])

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.loop._figures import STANDARD, Figure, measure, overshoot, rise_time, settling_time
+from fuzzyctl.loop._figures import STANDARD, Figure, measure, overshoot, rise_time, settling_time, undershoot
 
-_OF_A_STEP = (settling_time, overshoot, rise_time)
+_OF_A_STEP = (settling_time, overshoot, undershoot, rise_time)
 
 
 @dataclass(frozen=True)
@@ -21,17 +21,19 @@ class Metrics:
     rmse : root of the mean of e^2 over all samples
     settling_time : seconds from the step until y stays within the band; inf if it never does
     overshoot : how far y passed the target, in percent of the step
+    undershoot : how far y went the wrong way from its start, in percent of the step
     rise_time : seconds from 10% to 90% of the step; inf if y never gets there
     steady_state_error : the mean of e over the last 5% of the run
     iae, itae : integrals of |e| and of t |e|, by the trapezoidal rule
     control_effort : integral of u^2 under the hold
     status : "settled", "never settled", "diverged" (every figure is inf), or "no step" (the reference is not
-        one step, so settling time, overshoot and rise time are NaN)
+        one step, so settling time, overshoot, undershoot and rise time are NaN)
     """
 
     rmse: float
     settling_time: float
     overshoot: float
+    undershoot: float
     rise_time: float
     steady_state_error: float
     iae: float

@@ -99,31 +99,53 @@ class Paths(NamedTuple):
             raise FuzzyctlError(f"the dead times differ by over {MAX_LINE} samples in all; use a longer dt.")
         return lengths
 
-    def sampled(self, dt: float) -> tuple[Array, Array, Array]:
-        """Discrete (A, B, C). After its own states come each input's last values, the newest first."""
-        lengths, n = self.line_lengths(dt), len(self.a)
-        newest, size = n + np.cumsum(lengths) - lengths, n + int(lengths.sum())
-        both, c = np.zeros((size, size + lengths.size)), np.zeros((len(self.c), size))
+    def _column(self, lengths: Indices, source: int, age: int) -> int:
+        """Among the sampled states and then the inputs, the place of an input as it was some samples ago."""
+        first = len(self.a) + int(lengths[:source].sum())
+        return first + age - 1 if age else len(self.a) + int(lengths.sum()) + source
 
-        def column(source: int, age: int) -> int:
-            """In `both`, of an input as it was some samples ago."""
-            return int(newest[source]) + age - 1 if age else size + source
-
-        for source, length in enumerate(lengths.tolist()):
-            for age in range(length):
-                both[column(source, age + 1), column(source, age)] = 1.0
-        links, c[:, :n] = reaches(self.a), self.c
+    def _advanced(self, dt: float, time: float) -> Array:
+        """The matrix from the sampled states and the inputs to x, at a time within the sample."""
+        lengths = self.line_lengths(dt)
+        n = len(self.a)
+        links = reaches(self.a)
+        matrix = np.zeros((n, n + int(lengths.sum()) + lengths.size))
         for path, (source, delay) in enumerate(zip(self.sources.tolist(), self.delays.tolist(), strict=True)):
             whole, late = split_delay(delay, dt)
-            (a_new, b_new), (a_old, b_old) = held(self.a, self.b, dt - late), held(self.a, self.b, late)
+            a_old, b_old = held(self.a, self.b, min(late, time))
+            a_new, b_new = held(self.a, self.b, max(time - late, 0.0))
             a_new, a_old = (np.where(links, transition, 0.0) for transition in (a_new, a_old))
-            both[:n, :n] = a_new @ a_old
-            both[:n, column(source, whole)] += b_new[:, path]
+            matrix[:, :n] = a_new @ a_old
+            matrix[:, self._column(lengths, source, whole)] += b_new[:, path]
             if late:
-                both[:n, column(source, whole + 1)] += (a_new @ b_old)[:, path]
-            if self.d.any():
-                c[:, column(source, whole + 1)] += self.d[:, path]
+                matrix[:, self._column(lengths, source, whole + 1)] += (a_new @ b_old)[:, path]
+        return matrix
+
+    def sampled(self, dt: float) -> tuple[Array, Array, Array]:
+        """Discrete (A, B, C). After its own states come each input's last values, the newest first."""
+        lengths = self.line_lengths(dt)
+        n = len(self.a)
+        size = n + int(lengths.sum())
+        both = np.zeros((size, size + lengths.size))
+        both[:n] = self._advanced(dt, dt)
+        for source, length in enumerate(lengths.tolist()):
+            for age in range(length):
+                both[self._column(lengths, source, age + 1), self._column(lengths, source, age)] = 1.0
+        c = np.zeros((len(self.c), size))
+        c[:, :n] = self.c
+        for path in range(len(self.sources)) if self.d.any() else ():
+            whole, _ = split_delay(self.delays[path], dt)
+            c[:, self._column(lengths, self.sources[path], whole + 1)] += self.d[:, path]
         return both[:, :size], both[:, size:], c
+
+    def reading(self, dt: float, time: float) -> Array:
+        """The matrix from the sampled states and the inputs to y, at a time within the sample."""
+        lengths = self.line_lengths(dt)
+        matrix = self.c @ self._advanced(dt, time)
+        for path in range(len(self.sources)) if self.d.any() else ():
+            whole, late = split_delay(self.delays[path], dt)
+            matrix[:, self._column(lengths, self.sources[path], whole + (time <= late))] += self.d[:, path]
+        return matrix
 
     def flow(self, x: Array, history: Array, u: Array, time: float) -> tuple[Array, Array]:
         """The states and the history after `time` under a held input.

@@ -1,8 +1,9 @@
 """What the packages above use of the loop, beyond its public names. These may change in any release."""
 
 from fuzzyctl.loop._batch import Loop, check_pair, count_samples, handed_over, n_cores, share
+from fuzzyctl.loop._between import outputs_between, points_per_sample
 from fuzzyctl.loop._channels import Channels, as_names
-from fuzzyctl.loop._contracts import UNLIMITED, SafeCommand, checked_safe_command, rules_of, split_delay
+from fuzzyctl.loop._contracts import UNLIMITED, SafeCommand, checked_safe_command, rules_of, same_period, split_delay
 from fuzzyctl.loop._copy import Copy, accelerated, checked_run
 from fuzzyctl.loop._engine import HIGH, LOW, N_FAULTS, Rollouts, Signals, actuator_of, guard_of, guarded_step, patience
 from fuzzyctl.loop._events import flows, run_events
@@ -15,6 +16,7 @@ from fuzzyctl.loop._figures import (
     overshoot,
     settling_time,
     steady_state_error,
+    undershoot,
     worst_of,
 )
 from fuzzyctl.loop._filters import unfiltered
@@ -114,15 +116,18 @@ __all__ = [
     "nearest_turn",
     "operate",
     "output_of",
+    "outputs_between",
     "overshoot",
     "own_kernel",
     "patience",
     "playback",
+    "points_per_sample",
     "rest_point",
     "rule_inputs",
     "rule_outputs",
     "rules_of",
     "run_events",
+    "same_period",
     "settling_time",
     "share",
     "split_delay",
@@ -130,6 +135,7 @@ __all__ = [
     "state_names",
     "steady_state_error",
     "traced_kernel",
+    "undershoot",
     "unfiltered",
     "unrolled",
     "with_handover",
