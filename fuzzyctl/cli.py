@@ -87,6 +87,8 @@ def _present(page: "Page", folder: Path, wanted: Path | None = None) -> None:
         for row in grid.rows:
             table.add_row(*row, style="bold" if row[0] in grid.strong else None)
         console.print(table, crop=False)
+        if grid.note:
+            console.print(f"{grid.note}\n", soft_wrap=True)
     for sentence in page.verdict:
         console.print(sentence, soft_wrap=True)
     console.print()

@@ -56,6 +56,10 @@ class MarginWarning(FuzzyctlWarning):
     """Design did not reach the task's margin."""
 
 
+class NoiseWarning(FuzzyctlWarning):
+    """A task's noise exceeds the band within which its smallest step must settle."""
+
+
 class ModelWarning(FuzzyctlWarning):
     """An identified model failed its validation."""
 

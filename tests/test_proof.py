@@ -334,7 +334,7 @@ def curved():
             "not written as a Law",
         ),
         (LAG, PI, replace(TASK, noise=1e-4), "noise"),
-        (LAG, PI.replace(ki=9.0), replace(TASK, timing=fz.Timing(drop=0.01)), "timing faults"),
+        (LAG, PI, replace(TASK, timing=fz.Timing(drop=0.01)), "timing faults"),
         (LAG, PI, replace(TASK, setpoints=(0, 5)), "set-points"),
         (LAG.replace(wrap=360), PI, TASK, "wraps"),
     ],

@@ -1,6 +1,8 @@
 """Tasks and their episodes, and the scores, margins, stress and sweeps of a finished loop."""
 
+from fuzzyctl.analysis._beyond import FARTHEST, Beyond
 from fuzzyctl.analysis._coupling import Coupling
+from fuzzyctl.analysis._draws import Cases, joined, taken
 from fuzzyctl.analysis._episodes import Episodes, Stream, steps
 from fuzzyctl.analysis._evaluate import Score, evaluate, score_on
 from fuzzyctl.analysis._fingerprint import own_code
@@ -17,10 +19,12 @@ from fuzzyctl.analysis._linearise import (
     resting_rules,
 )
 from fuzzyctl.analysis._margins import Margins, margins, rule_margins
+from fuzzyctl.analysis._marks import LONG, SETTLES, STAYS_SETTLED, Case, Marks, marks_of
 from fuzzyctl.analysis._moves import Moves
 from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant
 from fuzzyctl.analysis._points import Point
 from fuzzyctl.analysis._problem import Problem, ProblemLike
+from fuzzyctl.analysis._reach import LeftOut, Reach, left_out_sentence
 from fuzzyctl.analysis._runs import Runs, sizes_of
 from fuzzyctl.analysis._scales import Scales, Setting
 from fuzzyctl.analysis._stress import Stress, stress
@@ -30,13 +34,17 @@ from fuzzyctl.analysis._systems import Response, blocks, on_path
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis._together import structured_peak
 from fuzzyctl.analysis._tolerance import Tolerance, least_disk
-from fuzzyctl.analysis._worst import LONG, Case, Cases, joined, marks_of, nearby, taken, worst_case
+from fuzzyctl.analysis._worst import Worst, nearby, worst_case, worst_cases
 from fuzzyctl.analysis.proof._boxes import Region
 from fuzzyctl.analysis.proof._prove import Proof, prove
 
 __all__ = [
+    "FARTHEST",
     "LONG",
     "RECOVERED",
+    "SETTLES",
+    "STAYS_SETTLED",
+    "Beyond",
     "Case",
     "Cases",
     "Coupling",
@@ -44,8 +52,10 @@ __all__ = [
     "Following",
     "Goal",
     "Kind",
+    "LeftOut",
     "LinearisedPlant",
     "Margins",
+    "Marks",
     "Moves",
     "Origin",
     "Plan",
@@ -54,6 +64,7 @@ __all__ = [
     "ProblemLike",
     "Progress",
     "Proof",
+    "Reach",
     "Region",
     "Response",
     "Runs",
@@ -66,6 +77,7 @@ __all__ = [
     "Sweep",
     "Task",
     "Tolerance",
+    "Worst",
     "blocks",
     "chatter",
     "consequents",
@@ -76,6 +88,7 @@ __all__ = [
     "late_error",
     "law_system",
     "least_disk",
+    "left_out_sentence",
     "linear_answers",
     "linearise_plant",
     "logged_noise",
@@ -98,4 +111,5 @@ __all__ = [
     "travel",
     "weighted",
     "worst_case",
+    "worst_cases",
 ]

@@ -20,7 +20,7 @@ SINGLE = Channels.of(1, 1)
 class Stream(IntEnum):
     """Independent random streams under one seed. No design step ever draws from HELD_OUT."""
 
-    DESIGN, TRACES, HELD_OUT, SWEEP, FOLLOWING, SEARCH, STARTS, WORST = range(8)
+    DESIGN, TRACES, HELD_OUT, SWEEP, FOLLOWING, SEARCH, STARTS, WORST, BEYOND = range(9)
 
 
 @dataclass(frozen=True, eq=False)

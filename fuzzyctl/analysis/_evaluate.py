@@ -11,6 +11,7 @@ from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis._episodes import SINGLE, Episodes, Stream
 from fuzzyctl.analysis._goals import Goal, Kind, chatter, peak_error, recovery_time, travel, weighted
 from fuzzyctl.analysis._problem import Problem, ProblemLike
+from fuzzyctl.analysis._reach import LeftOut
 from fuzzyctl.analysis._runs import Runs
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.loop import Controller, Status, Timing
@@ -33,6 +34,8 @@ class Score:
         outputs each figure is the worst one's, but "iae" and "itae" are sums; "output" is the place of the one that
         moves, and "interaction" the largest error of the others, in percent of its step.
     relative : whether the plant states its minimum time, so that `slowness` is relative to it
+    left_out : what the actuator rules out of the task, and is not among the cases
+    variants : in words, for each value of the figure "variant"; empty for the plant itself
     """
 
     figures: Mapping[str, Array]
@@ -40,6 +43,8 @@ class Score:
     relative: bool
     goals: Sequence[Goal] = ()
     channels: Channels = SINGLE
+    left_out: Sequence[LeftOut] = ()
+    variants: Sequence[str] = ("",)
 
     def __len__(self) -> int:
         return len(self.minimum_time)
@@ -107,6 +112,11 @@ class Score:
         """Of steps and moves, in percent."""
         return self._over(np.max, "overshoot", Kind.STEP, Kind.MOVE)
 
+    @property
+    def worst_undershoot(self) -> float:
+        """Likewise, of how far they go the wrong way."""
+        return self._over(np.max, "undershoot", Kind.STEP, Kind.MOVE)
+
     def worst(self, goal: Goal) -> float:
         """A goal's largest figure, over the cases in which it counts."""
         return self._over(np.max, goal.name, *goal.kinds)
@@ -127,6 +137,7 @@ class Score:
             "mean_settling_time": self._over(np.mean, "settling_time", Kind.STEP),
             "worst_settling_time": self._over(np.max, "settling_time", Kind.STEP),
             "worst_overshoot": self.worst_overshoot,
+            "worst_undershoot": self.worst_undershoot,
             "worst_offset": float(100 * offsets.max()) if offsets.size else np.nan,
             "worst_chatter": float(100 * self.chatter.max()),
             "mean_control_effort": float(self.column("control_effort").mean()),
@@ -154,6 +165,7 @@ class Score:
         parts += [
             f"mean {NATURAL[kind]} {self.mean(kind):.3g}" for kind in self.kinds if kind in (Kind.UPSET, Kind.MOVE)
         ]
+        parts += [f"without {part}" for part in self.left_out]
         return f"<Score: {', '.join(parts)}>"
 
 
@@ -163,7 +175,8 @@ def judged(runs: Runs, kinds: Indices, bands: Array, figures: Sequence[Figure]) 
     if (is_upset := kinds == Kind.UPSET).any():
         recovered = runs.figures([recovery_time], bands)["recovery_time"]
         found["settling_time"] = np.where(is_upset, recovered, found["settling_time"])
-    found["overshoot"] = np.where(is_upset | (kinds == Kind.RETARGET), 0.0, found["overshoot"])
+    for name in found.keys() & {"overshoot", "undershoot"}:
+        found[name] = np.where(is_upset | (kinds == Kind.RETARGET), 0.0, found[name])
     diverged = found.pop("diverged") > 0
     found = {name: np.where(diverged, np.inf, values) for name, values in found.items()}
     return found | {"diverged": diverged, "settled": np.isfinite(found["settling_time"])}
@@ -184,6 +197,7 @@ def _figures(problem: Problem, controller: Controller, episodes: Episodes, timin
         found["interaction"] = _interaction(runs, episodes)
     return found | {
         "kind": episodes.kind,
+        "variant": episodes.variant,
         "output": moved,
         "start": problem.origins(episodes)[np.arange(len(moved)), moved],
         "step": episodes.size,
@@ -198,7 +212,10 @@ def _figures(problem: Problem, controller: Controller, episodes: Episodes, timin
 def _score(problem: Problem, parts: Sequence[Mapping[str, Array]]) -> Score:
     figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     minimum_times = problem.minimum_times(figures["step"], figures["output"])
-    return Score(figures, minimum_times, problem.knows_minimum_time, problem.goals, problem.channels)
+    relative = problem.knows_minimum_time
+    return Score(
+        figures, minimum_times, relative, problem.goals, problem.channels, problem.reach.left_out, problem.names
+    )
 
 
 def score_on(problem: Problem, controller: Controller, episodes: Episodes, timing: Timing | None = None) -> Score:
@@ -208,7 +225,8 @@ def score_on(problem: Problem, controller: Controller, episodes: Episodes, timin
 
 def evaluate(plant: ProblemLike, controller: Controller, task: Task, *, n_cases: int = 400, seed: int = 0) -> Score:
     """Run held-out cases. One seed gives every controller the same cases, from a stream that design never uses."""
-    problem, rng = Problem.of(plant, task), np.random.default_rng([whole("seed", seed, 0), Stream.HELD_OUT])
+    problem = Problem.of(plant, task, controller.dt)
+    rng = np.random.default_rng([whole("seed", seed, 0), Stream.HELD_OUT])
     at_once = max(_SAMPLES_AT_ONCE // problem.n_samples, 1)
     sizes = (min(at_once, n_cases - first) for first in range(0, whole("n_cases", n_cases), at_once))
     parts = (problem.draw(n, rng, design=False) for n in sizes)

@@ -9,7 +9,7 @@ from functools import cache, wraps
 from fuzzyctl._checks import assign, non_negative
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Memory, Value, apply, most, where
-from fuzzyctl.loop.internals import Channels, overshoot, settling_time
+from fuzzyctl.loop.internals import Channels, settling_time
 from fuzzyctl.loop.parts import Figure, Sample
 
 _BOUND_STRICTNESS = 8.0  # Only the very largest cases come near a bound, so they weigh little in a mean.
@@ -33,6 +33,7 @@ class Goal:
     at_most : an episode with a larger figure fails
     strictness : a factor on what the tuner pays for going beyond `at_most`
     kinds : the episodes in which it counts
+    between_samples : whether the worst cases of a continuous plant must meet it between the samples too
     title, phrase : for the verdict, what is required; and for a figure, what the controller does
     """
 
@@ -42,6 +43,7 @@ class Goal:
     at_most: float = math.inf
     strictness: float = 1.0
     kinds: tuple[Kind, ...] = tuple(Kind)
+    between_samples: bool = False
     title: str = ""
     phrase: Callable[[float], str] | None = None
 
@@ -56,6 +58,11 @@ class Goal:
     def name(self) -> str:
         """That of its figure, under which a `Score` lists it."""
         return self.figure.__name__
+
+    @property
+    def is_required(self) -> bool:
+        """Whether an episode can fail it."""
+        return self.at_most < math.inf
 
     def worded(self, value: float) -> str:
         """What a controller does whose worst figure is this."""
@@ -109,18 +116,34 @@ def recovery_time(now: Sample, past: Memory) -> Value:
     return settling_time(now._replace(band=most(now.band, RECOVERED * peak_error(now, past))), past)
 
 
-def overshoot_goal(percent: float) -> Goal:
-    """For a task's `overshoot`."""
-    title = f"Overshoot at most {percent:g}%"
+def _beside(value: float, limit: float) -> str:
+    """A figure in three digits, or in as many more as tell it from its limit."""
+    texts = (f"{value:.{digits}g}" for digits in range(3, 9))
+    return next((text for text in texts if float(text) != limit), f"{limit:g}")
+
+
+def swing_goal(figure: Figure, percent: float) -> Goal:
+    """For a task's `overshoot` or `undershoot`."""
     return Goal(
-        overshoot, at_most=percent, kinds=(Kind.STEP, Kind.MOVE), title=title, phrase="overshoots by {:.3g}%".format
+        figure,
+        at_most=percent,
+        kinds=(Kind.STEP, Kind.MOVE),
+        between_samples=True,
+        title=f"{figure.__name__.capitalize()} at most {percent:g}%",
+        phrase=lambda value: f"{figure.__name__}s by {_beside(value, percent)}%",
     )
 
 
 def settling_goal(seconds: float) -> Goal:
     """For a task's `settling_time`."""
-    title, limit = f"Settles within {seconds:g} s", seconds * (1 + 1e-9)  # Whole samples may add up to a little more.
-    return Goal(settling_time, at_most=limit, kinds=(Kind.STEP,), title=title, phrase="takes {:.3g} s to settle".format)
+    return Goal(
+        settling_time,
+        at_most=seconds * (1 + 1e-9),  # Whole samples may add up to a little more.
+        kinds=(Kind.STEP,),
+        between_samples=True,
+        title=f"Settles within {seconds:g} s",
+        phrase=lambda value: f"takes {_beside(value, seconds)} s to settle" if value < math.inf else "does not settle",
+    )
 
 
 @cache
@@ -141,6 +164,5 @@ def bounds_goal(channels: Channels, name: str, low: float, high: float, scale: f
             f"takes {name} {distance} beyond its bounds" if value > 1 else f"keeps {name} {distance} inside its bounds"
         )
 
-    return Goal(
-        bounds, at_most=1.0, strictness=_BOUND_STRICTNESS, title=f"{name} from {low:g} to {high:g}", phrase=phrase
-    )
+    title = f"{name} from {low:g} to {high:g}"
+    return Goal(bounds, at_most=1.0, strictness=_BOUND_STRICTNESS, between_samples=True, title=title, phrase=phrase)

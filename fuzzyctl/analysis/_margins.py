@@ -13,7 +13,7 @@ from fuzzyctl.analysis._linear_loop import ON_CIRCLE, LinearLoop
 from fuzzyctl.analysis._linearise import Origin, Slopes, consequents, linearise_controller, with_rows
 from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant, plant_system
 from fuzzyctl.analysis._points import Point, origin_of
-from fuzzyctl.analysis._runs import Bench
+from fuzzyctl.analysis._runs import Bench, still_moves
 from fuzzyctl.analysis._scales import rooms
 from fuzzyctl.analysis._systems import blocks, connected
 from fuzzyctl.errors import FuzzyctlError
@@ -179,7 +179,8 @@ def _runs_away(plant: Plant, controller: Controller, law: Slopes, origin: Origin
     sizes = np.outer([1, -1], _SMALL_COMMANDS).ravel() * reach / gain
     bench = Bench([plant], track=[plant.named_channels.outputs[i] for i in channels.tracked])
     errors = bench.run(controller, steps(_TRIAL_SAMPLES, sizes, channels=bench.channels)).errors
-    return not np.abs(errors)[:, -_TRIAL_SAMPLES // 4 :].max() < _RUNAWAY * sizes.max()
+    last = errors[:, -_TRIAL_SAMPLES // 4 :]
+    return bool((~(np.abs(last).max(axis=1) < _RUNAWAY * sizes.max()) & still_moves(last)).any())
 
 
 def _closed(plant: LinearisedPlant, law: Array) -> LinearLoop:

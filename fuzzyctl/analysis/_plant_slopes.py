@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._systems import MAX_STATES, Response, connected
+from fuzzyctl.analysis._systems import MAX_STATES, Response, blocks, connected
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import LinearPlant, Plant, limit_rows
 from fuzzyctl.loop.internals import (
@@ -36,6 +36,17 @@ class LinearisedPlant(NamedTuple):
         """With a factor on its inputs."""
         states, inputs = np.split(self.system, [-self.n_inputs], axis=1)
         return self._replace(system=np.hstack([states, gain * inputs]))
+
+    def delayed(self, seconds: float, dt: float) -> "LinearisedPlant":
+        """With more dead time. A part of a sample mixes the last two inputs, which is right to first order."""
+        samples, rest = split_delay(seconds, dt)
+        if not rest:
+            return self._replace(delay=self.delay + samples)
+        a, b, c, d = blocks(self.system, self.n_inputs)
+        share = rest / dt
+        keeping = np.eye(self.n_inputs, len(a) + 2 * self.n_inputs, len(a) + self.n_inputs)
+        system = np.vstack([np.hstack([a, share * b, (1 - share) * b]), keeping, np.hstack([c, d, d])])
+        return self._replace(system=system, delay=self.delay + samples)
 
 
 def plant_system(

@@ -36,21 +36,22 @@ def _linearisations(plant: Plant, scales: Scales) -> Iterator[LinearisedPlant]:
             yield linearise_sliding(plant)
 
 
-def points_of(plants: Sequence[Plant], variants: Sequence[int], task: Task, scales: Scales) -> list[Point]:
-    """For some plants, each of which is one of the listed `variants` at some set-point."""
+def points_of(plants: Sequence[Plant], names: Sequence[str], task: Task, scales: Scales) -> list[Point]:
+    """For some plants, each a listed variant at some set-point, with the fixed delays of the task's timing."""
+    lag = task.timing.network_delay + task.timing.computation_delay if task.timing else 0.0
     found = []
-    for plant, variant in zip(plants, variants, strict=True):
+    for plant, name in zip(plants, names, strict=False):
         origin = origin_of(plant)
         level = origin[plant.named_channels.tracking(task.track).tracked[0]]
         for linear in _linearisations(plant, scales):
             for gain in sorted(set(task.gain)):
                 where = {
                     f"at an output of {level:.4g}": task.setpoints,
-                    f"on variant {variant}": variant,
+                    f"on {name}": name,
                     f"at a gain of {gain:g}": task.gain != (1, 1),
                     "while it slides": linear.sliding,
+                    "with the timing's fixed delays": lag,
                 }
-                found.append(
-                    Point(linear.times(gain), origin, ", ".join(text for text, holds in where.items() if holds))
-                )
+                text = ", ".join(text for text, holds in where.items() if holds)
+                found.append(Point(linear.times(gain).delayed(lag, plant.dt), origin, text))
     return found

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.analysis._draws import Spread, draw_cases
-from fuzzyctl.analysis._episodes import Episodes, episodes_of, steps
+from fuzzyctl.analysis._draws import Spread, corner_cases, draw_cases
+from fuzzyctl.analysis._episodes import Episodes, Stream, episodes_of, steps
+from fuzzyctl.analysis._feasibility import check_move_time, check_starts, feasible_part
+from fuzzyctl.analysis._forced import forced_undershoot, noise_warning
 from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._identified import with_doubts
 from fuzzyctl.analysis._modes import check_modes
 from fuzzyctl.analysis._plant_slopes import linearise_plant
 from fuzzyctl.analysis._points import Point, origin_of, points_of
-from fuzzyctl.analysis._requests import check_move_time, check_starts, possible_directions
+from fuzzyctl.analysis._reach import LONGEST
 from fuzzyctl.analysis._runs import Bench
 from fuzzyctl.analysis._scales import probe, rooms
 from fuzzyctl.analysis._systems import Response
@@ -36,15 +38,19 @@ class Problem(Bench):
     ----------
     n_named : the first so many of `plants` are the plant itself and the variants that the task lists, at
         each of many set-points if it has any
+    names : which variant each of `plants` is, in words
     n_for_design : design sees the first so many, and the others are held out
-    task : the task, without a direction that the actuator rules out, and with an identified model's range of gain
+    task : the task, in the directions that the actuator allows, and with what an identified model adds to it
+    reach : how far its steps and moves go on each plant, and what is left out of them
     goals : all that it minimises or requires, beside each kind's natural figure
     """
 
     def __init__(self, plant: PlantLike, task: Task) -> None:
         nominal = as_plant(plant)
+        self._asked = task
         task = with_doubts(nominal, task)
-        plants, self._listed, self.n_for_design = variants_of(nominal, task)
+        variants = variants_of(nominal, task)
+        plants, self._listed, self.n_for_design, self.names = variants
         self.n_named = len(self._listed)
         if task.timing:
             task.timing.check(plants[0])
@@ -54,7 +60,7 @@ class Problem(Bench):
         self.scales = probe(plants[0], task)
         check_starts(plants[: self.n_named], task)
         check_move_time(task)
-        self.task = replace(task, directions=possible_directions(plants[0], task, self.scales))
+        self.task, self.reach = feasible_part(variants, task, self.scales)
         super().__init__(plants, track=task.track)
         self.goals = self.task.all_goals(self.channels)
         if task.setpoints and not self.scales.coupling:
@@ -77,19 +83,42 @@ class Problem(Bench):
     @cached_property
     def points(self) -> list[Point]:
         """Where the loop must have the task's margin. A plant without a slope gives an error."""
-        return points_of(self.named, self._listed, self.task, self.scales)
+        return points_of(self.named, self.names, self.task, self.scales)
+
+    def _known_points(self) -> list[Point]:
+        try:
+            return self.points
+        except FuzzyctlError:
+            return []
+
+    @cached_property
+    def forced_undershoot(self) -> float:
+        """How far the plant itself takes a step the wrong way, in percent."""
+        return forced_undershoot(self._known_points(), list(self.channels.tracked), self.n_samples)
+
+    @cached_property
+    def noise_warning(self) -> str:
+        """A sentence if the noise exceeds the narrowest band. If no loop could filter it out, this is an error."""
+        return noise_warning(self.task, self._known_points()) if self.task.noise else ""
 
     @classmethod
-    def of(cls, plant: "ProblemLike", task: Task) -> "Problem":
-        """`plant` may already be the problem, which spares probing it again."""
+    def of(cls, plant: "ProblemLike", task: Task, dt: float | None = None) -> "Problem":
+        """`plant` may already be the problem, which spares probing it again. `dt` serves a system that has none."""
         if not isinstance(plant, Problem):
-            return cls(plant, task)
-        return plant if plant.task == task else cls(plant.plant, task)
+            return cls(as_plant(plant, dt), task)
+        # Tasks that are merely equal may differ, since variants can compare as they like.
+        return plant if task is plant.task or task is plant._asked else cls(plant.plant, task)
 
     @property
     def named(self) -> list[Plant]:
         """The plant itself, and the variants that the task lists."""
         return self.plants[: self.n_named]
+
+    def where(self, variant: int) -> str:
+        """One of `plants` in words: its set-point and which variant it is, if the task has several."""
+        start = self.rest_outputs[variant, self.channels.tracked[0]]
+        parts = [f"starting at {start:.4g}"] if self.task.setpoints else []
+        return " ".join([*parts, f"on {self.names[variant]}"] if self.names[variant] else parts)
 
     @cached_property
     def _extremes(self) -> Array:
@@ -128,20 +157,28 @@ class Problem(Bench):
             samples = np.where(np.equal(outputs, output), np.where(sizes > 0, up, down), samples)
         return samples * self.plant.dt
 
-    def _variants(self, design: bool) -> Indices:
-        """Design and scoring share the listed variants, but none of those between."""
-        between = (
-            np.arange(self.n_named, self.n_for_design) if design else np.arange(self.n_for_design, len(self.plants))
-        )
+    def _variants(self, stream: Stream) -> Indices:
+        """Design and scoring share the listed variants, but none of those between. The worst case may be on any."""
+        first = self.n_for_design if stream is Stream.HELD_OUT else self.n_named
+        between = np.arange(first, self.n_for_design if stream is Stream.DESIGN else len(self.plants))
         return np.concatenate([np.tile(np.arange(self.n_named), max(between.size // self.n_named, 1)), between])
 
     def draw_cases(
-        self, n: int, rng: np.random.Generator, *, design: bool, sizes: tuple[float, float] | None = None
+        self, n: int, rng: np.random.Generator, stream: Stream, sizes: tuple[float, float] | None = None
     ) -> dict[str, Array]:
-        """Cases of the task, as columns: for design, or held out from it. With `sizes`, only steps of those sizes."""
-        task = self.task if sizes is None else replace(self.task, steps=sizes, upsets=None, moves=None, retarget=False)
-        spread = Spread.EDGES if design else Spread.EVEN
-        return draw_cases(task, self.channels, self._variants(design), self.rest_outputs, n, rng, spread)
+        """Cases of the task, as columns: for DESIGN, HELD_OUT from it, or among which to seek the WORST.
+
+        With `sizes`, only steps of those sizes.
+        """
+        spread = Spread.EVEN if stream is Stream.HELD_OUT else Spread.EDGES
+        return draw_cases(self._only_steps(sizes), self.channels, self._variants(stream), self.reach, n, rng, spread)
+
+    def corner_cases(self, rng: np.random.Generator, sizes: tuple[float, float] | None = None) -> dict[str, Array]:
+        """Those at the ends of every range, on each listed variant. With `sizes`, only steps of those sizes."""
+        return corner_cases(self._only_steps(sizes), self.channels, np.arange(self.n_named), self.reach, rng)
+
+    def _only_steps(self, sizes: tuple[float, float] | None) -> Task:
+        return self.task if sizes is None else replace(self.task, steps=sizes, upsets=None, moves=None, retarget=False)
 
     def episodes(self, cases: Mapping[str, Array]) -> Episodes:
         """The runs of some cases."""
@@ -151,15 +188,25 @@ class Problem(Bench):
         self, n: int, rng: np.random.Generator, *, design: bool, sizes: tuple[float, float] | None = None
     ) -> Episodes:
         """The runs of `draw_cases`."""
-        return self.episodes(self.draw_cases(n, rng, design=design, sizes=sizes))
+        return self.episodes(self.draw_cases(n, rng, Stream.DESIGN if design else Stream.HELD_OUT, sizes))
 
     def steps(self, sizes: ArrayLike, **more: ArrayLike) -> Episodes:
         """Steps of the task's length, by default on the plant as it is, with no load or noise."""
         return steps(self.n_samples, sizes, channels=self.channels, **more)
 
-    def roomiest(self, direction: float) -> int:
-        """The variant from which the plant itself has most room for a step in one direction."""
-        return int(np.argmin(direction * self.rest_outputs[: self._listed.count(0), self.channels.tracked[0]]))
+    def roomiest(self, direction: float, kind: Kind = Kind.STEP) -> int:
+        """The start from which the plant itself goes farthest in one direction."""
+        own = np.arange(self._listed.count(0))
+        return int(self.reach.span(kind, direction, own, self.channels.tracked[0])[LONGEST].argmax())
+
+    def largest(self, kind: Kind = Kind.STEP, channel: int = 0) -> float:
+        """The task's largest step or move on one of the tracked outputs, with the sign in which it goes farthest."""
+        own = np.arange(self._listed.count(0))
+        output = self.channels.tracked[channel]
+        ways = self.task.directions
+        return max(
+            (way * float(self.reach.sizes(self.task, kind, way, own, output)[LONGEST].max()) for way in ways), key=abs
+        )
 
     def response(
         self, controller: Controller, size: float, kind: Kind = Kind.STEP, channel: int = 0, *, quiet: bool = False
@@ -169,9 +216,9 @@ class Problem(Bench):
         `channel` counts the tracked outputs, or for an upset the inputs.
         """
         step, load = (0.0, size) if kind is Kind.UPSET else (size, 0.0)
-        fits = not self.task.setpoints or abs(step) <= np.ptp(self.task.setpoints) / 2
+        fits = self.reach.allows(kind, step, 0, self.channels.tracked[0])
         case = {"kind": kind, "step": step, "first": step, "load": load, "noise": 0.0 if quiet else self.task.noise}
-        case["variant"] = 0 if fits else self.roomiest(step)
+        case["variant"] = 0 if fits else self.roomiest(step, kind)
         case |= {"input": channel} if kind is Kind.UPSET else {"output": self.channels.tracked[channel]}
         episode = self.episodes({name: np.array([value]) for name, value in case.items()})
         return self.run(controller, episode, None if quiet else self.task.timing).trace(0)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +12,51 @@ from fuzzyctl._jit import Array
 from fuzzyctl.analysis._episodes import Episodes
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant, Timing, Trace
-from fuzzyctl.loop.internals import Loop, Signals, accelerated, check_pair, checked_run, measure, output_of, run_events
+from fuzzyctl.loop.internals import (
+    Loop,
+    Signals,
+    accelerated,
+    check_pair,
+    checked_run,
+    flows,
+    measure,
+    output_of,
+    outputs_between,
+    points_per_sample,
+    run_events,
+)
 from fuzzyctl.loop.parts import Figure
+
+_DRIFT = 0.01  # of its size: an error that changes by less is an offset
+_OVERFLOWED = 1e100
 
 
 def sizes_of(starts: Array, steps: Array, bands: Array) -> Array:
     """What figures need of each run and output. An output that holds has the band of the one that moves."""
     return np.stack(np.broadcast_arrays(starts, steps, bands[:, None]), axis=2)
+
+
+def still_moves(errors: Array) -> NDArray[np.bool_]:
+    """For the end of each run, (runs, samples, ...): whether it swings, drifts or has overflowed."""
+    with np.errstate(invalid="ignore"):
+        size = np.abs(errors).max(axis=1)
+        return ~((np.ptp(errors, axis=1) <= _DRIFT * size) & (size < _OVERFLOWED))
+
+
+def _timing_seed(seed: int) -> list[int]:
+    """The stream that `simulate` takes the timing faults of one run from."""
+    return [seed, 1, 0]
+
+
+def _faults(timing: Timing, dt: float, episodes: Episodes) -> Array:
+    """Timing as the fixed-step engine can feel it. A device on its own clock is half its period late."""
+    streams = (np.random.default_rng(_timing_seed(seed)) for seed in episodes.seed.tolist())
+    shift, late, lost = np.array([stream.random((episodes.n_samples, 3)) for stream in streams]).transpose(2, 0, 1)
+    skew = (2 * shift - 1) * timing.jitter
+    delay = timing.network_delay + late * timing.network_jitter + timing.computation_delay
+    delay += (timing.sensor_period + timing.actuator_period) / 2
+    columns = lost < timing.drop, skew / dt, np.maximum(skew + delay, 0) / dt, timing.quantum, timing.command_quantum
+    return np.stack(np.broadcast_arrays(*columns), axis=2, dtype=np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +106,8 @@ class Bench:
     channels : their names, and which outputs are tracked
     rest_outputs : the outputs at which each starts
     copies_differ : whether a compiled copy was seen to depart from its plant. From then on none is used.
-        A bench that is not `checked` never sees that, and serves a search only.
+        A bench that is not `checked` never sees that, has only a first-order copy of timing faults, and serves a
+        search only.
     """
 
     def __init__(
@@ -106,26 +146,47 @@ class Bench:
         starts = zip(episodes.variant.tolist(), episodes.state, strict=True)
         return np.array([output_of(self.plants[variant], state) for variant, state in starts])
 
-    def signals(self, episodes: Episodes) -> Signals:
-        """Episodes as the engine takes them."""
+    def signals(self, episodes: Episodes, timing: Timing | None = None) -> Signals:
+        """Episodes as the fixed-step engine takes them."""
         reference = episodes.reference + self.origins(episodes)[:, None]
-        return Signals(episodes.n_samples, episodes.gain, reference, episodes.load, episodes.noise)
+        signals = Signals(episodes.n_samples, episodes.gain, reference, episodes.load, episodes.noise)
+        return signals._replace(faults=_faults(timing, self.plant.dt, episodes)) if timing else signals
 
-    def _in_step(self, variant: int, controller: Controller, episodes: Episodes) -> Sequence[Array]:
-        signals, states = self.signals(episodes), episodes.state if episodes.state.size else None
+    @cached_property
+    def points_between(self) -> int:
+        """At how many times in each sample the plants are looked at, where that is asked for."""
+        return max(map(points_per_sample, self.plants))
+
+    def fine_timing(self, timing: Timing) -> Timing:
+        """Timing with which the event engine records those times, if it can."""
+        return (
+            replace(timing, points=max(timing.points, self.points_between)) if all(map(flows, self.plants)) else timing
+        )
+
+    def _in_step(
+        self, variant: int, controller: Controller, episodes: Episodes, timing: Timing | None, points: int
+    ) -> Sequence[Array]:
+        signals = self.signals(episodes, timing)
+        states = episodes.state if episodes.state.size else None
         loop = Loop(self.fast(variant), controller, states)
-        out = checked_run(loop, signals, threads=self._threads) if self._checked else loop.run(signals)
+        how = {"threads": self._threads, "visits": points > 1}
+        out = checked_run(loop, signals, **how) if self._checked else loop.run(signals, **how)
         if out is None:
             self.copies_differ = True
-            out = Loop(self.plants[variant], controller, states).run(signals)
-        return np.broadcast_to(signals.reference, out.y[0].shape), out.y[0], out.u[0], out.status[0]
+            loop = Loop(self.plants[variant], controller, states)
+            out = loop.run(signals, **how)
+        r, y, u, status = np.broadcast_to(signals.reference, out.y[0].shape), out.y[0], out.u[0], out.status[0]
+        if points > 1:
+            y = outputs_between(loop.plant, y, out.visits[0], points)
+            r, u, status = (np.repeat(held, points, axis=1)[:, : y.shape[1]] for held in (r, u, status))
+        return r, y, u, status
 
     def _in_events(self, variant: int, controller: Controller, episodes: Episodes, timing: Timing) -> Sequence[Array]:
         loop, signals, traces = Loop(self.plants[variant], controller), self.signals(episodes), []
         for i, seed in enumerate(episodes.seed.tolist()):
             if episodes.state.size:
                 loop = Loop(self.plants[variant], controller, episodes.state[i])
-            traces.append(run_events(loop, signals.select(slice(i, i + 1)), timing, [seed, 1]))
+            traces.append(run_events(loop, signals.select(slice(i, i + 1)), timing, _timing_seed(seed)))
         shape = len(traces), traces[0].t.size, -1
         given, y, u = (np.reshape([getattr(trace, name) for trace in traces], shape) for name in "ryu")
         r = np.repeat(signals.reference[:, :1], shape[1], axis=1)
@@ -139,19 +200,32 @@ class Bench:
             name = self.channels.outputs[unseen[0]]
             raise FuzzyctlError(f"the controller has no reference for {name}; leave it out of the task's track.")
 
-    def run(self, controller: Controller, episodes: Episodes, timing: Timing | None = None) -> Runs:
-        """The controller's response in each episode. Timing faults run in the event engine."""
+    def placed(self, controller: Controller) -> Controller:
+        """The controller as it meets every variant: with the limits of the plant itself, where it has none."""
         self.check(controller)
+        return controller.placed(self.plant)
+
+    def run(
+        self, controller: Controller, episodes: Episodes, timing: Timing | None = None, *, between: bool = False
+    ) -> Runs:
+        """The controller's response in each episode, if asked for also `between` the samples of a continuous plant.
+
+        Timing faults run in the event engine.
+        """
+        controller = self.placed(controller)
+        points = self.points_between if between else 1
+        if timing and self._checked:
+            timing = self.fine_timing(timing) if between else timing
+            points = timing.points
         order = np.argsort(episodes.variant, kind="stable")
         parts = []
         for variant in np.unique(episodes.variant).tolist():
             own = episodes.take(np.flatnonzero(episodes.variant == variant))
-            if timing is None:
-                parts.append(self._in_step(variant, controller, own))
-            else:
+            if timing and self._checked:
                 parts.append(self._in_events(variant, controller, own, timing))
+            else:
+                parts.append(self._in_step(variant, controller, own, timing, points))
         r, y, u, status = parts[0]
         if len(parts) > 1:
             r, y, u, status = (np.concatenate(signal)[np.argsort(order)] for signal in zip(*parts, strict=True))
-        runs = Runs(r, y, u, status, self.plant.dt, tracked=self.channels.tracked)
-        return runs if timing is None else replace(runs, dt=runs.dt / timing.points, points=timing.points)
+        return Runs(r, y, u, status, self.plant.dt / points, points, self.channels.tracked)

@@ -6,17 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
+from fuzzyctl.analysis._beyond import Beyond, beyond_task
+from fuzzyctl.analysis._draws import taken
 from fuzzyctl.analysis._episodes import Episodes
 from fuzzyctl.analysis._goals import RECOVERED, Kind
+from fuzzyctl.analysis._marks import LONG, Case
 from fuzzyctl.analysis._problem import Problem, ProblemLike
-from fuzzyctl.analysis._runs import Bench
+from fuzzyctl.analysis._runs import Bench, still_moves
 from fuzzyctl.analysis._task import Task
-from fuzzyctl.analysis._worst import LONG, taken, worst_cases
+from fuzzyctl.analysis._worst import worst_cases
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.internals import diverged, overshoot
+from fuzzyctl.loop.internals import diverged
 
 _SIZES, _WORST_CASES = 24, 8
-_MORE_OVERSHOOT = 10.0  # percent
 _RUNAWAY = 10.0  # times the step, or the task's largest
 
 
@@ -31,7 +33,8 @@ class Stress:
     diverges_from : the smallest step after which the output ran away, or None
     gain_limit : the least factor on the gain, up to 100, at which a small step no longer dies down
     unsettled : the size of a case of the task itself that is outside its band in the second half of a long run, or None
-    fails_from : the smallest step beyond the task's that does not settle, or overshoots by 10 points more; or None
+    worst, failures : the task's worst case; and the worst for each requirement that is missed
+    beyond : if that passes, up to which step the task could go; or None
     """
 
     tried: tuple[float, float]
@@ -39,17 +42,33 @@ class Stress:
     limit_cycle: tuple[float, float] | None
     diverges_from: float | None
     gain_limit: float
-    unsettled: float | None = None
-    fails_from: float | None = None
+    unsettled: float | None
+    worst: Case
+    failures: tuple[Case, ...]
+    beyond: Beyond | None
+
+    @property
+    def holds_to(self) -> float | None:
+        """The last step up to which every requirement was seen to hold, if larger ones than the task's were tried."""
+        return self.beyond.holds_to if self.beyond else None
+
+    @property
+    def fails_from(self) -> float | None:
+        """The size of the smallest step beyond the task that was seen to miss a requirement."""
+        return abs(self.beyond.fails.step) if self.beyond and self.beyond.fails else None
+
+    def summary(self) -> dict[str, object]:
+        """The figures, as plain values."""
+        names = ("tried", "runs", "limit_cycle", "diverges_from", "gain_limit", "unsettled", "holds_to", "fails_from")
+        return {name: getattr(self, name) for name in names} | {"worst": self.worst.summary()}
 
 
 class _Ends(NamedTuple):
-    """For each long run: its sustained amplitude or 0, whether it ran away, whether it stayed in its band, and more."""
+    """For each long run: its sustained amplitude or 0, whether it ran away, and whether it stayed in its band."""
 
     amplitude: Array
     ran_away: Array
     stayed: Array
-    overshoot: Array
 
 
 def _ends(problem: Problem, controller: Controller, episodes: Episodes, bench: Bench | None = None) -> _Ends:
@@ -60,8 +79,8 @@ def _ends(problem: Problem, controller: Controller, episodes: Episodes, bench: B
     errors = each[np.arange(len(each)), :, worst]
     third, fourth = np.array_split(errors, 4, axis=1)[-2:]
     farthest = np.abs(np.hstack([third, fourth])).max(axis=1)
-    # An output that swings or stays very far away has run away, whether or not it is still growing.
-    ran_away = farthest > _RUNAWAY * np.maximum(sizes, problem.scales.steps[1])
+    # An output that swings or drifts very far away has run away. One that rests there only has an offset.
+    ran_away = (farthest > _RUNAWAY * np.maximum(sizes, problem.scales.steps[1])) & still_moves(fourth)
     ran_away |= runs.figures([diverged], bands)["diverged"] > 0
     before, last = np.ptp(third, axis=1) / 2, np.ptp(fourth, axis=1) / 2
     turns = (np.diff(np.sign(np.diff(fourth, axis=1)), axis=1) != 0).sum(axis=1)
@@ -70,8 +89,7 @@ def _ends(problem: Problem, controller: Controller, episodes: Episodes, bench: B
     sustained = is_steady & (turns >= 3) & ~ran_away
     peaks = np.abs(each[:, : problem.n_samples]).max(axis=(1, 2))
     allowed = np.where(sizes > 0, bands, np.maximum(bands, RECOVERED * peaks))
-    overshoots = np.nan_to_num(runs.figures([overshoot], bands)["overshoot"], nan=np.inf)
-    return _Ends(np.where(sustained, last, 0.0), ran_away, farthest < allowed, overshoots)
+    return _Ends(np.where(sustained, last, 0.0), ran_away, farthest < allowed)
 
 
 def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
@@ -98,33 +116,29 @@ def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
     return float((bracket() if trusted and problem.copies_differ else ends)[-1])
 
 
-def _fails_from(problem: Problem, controller: Controller) -> float | None:
-    sizes = problem.scales.steps[1] * np.geomspace(1, 10, _SIZES)
-    ends = _ends(problem, controller, problem.steps(problem.task.directions[0] * sizes))
-    failed = ~ends.stayed | (ends.overshoot > ends.overshoot[0] + _MORE_OVERSHOOT)
-    return float(sizes[failed.argmax()]) if failed.any() else None
-
-
 def stress(plant: ProblemLike, controller: Controller, task: Task) -> Stress:
     """Search the task's cases for the worst, and try steps from a hundredth of its smallest to ten times its largest.
 
     All runs are `LONG` times the task's duration.
     """
-    problem = Problem.of(plant, task)
+    problem = Problem.of(plant, task, controller.dt)
     task, (smallest, largest) = problem.task, problem.scales.steps
     sizes = np.geomspace(smallest / 100, 10 * largest, _SIZES)
     steps, gains = (a.ravel() for a in np.meshgrid(np.outer(task.directions, sizes), sorted(set(task.gain))))
     outputs = np.resize(problem.channels.tracked, steps.size)
     ends = _ends(problem, controller, problem.steps(steps, gain=gains, output=outputs))
-    worst = int(ends.amplitude.argmax())
-    own = problem.episodes(taken(worst_cases(problem, controller), slice(_WORST_CASES))).quiet()
+    widest = int(ends.amplitude.argmax())
+    worst = worst_cases(problem, controller)
+    own = problem.episodes(taken(worst.cases, slice(_WORST_CASES))).quiet()
     left = np.where(own.kind == Kind.UPSET, own.last_load, own.size)[~_ends(problem, controller, own).stayed]
     return Stress(
         tried=(float(sizes[0]), float(sizes[-1])),
         runs=steps.size + len(own),
-        limit_cycle=(float(steps[worst]), float(ends.amplitude[worst])) if ends.amplitude.any() else None,
+        limit_cycle=(float(steps[widest]), float(ends.amplitude[widest])) if ends.amplitude.any() else None,
         diverges_from=float(np.abs(steps[ends.ran_away]).min()) if ends.ran_away.any() else None,
         gain_limit=_gain_limit(problem, controller, task.directions[0] * sizes[0]),
         unsettled=float(left[0]) if left.size else None,
-        fails_from=_fails_from(problem, controller) if task.steps and not task.setpoints else None,
+        worst=worst.case,
+        failures=worst.failures,
+        beyond=None if worst.case.finding else beyond_task(problem, controller),
     )

@@ -23,7 +23,7 @@ from fuzzyctl.analysis._sweep_cases import WORST, Outcome, Plan, Spec, Tally
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace
-from fuzzyctl.loop.internals import as_plant, n_cores
+from fuzzyctl.loop.internals import n_cores
 
 Progress = Callable[[float], None]
 
@@ -58,7 +58,8 @@ class Sweep:
     def summary(self) -> dict[str, object]:
         """The figures, as plain values."""
         names = ("cases", "passed", "pass_rate", "interval", "settled", "diverged", "mean_settling_time", "worst")
-        return {name: getattr(self, name) for name in names}
+        left_out = [part.summary() for part in self.plan.reach.left_out]
+        return {name: getattr(self, name) for name in names} | {"left_out": left_out}
 
     def replay(self, index: int) -> Trace:
         """Run one case again, by its index."""
@@ -202,9 +203,9 @@ def sweep(
     checkpoint : a file that records each finished chunk. Run again with it, and the sweep resumes, unless any
         code that it runs has changed.
     """
-    problem = Problem.of(plant if isinstance(plant, Problem) else as_plant(plant, controller.dt), task)
+    problem = Problem.of(plant, task, controller.dt)
     problem.check(controller)
-    plan = Plan(problem.plant, problem.task, spec or Spec(), uniform or {}, grid or {}, cases, seed)
+    plan = Plan(problem.plant, problem.task, problem.reach, spec or Spec(), uniform or {}, grid or {}, cases, seed)
     workers, total = n_cores() if jobs is None else whole("jobs", jobs), math.ceil(plan.n_cases / plan.chunk_size)
     counts, times, worst = np.zeros(4, dtype=np.int64), np.zeros(total), list[Outcome]()
     with _journal(Path(checkpoint) if checkpoint else None, plan, controller) as (done, record):

@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, choice, finite_array, interval, non_negative, whole
 from fuzzyctl._jit import Array, is_compiled
-from fuzzyctl.analysis._draws import Spread, draw_cases
+from fuzzyctl.analysis._draws import Spread, draw_cases, kinds_of
 from fuzzyctl.analysis._episodes import Stream, episodes_of
 from fuzzyctl.analysis._evaluate import judged
 from fuzzyctl.analysis._goals import Goal, Kind
+from fuzzyctl.analysis._reach import Reach
 from fuzzyctl.analysis._runs import Bench, Runs
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis._variants import changeable, changed, variants_of
@@ -62,16 +63,13 @@ class Tally(TypedDict):
     worst: list[Outcome]
 
 
-def _kinds(columns: Mapping[str, Array]) -> Array:
-    return columns.get("kind", np.full(len(columns["step"]), Kind.STEP))
-
-
 @dataclass(frozen=True, eq=False)
 class Plan:
     """Everything but the controller that decides a sweep's results. See `sweep`."""
 
     plant: Plant
     task: Task
+    reach: Reach
     spec: Spec
     uniform: Mapping[str, ArrayLike]
     grid: Mapping[str, ArrayLike]
@@ -146,7 +144,7 @@ class Plan:
         index = np.arange(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, self.n_cases))
         rng, variants = np.random.default_rng([self.seed, Stream.SWEEP, chunk]), np.arange(len(self._bench.plants))
         bench = self._bench
-        drawn = draw_cases(self.task, bench.channels, variants, bench.rest_outputs, index.size, rng, Spread.INDEPENDENT)
+        drawn = draw_cases(self.task, bench.channels, variants, self.reach, index.size, rng, Spread.INDEPENDENT)
         columns = {"index": index, **drawn}
         columns |= {name: rng.uniform(low, high, index.size) for name, (low, high) in self.ranges.items()}
         for name, values in reversed(list(self.levels.items())):
@@ -167,7 +165,7 @@ class Plan:
 
         plant, timing = self._bench.plants[int(case["variant"])], self.task.timing
         if changes("plant."):
-            plant = changed(plant, changes("plant."))
+            plant = changed(plant, changes("plant."), self.task.track)
         if changes("timing."):
             timing = dataclasses.replace(timing or Timing(), **changes("timing."))  # type: ignore[arg-type]
         if timing:
@@ -180,7 +178,7 @@ class Plan:
         own = {name: np.array([value]) for name, value in case.items() if name != "variant" and "." not in name}
         episode = episodes_of(self.task, self.plant.dt, self.n_samples, own, self._bench.channels)
         bench = Bench([plant], track=self.task.track, copies=False)  # For one run, a copy saves nothing.
-        return bench.run(controller, episode, timing)
+        return bench.run(controller.placed(self.plant), episode, timing)
 
     def replay(self, controller: Controller, index: int) -> Trace:
         """The run of one case."""
@@ -188,7 +186,7 @@ class Plan:
 
     def _figures(self, controller: Controller, columns: Mapping[str, Array]) -> dict[str, Array]:
         figures = [diverged, settling_time, overshoot, *(goal.figure for goal in self._goals)]
-        bands, kinds = self.task.bands(columns["step"]), _kinds(columns)
+        bands, kinds = self.task.bands(columns["step"]), kinds_of(columns)
         if not self.one_by_one:
             episodes = episodes_of(self.task, self.plant.dt, self.n_samples, columns, self._bench.channels)
             return judged(self._bench.run(controller, episodes), kinds, bands, figures)
@@ -203,7 +201,7 @@ class Plan:
         times, overshoots, settled = found["settling_time"], found["overshoot"], found["settled"]
         passed = settled & (times <= self.spec.settling_time * (1 + 1e-9)) & (overshoots <= self.spec.overshoot)
         for goal in self._goals:
-            passed &= (found[goal.name] <= goal.at_most) | ~np.isin(_kinds(columns), goal.kinds)
+            passed &= (found[goal.name] <= goal.at_most) | ~np.isin(kinds_of(columns), goal.kinds)
         worst = np.lexsort((columns["index"], -overshoots, -times, passed))[:WORST]
         return {
             "chunk": chunk,

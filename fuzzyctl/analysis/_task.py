@@ -1,17 +1,18 @@
 """What a controller is asked to do."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from fuzzyctl._checks import assign, choice, finite_array, interval, non_negative, positive
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._goals import Goal, Kind, bounds_goal, overshoot_goal, settling_goal
+from fuzzyctl.analysis._goals import Goal, Kind, bounds_goal, settling_goal, swing_goal
 from fuzzyctl.analysis._moves import Moves
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Timing
-from fuzzyctl.loop.internals import Channels, as_names
+from fuzzyctl.loop.internals import Channels, as_names, overshoot, undershoot
 
 DEFAULT_MARGIN = 0.5
 _NOISY_BAND = 3.0  # times the sensor's noise
@@ -22,7 +23,12 @@ class _Unstated(float):
     """A default, which a value that the user gave can be told from even if they are equal."""
 
 
+class _UnstatedDirections(tuple[int, ...]):
+    """Likewise."""
+
+
 _UNSTATED_NOISE = _Unstated(0.0)
+_BOTH_WAYS = _UnstatedDirections((1, -1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,15 +52,18 @@ class Task:
     tolerance : the band is never narrower than this, in the output's units
     chatter : once settled, the command's RMS change per sample should stay below this share of a large command
     effort : a price on the command's total movement, in units of a large command; try 0.1
-    directions : the signs of the steps. One that the actuator's limits rule out is dropped.
-    variants : other plants, or python-control systems, that the controller must also hold for
+    directions : the signs of the steps and moves, all of which must then be feasible. By default both, as far as the
+        actuator allows; the results say what it rules out.
+    variants : other plants, or python-control systems, that the controller must also hold for. Each starts at rest,
+        and has the plant's limits and operating point unless it has its own.
     vary : values for fields of the plant, such as {"mass": (1, 2)}. Every combination is a variant, and so are
         plants drawn between them.
     timing : jitter, delays, lost samples and so on
     margin : the least disk margin of the loop at rest, over the set-points, gains and listed variants. At 0
         the loop need only be stable.
-    overshoot, settling_time : required of every step, in percent and in seconds; the first of every move too
-    bounds : for an output by name, the (low, high) that is required at every sample
+    overshoot, undershoot : the most that a step or move may pass its target, and go the wrong way, in percent of it
+    settling_time : required of every step, in seconds
+    bounds : for an output by name, the (low, high) that it must keep to
     goals : further figures to minimise or to require
     """
 
@@ -72,19 +81,20 @@ class Task:
     tolerance: float = 0.0
     chatter: float = 0.02
     effort: float = 0.0
-    directions: tuple[int, ...] = (1, -1)
+    directions: tuple[int, ...] = _BOTH_WAYS
     variants: tuple[object, ...] = ()
     vary: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     timing: Timing | None = None
     margin: float = DEFAULT_MARGIN
     overshoot: float | None = None
+    undershoot: float | None = None
     settling_time: float | None = None
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     goals: Sequence[Goal] = ()
 
     def __post_init__(self) -> None:
         self._check_sizes()
-        for name in ("overshoot", "settling_time"):
+        for name in ("overshoot", "undershoot", "settling_time"):
             if getattr(self, name) is not None:
                 positive(name, getattr(self, name))
         assign(
@@ -93,7 +103,7 @@ class Task:
             duration=positive("duration", self.duration),
             gain=interval("gain", self.gain, point=True),
             chatter=positive("chatter", self.chatter),
-            directions=tuple(self.directions),
+            directions=tuple(self.directions) if self.states_directions else self.directions,
             variants=tuple(self.variants),
             goals=tuple(self.goals),
             track=as_names(self.track),
@@ -133,8 +143,23 @@ class Task:
         return not isinstance(self.noise, _Unstated)
 
     @property
+    def states_directions(self) -> bool:
+        """Whether `directions` was given."""
+        return not isinstance(self.directions, _UnstatedDirections)
+
+    def in_directions(self, feasible: Iterable[int]) -> Self:
+        """The task with only some of its directions, unless it states them."""
+        return self if self.states_directions else replace(self, directions=_UnstatedDirections(feasible))
+
+    def distances(self, kind: Kind) -> tuple[float, float] | None:
+        """The shortest and the longest way that the reference goes in one kind of episode, if the task has any."""
+        if kind is Kind.MOVE:
+            return self.moves.distance if self.moves else None
+        return None if kind is Kind.UPSET else self.steps
+
+    @property
     def _distances(self) -> list[tuple[float, float]]:
-        return [sizes for sizes in (self.steps, self.moves.distance if self.moves else None) if sizes]
+        return [sizes for sizes in map(self.distances, (Kind.STEP, Kind.MOVE)) if sizes]
 
     @property
     def kinds(self) -> list[Kind]:
@@ -148,8 +173,9 @@ class Task:
         return [kind for kind, present in given.items() if present]
 
     def all_goals(self, channels: Channels) -> list[Goal]:
-        """`goals`, and those that stand for `overshoot`, `settling_time` and `bounds`."""
-        found = [overshoot_goal(self.overshoot)] if self.overshoot else []
+        """`goals`, and those that stand for `overshoot`, `undershoot`, `settling_time` and `bounds`."""
+        swings = {overshoot: self.overshoot, undershoot: self.undershoot}
+        found = [swing_goal(figure, percent) for figure, percent in swings.items() if percent]
         if self.settling_time:
             found.append(settling_goal(self.settling_time))
         for name, (low, high) in self.bounds.items():

@@ -1,7 +1,7 @@
 """All that a controller tolerates on a problem: its margins on every listed variant, and what long runs found."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Self
 
 from fuzzyctl.analysis._margins import Margins, disk_margins, margins
@@ -56,4 +56,4 @@ class Tolerance:
             if self.margins
             else None
         )
-        return {"margins": nominal, "stress": asdict(self.stress) if self.stress else None}
+        return {"margins": nominal, "stress": self.stress.summary() if self.stress else None}

@@ -1,191 +1,136 @@
-"""A search for a task's worst case, on long runs. It finds failures, and cannot show that there are none."""
+"""A search for a task's worst case. It finds failures, and cannot show that there are none."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
+from fuzzyctl.analysis._draws import Cases, joined, kinds_of, reseeded, taken, within_reach
 from fuzzyctl.analysis._episodes import Stream
-from fuzzyctl.analysis._evaluate import judged
-from fuzzyctl.analysis._goals import RECOVERED, Kind
+from fuzzyctl.analysis._goals import Kind
+from fuzzyctl.analysis._marks import LONG, Case, Marks, case_of, marks_of
 from fuzzyctl.analysis._problem import Problem, ProblemLike
-from fuzzyctl.analysis._runs import Bench
 from fuzzyctl.analysis._task import Task
-from fuzzyctl.loop import Controller, Plant, Trace, simulate
-from fuzzyctl.loop.internals import diverged, overshoot, settling_time
+from fuzzyctl.loop import Controller
 
-LONG = 8  # times the task's duration
-_ROUNDS, _FIRST_STRIDE = 4, 0.3  # The second is a share of each range, and halves in each round.
-_SAMPLES_PER_ROUND, _FEWEST, _MOST = 150_000, 12, 128
-_SLOW_PLANT_CASES = 6
+_ROUNDS = 4
+_FIRST_STRIDE = 0.3  # A share of each range, which halves in each round.
+_SAMPLES_PER_ROUND = 150_000
+_FEWEST = 12
+_MOST = 128
+_FEW_CASES = 6
+_SAMPLES_FOR_CORNERS = 4_000_000
+_SLOW_PLANT_CORNERS = 64
+_CONFIRMED_WITH_TIMING = 4  # The search has only a first-order copy of timing faults, so its order is a guess.
+_NEARLY_FAILS = 0.8  # of a requirement
+_REMEMBERED = 16  # controllers for each problem
 
-Cases = Mapping[str, Array]
 
-
-@dataclass(frozen=True)
-class Case:
-    """One case of a task, and what the controller does wrong in it, if anything.
+class Worst(NamedTuple):
+    """What a search found.
 
     Attributes
     ----------
-    step, load : signed sizes, on the `output` and the `input` at those places
-    duration : the task's, or longer if the fault shows only later
-    finding : a phrase whose subject is the controller; empty if the case passes
-    plant, reference, disturbance : as `simulate` takes them
+    cases, marks : the hardest, the very worst first
+    case : that one, on the plant's own code
+    failures : likewise, the worst for each requirement that is missed
     """
 
-    step: float
-    gain: float
-    load: float
-    kind: Kind
-    variant: int
-    output: int
-    input: int
-    duration: float
-    finding: str
-    plant: Plant = field(repr=False, compare=False)
-    reference: Array = field(repr=False, compare=False)
-    disturbance: Array = field(repr=False, compare=False)
-    columns: Cases = field(repr=False, compare=False)
-
-    def trace(self, controller: Controller) -> Trace:
-        """The case, run again."""
-        return simulate(
-            self.plant, controller, self.reference, self.duration, gain=self.gain, disturbance=self.disturbance
-        )
-
-    def __str__(self) -> str:
-        if self.kind is Kind.UPSET:
-            return f"an upset of {self.load:.8g} at a gain of {self.gain:.8g}"
-        load = f" with a load of {self.load:.8g}" if self.load else ""
-        return f"a {'move' if self.kind is Kind.MOVE else 'step'} of {self.step:.8g} at a gain of {self.gain:.8g}{load}"
-
-
-class Marks(NamedTuple):
-    """For each of some cases: how near it comes to failing, where above 1 it fails; its figures; and its late error.
-
-    That is the largest after the task's duration, in bands.
-    """
-
-    severity: Array
-    figures: Mapping[str, Array]
-    late: Array
-
-
-def taken(cases: Cases, which: Array | slice | list[int]) -> dict[str, Array]:
-    """Some of the cases."""
-    return {name: values[which] for name, values in cases.items()}
-
-
-def joined(*parts: Cases) -> dict[str, Array]:
-    """The cases of all parts, in order."""
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def marks_of(
-    problem: Problem, controller: Controller, cases: Cases, bench: Bench | None = None, length: int = LONG
-) -> Marks:
-    """From runs of `length` durations, without noise, and with ideal timing."""
-    n, episodes = problem.n_samples, problem.episodes(cases).quiet()
-    runs, bands = (bench or problem).run(controller, episodes.lasting(length * n)), problem.task.bands(episodes.size)
-    required = [goal for goal in problem.goals if goal.at_most < math.inf]
-    figures = [diverged, settling_time, overshoot, *(goal.figure for goal in required)]
-    found = judged(runs.until(n), episodes.kind, bands, list(dict.fromkeys(figures)))
-    errors = np.nan_to_num(np.abs(runs.errors), nan=1e150)
-    after_upset = np.maximum(bands[:, None], RECOVERED * errors[:, :n].max(axis=1))
-    late = (
-        errors[:, n:].max(axis=1, initial=0.0) / np.where(episodes.size[:, None] == 0, after_upset, bands[:, None])
-    ).max(axis=1)
-    shares = [np.minimum(found["settling_time"] / problem.task.duration, 2.0), late]
-    shares += [np.where(np.isin(episodes.kind, goal.kinds), found[goal.name] / goal.at_most, 0.0) for goal in required]
-    return Marks(np.nan_to_num(np.max(shares, axis=0), nan=np.inf, posinf=np.inf), found, late)
-
-
-def case_of(problem: Problem, controller: Controller, cases: Cases, place: int) -> Case:
-    """One of some cases, judged on the plant's own code."""
-    given, usual = taken(cases, [place]), problem.draw_cases(1, np.random.default_rng(0), design=True)
-    own = {name: {"first": given["step"], **given}.get(name, values) for name, values in usual.items()}
-    (_, figures, late), episode = marks_of(problem, controller, own), problem.episodes(own)
-    missed = [goal for goal in problem.goals if episode.kind[0] in goal.kinds and goal.at_most < math.inf]
-    missed = [goal for goal in missed if not figures[goal.name][0] <= goal.at_most]
-    finding, duration = "", problem.task.duration
-    if not figures["settled"][0]:
-        finding = "diverges" if figures["diverged"][0] else "does not settle"
-    elif missed:
-        finding = f'{missed[0].worded(figures[missed[0].name][0])}, and so misses the requirement "{missed[0].title}"'
-    elif late[0] > 1:
-        finding, duration = (
-            "leaves its band again after it has settled",
-            (LONG * problem.n_samples - 1) * problem.plant.dt,
-        )
-    reference = problem.signals(episode.lasting(round(duration / problem.plant.dt) + 1)).reference[0]
-    reference = np.squeeze(reference[:, list(controller.named_channels.tracked)])
-    return Case(
-        step=float(episode.size[0]),
-        gain=float(episode.gain[0]),
-        load=float(episode.last_load[0]),
-        kind=Kind(episode.kind[0]),
-        variant=int(episode.variant[0]),
-        output=int(episode.moved(problem.channels)[0]),
-        input=int(np.abs(episode.load[0, -1]).argmax()),
-        duration=duration,
-        finding=finding,
-        plant=problem.plants[episode.variant[0]],
-        reference=reference,
-        disturbance=np.squeeze(episode.load[0]),
-        columns=own,
-    )
+    cases: Cases
+    marks: Marks
+    case: Case
+    failures: tuple[Case, ...]
 
 
 def nearby(problem: Problem, cases: Cases, stride: float, rng: np.random.Generator) -> Cases:
     """Other cases of the task, with the same kinds, variants and signs."""
-    task, n = problem.task, len(cases["step"])
-    kinds = cases.get("kind", np.full(n, Kind.STEP))
+    task = problem.task
+    kinds = kinds_of(cases)
 
     def resized(values: Array, ends: tuple[float, float] | None) -> Array:
         low, high = ends or (1.0, 1.0)
-        return np.sign(values) * np.clip(np.abs(values) * (high / low) ** rng.normal(0, stride, n), low, high)
+        return np.sign(values) * np.clip(np.abs(values) * (high / low) ** rng.normal(0, stride, kinds.size), low, high)
 
     def shifted(values: Array, low: float, high: float) -> Array:
-        return np.clip(values + (high - low) * rng.normal(0, stride, n), low, high)
+        return np.clip(values + (high - low) * rng.normal(0, stride, kinds.size), low, high)
 
-    step = np.where(kinds == Kind.STEP, resized(cases["step"], task.steps), cases["step"])
-    if task.setpoints:
-        targets = problem.rest_outputs[cases["variant"], problem.channels.tracked[0]] + step
-        step = np.where((task.setpoints[0] <= targets) & (targets <= task.setpoints[1]), step, cases["step"])
-    upset, load = resized(cases["load"], task.upsets), shifted(cases["load"], -task.load, task.load)
-    found = {
-        "step": step,
-        "gain": shifted(cases["gain"], *task.gain),
-        "load": np.where(kinds == Kind.UPSET, upset, load),
-    }
-    if "first" in cases:
-        found["first"] = np.where(kinds == Kind.STEP, step, cases["first"])
+    is_plain = np.isin(kinds, (Kind.STEP, Kind.MOVE)) & (cases.get("first", cases["step"]) == cases["step"])
+    step = resized(cases["step"], task.steps)
+    if task.moves:
+        step = np.where(kinds == Kind.MOVE, resized(cases["step"], task.moves.distance), step)
+    fits = is_plain & within_reach({**cases, "step": step, "first": step}, problem.channels, problem.reach)
+    upset = resized(cases["load"], task.upsets)
+    load = shifted(cases["load"], -task.load, task.load)
+    found = {name: np.where(fits, step, cases[name]) for name in ("step", "first") if name in cases}
+    found |= {"gain": shifted(cases["gain"], *task.gain), "load": np.where(kinds == Kind.UPSET, upset, load)}
     return {**cases, **found}
 
 
-def worst_cases(problem: Problem, controller: Controller, seed: int = 0) -> Cases:
-    """The worst that were found, the very worst first. Each round looks closer around the worst so far."""
-    rng, bench = np.random.default_rng([seed, Stream.WORST]), problem.unchecked()
-    n = int(np.clip(_SAMPLES_PER_ROUND // (LONG * problem.n_samples), _FEWEST, _MOST))
-    n = n if problem.fast(0).kernel else _SLOW_PLANT_CASES
-    cases = problem.draw_cases(2 * n, rng, design=True)
-    severity = marks_of(problem, controller, cases, bench).severity
+def cases_per_round(problem: Problem) -> int:
+    """Long runs, plants in plain Python and tasks in which nothing varies get fewer."""
+    if problem.task.is_one_case or not problem.fast(0).kernel:
+        return _FEW_CASES
+    return int(np.clip(_SAMPLES_PER_ROUND // (LONG * problem.n_samples), _FEWEST, _MOST))
+
+
+def some_corners(problem: Problem, rng: np.random.Generator, sizes: tuple[float, float] | None = None) -> Cases:
+    """The task's corners in a random order: all of them, unless there are very many."""
+    corners = problem.corner_cases(rng, sizes)
+    most = _SAMPLES_FOR_CORNERS // problem.n_samples if problem.fast(0).kernel else _SLOW_PLANT_CORNERS
+    return taken(corners, rng.permutation(len(corners["step"]))[:most])
+
+
+def _search(problem: Problem, controller: Controller, seed: int) -> Worst:
+    """The corners are screened in short runs. Each round then looks closer around the hardest cases so far."""
+    rng = np.random.default_rng([seed, Stream.WORST])
+    bench = problem.unchecked()
+    n = cases_per_round(problem)
+    corners = some_corners(problem, rng)
+    hard_corners = taken(corners, marks_of(problem, controller, corners, bench, 1, between=False).hardest(n // 2))
+    cases = joined(hard_corners, problem.draw_cases(2 * n, rng, Stream.WORST))
+    marks = marks_of(problem, controller, cases, bench, between=False)
     for stride in _FIRST_STRIDE / 2 ** np.arange(_ROUNDS - 1):
-        leaders = np.argsort(-severity, kind="stable")[: n // 3]
-        fresh = nearby(problem, taken(cases, np.resize(leaders, n)), stride, rng)
-        cases, severity = (
-            joined(cases, fresh),
-            np.append(severity, marks_of(problem, controller, fresh, bench).severity),
-        )
-    return taken(cases, np.argsort(-severity, kind="stable")[: n // 3])
+        fresh = reseeded(nearby(problem, taken(cases, np.resize(marks.hardest(n // 3), n)), stride, rng), rng)
+        cases = joined(cases, fresh)
+        marks = marks.then(marks_of(problem, controller, fresh, bench, between=False))
+    # What the samples hide need not be where they look worst, so some other corners join in.
+    cases = joined(taken(cases, marks.hardest(n // 2)), hard_corners, taken(corners, slice(n // 3)))
+    marks = marks_of(problem, controller, cases, bench)
+    order = np.argsort(-marks.severity, kind="stable")
+    cases = taken(cases, order)
+    marks = Marks(
+        taken(marks.at_samples, order), taken(marks.figures, order), marks.late[order], marks.shares[:, order]
+    )
+    places = [0, *(int(shares.argmax()) for shares in marks.shares if shares.max() > 1)]
+    if problem.task.timing:
+        places += np.flatnonzero(marks.severity > _NEARLY_FAILS)[:_CONFIRMED_WITH_TIMING].tolist()
+    confirmed = [case_of(problem, controller, cases, place) for place in dict.fromkeys(places)]
+    failures = tuple(case for case in confirmed if case.missed)
+    return Worst(cases, marks, (failures or confirmed)[0], failures)
+
+
+_searched: WeakKeyDictionary[Problem, list[tuple[Controller, int, Worst]]] = WeakKeyDictionary()
+
+
+def worst_cases(problem: Problem, controller: Controller, seed: int = 0) -> Worst:
+    """Design, the long runs and the proof all ask for it, so the last few answers are kept."""
+    known = _searched.setdefault(problem, [])
+    for other, its_seed, worst in known:
+        if other is controller and its_seed == seed:
+            return worst
+    trusted = not problem.copies_differ
+    worst = _search(problem, controller, seed)
+    if trusted and problem.copies_differ:
+        worst = _search(problem, controller, seed)
+    known[:] = [(controller, seed, worst), *known[: _REMEMBERED - 1]]
+    return worst
 
 
 def worst_case(plant: ProblemLike, controller: Controller, task: Task, *, seed: int = 0) -> Case:
-    """The case that comes nearest to failing, or fails worst, of those that a search finds. It takes any loop."""
-    problem = Problem.of(plant, task)
-    return case_of(problem, controller, worst_cases(problem, controller, whole("seed", seed, 0)), 0)
+    """The case that comes nearest to failing, or fails worst, of those that a search finds. It takes any loop.
+
+    The cases have the task's noise and timing faults, and a continuous plant is also watched between its samples.
+    """
+    return worst_cases(Problem.of(plant, task, controller.dt), controller, whole("seed", seed, 0)).case

@@ -12,6 +12,7 @@ from fuzzyctl.analysis import (
     Episodes,
     Kind,
     Problem,
+    Stream,
     chatter,
     joined,
     late_error,
@@ -22,12 +23,13 @@ from fuzzyctl.analysis import (
     weighted,
 )
 from fuzzyctl.formula import Memory, Value, clip, least
-from fuzzyctl.loop.internals import iae, overshoot, steady_state_error
+from fuzzyctl.loop.internals import iae, overshoot, steady_state_error, undershoot
 from fuzzyctl.loop.parts import Figure, Sample
 
 WORST_WEIGHT = 0.04  # of the worst episode, beside the mean
 OVERSHOOT_WEIGHT = 2.0  # the share that is added for overshoot beyond what is free, times log(1 + the percent beyond)
 PUSHED_WEIGHT = 0.04  # The same where a load pushes along with the step, which no controller can fully stop.
+UNDERSHOOT_WEIGHT = 1.0  # the share that is added for undershoot, times the logarithm of its ratio to what is free
 HARD_SHARE = 0.03  # of the mean, for the episodes that were hardest at the last exam
 OFFSET_WEIGHT = 0.3
 INTERACTION_WEIGHT = 0.5  # With several tracked outputs, their IAE over the step counts this much beside settling.
@@ -36,6 +38,8 @@ UNREST_WEIGHT = 0.5  # after an upset or a move
 _USUAL_IAE = 8.0
 REQUIRED_WEIGHT = 20.0  # for each share by which a required goal is missed
 _FREE_OVERSHOOT = 2.0  # percent, or the band if that is wider. Beyond the band it costs settling time anyway.
+_FREE_UNDERSHOOT = 1.0  # percent, beyond the plant's own
+_TIGHTEST = 0.3  # of a required figure, however much of it hides between the samples
 _NEAR_EDGE, _WIDE_BAND, _WIDE_SHARE = 0.87, 4.0, 0.13  # See `soft_settling`; the first two are in bands.
 _SMALL_OFFSET = 0.05  # bands
 _IN_HAND = 0.97  # of a required figure, since fresh cases may be a little worse than those of the search
@@ -91,6 +95,15 @@ def _unrest(problem: Problem, found: Figures, late: Array) -> Array:
     """Grows with the `late` error, in bands, and with chatter. It still slopes where the response never settles."""
     chatters = found["chatter"] / (problem.task.chatter * problem.scales.command)
     return np.log1p(late**2) + CHATTER_WEIGHT * np.log(np.maximum(chatters, 1))
+
+
+def _free_undershoot(problem: Problem, episodes: Episodes) -> Array:
+    """The plant's own, and what noise can add. A load forces more, so only episodes without one count."""
+    counts = np.isin(episodes.kind, (Kind.STEP, Kind.MOVE)) & (episodes.last_load == 0)
+    by_noise = 100 * problem.task.noise / np.abs(episodes.size[counts])
+    free = np.full(len(episodes), np.inf, np.float32)
+    free[counts] = problem.forced_undershoot + _FREE_UNDERSHOOT + by_noise
+    return free
 
 
 def _of_steps(problem: Problem, episodes: Episodes) -> Price:
@@ -170,11 +183,15 @@ def _natural_price(problem: Problem, episodes: Episodes) -> Price:
 
 
 def task_objective(
-    problem: Problem, sizes: tuple[float, float] | None = None, failures: Cases | None = None
+    problem: Problem,
+    sizes: tuple[float, float] | None = None,
+    failures: Cases | None = None,
+    hidden: Mapping[str, float] | None = None,
 ) -> Objective:
     """The natural goal of each kind of episode, and the task's own goals. With `sizes`, only steps of those sizes.
 
-    Some `failures`, and cases close to them, take a share of every draw.
+    Some `failures`, and cases close to them, take a share of every draw. A required figure that is `hidden` in part
+    between the samples is held lower by that much.
     """
     task, scales, goals = problem.task, problem.scales, problem.goals
     is_one_case = task.is_one_case and len(problem.channels.tracked) == 1
@@ -182,28 +199,38 @@ def task_objective(
     figures += [late_error, weighted(chatter, scales.command_weights), *(goal.figure for goal in goals)]
     if scales.needs_integral and task.steps:
         figures.append(steady_state_error)
+    minds_undershoot = bool(task.steps or task.moves) and not task.undershoot
+    if minds_undershoot:
+        figures.append(undershoot)
     if task.effort:
         figures.append(weighted(travel, scales.command_weights))
     if len(problem.channels.tracked) > 1:
         figures.append(iae)
 
+    limits = [
+        max(_IN_HAND * goal.at_most - (hidden or {}).get(goal.name, 0.0), _TIGHTEST * goal.at_most) for goal in goals
+    ]
+
     def price(episodes: Episodes) -> Price:
+        free_undershoot = _free_undershoot(problem, episodes) if minds_undershoot else None
         natural, counts = _natural_price(problem, episodes), [np.isin(episodes.kind, goal.kinds) for goal in goals]
 
         def costs(found: Figures) -> Array:
             cost = natural(found)
+            if free_undershoot is not None:
+                cost *= 1 + UNDERSHOOT_WEIGHT * np.log(np.maximum(found["undershoot"] / free_undershoot, 1))
             if task.effort:
                 cost += task.effort * found["travel"] / scales.command
-            for goal, counted in zip(goals, counts, strict=True):
+            for goal, limit, counted in zip(goals, limits, counts, strict=True):
                 value = np.where(counted, found[goal.name], 0.0)
-                beyond = np.log(np.maximum(value / (_IN_HAND * goal.at_most), 1))
+                beyond = np.log(np.maximum(value / limit, 1))
                 cost += goal.weight * value + REQUIRED_WEIGHT * goal.strictness * beyond
             return cost
 
         return costs
 
     def draw(n: int, rng: np.random.Generator) -> Episodes:
-        cases = problem.draw_cases(1 if is_one_case else n, rng, design=True, sizes=sizes)
+        cases = problem.draw_cases(1 if is_one_case else n, rng, Stream.DESIGN, sizes)
         if failures and not is_one_case:
             count = max(n // _DRAWS_PER_FAILURE, 1)
             repeated = taken(failures, np.resize(rng.permutation(len(failures["step"])), count))

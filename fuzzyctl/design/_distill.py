@@ -9,7 +9,7 @@ from fuzzyctl.analysis import Problem, ProblemLike, Progress, Proof, Score, Task
 from fuzzyctl.design._distiller import Distiller
 from fuzzyctl.design._sketch import Clusterer, Sketch, Table
 from fuzzyctl.design._trials import Trial
-from fuzzyctl.design._tune import Tuned, handed_over
+from fuzzyctl.design._tune import Tuned, handed_over, warn_of_noise
 from fuzzyctl.design.coupled._distiller import RowDistiller
 from fuzzyctl.loop import Controller
 
@@ -85,6 +85,7 @@ def distill(
     proof_work : the `work` of each `prove` of the result. Up to three counterexamples go back into refinement.
     """
     problem, limit = Problem.of(plant, task), None if budget is None else whole("budget", budget)
+    warn_of_noise(problem, strict)
     distiller = (RowDistiller if problem.scales.coupling else Distiller)(
         problem, whole("seed", seed, 0), limit, progress
     )

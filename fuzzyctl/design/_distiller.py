@@ -126,10 +126,12 @@ class Distiller(Trials):
         return self._middle or linear.table
 
     def _for_one_point(self) -> RuleTable:
-        """The best single rule at the nominal set-point alone."""
-        task, steps = self.problem.task, self.problem.task.steps
+        """The best single rule at the nominal set-point alone, for the smallest steps and moves."""
+        task = self.problem.task
+        steps = task.steps and (task.steps[0],) * 2
+        moves = task.moves and replace(task.moves, distance=(task.moves.distance[0],) * 2)
         local = Problem(
-            self.problem.plant, replace(task, setpoints=None, steps=steps and (steps[0],) * 2, variants=(), vary={})
+            self.problem.plant, replace(task, setpoints=None, steps=steps, moves=moves, variants=(), vary={})
         )
         found = self.attempt(LinearRule.search_space(local.scales), 1, "one set-point", problem=local)
         return rule_space(Partition(), local.scales).table(found.vector)

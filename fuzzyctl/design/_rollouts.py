@@ -9,20 +9,8 @@ from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Episodes, Problem, sizes_of
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._lanes import Runner, joined
-from fuzzyctl.loop import Timing
 from fuzzyctl.loop.internals import Loop, Rollouts, measure
 from fuzzyctl.loop.parts import Figure
-
-
-def _faults(timing: Timing, dt: float, episodes: Episodes) -> Array:
-    """Timing as the fixed-step engine can feel it. A device on its own clock is half its period late."""
-    rng = np.random.default_rng(episodes.seed.tolist())
-    shift, late, lost = rng.random((3, len(episodes), episodes.n_samples))
-    skew = (2 * shift - 1) * timing.jitter
-    delay = timing.network_delay + late * timing.network_jitter + timing.computation_delay
-    delay += (timing.sensor_period + timing.actuator_period) / 2
-    columns = lost < timing.drop, skew / dt, np.maximum(skew + delay, 0) / dt, timing.quantum, timing.command_quantum
-    return np.stack(np.broadcast_arrays(*columns), axis=2, dtype=np.float64)
 
 
 class OneByOne:
@@ -35,9 +23,8 @@ class OneByOne:
 
     def _prepare(self, variant: int, episodes: Episodes) -> Runner:
         problem, plant = self._problem, self._problem.fast(variant)
-        signals, bands = problem.signals(episodes), problem.task.bands(episodes.size)
-        if problem.task.timing:
-            signals = signals._replace(faults=_faults(problem.task.timing, plant.dt, episodes))
+        signals = problem.signals(episodes, problem.task.timing)
+        bands = problem.task.bands(episodes.size)
         hasty = signals._replace(rest_tolerance=self._rest_tolerance * bands)
         sizes = sizes_of(problem.origins(episodes), episodes.step, bands)
         states = episodes.state if episodes.state.size else None

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl.analysis import Cases, Problem, Progress, Proof, Stream, joined, least_disk, marks_of, prove, score_on
+from fuzzyctl.analysis import Problem, Progress, Proof, Stream, prove, score_on
 from fuzzyctl.design._cost import Objective, task_objective
+from fuzzyctl.design._repair import REPAIR_SHARE, repaired
 from fuzzyctl.design._search import Found, Pace, search
 from fuzzyctl.design._sketch import Sketch, Table
 from fuzzyctl.design._space import SearchSpace
@@ -26,9 +27,8 @@ _SHARES = {
     "even knots": 0.6,
     "two signals": 1.0,
     "the teacher's laws": 0.3,
-    "counterexamples": 0.4,
+    "counterexamples": REPAIR_SHARE,
 }
-_MOST_REPAIRS, _REPAIR_SPREAD = 3, 0.3  # The second is a share of the spread of the search that gave the controller.
 _COMPARED_CASES = 200
 
 
@@ -97,21 +97,20 @@ class Trials:
 
     def proved(self, controller: Controller, work: float) -> tuple[Controller, Proof]:
         """Refine a controller on its counterexamples, until it has none or that no longer mends them."""
-        problem, failures, n_rules = self.problem, list[Cases](), getattr(rules_of(controller), "n_rules", 1)
-        proof = prove(problem, controller, problem.task, seconds=math.inf, work=work)
-        while proof.counterexample and len(failures) < _MOST_REPAIRS:
-            failures.append(proof.counterexample.columns)
-            space, cases = self._around[id(controller)][1], joined(*failures)
-            narrower, objective = (
-                replace(space, spread=_REPAIR_SPREAD * space.spread),
-                task_objective(problem, failures=cases),
-            )
-            repaired = self.attempt(narrower, n_rules, "counterexamples", objective=objective).controller
-            lost_margin = least_disk(problem, repaired) < min(least_disk(problem, controller), problem.task.margin)
-            if lost_margin or marks_of(problem, repaired, cases).severity.max() > 1:
-                break
-            controller, proof = repaired, prove(problem, repaired, problem.task, seconds=math.inf, work=work)
-        return controller, proof
+        n_rules = getattr(rules_of(controller), "n_rules", 1)
+        proofs: list[tuple[Controller, Proof]] = []
+
+        def proof_of(law: Controller) -> Proof:
+            if not proofs or proofs[-1][0] is not law:
+                proofs.append((law, prove(self.problem, law, self.problem.task, seconds=math.inf, work=work)))
+            return proofs[-1][1]
+
+        def search(space: SearchSpace, objective: Objective) -> Found:
+            return self.attempt(space, n_rules, "counterexamples", objective=objective)
+
+        start = self._around[id(controller)][1]
+        result = repaired(self.problem, controller, start, search, lambda law: proof_of(law).counterexample)
+        return result, proof_of(result)
 
     def slowness(self, law: Controller) -> float:
         """As `Score` has it, on some design cases."""
@@ -119,7 +118,8 @@ class Trials:
         return score_on(self.problem, law, episodes, self.problem.task.timing).slowness
 
     def share_to_gain(self, fewer: Controller, teacher: Controller) -> float:
-        """By how much more rules must lower the cost. A small gain will do while the teacher is still ahead."""
+        """By how much more rules must lower the cost. A small gain will do while fewer fail or lag the teacher."""
         if self._teacher is None:
             self._teacher = self.slowness(teacher)
-        return _EARNS_IF_BEHIND if self._teacher < (1 - _EARNS_IF_BEHIND) * self.slowness(fewer) else EARNS
+        slowness = self.slowness(fewer)
+        return _EARNS_IF_BEHIND if math.isinf(slowness) or self._teacher < (1 - _EARNS_IF_BEHIND) * slowness else EARNS

@@ -2,22 +2,23 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Problem, ProblemLike, Progress, Task, least_disk
-from fuzzyctl.design._cost import task_objective
+from fuzzyctl.analysis import Case, Problem, ProblemLike, Progress, Task, least_disk, worst_cases
+from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._filtering import starting_filters, with_filters
-from fuzzyctl.design._search import search, workshop
+from fuzzyctl.design._repair import REPAIR_SHARE, repaired
+from fuzzyctl.design._search import Found, search, workshop
 from fuzzyctl.design._space import SearchSpace, Tunable, gain_space
-from fuzzyctl.errors import FuzzyctlError, MarginWarning, ModelWarning, UnstableError
+from fuzzyctl.errors import FuzzyctlError, MarginWarning, ModelWarning, NoiseWarning, UnstableError
 from fuzzyctl.identify import LearntPlant
 from fuzzyctl.loop import Controller, FuzzyController
 
 
 @dataclass(frozen=True)
 class Tuned:
-    """A tuned controller, its cost on the design cases, and how many candidates were simulated to find it.
+    """A tuned controller, the least cost on the design cases, and how many candidates were simulated.
 
     `disk` is its least disk margin on the plant and its listed variants; NaN if one of them cannot be linearised.
     """
@@ -42,6 +43,12 @@ def space_of(family: Tunable | FuzzyController | SearchSpace, problem: Problem) 
     if not hasattr(family, "search_space"):
         raise FuzzyctlError(f"{family!r} cannot be tuned: it needs a class method search_space(scales).")
     return family.search_space(problem.scales)
+
+
+def warn_of_noise(problem: Problem, strict: bool) -> None:
+    """Before any long work, name noise that exceeds the band. If no loop could filter it out, that is an error."""
+    if (message := problem.noise_warning) and strict:
+        warnings.warn(message, NoiseWarning, stacklevel=4)
 
 
 def handed_over(problem: Problem, controller: Controller, strict: bool) -> float:
@@ -78,6 +85,8 @@ def tune(
 ) -> Tuned:
     """Find the controller of a family that does the task best, with the task's margin.
 
+    If it then fails in the task's worst case, it is refined on that, up to three times.
+
     Parameters
     ----------
     family : a controller class with a `search_space(scales)` class method, such as `PID` or `LinearRule`; a
@@ -90,8 +99,22 @@ def tune(
     strict : raise `UnstableError` if the best loop is unstable, and give a `MarginWarning` if it misses the margin
     """
     problem = Problem.of(plant, task)
+    warn_of_noise(problem, strict)
     space = with_filters(
         space_of(family, problem), starting_filters(problem, notches, reference_filter), problem.plant.dt
     )
-    found = search(problem, space, task_objective(problem), seed, budget, progress)
-    return Tuned(found.controller, found.cost, found.evaluations, handed_over(problem, found.controller, strict))
+    searches = [search(problem, space, task_objective(problem), seed, budget, progress)]
+    controller, vector, cost, _ = searches[0]
+
+    def refine(around: SearchSpace, objective: Objective) -> Found:
+        searches.append(
+            search(problem, around, objective, seed, math.ceil(REPAIR_SHARE * (budget or default_budget(problem))))
+        )
+        return searches[-1]
+
+    def counterexample_to(law: Controller) -> Case | None:
+        return case if (case := worst_cases(problem, law).case).finding else None
+
+    controller = repaired(problem, controller, replace(space, starts=[vector]), refine, counterexample_to)
+    evaluations = sum(found.evaluations for found in searches)
+    return Tuned(controller, cost, evaluations, handed_over(problem, controller, strict))

@@ -159,6 +159,7 @@ class Comparison:
         del task["goals"]
         return {
             "task": task | {"variants": self.problem.n_variants},
+            "left_out": [part.summary() for part in self.problem.reach.left_out],
             "step": {"size": self.step, "rmse_until": self.rmse_until},
             "budget": self.budget,
             "trade": [

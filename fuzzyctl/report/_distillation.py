@@ -1,5 +1,7 @@
 """The parts of a closed-loop report that show distilled rules, and what each stage of their design gave."""
 
+from dataclasses import replace
+
 from fuzzyctl.design import EARNS, Distillation
 from fuzzyctl.loop import MultiFuzzyController
 from fuzzyctl.report._comparison import Comparison, Entry
@@ -8,7 +10,7 @@ from fuzzyctl.report._partition import partition_over_run, partition_over_sample
 from fuzzyctl.report._rows import rows_table, rows_text
 from fuzzyctl.report._rules import filters_text, law_text, readable_law, rules_blocks, rules_table, scheduling_signal
 from fuzzyctl.report._scores import score_columns
-from fuzzyctl.report._verdict import outcome
+from fuzzyctl.report._verdict import compared
 
 
 def rules_summary(comparison: Comparison, entry: Entry) -> Grid:
@@ -16,7 +18,8 @@ def rules_summary(comparison: Comparison, entry: Entry) -> Grid:
     caption, law = f"The {counted(entry.n_rules or 1, 'rule')} of {entry.name}", readable_law(entry.controller)
     if isinstance(law, MultiFuzzyController):
         return rows_table(caption, law, comparison.units, entry.rule_margins)
-    return rules_table(caption, law, comparison.units, entry.rule_margins)
+    table = rules_table(caption, law, comparison.units, entry.rule_margins)
+    return replace(table, note=f"{table.note} {filters_text(entry.controller)}".rstrip())
 
 
 def rules_section(comparison: Comparison, entry: Entry) -> Section:
@@ -32,7 +35,6 @@ def rules_section(comparison: Comparison, entry: Entry) -> Section:
             pictures.append(partition_over_run(law, entry.largest, units))
     blocks = [
         rows_text(law) if isinstance(law, MultiFuzzyController) else law_text(law),
-        filters_text(entry.controller),
         pictures,
         *rules_blocks(law.system, "In words", folded=True),
     ]
@@ -42,12 +44,11 @@ def rules_section(comparison: Comparison, entry: Entry) -> Section:
 def _what_clusters_add(done: Distillation) -> str:
     if "even knots" not in done.scores:
         return ""
-    ours, theirs = (done.scores[name].slowness for name in ("clusters", "even knots"))
     return {
         "win": "The teacher's clusters helped: rules refined from evenly spaced knots and the linear rule do worse.",
         "tie": "The teacher's clusters did not help here: evenly spaced knots and the linear rule do as well.",
         "loss": "The teacher's clusters did not help here: evenly spaced knots and the linear rule are a better start.",
-    }[outcome(ours, theirs)]
+    }[compared(done.scores["clusters"], done.scores["even knots"])]
 
 
 def stages_section(comparison: Comparison, entry: Entry) -> Section:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from fuzzyctl.analysis import Kind, Problem, Proof, Score, Tolerance
+from fuzzyctl.analysis import Kind, Problem, Proof, Score, Tolerance, left_out_sentence
 from fuzzyctl.loop import Array, Status, Trace
 from fuzzyctl.report._comparison import Units
 from fuzzyctl.report._drawing import busy_until, thinned
@@ -89,6 +89,7 @@ class Glance:
         if example.kind is Kind.STEP:
             found[f"Settling ({unit})"] = number(metrics.settling_time / size) if metrics.settled else metrics.status
             found["Overshoot"] = percent(metrics.overshoot)
+            found["Undershoot"] = percent(metrics.undershoot)
         found["RMSE"] = metrics.status if metrics.diverged else number(metrics.rmse, 4)
         return found | {label: str(count) for status, label in _MISHAPS.items() if (count := run.count(status))}
 
@@ -102,8 +103,8 @@ class Glance:
             "Gain factor": gain_range(nominal),
             "Phase (degrees)": number(nominal.phase),
             f"Delay ({unit})": number(nominal.delay / size),
-            "Disk margin": margin(nominal.disk, 3) if nominal.stable else number(None),
-            "Least over the task": margin(tolerance.least_disk, 3) if tolerance.least_disk else number(None),
+            "Disk margin": margin(nominal.disk),
+            "Least over the task": margin(tolerance.least_disk),
         }
 
     def verdict(self, requirements: Sequence[Requirement], score: Score, proof: Proof | None = None) -> Verdict:
@@ -123,6 +124,7 @@ class Glance:
             status, headline = "passes", "Passes: every requirement was checked and holds."
         else:
             status, headline = "open", "Nothing missed so far."
+        headline = f"{headline} {left_out_sentence(self.problem.reach.left_out)}".rstrip()
         return Verdict(status, proof is not None, headline, covers, requirements, figures)
 
     def _time_unit(self) -> tuple[float, str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Score, Task, Tolerance
+from fuzzyctl.analysis import Score, Task, Tolerance, left_out_sentence
 from fuzzyctl.design import Imitation
 from fuzzyctl.loop import Trace
 from fuzzyctl.report._comparison import Units
@@ -45,6 +45,8 @@ class ClosedLoop(NamedTuple):
         tracking = f"track with an RMSE of {number(rmse)}" if np.isfinite(rmse) else "diverge"
         yield f"On the plant, under the logged reference, they {tracking}; the log has {number(logged_rmse)}."
         yield from (f"The controller {requirement.finding}." for requirement in self.requirements)
+        if self.score and self.score.left_out:
+            yield left_out_sentence(self.score.left_out)
         if not self.requirements:
             yield f"The controller {stability(self.tolerance).finding}."
 

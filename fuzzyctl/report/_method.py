@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
-from fuzzyctl.analysis import RECOVERED, Problem
+from fuzzyctl.analysis import RECOVERED, Problem, left_out_sentence
 from fuzzyctl.loop import Controller, Timing, limit_rows
 from fuzzyctl.loop.internals import unfiltered
 from fuzzyctl.report._comparison import Comparison, Entry
@@ -58,6 +58,8 @@ def _episodes(comparison: Comparison) -> Iterator[str]:
         )
     if channels.untracked:
         yield f"Measured and fed back, with no reference: {', '.join(channels.outputs[i] for i in channels.untracked)}."
+    if left_out := comparison.problem.reach.left_out:
+        yield left_out_sentence(left_out)
     if task.retarget:
         yield "Some get a new target before the loop has come to rest."
     if task.setpoints:

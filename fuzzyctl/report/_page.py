@@ -27,8 +27,10 @@ def percent(value: float | None) -> str:
     return f"{value:.1f}%" if value < 100 else f"{number(value)}%"
 
 
-def margin(disk: float, places: int = 2) -> str:
-    """A disk margin, rounded down so that a miss never reads as a pass."""
+def margin(disk: float, places: int = 3) -> str:
+    """A disk margin, rounded down so that a miss never reads as a pass; a dash if there is none."""
+    if not 0 < disk < math.inf:
+        return number(None)
     return f"{math.floor(disk * 10**places) / 10**places:.{places}f}"
 
 
@@ -74,6 +76,7 @@ class Grid:
     strong: Sequence[str] = ()
     folded: bool = False  #: shown only when its caption is clicked
     worded: Sequence[int] = ()  #: further columns that hold words, which are set from the left
+    note: str = ""  #: what the table cannot be read without; it stands below
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fuzzyctl.analysis import Kind
+from fuzzyctl.analysis import FARTHEST, Beyond, Kind, Problem
 from fuzzyctl.loop.internals import unfiltered
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._drawing import colour, picture
-from fuzzyctl.report._page import Grid, Section, margin, number
+from fuzzyctl.report._page import Grid, Section, margin, number, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,8 +23,22 @@ def _travel(entry: Entry) -> float:
     return entry.score.summary()["mean_travel"]
 
 
-def _limit(entry: Entry) -> float | None:
-    return entry.tolerance.stress.fails_from if entry.tolerance.stress else None
+def _beyond(entry: Entry) -> Beyond | None:
+    return entry.tolerance.stress.beyond if entry.tolerance.stress and not entry.unmet else None
+
+
+def _beyond_sentence(name: str, beyond: Beyond, problem: Problem) -> str:
+    steps = "steps"
+    if narrowed := {part.direction for part in problem.reach.left_out if part.kind is Kind.STEP}:
+        steps += " downwards" if 1 in narrowed else " upwards"
+    holds = f"{name} meets every requirement for {steps} up to {beyond.holds_to:g}"
+    swing = f"with at most {percent(beyond.overshoot)} overshoot"
+    if not beyond.fails:
+        return f"Beyond its task, {holds}, {swing}. No larger one was tried."
+    fails = f"In a slightly larger one it {beyond.fails.finding.partition(', and so')[0] or 'may fail'}."
+    if problem.task.steps and beyond.holds_to <= problem.task.steps[1]:
+        return f"It has nothing to spare: {holds}, the task's largest. {fails}"
+    return f"Beyond its task, {holds}, {swing}. {fails}"
 
 
 def price(comparison: Comparison) -> Iterator[str]:
@@ -37,13 +51,13 @@ def price(comparison: Comparison) -> Iterator[str]:
         return
     if plain and np.isfinite(_noise(subject) + _noise(plain)):
         yield (
-            f"The price, against {plain.name}: a disk margin of {margin(subject.tolerance.least_disk)} for "
-            f"{margin(plain.tolerance.least_disk)}, "
+            f"The price, against {plain.name}: a disk margin of {margin(subject.tolerance.least_disk, 2)} for "
+            f"{margin(plain.tolerance.least_disk, 2)}, "
             f"{_noise(subject) / _noise(plain):.2f} times the command's noise, and "
             f"{_travel(subject) / _travel(plain):.2f} times the actuator's travel."
         )
-    if limit := _limit(subject):
-        yield f"Beyond its task, {subject.name} stops working from a step of {number(limit)}."
+    if beyond := _beyond(subject):
+        yield _beyond_sentence(subject.name, beyond, comparison.problem)
 
 
 def price_section(comparison: Comparison) -> Section:
@@ -55,14 +69,15 @@ def price_section(comparison: Comparison) -> Section:
         "Command noise",
         "Mean travel",
         "Mean effort",
-        "Stops working from a step of",
+        "Works up to a step of",
     ]
-    width = len(header) if task.steps and not task.setpoints else len(header) - 1
+    width = len(header) if any(map(_beyond, comparison.entries)) else len(header) - 1
     rows = [
         [
             entry.name,
-            *map(number, (entry.tolerance.least_disk or None, _noise(entry), _travel(entry))),
-            *map(number, (entry.score.summary()["mean_control_effort"], _limit(entry))),
+            margin(entry.tolerance.least_disk),
+            *map(number, (_noise(entry), _travel(entry), entry.score.summary()["mean_control_effort"])),
+            number(beyond.holds_to if (beyond := _beyond(entry)) else None),
         ][:width]
         for entry in comparison.entries
     ]
@@ -72,8 +87,8 @@ def price_section(comparison: Comparison) -> Section:
     )
     if width == len(header):
         text += (
-            " A controller stops working where a step no longer settles, or overshoots by 10 points more than "
-            "the task's largest does; steps up to ten times that one were tried."
+            " A controller works up to the last step at which every requirement held, in samples over the task's "
+            f"gains, loads, variants, directions and set-points. Steps up to {FARTHEST:g} times its largest were tried."
         )
     table = Grid("What each controller costs", header[:width], rows, [comparison.subject.name])
 

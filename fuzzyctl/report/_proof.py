@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fuzzyctl.analysis import Problem, Proof
+from fuzzyctl.analysis import Problem, Proof, left_out_sentence
 from fuzzyctl.loop import Array, Trace
 from fuzzyctl.report._drawing import busy_until, colour, picture
 from fuzzyctl.report._page import Block, Page, Picture, Section, number, time_unit, timed_in
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 _ASSUMED = (
     "The proof covers the model at its samples, from rest, in double precision: every step, upset, gain and load of "
-    "the task, on the plant and each listed variant. It says nothing of how well that model fits the real plant."
+    "the task, on the plant and each listed variant. Between the samples only its worst cases were run. It says "
+    "nothing of how well that model fits the real plant."
 )
 
 
@@ -34,10 +35,12 @@ def proof_sentence(name: str, proof: Proof, problem: Problem) -> str:
         return f"Sampled only: {name} is not proved. {proof.reason}"
     size, unit = time_unit(problem.task.duration)
     where = " on the listed variants" if problem.task.vary else ""
-    overshoot = f", with at most {_rounded_up(proof.overshoot)}% overshoot" if problem.task.steps else ""
+    samples = " at the samples" if problem.points_between > 1 else ""
+    overshoot = f", with at most {_rounded_up(proof.overshoot)}% overshoot{samples}" if problem.task.steps else ""
     within = f"{_rounded_up(proof.settling_time / size)} {unit}"
     claim = f"{name} settles within {within} and stays settled for ever{overshoot}"
-    return f"Proved: in every case of the task{where}, {claim}."
+    cases = "every case that is not left out" if proof.left_out else "every case of the task"
+    return f"Proved: in {cases}{where}, {claim}."
 
 
 def _moving_error(trace: Trace) -> tuple[Array, float]:
@@ -100,4 +103,5 @@ def proof_page(
     """The report of one proof, which passes only if it is proved. `time` is the unit, if not seconds."""
     with timed_in(time):
         verdict, section = [proof_sentence(name, proof, problem)], proof_section(name, proof, problem, runs)
+    verdict += filter(None, [left_out_sentence(proof.left_out)])
     return Page(title, verdict, [Section(section.title, section.blocks[1:])], passed=proof.status == "proved")

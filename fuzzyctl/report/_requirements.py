@@ -1,17 +1,17 @@
 """The gate of a verdict: each thing that a task requires, and whether it was checked and holds."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fuzzyctl.analysis import LONG, Kind, Proof, Score, Sweep, Task, Tolerance
+from fuzzyctl.analysis import LONG, SETTLES, STAYS_SETTLED, Case, Kind, Proof, Score, Sweep, Task, Tolerance
 from fuzzyctl.identify import LearntPlant
 from fuzzyctl.loop import Plant
 from fuzzyctl.report._page import Grid, margin, number
 
 Status = Literal["met", "missed", "not checked"]
+_EVERY_CASE = "Holds in every case"
 _AT_REST = {
     "unstable": "is unstable at rest",
     "marginal": "is not stable at rest, since it has a pole on the unit circle",
@@ -43,7 +43,9 @@ def _case(score: Score, figure: str) -> str:
     if len(score.channels.tracked) > 1 and kind != Kind.UPSET:
         text = f"{text.removesuffix(' from')} in {score.channels.outputs[score.column('output')[worst]]} from"
     text += f" {number(start, 4)}, at a gain of {number(gain)}"
-    return f"{text} with a load of {number(load)}" if load and kind != Kind.UPSET else text
+    text += f" with a load of {number(load)}" if load and kind != Kind.UPSET else ""
+    variant = score.variants[score.column("variant")[worst]]
+    return f"{text}, on {variant}" if variant else text
 
 
 def _settling(score: Score) -> Requirement:
@@ -53,17 +55,17 @@ def _settling(score: Score) -> Requirement:
         finding = f"fails to settle in {failed} of {len(score)} held-out cases"
     if diverged:
         finding += f", and diverges in {diverged}"
-    return Requirement("Settles", _status(not failed), finding)
+    return Requirement(SETTLES, _status(not failed), finding)
 
 
 def _goals(score: Score) -> Iterator[Requirement]:
     for goal in score.goals:
-        if goal.at_most == math.inf:
+        if not goal.is_required:
             continue
         if not len(counted := score.of(*goal.kinds)):
             yield Requirement(goal.title, "not checked", f"had no held-out case that could show this: {goal.title}")
             continue
-        finding = f"{goal.worded(score.worst(goal))} in its worst case, {_case(counted, goal.name)}"
+        finding = f"{goal.worded(score.worst(goal))} in its worst held-out case, {_case(counted, goal.name)}"
         if goal in score.missed:
             finding += f', and so misses the requirement "{goal.title}"'
         yield Requirement(goal.title, _status(goal not in score.missed), finding)
@@ -86,7 +88,7 @@ def _margin(tolerance: Tolerance, wanted: float) -> Requirement:
     if tolerance.margins is None:
         return Requirement(name, "not checked", "has no known margin; to go by simulation alone, set margin = 0")
     kind = "a" if tolerance.margins.smooth else "an estimated"
-    finding = f"has {kind} disk margin of {margin(disk, 3)}"
+    finding = f"has {kind} disk margin of {margin(disk)}" if disk else "has no disk margin"
     if tolerance.where:
         finding += f" {tolerance.where}"
     if disk < wanted:
@@ -98,12 +100,23 @@ def _staying(unsettled: float | None) -> Requirement:
     finding = f"stays settled in runs {LONG} times as long"
     if unsettled is not None:
         finding = f"does not stay settled after a case of size {number(unsettled)}, in a run {LONG} times as long"
-    return Requirement("Stays settled", _status(unsettled is None), finding)
+    return Requirement(STAYS_SETTLED, _status(unsettled is None), finding)
 
 
 def _swept(sweep: Sweep) -> Requirement:
     finding = f"passes {sweep.passed:,} of the sweep's {sweep.cases:,} cases"
     return Requirement("Passes the sweep", _status(sweep.passed == sweep.cases), finding)
+
+
+def _with_failures(listed: Sequence[Requirement], failures: Sequence[Case]) -> list[Requirement]:
+    """A counterexample overrules the samples."""
+    findings = {title: f"{phrase}, in {case}" for case in reversed(failures) for title, phrase in case.missed.items()}
+    return [
+        Requirement(item.name, "missed", findings[item.name])
+        if item.status == "met" and item.name in findings
+        else item
+        for item in listed
+    ]
 
 
 def requirements(task: Task, score: Score, tolerance: Tolerance, sweep: Sweep | None = None) -> list[Requirement]:
@@ -115,7 +128,9 @@ def requirements(task: Task, score: Score, tolerance: Tolerance, sweep: Sweep | 
         found.append(_margin(tolerance, task.margin))
     if tolerance.stress:
         found.append(_staying(tolerance.stress.unsettled))
-    return [*found, _swept(sweep)] if sweep else found
+    if sweep:
+        found.append(_swept(sweep))
+    return _with_failures(found, tolerance.stress.failures) if tolerance.stress else found
 
 
 def of_model(plant: Plant) -> list[Requirement]:
@@ -129,11 +144,13 @@ def of_model(plant: Plant) -> list[Requirement]:
 
 
 def with_proof(listed: Sequence[Requirement], proof: Proof) -> list[Requirement]:
-    """A refutation fails a verdict that the samples would pass. With no proof either, it rests on those."""
-    name = "Holds in every case"
+    """With neither a proof nor a counterexample, the verdict rests on the samples and the search."""
     if (case := proof.counterexample) and not unmet(listed):
-        return [*listed, Requirement(name, "missed", f"{case.finding}, in {case}")]
-    return [*listed, Requirement(name, "met", "is proved to")] if proof.status == "proved" else list(listed)
+        return [*listed, Requirement(_EVERY_CASE, "missed", f"{case.finding}, in {case}")]
+    if proof.status != "proved":
+        return list(listed)
+    finding = "is proved to, in all that is not left out" if proof.left_out else "is proved to"
+    return [*listed, Requirement(_EVERY_CASE, "met", finding)]
 
 
 def unmet(listed: Sequence[Requirement]) -> list[Requirement]:

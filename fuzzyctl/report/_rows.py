@@ -9,8 +9,24 @@ from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.loop import MultiFuzzyController
 from fuzzyctl.loop.internals import LARGEST_ERROR, rule_inputs
 from fuzzyctl.report._comparison import Units
-from fuzzyctl.report._page import Grid, number, with_unit
-from fuzzyctl.report._rules import span_text
+from fuzzyctl.report._page import Grid, margin, with_unit
+from fuzzyctl.report._rules import MINUS, TAKING_OVER, command_text, span_text
+
+
+def _whole_law(law: MultiFuzzyController) -> str:
+    """All that each command has beside the table's u."""
+    channels = law.named_channels
+    concluded = [output.name for output in law.system.outputs]
+    starts = [f"{channels.outputs[i]}(0)" if law.integrates else f"{law.origin[i]:g}" for i in channels.tracked]
+    moves = [f"(r_{name} {MINUS} {start})" for name, start in zip(channels.track, starts, strict=True)]
+    commands = []
+    for name, bias, gains in zip(channels.inputs, law.bias, law.kr, strict=True):
+        summed = f"du_{name}" if f"du_{name}" in concluded else ""
+        commands.append(command_text(name, f"u_{name}", bias, dict(zip(moves, gains, strict=True)), summed))
+    sentences = [f"{'; '.join(commands)}, within the limits."]
+    if rests := [f"{channels.outputs[i]} = {law.origin[i]:g}" for i in channels.untracked]:
+        sentences.append(f"Without a reference, e is measured from {', '.join(rests)}.")
+    return " ".join([*sentences, "u_prev is the same actuator's last command, less all terms but its u."])
 
 
 def rows_table(caption: str, law: MultiFuzzyController, units: Units, margins: Sequence[float] = ()) -> Grid:
@@ -32,7 +48,7 @@ def rows_table(caption: str, law: MultiFuzzyController, units: Units, margins: S
             ]
         if not rule.is_conjunction:
             heads = [rule.condition, ""]
-        tail = [number(margins[r]) if margins[r] else "unstable"] if margins else []
+        tail = [margin(margins[r]) if margins[r] else "unstable"] if margins else []
         for o, output in enumerate(system.outputs):
             cells = [f"{values[r, o]:g}" if values[r, o] else "" for values in columns.values()]
             rows.append([*heads, output.name, *cells, *tail])
@@ -45,12 +61,14 @@ def rows_table(caption: str, law: MultiFuzzyController, units: Units, margins: S
         *(["Own disk margin"] if margins else []),
     ]
     if system.n_rules == 1:
-        return Grid(caption, [header[0], *header[2:]], [[row[0], *row[2:]] for row in rows], worded=[1])
-    return Grid(caption, header, rows, worded=[1, 2])
+        return Grid(
+            caption, [header[0], *header[2:]], [[row[0], *row[2:]] for row in rows], worded=[1], note=_whole_law(law)
+        )
+    return Grid(caption, header, rows, worded=[1, 2], note=_whole_law(law))
 
 
 def rows_text(law: MultiFuzzyController) -> str:
-    """What the signals mean, and how the commands are made."""
+    """What the signals mean."""
     channels, sentences = law.named_channels, ["A row gives the sum of its numbers times the signals above them."]
     if law.system.n_rules > 1:
         sentences.append("Between the places where one rule holds alone, its neighbours blend in proportion.")
@@ -61,18 +79,4 @@ def rows_text(law: MultiFuzzyController) -> str:
     )
     if any(variable.name == LARGEST_ERROR for variable in law.system.inputs):
         sentences.append(f"{LARGEST_ERROR} is the size of the largest e among {', '.join(channels.track)}.")
-    for name, bias, row in zip(channels.inputs, law.bias, law.kr, strict=True):
-        parts = [f"{name} is u_{name}"]
-        if bias:
-            parts.append(f"plus {number(bias, 4)} or the command that it took over from")
-        for gain, output in zip(row, channels.track, strict=True):
-            if gain:
-                parts.append(
-                    f"{'plus' if gain > 0 else 'minus'} {abs(gain):g} times the change in {output}'s reference"
-                )
-        if f"du_{name}" in (output.name for output in law.system.outputs):
-            parts.append(f"plus the running sum of du_{name}")
-        sentences.append(f"{', '.join(parts)}.")
-    return " ".join(
-        [*sentences, "Commands and sums stop at the limits. u_prev is the last u of the same actuator, within them."]
-    )
+    return " ".join([*sentences, TAKING_OVER] if law.integrates else sentences)

@@ -1,7 +1,7 @@
 """A rule base as blocks of a report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fuzzyctl.analysis import consequents
 from fuzzyctl.design import FAR, local_pid
@@ -9,9 +9,13 @@ from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Sugeno, Variable
 from fuzzyctl.loop import Controller, Filter, Filtered, FuzzyController, MultiFuzzyController
 from fuzzyctl.loop.internals import unfiltered
 from fuzzyctl.report._comparison import Units
-from fuzzyctl.report._page import Grid, Listing, number, time_unit, with_unit
+from fuzzyctl.report._page import Grid, Listing, margin, number, time_unit, with_unit
 
-_MINUS = "\N{MINUS SIGN}"
+TAKING_OVER = (
+    "A running sum stops while its command is at a limit. A controller that takes over from a command has that one "
+    "in place of its constant."
+)
+MINUS = "\N{MINUS SIGN}"
 
 
 def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> list[Grid | Listing]:
@@ -56,8 +60,30 @@ def span_text(term: FuzzySet, is_size: bool = False) -> str:
 def _sum(names: Sequence[str], row: Sequence[float]) -> str:
     """A linear law as it is written by hand. The last of `row` is its offset."""
     terms = [(value, name) for value, name in zip(row, [*names, ""], strict=True) if value]
-    text = " ".join(f"{_MINUS if value < 0 else '+'} {abs(value):g} {name}".rstrip() for value, name in terms)
+    text = " ".join(f"{MINUS if value < 0 else '+'} {abs(value):g} {name}".rstrip() for value, name in terms)
     return text.removeprefix("+ ") or "0"
+
+
+def command_text(name: str, ruled: str, bias: float, terms: Mapping[str, float], summed: str) -> str:
+    """A command as the sum of the rules' output, some `terms` of feedforward, its bias, and a `summed` output."""
+    added = _sum(list(terms), [*terms.values(), bias])
+    parts = [ruled, *([] if added == "0" else [added if added.startswith(MINUS) else f"+ {added}"])]
+    if summed:
+        parts.append(f"+ the running sum of {summed}")
+    return f"{name} = {' '.join(parts)}"
+
+
+def _whole_law(law: FuzzyController) -> str:
+    """All that the command has beside the table's u."""
+    start = "y(0)" if law.integrates else f"{law.origin:g}"
+    terms = {f"(r {MINUS} {start})": law.kr, "r'": law.kv, "r''": law.ka}
+    sentences = [
+        f"{command_text('command', 'u', law.bias, terms, 'du' if 'du' in law.roles else '')}, within the limits."
+    ]
+    if law.kv or law.ka:
+        sentences.append("r' and r'' are backward differences, per second.")
+    has_more = law.bias or any(terms.values()) or "du" in law.roles
+    return " ".join([*sentences, f"u_prev is the last command{', less all terms but u' if has_more else ''}."])
 
 
 def rules_table(caption: str, law: FuzzyController, units: Units, margins: Sequence[float] = ()) -> Grid:
@@ -86,28 +112,18 @@ def rules_table(caption: str, law: FuzzyController, units: Units, margins: Seque
         columns[f"Ti ({unit})"] = [number(pid.ti / size) for pid in pids]
     columns[f"Td ({unit})"] = [number(pid.td / size) for pid in pids]
     if margins:
-        columns["Own disk margin"] = [number(margin) if margin else "unstable" for margin in margins]
-    return Grid(caption, list(columns), list(zip(*columns.values(), strict=True)), worded=worded)
+        columns["Own disk margin"] = [margin(disk) if disk else "unstable" for disk in margins]
+    return Grid(caption, list(columns), list(zip(*columns.values(), strict=True)), worded=worded, note=_whole_law(law))
 
 
 def law_text(law: FuzzyController) -> str:
-    """What the signals of readable rules mean, and how the command is made."""
-    added = []
-    if law.bias:
-        added.append(f"{number(law.bias, 4)} or the command that it took over from")
-    if law.kr:
-        added.append(f"{number(law.kr)} times how far r has moved since the start")
-    if law.ka:
-        added.append(f"{number(law.ka)} times the acceleration of r")
-    if "du" in law.roles:
-        added.append("the running sum of du, which stops at the limits")
+    """What the signals of readable rules mean."""
     sentences = ["Between the places where one rule holds alone, its neighbours blend in proportion."]
     if law.system.n_rules == 1:
         sentences = []
     sentences += [
         "e is the reference r less the output y. Over the last sample, y fell by de and r rose by dr.",
-        f"The command is {', plus '.join(['u', *added])}, held within the actuator's limits.",
-        "u_prev is the last command, less those additions." if added else "u_prev is the last command.",
+        *([TAKING_OVER] if law.integrates else []),
         "Each rule is also a PID with a filter on its derivative, for which the table has Kp and the times.",
     ]
     return " ".join(sentences)

@@ -2,7 +2,7 @@
 
 from fuzzyctl.analysis import Kind, Score
 from fuzzyctl.report._comparison import Comparison, Entry
-from fuzzyctl.report._page import Grid, number, percent, time_unit
+from fuzzyctl.report._page import Grid, margin, number, percent, time_unit
 
 
 def score_columns(score: Score, duration: float) -> dict[str, str]:
@@ -17,6 +17,7 @@ def score_columns(score: Score, duration: float) -> dict[str, str]:
         columns["Settling / minimum"] = if_settled(f"{score.settling_ratio:.2f}")
         columns[f"Mean settling ({unit})"] = if_settled(number(summary["mean_settling_time"] / size))
         columns["Worst overshoot"] = "diverged" if summary["diverged"] else percent(score.worst_overshoot)
+        columns["Worst undershoot"] = percent(score.worst_undershoot)
         columns["Worst offset"] = percent(summary["worst_offset"])
     if "mean_iae_per_step" in summary:
         columns["Mean IAE / step"] = number(summary["mean_iae_per_step"])
@@ -39,7 +40,7 @@ def task_table(comparison: Comparison) -> Grid:
             "Rules": number(entry.n_rules),
             **score_columns(entry.score, comparison.problem.task.duration),
             "Mean travel": number(entry.score.summary()["mean_travel"]),
-            "Least disk margin": number(entry.tolerance.least_disk or None),
+            "Least disk margin": margin(entry.tolerance.least_disk),
         }
         for entry in comparison.entries
     ]

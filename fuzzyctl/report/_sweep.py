@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fuzzyctl.analysis import Sweep
+from fuzzyctl.analysis import Sweep, left_out_sentence
 from fuzzyctl.loop import Trace
 from fuzzyctl.report._drawing import colour, picture
 from fuzzyctl.report._page import Grid, Page, Section, number, percent, time_unit, timed_in
@@ -86,7 +86,8 @@ def _page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> 
         picture("The worst cases, run again.", draw, f"time ({unit})", "output, as a share of the step or the peak")
     ]
     sections = [Section("The sweep", [sweep_text(result), table, worst, runs])]
-    return Page(title, [headline], sections, [table, worst], result.passed == result.cases)
+    verdict = [headline, *filter(None, [left_out_sentence(result.plan.reach.left_out)])]
+    return Page(title, verdict, sections, [table, worst], result.passed == result.cases)
 
 
 def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace], time: str = "") -> Page:

@@ -8,7 +8,7 @@ import numpy as np
 from fuzzyctl.analysis import Margins, Stress, Tolerance
 from fuzzyctl.loop import Array
 from fuzzyctl.report._drawing import Style, colour, literal, picture, plain_ticks
-from fuzzyctl.report._page import Block, Grid, Picture, Section, frequency_unit, number, time_unit
+from fuzzyctl.report._page import Block, Grid, Picture, Section, frequency_unit, margin, number, time_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,9 +23,9 @@ def _local_row(tolerance: Tolerance, size: float) -> list[str]:
     if (m := tolerance.margins) is None:
         return ["not linearised", *[number(None)] * 8]
     state = m.status if m.smooth else f"{m.status} (estimate)"
-    figures = m.phase, m.delay / size, m.disk, m.peak_sensitivity, tolerance.least_disk or None
+    figures = number(m.phase), number(m.delay / size), margin(m.disk), number(m.peak_sensitivity)
     radius = f"1 - {1 - m.pole_radius:.1g}" if 0 < 1 - m.pole_radius < 1e-4 else number(m.pole_radius, 5)
-    return [state, radius, gain_range(m), *map(number, figures), tolerance.where]
+    return [state, radius, gain_range(m), *figures, margin(tolerance.least_disk), tolerance.where]
 
 
 def _sampled_row(found: Stress) -> list[str]:
@@ -80,7 +80,7 @@ def _by_loop(nominal: Mapping[str, Margins], inputs: Sequence[str]) -> list[Bloc
         "change together, each in its own way. The other figures are the worst of one loop at a time, with the others "
         f"closed. In the Bode plots the solid lines are at {inputs[0]}, and later inputs have longer dashes."
     )
-    rows = [[name, *map(number, (*m.loop_disks, m.disk))] for name, m in nominal.items() if m.stable]
+    rows = [[name, *map(margin, (*m.loop_disks, m.disk))] for name, m in nominal.items() if m.stable]
     return [
         text,
         Grid(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Literal
 
-from fuzzyctl.analysis import Kind, Score
+from fuzzyctl.analysis import SETTLES, Kind, Score, left_out_sentence
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import counted, margin, number, percent, time_unit
 from fuzzyctl.report._price import price
@@ -14,11 +14,20 @@ TIE = 1.05  # Settling times closer than this factor count as equal.
 _CHATTERS = 1.5  # times what the task allows
 _BINDS = 1.05  # times the required margin
 _THIN_MARGIN = 0.3
+_NOTABLE_UNDERSHOOT = 5.0  # percent
 
 
 def outcome(ours: float, theirs: float) -> Literal["win", "tie", "loss"]:
     """For two figures that should be low."""
     return "win" if ours * TIE < theirs else "loss" if theirs * TIE < ours else "tie"
+
+
+def compared(ours: Score, theirs: Score) -> Literal["win", "tie", "loss"]:
+    """By the cases that settle, then by the required goals that are missed, and then by `slowness`."""
+    faults = [(int((~score.column("settled")).sum()), len(score.missed)) for score in (ours, theirs)]
+    if faults[0] != faults[1]:
+        return "win" if faults[0] < faults[1] else "loss"
+    return outcome(ours.slowness, theirs.slowness)
 
 
 def _named(entry: Entry) -> str:
@@ -29,17 +38,24 @@ def _result(score: Score, kind: Kind) -> str:
     if kind is Kind.UPSET:
         return f"a mean IAE of {number(score.mean(kind))} after an upset"
     if kind is Kind.MOVE:
-        return f"a following error of at most {number(score.summary()['worst_following_error'])}"
-    if score.relative:
+        worst = number(score.summary()["worst_following_error"])
+        return f"a mean following error of {number(score.mean(kind))} (worst {worst})"
+    if kind is Kind.STEP and score.relative:
         return f"{score.settling_ratio:.2f} times the minimum time"
     size, unit = time_unit(score.mean(kind))
-    return f"{number(score.mean(kind) / size)} {unit}"
+    return f"{number(score.mean(kind) / size)} {unit}{' to settle after a new target' if kind is Kind.RETARGET else ''}"
+
+
+def _wrong_way(score: Score) -> bool:
+    return Kind.STEP in score.kinds and score.worst_undershoot >= _NOTABLE_UNDERSHOOT
 
 
 def _figures(score: Score) -> str:
-    parts = [_result(score, kind) for kind in score.kinds if kind is not Kind.RETARGET]
+    parts = [_result(score, kind) for kind in score.kinds]
     if Kind.STEP in score.kinds:
         parts.insert(1, f"worst overshoot {percent(score.worst_overshoot)}")
+    if _wrong_way(score):
+        parts.insert(2, f"worst undershoot {percent(score.worst_undershoot)}")
     if iae := score.summary().get("mean_iae_per_step"):
         parts.append(f"an IAE of {number(iae)} per unit of step")
     return ", ".join(parts)
@@ -53,36 +69,44 @@ def _headline(comparison: Comparison) -> Iterator[str]:
         if Kind.STEP in score.kinds:
             text += f", on average in {_result(score, Kind.STEP)}"
             parts.insert(0, f"at most {percent(score.worst_overshoot)} overshoot")
+        if _wrong_way(score):
+            parts.insert(1, f"at most {percent(score.worst_undershoot)} undershoot")
         if iae := score.summary().get("mean_iae_per_step"):
             parts.append(f"an IAE of {number(iae)} per unit of step")
         if not math.isnan(disk):
-            parts.append(f"a disk margin of {margin(disk)}")
+            parts.append(f"a disk margin of {margin(disk, 2)}")
         listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
         yield f"{text}, with {listed}."
         return
     first, *others = subject.unmet
     yield f"Do not use {subject.name}: it {first.finding}."
     yield from (f"It also {other.finding}." for other in others)
-    if not any(entry.score.all_settled for entry in comparison.entries):
+    if any(item.name == SETTLES for item in subject.unmet) and (noise := comparison.problem.noise_warning):
+        yield f"The likely cause: {noise}"
+    elif not any(entry.score.all_settled for entry in comparison.entries):
         yield "No controller did the task: allow more time, a wider band, a lower margin, or less load or noise."
     tuned = [entry for entry in comparison.entries if entry.origin in ("tuned", "distilled")]
     reached = max((entry.tolerance.least_disk for entry in tuned), default=math.nan)
     if subject.score.missed and comparison.problem.task.margin <= disk < _BINDS * comparison.problem.task.margin:
-        yield f"The margin binds: design is held at {margin(disk)}. A lower margin may let it meet the rest."
+        yield f"The margin binds: design is held at {margin(disk, 2)}. A lower margin may let it meet the rest."
     elif subject.score.missed and disk >= comparison.problem.task.margin and subject.origin != "given":
         yield f'The margin has room, so "{subject.score.missed[0].title}" is what binds: relax it, or widen the limits.'
     if 0 < reached < comparison.problem.task.margin:
         yield (
-            f"The most that design reached on this plant is a disk margin of {margin(reached)}. "
+            f"The most that design reached on this plant is a disk margin of {margin(reached, 2)}. "
             "If less will do, set margin in the task."
         )
+
+
+def _unsettled(entry: Entry) -> str:
+    return next(requirement.finding for requirement in entry.requirements if requirement.name == SETTLES)
 
 
 def _against(subject: Entry, rival: Entry, is_best: bool) -> str:
     if not rival.score.all_settled:
         errors = [_result(rival.score, kind) for kind in rival.score.kinds if kind in (Kind.UPSET, Kind.MOVE)]
         has = f", and has {' and '.join(errors)}" if errors and not rival.score.any_diverged else ""
-        return f"{_named(rival)} {rival.unmet[0].finding}{has}."
+        return f"{_named(rival)} {_unsettled(rival)}{has}."
     name = f"The best rival, {_named(rival)}," if is_best else _named(rival)
     ours, theirs = subject.score.slowness, rival.score.slowness
     figures = _figures(rival.score)
@@ -110,10 +134,24 @@ def _on_one_step(comparison: Comparison, rival: Entry) -> str:
     verb = {"win": "is slower than", "tie": "ties with", "loss": "beats"}[outcome(ours, theirs)]
     elsewhere = f"overshoots by up to {percent(rival.score.worst_overshoot)}"
     if not rival.score.all_settled:
-        elsewhere = rival.unmet[0].finding
+        elsewhere = _unsettled(rival)
     return (
         f"On the step of {number(comparison.step)} alone, a linear law tuned for just that step {verb} {subject.name} "
         f"(settling: {its_time} against {our_time}). Over the whole task that law {elsewhere}."
+    )
+
+
+def _why_one_rule(one: Score, several: Score) -> str:
+    if compared(one, several) != "loss":
+        return "One linear rule does as well as several here, so the result is that one rule."
+    gain = _figures(several)
+    if not one.all_settled:
+        gain = f"they settle in {several.column('settled').sum()} cases, against {one.column('settled').sum()}"
+    elif one.missed:
+        gain = "they miss fewer requirements"
+    return (
+        "The result is one linear rule, since several lowered the tuner's cost too little. On the held-out cases "
+        f"several do better ({gain})."
     )
 
 
@@ -135,13 +173,17 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
 
 def verdict(comparison: Comparison) -> list[str]:
     """The headline, then a sentence on each rival, the best first."""
-    subject, rivals, sentences = comparison.subject, comparison.rivals, list(_headline(comparison))
+    subject = comparison.subject
+    rivals = comparison.rivals
+    sentences = list(_headline(comparison))
+    if left_out := comparison.problem.reach.left_out:
+        sentences.insert(1, left_out_sentence(left_out))
     if subject.distillation and subject.n_rules == 1 and "clusters" in subject.distillation.scores:
-        sentences.append("One linear rule does as well as several here, so the result is that one rule.")
+        sentences.append(_why_one_rule(subject.score, subject.distillation.scores["clusters"]))
     for rival in rivals:
         sentences.append(_against(subject, rival, is_best=len(rivals) > 1 and rival is rivals[0] and not rival.unmet))
     if comparison.one_step_rule:
         sentences.append(_on_one_step(comparison, comparison.one_step_rule))
     if subject.proof:
         sentences.append(proof_sentence(subject.name, subject.proof, comparison.problem))
-    return [*sentences, *price(comparison), *_cautions(comparison), *comparison.notes]
+    return [*sentences, *_cautions(comparison), *price(comparison), *comparison.notes]

@@ -1,5 +1,7 @@
 """A closed-loop scenario: make every controller, score them on the same cases, and report."""
 
+import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -34,7 +36,7 @@ from fuzzyctl.design import (
     distill_one_step,
     tune,
 )
-from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.errors import FuzzyctlError, NoiseWarning
 from fuzzyctl.formats import construct, naming, validated
 from fuzzyctl.loop import Controller, FuzzyController, Trace
 from fuzzyctl.report import (
@@ -89,12 +91,12 @@ class ControlScenario:
         with naming("[sweep]"):
             self.sweep = read_sweep(self.file.sweep or {})
             if self.file.sweep:
-                Plan(self.problem.plant, self.task, **self.sweep, seed=job.seed)
+                Plan(self.problem.plant, self.task, self.problem.reach, **self.sweep, seed=job.seed)
         self.recipes = read_recipes(self.file.controllers, self.problem, job.folder)
         self.model_files = [f"controllers/{name}.json" for name in self.recipes] + ([_MODEL] if self.learnt else [])
         self.step = self.file.step
         if self.task.steps and not self.step:
-            self.step = StepTable(size=self.task.directions[0] * float(np.sqrt(np.prod(self.task.steps))))
+            self.step = StepTable(size=math.copysign(math.sqrt(math.prod(self.task.steps)), self.problem.largest()))
         if self.step and not all(finite("[step] size", size) for size in (self.step.size, *self.step.table)):
             raise FuzzyctlError("[step] size must not be 0.")
         if not self.step and any(recipe.origin == "one step" for recipe in self.recipes.values()):
@@ -176,20 +178,22 @@ class ControlScenario:
     @cached_property
     def example_cases(self) -> dict[str, Example]:
         """The cases that a report shows, by the names of `Entry.examples`."""
-        task, direction, cases = self.task, self.task.directions[0], {}
+        task = self.task
+        cases: dict[str, tuple[float | None, Kind]] = {}
         if self.step:
             cases["step"] = self.step.size, Kind.STEP
         if task.steps:
-            cases["largest_step"] = direction * task.steps[1], Kind.STEP
+            cases["largest_step"] = None, Kind.STEP
         if task.upsets:
             cases["upset"] = task.upsets[1], Kind.UPSET
         if task.moves:
-            cases["move"] = direction * task.moves.distance[1], Kind.MOVE
+            cases["move"] = None, Kind.MOVE
         found, channels = {}, self.problem.channels
         for name, (size, kind) in cases.items():
             count = len(channels.inputs if kind is Kind.UPSET else channels.tracked)
             for channel in range(count):
-                found[f"{name}_{channel + 1}" if channel else name] = Example(size, kind, channel)
+                own = self.problem.largest(kind, channel) if size is None else size
+                found[f"{name}_{channel + 1}" if channel else name] = Example(own, kind, channel)
         return found
 
     def examples(self, law: Controller, proof: Proof | None = None) -> dict[str, Trace]:
@@ -233,8 +237,9 @@ class ControlScenario:
         if step := examples.get("step"):
             metrics = replace(problem.metrics(step), rmse=problem.metrics(step.until(self.rmse_until)).rmse)
         if task.steps:
-            sizes, start = np.geomspace(*task.steps, _PLOTTED_SIZES), problem.roomiest(task.directions[0])
-            by_size = score_on(problem, law, problem.steps(task.directions[0] * sizes, variant=start))
+            direction = np.sign(problem.largest())
+            sizes = direction * np.geomspace(*task.steps, _PLOTTED_SIZES)
+            by_size = score_on(problem, law, problem.steps(sizes, variant=problem.roomiest(direction)))
         return Entry(
             name=name,
             origin=recipe.origin,
@@ -276,8 +281,6 @@ class ControlScenario:
     def _notes(self) -> list[str]:
         """What limits the result, beside the figures."""
         notes = [*model_notes(self.problem), *([self.learnt.note] if self.learnt else [])]
-        if len(self.task.directions) == 1 and "directions" not in self.file.task:
-            notes.append(f"The actuator allows only steps {'up' if self.task.directions[0] > 0 else 'down'}wards.")
         if self.problem.fast(0).kernel is None and any(recipe.given is None for recipe in self.recipes.values()):
             why = (
                 "A compiled copy departed from the plant"
@@ -320,6 +323,9 @@ class ControlScenario:
     @one_thread()
     def run(self) -> Outcome:
         """Design, score and report."""
+        with naming("[task]"):
+            if noise := self.problem.noise_warning:
+                warnings.warn(noise, NoiseWarning, stacklevel=1)
         comparison = self._compare()
         self.job.stage("report")
         rows = (

@@ -33,7 +33,9 @@ def replay_case(
     job = Job("sweep", locate(scenario).parent, seed, data, silent)
     setting, controller, how = _read(scenario, file, job, cases)
     with users_errors():
-        trace = Plan(setting.problem.plant, setting.task, **how, seed=seed).replay(controller, index)
+        trace = Plan(setting.problem.plant, setting.task, setting.problem.reach, **how, seed=seed).replay(
+            controller, index
+        )
     return _csv({index: trace}, setting.problem.channels).decode()
 
 

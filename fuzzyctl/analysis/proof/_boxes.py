@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
+from fuzzyctl.analysis._draws import Cases
 from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._problem import Problem
-from fuzzyctl.analysis._worst import Cases
 from fuzzyctl.analysis.proof._forms import GAIN, LOAD, ROUNDING, STEP
 from fuzzyctl.analysis.proof._loop import Family
 
@@ -129,8 +129,10 @@ def first_boxes(problem: Problem) -> list[Box]:
     inputs, variants = range(problem.plant.n_inputs), range(problem.n_named)
     found: list[tuple[Family, tuple[Ends, ...]]] = []
     if task.steps:
-        steps = product(variants, tracked, inputs if task.load else [0], _octaves(task.steps, task.directions))
-        found += [(Family(v, Kind.STEP, y, u), (own, task.gain, (-task.load, task.load))) for v, y, u, own in steps]
+        for v, y, u, sign in product(variants, tracked, inputs if task.load else [0], task.directions):
+            smallest, largest = map(float, problem.reach.sizes(task, Kind.STEP, sign, v, y))
+            octaves = _octaves((smallest, largest), [sign]) if smallest <= largest else ()
+            found += [(Family(v, Kind.STEP, y, u), (own, task.gain, (-task.load, task.load))) for own in octaves]
     if task.upsets:
         upsets = product(variants, inputs, _octaves(task.upsets, (1, -1)))
         found += [(Family(v, Kind.UPSET, tracked[0], u), ((0.0, 0.0), task.gain, own)) for v, u, own in upsets]

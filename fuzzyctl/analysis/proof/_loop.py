@@ -213,4 +213,6 @@ def tape_of(plant: Plant, controller: Controller, task: Task, family: Family) ->
         bounded = y[channels.outputs.index(name)]
         beyond += [value for value, end in ((bounded - high, high), (low - bounded, low)) if math.isfinite(end)]
     past = (y[family.output] - r[family.output]) / step if is_step else as_value(0.0)
+    if is_step and task.undershoot:
+        beyond.append((origins[family.output] - y[family.output]) / step - task.undershoot / 100)
     return _tape(memory, parameters, past, outside, beyond)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, takewhile
 from typing import Literal
 
@@ -11,14 +11,15 @@ import numpy as np
 
 from fuzzyctl._checks import positive
 from fuzzyctl._jit import Array, one_thread
+from fuzzyctl.analysis._marks import LONG, Case
 from fuzzyctl.analysis._problem import Problem, ProblemLike
+from fuzzyctl.analysis._reach import LeftOut, left_out_sentence
 from fuzzyctl.analysis._task import Task
-from fuzzyctl.analysis._worst import LONG, Case, worst_case, worst_cases
+from fuzzyctl.analysis._worst import worst_cases
 from fuzzyctl.analysis.proof._boxes import Box, Region, centres
 from fuzzyctl.analysis.proof._prover import Prover
 from fuzzyctl.analysis.proof._rules import OutsideError
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.internals import as_plant
 
 MAX_BOXES = 200_000  # that wait at one time
 _TIGHTENING_WORK = 2e9  # or half as much as the proof took, if that is more
@@ -38,6 +39,7 @@ class Proof:
     left : if the budget ended, the regions that are not proved
     envelope : if steps are proved, the least and the most that the output has covered of its step, at each sample
     boxes : how many were enclosed
+    left_out : what the actuator rules out of the task. The answer is about the rest.
     """
 
     status: Literal["proved", "refuted", "unknown"]
@@ -48,13 +50,13 @@ class Proof:
     left: Sequence[Region] = field(default=(), repr=False)
     envelope: Array | None = field(default=None, repr=False)
     boxes: int = 0
+    left_out: Sequence[LeftOut] = field(default=(), repr=False)
 
     def summary(self) -> dict[str, object]:
         """The figures, as plain values."""
-        names = ("step", "gain", "load", "variant", "output", "input", "duration", "finding")
-        case = self.counterexample and {name: getattr(self.counterexample, name) for name in names}
+        case = self.counterexample and self.counterexample.summary()
         found = {name: getattr(self, name) for name in ("status", "reason", "settling_time", "overshoot", "boxes")}
-        return found | {"counterexample": case}
+        return found | {"counterexample": case, "left_out": [part.summary() for part in self.left_out]}
 
 
 def _outside(task: Task) -> str:
@@ -65,7 +67,7 @@ def _outside(task: Task) -> str:
         "moves": task.moves,
         "new targets on the way": task.retarget,
         "a range of set-points": task.setpoints,
-        "a required goal of your own": any(goal.at_most < math.inf for goal in task.goals),
+        "a required goal of your own": any(goal.is_required for goal in task.goals),
     }
     return " and ".join(name for name, present in has.items() if present)
 
@@ -86,24 +88,54 @@ def _proved(prover: Prover, problem: Problem) -> Proof:
     bounds = prover.bounds()
     seconds, envelope = bounds.settled * problem.plant.dt, 1 + bounds.envelope[:-1] if problem.task.steps else None
     reason = "Every case settles in time, stays settled for ever, and meets the task's requirements."
-    if len(problem.task.directions) == 1 and problem.task.steps:
-        reason += f" Its steps are {'up' if problem.task.directions[0] > 0 else 'down'}wards only."
+    if problem.reach.left_out:
+        reason = f"{reason.replace('Every case', 'Every feasible case')} {left_out_sentence(problem.reach.left_out)}"
     return Proof("proved", reason, seconds, bounds.overshoot, envelope=envelope, boxes=prover.boxes)
 
 
 def _refuted(case: Case, boxes: int = 0) -> Proof:
-    variant = f", on variant {case.variant}" if case.variant else ""
-    return Proof("refuted", f"In {case}{variant}, the controller {case.finding}.", counterexample=case, boxes=boxes)
+    return Proof("refuted", f"In {case}, the controller {case.finding}.", counterexample=case, boxes=boxes)
 
 
-def _sampled(problem: Problem, controller: Controller, what: str) -> Proof:
-    """The search leaves out noise and timing faults, so its cases are not those of a task that has any."""
-    if (
-        not (problem.task.noise or problem.task.timing)
-        and (case := worst_case(problem, controller, problem.task)).finding
-    ):
-        return _refuted(case)
+def _uncovered(what: str) -> Proof:
     return Proof("unknown", f"The method does not cover {what}.")
+
+
+def _decided(
+    problem: Problem, controller: Controller, limit: float, work: float, progress: Callable[[float], None] | None
+) -> Proof:
+    worst = worst_cases(problem, controller)
+    if worst.case.finding:
+        return _refuted(worst.case)
+    if what := _outside(problem.task):
+        return _uncovered(what)
+    try:
+        prover = Prover(problem, problem.placed(controller))
+    except OutsideError as error:
+        return _uncovered(str(error))
+    except OverflowError as error:
+        return _uncovered(f"a law this large, since {error}")
+    if case := prover.failure(worst.cases):
+        return _refuted(case)
+    deadline, proved_at = time.monotonic() + limit, math.inf
+    if not prover.comes_to_rest():
+        return Proof("unknown", "The loop comes to rest too slowly for its size, if at all, to show that it stays so.")
+
+    def may_go_on() -> bool:
+        most_work = min(work, proved_at + max(proved_at / 2, _TIGHTENING_WORK))
+        return time.monotonic() < deadline and prover.work < most_work and 0 < len(prover.waiting) < MAX_BOXES
+
+    for batch in takewhile(lambda _: may_go_on(), count()):
+        cut: list[Box] = []
+        while len(cut) < _BATCH and may_go_on():
+            cut += filter(None, [prover.take_next(work - prover.work)])
+        if cut and (case := prover.failure(centres(cut), 1 if batch % _BATCHES_PER_LONG_RUN else LONG)):
+            return _refuted(case, prover.boxes)
+        if not prover.unproved:
+            proved_at = min(proved_at, prover.work)
+        if progress:
+            progress(min(prover.proved_share, 1.0))
+    return _unfinished(prover, left) if (left := prover.left()) else _proved(prover, problem)
 
 
 @one_thread()
@@ -128,35 +160,6 @@ def prove(
     work : the same as a count of operations, of which a second has about 5e9. It gives the same answer on any machine.
     progress : called now and then with the share of the task that is proved
     """
-    problem = Problem.of(plant if isinstance(plant, Problem) else as_plant(plant, controller.dt), task)
+    problem = Problem.of(plant, task, controller.dt)
     limit = math.inf if seconds == math.inf else positive("seconds", seconds)
-    problem.check(controller)
-    if what := _outside(problem.task):
-        return _sampled(problem, controller, what)
-    try:
-        prover = Prover(problem, controller)
-    except OutsideError as error:
-        return _sampled(problem, controller, str(error))
-    except OverflowError as error:
-        return _sampled(problem, controller, f"a law this large, since {error}")
-    if case := prover.failure(worst_cases(problem, controller)):
-        return _refuted(case)
-    deadline, proved_at = time.monotonic() + limit, math.inf
-    if not prover.comes_to_rest():
-        return Proof("unknown", "The loop comes to rest too slowly for its size, if at all, to show that it stays so.")
-
-    def may_go_on() -> bool:
-        most_work = min(work, proved_at + max(proved_at / 2, _TIGHTENING_WORK))
-        return time.monotonic() < deadline and prover.work < most_work and 0 < len(prover.waiting) < MAX_BOXES
-
-    for batch in takewhile(lambda _: may_go_on(), count()):
-        cut: list[Box] = []
-        while len(cut) < _BATCH and may_go_on():
-            cut += filter(None, [prover.take_next(work - prover.work)])
-        if cut and (case := prover.failure(centres(cut), 1 if batch % _BATCHES_PER_LONG_RUN else LONG)):
-            return _refuted(case, prover.boxes)
-        if not prover.unproved:
-            proved_at = min(proved_at, prover.work)
-        if progress:
-            progress(min(prover.proved_share, 1.0))
-    return _unfinished(prover, left) if (left := prover.left()) else _proved(prover, problem)
+    return replace(_decided(problem, controller, limit, work, progress), left_out=problem.reach.left_out)

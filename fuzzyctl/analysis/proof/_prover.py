@@ -11,9 +11,10 @@ import numpy as np
 from numba import typeof
 
 from fuzzyctl._jit import Array
+from fuzzyctl.analysis._draws import Cases
 from fuzzyctl.analysis._goals import Kind
+from fuzzyctl.analysis._marks import LONG, Case, case_of, marks_of
 from fuzzyctl.analysis._problem import Problem
-from fuzzyctl.analysis._worst import LONG, Case, Cases, case_of, marks_of
 from fuzzyctl.analysis.proof._boxes import Box, first_boxes
 from fuzzyctl.analysis.proof._enclose import HOLDS, OUT_OF_WORK, RESTLESS, Goals, Room, enclose
 from fuzzyctl.analysis.proof._forms import MAX_SYMBOLS, N_PARAMETERS, OUTWARD, Forms
@@ -91,7 +92,8 @@ class Prover:
 
     def failure(self, cases: Cases, length: int = LONG) -> Case | None:
         """Simulate some cases for so many durations, which also shows how low the bounds could be."""
-        problem, marks = self._problem, marks_of(self._problem, self._controller, cases, length=length)
+        problem = self._problem
+        marks = marks_of(problem, self._controller, cases, length=length, between=False)
         self.work += marks.late.size * length * problem.n_samples * _WORK_PER_SAMPLE
         if marks.severity.max() > 1:
             case = case_of(problem, self._controller, cases, int(marks.severity.argmax()))

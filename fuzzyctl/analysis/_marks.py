@@ -1,0 +1,229 @@
+"""How near each of some cases comes to failing, and one such case in words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyctl._jit import Array
+from fuzzyctl.analysis._draws import Cases, joined, kinds_of, taken
+from fuzzyctl.analysis._episodes import Episodes, Stream
+from fuzzyctl.analysis._evaluate import judged
+from fuzzyctl.analysis._goals import RECOVERED, Goal, Kind
+from fuzzyctl.analysis._problem import Problem
+from fuzzyctl.analysis._runs import Bench, Runs
+from fuzzyctl.loop import Controller, Plant, Timing, Trace, simulate
+from fuzzyctl.loop.internals import diverged, overshoot, settling_time
+
+LONG = 8  # times the task's duration
+SETTLES = "Settles"
+STAYS_SETTLED = "Stays settled"
+_NEVER = 2.0  # stands for the share of the duration that a case takes if it does not settle
+_OVERFLOWED = 1e150
+_VALUES_AT_ONCE = 20_000_000
+
+
+@dataclass(frozen=True)
+class Case:
+    """One case of a task, and what the controller does wrong in it, if anything.
+
+    Attributes
+    ----------
+    step, load : signed sizes, on the `output` and the `input` at those places
+    duration : the task's, or longer if the fault shows only later
+    missed : for the title of each requirement that it misses, a phrase whose subject is the controller
+    where : the set-point and the variant in words, if the task has several
+    plant, reference, disturbance, noise, seed, timing : as `simulate` takes them. If the fault lies between the
+        samples, `timing` records the output there.
+    """
+
+    step: float
+    gain: float
+    load: float
+    kind: Kind
+    variant: int
+    output: int
+    input: int
+    duration: float
+    missed: Mapping[str, str] = field(hash=False)
+    where: str
+    noise: float = field(repr=False)
+    seed: int = field(repr=False)
+    timing: Timing | None = field(repr=False)
+    plant: Plant = field(repr=False, compare=False)
+    nominal: Plant = field(repr=False, compare=False)
+    reference: Array = field(repr=False, compare=False)
+    disturbance: Array = field(repr=False, compare=False)
+    columns: Cases = field(repr=False, compare=False)
+
+    @property
+    def finding(self) -> str:
+        """The first phrase of `missed`; empty if the case passes."""
+        return next(iter(self.missed.values()), "")
+
+    def trace(self, controller: Controller) -> Trace:
+        """The case, run again."""
+        return simulate(
+            self.plant,
+            controller.placed(self.nominal),
+            self.reference,
+            self.duration,
+            gain=self.gain,
+            disturbance=self.disturbance,
+            noise=self.noise,
+            seed=self.seed,
+            timing=self.timing,
+        )
+
+    def summary(self) -> dict[str, object]:
+        """As plain values."""
+        names = ("step", "gain", "load", "variant", "output", "input", "duration", "noise", "seed", "where", "finding")
+        return {name: getattr(self, name) for name in names}
+
+    def __str__(self) -> str:
+        text = f"an upset of {self.load:.8g} at a gain of {self.gain:.8g}"
+        if self.kind is not Kind.UPSET:
+            text = f"a {'move' if self.kind is Kind.MOVE else 'step'} of {self.step:.8g} at a gain of {self.gain:.8g}"
+            text += f" with a load of {self.load:.8g}" if self.load else ""
+        return f"{text}, {self.where}" if self.where else text
+
+
+class Marks(NamedTuple):
+    """The figures of some cases.
+
+    Attributes
+    ----------
+    at_samples, figures : by name. The second has the worse of those and of the figures between the samples.
+    late : the largest error after the task's duration, in bands
+    shares : (requirements, cases): how near each case comes to failing each requirement. Above 1 it fails.
+    """
+
+    at_samples: Mapping[str, Array]
+    figures: Mapping[str, Array]
+    late: Array
+    shares: Array
+
+    @property
+    def severity(self) -> Array:
+        """The largest of each case's `shares`."""
+        return self.shares.max(axis=0)
+
+    def hardest(self, count: int) -> Array:
+        """The places of so many cases: the hardest for each requirement in turn, the one that is nearest first."""
+        rows = self.shares[np.argsort(-self.shares.max(axis=1), kind="stable")]
+        ranked = np.argsort(-rows[np.ptp(np.minimum(rows, _OVERFLOWED), axis=1) > 0], axis=1, kind="stable")
+        places = [int(self.severity.argmax()), *ranked.T.ravel().tolist(), *range(len(self.late))]
+        return np.array(list(dict.fromkeys(places))[:count])
+
+    def then(self, *others: "Marks") -> "Marks":
+        """With those of further cases."""
+        at_samples, figures, late, shares = zip(self, *others, strict=True)
+        return Marks(joined(*at_samples), joined(*figures), np.concatenate(late), np.hstack(shares))
+
+
+def _required(problem: Problem) -> list[Goal]:
+    return [goal for goal in problem.goals if goal.is_required]
+
+
+def _figures(problem: Problem, runs: Runs, episodes: Episodes, goals: list[Goal]) -> dict[str, Array]:
+    figures = dict.fromkeys([diverged, settling_time, overshoot, *(goal.figure for goal in goals)])
+    return judged(runs, episodes.kind, problem.task.bands(episodes.size), list(figures))
+
+
+def _late(problem: Problem, controller: Controller, episodes: Episodes, bench: Bench, length: int) -> Array:
+    """Without noise, which leaves any band in the end."""
+    n = problem.n_samples
+    runs = bench.run(controller, episodes.quiet().lasting(length * n), problem.task.timing).at_samples()
+    errors = np.nan_to_num(np.abs(runs.errors), nan=_OVERFLOWED)
+    bands = problem.task.bands(episodes.size)[:, None]
+    after_upset = np.maximum(bands, RECOVERED * errors[:, :n].max(axis=1))
+    return (errors[:, n:].max(axis=1) / np.where(episodes.size[:, None] == 0, after_upset, bands)).max(axis=1)
+
+
+def _marks(problem: Problem, controller: Controller, cases: Cases, bench: Bench, length: int, between: bool) -> Marks:
+    episodes = problem.episodes(cases)
+    goals = _required(problem)
+    runs = bench.run(controller, episodes, problem.task.timing, between=between)
+    at_samples = _figures(problem, runs.at_samples(), episodes, goals)
+    found = dict(at_samples)
+    if runs.points > 1:
+        fine = _figures(problem, runs, episodes, [goal for goal in goals if goal.between_samples])
+        found |= {name: np.maximum(found[name], values) for name, values in fine.items()}
+        found["settled"] = np.isfinite(found["settling_time"])
+    late = _late(problem, controller, episodes, bench, length) if length > 1 else np.zeros(len(episodes))
+    shares = [np.minimum(found["settling_time"] / problem.task.duration, _NEVER), late]
+    shares += [np.where(np.isin(episodes.kind, goal.kinds), found[goal.name] / goal.at_most, 0.0) for goal in goals]
+    return Marks(at_samples, found, late, np.nan_to_num(shares, nan=np.inf, posinf=np.inf))
+
+
+def marks_of(
+    problem: Problem,
+    controller: Controller,
+    cases: Cases,
+    bench: Bench | None = None,
+    length: int = LONG,
+    *,
+    between: bool = True,
+) -> Marks:
+    """From a run with the task's noise and timing, and one of `length` durations without the noise."""
+    width = problem.plant.n_outputs + problem.plant.n_inputs + np.size(problem.plant.initial_state())
+    at_once = max(_VALUES_AT_ONCE // (problem.n_samples * width * max(length, problem.points_between * between)), 1)
+    parts = (taken(cases, slice(first, first + at_once)) for first in range(0, len(cases["step"]), at_once))
+    first, *others = (_marks(problem, controller, part, bench or problem, length, between) for part in parts)
+    return first.then(*others)
+
+
+def _missed(figures: Mapping[str, Array], goals: list[Goal], when: str = "") -> dict[str, str]:
+    """What the first case does wrong within the task's duration, by the requirement's title."""
+    missed = {}
+    if not figures["settled"][0]:
+        missed[SETTLES] = f"{'diverges' if figures['diverged'][0] else 'does not settle'}{when}"
+    for goal in () if figures["diverged"][0] else goals:
+        if not (value := figures[goal.name][0]) <= goal.at_most:
+            missed[goal.title] = f'{goal.worded(value)}{when}, and so misses the requirement "{goal.title}"'
+    return missed
+
+
+def case_of(problem: Problem, controller: Controller, cases: Cases, place: int) -> Case:
+    """One of some cases, judged on the plant's own code."""
+    task = problem.task
+    given = taken(cases, [place])
+    usual = problem.draw_cases(1, np.random.default_rng(0), Stream.DESIGN)
+    given = {"kind": kinds_of(given), "first": given["step"], **given}
+    own = {name: given.get(name, values) for name, values in usual.items()}
+    marks = marks_of(problem, controller, own)
+    goals = [goal for goal in _required(problem) if kinds_of(own)[0] in goal.kinds]
+    missed = _missed(marks.at_samples, goals)
+    between = _missed(marks.figures, goals, " between the samples")
+    timing = problem.fine_timing(task.timing or Timing()) if between and not missed else task.timing
+    missed |= {title: finding for title, finding in between.items() if title not in missed}
+    duration = task.duration
+    noise = task.noise
+    if not missed and marks.late[0] > 1:
+        missed = {STAYS_SETTLED: "leaves its band again after it has settled"}
+        duration = (LONG * problem.n_samples - 1) * problem.plant.dt
+        noise = 0.0
+    episode = problem.episodes(own)
+    reference = problem.signals(episode.lasting(round(duration / problem.plant.dt) + 1)).reference[0]
+    variant = int(episode.variant[0])
+    return Case(
+        step=float(episode.size[0]),
+        gain=float(episode.gain[0]),
+        load=float(episode.last_load[0]),
+        kind=Kind(episode.kind[0]),
+        variant=variant,
+        output=int(episode.moved(problem.channels)[0]),
+        input=int(np.abs(episode.load[0, -1]).argmax()),
+        duration=duration,
+        missed=missed,
+        where=problem.where(variant),
+        noise=float(noise),
+        seed=int(episode.seed[0]),
+        timing=timing,
+        plant=problem.plants[variant],
+        nominal=problem.plant,
+        reference=np.squeeze(reference[:, list(controller.named_channels.tracked)]),
+        disturbance=np.squeeze(episode.load[0]),
+        columns=own,
+    )
