@@ -14,7 +14,6 @@ from test_fmu import Unit
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PDFLC, PID, LTIController, MultiPID, ScheduledPID
-from fuzzyctl.formats.firmware import _c, _fixed
 from fuzzyctl.formula import apply, clip, where
 from fuzzyctl.loop import Filtered, Law, lowpass, notch
 from fuzzyctl.plants import HDDServo
@@ -244,9 +243,11 @@ def test_in_float_it_is_as_smooth_after_10000_turns(name, tmp_path):
 class Counting(Law):
     """It has a sum that runs only at errors which no probe of its equations meets."""
 
+    pole: float
+
     def equations(self, tick):
         (r,), (y,) = tick.r, tick.y
-        total = tick.keep("total", where((r > 1e5) & (y > 1e5), tick.recall("total") + 1, 0.0))
+        total = tick.keep("total", where((r > 1e5) & (y > 1e5), self.pole * tick.recall("total") + 1, 0.0))
         return [r - y + 1e-9 * total]
 
 
@@ -256,9 +257,10 @@ class Spring(Law):
         return [tick.r[0] - tick.y[0] + 0.001 * tick.y[0]]
 
 
-def test_an_export_with_a_state_that_grows_in_manual_is_refused(tmp_path):
-    with pytest.raises(fz.FuzzyctlError, match="in manual, its state total would grow without bound"):
-        fz.save(Counting(dt=1), tmp_path / "law.c", span=(2e5, 3e5))
+@pytest.mark.parametrize(("pole", "message"), [(1, "state total would grow without bound"), (2, "not stay finite")])
+def test_an_export_with_a_state_that_grows_in_manual_is_refused(pole, message, tmp_path):
+    with pytest.raises(fz.FuzzyctlError, match=f"in manual, its .*{message}"):
+        fz.save(Counting(pole, dt=1), tmp_path / "law.c", span=(2e5, 3e5))
     assert not list(tmp_path.iterdir())
 
 
@@ -279,13 +281,26 @@ def test_one_that_goes_wrong_only_in_a_long_run_is_refused(tmp_path, monkeypatch
             return [tick.r[0] - tick.y[0] + clip((time - 2**24) / 9000, 0.0, 1.0)]
 
     assert "withstood a long run" in str(fz.save(Timer(dt=1), tmp_path / "law.c", precision="float"))
-    monkeypatch.setattr(_c, "compensated", lambda step: step)
+    monkeypatch.setattr("fuzzyctl.formats.firmware._c.compensated", lambda step: step)
     with pytest.raises(fz.FuzzyctlError, match="in a long run, its command would be off by 1"):
         fz.save(Timer(dt=1), tmp_path / "law.c", precision="float")
 
 
+def test_one_that_goes_wrong_only_after_manual_is_refused(tmp_path):
+    with pytest.raises(fz.FuzzyctlError, match="after a long time in manual, its command would be off"):
+        fz.save(PI.replace(bias=1e9), tmp_path / "law.c", precision="float", span=(0, 100))
+
+
+def test_one_that_goes_wrong_only_after_many_turns_is_refused(tmp_path, monkeypatch):
+    servo = PID(20, 50, 9, dt=0.001, limits=(-10, 10), wrap=360)
+    assert "withstood" in str(fz.save(servo, tmp_path / "law.c", precision="float"))
+    monkeypatch.setattr("fuzzyctl.loop._tick.MAX_TURNS", 2000)
+    with pytest.raises(fz.FuzzyctlError, match="after many turns, its command would be off"):
+        fz.save(servo.replace(kd=0), tmp_path / "law.c", precision="float")
+
+
 def test_one_that_would_not_send_the_safe_command_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(_fixed.FixedStep, "safe", [0])
+    monkeypatch.setattr("fuzzyctl.formats.firmware._fixed.FixedStep.safe", [0])
     with pytest.raises(fz.FuzzyctlError, match=re.escape("would send [0.0], and not the safe command [7.0]")):
         fz.save(PI.replace(safe_command=7), tmp_path / "law.c", precision="fixed", span=(0, 100))
 

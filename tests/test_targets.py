@@ -13,7 +13,7 @@ from fuzzyctl.controllers import PID
 from fuzzyctl.fuzzy import trimf
 
 UNO = ["-mmcu=atmega328p", "-Os"]
-SLOW_PI = PID(1, 0.01, dt=0.001, limits=(0, 100), safe_command=7)
+SLOW_PI = PID(1, 0.01, dt=0.001, limits=(7, 100))
 MAIN = """#include <math.h>
 #include <stdio.h>
 #include "law.h"

@@ -9,7 +9,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.firmware._player import Player
 from fuzzyctl.formats.firmware._trials import Trial
 from fuzzyctl.formats.firmware._verify import LastBit, Replay
-from fuzzyctl.loop import Controller, Law, Status, limit_rows
+from fuzzyctl.loop import Controller, Law, limit_rows
 from fuzzyctl.loop.internals import UNWRAPPED
 
 _LONG_RUN = 2**15  # samples
@@ -55,8 +55,8 @@ def _check_manual(law: Law, trial: Trial, manual: Array) -> None:
         before = np.array([*player.states.values()])
         player.play(far, short.y, short.manual, int(repeats))
         after = np.array([*player.states.values()])
-        if player.status & Status.BAD_COMMAND:
-            raise FuzzyctlError("in manual, its own command would not stay finite. Bound its states with clip.")
+        if not np.isfinite(after).all():
+            raise FuzzyctlError("in manual, its states would not stay finite. Bound them with clip.")
         is_growing &= np.abs(after - before) > np.maximum(_SLOWING * moved, _ROUNDING * np.abs(after).max())
         moved = np.abs(after - before)
         if not is_growing.any():

@@ -26,21 +26,19 @@ from fuzzyctl.loop.internals import (
 
 def _play(
     kernel: Kernel, p: Array, x: Array, guard: Array, at: Indices, signals: Array, manual: Array, u: Array, repeats: int
-) -> int:
+) -> None:
     """`at` has the places of the given commands in the state, and then that of the mode."""
-    status = 0
     for _ in range(repeats):
         for k in range(len(signals)):
             if not math.isnan(manual[k, 0]):
                 x[at[-1]] = FOLLOW
                 for i in range(len(guard)):
                     x[at[i]] = manual[k, i]
-            status |= guarded_step(kernel, p, x, signals[k], u[k], guard)
-    return status
+            guarded_step(kernel, p, x, signals[k], u[k], guard)
 
 
 @cache
-def _compiled_play() -> Callable[..., int]:
+def _compiled_play() -> Callable[..., None]:
     vector = np.zeros(1)
     matrix = np.zeros((1, 1))
     examples = (vector, vector, matrix, np.zeros(1, np.int64), matrix, matrix, matrix, 1)
@@ -48,11 +46,10 @@ def _compiled_play() -> Callable[..., int]:
 
 
 class Player:
-    """A law, or the twin of its export, with a state. `status` has the bits of all samples so far."""
+    """A law, or the twin of its export, with a state."""
 
     def __init__(self, controller: Controller) -> None:
         self.controller = controller
-        self.status = 0
         self._parameters = np.array(controller.parameters(), dtype=np.float64)
         self._memory = start_state(controller)
         self._guard = guard_of(controller)
@@ -70,7 +67,5 @@ class Player:
         given = np.full_like(u, np.nan) if manual is None else contiguous(manual)
         kernel = as_pointer(controller_kernel(controller))
         signals = contiguous(np.hstack([r, y]))
-        self.status |= _compiled_play()(
-            kernel, self._parameters, self._memory, self._guard, at, signals, given, u, repeats
-        )
+        _compiled_play()(kernel, self._parameters, self._memory, self._guard, at, signals, given, u, repeats)
         return u

@@ -97,7 +97,8 @@ class Replay(NamedTuple):
     @classmethod
     def of(cls, law: Law, twin: Controller, trial: Trial, precision: Precision) -> Self:
         original, signs = replay(law, *trial), np.random.default_rng(0).choice([-1.0, 1.0], trial.y.shape)
-        nudged = trial._replace(y=trial.y + signs * precision.y_bit(trial.y))
+        sizes = np.maximum(np.abs(trial.y), law.wrap)  # An output that wraps may be anywhere in its period.
+        nudged = trial._replace(y=trial.y + signs * precision.y_bit(sizes))
         doubt = np.abs(replay(law, *nudged) - original) + precision.u_bit(original)
         swing = np.maximum(np.ptp(original, axis=0), _LEAST_SWING * np.abs(original).max(axis=0))
         return cls(
