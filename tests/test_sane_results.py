@@ -13,7 +13,7 @@ from verdicts import FOLDER, lag, missed, plants, ran, text_of
 
 import fuzzyctl as fz
 from fuzzyctl.analysis import stress
-from fuzzyctl.controllers import PID
+from fuzzyctl.controllers import PDFLC, PID
 from fuzzyctl.design import LinearRule
 from fuzzyctl.errors import ImpossibleTaskError, NoiseWarning
 from fuzzyctl.loop import trim
@@ -161,3 +161,13 @@ def test_a_step_that_pumping_can_do_is_not_impossible():
     assert not score.left_out and not score.all_settled
     with pytest.raises(ImpossibleTaskError, match="moves the output by only"):
         fz.evaluate(hanging, PID(1.0, dt=0.01), fz.Task(steps=(3.14, 3.1416), duration=0.4))
+
+
+def test_rules_that_never_act_are_not_given_the_credit():
+    plant = lag(4, [1, 0.6, 4], dt=0.45, input_limits=(-10, 10))
+    task = fz.Task(steps=(0.5, 3), gain=(0.9, 1.1), overshoot=2, settling_time=8, margin=0.4, duration=25)
+    teacher, linear = (fz.tune(plant, family, task, budget=8000) for family in (PDFLC, LinearRule))
+    system = fz.distill(
+        plant, teacher.controller, task, contrast=True, budget=8000, linear=linear, n_cases=20
+    ).controller.system
+    assert system.n_rules == 1 or system.inputs[0].sets["small"](3.0) < 1

@@ -13,7 +13,7 @@ from fuzzyctl.analysis import Kind, Problem, Progress, Stream
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._crossed import CROSSED_RULES, CrossedSpace
 from fuzzyctl.design._filtering import Filters, with_filters
-from fuzzyctl.design._rule_space import LinearRule, RuleSpace, flat_top, frame_of, rule_space
+from fuzzyctl.design._rule_space import MIDDLE_SPREAD, LinearRule, RuleSpace, flat_top, frame_of, rule_space
 from fuzzyctl.design._rules import MAX_LEVELS, Partition, RuleTable
 from fuzzyctl.design._samples import transients
 from fuzzyctl.design._search import Pace
@@ -188,6 +188,24 @@ class Distiller(Trials):
             groups.append(Group(8, with_one_more_knot(simpler.table)))
         return self._refine(groups, Filters.of(simpler.controller), "clusters", Pace(simpler.trial.cost, share))
 
+    def middle_alone(self, several: _Result) -> _Result | None:
+        """If the task's errors never leave the middle rule, that rule by itself: it is only a better linear law."""
+        table = several.table
+        if (
+            table.partition.signal != "e"
+            or not table.partition.levels
+            or table.knots[:, 0].min() < self.problem.scales.steps[1]
+        ):
+            return None
+        middle = RuleTable(
+            Partition(), np.zeros((0, 1)), {name: laws[:1] for name, laws in table.terms.items()}, table.kr, table.ka
+        )
+        space = replace(self.single.around(self.single.vector(middle)), spread=MIDDLE_SPREAD)
+        found = self.attempt(with_filters(space, Filters.of(several.controller), self.problem.plant.dt), 1, "linear")
+        return _Result(
+            self.trials[-1], self.single.table(found.vector[: self.single.parameters.size]), found.controller
+        )
+
     def crossed(self, best: _Result) -> _Result:
         """The best three rules on the set-points, each split by the error, if that earns its place; or else `best`."""
         on_level = [result for result in self._threes if result.table.partition.is_level]
@@ -240,6 +258,8 @@ class Distiller(Trials):
             laws["even knots"] = even.controller
             if even.gains_on(best, 0.0 if best.trial.n_rules > 1 else EARNS):
                 best = even
+        if (alone := self.middle_alone(best)) and not best.gains_on(alone, EARNS):
+            best = alone
         if max_rules >= CROSSED_RULES:
             best = self.crossed(best)
         return Stages({**laws, "refined": best.controller}, drawn, best.trial.origin)
