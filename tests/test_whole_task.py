@@ -243,9 +243,10 @@ def test_the_figure_between_the_samples_is_that_of_the_event_engine(plant):
 
 
 def test_design_leaves_room_for_what_lies_between_the_samples():
-    task = fz.Task(steps=(0.5, 5), duration=0.02, overshoot=2, margin=0.3)
-    law = fz.tune(HDDServo(), PID, task, budget=3000).controller
-    assert fz.simulate(HDDServo(), law, 1.0, 0.02, timing=fz.Timing(points=13)).metrics().overshoot <= 2
+    plant = lag(4, [1, 0.6, 4], dt=0.45, input_limits=(-10, 10))
+    task = fz.Task(steps=(0.5, 3), gain=(0.9, 1.1), overshoot=2, settling_time=8, margin=0.4, duration=25)
+    law = fz.tune(plant, PID, task, budget=8000).controller
+    assert fz.simulate(plant, law, 1.0, 25, gain=1.1, timing=fz.Timing(points=13)).metrics().overshoot <= 2
 
 
 @pytest.mark.parametrize("low", [1.0, 0.3, -2.7, 7.1, 12.3])

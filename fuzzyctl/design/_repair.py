@@ -1,11 +1,11 @@
 """Refine a designed controller on the cases in which it fails, which random episodes seldom hold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from fuzzyctl.analysis import Case, Cases, Problem, joined, least_disk, marks_of, taken, worst_cases
+from fuzzyctl.analysis import Case, Cases, Marks, Problem, joined, least_disk, marks_of, taken, worst_cases
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._search import Found
 from fuzzyctl.design._space import SearchSpace
@@ -15,6 +15,8 @@ REPAIR_SHARE = 0.4  # of the budget, for each refinement
 _MOST_REPAIRS = 3
 _SPREAD = 0.3  # of that of the search that gave the controller
 _FAILURES_AT_ONCE = 4
+_PROGRESS = 0.8  # A refinement that still fails is kept if it misses by this share of what the last one did,
+_NEAR_MISS = 0.5  # and by at most this share of the requirement.
 _FLAGS = {"diverged", "settled"}
 
 
@@ -26,12 +28,13 @@ def _failures(problem: Problem, controller: Controller, counterexample: Case) ->
     return taken(cases, allowed[:_FAILURES_AT_ONCE]) if allowed.size else None
 
 
-def _hidden(problem: Problem, controller: Controller, cases: Cases) -> dict[str, float]:
-    """For each goal, how much worse its figure is between the samples, where a search does not look."""
-    marks = marks_of(problem, controller, cases, problem.unchecked(), 1)
+def _hidden(marks: Marks, known: Mapping[str, float]) -> dict[str, float]:
+    """For each goal, the most that its figure was seen to be worse between the samples, where a search is blind."""
     with np.errstate(invalid="ignore"):
         excess = {name: marks.figures[name] - marks.at_samples[name] for name in marks.figures.keys() - _FLAGS}
-    return {name: float(np.nan_to_num(values, posinf=0.0).max()) for name, values in excess.items()}
+    return {
+        name: np.nan_to_num(values, posinf=0.0).max(initial=known.get(name, 0.0)) for name, values in excess.items()
+    }
 
 
 def repaired(
@@ -41,18 +44,24 @@ def repaired(
     search: Callable[[SearchSpace, Objective], Found],
     counterexample_to: Callable[[Controller], Case | None],
 ) -> Controller:
-    """The controller once it has no counterexample, or refinement no longer mends one. `space` starts from it."""
+    """The controller once it has no counterexample, or refinement gets no nearer to that. `space` starts from it."""
     failures: list[Cases] = []
+    hidden: dict[str, float] = {}
     for _ in range(_MOST_REPAIRS):
         if not (case := counterexample_to(controller)) or not (fresh := _failures(problem, controller, case)):
             break
         failures.append(fresh)
         cases = joined(*failures)
-        objective = task_objective(problem, failures=cases, hidden=_hidden(problem, controller, cases))
+        before = marks_of(problem, controller, cases, problem.unchecked())
+        hidden = _hidden(before, hidden)
+        # A search moves more of a peak to where it cannot see it, so each further one allows for more.
+        allowances = {name: len(failures) * excess for name, excess in hidden.items()}
+        objective = task_objective(problem, failures=cases, hidden=allowances)
         found = search(replace(space, spread=_SPREAD * space.spread), objective)
         if least_disk(problem, found.controller) < min(least_disk(problem, controller), problem.task.margin):
             break
-        if marks_of(problem, found.controller, cases, problem.unchecked()).severity.max() > 1:
+        excess = marks_of(problem, found.controller, cases, problem.unchecked()).severity.max() - 1
+        if not (excess <= 0 or excess <= min(_PROGRESS * (before.severity.max() - 1), _NEAR_MISS)):
             break
         controller = found.controller
         space = replace(space, starts=[found.vector])
