@@ -30,7 +30,7 @@ def _beyond(entry: Entry) -> Beyond | None:
 def _beyond_sentence(name: str, beyond: Beyond, problem: Problem) -> str:
     steps = "steps"
     if narrowed := {part.direction for part in problem.reach.left_out if part.kind is Kind.STEP}:
-        steps += " downwards" if 1 in narrowed else " upwards"
+        steps = "downward steps" if 1 in narrowed else "upward steps"
     holds = f"{name} meets every requirement for {steps} up to {beyond.holds_to:g}"
     swing = f"with at most {percent(beyond.overshoot)} overshoot"
     if not beyond.fails:

@@ -77,7 +77,7 @@ class ControlScenario:
     @one_thread()
     def __init__(self, document: Mapping[str, object], job: Job) -> None:
         self.file, self.job = validated(ControlFile, document), job
-        task = read_task(self.file.task, self.file.timing, job.folder)
+        task = self._asked = read_task(self.file.task, self.file.timing, job.folder)
         with naming("[plant]"):
             table = dict(self.file.plant)
             with naming("log"):
@@ -114,10 +114,10 @@ class ControlScenario:
         assert self.step is not None
         size, direction = abs(self.step.size), int(np.sign(self.step.size))
         task = replace(
-            self.task, steps=(size, size), directions=(direction,), gain=(1, 1), load=0, noise=0, setpoints=None
+            self._asked, steps=(size, size), directions=(direction,), upsets=None, moves=None, retarget=False
         )
-        task = replace(task, upsets=None, moves=None, retarget=False)
-        return Problem(self.problem.plant, replace(task, variants=(), vary={}, timing=None))
+        task = replace(task, gain=(1, 1), load=0, noise=0, setpoints=None, variants=(), vary={}, timing=None)
+        return Problem(self.problem.plant, task)
 
     def _tune(
         self, name: str, family: Tunable | FuzzyController | SearchSpace, problem: Problem, design: DesignTable
