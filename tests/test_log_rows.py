@@ -48,8 +48,10 @@ def test_missing_samples_keep_their_place(name, length, missing):
     log = fz.read_log(LOGS / name)
     assert list(log.columns) == (LOGS / name).read_text().splitlines()[0].split(",")
     assert len(log) == length and np.flatnonzero(log.isna().any(axis=1)).tolist() == missing
+    holed = log.columns[log.isna().any()][-1]
     with pytest.raises(fz.FuzzyctlError, match=f"first in data row {missing[0] + 1}"):
-        resample(log, [log.columns[-2]], [log.columns[-1]], dt=0.1)
+        column(log, holed)
+    assert np.flatnonzero(resample(log, [], [holed], dt=0.1).missing).tolist() == missing
 
 
 @pytest.mark.parametrize(

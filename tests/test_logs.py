@@ -136,7 +136,7 @@ def test_uneven_time_is_resampled(read):
     [
         (CLEAN.replace("0.4,", "0.2,"), "runs backwards at data row 5"),
         (CLEAN.replace("t,u,y", "t,v,y"), "unknown column 'u'.*t, v, y"),
-        (CLEAN.replace("-2.5", ""), "first in data row 5"),
+        (CLEAN.replace("0.4,", ","), "first in data row 5"),
         ("time,u,y\n" + "".join(f"{4720 + 15 * k},1,2\n" for k in range(9)), "--time-unit"),
     ],
     ids=range(4),

@@ -14,7 +14,7 @@ from fuzzyctl.formats._writing import (
     write_files,
     writing_to,
 )
-from fuzzyctl.formats.logs import Sampled, column, read_log, resample
+from fuzzyctl.formats.logs import Sampled, column, read_log, recordings, resample
 
 __all__ = [
     "PathLike",
@@ -35,6 +35,7 @@ __all__ = [
     "plain_contents",
     "read_bytes",
     "read_log",
+    "recordings",
     "resample",
     "rescue",
     "save",

@@ -5,6 +5,6 @@ lines to pandas; and `_text`, which gives each column its type. Importing this p
 """
 
 from fuzzyctl.formats.logs._read import column, read_log
-from fuzzyctl.formats.logs._resample import Sampled, resample
+from fuzzyctl.formats.logs._resample import Sampled, recordings, resample
 
-__all__ = ["Sampled", "column", "read_log", "resample"]
+__all__ = ["Sampled", "column", "read_log", "recordings", "resample"]

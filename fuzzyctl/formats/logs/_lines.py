@@ -8,10 +8,16 @@ from fuzzyctl.formats.logs._clocks import CLOCK, DATE, SHORT_CLOCK
 from fuzzyctl.formats.logs._numbers import is_number
 
 # pandas is told of the usual spellings, so that they do not slow it down. `is_missing` knows them all.
-USUAL_MISSING = ["-", "--", "---", "?", "NAN", "#DIV/0!", "#VALUE!", "#NV"]
+USUAL_MISSING = ["-", "--", "---", "?", "NAN", "#DIV/0!", "#VALUE!", "#NV", "unavailable"]
 _MISSING = re.compile(
-    r"|[-+]?nan|n/?a|<na>|nat|null|none|\?|[-\u2013\u2014]{1,3}|-?1\.#(ind|qnan)0*"
+    r"|[-+]?nan|n/?a|<na>|nat|null|none|unavailable|\?|[-\u2013\u2014]{1,3}|-?1\.#(ind|qnan)0*"
     r"|#(n/a|nv|div/0!|value!|wert!|ref!|num!|name\?|null!)",
+    re.IGNORECASE,
+)
+# What historians and controllers write in place of a number. In a column of words, these are words.
+_NO_READING = re.compile(
+    r"unknown|undefined|missing|invalid|offline|ovf|(bad|uncertain)[\w ]*|no (data|sample|result|value)|i/o timeout"
+    r"|comm fail|calc failed|scan off|pt created|not connect(ed)?|shutdown|intf shut|(over|under) ?range",
     re.IGNORECASE,
 )
 _FENCE = re.compile(r"^ *(?:```|~~~)\w* *$", re.MULTILINE)
@@ -21,6 +27,11 @@ _MAX_LINES_IN_CELL = 5
 def is_missing(cell: str) -> bool:
     """Whether a cell is empty, or holds a mark for a missing value such as NaN, a dash or Excel's #N/A."""
     return bool(_MISSING.fullmatch(cell.strip()))
+
+
+def is_no_reading(cell: str) -> bool:
+    """Whether a cell among numbers is missing, or says why there is no reading, as "I/O Timeout" does."""
+    return is_missing(cell) or bool(_NO_READING.fullmatch(cell.strip()))
 
 
 def is_value(cell: str) -> bool:

@@ -123,11 +123,16 @@ def column(log: pd.DataFrame, name: str) -> Array:
     return finite_numbers(log[find_column(log, name)])
 
 
-def finite_numbers(series: pd.Series) -> Array:
-    """The numbers of a column that is indexed by its rows in the log, from 0."""
+def numbers_of(series: pd.Series) -> Array:
+    """The numbers of a column, with NaN for missing ones."""
     if series.dtype.kind not in "biuf":
         raise FuzzyctlError(f"the column {series.name!r} holds no numbers; it starts with {series.iloc[0]!r}.")
-    values = series.to_numpy(dtype=np.float64)
+    return series.to_numpy(dtype=np.float64)
+
+
+def finite_numbers(series: pd.Series) -> Array:
+    """The numbers of a column that is indexed by its rows in the log, from 0."""
+    values = numbers_of(series)
     if (bad := np.flatnonzero(~np.isfinite(values))).size:
         raise FuzzyctlError(
             f"the column {series.name!r} is empty or not finite in {bad.size} row(s), first in data row "

@@ -11,7 +11,7 @@ from fuzzyctl.errors import FuzzyctlError, LogWarning
 from fuzzyctl.formats.logs._clocks import CLOCK, DATE, has_zone, read_clocks, read_dates
 from fuzzyctl.formats.logs._heading import TimeBase
 from fuzzyctl.formats.logs._layout import Layout, find_layout
-from fuzzyctl.formats.logs._lines import is_missing, start_of_line, tidy
+from fuzzyctl.formats.logs._lines import is_missing, is_no_reading, start_of_line, tidy
 from fuzzyctl.formats.logs._names import unit_in_name
 from fuzzyctl.formats.logs._numbers import decimal_mark, evident_mark, is_number, read_numbers
 from fuzzyctl.formats.logs._rows import Broken, Rows, read_rows, sample_columns
@@ -75,7 +75,7 @@ def _holds_numbers(rows: Rows, position: int) -> bool:
     sample = _spread(cells)
     cells_per_sampled = len(cells) / max(len(sample), 1)
     n_numbers = rows.numbers[position].count() + cells_per_sampled * sum(map(is_number, sample))
-    n_others = cells_per_sampled * sum(not is_number(cell) and not is_missing(cell) for cell in sample)
+    n_others = cells_per_sampled * sum(not is_number(cell) and not is_no_reading(cell) for cell in sample)
     return n_numbers > n_others
 
 
@@ -93,7 +93,7 @@ def _distinct_names(layout: Layout) -> list[str]:
 def _note_misfits(cells: pd.Series, values: pd.Series, name: str, broken: Broken, mark: str | None = None) -> None:
     """Count as broken each line whose cell gave no value, though it is not marked as missing."""
     for line, cell in cells[values.isna().to_numpy()].items():
-        if not is_missing(cell):
+        if not is_no_reading(cell):
             reason = f"{cell.strip()!r} does not fit the column {name!r}"
             if mark and is_number(cell) and ("." in cell or "," in cell):
                 reason += f", whose decimal mark is {mark!r}"

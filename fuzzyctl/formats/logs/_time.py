@@ -23,6 +23,7 @@ _COUNTER_STEP = 5
 class Time:
     """Seconds since the first row. `clock_start` is that row's time of day, if read from a clock with no zone."""
 
+    stamps: pd.Series  # as the log has them
     seconds: Array
     clock_start: float | None = None
     note: str | None = None
@@ -50,6 +51,19 @@ def _is_time(log: pd.DataFrame, name: str) -> bool:
     return _names.names_time(str(name)) and not is_temperature
 
 
+def time_by_count(log: pd.DataFrame, dt: float | None) -> Time:
+    """The time of a log with no column for it, in which each row is one step."""
+    notes = []
+    if dt is None:
+        notes.append(
+            "The log has no time column, so time is counted in samples; --dt gives the sample time in seconds."
+        )
+    if log.attrs.get("skipped"):
+        notes.append("With no time column, the rows after each skipped line have moved one step earlier.")
+    seconds = np.arange(len(log)) * (dt or 1.0)
+    return Time(pd.Series(seconds, index=log.index, copy=False), seconds, note=" ".join(notes))
+
+
 def read_time(log: pd.DataFrame, name: str, unit: str | None) -> Time:
     """A column as seconds. `unit` overrides what the column states."""
     series = log[name]
@@ -59,7 +73,7 @@ def read_time(log: pd.DataFrame, name: str, unit: str | None) -> Time:
     if series.dtype.kind == "M":
         first = series.loc[series.first_valid_index()] if series.notna().any() else pd.Timestamp(0)
         seconds = finite_numbers((series - first).dt.total_seconds())
-        return Time(seconds, (first - first.normalize()).total_seconds() if is_local else None)
+        return Time(series, seconds, (first - first.normalize()).total_seconds() if is_local else None)
     if SHORT_CLOCK.fullmatch(str(series.iloc[0])):
         return _short_clock(series, unit)
     if unit in _CLOCK_FORMS:
@@ -68,9 +82,9 @@ def read_time(log: pd.DataFrame, name: str, unit: str | None) -> Time:
     if is_local:
         if unit not in (None, "s"):
             raise FuzzyctlError(f"the time column {name!r} holds clock times, not {unit}; leave out --time-unit.")
-        return Time(values - values[0], values[0])
+        return Time(series, values - values[0], values[0])
     stated = log.attrs.get("units", {}).get(name) or _names.stated_time_unit(name)
-    return _counted(values, name, unit or _names.time_unit(stated), stated)
+    return _counted(series, values, unit or _names.time_unit(stated), stated)
 
 
 def _short_clock(series: pd.Series, form: str | None) -> Time:
@@ -81,25 +95,26 @@ def _short_clock(series: pd.Series, form: str | None) -> Time:
         )
     has_hours = form == "hh:mm"
     seconds = finite_numbers(read_short_clocks(series, has_hours=has_hours).rename(series.name))
-    return Time(seconds - seconds[0], seconds[0] if has_hours else None)
+    return Time(series, seconds - seconds[0], seconds[0] if has_hours else None)
 
 
-def _counted(values: Array, name: str, unit: str | None, stated: str) -> Time:
+def _counted(series: pd.Series, values: Array, unit: str | None, stated: str) -> Time:
     """Plain numbers in a `unit`, or in none that is known: then `stated` is what stands in its place, if anything."""
+    name = str(series.name)
     elapsed = values - values[0]
     if _are_excel_days(values) and (unit == "d" or (unit is None and not stated and _names.names_date(name))):
         note = f"The time column {name!r} is read as Excel's count of days."
         seconds = np.round(elapsed * DAY, 3)  # Excel keeps milliseconds.
-        return Time(seconds, values[0] % 1 * DAY, note)
+        return Time(series, seconds, values[0] % 1 * DAY, note)
     if unit is not None:
-        return Time(elapsed * _names.SECONDS_IN[unit])
+        return Time(series, elapsed * _names.SECONDS_IN[unit])
     if stated or _names.names_date(name) or _unlike_seconds(values):
         raise FuzzyctlError(
             f"the time column {name!r} steps by about {np.median(np.diff(values)):g}, in a unit that is not stated or "
             f"not known. Give it with --time-unit ({', '.join(_names.SECONDS_IN)})."
         )
     note = f"The time column {name!r} states no unit, and is taken as seconds; --time-unit changes that."
-    return Time(elapsed, note=note)
+    return Time(series, elapsed, note=note)
 
 
 def _are_excel_days(values: Array) -> bool:
@@ -109,8 +124,9 @@ def _are_excel_days(values: Array) -> bool:
 def _unlike_seconds(values: Array) -> bool:
     """Whether numbers with no unit look like a millisecond counter, or like a spreadsheet's days."""
     steps = np.diff(values)
-    if steps.min() <= 0:
+    if steps.min() < 0 or not steps.any():
         return False  # No unit would mend that, and it is reported as such.
+    steps = steps[steps > 0]
     usual = float(np.median(steps))
     if not (values % 1).any():
         return bool(usual >= _COUNTER_STEP or np.ptp(steps) > 0 or values[0] > _MAX_EPOCH_SECONDS)

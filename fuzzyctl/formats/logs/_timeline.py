@@ -1,0 +1,199 @@
+"""The signals of a log along its own time, and the recordings into which its gaps split it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats.logs._quality import Mask
+from fuzzyctl.formats.logs._readings import Readings, forward_filled, is_logged_on_change, listed_rows
+from fuzzyctl.formats.logs._stamps import are_coarse, check_clock_change, check_order, spread, where
+from fuzzyctl.formats.logs._time import Time
+
+MIN_ROWS = 3
+MAX_BRIDGED = 50  # usual steps: a longer gap always splits the log
+_SHORT_GAP = 10  # usual steps: a gap up to this never does
+_MIN_RECORDING = 40  # samples, as identification needs
+_FAST = 0.1  # the quantile of the intervals of a signal logged on change that gives its sample time
+_MAX_GROWTH, _SMALL_GRID = 20, 20_000  # Its grid has up to so many samples for each row, or else in all.
+_JUMP = 3.0  # of the changes around it: a signal that comes back so far from its last value was not being logged
+_MAX_LISTED = 5  # gaps in a note
+
+
+class Timeline:
+    """`held` signals stand between rows; `smooth` ones are NaN where they were not measured. `t` rises strictly.
+
+    `before` has the values that the first held signals had before the log. `usual` is the usual step in seconds.
+    """
+
+    def __init__(
+        self, log: pd.DataFrame, held: Sequence[str], smooth: Sequence[str], time: Time, before: Sequence[float]
+    ) -> None:
+        self.notes = [time.note] if time.note else []
+        self._time = time
+        self._readings = Readings(log, [*held, *smooth], [str(time.stamps.name)])
+        inputs = {name: self._readings.required(name, 1) for name in held}
+        outputs = {name: self._readings.required(name, MIN_ROWS) for name in smooth}
+        self._kept = self._distinct_rows(list(outputs.values()))
+        self._is_known = np.ones(len(self.t), bool)
+        earlier = dict(zip(held, before, strict=False))
+        self.held = {name: self._hold(name, values, earlier.get(name)) for name, values in inputs.items()}
+        self.smooth = {name: self._at_stamps(values) for name, values in outputs.items()}
+        self.on_change = [name for name in smooth if name in log.attrs.get("held", ()) or self._is_on_change(name)]
+        for name, values in outputs.items():
+            self._note_missing(name, values, is_filled=name in log.attrs.get("held", ()), log=log)
+        self.usual = min(map(self._usual_step, smooth), default=0.0) or float(np.median(np.diff(self.t)))
+
+    def _distinct_rows(self, outputs: list[Array]) -> Mask | None:
+        """Sets `t`. Gives the rows that count, if not all do: the last of those with the same stamp."""
+        self.t, self.stamps = self._time.seconds, self._time.stamps
+        check_order(self.t, self.stamps)
+        is_last = np.diff(self.t, append=np.inf) > 0
+        if is_last.all():
+            return None
+        if outputs and are_coarse(self.t, outputs):
+            self.t = spread(self.t)
+            self.notes.append("The time stamps are coarser than the samples, so rows that share one are spread evenly.")
+            return None
+        rows = listed_rows(self.stamps, ~is_last)
+        self.notes.append(f"The next row has the same time stamp after {rows}. The later values count.")
+        self.t, self.stamps = self.t[is_last], self.stamps[is_last]
+        return is_last
+
+    def _at_stamps(self, values: Array) -> Array:
+        """A column's last reading at each of the times `t`."""
+        return values if self._kept is None else pd.Series(values).groupby(self._time.seconds).last().to_numpy()
+
+    def _hold(self, name: str, readings: Array, earlier: float | None) -> Array:
+        """An input with no holes after its first value. It is not known in those that were not left for no change."""
+        values = self._at_stamps(readings)
+        is_missing = np.isnan(readings)
+        if not is_missing.any():
+            return values
+        is_flagged = self._readings.flagged(name)
+        is_sparse = (is_missing & ~is_flagged).mean() > 1 / 2 or bool(np.diff(readings[~is_missing]).all())
+        if is_sparse and (is_missing & ~is_flagged).any():
+            self.notes.append(f"{name!r} is not logged in every row, and is held between its values.")
+        is_lost = is_flagged if is_sparse else is_missing
+        self.notes += self._readings.note(name, is_lost, "It is held at the value before.")
+        self._is_known &= ~(is_lost if self._kept is None else is_lost[self._kept])
+        values = forward_filled(values)
+        return values if earlier is None else np.nan_to_num(values, nan=earlier)
+
+    def _is_on_change(self, name: str) -> bool:
+        is_measured = ~np.isnan(self.smooth[name])
+        is_event = np.zeros(is_measured.sum(), bool)
+        for values in self.held.values():
+            is_event[1:] |= np.diff(values[is_measured]) != 0
+        return is_logged_on_change(self.t[is_measured], self.smooth[name][is_measured], is_event)
+
+    def _note_missing(self, name: str, readings: Array, *, is_filled: bool, log: pd.DataFrame) -> None:
+        """Name an output's missing rows. One that is logged on change is first held over those that are only blank."""
+        is_missing = np.isnan(readings)
+        if name in self.on_change:
+            self.notes.append(f"{name!r} is logged on change, and is held between its values.")
+        if name in self.on_change and not is_filled:
+            is_flagged = self._readings.flagged(name)
+            marked = forward_filled(np.where(is_flagged, np.inf, readings))
+            is_missing = ~np.isfinite(marked)
+            self.smooth[name] = self._at_stamps(np.where(is_missing, np.nan, marked))
+        if name not in log.attrs.get("tags", ()):  # The rows of a log in long form are not those of its table.
+            self.notes += self._readings.note(name, is_missing, "It is interpolated there.")
+
+    def _changes(self, name: str) -> Mask:
+        """The rows in which a signal that is logged on change takes a new value."""
+        values = self.smooth[name]
+        return (np.diff(values, prepend=np.nan) != 0) & ~np.isnan(values)
+
+    def _usual_step(self, name: str) -> float:
+        if name not in self.on_change:
+            times = self.t[~np.isnan(self.smooth[name])]
+            return float(np.median(np.diff(times))) if len(times) > 1 else 0.0
+        intervals = np.diff(self.t[self._changes(name)])
+        if not intervals.size:
+            return 0.0
+        finest = intervals.sum() / max(_MAX_GROWTH * len(self.t), _SMALL_GRID)
+        return max(float(np.quantile(intervals, _FAST, method="lower")), float(finest))
+
+    def other_signals(self) -> dict[str, Array]:
+        """The log's other columns of numbers, held like inputs, and from the start at their first value."""
+        found = {name: self._at_stamps(self._readings.values(name)) for name in self._readings.others()}
+        return {name: pd.Series(v).ffill().bfill().to_numpy() for name, v in found.items() if not np.isnan(v).all()}
+
+    def _first_row(self) -> int:
+        """The first row in which each signal that is held has a value."""
+        signals = [*self.held.values(), *(self.smooth[name] for name in self.on_change)]
+        return max((int(np.isnan(values).argmin()) for values in signals), default=0)
+
+    def _is_silence(self, before: Array, after: Array) -> Mask:
+        """For long steps between rows, whether the outputs are logged on change and go on from where they stood."""
+        is_silence = np.full(len(before), bool(self.smooth) and len(self.on_change) == len(self.smooth))
+        for name in self.on_change:
+            values = forward_filled(self.smooth[name])
+            rows = np.flatnonzero(self._changes(name))
+            sizes = np.abs(np.diff(values[rows]))
+            if sizes.size:
+                padded = np.pad(np.maximum(sizes, np.median(sizes)), 2, constant_values=np.median(sizes))
+                ending = np.searchsorted(rows, after)
+                around = np.maximum(padded[ending], padded[ending + 2])
+                is_silence &= np.abs(values[after] - values[before]) <= _JUMP * around
+        return is_silence
+
+    def recordings(self, period: float, *, may_split: bool) -> list[slice]:
+        """The rows of each stretch without a long gap. Notes name the gaps, and the rows that are left out."""
+        first = self._first_row()
+        rows = first + np.flatnonzero(self._is_known[first:])
+        if len(rows) < MIN_ROWS:
+            raise FuzzyctlError("there are too few rows in which every signal has a value; record them together.")
+        if first:
+            self.notes.append(f"The first {first} row(s) are left out, as not every signal has a value yet.")
+        step = max(self.usual, period)
+        long = np.flatnonzero(np.diff(self.t[rows]) > _SHORT_GAP * step)
+        long = long[~self._is_silence(rows[long], rows[long + 1])]
+        ends = [*rows[long].tolist(), len(self.t) - 1]
+        starts = [first, *rows[long + 1].tolist()]
+        pieces = self._joined(starts, ends, step, may_split)
+        if len(pieces) > 1:
+            pieces = self._long_enough(pieces, period, may_split)
+        if self._time.clock_start is not None and not self.on_change:
+            for piece in pieces:
+                check_clock_change(self._time.clock_start + self.t[piece], self.usual, self.stamps.iloc[piece])
+        return pieces
+
+    def _joined(self, starts: list[int], ends: list[int], step: float, may_split: bool) -> list[slice]:
+        """The stretches between gaps, but as one across a moderate gap that leaves either too short to stand alone."""
+        t = self.t
+        pieces = [slice(starts[0], ends[0] + 1)]
+        for start, end in zip(starts[1:], ends[1:], strict=True):
+            last = pieces[-1]
+            is_moderate = t[start] - t[last.stop - 1] <= MAX_BRIDGED * step
+            shorter = min(t[last.stop - 1] - t[last.start], t[end] - t[start])
+            if is_moderate and (not may_split or shorter < _MIN_RECORDING * step):
+                pieces[-1] = slice(last.start, end + 1)
+            else:
+                pieces.append(slice(start, end + 1))
+        return pieces
+
+    def _long_enough(self, pieces: list[slice], period: float, may_split: bool) -> list[slice]:
+        t = self.t
+        gaps = [
+            f"{t[later.start] - t[earlier.stop - 1]:g} s {where(self.stamps, earlier.stop - 1, later.start)}"
+            for earlier, later in pairwise(pieces[: _MAX_LISTED + 1])
+        ]
+        kept = [piece for piece in pieces if t[piece.stop - 1] - t[piece.start] >= (_MIN_RECORDING - 1) * period]
+        if not kept or (len(kept) > 1 and not may_split):
+            remedy = "split the log" if kept else f"record at least {_MIN_RECORDING} samples without a gap"
+            raise FuzzyctlError(f"time jumps by {gaps[0]}, against {self.usual:g} s usually; {remedy}.")
+        more = "; ..." if len(pieces) > _MAX_LISTED + 1 else ""
+        self.notes.append(f"{len(pieces) - 1} gap(s) split the log into recordings: {'; '.join(gaps)}{more}.")
+        if len(kept) < len(pieces):
+            is_left_out = np.zeros(len(t), bool)
+            for piece in pieces:
+                is_left_out[piece] = True
+            for piece in kept:
+                is_left_out[piece] = False
+            self.notes.append(f"Too short to be a recording, and left out: {listed_rows(self.stamps, is_left_out)}.")
+        return kept
