@@ -20,7 +20,7 @@ MIN_ROWS, MAX_CHANNELS, MAX_RECORDINGS = 40, 12, 200
 BLOCKS, FOLDS = 8, 4  # For validation a record is cut into blocks, and each fold holds out every fourth.
 _BUSY_BLOCKS = 4  # with fewer in which the inputs move, a record is a step test
 _CLEAR_MOVE, _SMALL_MOVE = 0.2, 0.02  # of an input's range
-_STEP_IT = "Step it while you record. If the log starts at the step, put some rows of the earlier rest before it."
+_STEP_IT = "Step it while you record. If the log starts at the step, give input_before (--input-before)."
 _WAIT = "The log may be shorter than the plant's response: record until the output has answered the input."
 
 
