@@ -28,7 +28,7 @@ _OUT = Path("out")
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.  [default: out]")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same results.")]
 Saved = Annotated[Path, typer.Argument(help="A .json, .fis, .fcl or .fll file.")]
-Log = Annotated[Path, typer.Argument(help="A CSV, TSV, text, .xlsx or .mat file.")]
+Log = Annotated[Path, typer.Argument(help="A CSV, TSV, text, .xlsx, .mat, .parquet or .tdms file.")]
 MaxRules = Annotated[int, typer.Option(metavar="N", help="The most rules.")]
 Time = Annotated[str | None, typer.Option(metavar="COLUMN", help="The time column, if its name does not show it.")]
 TimeUnit = Annotated[str | None, typer.Option(metavar="UNIT", help="Its unit: ns, us, ms, s, min, h, d, hh:mm, mm:ss.")]
@@ -37,7 +37,8 @@ Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="The decimal m
 Separator = Annotated[str | None, typer.Option(metavar="MARK", help="What parts the columns: a mark, tab or space.")]
 Header = Annotated[str | None, typer.Option(metavar="LINE", help="The line of the names, counted from 1, or none.")]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1250, if the names come out wrong.")]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The worksheet, or MATLAB variables such as u,y.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The worksheet or group; or variables, such as u,y.")]
+DateOrder = Annotated[str | None, typer.Option(metavar="ORDER", help="dmy, mdy or ymd, if 03/04/25 leaves it open.")]
 SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Leave out lines that do not fit the table.")]
 
 
@@ -193,11 +194,15 @@ def new(file: Annotated[Path, typer.Argument(help="The file to write.")] = Path(
 
 @app.command()
 def identify(
-    logs: Annotated[list[Path], typer.Argument(help="CSV, TSV, text, .xlsx or .mat files: recordings of one plant.")],
+    logs: Annotated[list[Path], typer.Argument(help="Logs of one plant: CSV, text, .xlsx, .mat, .parquet or .tdms.")],
     input: Annotated[list[str], typer.Option(metavar="COLUMN", help="The plant's input; repeat it for several.")],
     output: Annotated[list[str], typer.Option(metavar="COLUMN", help="The plant's output; repeat it for several.")],
     reference: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="The set-point, if the loop was closed.")
+    ] = None,
+    input_before: Annotated[
+        list[float] | None,
+        typer.Option(metavar="VALUE", help="The input before a log that starts at its step; repeat it for several."),
     ] = None,
     out: Out = None,
     max_rules: MaxRules = 8,
@@ -211,13 +216,17 @@ def identify(
     header: Header = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    date_order: DateOrder = None,
     skip_broken: SkipBroken = False,
 ) -> None:
     """Identify a plant from step tests or other logs, and write it as model.json with a report."""
     from fuzzyctl.scenario.logs import Columns, LogFile, identify_logs
 
-    files = [LogFile(log, decimal, separator, _header(header), encoding, sheet, skip_broken) for log in logs]
-    columns = Columns(input, output, reference or (), time, time_unit, dt)
+    files = [
+        LogFile(log, decimal, separator, _header(header), encoding, sheet, skip_broken, date_order=date_order)
+        for log in logs
+    ]
+    columns = Columns(input, output, reference or (), time, time_unit, dt, input_before or ())
     with _progress_bars() as stage:
         outcome, folder = identify_logs(files, columns, out, stage, max_rules=max_rules, held_out=held_out, steps=ahead)
     _present(outcome.page, folder, out or _OUT)
@@ -241,12 +250,25 @@ def distill(
     header: Header = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    date_order: DateOrder = None,
     skip_broken: SkipBroken = False,
 ) -> None:
     """Fit a few rules to the log of an existing controller."""
     from fuzzyctl.scenario.logs import LogSource, distill_log
 
-    source = LogSource(log, decimal, separator, _header(header), encoding, sheet, skip_broken, time, time_unit, dt)
+    source = LogSource(
+        log,
+        decimal,
+        separator,
+        _header(header),
+        encoding,
+        sheet,
+        skip_broken,
+        time,
+        time_unit,
+        dt,
+        date_order=date_order,
+    )
     columns = (reference, output, input)
     with _progress_bars() as stage:
         outcome, folder = distill_log(source, columns, out, stage, plant_file=plant, max_rules=max_rules, seed=seed)
@@ -272,12 +294,17 @@ def evaluate(
     header: Header = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    date_order: DateOrder = None,
     skip_broken: SkipBroken = False,
 ) -> None:
     """Evaluate a system at a point, or step a controller or plant. With --table, print CSV."""
     from fuzzyctl.scenario.saved import TableFile, evaluate_file
 
-    source = TableFile(table, decimal, separator, _header(header), encoding, sheet, skip_broken) if table else None
+    source = (
+        TableFile(table, decimal, separator, _header(header), encoding, sheet, skip_broken, date_order=date_order)
+        if table
+        else None
+    )
     print(evaluate_file(file, values or [], source, resolution), end="")
 
 

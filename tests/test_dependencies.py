@@ -79,6 +79,16 @@ def test_logs(cli, log):
     assert fz.load("out/model.json").dt == pytest.approx(0.1)
 
 
+def test_parquet_and_tdms(tmp_path, log):
+    from nptdms import ChannelObject, TdmsWriter
+
+    log.to_parquet(tmp_path / "log.parquet")
+    with TdmsWriter(tmp_path / "log.tdms") as writer:
+        writer.write_segment([ChannelObject("run", name, values.to_numpy()) for name, values in log.items()])
+    for name in ("log.parquet", "log.tdms"):
+        pd.testing.assert_frame_equal(read_log(tmp_path / name), log)
+
+
 def test_a_timeseries(shared):
     assert read_log(shared / "logs" / "simulink_timeseries.mat")["time"].iloc[-1] == 1200
 

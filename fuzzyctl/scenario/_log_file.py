@@ -1,6 +1,6 @@
 """A user's log or table, with the options that the commands take for reading it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -19,6 +19,7 @@ class LogFile:
     encoding: str | None = None
     sheet: str | None = None
     skip_broken: bool = False
+    date_order: str | None = field(default=None, kw_only=True)
 
     def read(self) -> pd.DataFrame:
         """Its columns, as `read_log` gives them."""
@@ -30,4 +31,5 @@ class LogFile:
             encoding=self.encoding,
             sheet=self.sheet,
             skip_broken=self.skip_broken,
+            date_order=self.date_order,
         )

@@ -42,11 +42,13 @@ class PlantLog(DataFile):
     time: str | None = None
     time_unit: str | None = None
     dt: float | None = None
+    input_before: float | tuple[float, ...] = ()
     max_rules: int = 8
 
     def identified(self, job: Job) -> Learnt:
         """A model of the whole log."""
-        columns = Columns(self.inputs, self.outputs, self.references, self.time, self.time_unit, self.dt)
+        before = self.input_before if isinstance(self.input_before, tuple) else (self.input_before,)
+        columns = Columns(self.inputs, self.outputs, self.references, self.time, self.time_unit, self.dt, before)
         signals = LoggedSignals.of([(self.file, self.read(job))], columns)
         with naming(self.file):
             model = fitted(signals, self.max_rules)

@@ -1,11 +1,12 @@
 """Clock times and dates in a log's cells."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
@@ -13,6 +14,8 @@ from fuzzyctl.errors import FuzzyctlError
 MINUTE, HOUR, DAY = 60, 3600, 86400
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEARS = (1700, 2200)  # within the range of pandas' timestamps
+_YEAR_DIGITS, _MONTH_LETTERS = 4, 3
+_DATE_FIELDS = ("first", "second", "third")
 _FLAGS = re.IGNORECASE | re.ASCII
 
 _SPACE = r"[ \u00a0\u202f]"
@@ -47,13 +50,20 @@ class _Alike:
     characters: np.ndarray
 
     def number(self, field: str) -> Array:
-        """A field's digits or month name as a number in each cell; zero if the field is absent."""
+        """A field's digits as a number in each cell; zero if the field is absent."""
         text = self.match[field] or ""
-        if text.isalpha():
-            return np.full(len(self.positions), _MONTHS.index(text[:3].lower()) + 1.0)
         start, stop = self.match.span(field)
         digits = self.characters[:, start:stop] - ord("0")
         return digits @ 10.0 ** np.arange(len(text))[::-1]
+
+    def distinct(self, fields: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+        """Which text each cell has in some fields, and those texts. A space parts the fields; names are cut short."""
+        spans = [self.match.span(field) for field in fields]
+        spans = [(a, a + _MONTH_LETTERS if self.match.string[a].isalpha() else b) for a, b in spans]
+        characters = self.characters[:, : spans[-1][1]]
+        is_new = np.append(True, (characters[1:] != characters[:-1]).any(axis=1))
+        texts = np.ascontiguousarray(characters[is_new]).view(f"U{characters.shape[1]}").ravel().tolist()
+        return np.cumsum(is_new) - 1, [" ".join(text[a:b] for a, b in spans) for text in texts]
 
 
 def _groups(cells: pd.Series, pattern: re.Pattern[str]) -> Iterator[_Alike]:
@@ -119,22 +129,26 @@ def has_zone(date: str) -> bool:
     return bool(match and match["zone"])
 
 
-def _calendar_days(alike: _Alike, *, day_first: bool) -> Array:
-    """Dates as numbers like 20241231. `day_first` counts only where their form leaves the order open."""
-    first, second = alike.match["first"], alike.match["second"]
+def _midnights(alike: _Alike, order: str, *, is_given: bool) -> NDArray[np.datetime64]:
+    """The days of dates, or NaT. `order` counts only where their form leaves it open."""
+    first, second, third = (alike.match[field] for field in _DATE_FIELDS)
     if first.isalpha():
-        month, day, year = "first", "second", "third"
-    elif len(first) == 4:
-        year, month, day = "first", "second", "third"
-    elif day_first or second.isalpha() or alike.match["mark"] == ".":
-        day, month, year = "first", "second", "third"
-    else:
-        month, day, year = "first", "second", "third"
-    years = alike.number(year)
-    if len(alike.match[year]) == 2:
-        years += 2000
-    days = 10_000 * years + 100 * alike.number(month) + alike.number(day)
-    return np.where((years >= _YEARS[0]) & (years <= _YEARS[1]), days, 0)
+        order = "mdy"
+    elif len(first) == _YEAR_DIGITS:
+        order = "ymd"
+    elif not (is_given and order == "ymd") and (second.isalpha() or (alike.match["mark"] == "." and not is_given)):
+        order = "dmy"
+    codes = [
+        "%b" if text.isalpha() else "%Y" if len(text) == _YEAR_DIGITS else f"%{part}"
+        for part, text in zip(order, (first, second, third), strict=True)
+    ]
+    if sorted(code.lower().replace("b", "m") for code in codes) != ["%d", "%m", "%y"]:
+        return np.full(len(alike.positions), np.datetime64("NaT", "ns"))
+    which, days = alike.distinct(_DATE_FIELDS)
+    midnights = pd.to_datetime(days, format=" ".join(codes), errors="coerce")
+    return (
+        midnights.where((midnights.year >= _YEARS[0]) & (midnights.year <= _YEARS[1])).as_unit("ns").to_numpy()[which]
+    )
 
 
 def _utc_seconds(alike: _Alike) -> Array:
@@ -146,32 +160,24 @@ def _utc_seconds(alike: _Alike) -> Array:
     return np.where(seconds <= DAY, seconds - offset, np.nan)
 
 
-def _timestamps(days: Array, seconds: Array, lines: pd.Index) -> pd.Series:
-    codes, distinct = pd.factorize(days.astype(np.int64))
-    midnights = pd.to_datetime(distinct.astype(str), format="%Y%m%d", errors="coerce").as_unit("ns")
-    times = np.round(seconds * 1e9).astype("timedelta64[ns]")
-    return pd.Series(midnights.to_numpy()[codes] + times, index=lines)
-
-
-def read_dates(cells: pd.Series) -> pd.Series:
+def read_dates(cells: pd.Series, order: str | None) -> pd.Series:
     """Dates as timestamps, in UTC if they state an offset. NaT where a cell is no date.
 
-    Day and month must be told apart by the values, unless their order changes no interval.
+    With no `order`, day and month must be told apart by the values, unless their order changes no interval.
     """
-    day_first, month_first, seconds = np.zeros((3, len(cells)))
+    orders = [order] if order else ["dmy", "mdy"]
+    stamps = np.full((len(orders), len(cells)), np.datetime64("NaT", "ns"))
     for alike in _groups(cells, DATE):
-        day_first[alike.positions] = _calendar_days(alike, day_first=True)
-        month_first[alike.positions] = _calendar_days(alike, day_first=False)
-        seconds[alike.positions] = _utc_seconds(alike)
-    dates = _timestamps(day_first, seconds, cells.index)
-    if np.array_equal(day_first, month_first):
-        return dates
-    swapped = _timestamps(month_first, seconds, cells.index)
+        times = np.round(_utc_seconds(alike) * 1e9).astype("timedelta64[ns]")
+        for reading, tried in zip(stamps, orders, strict=True):
+            reading[alike.positions] = _midnights(alike, tried, is_given=order is not None) + times
+    dates, swapped = (pd.Series(stamps[position], index=cells.index) for position in (0, -1))
     if swapped.count() != dates.count():
         return max(dates, swapped, key=pd.Series.count)
-    if not dates.dropna().diff().equals(swapped.dropna().diff()):
+    if not dates.equals(swapped) and not dates.dropna().diff().equals(swapped.dropna().diff()):
         line = dates.first_valid_index()
         raise FuzzyctlError(
-            f"line {line}: in dates like {cells[line]!r}, either the day or the month may be first. Write 2024-12-31."
+            f"line {line}: in dates like {cells[line]!r}, either the day or the month may be first. Say which, with "
+            'date_order="dmy" or "mdy" (--date-order on the command line).'
         )
     return dates

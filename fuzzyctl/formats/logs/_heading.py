@@ -6,15 +6,19 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.logs._lines import filled_width, is_comment, is_missing, is_value, is_word, split
-from fuzzyctl.formats.logs._names import is_unit
+from fuzzyctl.formats.logs._clocks import DATE
+from fuzzyctl.formats.logs._lines import filled_width, is_comment, is_missing, is_state, is_value, is_word, split
+from fuzzyctl.formats.logs._names import is_unit, names_time, split_unit
 from fuzzyctl.formats.logs._shape import Shape
 
 MAX_PREAMBLE = 1000  # lines
 _RUN = 4  # The data start where most of this many rows are data.
+_MAX_HEADING = 3  # rows of units and descriptions under the names
 _RULE = re.compile(r"[-=_:+*| \t,;]*[-=_*]{3}[-=_:+*| \t,;]*")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?")
 _MATLAB_COMMENT = re.compile(r"%[% \w]")
+_TAG = re.compile(r"[^\W\d]\S*[\d._]\S*|\d+-?[A-Z]\S*")  # such as TT1.PV and 10-FIC-101
+_DESCRIPTIONS = re.compile(r"desc(r|ription|riptor)?s?|comments?|beschreibung|long name", re.IGNORECASE)
 _NAME_AND_UNIT = re.compile(r"\S+(?: +[\[(][^\])]*[\])])?")
 
 # Tektronix gives each channel these cells, and fills the first three in the first rows only.
@@ -93,7 +97,7 @@ def heading_at(line: int, rows: list[Row], shape: Shape, separator: str) -> Head
         elif not units and _is_units(row, shape):
             units = [cell.strip("[]()") for cell in row.cells]
             last = row.line
-        elif row.is_comment and not passed_empty_row:
+        elif (row.is_comment or _describes(row, names, shape, are_names=True)) and not passed_empty_row:
             last = row.line
         elif not any(row.cells):
             passed_empty_row = True
@@ -151,6 +155,8 @@ def _is_damaged_data(row: Row, shape: Shape) -> bool:
         return True
     if is_value(row.cells[0]):
         return True
+    if len(row.cells) >= shape.required and any(DATE.fullmatch(row.cells[i]) for i in shape.date_columns):
+        return True
     # Names may be whole numbers, as a scope's channels are, but they are hardly fractions.
     has_fractions = len(row.cells) >= shape.required and any(map(_FRACTION.fullmatch, filled))
     starts_as_number = bool(re.match(r"[-+.]?\d", row.cells[0]))
@@ -194,10 +200,37 @@ def _row_of_names(above: list[Row], shape: Shape, separator: str) -> Row | None:
             break
         else:
             passed_stray_line = True
-    for row, upper in pairwise(candidates):
-        if not _belongs_under(row, upper, shape):
+    for position, (row, upper) in enumerate(pairwise(candidates)):
+        higher = [other for other in candidates[position + 1 :][:_MAX_HEADING] if not _is_units(other, shape)]
+        if not _belongs_under(row, upper, shape) and not any(_describes(row, names, shape) for names in higher):
             return row
     return candidates[-1] if candidates else None
+
+
+def _likeness_to_names(row: Row) -> tuple[bool, float]:
+    """Whether a row names the time, and how far its cells are tags and not phrases."""
+    cells = [split_unit(cell)[0] for cell in row.cells if cell and not names_time(cell)]
+    tags = sum(bool(_TAG.fullmatch(cell)) for cell in cells)
+    phrases = sum(" " in cell for cell in cells)
+    return any(map(names_time, row.cells)), (tags - phrases) / max(len(cells), 1)
+
+
+def _describes(row: Row, names: Row, shape: Shape, *, are_names: bool = False) -> bool:
+    """Whether a row says in words what the columns above it are. Unless those `are_names`, they must look more so."""
+    words = {cell for cell in row.cells if is_word(cell) and not is_state(cell)}
+    if any(map(is_value, row.cells)) or row.cells == names.cells or len(words) < max(min(shape.width - 1, 2), 1):
+        return False
+    own = names.cells[: filled_width(names.cells)]
+    if names.is_comment or len(own) < shape.width or filled_width(row.cells) > len(own) or shape.width == 1:
+        return False
+    if are_names or _DESCRIPTIONS.fullmatch(row.cells[0]):
+        return True
+    if not all(own[1:]) or any(is_value(cell) or cell.endswith(":") or "=" in cell for cell in own):
+        return False
+    (has_time, tags), (names_have_time, names_tags) = _likeness_to_names(row), _likeness_to_names(names)
+    if not own[0] or has_time == names_have_time:
+        return names_tags >= 1 / 2 > tags or names_tags >= 0 > tags + 1 / 2
+    return names_have_time and names_tags >= tags
 
 
 def _belongs_under(row: Row, upper: Row, shape: Shape) -> bool:

@@ -56,7 +56,7 @@ def find_layout(text: str, separator: str | None, header: int | None, decimal: s
         raise FuzzyctlError(
             f"line {header}, given as the header, is empty or has no rows below it. Lines count from 1."
         )
-    tail = _last_lines(text, start_of_line(text, (header or 0) + 1), stop)
+    tail = last_lines(text, start_of_line(text, (header or 0) + 1), stop)
     if any(len(line) > _MAX_LINE for line in (*head, *tail)):
         raise FuzzyctlError(f"a line is too long for a table of at most {MAX_COLUMNS} columns.")
     if separator is None:
@@ -103,7 +103,7 @@ def _end_of_rows(text: str) -> int:
     return len(text) if end < 0 else end
 
 
-def _last_lines(text: str, start: int, stop: int) -> list[str]:
+def last_lines(text: str, start: int, stop: int) -> list[str]:
     """Some of the last lines that hold a digit. In a short file only the later half, which is past any preamble."""
     lines: list[str] = []
     while stop > start and len(lines) < _TAIL_LINES:

@@ -20,6 +20,23 @@ _NO_READING = re.compile(
     r"|comm fail|calc failed|scan off|pt created|not connect(ed)?|shutdown|intf shut|(over|under) ?range",
     re.IGNORECASE,
 )
+STATES = (  # the words for 0 and for 1
+    ("false", "true"),
+    ("off", "on"),
+    ("no", "yes"),
+    ("low", "high"),
+    ("closed", "open"),
+    ("close", "open"),
+    ("closed", "opened"),
+    ("stop", "run"),
+    ("stopped", "running"),
+    ("inactive", "active"),
+    ("disabled", "enabled"),
+    ("aus", "ein"),
+    ("aus", "an"),
+    ("falsch", "wahr"),
+)
+_STATE_WORDS = frozenset(word for pair in STATES for word in pair)
 _FENCE = re.compile(r"^ *(?:```|~~~)\w* *$", re.MULTILINE)
 _MAX_LINES_IN_CELL = 5
 
@@ -32,6 +49,11 @@ def is_missing(cell: str) -> bool:
 def is_no_reading(cell: str) -> bool:
     """Whether a cell among numbers is missing, or says why there is no reading, as "I/O Timeout" does."""
     return is_missing(cell) or bool(_NO_READING.fullmatch(cell.strip()))
+
+
+def is_state(cell: str) -> bool:
+    """Whether a cell is a word that may stand in place of a number, as "on" and "I/O Timeout" do."""
+    return cell.strip().lower() in _STATE_WORDS or is_no_reading(cell)
 
 
 def is_value(cell: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 
 SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+RECEIVED = "received"  # the column of a terminal's stamps, in a log that has a time of its own
 _SPELLINGS = {
     "ns": r"ns(ecs?)?|nanos(e[ck]\w*)?",
     "us": r"[uµμ]s(ecs?)?|mi[ck]ros(e[ck]\w*)?|мкс",

@@ -1,6 +1,7 @@
 """The readings of a log's signals: which are missing, and which stand until the next."""
 
 from collections.abc import Collection, Sequence
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -13,17 +14,30 @@ from fuzzyctl.formats.logs._read import data_row, numbers_of
 _MAX_LISTED = 8  # runs of rows in a note
 _SILENCE = 1.9  # shortest steps: a longer one has passed over a sample
 _SHORTEST = 0.1  # the quantile of the steps of time that counts as the shortest
-_MIN_SILENCES = 5
+_MIN_READINGS = 10
+_MIN_SILENCES = 5  # unless they are the rests at either end
+_AT_REST = 2  # steps at either end
+_ALIKE = 1.5  # the ratio of two changes of about one size
+_MIN_AT_DEADBAND = 5  # changes
+_MAX_TURNS = 0.1  # of the readings of a signal with no noise
 _MAX_REPEATS = 0.005  # of the readings
 _MAX_DEADBANDS = 10  # in the usual change that ends a silence
 
 
-def listed_rows(series: pd.Series, rows: Mask) -> str:
+class TagRecord(TypedDict):
+    """How a tag of a log in long form was logged, which its held column no longer shows."""
+
+    period: float  # in seconds, or in the unit of a time that is a plain number; 0 if it was logged on change
+    repeats: bool  # whether it was logged again with the same value
+    missing: str  # the lines with no reading, for a note
+
+
+def listed_rows(series: pd.Series, rows: Mask, noun: str = "data row") -> str:
     """Some rows of a log for a note, as in "data rows 7, 62-70"."""
     runs = np.flatnonzero(np.diff(rows, prepend=False, append=False)).reshape(-1, 2)
     spans = [sorted({data_row(series, start), data_row(series, end - 1)}) for start, end in runs[:_MAX_LISTED]]
     listed = ", ".join("-".join(map(str, span)) for span in spans)
-    return f"data row{'s' if rows.sum() > 1 else ''} {listed}{', ...' if len(runs) > _MAX_LISTED else ''}"
+    return f"{noun}{'s' if rows.sum() > 1 else ''} {listed}{', ...' if len(runs) > _MAX_LISTED else ''}"
 
 
 class Readings:
@@ -31,6 +45,7 @@ class Readings:
 
     def __init__(self, log: pd.DataFrame, signals: Sequence[str], time: Collection[str]) -> None:
         self._log = log
+        self.tags: dict[str, TagRecord] = log.attrs.get("tags", {})
         self._flags = flagged_rows(log, signals, time)
         self._not_others = {*signals, *time, *self._flags}
 
@@ -71,6 +86,8 @@ class Readings:
 
     def note(self, name: str, rows: Mask, treatment: str) -> list[str]:
         """What is done about the `rows` in which a column has no reading, if there are any."""
+        if tag := self.tags.get(name):  # The rows of its table are not those of the file.
+            return [f"{name!r} is missing or flagged in {tag['missing']}. {treatment}"] if tag["missing"] else []
         if not rows.any():
             return []
         where = listed_rows(self._log[name], rows)
@@ -88,14 +105,24 @@ def is_logged_on_change(t: Array, values: Array, is_event: Mask | None = None) -
     Such a signal falls silent, and hardly repeats itself: only after a silence, or in a row that `is_event` of another.
     """
     intervals = np.diff(t)
-    if len(intervals) < _MIN_SILENCES or intervals.max() <= _SILENCE * intervals.min():
+    if len(t) < _MIN_READINGS or intervals.max() <= _SILENCE * intervals.min():
         return False
     is_silence = intervals > _SILENCE * np.quantile(intervals, _SHORTEST)
-    changes = np.abs(np.diff(values))
+    moves = np.diff(values)
+    changes = np.abs(moves)
     is_repeat = (changes == 0) & ~is_silence
     if is_event is not None:
         is_repeat &= ~is_event[1:]
-    if is_silence.sum() < _MIN_SILENCES or is_repeat.mean() > _MAX_REPEATS or not changes.any():
+    if not is_silence.any() or is_repeat.mean() > _MAX_REPEATS or not changes.any():
+        return False
+    if is_silence.sum() < _MIN_SILENCES and is_silence[_AT_REST:-_AT_REST].any():  # Those are gaps.
+        return False
+    following = np.maximum(np.append(changes[1:], 0), np.median(changes[changes > 0]))
+    if np.median((changes / following)[is_silence]) > _ALIKE:  # It moved on while it was silent.
         return False
     deadband = changes[changes > 0].min()
-    return bool(np.median(changes[is_silence]) <= _MAX_DEADBANDS * deadband)
+    has_deadband = np.sum((changes > 0) & (changes <= _ALIKE * deadband)) >= _MIN_AT_DEADBAND
+    if has_deadband and np.median(changes[is_silence]) <= _MAX_DEADBANDS * deadband:
+        return True
+    has_no_noise = np.mean(moves[1:] * moves[:-1] < 0) < _MAX_TURNS
+    return bool(has_no_noise and np.all((changes <= _ALIKE * np.append(changes[1:], np.inf))[is_silence]))

@@ -4,10 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.logs._lines import filled_width, is_value, is_word, split
+from fuzzyctl.formats.logs._clocks import DATE
+from fuzzyctl.formats.logs._lines import filled_width, is_state, is_value, is_word, split
 from fuzzyctl.formats.logs._numbers import is_number
 
 MAX_COLUMNS = 2000
+MAX_CELLS = 100_000_000  # of a table that may be far larger than its file
 ONE_COLUMN = "\x1f"  # as a separator: one that no line holds
 _SEPARATORS = ("\t", ";", "|", ",", " ")  # The last two come late, as they also occur within cells.
 _NEARLY_AS_EVEN = 0.7
@@ -22,6 +24,7 @@ class Shape:
     widest: int  # cells, up to the last that is ever filled
     required: int  # cells, up to the last that usually holds a value
     value_columns: list[int]
+    date_columns: list[int]
     wordless_columns: list[int]  # the value columns, and any empty ones in front of them
 
     def is_data(self, cells: list[str]) -> bool:
@@ -30,7 +33,7 @@ class Shape:
 
     def has_words(self, cells: list[str]) -> bool:
         """Whether a row has words where values belong."""
-        return any(is_word(cells[i]) for i in self.wordless_columns if i < len(cells))
+        return any(is_word(cells[i]) and not is_state(cells[i]) for i in self.wordless_columns if i < len(cells))
 
     def count_values(self, cells: list[str]) -> int:
         """How many values a row has where values belong."""
@@ -118,5 +121,6 @@ def find_shape(tail: list[str], separator: str) -> Shape:
         widest=widths[-1],
         required=usually_valued[-1] + 1,
         value_columns=value_columns,
+        date_columns=[i for i in usually_valued if DATE.fullmatch(columns[i][-1])],
         wordless_columns=leading_empty + value_columns,
     )

@@ -33,6 +33,8 @@ def find_time_column(log: pd.DataFrame, taken: Sequence[str]) -> str | None:
     """The one column, apart from the `taken` ones, whose name or dates show that it is the time."""
     free = [name for name in log.columns if name not in taken and log[name].notna().any()]
     found = [name for name in free if _is_time(log, name)]
+    if len(found) > 1 and _names.RECEIVED in found:
+        found.remove(_names.RECEIVED)
     if not found:
         found = [name for name in free if _names.may_name_time(str(name)) and _rises(log[name])]
     if any(not log[name].equals(log[found[0]]) for name in found):
@@ -45,7 +47,7 @@ def _rises(series: pd.Series) -> bool:
 
 
 def _is_time(log: pd.DataFrame, name: str) -> bool:
-    if log[name].dtype.kind == "M":
+    if log[name].dtype.kind == "M" or (name == _names.RECEIVED and name in log.attrs.get("local_times", ())):
         return True
     is_temperature = log.attrs.get("units", {}).get(name, "").startswith(("°", "deg"))
     return _names.names_time(str(name)) and not is_temperature

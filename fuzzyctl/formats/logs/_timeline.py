@@ -9,7 +9,7 @@ import pandas as pd
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.logs._quality import Mask
-from fuzzyctl.formats.logs._readings import Readings, forward_filled, is_logged_on_change, listed_rows
+from fuzzyctl.formats.logs._readings import Readings, TagRecord, forward_filled, is_logged_on_change, listed_rows
 from fuzzyctl.formats.logs._stamps import are_coarse, check_clock_change, check_order, spread, where
 from fuzzyctl.formats.logs._time import Time
 
@@ -20,6 +20,7 @@ _MIN_RECORDING = 40  # samples, as identification needs
 _FAST = 0.1  # the quantile of the intervals of a signal logged on change that gives its sample time
 _MAX_GROWTH, _SMALL_GRID = 20, 20_000  # Its grid has up to so many samples for each row, or else in all.
 _JUMP = 3.0  # of the changes around it: a signal that comes back so far from its last value was not being logged
+_NEARLY = 0.9  # of a period
 _MAX_LISTED = 5  # gaps in a note
 
 
@@ -37,14 +38,15 @@ class Timeline:
         self._readings = Readings(log, [*held, *smooth], [str(time.stamps.name)])
         inputs = {name: self._readings.required(name, 1) for name in held}
         outputs = {name: self._readings.required(name, MIN_ROWS) for name in smooth}
+        self._is_spread = False
         self._kept = self._distinct_rows(list(outputs.values()))
         self._is_known = np.ones(len(self.t), bool)
         earlier = dict(zip(held, before, strict=False))
         self.held = {name: self._hold(name, values, earlier.get(name)) for name, values in inputs.items()}
         self.smooth = {name: self._at_stamps(values) for name, values in outputs.items()}
-        self.on_change = [name for name in smooth if name in log.attrs.get("held", ()) or self._is_on_change(name)]
+        self.on_change = [name for name in smooth if self._is_on_change(name)]
         for name, values in outputs.items():
-            self._note_missing(name, values, is_filled=name in log.attrs.get("held", ()), log=log)
+            self._find_missing(name, values)
         self.usual = min(map(self._usual_step, smooth), default=0.0) or float(np.median(np.diff(self.t)))
 
     def _distinct_rows(self, outputs: list[Array]) -> Mask | None:
@@ -56,10 +58,11 @@ class Timeline:
             return None
         if outputs and are_coarse(self.t, outputs):
             self.t = spread(self.t)
+            self._is_spread = True
             self.notes.append("The time stamps are coarser than the samples, so rows that share one are spread evenly.")
             return None
         rows = listed_rows(self.stamps, ~is_last)
-        self.notes.append(f"The next row has the same time stamp after {rows}. The later values count.")
+        self.notes.append(f"The time stamp of {rows} comes again in the next row, whose values count.")
         self.t, self.stamps = self.t[is_last], self.stamps[is_last]
         return is_last
 
@@ -74,7 +77,7 @@ class Timeline:
         if not is_missing.any():
             return values
         is_flagged = self._readings.flagged(name)
-        is_sparse = (is_missing & ~is_flagged).mean() > 1 / 2 or bool(np.diff(readings[~is_missing]).all())
+        is_sparse = name not in self._readings.tags and self._is_sparse(values)
         if is_sparse and (is_missing & ~is_flagged).any():
             self.notes.append(f"{name!r} is not logged in every row, and is held between its values.")
         is_lost = is_flagged if is_sparse else is_missing
@@ -83,25 +86,49 @@ class Timeline:
         values = forward_filled(values)
         return values if earlier is None else np.nan_to_num(values, nan=earlier)
 
+    def _is_sparse(self, values: Array) -> bool:
+        """Whether an input's blanks are there by design: it is logged on change, or at a slower rate."""
+        is_read = ~np.isnan(values)
+        is_mostly_alone = 2 * np.sum(is_read[1:] & is_read[:-1]) < is_read.sum()
+        never_repeats = 2 * is_read.sum() < len(values) and np.diff(values[is_read]).all()
+        return bool(is_mostly_alone or never_repeats or is_logged_on_change(self.t[is_read], values[is_read]))
+
     def _is_on_change(self, name: str) -> bool:
+        if tag := self._readings.tags.get(name):
+            return not tag["period"]
         is_measured = ~np.isnan(self.smooth[name])
         is_event = np.zeros(is_measured.sum(), bool)
         for values in self.held.values():
             is_event[1:] |= np.diff(values[is_measured]) != 0
         return is_logged_on_change(self.t[is_measured], self.smooth[name][is_measured], is_event)
 
-    def _note_missing(self, name: str, readings: Array, *, is_filled: bool, log: pd.DataFrame) -> None:
-        """Name an output's missing rows. One that is logged on change is first held over those that are only blank."""
-        is_missing = np.isnan(readings)
+    def _find_missing(self, name: str, readings: Array) -> None:
+        """Leave NaN in an output just where it was not measured, and name those rows."""
+        tag = self._readings.tags.get(name)
         if name in self.on_change:
             self.notes.append(f"{name!r} is logged on change, and is held between its values.")
-        if name in self.on_change and not is_filled:
-            is_flagged = self._readings.flagged(name)
-            marked = forward_filled(np.where(is_flagged, np.inf, readings))
-            is_missing = ~np.isfinite(marked)
-            self.smooth[name] = self._at_stamps(np.where(is_missing, np.nan, marked))
-        if name not in log.attrs.get("tags", ()):  # The rows of a log in long form are not those of its table.
-            self.notes += self._readings.note(name, is_missing, "It is interpolated there.")
+        if name in self.on_change and not tag:
+            readings = forward_filled(np.where(self._readings.flagged(name), np.inf, readings))
+            readings = np.where(np.isinf(readings), np.nan, readings)
+            self.smooth[name] = self._at_stamps(readings)
+        elif tag and tag["period"]:
+            self.smooth[name] = self._unheld(name, tag)
+        self.notes += self._readings.note(name, np.isnan(readings), "It is interpolated there.")
+
+    def _unheld(self, name: str, tag: TagRecord) -> Array:
+        """A periodic tag's own readings, and its values between equal ones. Elsewhere its column only holds it."""
+        values, is_change = self.smooth[name], self._changes(name)
+        if not tag["repeats"]:
+            return np.where(is_change, values, np.nan)
+        period = 0.0 if self._is_spread else self._tag_period(tag)
+        change_times = np.append(self.t[is_change], np.inf)
+        until_change = change_times[np.cumsum(is_change)] - self.t
+        return np.where(is_change | (until_change > _NEARLY * period), values, np.nan)
+
+    def _tag_period(self, tag: TagRecord) -> float:
+        """In seconds."""
+        stamps, seconds = self._time.stamps, self._time.seconds
+        return tag["period"] * (1 if stamps.dtype.kind == "M" else seconds[-1] / (stamps.iloc[-1] - stamps.iloc[0]))
 
     def _changes(self, name: str) -> Mask:
         """The rows in which a signal that is logged on change takes a new value."""
@@ -109,6 +136,9 @@ class Timeline:
         return (np.diff(values, prepend=np.nan) != 0) & ~np.isnan(values)
 
     def _usual_step(self, name: str) -> float:
+        tag = self._readings.tags.get(name)
+        if tag and tag["period"] and not self._is_spread:
+            return self._tag_period(tag)
         if name not in self.on_change:
             times = self.t[~np.isnan(self.smooth[name])]
             return float(np.median(np.diff(times))) if len(times) > 1 else 0.0
@@ -156,12 +186,10 @@ class Timeline:
         ends = [*rows[long].tolist(), len(self.t) - 1]
         starts = [first, *rows[long + 1].tolist()]
         pieces = self._joined(starts, ends, step, may_split)
-        if len(pieces) > 1:
-            pieces = self._long_enough(pieces, period, may_split)
         if self._time.clock_start is not None and not self.on_change:
-            for piece in pieces:
+            for piece in pieces if may_split else [slice(None)]:  # A split is right whether or not the clock changed.
                 check_clock_change(self._time.clock_start + self.t[piece], self.usual, self.stamps.iloc[piece])
-        return pieces
+        return self._long_enough(pieces, period, may_split) if len(pieces) > 1 else pieces
 
     def _joined(self, starts: list[int], ends: list[int], step: float, may_split: bool) -> list[slice]:
         """The stretches between gaps, but as one across a moderate gap that leaves either too short to stand alone."""

@@ -7,15 +7,20 @@ import warnings
 import zipfile
 
 import pandas as pd
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, to_excel
 
 from fuzzyctl.errors import FuzzyctlError, unknown
 
 _MAX_UNPACKED = 2_000_000_000  # bytes
+_EPOCHS = {1900: WINDOWS_EPOCH, 1904: MAC_EPOCH}  # by the year in which a count of a few days falls
 
 
 def _as_text(cell: object, decimal: str) -> str:
     if isinstance(cell, float):
         return str(cell).replace(".", decimal)
+    if isinstance(cell, datetime.datetime) and cell.year in _EPOCHS:  # the format h:mm:ss, past midnight
+        cell = datetime.timedelta(days=to_excel(cell, _EPOCHS[cell.year]))
+        cell = pd.Timedelta(cell).round("ms").to_pytimedelta()
     if isinstance(cell, datetime.timedelta):  # the format [h]:mm:ss
         minutes, seconds = divmod(cell.total_seconds(), 60)
         hours, minutes = divmod(int(minutes), 60)
