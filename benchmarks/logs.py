@@ -42,6 +42,7 @@ class Case:
     name: str
     for_pandas: dict[str, object] = field(default_factory=dict)
     for_fuzzyctl: dict[str, object] = field(default_factory=dict)
+    rows: int = ROWS - 1  # at least, in the table
 
 
 CASES = [
@@ -51,6 +52,8 @@ CASES = [
     Case("preamble and units", {"skiprows": [0, 1, 2, 4]}),
     Case("timestamps", {"parse_dates": ["t"]}),
     Case("one broken line", {"on_bad_lines": "skip"}, {"skip_broken": True}),
+    Case("long form, a quarter", {"parse_dates": ["time"]}, rows=ROWS // 8),
+    Case("long form", {"parse_dates": ["time"]}, rows=ROWS // 2),
 ]
 
 
@@ -68,6 +71,8 @@ def write_logs(folder: Path) -> None:
     clean = table.to_csv(index=False, lineterminator="\n")
     middle = clean.index("\n", len(clean) // 2)
     stamps = np.datetime64("2024-03-14T00:00:00.000") + np.arange(ROWS) * np.timedelta64(10, "ms")
+    wide = table.drop(columns="t").set_index(pd.Index(stamps.astype(str), name="time"))[: ROWS // 2]
+    long = wide.rename_axis(columns="tag").stack().rename("value")
     texts = {
         "clean": clean,
         "semicolons and decimal commas": clean.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
@@ -75,6 +80,8 @@ def write_logs(folder: Path) -> None:
         "preamble and units": "Bench run 7\nOperator:,AB\n\n" + clean.replace("\n", "\ns,%,°C\n", 1),
         "timestamps": table.assign(t=stamps.astype(str)).to_csv(index=False),
         "one broken line": clean[:middle] + ",7,ERR" + clean[middle:],
+        "long form, a quarter": long[: ROWS // 4].to_csv(),
+        "long form": long.to_csv(),
     }
     for name, text in texts.items():
         (folder / name).write_bytes(text.encode())
@@ -84,7 +91,7 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * BYTES_IN_RSS_UNIT / 1e6
 
 
-def measure(read: Callable[..., pd.DataFrame], path: Path, options: dict[str, object]) -> Cost:
+def measure(read: Callable[..., pd.DataFrame], path: Path, options: dict[str, object], least_rows: int) -> Cost:
     """The cost of one reading, after a small one that loads the modules."""
     small = path.with_name("small")
     small.write_text("t,u\n0,1\n1,2\n2,3\n")
@@ -93,7 +100,7 @@ def measure(read: Callable[..., pd.DataFrame], path: Path, options: dict[str, ob
     with warnings.catch_warnings(action="ignore"):
         rows = len(read(path, **options))
     cost = Cost(time.process_time() - start, peak_megabytes() - before)
-    assert rows >= ROWS - 1
+    assert rows >= least_rows
     return cost
 
 
@@ -102,8 +109,8 @@ def in_fresh_process(work: Callable[..., Result], *arguments: object) -> Result:
         return pool.submit(work, *arguments).result()
 
 
-def least_cost(read: Callable[..., pd.DataFrame], path: Path, options: dict[str, object]) -> Cost:
-    return min(in_fresh_process(measure, read, path, options) for _ in range(REPEATS))
+def least_cost(read: Callable[..., pd.DataFrame], path: Path, options: dict[str, object], least_rows: int) -> Cost:
+    return min(in_fresh_process(measure, read, path, options, least_rows) for _ in range(REPEATS))
 
 
 def main() -> None:
@@ -114,8 +121,8 @@ def main() -> None:
         in_fresh_process(write_logs, Path(folder))
         for case in CASES:
             path = Path(folder, case.name)
-            theirs = least_cost(pd.read_csv, path, case.for_pandas)
-            ours = least_cost(fz.read_log, path, case.for_fuzzyctl)
+            theirs = least_cost(pd.read_csv, path, case.for_pandas, case.rows)
+            ours = least_cost(fz.read_log, path, case.for_fuzzyctl, case.rows)
             table.add_row(
                 case.name,
                 f"{path.stat().st_size / 1e6:.0f} MB",

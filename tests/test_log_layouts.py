@@ -13,6 +13,7 @@ from nptdms import ChannelObject, TdmsWriter
 
 import fuzzyctl as fz
 from fuzzyctl.formats import recordings, resample
+from fuzzyctl.loop import respond
 
 K = np.arange(120)
 U = np.where(K < 30, 20.0, 60.0)
@@ -48,6 +49,8 @@ def assert_is_the_plant(log, names=("u", "y"), dt=1.0, u=U):
         ("Day\tClock\tu\ty\n", "{t:%m/%d/%Y}\t{t:%I:%M:%S %p}\t{u}\t{y}"),
         ("date time u y\n", "{t:%Y-%m-%d %H:%M:%S} {u} {y}"),
         ("Date,Time,u,y\n", "2025-03-14,{t:%H:%M:%S},{u},{y}"),
+        ("Date,Time,u,y\n", "45730,{t:%H:%M:%S},{u},{y}"),
+        ("", "u:{u},y:{y},OK\n,"),
         ("23:58:59.120 -> u,y\n", "{t:%H:%M:%S}.120 -> {u},{y}"),
         ("[2025-03-14 23:58:58.000] Ready\n[2025-03-14 23:58:59.000] u\ty\n", "[{t}.000] {u}\t{y}"),
         ("23:58:59 u,y\n", "{t:%H:%M:%S} {u},{y}"),
@@ -193,8 +196,6 @@ def test_the_options_on_the_command_line_and_in_a_scenario(cli):
 
 
 def gain_of(file):
-    from fuzzyctl.loop import respond
-
     plant = fz.load(file)
     low, high = (np.ravel(respond(plant, np.full(300, level)))[-1] for level in (20.0, 60.0))
     return (high - low) / 40

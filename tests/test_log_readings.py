@@ -86,9 +86,20 @@ def test_a_gap_splits_the_log():
         resample(log, ["u"], ["y"])
 
 
-def test_a_gap_after_too_few_rows_keeps_its_length_and_is_missing():
-    (only,) = recordings(table().drop(range(35, 60)), ["u"], ["y"])
-    assert len(only.signals["y"]) == len(K) and missing_rows(only) == list(range(35, 60))
+@pytest.mark.parametrize("gap", [range(35, 60), range(35, 120)])
+def test_a_gap_after_too_few_rows_keeps_its_length_and_is_missing(gap):
+    (only,) = recordings(table().drop(gap), ["u"], ["y"])
+    assert len(only.signals["y"]) == len(K) and missing_rows(only) == list(gap)
+
+
+def test_a_step_that_falls_in_a_gap_is_not_given_a_time():
+    with pytest.raises(fz.FuzzyctlError, match=r"moves only within a gap.*from 19 to 40"):
+        recordings(table().drop(range(20, 40)), ["u"], ["y"])
+
+
+def test_the_newest_row_may_come_first():
+    sampled = resample(table()[::-1].reset_index(drop=True), ["u"], ["y"])
+    assert sampled.signals["y"].tolist() == Y.tolist() and "newest row first" in sampled.notes[0]
 
 
 def test_scraps_between_long_gaps_are_left_out_by_name():

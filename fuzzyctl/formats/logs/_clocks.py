@@ -12,6 +12,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
+EXCEL_DAYS = (29221, 73051)  # 1980 to 2100
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEARS = (1700, 2200)  # within the range of pandas' timestamps
 _YEAR_DIGITS, _MONTH_LETTERS = 4, 3

@@ -106,6 +106,9 @@ def _sampled(
         notes.append(f"{is_empty.sum()} row(s) of the log are empty; the time column keeps the others in place.")
     if len(log) < MIN_ROWS:
         raise FuzzyctlError(f"the log has too few rows ({len(log)}); record for longer.")
+    if time_name is not None and log[time_name].dtype.kind in "iufM" and log[time_name].is_monotonic_decreasing:
+        log = log[::-1]
+        notes.append("The log has its newest row first, and is read from its end.")
     axis = time_by_count(log, dt) if time_name is None else read_time(log, time_name, unit)
     line = Timeline(log, names[: len(held)], names[len(held) :], axis, before)
     period = dt or (1.0 if time_name is None else float(f"{line.usual:.6g}"))

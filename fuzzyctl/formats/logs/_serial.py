@@ -25,6 +25,7 @@ _LABEL = re.compile(
     rf"(?:(?:^[>{{]?|[,;|\t]) {{0,9}}\"?({_WORD}(?: {_WORD}){{0,3}}{_UNIT})| ({_WORD}{_UNIT}))\"? ?[:=] *"
 )
 _PADDING = ' \t,;|"}'
+_REMARK = re.compile(r"[,;|\t] ?(?=[^\W\d]+$)")  # a word with no name, such as the OK of "y:25,OK"
 _LEADING = "time"  # the name of a value that stands before the first label
 
 
@@ -65,7 +66,10 @@ def _pairs(line: str) -> list[tuple[str, str]]:
     """The names and values of a line; none unless it is made of those alone, after any one value with no name."""
     lead, *parts = _LABEL.split(line.strip())
     triples = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
-    pairs = [(phrase or word, value.strip(_PADDING)) for phrase, word, value in triples]
+    pairs = []
+    for phrase, word, cell in triples:
+        value, *remark = _REMARK.split(cell.strip(_PADDING), maxsplit=1)
+        pairs += [(phrase or word, value), *((f"after {phrase or word}", text) for text in remark)]
     if not lead:
         return pairs
     return [("", lead.strip(_PADDING)), *pairs] if len(pairs) > 1 and is_value(lead.strip(_PADDING)) else []
@@ -85,7 +89,7 @@ def _records(text: str, broken: Broken) -> list[dict[str, tuple[int, str]]]:
     """Each name's line and value in each row. A row ends when a name comes again, so it may span several lines."""
     records: list[dict[str, tuple[int, str]]] = [{}]
     for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip() or line.startswith("#"):
+        if not line.strip(_PADDING) or line.startswith("#"):
             continue
         pairs = _pairs(line) if len(line) <= _MAX_LINE else []
         record = {name: (number, value) for name, value in pairs}

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fuzzyctl.formats.logs._clocks import DAY, SHORT_CLOCK, read_short_clocks
+from fuzzyctl.formats.logs._clocks import DAY, EXCEL_DAYS, SHORT_CLOCK, read_short_clocks
 from fuzzyctl.formats.logs._columns import ColumnReader, Values, mostly
 from fuzzyctl.formats.logs._layout import Column
 from fuzzyctl.formats.logs._long_form import find_long_form, pivoted
-from fuzzyctl.formats.logs._names import RECEIVED, names_time, unit_in_name
+from fuzzyctl.formats.logs._names import RECEIVED, names_date, names_time, unit_in_name
 
 _SAMPLED_CELLS = 20
+_EXCEL_EPOCH = "1899-12-30"
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,13 @@ def _with_stamps(columns: dict[str, Values], stamps: Values | None) -> dict[str,
     return {RECEIVED if has_clock or "time" in columns else "time": stamps} | columns
 
 
+def _dates(name: str, series: pd.Series) -> pd.Series | None:
+    """Timestamps, if a column holds dates, or Excel's count of days under a name for them."""
+    if series.dtype.kind in "iuf" and names_date(name) and series.between(*EXCEL_DAYS).all():
+        return pd.to_datetime(series, unit="D", origin=_EXCEL_EPOCH)
+    return series if series.dtype.kind == "M" else None
+
+
 def _time_of_day(values: Values) -> pd.Series | None:
     """Seconds, if a column holds clock times. Beside a date, 11:50 is hours and minutes."""
     series = values.series
@@ -91,18 +99,21 @@ def _time_of_day(values: Values) -> pd.Series | None:
 
 def _with_one_stamp(columns: dict[str, Values]) -> dict[str, Values]:
     """A column of dates and one of clock times as one of timestamps, under the name of the second."""
-    dated = [name for name, values in columns.items() if values.series.dtype.kind == "M"]
+    dated = {name: days for name, values in columns.items() if (days := _dates(name, values.series)) is not None}
     if len(dated) != 1:
         return columns
+    ((date_name, dates),) = dated.items()
     clocks = {name: seconds for name, values in columns.items() if (seconds := _time_of_day(values)) is not None}
-    dates = columns[dated[0]].series.ffill()  # Some write the date only when it changes.
-    if not clocks or not dates.equals(dates.dt.normalize()):
+    if not clocks:
+        return columns
+    dates = dates.ffill()  # Some write the date only when it changes.
+    if not dates.equals(dates.dt.normalize()):
         return columns
     order = list(columns)
-    name = min(clocks, key=lambda clock: abs(order.index(clock) - order.index(dated[0]) - 1 / 2))
+    name = min(clocks, key=lambda clock: abs(order.index(clock) - order.index(date_name) - 1 / 2))
     seconds = clocks[name]
     if dates.nunique() > 1:  # Otherwise it is the day on which the log began.
         is_end_of_day = (seconds % DAY == 0) & (seconds.diff() > 0) & (dates == dates.shift())
         seconds = seconds % DAY + DAY * is_end_of_day
     stamps = Values(dates + pd.to_timedelta(seconds, unit="s").dt.round("us"), is_local_time=True)
-    return {own: stamps if own == name else values for own, values in columns.items() if own != dated[0]}
+    return {own: stamps if own == name else values for own, values in columns.items() if own != date_name}

@@ -10,11 +10,10 @@ from fuzzyctl._checks import choice
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.logs import _names
-from fuzzyctl.formats.logs._clocks import DAY, SHORT_CLOCK, read_short_clocks
+from fuzzyctl.formats.logs._clocks import DAY, EXCEL_DAYS, SHORT_CLOCK, read_short_clocks
 from fuzzyctl.formats.logs._read import finite_numbers
 
 _CLOCK_FORMS = ("hh:mm", "mm:ss")
-_EXCEL_DAYS = (29221, 73051)  # 1980 to 2100
 _MAX_EPOCH_SECONDS = 1e10  # in the year 2286; a larger count since 1970 is of something smaller
 _COUNTER_STEP = 5
 
@@ -120,7 +119,7 @@ def _counted(series: pd.Series, values: Array, unit: str | None, stated: str) ->
 
 
 def _are_excel_days(values: Array) -> bool:
-    return bool(_EXCEL_DAYS[0] <= values.min() and values.max() <= _EXCEL_DAYS[1])
+    return bool(EXCEL_DAYS[0] <= values.min() and values.max() <= EXCEL_DAYS[1])
 
 
 def _unlike_seconds(values: Array) -> bool:

@@ -1,6 +1,7 @@
 """The signals of a log along its own time, and the recordings into which its gaps split it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -14,12 +15,13 @@ from fuzzyctl.formats.logs._stamps import are_coarse, check_clock_change, check_
 from fuzzyctl.formats.logs._time import Time
 
 MIN_ROWS = 3
-MAX_BRIDGED = 50  # usual steps: a longer gap always splits the log
-_SHORT_GAP = 10  # usual steps: a gap up to this never does
+_SHORT_GAP = 10  # usual steps: a gap up to this never splits the log
+_MAX_BRIDGED = 50  # usual steps: one up to this is bridged if a split will not do
 _MIN_RECORDING = 40  # samples, as identification needs
 _FAST = 0.1  # the quantile of the intervals of a signal logged on change that gives its sample time
 _MAX_GROWTH, _SMALL_GRID = 20, 20_000  # Its grid has up to so many samples for each row, or else in all.
 _JUMP = 3.0  # of the changes around it: a signal that comes back so far from its last value was not being logged
+_NOISE = 0.05  # of an input's range
 _NEARLY = 0.9  # of a period
 _MAX_LISTED = 5  # gaps in a note
 
@@ -192,18 +194,41 @@ class Timeline:
         return self._long_enough(pieces, period, may_split) if len(pieces) > 1 else pieces
 
     def _joined(self, starts: list[int], ends: list[int], step: float, may_split: bool) -> list[slice]:
-        """The stretches between gaps, but as one across a moderate gap that leaves either too short to stand alone."""
-        t = self.t
+        """The stretches between gaps; but as one, with its samples missing, across a gap that can be bridged."""
         pieces = [slice(starts[0], ends[0] + 1)]
         for start, end in zip(starts[1:], ends[1:], strict=True):
-            last = pieces[-1]
-            is_moderate = t[start] - t[last.stop - 1] <= MAX_BRIDGED * step
-            shorter = min(t[last.stop - 1] - t[last.start], t[end] - t[start])
-            if is_moderate and (not may_split or shorter < _MIN_RECORDING * step):
-                pieces[-1] = slice(last.start, end + 1)
+            earlier, later = pieces[-1], slice(start, end + 1)
+            n_steps = (self.t[start] - self.t[earlier.stop - 1]) / step
+            if self._needs_bridge(earlier, later, n_steps, step) if may_split else n_steps <= _MAX_BRIDGED:
+                pieces[-1] = slice(earlier.start, later.stop)
             else:
-                pieces.append(slice(start, end + 1))
+                pieces.append(later)
         return pieces
+
+    def _needs_bridge(self, earlier: slice, later: slice, n_steps: float, step: float) -> bool:
+        """Whether a split would lose a short stretch, and the inputs come out of the gap as they went in."""
+        lengths = [(self.t[piece.stop - 1] - self.t[piece.start]) / step + 1 for piece in (earlier, later)]
+        if min(lengths) >= _MIN_RECORDING or self._changed_between(earlier, later):
+            return False
+        shorter = earlier if lengths[0] < lengths[1] else later
+        return bool(n_steps <= _MAX_BRIDGED or (n_steps <= sum(lengths) and self._moves(shorter)))
+
+    def _changed_between(self, earlier: slice, later: slice) -> list[str]:
+        """The inputs that are not the same after a gap."""
+        return [
+            name for name, values in self.held.items() if self._differ(name, values[[earlier.stop - 1, later.start]])
+        ]
+
+    def _moves(self, piece: slice) -> bool:
+        return any(self._differ(name, values[piece]) for name, values in self.held.items())
+
+    def _differ(self, name: str, values: Array) -> bool:
+        """Whether some values of an input differ by more than noise."""
+        return bool(np.ptp(values) > _NOISE * self._spans[name])
+
+    @cached_property
+    def _spans(self) -> dict[str, float]:
+        return {name: np.nanmax(values) - np.nanmin(values) for name, values in self.held.items()}
 
     def _long_enough(self, pieces: list[slice], period: float, may_split: bool) -> list[slice]:
         t = self.t
@@ -215,6 +240,11 @@ class Timeline:
         if not kept or (len(kept) > 1 and not may_split):
             remedy = "split the log" if kept else f"record at least {_MIN_RECORDING} samples without a gap"
             raise FuzzyctlError(f"time jumps by {gaps[0]}, against {self.usual:g} s usually; {remedy}.")
+        if self.held and self._moves(slice(pieces[0].start, None)) and not any(map(self._moves, kept)):
+            raise FuzzyctlError(
+                f"the input moves only within a gap, or too near one: time jumps by {gaps[0]}. Record the step again, "
+                f"with at least {_MIN_RECORDING} samples and no gap."
+            )
         more = "; ..." if len(pieces) > _MAX_LISTED + 1 else ""
         self.notes.append(f"{len(pieces) - 1} gap(s) split the log into recordings: {'; '.join(gaps)}{more}.")
         if len(kept) < len(pieces):
