@@ -73,6 +73,11 @@ def test_layouts(read, heading, form):
     assert_is_the_plant(read(heading + lines(form)))
 
 
+def test_a_clock_under_the_name_of_a_date(read):
+    stamps = pd.date_range("2025-03-14 10:00", periods=len(K), freq="s")
+    assert_is_the_plant(read("datetime,u,y\n" + lines("{t:%H:%M:%S},{u},{y}", stamps)))
+
+
 def test_hours_and_minutes_beside_a_date(read):
     stamps = pd.date_range("2025-03-14 23:00", periods=len(K), freq="min")
     assert read("Date,Time,u,y\n" + lines("{t:%Y-%m-%d,%H:%M},{u},{y}", stamps))["Time"].tolist() == stamps.tolist()

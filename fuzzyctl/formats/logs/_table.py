@@ -80,9 +80,11 @@ def _with_stamps(columns: dict[str, Values], stamps: Values | None) -> dict[str,
     return {RECEIVED if has_clock or "time" in columns else "time": stamps} | columns
 
 
-def _dates(name: str, series: pd.Series) -> pd.Series | None:
+def _dates(name: str, values: Values) -> pd.Series | None:
     """Timestamps, if a column holds dates, or Excel's count of days under a name for them."""
-    if series.dtype.kind in "iuf" and names_date(name) and series.between(*EXCEL_DAYS).all():
+    series = values.series
+    is_count = series.dtype.kind in "iuf" and not values.is_local_time
+    if is_count and names_date(name) and series.between(*EXCEL_DAYS).all():
         return pd.to_datetime(series, unit="D", origin=_EXCEL_EPOCH)
     return series if series.dtype.kind == "M" else None
 
@@ -99,7 +101,7 @@ def _time_of_day(values: Values) -> pd.Series | None:
 
 def _with_one_stamp(columns: dict[str, Values]) -> dict[str, Values]:
     """A column of dates and one of clock times as one of timestamps, under the name of the second."""
-    dated = {name: days for name, values in columns.items() if (days := _dates(name, values.series)) is not None}
+    dated = {name: days for name, values in columns.items() if (days := _dates(name, values)) is not None}
     if len(dated) != 1:
         return columns
     ((date_name, dates),) = dated.items()
