@@ -105,7 +105,7 @@ def rules_table(caption: str, law: FuzzyController, units: Units, margins: Seque
     for o, output in enumerate(system.outputs):
         columns[with_unit(output.name, units.input)] = [_sum(law.signals, rows[o]) for rows in laws]
     worded = range(1, len(columns))
-    columns[with_unit("Kp", f"{units.input} per {units.output}" if all(units) else "")] = [
+    columns[with_unit("Kp", f"{units.input} per {units.output}" if units.input and units.output else "")] = [
         number(pid.kp) for pid in pids
     ]
     if "du" in law.roles:
