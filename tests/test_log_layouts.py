@@ -130,7 +130,26 @@ def long_form(**tags):
 def test_each_tag_has_its_own_type(read):
     log = read(long_form(u=([0, 30], ["off", "on"]), y=(K, Y), weather=(range(500), ["sunny", "rainy"] * 250)))
     assert log["weather"][:2].tolist() == ["sunny", "rainy"] and log["u"].tolist() == [0] * 30 + [1] * 470
-    assert_is_the_plant(log[: len(K)], u=U > 20)
+    assert_is_the_plant(log, u=U > 20)
+
+
+def test_a_tag_of_words_may_come_first(read):
+    assert_is_the_plant(read("tag,value,t\nmode,auto,0\nmode,manual,1\nmode,auto,2\n" + lines("u,{u},{k}\ny,{y},{k}")))
+
+
+def test_other_tags_neither_lengthen_a_recording_nor_hide_an_outage(read):
+    others = {"u": ([-200, 30], [20, 60]), "z": (range(-200, 200), range(400))}
+    assert_is_the_plant(read(long_form(y=(K, Y), **others)))
+    is_read = (K < 50) | (K >= 90)
+    sampled = resample(read(long_form(y=(K[is_read], Y[is_read]), **others)), ["u"], ["y"])
+    assert np.array_equal(sampled.missing[:, 0], ~is_read) and "'y' is missing in 1 gap(s)" in sampled.notes[0]
+
+
+def test_readings_at_random_times_are_one_recording(read):
+    rng = np.random.default_rng(0)
+    seconds = np.cumsum(rng.exponential(1, 400)).round(3)
+    log = read(long_form(u=([0, 30], [20, 60]), y=(seconds, rng.normal(size=400))))
+    assert len(recordings(log, ["u"], ["y"])) == 1
 
 
 def test_unavailable_and_flagged_readings_are_not_held_over(read):

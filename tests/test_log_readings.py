@@ -128,6 +128,20 @@ def test_the_silences_of_a_log_on_change_are_no_gaps(has_blanks):
     np.testing.assert_allclose([only.signals["u"], only.signals["y"]], [u, y])
 
 
+def test_an_outage_of_a_log_on_change_is_a_gap():
+    k = np.arange(600)
+    y = np.round(45 - 20 * np.exp(-np.maximum(k - 104, 0) / 40), 1)
+    is_logged = ((np.diff(y, prepend=0) != 0) | (k == 100)) & ((k < 115) | (k > 160))
+    log = pd.DataFrame({"time_s": k, "u": k >= 100, "y": y})[is_logged]
+    first, _ = recordings(log, ["u"], ["y"])
+    assert first.signals["y"].tolist() == y[:115].tolist()
+
+
+def test_a_gap_does_not_make_seconds_a_counter():
+    log = table(time_s=K + 500 * (K >= 80)).rename(columns={"time_s": "t"})
+    assert [part.dt for part in recordings(log, ["u"], ["y"])] == [1, 1]
+
+
 def test_a_slower_output_sets_the_sample_time():
     sampled = resample(table(y=np.where(K % 4, np.nan, Y)), ["u"], ["y"])
     assert sampled.dt == 4 and sampled.signals["y"].tolist() == Y[::4].tolist() and not sampled.missing.any()

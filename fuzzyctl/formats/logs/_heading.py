@@ -239,6 +239,10 @@ def _belongs_under(row: Row, upper: Row, shape: Shape) -> bool:
         return False
     if _is_units(row, shape):
         return True
+    if shape.has_words(row.cells) and shape.has_words(upper.cells) and len(row.cells) == len(upper.cells):
+        kinds = [[is_value(cell) for cell in own.cells] for own in (row, upper)]
+        if kinds[0] == kinds[1] and shape.count_values(row.cells):  # as in long form, where a tag's values are words
+            return True
     if upper.is_comment or any(map(is_value, upper.cells)):
         return False
     cells = [cell for cell in row.cells if cell]

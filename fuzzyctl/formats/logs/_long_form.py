@@ -11,7 +11,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats.logs._columns import ColumnReader, Values
 from fuzzyctl.formats.logs._names import names_time, split_unit, unit_in_name
-from fuzzyctl.formats.logs._quality import flags_of
+from fuzzyctl.formats.logs._quality import Mask, flags_of
 from fuzzyctl.formats.logs._readings import TagRecord, is_logged_on_change, listed_rows
 from fuzzyctl.formats.logs._shape import MAX_CELLS, MAX_COLUMNS
 
@@ -25,7 +25,7 @@ _UNIT = re.compile(r"(eng\w*[ _]?)?units?(_of_measurement)?|uom|einheit", re.IGN
 _MIN_PERIODIC = 10  # readings
 _JITTER = 0.25  # of the period
 _ON_TIME = 0.8  # the share of a periodic tag's readings that come within the jitter
-_OVERDUE = 1.9  # periods, after which a reading has been missed
+_DUE, _MISSED = 0.95, 1.5  # periods, after which a reading is due, and after which one has been missed
 
 
 class LongForm(NamedTuple):
@@ -101,6 +101,12 @@ def _period(t: Array, readings: pd.Series) -> float:
     return 0.0 if is_logged_on_change(t[is_read], readings.to_numpy()[is_read]) else step
 
 
+def _is_overdue(seconds: Array, t: Array, period: float) -> Mask:
+    """At which `seconds` a reading should have followed the last of those at the times `t`, and never did."""
+    last = np.searchsorted(t, seconds, "right") - 1
+    return (seconds - t[last] > _DUE * period) & (np.diff(t, append=np.inf)[last] > _MISSED * period)
+
+
 def pivoted(
     columns: dict[str, Values], form: LongForm, reader: ColumnReader, position: int, picked: str | None
 ) -> tuple[dict[str, Values], dict[str, TagRecord]]:
@@ -139,7 +145,7 @@ def pivoted(
         repeats = bool(period and (series.diff() == 0).any())
         held = series.reindex(latest[tag].to_numpy()).reset_index(drop=True)
         if repeats:  # Then silence does not mean that nothing changed.
-            held = held.mask(seconds - t[np.searchsorted(t, seconds, "right") - 1] > _OVERDUE * period)
+            held = held.mask(_is_overdue(seconds, t, period))
         unit = units.loc[series.index[0]] if units is not None else None
         name = tag if tag != form.time else f"{tag}.value"
         table[name] = Values(held, readings[tag].unit or (unit if isinstance(unit, str) else unit_in_name(tag)))

@@ -16,6 +16,7 @@ from fuzzyctl.formats.logs._read import finite_numbers
 _CLOCK_FORMS = ("hh:mm", "mm:ss")
 _MAX_EPOCH_SECONDS = 1e10  # in the year 2286; a larger count since 1970 is of something smaller
 _COUNTER_STEP = 5
+_FEW_GAPS = 0.02  # of the steps: more uneven ones are a counter's jitter
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +131,7 @@ def _unlike_seconds(values: Array) -> bool:
     steps = steps[steps > 0]
     usual = float(np.median(steps))
     if not (values % 1).any():
-        return bool(usual >= _COUNTER_STEP or np.ptp(steps) > 0 or values[0] > _MAX_EPOCH_SECONDS)
+        return bool(usual >= _COUNTER_STEP or np.mean(steps != usual) > _FEW_GAPS or values[0] > _MAX_EPOCH_SECONDS)
     is_round = abs(float(f"{usual:.2g}") / usual - 1) < 1e-3
     in_seconds = usual * DAY
     is_round_as_days = abs(round(in_seconds) / in_seconds - 1) < 1e-3

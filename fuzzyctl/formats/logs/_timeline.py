@@ -19,6 +19,7 @@ _SHORT_GAP = 10  # usual steps: a gap up to this never splits the log
 _MAX_BRIDGED = 50  # usual steps: one up to this is bridged if a split will not do
 _MIN_RECORDING = 40  # samples, as identification needs
 _FAST = 0.1  # the quantile of the intervals of a signal logged on change that gives its sample time
+_MAX_FINER = 4  # That is at most so many times shorter than their median.
 _MAX_GROWTH, _SMALL_GRID = 20, 20_000  # Its grid has up to so many samples for each row, or else in all.
 _JUMP = 3.0  # of the changes around it: a signal that comes back so far from its last value was not being logged
 _NOISE = 0.05  # of an input's range
@@ -115,7 +116,16 @@ class Timeline:
             self.smooth[name] = self._at_stamps(readings)
         elif tag and tag["period"]:
             self.smooth[name] = self._unheld(name, tag)
+            self._note_outages(name, tag)
         self.notes += self._readings.note(name, np.isnan(readings), "It is interpolated there.")
+
+    def _note_outages(self, name: str, tag: TagRecord) -> None:
+        """Name the longest time for which a periodic tag was silent while others went on."""
+        rows = np.flatnonzero(~np.isnan(self.smooth[name]))
+        silences = np.diff(self.t[rows]) * (np.diff(rows) > 1)
+        if count := np.sum(silences > _SHORT_GAP * self._tag_period(tag)):
+            longest = where(self.stamps, *rows[silences.argmax() :][:2])
+            self.notes.append(f"{name!r} is missing in {count} gap(s) of its own, the longest {longest}.")
 
     def _unheld(self, name: str, tag: TagRecord) -> Array:
         """A periodic tag's own readings, and its values between equal ones. Elsewhere its column only holds it."""
@@ -147,7 +157,7 @@ class Timeline:
         intervals = np.diff(self.t[self._changes(name)])
         if not intervals.size:
             return 0.0
-        finest = intervals.sum() / max(_MAX_GROWTH * len(self.t), _SMALL_GRID)
+        finest = max(np.median(intervals) / _MAX_FINER, intervals.sum() / max(_MAX_GROWTH * len(self.t), _SMALL_GRID))
         return max(float(np.quantile(intervals, _FAST, method="lower")), float(finest))
 
     def other_signals(self) -> dict[str, Array]:
@@ -155,10 +165,25 @@ class Timeline:
         found = {name: self._at_stamps(self._readings.values(name)) for name in self._readings.others()}
         return {name: pd.Series(v).ffill().bfill().to_numpy() for name, v in found.items() if not np.isnan(v).all()}
 
-    def _first_row(self) -> int:
-        """The first row in which each signal that is held has a value."""
-        signals = [*self.held.values(), *(self.smooth[name] for name in self.on_change)]
-        return max((int(np.isnan(values).argmin()) for values in signals), default=0)
+    def _usable_rows(self, step: float) -> Array:
+        """Those in which the inputs are known, without a long stretch before or after all readings of the outputs."""
+        standing = [*self.held.values(), *(self.smooth[name] for name in self.on_change)]
+        start = max((int(np.isnan(values).argmin()) for values in standing), default=0)
+        stop = len(self.t)
+        if self.smooth:
+            is_unread = np.all([np.isnan(values) for values in self.smooth.values()], axis=0)
+            first, last = int(is_unread.argmin()), stop - 1 - int(is_unread[::-1].argmin())
+            if self.t[first] - self.t[start] > _SHORT_GAP * step and not self._moves(slice(start, first + 1)):
+                start = first
+            if self.t[-1] - self.t[last] > _SHORT_GAP * step:
+                stop = last + 1
+        rows = start + np.flatnonzero(self._is_known[start:stop])
+        if len(rows) < MIN_ROWS:
+            raise FuzzyctlError("there are too few rows in which every signal has a value; record them together.")
+        if rows[0] > 0 or rows[-1] < len(self.t) - 1:
+            span = f"from {self.stamps.iloc[rows[0]]} to {self.stamps.iloc[rows[-1]]}"
+            self.notes.append(f"The log is used {span}, as a signal has no value outside that time.")
+        return rows
 
     def _is_silence(self, before: Array, after: Array) -> Mask:
         """For long steps between rows, whether the outputs are logged on change and go on from where they stood."""
@@ -168,7 +193,8 @@ class Timeline:
             rows = np.flatnonzero(self._changes(name))
             sizes = np.abs(np.diff(values[rows]))
             if sizes.size:
-                padded = np.pad(np.maximum(sizes, np.median(sizes)), 2, constant_values=np.median(sizes))
+                large = np.quantile(sizes, 1 - _FAST)
+                padded = np.pad(np.maximum(sizes, large), 2, constant_values=large)
                 ending = np.searchsorted(rows, after)
                 around = np.maximum(padded[ending], padded[ending + 2])
                 is_silence &= np.abs(values[after] - values[before]) <= _JUMP * around
@@ -176,17 +202,12 @@ class Timeline:
 
     def recordings(self, period: float, *, may_split: bool) -> list[slice]:
         """The rows of each stretch without a long gap. Notes name the gaps, and the rows that are left out."""
-        first = self._first_row()
-        rows = first + np.flatnonzero(self._is_known[first:])
-        if len(rows) < MIN_ROWS:
-            raise FuzzyctlError("there are too few rows in which every signal has a value; record them together.")
-        if first:
-            self.notes.append(f"The first {first} row(s) are left out, as not every signal has a value yet.")
-        step = max(self.usual, period)
+        step = max(self.usual, period, float(np.median(np.diff(self.t))) if self.on_change else 0.0)
+        rows = self._usable_rows(step)
         long = np.flatnonzero(np.diff(self.t[rows]) > _SHORT_GAP * step)
         long = long[~self._is_silence(rows[long], rows[long + 1])]
-        ends = [*rows[long].tolist(), len(self.t) - 1]
-        starts = [first, *rows[long + 1].tolist()]
+        ends = rows[[*long, -1]].tolist()
+        starts = rows[[0, *(long + 1)]].tolist()
         pieces = self._joined(starts, ends, step, may_split)
         if self._time.clock_start is not None and not self.on_change:
             for piece in pieces if may_split else [slice(None)]:  # A split is right whether or not the clock changed.
@@ -213,11 +234,10 @@ class Timeline:
         shorter = earlier if lengths[0] < lengths[1] else later
         return bool(n_steps <= _MAX_BRIDGED or (n_steps <= sum(lengths) and self._moves(shorter)))
 
-    def _changed_between(self, earlier: slice, later: slice) -> list[str]:
-        """The inputs that are not the same after a gap."""
-        return [
-            name for name, values in self.held.items() if self._differ(name, values[[earlier.stop - 1, later.start]])
-        ]
+    def _changed_between(self, earlier: slice, later: slice) -> bool:
+        """Whether an input is not the same after a gap."""
+        edges = [earlier.stop - 1, later.start]
+        return any(self._differ(name, values[edges]) for name, values in self.held.items())
 
     def _moves(self, piece: slice) -> bool:
         return any(self._differ(name, values[piece]) for name, values in self.held.items())
