@@ -174,3 +174,11 @@ def test_the_input_before_the_log():
     assert sampled.signals["u"].tolist() == U[20:].tolist() and missing_rows(sampled) == list(range(10))
     with pytest.raises(fz.FuzzyctlError, match="2 values, for 1 input"):
         resample(table(), ["u"], ["y"], input_before=[20, 30])
+
+
+@pytest.mark.parametrize(("end", "status"), [(200, 0), (112, 1)])
+def test_a_response_goes_on_after_a_gap(cli, end, status):
+    table()[:end].drop(range(45, 70)).to_csv("log.csv", index=False)
+    code, out, _ = cli("identify", "log.csv", "--input", "u", "--output", "y")
+    assert code == status and ("shorter than the plant's response" in out) == bool(status)
+    assert "split the log into recordings: 26 s at data row 46" in out

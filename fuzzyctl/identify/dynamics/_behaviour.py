@@ -162,9 +162,15 @@ def rings_on(plant: LearntPlant, recordings: Recordings) -> bool:
 
 
 def _time_to_answer(recordings: Recordings, source: int) -> int:
-    """The most samples that follow a clear move of an input."""
+    """The most samples that follow a clear move of an input. A recording that holds it where it was left goes on."""
     span, times = np.ptp(recordings.u[:, source]), [0]
+    left_at = np.inf
     for part in recordings.parts:
+        goes_on = times[-1] and (np.abs(part.u[:, source] - left_at) <= _SWINGING * span).all()
+        left_at = part.u[-1, source]
+        if goes_on:
+            times[-1] += len(part.u)
+            continue
         has_moved = np.abs(part.u[:, source] - part.u[0, source]) > _SWINGING * span
         times.append(len(part.u) - int(np.argmax(has_moved)) if has_moved.any() else 0)
     return max(times)
