@@ -14,6 +14,7 @@ from fuzzyctl.report._page import Block, Grid, Listing, Page, Section, number, p
 from fuzzyctl.report._rules import rules_blocks
 from fuzzyctl.report._verdict import outcome
 
+_MOST_LISTED = 10_000  # rows
 _ABOUT = {
     "NARX": "the model",
     "best linear": "fitted and chosen by the same free-run error",
@@ -42,8 +43,10 @@ class Identified:
         return not self.tested.all()
 
     def rmse(self, run: Array) -> Array:
-        """For each output."""
-        return np.sqrt(np.mean((run - self.log.y[self.tested]) ** 2, axis=0))
+        """For each output, over the readings that are not missing."""
+        is_measured = ~self.log.missing[self.tested]
+        squares = np.sum((run - self.log.y[self.tested]) ** 2, axis=0, where=is_measured)
+        return np.sqrt(squares / np.maximum(is_measured.sum(axis=0), 1))
 
     def share(self, name: str) -> float:
         """A free run's RMSE over the standard deviation in the whole log, averaged over the outputs."""
@@ -64,6 +67,10 @@ class Identified:
             "order": self.model.order,
             "lag": self.model.lag,
             "rows": {"fitted": len(self.tested) - held_out, "held_out": held_out},
+            "missing": {
+                name: np.flatnonzero(mask)[:_MOST_LISTED].tolist()
+                for name, mask in zip(self.log.output_names, self.log.missing.T, strict=True)
+            },
             "rmse": errors(self.runs),
             "prediction": {"steps": self.steps, "rmse": errors(self.predictions)},
             "quality": {"passed": self.quality.passed, **asdict(self.quality)},

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LOG_COLOUR = "#b5bcc5"
+_MISSING_COLOUR = "#b00020"
 _LAGS = 60
+_MOST_MARKS = 500
 
 
 def _draw_runs(axes: "Axes", t: Array, tested: Array, runs: Mapping[str, Array], room: float) -> None:
@@ -37,9 +39,14 @@ def _output_pictures(log: Recordings, i: int, dt: float, tested: Array, runs: Ma
     room = float(np.ptp(measured))
     residuals = {model: measured[tested] - run[:, i] for model, run in runs.items()}
 
+    missing = np.flatnonzero(log.missing[:, i])
+    marked = missing[:: 1 + len(missing) // _MOST_MARKS]
+
     def fit(axes: "Axes") -> None:
         axes.plot(*thinned(t, measured), color=_LOG_COLOUR, linewidth=2.5, label="log")
         _draw_runs(axes, t, tested, {model: run[:, i] for model, run in runs.items()}, room)
+        if marked.size:
+            axes.plot(t[marked], measured[marked], "x", color=_MISSING_COLOUR, label="left out", zorder=10)
         for join in np.cumsum([len(part.y) for part in log.parts[:-1]], dtype=int):
             axes.axvline(float(t[join]), color="k", linestyle=":", linewidth=1)
 
@@ -54,10 +61,11 @@ def _output_pictures(log: Recordings, i: int, dt: float, tested: Array, runs: Ma
 
     rows = "the rows that were fitted" if tested.all() else "the held-out rows"
     joins = " Dotted lines part the recordings." if len(log.parts) > 1 else ""
+    marks = " Crosses stand where a reading was missing or false, at the value filled in." if marked.size else ""
     draw_residuals = partial(_draw_runs, t=t, tested=tested, runs=residuals, room=room)
     caption = "NARX residuals against earlier inputs. Far from 0, an effect is unmodelled."
     return [
-        picture(f"The log, and the models over {rows}.{joins}", fit, f"time ({unit})", name),
+        picture(f"The log, and the models over {rows}.{joins}{marks}", fit, f"time ({unit})", name),
         picture("Their residuals.", draw_residuals, f"time ({unit})", f"error in {name}"),
         picture(caption, likeness, "lag (samples)", "correlation"),
     ]

@@ -1,16 +1,18 @@
 """`fuzzyctl identify`: a model from logs, tested on rows that its fit did not see."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from fuzzyctl._checks import positive, whole
 from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import naming
 from fuzzyctl.identify import NARX, LearntPlant
-from fuzzyctl.identify.dynamics import MIN_ROWS, Recordings, error_share, moving, portrait
+from fuzzyctl.identify.dynamics import MIN_ROWS, Recordings, error_share, moving, portrait, screened
 from fuzzyctl.loop import Array
 from fuzzyctl.report import Identified, narx_page
 from fuzzyctl.scenario._job import Job, Outcome, numbers_as_csv
@@ -46,7 +48,7 @@ class _Test:
 
     def _stretches(self) -> Iterator[tuple[Array, Array, int, int]]:
         """Inputs and outputs, how many of those are given, and how many are not part of the test."""
-        for i, (u, y, _) in enumerate(self._log.parts):
+        for i, (u, y, *_) in enumerate(self._log.parts):
             if self._splits is None:
                 yield u, y, min(_FIRST_ROWS, len(y) // 4), 0
             else:
@@ -62,18 +64,28 @@ class _Test:
         )
 
 
+def _with_holes(signals: LoggedSignals) -> list[pd.DataFrame]:
+    """The outputs, with NaN where they are missing."""
+    return [table.mask(mask) if mask.any() else table for table, mask in zip(signals.y, signals.missing, strict=True)]
+
+
 def _identified(signals: LoggedSignals, max_rules: int, held_out: float, steps: int, progress: Progress) -> Identified:
-    log = Recordings.of(signals.u, signals.y)
+    log, left_out = screened(Recordings.of(signals.u, _with_holes(signals), signals.r), signals.dt)
+    if left_out:
+        inputs = [pd.DataFrame(part.u, columns=signals.u[0].columns) for part in log.parts]
+        signals = replace(signals, u=inputs, missing=[part.missing for part in log.parts])
     splits = _splits(log, held_out)
     seen = signals.until(splits) if splits else signals
     model = fitted(seen, max_rules, progress)
-    plain = NARX(order=5, lag=1, max_rules=1, refine=False, dt=signals.dt).fit(seen.u, seen.y)
-    test, quality = _Test(log, splits, model.plant_.dead_samples), model.quality_
+    plain = NARX(order=5, lag=1, max_rules=1, refine=False, dt=signals.dt).fit(seen.u, _with_holes(seen))
+    test = _Test(log, splits, model.plant_.dead_samples)
+    quality = replace(model.quality_, notes=(*left_out, *model.quality_.notes))
     plants = {"NARX": model.plant_, "best linear": model.linear_, "linear ARX": plain.plant_}
     runs = {name: test.free_run(plant) for name, plant in plants.items()}
     if splits and not quality.in_loop:
-        quality = quality.tested(error_share(runs["NARX"] - log.y[test.rows], log.y), "the held-out rows")
-    known = Recordings.of(seen.u, seen.y)
+        error = error_share(runs["NARX"] - log.y[test.rows], log.y, log.missing[test.rows])
+        quality = quality.tested(error, "the held-out rows")
+    known = replace(log, parts=[part.cut(0, len(y)) for part, y in zip(log.parts, seen.y, strict=True)])
     return Identified(
         model=model.plant_.replace(quality=quality),
         quality=quality,
@@ -92,9 +104,8 @@ def _traces(result: Identified) -> bytes:
     log, rows = result.log, np.flatnonzero(result.tested)[:MAX_TRACE_ROWS]
     runs = {**result.runs, **{f"{name} {result.steps}-step": run for name, run in result.predictions.items()}}
     header = ["t", *log.input_names, *log.output_names, *(f"{name} {y}" for name in runs for y in log.output_names)]
-    table = np.column_stack(
-        [rows * result.model.dt, log.u[rows], log.y[rows], *(r[: len(rows)] for r in runs.values())]
-    )
+    measured = np.where(log.missing[rows], np.nan, log.y[rows])
+    table = np.column_stack([rows * result.model.dt, log.u[rows], measured, *(r[: len(rows)] for r in runs.values())])
     return numbers_as_csv(header, table)
 
 

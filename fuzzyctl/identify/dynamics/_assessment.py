@@ -40,6 +40,11 @@ def free_runs(plant: LearntPlant, recordings: Recordings) -> list[Array]:
     return runs
 
 
+def free_run_error(recordings: Recordings, runs: Sequence[Array]) -> float:
+    """As a share of the spread of the worst output, less its noise."""
+    return error_share(np.vstack(runs) - recordings.y, recordings.y, recordings.missing)
+
+
 def error_in_loop(recordings: Recordings, runs: Sequence[Array]) -> float:
     """The share of the answer to outside moves that a model misses, beyond chance. Disturbances do not count."""
     missed, answer = np.zeros((2, len(recordings.output_names)))
@@ -73,7 +78,7 @@ def error_anew(plant: LearntPlant, recordings: Recordings) -> float:
         length = min(len(part.y) // 3, _LOOP_ROWS)
         first = min(_FRESH_ROWS + plant.dead_samples, length // 2)
         for start in np.linspace(0, len(part.y) - length, _FRESH_STARTS).astype(int)[1:].tolist():
-            u, y, _ = part.cut(start, start + length)
+            u, y, *_ = part.cut(start, start + length)
             squares.append(np.mean((plant.run(u, y[:first]) - y)[first:] ** 2, axis=0))
     return float(np.nan_to_num(np.sqrt(np.mean(squares / recordings.y.var(axis=0))), nan=np.inf))
 
@@ -110,13 +115,23 @@ def _gain_factors(recordings: Recordings, runs: Sequence[Array], in_loop: bool) 
 
 
 def _process_faults(estimate: Estimate, recordings: Recordings) -> list[str]:
-    if estimate.gain_doubt < 1 - 1 / _MOST_FACTOR:
-        return list(unfinished(estimate.plant, recordings))
-    return [
-        *unfinished(estimate.plant, recordings),
-        "The log does not fix the plant's gain: the output's answer is lost in its noise, or the log is shorter than "
-        "the plant's response. Make a larger step, and record for longer after it.",
-    ]
+    plant = estimate.plant
+    faults = list(unfinished(plant, recordings))
+    if not estimate.gain_doubt < 1 - 1 / _MOST_FACTOR:
+        faults.append(
+            "The log does not fix the plant's gain: the output's answer is lost in its noise, or the log is shorter "
+            "than the plant's response. Make a larger step, and record for longer after it."
+        )
+    paths = [process for row in plant.processes for process in row]
+    slowest = max(sum(process.lags) for process in paths)
+    # A lag within one sample trades freely with the dead time, and an integrator has no time to compare with.
+    if slowest > plant.dt and not any(process.integrates for process in paths):
+        if estimate.delay_doubt > plant.dead_times.max() + slowest:
+            faults.append(
+                f"The log does not fix the dead time: it may be off by {estimate.delay_doubt:.3g} s, which is more "
+                "than the plant takes to answer. Move the input in larger and sharper steps."
+            )
+    return faults
 
 
 def assess(
@@ -131,7 +146,7 @@ def assess(
     if in_loop:
         quality = quality.tested(error_in_loop(recordings, runs), "the loop's answer to its set-point")
     else:
-        quality = quality.tested(error_share(np.vstack(runs) - recordings.y, recordings.y), "the fitted rows")
+        quality = quality.tested(free_run_error(recordings, runs), "the fitted rows")
     faults, doubt, delay = [], quality.error, 0.0
     if isinstance(model, Estimate):
         faults, doubt = _process_faults(model, recordings), max(doubt, model.gain_doubt)

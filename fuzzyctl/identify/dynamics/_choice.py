@@ -10,7 +10,7 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.identify.dynamics._assessment import assess, error_anew, free_runs, misses_outside_moves
+from fuzzyctl.identify.dynamics._assessment import assess, error_anew, free_run_error, free_runs, misses_outside_moves
 from fuzzyctl.identify.dynamics._behaviour import rings_on
 from fuzzyctl.identify.dynamics._feedback import Feedback
 from fuzzyctl.identify.dynamics._narx_model import NARXModel
@@ -25,12 +25,13 @@ from fuzzyctl.identify.dynamics._narx_search import (
     Trial,
     Tuning,
 )
+from fuzzyctl.identify.dynamics._other_causes import early_answers, other_causes
 from fuzzyctl.identify.dynamics._process_model import ProcessModel
-from fuzzyctl.identify.dynamics._processes import fit_processes
+from fuzzyctl.identify.dynamics._processes import MOST_PATHS, fit_processes
 from fuzzyctl.identify.dynamics._quality import Quality
 from fuzzyctl.identify.dynamics._recordings import Recordings
 from fuzzyctl.identify.dynamics._scaled import Scaled
-from fuzzyctl.identify.dynamics._statistics import error_share, less_noise, noise_share
+from fuzzyctl.identify.dynamics._statistics import less_noise, noise_share
 from fuzzyctl.identify.dynamics._two_stage_fit import N_RULES, fit_stages, suits
 from fuzzyctl.identify.dynamics._two_stage_model import TwoStageModel
 
@@ -38,7 +39,6 @@ Model = NARXModel | ProcessModel | TwoStageModel
 
 _SEARCH_ROWS, _FINAL_ROWS = 24_000, 200_000
 _ROUGH_ROWS = 14_000  # do for the search, if the final fit then has all the rows that it takes
-_MOST_PATHS = 16  # from inputs to outputs, for process models to be tried on a record that is no step test
 # As shares of the output's spread:
 _EXACT = 1e-5
 _CLOSE = 0.02  # A step test that is matched so closely needs no higher order.
@@ -148,7 +148,8 @@ class Contest:
         """With the error on held-out blocks in its quality."""
         if self.recordings.is_step_test:
             return offer.saying(notes=[_STEP_TEST])
-        noise = noise_share(np.vstack(offer.runs) - self.recordings.y, self.recordings.y)
+        errors = np.vstack(offer.runs) - self.recordings.y
+        noise = noise_share(errors[~self.recordings.missing.all(axis=1)], self.recordings.y)
         share = float(less_noise(offer.error**2, float(noise.mean())))
         return offer._replace(quality=offer.quality.tested(share, "held-out blocks"))
 
@@ -159,8 +160,7 @@ class Contest:
 
     @cached_property
     def _process(self) -> Offer | None:
-        paths = len(self.recordings.input_names) * len(self.recordings.output_names)
-        if not self.is_open or (paths > _MOST_PATHS and not self.recordings.is_step_test):
+        if not self.is_open or (self.recordings.n_paths > MOST_PATHS and not self.recordings.is_step_test):
             return None
         try:
             estimate = fit_processes(self.recordings, self.dt)
@@ -273,7 +273,7 @@ class Contest:
         estimate = fit_processes(recordings, self.dt, in_loop=True)
         runs = free_runs(estimate.plant, recordings)
         quality = assess(estimate, recordings, runs, in_loop=True)
-        sound = Offer(estimate.plant, quality, error_share(np.vstack(runs) - recordings.y, recordings.y), runs)
+        sound = Offer(estimate.plant, quality, free_run_error(recordings, runs), runs)
         runs_far = error_anew(sound.plant, recordings) > _UNCHECKED * error_anew(usual.plant, recordings)
         if runs_far and not feedback.has_reference:
             sound = sound.saying(faults=["It runs far from the log, and there is no reference to check it by."])
@@ -282,7 +282,20 @@ class Contest:
         faults = (_MISLED, sound.quality.faults[0], _EXPERIMENT)
         return usual._replace(quality=replace(usual.quality, faults=faults))
 
-    def winner(self) -> Offer:
-        """If no model passes, the one that runs best, with its faults."""
+    def _against_other_causes(self, offer: Offer, others: Callable[[], dict[str, list[Array]]]) -> Offer:
+        """A model fails if it credits its inputs with what something else did."""
+        if offer.quality.error < _CLOSE:
+            return offer
+        if self.is_open:
+            offer = offer.saying(faults=early_answers(offer.plant, self.recordings, offer.runs))
+        for cause in other_causes(self.recordings, offer.runs, others()):
+            is_fault = cause.misleads or not offer.quality.passed
+            offer = offer.saying(faults=[cause.sentence]) if is_fault else offer.saying(notes=[cause.sentence])
+        return offer
+
+    def winner(self, others: Callable[[], dict[str, list[Array]]]) -> Offer:
+        """If no model passes, the one that runs best, with its faults. `others` gives the log's other columns."""
         feedback = Feedback.of(self.recordings) if self.is_open else Feedback()
-        return self._in_closed_loop(feedback) if feedback.present else self._in_open_loop()
+        if feedback.present:
+            return self._in_closed_loop(feedback)
+        return self._against_other_causes(self._in_open_loop(), others)

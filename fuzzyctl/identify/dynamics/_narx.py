@@ -14,8 +14,10 @@ from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.errors import FuzzyctlError, ModelWarning
 from fuzzyctl.identify._labels import as_fitted, labels_of
 from fuzzyctl.identify.dynamics._assessment import FIRST_ROWS
+from fuzzyctl.identify.dynamics._bad_samples import Screened, filled_in, screened
 from fuzzyctl.identify.dynamics._choice import Contest, Model, Offer
 from fuzzyctl.identify.dynamics._narx_model import MAX_ORDER
+from fuzzyctl.identify.dynamics._other_causes import other_columns
 from fuzzyctl.identify.dynamics._prediction import error_filters, foreseen
 from fuzzyctl.identify.dynamics._recordings import Recordings, Signals, each_recording
 
@@ -39,6 +41,7 @@ class NARX(BaseEstimator):
     order, lag : fix how many past values are read, and the age of the newest input. No process model is then tried,
         and feedback is not looked for. With both, `max_rules=1` and `refine=False`, this is plain ARX.
     refine : whether to tune on simulation error
+    robust : whether to look for spikes, bursts and error values, and treat them as missing
     dt : the sample time, for the plant
     random_state : accepted for convention; the method draws nothing at random
 
@@ -48,6 +51,7 @@ class NARX(BaseEstimator):
     quality_ : its `Quality`
     linear_ : likewise the best linear model, which may be the same
     system_ : the model as rules
+    missing_ : for each recording, a mask (samples, outputs) of the readings that were NaN or found false
     order_, lag_ : as chosen
     validation_ : held-out RMSE over the outputs' standard deviation, by number of rules
     """
@@ -59,6 +63,7 @@ class NARX(BaseEstimator):
         order: int | None = None,
         lag: int | None = None,
         refine: bool = True,
+        robust: bool = True,
         dt: float = 1.0,
         random_state: int | np.random.Generator | None = None,
     ) -> None:
@@ -66,6 +71,7 @@ class NARX(BaseEstimator):
         self.order = order
         self.lag = lag
         self.refine = refine
+        self.robust = robust
         self.dt = dt
         self.random_state = random_state
 
@@ -76,10 +82,13 @@ class NARX(BaseEstimator):
         progress: Callable[[float], None] = lambda share: None,
         *,
         reference: Signals | None = None,
+        others: Signals | Callable[[], Signals] | None = None,
     ) -> Self:
         """Fit to inputs and outputs, each (samples,) or (samples, channels), or a list with one for each recording.
 
-        y[k] is measured as u[k] is applied. If the log is of a closed loop, give its `reference` too.
+        y[k] is measured as u[k] is applied, and is NaN where it is missing. If the log is of a closed loop, give its
+        `reference` too. `others` are the log's other columns, or a function that gives them when they are needed: the
+        model fails if it credits its inputs with what one of those did.
         """
         recordings = Recordings.of(u, y, reference)
         order = None if self.order is None else whole("order", self.order)
@@ -87,13 +96,19 @@ class NARX(BaseEstimator):
         if order and (order > MAX_ORDER or 4 * order > min(len(part.y) for part in recordings.parts)):
             raise FuzzyctlError(f"order is at most {MAX_ORDER}, and needs four times as many rows; record for longer.")
         dt, max_rules = positive("dt", self.dt), whole("max_rules", self.max_rules)
+
+        def columns() -> dict[str, list[Array]]:
+            return {} if others is None else other_columns(others() if callable(others) else others, recordings)
+
         with one_thread(), np.errstate(all="ignore"):
+            recordings, notes = screened(recordings, dt) if self.robust else Screened(filled_in(recordings), [])
             contest = Contest(recordings, dt, max_rules, order, lag, self.refine, progress)
-            winner = contest.winner()
+            winner = contest.winner(columns).saying(notes=notes)
             self._error_filters = error_filters(recordings, winner.runs)
         self._input_labels, self._output_labels = (labels_of(each_recording(signals)[0]) for signals in (u, y))
         self.plant_, self.linear_, self.quality_ = _finished(winner), _finished(contest.linear), winner.quality
         self.system_, self.validation_ = self.plant_.system, contest.errors
+        self.missing_ = [part.missing for part in recordings.parts]
         self.order_, self.lag_ = self.plant_.order, self.plant_.lag
         if contest.is_open and not self.quality_.passed:
             warnings.warn(f"Do not use this model. {' '.join(self.quality_.faults)}", ModelWarning, stacklevel=2)

@@ -73,6 +73,7 @@ class Search:
         self.record, samples = record, record.samples
         self.everything = np.zeros(len(record.y), dtype=bool)
         self.everything[samples] = True
+        self.everything[record.missing] = False
         self.is_short = samples.size <= _SHORT_ROWS
         folds = self._folds() if held_out else []
         self.fitted = [self.everything & ~held for held in folds] or [self.everything]
@@ -86,7 +87,8 @@ class Search:
         blocks = np.split(record.samples, np.ceil(np.arange(1, BLOCKS) * record.samples.size / BLOCKS).astype(int))
         signals = record.y if self.is_short else record.u
         for fold in _FOLD_ORDER:
-            own = blocks[fold::FOLDS]
+            own = [block[self.everything[block]] for block in blocks[fold::FOLDS]]
+            own = [block for block in own if len(block) > 1]
             if any(moving(signals[block], np.ptp(signals, axis=0)).any() for block in own):
                 folds[fold] = np.zeros(len(record.y), dtype=bool)
                 folds[fold][np.concatenate(own)] = True

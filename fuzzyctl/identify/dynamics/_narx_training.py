@@ -4,12 +4,12 @@ The rules give the change of each output. They read the regressors of `_narx_mod
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from fuzzyctl._jit import Array, compiled
+from fuzzyctl._jit import Array, Indices, compiled
 from fuzzyctl.identify._consequents import solver
 from fuzzyctl.identify.dynamics._narx_model import regressors
 
@@ -93,12 +93,16 @@ def _simulate(
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """Standardised signals, the pieces of them that are simulated as (first, end), and the outputs' bounds."""
+    """Standardised signals, the pieces of them that are simulated as (first, end), and the outputs' bounds.
+
+    The rows in `missing` are simulated, but count in no error.
+    """
 
     u: Array
     y: Array
     pieces: list[tuple[int, int]]
     bounds: Array
+    missing: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def table(self, order: int, lag: int, samples: Array) -> tuple[Array, Array]:
         """The regressors and the change of the outputs, at some samples."""

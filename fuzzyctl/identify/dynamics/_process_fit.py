@@ -67,10 +67,11 @@ class Shape(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """Part of a recording: inputs (inputs, samples) less their first values, and one output."""
+    """Part of a recording: inputs (inputs, samples) less their first values, one output, and where that is missing."""
 
     u: Array
     y: Array
+    missing: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +102,14 @@ class Target:
         return [filtered(piece.y[None], self.taps) for piece in self.pieces]
 
     @cached_property
+    def measured(self) -> list[Array]:
+        """For each piece, the filtered rows whose output is not missing."""
+        return [~piece.missing[len(self.taps) - 1 :] for piece in self.pieces]
+
+    @cached_property
     def counted(self) -> list[Array]:
         """For each piece, the rows that are fitted. The first few always are, since they show its start."""
-        masks = [np.ones(output.size, dtype=bool) for output in self.outputs]
+        masks = [mask.copy() for mask in self.measured]
         for mask in masks if self.fold is not None else ():
             for block in np.array_split(mask[_START_ROWS:], BLOCKS)[self.fold :: FOLDS]:
                 block[:] = False
@@ -183,7 +189,9 @@ class Fit:
         plain, found = self.target.unfiltered, []
         responses = [plain.responses(source, shape) for source, shape in self.shapes.items()]
         for piece, *rows in zip(plain.pieces, *responses, strict=True):
-            weights = _least_squares(self._starts(len(piece.y)), piece.y - self.gains @ np.vstack(rows))
+            weights = _least_squares(
+                self._starts(len(piece.y)) * ~piece.missing, piece.y - self.gains @ np.vstack(rows)
+            )
             found.append(weights @ [lasting for _, lasting in self._each_start(1)])
         offsets, drifts = np.transpose(found)
         return offsets, drifts
@@ -203,6 +211,10 @@ class Fit:
     def left_by(self, gains: Array) -> Array:
         """The errors under other gains."""
         return self._table[-1] - gains @ self._table[:-1]
+
+    def measured_errors(self, gains: Array) -> Array:
+        """Likewise, and 0 where the output is missing."""
+        return self.left_by(gains) * np.hstack(self.target.measured)
 
     def at(self, sources: Sequence[int], vector: Array) -> "Fit":
         """With other vectors for the shapes of some inputs."""
@@ -240,7 +252,7 @@ class Fit:
         squares = 0.0
         for fold in range(FOLDS):
             fit = replace(self, target=replace(self.target, fold=fold)).refined(list(self.shapes), 10)
-            squares += float(np.sum((fit.left_by(fit.gains) - fit.errors) ** 2))
+            squares += float(np.sum((fit.measured_errors(fit.gains) - fit.errors) ** 2))
         floor = _CONVERGED**2 * float(self._table[-1] @ self._table[-1]) + 1e-300
         return max(math.sqrt(squares / (self.errors @ self.errors + floor)), 1.0)
 

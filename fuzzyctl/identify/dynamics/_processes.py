@@ -18,6 +18,7 @@ _SEARCH_ROWS, _POLISH_ROWS = 4000, 48_000
 _FINER = 8  # times, from one resolution to the next
 _RESOLVED = 2.0  # samples: a shorter lag needs a finer look
 _SAMPLES_PER_SWING, _SAMPLES_PER_SWING_IN_LOOP = 10, 60
+MOST_PATHS = 16  # from inputs to outputs, for process models to be tried on a record that is no step test
 CONFIDENCE = 2.0  # standard errors
 _CONFIDENCE_IN_LOOP = 3.0  # There the cost is far from a parabola, and standard errors come out too small.
 
@@ -31,7 +32,7 @@ class Estimate(NamedTuple):
     delay_doubt: float
 
 
-def _averaged(part: Recording, factor: int) -> Recording:
+def averaged(part: Recording, factor: int) -> Recording:
     """Means of blocks. Those of the inputs start where those of the outputs have their middle."""
     if factor == 1:
         return part
@@ -40,7 +41,7 @@ def _averaged(part: Recording, factor: int) -> Recording:
         table[first : first + count * factor].reshape(count, factor, table.shape[1]).mean(axis=1)
         for table, first in ((part.u, factor // 2), (part.y, 0), (part.r, factor // 2))
     )
-    return Recording(u, y, r)
+    return Recording(u, y, r, part.missing[: count * factor].reshape(count, factor, -1).all(axis=1))
 
 
 def _busiest(part: Recording, rows: int) -> Recording:
@@ -55,7 +56,7 @@ def _busiest(part: Recording, rows: int) -> Recording:
 
 def _view(recordings: Recordings, factor: int, rows: int) -> list[Recording]:
     total = len(recordings.u)
-    return [_busiest(_averaged(part, factor), max(rows * len(part.u) // total, MIN_ROWS)) for part in recordings.parts]
+    return [_busiest(averaged(part, factor), max(rows * len(part.u) // total, MIN_ROWS)) for part in recordings.parts]
 
 
 def _swing_time(y: Array) -> int:
@@ -72,7 +73,8 @@ def _swing_time(y: Array) -> int:
 
 
 def _target(parts: Sequence[Recording], output: int) -> Target:
-    return Target([Piece((part.u - part.u[0]).T.copy(), part.y[:, output].copy()) for part in parts])
+    pieces = [Piece((part.u - part.u[0]).T.copy(), part.y[:, output].copy(), part.missing[:, output]) for part in parts]
+    return Target(pieces)
 
 
 def _is_resolved(fit: Fit) -> bool:
@@ -152,7 +154,7 @@ def _doubts(own: _Output, spans: Array, in_loop: bool) -> tuple[float, float]:
     for source, shape in own.fit.shapes.items():
         effects[source], at = abs(own.fit.gains[at]), at + shape.n_gains
     main = max(effects, key=lambda source: effects[source] * spans[source])
-    errors, confidence = (white_errors, _CONFIDENCE_IN_LOOP) if in_loop else (Fit.left_by, CONFIDENCE)
+    errors, confidence = (white_errors, _CONFIDENCE_IN_LOOP) if in_loop else (Fit.measured_errors, CONFIDENCE)
     gain, delay = own.fit.deviations(errors)[main]
     return confidence * gain / (effects[main] + 1e-300), confidence * min(delay, own.fit.target.rows) * own.dt
 

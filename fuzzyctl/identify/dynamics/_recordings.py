@@ -9,7 +9,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuzzyctl._checks import finite_array
+from fuzzyctl._checks import finite_array, floats
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.identify._labels import labels_of, usual_names
@@ -17,6 +17,7 @@ from fuzzyctl.identify._labels import labels_of, usual_names
 Signals: TypeAlias = ArrayLike | Sequence[ArrayLike]
 
 MIN_ROWS, MAX_CHANNELS, MAX_RECORDINGS = 40, 12, 200
+_FEWEST_READINGS = 10
 BLOCKS, FOLDS = 8, 4  # For validation a record is cut into blocks, and each fold holds out every fourth.
 _BUSY_BLOCKS = 4  # with fewer in which the inputs move, a record is a step test
 _CLEAR_MOVE, _SMALL_MOVE = 0.2, 0.02  # of an input's range
@@ -31,8 +32,18 @@ def each_recording(values: Signals) -> list[ArrayLike]:
     return [values]  # type: ignore[list-item]
 
 
-def _table(name: str, values: ArrayLike) -> tuple[Array, list[str]]:
-    array = finite_array(name, values)
+def interpolated(table: Array, missing: Array) -> Array:
+    """With a straight line across the missing values of each column, unless it has no others."""
+    filled = table.copy()
+    for column, mask in zip(filled.T, missing.T, strict=True):
+        if mask.any() and not mask.all():
+            column[mask] = np.interp(np.flatnonzero(mask), np.flatnonzero(~mask), column[~mask])
+    return filled
+
+
+def _table(name: str, values: ArrayLike, may_miss: bool) -> tuple[Array, list[str]]:
+    array = floats(name, values)
+    finite_array(name, np.where(np.isnan(array), 0.0, array) if may_miss else array)
     if array.ndim not in (1, 2) or not array.size or array.size > MAX_CHANNELS * len(array):
         raise FuzzyctlError(f"{name} needs one row for each sample and 1 to {MAX_CHANNELS} columns, not {array.shape}.")
     array = array.reshape(len(array), -1)
@@ -41,15 +52,15 @@ def _table(name: str, values: ArrayLike) -> tuple[Array, list[str]]:
     return array, [own if isinstance(own, str) and own else plain for own, plain in zip(given, usual, strict=True)]
 
 
-def _tables(name: str, values: Signals) -> tuple[list[Array], list[str]]:
+def _tables(name: str, values: Signals, *, may_miss: bool = False) -> tuple[list[Array], list[str]]:
     """Each recording's columns in the order of the first one's, and their names."""
     parts = each_recording(values)
     if len(parts) > MAX_RECORDINGS:
         raise FuzzyctlError(f"{name} has {len(parts)} recordings; give at most {MAX_RECORDINGS}.")
-    first, names = _table(name, parts[0])
+    first, names = _table(name, parts[0], may_miss)
     tables = [first]
     for number, part in enumerate(parts[1:], 2):
-        table, own = _table(name, part)
+        table, own = _table(name, part, may_miss)
         if len(own) != len(names) or (labels_of(part) and set(own) != set(names)):
             raise FuzzyctlError(
                 f"the recordings have different columns: {name} has {', '.join(names)} in the first, and "
@@ -67,15 +78,19 @@ def moving(part: Array, span: Array) -> Array:
 
 
 class Recording(NamedTuple):
-    """Inputs, outputs and references, each (samples, channels). There may be no references."""
+    """Inputs, outputs and references, each (samples, channels). There may be no references.
+
+    `missing` is true where an output was not measured, or was false. There `y` is filled in, and counts in no error.
+    """
 
     u: Array
     y: Array
     r: Array
+    missing: Array
 
     def cut(self, start: int, end: int) -> "Recording":
         """Some of its rows."""
-        return Recording(self.u[start:end], self.y[start:end], self.r[start:end])
+        return Recording(*(table[start:end] for table in self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +103,15 @@ class Recordings:
 
     @classmethod
     def of(cls, u: Signals, y: Signals, reference: Signals | None = None) -> Self:
-        """From a user's arrays, Series or DataFrames, or lists of them."""
-        (inputs, input_names), (outputs, output_names) = _tables("u", u), _tables("y", y)
+        """From a user's arrays, Series or DataFrames, or lists of them. An output that is NaN is missing."""
+        inputs, input_names = _tables("u", u)
+        outputs, output_names = _tables("y", y, may_miss=True)
         references = [table[:, :0] for table in inputs] if reference is None else _tables("reference", reference)[0]
         if not len(inputs) == len(outputs) == len(references):
             raise FuzzyctlError("u, y and any reference must each have the same number of recordings.")
-        parts = [Recording(*tables) for tables in zip(inputs, outputs, references, strict=True)]
+        masks = [np.isnan(table) for table in outputs]
+        outputs = [interpolated(own, mask) if mask.any() else own for own, mask in zip(outputs, masks, strict=True)]
+        parts = [Recording(*tables) for tables in zip(inputs, outputs, references, masks, strict=True)]
         for number, part in enumerate(parts, 1):
             where = f"in recording {number}, " if len(parts) > 1 else ""
             if len(part.u) != len(part.y) or len(part.u) < MIN_ROWS:
@@ -103,11 +121,18 @@ class Recordings:
                 )
             if len(part.r) != len(part.u):
                 raise FuzzyctlError(f"{where}the reference has {len(part.r)} rows, and needs {len(part.u)}, as u has.")
+            for name, count in zip(output_names, np.sum(~part.missing, axis=0), strict=True):
+                if count < _FEWEST_READINGS:
+                    raise FuzzyctlError(
+                        f"{where}the output {name!r} has {count} reading(s) that are not missing, and needs "
+                        f"{_FEWEST_READINGS}. Check its sensor, and record again."
+                    )
         found = cls(parts, input_names, output_names)
-        found._check_signals()
+        found.check_signals()
         return found
 
-    def _check_signals(self) -> None:
+    def check_signals(self) -> None:
+        """Refuse a signal that never moves, and two of one name."""
         names = [*self.output_names, *self.input_names]
         for kind, own, tables, remedy in (
             ("input", self.input_names, [part.u for part in self.parts], _STEP_IT),
@@ -128,6 +153,16 @@ class Recordings:
     def y(self) -> Array:
         """Likewise, the outputs."""
         return self.parts[0].y if len(self.parts) == 1 else np.vstack([part.y for part in self.parts])
+
+    @cached_property
+    def missing(self) -> Array:
+        """Likewise, which outputs are missing."""
+        return np.vstack([part.missing for part in self.parts])
+
+    @property
+    def n_paths(self) -> int:
+        """From an input to an output."""
+        return len(self.input_names) * len(self.output_names)
 
     @cached_property
     def is_step_test(self) -> bool:

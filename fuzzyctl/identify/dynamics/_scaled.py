@@ -54,7 +54,8 @@ class Scaled:
         u = (self._joined([part.u for part in recordings.parts]) - self.mean[ny:]) / self.spread[ny:]
         y = self.outputs([part.y for part in recordings.parts])
         bounds = _bounds((recordings.y - self.mean[:ny]) / self.spread[:ny])
-        self._whole = Record(np.ascontiguousarray(u), y, [], bounds)
+        missing = np.flatnonzero(self._joined([part.missing for part in recordings.parts]).all(axis=1))
+        self._whole = Record(np.ascontiguousarray(u), y, [], bounds, missing)
 
     def _joined(self, tables: Sequence[Array]) -> Array:
         return np.vstack([tables[0], *(np.pad(table, ((self._reach, 0), (0, 0)), "edge") for table in tables[1:])])

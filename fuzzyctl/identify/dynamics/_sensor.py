@@ -53,8 +53,13 @@ def sensors(recordings: Recordings, runs: Sequence[Array]) -> list[Sensor]:
     """One for each output, from the log and a model's free runs over it."""
     found = []
     for output, spread in enumerate(recordings.y.std(axis=0)):
-        readings = [part.y[:, output] for part in recordings.parts]
-        errors = [np.clip(y - run[:, output], -np.ptp(y), np.ptp(y)) for y, run in zip(readings, runs, strict=True)]
+        readings = []
+        errors = []
+        for part, run in zip(recordings.parts, runs, strict=True):
+            is_measured = ~part.missing[:, output]
+            y = part.y[is_measured, output]
+            readings.append(y)
+            errors.append(np.clip(y - run[is_measured, output], -np.ptp(y), np.ptp(y)))
         resolution = _resolution(readings, errors)
         white = min(_white_deviation(errors), _white_deviation(readings))
         noise = math.sqrt(max(white**2 - (ROUNDING * resolution) ** 2, 0.0))

@@ -39,8 +39,12 @@ def less_noise(unexplained: Array | float, noise: Array | float) -> Array:
     return np.sqrt(np.maximum(unexplained - noise, 0) / (1 - noise))
 
 
-def error_share(errors: Array, y: Array) -> float:
-    """The RMS error over the outputs' spread, both less the noise; for the worst output."""
+def error_share(errors: Array, y: Array, missing: Array) -> float:
+    """The RMS error over the outputs' spread, both less the noise; for the worst output. `missing` masks errors."""
+    if missing.any():
+        kept = (errors[~mask, i, None] for i, mask in enumerate(missing.T))
+        shares = (error_share(own, y[:, i, None], np.zeros(0)) for i, own in enumerate(kept) if len(own) > 1)
+        return max(shares, default=0.0)
     shares = less_noise(np.mean(errors**2, axis=0) / y.var(axis=0), noise_share(errors, y))
     return float(np.clip(np.nan_to_num(shares, nan=np.inf).max(), 0, _LARGEST_SHARE))
 

@@ -1,0 +1,196 @@
+"""Find readings that may be false from the numbers alone: spikes, bursts and stuck error values.
+
+A sensor fails and recovers from one sample to the next. A plant may jump too, but then it dies away, or it jumps after
+each move of its input. So a suspect stretch begins and ends with a jump that no input explains.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fuzzyctl._jit import Array, Indices
+from fuzzyctl.identify.dynamics._recordings import interpolated
+
+_SIGMAS = 6.0  # of the noise: a reading that is nearer to its neighbours is no outlier
+_QUARTILE = 1.15 * math.sqrt(6)  # the upper one of the size of second differences, for white noise of deviation 1
+_HARMLESS = 0.02  # of a signal's range
+_BULK = (0.05, 0.95)  # quantiles that give that range
+_FLICKER = 1.5  # times the step between a sensor's readings
+_ABRUPT = 4.0  # A jump is so many times the change just outside the stretch.
+_LONGEST_SHARE, _LONGEST = 0.06, 500  # of a stretch that is not stuck at one value: of the rows, and in samples
+_WIDER = 3  # from one running median to the next
+_BRIDGED = 2  # Outliers with no more samples between them are one burst.
+_STUCK = 3  # equal readings
+_LONGEST_DELAY = 1000  # samples
+_BY_CHANCE = 0.01  # the most probability that jumps follow an input's moves by chance
+_ANSWERED = 0.3  # the least share of its moves that they must follow
+_LARGEST_ANSWER = 10.0  # times the usual jump for a move of that size
+_FIRST_MOVES = 4  # With more, a transient shows by coming after each.
+_WILD = 3.0  # ranges of a signal's other values
+_MOST_ROWS = 50_000  # from which a quantile is estimated
+
+
+def stretches(mask: Array) -> Indices:
+    """(first, end) of each run of true values."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def _some(values: Array) -> Array:
+    return values[:: 1 + len(values) // _MOST_ROWS]
+
+
+def _noise_limit(values: Array) -> float:
+    return _SIGMAS * float(np.quantile(np.abs(_some(np.diff(values, 2))), 0.75)) / _QUARTILE
+
+
+def _moves(u: Array) -> Array:
+    """The size of each step of an input that is more than noise; otherwise 0."""
+    steps = np.abs(np.diff(u, prepend=u[0]))
+    return np.where(steps > max(_noise_limit(u), _HARMLESS * np.ptp(u)), steps, 0.0)
+
+
+def _abrupt(changes: Array, outside: Array, limit: float) -> Array:
+    """Whether some changes are large, and no part of a move that goes on `outside` of them."""
+    allowance = np.where(changes * outside > 0, limit / 8, limit / 2)  # for noise
+    return np.abs(changes) > np.maximum(limit, _ABRUPT * (np.abs(outside) - allowance))
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """One signal over one recording, where it is filled in, and the inputs (samples, channels) that may move it."""
+
+    values: Array
+    missing: Array
+    inputs: Array
+
+    @cached_property
+    def _changes(self) -> Array:
+        """Into each sample."""
+        return np.diff(self.values, prepend=self.values[0])
+
+    @cached_property
+    def limit(self) -> float:
+        """How far a reading must stand out: beyond noise, beyond one step of the sensor, and by enough to matter."""
+        measured = self.values[~self.missing]
+        sizes = np.abs(_some(np.diff(measured)))
+        bulk = float(np.ptp(np.quantile(_some(measured), _BULK)))
+        is_rounded = 0 < np.count_nonzero(sizes) < len(sizes)
+        resolution = float(np.quantile(sizes[sizes > 0], 0.1, method="lower")) if is_rounded else 0.0
+        return max(_noise_limit(measured), _HARMLESS * bulk, _FLICKER * resolution)
+
+    @property
+    def _longest(self) -> int:
+        return int(np.clip(_LONGEST_SHARE * len(self.values), _STUCK, _LONGEST))
+
+    def _answers(self, jumps: Indices, u: Array) -> Array:
+        """Which jumps come at one and the same delay after the moves of an input, more often than chance allows."""
+        from scipy.signal import fftconvolve
+        from scipy.special import bdtrc
+
+        moves = _moves(u)
+        has_moved = moves > 0
+        n_moves = int(has_moved.sum())
+        if n_moves < 2 or len(jumps) < 2:
+            return np.zeros(len(jumps), dtype=bool)
+        has_jumped = np.zeros(len(u))
+        has_jumped[jumps] = 1.0
+        # A controller passes a false reading on within the sample, so only a held input can act at once.
+        earliest = 0 if np.mean(np.diff(u) == 0) > 0.5 else 1
+        counts = np.rint(fftconvolve(has_jumped, has_moved[::-1])[len(u) - 1 :][earliest:_LONGEST_DELAY])
+        delay = earliest + int(np.argmax(counts))
+        chance = len(counts) * bdtrc(counts.max() - 1, n_moves, has_jumped.mean())
+        if not chance < _BY_CHANCE or counts.max() < _ANSWERED * n_moves:
+            return np.zeros(len(jumps), dtype=bool)
+        causes = {age: moves[np.maximum(jumps - age, 0)] for age in range(max(delay - 1, earliest), delay + 2)}
+        sizes = np.abs(self._changes[jumps])
+        is_timely = causes[delay] > 0
+        usual = np.median(sizes[is_timely] / causes[delay][is_timely])
+        return sizes <= _LARGEST_ANSWER * usual * np.max(list(causes.values()), axis=0)
+
+    @cached_property
+    def _jumps(self) -> Indices:
+        """The samples into which the signal jumps, with no input to explain it."""
+        large = np.flatnonzero(np.abs(self._changes) > self.limit)
+        bends = np.abs(self._changes[large] - self._changes[large - 1]) > self.limit / 2
+        jumps = large[bends]
+        for u in self.inputs.T:
+            jumps = jumps[~self._answers(jumps, u)]
+        return jumps
+
+    @property
+    def jumps_back(self) -> bool:
+        """Whether a jump is soon followed by one the other way, as at the ends of a burst."""
+        jumps = self._jumps[_abrupt(self._changes[self._jumps], self._changes[self._jumps - 1], self.limit)]
+        signs = np.sign(self._changes[jumps])
+        return bool(np.any((np.diff(signs) != 0) & (np.diff(jumps) <= self._longest)))
+
+    def _between_edges(self, series: Array, spans: Indices) -> Indices:
+        """Of each stretch, the part that the series enters and leaves abruptly. An end of the recording is an edge."""
+        changes = np.pad(np.diff(series), 1)
+        n_rows = len(series)
+        entries = self._jumps[_abrupt(changes[self._jumps], changes[self._jumps - 1], self.limit)]
+        exits = np.flatnonzero(_abrupt(changes[:-1], changes[1:], self.limit))
+        entries = np.concatenate([[0], entries, [n_rows]])
+        exits = np.concatenate([[0], exits, [n_rows]])
+        first = entries[np.searchsorted(entries, spans[:, 0])]
+        end = exits[np.searchsorted(exits, spans[:, 1], "right") - 1]
+        return np.column_stack([first, end])[(first < end) & (end - first < n_rows)]
+
+    def _stuck(self) -> Indices:
+        """Stretches of any length at one value, which lies beyond those on both sides of it."""
+        spans = stretches(self._changes[1:] == 0) + np.array([0, 1])
+        spans = self._between_edges(self.values, spans[np.ptp(spans, axis=1) >= _STUCK])
+        edges = np.append(self._changes, 0.0)[spans]
+        spans = spans[edges.prod(axis=1) <= 0]
+        return spans[1:] if len(spans) and self._is_first_rest(*spans[0].tolist()) else spans
+
+    def _is_first_rest(self, first: int, end: int) -> bool:
+        """Whether a stretch starts the recording, lasts until an input has moved, and is not far from all later values."""
+        has_moved = np.ptp(self.inputs[: end + 1], axis=0) > np.ptp(self.inputs, axis=0) / 4
+        return not first and has_moved.any() and abs(self._changes[end]) < _WILD * np.ptp(self.values[end:])
+
+    def _excursions(self, series: Array) -> Iterator[Indices]:
+        """Stretches that stand out from ever wider running medians, as in Hampel's filter."""
+        from scipy.ndimage import binary_closing, median_filter
+
+        reach = 1
+        while reach < self._longest:
+            reach = min(_WIDER * reach, self._longest)
+            is_far = np.abs(series - median_filter(series, 2 * reach + 1, mode="mirror")) > self.limit
+            for mask in (is_far, is_far | binary_closing(is_far, np.ones(_BRIDGED + 1))):
+                spans = self._between_edges(series, stretches(mask))
+                yield spans[np.ptp(spans, axis=1) <= reach]
+
+    def suspects(self, run: Array | None = None) -> Array:
+        """A mask of the readings that may be false. Against a model's `run`, they also show on a steep slope."""
+        mask = np.zeros(len(self.values), dtype=bool)
+        if self._jumps.size:
+            series = self.values if run is None else self.values - run
+            for first, end in np.vstack([self._stuck(), *self._excursions(series)]).tolist():
+                mask[first:end] = True
+        return mask
+
+    def at_onsets(self, suspects: Array) -> Array:
+        """A mask of those suspects with which the answer to one of an input's first moves may begin."""
+        spans = stretches(suspects)
+        mask = np.zeros_like(suspects)
+        trusted = interpolated(self.values[:, None], suspects[:, None])[:, 0]
+        for move in np.concatenate([np.flatnonzero(_moves(u))[:_FIRST_MOVES] for u in self.inputs.T]).tolist():
+            later = spans[spans[:, 1] >= move]
+            has_left = np.abs(trusted[move:] - trusted[move - 1]) > self.limit
+            onset = move + np.argmax(has_left)
+            if has_left.any():
+                later = later[(later[:, 0] <= onset + 1) & (later[:, 1] >= onset - _BRIDGED)]
+            for first, end in later[:1].tolist():
+                mask[first:end] = True
+        return mask
+
+
+def wild_inputs(u: Array) -> Array:
+    """A mask of the few values of an input that lie far outside all its others. Only the output can clear them."""
+    low, high = np.quantile(_some(u), _BULK)
+    margin = _WILD * (high - low)
+    return ((u < low - margin) | (u > high + margin)) & (high - low > _noise_limit(u))
