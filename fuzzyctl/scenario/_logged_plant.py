@@ -30,7 +30,9 @@ def fitted(signals: LoggedSignals, max_rules: int, progress: Callable[[float], N
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ModelWarning)
-        return NARX(max_rules=max_rules, dt=signals.dt).fit(signals.u, signals.y, progress, reference=signals.r)
+        model = NARX(max_rules=max_rules, dt=signals.dt)
+        y = [table.mask(mask) for table, mask in zip(signals.y, signals.missing, strict=True)]
+        return model.fit(signals.u, y, progress, reference=signals.r, others=signals.others)
 
 
 class PlantLog(DataFile):
