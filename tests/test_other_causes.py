@@ -23,7 +23,9 @@ def lagged(u, lag, delay=0):
 
 
 def test_the_command_line_names_the_column_that_was_left_out(cli):
-    status, out, _ = cli("identify", str(LOGS / "other_input.csv"), "--input", "fan", "--output", "temp")
+    status, out, _ = cli(
+        "identify", str(LOGS / "other_input.csv"), "--input", "fan", "--output", "temp", "--max-rules", "1"
+    )
     assert status == 1 and "The column 'feed' moves temp too" in " ".join(out.split())
 
 
@@ -56,3 +58,9 @@ def test_a_small_disturbance_is_named_and_does_not_fail_the_model():
     assert quality.passed and "'door' moves y too" in " ".join(quality.notes)
     with pytest.raises(fz.FuzzyctlError, match="one row for each sample"):
         NARX().fit(FAN, y, others=door[:100])
+
+
+def test_a_dead_time_that_a_slow_ramp_leaves_open_fails():
+    ramp = np.clip((T - 105) / 140, 0, 1)
+    with pytest.warns(ModelWarning, match="does not fix the dead time: it may be"):
+        NARX().fit(ramp, lagged(ramp, 1) + 0.35 * NOISE[1])

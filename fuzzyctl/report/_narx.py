@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.identify import NARXModel, ProcessModel, Quality, TwoStageModel
-from fuzzyctl.identify.dynamics import Portrait, Recordings
+from fuzzyctl.identify.dynamics import MOST_ERROR, Portrait, Recordings
 from fuzzyctl.report._model_notes import uncertainty
 from fuzzyctl.report._narx_figures import fit_pictures, portrait_pictures
 from fuzzyctl.report._page import Block, Grid, Listing, Page, Section, number, percent
@@ -19,12 +19,16 @@ _ABOUT = {
     "NARX": "the model",
     "best linear": "fitted and chosen by the same free-run error",
     "linear ARX": "of order 5, by least squares",
+    "last reading": "the prediction that nothing changes",
 }
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Identified:
-    """A model and its log. The free `runs`, and the `predictions` so many `steps` ahead, are over the `tested` rows."""
+    """A model and its log. The free `runs`, and the `predictions` so many `steps` ahead, are over the `tested` rows.
+
+    A model that needs feedback has no free run. Its `runs` are the predictions.
+    """
 
     model: NARXModel | ProcessModel | TwoStageModel
     quality: Quality
@@ -48,9 +52,10 @@ class Identified:
         squares = np.sum((run - self.log.y[self.tested]) ** 2, axis=0, where=is_measured)
         return np.sqrt(squares / np.maximum(is_measured.sum(axis=0), 1))
 
-    def share(self, name: str) -> float:
-        """A free run's RMSE over the standard deviation in the whole log, averaged over the outputs."""
-        return float(np.mean(self.rmse(self.runs[name]) / self.log.y.std(axis=0)))
+    def share(self, name: str, *, ahead: bool = False) -> float:
+        """The RMSE of a run, or of a prediction, over the standard deviation in the log; averaged over the outputs."""
+        run = self.predictions[name] if ahead else self.runs[name]
+        return float(np.mean(self.rmse(run) / self.log.y.std(axis=0)))
 
     def results(self) -> dict[str, object]:
         """For results.json."""
@@ -71,7 +76,7 @@ class Identified:
                 name: np.flatnonzero(mask)[:_MOST_LISTED].tolist()
                 for name, mask in zip(self.log.output_names, self.log.missing.T, strict=True)
             },
-            "rmse": errors(self.runs),
+            "rmse": {} if self.model.needs_feedback else errors(self.runs),
             "prediction": {"steps": self.steps, "rmse": errors(self.predictions)},
             "quality": {"passed": self.quality.passed, **asdict(self.quality)},
             "notes": list(self.notes),
@@ -87,8 +92,16 @@ def _verdict(result: Identified) -> Iterator[str]:
     if not quality.passed:
         yield f"Do not use this model. {' '.join(quality.faults)}"
     rows = "held-out data" if result.is_held_out else "the rows that were fitted"
-    yield f"{kind} free run on {rows} misses by {number(100 * ours)}% of the output's spread."
-    rivals = {"linear ARX": "plain ARX of order 5"}
+    prediction = f"prediction {result.steps} samples ahead"
+    judged = prediction if model.needs_feedback else "free run"
+    yield f"{kind} {judged} on {rows} misses by {number(100 * ours)}% of the output's spread."
+    if quality.passed and ours > MOST_ERROR and quality.in_loop and not model.needs_feedback:
+        yield (
+            "That is no measure of this model, since a free run gathers the disturbances that the controller removed. "
+            f"It passes because it misses by {quality.error:.1%} on {quality.method}. Its {prediction} misses by "
+            f"{number(100 * result.share('NARX', ahead=True))}%."
+        )
+    rivals = {"last reading": "the last reading"} if model.needs_feedback else {"linear ARX": "plain ARX of order 5"}
     if model.system.n_rules > 1:
         rivals = {"best linear": "the best linear model", **rivals}
     verbs = {"win": "beats", "tie": "ties with", "loss": "loses to"}
@@ -105,10 +118,17 @@ def _verdict(result: Identified) -> Iterator[str]:
 
 def _errors_table(result: Identified) -> Grid:
     names, rows = result.log.output_names, []
+    free_names = [] if result.model.needs_feedback else names
     for name, run in result.runs.items():
         ahead = result.rmse(result.predictions[name]) if name in result.predictions else [None] * len(names)
-        rows.append([name, *map(number, result.rmse(run)), *map(number, ahead), _ABOUT[name]])
-    header = ["Model", *(f"{y}, free run" for y in names), *(f"{y}, {result.steps} ahead" for y in names), "What it is"]
+        free = result.rmse(run) if free_names else np.zeros(0)
+        rows.append([name, *map(number, free), *map(number, ahead), _ABOUT[name]])
+    header = [
+        "Model",
+        *(f"{y}, free run" for y in free_names),
+        *(f"{y}, {result.steps} ahead" for y in names),
+        "What it is",
+    ]
     caption = f"RMSE on the {'held-out' if result.is_held_out else 'fitted'} rows"
     return Grid(caption, header, rows, ["NARX"], worded=[len(header) - 1])
 
@@ -136,11 +156,14 @@ def narx_page(title: str, result: Identified) -> Page:
     """The report. It fails if the model failed its validation."""
     log, dt, table = result.log, result.model.dt, _errors_table(result)
     runs = {**result.runs, f"NARX, {result.steps} ahead": result.predictions["NARX"]}
-    if result.model.system.n_rules == 1:
+    if result.model.needs_feedback:
+        runs = {"NARX": result.runs["NARX"]}
+    elif result.model.system.n_rules == 1:
         del runs["best linear"]
     behaviour = portrait_pictures(log, dt, result.portraits, is_linear=result.model.system.n_rules == 1)
+    judged = [f"The model is drawn as its prediction {result.steps} samples ahead."] * result.model.needs_feedback
     sections = [
-        Section("Fit", [table, fit_pictures(log, dt, result.tested, runs)]),
+        Section("Fit", [table, *judged, fit_pictures(log, dt, result.tested, runs)]),
         Section("Is it the plant?", [behaviour]),
         Section("The model", _model_blocks(result)),
     ]

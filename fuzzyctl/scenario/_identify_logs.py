@@ -12,7 +12,16 @@ from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import naming
 from fuzzyctl.identify import NARX, LearntPlant
-from fuzzyctl.identify.dynamics import MIN_ROWS, Recordings, error_share, moving, portrait, screened
+from fuzzyctl.identify.dynamics import (
+    ARX_MARGIN,
+    MIN_ROWS,
+    Recordings,
+    error_share,
+    loop_error,
+    moving,
+    portrait,
+    screened,
+)
 from fuzzyctl.loop import Array
 from fuzzyctl.report import Identified, narx_page
 from fuzzyctl.scenario._job import Job, Outcome, numbers_as_csv
@@ -24,6 +33,11 @@ from fuzzyctl.scenario._run import deliver
 MAX_TRACE_ROWS = 200_000
 _FIRST_ROWS = 50  # beyond the dead time, from which a run finds its state
 _MOST_PORTRAITS = 4
+_EXACT = 1e-4  # of the outputs' spread
+_PLAIN_WINS = (
+    "This is plain ARX of order 5. On the held-out rows it misses by {:.1%} of the output's spread, and the search's "
+    "own choice by {:.1%}. Those rows chose it, so that figure flatters it a little."
+)
 
 
 def _splits(whole_log: Recordings, held_out: float) -> list[int] | None:
@@ -58,6 +72,17 @@ class _Test:
     def free_run(self, plant: LearntPlant) -> Array:
         return np.vstack([plant.run(u, y[:given])[skipped:] for u, y, given, skipped in self._stretches()])
 
+    def rmse(self, run: Array) -> float:
+        """Over the outputs' spread, and averaged over them."""
+        errors = np.where(self._log.missing[self.rows], 0.0, run - self._log.y[self.rows])
+        return float(np.mean(np.sqrt(np.mean(errors**2, axis=0)) / self._log.y.std(axis=0)))
+
+    def last_readings(self, steps: int) -> Array:
+        """The prediction that nothing changes."""
+        return np.vstack(
+            [y[np.maximum(np.arange(skipped, len(y)) - steps, 0)] for _, y, _, skipped in self._stretches()]
+        )
+
     def prediction(self, model: NARX, steps: int) -> Array:
         return np.vstack(
             [model.predict(u, y, steps, first=given)[skipped:] for u, y, given, skipped in self._stretches()]
@@ -69,6 +94,12 @@ def _with_holes(signals: LoggedSignals) -> list[pd.DataFrame]:
     return [table.mask(mask) if mask.any() else table for table, mask in zip(signals.y, signals.missing, strict=True)]
 
 
+def _gives_way(model: NARX, plain: NARX, error: float, plain_error: float) -> bool:
+    """Whether plain ARX is clearly better. It is blind to feedback and to other causes, so it saves no failed model."""
+    is_open_to_choice = model.quality_.passed and not model.quality_.in_loop and plain.quality_.passed
+    return is_open_to_choice and ARX_MARGIN * plain_error + _EXACT < error
+
+
 def _identified(signals: LoggedSignals, max_rules: int, held_out: float, steps: int, progress: Progress) -> Identified:
     log, left_out = screened(Recordings.of(signals.u, _with_holes(signals), signals.r), signals.dt)
     if left_out:
@@ -77,12 +108,24 @@ def _identified(signals: LoggedSignals, max_rules: int, held_out: float, steps: 
     splits = _splits(log, held_out)
     seen = signals.until(splits) if splits else signals
     model = fitted(seen, max_rules, progress)
-    plain = NARX(order=5, lag=1, max_rules=1, refine=False, dt=signals.dt).fit(seen.u, _with_holes(seen))
     test = _Test(log, splits, model.plant_.dead_samples)
-    quality = replace(model.quality_, notes=(*left_out, *model.quality_.notes))
-    plants = {"NARX": model.plant_, "best linear": model.linear_, "linear ARX": plain.plant_}
-    runs = {name: test.free_run(plant) for name, plant in plants.items()}
-    if splits and not quality.in_loop:
+    notes = left_out
+    if model.plant_.needs_feedback:
+        runs = {"NARX": test.prediction(model, steps), "last reading": test.last_readings(steps)}
+        predictions = runs
+    else:
+        plain = NARX(order=5, lag=1, max_rules=1, refine=False, dt=signals.dt).fit(seen.u, _with_holes(seen))
+        plants = {"NARX": model.plant_, "best linear": model.linear_, "linear ARX": plain.plant_}
+        runs = {name: test.free_run(plant) for name, plant in plants.items()}
+        if splits and _gives_way(model, plain, *(test.rmse(runs[name]) for name in ("NARX", "linear ARX"))):
+            notes = [*notes, _PLAIN_WINS.format(test.rmse(runs["linear ARX"]), test.rmse(runs["NARX"]))]
+            model = plain
+            runs["NARX"] = runs["linear ARX"]
+        predictions = {"NARX": test.prediction(model, steps), "linear ARX": test.prediction(plain, steps)}
+    quality = replace(model.quality_, notes=(*notes, *model.quality_.notes))
+    if splits and quality.in_loop:
+        quality = quality.tested(loop_error(model.plant_, log), "the loop's answer to its set-point in the whole log")
+    elif splits:
         error = error_share(runs["NARX"] - log.y[test.rows], log.y, log.missing[test.rows])
         quality = quality.tested(error, "the held-out rows")
     known = replace(log, parts=[part.cut(0, len(y)) for part, y in zip(log.parts, seen.y, strict=True)])
@@ -93,7 +136,7 @@ def _identified(signals: LoggedSignals, max_rules: int, held_out: float, steps: 
         tested=test.rows,
         runs=runs,
         steps=steps,
-        predictions={"NARX": test.prediction(model, steps), "linear ARX": test.prediction(plain, steps)},
+        predictions=predictions,
         portraits=[portrait(model.plant_, known, j) for j in range(min(len(log.input_names), _MOST_PORTRAITS))],
         validation=model.validation_,
         notes=signals.notes,
@@ -102,7 +145,8 @@ def _identified(signals: LoggedSignals, max_rules: int, held_out: float, steps: 
 
 def _traces(result: Identified) -> bytes:
     log, rows = result.log, np.flatnonzero(result.tested)[:MAX_TRACE_ROWS]
-    runs = {**result.runs, **{f"{name} {result.steps}-step": run for name, run in result.predictions.items()}}
+    runs = {} if result.model.needs_feedback else dict(result.runs)
+    runs |= {f"{name} {result.steps}-step": run for name, run in result.predictions.items()}
     header = ["t", *log.input_names, *log.output_names, *(f"{name} {y}" for name in runs for y in log.output_names)]
     measured = np.where(log.missing[rows], np.nan, log.y[rows])
     table = np.column_stack([rows * result.model.dt, log.u[rows], measured, *(r[: len(rows)] for r in runs.values())])

@@ -14,6 +14,7 @@ from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis.proof._forms import N_PARAMETERS
 from fuzzyctl.analysis.proof._rules import OutsideError, answers
 from fuzzyctl.formula import Memory, Program, RecordingError, Value, apply, as_value, clip, most, unknowns, where
+from fuzzyctl.identify import NARXModel
 from fuzzyctl.loop import Controller, Plant
 from fuzzyctl.loop.internals import (
     HIGH,
@@ -90,11 +91,11 @@ class Tape(NamedTuple):
     beyond: Indices
 
 
-def _is_linear(program: Program) -> bool:
+def _is_linear(program: Program, allowed: Sequence[str]) -> bool:
     is_number = [instruction.operation == "number" for instruction in program.instructions]
     for operation, operands, *_ in program.instructions:
         by_number = {"multiply": operands, "divide": operands[1:]}.get(operation, ())
-        if operation not in _LINEAR and not any(is_number[place] for place in by_number):
+        if operation not in allowed and not any(is_number[place] for place in by_number):
             return False
     return True
 
@@ -109,7 +110,9 @@ def _linear_program(plant: Plant) -> Program:
         raise OutsideError(f"a plant with over {MAX_PLANT_STATES} states")
     try:
         program = traced_kernel(plant)
-        if not _is_linear(program):
+        # ARX is linear within its bounds. A proof follows those as it does the limits of an actuator.
+        is_arx = isinstance(plant, NARXModel) and plant.is_linear
+        if not _is_linear(program, (*_LINEAR, "most", "least") if is_arx else _LINEAR):
             raise OutsideError("a nonlinear plant")
         if len(program.instructions) > MAX_PLANT_OPERATIONS:
             raise OutsideError(f"a plant whose sample takes over {MAX_PLANT_OPERATIONS} operations")

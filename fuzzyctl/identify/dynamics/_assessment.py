@@ -25,15 +25,21 @@ _STRETCH_ROWS = 5000  # at most, by averaging
 _MOST_FACTOR = 2.0  # A model whose gain may be off by more, either way, fails.
 _MOST_RATIO = 3.0  # So does one whose gain surely varies by more.
 _WIDEST_FACTOR = 4.0
+_FEW_SAMPLES = 3
+_KNOWN_GAIN = 0.03  # Many moves may fix a gain so closely, though none is held until the output rests.
 _TELLING_DELAY = 0.1  # of the dead time and a sample: a smaller doubt of it is no other plant
 # Of the output's spread. A stretch in which the model moves less says nothing of its gain; or too little to fail it.
 _TELLING, _DECISIVE = 0.05, 0.2
 
 
 def free_runs(plant: LearntPlant, recordings: Recordings) -> list[Array]:
-    """Over each recording that the model was fitted to."""
+    """Over each recording that the model was fitted to. One that needs feedback is kept near by an observer."""
     runs = []
     for part in recordings.parts:
+        if isinstance(plant, ProcessModel) and plant.needs_feedback:
+            errors = [own.errors(y) for own, y in zip(plant.predictors(part.u), part.y.T, strict=True)]
+            runs.append(part.y - np.column_stack(errors))
+            continue
         first = min(FIRST_ROWS + plant.dead_samples, len(part.y) // 4)
         run = plant.run(part.u, part.y[: _STATE_ROWS if isinstance(plant, ProcessModel) else first])
         runs.append(np.nan_to_num(run))
@@ -43,6 +49,25 @@ def free_runs(plant: LearntPlant, recordings: Recordings) -> list[Array]:
 def free_run_error(recordings: Recordings, runs: Sequence[Array]) -> float:
     """As a share of the spread of the worst output, less its noise."""
     return error_share(np.vstack(runs) - recordings.y, recordings.y, recordings.missing)
+
+
+def _as_observed(
+    plant: LearntPlant, recordings: Recordings, runs: Sequence[Array]
+) -> tuple[Recordings, Sequence[Array]]:
+    """An observer's errors are a free run's through a filter. These are the outputs and the free runs through it."""
+    if not (isinstance(plant, ProcessModel) and plant.needs_feedback):
+        return recordings, runs
+    parts = []
+    for part in recordings.parts:
+        outputs = [own.stabilised(y) for own, y in zip(plant.predictors(part.u), part.y.T, strict=True)]
+        parts.append(part._replace(y=np.column_stack(outputs), r=np.cumsum(outside_moves(part), axis=0)))
+    filtered_runs = [new.y - old.y + run for new, old, run in zip(parts, recordings.parts, runs, strict=True)]
+    return replace(recordings, parts=parts), filtered_runs
+
+
+def loop_error(plant: LearntPlant, recordings: Recordings) -> float:
+    """The `error_in_loop` of a model on any log of a closed loop."""
+    return error_in_loop(*_as_observed(plant, recordings, free_runs(plant, recordings)))
 
 
 def error_in_loop(recordings: Recordings, runs: Sequence[Array]) -> float:
@@ -114,23 +139,38 @@ def _gain_factors(recordings: Recordings, runs: Sequence[Array], in_loop: bool) 
             yield float(np.clip(1.0, factor - doubt, factor + doubt)), float(run.std() / spread)
 
 
-def _process_faults(estimate: Estimate, recordings: Recordings) -> list[str]:
+def _may_be_later(plant: ProcessModel, recordings: Recordings, seconds: float) -> bool:
+    """Whether a longer dead time fits as well. Its standard error misleads if a short lag trades with it."""
+    spread = recordings.y.std(axis=0)
+    errors, later = (
+        ((np.vstack(free_runs(own, recordings)) - recordings.y) / spread).T.ravel()
+        for own in (plant, plant.replace(delay=plant.delay + seconds, x0=(), u0=()))
+    )
+    return bool(later @ later < (errors @ errors) * (1 + CONFIDENCE**2 / independent_samples(errors)))
+
+
+def process_faults(estimate: Estimate, recordings: Recordings) -> list[str]:
+    """What the log leaves open of a process model."""
     plant = estimate.plant
-    faults = list(unfinished(plant, recordings))
+    is_gain_known = estimate.gain_doubt < _KNOWN_GAIN and not recordings.is_step_test
+    faults = [] if is_gain_known else list(unfinished(plant, recordings))
     if not estimate.gain_doubt < 1 - 1 / _MOST_FACTOR:
         faults.append(
             "The log does not fix the plant's gain: the output's answer is lost in its noise, or the log is shorter "
             "than the plant's response. Make a larger step, and record for longer after it."
         )
     paths = [process for row in plant.processes for process in row]
-    slowest = max(sum(process.lags) for process in paths)
-    # A lag within one sample trades freely with the dead time, and an integrator has no time to compare with.
-    if slowest > plant.dt and not any(process.integrates for process in paths):
-        if estimate.delay_doubt > plant.dead_times.max() + slowest:
-            faults.append(
-                f"The log does not fix the dead time: it may be off by {estimate.delay_doubt:.3g} s, which is more "
-                "than the plant takes to answer. Move the input in larger and sharper steps."
-            )
+    answer_time = plant.dead_times.max() + max(sum(process.lags) for process in paths) + _FEW_SAMPLES * plant.dt
+    if not plant.integrates and estimate.delay_doubt > answer_time and _may_be_later(plant, recordings, answer_time):
+        faults.append(
+            f"The log does not fix the dead time: it may be {answer_time:.3g} s longer, which is more than the model "
+            "takes to answer. Move the input in larger and sharper steps."
+        )
+    if sum(process.unstable for process in paths) > 1:
+        faults.append(
+            "Several outputs are unstable, and the model would give each its own copy of a pole that they share. "
+            "Identify one output at a time."
+        )
     return faults
 
 
@@ -143,21 +183,22 @@ def assess(
     quality = Quality(
         error=0.0, method="", noise=noise, resolution=resolution, in_loop=in_loop, inputs=ranges(recordings.u)
     )
+    observed = _as_observed(plant, recordings, runs)
     if in_loop:
-        quality = quality.tested(error_in_loop(recordings, runs), "the loop's answer to its set-point")
+        quality = quality.tested(error_in_loop(*observed), "the loop's answer to its set-point")
     else:
         quality = quality.tested(free_run_error(recordings, runs), "the fitted rows")
     faults, doubt, delay = [], quality.error, 0.0
     if isinstance(model, Estimate):
-        faults, doubt = _process_faults(model, recordings), max(doubt, model.gain_doubt)
+        faults, doubt = process_faults(model, recordings), max(doubt, model.gain_doubt)
         if model.delay_doubt > _TELLING_DELAY * (plant.delay + plant.dt):
             delay = model.delay_doubt
-    factors = [(1.0, 1.0), *_gain_factors(recordings, runs, in_loop)]
+    factors = [(1.0, 1.0), *_gain_factors(*observed, in_loop)]
     low, high = (pick(factor for factor, size in factors if size > _DECISIVE) for pick in (min, max))
     if not 1 / _MOST_FACTOR <= low <= high <= min(_MOST_FACTOR, _MOST_RATIO * low):
         faults.append(
             f"From one part of the log to another, the plant moves {low:.2g} to {high:.2g} times as far as the model. "
-            "Record steps in open loop at several levels, or keep to a narrower range."
+            "Record steps at several levels, or keep to a narrower range."
         )
     if not in_loop:  # There, a rest shows the disturbance as much as the plant.
         faults += behaviour_faults(plant, recordings)

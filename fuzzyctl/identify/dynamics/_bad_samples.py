@@ -31,20 +31,27 @@ def _without(recordings: Recordings, masks: Sequence[Array], runs: Sequence[Arra
     parts = []
     for i, (part, mask) in enumerate(zip(recordings.parts, masks, strict=True)):
         run = runs[i] if runs else 0.0
-        filled = np.where(mask, run + interpolated(part.y - run, mask), part.y)
+        ends = (pick(part.y, axis=0, where=~mask, initial=far) for pick, far in ((np.min, np.inf), (np.max, -np.inf)))
+        filled = np.where(mask, np.clip(run + interpolated(part.y - run, mask), *ends), part.y)
         parts.append(part._replace(y=filled, missing=mask))
     return replace(recordings, parts=parts)
 
 
 def _first_runs(recordings: Recordings) -> list[Array]:
-    """The free runs of a process model; or zeros, if there is none."""
+    """The free runs of a process model; or zeros, where it adds more changes to an output than it explains."""
     nothing = [np.zeros_like(part.y) for part in recordings.parts]
     if recordings.n_paths > MOST_PATHS or not np.ptp(recordings.y, axis=0).all():
         return nothing
     try:
-        return free_runs(fit_processes(recordings, 1.0).plant, recordings)
+        runs = free_runs(fit_processes(recordings, 1.0).plant, recordings)
     except FuzzyctlError:  # Its dead times differ by more than a plant can hold.
         return nothing
+    is_measured = ~(recordings.missing[1:] | recordings.missing[:-1])
+    changes, left = (
+        np.sum(np.diff(series, axis=0) ** 2, axis=0, where=is_measured)
+        for series in (recordings.y, recordings.y - np.vstack(runs))
+    )
+    return [run * (left <= _AS_GOOD * changes) for run in runs]
 
 
 def _misfit(recordings: Recordings, runs: Sequence[Array]) -> Array:

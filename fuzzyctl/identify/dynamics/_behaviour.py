@@ -7,6 +7,7 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.identify.dynamics._learnt import LearntPlant
+from fuzzyctl.identify.dynamics._narx_model import NARXModel
 from fuzzyctl.identify.dynamics._process_model import ProcessModel
 from fuzzyctl.identify.dynamics._recordings import Recordings
 from fuzzyctl.identify.dynamics._statistics import noise_variance
@@ -24,6 +25,8 @@ _LONG_RUN = (1000, 20_000)  # samples: the least and the most
 _LEVELS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles of the inputs at which a model is held
 _SPEEDING_UP = 6.0  # from the second quarter of a run to the last; a double integrator on a ramp gives 5.3
 _SETTLED = 0.15  # of a step response, still to come
+_LATER, _LONGEST_RESPONSE = 10, 100_000  # times the log, and samples: how far a step response is followed
+_ENDLESS = 1e100
 
 
 class Hold(NamedTuple):
@@ -176,17 +179,63 @@ def _time_to_answer(recordings: Recordings, source: int) -> int:
     return max(times)
 
 
+def _too_short(name: str, elapsed: float, needed: float) -> str:
+    return (
+        f"The log is shorter than the plant's response: {name} is still on its way when the log ends, {elapsed:.4g} s "
+        f"after the input moves, so its gain is a guess. Record for {needed:.3g} s after a step, or until {name} "
+        "stands still."
+    )
+
+
+def unfinished_arx(plant: NARXModel, recordings: Recordings, witness: ProcessModel | None = None) -> Iterator[str]:
+    """As `unfinished`, by the step responses of a linear ARX model. One that ramps on is an integrator.
+
+    A `witness` is a process model whose gains the log fixes. It vouches for a like gain. Beyond a step test it also
+    vouches for an integrator, to which ARX gives a slow pole.
+    """
+    times = [_time_to_answer(recordings, source) for source in range(plant.n_inputs)]
+    inputs = np.tile(middle(recordings.u), (min(_LATER * max(times) + 2, _LONGEST_RESPONSE), 1))
+    unbounded = plant.replace(bounds=((-_ENDLESS, _ENDLESS),) * plant.n_outputs)
+    held = unbounded.from_standstill(inputs, middle(recordings.y))
+    is_stepped = np.arange(len(inputs))[:, None] > 0
+    steps = np.diag(np.ptp(recordings.u, axis=0))
+    responses = [unbounded.from_standstill(inputs + is_stepped * step, middle(recordings.y)) - held for step in steps]
+    for output, own in enumerate(np.transpose(responses, (2, 0, 1))):
+        source = int(np.argmax(np.abs(own[:, -1])))
+        response = own[source]
+        samples = times[source]
+        if not 0 < samples < len(response) // 2 or abs(response[-1]) < np.abs(response).max() / 2:
+            continue
+        if witness:
+            path = witness.processes[output][source]
+            is_alike = abs(path.gain * steps[source, source] / response[-1] - 1) <= _SETTLED
+            is_vouched_for = not recordings.is_step_test if path.integrates else is_alike
+            if is_vouched_for:
+                continue
+        is_near = np.abs(response / response[-1] - 1) <= _SETTLED
+        is_ramp = abs(response[-1]) > (1 - _SETTLED) * abs(response[samples]) * len(response) / samples
+        if not (is_near[: samples + 1].any() or is_ramp):
+            yield _too_short(recordings.output_names[output], samples * plant.dt, 2 * is_near.argmax() * plant.dt)
+
+
+def _time_from_start(plant: ProcessModel, recordings: Recordings, output: int) -> int:
+    """The most samples of a recording that starts far from rest. Its start is as good as a step."""
+    gains = [process.steady_gain for process in plant.processes[output]]
+    rest = np.broadcast_to(plant.offsets[1], plant.n_outputs)[output]
+    span = np.ptp(recordings.y[:, output])
+    distances = (rest + (part.u[0] - plant.offsets[0]) @ gains - part.y[0, output] for part in recordings.parts)
+    return max(len(part.y) * bool(abs(far) > span) for part, far in zip(recordings.parts, distances, strict=True))
+
+
 def unfinished(plant: ProcessModel, recordings: Recordings) -> Iterator[str]:
     """A log must last until the response from each output's main input has all but ended."""
-    for name, row, delays in zip(recordings.output_names, plant.processes, plant.dead_times, strict=True):
+    for output, (name, row) in enumerate(zip(recordings.output_names, plant.processes, strict=True)):
+        delays = plant.dead_times[output]
         source = int(np.argmax(np.abs([process.gain for process in row]) * np.ptp(recordings.u, axis=0)))
         process, samples = row[source], _time_to_answer(recordings, source)
-        if process.integrates or not process.gain or not samples:
+        if process.integrates or process.unstable or not process.gain or not samples:
             continue
+        samples = max(samples, _time_from_start(plant, recordings, output))
         response = process.response(np.ones(samples), delays[source], plant.dt) / process.gain
         if np.abs(response - 1).min() > _SETTLED:
-            yield (
-                f"The log is shorter than the plant's response: {name} is still on its way when the log ends, "
-                f"{samples * plant.dt:.4g} s after the input moves, so its gain is a guess. Record for "
-                f"{delays[source] + 4 * sum(process.lags):.3g} s after a step, or until {name} stands still."
-            )
+            yield _too_short(name, samples * plant.dt, delays[source] + 4 * sum(process.lags))

@@ -11,14 +11,15 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.identify.dynamics._feedback import noise_order
 from fuzzyctl.identify.dynamics._process_fit import Fit, Freedom, Target
-from fuzzyctl.identify.dynamics._process_search import search
+from fuzzyctl.identify.dynamics._process_search import search, simplest, unstable_forms
 from fuzzyctl.identify.dynamics._statistics import filtered, lagged, whitener
 
 _EVALUATIONS = 20
 
 
-def _first_whitener(target: Target, order: int) -> Array:
+def _first_whitener(target: Target) -> Array:
     """The denominator of a long ARX model, which is sound under feedback, is the inverse of its noise model."""
+    order = noise_order(min(len(piece.y) for piece in target.pieces))
     tables = [np.column_stack([piece.y, piece.u.T]) for piece in target.pieces]
     tables = [table - table.mean(axis=0) for table in tables]
     past = np.vstack([lagged(table, range(1, order + 1), order) for table in tables])
@@ -54,5 +55,13 @@ def _with_its_noise(fit: Fit) -> Fit:
 
 def search_in_loop(target: Target) -> Fit:
     """As `search`. The fit's target has the filter that makes its errors white."""
-    order = noise_order(min(len(piece.y) for piece in target.pieces))
-    return search(replace(target, taps=_first_whitener(target, order)), _with_its_noise)
+    target = replace(target, taps=_first_whitener(target))
+    stable = search(target, _with_its_noise)
+    if len(target.pieces[0].u) > 1:  # Paths from several inputs would each have a copy of the one unstable pole.
+        return stable
+    return simplest([stable, *map(_with_its_noise, unstable_forms(target))])
+
+
+def has_unstable_pole(target: Target) -> bool:
+    """By a long ARX model: a quick sign, and no proof."""
+    return bool(np.abs(np.roots(_first_whitener(target))).max(initial=0) > 1)

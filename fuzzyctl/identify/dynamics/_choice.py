@@ -10,8 +10,15 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.identify.dynamics._assessment import assess, error_anew, free_run_error, free_runs, misses_outside_moves
-from fuzzyctl.identify.dynamics._behaviour import rings_on
+from fuzzyctl.identify.dynamics._assessment import (
+    assess,
+    error_anew,
+    free_run_error,
+    free_runs,
+    misses_outside_moves,
+    process_faults,
+)
+from fuzzyctl.identify.dynamics._behaviour import rings_on, unfinished_arx
 from fuzzyctl.identify.dynamics._feedback import Feedback
 from fuzzyctl.identify.dynamics._narx_model import NARXModel
 from fuzzyctl.identify.dynamics._narx_search import (
@@ -27,8 +34,8 @@ from fuzzyctl.identify.dynamics._narx_search import (
 )
 from fuzzyctl.identify.dynamics._other_causes import early_answers, other_causes
 from fuzzyctl.identify.dynamics._process_model import ProcessModel
-from fuzzyctl.identify.dynamics._processes import MOST_PATHS, fit_processes
-from fuzzyctl.identify.dynamics._quality import Quality
+from fuzzyctl.identify.dynamics._processes import MOST_PATHS, Estimate, fit_processes, looks_unstable
+from fuzzyctl.identify.dynamics._quality import ARX_MARGIN, Quality
 from fuzzyctl.identify.dynamics._recordings import Recordings
 from fuzzyctl.identify.dynamics._scaled import Scaled
 from fuzzyctl.identify.dynamics._statistics import less_noise, noise_share
@@ -45,6 +52,7 @@ _CLOSE = 0.02  # A step test that is matched so closely needs no higher order.
 _TRUSTED = 0.15  # A smaller error needs no second opinion.
 _UNDISTURBED = 0.1  # A loop with less unexplained in it cannot have misled the fit much.
 _FAR_BETTER = 0.25  # of a process model's error: what a higher order must reach where nothing can be held out
+_TWO_LEVELS = 0.7  # of a linear model's error
 _TUNING_PRICE, _RULES_PRICE, _FAULT_PRICE = 1.1, 1.15, 3.0  # factors on the worst error, where plain ARX has 1
 _PLAIN_FAULT_PRICE = 2.0  # Where no model passes, the one that was least tuned is the safest.
 _UNCHECKED = 1.5  # times the error of a free-run fit: beyond it, a fit under feedback needs a reference
@@ -59,15 +67,15 @@ _STILL_RISING = (
     "shorter than the plant's response."
 )
 _IN_LOOP = "The input can be foretold from the output, as under feedback in a closed loop."
-_EXPERIMENT = (
-    "Step the set-point several times and log it, or put the controller in manual and step its output; hold each "
-    "step until the output stands still."
-)
+_EXPERIMENT = "Step the set-point several times and log it; hold each step until the output stands still."
+_IN_MANUAL = "Or, if the plant is stable by itself, put the controller in manual and step its output."
 _MISLED = f"{_IN_LOOP} That misleads this fit, and a second one that is sound under feedback fails its checks."
 _SOUND = (
     f"{_IN_LOOP} So the plant was fitted together with a model of the disturbances, and validated on its answer to "
-    "{}. Its free run leaves the disturbances out."
+    "{}. {}"
 )
+_FREE_RUN = "Its free run leaves the disturbances out."
+_BY_PREDICTION = "The plant runs away without feedback, so it is judged by prediction. Keep its controller on."
 _UNLOGGED = "the moves of the input that the controller's law does not explain"
 _UNEXCITED = (
     "The log is of a closed loop that only disturbances move. It shows the controller, and cannot identify the "
@@ -153,23 +161,35 @@ class Contest:
         share = float(less_noise(offer.error**2, float(noise.mean())))
         return offer._replace(quality=offer.quality.tested(share, "held-out blocks"))
 
+    def _arx_offer(self, structure: Structure, error: float) -> Offer:
+        plant = self._scaled.plant(self._final.linear(structure, self._final.everything))
+        offer = self._offer(plant, error)
+        faults = list(unfinished_arx(plant, self.recordings))
+        if faults and self._estimate and not process_faults(self._estimate, self.recordings):
+            faults = list(unfinished_arx(plant, self.recordings, self._estimate.plant))
+        return offer.saying(faults=faults)
+
     @cached_property
     def _arx(self) -> Offer:
-        model = self._final.linear(self._best_linear, self._final.everything)
-        return self._offer(self._scaled.plant(model), self._trials[self._best_linear].error)
+        return self._arx_offer(self._best_linear, self._trials[self._best_linear].error)
+
+    @cached_property
+    def _estimate(self) -> Estimate | None:
+        if self.recordings.n_paths > MOST_PATHS and not self.recordings.is_step_test:
+            return None
+        try:
+            return fit_processes(self.recordings, self.dt)
+        except FuzzyctlError:  # Its dead times differ by more than a plant can hold.
+            return None
 
     @cached_property
     def _process(self) -> Offer | None:
-        if not self.is_open or (self.recordings.n_paths > MOST_PATHS and not self.recordings.is_step_test):
-            return None
-        try:
-            estimate = fit_processes(self.recordings, self.dt)
-        except FuzzyctlError:  # Its dead times differ by more than a plant can hold.
+        if not self.is_open or (estimate := self._estimate) is None:
             return None
         runs = free_runs(estimate.plant, self.recordings)
         error = estimate.optimism * self._search.held_out_error(self._scaled.outputs(runs))
         offer = self._validated(Offer(estimate.plant, assess(estimate, self.recordings, runs), error, runs))
-        if self.recordings.is_step_test and any(path.integrates for row in estimate.plant.processes for path in row):
+        if self.recordings.is_step_test and estimate.plant.integrates:
             return offer.saying(notes=[_STILL_RISING])
         return offer
 
@@ -202,11 +222,16 @@ class Contest:
         """The best linear model, by the same free-run error as the rules."""
         return _first_to_pass(self._linear_offers())
 
+    def _to_beat(self, rival: Offer) -> float:
+        """The error that a nonlinear model must undercut. Between two levels of an input, its rules are a guess."""
+        is_guess = self.is_open and self.recordings.is_two_level and rival is self.linear
+        return _TWO_LEVELS * rival.error if is_guess else rival.error
+
     def _rules(self) -> Offer | None:
         if not self.refine or (self.is_open and self.recordings.is_step_test) or self._is_noise(self.linear):
             return None
         rules = RuleSearch(self._search, self._trials, self.max_rules, self.progress)
-        found = rules.best(self.linear.error)
+        found = rules.best(self._to_beat(self.linear))
         self.errors |= rules.errors
         if found is None:
             return None
@@ -220,7 +245,7 @@ class Contest:
         """If they are clearly better than the rival, and pass their checks."""
         if self.max_rules < N_RULES or not suits(self._search) or self._is_noise(rival):
             return None
-        stages = fit_stages(self._search, self._best_linear.lag, rival.error)
+        stages = fit_stages(self._search, self._best_linear.lag, self._to_beat(rival))
         if stages is None:
             return None
         offer = self._offer(self._scaled.two_stages(stages), stages.error)
@@ -232,8 +257,11 @@ class Contest:
     @cached_property
     def _plain(self) -> Offer:
         """ARX of order 5 by least squares: what a user would try first."""
-        trial = self._trials.get(_PLAIN) or self._search.linear_trial(_PLAIN)
-        return self._offer(self._scaled.plant(self._final.linear(_PLAIN, self._final.everything)), trial.error)
+        return self._arx_offer(_PLAIN, self._plain_error)
+
+    @cached_property
+    def _plain_error(self) -> float:
+        return (self._trials.get(_PLAIN) or self._search.linear_trial(_PLAIN)).error
 
     def _steadiest(self, rules: Offer | None) -> Offer:
         """Where errors are large, validation is noisy. So each model is judged by the worst of its errors."""
@@ -260,7 +288,29 @@ class Contest:
             rules, notes = stages, []
         best = rules or self.linear
         is_close = max(best.quality.error, error_anew(best.plant, self.recordings)) < _TRUSTED
-        return (best if is_close and best.quality.passed else self._steadiest(rules)).saying(notes=notes)
+        if not (is_close and best.quality.passed):
+            best = self._steadiest(rules)
+        if ARX_MARGIN * self._plain_error + _EXACT < best.error and self._plain.quality.passed:
+            best = self._plain
+        return best.saying(notes=notes)
+
+    @cached_property
+    def _feedback(self) -> Feedback:
+        return Feedback.of(self.recordings) if self.is_open else Feedback()
+
+    @cached_property
+    def _sound(self) -> Offer:
+        """The process model by a fit that is sound under feedback."""
+        estimate = fit_processes(self.recordings, self.dt, in_loop=True)
+        runs = free_runs(estimate.plant, self.recordings)
+        quality = assess(estimate, self.recordings, runs, in_loop=True)
+        excitation = "the reference" if self._feedback.has_reference else _UNLOGGED
+        note = _SOUND.format(excitation, _BY_PREDICTION if estimate.plant.needs_feedback else _FREE_RUN)
+        return Offer(estimate.plant, quality, free_run_error(self.recordings, runs), runs).saying(notes=[note])
+
+    def _is_unstable(self) -> bool:
+        """Whether the plant is one of which no free-run fit can be right."""
+        return self._sound.plant.needs_feedback and self._sound.quality.passed
 
     def _in_closed_loop(self, feedback: Feedback) -> Offer:
         """A free-run fit is misled by disturbances that the controller answers. It stands only if they are small."""
@@ -270,16 +320,16 @@ class Contest:
         error = max(usual.quality.error, misses_outside_moves(recordings, usual.runs))
         if usual.quality.passed and error < _UNDISTURBED:
             return usual.saying(notes=[f"{_IN_LOOP} Little disturbs it, and the model holds for what moves it."])
-        estimate = fit_processes(recordings, self.dt, in_loop=True)
-        runs = free_runs(estimate.plant, recordings)
-        quality = assess(estimate, recordings, runs, in_loop=True)
-        sound = Offer(estimate.plant, quality, free_run_error(recordings, runs), runs)
+        sound = self._sound
+        if sound.plant.needs_feedback:
+            return sound
         runs_far = error_anew(sound.plant, recordings) > _UNCHECKED * error_anew(usual.plant, recordings)
         if runs_far and not feedback.has_reference:
             sound = sound.saying(faults=["It runs far from the log, and there is no reference to check it by."])
         if sound.quality.passed:
-            return sound.saying(notes=[_SOUND.format("the reference" if feedback.has_reference else _UNLOGGED)])
-        faults = (_MISLED, sound.quality.faults[0], _EXPERIMENT)
+            return sound
+        is_stable = not looks_unstable(recordings)
+        faults = (_MISLED, sound.quality.faults[0], _EXPERIMENT, *([_IN_MANUAL] if is_stable else []))
         return usual._replace(quality=replace(usual.quality, faults=faults))
 
     def _against_other_causes(self, offer: Offer, others: Callable[[], dict[str, list[Array]]]) -> Offer:
@@ -295,7 +345,14 @@ class Contest:
 
     def winner(self, others: Callable[[], dict[str, list[Array]]]) -> Offer:
         """If no model passes, the one that runs best, with its faults. `others` gives the log's other columns."""
-        feedback = Feedback.of(self.recordings) if self.is_open else Feedback()
+        feedback = self._feedback
+        # A controller that sees no noise passes for a script, so a reference that moves is a sign of feedback too.
+        may_be_held = feedback.has_reference or (feedback.present and feedback.excited)
+        if may_be_held and looks_unstable(self.recordings) and self._is_unstable():
+            return self._sound
         if feedback.present:
             return self._in_closed_loop(feedback)
-        return self._against_other_causes(self._in_open_loop(), others)
+        usual = self._in_open_loop()
+        if may_be_held and not usual.quality.passed and self._is_unstable():
+            return self._sound
+        return self._against_other_causes(usual, others)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.identify.dynamics._recordings import Recording, Recordings
+from fuzzyctl.identify.dynamics._recordings import MIN_ROWS, Recording, Recordings
 from fuzzyctl.identify.dynamics._statistics import filtered, lagged, unexplained, whitener
 
 _MEMORY = 6  # past samples from which a controller's command is predicted
@@ -82,7 +82,11 @@ def outside_moves(part: Recording) -> Array:
     """The changes of the references; with none, the part of each command that the controller's law does not explain."""
     if part.r.size and np.ptp(part.r, axis=0).any():
         return np.diff(part.r, axis=0, prepend=part.r[:1])
-    return np.pad(unexplained(_regressors(part, part.y), part.u[_MEMORY:]), ((_MEMORY, 0), (0, 0)))
+    is_known = ~lagged(part.missing, range(_MEMORY + 1), _MEMORY).any(axis=1)  # what the controller read
+    moves = np.zeros_like(part.u)
+    if is_known.sum() > MIN_ROWS // 2:
+        moves[_MEMORY:][is_known] = unexplained(_regressors(part, part.y)[is_known], part.u[_MEMORY:][is_known])
+    return moves
 
 
 def instruments(moves: Array, skipped: int) -> Array:

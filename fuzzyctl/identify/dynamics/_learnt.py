@@ -33,6 +33,11 @@ class LearntPlant(Plant):
     def dead_samples(self) -> int:
         """The most samples that an input takes to show."""
 
+    @property
+    def needs_feedback(self) -> bool:
+        """Whether it is unstable or a double integrator, so that it is judged by prediction and not by a free run."""
+        return False
+
     @abstractmethod
     def signal_names(self) -> tuple[list[str], list[str]]:
         """The names that the outputs and the inputs had in the log."""

@@ -19,6 +19,7 @@ from fuzzyctl.identify.dynamics._choice import Contest, Model, Offer
 from fuzzyctl.identify.dynamics._narx_model import MAX_ORDER
 from fuzzyctl.identify.dynamics._other_causes import other_columns
 from fuzzyctl.identify.dynamics._prediction import error_filters, foreseen
+from fuzzyctl.identify.dynamics._process_model import ProcessModel
 from fuzzyctl.identify.dynamics._recordings import Recordings, Signals, each_recording
 
 
@@ -104,9 +105,10 @@ class NARX(BaseEstimator):
             recordings, notes = screened(recordings, dt) if self.robust else Screened(filled_in(recordings), [])
             contest = Contest(recordings, dt, max_rules, order, lag, self.refine, progress)
             winner = contest.winner(columns).saying(notes=notes)
+            linear = winner if winner.plant.needs_feedback else contest.linear
             self._error_filters = error_filters(recordings, winner.runs)
         self._input_labels, self._output_labels = (labels_of(each_recording(signals)[0]) for signals in (u, y))
-        self.plant_, self.linear_, self.quality_ = _finished(winner), _finished(contest.linear), winner.quality
+        self.plant_, self.linear_, self.quality_ = _finished(winner), _finished(linear), winner.quality
         self.system_, self.validation_ = self.plant_.system, contest.errors
         self.missing_ = [part.missing for part in recordings.parts]
         self.order_, self.lag_ = self.plant_.order, self.plant_.lag
@@ -127,7 +129,8 @@ class NARX(BaseEstimator):
     def predict(self, u: ArrayLike, y: ArrayLike, steps: int = 1, *, first: int | None = None) -> Array:
         """Each output as foreseen `steps` samples earlier, from the outputs until then and the inputs until now.
 
-        It is the free run, corrected by what its errors so far tell of its next ones. The `first` outputs set the
+        It is the free run, corrected by what its errors so far tell of its next ones; for an unstable plant, an
+        observer's prediction. The `first` outputs set the
         state and are returned as they are; by default, 50 more than the dead time, or a quarter of a short record.
         """
         check_is_fitted(self)
@@ -136,6 +139,12 @@ class NARX(BaseEstimator):
             raise FuzzyctlError("a prediction needs as many rows of y as of u. For a free run, use simulate.")
         if first is None:
             first = max(min(FIRST_ROWS + self.plant_.dead_samples, len(measured) // 4), 1)
-        run = self.plant_.simulate(as_fitted("u", u, self._input_labels), measured[: whole("first", first)])
+        inputs = as_fitted("u", u, self._input_labels)
+        run = self.plant_.simulate(inputs, measured[: whole("first", first)])
+        if isinstance(self.plant_, ProcessModel) and self.plant_.needs_feedback:
+            predictors = self.plant_.predictors(np.column_stack([finite_array("u", inputs)]))
+            each = zip(predictors, np.column_stack([measured]).T, self._error_filters, strict=True)
+            ahead = [own.ahead(output, taps, whole("steps", steps), first) for own, output, taps in each]
+            return np.column_stack(ahead).reshape(run.shape)
         errors = (measured - run).reshape(len(run), -1)
         return run + foreseen(errors, self._error_filters, whole("steps", steps)).reshape(run.shape)

@@ -67,6 +67,8 @@ def gaussian_rules(system: FuzzySystem, phi: Array) -> list[Value]:
         distances.append(total(((value - centre) * (1 / width)) ** 2 for value, width, centre in sets))
         terms = {clause.variable: clause.term for clause in rule.conclusions}
         laws.append([np.append(phi, 1.0) @ output.terms[terms[output.name]].row(phi.size) for output in system.outputs])
+    if len(laws) == 1:
+        return laws[0]
     strengths = [apply("exp", 0.5 * (least(*distances) - distance)) for distance in distances]
     share = 1 / total(strengths)
     return [
@@ -113,6 +115,11 @@ class NARXModel(LearntPlant):
     @property
     def n_states(self) -> int:
         return self.order * self.n_outputs + (self.order + max(self.lag, 1) - 1) * self.n_inputs  # oldest first
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is ARX, which is one linear rule, within its `bounds`."""
+        return self.system.n_rules == 1
 
     @property
     def work_size(self) -> int:

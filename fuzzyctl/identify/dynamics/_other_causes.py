@@ -197,7 +197,7 @@ def early_answers(plant: LearntPlant, recordings: Recordings, runs: Sequence[Arr
         if _answers_early(log, run, start_up, source, dead_samples[output, source] / factor):
             yield (
                 f"The log does not fix the dead time: {log.output_names[0]} answers {log.input_names[source]} well "
-                f"before the model's {dead_samples[output, source] * plant.dt:.3g} s are over. Its later moves may have "
-                "another cause. Give that as a further input, or hold it still, and step at uneven intervals."
+                f"before the model's {dead_samples[output, source] * plant.dt:.3g} s are over. Its later moves may "
+                "have another cause. Give that as a further input, or hold it still, and step at uneven intervals."
             )
             return

@@ -14,12 +14,13 @@ import numpy as np
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.identify.dynamics._recordings import interpolated
 
-_SIGMAS = 6.0  # of the noise: a reading that is nearer to its neighbours is no outlier
+_SIGMAS = 7.0  # of the noise: a reading that is nearer to its neighbours is no outlier
 _QUARTILE = 1.15 * math.sqrt(6)  # the upper one of the size of second differences, for white noise of deviation 1
 _HARMLESS = 0.02  # of a signal's range
 _BULK = (0.05, 0.95)  # quantiles that give that range
 _FLICKER = 1.5  # times the step between a sensor's readings
 _ABRUPT = 4.0  # A jump is so many times the change just outside the stretch.
+_SHEER = 1.5  # A stretch with one edge stands out by at most so many times its jump.
 _LONGEST_SHARE, _LONGEST = 0.06, 500  # of a stretch that is not stuck at one value: of the rows, and in samples
 _WIDER = 3  # from one running median to the next
 _BRIDGED = 2  # Outliers with no more samples between them are one burst.
@@ -52,12 +53,6 @@ def _moves(u: Array) -> Array:
     return np.where(steps > max(_noise_limit(u), _HARMLESS * np.ptp(u)), steps, 0.0)
 
 
-def _abrupt(changes: Array, outside: Array, limit: float) -> Array:
-    """Whether some changes are large, and no part of a move that goes on `outside` of them."""
-    allowance = np.where(changes * outside > 0, limit / 8, limit / 2)  # for noise
-    return np.abs(changes) > np.maximum(limit, _ABRUPT * (np.abs(outside) - allowance))
-
-
 @dataclass(frozen=True, eq=False)
 class Readings:
     """One signal over one recording, where it is filled in, and the inputs (samples, channels) that may move it."""
@@ -72,14 +67,25 @@ class Readings:
         return np.diff(self.values, prepend=self.values[0])
 
     @cached_property
-    def limit(self) -> float:
-        """How far a reading must stand out: beyond noise, beyond one step of the sensor, and by enough to matter."""
+    def _jitter(self) -> float:
+        """How far the sensor's noise and rounding may move a good reading."""
         measured = self.values[~self.missing]
         sizes = np.abs(_some(np.diff(measured)))
-        bulk = float(np.ptp(np.quantile(_some(measured), _BULK)))
         is_rounded = 0 < np.count_nonzero(sizes) < len(sizes)
         resolution = float(np.quantile(sizes[sizes > 0], 0.1, method="lower")) if is_rounded else 0.0
-        return max(_noise_limit(measured), _HARMLESS * bulk, _FLICKER * resolution)
+        return max(_noise_limit(measured), _FLICKER * resolution)
+
+    @cached_property
+    def limit(self) -> float:
+        """How far a reading must stand out: beyond the sensor's jitter, and by enough to matter."""
+        return max(self._jitter, _HARMLESS * float(np.ptp(np.quantile(_some(self.values[~self.missing]), _BULK))))
+
+    def _abrupt(self, changes: Array, rows: Indices, side: int) -> Indices:
+        """Those rows whose change is large, and is no part of a move that goes on before (-1) or after (1) them."""
+        own, near, far = (np.pad(changes, 2)[rows + 2 + side * distance] for distance in range(3))
+        allowance = np.where(own * near > 0, self._jitter / 8, self._jitter / 2)
+        outside = np.maximum(np.abs(near) - allowance, np.abs(far) - self._jitter / 2)
+        return rows[np.abs(own) > np.maximum(self.limit, _ABRUPT * outside)]
 
     @property
     def _longest(self) -> int:
@@ -123,21 +129,31 @@ class Readings:
     @property
     def jumps_back(self) -> bool:
         """Whether a jump is soon followed by one the other way, as at the ends of a burst."""
-        jumps = self._jumps[_abrupt(self._changes[self._jumps], self._changes[self._jumps - 1], self.limit)]
+        jumps = self._abrupt(self._changes, self._jumps, -1)
         signs = np.sign(self._changes[jumps])
         return bool(np.any((np.diff(signs) != 0) & (np.diff(jumps) <= self._longest)))
 
     def _between_edges(self, series: Array, spans: Indices) -> Indices:
         """Of each stretch, the part that the series enters and leaves abruptly. An end of the recording is an edge."""
-        changes = np.pad(np.diff(series), 1)
+        changes = np.diff(series, prepend=series[0], append=series[-1])
         n_rows = len(series)
-        entries = self._jumps[_abrupt(changes[self._jumps], changes[self._jumps - 1], self.limit)]
-        exits = np.flatnonzero(_abrupt(changes[:-1], changes[1:], self.limit))
+        entries = self._abrupt(changes, self._jumps, -1)
+        exits = self._abrupt(changes, np.flatnonzero(np.abs(self._changes) > self.limit), 1)
         entries = np.concatenate([[0], entries, [n_rows]])
         exits = np.concatenate([[0], exits, [n_rows]])
         first = entries[np.searchsorted(entries, spans[:, 0])]
         end = exits[np.searchsorted(exits, spans[:, 1], "right") - 1]
-        return np.column_stack([first, end])[(first < end) & (end - first < n_rows)]
+        found = np.column_stack([first, end])[(first < end) & (end - first < n_rows)]
+
+        def is_steep(first: int, end: int) -> bool:
+            """A swing of the plant stands out by far more than it moves at its ends. A slope never turns back."""
+            distance = np.median(np.abs(series[first:end] - series[first - 1 if first else end]))
+            has_two_edges = first > 0 and end < n_rows
+            if has_two_edges and not np.ptp(np.sign(self._changes[first : end + 1])):
+                return False
+            return bool(np.abs(changes[[first, end]]).max() > distance / (_ABRUPT if has_two_edges else _SHEER))
+
+        return found[np.array([is_steep(*span) for span in found.tolist()], dtype=bool)]
 
     def _stuck(self) -> Indices:
         """Stretches of any length at one value, which lies beyond those on both sides of it."""
@@ -148,7 +164,7 @@ class Readings:
         return spans[1:] if len(spans) and self._is_first_rest(*spans[0].tolist()) else spans
 
     def _is_first_rest(self, first: int, end: int) -> bool:
-        """Whether a stretch starts the recording, lasts until an input has moved, and is not far from all later values."""
+        """Whether a stretch starts the recording, lasts until an input has moved, and is near the later values."""
         has_moved = np.ptp(self.inputs[: end + 1], axis=0) > np.ptp(self.inputs, axis=0) / 4
         return not first and has_moved.any() and abs(self._changes[end]) < _WILD * np.ptp(self.values[end:])
 

@@ -7,11 +7,14 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.identify.dynamics._behaviour import approach, held_at, holds, long_run, middle
 from fuzzyctl.identify.dynamics._learnt import LearntPlant
+from fuzzyctl.identify.dynamics._process_model import ProcessModel
 from fuzzyctl.identify.dynamics._recordings import Recordings
 
 _STEP_FROM, _STEP = (0.15, 0.45, 0.75), 0.1  # as shares of an input's range
 _LEVELS = 21
 _SETTLED = 0.01  # of a response, or of an output's range
+_GROWTHS = 3  # time constants of an unstable pole, that are shown
+_DOUBLE_INTEGRATOR_TIME, _LONGEST_RUNAWAY = 20.0, 20_000  # samples
 _SHOWN = 1.4  # times the time in which the responses settle
 
 
@@ -40,8 +43,22 @@ def _step_response(plant: LearntPlant, recordings: Recordings, start: Array, ste
     return (stepped - held) / step.sum()
 
 
+def _running_away(plant: ProcessModel, source: int) -> Portrait:
+    """The first moments after a step. The plant comes to no rest."""
+    paths = [row[source] for row in plant.processes]
+    growth = min((path.lags[0] / plant.dt for path in paths if path.unstable), default=_DOUBLE_INTEGRATOR_TIME)
+    step = np.ones(plant.dead_samples + int(min(_GROWTHS * growth, _LONGEST_RUNAWAY)) + 5)
+    runs = [
+        path.response(step, delay, plant.dt) for path, delay in zip(paths, plant.dead_times[:, source], strict=True)
+    ]
+    nowhere = np.zeros((0, 1 + plant.n_outputs))
+    return Portrait({0.0: np.column_stack(runs)}, nowhere[:, 0], nowhere[:, 1:], nowhere)
+
+
 def portrait(plant: LearntPlant, recordings: Recordings, source: int) -> Portrait:
     """Over the range that one input has in the log."""
+    if isinstance(plant, ProcessModel) and plant.needs_feedback:
+        return _running_away(plant, source)
     low, span = recordings.u[:, source].min(), np.ptp(recordings.u[:, source])
     own = np.arange(plant.n_inputs) == source
 

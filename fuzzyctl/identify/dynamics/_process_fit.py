@@ -19,6 +19,8 @@ from fuzzyctl.identify.dynamics._statistics import filtered, independent_samples
 SHORTEST_LAG, LONGEST_LAG = 0.05, 30.0  # in samples, and in lengths of the record
 _DAMPINGS = (0.003, 0.999)
 _START_ROWS = 8
+_MOST_POLES = 2
+_FADED = 100.0  # time constants
 _EARLY = 0.05  # of a record
 _CONVERGED = 1e-3  # of the output's spread: smaller errors may be those of a search that stopped early
 _NEARLY_WHOLE = 0.05  # of a sample
@@ -33,11 +35,27 @@ class Shape(NamedTuple):
     integrates: bool = False
     damping: float | None = None
     has_lead: bool = False
+    unstable: bool = False
+    is_pendulum: bool = False  # Its one lag is both an unstable and a stable pole.
+    double: bool = False
+
+    def process(self, gain: float = 1.0, lead: float = 0.0, dt: float = 1.0) -> Process:
+        """For a sample time. The gain and the lead are in samples."""
+        lags = [lag * dt for lag in self.lags] * (2 if self.is_pendulum else 1)
+        return Process(
+            gain / dt ** (self.integrates + self.double),
+            tuple(lags if self.unstable else sorted(lags, reverse=True)),
+            self.integrates,
+            self.damping,
+            lead * dt,
+            self.unstable,
+            self.double,
+        )
 
     @property
     def modes(self) -> Modes:
         """Of unit gain."""
-        return Process(1.0, self.lags, self.integrates, self.damping).modes(1.0)
+        return self.process().modes(1.0)
 
     @property
     def n_gains(self) -> int:
@@ -103,8 +121,11 @@ class Target:
 
     @cached_property
     def measured(self) -> list[Array]:
-        """For each piece, the filtered rows whose output is not missing."""
-        return [~piece.missing[len(self.taps) - 1 :] for piece in self.pieces]
+        """For each piece, the filtered rows whose output is not missing; and the first, or its start has no bound."""
+        masks = [~piece.missing[len(self.taps) - 1 :] for piece in self.pieces]
+        for mask in masks:
+            mask[:_MOST_POLES] = True
+        return masks
 
     @cached_property
     def counted(self) -> list[Array]:
@@ -119,7 +140,7 @@ class Target:
         """Of each piece to one input, filtered. The last is kept, since a search changes one shape at a time."""
         if source not in self._last or self._last[source][0] != shape:
             modes = shape.modes
-            runs = (modes.forced(piece.u[source], shape.delay)[: shape.n_gains] for piece in self.pieces)
+            runs = (modes.bounded(piece.u[source], shape.delay)[: shape.n_gains] for piece in self.pieces)
             self._last[source] = shape, [filtered(run, self.taps) for run in runs]
         return self._last[source][1]
 
@@ -137,18 +158,33 @@ class Fit:
         yield np.ones(rows), (1.0, 0.0)
         if self.at_rest:
             return
+        if any(shape.double for shape in self.shapes.values()):  # Its lasting drift is an acceleration.
+            yield np.arange(rows, dtype=np.float64), (0.0, 0.0)
+            yield np.arange(rows) ** 2 / 2, (0.0, 1.0)
+            return
         if any(shape.integrates for shape in self.shapes.values()):
             yield np.arange(rows, dtype=np.float64), (0.0, 1.0)
         for shape in self.shapes.values():
             modes = shape.modes
             yield from ((decay, (0.0, 0.0)) for decay in modes.free(rows))
+            if shape.unstable:  # The state at the end takes the place of that at the start.
+                yield np.exp(np.arange(1 - rows, 1).clip(min=-_FADED * shape.lags[0]) / shape.lags[0]), (0.0, 0.0)
             # The input may have stood elsewhere before the record. If that showed late, it could feign any step.
-            if 1 <= shape.delay <= _EARLY * self.target.rows:
+            elif 1 <= shape.delay <= _EARLY * self.target.rows:
                 lasting = (-shape.delay - sum(shape.lags), 1.0) if shape.integrates else (1.0, 0.0)
                 yield modes.forced(np.ones(rows), shape.delay)[0], lasting
 
     def _starts(self, rows: int) -> Array:
         return np.array([start for start, _ in self._each_start(rows)])
+
+    @property
+    def _growth(self) -> float:
+        """Of any unstable pole in a sample.
+
+        A bounded response reads later inputs. An all-pass filter would turn its errors into those of a predictor that
+        does not, and it changes nothing of their spectrum but this factor. Without it, feedback would bias the fit.
+        """
+        return math.exp(sum(1 / shape.lags[0] for shape in self.shapes.values() if shape.unstable))
 
     @cached_property
     def _table(self) -> Array:
@@ -156,9 +192,11 @@ class Fit:
         target, tables = self.target, []
         responses = [target.responses(source, shape) for source, shape in self.shapes.items()]
         starts = filtered(self._starts(target.rows), target.taps)
-        for counted, *rows in zip(target.counted, *responses, target.outputs, strict=True):
+        for piece, counted, *rows in zip(target.pieces, target.counted, *responses, target.outputs, strict=True):
             table = np.vstack(rows)
             own = starts[:, : table.shape[1]]
+            if self._growth > 1 and len(piece.y) < target.rows:  # An unstable mode is tied to the piece's own end.
+                own = filtered(self._starts(len(piece.y)), target.taps)
             table -= _least_squares(own * counted, table).T @ own
             tables.append(table)
         return np.hstack(tables)
@@ -188,10 +226,8 @@ class Fit:
         """For each piece, the offset of its output and its drift per sample, once its start has died away."""
         plain, found = self.target.unfiltered, []
         responses = [plain.responses(source, shape) for source, shape in self.shapes.items()]
-        for piece, *rows in zip(plain.pieces, *responses, strict=True):
-            weights = _least_squares(
-                self._starts(len(piece.y)) * ~piece.missing, piece.y - self.gains @ np.vstack(rows)
-            )
+        for piece, measured, *rows in zip(plain.pieces, plain.measured, *responses, strict=True):
+            weights = _least_squares(self._starts(len(piece.y)) * measured, piece.y - self.gains @ np.vstack(rows))
             found.append(weights @ [lasting for _, lasting in self._each_start(1)])
         offsets, drifts = np.transpose(found)
         return offsets, drifts
@@ -202,15 +238,12 @@ class Fit:
         for source, shape in self.shapes.items():
             gain = gains.pop(0)
             lead = gains.pop(0) / (gain or 1.0) if shape.has_lead else 0.0
-            lags = sorted((lag * dt for lag in shape.lags), reverse=True)
-            found[source] = Process(
-                gain / dt if shape.integrates else gain, tuple(lags), shape.integrates, shape.damping, lead * dt
-            )
+            found[source] = shape.process(gain, lead, dt)
         return found
 
     def left_by(self, gains: Array) -> Array:
         """The errors under other gains."""
-        return self._table[-1] - gains @ self._table[:-1]
+        return self._growth * (self._table[-1] - gains @ self._table[:-1])
 
     def measured_errors(self, gains: Array) -> Array:
         """Likewise, and 0 where the output is missing."""

@@ -12,6 +12,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno, Variable
 from fuzzyctl.identify.dynamics._learnt import LearntPlant
+from fuzzyctl.identify.dynamics._predictor import Predictor
 from fuzzyctl.identify.dynamics._process import Process
 from fuzzyctl.loop import LinearPlant
 
@@ -88,6 +89,15 @@ class ProcessModel(LinearPlant, LearntPlant):
         return max(process.order for row in self.processes for process in row)
 
     @property
+    def integrates(self) -> bool:
+        """Whether any process does."""
+        return any(process.integrates for row in self.processes for process in row)
+
+    @property
+    def needs_feedback(self) -> bool:
+        return any(process.needs_feedback for row in self.processes for process in row)
+
+    @property
     def _rest(self) -> tuple[Array, Array]:
         return np.broadcast_to(self.offsets[0], self.n_inputs), np.broadcast_to(self.offsets[1], self.n_outputs)
 
@@ -111,7 +121,22 @@ class ProcessModel(LinearPlant, LearntPlant):
     def __str__(self) -> str:
         return "\n".join(self.equations())
 
+    def predictors(self, u: Array) -> list[Predictor]:
+        """One for each output, under the inputs of a record."""
+        found = []
+        for i, row in enumerate(self.processes):
+            law, constant = self._difference_equation(i)
+            forcing = np.full(len(u), constant)
+            for (name, age), weight in law.items():
+                if name in self.names[1]:
+                    forcing += weight * np.pad(u[:, self.names[1].index(name)], (age, 0), "edge")[: len(u)]
+            poles = np.exp(np.concatenate([process.modes(self.dt).poles for process in row]))
+            found.append(Predictor.of(poles, forcing, self.dead_samples))
+        return found
+
     def run(self, u: Array, given: Array) -> Array:
+        if self.needs_feedback:
+            return np.column_stack([own.run(y) for own, y in zip(self.predictors(u), given.T, strict=True)])
         (u_rest, y_rest), y = self._rest, np.empty((len(u), self.n_outputs))
         # At first, unknown inputs from before the record are at work. But a fit to the whole record counts every row.
         skip = min(self.dead_samples - 1, len(given) // 2) if len(given) < len(u) else 0

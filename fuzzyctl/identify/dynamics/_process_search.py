@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -47,23 +48,40 @@ def _lags(target: Target) -> list[Shape]:
     return [Shape((lag,), 0.0) for lag in np.geomspace(0.5, target.rows, _LAGS).tolist()]
 
 
+def _tuned(fit: Fit, source: int, *starts: Shape) -> Fit:
+    fits = [replace(fit, shapes=fit.shapes | {source: start}).refined([source]) for start in starts]
+    return min(fits, key=lambda found: found.mean_square).snapped(source)
+
+
+def _with_second_lag(shape: Shape, lag: float) -> Shape:
+    """Part of a dead time may be a lag."""
+    return shape._replace(lags=(*shape.lags, max(lag, SHORTEST_LAG)), delay=max(shape.delay - 0.7 * lag, 0.0))
+
+
+def unstable_forms(target: Target) -> Iterator[Fit]:
+    """For one input, the best fit of each form that only a closed loop can be logged with."""
+    fit = Fit(target, {}, at_rest=False)
+    tuned = partial(_tuned, fit, 0)
+    poles = [Shape((lag,), 0.0, unstable=True) for lag in np.geomspace(2, target.rows / 4, _LAGS).tolist()]
+    yield (one := tuned(_scanned(fit, 0, poles)))
+    yield (pendulum := tuned(_scanned(fit, 0, [pole._replace(is_pendulum=True) for pole in poles])))
+    first = one.shapes[0]
+    balanced = pendulum.shapes[0]
+    parted = balanced._replace(lags=(balanced.lags[0], balanced.lags[0] / 2), is_pendulum=False)
+    yield tuned(_with_second_lag(first, max(first.delay, 1.0)), parted)
+    yield tuned(Shape((), balanced.delay, integrates=True, double=True))
+
+
 def _forms(fit: Fit, source: int) -> Iterator[Fit]:
     """The best fit of each form for one input, beside the shapes that the others have."""
     rows = fit.target.rows
-
-    def tuned(*starts: Shape) -> Fit:
-        fits = [replace(fit, shapes=fit.shapes | {source: start}).refined([source]) for start in starts]
-        return min(fits, key=lambda found: found.mean_square).snapped(source)
-
-    def with_second_lag(shape: Shape, lag: float) -> Shape:
-        """Part of a dead time may be a lag."""
-        return shape._replace(lags=(*shape.lags, max(lag, SHORTEST_LAG)), delay=max(shape.delay - 0.7 * lag, 0.0))
+    tuned = partial(_tuned, fit, source)
 
     yield (one := tuned(_scanned(fit, source, _lags(fit.target))))
     first = one.shapes[source]
     lag = first.lags[0]
     second = min(0.35 * lag, max(first.delay, 1.0))
-    yield (two := tuned(with_second_lag(first._replace(lags=(lag - second / 2,)), second)))
+    yield (two := tuned(_with_second_lag(first._replace(lags=(lag - second / 2,)), second)))
     slow_and_quick = first._replace(lags=(3 * lag, lag / 2), has_lead=True)
     inverse = first._replace(lags=(lag, lag / 2), delay=max(first.delay - lag, 0.0), has_lead=True)
     yield tuned(two.shapes[source]._replace(has_lead=True), slow_and_quick, inverse)
@@ -76,7 +94,7 @@ def _forms(fit: Fit, source: int) -> Iterator[Fit]:
 
     yield (ramp := tuned(_scanned(fit, source, [Shape((), 0.0, integrates=True)])))
     straight = ramp.shapes[source]
-    yield tuned(*(with_second_lag(straight, share * max(straight.delay, 1.0)) for share in (0.1, 0.8)))
+    yield tuned(*(_with_second_lag(straight, share * max(straight.delay, 1.0)) for share in (0.1, 0.8)))
 
 
 def simplest(fits: Sequence[Fit]) -> Fit:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.identify.dynamics._box_jenkins import search_in_loop, white_errors
+from fuzzyctl.identify.dynamics._box_jenkins import has_unstable_pole, search_in_loop, white_errors
 from fuzzyctl.identify.dynamics._process import Process
 from fuzzyctl.identify.dynamics._process_fit import Fit, Piece, Shape, Target
 from fuzzyctl.identify.dynamics._process_model import ProcessModel
@@ -16,6 +16,7 @@ from fuzzyctl.identify.dynamics._recordings import MIN_ROWS, Recording, Recordin
 
 _SEARCH_ROWS, _POLISH_ROWS = 4000, 48_000
 _FINER = 8  # times, from one resolution to the next
+_NO_DELAY = 1e-9  # samples: a search ends so near to its bound
 _RESOLVED = 2.0  # samples: a shorter lag needs a finer look
 _SAMPLES_PER_SWING, _SAMPLES_PER_SWING_IN_LOOP = 10, 60
 MOST_PATHS = 16  # from inputs to outputs, for process models to be tried on a record that is no step test
@@ -41,7 +42,7 @@ def averaged(part: Recording, factor: int) -> Recording:
         table[first : first + count * factor].reshape(count, factor, table.shape[1]).mean(axis=1)
         for table, first in ((part.u, factor // 2), (part.y, 0), (part.r, factor // 2))
     )
-    return Recording(u, y, r, part.missing[: count * factor].reshape(count, factor, -1).all(axis=1))
+    return Recording(u, y, r, part.missing[: count * factor].reshape(count, factor, -1).min(axis=1))
 
 
 def _busiest(part: Recording, rows: int) -> Recording:
@@ -133,10 +134,11 @@ def _rest(recordings: Recordings, outputs: Sequence[_Output]) -> tuple[Array, Ar
     gains, slopes = np.zeros(shape), np.zeros(shape)
     for i, own in enumerate(outputs):
         for source, process in own.fit.processes(own.dt).items():
-            (slopes if process.integrates else gains)[i, source] = process.gain
+            (slopes if process.integrates else gains)[i, source] = process.steady_gain
     offsets, drifts = zip(*(own.fit.drifts() for own in outputs), strict=True)
     starts = np.array([np.mean([part.u[0] for part in own.parts], axis=0) for own in outputs])
-    moving = np.sum(slopes * (u - starts), axis=1) + np.mean(drifts, axis=1) / [own.dt for own in outputs]
+    units = [own.dt ** (1 + any(shape.double for shape in own.fit.shapes.values())) for own in outputs]
+    moving = np.sum(slopes * (u - starts), axis=1) + np.mean(drifts, axis=1) / units
     u = u - np.linalg.lstsq(slopes, np.where(slopes.any(axis=1), moving, 0.0))[0]
     y = np.mean(offsets, axis=1) + np.sum(gains * (u - starts), axis=1)
     if recordings.is_step_test:
@@ -159,6 +161,12 @@ def _doubts(own: _Output, spans: Array, in_loop: bool) -> tuple[float, float]:
     return confidence * gain / (effects[main] + 1e-300), confidence * min(delay, own.fit.target.rows) * own.dt
 
 
+def looks_unstable(recordings: Recordings) -> bool:
+    """Whether a quick fit that is sound under feedback has an unstable pole."""
+    parts = _view(recordings, 1, 2 * _SEARCH_ROWS)
+    return any(has_unstable_pole(_target(parts, output)) for output in range(len(recordings.output_names)))
+
+
 def fit_processes(recordings: Recordings, dt: float, *, in_loop: bool = False) -> Estimate:
     """By the error of the free run; or `in_loop`, by a method that is sound under feedback."""
     outputs = [_fitted(recordings, i, dt, in_loop) for i in range(len(recordings.output_names))]
@@ -167,7 +175,7 @@ def fit_processes(recordings: Recordings, dt: float, *, in_loop: bool = False) -
     delays = np.full((len(outputs), len(sources)), np.nan)
     for i, own in enumerate(outputs):
         for source, shape in own.fit.shapes.items():
-            delays[i, source] = shape.delay * own.dt
+            delays[i, source] = shape.delay * own.dt if shape.delay > _NO_DELAY else 0.0
     u, y = _rest(recordings, outputs)
     plant = ProcessModel(
         processes=processes,

@@ -8,6 +8,7 @@ from fuzzyctl._checks import assign, interval, non_negative, positive
 from fuzzyctl.errors import FuzzyctlError
 
 MOST_ERROR = 0.5  # of the output's spread: a model that misses by more fails
+ARX_MARGIN = 1.1  # A model with so many times the error of plain ARX in validation gives way to it.
 ROUNDING = 1 / math.sqrt(12)  # the deviation of the error of rounding to whole numbers
 
 

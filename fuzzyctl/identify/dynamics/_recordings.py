@@ -165,6 +165,11 @@ class Recordings:
         return len(self.input_names) * len(self.output_names)
 
     @cached_property
+    def is_two_level(self) -> bool:
+        """Whether each input is only ever at its lowest or its highest, as under a relay."""
+        return bool(np.all((self.u == self.u.min(axis=0)) | (self.u == self.u.max(axis=0))))
+
+    @cached_property
     def is_step_test(self) -> bool:
         """Whether the inputs move so seldom that a held-out part would validate nothing."""
         length, span, busy = len(self.u) // BLOCKS, np.ptp(self.u, axis=0), 0

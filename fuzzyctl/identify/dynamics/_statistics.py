@@ -8,6 +8,7 @@ from fuzzyctl._jit import Array
 _FEWEST_INDEPENDENT = 8.0
 _MOST_NOISE = 0.75  # of an output's variance: a model that explains less than the rest is not excused
 _LARGEST_SHARE = 1000.0
+_SMOOTH = 1e-9  # of a series' mean square: that of its second differences
 _MOST_ROWS = 2**16  # from which a correlation is estimated
 
 
@@ -43,8 +44,8 @@ def error_share(errors: Array, y: Array, missing: Array) -> float:
     """The RMS error over the outputs' spread, both less the noise; for the worst output. `missing` masks errors."""
     if missing.any():
         kept = (errors[~mask, i, None] for i, mask in enumerate(missing.T))
-        shares = (error_share(own, y[:, i, None], np.zeros(0)) for i, own in enumerate(kept) if len(own) > 1)
-        return max(shares, default=0.0)
+        each = (error_share(own, y[:, i, None], np.zeros(0)) for i, own in enumerate(kept) if len(own) > 1)
+        return max(each, default=0.0)
     shares = less_noise(np.mean(errors**2, axis=0) / y.var(axis=0), noise_share(errors, y))
     return float(np.clip(np.nan_to_num(shares, nan=np.inf).max(), 0, _LARGEST_SHARE))
 
@@ -64,6 +65,9 @@ def whitener(errors: list[Array], order: int) -> Array:
     """The filter 1 - a1/z - a2/z^2 - ... that leaves of some series what their past does not tell."""
     windows = [np.array(sliding_window_view(series, len(series) - order)[::-1]) for series in errors]
     products = np.sum([window @ window.T for window in windows], axis=0)
+    if order > 1 and 0 < _SMOOTH * products[0, 0] > np.sum([np.sum(np.diff(series, 2) ** 2) for series in errors]):
+        table = np.hstack(windows)  # The normal equations would lose all that is new at a sample.
+        return np.append(1.0, -np.linalg.lstsq(table[1:].T, table[0], rcond=1e-13)[0])
     ridge = (1e-14 * products[0, 0] + 1e-300) * np.eye(order)
     return np.append(1.0, -np.linalg.solve(products[1:, 1:] + ridge, products[1:, 0]))
 
