@@ -22,6 +22,9 @@ _FLICKER = 1.5  # times the step between a sensor's readings
 _ABRUPT = 4.0  # A jump is so many times the change just outside the stretch.
 _SHEER = 1.5  # A stretch with one edge stands out by at most so many times its jump.
 _LONGEST_SHARE, _LONGEST = 0.06, 500  # of a stretch that is not stuck at one value: of the rows, and in samples
+_SHORT = 3  # samples: a spike, and no long stretch
+_FAST = 0.9  # the quantile of a signal's changes that are its own fast ones
+_LEAP_LIMITS, _LEAP_CHANGES = 1.5, 3.0  # A long stretch needs a jump of so many times the limit, and those changes.
 _WIDER = 3  # from one running median to the next
 _BRIDGED = 2  # Outliers with no more samples between them are one burst.
 _STUCK = 3  # equal readings
@@ -82,7 +85,8 @@ class Readings:
 
     def _abrupt(self, changes: Array, rows: Indices, side: int) -> Indices:
         """Those rows whose change is large, and is no part of a move that goes on before (-1) or after (1) them."""
-        own, near, far = (np.pad(changes, 2)[rows + 2 + side * distance] for distance in range(3))
+        padded = np.pad(changes, 2)
+        own, near, far = (padded[rows + 2 + side * distance] for distance in range(3))
         allowance = np.where(own * near > 0, self._jitter / 8, self._jitter / 2)
         outside = np.maximum(np.abs(near) - allowance, np.abs(far) - self._jitter / 2)
         return rows[np.abs(own) > np.maximum(self.limit, _ABRUPT * outside)]
@@ -126,37 +130,65 @@ class Readings:
             jumps = jumps[~self._answers(jumps, u)]
         return jumps
 
-    @property
+    @cached_property
+    def _entries(self) -> Indices:
+        """The rows at which a false stretch may begin."""
+        return self._abrupt(self._changes, self._jumps, -1)
+
+    @cached_property
+    def _exits(self) -> Indices:
+        """The rows before which one may end."""
+        return self._abrupt(self._changes, np.flatnonzero(np.abs(self._changes) > self.limit), 1)
+
+    @cached_property
+    def _leap(self) -> float:
+        """The jump that a long stretch needs at one end. Smaller ones pair up by chance."""
+        own = float(np.quantile(np.abs(_some(self._changes)), _FAST))
+        return max(_LEAP_LIMITS * self.limit, _LEAP_CHANGES * own)
+
+    @cached_property
     def jumps_back(self) -> bool:
-        """Whether a jump is soon followed by one the other way, as at the ends of a burst."""
-        jumps = self._abrupt(self._changes, self._jumps, -1)
-        signs = np.sign(self._changes[jumps])
-        return bool(np.any((np.diff(signs) != 0) & (np.diff(jumps) <= self._longest)))
+        """Whether a jump in is soon followed by a jump out, as at the ends of a burst."""
+        entries = np.append(0, self._entries)
+        exits = np.append(self._exits, len(self.values))
+        first = np.append(entries, entries[np.searchsorted(entries, exits) - 1])
+        end = np.append(exits[np.searchsorted(exits, entries, "right")], exits)
+        edges = np.append(self._changes, 0.0)[[first, end]]
+        is_spike = (end - first <= _SHORT) & (edges.prod(axis=0) <= 0)
+        return bool(np.any(is_spike | ((end - first <= self._longest) & (np.abs(edges).max(axis=0) > self._leap))))
 
     def _between_edges(self, series: Array, spans: Indices) -> Indices:
         """Of each stretch, the part that the series enters and leaves abruptly. An end of the recording is an edge."""
         changes = np.diff(series, prepend=series[0], append=series[-1])
         n_rows = len(series)
-        entries = self._abrupt(changes, self._jumps, -1)
-        exits = self._abrupt(changes, np.flatnonzero(np.abs(self._changes) > self.limit), 1)
+        entries = self._abrupt(changes, self._entries, -1)
+        exits = self._abrupt(changes, self._exits, 1)
         entries = np.concatenate([[0], entries, [n_rows]])
         exits = np.concatenate([[0], exits, [n_rows]])
         first = entries[np.searchsorted(entries, spans[:, 0])]
         end = exits[np.searchsorted(exits, spans[:, 1], "right") - 1]
         found = np.column_stack([first, end])[(first < end) & (end - first < n_rows)]
 
-        def is_steep(first: int, end: int) -> bool:
+        def is_false(first: int, end: int) -> bool:
             """A swing of the plant stands out by far more than it moves at its ends. A slope never turns back."""
+            lesser, greater = np.sort(np.abs(changes[[first, end]]))
             distance = np.median(np.abs(series[first:end] - series[first - 1 if first else end]))
-            has_two_edges = first > 0 and end < n_rows
-            if has_two_edges and not np.ptp(np.sign(self._changes[first : end + 1])):
+            if end - first > _SHORT and greater <= self._leap:
                 return False
-            return bool(np.abs(changes[[first, end]]).max() > distance / (_ABRUPT if has_two_edges else _SHEER))
+            if not first or end == n_rows:
+                return bool(greater > distance / _SHEER)
+            if not np.ptp(np.sign(self._changes[first : end + 1])):
+                return False
+            inside = np.median(np.abs(self._changes[first + 1 : end])) if end - first > _SHORT else 0.0
+            is_offset = 0 < inside < self.limit  # It follows the plant, so it must end by the jump that began it.
+            return bool(greater > distance / _ABRUPT and not (is_offset and lesser < greater / 2))
 
-        return found[np.array([is_steep(*span) for span in found.tolist()], dtype=bool)]
+        return found[np.array([is_false(*span) for span in found.tolist()], dtype=bool)]
 
     def _stuck(self) -> Indices:
         """Stretches of any length at one value, which lies beyond those on both sides of it."""
+        if not (self._entries.size or self._exits.size):
+            return np.zeros((0, 2), np.int64)
         spans = stretches(self._changes[1:] == 0) + np.array([0, 1])
         spans = self._between_edges(self.values, spans[np.ptp(spans, axis=1) >= _STUCK])
         edges = np.append(self._changes, 0.0)[spans]
@@ -181,12 +213,11 @@ class Readings:
                 yield spans[np.ptp(spans, axis=1) <= reach]
 
     def suspects(self, run: Array | None = None) -> Array:
-        """A mask of the readings that may be false. Against a model's `run`, they also show on a steep slope."""
+        """A mask of the readings that may be false. Against a model's `run`, they also show where the signal swings."""
         mask = np.zeros(len(self.values), dtype=bool)
-        if self._jumps.size:
-            series = self.values if run is None else self.values - run
-            for first, end in np.vstack([self._stuck(), *self._excursions(series)]).tolist():
-                mask[first:end] = True
+        series = self.values if run is None else self.values - run
+        for first, end in np.vstack([self._stuck(), *(self._excursions(series) if self.jumps_back else ())]).tolist():
+            mask[first:end] = True
         return mask
 
     def at_onsets(self, suspects: Array) -> Array:
