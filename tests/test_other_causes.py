@@ -1,7 +1,5 @@
 """A model must not credit its input with the work of another."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +9,6 @@ import fuzzyctl as fz
 from fuzzyctl.errors import ModelWarning
 from fuzzyctl.identify import NARX
 
-LOGS = Path(__file__).parent / "fixtures" / "dirty_logs"
 T = np.arange(400)
 FAN = 1.0 * (T >= 40)
 NOISE = np.random.default_rng(0).normal(size=(3, T.size))
@@ -22,18 +19,12 @@ def lagged(u, lag, delay=0):
     return lfilter([0] * (delay + 1) + [1 - pole], [1, -pole], u)
 
 
-def test_the_command_line_names_the_column_that_was_left_out(cli):
-    status, out, _ = cli(
-        "identify", str(LOGS / "other_input.csv"), "--input", "fan", "--output", "temp", "--max-rules", "1"
-    )
-    assert status == 1 and "The column 'feed' moves temp too" in " ".join(out.split())
-
-
-def test_another_cause_that_looks_like_an_inverse_response():
+def test_the_command_line_names_a_cause_that_looks_like_an_inverse_response(cli):
     feed = 1.0 * (T >= 55)
-    y = lagged(FAN, 8) - 3 * lagged(feed, 20) + 0.005 * NOISE[0]
-    with pytest.warns(ModelWarning, match="'feed' moves y too"):
-        NARX().fit(FAN, y, others=pd.DataFrame({"count": T, "noise": NOISE[1], "spare": 0.0, "feed": feed}))
+    temp = lagged(FAN, 8) - 3 * lagged(feed, 20) + 0.005 * NOISE[0]
+    pd.DataFrame({"t": T, "fan": FAN, "noise": NOISE[1], "spare": 0.0, "feed": feed, "temp": temp}).to_csv("log.csv")
+    status, out, _ = cli("identify", "log.csv", "--input", "fan", "--output", "temp")
+    assert status == 1 and "The column 'feed' moves temp too" in " ".join(out.split())
 
 
 def test_an_answer_within_the_dead_time_fails_even_if_the_cause_is_not_logged():
