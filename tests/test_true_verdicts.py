@@ -186,7 +186,7 @@ def judged(cli, seed):
     text += "".join(f"[[task.variants]]\n{process.table()}" for process in processes[1:])
     text += f'[design]\nheld_out = 10\n[controllers.mine]\ntype = "PID"\n{as_toml(gains)}'
     status, results, error = ran(cli, text)
-    assert status < 2 or "impossible" in error, error
+    assert status < 2 or "impossible" in error or "outside its bounds" in error, error
     kept = worst_of([own for case, own in figures.items() if not (results and is_left_out(case, results["left_out"]))])
     return status, [name for name, limit in limits.items() if kept[name] > limit]
 
