@@ -137,7 +137,7 @@ def of_model(plant: Plant) -> list[Requirement]:
     """An identified model must have passed its validation. Of one that never had any, a note tells."""
     if not isinstance(plant, LearntPlant) or (quality := plant.quality) is None:
         return []
-    finding = f"was designed on a model that misses by {quality.error:.1%} on {quality.method}"
+    finding = f"was designed on a model that misses by {quality.error:.1%}, beyond the noise, on {quality.method}"
     if not quality.passed:
         finding = f"was designed on a model that failed its own validation. {' '.join(quality.faults).rstrip('.')}"
     return [Requirement("The model is valid", _status(quality.passed), finding)]
