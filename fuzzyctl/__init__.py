@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.3.0"
 
 # In a checkout, plants/, controllers/ and scenarios/ stand beside this package instead of inside it.
-if not (Path(__file__).parent / "plants").is_dir():
+# A folder of that name proves nothing: an uninstalled release may have left its caches there.
+if not (Path(__file__).parent / "plants" / "__init__.py").is_file():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:

@@ -1,10 +1,8 @@
-"""Compilation with numba, and a disk cache that follows calls between files."""
+"""Compilation with numba."""
 
-import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,11 +13,11 @@ from numba.extending import intrinsic, overload
 from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import ThreadpoolController
 
+from fuzzyctl._cache import MachineCodeCache
+
 Array = NDArray[Any]  # of float64, unless its name or docstring says otherwise
 Indices = NDArray[np.int64]
 F = TypeVar("F", bound=Callable[..., Any])
-
-_digests: dict[str, str] = {}
 
 
 def is_compiled(function: object) -> bool:
@@ -46,35 +44,14 @@ def one_thread() -> Iterator[None]:
         yield
 
 
-def _digest(function: Callable[..., Any]) -> str:
-    """A hash of the function's file, of the numbers that the file imports, and of the compiled modules that it does.
-
-    numba checks only the function's own file, so it would keep running the old version of a callee.
-    """
-    imported = {value.__module__ for value in function.__globals__.values() if is_compiled(value)}
-    callees = "".join(_digests.get(module, "") for module in sorted(imported - {function.__module__}))
-    numbers = [value for value in function.__globals__.values() if isinstance(value, int | float)]
-    source = Path(function.__code__.co_filename).read_bytes()
-    _digests[function.__module__] = hashlib.sha256(source + f"{callees}{numbers}".encode()).hexdigest()[:16]
-    return _digests[function.__module__]
-
-
 def _compile(function: F, nogil: bool = True, **options: Any) -> F:
     jit = numba.njit(nogil=nogil, error_model="numpy", **options)
     dispatcher = jit(function)
     # Machine code freezes whatever a function reads: constants of other files, data, the environment. Only in our
     # own functions do we know all of that.
-    if not function.__module__.startswith("fuzzyctl.") or function.__closure__:
-        return cast(F, dispatcher)
-    chosen = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    try:
-        root = Path(chosen or Path(function.__code__.co_filename).parent / "__pycache__")
-        numba.config.CACHE_DIR = str(root / _digest(function))  # type: ignore[attr-defined]
-        dispatcher.enable_caching()
-    except (OSError, RuntimeError):
-        pass  # No source file, or no folder to write to: compile in each process.
-    finally:
-        numba.config.CACHE_DIR = chosen  # type: ignore[attr-defined]
+    if function.__module__.startswith("fuzzyctl.") and not function.__closure__:
+        with suppress(OSError, RuntimeError):  # No source file, or no home folder: compile in each process.
+            dispatcher._cache = MachineCodeCache(function)
     return cast(F, dispatcher)
 
 

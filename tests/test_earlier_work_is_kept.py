@@ -22,6 +22,7 @@ steps = [1.0, 2.0]
 duration = 10.0
 [design]
 budget = 200
+held_out = 10
 [controllers.{name}]
 tune = "PID"
 """

@@ -18,7 +18,7 @@ LAYERS = [
     {"identify"},
     {"loop"},
     {"fuzzy", "cluster", "formula"},
-    {"errors", "plugins", "_checks", "_jit"},
+    {"errors", "plugins", "_cache", "_checks", "_jit"},
 ]
 ROW = {name: row for row, names in enumerate(LAYERS) for name in names}
 USE = """

@@ -4,14 +4,14 @@ import dataclasses
 import hashlib
 import sys
 from collections.abc import Iterable, Mapping
-from functools import cache, cached_property, partial
-from importlib import import_module
+from functools import cached_property, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 
 import numpy as np
 
 import fuzzyctl
+from fuzzyctl._cache import SOURCE
 from fuzzyctl._jit import is_compiled
 from fuzzyctl.formula import names_in
 
@@ -20,14 +20,9 @@ _LIBRARIES = frozenset({*sys.stdlib_module_names, "control", "fuzzyctl", "numba"
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, Path, np.generic)
 
 
-@cache
 def own_code() -> str:
     """The version of fuzzyctl, and a hash of its source."""
-    folders = [
-        Path(import_module(name).__path__[0]) for name in ("fuzzyctl", "fuzzyctl.controllers", "fuzzyctl.plants")
-    ]
-    sources = {path.read_text(encoding="utf-8") for folder in folders for path in folder.rglob("*.py")}
-    return f"{fuzzyctl.__version__} ({hashlib.sha256(''.join(sorted(sources)).encode()).hexdigest()[:8]})"
+    return f"{fuzzyctl.__version__} ({SOURCE[:8]})"
 
 
 def _is_library(module: str | None) -> bool:

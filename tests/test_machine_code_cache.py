@@ -1,0 +1,97 @@
+"""Machine code is kept outside the package, and never outlives the source that gave it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+
+# A compiled function of ours that calls into another of our files.
+PROBE = """
+from fuzzyctl._jit import compiled
+from fuzzyctl.callee import answer
+
+@compiled
+def a_function_with_a_name_that_is_far_longer_than_any_path_has_room_for():
+    return answer()
+
+run = a_function_with_a_name_that_is_far_longer_than_any_path_has_room_for
+"""
+CALLEE = "from numba.extending import register_jitable\n@register_jitable\ndef answer():\n    return {}\n"
+RUN = "from fuzzyctl.probe import run; print(run(), 'loaded' if run.stats.cache_hits else 'compiled')"
+LONG_AGO = (1e9, 1e9)
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    for name in ("fuzzyctl", "plants", "controllers", "scenarios"):
+        shutil.copytree(ROOT / name, tmp_path / "checkout" / name, ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "checkout" / "fuzzyctl" / "probe.py").write_text(PROBE)
+    edit(tmp_path / "checkout", 1)
+    return tmp_path / "checkout"
+
+
+def edit(checkout, answer):
+    (checkout / "fuzzyctl" / "callee.py").write_text(CALLEE.format(answer))
+
+
+def python(checkout, code=RUN, **settings):
+    own = {"PYTHONPATH": checkout, "PYTHONDONTWRITEBYTECODE": 1, "NUMBA_CACHE_DIR": checkout.parent / "cache"}
+    env = os.environ | {name: str(value) for name, value in (own | settings).items()}
+    run = subprocess.run([sys.executable, "-c", code], cwd=checkout.parent, env=env, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    return run.stdout.strip()
+
+
+def test_an_edit_anywhere_compiles_again_and_old_folders_go(checkout):
+    root = checkout.parent / "cache" / "fuzzyctl"
+    assert [python(checkout), python(checkout)] == ["1 compiled", "1 loaded"]
+    (first,) = root.iterdir()
+    assert max(len(str(path.relative_to(root))) for path in root.rglob("*")) <= 50
+
+    installs = {"a" * 12: checkout.parent, "b" * 12: checkout / "removed", "c" * 12: checkout / "elsewhere"}
+    for key, install in installs.items():
+        shutil.copytree(first, root / key)
+        (root / key / "install.txt").write_text(f"{install}\n")
+    for key in ("a" * 12, "b" * 12):
+        os.utime(root / key / "install.txt", LONG_AGO)
+    (root / ("d" * 12)).mkdir()
+    (first / "notes.txt").write_text("mine")
+
+    edit(checkout, 2)
+    assert python(checkout) == "2 compiled"
+    for plugin in ("plants/axis.py", "controllers/pid.py"):
+        (checkout / plugin).write_bytes((checkout / plugin).read_bytes() + b"# edited\n")
+        assert python(checkout) == "2 compiled"
+    assert [path.name for path in first.iterdir()] == ["notes.txt"]
+    others = {path.name for path in root.iterdir()} - {first.name}
+    assert len(others) == 6 and others > {"a" * 12, "c" * 12, "d" * 12}
+
+
+def test_code_that_is_edited_under_a_running_process_is_not_kept(checkout):
+    change = (
+        f"import fuzzyctl._jit; open({str(checkout / 'fuzzyctl' / 'callee.py')!r}, 'w').write({CALLEE.format(2)!r})"
+    )
+    assert python(checkout, f"{change}; {RUN}") == "2 compiled"
+    edit(checkout, 1)
+    assert python(checkout) == "1 compiled"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not take the user's folders from the environment")
+def test_nothing_is_written_into_the_package_even_with_no_other_place(checkout):
+    before = set(checkout.rglob("*"))
+    home = checkout.parent / "home"
+    assert python(checkout, NUMBA_CACHE_DIR="", HOME=home, XDG_CACHE_HOME=home) == "1 compiled"
+    assert list(home.rglob("fuzzyctl/*/*.nbc"))
+    assert python(checkout, NUMBA_CACHE_DIR=Path(__file__, "below a file")) == "1 compiled"
+    assert set(checkout.rglob("*")) == before
+
+
+def test_the_remains_of_an_old_cache_do_not_hide_the_plugins(checkout):
+    for name in ("plants", "controllers"):
+        (checkout / "fuzzyctl" / name / "__pycache__" / "0123456789abcdef").mkdir(parents=True)
+    code = "import fuzzyctl.plants as plants; print(plants.HDDServo.__name__, plants.__file__)"
+    assert python(checkout, code) == f"HDDServo {checkout / 'plants' / '__init__.py'}"
