@@ -56,7 +56,8 @@ def model_notes(problem: Problem) -> Iterator[str]:
     else:
         yield (
             f"Every figure here is on an identified model, which misses by {plant.quality.error:.1%} of the output's "
-            f"spread on {plant.quality.method}. {uncertainty(plant.quality)} The task's cases take that in."
+            f"spread, beyond the noise, on {plant.quality.method}. {uncertainty(plant.quality)} The task's cases take "
+            "that in."
         )
         yield from _sensor(problem, plant.quality)
     farthest = max(problem.scales.steps[1], task.moves.distance[1] if task.moves else 0.0)
