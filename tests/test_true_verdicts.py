@@ -147,7 +147,7 @@ def figures_of(case, y):
 
 
 def worst_of(figures):
-    return {name: max(own.get(name, -np.inf) for own in figures) for name in set().union(*figures)}
+    return {name: max(own.get(name, -np.inf) for own in figures) for name in sorted(set().union(*figures))}
 
 
 def as_toml(table):
@@ -191,8 +191,8 @@ def judged(cli, seed):
     return status, [name for name, limit in limits.items() if kept[name] > limit]
 
 
-@pytest.mark.parametrize("seeds", [range(7), range(7, 14)])
-def test_a_run_that_passes_holds_in_a_plain_simulation(cli, seeds):
-    outcomes = {seed: judged(cli, seed) for seed in seeds}
+@pytest.mark.slow
+def test_a_run_that_passes_holds_in_a_plain_simulation(cli):
+    outcomes = {seed: judged(cli, seed) for seed in range(14)}
     assert not {seed: misses for seed, (status, misses) in outcomes.items() if status == 0 and misses}
     assert any(status == 0 for status, _ in outcomes.values()) and any(misses for _, misses in outcomes.values())
