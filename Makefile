@@ -5,13 +5,16 @@ SCENARIO ?= hdd_servo
 SCENARIOS = dc_motor dead_time tank pendulum conical_tank ph axis hdd_resonant hdd_jitter quadruple_tank quadruple_tank_nmp
 BIN = $(VENV)/bin
 
-.PHONY: run test lint reference lowest scenarios bench
+.PHONY: run test slow lint reference lowest scenarios bench
 
 run: $(VENV)/.has-test
 	$(BIN)/python -m fuzzyctl.scenario $(SCENARIO) $(ARGS)
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
+
+slow: $(VENV)/.has-test
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -25,7 +28,7 @@ lowest: $(VENV)/.has-lowest
 	.ci/lowest $(BIN)/uv $(BIN)/python
 
 scenarios: $(VENV)/.has-test
-	for name in $(SCENARIOS); do $(BIN)/python -m fuzzyctl.scenario $$name --out out/$$name || exit 1; done
+	printf '%s\n' $(SCENARIOS) | xargs -P 2 -I NAME $(BIN)/python -m fuzzyctl.scenario NAME --out out/NAME
 
 bench: $(VENV)/.has-bench
 	for script in $(filter-out %/common.py,$(wildcard benchmarks/*.py)); do $(BIN)/python $$script || exit 1; done

@@ -85,6 +85,7 @@ def test_a_random_term_in_a_distant_branch_is_noticed():
     assert problem.fast(0) is problem.plant and not np.array_equal(first, second)
 
 
+@pytest.mark.slow
 def test_design_goes_on_with_the_plants_own_code_once_its_copy_departs():
     plant = Dragged(DRAGS["isscalar"], dt=0.1, input_limits=(-10, 10))
     problem = Problem(plant, TASK)

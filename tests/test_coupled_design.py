@@ -180,6 +180,7 @@ def test_a_bad_file_names_its_fault(cli, old, new, message):
     assert status == 2 and message in " ".join(error.split())
 
 
+@pytest.mark.slow
 def test_a_users_own_process_runs_with_odd_names_upsets_and_a_sweep(cli):
     text = COLUMN.replace("dt =", 'output_names = ["<b>T 4</b>", "$a$ */"]\ninput_names = ["R.1", "=S"]\ndt =')
     text += "upsets = [0.1, 0.2]\n[design]\nbudget = 3000\nheld_out = 12\n[sweep]\ncases = 6\n"
@@ -195,6 +196,7 @@ def test_a_users_own_process_runs_with_odd_names_upsets_and_a_sweep(cli):
     assert fz.load("out/controllers/distilled.json").to_control().output_labels == ["R_1", "=S"]
 
 
+@pytest.mark.slow
 def test_loops_are_tuned_and_scored_under_timing_faults(cli):
     text = COLUMN + "[timing]\njitter = 0.05\ndrop = 0.05\n[design]\nbudget = 1500\nheld_out = 6\n"
     text += '[controllers.p]\ntune = "PID"'
@@ -229,6 +231,7 @@ def cart_pole(tmp_path_factory):
     return *finished("cart_pole", folder), folder
 
 
+@pytest.mark.slow
 def test_the_cart_pole_gets_a_few_rules_that_are_far_faster_than_one(cart_pole):
     _, law, folder = cart_pole
     rng, linear = np.random.default_rng(99), fz.load(folder / "controllers" / "linear_tuned.json")
@@ -250,11 +253,13 @@ def test_the_cart_pole_gets_a_few_rules_that_are_far_faster_than_one(cart_pole):
         {"timing": fz.Timing(computation_delay=0.005, jitter=0.001)},
     ],
 )
+@pytest.mark.slow
 def test_the_cart_poles_rules_hold_outside_their_task(cart_pole, trial):
     run = fz.simulate(CartPole(), cart_pole[1], **{"reference": 1.0, "duration": 7, **trial})
     assert np.abs(run.y[:, 1]).max() < 0.5 and np.abs(run.r - run.y[:, 0])[250:].max() < 0.02
 
 
+@pytest.mark.slow
 def test_the_column_beats_blt_and_the_report_calls_a_tie_a_tie(tmp_path):
     results, law = finished("wood_berry", tmp_path)
     for target in np.eye(2):
@@ -265,6 +270,7 @@ def test_the_column_beats_blt_and_the_report_calls_a_tie_a_tie(tmp_path):
     assert any("ties with it" in sentence and " min, " in sentence for sentence in results["verdict"])
 
 
+@pytest.mark.slow
 def test_the_two_heaters_go_from_their_log_to_a_controller_that_holds_the_boards_physics(shared, tmp_path):
     results, law = finished("tclab", tmp_path, data=shared / "data")
     assert_level_with_the_best(results)

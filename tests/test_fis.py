@@ -254,6 +254,7 @@ def test_a_mutated_file_gives_a_system_or_an_error_with_a_line(tmp_path):
     assert 20 < loaded < 1000
 
 
+@pytest.mark.slow
 def test_an_imported_system_is_compared_tuned_and_distilled(cli):
     fz.save(PDFLC.standard_system(), "mine.fis")
     text = """

@@ -112,6 +112,7 @@ int main(void) { %(calls)s return 0; }
 
 
 @pytest.mark.parametrize(("compiler", "flags"), [("gcc", AS_ON_M0), ("clang", [])])
+@pytest.mark.slow
 def test_no_input_or_setting_overflows_or_takes_the_command_beyond_its_limits(compiler, flags, tmp_path):
     includes, calls = "", ""
     for i, make in enumerate(LAWS.values()):

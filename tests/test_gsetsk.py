@@ -148,6 +148,7 @@ def test_an_adaptive_controller_has_no_margins():
         margins(JuangLin(), Adaptive(dt=1, limits=(-2, 2)))
 
 
+@pytest.mark.slow
 def test_after_a_change_the_adaptive_controller_beats_the_fixed_pid(tmp_path):
     for figures in run_scenario("adaptive", tmp_path)[0].results["changes"].values():
         assert figures["adaptive"]["after"] < figures["pid_tuned"]["after"]

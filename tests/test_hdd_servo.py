@@ -53,6 +53,7 @@ def test_distilled_meets_its_targets(hdd_run):
 
 
 @pytest.mark.parametrize("seed", range(1, 5))
+@pytest.mark.slow
 def test_so_it_does_with_other_seeds(seed, envelope):
     task = replace(envelope, margin=0.7)
     teacher = fz.tune(HDDServo(), PDFLC, task, seed=seed).controller

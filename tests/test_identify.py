@@ -37,6 +37,7 @@ def surface(n=200, seed=0):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=NAMES)
+@pytest.mark.slow
 def test_scikit_learn_conventions(model):
     with warnings.catch_warnings(action="ignore"):
         check_estimator(model)

@@ -91,6 +91,7 @@ def test_the_gradient_equals_finite_differences():
     assert 2 * model.sweep(record, 9, counted, True)[2] @ nudge == pytest.approx((ahead - behind) / 2, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_silverbox(shared):
     u, y = fz.read_log(shared / "data" / "silverbox.csv").to_numpy().T
     assert rmse(NARX().fit(u[40650:105712], y[40650:105712]), u[105712:127400], y[105712:127400]) <= 0.64e-3
@@ -127,6 +128,7 @@ def test_from_a_log_to_a_scenario_that_leaves_its_range(cli):
     assert "valve" in cli("identify", "bench.csv", "--input", "pump", "--output", "valve")[2]
 
 
+@pytest.mark.slow
 def test_distil_the_log_of_a_pid_and_check_it_in_closed_loop(cli):
     trace = fz.simulate(
         PLANT, PID(1.5, 0.4, 0.2, b=0.7, dt=0.25, limits=(-3, 3)), excitation.steps(1200, -3, 3, hold=80)

@@ -263,6 +263,7 @@ def in_another_process(code):
     return subprocess.Popen([sys.executable, "-c", prelude + code], env=os.environ | {"PYTHONPATH": paths})
 
 
+@pytest.mark.slow
 def test_processes_that_write_to_one_folder_leave_no_mixture():
     writers = [in_another_process(f"for _ in range(40): write({name!r}, {name!r})") for name in "ab"]
     assert [writer.wait(PATIENCE) for writer in writers] == [0, 0]

@@ -178,6 +178,7 @@ def test_new_writes_a_scenario_and_never_replaces_one(cli):
     assert cli("new")[0] == 2
 
 
+@pytest.mark.slow
 def test_an_installed_plugin_is_found(tmp_path):
     source = ROOT / "examples" / "plugin"
     copy = shutil.copytree(source, tmp_path / "source")

@@ -81,6 +81,7 @@ def test_the_wheel_holds_every_file_under_one_package(installed):
                 ).exists()
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_beside_a_users_controllers_folder_and_compiles_once(installed, tmp_path):
     (tmp_path / "controllers").mkdir()
     (tmp_path / "controllers" / "__init__.py").write_text("raise RuntimeError('not ours')")
@@ -89,6 +90,7 @@ def test_the_wheel_runs_beside_a_users_controllers_folder_and_compiles_once(inst
     assert "data saved" in first and "data saved" not in second and "data loaded" in second
 
 
+@pytest.mark.slow
 def test_runs_where_no_cache_can_be_written(installed, tmp_path):
     site = shutil.copytree(installed, tmp_path / "site", ignore=shutil.ignore_patterns("__pycache__"))
     for folder in [path for path in site.rglob("*") if path.is_dir()]:

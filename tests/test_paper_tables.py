@@ -27,6 +27,7 @@ def assert_matches_the_paper(model):
     assert list(model["rmse"].values())[-1][0] <= model["published"]["rmse"][-1]
 
 
+@pytest.mark.slow
 def test_mackey_glass(tmp_path):
     run_scenario("mackey_glass", tmp_path)
     models = json.loads((tmp_path / "results.json").read_text())["experiments"]["Six steps ahead"]
@@ -36,12 +37,14 @@ def test_mackey_glass(tmp_path):
     assert fz.load(tmp_path / "models" / "1_default.json").inputs[0].name == "y(k-18)"
 
 
+@pytest.mark.slow
 def test_juang_lin():
     models = first_experiment("juang_lin")
     assert_matches_the_paper(models["cfmn_a"])
     assert_matches_the_paper(models["cfmn_b"])
 
 
+@pytest.mark.slow
 def test_gas_furnace(shared):
     models = first_experiment("gas_furnace", shared / "data" / "gas_furnace.csv")
     assert_matches_the_paper(models["cfmn"])
@@ -49,6 +52,7 @@ def test_gas_furnace(shared):
 
 
 @pytest.mark.parametrize("name", ["abalone", "auto_mpg"])
+@pytest.mark.slow
 def test_tables_4_and_5_lie_within_the_spread_over_splits(shared, name):
     models = first_experiment(name, shared / "data", repeats=10)
     ours, paper = models["cfmn"]["rmse"]["test"], models["cfmn"]["published"]["rmse"][-1]
@@ -56,6 +60,7 @@ def test_tables_4_and_5_lie_within_the_spread_over_splits(shared, name):
     assert np.median(models["default"]["rmse"]["test"]) < np.median(models["linear"]["rmse"]["test"])
 
 
+@pytest.mark.slow
 def test_table_1_runs_at_the_papers_rule_counts():
     models = first_experiment("narendra", repeats=1)
     for name in ("kde", "subtractive", "anfis"):
@@ -63,6 +68,7 @@ def test_table_1_runs_at_the_papers_rule_counts():
         assert models[name]["mse"]["train"] < models["linear"]["mse"]["train"]
 
 
+@pytest.mark.slow
 def test_missing_data_is_named_with_its_source(tmp_path):
     with pytest.raises(fz.FuzzyctlError, match=r"needs the file abalone\.csv.*--data.*UCI"):
         run_scenario("abalone", tmp_path)

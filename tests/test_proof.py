@@ -208,6 +208,7 @@ def test_the_parts_of_a_box_hold_all_its_cases_however_it_leans():
     assert leant > 200
 
 
+@pytest.mark.slow
 def test_no_answer_is_contradicted_by_a_sample():
     seen = []
     for seed in range(40):
@@ -339,6 +340,7 @@ def curved():
         (LAG.replace(wrap=360), PI, TASK, "wraps"),
     ],
 )
+@pytest.mark.slow
 def test_what_is_outside_the_method_is_unknown_and_named(plant, law, task, reason):
     proof = fz.prove(plant, law, task)
     assert proof.status == "unknown" and re.search(reason, proof.reason) and np.isnan(proof.settling_time)

@@ -117,6 +117,7 @@ def tank_iae(law, rng, n=40):
     return total / n
 
 
+@pytest.mark.slow
 def test_rules_on_the_level_match_a_scheduled_pid_and_beat_a_fixed_one():
     task = fz.Task(setpoints=(0.3, 1.5), upsets=(0.0005, 0.002), gain=(0.9, 1.1), duration=600)
     problem = Problem(ConicalTank(), task)
@@ -173,6 +174,7 @@ duration = 30.0
 """
 
 
+@pytest.mark.slow
 def test_a_scenario_of_every_kind_reports_its_rivals_and_its_price(tmp_path):
     (tmp_path / "job.toml").write_text(MIXED)
     outcome, folder = run_scenario(tmp_path / "job.toml", tmp_path / "out")

@@ -76,6 +76,7 @@ def test_chosen_rules_find_a_small_effect_and_its_sign():
     assert np.abs(model.run(slow)["y"] - slow["y"]).max() < 0.01
 
 
+@pytest.mark.slow
 def test_spring_mass(tmp_path):
     for title, figures in run_scenario("spring_mass", tmp_path)[0].results["models"].items():
         assert figures["test"] <= 0.02, title

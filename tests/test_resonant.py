@@ -19,6 +19,7 @@ def test_the_main_mode_is_the_benchmarks(frequency, main):
     assert np.abs(hertz - main).min() < 1e-6
 
 
+@pytest.mark.slow
 def test_pid_with_tuned_filters_and_its_student_settle_on_all_18_variants():
     task = fz.Task(steps=(1, 10), gain=(0.95, 1.05), duration=0.004, band=0, tolerance=0.1, vary=VARY, margin=0.3)
     pid = fz.tune(HDDResonant(), PID, task, notches=5, reference_filter=True, budget=3000).controller

@@ -49,6 +49,7 @@ def test_a_kernel_follows_a_constant_in_another_file(tmp_path):
         assert python("import kernel; print(kernel.f())", tmp_path) == str(a + b)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_follows_the_plants_code_and_what_it_imports(tmp_path):
     def sweep(plant, settings):
         (tmp_path / "lag.py").write_text(plant)

@@ -38,6 +38,7 @@ def test_a_diverging_case_is_a_recorded_failure():
     assert result.diverged > 0
 
 
+@pytest.mark.slow
 def test_a_killed_process_loses_and_repeats_no_case():
     from joblib.externals.loky import get_reusable_executor
 
@@ -123,6 +124,7 @@ tune = "PID"
 """
 
 
+@pytest.mark.slow
 def test_a_scenario_with_faults_and_the_sweep_command(cli):
     assert cli("run", "job.toml", text=SCENARIO)[0] == 0
     pid = json.loads(Path("out/results.json").read_text())["controllers"]["pid"]

@@ -137,6 +137,7 @@ def test_a_required_goal_is_missed_until_the_tuner_aims_at_it():
     assert found == [(["travel at most 3"], False), ([], True)]
 
 
+@pytest.mark.slow
 def test_a_stiff_plant_is_simulated(run):
     status, results = run("stiff.toml")
     assert (status, results["controllers"]["pid"]["held_out"]["diverged"]) == (0, 0)
