@@ -13,11 +13,14 @@ LAYERS = [
     {"scenario", "explore", "cli", "__main__"},
     {"report"},
     {"formats"},
+    {"codegen"},
     {"design"},
     {"analysis"},
+    {"task"},
     {"identify"},
     {"loop"},
-    {"fuzzy", "cluster", "formula"},
+    {"fuzzy", "cluster"},
+    {"formula"},
     {"errors", "plugins", "_cache", "_checks", "_jit"},
 ]
 ROW = {name: row for row, names in enumerate(LAYERS) for name in names}
