@@ -16,9 +16,9 @@ from fuzzyctl.formula import (
     call_rows,
     clip,
     in_lanes,
+    jacobian,
     least,
-    slopes,
-    unknowns,
+    symbols,
     where,
 )
 
@@ -60,19 +60,19 @@ def computed(inputs, results, points):
 
 @pytest.mark.parametrize("seed", range(15))
 def test_machine_code_series_and_slopes(seed):
-    inputs, points = unknowns(3), np.random.default_rng(seed).normal(size=(40, 3))
+    inputs, points = symbols(3), np.random.default_rng(seed).normal(size=(40, 3))
     results, expected = random_function(seed, 0)(inputs), random_function(seed, 1)
     np.testing.assert_allclose(computed(inputs, results, points).T, expected(points.T), rtol=1e-12, atol=1e-14)
     approximate = Program.of(inputs, results)(inputs, series=True)
     np.testing.assert_allclose(computed(inputs, approximate, points).T, expected(points.T), rtol=1e-6, atol=1e-7)
     nudge = np.array([[1e-7], [0], [0]])
     differences = (np.array(expected(points.T + nudge)) - expected(points.T - nudge)) / 2e-7
-    exact = computed(inputs, [row[0] for row in slopes(results, inputs)], points)
+    exact = computed(inputs, [row[0] for row in jacobian(results, inputs)], points)
     np.testing.assert_allclose(exact.T, differences, rtol=1e-4, atol=1e-6)
 
 
 def delayed_loop():
-    memory, (gain, target, load) = Memory(), unknowns(3)
+    memory, (gain, target, load) = Memory(), symbols(3)
     y = memory.state()
     memory.keep(y, 0.9 * y + memory.delayed(clip(gain * (target - y), -1, 1), 2, 0.0) + load)
     return Recurrence.of(memory, [memory.total(y * y), memory.peak(y)], shared=[gain], cases=[target], streams=[load])
@@ -99,4 +99,4 @@ def test_a_recurrence_is_compiled_to_vector_instructions():
 
 def test_a_branch_on_a_formula_is_refused():
     with pytest.raises(TypeError, match=r"use where\(\)"):
-        max(*unknowns(2))
+        max(*symbols(2))

@@ -9,7 +9,7 @@ import pytest
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
-from fuzzyctl.formula import Program, unknowns
+from fuzzyctl.formula import Program, symbols
 from fuzzyctl.identify import NARX, TwoStageModel
 from fuzzyctl.loop import respond
 
@@ -69,7 +69,7 @@ def test_the_saved_plant_runs_in_a_loop_as_it_does_alone(model, tmp_path):
 
 
 def test_the_formula_is_the_kernel(model):
-    plant, signals = model.plant_, unknowns(3)
+    plant, signals = model.plant_, symbols(3)
     program = Program.of(signals, plant.formula(signals[:2], signals[2:]))
     for point in np.random.default_rng(0).uniform((10, 20, 10), (15, 40, 15), (20, 3)):
         state = plant.step(point[:2], point[2:])

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from fuzzyctl._jit import Array, compiled, contiguous, is_compiled
 from fuzzyctl.analysis._systems import MAX_STATES, connected
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Memory, Number, Program, Value, as_value, slopes, total, unknowns
+from fuzzyctl.formula import Memory, Number, Program, Value, as_value, jacobian, symbols, total
 from fuzzyctl.fuzzy import FuzzySystem, Sugeno
 from fuzzyctl.loop import Controller, Law
 from fuzzyctl.loop.internals import (
@@ -42,13 +42,13 @@ def law_system(
     law: Law, constants: Mapping[str, Number], origin: Sequence[Number], consult: Consult, inputs: Sequence[Value] = ()
 ) -> list[list[Value]]:
     """The rows of a law's system at r = y = `origin`, without its limits, as formulas of some `inputs`."""
-    memory, y = Memory(), unknowns(len(origin))
+    memory, y = Memory(), symbols(len(origin))
     free = {**constants, "LOW": -np.inf, "HIGH": np.inf}
     commands = law.equations(Tick(free, memory, [as_value(r) for r in _references(law, origin)], y, consult))
     states = memory.used_by(commands)
     following, given = [memory.following[state] for state in states], [*inputs, *states, *y]
     at_rest = Program.of(given, following)([*inputs, *[0.0] * len(states), *origin])
-    entries = [entry for row in slopes([*following, *commands], [*states, *y]) for entry in row]
+    entries = [entry for row in jacobian([*following, *commands], [*states, *y]) for entry in row]
     values, width = Program.of(given, entries)([*inputs, *at_rest, *origin]), len(states) + len(y)
     return [values[first : first + width] for first in range(0, len(values), width)]
 

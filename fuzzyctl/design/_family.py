@@ -9,7 +9,7 @@ import numpy as np
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array, is_compiled
 from fuzzyctl.design._space import RuleFormula, SearchSpace
-from fuzzyctl.formula import Number, Value, unknowns
+from fuzzyctl.formula import Number, Value, symbols
 from fuzzyctl.loop import Controller, Law, Plant
 from fuzzyctl.loop.internals import FIRST_CONSTANT, Channels, check_pair, controller_kernel, is_law
 from fuzzyctl.loop.parts import Constants, Tick
@@ -94,9 +94,9 @@ class Family:
         return bool(is_compiled(controller_kernel(self.law or self.example)))
 
     def symbols(self) -> tuple[dict[str, Number], list[Value]]:
-        """The law's constants, with unknowns for those that vary; and those unknowns."""
+        """The law's constants, with symbols for those that vary; and those symbols."""
         assert self.law is not None
-        varying = unknowns(len(self.varying))
+        varying = symbols(len(self.varying))
         fixed = {name: float(value) for name, value in self.law.constants().items()}
         return {**fixed, **dict(zip(self.varying, varying, strict=True))}, varying
 

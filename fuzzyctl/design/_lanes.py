@@ -9,7 +9,7 @@ import numpy as np
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis import RECOVERED, Episodes, Problem, peak_error, sizes_of
 from fuzzyctl.design._family import Candidates, Family
-from fuzzyctl.formula import Memory, Number, Program, Recurrence, Value, clip, in_lanes, most, unknowns, where
+from fuzzyctl.formula import Memory, Number, Program, Recurrence, Value, clip, in_lanes, most, symbols, where
 from fuzzyctl.loop import Plant, limit_rows
 from fuzzyctl.loop.internals import (
     N_SIZES,
@@ -113,14 +113,14 @@ class _Loop:
     def __init__(self, group: _Group, family: Family, figures: Sequence[Figure], streaming: Sequence[bool]) -> None:
         plant, memory = group.plant, Memory()
         constants, varying = family.symbols()
-        n_samples, rest_tolerance, wait = shared = unknowns(3)
-        own = unknowns(int(group.differs.sum()))
+        n_samples, rest_tolerance, wait = shared = symbols(3)
+        own = symbols(int(group.differs.sum()))
         numbers = np.array(group.numbers[0], dtype=object)
         numbers[group.differs] = own
         rows, numbers = np.split(numbers, [len(_Actuator._fields) * plant.n_inputs])
         actuators = [_Actuator(*row) for row in rows.reshape(plant.n_inputs, -1)]
-        (gain,), start, sizes = unknowns(1), unknowns(group.states.shape[1]), unknowns(N_SIZES * plant.n_outputs)
-        r, load, noise = signals = [unknowns(n) for n in (plant.n_outputs, plant.n_inputs, plant.n_outputs)]
+        (gain,), start, sizes = symbols(1), symbols(group.states.shape[1]), symbols(N_SIZES * plant.n_outputs)
+        r, load, noise = signals = [symbols(n) for n in (plant.n_outputs, plant.n_inputs, plant.n_outputs)]
 
         x = [memory.state(start=value) for value in start]
         y = [memory.state(start=value) for value in sizes[::N_SIZES]]

@@ -12,7 +12,7 @@ from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._grids import Grids
 from fuzzyctl.design._screen_one import screen_one
 from fuzzyctl.design._screen_several import screen_several
-from fuzzyctl.formula import Routine, call_rows, unknowns
+from fuzzyctl.formula import Routine, call_rows, symbols
 from fuzzyctl.loop.internals import Consult
 
 
@@ -36,7 +36,7 @@ class Screen:
             self._coarse, self._fine = grids.by_origin(grids.coarse, 2), grids.by_origin(grids.fine, 1)
 
     def _written(self, nominal: Origin) -> list[_Regime]:
-        family, rules, origin = self._family, self._family.space.rules, unknowns(len(nominal))
+        family, rules, origin = self._family, self._family.space.rules, symbols(len(nominal))
         (constants, varying), law = family.symbols(), family.example
         assert has_equations(law)
         answers: list[Consult]

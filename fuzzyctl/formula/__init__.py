@@ -1,12 +1,12 @@
-"""Arithmetic as data. A formula is written once, and gives machine code, vector lanes, slopes and C."""
+"""Arithmetic as data. A formula is written once, and gives machine code, vector lanes, Jacobians and C."""
 
 from fuzzyctl.formula._c import CWriter
 from fuzzyctl.formula._exact import ExactRecorder
+from fuzzyctl.formula._jacobian import jacobian
 from fuzzyctl.formula._machine import Routine, call, call_rows
 from fuzzyctl.formula._program import Program, again, in_order, translated
 from fuzzyctl.formula._record import Recorder, RecordingError, names_in, record
 from fuzzyctl.formula._recurrence import LANES, Memory, Recurrence, in_lanes
-from fuzzyctl.formula._slopes import slopes
 from fuzzyctl.formula._value import (
     Number,
     Value,
@@ -19,8 +19,8 @@ from fuzzyctl.formula._value import (
     named,
     pick,
     select,
+    symbols,
     total,
-    unknowns,
     where,
 )
 
@@ -45,6 +45,7 @@ __all__ = [
     "in_lanes",
     "in_order",
     "is_zero",
+    "jacobian",
     "least",
     "most",
     "named",
@@ -52,9 +53,8 @@ __all__ = [
     "pick",
     "record",
     "select",
-    "slopes",
+    "symbols",
     "total",
     "translated",
-    "unknowns",
     "where",
 ]

@@ -63,7 +63,7 @@ class Program(NamedTuple):
 
     @classmethod
     def of(cls, inputs: Sequence[Value], results: Iterable[Number]) -> Self:
-        """The program that computes `results`, which may depend on no unknowns but `inputs`."""
+        """The program that computes `results`, which may depend on no symbols but `inputs`."""
         values = [as_value(result) for result in results]
         positions = {id(value): position for position, value in enumerate(inputs)}
         instructions: dict[Instruction, int] = {}

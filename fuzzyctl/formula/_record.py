@@ -23,7 +23,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, is_compiled
 from fuzzyctl.formula._program import Program
-from fuzzyctl.formula._value import LIBRARY, NUMPY_NAMES, Number, Value, apply, clip, least, most, unknowns, where
+from fuzzyctl.formula._value import LIBRARY, NUMPY_NAMES, Number, Value, apply, clip, least, most, symbols, where
 
 T = TypeVar("T")
 
@@ -259,7 +259,7 @@ def record(function: Callable[[Array], ArrayLike], n_inputs: int, n_results: int
 
     In the array, `n_scratch` values follow the inputs, on which the results must not depend.
     """
-    inputs = [_stand_in(value) for value in unknowns(n_inputs + n_scratch)]
+    inputs = [_stand_in(value) for value in symbols(n_inputs + n_scratch)]
     ways = iter(range(_MAX_WAYS))
 
     def explore(decisions: tuple[bool, ...]) -> Sequence[Number]:

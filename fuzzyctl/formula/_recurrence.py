@@ -11,7 +11,7 @@ from fuzzyctl._jit import Array, compiled, contiguous
 from fuzzyctl.formula._llvm import DOUBLE, INTEGER, Emitter
 from fuzzyctl.formula._machine import call
 from fuzzyctl.formula._program import Program, in_order
-from fuzzyctl.formula._value import Number, Value, as_value, most, unknowns, where
+from fuzzyctl.formula._value import Number, Value, as_value, most, symbols, where
 
 LANES = 16  # More than one register holds, so that the processor has other work while it waits for a result.
 _SHARED, _CASES, _STREAMS, _SCRATCH = range(4)  # the arrays of the routine
@@ -26,14 +26,14 @@ class Memory:
     """
 
     def __init__(self) -> None:
-        (self.sample,) = unknowns(1)
+        (self.sample,) = symbols(1)
         self.starts: dict[Value, Value] = {}
         self.following: dict[Value, Value] = {}
         self.lines: dict[Value, tuple[Value, int]] = {}
 
     def state(self, name: str = "", start: Number = 0.0) -> Value:
         """A new state, as the last sample left it. `start` must be known before the first sample."""
-        (state,) = unknowns([name])
+        (state,) = symbols([name])
         self.starts[state], self.following[state] = as_value(start), state
         return state
 
@@ -62,7 +62,7 @@ class Memory:
         """A value as it was some samples ago, or `start` until then."""
         if not samples:
             return value
-        (old,) = unknowns(1)
+        (old,) = symbols(1)
         self.lines[old] = value, samples
         return where(self.sample >= samples, old, start)
 
@@ -112,7 +112,7 @@ class Recurrence(NamedTuple):
         stop: Number = 0.0,
         lanes: int = LANES,
     ) -> Self:
-        """The unknowns are `shared` by all cases, differ between `cases`, or are `streams` that change at each sample.
+        """The symbols are `shared` by all cases, differ between `cases`, or are `streams` that change at each sample.
 
         A block of lanes ends early once `stop` holds in all of them.
         """
@@ -136,7 +136,7 @@ class Recurrence(NamedTuple):
     def run(self, n_samples: int, shared: Array, cases: Array, streams: Array) -> Array:
         """The results as (rows of `shared`, results, cases).
 
-        `cases` is (blocks, unknowns, lanes), and `streams` is (blocks, samples, unknowns, lanes); see `in_lanes`.
+        `cases` is (blocks, symbols, lanes), and `streams` is (blocks, samples, symbols, lanes); see `in_lanes`.
         """
         expected = (self.sizes.shared, (self.sizes.cases, self.lanes), (n_samples, self.sizes.streams, self.lanes))
         if (shared.shape[1], cases.shape[1:], streams.shape[1:]) != expected or len(cases) != len(streams):

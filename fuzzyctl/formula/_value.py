@@ -128,7 +128,7 @@ def as_value(number: Number) -> Value:
     return number if isinstance(number, Value) else Value("number", number=float(number))
 
 
-def unknowns(names: int | Iterable[str]) -> list[Value]:
+def symbols(names: int | Iterable[str]) -> list[Value]:
     """New inputs of a formula: so many, or one for each name."""
     return [Value("unknown", name=name) for name in ([""] * names if isinstance(names, int) else names)]
 

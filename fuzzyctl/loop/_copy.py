@@ -10,7 +10,7 @@ from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, compiled, contiguous, index, inner, is_compiled
-from fuzzyctl.formula import Number, Program, Recorder, Routine, Value, call, call_rows, record, unknowns
+from fuzzyctl.formula import Number, Program, Recorder, Routine, Value, call, call_rows, record, symbols
 from fuzzyctl.loop._batch import Loop
 from fuzzyctl.loop._contracts import Plant, split_delay
 from fuzzyctl.loop._engine import Rollouts, Signals
@@ -46,11 +46,11 @@ _integrate = register_jitable(integrator(_attempt))
 @cache
 def _routine(program: Program, n_states: int, n_inputs: int, method: Callable[..., object] | None = None) -> Routine:
     """The program, or a step of the solver on it, from (its numbers, x, u) to the fourth array."""
-    numbers, x, u = unknowns(len(program.numbers)), unknowns(n_states), unknowns(n_inputs)
+    numbers, x, u = symbols(len(program.numbers)), symbols(n_states), symbols(n_inputs)
     work: list[Value] = []
     results: ArrayLike = as_array(program([*x, *u], numbers))
     if method:
-        work = unknowns(2 * n_states + 1)
+        work = symbols(2 * n_states + 1)
         results = method(lambda state: as_array(program([*state, *u], numbers)), as_array(x), work[-1])  # type: ignore[assignment]
     return Routine.of([numbers, x, u, work], {(3, i): value for i, value in enumerate(np.ravel(results))})
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array, Indices, contiguous
-from fuzzyctl.formula import Memory, Number, Program, Routine, Value, call_rows, slopes, unknowns
+from fuzzyctl.formula import Memory, Number, Program, Routine, Value, call_rows, jacobian, symbols
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop._contracts import UNLIMITED, rules_of
 from fuzzyctl.loop._tick import MAX_TURNS, Range, Tick
@@ -63,26 +63,26 @@ class _Running(Tick):
 
 
 class _Equations:
-    """A law without limits. Its inputs are the states, r, y, how far y was turned, and the rules' answers."""
+    """A law without limits. Its inputs are the states, r, y, how far y was turned, and the rules' rule_outputs."""
 
     def __init__(self, law: "Law", constants: dict[str, Number]) -> None:
         self.memory = Memory()
-        self.questions: list[Value] = []
-        self.answers = unknowns(law.inner.n_answers if law.inner else 0)
-        r = unknowns(len(law.named_channels.tracked))
-        y = unknowns(law.n_measurements)
-        turned = unknowns(law.n_measurements)
+        self.rule_inputs: list[Value] = []
+        self.rule_outputs = symbols(law.inner.n_rule_outputs if law.inner else 0)
+        r = symbols(len(law.named_channels.tracked))
+        y = symbols(law.n_measurements)
+        turned = symbols(law.n_measurements)
         tick = _Running({**constants, "LOW": -math.inf, "HIGH": math.inf}, self.memory, r, y, self._consult)
         if law.wrap:
             tick.turned = turned
         self.commands = list(law.equations(tick))
-        self.states = self.memory.used_by([*self.questions, *self.commands])
-        self.inputs = [*self.states, *r, *y, *turned, *self.answers]
-        self.results = [*(self.memory.following[state] for state in self.states), *self.commands, *self.questions]
+        self.states = self.memory.used_by([*self.rule_inputs, *self.commands])
+        self.inputs = [*self.states, *r, *y, *turned, *self.rule_outputs]
+        self.results = [*(self.memory.following[state] for state in self.states), *self.commands, *self.rule_inputs]
 
-    def _consult(self, questions: Sequence[Value]) -> list[Value]:
-        self.questions.extend(questions)
-        return self.answers
+    def _consult(self, rule_inputs: Sequence[Value]) -> list[Value]:
+        self.rule_inputs.extend(rule_inputs)
+        return self.rule_outputs
 
 
 def _feeds(jacobians: Array) -> NDArray[np.bool_]:
@@ -101,35 +101,35 @@ def _reach(feeds: NDArray[np.bool_]) -> NDArray[np.bool_]:
 @cache
 def _with_derivatives(program: Program, n_constants: int, n_inputs: int) -> float:
     """The address of a routine for a program's results, and for their derivatives in a direction of its inputs."""
-    constants = unknowns(n_constants)
-    inputs = unknowns(n_inputs)
-    direction = unknowns(n_inputs)
-    (distance,) = unknowns(1)
+    constants = symbols(n_constants)
+    inputs = symbols(n_inputs)
+    direction = symbols(n_inputs)
+    (distance,) = symbols(1)
     results = program([*constants, *(value + distance * step for value, step in zip(inputs, direction, strict=True))])
-    along = [slope for (slope,) in slopes(results, [distance])]
+    along = [slope for (slope,) in jacobian(results, [distance])]
     found = {(_RESULTS, place): value for place, value in enumerate([*results, *along])}
     return Routine.of([constants, inputs, [*direction, distance]], found).address
 
 
 class _Probe:
-    """A law's values and Jacobians at some points. Its rows are the next states, the commands and the questions."""
+    """A law's values and Jacobians at some points. Its rows are the next states, the commands and the rule_inputs."""
 
     def __init__(self, law: "Law") -> None:
         designed = law.constants()
         retuned = law.adjusted(lambda name, gain: _RETUNED * gain or 1.0).constants()
-        constants = unknowns(len(designed))
+        constants = symbols(len(designed))
         own = _Equations(law, dict(zip(designed, constants, strict=True)))
         self.names = [state.name for state in own.states]
-        self.system = rules_of(law) if own.questions else None
+        self.system = rules_of(law) if own.rule_inputs else None
         self.designed = np.array([*designed.values()], dtype=np.float64)
         self.retuned = np.array([retuned[name] for name in designed], dtype=np.float64)
         self.n_inputs = len(own.inputs)
         self.n_results = len(own.results)
         self.states = slice(0, len(self.names))
         self.commands = slice(self.states.stop, self.states.stop + law.n_commands)
-        self.questions = slice(self.commands.stop, self.n_results)
-        self.signals = slice(self.states.stop, self.n_inputs - len(own.answers) - law.n_measurements)
-        self.answers = slice(self.n_inputs - len(own.answers), self.n_inputs)
+        self.rule_inputs = slice(self.commands.stop, self.n_results)
+        self.signals = slice(self.states.stop, self.n_inputs - len(own.rule_outputs) - law.n_measurements)
+        self.rule_outputs = slice(self.n_inputs - len(own.rule_outputs), self.n_inputs)
         program = Program.of([*constants, *own.inputs], own.results)
         self._address = _with_derivatives(program, len(constants), self.n_inputs)
 
@@ -153,31 +153,31 @@ class _Probe:
     def _answered(self, constants: Array, points: Array) -> Array:
         answered = points.copy()
         if self.system:
-            questions = self._values(constants, points)[:, self.questions]
-            answered[:, self.answers] = np.nan_to_num(self.system.where_fired(questions))
+            rule_inputs = self._values(constants, points)[:, self.rule_inputs]
+            answered[:, self.rule_outputs] = np.nan_to_num(self.system.where_fired(rule_inputs))
         return answered
 
     def commands_at(self, constants: Array, points: Array) -> Array:
         return self._values(constants, self._answered(constants, points))[:, self.commands]
 
     def jacobians(self, constants: Array, points: Array) -> Array:
-        """(points, results, inputs), with the answers as inputs."""
+        """(points, results, inputs), with the rule_outputs as inputs."""
         directions = np.tile(np.eye(self.n_inputs), (len(points), 1))
         _, found = self._along(constants, points.repeat(self.n_inputs, axis=0), directions)
         return found.reshape(len(points), self.n_inputs, self.n_results).transpose(0, 2, 1)
 
     def through_rules(self, constants: Array, points: Array) -> Array:
-        """As `jacobians`, but the answers follow the questions."""
+        """As `jacobians`, but the rule_outputs follow the rule_inputs."""
         found = self.jacobians(constants, self._answered(constants, points))
         if self.system is None:
             return found
-        gains = _rule_gains(self.system, self._values(constants, points)[:, self.questions])
-        return found + found[:, :, self.answers] @ gains @ found[:, self.questions]
+        gains = _rule_gains(self.system, self._values(constants, points)[:, self.rule_inputs])
+        return found + found[:, :, self.rule_outputs] @ gains @ found[:, self.rule_inputs]
 
     def has_loop_through_rules(self, jacobians: Array) -> bool:
         feeds = _feeds(jacobians)
         reach = _reach(feeds[self.states, self.states])
-        return bool((feeds[self.questions, self.states] @ reach @ feeds[self.states, self.answers]).any())
+        return bool((feeds[self.rule_inputs, self.states] @ reach @ feeds[self.states, self.rule_outputs]).any())
 
     def direction(self, moves: Array) -> Direction:
         """By name, and in whole numbers where only rounding kept it from those."""
@@ -185,12 +185,12 @@ class _Probe:
         return {name: move for name, move in zip(self.names, cleaned.tolist(), strict=True) if move}
 
 
-def _rule_gains(system: FuzzySystem, questions: Array) -> Array:
+def _rule_gains(system: FuzzySystem, rule_inputs: Array) -> Array:
     """(points, outputs, inputs), by central differences."""
-    n_points, n_inputs = questions.shape
-    steps = _NUDGE * np.maximum(np.abs(questions), [np.ptp(variable.range) for variable in system.inputs])
+    n_points, n_inputs = rule_inputs.shape
+    steps = _NUDGE * np.maximum(np.abs(rule_inputs), [np.ptp(variable.range) for variable in system.inputs])
     nudges = steps[:, :, None] * np.eye(n_inputs)
-    above, below = (system.where_fired((questions[:, None] + own).reshape(-1, n_inputs)) for own in (nudges, -nudges))
+    above, below = (system.where_fired((rule_inputs[:, None] + own).reshape(-1, n_inputs)) for own in (nudges, -nudges))
     rises = np.nan_to_num(above - below).reshape(n_points, n_inputs, -1)
     return (rises / (2 * steps[:, :, None])).transpose(0, 2, 1)
 
@@ -223,7 +223,7 @@ def _solution(rows: Array, targets: Array) -> Array | None:
 
 
 def _changes(probe: _Probe, jacobians: Array) -> Array:
-    """How the states' changes, the commands and the questions depend on the states."""
+    """How the states' changes, the commands and the rule_inputs depend on the states."""
     return jacobians[:, :, probe.states] - np.eye(probe.n_results, len(probe.names))
 
 
@@ -242,14 +242,14 @@ def _trim(probe: _Probe, jacobians: Array, command: int, integrals: list[Indices
 
 def _is_negligible(probe: _Probe, jacobians: Array, command: int, trim: Direction) -> bool:
     """Whether an integral's gain is only a trace, as that of a pole at 1 which a zero all but cancels."""
-    jacobian = jacobians[0]
+    first = jacobians[0]
     moves = [trim.get(name, 0.0) for name in probe.names]
     rows = np.vstack([_changes(probe, jacobians)[0, probe.states].T, moves])
     weights = _solution(rows, np.eye(len(rows))[-1])
     if weights is None:
         return False
-    gain = np.abs(weights @ jacobian[probe.states, probe.signals]).max()
-    return bool(gain < _EXACT * np.abs(jacobian[probe.commands.start + command, probe.signals]).max())
+    gain = np.abs(weights @ first[probe.states, probe.signals]).max()
+    return bool(gain < _EXACT * np.abs(first[probe.commands.start + command, probe.signals]).max())
 
 
 def _shift(probe: _Probe, law: "Law", place: int, output: int) -> Direction | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import Memory, Number, Recurrence, Value, apply, as_value, most, total, unknowns, where
+from fuzzyctl.formula import Memory, Number, Recurrence, Value, apply, as_value, most, symbols, total, where
 
 _RUNAWAY = 100.0  # times the largest error that the reference asked for
 _GROWTH = 1.2  # from the first three quarters of a run to the last
@@ -170,8 +170,8 @@ def worst_of(
 
 @cache
 def _over_traces(figures: tuple[Figure, ...], n_outputs: int, n_inputs: int, tracked: tuple[int, ...]) -> Recurrence:
-    memory, clock, sizes = Memory(), unknowns(2), unknowns(N_SIZES * n_outputs)
-    r, y, u = unknowns(n_outputs), unknowns(n_outputs), unknowns(n_inputs)
+    memory, clock, sizes = Memory(), symbols(2), symbols(N_SIZES * n_outputs)
+    r, y, u = symbols(n_outputs), symbols(n_outputs), symbols(n_inputs)
     results = worst_of(figures, memory, clock, (r, y, u), sizes, tracked)
     return Recurrence.of(memory, results, shared=clock, cases=sizes, streams=[*r, *y, *u], lanes=1)
 

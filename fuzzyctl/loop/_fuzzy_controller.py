@@ -233,8 +233,10 @@ class FuzzyController(Law):
     def equations(self, tick: Tick) -> list[Value]:
         k, n = tick.k, len(self.signals)
         gains = [getattr(k, f"GAIN{i}") for i in range(n + len(self.roles))]
-        answers = tick.consult([gain * SIGNALS[name](tick) for gain, name in zip(gains, self.signals, strict=False)])
-        scaled = list(zip(self.roles, gains[n:], answers, strict=True))
+        rule_outputs = tick.consult(
+            [gain * SIGNALS[name](tick) for gain, name in zip(gains, self.signals, strict=False)]
+        )
+        scaled = list(zip(self.roles, gains[n:], rule_outputs, strict=True))
         rules = {role: total(gain * answer for own, gain, answer in scaled if own == role) for role in ROLES}
 
         e, rate, ie = (SIGNALS[name](tick) for name in ("e", "de_dt", "ie"))

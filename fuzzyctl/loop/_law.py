@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from fuzzyctl._jit import Array, compiled, is_compiled
-from fuzzyctl.formula import Memory, Number, Program, Routine, Value, apply, as_value, call, translated, unknowns, where
+from fuzzyctl.formula import Memory, Number, Program, Routine, Value, apply, as_value, call, symbols, translated, where
 from fuzzyctl.loop._contracts import Controller, limit_rows, rules_of
 from fuzzyctl.loop._drift import Drift, drift_of
 from fuzzyctl.loop._kernels import Kernel, last_to_define
@@ -43,7 +43,7 @@ Constants = Mapping[str, float | Array]
 Adjustment = Callable[[str, float], Number]  #: from the name of a gain and its value, what stands in for it
 
 # A law's kernel parameters: two addresses and four sizes, then its constants, then those of its inner kernel.
-_ASK, _FINISH, _N_CONSTANTS, _N_STATES, _N_QUESTIONS, _N_ANSWERS, FIRST_CONSTANT = range(7)
+_ASK, _FINISH, _N_CONSTANTS, _N_STATES, _N_RULE_INPUTS, _N_RULE_OUTPUTS, FIRST_CONSTANT = range(7)
 _STATE, _EXCHANGE = 1, 3  # Its routines take the constants, the state, r and y, and what it exchanges with the kernel.
 
 
@@ -54,26 +54,26 @@ class Inner(NamedTuple):
     parameters: Array
     state: Array
     work_size: int
-    n_answers: int
+    n_rule_outputs: int
 
 
 class Written(NamedTuple):
-    """A law's equations on unknowns. `questions` go to the inner kernel, which gives the `answers`."""
+    """A law's equations on symbols. `rule_inputs` go to the inner kernel, which gives the `rule_outputs`."""
 
     states: list[Value]
     following: list[Value]
     signals: list[Value]
-    questions: list[Value]
-    answers: list[Value]
+    rule_inputs: list[Value]
+    rule_outputs: list[Value]
     commands: list[Value]
 
     @property
     def results(self) -> list[Value]:
-        return [*self.questions, *self.commands, *self.following]
+        return [*self.rule_inputs, *self.commands, *self.following]
 
     def rewritten(self, rule: Callable[[Value, Sequence[Value]], Value]) -> Self:
         """With what `rule` makes of each value, given what it made of the operands."""
-        new, groups = translated(self.results, rule), ("questions", "commands", "following")
+        new, groups = translated(self.results, rule), ("rule_inputs", "commands", "following")
         return self._replace(**{group: [new[value] for value in getattr(self, group)] for group in groups})
 
 
@@ -81,8 +81,8 @@ class _Routines(NamedTuple):
     ask: Routine
     finish: Routine
     states: tuple[str, ...]
-    n_questions: int
-    n_answers: int
+    n_rule_inputs: int
+    n_rule_outputs: int
 
 
 @register_jitable(forceinline=True)
@@ -103,16 +103,16 @@ def _alone(p: Array, x: Array, ry: Array, u: Array) -> int:
 
 @register_jitable(inline="always")
 def around(inner: Kernel, p: Array, x: Array, ry: Array, u: Array) -> int:
-    """The kernel of a law that consults `inner`. The end of `x` holds the questions, the answers and the commands.
+    """The kernel of a law that consults `inner`. The end of `x` holds what goes to and from that, and the commands.
 
     Around a kernel in plain Python it runs as that too, so it must call nothing that only compiled code can.
     """
-    n_questions, n_answers = int(p[_N_QUESTIONS]), int(p[_N_ANSWERS])
-    first = x.size - n_questions - n_answers - u.size
+    n_rule_inputs, n_rule_outputs = int(p[_N_RULE_INPUTS]), int(p[_N_RULE_OUTPUTS])
+    first = x.size - n_rule_inputs - n_rule_outputs - u.size
     exchange, inner_state = x[first:], x[int(p[_N_STATES]) : first]
     call(p[_ASK], p[FIRST_CONSTANT:], x, ry, exchange)
-    questions, answers = exchange[:n_questions], exchange[n_questions : n_questions + n_answers]
-    status = inner(p[FIRST_CONSTANT + int(p[_N_CONSTANTS]) :], inner_state, questions, answers)
+    rule_inputs, rule_outputs = exchange[:n_rule_inputs], exchange[n_rule_inputs : n_rule_inputs + n_rule_outputs]
+    status = inner(p[FIRST_CONSTANT + int(p[_N_CONSTANTS]) :], inner_state, rule_inputs, rule_outputs)
     if status & BAD_COMMAND:
         return status
     return status | _outcome(p, x, ry, u, exchange)
@@ -185,60 +185,63 @@ class Law(Controller):
 
     def written(self, constants: Mapping[str, Number], limits: Sequence[Range] = ()) -> Written:
         """A whole sample, with its hand-over. `limits` replace the law's own."""
-        n, memory, questions = len(self.named_channels.tracked), Memory(), list[Value]()
-        signals, answers = unknowns(n + self.n_measurements), unknowns(self.inner.n_answers if self.inner else 0)
+        n, memory, rule_inputs = len(self.named_channels.tracked), Memory(), list[Value]()
+        signals, rule_outputs = (
+            symbols(n + self.n_measurements),
+            symbols(self.inner.n_rule_outputs if self.inner else 0),
+        )
 
         def consult(values: Sequence[Value]) -> list[Value]:
-            questions.extend(values)
-            return answers
+            rule_inputs.extend(values)
+            return rule_outputs
 
         tick = Tick(constants, memory, signals[:n], signals[n:], consult)
 
-        def resting_answers(values: Sequence[Value]) -> list[Value]:
+        def resting_rule_outputs(values: Sequence[Value]) -> list[Value]:
             """The rules are consulted once. Unless that is at rest, they are taken to give 0 there."""
             pairs = zip(tick.r, tracked_outputs(self, tick.y), strict=True)
             at_rest = reduce(operator.and_, (apply("equal", r, y) for r, y in pairs))
-            return [where(at_rest, answer, 0.0) for answer in answers]
+            return [where(at_rest, answer, 0.0) for answer in rule_outputs]
 
         mode = tick.recall(MODE)
         missed = tick.recall(MISSED)
         given = [tick.recall(name) for name in state_names(self, GIVEN)]
         forced = [tick.recall(name) for name in state_names(self, FORCED)]
-        handover = Handover(mode, given, resting_answers, apply("equal", mode, FOLLOW), missed, forced)
+        handover = Handover(mode, given, resting_rule_outputs, apply("equal", mode, FOLLOW), missed, forced)
         tick.keep(MODE, RUN)
         tick.keep(MISSED, 0.0)
         commands = operate(self, self.equations, tick, handover, limits, self._drift.shifts)
         track(self, self._drift, tick, handover)
-        results = realign(self._drift, tick, missed, signals, answers, [*questions, *commands])
-        commands = results[len(questions) :]
-        questions = results[: len(questions)]
-        states = memory.used_by([*questions, *commands])
+        results = realign(self._drift, tick, missed, signals, rule_outputs, [*rule_inputs, *commands])
+        commands = results[len(rule_inputs) :]
+        rule_inputs = results[: len(rule_inputs)]
+        states = memory.used_by([*rule_inputs, *commands])
         following = [memory.following[state] for state in states]
-        return Written(states, following, signals, questions, answers, commands)
+        return Written(states, following, signals, rule_inputs, rule_outputs, commands)
 
     @cached_property
     def _routines(self) -> _Routines:
-        constants = unknowns(len(self.constants()))
+        constants = symbols(len(self.constants()))
         law = self.written(dict(zip(self.constants(), constants, strict=True)))
-        exchange = [*unknowns(len(law.questions)), *law.answers]
+        exchange = [*symbols(len(law.rule_inputs)), *law.rule_outputs]
         finite = abs(law.commands[0]) < np.inf
         for command in law.commands[1:]:
             finite &= abs(command) < np.inf
         results = {(_EXCHANGE, len(exchange) + i): command for i, command in enumerate(law.commands)}
         # The candidates of a search share their states, so each has a manual reset, whether it has an integral or not.
         resets = state_names(self, RESET)
-        by_name = {state.name: state for state in (*unknowns(resets), *law.states)}
+        by_name = {state.name: state for state in (*symbols(resets), *law.states)}
         states = list(by_name.values())
         following = dict(zip(law.states, law.following, strict=True))
         results |= {(_STATE, i): where(finite, following.get(state, state), state) for i, state in enumerate(states)}
         arrays = [constants, states, law.signals, exchange]
-        ask = Routine.of(arrays, {(_EXCHANGE, i): question for i, question in enumerate(law.questions)})
+        ask = Routine.of(arrays, {(_EXCHANGE, i): question for i, question in enumerate(law.rule_inputs)})
         return _Routines(
             ask,
             Routine.of(arrays, results),
             tuple(by_name),
-            len(law.questions),
-            len(law.answers),
+            len(law.rule_inputs),
+            len(law.rule_outputs),
         )
 
     def in_loop(
@@ -257,8 +260,8 @@ class Law(Controller):
             for place, settled in zip(places, is_settled, strict=True)
         ]
         inputs, given = [*law.states, *law.signals], [*states, *r, *y]
-        answers = consult(Program.of(inputs, law.questions)(given))
-        results = Program.of([*inputs, *law.answers], [*law.following, *law.commands])([*given, *answers])
+        rule_outputs = consult(Program.of(inputs, law.rule_inputs)(given))
+        results = Program.of([*inputs, *law.rule_outputs], [*law.following, *law.commands])([*given, *rule_outputs])
         for state, settled, value in zip(states, is_settled, results, strict=False):
             if not settled:
                 memory.keep(state, value)
@@ -270,7 +273,7 @@ class Law(Controller):
 
     @property
     def work_size(self) -> int:
-        exchange = self._routines.n_questions + self._routines.n_answers + self.n_commands
+        exchange = self._routines.n_rule_inputs + self._routines.n_rule_outputs + self.n_commands
         return exchange + (self.inner.work_size if self.inner else 0)
 
     def initial_state(self) -> Array:
@@ -318,7 +321,7 @@ class Law(Controller):
             len(constants),
             len(routines.states),
         ]
-        head += [routines.n_questions, routines.n_answers]
+        head += [routines.n_rule_inputs, routines.n_rule_outputs]
         return np.concatenate([head, list(constants.values()), self.inner.parameters if self.inner else []])
 
     @property

@@ -118,7 +118,7 @@ class Handover(NamedTuple):
 
     mode: Number
     given: Sequence[Number]
-    resting_answers: Consult
+    resting_rule_outputs: Consult
     in_manual: Number = 0.0
     missed: Number = 0.0
     forced: Sequence[Number] = ()
@@ -189,7 +189,7 @@ def _offsets(controller: Controller, equations: Equations, tick: Tick, handover:
     if is_zero(handover.mode):
         return [0.0] * controller.n_commands
     taking_over, found = apply("equal", handover.mode, TAKE_OVER), []
-    at_rest = _AtRest(tick, tracked_outputs(controller, tick.y), handover.resting_answers)
+    at_rest = _AtRest(tick, tracked_outputs(controller, tick.y), handover.resting_rule_outputs)
     for i, resting in enumerate(equations(at_rest)):
         kept = tick.recall(f"{OFFSET}{_suffix(controller, i)}")
         found.append(named("offset", where(taking_over, handover.given[i] - resting, kept)))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import ExactRecorder, Program, RecordingError, Value, record, unknowns
+from fuzzyctl.formula import ExactRecorder, Program, RecordingError, Value, record, symbols
 from fuzzyctl.loop._contracts import Plant
 from fuzzyctl.loop._copy import asked, close, evaluated
 from fuzzyctl.loop._kernels import last_to_define, output_of
@@ -36,8 +36,8 @@ def _is_ours(plant: Plant, *names: str) -> bool:
 
 def _recorded(plant: Plant) -> Program:
     if isinstance(plant, _HasFormula) and _is_ours(plant, "kernel", "formula"):
-        x = unknowns(plant.n_states)
-        u = unknowns(plant.n_inputs)
+        x = symbols(plant.n_states)
+        u = symbols(plant.n_inputs)
         return Program.of([*x, *u], plant.formula(x, u))
     kernel = ExactRecorder().view(plant.kernel, "its signature")
     sizes = [np.size(plant.initial_state()), plant.n_inputs, plant.work_size]

@@ -66,10 +66,10 @@ def track(controller: Controller, drift: Drift, tick: Tick, handover: Handover) 
             tick.keep(name, where(is_given, needed, offset + (reset - offset) * (1 / FADE_SAMPLES)))
 
 
-def _past_signals(tick: Tick, signals: Sequence[Value], answers: Sequence[Value]) -> list[str]:
+def _past_signals(tick: Tick, signals: Sequence[Value], rule_outputs: Sequence[Value]) -> list[str]:
     """The states that only remember the last r and y, or some function of those."""
     own = {state for name, state in tick.states.items() if name != STARTED and not name.startswith(UNWRAPPED)}
-    barred = own | set(answers)
+    barred = own | set(rule_outputs)
     found = []
     for name, state in tick.states.items():
         if state in own:
@@ -80,7 +80,12 @@ def _past_signals(tick: Tick, signals: Sequence[Value], answers: Sequence[Value]
 
 
 def realign(
-    drift: Drift, tick: Tick, missed: Value, signals: Sequence[Value], answers: Sequence[Value], results: list[Value]
+    drift: Drift,
+    tick: Tick,
+    missed: Value,
+    signals: Sequence[Value],
+    rule_outputs: Sequence[Value],
+    results: list[Value],
 ) -> list[Value]:
     """Some results, and the next states, from states that have been brought in line with the present signals.
 
@@ -93,7 +98,7 @@ def realign(
             state = tick.states[name]
             before = recalled.get(state, state)
             recalled[state] = where(tick.turned[output], before + shift[name] * tick.turned[output], before)
-    for name in _past_signals(tick, signals, answers):
+    for name in _past_signals(tick, signals, rule_outputs):
         state = tick.states[name]
         recalled[state] = where(missed >= LONG_FAILURE, _next(tick, name), recalled.get(state, state))
     following = tick.memory.following

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import Number, Program, Routine, call_rows, unknowns
+from fuzzyctl.formula import Number, Program, Routine, call_rows, symbols
 from fuzzyctl.loop._contracts import Plant, split_delay
 from fuzzyctl.loop._copy import Copy, as_array
 from fuzzyctl.loop._solver import Rate, explicit_step, implicit_step
@@ -29,7 +29,7 @@ SCHEMES: tuple[Scheme, ...] = (
 
 
 def _from_copy(plant: Copy, scheme: Scheme) -> Program:
-    x, u = unknowns(plant.n_states), unknowns(plant.n_inputs)
+    x, u = symbols(plant.n_states), symbols(plant.n_inputs)
     own, last_input = as_array(x[: plant.n_own]), x[plant.n_own :]
     if plant.is_integrated:
         method, count = scheme
@@ -49,7 +49,7 @@ def unrolled(plant: Plant, scheme: Scheme) -> Program | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             program = _from_copy(plant, scheme) if isinstance(plant, Copy) else traced_kernel(plant)
-        inputs = unknowns(np.size(plant.initial_state()) + plant.n_inputs)
+        inputs = symbols(np.size(plant.initial_state()) + plant.n_inputs)
         program = Program.of(inputs, program(inputs, series=True))
     except Exception:  # Whatever a kernel does with a stand-in, it still runs in the general engine.
         return None
@@ -63,7 +63,7 @@ def good_scheme(plant: Plant, visits: Array, following: Array) -> Scheme | None:
     for scheme in SCHEMES if isinstance(plant, Copy) and plant.is_integrated else SCHEMES[:1]:
         if (program := unrolled(plant, scheme)) is None:
             continue
-        inputs, found = unknowns(visits.shape[1]), np.empty_like(following)
+        inputs, found = symbols(visits.shape[1]), np.empty_like(following)
         routine = Routine.of([inputs], {(3, i): value for i, value in enumerate(program(inputs)[:n])})
         call_rows(routine.address, visits, visits, visits, found)
         if (np.abs(found - following) <= 1e-3 * moves + 1e-12 * np.abs(following)).all(axis=1).mean() >= 0.95:

@@ -13,7 +13,7 @@ from fuzzyctl.analysis._linearise import has_equations
 from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis.proof._forms import N_PARAMETERS
 from fuzzyctl.analysis.proof._rules import OutsideError, answers
-from fuzzyctl.formula import Memory, Program, RecordingError, Value, apply, as_value, clip, most, unknowns, where
+from fuzzyctl.formula import Memory, Program, RecordingError, Value, apply, as_value, clip, most, symbols, where
 from fuzzyctl.identify import NARXModel
 from fuzzyctl.loop import Controller, Plant
 from fuzzyctl.loop.internals import (
@@ -194,7 +194,7 @@ def tape_of(plant: Plant, controller: Controller, task: Task, family: Family) ->
     """The loop of one family. What the method cannot take raises `OutsideError`."""
     program, loop, memory = _linear_program(plant), Loop(plant, controller), Memory()
     channels, origins = plant.named_channels.tracking(task.track), output_of(plant, loop.starts[0]).tolist()
-    step, gain, load = parameters = unknowns(N_PARAMETERS)
+    step, gain, load = parameters = symbols(N_PARAMETERS)
     is_step = family.kind is Kind.STEP
     x, y = ([memory.state(start=value) for value in values] for values in (loop.starts[0], origins))
     r = [origin + step if is_step and i == family.output else as_value(origin) for i, origin in enumerate(origins)]

@@ -71,17 +71,21 @@ def floating_body(step: Step, numbers: Numbers) -> Body:
     """Rules that are no gain schedule are left to the function `evaluate`."""
     law, real = step.written, numbers.precision
     changing = {state.name: new for state, new in zip(law.states, law.following, strict=True) if new is not state}
-    unknowns = [*step.constants, *law.signals, *step.settings, *law.states, *law.answers]
-    texts = [*(own.name for own in step.constants), *_inputs(step), *(f"out[{o}]" for o in range(len(law.answers)))]
-    program = Program.of(unknowns, [*law.questions, *law.commands, *changing.values()])
+    unknowns = [*step.constants, *law.signals, *step.settings, *law.states, *law.rule_outputs]
+    texts = [
+        *(own.name for own in step.constants),
+        *_inputs(step),
+        *(f"out[{o}]" for o in range(len(law.rule_outputs))),
+    ]
+    program = Program.of(unknowns, [*law.rule_inputs, *law.commands, *changing.values()])
     writer, results = CWriter(program, texts, numbers.number, _RESERVED), iter(range(len(program.results)))
     read = {instruction.position for instruction in program.instructions if instruction.operation == "unknown"}
     for position, (constant, number) in enumerate(step.constants.items()):
         if position in read:
             writer.lines.append(f"const real {constant.name} = {numbers.number(number)};")
-    if law.questions:
-        asked = ", ".join([writer.result(next(results)) for _ in law.questions])
-        writer.lines += [f"const real in[] = {{{asked}}};", f"real out[{len(law.answers)}];"]
+    if law.rule_inputs:
+        asked = ", ".join([writer.result(next(results)) for _ in law.rule_inputs])
+        writer.lines += [f"const real in[] = {{{asked}}};", f"real out[{len(law.rule_outputs)}];"]
         writer.lines.append("const int status = evaluate(in, out);")
     wanted = [writer.declare("command", writer.result(next(results))) for _ in law.commands]
     following = {name: writer.result(next(results)) for name in changing}
@@ -112,7 +116,7 @@ def floating_body(step: Step, numbers: Numbers) -> Body:
         sent=[f"least(most({command}, {low}), {high})" for command, (low, high) in zip(wanted, limits, strict=True)],
         safe=safe,
         limits=limits,
-        status="status" if law.questions else "0",
+        status="status" if law.rule_inputs else "0",
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fuzzyctl._jit import Array, contiguous
 from fuzzyctl.formats.firmware._step import Step
-from fuzzyctl.formula import Routine, again, call_rows, most, unknowns
+from fuzzyctl.formula import Routine, again, call_rows, most, symbols
 
 _OCTAVES = 30  # of errors, from the whole span down to its resolution
 _SAMPLES = 2**14  # for which each is held
@@ -29,7 +29,7 @@ def peaks_of(step: Step, spans: Array) -> Peaks:
     law = step.written._replace(commands=step.sent)
     law = law.rewritten(lambda value, operands: numbers[value] if value in numbers else again(value, operands))
     watched = [*law.following, *law.commands]
-    peaks = unknowns(len(watched))
+    peaks = symbols(len(watched))
     results = {(_STATES, i): following for i, following in enumerate(law.following)}
     results |= {(_PEAKS, i): most(peak, abs(watched[i])) for i, peak in enumerate(peaks)}
     routine = Routine.of([law.states, peaks, law.signals], results)

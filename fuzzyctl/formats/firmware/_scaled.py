@@ -187,7 +187,7 @@ class Arithmetic:
         raise UnsupportedError("a division by a signal" if operation == "divide" else f"the function {operation}")
 
     def of(self, results: Sequence[Value], gains: Mapping[Value, Fixed], signals: Mapping[Value, Fixed]) -> list[Fixed]:
-        """Some formulas of the given unknowns."""
+        """Some formulas of the given symbols."""
         done, operands_of = {**gains, **signals}, _gains_first(results, signals)
         is_signal = _as_signals(results, operands_of)
         for value, places in operands_of.items():

@@ -11,7 +11,7 @@ from fuzzyctl.analysis import Problem, has_equations
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.firmware._schedule import NoScheduleError, Schedule
 from fuzzyctl.formats.firmware._text import fresh, identifier
-from fuzzyctl.formula import Number, Value, again, as_value, clip, named, unknowns
+from fuzzyctl.formula import Number, Value, again, as_value, clip, named, symbols
 from fuzzyctl.loop import Controller, Filtered, Law, LTIController, limit_rows
 from fuzzyctl.loop.internals import Written, is_law, rules_of, unfiltered
 
@@ -63,12 +63,12 @@ class _Inputs:
         """Terms whose constant is 0 drop out, and so do factors of 1."""
         if isinstance(value, Value) or abs(value) in (0, 1, math.inf):
             return named(name, value)
-        (unknown,) = unknowns([name])
+        (unknown,) = symbols([name])
         self.constants[unknown] = float(value)
         return unknown
 
     def _setting(self, name: str, value: float) -> Value:
-        (unknown,) = unknowns([fresh(identifier(name), (own.name for own in self.settings))])
+        (unknown,) = symbols([fresh(identifier(name), (own.name for own in self.settings))])
         self.settings[unknown] = float(value)
         return unknown
 
@@ -88,7 +88,7 @@ class Step:
     Attributes
     ----------
     written : it has questions only if the law's rules are no gain schedule, and `obstacle` then says why
-    constants, settings : the unknowns that stand for numbers with a name; the second may change while it runs
+    constants, settings : the symbols that stand for numbers with a name; the second may change while it runs
     limits : of each command
     starts : of the states, by name; one that is not among them starts at 0
     """
@@ -113,9 +113,9 @@ class Step:
         if "LOW" in constants:
             constants["LOW"], constants["HIGH"] = limits[0]
         written, obstacle = law.written(constants, limits), ""
-        if written.questions and (system := rules_of(law)):
+        if written.rule_inputs and (system := rules_of(law)):
             try:
-                written = _answered(written, Schedule(system, written.questions).answers(inputs.gain))
+                written = _answered(written, Schedule(system, written.rule_inputs).answers(inputs.gain))
             except NoScheduleError as error:
                 obstacle = str(error)
         return cls(law, written, inputs.constants, inputs.settings, limits, law.starts, obstacle)
@@ -146,6 +146,6 @@ class Step:
 
 
 def _answered(written: Written, answers: Sequence[Value]) -> Written:
-    formulas = dict(zip(written.answers, answers, strict=True))
+    formulas = dict(zip(written.rule_outputs, answers, strict=True))
     whole = written.rewritten(lambda value, operands: formulas[value] if value in formulas else again(value, operands))
-    return whole._replace(questions=[], answers=[])
+    return whole._replace(rule_inputs=[], rule_outputs=[])

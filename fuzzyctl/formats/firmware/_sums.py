@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fuzzyctl.formats.firmware._step import SLOW_POLE, Step
 from fuzzyctl.formats.firmware._text import fresh
-from fuzzyctl.formula import Value, again, apply, as_value, in_order, named, unknowns, where
+from fuzzyctl.formula import Value, again, apply, as_value, in_order, named, symbols, where
 
 _BRANCHES = {"named": slice(0, 1), "where": slice(1, 3), "least": slice(0, 2), "most": slice(0, 2)}
 
@@ -60,7 +60,7 @@ def compensated(step: Step) -> Step:
             if own := _as_sum(end, state, step.constants):
                 sums[end] = own
     names = [state.name for state in written.states]
-    residues = {own.state: unknowns([fresh(f"{own.state.name}_lost", names)])[0] for own in sums.values()}
+    residues = {own.state: symbols([fresh(f"{own.state.name}_lost", names)])[0] for own in sums.values()}
     new, lost = dict[Value, Value](), dict[Value, Value]()
     for value in in_order(written.results):
         if (own := sums.get(value)) is None:

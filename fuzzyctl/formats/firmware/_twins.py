@@ -79,7 +79,7 @@ class InSingle(_Twin, Law):
 
     @property
     def inner(self) -> Inner | None:
-        return self.source.law.inner if self.source.written.questions else None
+        return self.source.law.inner if self.source.written.rule_inputs else None
 
     @property
     def integrates(self) -> bool:

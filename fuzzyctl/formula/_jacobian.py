@@ -55,7 +55,7 @@ def _partials(value: Value) -> tuple[Number, ...]:
     raise NotImplementedError(value.operation)
 
 
-def _slope(value: Value, of_operands: Sequence[Value]) -> Value:
+def _derivative(value: Value, of_operands: Sequence[Value]) -> Value:
     if all(map(is_zero, of_operands)) or value.operation in (*CONDITIONS, "floor", "index"):
         return as_value(0.0)
     if value.operation == "where":
@@ -63,16 +63,16 @@ def _slope(value: Value, of_operands: Sequence[Value]) -> Value:
     if value.operation in ("least", "most"):
         a, b = value.operands
         return where(b < a if value.operation == "least" else b > a, of_operands[1], of_operands[0])
-    return total(slope * partial for slope, partial in zip(of_operands, _partials(value), strict=True))
+    return total(derivative * partial for derivative, partial in zip(of_operands, _partials(value), strict=True))
 
 
-def slopes(results: Sequence[Value], inputs: Sequence[Value]) -> list[list[Value]]:
+def jacobian(results: Sequence[Value], inputs: Sequence[Value]) -> list[list[Value]]:
     """The derivative of each result (the rows) in each input, on the side of every choice that is taken."""
     values, columns = list(in_order(results)), []
     for unknown in inputs:
         found = {id(unknown): as_value(1.0)}
         for value in values:
             if value is not unknown:
-                found[id(value)] = _slope(value, [found[id(operand)] for operand in value.operands])
+                found[id(value)] = _derivative(value, [found[id(operand)] for operand in value.operands])
         columns.append([found[id(result)] for result in results])
     return [list(row) for row in zip(*columns, strict=True)]
