@@ -12,7 +12,7 @@ if not (Path(__file__).parent / "plants" / "__init__.py").is_file():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
-    from fuzzyctl.analysis import Goal, Spec, Task, evaluate, margins, prove, sweep
+    from fuzzyctl.analysis import Spec, evaluate, margins, prove, sweep
     from fuzzyctl.design import distill, tune
     from fuzzyctl.errors import FuzzyctlError
     from fuzzyctl.formats import load, read_log, save
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         simulate_batch,
     )
     from fuzzyctl.report import plot_rules, plot_sets, plot_surface
+    from fuzzyctl.task import Goal, Task
 
 __all__ = [
     "Controller",
@@ -69,7 +70,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Import a public name at its first use, lowest layer first, so that `import fuzzyctl` is instant."""
     if name in __all__:
-        for layer in ("errors", "fuzzy", "loop", "analysis", "design", "formats", "report"):
+        for layer in ("errors", "fuzzy", "loop", "task", "analysis", "design", "formats", "report"):
             module = import_module(f"fuzzyctl.{layer}")
             if hasattr(module, name):
                 globals()[name] = getattr(module, name)

@@ -17,8 +17,8 @@ import fuzzyctl as fz
 from fuzzyctl.controllers import PID, MultiFuzzyController, MultiPID
 from fuzzyctl.errors import SignalWarning
 from fuzzyctl.loop import LinearPlant, respond, trim
-from fuzzyctl.loop.internals import as_plant
 from fuzzyctl.loop.parts import MultiLaw
+from fuzzyctl.loop.simulation import as_plant
 from fuzzyctl.plants import CartPole, QuadrupleTank
 
 LIMITS = ((-0.3, 0.25), (-0.1, 0.12))

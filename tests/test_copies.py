@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Problem
 from fuzzyctl.controllers import PID
-from fuzzyctl.loop.internals import accelerated
+from fuzzyctl.loop.traced_plant import accelerated
+from fuzzyctl.task.problem import Problem
 
 TABLE = {0: 0.0, 1: 0.0, 2: 0.0}
 

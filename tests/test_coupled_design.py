@@ -10,7 +10,7 @@ import pytest
 from coupled import CART_TASK, GAINS, LAGS, blt, lags, random_loop, two_rules, wood_berry
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Problem, least_disk, rule_margins
+from fuzzyctl.analysis import least_disk, rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
 from fuzzyctl.design import chains, relative_gains
 from fuzzyctl.design._cost import task_objective
@@ -24,9 +24,10 @@ from fuzzyctl.design.coupled._row_space import RowSpace
 from fuzzyctl.design.coupled._rows import Rows
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import LinearPlant, trim
-from fuzzyctl.loop.internals import as_plant
+from fuzzyctl.loop.simulation import as_plant
 from fuzzyctl.plants import CartPole, QuadrupleTank
 from fuzzyctl.scenario import run_scenario
+from fuzzyctl.task.problem import Problem
 
 STEPS = fz.Task(steps=(0.2, 1), gain=(0.9, 1.1), duration=100)
 NON_MINIMUM_PHASE = QuadrupleTank(pumps=(3.14, 3.29), splits=(0.43, 0.34), u0=(3.15, 3.15), dt=10)

@@ -13,7 +13,7 @@ from samples import FIXTURES, controllers
 import fuzzyctl as fz
 from fuzzyctl.controllers import PDFLC, PID, LTIController
 from fuzzyctl.loop import Filtered, LinearPlant, lowpass, notch, trim
-from fuzzyctl.loop.internals import ControlPlant
+from fuzzyctl.loop.nlsys import ControlPlant
 from fuzzyctl.plants import Tank
 
 SETTING = {"dt": 0.1, "limits": (-100, 100)}

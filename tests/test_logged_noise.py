@@ -10,10 +10,10 @@ import pytest
 from samples import FIXTURES
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Problem
 from fuzzyctl.controllers import PID
 from fuzzyctl.identify import NARX, Quality
 from fuzzyctl.loop import LinearPlant, respond
+from fuzzyctl.task.problem import Problem
 
 OVEN = LinearPlant.from_control(control.tf(0.8, [400, 50, 1]), dt=2.0, delay=4.0, input_limits=(-50, 50))
 NOISE = 0.1

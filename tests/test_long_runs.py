@@ -294,7 +294,7 @@ def test_one_that_goes_wrong_only_after_manual_is_refused(tmp_path):
 def test_one_that_goes_wrong_only_after_many_turns_is_refused(tmp_path, monkeypatch):
     servo = PID(20, 50, 9, dt=0.001, limits=(-10, 10), wrap=360)
     assert "withstood" in str(fz.save(servo, tmp_path / "law.c", precision="float"))
-    monkeypatch.setattr("fuzzyctl.loop._tick.MAX_TURNS", 2000)
+    monkeypatch.setattr("fuzzyctl.loop.tick.MAX_TURNS", 2000)
     with pytest.raises(fz.FuzzyctlError, match="after many turns, its command would be off"):
         fz.save(servo.replace(kd=0), tmp_path / "law.c", precision="float")
 

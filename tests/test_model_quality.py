@@ -10,7 +10,6 @@ import pytest
 from scipy.signal import lfilter
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Problem
 from fuzzyctl.controllers import PID
 from fuzzyctl.design import tune
 from fuzzyctl.errors import ModelWarning
@@ -20,6 +19,7 @@ from fuzzyctl.identify.dynamics._assessment import assess, error_in_loop, free_r
 from fuzzyctl.identify.dynamics._behaviour import behaviour_faults
 from fuzzyctl.identify.dynamics._feedback import Feedback
 from fuzzyctl.loop import LinearPlant, respond, trim
+from fuzzyctl.task.problem import Problem
 
 PLAIN = {"max_rules": 1, "refine": False}
 STEPS = excitation.steps(1600, hold=100)

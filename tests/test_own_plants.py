@@ -18,7 +18,8 @@ from fuzzyctl.controllers import PDFLC, PID
 from fuzzyctl.design import Problem
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import LinearPlant, respond, trim
-from fuzzyctl.loop.internals import ControlPlant, accelerated
+from fuzzyctl.loop.nlsys import ControlPlant
+from fuzzyctl.loop.traced_plant import accelerated
 from fuzzyctl.plants import InvertedPendulum, Tank
 
 

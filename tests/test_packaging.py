@@ -52,7 +52,7 @@ def test_packages_import_only_from_lower_layers():
 def test_plugins_use_only_public_names():
     for path in (*(ROOT / "plants").glob("*.py"), *(ROOT / "controllers").glob("*.py")):
         for parts in imports(path):
-            assert "internals" not in parts and not any(part.startswith("_") for part in parts), path
+            assert not any(part.startswith("_") for part in parts), path
 
 
 def python(code, cwd, **env):

@@ -14,7 +14,7 @@ from coupled import blt, wood_berry
 from random_systems import random_system
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Kind, Problem, stress, worst_case
+from fuzzyctl.analysis import stress, worst_case
 from fuzzyctl.analysis.proof import _enclose, _forms
 from fuzzyctl.analysis.proof._boxes import first_boxes
 from fuzzyctl.analysis.proof._loop import Family, tape_of
@@ -26,6 +26,8 @@ from fuzzyctl.formula import as_value
 from fuzzyctl.fuzzy import FuzzySet, constant, gaussmf, linear, trapmf, trimf
 from fuzzyctl.loop import LinearPlant, lowpass, notch
 from fuzzyctl.plants import HDDServo, Tank
+from fuzzyctl.task import Kind
+from fuzzyctl.task.problem import Problem
 
 pytestmark = [pytest.mark.filterwarnings(f"ignore::fuzzyctl.errors.{kind}Warning") for kind in ("Coverage", "NoRule")]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Problem, rule_margins
+from fuzzyctl.analysis import rule_margins
 from fuzzyctl.controllers import PID, LinearRule
 from fuzzyctl.design import local_pid
 from fuzzyctl.design._rules import Frame, Partition, RuleTable
@@ -17,6 +17,7 @@ from fuzzyctl.design._samples import Samples
 from fuzzyctl.design._sketch import fitted
 from fuzzyctl.loop import LinearPlant
 from fuzzyctl.plants import HDDServo, Tank
+from fuzzyctl.task.problem import Problem
 
 SETTING = {"dt": 0.1, "limits": (-3.0, 3.0), "bias": 0.0, "origin": 0.0}
 REACH = dict.fromkeys(("e", "de", "u_prev", "dr", "y", "u"), 10.0)

@@ -11,13 +11,15 @@ import pytest
 from scipy.optimize import brentq
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Kind, Moves, Problem, Tolerance
+from fuzzyctl.analysis import Tolerance
 from fuzzyctl.controllers import PID, ScheduledPID
 from fuzzyctl.design import ProcessModel, process_model
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import LinearPlant, trim
 from fuzzyctl.plants import Axis, ConicalTank, Neutralisation
 from fuzzyctl.scenario import run_scenario
+from fuzzyctl.task import Kind, Moves
+from fuzzyctl.task.problem import Problem
 
 MOVES = {"distance": (10, 160), "speed": 200, "acceleration": 1000}
 LAG = LinearPlant.from_control(control.tf(2, [5, 1]), dt=0.1, delay=0.4, input_limits=(-10, 10))

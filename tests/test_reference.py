@@ -57,7 +57,7 @@ def test_every_public_name_of_the_project_has_an_entry(build, tmp_path):
     for module in (fz, fuzzy, identify, loop, parts, plants):
         page = tmp_path / ("index.html" if module is fz else f"{module.__name__}.html")
         assert set(re.findall(r'<h2 id="(\w+)"', page.read_text(encoding="utf-8"))) == set(module.__all__)
-    assert not (tmp_path / "fuzzyctl.loop.internals.html").exists()
+    assert not (tmp_path / "fuzzyctl.loop.engine.html").exists()
 
 
 def test_a_new_package_is_found(build, tmp_path):

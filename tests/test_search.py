@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Problem, least_disk, rule_margins
+from fuzzyctl.analysis import least_disk, rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._crossed import CrossedSpace
@@ -21,6 +21,7 @@ from fuzzyctl.loop import LinearPlant, lowpass, notch
 from fuzzyctl.plants import HDDResonant, HDDServo, Tank
 from fuzzyctl.report import Units
 from fuzzyctl.report._rules import rules_table
+from fuzzyctl.task.problem import Problem
 
 LAG = LinearPlant.from_control(control.tf(-2, [5, 1]), dt=0.1, delay=0.35, input_limits=(0, 9), offsets=(4, 20))
 PROBLEMS = {

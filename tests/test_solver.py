@@ -10,7 +10,8 @@ from scipy.integrate import solve_ivp
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
 from fuzzyctl.loop import LinearPlant, respond
-from fuzzyctl.loop.internals import ControlPlant, accelerated
+from fuzzyctl.loop.nlsys import ControlPlant
+from fuzzyctl.loop.traced_plant import accelerated
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,13 @@ import pytest
 from samples import FIXTURES
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Problem, Tolerance, travel
+from fuzzyctl.analysis import Tolerance
 from fuzzyctl.controllers import PID
 from fuzzyctl.errors import MarginWarning, UnstableError
 from fuzzyctl.loop import LinearPlant
 from fuzzyctl.report import requirements
+from fuzzyctl.task.goals import travel
+from fuzzyctl.task.problem import Problem
 
 LAG = """
 plant = { type = "transfer_function", num = [2.0], den = [5.0, 1.0], delay = 0.4, dt = 0.1, input_limits = [-10, 10] }

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._draws import Cases, joined, taken, within_reach
-from fuzzyctl.analysis._episodes import Stream
-from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._marks import Case, case_of, marks_of
-from fuzzyctl.analysis._problem import Problem
 from fuzzyctl.analysis._worst import cases_per_round, some_corners
 from fuzzyctl.loop import Controller
+from fuzzyctl.task import Kind
+from fuzzyctl.task.cases import Stream
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.sampling import Cases, joined, taken, within_reach
 
 FARTHEST = 10.0  # times the task's largest step
 _BACK_OFF = 0.98  # of the smallest step that fails

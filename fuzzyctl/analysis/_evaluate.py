@@ -8,15 +8,16 @@ import numpy as np
 
 from fuzzyctl._checks import choice, whole
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.analysis._episodes import SINGLE, Episodes, Stream
-from fuzzyctl.analysis._goals import Goal, Kind, chatter, peak_error, recovery_time, travel, weighted
-from fuzzyctl.analysis._problem import Problem, ProblemLike
-from fuzzyctl.analysis._reach import LeftOut
-from fuzzyctl.analysis._runs import Runs
-from fuzzyctl.analysis._task import Task
 from fuzzyctl.loop import Controller, Status, Timing
-from fuzzyctl.loop.internals import STANDARD, Channels
+from fuzzyctl.loop.channels import Channels
+from fuzzyctl.loop.metrics import STANDARD
 from fuzzyctl.loop.parts import Figure
+from fuzzyctl.task import Goal, Kind, Task
+from fuzzyctl.task.cases import SINGLE, Episodes, Stream
+from fuzzyctl.task.goals import chatter, peak_error, recovery_time, travel, weighted
+from fuzzyctl.task.problem import Problem, ProblemLike
+from fuzzyctl.task.reach import LeftOut
+from fuzzyctl.task.runs import Runs
 
 _SAMPLES_AT_ONCE = 1_000_000
 NATURAL = {Kind.STEP: "settling_time", Kind.RETARGET: "settling_time", Kind.UPSET: "iae", Kind.MOVE: "peak_error"}

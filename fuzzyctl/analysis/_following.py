@@ -7,11 +7,11 @@ import numpy as np
 
 from fuzzyctl._checks import assign, finite_array, non_negative, positive
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._episodes import Stream, steps
-from fuzzyctl.analysis._problem import Problem
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.internals import count_samples
+from fuzzyctl.loop.batch import count_samples
+from fuzzyctl.task.cases import Stream, steps
+from fuzzyctl.task.problem import Problem
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._systems import Response, blocks
 from fuzzyctl.analysis._together import joint_disk
+from fuzzyctl.loop.state_space import Response, blocks
 
 ON_CIRCLE = 1e-7  # A pole this near the unit circle may be on either side of it, so it is not called stable.
 

@@ -8,28 +8,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fuzzyctl._jit import Array, one_thread
-from fuzzyctl.analysis._episodes import steps
 from fuzzyctl.analysis._linear_loop import ON_CIRCLE, LinearLoop
-from fuzzyctl.analysis._linearise import Origin, Slopes, consequents, linearise_controller, with_rows
-from fuzzyctl.analysis._plant_slopes import LinearisedPlant, linearise_plant, plant_system
-from fuzzyctl.analysis._points import Point, origin_of
-from fuzzyctl.analysis._runs import Bench, still_moves
-from fuzzyctl.analysis._scales import rooms
-from fuzzyctl.analysis._systems import blocks, connected
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.loop import Controller, FuzzyController, MultiFuzzyController, Plant
-from fuzzyctl.loop.internals import (
-    PlantLike,
-    as_plant,
-    check_pair,
-    flows,
-    handed_over,
-    is_law,
-    rules_of,
-    split_delay,
-    unfiltered,
-)
+from fuzzyctl.loop.batch import check_pair, handed_over
+from fuzzyctl.loop.contracts import rules_of, split_delay
+from fuzzyctl.loop.controller_linearisation import Origin, Slopes, consequents, linearise_controller, with_rows
+from fuzzyctl.loop.events import flows
+from fuzzyctl.loop.filters import unfiltered
+from fuzzyctl.loop.law import is_law
+from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, plant_system
+from fuzzyctl.loop.simulation import PlantLike, as_plant
+from fuzzyctl.loop.state_space import blocks, connected
+from fuzzyctl.task.cases import steps
+from fuzzyctl.task.operating_points import Point, origin_of
+from fuzzyctl.task.runs import Bench, still_moves
+from fuzzyctl.task.scales import rooms
 
 if TYPE_CHECKING:
     from control import StateSpace

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._draws import Cases, joined, kinds_of, taken
-from fuzzyctl.analysis._episodes import Episodes, Stream
 from fuzzyctl.analysis._evaluate import judged
-from fuzzyctl.analysis._goals import RECOVERED, Goal, Kind
-from fuzzyctl.analysis._problem import Problem
-from fuzzyctl.analysis._runs import Bench, Runs
 from fuzzyctl.loop import Controller, Plant, Timing, Trace, simulate
-from fuzzyctl.loop.internals import diverged, overshoot, settling_time
+from fuzzyctl.loop.metrics import diverged, overshoot, settling_time
+from fuzzyctl.task import Goal, Kind
+from fuzzyctl.task.cases import Episodes, Stream
+from fuzzyctl.task.goals import RECOVERED
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.runs import Bench, Runs
+from fuzzyctl.task.sampling import Cases, joined, kinds_of, taken
 
 LONG = 8  # times the task's duration
 SETTLES = "Settles"

@@ -7,16 +7,16 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis._beyond import Beyond, beyond_task
-from fuzzyctl.analysis._draws import taken
-from fuzzyctl.analysis._episodes import Episodes
-from fuzzyctl.analysis._goals import RECOVERED, Kind
 from fuzzyctl.analysis._marks import LONG, Case
-from fuzzyctl.analysis._problem import Problem, ProblemLike
-from fuzzyctl.analysis._runs import Bench, still_moves
-from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis._worst import worst_cases
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.internals import diverged
+from fuzzyctl.loop.metrics import diverged
+from fuzzyctl.task import Kind, Task
+from fuzzyctl.task.cases import Episodes
+from fuzzyctl.task.goals import RECOVERED
+from fuzzyctl.task.problem import Problem, ProblemLike
+from fuzzyctl.task.runs import Bench, still_moves
+from fuzzyctl.task.sampling import taken
 
 _SIZES, _WORST_CASES = 24, 8
 _RUNAWAY = 10.0  # times the step, or the task's largest

@@ -18,12 +18,12 @@ from numpy.typing import ArrayLike
 from fuzzyctl import __version__
 from fuzzyctl._checks import whole
 from fuzzyctl.analysis._fingerprint import fingerprint, own_code
-from fuzzyctl.analysis._problem import Problem, ProblemLike
 from fuzzyctl.analysis._sweep_cases import WORST, Outcome, Plan, Spec, Tally
-from fuzzyctl.analysis._task import Task
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace
-from fuzzyctl.loop.internals import n_cores
+from fuzzyctl.loop.batch import n_cores
+from fuzzyctl.task import Task
+from fuzzyctl.task.problem import Problem, ProblemLike
 
 Progress = Callable[[float], None]
 

@@ -12,17 +12,18 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, choice, finite_array, interval, non_negative, whole
 from fuzzyctl._jit import Array, is_compiled
-from fuzzyctl.analysis._draws import Spread, draw_cases, kinds_of
-from fuzzyctl.analysis._episodes import Stream, episodes_of
 from fuzzyctl.analysis._evaluate import judged
-from fuzzyctl.analysis._goals import Goal, Kind
-from fuzzyctl.analysis._reach import Reach
-from fuzzyctl.analysis._runs import Bench, Runs
-from fuzzyctl.analysis._task import Task
-from fuzzyctl.analysis._variants import changeable, changed, variants_of
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant, Timing, Trace
-from fuzzyctl.loop.internals import controller_kernel, count_samples, diverged, overshoot, own_kernel, settling_time
+from fuzzyctl.loop.batch import count_samples
+from fuzzyctl.loop.kernels import controller_kernel, own_kernel
+from fuzzyctl.loop.metrics import diverged, overshoot, settling_time
+from fuzzyctl.task import Goal, Kind, Task
+from fuzzyctl.task.cases import Stream, episodes_of
+from fuzzyctl.task.reach import Reach
+from fuzzyctl.task.runs import Bench, Runs
+from fuzzyctl.task.sampling import Spread, draw_cases, kinds_of
+from fuzzyctl.task.variants import changeable, changed, variants_of
 
 WORST = 10
 MAX_CASES = 1_000_000_000

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from fuzzyctl.analysis._margins import Margins, disk_margins, margins
-from fuzzyctl.analysis._problem import Problem
 from fuzzyctl.analysis._stress import Stress, stress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant
+from fuzzyctl.task.problem import Problem
 
 
 def least_disk(problem: Problem, controller: Controller) -> float:

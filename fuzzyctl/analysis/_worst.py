@@ -7,13 +7,12 @@ import numpy as np
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._draws import Cases, joined, kinds_of, reseeded, taken, within_reach
-from fuzzyctl.analysis._episodes import Stream
-from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._marks import LONG, Case, Marks, case_of, marks_of
-from fuzzyctl.analysis._problem import Problem, ProblemLike
-from fuzzyctl.analysis._task import Task
 from fuzzyctl.loop import Controller
+from fuzzyctl.task import Kind, Task
+from fuzzyctl.task.cases import Stream
+from fuzzyctl.task.problem import Problem, ProblemLike
+from fuzzyctl.task.sampling import Cases, joined, kinds_of, reseeded, taken, within_reach
 
 _ROUNDS = 4
 _FIRST_STRIDE = 0.3  # A share of each range, which halves in each round.

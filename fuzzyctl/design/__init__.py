@@ -2,17 +2,13 @@
 
 from fuzzyctl.analysis import (
     Following,
-    Kind,
     Margins,
     Plan,
-    Problem,
     Progress,
-    Scales,
     Score,
     Spec,
     Stress,
     Sweep,
-    Task,
     evaluate,
     margins,
     stress,
@@ -35,6 +31,8 @@ from fuzzyctl.design.coupled._gains import Gains
 from fuzzyctl.design.coupled._modules import modules_space
 from fuzzyctl.design.coupled._pairing import chains, relative_gains
 from fuzzyctl.design.coupled._starts import linear_starts
+from fuzzyctl.task import Kind, Scales, Task
+from fuzzyctl.task.problem import Problem
 
 __all__ = [
     "EARNS",

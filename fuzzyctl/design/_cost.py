@@ -6,25 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import (
-    RECOVERED,
-    Cases,
-    Episodes,
-    Kind,
-    Problem,
-    Stream,
-    chatter,
-    joined,
-    late_error,
-    nearby,
-    peak_error,
-    taken,
-    travel,
-    weighted,
-)
+from fuzzyctl.analysis import nearby
 from fuzzyctl.formula import Memory, Value, clip, least
-from fuzzyctl.loop.internals import iae, overshoot, steady_state_error, undershoot
+from fuzzyctl.loop.metrics import iae, overshoot, steady_state_error, undershoot
 from fuzzyctl.loop.parts import Figure, Sample
+from fuzzyctl.task import Kind
+from fuzzyctl.task.cases import Episodes, Stream
+from fuzzyctl.task.goals import RECOVERED, chatter, late_error, peak_error, travel, weighted
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.sampling import Cases, joined, taken
 
 WORST_WEIGHT = 0.04  # of the worst episode, beside the mean
 OVERSHOOT_WEIGHT = 2.0  # the share that is added for overshoot beyond what is free, times log(1 + the percent beyond)

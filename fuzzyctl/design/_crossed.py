@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Scales
 from fuzzyctl.design._parameters import Linear, Log, Ordered, Parameters, Signed, rounded
-from fuzzyctl.design._rule_space import KNOT_RATIO, OUTER_SPREAD, RuleSpace, flat_top
-from fuzzyctl.design._rules import SIGNALS, TERMS, Partition, RuleTable
+from fuzzyctl.design._rule_space import OUTER_SPREAD, RuleSpace, flat_top
+from fuzzyctl.design._rules import KNOT_RATIO, SIGNALS, TERMS, Partition, RuleTable
 from fuzzyctl.design._space import RuleFormula, SearchSpace
 from fuzzyctl.formula import Number, Value, apply, clip
 from fuzzyctl.fuzzy import Clause, Rule, Variable, linear
 from fuzzyctl.loop import FuzzyController
 from fuzzyctl.loop.parts import Constants
+from fuzzyctl.task import Scales
 
 CROSSED_RULES = 9
 _ON_ERROR = Partition("e", levels=1)

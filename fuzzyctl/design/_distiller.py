@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Kind, Problem, Progress, Stream
+from fuzzyctl.analysis import Progress
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._crossed import CROSSED_RULES, CrossedSpace
 from fuzzyctl.design._filtering import Filters, with_filters
@@ -31,7 +31,10 @@ from fuzzyctl.design._starts import (
 from fuzzyctl.design._trials import EARNS, Stages, Trial, Trials
 from fuzzyctl.design._tune import Tuned
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.internals import unfiltered
+from fuzzyctl.loop.filters import unfiltered
+from fuzzyctl.task import Kind
+from fuzzyctl.task.cases import Stream
+from fuzzyctl.task.problem import Problem
 
 _ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps or ranges of 0.
 _UNEVEN = 1.3  # From this ratio of the plant's gains over the set-points, rules are scheduled on those.

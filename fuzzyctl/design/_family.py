@@ -11,7 +11,10 @@ from fuzzyctl._jit import Array, is_compiled
 from fuzzyctl.design._space import RuleFormula, SearchSpace
 from fuzzyctl.formula import Number, Value, symbols
 from fuzzyctl.loop import Controller, Law, Plant
-from fuzzyctl.loop.internals import FIRST_CONSTANT, Channels, check_pair, controller_kernel, is_law
+from fuzzyctl.loop.batch import check_pair
+from fuzzyctl.loop.channels import Channels
+from fuzzyctl.loop.kernels import controller_kernel
+from fuzzyctl.loop.law import FIRST_CONSTANT, is_law
 from fuzzyctl.loop.parts import Constants, Tick
 
 _BOUND = 30.0  # on the distance of each entry from its starts, so that exp() of it stays finite

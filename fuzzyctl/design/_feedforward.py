@@ -3,8 +3,8 @@
 from types import SimpleNamespace
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Kind, Scales
 from fuzzyctl.design._parameters import Linear, Parameter, Signed
+from fuzzyctl.task import Kind, Scales
 
 _SPEED_UNIT, _ACCELERATION_UNIT = 0.3, 0.2  # of what the plant was seen to take
 

@@ -8,12 +8,14 @@ import numpy as np
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Problem, Response, linearise_plant
 from fuzzyctl.design._parameters import Linear, Parameters, rounded
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Filter, Filtered, lowpass, notch
 from fuzzyctl.loop.parts import Constants, unchecked
+from fuzzyctl.loop.plant_linearisation import linearise_plant
+from fuzzyctl.loop.state_space import Response
+from fuzzyctl.task.problem import Problem
 
 _LIGHT_DAMPING = 0.3
 _HIGHEST = 0.495  # of the sampling rate, so that a rounded frequency stays below half of it

@@ -6,7 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import LinearisedPlant, Origin, Point, Response, blocks
+from fuzzyctl.loop.controller_linearisation import Origin
+from fuzzyctl.loop.plant_linearisation import LinearisedPlant
+from fuzzyctl.loop.state_space import Response, blocks
+from fuzzyctl.task.operating_points import Point
 
 MAX_STATES = 64  # of a controller whose margin the search watches
 _RINGING = 0.8  # No pole may lie between minus this and -1: the command would alternate from sample to sample.

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import finite_array, positive, whole
 from fuzzyctl._jit import Array, one_thread
-from fuzzyctl.analysis import Setting
 from fuzzyctl.design._family import Family
 from fuzzyctl.design._rule_space import RuleSpace
 from fuzzyctl.design._rules import MAX_LEVELS, SIGNALS, Frame, Partition, RuleTable
@@ -20,8 +19,10 @@ from fuzzyctl.design._starts import on_knots
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value
 from fuzzyctl.loop import FuzzyController, Law
-from fuzzyctl.loop.internals import FIRST_CONSTANT, Replay
+from fuzzyctl.loop.law import FIRST_CONSTANT
+from fuzzyctl.loop.open_loop import Replay
 from fuzzyctl.loop.parts import Constants, Tick
+from fuzzyctl.task.scales import Setting
 
 _MIN_ROWS, _MAX_ROWS = 30, 20_000
 _RESTRAINT = 1e-3  # keeps the numbers that the log does not show near their start

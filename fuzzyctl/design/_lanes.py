@@ -7,32 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.analysis import RECOVERED, Episodes, Problem, peak_error, sizes_of
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.formula import Memory, Number, Program, Recurrence, Value, clip, in_lanes, most, symbols, where
 from fuzzyctl.loop import Plant, limit_rows
-from fuzzyctl.loop.internals import (
-    N_SIZES,
-    RUN,
-    TAKE_OVER,
-    UNLIMITED,
-    Handover,
-    Loop,
-    Scheme,
-    Signals,
-    actuator_of,
-    good_scheme,
-    handed_over,
-    nearest_turn,
-    operate,
-    patience,
-    playback,
-    share,
-    split_delay,
-    unrolled,
-    worst_of,
-)
+from fuzzyctl.loop.batch import Loop, handed_over, share
+from fuzzyctl.loop.contracts import UNLIMITED, split_delay
+from fuzzyctl.loop.discretise import Scheme, good_scheme, unrolled
+from fuzzyctl.loop.engine import Signals, actuator_of, patience
+from fuzzyctl.loop.metrics import N_SIZES, worst_of
+from fuzzyctl.loop.open_loop import playback
 from fuzzyctl.loop.parts import Figure, Tick
+from fuzzyctl.loop.tick import RUN, TAKE_OVER, Handover, nearest_turn, operate
+from fuzzyctl.task.cases import Episodes
+from fuzzyctl.task.goals import RECOVERED, peak_error
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.runs import sizes_of
 
 #: From candidates, and whether their runs may end at rest, to their figures: (candidates, figures, episodes).
 Runner = Callable[[Candidates, bool], Array]

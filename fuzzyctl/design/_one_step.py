@@ -6,7 +6,7 @@ from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
 from fuzzyctl.fuzzy import Sugeno, Variable
 from fuzzyctl.loop import Controller, FuzzyController, respond, simulate
-from fuzzyctl.loop.internals import PlantLike, as_plant
+from fuzzyctl.loop.simulation import PlantLike, as_plant
 
 
 def _spanning(name: str, values: Array) -> Variable:

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuzzyctl.analysis import Case, Cases, Marks, Problem, joined, least_disk, marks_of, taken, worst_cases
+from fuzzyctl.analysis import Case, Marks, least_disk, marks_of, worst_cases
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._search import Found
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.loop import Controller
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.sampling import Cases, joined, taken
 
 REPAIR_SHARE = 0.4  # of the budget, for each refinement
 _MOST_REPAIRS = 3

@@ -6,11 +6,15 @@ from functools import cache
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Episodes, Problem, sizes_of
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._lanes import Runner, joined
-from fuzzyctl.loop.internals import Loop, Rollouts, measure
+from fuzzyctl.loop.batch import Loop
+from fuzzyctl.loop.engine import Rollouts
+from fuzzyctl.loop.metrics import measure
 from fuzzyctl.loop.parts import Figure
+from fuzzyctl.task.cases import Episodes
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.runs import sizes_of
 
 
 class OneByOne:

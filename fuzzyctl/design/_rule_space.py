@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Kind, Scales
 from fuzzyctl.design._parameters import Linear, Log, Ordered, Parameter, Parameters, Signed
 from fuzzyctl.design._rules import FLAT_TOP, KNOT_RATIO, SIGNALS, Frame, Partition, RuleTable
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design.coupled._row_space import RowSpace
 from fuzzyctl.loop.parts import Constants
+from fuzzyctl.task import Kind, Scales
 
 MIDDLE_SPREAD, OUTER_SPREAD = 0.02, 0.2
 _NARROW_TOP = 0.02  # of the signal's reach

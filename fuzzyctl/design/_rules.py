@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Setting, consequents
 from fuzzyctl.design._parameters import rounded
 from fuzzyctl.design._space import RuleFormula
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, apply, clip, total
 from fuzzyctl.fuzzy import Clause, FuzzySet, Rule, Sugeno, Variable, linear, trapmf, trimf
 from fuzzyctl.loop import Controller, FuzzyController
+from fuzzyctl.loop.controller_linearisation import consequents
 from fuzzyctl.loop.parts import Constants
+from fuzzyctl.task.scales import Setting
 
 SIGNALS = ("e", "de", "u_prev", "dr")  # what every consequent reads
 TERMS = (*SIGNALS, "offset", "du")  # the numbers of a consequent: u's gains and offset, and du's gain on e

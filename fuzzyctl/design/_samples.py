@@ -7,11 +7,15 @@ from typing import Self
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import RECOVERED, Problem, Setting, Stream
 from fuzzyctl.design._filtering import Filters
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace, limit_rows
-from fuzzyctl.loop.internals import is_law, unfiltered
+from fuzzyctl.loop.filters import unfiltered
+from fuzzyctl.loop.law import is_law
+from fuzzyctl.task.cases import Stream
+from fuzzyctl.task.goals import RECOVERED
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.scales import Setting
 
 TRACED_CASES, _SAMPLES_PER_CASE = 96, 100
 SAMPLES_AFTER = 3  # the last one that is outside the band

@@ -7,13 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Origin, Problem, has_equations, kernel_systems, law_system, linear_answers, resting_rules
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._grids import Grids
 from fuzzyctl.design._screen_one import screen_one
 from fuzzyctl.design._screen_several import screen_several
 from fuzzyctl.formula import Routine, call_rows, symbols
-from fuzzyctl.loop.internals import Consult
+from fuzzyctl.loop.controller_linearisation import (
+    Origin,
+    has_equations,
+    kernel_systems,
+    law_system,
+    linear_answers,
+    resting_rules,
+)
+from fuzzyctl.loop.tick import Consult
+from fuzzyctl.task.problem import Problem
 
 
 class _Regime(NamedTuple):

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices, compiled, inner
-from fuzzyctl.analysis import on_path
 from fuzzyctl.design._grids import Grid
+from fuzzyctl.loop.state_space import on_path
 
 
 @inner

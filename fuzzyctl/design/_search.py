@@ -10,7 +10,7 @@ import numpy as np
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array, one_thread
-from fuzzyctl.analysis import Episodes, Problem, Progress, Stream
+from fuzzyctl.analysis import Progress
 from fuzzyctl.design._cma import Strategies
 from fuzzyctl.design._cost import Objective, overall
 from fuzzyctl.design._family import Candidates, Family
@@ -21,6 +21,8 @@ from fuzzyctl.design._screen import Screen
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller
+from fuzzyctl.task.cases import Episodes, Stream
+from fuzzyctl.task.problem import Problem
 
 _BATCHES = 12  # The generations take these in turn.
 _EXAM = 12  # batches' worth of episodes, on which a run's best must defend its place

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Scales
 from fuzzyctl.design._parameters import Linear, Log, Parameters
 from fuzzyctl.formula import Number, Value
 from fuzzyctl.loop import Controller, FuzzyController
-from fuzzyctl.loop.internals import is_law
+from fuzzyctl.loop.law import is_law
 from fuzzyctl.loop.parts import Constants, unchecked
+from fuzzyctl.task import Scales
 
 Outputs = Callable[[SimpleNamespace, Sequence[Value]], Sequence[Value]]
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Scales
-from fuzzyctl.design._rule_space import KNOT_RATIO, RuleSpace
-from fuzzyctl.design._rules import Partition, RuleTable
+from fuzzyctl.design._rule_space import RuleSpace
+from fuzzyctl.design._rules import KNOT_RATIO, Partition, RuleTable
+from fuzzyctl.task import Scales
 
 _TRIES = 240  # in each group
 _APART = 1.1 * KNOT_RATIO

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import LinearisedPlant, Problem
 from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop.plant_linearisation import LinearisedPlant
+from fuzzyctl.task.problem import Problem
 
 _MISFIT = 0.03  # the most, as a share of the response's RMS
 _LONGEST_LAG = 1e3  # times the run; beyond that, the plant is an integrator

@@ -6,15 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import finite_array, whole
-from fuzzyctl.analysis import Problem, Progress, Task
+from fuzzyctl.analysis import Progress
 from fuzzyctl.design._cost import Objective
 from fuzzyctl.design._search import search
 from fuzzyctl.design._space import SearchSpace, Tunable
 from fuzzyctl.design._tune import Tuned, space_of
 from fuzzyctl.formula import Memory, Value, apply, where
 from fuzzyctl.loop import FuzzyController
-from fuzzyctl.loop.internals import PlantLike, as_plant
 from fuzzyctl.loop.parts import Sample
+from fuzzyctl.loop.simulation import PlantLike, as_plant
+from fuzzyctl.task import Task
+from fuzzyctl.task.problem import Problem
 
 _SCATTERED = 800
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl.analysis import Problem, Progress, Proof, Stream, prove, score_on
+from fuzzyctl.analysis import Progress, Proof, prove, score_on
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._repair import REPAIR_SHARE, repaired
 from fuzzyctl.design._search import Found, Pace, search
@@ -14,7 +14,9 @@ from fuzzyctl.design._sketch import Sketch, Table
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design._tune import default_budget
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.internals import rules_of
+from fuzzyctl.loop.contracts import rules_of
+from fuzzyctl.task.cases import Stream
+from fuzzyctl.task.problem import Problem
 
 EARNS = 0.05  # More rules are kept if they lower the cost by this share.
 _EARNS_IF_BEHIND = 0.012  # The same while the teacher is ahead by this share.

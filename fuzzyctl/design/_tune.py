@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass, replace
 
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Case, Problem, ProblemLike, Progress, Task, least_disk, worst_cases
+from fuzzyctl.analysis import Case, Progress, least_disk, worst_cases
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._filtering import starting_filters, with_filters
 from fuzzyctl.design._repair import REPAIR_SHARE, repaired
@@ -14,6 +14,8 @@ from fuzzyctl.design._space import SearchSpace, Tunable, gain_space
 from fuzzyctl.errors import FuzzyctlError, MarginWarning, ModelWarning, NoiseWarning, UnstableError
 from fuzzyctl.identify import LearntPlant
 from fuzzyctl.loop import Controller, FuzzyController
+from fuzzyctl.task import Task
+from fuzzyctl.task.problem import Problem, ProblemLike
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from fuzzyctl.explore._saving import free_name, save_new
 from fuzzyctl.formats import check_writable, load, naming
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.internals import rules_of
+from fuzzyctl.loop.contracts import rules_of
 from fuzzyctl.scenario.trials import Judged, Trial, TrialGround
 
 Edits = Mapping[int, str]  #: the text in each field that was changed, by the field's place

@@ -19,8 +19,9 @@ from fuzzyctl.formats._writing import write_files
 from fuzzyctl.fuzzy import Mamdani, MamdaniType2, Sugeno, SugenoType2
 
 if TYPE_CHECKING:
-    from fuzzyctl.analysis import ProblemLike, Task
     from fuzzyctl.formats.firmware import Verification
+    from fuzzyctl.task import Task
+    from fuzzyctl.task.problem import ProblemLike
 
 MAX_MEGABYTES = 64
 _MAX_MEGABYTES_OF_RULES = 16

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from fuzzyctl._jit import Array, Indices, contiguous
 from fuzzyctl.formula import Memory, Number, Program, Routine, Value, call_rows, jacobian, symbols
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop._contracts import UNLIMITED, rules_of
-from fuzzyctl.loop._tick import MAX_TURNS, Range, Tick
+from fuzzyctl.loop.contracts import UNLIMITED, rules_of
+from fuzzyctl.loop.tick import MAX_TURNS, Range, Tick
 
 if TYPE_CHECKING:
-    from fuzzyctl.loop._law import Law
+    from fuzzyctl.loop.law import Law
 
 Direction = dict[str, float]  #: how far each state moves, by name
 

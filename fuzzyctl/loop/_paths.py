@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._contracts import split_delay
+from fuzzyctl.loop.contracts import split_delay
 
 MAX_LINE = 1500  # samples of dead time that a plant holds among its states
 _NOT_STABLE = 1e-9  # of the fastest pole: how far to the left of the imaginary axis one may lie

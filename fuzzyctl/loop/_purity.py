@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._contracts import Controller, Plant
 from fuzzyctl.loop._snapshot import Snapshot
+from fuzzyctl.loop.contracts import Controller, Plant
 
 T = TypeVar("T")
 Block = Plant | Controller

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
-from fuzzyctl.loop._channels import Channels, Labels
-from fuzzyctl.loop._contracts import Controller, limit_rows, same_period
-from fuzzyctl.loop._engine import HIGH, HOLDS, LOW, SAFE, guard_of, guarded_step
-from fuzzyctl.loop._kernels import controller_kernel, start_state
-from fuzzyctl.loop._status import NO_RULE, Status
+from fuzzyctl.loop.channels import Channels, Labels
+from fuzzyctl.loop.contracts import Controller, limit_rows, same_period
+from fuzzyctl.loop.engine import HIGH, HOLDS, LOW, SAFE, guard_of, guarded_step
+from fuzzyctl.loop.kernels import controller_kernel, start_state
+from fuzzyctl.loop.status import NO_RULE, Status
 
 _SINGLE = 2  # numbers in r and y together. With more, numpy would spread one number over several channels.
 _Saved = tuple[Controller, Array, Array, int, Controller | None]

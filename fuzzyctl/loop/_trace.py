@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from fuzzyctl._checks import positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop._metrics import Metrics, metrics_of
-from fuzzyctl.loop._status import Status
+from fuzzyctl.loop.metrics import Metrics, metrics_of
+from fuzzyctl.loop.status import Status
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,20 +3,10 @@
 from collections.abc import Sequence
 
 from fuzzyctl.formula import Number, Value, again, apply, as_value, in_order, named, total, translated, where
-from fuzzyctl.loop._contracts import Controller
 from fuzzyctl.loop._drift import Accumulator, Drift
-from fuzzyctl.loop._status import LONG_FAILURE
-from fuzzyctl.loop._tick import (
-    CARRY_ON,
-    OFFSET,
-    RESET,
-    STARTED,
-    TAKE_OVER,
-    UNWRAPPED,
-    Handover,
-    Tick,
-    state_names,
-)
+from fuzzyctl.loop.contracts import Controller
+from fuzzyctl.loop.status import LONG_FAILURE
+from fuzzyctl.loop.tick import CARRY_ON, OFFSET, RESET, STARTED, TAKE_OVER, UNWRAPPED, Handover, Tick, state_names
 
 FADE_SAMPLES = 64  #: the time constant with which a law without an integral returns to its own command
 

@@ -1,12 +1,12 @@
 """For a law or a goal of your own: the types of its arguments, and the blocks that the built-in laws share."""
 
 from fuzzyctl._checks import whole
-from fuzzyctl.loop._figures import Figure, Sample
-from fuzzyctl.loop._fuzzy_controller import difference, feedforward, integral
-from fuzzyctl.loop._law import Adjustment, Constants, Inner, unchecked
-from fuzzyctl.loop._multi import MultiLaw
-from fuzzyctl.loop._status import LONG_FAILURE
-from fuzzyctl.loop._tick import FORCED, MISSED, Tick
+from fuzzyctl.loop.fuzzy_controller import difference, feedforward, integral
+from fuzzyctl.loop.law import Adjustment, Constants, Inner, unchecked
+from fuzzyctl.loop.metrics import Figure, Sample
+from fuzzyctl.loop.mimo import MultiLaw
+from fuzzyctl.loop.status import LONG_FAILURE
+from fuzzyctl.loop.tick import FORCED, MISSED, Tick
 
 __all__ = [
     "FORCED",

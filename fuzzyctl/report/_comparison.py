@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from fuzzyctl.analysis import Following, Problem, Proof, Score, Sweep, Tolerance
+from fuzzyctl.analysis import Following, Proof, Score, Sweep, Tolerance
 from fuzzyctl.design import Distillation
 from fuzzyctl.loop import Array, Controller, Metrics, Trace
-from fuzzyctl.loop.internals import rules_of, unfiltered
+from fuzzyctl.loop.contracts import rules_of
+from fuzzyctl.loop.filters import unfiltered
 from fuzzyctl.report._requirements import Requirement, unmet
+from fuzzyctl.task.problem import Problem
 
 Origin = Literal["given", "tuned", "distilled", "one step", "textbook"]
 

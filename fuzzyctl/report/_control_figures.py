@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fuzzyctl.analysis import Kind
 from fuzzyctl.loop import Array, Controller, FuzzyController, Trace, limit_rows
-from fuzzyctl.loop.internals import unfiltered
+from fuzzyctl.loop.filters import unfiltered
 from fuzzyctl.report._channel_figures import channel_responses
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._drawing import Style, busy_until, colour, literal, picture, plain_ticks
 from fuzzyctl.report._page import Picture, number, time_unit, with_unit
+from fuzzyctl.task import Kind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

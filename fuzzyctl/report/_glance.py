@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from fuzzyctl.analysis import Kind, Problem, Proof, Score, Tolerance, left_out_sentence
+from fuzzyctl.analysis import Proof, Score, Tolerance
 from fuzzyctl.loop import Array, Status, Trace
 from fuzzyctl.report._comparison import Units
 from fuzzyctl.report._drawing import busy_until, thinned
@@ -13,6 +13,9 @@ from fuzzyctl.report._proof import proof_sentence
 from fuzzyctl.report._requirements import Requirement, unmet
 from fuzzyctl.report._scores import score_columns
 from fuzzyctl.report._tolerance import gain_range
+from fuzzyctl.task import Kind
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.reach import left_out_sentence
 
 _MISHAPS = {Status.NO_RULE: "Samples with no rule", Status.BAD_COMMAND: "Samples with no finite command"}
 

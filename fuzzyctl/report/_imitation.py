@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Score, Task, Tolerance, left_out_sentence
+from fuzzyctl.analysis import Score, Tolerance
 from fuzzyctl.design import Imitation
 from fuzzyctl.loop import Trace
 from fuzzyctl.report._comparison import Units
@@ -16,6 +16,8 @@ from fuzzyctl.report._partition import partition_over_samples
 from fuzzyctl.report._requirements import Requirement, requirements, stability, unmet
 from fuzzyctl.report._rules import law_text, rules_blocks, rules_table
 from fuzzyctl.report._tolerance import margins_section
+from fuzzyctl.task import Task
+from fuzzyctl.task.reach import left_out_sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

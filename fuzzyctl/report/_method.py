@@ -5,12 +5,14 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
-from fuzzyctl.analysis import RECOVERED, Problem, left_out_sentence
 from fuzzyctl.loop import Controller, Timing, limit_rows
-from fuzzyctl.loop.internals import unfiltered
+from fuzzyctl.loop.filters import unfiltered
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import Listing, Section, number, time_unit
 from fuzzyctl.report._rules import filters_text
+from fuzzyctl.task.goals import RECOVERED
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.reach import left_out_sentence
 
 
 def _disturbances(problem: Problem) -> Iterator[str]:

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuzzyctl.analysis import Problem, logged_noise
 from fuzzyctl.identify import LearntPlant, Quality
 from fuzzyctl.loop import Plant
 from fuzzyctl.report._page import Page, number
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.variants import logged_noise
 
 
 def uncertainty(quality: Quality) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from fuzzyctl.design import Sketch, Table
 from fuzzyctl.fuzzy import Variable
 from fuzzyctl.loop import Array, FuzzyController, MultiFuzzyController, Trace
-from fuzzyctl.loop.internals import LARGEST_ERROR
+from fuzzyctl.loop.mimo import LARGEST_ERROR
 from fuzzyctl.report._comparison import Units
 from fuzzyctl.report._drawing import busy_until, colour, literal, picture, plain_ticks, thinned
 from fuzzyctl.report._page import Picture, time_unit, with_unit

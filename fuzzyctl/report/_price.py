@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fuzzyctl.analysis import FARTHEST, Beyond, Kind, Problem
-from fuzzyctl.loop.internals import unfiltered
+from fuzzyctl.analysis import FARTHEST, Beyond
+from fuzzyctl.loop.filters import unfiltered
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._drawing import colour, picture
 from fuzzyctl.report._page import Grid, Section, margin, number, percent
+from fuzzyctl.task import Kind
+from fuzzyctl.task.problem import Problem
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fuzzyctl.analysis import consequents
 from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.loop import MultiFuzzyController
-from fuzzyctl.loop.internals import LARGEST_ERROR, rule_inputs
+from fuzzyctl.loop.controller_linearisation import consequents
+from fuzzyctl.loop.mimo import LARGEST_ERROR, rule_inputs
 from fuzzyctl.report._comparison import Units
 from fuzzyctl.report._page import Grid, margin, with_unit
 from fuzzyctl.report._rules import MINUS, TAKING_OVER, command_text, span_text

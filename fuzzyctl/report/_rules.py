@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from fuzzyctl.analysis import consequents
 from fuzzyctl.design import FAR, local_pid
 from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Sugeno, Variable
 from fuzzyctl.loop import Controller, Filter, Filtered, FuzzyController, MultiFuzzyController
-from fuzzyctl.loop.internals import unfiltered
+from fuzzyctl.loop.controller_linearisation import consequents
+from fuzzyctl.loop.filters import unfiltered
 from fuzzyctl.report._comparison import Units
 from fuzzyctl.report._page import Grid, Listing, margin, number, time_unit, with_unit
 

@@ -1,8 +1,9 @@
 """The tables of a closed-loop comparison."""
 
-from fuzzyctl.analysis import Kind, Score
+from fuzzyctl.analysis import Score
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import Grid, margin, number, percent, time_unit
+from fuzzyctl.task import Kind
 
 
 def score_columns(score: Score, duration: float) -> dict[str, str]:

@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import Literal
 
-from fuzzyctl.analysis import SETTLES, Kind, Score, left_out_sentence
+from fuzzyctl.analysis import SETTLES, Score
 from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._page import counted, margin, number, percent, time_unit
 from fuzzyctl.report._price import price
 from fuzzyctl.report._proof import proof_sentence
+from fuzzyctl.task import Kind
+from fuzzyctl.task.reach import left_out_sentence
 
 TIE = 1.05  # Settling times closer than this factor count as equal.
 _CHATTERS = 1.5  # times what the task allows

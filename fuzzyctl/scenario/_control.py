@@ -11,20 +11,7 @@ import numpy as np
 
 from fuzzyctl._checks import finite
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import (
-    Following,
-    Kind,
-    Plan,
-    Problem,
-    Proof,
-    Score,
-    Tolerance,
-    evaluate,
-    prove,
-    rule_margins,
-    score_on,
-    sweep,
-)
+from fuzzyctl.analysis import Following, Plan, Proof, Score, Tolerance, evaluate, prove, rule_margins, score_on, sweep
 from fuzzyctl.design import (
     Distillation,
     LinearRule,
@@ -56,6 +43,8 @@ from fuzzyctl.scenario._job import Job, Outcome, as_csv, trace_header, trace_row
 from fuzzyctl.scenario._logged_plant import PlantLog
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._tasks import read_sweep, read_task
+from fuzzyctl.task import Kind
+from fuzzyctl.task.problem import Problem
 
 _PLOTTED_SIZES = 120
 PROOF_WORK = 2e10  # about five seconds

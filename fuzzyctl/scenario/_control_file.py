@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table
-from fuzzyctl.loop.internals import Channels
+from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report import (
     Units,
 )

@@ -10,18 +10,18 @@ from pydantic import ConfigDict, Field
 
 from fuzzyctl import plugins
 from fuzzyctl._checks import choice
-from fuzzyctl.analysis import Problem
 from fuzzyctl.design import TEXTBOOK, Clusterer, Tunable, process_model
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import Table, construct, load, naming, validated
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, FuzzyController, LTIController, MultiFuzzyController
-from fuzzyctl.loop.internals import SafeCommand, checked_safe_command
+from fuzzyctl.loop.contracts import SafeCommand, checked_safe_command
 from fuzzyctl.loop.parts import MultiLaw
 from fuzzyctl.report import Origin
 from fuzzyctl.scenario._job import check_names
 from fuzzyctl.scenario._settings import read_clusterer, split_type
 from fuzzyctl.scenario._transfer_functions import TransferFunction
+from fuzzyctl.task.problem import Problem
 
 _ON_SEVERAL_CHANNELS = {
     "PID": "One loop for each pair by the relative gain array, in cascade where there is a sensor to spare. ",

@@ -14,7 +14,7 @@ from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table
 from fuzzyctl.loop import Array, Trace
-from fuzzyctl.loop.internals import Channels
+from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report import Page
 
 Stages = Callable[[str], Progress]

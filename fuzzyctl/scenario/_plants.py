@@ -10,7 +10,8 @@ from fuzzyctl import plugins
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import Table, construct, load, validated
 from fuzzyctl.loop import Limits, LinearPlant, Plant, trim
-from fuzzyctl.loop.internals import ControlPlant, is_lti
+from fuzzyctl.loop.linear import is_lti
+from fuzzyctl.loop.nlsys import ControlPlant
 from fuzzyctl.scenario._settings import split_type
 from fuzzyctl.scenario._transfer_functions import TransferFunction
 from fuzzyctl.scenario._user_code import import_object

@@ -14,7 +14,7 @@ from fuzzyctl._checks import choice, whole
 from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import PathLike, before_reading, naming, read_bytes, to_json, write_files
-from fuzzyctl.loop.internals import n_cores
+from fuzzyctl.loop.batch import n_cores
 from fuzzyctl.scenario._folder import Destination
 from fuzzyctl.scenario._job import Job, Outcome, silent
 from fuzzyctl.scenario._user_code import users_errors

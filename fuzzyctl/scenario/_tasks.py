@@ -9,11 +9,12 @@ from typing import Any, TypedDict
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from fuzzyctl.analysis import Moves, Spec, Task
+from fuzzyctl.analysis import Spec
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table, construct, naming, validated
 from fuzzyctl.loop import Timing
 from fuzzyctl.scenario._plants import read_plant
+from fuzzyctl.task import Moves, Task
 
 
 class _Sweep(Table):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fuzzyctl.analysis import Problem, Progress, Task, Tolerance, evaluate
+from fuzzyctl.analysis import Progress, Tolerance, evaluate
 from fuzzyctl.design import imitate
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Sampled, load, naming, resample
@@ -19,6 +19,8 @@ from fuzzyctl.scenario._logged_signals import Columns
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._run import deliver, read_toml
 from fuzzyctl.scenario._tasks import read_task
+from fuzzyctl.task import Task
+from fuzzyctl.task.problem import Problem
 
 __all__ = ["Columns", "LogFile", "LogSource", "distill_log", "identify_logs"]
 

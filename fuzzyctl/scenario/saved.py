@@ -15,7 +15,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import column, is_among, load, naming, write_files
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Plant, respond
-from fuzzyctl.loop.internals import Channels
+from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report import plot_rules, plot_sets, plot_surface
 from fuzzyctl.scenario._job import as_csv
 from fuzzyctl.scenario._log_file import LogFile

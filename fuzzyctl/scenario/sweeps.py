@@ -5,7 +5,7 @@ from pathlib import Path
 from fuzzyctl.analysis import Plan, sweep
 from fuzzyctl.formats import before_reading
 from fuzzyctl.loop import Controller, Trace
-from fuzzyctl.loop.internals import Channels
+from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report import on_model, sweep_page
 from fuzzyctl.scenario._checkpoint import reserve_checkpoint
 from fuzzyctl.scenario._control import ControlScenario

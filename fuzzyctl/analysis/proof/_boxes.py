@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._draws import Cases
-from fuzzyctl.analysis._goals import Kind
-from fuzzyctl.analysis._problem import Problem
 from fuzzyctl.analysis.proof._forms import GAIN, LOAD, ROUNDING, STEP
 from fuzzyctl.analysis.proof._loop import Family
+from fuzzyctl.task import Kind
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.sampling import Cases
 
 Ends = tuple[float, float]
 

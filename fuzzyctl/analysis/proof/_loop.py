@@ -8,28 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.analysis._goals import RECOVERED, Kind
-from fuzzyctl.analysis._linearise import has_equations
-from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis.proof._forms import N_PARAMETERS
 from fuzzyctl.analysis.proof._rules import OutsideError, answers
 from fuzzyctl.formula import Memory, Program, RecordingError, Value, apply, as_value, clip, most, symbols, where
 from fuzzyctl.identify import NARXModel
 from fuzzyctl.loop import Controller, Plant
-from fuzzyctl.loop.internals import (
-    HIGH,
-    LOW,
-    Consult,
-    Loop,
-    actuator_of,
-    check_exactly,
-    guard_of,
-    output_of,
-    own_kernel,
-    rules_of,
-    split_delay,
-    traced_kernel,
-)
+from fuzzyctl.loop.batch import Loop
+from fuzzyctl.loop.contracts import rules_of, split_delay
+from fuzzyctl.loop.controller_linearisation import has_equations
+from fuzzyctl.loop.engine import HIGH, LOW, actuator_of, guard_of
+from fuzzyctl.loop.kernels import output_of, own_kernel
+from fuzzyctl.loop.tick import Consult
+from fuzzyctl.loop.traced_kernel import check_exactly, traced_kernel
+from fuzzyctl.task import Kind, Task
+from fuzzyctl.task.goals import RECOVERED
 
 ADD, SUBTRACT, MULTIPLY, INVERT, MOST, LEAST, LESS, CHOOSE = range(8)
 ENDLESS = 1e150  # stands for infinity. A run is given up long before any value comes near it.

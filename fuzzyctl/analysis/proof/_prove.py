@@ -12,14 +12,14 @@ import numpy as np
 from fuzzyctl._checks import positive
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis._marks import LONG, Case
-from fuzzyctl.analysis._problem import Problem, ProblemLike
-from fuzzyctl.analysis._reach import LeftOut, left_out_sentence
-from fuzzyctl.analysis._task import Task
 from fuzzyctl.analysis._worst import worst_cases
 from fuzzyctl.analysis.proof._boxes import Box, Region, centres
 from fuzzyctl.analysis.proof._prover import Prover
 from fuzzyctl.analysis.proof._rules import OutsideError
 from fuzzyctl.loop import Controller
+from fuzzyctl.task import Task
+from fuzzyctl.task.problem import Problem, ProblemLike
+from fuzzyctl.task.reach import LeftOut, left_out_sentence
 
 MAX_BOXES = 200_000  # that wait at one time
 _TIGHTENING_WORK = 2e9  # or half as much as the proof took, if that is more

@@ -11,15 +11,15 @@ import numpy as np
 from numba import typeof
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._draws import Cases
-from fuzzyctl.analysis._goals import Kind
 from fuzzyctl.analysis._marks import LONG, Case, case_of, marks_of
-from fuzzyctl.analysis._problem import Problem
 from fuzzyctl.analysis.proof._boxes import Box, first_boxes
 from fuzzyctl.analysis.proof._enclose import HOLDS, OUT_OF_WORK, RESTLESS, Goals, Room, enclose
 from fuzzyctl.analysis.proof._forms import MAX_SYMBOLS, N_PARAMETERS, OUTWARD, Forms
 from fuzzyctl.analysis.proof._loop import Tape, tape_of
 from fuzzyctl.loop import Controller
+from fuzzyctl.task import Kind
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.sampling import Cases
 
 _MAX_TERMS = 8_000_000  # in the forms of one run, and in the envelopes that wait: 64 MB each
 _MOST_WORK_FOR_A_BOX = 5e9  # about a second

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Kind, Scales
 from fuzzyctl.design._parameters import Linear, Log, Parameter, Parameters, Signed
 from fuzzyctl.design.coupled._gains import POLES, Gains
 from fuzzyctl.design.coupled._pairing import summed_inputs
+from fuzzyctl.task import Kind, Scales
 
 _SMALLEST_GAIN = 1e-6  # A gain of 1 makes a large command of the largest step.
 _CROSS_SPREAD = 0.3

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.loop.internals import Channels
+from fuzzyctl.loop.channels import Channels
 
 POLES = (-0.3, 0.97)  # of the weight on u_prev. Lower ones buy a little speed with many times the noise.
 _RIDGE = 1e-9

@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Scales
 from fuzzyctl.design._parameters import Log, Ordered, Parameters, rounded
 from fuzzyctl.design._rules import FLAT_TOP, KNOT_RATIO, Partition
 from fuzzyctl.design._space import RuleFormula, SearchSpace
@@ -23,6 +22,7 @@ from fuzzyctl.design.coupled._starts import linear_starts
 from fuzzyctl.formula import Value, apply, total
 from fuzzyctl.loop import MultiFuzzyController
 from fuzzyctl.loop.parts import Constants
+from fuzzyctl.task import Scales
 
 _LEVELS = 3
 _FIRST_BENDS = (0.05, 1.0)  # of the largest step: where the curve starts to bend, in some starts and in the others

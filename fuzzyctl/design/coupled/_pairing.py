@@ -3,7 +3,7 @@
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Coupling
+from fuzzyctl.task.coupling import Coupling
 
 _REVERSED = 100.0  # the price of a pair whose gain changes its sign once the other loops close
 

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Scales
 from fuzzyctl.design._parameters import Ordered, Parameter, Parameters, Signed
 from fuzzyctl.design._rules import FLAT_TOP, KNOT_RATIO
 from fuzzyctl.design._space import SearchSpace
@@ -14,6 +13,7 @@ from fuzzyctl.design.coupled._coordinates import Coordinates
 from fuzzyctl.design.coupled._gains import Gains
 from fuzzyctl.design.coupled._rows import ErrorPartition, Rows, Wiring, rows_formula
 from fuzzyctl.design.coupled._starts import linear_starts
+from fuzzyctl.task import Scales
 
 FIRST_SPREAD, REFINING_SPREAD = 0.3, 0.1
 

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Scales, consequents
 from fuzzyctl.design._parameters import rounded
 from fuzzyctl.design._rules import NamedSet, Partition
 from fuzzyctl.design._space import RuleFormula
@@ -18,8 +17,11 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, apply, clip, total
 from fuzzyctl.fuzzy import Clause, FuzzySet, Rule, Sugeno, Variable, linear
 from fuzzyctl.loop import Controller, MultiFuzzyController
-from fuzzyctl.loop.internals import LARGEST_ERROR, Channels, rule_inputs, rule_outputs
+from fuzzyctl.loop.channels import Channels
+from fuzzyctl.loop.controller_linearisation import consequents
+from fuzzyctl.loop.mimo import LARGEST_ERROR, rule_inputs, rule_outputs
 from fuzzyctl.loop.parts import Constants
+from fuzzyctl.task import Scales
 
 _READ = ("e", "de", "u_prev", "dr")  # by the consequents
 

@@ -5,7 +5,6 @@ from itertools import combinations
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import RECOVERED, Problem, Stream, resting_rules
 from fuzzyctl.design._rules import FLAT_TOP
 from fuzzyctl.design._samples import SAMPLES_AFTER, TRACED_CASES
 from fuzzyctl.design._sketch import Clusterer, Sketch, clustered, spaced
@@ -13,6 +12,10 @@ from fuzzyctl.design.coupled._gains import Gains, Record, fitted
 from fuzzyctl.design.coupled._rows import ErrorPartition, Rows, Wiring
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, MultiFuzzyController, limit_rows
+from fuzzyctl.loop.controller_linearisation import resting_rules
+from fuzzyctl.task.cases import Stream
+from fuzzyctl.task.goals import RECOVERED
+from fuzzyctl.task.problem import Problem
 
 
 def _transients(problem: Problem, teacher: Controller, seed: int) -> list[Record]:

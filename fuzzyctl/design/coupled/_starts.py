@@ -7,9 +7,11 @@ from itertools import product
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Coupling, Scales, blocks
 from fuzzyctl.design.coupled._gains import Gains, Record, fitted
 from fuzzyctl.design.coupled._pairing import chains
+from fuzzyctl.loop.state_space import blocks
+from fuzzyctl.task import Scales
+from fuzzyctl.task.coupling import Coupling
 
 _MOST_STATES = 250  # Beyond these, Riccati equations take longer than the search.
 _LONGEST_LINE = 40  # samples of shared dead time that LQR allows for

@@ -10,7 +10,7 @@ from fuzzyctl.formats.firmware._integers import CONDITIONS, Instruction, Op, Tap
 from fuzzyctl.formats.firmware._step import Step
 from fuzzyctl.formats.firmware._text import Numbers
 from fuzzyctl.formula import CWriter, Program, Value, again, clip, translated
-from fuzzyctl.loop.internals import state_names
+from fuzzyctl.loop.tick import state_names
 
 LAST = "last_command"  # a state of each command that a failed sensor holds
 _VARIABLES = ("r", "y", "u", "s", "in", "out", "status", "real")

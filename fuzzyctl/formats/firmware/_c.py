@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import interval
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Problem
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.firmware._bodies import fixed_body, floating_body
 from fuzzyctl.formats.firmware._endurance import endure
@@ -22,6 +21,7 @@ from fuzzyctl.formats.firmware._twins import InFixed, InSingle
 from fuzzyctl.formats.firmware._verify import DOUBLE, SINGLE, InLoop, Precision, Replay, Verification, check_resolution
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Law
+from fuzzyctl.task.problem import Problem
 
 _SAMPLES, _POINTS = 240, 60  # in the self-test of a controller, and of a system
 _MANUAL, _FAILED = range(150, 180), range(205, 210)  # among those samples

@@ -10,7 +10,7 @@ from fuzzyctl.formats.firmware._player import Player
 from fuzzyctl.formats.firmware._trials import Trial
 from fuzzyctl.formats.firmware._verify import LastBit, Replay
 from fuzzyctl.loop import Controller, Law, limit_rows
-from fuzzyctl.loop.internals import UNWRAPPED
+from fuzzyctl.loop.tick import UNWRAPPED
 
 _LONG_RUN = 2**15  # samples
 _SHORT = 240  # samples of ordinary signals, before and after each ordeal

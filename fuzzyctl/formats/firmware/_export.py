@@ -5,13 +5,14 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Problem, ProblemLike, Task
 from fuzzyctl.formats._files import naming
 from fuzzyctl.formats._writing import write_files
 from fuzzyctl.formats.firmware._c import Options, to_c
 from fuzzyctl.formats.firmware._files import write_c
 from fuzzyctl.formats.firmware._fmu import to_fmu
 from fuzzyctl.formats.firmware._verify import Verification
+from fuzzyctl.task import Task
+from fuzzyctl.task.problem import Problem, ProblemLike
 
 
 @one_thread()

@@ -25,7 +25,8 @@ from fuzzyctl.formats.firmware._scaled import (
 from fuzzyctl.formats.firmware._step import Step
 from fuzzyctl.formula import Value
 from fuzzyctl.loop import limit_rows
-from fuzzyctl.loop.internals import FOLLOW, FORCED, GIVEN, LONG_FAILURE, MISSED, MODE, RUN, state_names
+from fuzzyctl.loop.status import LONG_FAILURE
+from fuzzyctl.loop.tick import FOLLOW, FORCED, GIVEN, MISSED, MODE, RUN, state_names
 
 Y_BITS, U_BITS = 28, 29  # They leave room in 32 bits for a second difference, and for limits twice as wide.
 GAIN_REACH = 8  # times its designed size: how far a gain can be turned up

@@ -14,7 +14,7 @@ import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
-from fuzzyctl.analysis import Problem, margins
+from fuzzyctl.analysis import margins
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.firmware._bodies import floating_body
 from fuzzyctl.formats.firmware._endurance import endure
@@ -25,7 +25,9 @@ from fuzzyctl.formats.firmware._trials import Trial, usual_spans
 from fuzzyctl.formats.firmware._verify import DOUBLE, Replay, Verification
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Law
-from fuzzyctl.loop.internals import TAKE_OVER, rules_of
+from fuzzyctl.loop.contracts import rules_of
+from fuzzyctl.loop.tick import TAKE_OVER
+from fuzzyctl.task.problem import Problem
 
 _PLATFORMS = {"linux": ("linux", ".so"), "darwin": ("darwin", ".dylib"), "win32": ("win", ".dll")}
 _FLAGS = ("-std=c99", "-O2", "-ffp-contract=off", "-shared", "-fPIC", "-DFMI2_OVERRIDE_FUNCTION_PREFIX")

@@ -9,19 +9,9 @@ from numba import typeof
 
 from fuzzyctl._jit import Array, Indices, compiled, contiguous
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.internals import (
-    FOLLOW,
-    GIVEN,
-    KERNEL,
-    MODE,
-    Kernel,
-    as_pointer,
-    controller_kernel,
-    guard_of,
-    guarded_step,
-    start_state,
-    state_names,
-)
+from fuzzyctl.loop.engine import guard_of, guarded_step
+from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, controller_kernel, start_state
+from fuzzyctl.loop.tick import FOLLOW, GIVEN, MODE, state_names
 
 
 def _play(

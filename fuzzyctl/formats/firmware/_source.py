@@ -14,18 +14,9 @@ from fuzzyctl.formats.firmware._step import Step
 from fuzzyctl.formats.firmware._text import Numbers, helpers_for, identifier, render
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Law
-from fuzzyctl.loop.internals import (
-    CARRY_ON,
-    FOLLOW,
-    FORCED,
-    GIVEN,
-    LONG_FAILURE,
-    MISSED,
-    MODE,
-    TAKE_OVER,
-    rules_of,
-    state_names,
-)
+from fuzzyctl.loop.contracts import rules_of
+from fuzzyctl.loop.status import LONG_FAILURE
+from fuzzyctl.loop.tick import CARRY_ON, FOLLOW, FORCED, GIVEN, MISSED, MODE, TAKE_OVER, state_names
 
 _SHARED_NAMES = {
     "TAKE_OVER": TAKE_OVER,

@@ -7,13 +7,16 @@ from typing import Self
 
 import numpy as np
 
-from fuzzyctl.analysis import Problem, has_equations
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.firmware._schedule import NoScheduleError, Schedule
 from fuzzyctl.formats.firmware._text import fresh, identifier
 from fuzzyctl.formula import Number, Value, again, as_value, clip, named, symbols
 from fuzzyctl.loop import Controller, Filtered, Law, LTIController, limit_rows
-from fuzzyctl.loop.internals import Written, is_law, rules_of, unfiltered
+from fuzzyctl.loop.contracts import rules_of
+from fuzzyctl.loop.controller_linearisation import has_equations
+from fuzzyctl.loop.filters import unfiltered
+from fuzzyctl.loop.law import Written, is_law
+from fuzzyctl.task.problem import Problem
 
 SLOW_POLE = 1 / 16  # A factor this near to 1 is written as 1 plus the rest, which rounding then harms far less.
 

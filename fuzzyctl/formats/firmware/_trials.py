@@ -8,7 +8,7 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.formats.firmware._player import Player
 from fuzzyctl.loop import Controller, Law
-from fuzzyctl.loop.internals import unfiltered
+from fuzzyctl.loop.filters import unfiltered
 
 _MOVES, _SAMPLES_PER_MOVE = 200, 24
 _ALL = slice(None)

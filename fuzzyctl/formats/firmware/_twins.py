@@ -14,8 +14,11 @@ from fuzzyctl.formats.firmware._step import Step
 from fuzzyctl.formula import Number, Value, again, apply
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Law, limit_rows
-from fuzzyctl.loop.internals import TAKE_OVER, Channels, Range, Written, input_states, rules_of, with_handover
+from fuzzyctl.loop.channels import Channels
+from fuzzyctl.loop.contracts import rules_of
+from fuzzyctl.loop.law import Written
 from fuzzyctl.loop.parts import Constants, Inner
+from fuzzyctl.loop.tick import TAKE_OVER, Range, input_states, with_handover
 
 _EXACT = (
     "named",

@@ -7,11 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Problem, Score, evaluate, worst_case
+from fuzzyctl.analysis import Score, evaluate, worst_case
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.firmware._fixed import FixedStep
 from fuzzyctl.formats.firmware._trials import Trial, replay, sensitivity
 from fuzzyctl.loop import Controller, Law, limit_rows
+from fuzzyctl.task.problem import Problem
 
 LastBit = Callable[[Array], Array | float]  #: from some values, the steps in which an export holds them
 

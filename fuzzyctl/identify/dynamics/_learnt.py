@@ -12,7 +12,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.identify._labels import as_named
 from fuzzyctl.identify.dynamics._quality import Quality
 from fuzzyctl.loop import Plant
-from fuzzyctl.loop.internals import Channels
+from fuzzyctl.loop.channels import Channels
 
 
 @dataclass(frozen=True, kw_only=True)

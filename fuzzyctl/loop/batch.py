@@ -1,0 +1,183 @@
+"""Batches of rollouts, shared among the cores."""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._checks import finite_array, positive
+from fuzzyctl._jit import Array, contiguous, is_compiled
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop._purity import purely
+from fuzzyctl.loop.contracts import Controller, Plant, same_period, split_delay
+from fuzzyctl.loop.engine import Laws, Process, Rollouts, Signals, actuator_of, guard_of, run
+from fuzzyctl.loop.kernels import controller_kernel, fill, output_of, plant_kernel, start_state
+
+T = TypeVar("T")
+
+MAX_VALUES = 250_000_000  # 2 GB of float64
+_STEPS_PER_THREAD = 5_000  # Less work than this does not repay waking a thread.
+_STEPS_PER_BLOCK = 200_000
+
+
+def n_cores() -> int:
+    """How many cores to use: `FUZZYCTL_THREADS`, or all that this process may use."""
+    wanted = os.environ.get("FUZZYCTL_THREADS")
+    if wanted is None:
+        return _available_cores()
+    if not wanted.isdecimal() or int(wanted) < 1:
+        raise FuzzyctlError(f"FUZZYCTL_THREADS must be a whole number, 1 or more, not {wanted!r}.")
+    return int(wanted)
+
+
+@cache
+def _available_cores() -> int:
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+@cache
+def _pool(process: int, workers: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool without its threads."""
+    return ThreadPoolExecutor(workers, thread_name_prefix="fuzzyctl")
+
+
+def share(n_items: int, steps: int, work: Callable[[slice], T]) -> list[T]:
+    """`work` on consecutive slices of the items, one for each core if `steps` of compiled work repay that."""
+    parts = max(1, min(n_cores(), n_items, steps // _STEPS_PER_THREAD))
+    first, *others = (slice(i * n_items // parts, (i + 1) * n_items // parts) for i in range(parts))
+    pending = [_pool(os.getpid(), n_cores() - 1).submit(work, part) for part in others]
+    return [work(first), *(future.result() for future in pending)]
+
+
+def count_samples(duration: float, dt: float, values_per_sample: int = 1) -> int:
+    """Samples from 0 to `duration`, both included. Refuses a run whose results would not fit in memory."""
+    steps = positive("duration", duration) / dt
+    if (steps + 1) * values_per_sample > MAX_VALUES:
+        raise FuzzyctlError(
+            f"this run is too large: {steps + 1:.3g} samples of {values_per_sample} values need "
+            f"{8e-9 * (steps + 1) * values_per_sample:.3g} GB of memory, and the limit is {8e-9 * MAX_VALUES:g} GB. "
+            "Shorten the duration, lengthen dt, or run fewer cases at once."
+        )
+    if steps < 1 - 1e-9:
+        raise FuzzyctlError(f"the duration ({duration:g} s) is shorter than one sample ({dt:g} s).")
+    return math.floor(steps * (1 + 1e-12) + 1e-9) + 1
+
+
+def check_pair(plant: Plant, controller: Controller) -> None:
+    """Refuse a plant and a controller whose sample times or sizes differ."""
+    if not same_period(plant.dt, controller.dt):
+        raise FuzzyctlError(
+            f"mismatched sample times: the plant's dt is {plant.dt:g} s and the controller's is "
+            f"{controller.dt:g} s. Build both with the same dt."
+        )
+    if (plant.n_outputs, plant.n_inputs) != (controller.n_measurements, controller.n_commands):
+        raise FuzzyctlError(
+            f"the plant has {plant.n_inputs} inputs and {plant.n_outputs} outputs, but the controller gives "
+            f"{controller.n_commands} commands from {controller.n_measurements} measurements."
+        )
+
+
+def _starts(plant: Plant, given: ArrayLike | None) -> Array:
+    """The plant's states at the start, as rows."""
+    own = np.array(plant.initial_state(), dtype=np.float64).reshape(1, -1)
+    if given is None:
+        return own
+    states = finite_array("initial_state", given)
+    rows = np.repeat(own, len(states) if states.ndim == 2 and states.size != own.size else 1, axis=0)
+    for row, state in zip(rows, states.reshape(len(rows), -1), strict=True):
+        fill(row, plant.whole_state(state), plant, "initial_state")
+    return rows
+
+
+def handed_over(plant: Plant, controller: Controller) -> Array | None:
+    """The command that holds a plant at its operating point, if it has one and the controller can rest there."""
+    rest = plant.rest_input()
+    return rest if (plant.u0 or rest.any()) and controller.starts_anywhere else None
+
+
+class Loop:
+    """A plant and a kind of controller, checked against each other and ready to run many times.
+
+    The controller is `placed`, and takes over at the plant's operating point.
+    `initial_state` is one state, or a row for each case.
+    Design tries extremes, so it is `forgiving`; see `plant_kernel`.
+    """
+
+    def __init__(
+        self, plant: Plant, controller: Controller, initial_state: ArrayLike | None = None, *, forgiving: bool = True
+    ) -> None:
+        check_pair(plant, controller)
+        controller = controller.placed(plant)
+        self.plant, self.controller = plant, controller
+        self.starts = _starts(plant, initial_state)
+        self._kernels = plant_kernel(plant, forgiving=forgiving), controller_kernel(controller)
+        blocks: list[Plant | Controller] = [plant, controller]
+        pairs = zip(blocks, self._kernels, strict=True)
+        self.plain_blocks = [block for block, kernel in pairs if not is_compiled(kernel)]
+        self.is_compiled = not self.plain_blocks
+        self._process = Process(
+            np.array(plant.parameters(), dtype=np.float64),
+            np.hstack([self.starts, np.zeros((len(self.starts), plant.work_size))]),
+            np.array([output_of(plant, state) for state in self.starts]),
+            actuator_of(plant),
+            split_delay(plant.delay, plant.dt)[0],
+        )
+        self.law_state, given = start_state(controller), handed_over(plant, controller)
+        if given is not None:
+            self.law_state[: controller.n_states] = controller.taking_over(given)
+        self.tracked = controller.named_channels.tracked
+        self.guard = guard_of(controller, given)
+        self._law_start = self.law_state, self.guard, np.array(self.tracked, np.int64)
+
+    def _allocate(self, n_laws: int, signals: Signals, visits: bool) -> Rollouts:
+        shape = (n_laws, len(signals.gain), signals.n_samples)
+        visited = self.starts.shape[1] + self.plant.n_inputs if visits else 0
+        y, u, places = (np.empty((*shape, n)) for n in (self.plant.n_outputs, self.plant.n_inputs, visited))
+        return Rollouts(y, u, np.empty(shape, np.uint8), places)
+
+    def _run(self, parameters: Array, signals: Signals, out: Rollouts, cases: slice) -> None:
+        process = self._process
+        if len(self.starts) > 1:
+            process = process._replace(states=process.states[cases], outputs=process.outputs[cases])
+        laws = Laws(contiguous(parameters), *self._law_start)
+        run(*self._kernels, process, laws, signals.select(cases), Rollouts(*(a[:, cases] for a in out)))
+        if self.plant.wrap:
+            out.y[:, cases] = np.unwrap(out.y[:, cases], period=self.plant.wrap, axis=2)
+
+    def rollouts(self, parameters: Array, signals: Signals) -> Rollouts:
+        """Each row of kernel parameters on each case, in this thread."""
+        out = self._allocate(len(parameters), signals, visits=False)
+        self._run(parameters, signals, out, slice(None))
+        return out
+
+    def run(self, signals: Signals, *, visits: bool = False, threads: bool = True) -> Rollouts:
+        """The controller on every case. With `visits`, the plant's states and inputs are recorded too."""
+        parameters = np.array(self.controller.parameters(), dtype=np.float64).reshape(1, -1)
+
+        def work() -> Rollouts:
+            out = self._allocate(1, signals, visits)
+            steps = out.status.size if self.is_compiled and threads else 0
+            share(len(signals.gain), steps, lambda cases: self._run(parameters, signals, out, cases))
+            return out
+
+        given = {"the plant's parameters": self._process.parameters, "the controller's parameters": parameters}
+        return purely(self.plain_blocks, work, results=lambda out: (out.y, out.u), parameters=given)
+
+    def score(self, parameters: Array, signals: Signals, measure: Callable[[Rollouts], Array]) -> Array:
+        """`measure` of the rollouts of each row of kernel parameters, of which only a few are held at a time."""
+        steps = len(signals.gain) * signals.n_samples
+        block = max(1, _STEPS_PER_BLOCK // steps)
+
+        def work(part: slice) -> list[Array]:
+            rows = parameters[part]
+            return [measure(self.rollouts(rows[i : i + block], signals)) for i in range(0, len(rows), block)]
+
+        parts = share(len(parameters), len(parameters) * steps if self.is_compiled else 0, work)
+        return np.concatenate([result for results in parts for result in results])

@@ -1,0 +1,375 @@
+"""What a plant and a controller must offer. Both are immutable values whose state is passed in and out."""
+
+from __future__ import annotations
+
+import math
+import sys
+from dataclasses import dataclass, replace
+from html import escape
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._checks import assign, finite_array, interval, non_negative, positive
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop.channels import Channels, as_names
+
+if TYPE_CHECKING:
+    from fuzzyctl.loop._running import RunningController
+
+Limits = tuple[float, float] | tuple[tuple[float, float], ...]
+UNLIMITED = (-math.inf, math.inf)
+MAX_DELAY_SAMPLES = 10_000_000
+SafeCommand = float | str | tuple[float | str, ...]
+HOLD = "hold"
+
+
+def checked_limits(name: str, limits: Any) -> Limits:
+    """One (low, high) for all channels, or one for each. None means no limit."""
+    if limits is None:
+        return UNLIMITED
+    if np.ndim(np.array(limits, dtype=object)) == 2:
+        return tuple(interval(name, pair, endless=True) for pair in limits)
+    return interval(name, limits, endless=True)
+
+
+def checked_rates(limits: Limits | None) -> Limits:
+    """As `checked_limits`, for how fast a command may fall and rise."""
+    rates = checked_limits("rate_limits", limits)
+    if not all(down < 0 < up for down, up in np.reshape(rates, (-1, 2))):
+        raise FuzzyctlError(f"rate_limits is (down, up) per second, such as (-2, 2), and not {limits!r}.")
+    return rates
+
+
+def checked_safe_command(given: object, n_commands: int) -> SafeCommand:
+    """A finite number or "hold", or a tuple with one of those for each command."""
+
+    def entry(value: object) -> float | str:
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, str) and value == HOLD:
+            return HOLD
+        if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= sys.float_info.max:
+            return float(value)
+        raise FuzzyctlError(f'safe_command must be a finite number, one for each command, or "hold"; not {given!r}.')
+
+    plain = given.tolist() if isinstance(given, np.ndarray) else given
+    if not isinstance(plain, list | tuple):
+        return entry(plain)
+    if len(plain) != n_commands:
+        raise FuzzyctlError(
+            f"safe_command has {len(plain)} entries for {n_commands} command(s); give one for each, or one for all."
+        )
+    return tuple(map(entry, plain))
+
+
+def limit_rows(limits: Limits, channels: int) -> Array:
+    """Limits as an array of shape (channels, 2)."""
+    rows = np.array(limits, dtype=np.float64).reshape(-1, 2)
+    if len(rows) not in (1, channels):
+        raise FuzzyctlError(f"there are {len(rows)} pairs of limits for {channels} inputs; give one for each.")
+    return np.repeat(rows, channels // len(rows), axis=0)
+
+
+def same_period(a: float, b: float) -> bool:
+    """Whether two sample times differ by rounding at most."""
+    return math.isclose(a, b, rel_tol=1e-9)
+
+
+def split_delay(delay: float, dt: float) -> tuple[int, float]:
+    """A dead time as whole samples and the seconds that remain."""
+    if delay / dt > MAX_DELAY_SAMPLES:
+        raise FuzzyctlError(f"a delay of {delay:g} s is over {MAX_DELAY_SAMPLES} samples; use a longer dt.")
+    samples = math.floor(delay / dt + 1e-9)
+    rest = delay - samples * dt
+    return samples, rest if rest > 1e-9 * dt else 0.0
+
+
+def _sized(name: str, values: Array, size: int) -> Array:
+    if values.size != size:
+        raise FuzzyctlError(f"{name} must have {size} number(s), not {values.size}.")
+    return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Block:
+    dt: float
+
+    kernel: ClassVar[Any] = None
+
+    def __post_init__(self) -> None:
+        assign(self, dt=positive("dt", self.dt))
+
+    @property
+    def n_states(self) -> int:
+        """The length of the state."""
+        return 0
+
+    @property
+    def work_size(self) -> int:
+        """How many floats of scratch memory the kernel gets after the state, in the same array."""
+        return 0
+
+    def initial_state(self) -> Array:
+        """The state at the start of a run; zeros unless overridden."""
+        return np.zeros(self.n_states)
+
+    def parameters(self) -> Array:
+        """The flat array that the kernel gets as its first argument."""
+        return np.zeros(0)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return replace(self, **changes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plant(_Block):
+    """A sampled plant. Subclass it as a frozen dataclass, with `n_states` and `output`, and either:
+
+    - `step(x, u)`, in plain Python, which returns the next state; or
+    - `parameters()` and `kernel(p, x, u, y)`, a `@compiled` static method that advances `x` in place by one
+      sample under the held input `u`, writes the output at the new state to `y`, and returns 0.
+
+    Parameters
+    ----------
+    dt : the sample time, in seconds
+    input_limits : the actuator's (low, high), or one such pair for each input
+    delay : dead time at the input, in seconds
+    x0, u0 : the state at the start, and the input that holds it there; zeros by default. `trim` finds them.
+    rate_limits : how fast the command can fall and rise, per second: (down, up), such as (-2, 2)
+    wrap : the period of an output that wraps round, such as 360 for a heading; 0 if it does not
+    output_names, input_names : by default "y" and "u", or "y1", "y2" and so on where there are several
+    """
+
+    input_limits: Limits = UNLIMITED
+    delay: float = 0.0
+    x0: tuple[float, ...] = ()
+    u0: tuple[float, ...] = ()
+    rate_limits: Limits = UNLIMITED
+    wrap: float = 0.0
+    output_names: tuple[str, ...] = ()
+    input_names: tuple[str, ...] = ()
+
+    #: Whether `step` or the kernel itself applies the part of `delay` that is less than one sample.
+    fractional_delay: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        assign(
+            self,
+            input_limits=checked_limits("input_limits", self.input_limits),
+            delay=non_negative("delay", self.delay),
+            rate_limits=checked_rates(self.rate_limits),
+            wrap=non_negative("wrap", self.wrap),
+            output_names=as_names(self.output_names),
+            input_names=as_names(self.input_names),
+            x0=tuple(finite_array("x0", self.x0).ravel().tolist()),
+            u0=tuple(finite_array("u0", self.u0).ravel().tolist()),
+        )
+        if split_delay(self.delay, self.dt)[1] and not self.fractional_delay:
+            raise FuzzyctlError(
+                f"{type(self).__name__} can only be delayed by whole samples: "
+                f"make delay ({self.delay:g} s) a multiple of dt ({self.dt:g} s)."
+            )
+
+    @property
+    def n_inputs(self) -> int:
+        """The length of u."""
+        return 1
+
+    @property
+    def n_outputs(self) -> int:
+        """The length of y."""
+        return 1
+
+    @property
+    def named_channels(self) -> Channels:
+        """The names of its outputs and inputs."""
+        return Channels.of(self.n_outputs, self.n_inputs, self.output_names, self.input_names)
+
+    def initial_state(self) -> Array:
+        """The state at the start of a run."""
+        return _sized("x0", self.whole_state(np.array(self.x0)), self.n_states) if self.x0 else np.zeros(self.n_states)
+
+    def whole_state(self, given: Array) -> Array:
+        """A state as a user gives it, with anything that the plant adds to it."""
+        return given
+
+    def rest_input(self) -> Array:
+        """The input that holds the plant at its initial state."""
+        return _sized("u0", np.array(self.u0), self.n_inputs) if self.u0 else np.zeros(self.n_inputs)
+
+    def unwrapped(self, y: Array, near: Array | float) -> Array:
+        """Outputs that wrap, moved by whole periods to lie nearest to some others."""
+        return y + self.wrap * np.round((near - y) / self.wrap) if self.wrap else y
+
+    def output(self, x: Array) -> Any:
+        """The output at state `x`."""
+        raise FuzzyctlError(f"{type(self).__name__} needs a method output(self, x).")
+
+    def step(self, x: Array, u: Array) -> Any:
+        """The state one sample later, under the held input `u`, after any whole samples of dead time."""
+        if self.kernel is None:
+            raise FuzzyctlError(f"{type(self).__name__} needs a method step(self, x, u), or a kernel.")
+        state = np.concatenate([x, np.zeros(self.work_size)])
+        self.kernel(self.parameters(), state, np.array(u, dtype=np.float64, ndmin=1), np.empty(self.n_outputs))
+        return state[: len(x)]
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether `flow` takes any span of time, which lets the event engine look between samples."""
+        return False
+
+    def flow(self, x: Array, u: Array, time: float) -> Array:
+        """The state after `time` under a held input, without any dead time. By default, whole samples of `step`."""
+        for _ in range(round(time / self.dt)):
+            x = np.array(self.step(x.copy(), u.copy()), dtype=np.float64).ravel()
+        return x
+
+    def minimum_time(self, steps: Array) -> Array | None:
+        """The least time in which the actuator can move the output by each of `steps` and stop, if it is known."""
+        return None
+
+    def drawing(self, y: Array) -> list[Array]:
+        """How the plant looks at some outputs, for a report: lines, each an array of (across, up) points."""
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Controller(_Block):
+    """A sampled controller. Subclass it as a frozen dataclass, with `n_states`, and either:
+
+    - `step(x, r, y)`, in plain Python, which returns the next state and the command; or
+    - `parameters()` and `kernel(p, x, ry, u)`, a `@compiled` static method that reads the references and
+      then the measurements from `ry`, updates `x` in place, writes the command to `u`, and returns `Status` bits.
+
+    Whoever runs it holds the command within `limits`, and never passes it a value that is not finite.
+
+    Parameters
+    ----------
+    dt : the sample time, in seconds
+    limits : the actuator's (low, high), or one such pair for each command. With none, a simulation gives it the
+        plant's.
+    rate_limits, wrap : as a plant's, and likewise taken from it. A `Law` keeps to them; any other controller
+        must do so itself.
+    safe_command : what is sent at once, within the limits, while a signal or the result is not finite: a number, or
+        "hold" for the last command; or one of those for each command
+    """
+
+    limits: Limits = UNLIMITED
+    rate_limits: Limits = UNLIMITED
+    wrap: float = 0.0
+    safe_command: SafeCommand = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        assign(self, limits=checked_limits("limits", self.limits), rate_limits=checked_rates(self.rate_limits))
+        assign(self, wrap=non_negative("wrap", self.wrap))
+        n_commands = self.n_commands if isinstance(self.safe_command, list | tuple | np.ndarray) else 1
+        assign(self, safe_command=checked_safe_command(self.safe_command, n_commands))
+
+    @property
+    def n_measurements(self) -> int:
+        """The length of y."""
+        return 1
+
+    @property
+    def n_commands(self) -> int:
+        """The length of u."""
+        return 1
+
+    @property
+    def named_channels(self) -> Channels:
+        """The names of its signals, and which measurements have a reference in r: all, unless overridden."""
+        return Channels.of(self.n_measurements, self.n_commands)
+
+    def placed(self, plant: Plant) -> Controller:
+        """The controller with the plant's limits, rate limits and wrap, where it has none of its own."""
+        offered = {"limits": plant.input_limits, "rate_limits": plant.rate_limits, "wrap": plant.wrap}
+        unset = (UNLIMITED, 0.0)
+        taken = {name: value for name, value in offered.items() if getattr(self, name) in unset and value not in unset}
+        return self.replace(**taken) if taken else self
+
+    def unlimited(self) -> Controller:
+        """A copy without limits."""
+        return self.replace(limits=UNLIMITED, rate_limits=UNLIMITED)
+
+    @property
+    def starts_anywhere(self) -> bool:
+        """Whether a simulation has it take over from the command that holds the plant at its operating point."""
+        return False
+
+    def taking_over(self, commands: Array) -> Array:
+        """The state from which the first command, at r == y, is the given one."""
+        raise FuzzyctlError(f"a {type(self).__name__} cannot take over from a given command; write it as a Law.")
+
+    def carrying_on(self, other: Controller, state: Array, commands: Array) -> Array:
+        """The state from which to replace another controller, whose next `commands` would have been these."""
+        if type(other) is not type(self) or state.size != np.size(self.initial_state()):
+            raise FuzzyctlError(f"a {type(self).__name__} can only carry on from one with the same states.")
+        return state.copy()
+
+    def following(self, state: Array, commands: Array) -> Array:
+        """The state from which the next step gives commands that come from elsewhere, and tracks them."""
+        raise FuzzyctlError(f"a {type(self).__name__} cannot follow a given command; write it as a Law.")
+
+    @property
+    def state_places(self) -> dict[str, int]:
+        """Where in a kernel's state each one is that has a name.
+
+        Those that are named `parts.MISSED` and `parts.FORCED` are told of each bad sample, which the kernel never
+        sees. The first counts up to `parts.LONG_FAILURE` until the kernel clears it, and the second gets what was sent.
+        """
+        return {}
+
+    def rest_command(self) -> Array:
+        """The commands at the operating point, at which it starts: zeros, unless it has a bias."""
+        method = type(self).safe_command  # A subclass may give it as a method, which then serves for both.
+        return np.array(method(self), dtype=np.float64) if callable(method) else np.zeros(self.n_commands)
+
+    @property
+    def safe_commands(self) -> Array:
+        """`safe_command` with an entry for each command, before the limits. NaN stands for "hold"."""
+        if callable(type(self).safe_command) and self.safe_command == 0:
+            return Controller.rest_command(self)
+        entries = self.safe_command if isinstance(self.safe_command, tuple) else [self.safe_command] * self.n_commands
+        return np.array([math.nan if entry == HOLD else entry for entry in entries], dtype=np.float64)
+
+    def step(self, x: Array, r: Array, y: Array) -> tuple[Any, Any]:
+        """The next state and the command. It must not change `x` or `self`."""
+        if self.kernel is None:
+            raise FuzzyctlError(f"{type(self).__name__} needs a method step(self, x, r, y), or a kernel.")
+        state, u = np.concatenate([x, np.zeros(self.work_size)]), np.empty(self.n_commands)
+        self.kernel(self.parameters(), state, np.hstack([r, y], dtype=np.float64), u)
+        return state[: len(x)], u
+
+    def _repr_html_(self) -> str:
+        rules = rules_of(self)
+        return f"<code>{escape(repr(self))}</code>{rules._repr_html_() if rules else ''}"
+
+    def start(self, u: ArrayLike | None = None) -> RunningController:
+        """A fresh state for someone else's loop: call `.step(r, y)` on it once every `dt`.
+
+        With `u` it takes over from manual: at r == y, that is its first command.
+        """
+        from fuzzyctl.loop._running import RunningController
+
+        return RunningController(self, u)
+
+    def to_control(self, name: str | None = None, *, u: ArrayLike | None = None) -> Any:
+        """A discrete python-control `nlsys` with inputs r and y and output u. Its zero state is `start(u)`.
+
+        Named channels keep the plant's names, with "r_" before those of the references.
+        """
+        from fuzzyctl.loop._running import as_nlsys
+
+        return as_nlsys(self.start(u), name)
+
+
+def rules_of(model: Controller | Plant) -> FuzzySystem | None:
+    """The fuzzy system that a controller or a plant holds as its `system`, if any."""
+    system = getattr(model, "system", None)
+    return system if isinstance(system, FuzzySystem) else None

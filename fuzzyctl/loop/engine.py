@@ -1,0 +1,305 @@
+"""The fixed-step loop. The same source runs compiled, and as plain Python for plugins without a kernel."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numba import typeof
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from fuzzyctl._jit import Array, Indices, borrow, compiled, contiguous, is_compiled
+from fuzzyctl.loop.contracts import Controller, Plant, limit_rows
+from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, own_kernel
+from fuzzyctl.loop.status import BAD_COMMAND, BAD_SIGNAL, DIVERGED, DROPPED, LONG_FAILURE
+from fuzzyctl.loop.tick import FORCED, MISSED, state_names
+
+LOW, HIGH, SAFE, HOLDS, FORCED_AT, MISSED_AT = range(6)  # columns of a controller's guard
+_NOWHERE = -1
+REST, DOWN, UP = range(SAFE, SAFE + 3)  # An actuator has LOW and HIGH, the input at rest, and its most in a sample.
+LOST, SKEW, LATE, QUANTUM, COMMAND_QUANTUM, N_FAULTS = range(6)  # columns of `Signals.faults`
+_HUGE = 1e150  # Beyond this an output has diverged; its square is still finite.
+
+
+class Signals(NamedTuple):
+    """What drives some cases. Each signal is (cases, samples, channels), with 1 where it is the same for all.
+
+    The reference has a channel for each output. A controller is given only those that it tracks.
+
+    Attributes
+    ----------
+    gain : for each case, the factor on the plant's input
+    faults : (cases, samples, N_FAULTS), or empty for ideal timing. It lets a search feel the event engine's timing.
+        A sample is LOST or not, is taken SKEW samples late (along the last change), and its command acts LATE samples
+        late (mixing two).
+    rest_tolerance : for each case, or empty. A search may cut a run short once every tracked error has long stayed
+        below this, and the remaining samples then repeat the last one.
+    """
+
+    n_samples: int
+    gain: Array
+    reference: Array
+    load: Array
+    noise: Array
+    faults: Array = np.zeros((0, 0, N_FAULTS))
+    rest_tolerance: Array = np.zeros(0)
+
+    def select(self, cases: slice) -> "Signals":
+        """Some of the cases."""
+        return Signals(self.n_samples, *(a[cases] if len(a) > 1 else a for a in self[1:]))
+
+
+class Process(NamedTuple):
+    """A plant as the loop takes it. `states` and `outputs` have a row for each case's start, or one for all."""
+
+    parameters: Array
+    states: Array
+    outputs: Array
+    actuator: Array
+    delay: int
+
+
+class Laws(NamedTuple):
+    """Controllers that share a kernel, a start, a guard and the outputs that they track, with parameters for each."""
+
+    parameters: Array
+    state: Array
+    guard: Array
+    tracked: Indices
+
+
+class Rollouts(NamedTuple):
+    """Results, as (laws, cases, samples, ...). `visits` takes the plant's state and input, or has no columns."""
+
+    y: Array
+    u: Array
+    status: NDArray[np.uint8]
+    visits: Array
+
+
+class _Now(NamedTuple):
+    """The loop's values at one sample."""
+
+    x: Array  # the plant's state
+    y: Array
+    z: Array  # the controller's state
+    ry: Array
+    u: Array
+    applied: Array
+    guard: Array
+
+
+def guard_of(controller: Controller, given: Array | None = None) -> Array:
+    """A row for each command: its limits, its safe value, and the places of the states that learn of a bad sample.
+
+    For a command that HOLDS, each step writes SAFE. Before the first it is the one that was `given`, or 0.
+    """
+    n = controller.n_commands
+    safe = controller.safe_commands
+    holds = np.isnan(safe)
+    places = controller.state_places if own_kernel(controller) else {}
+    forced_at = [places.get(name, _NOWHERE) for name in state_names(controller, FORCED)]
+    missed_at = np.full(n, places.get(MISSED, _NOWHERE))
+    first = np.where(holds, 0.0 if given is None else given, safe)
+    return np.column_stack([limit_rows(controller.limits, n), first, holds, forced_at, missed_at])
+
+
+def actuator_of(plant: Plant) -> Array:
+    """For each input: LOW, HIGH, REST, DOWN and UP."""
+    limits, rates = (limit_rows(pairs, plant.n_inputs) for pairs in (plant.input_limits, plant.rate_limits))
+    return np.column_stack([limits, plant.rest_input(), plant.dt * rates])
+
+
+def patience(n_samples: int, delay: int) -> int:
+    """For how many samples the error must stay small before a search takes a run to be at rest."""
+    return 2 + delay + n_samples // 16
+
+
+@register_jitable(forceinline=True)
+def guarded_step(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard: Array) -> int:
+    """One controller step, whose command is always finite and within limits."""
+    status = 0
+    for i in range(ry.size):
+        if not math.isfinite(ry[i]):
+            status = BAD_SIGNAL
+    if status == 0:
+        status = kernel(p, x, ry, u)
+        for i in range(u.size):
+            if math.isnan(u[i]) or math.isinf(min(max(u[i], guard[i, LOW]), guard[i, HIGH])):
+                status |= BAD_COMMAND
+    is_bad = status & (BAD_SIGNAL | BAD_COMMAND)
+    for i in range(u.size):
+        u[i] = min(max(guard[i, SAFE] if is_bad else u[i], guard[i, LOW]), guard[i, HIGH])
+        if guard[i, HOLDS]:
+            guard[i, SAFE] = u[i]
+        if is_bad and guard[i, FORCED_AT] != _NOWHERE:
+            x[int(guard[i, FORCED_AT])] = u[i]
+    if is_bad and guard[0, MISSED_AT] != _NOWHERE:
+        missed_at = int(guard[0, MISSED_AT])
+        x[missed_at] = min(x[missed_at] + 1, LONG_FAILURE)
+    return status
+
+
+@register_jitable(forceinline=True)
+def _copy(source: Array, target: Array) -> None:
+    for i in range(source.size):
+        target[i] = source[i]
+
+
+@register_jitable(forceinline=True)
+def _row(rows: Array, i: int) -> Array:
+    """Row `i`, or the only one."""
+    return borrow(rows)[min(i, len(rows) - 1)]
+
+
+@register_jitable(forceinline=True)
+def _rounded(value: float, quantum: float) -> float:
+    return quantum * np.floor(value / quantum + 0.5) if quantum else value
+
+
+@register_jitable(forceinline=True)
+def _sense(now: _Now, k: int, reference: Array, tracked: Indices, noise: Array, y_out: Array) -> bool:
+    """Record the output and give the controller its inputs. Returns whether the output is still finite."""
+    n, finite = now.y.size, True
+    for i in range(n):
+        finite = finite and abs(now.y[i]) < _HUGE
+    for i in range(n):
+        y_out[k, i] = now.y[i] if finite else math.nan
+        now.ry[tracked.size + i] = y_out[k, i] + noise[min(k, len(noise) - 1), i]
+    for i in range(tracked.size):
+        now.ry[i] = reference[min(k, len(reference) - 1), tracked[i]]
+    return finite
+
+
+@register_jitable(forceinline=True)
+def _mistime(now: _Now, k: int, faults: Array, y_out: Array) -> None:
+    """Take the measurements late, and round them."""
+    first = now.ry.size - now.y.size
+    for i in range(now.y.size):
+        skewed = now.ry[first + i] + faults[SKEW] * (y_out[k, i] - y_out[max(k - 1, 0), i])
+        now.ry[first + i] = _rounded(skewed, faults[QUANTUM])
+
+
+@register_jitable(forceinline=True)
+def _is_quiet(now: _Now, tracked: Indices, tolerance: float) -> bool:
+    quiet = True
+    for i in range(tracked.size):
+        quiet &= abs(now.ry[i] - now.y[tracked[i]]) < tolerance
+    return quiet
+
+
+@register_jitable(forceinline=True)
+def _sent(u_out: Array, k: int, i: int, rest: float) -> float:
+    """The command of sample `k`, which may lie before the run."""
+    return u_out[k, i] if k >= 0 else rest
+
+
+@register_jitable(forceinline=True)
+def _actuate(now: _Now, k: int, actuator: Array, delay: float, gain: float, load: Array, u_out: Array) -> None:
+    """Record the command, and find the plant's input after the limits, `delay` samples, the load and the gain."""
+    whole = int(delay)
+    for i in range(now.u.size):
+        rest = actuator[i, REST]
+        last = _sent(u_out, k - 1, i, rest)
+        reachable = min(max(now.u[i], last + actuator[i, DOWN]), last + actuator[i, UP])
+        u_out[k, i] = min(max(reachable, actuator[i, LOW]), actuator[i, HIGH])
+        arriving = _sent(u_out, k - whole, i, rest)
+        if delay > whole:
+            arriving += (delay - whole) * (_sent(u_out, k - whole - 1, i, rest) - arriving)
+        now.applied[i] = rest + gain * (arriving + load[min(k, len(load) - 1), i] - rest)
+
+
+@register_jitable(forceinline=True)
+def _run_case(
+    plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signals, out: Rollouts, now: _Now, c: int, n: int
+) -> None:
+    """Law `c` on case `n`."""
+    plant_p, actuator = borrow(process.parameters), borrow(process.actuator)
+    law_p, guard, tracked = _row(laws.parameters, c), now.guard, borrow(laws.tracked)
+    reference, load, noise = _row(signals.reference, n), _row(signals.load, n), _row(signals.noise, n)
+    y_out, u_out, status, visits = _row(out.y, c)[n], _row(out.u, c)[n], _row(out.status, c)[n], _row(out.visits, c)[n]
+    faults, has_faults = borrow(signals.faults), signals.faults.size > 0
+    rest_tolerance = signals.rest_tolerance[n] if signals.rest_tolerance.size else 0.0
+    _copy(_row(process.states, n), now.x)
+    _copy(_row(process.outputs, n), now.y)
+    _copy(borrow(laws.state), now.z)
+    for i in range(len(guard)):
+        _copy(borrow(laws.guard)[i], guard[i])
+    quiet = 0
+    for k in range(signals.n_samples):
+        finite, delay = _sense(now, k, reference, tracked, noise, y_out), float(process.delay)
+        if has_faults:
+            _mistime(now, k, faults[n, k], y_out)
+            delay += faults[n, k, LATE]
+        if has_faults and faults[n, k, LOST]:
+            status[k] = DROPPED
+            for i in range(now.u.size):
+                now.u[i] = _sent(u_out, k - 1, i, actuator[i, REST])
+        else:
+            status[k] = guarded_step(law, law_p, now.z, now.ry, now.u, guard) | (0 if finite else DIVERGED)
+        if has_faults:
+            for i in range(now.u.size):
+                now.u[i] = _rounded(now.u[i], faults[n, k, COMMAND_QUANTUM])
+        _actuate(now, k, actuator, delay, signals.gain[n], load, u_out)
+        if visits.size:
+            n_states = visits.shape[1] - now.u.size
+            _copy(now.x[:n_states], visits[k])
+            _copy(now.applied, visits[k, n_states:])
+        quiet = quiet + 1 if rest_tolerance and _is_quiet(now, tracked, rest_tolerance) else 0
+        if quiet > _patience(signals.n_samples, process.delay):
+            for later in range(k + 1, signals.n_samples):
+                _copy(y_out[k], y_out[later])
+                _copy(u_out[k], u_out[later])
+                status[later] = 0
+            break
+        if finite and k + 1 < signals.n_samples:
+            plant(plant_p, now.x, now.applied, now.y)
+
+
+_patience = register_jitable(patience)
+
+
+def _run_all(
+    plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signals, out: Rollouts, own: _Now
+) -> None:
+    now = _Now(
+        borrow(own.x),
+        borrow(own.y),
+        borrow(own.z),
+        borrow(own.ry),
+        borrow(own.u),
+        borrow(own.applied),
+        borrow(own.guard),
+    )
+    for c in range(len(laws.parameters)):
+        for n in range(len(signals.gain)):
+            _run_case(plant, law, process, laws, signals, out, now, c, n)
+
+
+@cache
+def _compiled_loop() -> Callable[..., None]:
+    """One compilation serves every plant and controller, because kernels are passed as function pointers."""
+    vector, matrix, signal, result = (np.zeros((1,) * rank) for rank in (1, 2, 3, 4))
+    examples = (
+        Process(vector, matrix, matrix, matrix, 0),
+        Laws(matrix, vector, matrix, np.zeros(1, np.int64)),
+        Signals(1, vector, signal, signal, signal),
+        Rollouts(result, result, signal.astype(np.uint8), result),
+        _Now(*[vector] * len(_Now._fields))._replace(guard=matrix),
+    )
+    return compiled(_run_all).compile((KERNEL, KERNEL, *map(typeof, examples)))  # type: ignore[attr-defined]
+
+
+def run(plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signals, out: Rollouts) -> None:
+    """Run each law on each case: compiled if both kernels are, and as plain Python otherwise."""
+    n_outputs, n_inputs = process.outputs.shape[1], len(process.actuator)
+    sizes = process.states.shape[1], n_outputs, laws.state.size, laws.tracked.size + n_outputs, n_inputs, n_inputs
+    now = _Now._make(map(np.empty, (*sizes, laws.guard.shape)))
+    if is_compiled(plant) and is_compiled(law):
+        signals = Signals(int(signals.n_samples), *(contiguous(a) for a in signals[1:]))
+        _compiled_loop()(as_pointer(plant), as_pointer(law), process, laws, signals, out, now)
+    else:
+        with np.errstate(all="ignore"):  # Overflow is divergence, which the status reports.
+            _run_all(plant, law, process, laws, signals, out, now)

@@ -1,0 +1,222 @@
+"""An event-driven loop on SimPy, in which the sensor, the controller and the actuator keep their own time."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fuzzyctl._checks import assign, non_negative
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop._trace import Trace
+from fuzzyctl.loop.batch import MAX_VALUES, Loop
+from fuzzyctl.loop.contracts import Plant, limit_rows, split_delay
+from fuzzyctl.loop.engine import SAFE, Signals
+from fuzzyctl.loop.kernels import last_to_define
+from fuzzyctl.loop.status import DIVERGED, DROPPED
+
+Process = Generator[Any, Any, None]
+
+_TICKS = 2**40  # in one sample. Time is a whole number of ticks, so events that coincide do so exactly.
+
+
+def flows(plant: Plant) -> bool:
+    """Whether a plant exists between its samples. A subclass with a step of its own has left its parent's flow."""
+    return plant.is_continuous and last_to_define(plant, "flow", "step", "kernel")[1] == "flow"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    """How a real loop departs from ideal sampling. Times are in seconds, and 0 means ideal.
+
+    Parameters
+    ----------
+    jitter : each sample is taken up to this much early or late, evenly at random
+    network_delay, network_jitter : from sensor to controller: a fixed part, and up to this much more at random
+    computation_delay : from the controller's start to its command
+    drop : the chance that a sample is lost. The controller then skips its turn, and the last command stays.
+    quantum, command_quantum : the sensor's and the actuator's resolution, in their own units
+    sensor_period : the sensor's own period. The controller then runs on its own clock, on the newest sample.
+    actuator_period : the actuator's own period; it then takes up the newest command only at its ticks
+    points : how many times the output is recorded in each sample
+    """
+
+    jitter: float = 0.0
+    network_delay: float = 0.0
+    network_jitter: float = 0.0
+    computation_delay: float = 0.0
+    drop: float = 0.0
+    quantum: float = 0.0
+    command_quantum: float = 0.0
+    sensor_period: float = 0.0
+    actuator_period: float = 0.0
+    points: int = 1
+
+    def __post_init__(self) -> None:
+        assign(self, **{f.name: non_negative(f.name, getattr(self, f.name)) for f in fields(self)})
+        if self.drop >= 1 or self.points % 1 or not 1 <= self.points <= 1000:
+            raise FuzzyctlError("drop is a chance below 1, and points a whole number from 1 to 1000.")
+        assign(self, points=int(self.points))
+
+    def check(self, plant: Plant) -> None:
+        """Refuse timing that does not suit the plant."""
+        if 2 * self.jitter >= (self.sensor_period or plant.dt):
+            raise FuzzyctlError("jitter must be less than half the sensor's period, or samples would swap places.")
+        if any(0 < period < plant.dt / 1000 for period in (self.sensor_period, self.actuator_period)):
+            raise FuzzyctlError("a sensor or an actuator can run at most 1000 times in each sample.")
+        times = [self.network_delay, self.computation_delay, self.sensor_period, self.actuator_period]
+        between = (
+            self.jitter or self.network_jitter or self.points > 1 or any(split_delay(t, plant.dt)[1] for t in times)
+        )
+        if not flows(plant) and split_delay(plant.delay, plant.dt)[1]:
+            between = True
+        if between and not flows(plant):
+            raise FuzzyctlError(
+                f"a {type(plant).__name__} exists only at its samples, so it takes no jitter or points, and only "
+                "delays and periods of whole samples. Give a continuous plant."
+            )
+
+
+def _rounded(values: Array, quantum: float) -> Array:
+    return quantum * np.floor(values / quantum + 0.5) if quantum else values
+
+
+class _Rig:
+    """The three devices as processes around one plant, which is advanced to each event as it comes."""
+
+    def __init__(self, loop: Loop, signals: Signals, timing: Timing, seed: Any) -> None:
+        import simpy
+
+        self.env, self.timing, self.signals, self.rng = (
+            simpy.Environment(),
+            timing,
+            signals,
+            np.random.default_rng(seed),
+        )
+        self.plant, self.running = loop.plant, loop.controller.start()
+        self.tracked = list(loop.tracked)
+        self.running.state[:] = loop.law_state[: self.running.state.size]
+        self.running.safe[:] = loop.guard[:, SAFE]
+        self.rates, self.commanded_at = limit_rows(self.plant.rate_limits, self.plant.n_inputs).T, -_TICKS
+        self.rest, self.limits = self.plant.rest_input(), limit_rows(self.plant.input_limits, self.plant.n_inputs).T
+        self.x, self.at = loop.starts[0], 0
+        self.flow = self.plant.flow if flows(self.plant) else partial(Plant.flow, self.plant)
+        self.applied = self.command = self.sent = self.arriving = self.rest
+        self.load = np.zeros_like(self.rest)
+        self.newest: tuple[int, Array] | None = None
+        self.status = np.zeros(signals.n_samples, np.uint8)
+
+    def ticks(self, seconds: float) -> int:
+        samples, rest = split_delay(seconds, self.plant.dt)
+        return samples * _TICKS + round(rest / self.plant.dt * _TICKS)
+
+    def until(self, tick: int, rank: int) -> Any:
+        """Wait for a tick. Within one tick, things happen in the order of their ranks, 0 to 7."""
+        return self.env.timeout(8 * tick + rank - self.env.now)
+
+    @property
+    def now(self) -> int:
+        return int(self.env.now) // 8
+
+    def value(self, signal: Array) -> Array:
+        """The row of a signal that holds now."""
+        return signal[0, min(self.now // _TICKS, signal.shape[1] - 1)]
+
+    def output(self) -> Array:
+        if self.now > self.at and np.isfinite(self.x).all():
+            span = (self.now - self.at) / _TICKS * self.plant.dt
+            self.x = np.ravel(self.flow(self.x, self.applied, span))
+        self.at = self.now
+        y = np.ravel(self.plant.output(self.x[: self.plant.n_states or None])) if np.isfinite(self.x).all() else np.nan
+        return np.where(np.abs(y) < 1e150, y, np.full(self.plant.n_outputs, np.nan))
+
+    def push(self) -> None:
+        """The plant's input has changed, or its load."""
+        self.output()
+        self.applied = self.rest + self.signals.gain[0] * (self.arriving + self.load - self.rest)
+
+    def sensor(self) -> Process:
+        period, timing = self.ticks(self.timing.sensor_period) or _TICKS, self.timing
+        for k in range((self.signals.n_samples - 1) * _TICKS // period + 1):
+            shift, late, lost = self.rng.random(3)
+            yield self.until(max(k * period + round((2 * shift - 1) * self.ticks(timing.jitter)), 0), 0)
+            nearest = min(round(k * period / _TICKS), self.signals.noise.shape[1] - 1)
+            y = _rounded(self.output() + self.signals.noise[0, nearest], timing.quantum)
+            if lost < timing.drop:
+                self.status[k * period // _TICKS] |= DROPPED
+            else:
+                self.env.process(self.network(k, y, self.ticks(timing.network_delay + late * timing.network_jitter)))
+
+    def network(self, k: int, y: Array, delay: int) -> Process:
+        yield self.until(self.now + delay, 1)
+        if self.newest is None or k > self.newest[0]:  # A sample that was overtaken is of no use.
+            self.newest = k, y
+            if not self.timing.sensor_period:
+                yield from self.controller(max(k, self.now // _TICKS), y)
+
+    def clock(self) -> Process:
+        for k in range(self.signals.n_samples):
+            yield self.until(k * _TICKS, 2)
+            if self.newest:
+                self.env.process(self.controller(k, self.newest[1]))
+
+    def controller(self, k: int, y: Array) -> Process:
+        r = self.signals.reference[0, min(k, self.signals.reference.shape[1] - 1), self.tracked]
+        command = self.running.command(r, y)
+        self.status[k] |= self.running.status.value
+        u = np.clip(_rounded(command, self.timing.command_quantum), *self.limits)
+        yield self.until(self.now + self.ticks(self.timing.computation_delay), 3)
+        self.sent = u
+        if not self.timing.actuator_period:
+            yield from self.actuate()
+
+    def actuator(self) -> Process:
+        while True:
+            yield self.until(self.now + self.ticks(self.timing.actuator_period) * (self.env.now > 0), 4)
+            self.env.process(self.actuate())
+
+    def actuate(self) -> Process:
+        elapsed, self.commanded_at = max(self.now - self.commanded_at, 1) / _TICKS * self.plant.dt, self.now
+        u = self.command = np.clip(self.sent, *(self.command + elapsed * self.rates))
+        yield self.until(self.now + self.ticks(self.plant.delay), 5)
+        self.arriving = u
+        self.push()
+
+    def disturber(self) -> Process:
+        """As in the fixed-step engine, a load changes at the moment in each sample at which an ideal command does."""
+        for k, load in enumerate(self.signals.load[0]):
+            yield self.until(k * _TICKS + self.ticks(self.plant.delay) % _TICKS, 5)
+            self.load = load
+            self.push()
+
+    def recorder(self, rows: list[Array]) -> Process:
+        for i in range((self.signals.n_samples - 1) * self.timing.points + 1):
+            yield self.until(i * _TICKS // self.timing.points, 6)
+            rows.append(np.concatenate([self.value(self.signals.reference), self.output(), self.command]))
+
+
+def run_events(loop: Loop, signals: Signals, timing: Timing, seed: Any) -> Trace:
+    """One case of a loop under some timing."""
+    plant: Plant = loop.plant
+    timing.check(plant)
+    if signals.n_samples * timing.points * (2 * plant.n_outputs + plant.n_inputs) > MAX_VALUES // 20:
+        raise FuzzyctlError("this run is too large for the event engine; shorten it, or record fewer points.")
+    rig, rows = _Rig(loop, signals, timing, seed), list[Array]()
+    rig.env.process(rig.sensor())
+    rig.env.process(rig.disturber())
+    if timing.sensor_period:
+        rig.env.process(rig.clock())
+    if timing.actuator_period:
+        rig.env.process(rig.actuator())
+    with np.errstate(all="ignore"):
+        rig.env.run(rig.env.process(rig.recorder(rows)))
+    r, y, u = np.split(np.array(rows), [plant.n_outputs, 2 * plant.n_outputs], axis=1)
+    if plant.wrap:
+        y = np.unwrap(y, period=plant.wrap, axis=0)
+    status = np.zeros(len(y), np.uint8)
+    status[:: timing.points] = rig.status
+    status[np.isnan(y).any(axis=1)] |= DIVERGED
+    t = np.arange(len(y)) * plant.dt / timing.points
+    return Trace.of(t, r, y, u, status, loop.tracked)

@@ -1,0 +1,194 @@
+"""Notch and low-pass filters in series with any controller."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fuzzyctl._checks import assign, non_negative, positive
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formula import Value, clip, named, where
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop.contracts import UNLIMITED, Controller, Limits, Plant, SafeCommand, rules_of
+from fuzzyctl.loop.kernels import controller_kernel
+from fuzzyctl.loop.law import Adjustment, Constants, Inner, Law, is_law, unchecked
+from fuzzyctl.loop.tick import Tick
+
+MAX_FILTERS = 32
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A second-order section with a gain of 1 at rest. Build one with `notch` or `lowpass`.
+
+    It is (s^2 + 2 depth damping w s + w^2) / (s^2 + 2 damping w s + w^2) with w = 2 pi `frequency`, or without
+    `depth`, w^2 over the same. It is sampled by Tustin's method, warped to keep `frequency` exact.
+    """
+
+    frequency: float
+    damping: float
+    depth: float | None = None
+
+    def __post_init__(self) -> None:
+        assign(self, frequency=positive("frequency", self.frequency), damping=positive("damping", self.damping))
+        assign(self, depth=None if self.depth is None else non_negative("depth", self.depth))
+
+    def _warped(self, dt: float) -> float:
+        """w dt / 2, with w warped."""
+        if np.max(self.frequency) * dt >= 0.5:
+            raise FuzzyctlError(
+                f"a filter at {self.frequency:g} Hz is not below half the sampling rate ({0.5 / dt:g} Hz); "
+                "put it at the frequency that the resonance is aliased to."
+            )
+        return np.tan(math.pi * self.frequency * dt)
+
+    def coefficients(self, dt: float) -> list[float]:
+        """b0, b1, b2, a1, a2 of its transfer function."""
+        w = self._warped(dt)
+
+        def quadratic(damping: float) -> list[float]:
+            return [1 + 2 * damping * w + w * w, 2 * w * w - 2, 1 - 2 * damping * w + w * w]
+
+        a = quadratic(self.damping)
+        b = [w * w, 2 * w * w, w * w] if self.depth is None else quadratic(self.depth * self.damping)
+        return [value / a[0] for value in (*b, *a[1:])]
+
+    def constants(self, dt: float) -> dict[str, float]:
+        """Those of the two integrators in a loop that it runs as."""
+        w = self._warped(dt)
+        drag = 2 * self.damping + w
+        found = {"STEP": w, "DRAG": drag, "PULL": w / (1 + drag * w)}
+        return found if self.depth is None else found | {"CUT": 2 * self.damping * (1 - self.depth)}
+
+
+def notch(frequency: float, depth: float = 0.05, width: float = 0.3) -> Filter:
+    """Lets through `depth` of a signal at `frequency` (Hz). `width` is the damping of its poles."""
+    return Filter(frequency, width, depth)
+
+
+def lowpass(frequency: float, damping: float = 1.0) -> Filter:
+    """A second-order low-pass filter with its corner at `frequency` (Hz)."""
+    return Filter(frequency, damping)
+
+
+def _through(tick: Tick, signal: str, filters: Sequence[Filter], resting: Value, value: Value) -> Value:
+    """A value through the filters of a signal, which were `resting` at some value before the first sample.
+
+    Each is a state-variable filter. Its gain at rest is 1 however its constants are rounded, whereas the coefficients
+    of a slow filter's transfer function cancel to nothing in single precision.
+    """
+    for i, section in enumerate(filters):
+        name = f"{signal}{i}"
+        k = tick.part(name, (), (), UNLIMITED).k
+        level, rate = named(f"{name}_level", tick.recall(f"{name}_level", start=resting)), tick.recall(f"{name}_rate")
+        half_gained = named("half_gained", k.PULL * ((value - level) - k.DRAG * rate))
+        mean_rate = named("mean_rate", rate + half_gained)
+        half_moved = named("half_moved", k.STEP * mean_rate)
+        tick.keep(f"{name}_rate", rate + 2 * half_gained)
+        tick.keep(f"{name}_level", level + 2 * half_moved)
+        value = named(f"{name}_out", level + half_moved if section.depth is None else value - k.CUT * mean_rate)
+    return value
+
+
+@dataclass(frozen=True)
+class Filtered(Law):
+    """A controller with filters on its reference and on its command. It takes its `dt` and limits from that one.
+
+    The reference's filters start at the first measurement, and the command's where it was resting. The command is
+    limited before and after its filters. A `safe_command` replaces that of the controller within.
+    """
+
+    controller: Controller
+    command: Sequence[Filter] = ()
+    reference: Sequence[Filter] = ()
+    dt: float = field(default=1.0, init=False)
+    limits: Limits = field(default=UNLIMITED, init=False)
+    rate_limits: Limits = field(default=UNLIMITED, init=False)
+    wrap: float = field(default=0.0, init=False)
+    safe_command: SafeCommand | None = field(default=None, kw_only=True)  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        inner = self.controller
+        if (
+            not isinstance(inner, Controller)
+            or isinstance(inner, Filtered)
+            or inner.n_commands * inner.n_measurements > 1
+        ):
+            raise FuzzyctlError("Filtered needs a controller with one measurement and one command, and no filters yet.")
+        if self.safe_command is not None:
+            inner = inner.replace(safe_command=self.safe_command)
+        assign(self, controller=inner, safe_command=inner.safe_command)
+        assign(self, dt=inner.dt, limits=inner.limits, rate_limits=inner.rate_limits, wrap=inner.wrap)
+        assign(self, command=tuple(self.command), reference=tuple(self.reference))
+        if not 0 < len(self.reference) + len(self.command) <= MAX_FILTERS:
+            raise FuzzyctlError(f"give 1 to {MAX_FILTERS} filters, made with notch() or lowpass().")
+        self.filter_constants(self.command, self.reference, self.dt)
+
+    @staticmethod
+    def filter_constants(command: Sequence[Filter], reference: Sequence[Filter], dt: float) -> Constants:
+        """What some filters add to the constants of a law."""
+        return {
+            f"{signal}{i}_{name}": value
+            for signal, filters in (("R", reference), ("U", command))
+            for i, section in enumerate(filters)
+            for name, value in section.constants(dt).items()
+        }
+
+    @property
+    def system(self) -> FuzzySystem | None:
+        """The controller's fuzzy system, if it has one."""
+        return rules_of(self.controller)
+
+    @property
+    def integrates(self) -> bool:
+        return is_law(self.controller) and self.controller.integrates
+
+    def placed(self, plant: Plant) -> Controller:
+        within = self.controller.placed(plant)
+        return self if within is self.controller else self.replace(controller=within)
+
+    def unlimited(self) -> Controller:
+        return self.replace(controller=self.controller.unlimited())
+
+    def replace(self, **changes: object) -> Self:
+        """A copy with some fields changed. Another controller brings its own safe command."""
+        return super().replace(**{"safe_command": None, **changes})
+
+    def rest_command(self) -> Array:
+        return self.controller.rest_command()
+
+    @property
+    def safe_commands(self) -> Array:
+        return self.controller.safe_commands
+
+    def adjusted(self, change: Adjustment) -> Self:
+        return unchecked(self, controller=self.controller.adjusted(change)) if is_law(self.controller) else self
+
+    @cached_property
+    def inner(self) -> Inner | None:
+        law = self.controller
+        if is_law(law):
+            return law.inner
+        parameters, state = (np.ravel(values).astype(np.float64) for values in (law.parameters(), law.initial_state()))
+        return Inner(controller_kernel(law), parameters, state, law.work_size, 1)
+
+    def constants(self) -> Constants:
+        own = self.controller.constants() if is_law(self.controller) else super().constants()
+        filters = self.filter_constants(self.command, self.reference, self.dt)
+        return {**own, **filters}
+
+    def equations(self, tick: Tick) -> list[Value]:
+        y, k = tick.y[0], tick.k
+        r = _through(tick, "r", self.reference, y, tick.r[0])
+        (u,) = self.controller.equations(tick.with_reference([r])) if is_law(self.controller) else tick.consult([r, y])
+        limited = where(abs(u) < math.inf, clip(u, k.LOW, k.HIGH), u)
+        return [_through(tick, "u", self.command, tick.before(limited), limited)]
+
+
+def unfiltered(controller: Controller) -> Controller:
+    """The controller within any filters."""
+    return controller.controller if isinstance(controller, Filtered) else controller

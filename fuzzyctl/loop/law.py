@@ -1,0 +1,359 @@
+"""Controllers that are written once, as equations. Their kernel, linearisation and C all follow from those."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import ClassVar, NamedTuple, Self, TypeGuard, TypeVar
+
+import numpy as np
+from numba.extending import register_jitable
+
+from fuzzyctl._jit import Array, compiled, is_compiled
+from fuzzyctl.formula import (
+    Memory,
+    Number,
+    Program,
+    Routine,
+    Value,
+    apply,
+    as_value,
+    call,
+    symbols,
+    translated,
+    where,
+)
+from fuzzyctl.loop._drift import Drift, drift_of
+from fuzzyctl.loop._tracking import realign, track
+from fuzzyctl.loop.contracts import Controller, limit_rows, rules_of
+from fuzzyctl.loop.kernels import Kernel, last_to_define
+from fuzzyctl.loop.status import BAD_COMMAND
+from fuzzyctl.loop.tick import (
+    CARRY_ON,
+    FOLLOW,
+    FORCED,
+    GIVEN,
+    MISSED,
+    MODE,
+    RESET,
+    RUN,
+    TAKE_OVER,
+    Consult,
+    Handover,
+    Range,
+    Tick,
+    handover_states,
+    operate,
+    state_names,
+    tracked_outputs,
+    with_handover,
+)
+
+T = TypeVar("T")
+Constants = Mapping[str, float | Array]
+Adjustment = Callable[[str, float], Number]  #: from the name of a gain and its value, what stands in for it
+
+# A law's kernel parameters: two addresses and four sizes, then its constants, then those of its inner kernel.
+_ASK, _FINISH, _N_CONSTANTS, _N_STATES, _N_RULE_INPUTS, _N_RULE_OUTPUTS, FIRST_CONSTANT = range(7)
+_STATE, _EXCHANGE = 1, 3  # Its routines take the constants, the state, r and y, and what it exchanges with the kernel.
+
+
+class Inner(NamedTuple):
+    """A kernel that a law consults for what equations cannot say: any fuzzy system, or someone else's controller."""
+
+    kernel: Kernel
+    parameters: Array
+    state: Array
+    work_size: int
+    n_rule_outputs: int
+
+
+class Written(NamedTuple):
+    """A law's equations on symbols. `rule_inputs` go to the inner kernel, which gives the `rule_outputs`."""
+
+    states: list[Value]
+    following: list[Value]
+    signals: list[Value]
+    rule_inputs: list[Value]
+    rule_outputs: list[Value]
+    commands: list[Value]
+
+    @property
+    def results(self) -> list[Value]:
+        return [*self.rule_inputs, *self.commands, *self.following]
+
+    def rewritten(self, rule: Callable[[Value, Sequence[Value]], Value]) -> Self:
+        """With what `rule` makes of each value, given what it made of the operands."""
+        new, groups = translated(self.results, rule), ("rule_inputs", "commands", "following")
+        return self._replace(**{group: [new[value] for value in getattr(self, group)] for group in groups})
+
+
+class _Routines(NamedTuple):
+    ask: Routine
+    finish: Routine
+    states: tuple[str, ...]
+    n_rule_inputs: int
+    n_rule_outputs: int
+
+
+@register_jitable(forceinline=True)
+def _outcome(p: Array, x: Array, ry: Array, u: Array, exchange: Array) -> int:
+    call(p[_FINISH], p[FIRST_CONSTANT:], x, ry, exchange)
+    status = 0
+    for i in range(u.size):
+        u[i] = exchange[exchange.size - u.size + i]
+        if not np.isfinite(u[i]):
+            status = BAD_COMMAND
+    return status
+
+
+@compiled
+def _alone(p: Array, x: Array, ry: Array, u: Array) -> int:
+    return _outcome(p, x, ry, u, x[x.size - u.size :])
+
+
+@register_jitable(inline="always")
+def around(inner: Kernel, p: Array, x: Array, ry: Array, u: Array) -> int:
+    """The kernel of a law that consults `inner`. The end of `x` holds what goes to and from that, and the commands.
+
+    Around a kernel in plain Python it runs as that too, so it must call nothing that only compiled code can.
+    """
+    n_rule_inputs, n_rule_outputs = int(p[_N_RULE_INPUTS]), int(p[_N_RULE_OUTPUTS])
+    first = x.size - n_rule_inputs - n_rule_outputs - u.size
+    exchange, inner_state = x[first:], x[int(p[_N_STATES]) : first]
+    call(p[_ASK], p[FIRST_CONSTANT:], x, ry, exchange)
+    rule_inputs, rule_outputs = exchange[:n_rule_inputs], exchange[n_rule_inputs : n_rule_inputs + n_rule_outputs]
+    status = inner(p[FIRST_CONSTANT + int(p[_N_CONSTANTS]) :], inner_state, rule_inputs, rule_outputs)
+    if status & BAD_COMMAND:
+        return status
+    return status | _outcome(p, x, ry, u, exchange)
+
+
+def _around(inner: Kernel) -> Kernel:
+    def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
+        return around(inner, p, x, ry, u)
+
+    return kernel
+
+
+#: Compiled kernels of laws, by their inner kernel. One that is listed beforehand can come from the disk cache.
+KERNELS: dict[Kernel, Kernel] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Law(Controller):
+    """A controller that is given by `constants()` and `equations(tick)`. It needs no kernel and no C of its own.
+
+    If a command is not finite, its state is kept.
+    """
+
+    #: The fields that exported code lets its user change while it runs. Each is a number, or a tuple of them.
+    adjustable: ClassVar[tuple[str, ...]] = ()
+
+    def __getstate__(self) -> dict[str, object]:
+        """The fields alone, without the kernels that were made from them."""
+        return {name: value for name, value in vars(self).items() if name not in ("inner", "_drift", "_routines")}
+
+    def constants(self) -> Constants:
+        """The numbers that the equations read, by name in capitals. These are the limits of the first command.
+
+        Compute them with numpy's arithmetic: a search sets the fields to arrays, with a value for each candidate.
+        """
+        low, high = limit_rows(self.limits, self.n_commands)[0].tolist()
+        return {"LOW": low, "HIGH": high}
+
+    def equations(self, tick: Tick) -> Sequence[Value]:
+        """The commands, before the limits, from `tick.r`, `tick.y`, `tick.k` and what `tick.recall` gives."""
+        raise NotImplementedError
+
+    @property
+    def inner(self) -> Inner | None:
+        """What `tick.consult` runs."""
+        return None
+
+    @property
+    def integrates(self) -> bool:
+        """Whether the law has an integral, and so can rest at any command. It then starts without a bump anywhere."""
+        return False
+
+    @property
+    def starts_anywhere(self) -> bool:
+        return is_law(self) and self.integrates
+
+    def adjusted(self, change: Adjustment) -> Self:
+        """An unchecked copy, with what `change` gives for each adjustable number."""
+        fields: dict[str, object] = {}
+        for name in self.adjustable:
+            if isinstance(own := getattr(self, name), tuple):
+                fields[name] = tuple(change(f"{name}{place}", value) for place, value in enumerate(own, 1))
+            else:
+                fields[name] = change(name, own)
+        return unchecked(self, **fields)
+
+    @cached_property
+    def _drift(self) -> Drift:
+        return drift_of(self)
+
+    def written(self, constants: Mapping[str, Number], limits: Sequence[Range] = ()) -> Written:
+        """A whole sample, with its hand-over. `limits` replace the law's own."""
+        n, memory, rule_inputs = len(self.named_channels.tracked), Memory(), list[Value]()
+        signals, rule_outputs = (
+            symbols(n + self.n_measurements),
+            symbols(self.inner.n_rule_outputs if self.inner else 0),
+        )
+
+        def consult(values: Sequence[Value]) -> list[Value]:
+            rule_inputs.extend(values)
+            return rule_outputs
+
+        tick = Tick(constants, memory, signals[:n], signals[n:], consult)
+
+        def resting_rule_outputs(values: Sequence[Value]) -> list[Value]:
+            """The rules are consulted once. Unless that is at rest, they are taken to give 0 there."""
+            pairs = zip(tick.r, tracked_outputs(self, tick.y), strict=True)
+            at_rest = reduce(operator.and_, (apply("equal", r, y) for r, y in pairs))
+            return [where(at_rest, answer, 0.0) for answer in rule_outputs]
+
+        mode = tick.recall(MODE)
+        missed = tick.recall(MISSED)
+        given = [tick.recall(name) for name in state_names(self, GIVEN)]
+        forced = [tick.recall(name) for name in state_names(self, FORCED)]
+        handover = Handover(mode, given, resting_rule_outputs, apply("equal", mode, FOLLOW), missed, forced)
+        tick.keep(MODE, RUN)
+        tick.keep(MISSED, 0.0)
+        commands = operate(self, self.equations, tick, handover, limits, self._drift.shifts)
+        track(self, self._drift, tick, handover)
+        results = realign(self._drift, tick, missed, signals, rule_outputs, [*rule_inputs, *commands])
+        commands = results[len(rule_inputs) :]
+        rule_inputs = results[: len(rule_inputs)]
+        states = memory.used_by([*rule_inputs, *commands])
+        following = [memory.following[state] for state in states]
+        return Written(states, following, signals, rule_inputs, rule_outputs, commands)
+
+    @cached_property
+    def _routines(self) -> _Routines:
+        constants = symbols(len(self.constants()))
+        law = self.written(dict(zip(self.constants(), constants, strict=True)))
+        exchange = [*symbols(len(law.rule_inputs)), *law.rule_outputs]
+        finite = abs(law.commands[0]) < np.inf
+        for command in law.commands[1:]:
+            finite &= abs(command) < np.inf
+        results = {(_EXCHANGE, len(exchange) + i): command for i, command in enumerate(law.commands)}
+        # The candidates of a search share their states, so each has a manual reset, whether it has an integral or not.
+        resets = state_names(self, RESET)
+        by_name = {state.name: state for state in (*symbols(resets), *law.states)}
+        states = list(by_name.values())
+        following = dict(zip(law.states, law.following, strict=True))
+        results |= {(_STATE, i): where(finite, following.get(state, state), state) for i, state in enumerate(states)}
+        arrays = [constants, states, law.signals, exchange]
+        ask = Routine.of(arrays, {(_EXCHANGE, i): question for i, question in enumerate(law.rule_inputs)})
+        return _Routines(
+            ask,
+            Routine.of(arrays, results),
+            tuple(by_name),
+            len(law.rule_inputs),
+            len(law.rule_outputs),
+        )
+
+    def in_loop(
+        self, memory: Memory, start: Array, second: Array, r: Sequence[Value], y: Sequence[Value], consult: Consult
+    ) -> list[Value]:
+        """The kernel's commands as formulas, with its states in `memory`. `consult` stands in for the inner kernel.
+
+        `start` is the state before the first sample, and `second` the one after it. What a hand-over settles there
+        depends on r only by whether r == y, and never changes again, so it enters as plain numbers.
+        """
+        law = self.written({name: float(value) for name, value in self.constants().items()})
+        places = [self._routines.states.index(state.name) for state in law.states]
+        is_settled = [state.name in handover_states(self) for state in law.states]
+        states = [
+            as_value(second[place]) if settled else memory.state(start=start[place])
+            for place, settled in zip(places, is_settled, strict=True)
+        ]
+        inputs, given = [*law.states, *law.signals], [*states, *r, *y]
+        rule_outputs = consult(Program.of(inputs, law.rule_inputs)(given))
+        results = Program.of([*inputs, *law.rule_outputs], [*law.following, *law.commands])([*given, *rule_outputs])
+        for state, settled, value in zip(states, is_settled, results, strict=False):
+            if not settled:
+                memory.keep(state, value)
+        return results[len(states) :]
+
+    @property
+    def n_states(self) -> int:
+        return len(self._routines.states) + (self.inner.state.size if self.inner else 0)
+
+    @property
+    def work_size(self) -> int:
+        exchange = self._routines.n_rule_inputs + self._routines.n_rule_outputs + self.n_commands
+        return exchange + (self.inner.work_size if self.inner else 0)
+
+    def initial_state(self) -> Array:
+        state = np.append(np.zeros(len(self._routines.states)), self.inner.state if self.inner else [])
+        return with_handover(self, state, TAKE_OVER if self.integrates else RUN, self.rest_command())
+
+    @property
+    def starts(self) -> dict[str, float]:
+        """The initial state, by name."""
+        return dict(zip(self._routines.states, self.initial_state().tolist(), strict=False))
+
+    @property
+    def state_places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self._routines.states)}
+
+    @property
+    def _can_track(self) -> bool:
+        return is_law(self) and not (self.inner and rules_of(self) is None)
+
+    def taking_over(self, commands: Array) -> Array:
+        if not self._can_track:
+            return super().taking_over(commands)
+        return with_handover(self, self.initial_state(), TAKE_OVER, commands)
+
+    def following(self, state: Array, commands: Array) -> Array:
+        if not self._can_track:
+            return super().following(state, commands)
+        return with_handover(self, state, FOLLOW, commands)
+
+    def carrying_on(self, other: Controller, state: Array, commands: Array) -> Array:
+        if not (is_law(self) and is_law(other)):
+            return super().carrying_on(other, state, commands)
+        known, own = dict(zip(other._routines.states, state, strict=False)), self.initial_state()
+        if not known.keys() >= set(self._routines.states):  # Another kind of law starts afresh.
+            known = {}
+        own[: len(self._routines.states)] = [known.get(name, 0.0) for name in self._routines.states]
+        return with_handover(self, own, CARRY_ON, commands)
+
+    def parameters(self) -> Array:
+        """They hold addresses of machine code, so they serve this process only."""
+        routines, constants = self._routines, self.constants()
+        head = [
+            routines.ask.address if self.inner else 0.0,
+            routines.finish.address,
+            len(constants),
+            len(routines.states),
+        ]
+        head += [routines.n_rule_inputs, routines.n_rule_outputs]
+        return np.concatenate([head, list(constants.values()), self.inner.parameters if self.inner else []])
+
+    @property
+    def kernel(self) -> Kernel:
+        if self.inner is None:
+            return _alone
+        if not is_compiled(self.inner.kernel):
+            return _around(self.inner.kernel)
+        if self.inner.kernel not in KERNELS:
+            KERNELS[self.inner.kernel] = compiled(_around(self.inner.kernel))
+        return KERNELS[self.inner.kernel]
+
+
+def is_law(controller: Controller) -> TypeGuard[Law]:
+    """Whether a controller runs by its equations, and no subclass has replaced them with a step or a kernel."""
+    return last_to_define(controller, "kernel", "step")[0] is Law
+
+
+def unchecked(original: T, **fields: object) -> T:
+    """A copy of a law or a filter whose fields may be arrays, with a value for each candidate of a search."""
+    other = copy(original)
+    vars(other).update(fields)
+    return other

@@ -1,0 +1,346 @@
+"""Linear plants and controllers in state-space form, and the way in from python-control."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from fuzzyctl._checks import assign, choice, finite_array, positive
+from fuzzyctl._jit import Array, compiled, index, inlined
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formula import Value, named, total
+from fuzzyctl.loop._paths import Paths, held, without_copies
+from fuzzyctl.loop.contracts import UNLIMITED, Limits, Plant, same_period, split_delay
+from fuzzyctl.loop.law import Constants, Law
+from fuzzyctl.loop.tick import Tick
+
+Matrix = tuple[tuple[float, ...], ...]
+Offset = float | tuple[float, ...]
+
+
+def is_lti(system: Any) -> bool:
+    """Whether `system` is a python-control transfer function or state-space system."""
+    import control
+
+    return isinstance(system, control.StateSpace | control.TransferFunction)
+
+
+def sample_time(system: Any, dt: float | None) -> float:
+    """The period at which a python-control system runs: its own, or `dt` if it has none."""
+    own = system.dt if system.dt and system.dt is not True else None
+    if own is None and dt is None:
+        raise FuzzyctlError("this system has no sample time of its own; give dt, in seconds.")
+    period = positive("dt", own if dt is None else dt)
+    if own is not None and not same_period(own, period):
+        raise FuzzyctlError(f"mismatched sample times: the system's dt is {own:g} s, not {period:g} s.")
+    return period
+
+
+def _state_space(system: Any) -> Any:
+    import control
+    from scipy.linalg import matrix_balance
+
+    if not is_lti(system):
+        raise FuzzyctlError(f"expected a python-control transfer function or state-space system, not {system!r}.")
+    if isinstance(system, control.StateSpace):
+        return system
+    blocks = [[system[i, j] for j in range(system.ninputs)] for i in range(system.noutputs)]
+    for block in (block for row in blocks for block in row):
+        num, den = (finite_array("the transfer function", part[0][0]) for part in (block.num, block.den))
+        if num.size > den.size:
+            raise FuzzyctlError(
+                f"the transfer function is improper: its numerator has degree {num.size - 1} and its denominator "
+                f"{den.size - 1}. Coefficients go from the highest power down; add a fast pole if it needs one."
+            )
+    # Entry by entry, since python-control converts a matrix of transfer functions only with Slycot.
+    stacked = control.append(*(control.ss(block) for row in blocks for block in row))
+    spread = np.tile(np.eye(system.ninputs), (system.noutputs, 1))
+    gather = np.kron(np.eye(system.noutputs), np.ones(system.ninputs))
+    # A companion matrix of fast or slow poles spans many decades, so its states are rescaled.
+    a, (scale, _) = matrix_balance(stacked.A, permute=False, separate=True) if stacked.nstates else (stacked.A, ([], 0))
+    b, c = stacked.B / np.reshape(scale, (-1, 1)), stacked.C * scale
+    b, c = b @ spread, gather @ c
+    if not system.issiso():
+        a, b, c = without_copies(a, b, c, continuous=system.isctime())
+    return control.ss(a, b, c, gather @ stacked.D @ spread, system.dt)
+
+
+def own_names(system: Any) -> dict[str, tuple[str, ...]]:
+    """The labels of a python-control system with several channels, as fields of a plant, where someone set them."""
+    labels = {"output_names": ("y", system.output_labels), "input_names": ("u", system.input_labels)}
+    return {
+        field: tuple(names)
+        for field, (letter, names) in labels.items()
+        if not system.issiso() and names != [f"{letter}[{i}]" for i in range(len(names))]
+    }
+
+
+def _check_matrices(block: Any) -> None:
+    """Store the fields A, B, C and D as tuples of rows, whose shapes agree."""
+    a, b, c, d = (finite_array(name, getattr(block, name)) for name in "ABCD")
+    n = len(np.atleast_2d(a)) if a.size else 0
+    try:
+        if n:
+            a, b, c = a.reshape(n, n), b.reshape(n, -1) if b.ndim < 2 else b, np.atleast_2d(c)
+            d = np.zeros((len(c), b.shape[1])) if d.size <= 1 and not d.any() else np.atleast_2d(d)
+        else:
+            d = np.atleast_2d(d)
+            a, b, c = np.zeros((0, 0)), b.reshape(0, d.shape[1]), c.reshape(len(d), 0)
+        if np.block([[a, b], [c, d]]).ndim != 2 or b.shape[0] != n or c.shape[1] != n or not d.size:
+            raise ValueError
+    except ValueError:
+        shapes = ", ".join(f"{name} is {np.shape(getattr(block, name))}" for name in "ABCD")
+        raise FuzzyctlError(f"A, B, C, D must be (n, n), (n, m), (p, n), (p, m), but {shapes}.") from None
+    assign(block, **{name: tuple(map(tuple, m.tolist())) for name, m in zip("ABCD", (a, b, c, d), strict=True)})
+
+
+def _arrays(block: Any) -> tuple[Array, Array, Array, Array]:
+    n, (p, m) = len(block.A), np.shape(block.D)
+    return np.reshape(block.A, (n, n)), np.reshape(block.B, (n, m)), np.reshape(block.C, (p, n)), np.array(block.D)
+
+
+@inlined
+def _multiply(p: Array, at: int, x: Array, out: Array) -> int:
+    """out = M x, with M stored at p[at] as `_sparse` gives it. Returns where M ends."""
+    for i in range(out.size):
+        total = 0.0
+        for _ in range(index(p[at])):
+            total += p[at + 2] * x[index(p[at + 1])]
+            at += 2
+        out[i] = total
+        at += 1
+    return at
+
+
+def _sparse(matrix: Array) -> list[float]:
+    """For each row, how many entries are not 0, and then the column and the value of each."""
+    found: list[float] = []
+    for row in matrix:
+        columns = np.flatnonzero(row)
+        found += [columns.size, *np.column_stack([columns, row[columns]]).ravel()]
+    return found
+
+
+def _offset(given: Offset, count: int) -> Offset:
+    values = finite_array("offsets", given)
+    if values.shape not in ((), (count,)):
+        raise FuzzyctlError(f"the operating point needs one number for each of {count} channel(s), not {given!r}.")
+    return tuple(values.tolist()) if values.size > 1 else values.item()
+
+
+@dataclass(frozen=True)
+class LinearPlant(Plant):
+    """A linear plant. A continuous one is sampled exactly under a zero-order hold, with any dead time.
+
+    The output is read just before the new command is applied, so with a direct term D it shows the last one.
+
+    Parameters
+    ----------
+    offsets : the (input, output) of the operating point from which the matrices describe deviations; each is one
+        number, or one for each channel
+    delay : may also be a matrix by [output][input]. The whole samples that all share then stay here.
+    path_delays : the rest of such a matrix, which is added to `delay`
+    """
+
+    A: Matrix
+    B: Matrix
+    C: Matrix
+    D: Matrix = ((0.0,),)
+    continuous: bool = True
+    offsets: tuple[Offset, Offset] = (0.0, 0.0)
+    path_delays: Matrix = field(default=(), kw_only=True)
+
+    fractional_delay = True
+
+    def __post_init__(self) -> None:
+        _check_matrices(self)
+        self._check_delays()
+        super().__post_init__()
+        assign(self, offsets=(_offset(self.offsets[0], self.n_inputs), _offset(self.offsets[1], self.n_outputs)))
+        if not self.continuous and split_delay(self.delay, self.dt)[1]:
+            raise FuzzyctlError("a discrete plant can only be delayed by whole samples: make delay a multiple of dt.")
+        if not self.continuous and np.any(self.D):
+            raise FuzzyctlError(
+                "this discrete plant's output depends on the input of the same sample, which makes an algebraic "
+                "loop. Delay it by a sample (multiply it by 1/z), or give the continuous plant."
+            )
+        if not np.isfinite(self.sampled[0]).all():
+            raise FuzzyctlError(f"the plant's response overflows within one sample; use a dt far below {self.dt:g} s.")
+
+    def _check_delays(self) -> None:
+        is_matrix = isinstance(self.delay, list | tuple) or np.ndim(self.delay) > 0
+        delays = finite_array("delay", self.delay if is_matrix else self.path_delays)
+        if not (is_matrix or delays.size):
+            return
+        if delays.shape != np.shape(self.D) or (delays < 0).any():
+            raise FuzzyctlError(
+                f"delay must be one number, or {self.n_outputs} row(s) of {self.n_inputs} by [output][input], each 0 "
+                f"or more; but it is {delays.tolist()}."
+            )
+        if is_matrix:
+            samples, _ = split_delay(delays.min(), positive("dt", self.dt))
+            shared = delays.min() if np.ptp(delays) == 0 else min(samples * self.dt, delays.min())
+            delays = delays - shared
+            assign(self, delay=shared)
+        if delays.any() and not self.continuous:
+            raise FuzzyctlError("only a continuous plant takes a matrix of dead times; use powers of 1/z instead.")
+        assign(self, path_delays=tuple(map(tuple, delays.tolist())) if delays.any() else ())
+
+    @classmethod
+    def from_control(cls, system: Any, *, dt: float | None = None, **settings: Any) -> Self:
+        """From a linear python-control system; a continuous one needs `dt`. `settings` are the other fields."""
+        ss, fields = _state_space(system), {**own_names(system), **settings}
+        return cls(ss.A, ss.B, ss.C, ss.D, ss.isctime(), dt=sample_time(ss, dt), **fields)
+
+    def _paths(self, more_delay: float) -> Paths:
+        return Paths.of(*_arrays(self), np.zeros(np.shape(self.D)) + (self.path_delays or 0.0) + more_delay)
+
+    @cached_property
+    def sampled(self) -> tuple[Array, Array, Array]:
+        """Discrete (A, B, C), without the whole samples of `delay`. Past inputs that still matter end the state."""
+        if not self.continuous:
+            return _arrays(self)[:3]
+        with np.errstate(all="ignore"):
+            return self._paths(split_delay(self.delay, self.dt)[1]).sampled(self.dt)
+
+    @cached_property
+    def _readings(self) -> dict[int, Array]:
+        return {}
+
+    def readings(self, points: int) -> Array:
+        """For a continuous plant, the matrices from (x, u) to y at each of so many even times up to the next sample.
+
+        Both u and y are deviations from `offsets`.
+        """
+        if points not in self._readings:
+            paths = self._paths(split_delay(self.delay, self.dt)[1])
+            times = self.dt * np.arange(1, points + 1) / points
+            self._readings[points] = np.array([paths.reading(self.dt, time) for time in times])
+        return self._readings[points]
+
+    @property
+    def n_states(self) -> int:
+        return len(self.sampled[0])
+
+    @property
+    def work_size(self) -> int:
+        return self.n_states + self.n_inputs
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.D[0])
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.D)
+
+    def output(self, x: Array) -> Array:
+        return self.sampled[2] @ x + self.offsets[1]
+
+    @property
+    def is_continuous(self) -> bool:
+        return self.continuous and not (self.path_delays and np.any(self.D))
+
+    @cached_property
+    def _model(self) -> Paths:
+        return self._paths(0.0)
+
+    def flow(self, x: Array, u: Array, time: float) -> Array:
+        """With `path_delays`, the state that it returns is longer: it ends with the inputs that are on their way."""
+        if not self.is_continuous:
+            return super().flow(x, u, time)
+        model, push = self._model, u - self.offsets[0]
+        n = len(model.a)
+        if not self.path_delays:
+            a, b = held(model.a, model.b, time)
+            return np.append(a @ x[:n] + b @ push, push)[: len(x)]
+        history = x[self.n_states :].reshape(-1, 1 + self.n_inputs)
+        if not history.size:
+            history = model.resting_history(self.rest_input() - self.offsets[0])
+        own, history = model.flow(x[:n], history, push, time)
+        return np.concatenate([own, x[n : self.n_states], history.ravel()])
+
+    def rest_input(self) -> Array:
+        return super().rest_input() + (0.0 if self.u0 else self.offsets[0])
+
+    @cached_property
+    def _packed(self) -> Array:
+        a, b, c = self.sampled
+        before, after = (np.broadcast_to(*pair) for pair in zip(self.offsets, np.shape(self.D)[::-1], strict=True))
+        return np.concatenate([before, after, _sparse(np.hstack([a, b])), _sparse(c)])
+
+    def parameters(self) -> Array:
+        return self._packed.copy()
+
+    @staticmethod
+    @compiled
+    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
+        n = (x.size - u.size) // 2
+        following = x[n + u.size :]
+        for i in range(u.size):
+            x[n + i] = u[i] - p[i]
+        at = _multiply(p, u.size + y.size, x, following)
+        for i in range(n):
+            x[i] = following[i]
+        _multiply(p, at, x, y)
+        for i in range(y.size):
+            y[i] += p[u.size + i]
+        return 0
+
+
+@dataclass(frozen=True)
+class LTIController(Law):
+    """A discrete linear controller on the error: x' = A x + B (r - y), u = C x + D (r - y).
+
+    It has no anti-windup: `limits` only clips its command.
+    """
+
+    A: Matrix
+    B: Matrix
+    C: Matrix
+    D: Matrix
+
+    def __post_init__(self) -> None:
+        _check_matrices(self)
+        super().__post_init__()
+
+    @classmethod
+    def from_control(
+        cls, system: Any, *, dt: float | None = None, limits: Limits = UNLIMITED, method: str = "zoh"
+    ) -> Self:
+        """From a python-control system. A continuous one is discretised at `dt` by `method`."""
+        ss = _state_space(system)
+        period = sample_time(ss, dt)
+        choice("method", method, ("zoh", "foh", "tustin", "bilinear", "euler", "backward_diff"))
+        if ss.isctime() and ss.nstates:
+            ss = ss.sample(period, method="bilinear" if method == "tustin" else method)
+        return cls(ss.A, ss.B, ss.C, ss.D, dt=period, limits=limits)
+
+    @property
+    def n_measurements(self) -> int:
+        return len(self.D[0])
+
+    @property
+    def n_commands(self) -> int:
+        return len(self.D)
+
+    def constants(self) -> Constants:
+        """The entries that are not 0."""
+        matrices = zip("ABCD", _arrays(self), strict=True)
+        entries = {f"{name}{i}_{j}": m[i, j] for name, m in matrices for i, j in np.argwhere(m).tolist()}
+        return {**super().constants(), **entries}
+
+    def equations(self, tick: Tick) -> list[Value]:
+        x = [tick.recall(f"x{i}") for i in range(len(self.A))]
+        e = [named("e", r - y) for r, y in zip(tick.r, tick.y, strict=True)]
+
+        def row(i: int, on_x: str, on_e: str) -> Value:
+            pairs = [
+                (f"{name}{i}_{j}", value) for name, values in ((on_x, x), (on_e, e)) for j, value in enumerate(values)
+            ]
+            return total(getattr(tick.k, entry) * value for entry, value in pairs if hasattr(tick.k, entry))
+
+        for i in range(len(x)):
+            tick.keep(f"x{i}", row(i, "A", "B"))
+        return [row(i, "C", "D") for i in range(self.n_commands)]

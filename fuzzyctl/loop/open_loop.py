@@ -1,0 +1,115 @@
+"""Half a loop: a plant under recorded commands, or a controller under recorded measurements."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._checks import finite, finite_array
+from fuzzyctl._jit import Array, compiled
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop.batch import Loop
+from fuzzyctl.loop.contracts import Controller, Plant
+from fuzzyctl.loop.engine import Signals
+from fuzzyctl.loop.simulation import PlantLike, as_plant
+
+
+@dataclass(frozen=True)
+class _Playback(Controller):
+    """Sends recorded commands, one row for each sample."""
+
+    commands: Array
+    outputs: int
+
+    @property
+    def n_states(self) -> int:
+        return 1
+
+    @property
+    def n_measurements(self) -> int:
+        return self.outputs
+
+    @property
+    def n_commands(self) -> int:
+        return int(self.commands.shape[1])
+
+    def parameters(self) -> Array:
+        return np.ravel(self.commands)
+
+    @staticmethod
+    @compiled
+    def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
+        for i in range(u.size):
+            u[i] = p[int(x[0]) * u.size + i]
+        x[0] += 1
+        return 0
+
+
+def playback(plant: Plant, commands: Array) -> Controller:
+    """The controller that sends a plant some commands, a row for each sample."""
+    return _Playback(commands.reshape(len(commands), -1), plant.n_outputs, dt=plant.dt)
+
+
+def respond(
+    plant: PlantLike,
+    u: ArrayLike,
+    *,
+    gain: float = 1.0,
+    disturbance: float = 0.0,
+    initial_state: ArrayLike | None = None,
+    dt: float | None = None,
+    forgiving: bool = False,
+) -> Array:
+    """The plant's output at each sample of the input `u`, which is (samples,) or (samples, inputs).
+
+    y[k] is read before u[k] acts. The result is (samples,) for one output, and NaN once it has overflowed; if
+    `forgiving`, also once it has left the domain of the plant's equations.
+    """
+    plant, commands = as_plant(plant, dt), finite_array("u", u)
+    if commands.ndim not in (1, 2) or commands.size == 0 or commands.size != len(commands) * plant.n_inputs:
+        raise FuzzyctlError(f"u needs a row for each sample and {plant.n_inputs} column(s), not {commands.shape}.")
+    loop = Loop(plant, playback(plant, commands), initial_state, forgiving=forgiving)
+    still, load = np.zeros((1, 1, plant.n_outputs)), np.full((1, 1, plant.n_inputs), finite("disturbance", disturbance))
+    y = loop.run(Signals(len(commands), np.array([finite("gain", gain)]), still, load, still)).y[0, 0]
+    return y[:, 0] if plant.n_outputs == 1 else y
+
+
+@dataclass(frozen=True)
+class _Recording(Plant):
+    """Shows recorded outputs, whatever it is sent."""
+
+    outputs: Array
+
+    @property
+    def n_states(self) -> int:
+        return 1
+
+    def output(self, x: Array) -> float:
+        return float(self.outputs[int(x[0])])
+
+    def parameters(self) -> Array:
+        return np.asarray(self.outputs)
+
+    @staticmethod
+    @compiled
+    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
+        x[0] += 1
+        y[0] = p[int(x[0])]
+        return 0
+
+
+class Replay:
+    """Feeds a recorded reference and output to controllers that are like the given one."""
+
+    def __init__(self, controller: Controller, r: Array, y: Array) -> None:
+        self._loop, zero = Loop(self.plant(y, controller.dt), controller), np.zeros((1, 1, 1))
+        self._signals = Signals(len(y), np.ones(1), np.array(r, dtype=np.float64).reshape(1, -1, 1), zero, zero)
+
+    @staticmethod
+    def plant(y: Array, dt: float) -> Plant:
+        """The plant that shows these outputs."""
+        return _Recording(y, dt=dt)
+
+    def commands(self, parameters: Array) -> Array:
+        """For each row of kernel parameters, the command at each sample."""
+        return self._loop.score(parameters, self._signals, lambda out: out.u[:, 0, :, 0])

@@ -1,0 +1,122 @@
+"""Plants linearised where they rest: linear ones exactly, and others by central differences of their own code."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop import LinearPlant, Plant, limit_rows
+from fuzzyctl.loop.contracts import split_delay
+from fuzzyctl.loop.kernels import output_of, own_kernel
+from fuzzyctl.loop.state_space import MAX_STATES, Response, blocks, connected
+
+_PUSH, _PUSHED_SAMPLES = 0.5, 5  # The first is a share of the actuator's reach.
+
+
+class LinearisedPlant(NamedTuple):
+    """A plant where it rests: its system, the whole samples of dead time on top, and small changes in u and y.
+
+    If it is `sliding`, it was linearised on the move, under a steady push. `nudge` is that of the first input.
+    """
+
+    system: Array
+    delay: int
+    nudge: float
+    size: float
+    sliding: bool = False
+    n_inputs: int = 1
+
+    def times(self, gain: float) -> "LinearisedPlant":
+        """With a factor on its inputs."""
+        states, inputs = np.split(self.system, [-self.n_inputs], axis=1)
+        return self._replace(system=np.hstack([states, gain * inputs]))
+
+    def delayed(self, seconds: float, dt: float) -> "LinearisedPlant":
+        """With more dead time. A part of a sample mixes the last two inputs, which is right to first order."""
+        samples, rest = split_delay(seconds, dt)
+        if not rest:
+            return self._replace(delay=self.delay + samples)
+        a, b, c, d = blocks(self.system, self.n_inputs)
+        share = rest / dt
+        keeping = np.eye(self.n_inputs, len(a) + 2 * self.n_inputs, len(a) + self.n_inputs)
+        system = np.vstack([np.hstack([a, share * b, (1 - share) * b]), keeping, np.hstack([c, d, d])])
+        return self._replace(system=system, delay=self.delay + samples)
+
+
+def plant_system(
+    plant: Plant, step: Callable[[Array, Array], ArrayLike], x: Array, u: Array, nudge: float | Array
+) -> Array:
+    """The slopes of a plant that advances by `step`, at the state `x` and input `u`, by central differences."""
+    y, n, nudges = output_of(plant, x), x.size, np.broadcast_to(nudge, u.size)
+
+    def advance(z: Array) -> Array:
+        return np.append(step(z[:n].copy(), z[n:].copy()), plant.unwrapped(output_of(plant, z[:n]), y))
+
+    # Each state is nudged by about as much as a nudge of an input moves it.
+    reach = np.zeros(n)
+    for push in np.diag(nudges):
+        moved = still = x
+        for _ in range(min(n + 1, 50)):
+            moved, still = advance(np.append(moved, u + push))[:n], advance(np.append(still, u))[:n]
+            reach = np.maximum(reach, np.abs(moved - still))
+    sizes, z = np.append(np.maximum(np.where(reach > 0, reach, nudges[0]), 1e-6 * np.abs(x)), nudges), np.append(x, u)
+    return np.column_stack([(advance(z + h) - advance(z - h)) / (2 * h.sum()) for h in np.diag(sizes)])
+
+
+def _nudges(plant: Plant) -> Array:
+    spans = np.ptp(limit_rows(plant.input_limits, plant.n_inputs), axis=1)
+    return 1e-6 * np.where(np.isfinite(spans), spans, 1.0)
+
+
+def _exact_system(plant: Plant) -> Array | None:
+    if not (isinstance(plant, LinearPlant) and own_kernel(plant) is LinearPlant.kernel):
+        return None
+    a, b, c = plant.sampled
+    return np.block([[a, b], [c, np.zeros((plant.n_outputs, plant.n_inputs))]])
+
+
+def whole_system(plant: Plant) -> Array:
+    """At the plant's start, with the states that no input drives or no output shows."""
+    if (exact := _exact_system(plant)) is not None:
+        return exact
+    x = np.ravel(plant.initial_state()).astype(np.float64)
+    return plant_system(plant, plant.step, x, plant.rest_input(), _nudges(plant))
+
+
+def _linearised(plant: Plant, x: Array, u: Array) -> LinearisedPlant:
+    nudges, delay, m = _nudges(plant), split_delay(plant.delay, plant.dt)[0], plant.n_inputs
+    if x.size + m * delay > MAX_STATES:
+        raise FuzzyctlError(f"the loop has over {MAX_STATES} states, too many to linearise.")
+    if (exact := _exact_system(plant)) is not None:
+        systems = [connected(exact, m)]
+    else:
+        systems = [connected(plant_system(plant, plant.step, x, u, size), m) for size in (nudges, 10 * nudges)]
+    changes = np.full((1, 1), np.nan)
+    if all(np.isfinite(system).all() for system in systems):
+        changes = np.array([Response(system, m).matrices(np.exp(0.5j))[0] * nudges for system in systems])
+    largest = float(np.abs(changes[0]).max())
+    if not np.abs(changes[0] - changes[-1]).max() < 0.1 * largest:
+        raise FuzzyctlError("the plant has no definite slope where it rests; choose another operating point.")
+    size = max(largest, 1e-9 * np.abs(output_of(plant, x)).max())
+    return LinearisedPlant(systems[0], delay, float(nudges[0]), size, n_inputs=m)
+
+
+def linearise_sliding(plant: Plant) -> LinearisedPlant:
+    """A plant once a steady push has taken it past any friction or dead zone."""
+    x, u = np.ravel(plant.initial_state()).astype(np.float64), plant.rest_input()
+    reach = np.array([max(ends, key=abs) for ends in limit_rows(plant.input_limits, u.size) - u[:, None]])
+    pushed = u + np.where(np.isfinite(reach), _PUSH * reach, 1.0)
+    for _ in range(_PUSHED_SAMPLES):
+        x = np.array(plant.step(x, pushed.copy()), dtype=np.float64).ravel()
+    return _linearised(plant, x, pushed)._replace(sliding=True)
+
+
+def linearise_plant(plant: Plant) -> LinearisedPlant:
+    """A plant at its start, or sliding if it sticks there."""
+    try:
+        return _linearised(plant, np.ravel(plant.initial_state()).astype(np.float64), plant.rest_input())
+    except FuzzyctlError:
+        return linearise_sliding(plant)

@@ -1,0 +1,190 @@
+"""Closed-loop simulation for users."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._checks import finite_array, whole
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
+from fuzzyctl.loop._purity import check_pure, purely
+from fuzzyctl.loop._signals import sample
+from fuzzyctl.loop._trace import Trace
+from fuzzyctl.loop.batch import Loop, count_samples
+from fuzzyctl.loop.contracts import Controller, Plant
+from fuzzyctl.loop.engine import Signals
+from fuzzyctl.loop.events import Timing, run_events
+from fuzzyctl.loop.kernels import own_kernel
+from fuzzyctl.loop.linear import LinearPlant, LTIController, is_lti
+from fuzzyctl.loop.nlsys import ControlPlant
+from fuzzyctl.loop.status import Status
+
+if TYPE_CHECKING:
+    from control import InputOutputSystem
+
+PlantLike: TypeAlias = "Plant | InputOutputSystem"
+ControllerLike: TypeAlias = "Controller | InputOutputSystem"
+#: A number, a function of an array of times, or a row for each sample.
+SignalLike: TypeAlias = ArrayLike | Callable[[Array], ArrayLike]
+
+
+def as_plant(plant: PlantLike, dt: float | None = None) -> Plant:
+    """A plant as it is, or a python-control system as a plant. `dt` serves a system that has none."""
+    if hasattr(plant, "isctime") and not isinstance(plant, Plant):
+        kind = LinearPlant if is_lti(plant) else ControlPlant
+        plant = kind.from_control(plant, dt=_period(plant) or dt)
+    if not isinstance(plant, Plant):
+        raise FuzzyctlError(f"the plant must be an instance of a Plant or a python-control system, not {plant!r}.")
+    if own_kernel(plant) is None:
+        check_pure(plant)
+    return plant
+
+
+def _period(block: object) -> float | None:
+    dt = getattr(block, "dt", None)
+    return dt if isinstance(dt, int | float) and not isinstance(dt, bool) and dt > 0 else None
+
+
+def _as_pair(plant: PlantLike, controller: ControllerLike, dt: float | None) -> tuple[Plant, Controller]:
+    plant = as_plant(plant, _period(controller) or dt)
+    if dt is not None and not np.isclose(dt, plant.dt, rtol=1e-9, atol=0):
+        raise FuzzyctlError(f"mismatched sample times: dt={dt!r} was given, but the loop's is {plant.dt:g} s.")
+    if hasattr(controller, "isctime") and is_lti(controller):
+        controller = LTIController.from_control(controller, dt=_period(controller) or plant.dt)
+    if not isinstance(controller, Controller):
+        raise FuzzyctlError(
+            f"the controller must be an instance of a Controller or a linear python-control system, not "
+            f"{controller!r}. Wrap a fuzzy system in a FuzzyController."
+        )
+    return plant, controller
+
+
+def _stack(name: str, signals: Sequence[SignalLike], t: Array, channels: int) -> Array:
+    rows = [sample(name, signal, t, channels) for signal in signals]
+    shape = (max(map(len, rows)), channels)
+    return np.array([np.broadcast_to(row, shape) for row in rows], order="C")
+
+
+def _traces(loop: Loop, signals: Signals, timing: Timing | None, seed: int) -> list[Trace]:
+    if timing is not None:
+        cases = range(len(signals.gain))
+        return purely(
+            loop.plain_blocks,
+            lambda: [run_events(loop, signals.select(slice(n, n + 1)), timing, [seed, 1, n]) for n in cases],
+            results=lambda traces: [signal for trace in traces for signal in (trace.y, trace.u)],
+        )
+    out = loop.run(signals)
+    t = np.arange(signals.n_samples) * loop.plant.dt
+    r = np.broadcast_to(signals.reference, out.y.shape[1:])
+    return [Trace.of(t, *run, loop.tracked) for run in zip(r, out.y[0], out.u[0], out.status[0], strict=True)]
+
+
+def _warn(traces: Sequence[Trace]) -> None:
+    status = np.concatenate([trace.status for trace in traces])
+    if count := np.count_nonzero(status & Status.NO_RULE.value):
+        message = (
+            f"no rule fired at {count} samples, where the fuzzy output was its default or the middle of its range."
+        )
+        warnings.warn(f"{message} trace.status marks them.", NoRuleWarning, stacklevel=3)
+    if count := np.count_nonzero(status & Status.BAD_COMMAND.value):
+        message = f"the controller's result was not finite at {count} samples, where its safe command was sent."
+        warnings.warn(f"{message} trace.status marks them.", SignalWarning, stacklevel=3)
+
+
+def simulate_batch(
+    plant: PlantLike,
+    controller: ControllerLike,
+    references: Sequence[SignalLike],
+    duration: float,
+    *,
+    gains: ArrayLike = 1.0,
+    disturbances: Sequence[SignalLike] = (0.0,),
+    noise: ArrayLike = 0.0,
+    seed: int = 0,
+    initial_state: ArrayLike | None = None,
+    dt: float | None = None,
+    timing: Timing | None = None,
+) -> list[Trace]:
+    """One run for each of `references`, on all cores. See `simulate`.
+
+    `gains` and `disturbances` have one entry for each run, or one for all. Each run gets its own noise.
+    """
+    start = None if initial_state is None else finite_array("initial_state", initial_state).ravel()
+    loop = Loop(*_as_pair(plant, controller, dt), start, forgiving=False)
+    n, ny, nu = len(references), loop.plant.n_outputs, loop.plant.n_inputs
+    gain = finite_array("gain", gains).ravel()
+    if n == 0 or gain.size not in (1, n) or len(disturbances) not in (1, n):
+        raise FuzzyctlError("give one or more references, and one gain and disturbance for each or for all.")
+    t = np.arange(count_samples(duration, loop.plant.dt, n * (4 * ny + 2 * nu))) * loop.plant.dt
+    spread = finite_array("noise", noise)
+    if (spread < 0).any() or spread.shape not in ((), (ny,)):
+        raise FuzzyctlError(f"noise is a standard deviation, 0 or more, for all outputs or each; not {noise!r}.")
+    rng = np.random.default_rng(whole("seed", seed, 0))
+    targets = _stack("the reference", references, t, len(loop.tracked))
+    reference = np.zeros((*targets.shape[:2], ny))
+    reference[..., loop.tracked] = targets
+    signals = Signals(
+        t.size,
+        np.resize(gain, n),
+        reference,
+        _stack("the disturbance", disturbances, t, nu),
+        spread * rng.standard_normal((n, t.size, ny)) if spread.any() else np.zeros((1, 1, ny)),
+    )
+    traces = _traces(loop, signals, timing, seed)
+    _warn(traces)
+    if loop.plant.wrap:
+        return [replace(trace, r=loop.plant.unwrapped(trace.r, trace.tracked_y)) for trace in traces]
+    return traces
+
+
+def simulate(
+    plant: PlantLike,
+    controller: ControllerLike,
+    reference: SignalLike = 1.0,
+    duration: float | None = None,
+    *,
+    gain: float = 1.0,
+    disturbance: SignalLike = 0.0,
+    noise: ArrayLike = 0.0,
+    seed: int = 0,
+    initial_state: ArrayLike | None = None,
+    dt: float | None = None,
+    timing: Timing | None = None,
+) -> Trace:
+    """Run a plant under a controller. At each sample: measure, compute the command, hold it for `dt`.
+
+    Parameters
+    ----------
+    plant : a `Plant` or a python-control system; a continuous one is sampled at the controller's `dt`
+    controller : a `Controller`, or a linear python-control system that acts on the error
+    reference : a number, a `Step`, `Ramp` or `Sine`, any function of an array of times, or an array. It has a
+        column for each output that the controller tracks.
+    duration : seconds; an array reference gives its own
+    gain : scales the plant's input about its rest value, to model an uncertain gain
+    disturbance : added to the plant's input after the limits and the dead time; given like `reference`
+    noise : standard deviation of white Gaussian noise on the measurement, drawn from `seed`
+    initial_state : replaces the plant's own
+    dt : the sample time, needed only if plant and controller are both continuous
+    timing : jitter, delays, lost samples and so on, drawn from `seed`. The run then uses the slower event engine.
+    """
+    plant, controller = _as_pair(plant, controller, dt)
+    if duration is None:
+        if callable(reference) or np.size(reference) <= plant.n_outputs:
+            raise FuzzyctlError("give a duration in seconds, or a reference with one value for each sample.")
+        duration = (np.shape(reference)[0] - 1) * plant.dt
+    return simulate_batch(
+        plant,
+        controller,
+        [reference],
+        duration,
+        gains=gain,
+        disturbances=[disturbance],
+        noise=noise,
+        seed=seed,
+        initial_state=initial_state,
+        timing=timing,
+    )[0]

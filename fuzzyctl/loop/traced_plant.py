@@ -1,0 +1,261 @@
+"""A compiled copy of a plant in plain Python, and the check that it behaved as the original would have."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import cache, partial
+
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import ArrayLike
+
+from fuzzyctl._jit import Array, compiled, contiguous, index, inner, is_compiled
+from fuzzyctl.formula import Number, Program, Recorder, Routine, Value, call, call_rows, record, symbols
+from fuzzyctl.loop._nonlinear import ODEPlant
+from fuzzyctl.loop._purity import check_pure, purely
+from fuzzyctl.loop._snapshot import Snapshot
+from fuzzyctl.loop._solver import explicit_step, implicit_step, integrator, stiffness
+from fuzzyctl.loop.batch import Loop
+from fuzzyctl.loop.contracts import Plant, split_delay
+from fuzzyctl.loop.engine import Rollouts, Signals
+from fuzzyctl.loop.kernels import last_to_define, output_of, plant_kernel
+from fuzzyctl.loop.nlsys import ContinuousControlPlant, ControlPlant
+
+# The kernel's parameters: the addresses of the solver's three routines and of the whole law, sizes and times, and
+# then the numbers of the recorded program. _SHORTEST is 0 for a discrete plant.
+_LAW, _N_OWN, _N_STATES, _DT, _LATE, _SHORTEST, _OUTPUT, _OUTPUT_NUMBERS, _NUMBERS = range(3, 12)
+
+_RESOLUTION = 1e-4  # A sample is checked once a state or input has moved by this share of its range in that run.
+_DIVERGED = 1e100  # Somewhere beyond this, the engine no longer advances a plant.
+_WHOLE_STEPS = (8, 60)  # How many samples are also integrated again: twice the runs, within these.
+
+
+def as_array(values: Sequence[Number]) -> Array:
+    """Formulas in an array, on which numpy's arithmetic works."""
+    return np.array(values, dtype=object)
+
+
+@inner
+def _attempt(p: Array, method: int, x: Array, u: Array, work: Array) -> None:
+    call(p[method], p[_NUMBERS:], x, u, work)
+
+
+_integrate = register_jitable(integrator(_attempt))
+
+
+@cache
+def _routine(program: Program, n_states: int, n_inputs: int, method: Callable[..., object] | None = None) -> Routine:
+    """The program, or a step of the solver on it, from (its numbers, x, u) to the fourth array."""
+    numbers, x, u = symbols(len(program.numbers)), symbols(n_states), symbols(n_inputs)
+    work: list[Value] = []
+    results: ArrayLike = as_array(program([*x, *u], numbers))
+    if method:
+        work = symbols(2 * n_states + 1)
+        results = method(lambda state: as_array(program([*state, *u], numbers)), as_array(x), work[-1])  # type: ignore[assignment]
+    return Routine.of([numbers, x, u, work], {(3, i): value for i, value in enumerate(np.ravel(results))})
+
+
+def _address(program: Program, n_states: int, n_inputs: int, method: Callable[..., object] | None = None) -> float:
+    """Plants that differ only in their numbers share their machine code."""
+    return _routine(program._replace(numbers=(0.0,) * len(program.numbers)), n_states, n_inputs, method).address
+
+
+def evaluated(program: Program, x: Array, u: Array) -> Array:
+    """A program's results at each row of states and inputs."""
+    out = np.empty((len(x), len(program.results)))
+    call_rows(_address(program, x.shape[1], u.shape[1]), np.array([program.numbers]), contiguous(x), contiguous(u), out)
+    return out
+
+
+def _law_of(plant: Plant) -> str | None:
+    """The name of the method that holds a plant's whole behaviour, unless it also has code that cannot be copied."""
+    stepping = last_to_define(plant, "step", "flow")[0]
+    if isinstance(plant, ODEPlant):
+        return "derivative" if stepping in (ODEPlant, ContinuousControlPlant) else None
+    return "update" if stepping is ControlPlant else "step"
+
+
+@dataclass(frozen=True, eq=False)
+class Copy(Plant):
+    """Does the arithmetic that `source` was seen to do. Trust it only on runs that `agrees` has checked.
+
+    `law` gives the derivative of a continuous source, and the next state of a discrete one. `reading` is its output.
+    """
+
+    source: Plant
+    law: Program
+    reading: Program
+
+    fractional_delay = True
+
+    @property
+    def is_integrated(self) -> bool:
+        return isinstance(self.source, ODEPlant)
+
+    @property
+    def n_states(self) -> int:
+        return self.initial_state().size
+
+    @property
+    def n_own(self) -> int:
+        """The states that `law` reads, which come first."""
+        return len(self.law.results)
+
+    @property
+    def work_size(self) -> int:
+        return 2 * self.n_own + 1
+
+    @property
+    def n_inputs(self) -> int:
+        return self.source.n_inputs
+
+    @property
+    def n_outputs(self) -> int:
+        return self.source.n_outputs
+
+    def initial_state(self) -> Array:
+        return np.ravel(self.source.initial_state())
+
+    def rest_input(self) -> Array:
+        return self.source.rest_input()
+
+    def output(self, x: Array) -> Array:
+        return output_of(self.source, x)
+
+    def parameters(self) -> Array:
+        sizes, solver, shortest = (self.n_own, self.n_inputs), [0.0] * 3, 0.0
+        if isinstance(self.source, ODEPlant):
+            solver = [_address(self.law, *sizes, method) for method in (explicit_step, implicit_step, stiffness)]
+            shortest = self.dt / self.source.max_substeps
+        head = [*solver, _address(self.law, *sizes), self.n_own, self.n_states, self.dt]
+        head += [split_delay(self.delay, self.dt)[1], shortest, _address(self.reading, self.n_own, 0)]
+        return np.array([*head, _NUMBERS + len(self.law.numbers), *self.law.numbers, *self.reading.numbers])
+
+    @staticmethod
+    def over(parameters: Array, time: float) -> Array:
+        """The `parameters` of an integrated copy, changed so that its kernel advances by `time`, with no dead time."""
+        changed = parameters.copy()
+        changed[_DT] = time
+        changed[_LATE] = 0.0
+        return changed
+
+    @staticmethod
+    @compiled
+    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
+        n_own, n_states = index(p[_N_OWN]), index(p[_N_STATES])
+        own, last_input, work = x[:n_own], x[n_own:n_states], x[n_states:]
+        if p[_SHORTEST] == 0.0:
+            call(p[_LAW], p[_NUMBERS:], own, u, own)
+        else:
+            _integrate(p, own, last_input, p[_LATE], p[_SHORTEST], work)
+            _integrate(p, own, u, p[_DT] - p[_LATE], p[_SHORTEST], work)
+            for i in range(last_input.size):
+                last_input[i] = u[i]
+        call(p[_OUTPUT], p[index(p[_OUTPUT_NUMBERS]) :], own, u, y)
+        return 0
+
+    def _steps_agree(self, visits: Array) -> bool:
+        """Whether whole samples agree too: where the copy stops being finite, moves most, and here and there."""
+        before, after = visits[:, :-1], visits[:, 1:, : self.n_states]
+        in_range = (np.abs(before) < _DIVERGED).all(axis=2)
+        before, after = before[in_range], after[in_range]
+        if not before.size:
+            return True
+        with np.errstate(all="ignore"):
+            moves = np.abs(after - before[:, : self.n_states])
+            order = np.argsort(-np.nan_to_num(moves / _typical(moves), nan=0, posinf=0).max(axis=1))
+        failed = np.flatnonzero(~np.isfinite(after).all(axis=1))
+        half = int(np.clip(2 * len(visits), *_WHOLE_STEPS)) // 2
+        rows = np.unique([*failed, *order[:half], *order[:: 1 + len(order) // half]])
+        x, u = np.split(before[rows], [self.n_states], axis=1)
+        return close(asked(self.source.step, self.n_states, x, u), after[rows], _typical(moves), 1e-5)
+
+    def agrees(self, visits: Array) -> bool:
+        """Whether the source gives what the copy gave, along some runs: (runs, samples, states and inputs)."""
+        places = _distinct(visits)
+        x, u = np.ascontiguousarray(places[:, : self.n_own]), np.ascontiguousarray(places[:, self.n_states :])
+        law = getattr(self.source, _law_of(self.source) or "step")
+        pairs = (
+            (asked(law, self.n_own, x, u), evaluated(self.law, x, u)),
+            (asked(self.source.output, self.n_outputs, x), evaluated(self.reading, x, u[:, :0].copy())),
+        )
+        return all(close(theirs, ours, _typical(ours), 1e-8) for theirs, ours in pairs) and self._steps_agree(visits)
+
+
+def _typical(rows: Array) -> Array:
+    """A large value of each column, which a few runs that diverge do not set."""
+    return np.quantile(np.nan_to_num(np.abs(rows), nan=0.0, posinf=0.0), 0.9, axis=0)
+
+
+def close(theirs: Array, ours: Array, scale: Array, tolerance: float) -> bool:
+    """Whether each row agrees, or has failed in both."""
+    with np.errstate(all="ignore"):
+        near = np.abs(theirs - ours) <= tolerance * (np.abs(ours) + scale)
+    both_failed = ~np.isfinite(theirs).all(axis=1) & ~np.isfinite(ours).all(axis=1)
+    return bool((near.all(axis=1) | both_failed).all())
+
+
+def _distinct(visits: Array) -> Array:
+    """The finite samples of some runs, without those that hardly differ from the one before."""
+    finite = np.asarray(np.isfinite(visits).all(axis=2))
+    values = np.where(finite[..., None], visits, visits[:, :1])
+    # On a scale that is logarithmic beyond the first moves, so that a run which ends far away keeps its early samples.
+    moved = values - values[:, :1]
+    usual = np.abs(moved[:, : max(visits.shape[1] // 8, 2)]).max(axis=1, keepdims=True) + 1e-100
+    with np.errstate(over="ignore", invalid="ignore"):
+        cells = np.round(np.arcsinh(moved / usual) / _RESOLUTION)
+        return visits[finite & (np.diff(cells, axis=1, prepend=np.inf) != 0).any(axis=2)]
+
+
+def asked(function: Callable[..., ArrayLike], size: int, *columns: Array) -> Array:
+    """The user's function on each row. Where it leaves its domain, the answer is NaN, as the copy's is."""
+    answers = np.full((len(columns[0]), size), np.nan)
+    with np.errstate(all="ignore"):
+        for row, *arguments in zip(answers, *(column.copy() for column in columns), strict=True):
+            try:
+                answer = function(*arguments)
+                row[:] = answer if isinstance(answer, float) else np.asarray(answer).ravel()
+            except (ValueError, ArithmeticError) as error:
+                if type(error).__module__ != "builtins":
+                    raise
+    return answers
+
+
+def _recorded(plant: Plant, name: str) -> Copy:
+    recorder = Recorder()
+    twin = recorder.twin(plant)
+    if isinstance(plant, ControlPlant):
+        vars(twin)["system"] = recorder.twin(plant.system)
+    n = plant.n_states if isinstance(plant, ODEPlant) else np.size(plant.initial_state())
+    law = record(lambda values: getattr(twin, name)(values[:n], values[n:]), n + plant.n_inputs, n)
+    reading = record(lambda values: twin.output(values[: plant.n_states or None]), n, plant.n_outputs)
+    return Copy(plant, law, reading, **{field.name: getattr(plant, field.name) for field in fields(Plant)})
+
+
+def accelerated(plant: Plant) -> Plant:
+    """A compiled `Copy` of a plant in plain Python, or else the plant itself.
+
+    Recording follows arithmetic, comparisons, `if`, and the common functions of `math` and numpy.
+    """
+    name = _law_of(plant)
+    if name is None or is_compiled(plant_kernel(plant)):
+        return plant
+    check_pure(plant)
+    roots = {"plant": plant}
+    before = Snapshot(roots)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _recorded(plant, name)
+    except Exception:  # Whatever the user's code does with a stand-in, the plain plant still works.
+        return plant
+    finally:
+        if any(isinstance(thing, Value) for thing in Snapshot(roots).things):
+            before.restore()
+
+
+def checked_run(loop: Loop, signals: Signals, *, visits: bool = False, threads: bool = True) -> Rollouts | None:
+    """The controller on every case. None if the plant is a `Copy` that departs from its source on these runs."""
+    if not isinstance(loop.plant, Copy):
+        return loop.run(signals, visits=visits, threads=threads)
+    out = loop.run(signals, visits=True, threads=threads)
+    return out if purely([loop.plant.source], partial(loop.plant.agrees, out.visits[0])) else None

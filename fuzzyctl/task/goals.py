@@ -1,0 +1,169 @@
+"""The kinds of episode, and the figures that a task minimises or requires."""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from enum import IntEnum
+from functools import cache, wraps
+
+from fuzzyctl._checks import assign, non_negative
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formula import Memory, Value, apply, most, where
+from fuzzyctl.loop.channels import Channels
+from fuzzyctl.loop.metrics import settling_time
+from fuzzyctl.loop.parts import Figure, Sample
+
+_BOUND_STRICTNESS = 8.0  # Only the very largest cases come near a bound, so they weigh little in a mean.
+RECOVERED = 0.05  # of its peak error: the band after an upset, unless the task's tolerance is wider
+
+
+class Kind(IntEnum):
+    """What happens in an episode. A RETARGET is a step whose target changes on the way."""
+
+    STEP, RETARGET, UPSET, MOVE = range(4)
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A figure of each episode. The tuner, the score and the sweep all take it from here, under its function's name.
+
+    Parameters
+    ----------
+    figure : a function of the present `Sample` and a `Memory` of the past
+    weight : the tuner adds the figure times this to an episode's cost, which is about 1 to 3 without it
+    at_most : an episode with a larger figure fails
+    strictness : a factor on what the tuner pays for going beyond `at_most`
+    kinds : the episodes in which it counts
+    between_samples : whether the worst cases of a continuous plant must meet it between the samples too
+    title, phrase : for the verdict, what is required; and for a figure, what the controller does
+    """
+
+    figure: Figure
+    _: KW_ONLY
+    weight: float = 0.0
+    at_most: float = math.inf
+    strictness: float = 1.0
+    kinds: tuple[Kind, ...] = tuple(Kind)
+    between_samples: bool = False
+    title: str = ""
+    phrase: Callable[[float], str] | None = None
+
+    def __post_init__(self) -> None:
+        if not (callable(self.figure) and hasattr(self.figure, "__name__") and self.at_most > 0):
+            raise FuzzyctlError("a goal needs a function as its figure, and at_most must be above 0.")
+        assign(self, weight=non_negative("weight", self.weight), kinds=tuple(self.kinds))
+        assign(self, strictness=non_negative("strictness", self.strictness))
+        assign(self, title=self.title or f"{self.name} at most {self.at_most:g}")
+
+    @property
+    def name(self) -> str:
+        """That of its figure, under which a `Score` lists it."""
+        return self.figure.__name__
+
+    @property
+    def is_required(self) -> bool:
+        """Whether an episode can fail it."""
+        return self.at_most < math.inf
+
+    def worded(self, value: float) -> str:
+        """What a controller does whose worst figure is this."""
+        return self.phrase(value) if self.phrase else f"has a {self.name} of {value:.3g}"
+
+
+def move(now: Sample, past: Memory) -> Value:
+    """The largest change of a command since the last sample."""
+    return where(now.k > 0, most(*(abs(u - past.previous(u)) for u in now.u)), 0.0)
+
+
+def travel(now: Sample, past: Memory) -> Value:
+    """The command's total movement."""
+    return past.total(move(now, past))
+
+
+def chatter(now: Sample, past: Memory) -> Value:
+    """The command's RMS change per sample over the last eighth of the run."""
+    at_end, count = now.last(8)
+    return apply("sqrt", past.total(where(at_end, move(now, past) ** 2, 0.0)) / count)
+
+
+@cache
+def weighted(figure: Figure, weights: tuple[float, ...]) -> Figure:
+    """A figure of the commands, each times its weight, for actuators that differ in range."""
+
+    @wraps(figure)
+    def scaled(now: Sample, past: Memory) -> Value:
+        return figure(now._replace(u=[weight * u for weight, u in zip(weights, now.u, strict=True)]), past)
+
+    return scaled if set(weights) != {1.0} else figure
+
+
+def _size(error: Value) -> Value:
+    """Infinite where the output has overflowed."""
+    return where(abs(error) < math.inf, abs(error), math.inf)
+
+
+def late_error(now: Sample, past: Memory) -> Value:
+    """The largest error over the last eighth of the run, in bands."""
+    return past.peak(where(now.last(8)[0], _size(now.error), 0.0)) / now.band
+
+
+def peak_error(now: Sample, past: Memory) -> Value:
+    """The largest error. In a move, that is the following error."""
+    return past.peak(_size(now.error))
+
+
+def recovery_time(now: Sample, past: Memory) -> Value:
+    """The settling time after an upset, which has no step to set its band."""
+    return settling_time(now._replace(band=most(now.band, RECOVERED * peak_error(now, past))), past)
+
+
+def _beside(value: float, limit: float) -> str:
+    """A figure in three digits, or in as many more as tell it from its limit."""
+    texts = (f"{value:.{digits}g}" for digits in range(3, 9))
+    return next((text for text in texts if float(text) != limit), f"{limit:g}")
+
+
+def swing_goal(figure: Figure, percent: float) -> Goal:
+    """For a task's `overshoot` or `undershoot`."""
+    return Goal(
+        figure,
+        at_most=percent,
+        kinds=(Kind.STEP, Kind.MOVE),
+        between_samples=True,
+        title=f"{figure.__name__.capitalize()} at most {percent:g}%",
+        phrase=lambda value: f"{figure.__name__}s by {_beside(value, percent)}%",
+    )
+
+
+def settling_goal(seconds: float) -> Goal:
+    """For a task's `settling_time`."""
+    return Goal(
+        settling_time,
+        at_most=seconds * (1 + 1e-9),  # Whole samples may add up to a little more.
+        kinds=(Kind.STEP,),
+        between_samples=True,
+        title=f"Settles within {seconds:g} s",
+        phrase=lambda value: f"takes {_beside(value, seconds)} s to settle" if value < math.inf else "does not settle",
+    )
+
+
+@cache
+def bounds_goal(channels: Channels, name: str, low: float, high: float, scale: float) -> Goal:
+    """For a task's `bounds`. Its figure is 1 on a bound, and grows by 1 for each `scale` beyond."""
+
+    def bounds(now: Sample, past: Memory) -> Value:
+        y = now.outputs[channels.outputs.index(name)]
+        beyond = where(abs(y) < math.inf, most(y - high, low - y), math.inf)
+        return past.peak(1 + beyond * (1 / scale))
+
+    if not channels.is_single:
+        bounds.__name__ = f"bounds_{name}"
+
+    def phrase(value: float) -> str:
+        distance = f"{abs(value - 1) * scale:.3g}"
+        return (
+            f"takes {name} {distance} beyond its bounds" if value > 1 else f"keeps {name} {distance} inside its bounds"
+        )
+
+    title = f"{name} from {low:g} to {high:g}"
+    return Goal(bounds, at_most=1.0, strictness=_BOUND_STRICTNESS, between_samples=True, title=title, phrase=phrase)

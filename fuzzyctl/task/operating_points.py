@@ -1,0 +1,57 @@
+"""The points at which a loop must have its margin: over the set-points, variants and gains, and while it slides."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop import LinearPlant, Plant
+from fuzzyctl.loop.controller_linearisation import Origin
+from fuzzyctl.loop.kernels import output_of
+from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, linearise_sliding
+from fuzzyctl.task.scales import Scales
+from fuzzyctl.task.specification import Task
+
+
+class Point(NamedTuple):
+    """A linearised plant, the outputs at which it is, and where in the task that is, in words."""
+
+    plant: LinearisedPlant
+    origin: Origin
+    where: str = ""
+
+
+def origin_of(plant: Plant) -> Origin:
+    """The outputs at the start."""
+    return tuple(output_of(plant, np.ravel(plant.initial_state())).tolist())
+
+
+def _linearisations(plant: Plant, scales: Scales) -> Iterator[LinearisedPlant]:
+    """Friction makes another plant of one that is on the move. Only one that integrates can keep moving."""
+    yield (first := linearise_plant(plant))
+    if scales.integrates and not scales.coupling and not first.sliding and not isinstance(plant, LinearPlant):
+        with suppress(FuzzyctlError):
+            yield linearise_sliding(plant)
+
+
+def points_of(plants: Sequence[Plant], names: Sequence[str], task: Task, scales: Scales) -> list[Point]:
+    """For some plants, each a listed variant at some set-point, with the fixed delays of the task's timing."""
+    lag = task.timing.network_delay + task.timing.computation_delay if task.timing else 0.0
+    found = []
+    for plant, name in zip(plants, names, strict=False):
+        origin = origin_of(plant)
+        level = origin[plant.named_channels.tracking(task.track).tracked[0]]
+        for linear in _linearisations(plant, scales):
+            for gain in sorted(set(task.gain)):
+                where = {
+                    f"at an output of {level:.4g}": task.setpoints,
+                    f"on {name}": name,
+                    f"at a gain of {gain:g}": task.gain != (1, 1),
+                    "while it slides": linear.sliding,
+                    "with the timing's fixed delays": lag,
+                }
+                text = ", ".join(text for text, holds in where.items() if holds)
+                found.append(Point(linear.times(gain).delayed(lag, plant.dt), origin, text))
+    return found

@@ -1,0 +1,232 @@
+"""A task bound to a plant."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._jit import Array, Indices
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop import Controller, Metrics, Plant, Trace, respond
+from fuzzyctl.loop.batch import count_samples
+from fuzzyctl.loop.plant_linearisation import linearise_plant
+from fuzzyctl.loop.simulation import PlantLike, as_plant
+from fuzzyctl.loop.state_space import Response
+from fuzzyctl.task.cases import Episodes, Stream, episodes_of, steps
+from fuzzyctl.task.feasibility import check_move_time, check_starts, feasible_part
+from fuzzyctl.task.fundamental_limits import check_modes, forced_undershoot, noise_warning
+from fuzzyctl.task.goals import Kind
+from fuzzyctl.task.operating_points import Point, origin_of, points_of
+from fuzzyctl.task.reach import LONGEST
+from fuzzyctl.task.runs import Bench
+from fuzzyctl.task.sampling import Spread, corner_cases, draw_cases
+from fuzzyctl.task.scales import probe, rooms
+from fuzzyctl.task.specification import Task
+from fuzzyctl.task.variants import variants_of, with_doubts
+
+_VALUES_PER_SAMPLE = 6000  # that design may hold; with the limit on values, this bounds the length of a run
+
+
+class Problem(Bench):
+    """A plant's variants, the task's episodes on them, and the sizes that follow from both.
+
+    Attributes
+    ----------
+    n_named : the first so many of `plants` are the plant itself and the variants that the task lists, at
+        each of many set-points if it has any
+    names : which variant each of `plants` is, in words
+    n_for_design : design sees the first so many, and the others are held out
+    task : the task, in the directions that the actuator allows, and with what an identified model adds to it
+    reach : how far its steps and moves go on each plant, and what is left out of them
+    goals : all that it minimises or requires, beside each kind's natural figure
+    """
+
+    def __init__(self, plant: PlantLike, task: Task) -> None:
+        nominal = as_plant(plant)
+        self._asked = task
+        task = with_doubts(nominal, task)
+        variants = variants_of(nominal, task)
+        plants, self._listed, self.n_for_design, self.names = variants
+        self.n_named = len(self._listed)
+        if task.timing:
+            task.timing.check(plants[0])
+        self.n_samples = count_samples(task.duration, plants[0].dt, _VALUES_PER_SAMPLE)
+        plants[0].named_channels.tracking(task.track)
+        check_modes(plants[0])
+        self.scales = probe(plants[0], task)
+        check_starts(plants[: self.n_named], task)
+        check_move_time(task)
+        self.task, self.reach = feasible_part(variants, task, self.scales)
+        super().__init__(plants, track=task.track)
+        self.goals = self.task.all_goals(self.channels)
+        if task.setpoints and not self.scales.coupling:
+            self.scales = replace(self.scales, schedule=self._schedule())
+
+    def _schedule(self) -> tuple[tuple[float, float], ...]:
+        """The plant's gain at each set-point, at about the frequency where a loop must answer; 1 if it has none."""
+        own, z = self.plants[: self._listed.count(0)], np.exp(1j * self.plant.dt / self.scales.quick[0])
+        try:
+            gains = [abs(Response(linearise_plant(plant).system)(z).item()) for plant in own]
+        except FuzzyctlError:
+            gains = [1.0] * len(own)
+        return tuple(sorted((origin_of(plant)[0], gain / gains[0]) for plant, gain in zip(own, gains, strict=True)))
+
+    @property
+    def n_variants(self) -> int:
+        """How many the task lists, with the plant itself."""
+        return max(self._listed) + 1
+
+    @cached_property
+    def points(self) -> list[Point]:
+        """Where the loop must have the task's margin. A plant without a slope gives an error."""
+        return points_of(self.named, self.names, self.task, self.scales)
+
+    def _known_points(self) -> list[Point]:
+        try:
+            return self.points
+        except FuzzyctlError:
+            return []
+
+    @cached_property
+    def forced_undershoot(self) -> float:
+        """How far the plant itself takes a step the wrong way, in percent."""
+        return forced_undershoot(self._known_points(), list(self.channels.tracked), self.n_samples)
+
+    @cached_property
+    def noise_warning(self) -> str:
+        """A sentence if the noise exceeds the narrowest band. If no loop could filter it out, this is an error."""
+        return noise_warning(self.task, self._known_points()) if self.task.noise else ""
+
+    @classmethod
+    def of(cls, plant: "ProblemLike", task: Task, dt: float | None = None) -> "Problem":
+        """`plant` may already be the problem, which spares probing it again. `dt` serves a system that has none."""
+        if not isinstance(plant, Problem):
+            return cls(as_plant(plant, dt), task)
+        # Tasks that are merely equal may differ, since variants can compare as they like.
+        return plant if task is plant.task or task is plant._asked else cls(plant.plant, task)
+
+    @property
+    def named(self) -> list[Plant]:
+        """The plant itself, and the variants that the task lists."""
+        return self.plants[: self.n_named]
+
+    def where(self, variant: int) -> str:
+        """One of `plants` in words: its set-point and which variant it is, if the task has several."""
+        start = self.rest_outputs[variant, self.channels.tracked[0]]
+        parts = [f"starting at {start:.4g}"] if self.task.setpoints else []
+        return " ".join([*parts, f"on {self.names[variant]}"] if self.names[variant] else parts)
+
+    @cached_property
+    def _extremes(self) -> Array:
+        """(outputs, 2, samples): the change in each tracked output under full commands downwards, and upwards."""
+        scales, found = self.scales, np.zeros((self.plant.n_outputs, 2, self.n_samples))
+        largest = np.array(scales.commands or [scales.command])[:, None]
+        downs, ups = np.clip(rooms(self.plant), -largest, largest).T
+        for output in self.channels.tracked:
+            signs = scales.coupling.responses[-1, output] if scales.coupling else np.array([scales.sign])
+            for side, way in enumerate((-1, 1)):
+                u = self.plant.rest_input() + np.where(way * signs > 0, ups, downs)
+                y = respond(self.plant, np.tile(u, (self.n_samples, 1)), forgiving=True).reshape(self.n_samples, -1)
+                found[output, side] = y[:, output] - y[0, output]
+        return np.nan_to_num(found)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether a step down is nearly the mirror image of a step up."""
+        down, up = self._extremes[self.channels.tracked[0]]
+        within = np.maximum.accumulate(np.maximum(np.abs(down), np.abs(up))) <= 2 * self.scales.steps[1]
+        within[: int(np.argmax(up != 0)) + 1] = True
+        return bool(np.abs(down + up)[within].max() <= 0.1 * np.abs(up[within]).max())
+
+    @property
+    def knows_minimum_time(self) -> bool:
+        """Whether the plant states its own minimum time, against which settling is then judged."""
+        return self.plant.minimum_time(np.array(self.scales.steps)) is not None
+
+    def minimum_times(self, sizes: Array, outputs: ArrayLike = 0) -> Array:
+        """The plant's own `minimum_time`, or else the time a full command takes to get there without stopping."""
+        if (known := self.plant.minimum_time(sizes)) is not None:
+            return known
+        samples = np.zeros(sizes.shape)
+        for output, farthest in enumerate(np.maximum.accumulate(self._extremes * [[-1], [1]], axis=2)):
+            down, up = (np.searchsorted(row, np.abs(sizes)) for row in farthest)
+            samples = np.where(np.equal(outputs, output), np.where(sizes > 0, up, down), samples)
+        return samples * self.plant.dt
+
+    def _variants(self, stream: Stream) -> Indices:
+        """Design and scoring share the listed variants, but none of those between. The worst case may be on any."""
+        first = self.n_for_design if stream is Stream.HELD_OUT else self.n_named
+        between = np.arange(first, self.n_for_design if stream is Stream.DESIGN else len(self.plants))
+        return np.concatenate([np.tile(np.arange(self.n_named), max(between.size // self.n_named, 1)), between])
+
+    def draw_cases(
+        self, n: int, rng: np.random.Generator, stream: Stream, sizes: tuple[float, float] | None = None
+    ) -> dict[str, Array]:
+        """Cases of the task, as columns: for DESIGN, HELD_OUT from it, or among which to seek the WORST.
+
+        With `sizes`, only steps of those sizes.
+        """
+        spread = Spread.EVEN if stream is Stream.HELD_OUT else Spread.EDGES
+        return draw_cases(self._only_steps(sizes), self.channels, self._variants(stream), self.reach, n, rng, spread)
+
+    def corner_cases(self, rng: np.random.Generator, sizes: tuple[float, float] | None = None) -> dict[str, Array]:
+        """Those at the ends of every range, on each listed variant. With `sizes`, only steps of those sizes."""
+        return corner_cases(self._only_steps(sizes), self.channels, np.arange(self.n_named), self.reach, rng)
+
+    def _only_steps(self, sizes: tuple[float, float] | None) -> Task:
+        return self.task if sizes is None else replace(self.task, steps=sizes, upsets=None, moves=None, retarget=False)
+
+    def episodes(self, cases: Mapping[str, Array]) -> Episodes:
+        """The runs of some cases."""
+        return episodes_of(self.task, self.plant.dt, self.n_samples, cases, self.channels)
+
+    def draw(
+        self, n: int, rng: np.random.Generator, *, design: bool, sizes: tuple[float, float] | None = None
+    ) -> Episodes:
+        """The runs of `draw_cases`."""
+        return self.episodes(self.draw_cases(n, rng, Stream.DESIGN if design else Stream.HELD_OUT, sizes))
+
+    def steps(self, sizes: ArrayLike, **more: ArrayLike) -> Episodes:
+        """Steps of the task's length, by default on the plant as it is, with no load or noise."""
+        return steps(self.n_samples, sizes, channels=self.channels, **more)
+
+    def roomiest(self, direction: float, kind: Kind = Kind.STEP) -> int:
+        """The start from which the plant itself goes farthest in one direction."""
+        own = np.arange(self._listed.count(0))
+        return int(self.reach.span(kind, direction, own, self.channels.tracked[0])[LONGEST].argmax())
+
+    def largest(self, kind: Kind = Kind.STEP, channel: int = 0) -> float:
+        """The task's largest step or move on one of the tracked outputs, with the sign in which it goes farthest."""
+        own = np.arange(self._listed.count(0))
+        output = self.channels.tracked[channel]
+        ways = self.task.directions
+        return max(
+            (way * float(self.reach.sizes(self.task, kind, way, own, output)[LONGEST].max()) for way in ways), key=abs
+        )
+
+    def response(
+        self, controller: Controller, size: float, kind: Kind = Kind.STEP, channel: int = 0, *, quiet: bool = False
+    ) -> Trace:
+        """One step, upset or move on the plant as it is, with the task's noise and timing unless it is `quiet`.
+
+        `channel` counts the tracked outputs, or for an upset the inputs.
+        """
+        step, load = (0.0, size) if kind is Kind.UPSET else (size, 0.0)
+        fits = self.reach.allows(kind, step, 0, self.channels.tracked[0])
+        case = {"kind": kind, "step": step, "first": step, "load": load, "noise": 0.0 if quiet else self.task.noise}
+        case["variant"] = 0 if fits else self.roomiest(step, kind)
+        case |= {"input": channel} if kind is Kind.UPSET else {"output": self.channels.tracked[channel]}
+        episode = self.episodes({name: np.array([value]) for name, value in case.items()})
+        return self.run(controller, episode, None if quiet else self.task.timing).trace(0)
+
+    def metrics(self, trace: Trace) -> Metrics:
+        """A response's figures, within the task's band, for the output that moves."""
+        moves = np.ravel(trace.r[-1] - trace.tracked_y[0])
+        moved = int(np.abs(moves).argmax())
+        return trace.metrics(tolerance=float(self.task.bands(moves[moved])), output=self.channels.tracked[moved])
+
+
+ProblemLike: TypeAlias = "PlantLike | Problem"

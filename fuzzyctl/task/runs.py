@@ -1,0 +1,225 @@
+"""Episodes run on a plant's own code, or on a compiled copy that is checked against that code along each run."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop import Controller, Plant, Timing, Trace
+from fuzzyctl.loop.batch import Loop, check_pair
+from fuzzyctl.loop.engine import Signals
+from fuzzyctl.loop.events import flows, run_events
+from fuzzyctl.loop.intersample import outputs_between, points_per_sample
+from fuzzyctl.loop.kernels import output_of
+from fuzzyctl.loop.metrics import measure
+from fuzzyctl.loop.parts import Figure
+from fuzzyctl.loop.traced_plant import accelerated, checked_run
+from fuzzyctl.task.cases import Episodes
+
+_DRIFT = 0.01  # of its size: an error that changes by less is an offset
+_OVERFLOWED = 1e100
+
+
+def sizes_of(starts: Array, steps: Array, bands: Array) -> Array:
+    """What figures need of each run and output. An output that holds has the band of the one that moves."""
+    return np.stack(np.broadcast_arrays(starts, steps, bands[:, None]), axis=2)
+
+
+def still_moves(errors: Array) -> NDArray[np.bool_]:
+    """For the end of each run, (runs, samples, ...): whether it swings, drifts or has overflowed."""
+    with np.errstate(invalid="ignore"):
+        size = np.abs(errors).max(axis=1)
+        return ~((np.ptp(errors, axis=1) <= _DRIFT * size) & (size < _OVERFLOWED))
+
+
+def _timing_seed(seed: int) -> list[int]:
+    """The stream that `simulate` takes the timing faults of one run from."""
+    return [seed, 1, 0]
+
+
+def _faults(timing: Timing, dt: float, episodes: Episodes) -> Array:
+    """Timing as the fixed-step engine can feel it. A device on its own clock is half its period late."""
+    streams = (np.random.default_rng(_timing_seed(seed)) for seed in episodes.seed.tolist())
+    shift, late, lost = np.array([stream.random((episodes.n_samples, 3)) for stream in streams]).transpose(2, 0, 1)
+    skew = (2 * shift - 1) * timing.jitter
+    delay = timing.network_delay + late * timing.network_jitter + timing.computation_delay
+    delay += (timing.sensor_period + timing.actuator_period) / 2
+    columns = lost < timing.drop, skew / dt, np.maximum(skew + delay, 0) / dt, timing.quantum, timing.command_quantum
+    return np.stack(np.broadcast_arrays(*columns), axis=2, dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """Responses, as (runs, samples, channels). `points` of the samples fall in each of the controller's."""
+
+    r: Array
+    y: Array
+    u: Array
+    status: NDArray[np.uint8]
+    dt: float
+    points: int = 1
+    tracked: tuple[int, ...] = (0,)
+
+    def trace(self, run: int) -> Trace:
+        """One of the runs."""
+        t = np.arange(self.y.shape[1]) * self.dt
+        return Trace.of(t, self.r[run], self.y[run], self.u[run], self.status[run], self.tracked)
+
+    @property
+    def errors(self) -> Array:
+        """(runs, samples, tracked outputs)."""
+        return (self.r - self.y)[..., list(self.tracked)]
+
+    def until(self, n_samples: int) -> "Runs":
+        """The first so many samples."""
+        return replace(self, **{name: getattr(self, name)[:, :n_samples] for name in ("r", "y", "u", "status")})
+
+    def at_samples(self) -> "Runs":
+        """Without the points between the controller's samples."""
+        r, y, u, status = (signal[:, :: self.points] for signal in (self.r, self.y, self.u, self.status))
+        return Runs(r, y, u, status, self.dt * self.points, tracked=self.tracked)
+
+    def figures(self, figures: Sequence[Figure], bands: Array) -> dict[str, Array]:
+        """Each figure of each run, by name. `bands` has an entry for each run."""
+        sizes = sizes_of(self.y[:, 0], self.r[:, -1] - self.y[:, 0], bands)
+        values = measure(tuple(figures), self.r, self.y, self.u, dt=self.dt, sizes=sizes, tracked=self.tracked)
+        return {figure.__name__: row for figure, row in zip(figures, values, strict=True)}
+
+
+class Bench:
+    """A plant and its variants, which run episodes.
+
+    Attributes
+    ----------
+    plants : as the user gave them
+    channels : their names, and which outputs are tracked
+    rest_outputs : the outputs at which each starts
+    copies_differ : whether a compiled copy was seen to depart from its plant. From then on none is used.
+        A bench that is not `checked` never sees that, has only a first-order copy of timing faults, and serves a
+        search only.
+    """
+
+    def __init__(
+        self,
+        plants: Sequence[Plant],
+        *,
+        track: Sequence[str] = (),
+        copies: bool = True,
+        threads: bool = True,
+        checked: bool = True,
+    ) -> None:
+        self.plants, self.plant = list(plants), plants[0]
+        self.channels = self.plant.named_channels.tracking(track)
+        self.copies_differ, self._threads, self._checked = False, threads, checked
+        self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
+        self.rest_outputs = np.array([output_of(plant, np.ravel(plant.initial_state())) for plant in plants])
+
+    def fast(self, variant: int) -> Plant:
+        """A variant, compiled if it can be. Its runs are not checked, so they serve a search only."""
+        if self.copies_differ:
+            return self.plants[variant]
+        if variant not in self._copies:
+            self._copies[variant] = accelerated(self.plants[variant])
+        return self._copies[variant]
+
+    def unchecked(self) -> "Bench":
+        """The same plants and compiled copies, for a search that has its result checked afterwards."""
+        other = copy(self)
+        other._checked = False
+        return other
+
+    def origins(self, episodes: Episodes) -> Array:
+        """The outputs at the start of each episode."""
+        if not episodes.state.size:
+            return self.rest_outputs[episodes.variant]
+        starts = zip(episodes.variant.tolist(), episodes.state, strict=True)
+        return np.array([output_of(self.plants[variant], state) for variant, state in starts])
+
+    def signals(self, episodes: Episodes, timing: Timing | None = None) -> Signals:
+        """Episodes as the fixed-step engine takes them."""
+        reference = episodes.reference + self.origins(episodes)[:, None]
+        signals = Signals(episodes.n_samples, episodes.gain, reference, episodes.load, episodes.noise)
+        return signals._replace(faults=_faults(timing, self.plant.dt, episodes)) if timing else signals
+
+    @cached_property
+    def points_between(self) -> int:
+        """At how many times in each sample the plants are looked at, where that is asked for."""
+        return max(map(points_per_sample, self.plants))
+
+    def fine_timing(self, timing: Timing) -> Timing:
+        """Timing with which the event engine records those times, if it can."""
+        return (
+            replace(timing, points=max(timing.points, self.points_between)) if all(map(flows, self.plants)) else timing
+        )
+
+    def _in_step(
+        self, variant: int, controller: Controller, episodes: Episodes, timing: Timing | None, points: int
+    ) -> Sequence[Array]:
+        signals = self.signals(episodes, timing)
+        states = episodes.state if episodes.state.size else None
+        loop = Loop(self.fast(variant), controller, states)
+        how = {"threads": self._threads, "visits": points > 1}
+        out = checked_run(loop, signals, **how) if self._checked else loop.run(signals, **how)
+        if out is None:
+            self.copies_differ = True
+            loop = Loop(self.plants[variant], controller, states)
+            out = loop.run(signals, **how)
+        r, y, u, status = np.broadcast_to(signals.reference, out.y[0].shape), out.y[0], out.u[0], out.status[0]
+        if points > 1:
+            y = outputs_between(loop.plant, y, out.visits[0], points)
+            r, u, status = (np.repeat(held, points, axis=1)[:, : y.shape[1]] for held in (r, u, status))
+        return r, y, u, status
+
+    def _in_events(self, variant: int, controller: Controller, episodes: Episodes, timing: Timing) -> Sequence[Array]:
+        loop, signals, traces = Loop(self.plants[variant], controller), self.signals(episodes), []
+        for i, seed in enumerate(episodes.seed.tolist()):
+            if episodes.state.size:
+                loop = Loop(self.plants[variant], controller, episodes.state[i])
+            traces.append(run_events(loop, signals.select(slice(i, i + 1)), timing, _timing_seed(seed)))
+        shape = len(traces), traces[0].t.size, -1
+        given, y, u = (np.reshape([getattr(trace, name) for trace in traces], shape) for name in "ryu")
+        r = np.repeat(signals.reference[:, :1], shape[1], axis=1)
+        r[..., list(loop.tracked)] = given
+        return r, y, u, np.array([trace.status for trace in traces])
+
+    def check(self, controller: Controller) -> None:
+        """Refuse a controller that does not fit the plant, or is not given the reference of a tracked output."""
+        check_pair(self.plant, controller)
+        if unseen := [i for i in self.channels.tracked if i not in controller.named_channels.tracked]:
+            name = self.channels.outputs[unseen[0]]
+            raise FuzzyctlError(f"the controller has no reference for {name}; leave it out of the task's track.")
+
+    def placed(self, controller: Controller) -> Controller:
+        """The controller as it meets every variant: with the limits of the plant itself, where it has none."""
+        self.check(controller)
+        return controller.placed(self.plant)
+
+    def run(
+        self, controller: Controller, episodes: Episodes, timing: Timing | None = None, *, between: bool = False
+    ) -> Runs:
+        """The controller's response in each episode, if asked for also `between` the samples of a continuous plant.
+
+        Timing faults run in the event engine.
+        """
+        controller = self.placed(controller)
+        points = self.points_between if between else 1
+        if timing and self._checked:
+            timing = self.fine_timing(timing) if between else timing
+            points = timing.points
+        order = np.argsort(episodes.variant, kind="stable")
+        parts = []
+        for variant in np.unique(episodes.variant).tolist():
+            own = episodes.take(np.flatnonzero(episodes.variant == variant))
+            if timing and self._checked:
+                parts.append(self._in_events(variant, controller, own, timing))
+            else:
+                parts.append(self._in_step(variant, controller, own, timing, points))
+        r, y, u, status = parts[0]
+        if len(parts) > 1:
+            r, y, u, status = (np.concatenate(signal)[np.argsort(order)] for signal in zip(*parts, strict=True))
+        return Runs(r, y, u, status, self.plant.dt / points, points, self.channels.tracked)
