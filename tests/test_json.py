@@ -10,6 +10,7 @@ from samples import FIXTURES, controllers
 
 import fuzzyctl as fz
 from fuzzyctl.errors import CoverageWarning
+from fuzzyctl.formats import _upgrade
 from fuzzyctl.loop import LinearPlant
 from fuzzyctl.plants import HDDServo
 
@@ -66,6 +67,27 @@ def test_files_of_each_format_version_open_and_save_as_the_newest(version, outpu
         np.testing.assert_allclose(found, expected, rtol=1e-9, err_msg=name)
 
 
+def test_an_upgrade_takes_each_step_from_the_files_version_on_and_reaches_nested_objects(monkeypatch, tmp_path):
+    monkeypatch.setitem(_upgrade.STEPS[1], "Oldest", _upgrade.renamed("Older", gain="k"))
+    monkeypatch.setitem(_upgrade.STEPS[2], "Older", _upgrade.renamed("PID", k="kp"))
+    saved = FIXTURES / "v1" / "filtered.json"
+    text = saved.read_text().replace('"PID"', '"Oldest"').replace('"kp"', '"gain"')
+    document = json.loads(text)
+    assert _upgrade.upgrade(document) == _upgrade.upgrade(json.loads(saved.read_text()))
+    assert document == json.loads(text)
+    (tmp_path / "old.json").write_text(text)
+    assert fz.load(tmp_path / "old.json") == fz.load(saved)
+    (tmp_path / "old.json").write_text(text.replace('"version": 1', '"version": 2'))
+    with pytest.raises(fz.FuzzyctlError, match="unknown type 'Oldest'"):
+        fz.load(tmp_path / "old.json")
+
+
+def test_an_upgrade_refuses_an_object_that_lacks_what_its_change_needs(monkeypatch):
+    monkeypatch.setitem(_upgrade.STEPS[2], "PID", lambda saved: saved | {"kp": saved["gain"]})
+    with pytest.raises(fz.FuzzyctlError, match=r"pid_tuned.json: its PID is damaged.*gain.*restore"):
+        fz.load(FIXTURES / "v2" / "pid_tuned.json")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -74,6 +96,8 @@ def test_files_of_each_format_version_open_and_save_as_the_newest(version, outpu
         ("[1, 2]", "not a saved fuzzyctl model"),
         ("[" * 100_000, "nested more than"),
         (DISTILLED.replace('"version": 1', '"version": 4'), "newer.*Upgrade fuzzyctl"),
+        (DISTILLED.replace('"version": 1', '"version": 0'), 'it needs "version": 3'),
+        (DISTILLED.replace('"dt": 0.00025', '"dt": ' + "[" * 500 + "]" * 500), "nested more than"),
         (DISTILLED.replace('"FuzzyController"', '"os:system"'), "unknown type 'os:system'"),
         (DISTILLED.replace('"dt": 0.00025', '"dt": NaN'), "dt must be a finite number"),
         (DISTILLED.replace('"dt": 0.00025', '"dt": "soon"'), "dt: it should be a valid number"),

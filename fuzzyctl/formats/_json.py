@@ -4,20 +4,16 @@ import dataclasses
 import json
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from fuzzyctl import identify, plugins
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats._files import naming
+from fuzzyctl.formats._upgrade import MAX_DEPTH, VERSION, Json, too_deep, upgrade
 from fuzzyctl.formats._validate import Table, construct, validated
 from fuzzyctl.fuzzy import Consequent, FuzzySet, Mamdani, MamdaniType2, Rule, Sugeno, SugenoType2, Type2Set, Variable
 from fuzzyctl.loop import Filter, LinearPlant
-
-VERSION = 3
-_READABLE = (1, 2, 3)  # Each version only added keys and a signal. Where a key is absent, it takes its default.
-MAX_DEPTH = 32
 
 _CORE = {cls.__name__: cls for cls in (Mamdani, MamdaniType2, Sugeno, SugenoType2, Variable, LinearPlant, Filter)}
 # These are in `identify`.
@@ -35,14 +31,14 @@ class _Type2Term(_Term):
     lower: _Term | None = None
 
 
-def _class_named(name: Any) -> type:
+def _class_named(name: Json) -> type:
     """A name selects only among the core and installed plugins; it is never imported or run."""
     if isinstance(name, str) and name in _CORE:
         return _CORE[name]
-    if name in _LEARNT:
+    if isinstance(name, str) and name in _LEARNT:
         return identify.Snapshot if name == "GSETSK" else getattr(identify, name)
     for group in ("controllers", "plants"):
-        if name in plugins.names(group):
+        if isinstance(name, str) and name in plugins.names(group):
             return plugins.find(group, name)
     error = unknown("type", name, [*_CORE, *_LEARNT, *plugins.names("controllers"), *plugins.names("plants")])
     raise FuzzyctlError(f"{error} If it is a plugin's, install that plugin.")
@@ -60,7 +56,13 @@ def _name_of(cls: type) -> str:
     )
 
 
-def _encode(value: Any) -> Any:
+def _encode_set(term: FuzzySet) -> dict[str, Json]:
+    if not isinstance(term, Type2Set):
+        return {"shape": term.shape, "params": list(term.params)}
+    return _encode_set(term.upper) | {"scale": term.scale, "lag": list(term.lag), "lower": _encode(term.lower)}
+
+
+def _encode(value: object) -> Json:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, float):
@@ -69,10 +71,8 @@ def _encode(value: Any) -> Any:
         return value
     if isinstance(value, Rule):
         return str(value)
-    if isinstance(value, Type2Set):
-        return _encode(value.upper) | {"scale": value.scale, "lag": value.lag, "lower": _encode(value.lower)}
     if isinstance(value, FuzzySet):
-        return {"shape": value.shape, "params": value.params}
+        return _encode_set(value)
     if isinstance(value, Consequent):
         return {"shape": "linear" if value.coefficients else "constant", "params": [*value.coefficients, value.offset]}
     if isinstance(value, tuple | list):
@@ -80,11 +80,13 @@ def _encode(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _encode(item) for key, item in value.items()}
     name = _name_of(type(value))
-    value = identify.Snapshot.of(value) if name == "GSETSK" else value
-    return {"type": name} | {f.name: _encode(getattr(value, f.name)) for f in dataclasses.fields(value) if f.init}
+    if name == "GSETSK" and isinstance(value, identify.GSETSK):  # The first test spares the import of scikit-learn.
+        value = identify.Snapshot.of(value)
+    assert dataclasses.is_dataclass(value)
+    return {"type": name, **{f.name: _encode(getattr(value, f.name)) for f in dataclasses.fields(value) if f.init}}
 
 
-def _term(data: Any) -> FuzzySet | Consequent:
+def _term(data: Json) -> FuzzySet | Consequent:
     if isinstance(data, dict) and data.keys() & {"scale", "lag", "lower"}:
         band = validated(_Type2Term, data)
         lower = FuzzySet(band.lower.shape, band.lower.params) if band.lower else None
@@ -97,31 +99,37 @@ def _term(data: Any) -> FuzzySet | Consequent:
     return Consequent(term.params[:-1], term.params[-1])
 
 
-def _decode(value: Any, depth: int) -> Any:
+def _terms(table: dict[str, Json]) -> dict[str, FuzzySet | Consequent]:
+    terms = {}
+    for name, term in table.items():
+        with naming(name):
+            terms[name] = _term(term)
+    return terms
+
+
+def _decode(value: Json, depth: int) -> object:
     if depth > MAX_DEPTH:
-        raise FuzzyctlError(f"it is nested more than {MAX_DEPTH} deep.")
+        raise too_deep()
     if isinstance(value, list):
         return [_decode(item, depth + 1) for item in value]
     if not isinstance(value, dict) or "type" not in value:
         return value
     cls = _class_named(value["type"])
-    settings: dict[str, Any] = {}
+    settings: dict[str, object] = {}
     for key, item in value.items():
         with naming(key):
             if cls is Variable and key == "terms" and isinstance(item, dict):
-                settings[key] = {}
-                for name, term in item.items():
-                    with naming(name):
-                        settings[key][name] = _term(term)
+                settings[key] = _terms(item)
             elif cls in (Mamdani, Sugeno) and key in ("defaults", "per_output"):
                 settings[key] = item  # Their keys are users' names, of which "type" may be one.
             elif key != "type":
                 settings[key] = _decode(item, depth + 1)
-    model: Any = construct(cls, settings)
-    return model.restore() if value["type"] == "GSETSK" else model
+    if value["type"] == "GSETSK":
+        return construct(identify.Snapshot, settings).restore()
+    return construct(cls, settings)
 
 
-def _layout(value: Any, indent: str = "") -> str:
+def _layout(value: Json, indent: str = "") -> str:
     """JSON with each short list or table on one line."""
     flat = json.dumps(value, ensure_ascii=False, allow_nan=False)
     if len(flat) <= 110 or not isinstance(value, dict | list):
@@ -132,14 +140,14 @@ def _layout(value: Any, indent: str = "") -> str:
     return "{\n" + ",\n".join(f"{inner}{_layout(k)}: {_layout(v, inner)}" for k, v in value.items()) + f"\n{indent}}}"
 
 
-def to_json(model: Any) -> bytes:
+def to_json(model: object) -> bytes:
     """A system, controller or plant as the bytes of a file. Floats keep every bit."""
     _name_of(type(model))
     return (_layout({"format": "fuzzyctl", "version": VERSION, "model": _encode(model)}) + "\n").encode()
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
+def _unique(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    table: dict[str, Json] = {}
     for key, value in pairs:
         if key in table:
             raise FuzzyctlError(f"the key {key!r} is given twice; keep one.")
@@ -147,7 +155,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def from_json(data: bytes) -> Any:
+def from_json(data: bytes) -> object:
     """The model in a file's bytes."""
     try:
         document = json.loads(data, object_pairs_hook=_unique)
@@ -157,18 +165,9 @@ def from_json(data: bytes) -> Any:
             "The file may be truncated; restore it or save it again."
         ) from None
     except RecursionError:
-        raise FuzzyctlError(f"it is nested more than {MAX_DEPTH} deep.") from None
+        raise too_deep() from None
     except UnicodeDecodeError as error:
         raise FuzzyctlError(f"byte {error.start} is not UTF-8 text; save the file as UTF-8.") from None
     except ValueError as error:
         raise FuzzyctlError(str(error)) from None
-    if not isinstance(document, dict) or document.get("format") != "fuzzyctl":
-        raise FuzzyctlError('this is not a saved fuzzyctl model: it lacks "format": "fuzzyctl".')
-    version, model = document.get("version"), document.get("model")
-    if isinstance(version, int) and version > VERSION:
-        raise FuzzyctlError(
-            f"it has format version {version}, newer than this fuzzyctl reads ({VERSION}). Upgrade fuzzyctl."
-        )
-    if version not in _READABLE or not isinstance(model, dict) or "type" not in model:
-        raise FuzzyctlError(f'it needs "version": {VERSION} and a "model" with a "type"; restore it or save it again.')
-    return _decode(model, 0)
+    return _decode(upgrade(document)["model"], 0)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, InstanceOf, ValidationError, create_model, model_validator
 
@@ -19,7 +19,7 @@ class Table(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
+    def _known_keys(cls, data: object) -> object:
         if not isinstance(data, Mapping):
             return data
         spelling = {name.lower(): name for name in cls.model_fields}
@@ -32,7 +32,7 @@ class Table(BaseModel):
         return table
 
 
-def validated(model: type[M], data: Any) -> M:
+def validated(model: type[M], data: object) -> M:
     """`data` as `model`, or an error that names the field."""
     try:
         return model.model_validate(data)
@@ -50,24 +50,23 @@ def validated(model: type[M], data: Any) -> M:
     raise FuzzyctlError(f"{place}: {message}" if place else message)
 
 
-def _as_instance(hint: Any) -> Any:
+def _as_instance(hint: object) -> object:
     """A nested model must arrive built; pydantic would otherwise make one of any table."""
     if get_origin(hint) is Sequence:
         return tuple[_as_instance(get_args(hint)[0]), ...]  # type: ignore[misc]
     return InstanceOf[hint] if dataclasses.is_dataclass(hint) else hint  # type: ignore[misc]
 
 
-def construct(cls: type[T], settings: Mapping[str, Any], without: Sequence[str] = ()) -> T:
+def construct(cls: type[T], settings: Mapping[str, object], without: Sequence[str] = ()) -> T:
     """Build a dataclass from a table, whose keys and types are checked against its fields, `without` some."""
     if not dataclasses.is_dataclass(cls):
         raise FuzzyctlError(f"{cls!r} must be a frozen dataclass.")
-    hints, fields = (
-        get_type_hints(cls),
-        [field for field in dataclasses.fields(cls) if field.init and field.name not in without],
-    )
-    columns: dict[str, Any] = {
+    hints = get_type_hints(cls)
+    fields = [field for field in dataclasses.fields(cls) if field.init and field.name not in without]
+    columns = {
         field.name: (_as_instance(hints[field.name]), ... if field.default is field.default_factory else None)
         for field in fields
     }
-    table = validated(create_model(cls.__name__, __base__=Table, **columns), settings)
+    schema = create_model(cls.__name__, __base__=Table, **columns)  # type: ignore[call-overload]
+    table = validated(schema, settings)
     return cls(**{name: getattr(table, name) for name in table.model_fields_set})
