@@ -14,7 +14,7 @@ import fuzzyctl as fz
 from fuzzyctl.controllers import PDFLC, PID, LinearRule
 from fuzzyctl.loop import LinearPlant
 from fuzzyctl.plants import InvertedPendulum, Tank
-from fuzzyctl.report import outcome
+from fuzzyctl.report.verdict_text import outcome
 
 
 def lti(num, den, dt, limits, **more):

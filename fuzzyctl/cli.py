@@ -19,7 +19,7 @@ from fuzzyctl import __version__
 from fuzzyctl.errors import FuzzyctlError
 
 if TYPE_CHECKING:
-    from fuzzyctl.report import Page
+    from fuzzyctl.report.page import Page
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -155,7 +155,7 @@ def sweep(
     data: Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")] = None,
 ) -> None:
     """Count the cases in which a controller meets a specification. If interrupted, the same command resumes."""
-    from fuzzyctl.scenario.sweeps import replay_case, sweep_scenario
+    from fuzzyctl.scenario.commands import replay_case, sweep_scenario
 
     if replay is not None:
         print(replay_case(scenario, controller, replay, seed=seed, cases=cases, data=data), end="")
@@ -176,7 +176,7 @@ def prove(
     data: Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")] = None,
 ) -> None:
     """Prove that a controller does every case of a task, or find one that it fails. Only a proof exits with 0."""
-    from fuzzyctl.scenario.proofs import prove_scenario
+    from fuzzyctl.scenario.commands import prove_scenario
 
     with _progress_bars() as stage:
         outcome, folder = prove_scenario(scenario, controller, out, stage, seconds=seconds, data=data)
@@ -357,7 +357,7 @@ def export(
     rules_only: Annotated[bool, typer.Option("--rules-only", help="Export only the fuzzy system inside it.")] = False,
 ) -> None:
     """Write a saved model in another format. C is checked against the original first."""
-    from fuzzyctl.scenario.exports import export_file
+    from fuzzyctl.scenario.commands import export_file
 
     verification = export_file(
         file,

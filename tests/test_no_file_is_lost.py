@@ -21,15 +21,14 @@ from test_scenario import FIXED
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
-from fuzzyctl.report import Page
+from fuzzyctl.report.page import Page
 from fuzzyctl.scenario import Outcome, run_scenario
 from fuzzyctl.scenario._job import Job, silent
 from fuzzyctl.scenario._run import deliver
-from fuzzyctl.scenario.sweeps import sweep_scenario
+from fuzzyctl.scenario.commands import sweep_scenario
 
 PATIENCE = 120  # seconds, after which a test has hung
 LAW = PID(2.0, 0.4, dt=0.1)
-SECOND = '[controllers.second]\ntype = "PID"\nkp = 1.5\nki = 0.3\n'
 STREAM = """
 [[experiments]]
 title = "A"
@@ -188,25 +187,19 @@ def test_scenarios_of_one_name_in_two_folders_both_keep_their_results():
     assert folders == [Path("out"), Path("out/job")] * 2
 
 
-@pytest.mark.parametrize("seconds", [3600, -3600])
-def test_results_without_a_manifest_are_replaced_unless_edited(seconds):
-    put("job.toml", FIXED + SECOND)
-    run_scenario("job.toml")
-    Path("out/.fuzzyctl.json").unlink(missing_ok=True)
-    put("job.toml", FIXED)
-    assert run_scenario("job.toml")[1] == Path("out") and set(contents("out/controllers")) == {"mine.json"}
+def test_results_without_a_manifest_are_the_users():
+    write("old", "mine", "second")
     Path("out/.fuzzyctl.json").unlink()
-    other_time = Path("out/results.json").stat().st_mtime + seconds
-    os.utime("out/controllers/mine.json", (other_time, other_time))
-    with pytest.raises(fz.FuzzyctlError, match=r"mine\.json"):
+    before = contents("out")
+    with pytest.raises(fz.FuzzyctlError, match=r"report\.html would be replaced"):
         run_scenario("job.toml", "out", stage=pytest.fail)
+    assert run_scenario("job.toml")[1] == Path("out/job") and before.items() < contents("out").items()
 
 
 @pytest.mark.parametrize("model", OTHER_KINDS)
 def test_the_models_of_other_kinds_of_scenario(model):
     put("job.toml", OTHER_KINDS[model])
     run_scenario("job.toml", "out")
-    Path("out/.fuzzyctl.json").unlink(missing_ok=True)
     run_scenario("job.toml", "out")
     put(f"out/{model}")
     with pytest.raises(fz.FuzzyctlError, match=Path(model).name):

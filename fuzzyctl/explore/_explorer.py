@@ -21,7 +21,7 @@ from fuzzyctl.formats import check_writable, load, naming
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.contracts import rules_of
-from fuzzyctl.scenario.trials import Judged, Trial, TrialGround
+from fuzzyctl.scenario.live import Judged, Trial, TrialGround
 
 Edits = Mapping[int, str]  #: the text in each field that was changed, by the field's place
 

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fuzzyctl._display import number
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Tolerance
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.report._drawing import colour, picture
-from fuzzyctl.report._page import Grid, Page, Picture, Section, number
-from fuzzyctl.report._tolerance import margins_section
-from fuzzyctl.report._verdict import outcome
+from fuzzyctl.report._margins import margins_section
+from fuzzyctl.report.page import Grid, Page, Picture, Section
+from fuzzyctl.report.verdict_text import outcome
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

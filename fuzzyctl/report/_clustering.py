@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fuzzyctl._display import number
 from fuzzyctl._jit import Array
 from fuzzyctl.report._drawing import colour, picture
-from fuzzyctl.report._page import Grid, Page, Picture, Section, number
+from fuzzyctl.report.page import Grid, Page, Picture, Section
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

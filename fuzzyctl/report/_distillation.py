@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
+from fuzzyctl._display import counted, number
 from fuzzyctl.design import EARNS, Distillation
 from fuzzyctl.loop import MultiFuzzyController
-from fuzzyctl.report._comparison import Comparison, Entry
-from fuzzyctl.report._page import Grid, Section, counted, number
 from fuzzyctl.report._partition import partition_over_run, partition_over_samples
 from fuzzyctl.report._rows import rows_table, rows_text
 from fuzzyctl.report._rules import filters_text, law_text, readable_law, rules_blocks, rules_table, scheduling_signal
 from fuzzyctl.report._scores import score_columns
-from fuzzyctl.report._verdict import compared
+from fuzzyctl.report.comparison import Comparison, Entry
+from fuzzyctl.report.page import Grid, Section
+from fuzzyctl.report.verdict_text import compared
 
 
 def rules_summary(comparison: Comparison, entry: Entry) -> Grid:

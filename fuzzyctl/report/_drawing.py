@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
+from fuzzyctl._display import literal
 from fuzzyctl.loop import Array, Trace
-from fuzzyctl.report._page import Picture
+from fuzzyctl.report.page import Picture
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,13 +52,6 @@ def plain_ticks(axis: "Axis") -> None:
 
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(NullLocator())
-
-
-def literal(text: str) -> str:
-    """A user's text for matplotlib, which would read $...$ as mathematics and hide a label that starts with _."""
-    return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + "".join(
-        r"\$" if character == "$" else character if character.isprintable() else " " for character in text
-    )
 
 
 def colour(i: int) -> str:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from fuzzyctl._display import number
 from fuzzyctl._jit import Array
 from fuzzyctl.report._drawing import colour, picture
-from fuzzyctl.report._page import Grid, Page, Picture, Section, number
 from fuzzyctl.report._rules import rules_blocks
+from fuzzyctl.report.page import Grid, Page, Picture, Section
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

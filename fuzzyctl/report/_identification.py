@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fuzzyctl._display import literal, number
 from fuzzyctl._jit import Array
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.report._drawing import colour, literal, picture
-from fuzzyctl.report._page import Grid, Page, Picture, Section, number
+from fuzzyctl.report._drawing import colour, picture
 from fuzzyctl.report._rules import rules_blocks
+from fuzzyctl.report.page import Grid, Page, Picture, Section
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fuzzyctl._display import literal, number
 from fuzzyctl._jit import Array
 from fuzzyctl.identify.dynamics import Portrait, Recordings
-from fuzzyctl.report._drawing import colour, literal, picture, thinned
-from fuzzyctl.report._page import Picture, number, time_unit
+from fuzzyctl.report._drawing import colour, picture, thinned
+from fuzzyctl.report.page import Picture, time_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

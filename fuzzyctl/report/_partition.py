@@ -4,14 +4,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fuzzyctl._display import literal
 from fuzzyctl.design import Sketch, Table
 from fuzzyctl.fuzzy import Variable
 from fuzzyctl.loop import Array, FuzzyController, MultiFuzzyController, Trace
 from fuzzyctl.loop.mimo import LARGEST_ERROR
-from fuzzyctl.report._comparison import Units
-from fuzzyctl.report._drawing import busy_until, colour, literal, picture, plain_ticks, thinned
-from fuzzyctl.report._page import Picture, time_unit, with_unit
+from fuzzyctl.report._drawing import busy_until, colour, picture, plain_ticks, thinned
 from fuzzyctl.report._rules import scheduling_signal, where_full
+from fuzzyctl.report.comparison import Units
+from fuzzyctl.report.page import Picture, time_unit, with_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fuzzyctl._checks import choice, finite_array
+from fuzzyctl._display import literal
 from fuzzyctl._jit import Array
 from fuzzyctl.fuzzy import FuzzySystem, Named, Type2Set, Type2System, Variable, by_name
-from fuzzyctl.report._drawing import colour, literal
+from fuzzyctl.report._drawing import colour
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

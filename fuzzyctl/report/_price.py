@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fuzzyctl._display import margin, number, percent
 from fuzzyctl.analysis import FARTHEST, Beyond
 from fuzzyctl.loop.filters import unfiltered
-from fuzzyctl.report._comparison import Comparison, Entry
 from fuzzyctl.report._drawing import colour, picture
-from fuzzyctl.report._page import Grid, Section, margin, number, percent
+from fuzzyctl.report.comparison import Comparison, Entry
+from fuzzyctl.report.page import Grid, Section
 from fuzzyctl.task import Kind
 from fuzzyctl.task.problem import Problem
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fuzzyctl._display import number
 from fuzzyctl._jit import Array
 from fuzzyctl.identify import RecurrentSystem
 from fuzzyctl.report._drawing import colour, picture
-from fuzzyctl.report._page import Block, Grid, Listing, Page, Picture, Section, number
+from fuzzyctl.report.page import Block, Grid, Listing, Page, Picture, Section
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

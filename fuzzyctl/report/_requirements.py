@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fuzzyctl._display import margin, number
 from fuzzyctl.analysis import LONG, SETTLES, STAYS_SETTLED, Case, Proof, Score, Sweep, Tolerance
 from fuzzyctl.identify import LearntPlant
 from fuzzyctl.loop import Plant
-from fuzzyctl.report._page import Grid, margin, number
+from fuzzyctl.report.page import Grid
 from fuzzyctl.task import Kind, Task
 
 Status = Literal["met", "missed", "not checked"]

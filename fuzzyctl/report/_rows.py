@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fuzzyctl._display import margin
 from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.loop import MultiFuzzyController
 from fuzzyctl.loop.controller_linearisation import consequents
 from fuzzyctl.loop.mimo import LARGEST_ERROR, rule_inputs
-from fuzzyctl.report._comparison import Units
-from fuzzyctl.report._page import Grid, margin, with_unit
 from fuzzyctl.report._rules import MINUS, TAKING_OVER, command_text, span_text
+from fuzzyctl.report.comparison import Units
+from fuzzyctl.report.page import Grid, with_unit
 
 
 def _whole_law(law: MultiFuzzyController) -> str:

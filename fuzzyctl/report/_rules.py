@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from fuzzyctl._display import margin, number
 from fuzzyctl.design import FAR, local_pid
 from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Sugeno, Variable
 from fuzzyctl.loop import Controller, Filter, Filtered, FuzzyController, MultiFuzzyController
 from fuzzyctl.loop.controller_linearisation import consequents
 from fuzzyctl.loop.filters import unfiltered
-from fuzzyctl.report._comparison import Units
-from fuzzyctl.report._page import Grid, Listing, margin, number, time_unit, with_unit
+from fuzzyctl.report.comparison import Units
+from fuzzyctl.report.page import Grid, Listing, time_unit, with_unit
 
 TAKING_OVER = (
     "A running sum stops while its command is at a limit. A controller that takes over from a command has that one "

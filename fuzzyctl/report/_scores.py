@@ -1,8 +1,9 @@
 """The tables of a closed-loop comparison."""
 
+from fuzzyctl._display import margin, number, percent
 from fuzzyctl.analysis import Score
-from fuzzyctl.report._comparison import Comparison, Entry
-from fuzzyctl.report._page import Grid, margin, number, percent, time_unit
+from fuzzyctl.report.comparison import Comparison, Entry
+from fuzzyctl.report.page import Grid, time_unit
 from fuzzyctl.task import Kind
 
 

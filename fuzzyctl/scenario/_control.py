@@ -1,17 +1,32 @@
-"""A closed-loop scenario: make every controller, score them on the same cases, and report."""
+"""A closed-loop scenario file."""
 
 import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
 
 from fuzzyctl._checks import finite
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Following, Plan, Proof, Score, Tolerance, evaluate, prove, rule_margins, score_on, sweep
+from fuzzyctl.analysis import (
+    Following,
+    Plan,
+    Proof,
+    Score,
+    Spec,
+    Tolerance,
+    evaluate,
+    prove,
+    rule_margins,
+    score_on,
+    sweep,
+)
 from fuzzyctl.design import (
     Distillation,
     LinearRule,
@@ -24,27 +39,117 @@ from fuzzyctl.design import (
     tune,
 )
 from fuzzyctl.errors import FuzzyctlError, NoiseWarning
-from fuzzyctl.formats import construct, naming, validated
-from fuzzyctl.loop import Controller, FuzzyController, Trace
-from fuzzyctl.report import (
-    Comparison,
-    Entry,
-    Example,
-    control_page,
-    model_notes,
-    of_model,
-    requirements,
-    subject_of,
-    with_proof,
-)
-from fuzzyctl.scenario._control_file import ControlFile, DesignTable, StepTable
+from fuzzyctl.formats import Table, construct, naming, validated
+from fuzzyctl.loop import Controller, FuzzyController, Timing, Trace
+from fuzzyctl.loop.channels import Channels
+from fuzzyctl.report import of_model, requirements, with_proof
+from fuzzyctl.report.comparison import Comparison, Entry, Units, subject_of
+from fuzzyctl.report.control import control_page
+from fuzzyctl.report.live_summary import Example
+from fuzzyctl.report.model_notes import model_notes
 from fuzzyctl.scenario._controllers import Recipe, read_recipes
-from fuzzyctl.scenario._job import Job, Outcome, as_csv, trace_header, trace_rows
+from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv, trace_header, trace_rows
 from fuzzyctl.scenario._logged_plant import PlantLog
 from fuzzyctl.scenario._plants import read_plant
-from fuzzyctl.scenario._tasks import read_sweep, read_task
-from fuzzyctl.task import Kind
+from fuzzyctl.task import Kind, Moves, Task
 from fuzzyctl.task.problem import Problem
+
+
+class StepTable(Table):
+    """[step]: the single step that a report shows."""
+
+    size: float
+    rmse_until: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    source: str = ""
+    table: list[float] = Field(default=[], max_length=12)
+
+
+class _Units(Table):
+    output: str | tuple[str, ...] = ""
+    input: str | tuple[str, ...] = ""
+    time: str = ""
+
+    def of(self, channels: Channels) -> Units:
+        """One unit serves all channels."""
+        found = []
+        for key, names in (("output", channels.outputs), ("input", channels.inputs)):
+            given = getattr(self, key)
+            found.append((given,) * len(names) if isinstance(given, str) else given)
+            if len(found[-1]) != len(names):
+                raise FuzzyctlError(f"[units] {key} needs one unit, or one for each of {', '.join(names)}.")
+        outputs, inputs = found
+        return Units(outputs[channels.tracked[0]], inputs[0], self.time, outputs, inputs)
+
+
+class DesignTable(Table):
+    """[design]: the effort and the filters that every controller gets."""
+
+    budget: int | None = Field(default=None, ge=1, le=100_000_000)
+    held_out: int = Field(default=400, ge=1, le=100_000)
+    notches: int = Field(default=0, ge=0, le=16)
+    reference_filter: bool = False
+    margins: list[Annotated[float, Field(ge=0, lt=2)]] = Field(default=[], max_length=12)
+
+
+class ControlFile(Heading):
+    """The whole file. The tables that are left as dicts have readers of their own."""
+
+    plant: dict[str, Any]
+    task: dict[str, Any]
+    controllers: dict[str, dict[str, Any]] = Field(default={}, max_length=64)
+    timing: dict[str, Any] | None = None
+    following: dict[str, Any] | None = None
+    sweep: dict[str, Any] | None = None
+    step: StepTable | None = None
+    units: _Units = _Units()
+    design: DesignTable = DesignTable()
+
+
+class _Sweep(Table):
+    cases: int = 1000
+    settling_time: float = math.inf
+    overshoot: float = math.inf
+    uniform: dict[str, Any] = Field(default={})
+    grid: dict[str, Any] = Field(default={})
+
+
+class SweepSettings(TypedDict):
+    """The arguments of `sweep` that a scenario gives."""
+
+    spec: Spec
+    cases: int
+    uniform: Mapping[str, ArrayLike]
+    grid: Mapping[str, ArrayLike]
+
+
+def read_task(table: Mapping[str, Any], timing: Mapping[str, Any] | None, folder: Path) -> Task:
+    """The task. Each of its `variants` is a table like [plant]."""
+    with naming("[task]"):
+        plain = {key: value for key, value in table.items() if key.lower() != "variants"}
+        plain |= {k: [v] for k, v in plain.items() if k.lower() == "track" and isinstance(v, str)}
+        with naming("moves"):
+            plain |= {k: construct(Moves, v) for k, v in plain.items() if k.lower() == "moves" and isinstance(v, dict)}
+        task = construct(Task, plain, without=("variants", "goals"))
+        tables: Any = next((value for key, value in table.items() if key.lower() == "variants"), [])
+        if not (isinstance(tables, list) and all(isinstance(variant, dict) for variant in tables)):
+            raise FuzzyctlError("variants must be tables like [plant], each under the heading [[task.variants]].")
+        task = replace(task, variants=tuple(read_plant(variant, folder, track=task.track) for variant in tables))
+    with naming("[timing]"):
+        return task if timing is None else replace(task, timing=construct(Timing, timing))
+
+
+def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML reads `plant.mass = ...` as a table within a table."""
+    nested = {f"{key}.{k}": v for key, value in table.items() if isinstance(value, dict) for k, v in value.items()}
+    return {key: value for key, value in table.items() if not isinstance(value, dict)} | nested
+
+
+def read_sweep(table: Mapping[str, Any]) -> SweepSettings:
+    """The [sweep] table."""
+    given = validated(_Sweep, table)
+    spec = Spec(settling_time=given.settling_time, overshoot=given.overshoot)
+    return {"spec": spec, "cases": given.cases, "uniform": _dotted(given.uniform), "grid": _dotted(given.grid)}
+
 
 _PLOTTED_SIZES = 120
 PROOF_WORK = 2e10  # about five seconds

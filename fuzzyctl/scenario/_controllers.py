@@ -17,10 +17,10 @@ from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, FuzzyController, LTIController, MultiFuzzyController
 from fuzzyctl.loop.contracts import SafeCommand, checked_safe_command
 from fuzzyctl.loop.parts import MultiLaw
-from fuzzyctl.report import Origin
+from fuzzyctl.report.comparison import Origin
 from fuzzyctl.scenario._job import check_names
+from fuzzyctl.scenario._plants import TransferFunction
 from fuzzyctl.scenario._settings import read_clusterer, split_type
-from fuzzyctl.scenario._transfer_functions import TransferFunction
 from fuzzyctl.task.problem import Problem
 
 _ON_SEVERAL_CHANNELS = {

@@ -15,7 +15,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Table
 from fuzzyctl.loop import Array, Trace
 from fuzzyctl.loop.channels import Channels
-from fuzzyctl.report import Page
+from fuzzyctl.report.page import Page
 
 Stages = Callable[[str], Progress]
 

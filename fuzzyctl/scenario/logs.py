@@ -11,14 +11,15 @@ from fuzzyctl.design import imitate
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Sampled, load, naming, resample
 from fuzzyctl.loop import Array, Controller, Plant, simulate
-from fuzzyctl.report import ClosedLoop, imitation_page, on_model
+from fuzzyctl.report.imitation import ClosedLoop, imitation_page
+from fuzzyctl.report.model_notes import on_model
+from fuzzyctl.scenario._control import read_task
 from fuzzyctl.scenario._identify_logs import MAX_TRACE_ROWS, identify_logs
 from fuzzyctl.scenario._job import Job, Outcome, as_csv
 from fuzzyctl.scenario._log_file import LogFile
 from fuzzyctl.scenario._logged_signals import Columns
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._run import deliver, read_toml
-from fuzzyctl.scenario._tasks import read_task
 from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem
 

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from fuzzyctl._display import margin, number, percent
 from fuzzyctl.analysis import Proof, Score, Tolerance
 from fuzzyctl.loop import Array, Status, Trace
-from fuzzyctl.report._comparison import Units
 from fuzzyctl.report._drawing import busy_until, thinned
-from fuzzyctl.report._page import margin, number, percent, time_unit, timed_in, with_unit
-from fuzzyctl.report._proof import proof_sentence
+from fuzzyctl.report._margins import gain_range
 from fuzzyctl.report._requirements import Requirement, unmet
 from fuzzyctl.report._scores import score_columns
-from fuzzyctl.report._tolerance import gain_range
+from fuzzyctl.report.comparison import Units
+from fuzzyctl.report.page import time_unit, timed_in, with_unit
+from fuzzyctl.report.proof import proof_sentence
 from fuzzyctl.task import Kind
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.reach import left_out_sentence

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import Literal
 
+from fuzzyctl._display import counted, margin, number, percent
 from fuzzyctl.analysis import SETTLES, Score
-from fuzzyctl.report._comparison import Comparison, Entry
-from fuzzyctl.report._page import counted, margin, number, percent, time_unit
 from fuzzyctl.report._price import price
-from fuzzyctl.report._proof import proof_sentence
+from fuzzyctl.report.comparison import Comparison, Entry
+from fuzzyctl.report.page import time_unit
+from fuzzyctl.report.proof import proof_sentence
 from fuzzyctl.task import Kind
 from fuzzyctl.task.reach import left_out_sentence
 

@@ -1,6 +1,5 @@
 """A report as data, and its rendering as one self-contained HTML page."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,32 +10,6 @@ from fuzzyctl import __version__
 
 _PREFIXES = ((3600.0, "h"), (1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 _own_time = ContextVar("own_time", default="")
-
-
-def number(value: float | None, digits: int = 3) -> str:
-    """A figure for a table: a dash where there is none."""
-    if value is None or not math.isfinite(value):
-        return "\N{EN DASH}"
-    return f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e7 else f"{value:.{digits}g}"
-
-
-def percent(value: float | None) -> str:
-    """A percentage, to a tenth."""
-    if value is None or not math.isfinite(value):
-        return number(None)
-    return f"{value:.1f}%" if value < 100 else f"{number(value)}%"
-
-
-def margin(disk: float, places: int = 3) -> str:
-    """A disk margin, rounded down so that a miss never reads as a pass; a dash if there is none."""
-    if not 0 < disk < math.inf:
-        return number(None)
-    return f"{math.floor(disk * 10**places) / 10**places:.{places}f}"
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 rule" or "3 rules"."""
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def with_unit(name: str, unit: str) -> str:

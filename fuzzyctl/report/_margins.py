@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fuzzyctl._display import literal, margin, number
 from fuzzyctl.analysis import Margins, Stress, Tolerance
 from fuzzyctl.loop import Array
-from fuzzyctl.report._drawing import Style, colour, literal, picture, plain_ticks
-from fuzzyctl.report._page import Block, Grid, Picture, Section, frequency_unit, margin, number, time_unit
+from fuzzyctl.report._drawing import Style, colour, picture, plain_ticks
+from fuzzyctl.report.page import Block, Grid, Picture, Section, frequency_unit, time_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

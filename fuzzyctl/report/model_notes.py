@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from fuzzyctl._display import number
 from fuzzyctl.identify import LearntPlant, Quality
 from fuzzyctl.loop import Plant
-from fuzzyctl.report._page import Page, number
+from fuzzyctl.report.page import Page
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.variants import logged_noise
 

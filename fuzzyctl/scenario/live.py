@@ -11,7 +11,9 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import naming
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Trace
-from fuzzyctl.report import Glance, Verdict, model_notes, of_model, requirements, with_proof
+from fuzzyctl.report import of_model, requirements, with_proof
+from fuzzyctl.report.live_summary import Glance, Verdict
+from fuzzyctl.report.model_notes import model_notes
 from fuzzyctl.scenario._control import PROOF_WORK, ControlScenario
 from fuzzyctl.scenario._controllers import wired
 from fuzzyctl.scenario._job import Job, silent

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fuzzyctl._display import number, percent
 from fuzzyctl.analysis import Sweep
 from fuzzyctl.loop import Trace
 from fuzzyctl.report._drawing import colour, picture
-from fuzzyctl.report._page import Grid, Page, Section, number, percent, time_unit, timed_in
+from fuzzyctl.report.page import Grid, Page, Section, time_unit, timed_in
 from fuzzyctl.task.reach import left_out_sentence
 
 if TYPE_CHECKING:

@@ -1,0 +1,195 @@
+"""The commands that try a saved controller on a scenario: sweep, prove and export."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from fuzzyctl.analysis import Plan, prove, sweep
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formats import (
+    backup_of,
+    before_reading,
+    checksum,
+    edited_error,
+    load,
+    locked,
+    make_folders,
+    naming,
+    plain_contents,
+    save,
+    write_files,
+    writing_to,
+)
+from fuzzyctl.formats.firmware import Verification
+from fuzzyctl.loop import Controller, Trace
+from fuzzyctl.loop.channels import Channels
+from fuzzyctl.report.model_notes import on_model
+from fuzzyctl.report.proof import proof_page
+from fuzzyctl.report.sweep import sweep_page
+from fuzzyctl.scenario._control import ControlScenario, SweepSettings
+from fuzzyctl.scenario._folder import Destination, reserve_checkpoint
+from fuzzyctl.scenario._job import Job, Outcome, Stages, as_csv, silent, trace_header, trace_rows
+from fuzzyctl.scenario._run import deliver_to, locate, read_toml
+from fuzzyctl.scenario._user_code import users_errors
+from fuzzyctl.scenario.saved import check_differs, rules_in
+
+
+def with_scenario(scenario: str, file: Path, job: Job) -> tuple[ControlScenario, Controller]:
+    """Read and check both."""
+    if not isinstance(controller := load(file), Controller):
+        raise FuzzyctlError(f"{file} does not hold a controller; give one from the controllers folder of a run.")
+    with naming(scenario), users_errors():
+        return ControlScenario(read_toml(locate(scenario)), job), controller
+
+
+def _csv(traces: dict[int, Trace], channels: Channels) -> bytes:
+    rows = ((i, *row) for i, run in traces.items() for row in trace_rows(run))
+    return as_csv(["case", *trace_header(channels)], rows)
+
+
+def _read(scenario: str, file: Path, job: Job, cases: int | None) -> tuple[ControlScenario, Controller, SweepSettings]:
+    setting, controller = with_scenario(scenario, file, job)
+    return setting, controller, setting.sweep if cases is None else {**setting.sweep, "cases": cases}
+
+
+def replay_case(
+    scenario: str, file: Path, index: int, *, seed: int, cases: int | None, data: Path | None = None
+) -> str:
+    """One case of a sweep, as CSV."""
+    job = Job("sweep", locate(scenario).parent, seed, data, silent)
+    setting, controller, how = _read(scenario, file, job, cases)
+    with users_errors():
+        trace = Plan(setting.problem.plant, setting.task, setting.problem.reach, **how, seed=seed).replay(
+            controller, index
+        )
+    return _csv({index: trace}, setting.problem.channels).decode()
+
+
+def sweep_scenario(
+    scenario: str,
+    file: Path,
+    out: Path | None,
+    stage: Stages,
+    *,
+    seed: int,
+    cases: int | None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    data: Path | None = None,
+) -> tuple[Outcome, Path]:
+    """Sweep and report. Until the report is written, a checkpoint beside it lets the same command resume."""
+    path = locate(scenario)
+    job = Job(f"sweep-{path.stem}", path.parent, seed, data, stage)
+    inputs: list[Path] = []
+    with before_reading(inputs.append):
+        setting, controller, how = _read(scenario, file, job, cases)
+
+    def work(job: Job) -> Outcome:
+        result = sweep(
+            setting.problem,
+            controller,
+            setting.task,
+            **how,
+            jobs=jobs,
+            cluster=cluster,
+            seed=seed,
+            checkpoint=checkpoint,
+            progress=stage("sweep"),
+        )
+        traces = {index: result.replay(index) for index in (int(case["index"]) for case in result.worst)}
+        page = sweep_page(f"{file.stem} swept over {path.stem}", file.stem, result, traces, setting.units.time)
+        page = on_model(page, setting.problem.plant)
+        return Outcome(page, {"sweep": result.summary()}, _csv(traces, setting.problem.channels))
+
+    with reserve_checkpoint(job, out, f"{job.name}-{file.stem}", inputs) as (destination, checkpoint):
+        return deliver_to(destination, work)
+
+
+def prove_scenario(
+    scenario: str, file: Path, out: Path | None, stage: Stages, *, seconds: float, data: Path | None = None
+) -> tuple[Outcome, Path]:
+    """Prove and report."""
+    path, inputs = locate(scenario), list[Path]()
+    job = Job(f"prove-{path.stem}-{file.stem}", path.parent, 0, data, stage)
+    with before_reading(inputs.append):
+        setting, controller = with_scenario(scenario, file, job)
+
+    def work(job: Job) -> Outcome:
+        problem = setting.problem
+        with naming(file):
+            proof = prove(problem, controller, problem.task, seconds=seconds, progress=stage("prove"))
+        runs = setting.examples(controller, proof)
+        page = proof_page(f"{file.stem} over all of {path.stem}", file.stem, proof, problem, runs, setting.units.time)
+        rows = ((name, *row) for name, run in runs.items() for row in trace_rows(run))
+        page = on_model(page, problem.plant)
+        return Outcome(page, {"proof": proof.summary()}, as_csv(["case", *trace_header(problem.channels)], rows))
+
+    return deliver_to(Destination(job, out, [], inputs), work)
+
+
+T = TypeVar("T")
+
+_RECORD = ".fuzzyctl-exports.json"
+_CHECKSUMS = TypeAdapter(dict[str, str])  # by the name of the file
+
+
+def _recorded(record: Path) -> dict[str, str]:
+    with suppress(ValidationError):
+        return _CHECKSUMS.validate_json(plain_contents(record) or b"")
+    return {}
+
+
+def _write(target: Path, data: bytes) -> None:
+    record = target.with_name(_RECORD)
+    make_folders([target])
+    with locked(record):
+        checksums = _recorded(record)
+        earlier = plain_contents(target)
+        files = {target: data}
+        if earlier is not None and checksum(earlier) not in (checksum(data), checksums.get(target.name)):
+            if target.name in checksums:
+                raise edited_error(target)
+            files[backup_of(target)] = earlier
+        checksums[target.name] = checksum(data)
+        write_files({record: _CHECKSUMS.dump_json(checksums, indent=2) + b"\n", **files})
+
+
+def export_through(save: Callable[[Path], T], target: Path) -> T:
+    """Put what `save` writes in place of an earlier export, unless that was edited. Any other file gets a backup."""
+    with writing_to(target), tempfile.TemporaryDirectory() as scratch:
+        draft = Path(scratch, target.name)
+        try:
+            result = save(draft)
+        except FuzzyctlError as error:
+            raise FuzzyctlError(str(error).replace(str(draft), str(target))) from None
+        _write(target, draft.read_bytes())
+    return result
+
+
+def export_file(
+    file: Path,
+    target: Path,
+    *,
+    precision: str,
+    span: tuple[float, float] | None,
+    tunable: bool,
+    rules_only: bool,
+    scenario: str | None,
+    data: Path | None,
+) -> Verification | None:
+    """Save a saved model, or just its fuzzy system, in the target's format."""
+    model, problem = load(file), None
+    check_differs(target, file)
+    if scenario is not None:
+        problem = with_scenario(scenario, file, Job(target.stem, locate(scenario).parent, 0, data, silent))[0].problem
+    if rules_only and (model := rules_in(model)) is None:
+        raise FuzzyctlError(f"{file} holds no fuzzy system.")
+    task = problem.task if problem else None
+    saved = partial(save, model, precision=precision, span=span, tunable=tunable, plant=problem, task=task)
+    with users_errors():
+        return saved(target) if target.suffix.lower() == ".c" else export_through(saved, target)
