@@ -13,11 +13,9 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.loop import Controller, FuzzyController, MultiFuzzyController, Plant
 from fuzzyctl.loop.batch import check_pair, handed_over
-from fuzzyctl.loop.contracts import rules_of, split_delay
+from fuzzyctl.loop.contracts import split_delay
 from fuzzyctl.loop.controller_linearisation import Origin, Slopes, consequents, linearise_controller, with_rows
 from fuzzyctl.loop.events import flows
-from fuzzyctl.loop.filters import unfiltered
-from fuzzyctl.loop.law import is_law
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, plant_system
 from fuzzyctl.loop.simulation import PlantLike, as_plant
 from fuzzyctl.loop.state_space import blocks, connected
@@ -197,13 +195,16 @@ def disk_margins(points: Sequence[Point], controller: Controller) -> list[float]
     return [_closed(point.plant, laws[point.origin]).disk for point in points]
 
 
-def rule_margins(points: Sequence[Point], law: Controller) -> list[float]:
+def rule_margins(points: Sequence[Point], controller: Controller) -> list[float]:
     """For each Takagi-Sugeno rule, the least disk margin that its own linear law has at some points.
 
     A rule that is chosen by the operating point answers only for the point where it is strongest.
     """
-    system, core, found = rules_of(law), unfiltered(law), []
-    if not (is_law(law) and isinstance(core, FuzzyController | MultiFuzzyController) and isinstance(system, Sugeno)):
+    law = controller.as_law
+    system = controller.fuzzy_system
+    core = controller.unfiltered
+    found = []
+    if not (law and isinstance(core, FuzzyController | MultiFuzzyController) and isinstance(system, Sugeno)):
         raise FuzzyctlError("only the rules of a Takagi-Sugeno controller have margins of their own.")
     inputs = (
         list(zip(system.inputs, core.signals, core.gains, strict=True)) if isinstance(core, FuzzyController) else []

@@ -31,7 +31,6 @@ from fuzzyctl.design._starts import (
 from fuzzyctl.design._trials import EARNS, Stages, Trial, Trials
 from fuzzyctl.design._tune import Tuned
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.filters import unfiltered
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Stream
 from fuzzyctl.task.problem import Problem
@@ -114,7 +113,7 @@ class Distiller(Trials):
         if tuned is None:
             return self._search(self.single, LinearRule.search_space(self.problem.scales).starts, filters, "linear")
         self.trials.append(Trial(1, "linear", tuned.cost, tuned.evaluations))
-        table = RuleTable.of_one_rule(unfiltered(tuned.controller))
+        table = RuleTable.of_one_rule(tuned.controller.unfiltered)
         around = self.single.around(self.single.vector(table))
         self.remember(tuned.controller, with_filters(around, Filters.of(tuned.controller), self.problem.plant.dt))
         return _Result(self.trials[-1], table, tuned.controller)

@@ -14,7 +14,7 @@ from fuzzyctl.loop import Controller, Law, Plant
 from fuzzyctl.loop.batch import check_pair
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.loop.kernels import controller_kernel
-from fuzzyctl.loop.law import FIRST_CONSTANT, is_law
+from fuzzyctl.loop.law import FIRST_CONSTANT
 from fuzzyctl.loop.parts import Constants, Tick
 
 _BOUND = 30.0  # on the distance of each entry from its starts, so that exp() of it stays finite
@@ -75,15 +75,15 @@ class Family:
         check_pair(plant, self.example)
         self.law: Law | None = None
         self.varying: list[str] = []
-        if space.constants and is_law(self.example):
+        if space.constants and self.example.as_law:
             first = space.constants(self.starts[:1])
             self.varying = [name for name, value in first.items() if np.ndim(value)]
-            self.law = self.example
+            self.law = self.example.as_law
             if space.rules:
                 own = {name: np.ravel(value)[0] for name, value in first.items() if name not in ("LOW", "HIGH")}
                 placing = {field.name: getattr(self.example, field.name) for field in fields(Controller)}
-                values = {**self.example.constants(), **own}
-                self.law = _WithFormula(self.example, space.rules, values, **placing)
+                values = {**self.law.constants(), **own}
+                self.law = _WithFormula(self.law, space.rules, values, **placing)
 
     def bounded(self, vectors: Array) -> Array:
         return np.clip(vectors, self._lowest, self._highest)

@@ -10,8 +10,6 @@ from fuzzyctl._jit import Array
 from fuzzyctl.design._filtering import Filters
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace, limit_rows
-from fuzzyctl.loop.filters import unfiltered
-from fuzzyctl.loop.law import is_law
 from fuzzyctl.task.cases import Stream
 from fuzzyctl.task.goals import RECOVERED
 from fuzzyctl.task.problem import Problem
@@ -76,7 +74,7 @@ def _inside(teacher: Controller, trace: Trace, rest: float) -> tuple[Array, Arra
     r = trace.r - trace.y[0]
     for b0, b1, b2, a1, a2 in (section.coefficients(teacher.dt) for section in filters.reference):
         r = lfilter([b0, b1, b2], [1, a1, a2], r)
-    running = unfiltered(teacher).start(rest if is_law(teacher) and teacher.integrates else None)
+    running = teacher.unfiltered.start(rest if teacher.starts_anywhere else None)
     return r + trace.y[0], np.array([running.step(*pair) for pair in zip(r + trace.y[0], trace.y, strict=True)])
 
 

@@ -14,7 +14,6 @@ from fuzzyctl.design._screen_several import screen_several
 from fuzzyctl.formula import Routine, call_rows, symbols
 from fuzzyctl.loop.controller_linearisation import (
     Origin,
-    has_equations,
     kernel_systems,
     law_system,
     linear_answers,
@@ -38,15 +37,16 @@ class Screen:
         self._family, self._size = family, grids.size
         self._screen = screen_one if problem.channels.is_single else screen_several
         nominal = tuple(problem.rest_outputs[0].tolist())
-        self._regimes = self._written(nominal) if family.law and has_equations(family.example) else []
+        self._regimes = self._written(nominal) if family.law and family.example.has_equations else []
         self._coarse, self._fine = ([(nominal, grid)] for grid in (grids.coarse, grids.fine))
         if problem.task.setpoints and (family.space.scheduled or not self._regimes):
             self._coarse, self._fine = grids.by_origin(grids.coarse, 2), grids.by_origin(grids.fine, 1)
 
     def _written(self, nominal: Origin) -> list[_Regime]:
         family, rules, origin = self._family, self._family.space.rules, symbols(len(nominal))
-        (constants, varying), law = family.symbols(), family.example
-        assert has_equations(law)
+        constants, varying = family.symbols()
+        law = family.example.as_law
+        assert law is not None
         answers: list[Consult]
         if rules and family.space.scheduled:
             answers = [partial(outputs, SimpleNamespace(**constants)) for outputs in rules.scheduled or [rules.outputs]]

@@ -12,7 +12,6 @@ from fuzzyctl._jit import Array
 from fuzzyctl.design._parameters import Linear, Log, Parameters
 from fuzzyctl.formula import Number, Value
 from fuzzyctl.loop import Controller, FuzzyController
-from fuzzyctl.loop.law import is_law
 from fuzzyctl.loop.parts import Constants, unchecked
 from fuzzyctl.task import Scales
 
@@ -79,11 +78,11 @@ class SearchSpace:
             return template.replace(**{name: np.asarray(value).tolist() for name, value in values})
 
         def constants(vectors: Array) -> Constants:
-            assert is_law(template)
-            return unchecked(template, **fields(parameters.values(vectors))).constants()
+            assert template.as_law
+            return unchecked(template.as_law, **fields(parameters.values(vectors))).constants()
 
         vectors = [parameters.vector(start) for start in starts]
-        return cls(vectors, build, constants=constants if is_law(template) else None)
+        return cls(vectors, build, constants=constants if template.as_law else None)
 
 
 class Tunable(Protocol):

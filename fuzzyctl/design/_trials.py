@@ -14,7 +14,6 @@ from fuzzyctl.design._sketch import Sketch, Table
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design._tune import default_budget
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.contracts import rules_of
 from fuzzyctl.task.cases import Stream
 from fuzzyctl.task.problem import Problem
 
@@ -99,7 +98,7 @@ class Trials:
 
     def proved(self, controller: Controller, work: float) -> tuple[Controller, Proof]:
         """Refine a controller on its counterexamples, until it has none or that no longer mends them."""
-        n_rules = getattr(rules_of(controller), "n_rules", 1)
+        n_rules = getattr(controller.fuzzy_system, "n_rules", 1)
         proofs: list[tuple[Controller, Proof]] = []
 
         def proof_of(law: Controller) -> Proof:

@@ -20,7 +20,6 @@ from fuzzyctl.explore._saving import free_name, save_new
 from fuzzyctl.formats import check_writable, load, naming
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.contracts import rules_of
 from fuzzyctl.scenario.live import Judged, Trial, TrialGround
 
 Edits = Mapping[int, str]  #: the text in each field that was changed, by the field's place
@@ -33,7 +32,7 @@ class SupersededError(Exception):
 
 
 def _system_of(model: FuzzySystem | Controller) -> FuzzySystem | None:
-    return model if isinstance(model, FuzzySystem) else rules_of(model)
+    return model if isinstance(model, FuzzySystem) else model.fuzzy_system
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fuzzyctl._jit import Array, Indices, contiguous
 from fuzzyctl.formula import Memory, Number, Program, Routine, Value, call_rows, jacobian, symbols
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop.contracts import UNLIMITED, rules_of
+from fuzzyctl.loop.contracts import UNLIMITED
 from fuzzyctl.loop.tick import MAX_TURNS, Range, Tick
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ class _Probe:
         constants = symbols(len(designed))
         own = _Equations(law, dict(zip(designed, constants, strict=True)))
         self.names = [state.name for state in own.states]
-        self.system = rules_of(law) if own.rule_inputs else None
+        self.system = law.fuzzy_system if own.rule_inputs else None
         self.designed = np.array([*designed.values()], dtype=np.float64)
         self.retuned = np.array([retuned[name] for name in designed], dtype=np.float64)
         self.n_inputs = len(own.inputs)

@@ -19,6 +19,7 @@ from fuzzyctl.loop.channels import Channels, as_names
 
 if TYPE_CHECKING:
     from fuzzyctl.loop._running import RunningController
+    from fuzzyctl.loop.law import Law
 
 Limits = tuple[float, float] | tuple[tuple[float, float], ...]
 UNLIMITED = (-math.inf, math.inf)
@@ -111,6 +112,12 @@ class _Block:
     def work_size(self) -> int:
         """How many floats of scratch memory the kernel gets after the state, in the same array."""
         return 0
+
+    @property
+    def fuzzy_system(self) -> FuzzySystem | None:
+        """The fuzzy system that it holds as its `system`, if any."""
+        system = getattr(self, "system", None)
+        return system if isinstance(system, FuzzySystem) else None
 
     def initial_state(self) -> Array:
         """The state at the start of a run; zeros unless overridden."""
@@ -286,6 +293,21 @@ class Controller(_Block):
         """The names of its signals, and which measurements have a reference in r: all, unless overridden."""
         return Channels.of(self.n_measurements, self.n_commands)
 
+    @property
+    def unfiltered(self) -> Controller:
+        """The controller within any notch or low-pass filters."""
+        return self
+
+    @property
+    def as_law(self) -> Law | None:
+        """Itself, if it is a `Law` whose equations no subclass has replaced with a step or a kernel."""
+        return None
+
+    @property
+    def has_equations(self) -> bool:
+        """Whether it runs as a `Law` that consults nothing but its fuzzy system."""
+        return False
+
     def placed(self, plant: Plant) -> Controller:
         """The controller with the plant's limits, rate limits and wrap, where it has none of its own."""
         offered = {"limits": plant.input_limits, "rate_limits": plant.rate_limits, "wrap": plant.wrap}
@@ -347,7 +369,7 @@ class Controller(_Block):
         return state[: len(x)], u
 
     def _repr_html_(self) -> str:
-        rules = rules_of(self)
+        rules = self.fuzzy_system
         return f"<code>{escape(repr(self))}</code>{rules._repr_html_() if rules else ''}"
 
     def start(self, u: ArrayLike | None = None) -> RunningController:
@@ -367,9 +389,3 @@ class Controller(_Block):
         from fuzzyctl.loop._running import as_nlsys
 
         return as_nlsys(self.start(u), name)
-
-
-def rules_of(model: Controller | Plant) -> FuzzySystem | None:
-    """The fuzzy system that a controller or a plant holds as its `system`, if any."""
-    system = getattr(model, "system", None)
-    return system if isinstance(system, FuzzySystem) else None

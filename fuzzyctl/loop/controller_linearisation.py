@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple, TypeGuard, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numba import typeof
@@ -14,10 +14,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Memory, Number, Program, Value, as_value, jacobian, symbols, total
 from fuzzyctl.fuzzy import FuzzySystem, Sugeno
 from fuzzyctl.loop import Controller, Law
-from fuzzyctl.loop.contracts import rules_of
-from fuzzyctl.loop.fuzzy_controller import consults_only_rules
 from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, controller_kernel, start_state
-from fuzzyctl.loop.law import is_law
 from fuzzyctl.loop.parts import Tick
 from fuzzyctl.loop.state_space import MAX_STATES, connected
 from fuzzyctl.loop.tick import Consult
@@ -98,7 +95,7 @@ def rule_slopes(system: FuzzySystem, x: Array) -> Slopes:
 def resting_rules(law: Law, origin: Origin) -> Slopes:
     """The plane of a law's fuzzy system at r = y = `origin`."""
     memory, here, questions = Memory(), [as_value(y) for y in origin], list[Value]()
-    system = rules_of(law)
+    system = law.fuzzy_system
     assert system is not None
 
     def consult(values: Sequence[Value]) -> list[Value]:
@@ -115,11 +112,6 @@ def with_rows(law: Law, origin: Origin, rows: Array) -> Array:
     answers = linear_answers(rows[:, :-1], rows[:, -1])
     system = law_system(law, law.constants(), origin, answers)  # type: ignore[arg-type]
     return connected(np.array([[entry.number for entry in row] for row in system]), len(origin))
-
-
-def has_equations(controller: Controller) -> TypeGuard[Law]:
-    """Whether a controller is a law that consults nothing but a fuzzy system."""
-    return is_law(controller) and consults_only_rules(controller)
 
 
 class _Rest(NamedTuple):
@@ -202,7 +194,7 @@ def kernel_systems(like: Controller, rows: Array, origin: Origin, size: float) -
 
 def linearise_controller(controller: Controller, origin: Origin, size: float) -> Slopes:
     """From y to u at r = y = `origin`. The limits are taken away, so that a loop that rests on one is not open."""
-    if has_equations(controller):
+    if isinstance(controller, Law) and controller.has_equations:
         rules = resting_rules(controller, origin) if controller.inner else Slopes(np.zeros((0, 1)), True, True)
         return rules._replace(matrix=with_rows(controller, origin, rules.matrix))
     free = controller.unlimited()

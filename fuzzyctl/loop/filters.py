@@ -13,9 +13,9 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, clip, named, where
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop.contracts import UNLIMITED, Controller, Limits, Plant, SafeCommand, rules_of
+from fuzzyctl.loop.contracts import UNLIMITED, Controller, Limits, Plant, SafeCommand
 from fuzzyctl.loop.kernels import controller_kernel
-from fuzzyctl.loop.law import Adjustment, Constants, Inner, Law, is_law, unchecked
+from fuzzyctl.loop.law import Adjustment, Constants, Inner, Law, unchecked
 from fuzzyctl.loop.tick import Tick
 
 MAX_FILTERS = 32
@@ -141,11 +141,16 @@ class Filtered(Law):
     @property
     def system(self) -> FuzzySystem | None:
         """The controller's fuzzy system, if it has one."""
-        return rules_of(self.controller)
+        return self.controller.fuzzy_system
+
+    @property
+    def unfiltered(self) -> Controller:
+        return self.controller
 
     @property
     def integrates(self) -> bool:
-        return is_law(self.controller) and self.controller.integrates
+        law = self.controller.as_law
+        return law is not None and law.integrates
 
     def placed(self, plant: Plant) -> Controller:
         within = self.controller.placed(plant)
@@ -166,29 +171,27 @@ class Filtered(Law):
         return self.controller.safe_commands
 
     def adjusted(self, change: Adjustment) -> Self:
-        return unchecked(self, controller=self.controller.adjusted(change)) if is_law(self.controller) else self
+        law = self.controller.as_law
+        return unchecked(self, controller=law.adjusted(change)) if law else self
 
     @cached_property
     def inner(self) -> Inner | None:
         law = self.controller
-        if is_law(law):
-            return law.inner
+        if law.as_law:
+            return law.as_law.inner
         parameters, state = (np.ravel(values).astype(np.float64) for values in (law.parameters(), law.initial_state()))
         return Inner(controller_kernel(law), parameters, state, law.work_size, 1)
 
     def constants(self) -> Constants:
-        own = self.controller.constants() if is_law(self.controller) else super().constants()
+        law = self.controller.as_law
+        own = law.constants() if law else super().constants()
         filters = self.filter_constants(self.command, self.reference, self.dt)
         return {**own, **filters}
 
     def equations(self, tick: Tick) -> list[Value]:
         y, k = tick.y[0], tick.k
         r = _through(tick, "r", self.reference, y, tick.r[0])
-        (u,) = self.controller.equations(tick.with_reference([r])) if is_law(self.controller) else tick.consult([r, y])
+        law = self.controller.as_law
+        (u,) = law.equations(tick.with_reference([r])) if law else tick.consult([r, y])
         limited = where(abs(u) < math.inf, clip(u, k.LOW, k.HIGH), u)
         return [_through(tick, "u", self.command, tick.before(limited), limited)]
-
-
-def unfiltered(controller: Controller) -> Controller:
-    """The controller within any filters."""
-    return controller.controller if isinstance(controller, Filtered) else controller

@@ -1,6 +1,5 @@
 """The controller that wraps a fuzzy system: named signals, then rules, then a command."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -10,14 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, choice, finite, finite_array, non_negative
-from fuzzyctl._jit import Array, compiled, inner, pasted
+from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, clip, is_zero, least, most, named, total, where
-from fuzzyctl.fuzzy import FuzzySystem, Inference, infer, infer_closed_form, midpoint
-from fuzzyctl.loop.contracts import rules_of
-from fuzzyctl.loop.kernels import Kernel
-from fuzzyctl.loop.law import KERNELS, Adjustment, Constants, Inner, Law, around, unchecked
-from fuzzyctl.loop.status import BAD_COMMAND, NO_RULE
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop.law import Adjustment, Constants, Inner, Law, as_inner, unchecked
 from fuzzyctl.loop.tick import Tick
 
 
@@ -69,61 +65,6 @@ def integral(tick: Tick, change: Number, rest: Value) -> Number:
     held = named("held", rest + before)
     allowed = clip(change, least(tick.k.LOW - held, 0.0), most(tick.k.HIGH - held, 0.0))
     return tick.keep("integral", named("integral", before + allowed))
-
-
-@pasted
-def _consult(inference: Inference, p: Array, work: Array, inputs: Array, outputs: Array) -> int:
-    for value in inputs:
-        if not math.isfinite(value):
-            return BAD_COMMAND
-    inference(p, inputs, outputs, work)
-    status = 0
-    for o in range(outputs.size):
-        if math.isnan(outputs[o]):
-            outputs[o], status = midpoint(p, o), NO_RULE
-    return status
-
-
-# A kernel for each inference, so that rules with a closed form do not wait for the other to compile.
-@inner
-def _closed_form_rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
-    return _consult(infer_closed_form, p, work, inputs, outputs)
-
-
-@inner
-def _any_rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
-    return _consult(infer, p, work, inputs, outputs)
-
-
-@compiled
-def _around_closed_form_rules(p: Array, x: Array, ry: Array, u: Array) -> int:
-    return around(_closed_form_rules, p, x, ry, u)
-
-
-@compiled
-def _around_any_rules(p: Array, x: Array, ry: Array, u: Array) -> int:
-    return around(_any_rules, p, x, ry, u)
-
-
-KERNELS[_closed_form_rules], KERNELS[_any_rules] = _around_closed_form_rules, _around_any_rules
-
-
-def _kernel_of(system: FuzzySystem) -> Kernel:
-    return _closed_form_rules if system.has_closed_form else _any_rules
-
-
-def as_inner(system: FuzzySystem) -> Inner:
-    """A fuzzy system, for a law to consult."""
-    return Inner(_kernel_of(system), system.packed, np.zeros(0), system.work_size, len(system.outputs))
-
-
-def consults_only_rules(law: Law) -> bool:
-    """Whether a law's inner kernel, if it has one, is the inference of its own `system`."""
-    consulted, system = law.inner, rules_of(law)
-    if consulted is None or system is None:
-        return consulted is None
-    is_inference = consulted.kernel is _kernel_of(system)
-    return is_inference and np.array_equal(consulted.parameters, system.packed, equal_nan=True)
 
 
 def _factors(name: str, values: ArrayLike, count: int) -> tuple[float, ...]:

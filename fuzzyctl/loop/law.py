@@ -1,16 +1,17 @@
 """Controllers that are written once, as equations. Their kernel, linearisation and C all follow from those."""
 
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import ClassVar, NamedTuple, Self, TypeGuard, TypeVar
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numba.extending import register_jitable
 
-from fuzzyctl._jit import Array, compiled, is_compiled
+from fuzzyctl._jit import Array, compiled, inner, is_compiled, pasted
 from fuzzyctl.formula import (
     Memory,
     Number,
@@ -24,11 +25,12 @@ from fuzzyctl.formula import (
     translated,
     where,
 )
+from fuzzyctl.fuzzy import FuzzySystem, Inference, infer, infer_closed_form, midpoint
 from fuzzyctl.loop._drift import Drift, drift_of
 from fuzzyctl.loop._tracking import realign, track
-from fuzzyctl.loop.contracts import Controller, limit_rows, rules_of
+from fuzzyctl.loop.contracts import Controller, limit_rows
 from fuzzyctl.loop.kernels import Kernel, last_to_define
-from fuzzyctl.loop.status import BAD_COMMAND
+from fuzzyctl.loop.status import BAD_COMMAND, NO_RULE
 from fuzzyctl.loop.tick import (
     CARRY_ON,
     FOLLOW,
@@ -114,8 +116,8 @@ def _alone(p: Array, x: Array, ry: Array, u: Array) -> int:
 
 
 @register_jitable(inline="always")
-def around(inner: Kernel, p: Array, x: Array, ry: Array, u: Array) -> int:
-    """The kernel of a law that consults `inner`. The end of `x` holds what goes to and from that, and the commands.
+def _around(consulted: Kernel, p: Array, x: Array, ry: Array, u: Array) -> int:
+    """The kernel of a law that consults another. The end of `x` holds what goes to and from that, and the commands.
 
     Around a kernel in plain Python it runs as that too, so it must call nothing that only compiled code can.
     """
@@ -124,21 +126,61 @@ def around(inner: Kernel, p: Array, x: Array, ry: Array, u: Array) -> int:
     exchange, inner_state = x[first:], x[int(p[_N_STATES]) : first]
     call(p[_ASK], p[FIRST_CONSTANT:], x, ry, exchange)
     rule_inputs, rule_outputs = exchange[:n_rule_inputs], exchange[n_rule_inputs : n_rule_inputs + n_rule_outputs]
-    status = inner(p[FIRST_CONSTANT + int(p[_N_CONSTANTS]) :], inner_state, rule_inputs, rule_outputs)
+    status = consulted(p[FIRST_CONSTANT + int(p[_N_CONSTANTS]) :], inner_state, rule_inputs, rule_outputs)
     if status & BAD_COMMAND:
         return status
     return status | _outcome(p, x, ry, u, exchange)
 
 
-def _around(inner: Kernel) -> Kernel:
+def _kernel_around(consulted: Kernel) -> Kernel:
     def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
-        return around(inner, p, x, ry, u)
+        return _around(consulted, p, x, ry, u)
 
     return kernel
 
 
-#: Compiled kernels of laws, by their inner kernel. One that is listed beforehand can come from the disk cache.
-KERNELS: dict[Kernel, Kernel] = {}
+@pasted
+def _consult(inference: Inference, p: Array, work: Array, inputs: Array, outputs: Array) -> int:
+    for value in inputs:
+        if not math.isfinite(value):
+            return BAD_COMMAND
+    inference(p, inputs, outputs, work)
+    status = 0
+    for o in range(outputs.size):
+        if math.isnan(outputs[o]):
+            outputs[o], status = midpoint(p, o), NO_RULE
+    return status
+
+
+# A kernel for each inference, so that rules with a closed form do not wait for the other to compile.
+@inner
+def _closed_form_rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
+    return _consult(infer_closed_form, p, work, inputs, outputs)
+
+
+@inner
+def _any_rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
+    return _consult(infer, p, work, inputs, outputs)
+
+
+@compiled
+def _around_closed_form_rules(p: Array, x: Array, ry: Array, u: Array) -> int:
+    return _around(_closed_form_rules, p, x, ry, u)
+
+
+@compiled
+def _around_any_rules(p: Array, x: Array, ry: Array, u: Array) -> int:
+    return _around(_any_rules, p, x, ry, u)
+
+
+#: Compiled kernels of laws, by their inner kernel. These two can come from the disk cache.
+_KERNELS: dict[Kernel, Kernel] = {_closed_form_rules: _around_closed_form_rules, _any_rules: _around_any_rules}
+
+
+def as_inner(system: FuzzySystem) -> Inner:
+    """A fuzzy system, for a law to consult."""
+    kernel = _closed_form_rules if system.has_closed_form else _any_rules
+    return Inner(kernel, system.packed, np.zeros(0), system.work_size, len(system.outputs))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,13 +215,25 @@ class Law(Controller):
         return None
 
     @property
+    def as_law(self) -> "Law | None":
+        return self if last_to_define(self, "kernel", "step")[0] is Law else None
+
+    @property
+    def has_equations(self) -> bool:
+        if self.inner is None or self.fuzzy_system is None:
+            return self.as_law is not None and self.inner is None
+        rules = as_inner(self.fuzzy_system)
+        is_inference = self.as_law is not None and self.inner.kernel is rules.kernel
+        return is_inference and np.array_equal(self.inner.parameters, rules.parameters, equal_nan=True)
+
+    @property
     def integrates(self) -> bool:
         """Whether the law has an integral, and so can rest at any command. It then starts without a bump anywhere."""
         return False
 
     @property
     def starts_anywhere(self) -> bool:
-        return is_law(self) and self.integrates
+        return self.as_law is not None and self.integrates
 
     def adjusted(self, change: Adjustment) -> Self:
         """An unchecked copy, with what `change` gives for each adjustable number."""
@@ -303,7 +357,7 @@ class Law(Controller):
 
     @property
     def _can_track(self) -> bool:
-        return is_law(self) and not (self.inner and rules_of(self) is None)
+        return self.as_law is not None and not (self.inner and self.fuzzy_system is None)
 
     def taking_over(self, commands: Array) -> Array:
         if not self._can_track:
@@ -316,9 +370,11 @@ class Law(Controller):
         return with_handover(self, state, FOLLOW, commands)
 
     def carrying_on(self, other: Controller, state: Array, commands: Array) -> Array:
-        if not (is_law(self) and is_law(other)):
+        previous = other.as_law
+        if self.as_law is None or previous is None:
             return super().carrying_on(other, state, commands)
-        known, own = dict(zip(other._routines.states, state, strict=False)), self.initial_state()
+        known = dict(zip(previous._routines.states, state, strict=False))
+        own = self.initial_state()
         if not known.keys() >= set(self._routines.states):  # Another kind of law starts afresh.
             known = {}
         own[: len(self._routines.states)] = [known.get(name, 0.0) for name in self._routines.states]
@@ -341,15 +397,10 @@ class Law(Controller):
         if self.inner is None:
             return _alone
         if not is_compiled(self.inner.kernel):
-            return _around(self.inner.kernel)
-        if self.inner.kernel not in KERNELS:
-            KERNELS[self.inner.kernel] = compiled(_around(self.inner.kernel))
-        return KERNELS[self.inner.kernel]
-
-
-def is_law(controller: Controller) -> TypeGuard[Law]:
-    """Whether a controller runs by its equations, and no subclass has replaced them with a step or a kernel."""
-    return last_to_define(controller, "kernel", "step")[0] is Law
+            return _kernel_around(self.inner.kernel)
+        if self.inner.kernel not in _KERNELS:
+            _KERNELS[self.inner.kernel] = compiled(_kernel_around(self.inner.kernel))
+        return _KERNELS[self.inner.kernel]
 
 
 def unchecked(original: T, **fields: object) -> T:

@@ -12,8 +12,8 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, clip, most, named, total
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop.channels import Channels, as_names
-from fuzzyctl.loop.fuzzy_controller import as_inner, integral
-from fuzzyctl.loop.law import Constants, Inner, Law
+from fuzzyctl.loop.fuzzy_controller import integral
+from fuzzyctl.loop.law import Constants, Inner, Law, as_inner
 from fuzzyctl.loop.tick import Tick
 
 LARGEST_ERROR = "largest_error"

@@ -7,7 +7,6 @@ import numpy as np
 
 from fuzzyctl._display import margin, number, percent
 from fuzzyctl.analysis import FARTHEST, Beyond
-from fuzzyctl.loop.filters import unfiltered
 from fuzzyctl.report._drawing import colour, picture
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.page import Grid, Section
@@ -48,7 +47,7 @@ def price(comparison: Comparison) -> Iterator[str]:
     """For the verdict: against the best PID, or else the best other rival that has no rules."""
     subject = comparison.subject
     others = [rival for rival in comparison.rivals if not rival.n_rules and not rival.unmet]
-    pids = [rival for rival in others if type(unfiltered(rival.controller)).__name__.endswith("PID")]
+    pids = [rival for rival in others if type(rival.controller.unfiltered).__name__.endswith("PID")]
     plain = next(iter(pids or others), None)
     if subject.unmet:
         return

@@ -8,7 +8,6 @@ from fuzzyctl.design import FAR, local_pid
 from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Sugeno, Variable
 from fuzzyctl.loop import Controller, Filter, Filtered, FuzzyController, MultiFuzzyController
 from fuzzyctl.loop.controller_linearisation import consequents
-from fuzzyctl.loop.filters import unfiltered
 from fuzzyctl.report.comparison import Units
 from fuzzyctl.report.page import Grid, Listing, time_unit, with_unit
 
@@ -33,7 +32,7 @@ def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> 
 
 def readable_law(controller: Controller) -> FuzzyController | MultiFuzzyController:
     """The rules that design made, within any filters."""
-    law = unfiltered(controller)
+    law = controller.unfiltered
     assert isinstance(law, FuzzyController | MultiFuzzyController)
     return law
 

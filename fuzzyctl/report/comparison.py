@@ -7,8 +7,6 @@ from typing import Literal, NamedTuple
 from fuzzyctl.analysis import Following, Proof, Score, Sweep, Tolerance
 from fuzzyctl.design import Distillation
 from fuzzyctl.loop import Array, Controller, Metrics, Trace
-from fuzzyctl.loop.contracts import rules_of
-from fuzzyctl.loop.filters import unfiltered
 from fuzzyctl.report._requirements import Requirement, unmet
 from fuzzyctl.task.problem import Problem
 
@@ -70,7 +68,7 @@ class Entry:
     @property
     def n_rules(self) -> int | None:
         """The size of its rule base, if it has one."""
-        system = rules_of(self.controller)
+        system = self.controller.fuzzy_system
         return system.n_rules if system else None
 
     @property
@@ -91,7 +89,7 @@ class Entry:
         """Its figures, for results.json."""
         stages = self.distillation.scores if self.distillation else {}
         return {
-            "type": type(unfiltered(self.controller)).__name__,
+            "type": type(self.controller.unfiltered).__name__,
             "origin": self.origin,
             "rules": self.n_rules,
             "passed": not self.unmet,

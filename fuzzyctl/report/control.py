@@ -8,7 +8,6 @@ from itertools import pairwise
 from fuzzyctl._display import number
 from fuzzyctl.analysis import Following
 from fuzzyctl.loop import Controller, Timing, limit_rows
-from fuzzyctl.loop.filters import unfiltered
 from fuzzyctl.report import control_figures as figures
 from fuzzyctl.report._distillation import rules_section, rules_summary, stages_section
 from fuzzyctl.report._margins import margins_section
@@ -119,7 +118,7 @@ def _loops(law: Controller) -> Iterator[str]:
 
 
 def _settings(entry: Entry) -> str:
-    law = unfiltered(entry.controller)
+    law = entry.controller.unfiltered
     kind, shown = type(law).__name__, "; ".join(_loops(law)) or _numbers(law)
     if shown and not entry.distillation:
         kind += f" with {shown}"

@@ -7,7 +7,6 @@ import numpy as np
 
 from fuzzyctl._display import literal, number
 from fuzzyctl.loop import Array, Controller, FuzzyController, Trace, limit_rows
-from fuzzyctl.loop.filters import unfiltered
 from fuzzyctl.report._drawing import Style, busy_until, colour, picture, plain_ticks
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.page import Picture, time_unit, with_unit
@@ -135,7 +134,7 @@ def _commands(law: FuzzyController, e: Array, de: Array, start: float) -> Array:
 
 
 def _as_fuzzy(controller: Controller) -> FuzzyController | None:
-    law = unfiltered(controller)
+    law = controller.unfiltered
     if hasattr(law, "to_fuzzy"):
         law = law.to_fuzzy()
     return law if isinstance(law, FuzzyController) and law.system.n_rules > 1 else None
@@ -160,7 +159,7 @@ def _surface(comparison: Comparison, entry: Entry, law: FuzzyController, path: T
     caption = entry.name
     if "u_prev" in law.signals or law.cu:
         caption += " with the last command at rest"
-    if unfiltered(entry.controller) is not entry.controller:
+    if entry.controller.unfiltered is not entry.controller:
         caption += ", before its filters"
     caption += ". The line is its path through the largest example."
     return picture(caption, draw, with_unit("error e", units.output), with_unit("change de per sample", units.output))

@@ -14,8 +14,7 @@ from fuzzyctl.formula import Memory, Program, RecordingError, Value, apply, as_v
 from fuzzyctl.identify import NARXModel
 from fuzzyctl.loop import Controller, Plant
 from fuzzyctl.loop.batch import Loop
-from fuzzyctl.loop.contracts import rules_of, split_delay
-from fuzzyctl.loop.controller_linearisation import has_equations
+from fuzzyctl.loop.contracts import split_delay
 from fuzzyctl.loop.engine import HIGH, LOW, actuator_of, guard_of
 from fuzzyctl.loop.kernels import output_of, own_kernel
 from fuzzyctl.loop.tick import Consult
@@ -116,8 +115,9 @@ def _linear_program(plant: Plant) -> Program:
 
 def _commands(loop: Loop, memory: Memory, r: Sequence[Value], y: Sequence[Value], example: Array) -> list[Value]:
     """`example` is the references and then the outputs at the first sample, in any one case."""
-    law, system = loop.controller, rules_of(loop.controller)
-    if not has_equations(law):
+    law = loop.controller.as_law
+    system = loop.controller.fuzzy_system
+    if law is None or not law.has_equations:
         raise OutsideError("a controller that is not written as a Law")
     consult: Consult = partial(answers, system) if system else lambda questions: []
     second = loop.law_state.copy()

@@ -25,7 +25,6 @@ from fuzzyctl.formats.firmware._trials import Trial, usual_spans
 from fuzzyctl.formats.firmware._verify import DOUBLE, Replay, Verification
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Law
-from fuzzyctl.loop.contracts import rules_of
 from fuzzyctl.loop.tick import TAKE_OVER
 from fuzzyctl.task.problem import Problem
 
@@ -110,7 +109,7 @@ def to_fmu(model: object, stem: str, problem: Problem | None) -> tuple[bytes, Ve
     folder, steps = f"{system}{64 if sys.maxsize > 2**32 else 32}", _steps_per_sample(law, problem)
     values = {
         "name": name,
-        "title": comment(getattr(rules_of(law), "name", "") or stem),
+        "title": comment(getattr(law.fuzzy_system, "name", "") or stem),
         "law": law,
         "guid": f"{{{uuid.uuid5(uuid.NAMESPACE_OID, controller.source)}}}",
         "variables": _variables(step),

@@ -14,7 +14,6 @@ from fuzzyctl.formats.firmware._step import Step
 from fuzzyctl.formats.firmware._text import Numbers, helpers_for, identifier, render
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Law
-from fuzzyctl.loop.contracts import rules_of
 from fuzzyctl.loop.status import LONG_FAILURE
 from fuzzyctl.loop.tick import CARRY_ON, FOLLOW, FORCED, GIVEN, MISSED, MODE, TAKE_OVER, state_names
 
@@ -63,7 +62,7 @@ def sources(
     fixed: FixedStep | None = None,
 ) -> Sources:
     """Without `vectors`, they are for use inside another file: all is static, and only what a step needs is there."""
-    rules, is_public = model if isinstance(model, FuzzySystem) else rules_of(model), vectors is not None
+    rules, is_public = model if isinstance(model, FuzzySystem) else model.fuzzy_system, vectors is not None
     is_inferred = not fixed and (is_public or bool(step and step.obstacle))
     values = {
         "name": identifier(stem),

@@ -12,10 +12,7 @@ from fuzzyctl.formats.firmware._schedule import NoScheduleError, Schedule
 from fuzzyctl.formats.firmware._text import fresh, identifier
 from fuzzyctl.formula import Number, Value, again, as_value, clip, named, symbols
 from fuzzyctl.loop import Controller, Filtered, Law, LTIController, limit_rows
-from fuzzyctl.loop.contracts import rules_of
-from fuzzyctl.loop.controller_linearisation import has_equations
-from fuzzyctl.loop.filters import unfiltered
-from fuzzyctl.loop.law import Written, is_law
+from fuzzyctl.loop.law import Written
 from fuzzyctl.task.problem import Problem
 
 SLOW_POLE = 1 / 16  # A factor this near to 1 is written as 1 plus the rest, which rounding then harms far less.
@@ -23,16 +20,16 @@ SLOW_POLE = 1 / 16  # A factor this near to 1 is written as 1 plus the rest, whi
 
 def exportable(model: object, problem: Problem | None) -> Law:
     """A controller that is all equations and rules. If it has no limits, it gets the plant's, as in a simulation."""
-    if not (isinstance(model, Controller) and has_equations(model) and is_law(unfiltered(model))):
+    if not (isinstance(model, Law) and model.has_equations and model.unfiltered.as_law):
         raise FuzzyctlError(
-            f"a {type(unfiltered(model) if isinstance(model, Controller) else model).__name__} has no C form. "
+            f"a {type(model.unfiltered if isinstance(model, Controller) else model).__name__} has no C form. "
             "Fuzzy systems have, and so has any controller that is written as a Law."
         )
     if problem is None:
         return model
     problem.check(model)
-    placed = model.placed(problem.plant)
-    assert is_law(placed)
+    placed = model.placed(problem.plant).as_law
+    assert placed is not None
     return placed
 
 
@@ -116,7 +113,7 @@ class Step:
         if "LOW" in constants:
             constants["LOW"], constants["HIGH"] = limits[0]
         written, obstacle = law.written(constants, limits), ""
-        if written.rule_inputs and (system := rules_of(law)):
+        if written.rule_inputs and (system := law.fuzzy_system):
             try:
                 written = _answered(written, Schedule(system, written.rule_inputs).answers(inputs.gain))
             except NoScheduleError as error:

@@ -8,7 +8,6 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.formats.firmware._player import Player
 from fuzzyctl.loop import Controller, Law
-from fuzzyctl.loop.filters import unfiltered
 
 _MOVES, _SAMPLES_PER_MOVE = 200, 24
 _ALL = slice(None)
@@ -35,7 +34,7 @@ def _kicked(law: Controller, resting: Array, output: int, sizes: Iterable[float]
 
 def sensitivity(law: Law, spans: Array) -> Array:
     """(outputs, commands): how far a command moves for each unit of a small step in mid-span, before any filter."""
-    free, kicks = unfiltered(law).unlimited(), _KICK * np.ptp(spans, axis=1)
+    free, kicks = law.unfiltered.unlimited(), _KICK * np.ptp(spans, axis=1)
     return np.vstack([_kicked(free, spans.mean(axis=1), output, [kick]) / kick for output, kick in enumerate(kicks)])
 
 
@@ -44,7 +43,7 @@ def usual_spans(law: Law) -> Array:
 
     A linear law without limits has no such step, and any range will do for it.
     """
-    centres, reaches = np.zeros(law.n_measurements) + getattr(unfiltered(law), "origin", 0.0), []
+    centres, reaches = np.zeros(law.n_measurements) + getattr(law.unfiltered, "origin", 0.0), []
     for output in range(law.n_measurements):
         effects = _kicked(law, centres, output, _ANY_SIZE).max(axis=1)
         telling = _ANY_SIZE[np.argmax(effects >= effects.max() / 2)]

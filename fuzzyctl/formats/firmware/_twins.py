@@ -15,7 +15,6 @@ from fuzzyctl.formula import Number, Value, again, apply
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Law, limit_rows
 from fuzzyctl.loop.channels import Channels
-from fuzzyctl.loop.contracts import rules_of
 from fuzzyctl.loop.law import Written
 from fuzzyctl.loop.parts import Constants, Inner
 from fuzzyctl.loop.tick import TAKE_OVER, Range, input_states, with_handover
@@ -78,7 +77,7 @@ class InSingle(_Twin, Law):
 
     @property
     def system(self) -> FuzzySystem | None:
-        return rules_of(self.source.law)
+        return self.source.law.fuzzy_system
 
     @property
     def inner(self) -> Inner | None:
