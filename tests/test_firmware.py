@@ -15,11 +15,10 @@ from test_channels import LOOPS
 from test_fixed_point import LAWS, MOVES, distilled
 
 import fuzzyctl as fz
+from fuzzyctl.codegen._bit_exact_model import InSingle
+from fuzzyctl.codegen._single_precision import compensated
+from fuzzyctl.codegen.step import Step, well_conditioned
 from fuzzyctl.controllers import PID, LTIController, ScheduledPID
-from fuzzyctl.formats.firmware import _c
-from fuzzyctl.formats.firmware._step import Step, well_conditioned
-from fuzzyctl.formats.firmware._sums import compensated
-from fuzzyctl.formats.firmware._twins import InSingle
 from fuzzyctl.formula import clip
 from fuzzyctl.loop import Filtered, Law, lowpass, notch
 from fuzzyctl.plants import HDDServo
@@ -89,7 +88,7 @@ def test_without_its_compensated_sums_a_slow_integral_is_refused(tmp_path, monke
     plant = fz.loop.LinearPlant.from_control(1 / (100 * S + 1), dt=0.25)
     law = PID(1, 0.01, dt=0.25)
     assert "unchanged" in str(fz.save(law, tmp_path / "law.c", precision="float", plant=plant, task=task))
-    monkeypatch.setattr(_c, "compensated", lambda step: step)
+    monkeypatch.setattr("fuzzyctl.codegen.targets.c.compensated", lambda step: step)
     with pytest.raises(fz.FuzzyctlError, match="would change the verdict"):
         fz.save(law, tmp_path / "law.c", precision="float", plant=plant, task=task)
 

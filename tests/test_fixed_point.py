@@ -12,8 +12,8 @@ from samples import DT, FIXTURES, SERVO, controllers
 from test_channels import LOOPS
 
 import fuzzyctl as fz
+from fuzzyctl.codegen import _fixed_point, _q_format
 from fuzzyctl.controllers import PID, LTIController, ScheduledPID
-from fuzzyctl.formats.firmware import _fixed, _scaled
 from fuzzyctl.formula import where
 from fuzzyctl.fuzzy import trapmf
 from fuzzyctl.loop import Filtered, Law, lowpass, notch
@@ -237,7 +237,7 @@ def test_an_export_that_changes_the_verdict_is_refused(tmp_path, envelope):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("module", "name", "value"), [(_scaled, "GAIN_BITS", 3), (_fixed, "_STATE_BITS", 12)])
+@pytest.mark.parametrize(("module", "name", "value"), [(_q_format, "GAIN_BITS", 3), (_fixed_point, "_STATE_BITS", 12)])
 def test_too_coarse_an_arithmetic_is_refused_without_a_plant(module, name, value, tmp_path, monkeypatch):
     monkeypatch.setattr(module, name, value)
     with pytest.raises(fz.FuzzyctlError, match="on the same signals, its command would be off by"):

@@ -281,7 +281,7 @@ def test_one_that_goes_wrong_only_in_a_long_run_is_refused(tmp_path, monkeypatch
             return [tick.r[0] - tick.y[0] + clip((time - 2**24) / 9000, 0.0, 1.0)]
 
     assert "withstood a long run" in str(fz.save(Timer(dt=1), tmp_path / "law.c", precision="float"))
-    monkeypatch.setattr("fuzzyctl.formats.firmware._c.compensated", lambda step: step)
+    monkeypatch.setattr("fuzzyctl.codegen.targets.c.compensated", lambda step: step)
     with pytest.raises(fz.FuzzyctlError, match="in a long run, its command would be off by 1"):
         fz.save(Timer(dt=1), tmp_path / "law.c", precision="float")
 
@@ -300,7 +300,7 @@ def test_one_that_goes_wrong_only_after_many_turns_is_refused(tmp_path, monkeypa
 
 
 def test_one_that_would_not_send_the_safe_command_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("fuzzyctl.formats.firmware._fixed.FixedStep.safe", [0])
+    monkeypatch.setattr("fuzzyctl.codegen._fixed_point.FixedStep.safe", [0])
     with pytest.raises(fz.FuzzyctlError, match=re.escape("would send [0.0], and not the safe command [7.0]")):
         fz.save(PI.replace(safe_command=7), tmp_path / "law.c", precision="fixed", span=(0, 100))
 

@@ -209,8 +209,8 @@ def test_the_models_of_other_kinds_of_scenario(model):
 def test_a_header_is_replaced_only_if_it_is_ours_and_unedited(cli):
     assert cli("export", "law.json", "drive.c")[0] == 0
     ours = Path("drive.h").read_text()
-    of_the_first_release = "".join(line for line in ours.splitlines(keepends=True) if "Checksum" not in line)
-    for text in (ours, ours.replace("\n", "\r\n"), of_the_first_release):
+    without_checksum = "".join(line for line in ours.splitlines(keepends=True) if "Checksum" not in line)
+    for text in (ours, ours.replace("\n", "\r\n"), without_checksum):
         Path("drive.h").write_bytes(text.encode())
         assert cli("export", "law.json", "drive.c")[0] == 0
     Path("drive.c").unlink()

@@ -14,12 +14,13 @@ from fuzzyctl.formats._encoding import decode
 from fuzzyctl.formats._files import PathLike, naming, read_bytes
 from fuzzyctl.formats._fis_reader import from_fis
 from fuzzyctl.formats._fis_writer import to_fis
+from fuzzyctl.formats._generated import write_sources
 from fuzzyctl.formats._json import from_json, to_json
 from fuzzyctl.formats._writing import write_files
 from fuzzyctl.fuzzy import Mamdani, MamdaniType2, Sugeno, SugenoType2
 
 if TYPE_CHECKING:
-    from fuzzyctl.formats.firmware import Verification
+    from fuzzyctl.codegen import Verification
     from fuzzyctl.task import Task
     from fuzzyctl.task.problem import ProblemLike
 
@@ -85,20 +86,18 @@ def save(
     dialect : of FCL: "fuzzylite" or "jfuzzylogic". By default the first of them that can hold the system.
     """
     file = Path(path)
+    suffix = file.suffix.lower()
     with naming(file):
-        suffix = choice("suffix", file.suffix.lower(), (*_READABLE, ".c", ".fmu"))
-        is_reduced = choice("precision", precision, ("double", "float", "fixed")) != "double"
-        if suffix != ".c" and (is_reduced or span is not None):
-            raise FuzzyctlError("only C can be written in float or fixed point, and only C takes a span.")
+        choice("precision", precision, ("double", "float", "fixed"))
         if dialect is not None and suffix != ".fcl":
             raise FuzzyctlError("only a .fcl file has dialects.")
         if (plant is None) != (task is None):
             raise FuzzyctlError("to check an export in closed loop, give both the plant and the task.")
-    if suffix in (".c", ".fmu"):
-        from fuzzyctl.formats.firmware import export
-
-        return export(model, file, precision=precision, span=span, tunable=tunable, plant=plant, task=task)
+    if suffix not in _READABLE:
+        return _export(model, file, precision, span, tunable, plant, task)
     with naming(file):
+        if precision != "double" or span is not None:
+            raise FuzzyctlError("only C can be written in float or fixed point, and only C takes a span.")
         if tunable or task:
             raise FuzzyctlError("only C and FMUs can be tunable, or checked in closed loop.")
         if suffix in (".json", ".fis"):
@@ -109,3 +108,28 @@ def save(
             data = (to_fcl(model, dialect) if suffix == ".fcl" else to_fll(model)).encode()
     write_files({file: data})
     return None
+
+
+def _export(
+    model: object,
+    file: Path,
+    precision: str,
+    span: ArrayLike | None,
+    tunable: bool,
+    plant: ProblemLike | None,
+    task: Task | None,
+) -> Verification:
+    """Generate code. Nothing is written unless it passes its checks."""
+    from fuzzyctl.codegen import targets
+    from fuzzyctl.task.problem import Problem
+
+    with naming(file):
+        suffix = choice("suffix", file.suffix.lower(), (*_READABLE, *targets.suffixes()))
+        problem = None if plant is None or task is None else Problem.of(plant, task)
+        export = targets.generate(model, file.stem, suffix, targets.Options(precision, span, tunable, problem))
+    files = {file.with_suffix(own): contents for own, contents in export.beside} | {file: export.contents}
+    if export.comment:
+        write_sources(file, files, export.comment)
+    else:
+        write_files(files)
+    return export.verification

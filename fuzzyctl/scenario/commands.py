@@ -10,6 +10,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from fuzzyctl.analysis import Plan, prove, sweep
+from fuzzyctl.codegen import Verification
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import (
     backup_of,
@@ -25,7 +26,6 @@ from fuzzyctl.formats import (
     write_files,
     writing_to,
 )
-from fuzzyctl.formats.firmware import Verification
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report.model_notes import on_model

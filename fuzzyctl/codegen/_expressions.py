@@ -2,7 +2,7 @@
 
 from functools import reduce
 
-from fuzzyctl.formats.firmware._text import Numbers
+from fuzzyctl.codegen._text import Numbers
 from fuzzyctl.fuzzy import SHAPES, FuzzySet
 
 

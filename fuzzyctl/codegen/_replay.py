@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formats.firmware._player import Player
+from fuzzyctl.codegen._player import Player
 from fuzzyctl.loop import Controller, Law
 
 _MOVES, _SAMPLES_PER_MOVE = 200, 24

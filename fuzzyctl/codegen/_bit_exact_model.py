@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from fuzzyctl._jit import Array, compiled
-from fuzzyctl.formats.firmware._fixed import FixedStep
-from fuzzyctl.formats.firmware._integers import NARROW, execute
-from fuzzyctl.formats.firmware._step import Step
+from fuzzyctl.codegen._fixed_point import FixedStep
+from fuzzyctl.codegen._range_analysis import NARROW, execute
+from fuzzyctl.codegen.step import Step
 from fuzzyctl.formula import Number, Value, again, apply
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Law, limit_rows

@@ -1,7 +1,7 @@
 """The inference of an interval type-2 system, as C."""
 
-from fuzzyctl.formats.firmware._expressions import degree, joined
-from fuzzyctl.formats.firmware._text import Numbers, render
+from fuzzyctl.codegen._expressions import degree, joined
+from fuzzyctl.codegen._text import Numbers, render
 from fuzzyctl.fuzzy import Clause, Edge, Type2System, conclusions_of, edges_of, fold_both, knots_of
 
 

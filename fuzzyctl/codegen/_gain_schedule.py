@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formats.firmware._text import identifier
+from fuzzyctl.codegen._text import identifier
 from fuzzyctl.formula import Number, Value, apply, as_value, clip, named, pick, select, total
 from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Sugeno, Variable
 from fuzzyctl.loop.parts import Adjustment

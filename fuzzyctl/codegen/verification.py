@@ -8,9 +8,9 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Score, evaluate, worst_case
+from fuzzyctl.codegen._fixed_point import FixedStep
+from fuzzyctl.codegen._replay import Trial, replay, sensitivity
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.firmware._fixed import FixedStep
-from fuzzyctl.formats.firmware._trials import Trial, replay, sensitivity
 from fuzzyctl.loop import Controller, Law, limit_rows
 from fuzzyctl.task.problem import Problem
 

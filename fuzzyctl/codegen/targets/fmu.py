@@ -15,14 +15,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fuzzyctl.analysis import margins
+from fuzzyctl.codegen._c_source import sources
+from fuzzyctl.codegen._endurance import endure
+from fuzzyctl.codegen._replay import Trial, usual_spans
+from fuzzyctl.codegen._text import Numbers, comment, fresh, identifier, render
+from fuzzyctl.codegen.body import floating_body
+from fuzzyctl.codegen.step import Step, exportable
+from fuzzyctl.codegen.targets import Export, Options
+from fuzzyctl.codegen.verification import DOUBLE, Replay, Verification
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.firmware._bodies import floating_body
-from fuzzyctl.formats.firmware._endurance import endure
-from fuzzyctl.formats.firmware._source import sources
-from fuzzyctl.formats.firmware._step import Step, exportable
-from fuzzyctl.formats.firmware._text import Numbers, comment, fresh, identifier, render
-from fuzzyctl.formats.firmware._trials import Trial, usual_spans
-from fuzzyctl.formats.firmware._verify import DOUBLE, Replay, Verification
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Law
 from fuzzyctl.loop.tick import TAKE_OVER
@@ -97,8 +98,10 @@ def _steps_per_sample(law: Law, problem: Problem | None) -> int:
     return max(_USUAL_STEPS, math.ceil(law.dt / (_MARGIN_SHARE * tolerated))) if tolerated > 0 else _USUAL_STEPS
 
 
-def to_fmu(model: object, stem: str, problem: Problem | None) -> tuple[bytes, Verification]:
-    """The bytes of the .fmu file, and what its user must know."""
+def export(model: object, stem: str, options: Options) -> Export:
+    """The file `stem`.fmu."""
+    options.require_double()
+    problem = options.problem
     if isinstance(model, FuzzySystem):
         raise FuzzyctlError("an FMU holds a controller, with inputs r and y. Wrap a fuzzy system in a FuzzyController.")
     law, name, numbers = exportable(model, problem), identifier(stem), Numbers("double")
@@ -137,4 +140,4 @@ def to_fmu(model: object, stem: str, problem: Problem | None) -> tuple[bytes, Ve
         f"For co-simulation it suggests a step of {law.dt / steps:.6g} s, which is 1/{steps} of its sample time.",
         *endured,
     )
-    return out.getvalue(), Verification("double", notes=notes)
+    return Export(out.getvalue(), Verification("double", notes=notes))

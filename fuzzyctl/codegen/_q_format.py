@@ -8,8 +8,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from fuzzyctl.formats.firmware._integers import NARROW, SCALED_SHIFT, Op, Tape
-from fuzzyctl.formats.firmware._step import SLOW_POLE
+from fuzzyctl.codegen._range_analysis import NARROW, SCALED_SHIFT, Op, Tape
+from fuzzyctl.codegen.step import SLOW_POLE
 from fuzzyctl.formula import Value, apply, in_order
 
 GAIN_BITS, WIDE_BITS = 30, 61

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array, contiguous
-from fuzzyctl.formats.firmware._step import Step
+from fuzzyctl.codegen.step import Step
 from fuzzyctl.formula import Routine, again, call_rows, most, symbols
 
 _OCTAVES = 30  # of errors, from the whole span down to its resolution

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fuzzyctl.codegen._expressions import degree, joined
+from fuzzyctl.codegen._text import Numbers, render
+from fuzzyctl.codegen._type2 import type2_inference
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.firmware._expressions import degree, joined
-from fuzzyctl.formats.firmware._text import Numbers, render
-from fuzzyctl.formats.firmware._type2 import type2_inference
 from fuzzyctl.fuzzy import Clause, FuzzySet, FuzzySystem, Mamdani, Type2System, Variable, table_of
 
 MAX_RULES = 5000

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fuzzyctl.formats.firmware._fixed import FixedStep
-from fuzzyctl.formats.firmware._integers import CONDITIONS, Instruction, Op, Tape
-from fuzzyctl.formats.firmware._step import Step
-from fuzzyctl.formats.firmware._text import Numbers
+from fuzzyctl.codegen._fixed_point import FixedStep
+from fuzzyctl.codegen._range_analysis import CONDITIONS, Instruction, Op, Tape
+from fuzzyctl.codegen._text import Numbers
+from fuzzyctl.codegen.step import Step
 from fuzzyctl.formula import CWriter, Program, Value, again, clip, translated
 from fuzzyctl.loop.tick import state_names
 

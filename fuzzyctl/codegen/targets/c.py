@@ -1,27 +1,26 @@
 """Fuzzy systems and controllers as C99, with no heap and no writable globals, checked against their originals."""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import interval
 from fuzzyctl._jit import Array
+from fuzzyctl.codegen._bit_exact_model import InFixed, InSingle
+from fuzzyctl.codegen._c_source import Sources, Vectors, sources
+from fuzzyctl.codegen._endurance import endure
+from fuzzyctl.codegen._fixed_point import FixedStep
+from fuzzyctl.codegen._replay import Trial, usual_spans
+from fuzzyctl.codegen._single_precision import compensated
+from fuzzyctl.codegen._text import Numbers, identifier
+from fuzzyctl.codegen.body import fixed_body, floating_body
+from fuzzyctl.codegen.step import Step, exportable, well_conditioned
+from fuzzyctl.codegen.targets import Export, Options
+from fuzzyctl.codegen.verification import DOUBLE, SINGLE, InLoop, Precision, Replay, Verification, check_resolution
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.firmware._bodies import fixed_body, floating_body
-from fuzzyctl.formats.firmware._endurance import endure
-from fuzzyctl.formats.firmware._fixed import FixedStep
-from fuzzyctl.formats.firmware._source import Sources, Vectors, sources
-from fuzzyctl.formats.firmware._step import Step, exportable, well_conditioned
-from fuzzyctl.formats.firmware._sums import compensated
-from fuzzyctl.formats.firmware._text import Numbers, identifier
-from fuzzyctl.formats.firmware._trials import Trial, usual_spans
-from fuzzyctl.formats.firmware._twins import InFixed, InSingle
-from fuzzyctl.formats.firmware._verify import DOUBLE, SINGLE, InLoop, Precision, Replay, Verification, check_resolution
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Law
-from fuzzyctl.task.problem import Problem
 
 _SAMPLES, _POINTS = 240, 60  # in the self-test of a controller, and of a system
 _MANUAL, _FAILED = range(150, 180), range(205, 210)  # among those samples
@@ -29,15 +28,6 @@ _SELF_TEST_SHARE = {
     "double": 1e-6,
     "float": 1e-3,
 }  # of an output's range. Compilers and math libraries round differently.
-
-
-class Options(NamedTuple):
-    """As `save` describes them."""
-
-    precision: str
-    span: ArrayLike | None
-    tunable: bool
-    problem: Problem | None
 
 
 def _spans(span: ArrayLike, law: Law) -> Array:
@@ -123,11 +113,13 @@ def _rules_alone(system: FuzzySystem, stem: str, options: Options) -> tuple[Sour
     )
 
 
-def to_c(model: object, stem: str, options: Options) -> tuple[Sources, Verification]:
-    """The texts for files named `stem`.h and `stem`.c, and what their check found."""
+def export(model: object, stem: str, options: Options) -> Export:
+    """The files `stem`.c and `stem`.h."""
     if re.search(r"""["'\\]|\?\?|/\*""", stem) or not stem.isprintable():
         raise FuzzyctlError("C cannot include a header with quotes, backslashes or ?? in its name; choose another.")
     if isinstance(model, FuzzySystem):
-        return _rules_alone(model, stem, options)
-    law = exportable(model, options.problem)
-    return (_in_fixed_point if options.precision == "fixed" else _in_floating_point)(law, stem, options)
+        texts, verification = _rules_alone(model, stem, options)
+    else:
+        in_precision = _in_fixed_point if options.precision == "fixed" else _in_floating_point
+        texts, verification = in_precision(exportable(model, options.problem), stem, options)
+    return Export(texts.source.encode(), verification, "/* {} */", ((".h", texts.header.encode()),))

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from fuzzyctl.codegen._gain_schedule import NoScheduleError, Schedule
+from fuzzyctl.codegen._text import fresh, identifier
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.firmware._schedule import NoScheduleError, Schedule
-from fuzzyctl.formats.firmware._text import fresh, identifier
 from fuzzyctl.formula import Number, Value, again, as_value, clip, named, symbols
 from fuzzyctl.loop import Controller, Filtered, Law, LTIController, limit_rows
 from fuzzyctl.loop.law import Written

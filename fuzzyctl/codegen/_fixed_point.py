@@ -9,10 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.firmware._integers import NARROW, Op, Tape
-from fuzzyctl.formats.firmware._peaks import Peaks, peaks_of
-from fuzzyctl.formats.firmware._scaled import (
+from fuzzyctl.codegen._peaks import Peaks, peaks_of
+from fuzzyctl.codegen._q_format import (
     GAIN_BITS,
     WIDE_BITS,
     Arithmetic,
@@ -22,7 +20,9 @@ from fuzzyctl.formats.firmware._scaled import (
     UnsupportedError,
     exponent_for,
 )
-from fuzzyctl.formats.firmware._step import Step
+from fuzzyctl.codegen._range_analysis import NARROW, Op, Tape
+from fuzzyctl.codegen.step import Step
+from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value
 from fuzzyctl.loop import limit_rows
 from fuzzyctl.loop.status import LONG_FAILURE

@@ -44,7 +44,7 @@ def _templates() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
     return Environment(
-        loader=PackageLoader("fuzzyctl.formats"),
+        loader=PackageLoader("fuzzyctl.codegen"),
         autoescape=select_autoescape(["xml", "html"]),
         undefined=StrictUndefined,
         trim_blocks=True,

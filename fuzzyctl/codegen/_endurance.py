@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from fuzzyctl._jit import Array
+from fuzzyctl.codegen._player import Player
+from fuzzyctl.codegen._replay import Trial
+from fuzzyctl.codegen.verification import LastBit, Replay
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.firmware._player import Player
-from fuzzyctl.formats.firmware._trials import Trial
-from fuzzyctl.formats.firmware._verify import LastBit, Replay
 from fuzzyctl.loop import Controller, Law, limit_rows
 from fuzzyctl.loop.tick import UNWRAPPED
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from fuzzyctl.formats.firmware._step import SLOW_POLE, Step
-from fuzzyctl.formats.firmware._text import fresh
+from fuzzyctl.codegen._text import fresh
+from fuzzyctl.codegen.step import SLOW_POLE, Step
 from fuzzyctl.formula import Value, again, apply, as_value, in_order, named, symbols, where
 
 _BRANCHES = {"named": slice(0, 1), "where": slice(1, 3), "least": slice(0, 2), "most": slice(0, 2)}

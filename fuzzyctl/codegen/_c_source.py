@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formats.firmware._bodies import LAST, Body, scale_text
-from fuzzyctl.formats.firmware._fixed import GAIN_REACH, FixedStep
-from fuzzyctl.formats.firmware._inference import inference
-from fuzzyctl.formats.firmware._step import Step
-from fuzzyctl.formats.firmware._text import Numbers, helpers_for, identifier, render
+from fuzzyctl.codegen._c_inference import inference
+from fuzzyctl.codegen._fixed_point import GAIN_REACH, FixedStep
+from fuzzyctl.codegen._text import Numbers, helpers_for, identifier, render
+from fuzzyctl.codegen.body import LAST, Body, scale_text
+from fuzzyctl.codegen.step import Step
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Law
 from fuzzyctl.loop.status import LONG_FAILURE

@@ -1,0 +1,8 @@
+"""Code generation: controllers and fuzzy systems as C in double, single and fixed precision, and as FMUs.
+
+`fz.save` is the way in. It returns a `Verification`.
+"""
+
+from fuzzyctl.codegen.verification import Verification
+
+__all__ = ["Verification"]
