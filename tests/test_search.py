@@ -19,8 +19,8 @@ from fuzzyctl.design._search import workshop
 from fuzzyctl.design._starts import on_knots
 from fuzzyctl.loop import LinearPlant, lowpass, notch
 from fuzzyctl.plants import HDDResonant, HDDServo, Tank
-from fuzzyctl.report._rules import rules_table
 from fuzzyctl.report.comparison import Units
+from fuzzyctl.report.rules import rules_table
 from fuzzyctl.task.problem import Problem
 
 LAG = LinearPlant.from_control(control.tf(-2, [5, 1]), dt=0.1, delay=0.35, input_limits=(0, 9), offsets=(4, 20))

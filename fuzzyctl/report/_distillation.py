@@ -7,10 +7,10 @@ from fuzzyctl.design import EARNS, Distillation
 from fuzzyctl.loop import MultiFuzzyController
 from fuzzyctl.report._partition import partition_over_run, partition_over_samples
 from fuzzyctl.report._rows import rows_table, rows_text
-from fuzzyctl.report._rules import filters_text, law_text, readable_law, rules_blocks, rules_table, scheduling_signal
 from fuzzyctl.report._scores import score_columns
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.page import Grid, Section
+from fuzzyctl.report.rules import filters_text, law_text, readable_law, rules_blocks, rules_table, scheduling_signal
 from fuzzyctl.report.verdict_text import compared
 
 

@@ -10,9 +10,9 @@ from fuzzyctl._jit import Array
 from fuzzyctl.identify import NARXModel, ProcessModel, Quality, TwoStageModel
 from fuzzyctl.identify.dynamics import MOST_ERROR, Portrait, Recordings
 from fuzzyctl.report._narx_figures import fit_pictures, portrait_pictures
-from fuzzyctl.report._rules import rules_blocks
 from fuzzyctl.report.model_notes import uncertainty
 from fuzzyctl.report.page import Block, Grid, Listing, Page, Section
+from fuzzyctl.report.rules import rules_blocks
 from fuzzyctl.report.verdict_text import outcome
 
 _MOST_LISTED = 10_000  # rows

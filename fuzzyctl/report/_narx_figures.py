@@ -9,7 +9,7 @@ import numpy as np
 from fuzzyctl._display import literal, number
 from fuzzyctl._jit import Array
 from fuzzyctl.identify.dynamics import Portrait, Recordings
-from fuzzyctl.report._drawing import colour, picture, thinned
+from fuzzyctl.report.drawing import colour, picture, thinned
 from fuzzyctl.report.page import Picture, time_unit
 
 if TYPE_CHECKING:

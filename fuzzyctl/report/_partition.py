@@ -9,10 +9,10 @@ from fuzzyctl.design import Sketch, Table
 from fuzzyctl.fuzzy import Variable
 from fuzzyctl.loop import Array, FuzzyController, MultiFuzzyController, Trace
 from fuzzyctl.loop.mimo import LARGEST_ERROR
-from fuzzyctl.report._drawing import busy_until, colour, picture, plain_ticks, thinned
-from fuzzyctl.report._rules import scheduling_signal, where_full
 from fuzzyctl.report.comparison import Units
+from fuzzyctl.report.drawing import busy_until, colour, picture, plain_ticks, thinned
 from fuzzyctl.report.page import Picture, time_unit, with_unit
+from fuzzyctl.report.rules import scheduling_signal, where_full
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

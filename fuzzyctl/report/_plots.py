@@ -9,7 +9,7 @@ from fuzzyctl._checks import choice, finite_array
 from fuzzyctl._display import literal
 from fuzzyctl._jit import Array
 from fuzzyctl.fuzzy import FuzzySystem, Named, Type2Set, Type2System, Variable, by_name
-from fuzzyctl.report._drawing import colour
+from fuzzyctl.report.drawing import colour
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

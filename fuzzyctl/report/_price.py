@@ -7,8 +7,8 @@ import numpy as np
 
 from fuzzyctl._display import margin, number, percent
 from fuzzyctl.analysis import FARTHEST, Beyond
-from fuzzyctl.report._drawing import colour, picture
 from fuzzyctl.report.comparison import Comparison, Entry
+from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.page import Grid, Section
 from fuzzyctl.task import Kind
 from fuzzyctl.task.problem import Problem

@@ -9,9 +9,9 @@ from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.loop import MultiFuzzyController
 from fuzzyctl.loop.controller_linearisation import consequents
 from fuzzyctl.loop.mimo import LARGEST_ERROR, rule_inputs
-from fuzzyctl.report._rules import MINUS, TAKING_OVER, command_text, span_text
 from fuzzyctl.report.comparison import Units
 from fuzzyctl.report.page import Grid, with_unit
+from fuzzyctl.report.rules import MINUS, TAKING_OVER, command_text, span_text
 
 
 def _whole_law(law: MultiFuzzyController) -> str:

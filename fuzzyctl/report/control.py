@@ -10,15 +10,15 @@ from fuzzyctl.analysis import Following
 from fuzzyctl.loop import Controller, Timing, limit_rows
 from fuzzyctl.report import control_figures as figures
 from fuzzyctl.report._distillation import rules_section, rules_summary, stages_section
-from fuzzyctl.report._margins import margins_section
 from fuzzyctl.report._price import price_section
 from fuzzyctl.report._requirements import requirements_table
-from fuzzyctl.report._rules import filters_text
 from fuzzyctl.report._scores import by_step_table, step_table, task_table
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.control_figures import frames
+from fuzzyctl.report.margins import margins_section
 from fuzzyctl.report.page import Grid, Listing, Page, Section, time_unit, timed_in, with_unit
 from fuzzyctl.report.proof import proof_section
+from fuzzyctl.report.rules import filters_text
 from fuzzyctl.report.sweep import sweep_table, sweep_text
 from fuzzyctl.report.verdict_text import verdict
 from fuzzyctl.task.goals import RECOVERED

@@ -7,8 +7,8 @@ import numpy as np
 
 from fuzzyctl._display import literal, number
 from fuzzyctl.loop import Array, Controller, FuzzyController, Trace, limit_rows
-from fuzzyctl.report._drawing import Style, busy_until, colour, picture, plain_ticks
 from fuzzyctl.report.comparison import Comparison, Entry
+from fuzzyctl.report.drawing import Style, busy_until, colour, picture, plain_ticks
 from fuzzyctl.report.page import Picture, time_unit, with_unit
 from fuzzyctl.task import Kind
 

@@ -10,13 +10,13 @@ from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Score, Tolerance
 from fuzzyctl.design import Imitation
 from fuzzyctl.loop import Trace
-from fuzzyctl.report._drawing import colour, picture, thinned
-from fuzzyctl.report._margins import margins_section
 from fuzzyctl.report._partition import partition_over_samples
 from fuzzyctl.report._requirements import Requirement, requirements, stability, unmet
-from fuzzyctl.report._rules import law_text, rules_blocks, rules_table
 from fuzzyctl.report.comparison import Units
+from fuzzyctl.report.drawing import colour, picture, thinned
+from fuzzyctl.report.margins import margins_section
 from fuzzyctl.report.page import Grid, Page, Picture, Section, time_unit
+from fuzzyctl.report.rules import law_text, rules_blocks, rules_table
 from fuzzyctl.task import Task
 from fuzzyctl.task.reach import left_out_sentence
 

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 from fuzzyctl._display import margin, number, percent
 from fuzzyctl.analysis import Proof, Score, Tolerance
 from fuzzyctl.loop import Array, Status, Trace
-from fuzzyctl.report._drawing import busy_until, thinned
-from fuzzyctl.report._margins import gain_range
 from fuzzyctl.report._requirements import Requirement, unmet
 from fuzzyctl.report._scores import score_columns
 from fuzzyctl.report.comparison import Units
+from fuzzyctl.report.drawing import busy_until, thinned
+from fuzzyctl.report.margins import gain_range
 from fuzzyctl.report.page import time_unit, timed_in, with_unit
 from fuzzyctl.report.proof import proof_sentence
 from fuzzyctl.task import Kind

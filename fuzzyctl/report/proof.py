@@ -9,7 +9,7 @@ import numpy as np
 from fuzzyctl._display import number
 from fuzzyctl.analysis import Proof
 from fuzzyctl.loop import Array, Trace
-from fuzzyctl.report._drawing import busy_until, colour, picture
+from fuzzyctl.report.drawing import busy_until, colour, picture
 from fuzzyctl.report.page import Block, Page, Picture, Section, time_unit, timed_in
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.reach import left_out_sentence

@@ -9,7 +9,7 @@ import numpy as np
 from fuzzyctl._display import number, percent
 from fuzzyctl.analysis import Sweep
 from fuzzyctl.loop import Trace
-from fuzzyctl.report._drawing import colour, picture
+from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.page import Grid, Page, Section, time_unit, timed_in
 from fuzzyctl.task.reach import left_out_sentence
 

@@ -18,9 +18,8 @@ from fuzzyctl.loop.batch import n_cores
 from fuzzyctl.scenario._folder import Destination
 from fuzzyctl.scenario._job import Job, Outcome, silent
 from fuzzyctl.scenario._user_code import users_errors
+from fuzzyctl.scenario.experiments.runner import KINDS, ExperimentScenario
 
-# Each kind has a module, imported only when needed.
-_KINDS = ("control", "identification", "clustering", "evolving", "recurrent", "adaptive")
 # What the commands that start from a log save. Their jobs are named COMMAND-LOG.
 _MODEL_FILES = {"identify": ["model.json"], "distill": ["controllers/distilled.json"]}
 
@@ -58,8 +57,10 @@ def prepare(document: Mapping[str, Any], job: Job) -> Any:
 
     The result's `run()` does the long work and returns an `Outcome`, whose models are named in its `model_files`.
     """
-    kind = choice("kind", document.get("kind", "control"), _KINDS)
-    return getattr(import_module(f"fuzzyctl.scenario._{kind}"), f"{kind.title()}Scenario")(document, job)
+    kind = choice("kind", document.get("kind", "control"), ("control", *KINDS))
+    if kind in KINDS:
+        return ExperimentScenario(kind, document, job)
+    return import_module("fuzzyctl.scenario._control").ControlScenario(document, job)
 
 
 def _plain(value: Any) -> Any:

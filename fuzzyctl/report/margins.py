@@ -8,7 +8,7 @@ import numpy as np
 from fuzzyctl._display import literal, margin, number
 from fuzzyctl.analysis import Margins, Stress, Tolerance
 from fuzzyctl.loop import Array
-from fuzzyctl.report._drawing import Style, colour, picture, plain_ticks
+from fuzzyctl.report.drawing import Style, colour, picture, plain_ticks
 from fuzzyctl.report.page import Block, Grid, Picture, Section, frequency_unit, time_unit
 
 if TYPE_CHECKING:
