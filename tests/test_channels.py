@@ -14,18 +14,21 @@ from fmpy.fmi2 import FMU2Slave
 from fmpy.validation import validate_fmu
 
 import fuzzyctl as fz
-from fuzzyctl.controllers import PID, MultiFuzzyController, MultiPID
+from fuzzyctl.controllers import PID, Filtered, FuzzyController, MultiFuzzyController, MultiPID
 from fuzzyctl.errors import SignalWarning
-from fuzzyctl.loop import LinearPlant, respond, trim
+from fuzzyctl.fuzzy import linear, trapmf
+from fuzzyctl.loop import LinearPlant, lowpass, notch, respond, trim
 from fuzzyctl.loop.parts import MultiLaw
 from fuzzyctl.loop.simulation import as_plant
 from fuzzyctl.plants import CartPole, QuadrupleTank
 
 LIMITS = ((-0.3, 0.25), (-0.1, 0.12))
+FILTERS = [notch(0.6)], [lowpass(0.2)]
 LOOPS = {
     "rules": lambda: (wood_berry(), two_rules(limits=LIMITS, rate_limits=(-0.2, 0.3)), [1.0, -0.4], 60),
     "blt": lambda: (wood_berry(), blt(limits=LIMITS), [0.0, 1.0], 60),
     "cascade": lambda: (CartPole(), cascade(), 2.0, 4),
+    "filtered": lambda: (wood_berry(), Filtered(two_rules(limits=LIMITS, tf=0.7), *FILTERS), [1.0, -0.4], 60),
 }
 
 
@@ -151,6 +154,36 @@ def test_taking_over_and_retuning_make_no_jump(name):
     np.testing.assert_allclose([running.step(at, at), unchanged.step(at, at)], [[0.1, -0.05]] * 2, atol=1e-14)
     running.retune(blt(limits=LIMITS).replace(bias=(0.2, 0.0)))
     np.testing.assert_allclose(running.step([0.4, 0], at), unchanged.step([0.4, 0], at), atol=1e-14)
+
+
+def scheduled_pid_rules(suffixes):
+    """For each channel, the same PID on it alone, whose gains rise with its reference."""
+    sets = {"low": trapmf(-9, -9, -1, 1), "high": trapmf(-1, 1, 9, 9)}
+    inputs, outputs, rules = [], [], []
+    for place, x in enumerate(suffixes):
+        inputs += [fz.Variable(kind + x, (-9, 9)) for kind in ("e", "de", "u_prev", "dr", "y")]
+        inputs.append(fz.Variable(f"r{x}", (-9, 9), sets))
+        for output, gains in (("u", [0.2, 0.5, 0.3, 0.1, 0.01, 0]), ("du", [0.02, 0, 0, 0, 0, 0])):
+            row = np.kron(np.eye(len(suffixes))[place], gains)
+            outputs.append(fz.Variable(output + x, (-1, 1), {"low": linear(row), "high": linear(2 * row)}))
+        rules += [f"if r{x} is {name} then u{x} is {name} and du{x} is {name}" for name in sets]
+    return fz.Sugeno(inputs, outputs, rules, outside="extend")
+
+
+def test_each_channel_has_the_signals_filters_and_anti_windup_of_a_siso_controller():
+    names = {"output_names": ("a", "b"), "input_names": ("a", "b")}
+    both = MultiFuzzyController(scheduled_pid_rules(["_a", "_b"]), 0.1 * np.eye(2), dt=0.5, tf=0.7, **names)
+    running = Filtered(both.replace(limits=LIMITS), *FILTERS).start(u=[0.1, -0.05])
+    r, y = np.random.default_rng(0).uniform(-1, 1, (2, 80, 2))
+    r[0] = y[0]
+    u = np.array([running.step(*pair) for pair in zip(r, y, strict=True)])
+    for j, (limits, start) in enumerate(zip(LIMITS, [0.1, -0.05], strict=True)):
+        one = FuzzyController(scheduled_pid_rules([""]), kr=0.1, dt=0.5, tf=0.7, limits=limits)
+        alone = Filtered(one, *FILTERS).start(u=start)
+        np.testing.assert_allclose(
+            u[:, j], [alone.step(*pair) for pair in zip(r[:, j], y[:, j], strict=True)], atol=1e-12
+        )
+        assert np.isin(u[:, j], limits).any()
 
 
 def test_each_sum_stops_at_its_own_limit():

@@ -144,8 +144,6 @@ def test_an_impossible_task_is_refused_with_its_cause(plant, changes, message):
 def test_what_is_for_one_channel_says_so():
     with pytest.raises(fz.FuzzyctlError, match="2 inputs and 2 outputs, but the controller gives 1"):
         fz.tune(wood_berry(), PTOS, STEPS)
-    with pytest.raises(fz.FuzzyctlError, match="notches and reference_filter"):
-        fz.tune(wood_berry(), PID, STEPS, reference_filter=True)
     with pytest.raises(fz.FuzzyctlError, match="at most 6 inputs and 8 outputs, not 7 and 7"):
         Problem(LinearPlant(-np.eye(7), np.eye(7), np.eye(7), dt=0.1), STEPS)
 

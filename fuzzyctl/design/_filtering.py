@@ -18,6 +18,7 @@ from fuzzyctl.loop.state_space import Response
 from fuzzyctl.task.problem import Problem
 
 _LIGHT_DAMPING = 0.3
+_SAME_MODE = 5  # decimals of the angle. A matrix of transfer functions may repeat a pole in each of its entries.
 _HIGHEST = 0.495  # of the sampling rate, so that a rounded frequency stays below half of it
 
 
@@ -37,16 +38,17 @@ class Filters(NamedTuple):
 
 def starting_filters(problem: Problem, notches: int, reference_filter: bool) -> Filters:
     """A notch on each of the plant's strongest resonances, as sampling shows them, and a low-pass on the reference."""
-    dt, found = problem.plant.dt, []
-    if problem.scales.coupling and (notches or reference_filter):
-        raise FuzzyctlError("notches and reference_filter are for a plant with one input and one output.")
+    dt = problem.plant.dt
+    found = []
     if whole("notches", notches, 0):
-        response = Response(linearise_plant(problem.plant).system)
+        response = Response(linearise_plant(problem.plant).system, problem.plant.n_inputs)
         poles = response.poles[response.poles.imag > 1e-3]
         angles = np.angle(poles[-np.log(np.abs(poles)) < _LIGHT_DAMPING * np.angle(poles)])
+        angles = angles[np.sort(np.unique(angles.round(_SAME_MODE), return_index=True)[1])]
         if angles.size < notches:
             raise FuzzyctlError(f"notches is {notches}, but the plant has {angles.size} lightly damped mode(s).")
-        strongest = np.argsort(-np.abs(response(np.exp(1j * angles) * 1.0001)))[:notches]
+        peaks = np.abs(response.matrices(np.exp(1j * angles) * 1.0001)).max(axis=(1, 2))
+        strongest = np.argsort(-peaks)[:notches]
         found = [notch(angle / (2 * np.pi * dt), 0.05, 0.2) for angle in np.sort(angles[strongest])]
     corner = min([0.1 / dt, *(0.6 * section.frequency for section in found)])
     return Filters(found, [lowpass(corner)] if reference_filter else [])

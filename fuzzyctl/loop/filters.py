@@ -13,10 +13,11 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, clip, named, where
 from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop.channels import Channels
 from fuzzyctl.loop.contracts import UNLIMITED, Controller, Limits, Plant, SafeCommand
 from fuzzyctl.loop.kernels import controller_kernel
 from fuzzyctl.loop.law import Adjustment, Constants, Inner, Law, unchecked
-from fuzzyctl.loop.tick import Tick
+from fuzzyctl.loop.tick import Tick, tracked_outputs
 
 MAX_FILTERS = 32
 
@@ -75,16 +76,17 @@ def lowpass(frequency: float, damping: float = 1.0) -> Filter:
     return Filter(frequency, damping)
 
 
-def _through(tick: Tick, signal: str, filters: Sequence[Filter], resting: Value, value: Value) -> Value:
-    """A value through the filters of a signal, which were `resting` at some value before the first sample.
+def _through(tick: Tick, signal: str, channel: int, filters: Sequence[Filter], resting: Value, value: Value) -> Value:
+    """One channel of "r" or "u" through its filters, which were `resting` at some value before the first sample.
 
     Each is a state-variable filter. Its gain at rest is 1 however its constants are rounded, whereas the coefficients
     of a slow filter's transfer function cancel to nothing in single precision.
     """
     for i, section in enumerate(filters):
-        name = f"{signal}{i}"
-        k = tick.part(name, (), (), UNLIMITED).k
-        level, rate = named(f"{name}_level", tick.recall(f"{name}_level", start=resting)), tick.recall(f"{name}_rate")
+        k = tick.part(f"{signal}{i}", (), (), UNLIMITED).k
+        name = f"{signal}{i}_{channel}" if channel else f"{signal}{i}"
+        level = named(f"{name}_level", tick.recall(f"{name}_level", start=resting))
+        rate = tick.recall(f"{name}_rate")
         half_gained = named("half_gained", k.PULL * ((value - level) - k.DRAG * rate))
         mean_rate = named("mean_rate", rate + half_gained)
         half_moved = named("half_moved", k.STEP * mean_rate)
@@ -99,7 +101,8 @@ class Filtered(Law):
     """A controller with filters on its reference and on its command. It takes its `dt` and limits from that one.
 
     The reference's filters start at the first measurement, and the command's where it was resting. The command is
-    limited before and after its filters. A `safe_command` replaces that of the controller within.
+    limited before and after its filters. A `safe_command` replaces that of the controller within. In a MIMO loop every
+    reference and every command has the same filters, since a resonance has the same frequency from each input.
     """
 
     controller: Controller
@@ -113,12 +116,8 @@ class Filtered(Law):
 
     def __post_init__(self) -> None:
         inner = self.controller
-        if (
-            not isinstance(inner, Controller)
-            or isinstance(inner, Filtered)
-            or inner.n_commands * inner.n_measurements > 1
-        ):
-            raise FuzzyctlError("Filtered needs a controller with one measurement and one command, and no filters yet.")
+        if not isinstance(inner, Controller) or isinstance(inner, Filtered):
+            raise FuzzyctlError("Filtered needs a controller that has no filters yet.")
         if self.safe_command is not None:
             inner = inner.replace(safe_command=self.safe_command)
         assign(self, controller=inner, safe_command=inner.safe_command)
@@ -146,6 +145,18 @@ class Filtered(Law):
     @property
     def unfiltered(self) -> Controller:
         return self.controller
+
+    @property
+    def n_measurements(self) -> int:
+        return self.controller.n_measurements
+
+    @property
+    def n_commands(self) -> int:
+        return self.controller.n_commands
+
+    @property
+    def named_channels(self) -> Channels:
+        return self.controller.named_channels
 
     @property
     def integrates(self) -> bool:
@@ -180,7 +191,7 @@ class Filtered(Law):
         if law.as_law:
             return law.as_law.inner
         parameters, state = (np.ravel(values).astype(np.float64) for values in (law.parameters(), law.initial_state()))
-        return Inner(controller_kernel(law), parameters, state, law.work_size, 1)
+        return Inner(controller_kernel(law), parameters, state, law.work_size, law.n_commands)
 
     def constants(self) -> Constants:
         law = self.controller.as_law
@@ -189,9 +200,13 @@ class Filtered(Law):
         return {**own, **filters}
 
     def equations(self, tick: Tick) -> list[Value]:
-        y, k = tick.y[0], tick.k
-        r = _through(tick, "r", self.reference, y, tick.r[0])
+        pairs = enumerate(zip(tracked_outputs(self, tick.y), tick.r, strict=True))
+        references = [_through(tick, "r", i, self.reference, y, r) for i, (y, r) in pairs]
         law = self.controller.as_law
-        (u,) = law.equations(tick.with_reference([r])) if law else tick.consult([r, y])
-        limited = where(abs(u) < math.inf, clip(u, k.LOW, k.HIGH), u)
-        return [_through(tick, "u", self.command, tick.before(limited), limited)]
+        wanted = law.equations(tick.with_reference(references)) if law else tick.consult([*references, *tick.y])
+        commands = []
+        for j, u in enumerate(wanted):
+            limits = (tick.k.LOW, tick.k.HIGH) if self.named_channels.is_single else tick.limits_of(j)
+            limited = where(abs(u) < math.inf, clip(u, *limits), u)
+            commands.append(_through(tick, "u", j, self.command, tick.before(j, limited), limited))
+        return commands

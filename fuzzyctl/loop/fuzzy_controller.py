@@ -67,6 +67,19 @@ def integral(tick: Tick, change: Number, rest: Value) -> Number:
     return tick.keep("integral", named("integral", before + allowed))
 
 
+def command(tick: Tick, base: Value, direct: Number, change: Number) -> Value:
+    """`base`, plus the `integral` of `change`, plus `direct`. What the limits leave of `direct` is the next u_prev."""
+    summed = integral(tick, change, base + direct)
+    wanted = named("wanted", base + summed + direct)
+    tick.keep("u_prev", clip(wanted, tick.k.LOW, tick.k.HIGH) - base - summed)
+    return wanted
+
+
+def derivative_filter(tf: float, dt: float) -> Constants:
+    """The constants of `difference`, for a first-order filter with the time constant `tf`."""
+    return {"POLE": tf / (tf + dt), "SHARE": dt / (tf + dt)}
+
+
 def _factors(name: str, values: ArrayLike, count: int) -> tuple[float, ...]:
     return tuple(finite_array(name, values).ravel().tolist()) or (1.0,) * count
 
@@ -163,8 +176,7 @@ class FuzzyController(Law):
         return {
             **super().constants(),
             "DT": self.dt,
-            "POLE": self.tf / (self.tf + self.dt),
-            "SHARE": self.dt / (self.tf + self.dt),
+            **derivative_filter(self.tf, self.dt),
             **{name.upper(): getattr(self, name) for name in _SETTINGS},
             **{f"GAIN{i}": gain for i, gain in enumerate((*self.gains, *self.output_gains))},
             "KV": self.kv / self.dt,
@@ -183,10 +195,8 @@ class FuzzyController(Law):
         e, rate, ie = (SIGNALS[name](tick) for name in ("e", "de_dt", "ie"))
         base = named("base", k.BIAS + k.KR * (tick.r[0] - k.ORIGIN) + feedforward(tick))
         direct = named("direct", rules["u"] + (k.KP + rules["kp"]) * e + (k.KD + rules["kd"]) * rate)
-        summed = integral(tick, rules["du"] + (k.KI + rules["ki"]) * k.DT * e - k.KR * tick.turned[0], base + direct)
-        wanted = named("wanted", base + summed + direct)
+        wanted = command(tick, base, direct, rules["du"] + (k.KI + rules["ki"]) * k.DT * e - k.KR * tick.turned[0])
 
-        tick.keep("u_prev", clip(wanted, k.LOW, k.HIGH) - base - summed)
         may_move = ((wanted >= k.LOW) & (wanted <= k.HIGH)) | (abs(ie) < abs(tick.recall("ie")))
         tick.keep("ie", where(may_move, ie, tick.recall("ie")))
         return [wanted]

@@ -1,22 +1,27 @@
-"""Laws for several sensors and actuators."""
+"""MIMO laws, and the names by which rules are wired to the channels of a loop."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
+from types import SimpleNamespace
 
 import numpy as np
 
-from fuzzyctl._checks import assign, choice, finite_array
+from fuzzyctl._checks import assign, choice, finite_array, non_negative
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Number, Value, clip, most, named, total
+from fuzzyctl.formula import Number, Value, as_value, most, named, total
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop.channels import Channels, as_names
-from fuzzyctl.loop.fuzzy_controller import integral
+from fuzzyctl.loop.contracts import UNLIMITED
+from fuzzyctl.loop.fuzzy_controller import SIGNALS, command, derivative_filter
 from fuzzyctl.loop.law import Constants, Inner, Law, as_inner
 from fuzzyctl.loop.tick import Tick
 
 LARGEST_ERROR = "largest_error"
+#: For gain scheduling, the signals that sum up all tracked outputs, by the kind of signal that they sum up.
+SUMMARIES = {"e": LARGEST_ERROR, "y": "mean_output", "r": "mean_reference"}
 
 
 def _one_for_each(name: str, given: Sequence[float], names: Sequence[str]) -> tuple[float, ...]:
@@ -81,51 +86,83 @@ class MultiLaw(Law):
         return [references.get(i, getattr(tick.k, f"ORIGIN{i}")) for i in range(self.n_measurements)]
 
 
+def _names(channels: Channels, kinds: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """In a SISO loop a signal is named by its kind alone, and in a MIMO loop also by its channel."""
+    return {kind: [kind if channels.is_single else f"{kind}_{name}" for name in own] for kind, own in kinds.items()}
+
+
 def rule_inputs(channels: Channels) -> dict[str, list[str]]:
-    """The signals that rules may read, by their kind."""
-    kinds = {"e": channels.outputs, "de": channels.outputs, "u_prev": channels.inputs, "dr": channels.track}
-    found = {kind: [f"{kind}_{name}" for name in names] for kind, names in kinds.items()}
-    return {**found, LARGEST_ERROR: [LARGEST_ERROR]}
+    """The names of each channel's signals, by their kind."""
+    of_outputs = dict.fromkeys(("e", "de", "y"), channels.outputs)
+    return _names(channels, {**of_outputs, "u_prev": channels.inputs, "dr": channels.track, "r": channels.track})
 
 
 def rule_outputs(channels: Channels) -> dict[str, list[str]]:
-    """What rules may conclude, by its kind."""
-    return {kind: [f"{kind}_{name}" for name in channels.inputs] for kind in ("u", "du")}
+    """The names of what rules may conclude for each input, by their kind."""
+    return _names(channels, dict.fromkeys(("u", "du"), channels.inputs))
+
+
+def scheduling_signal(channels: Channels, kind: str) -> str | None:
+    """The name of the one signal of a kind that speaks for all tracked outputs, if there is any."""
+    return _names(channels, {kind: channels.track})[kind][0] if len(channels.tracked) == 1 else SUMMARIES.get(kind)
+
+
+def signal_kind(name: str) -> str:
+    """The kind of a scheduling signal: "e", "de", "dr", "y" or "r"."""
+    return next((kind for kind, summary in SUMMARIES.items() if name == summary), name.partition("_")[0])
 
 
 @dataclass(frozen=True)
 class MultiFuzzyController(MultiLaw):
-    """A fuzzy system in a loop with several channels. The names of its variables say how it is wired.
+    """A fuzzy system in a MIMO loop: a `FuzzyController` whose signals and commands are named after their channels.
 
     For an output X and an input U of the plant, the system may read
 
     - e_X: the reference less X, or the origin less X if it has none; de_X: how far X fell over the last sample;
-    - dr_X: how far its reference rose; largest_error: the size of the largest e among the tracked outputs;
+    - y_X: the output itself; r_X: its reference; dr_X: how far that rose;
     - u_prev_U: the last command, less its bias, feedforward and sum;
+    - over the tracked outputs, largest_error: the size of the largest e; and mean_output and mean_reference;
 
     and may give u_U and du_U. Each command is its bias, plus kr (r - origin), plus the running sum of du_U, plus u_U.
-    Against windup, a sum does not grow past where its command reaches a limit.
+    For anti-windup, a sum does not grow past where its command reaches a limit.
 
     Parameters
     ----------
-    kr : a row for each command, with a gain for each reference; 0 by default
+    system : a `Mamdani` or `Sugeno` system, whose variables have those names
+    kr : feedforward: a row for each command, with a gain for each reference; 0 by default
+    tf : the time constant of the derivative filter on each de_X, in seconds
+
+    Examples
+    --------
+    >>> from fuzzyctl.fuzzy import Sugeno, Variable, linear, trapmf
+    >>> error = Variable("e_level", (-1, 1), {"any": trapmf(-2, -1, 1, 2)})
+    >>> pump = Variable("u_pump", (-4, 4), {"proportional": linear([4.0])})
+    >>> system = Sugeno([error], [pump], ["if e_level is any then u_pump is proportional"])
+    >>> names = {"output_names": ("level", "flow"), "input_names": ("pump",), "track": ("level",)}
+    >>> float(MultiFuzzyController(system, dt=1.0, **names).start().step(0.5, [0.0, 0.0]))
+    2.0
     """
 
     system: FuzzySystem
     kr: tuple[tuple[float, ...], ...] = ()
+    tf: float = field(default=0.0, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.system, FuzzySystem):
             raise FuzzyctlError(f"a MultiFuzzyController needs a Mamdani or Sugeno system, not {self.system!r}.")
-        for variables, offered in ((self.system.inputs, rule_inputs), (self.system.outputs, rule_outputs)):
-            names = [name for group in offered(self.named_channels).values() for name in group]
+        inputs = [*chain(*rule_inputs(self.named_channels).values()), *SUMMARIES.values()]
+        outputs = [*chain(*rule_outputs(self.named_channels).values())]
+        for variables, names in ((self.system.inputs, inputs), (self.system.outputs, outputs)):
             for variable in variables:
                 choice("variable of the rules,", variable.name, names)
-        shape, kr = (self.n_commands, len(self.track)), finite_array("kr", self.kr)
+        shape = self.n_commands, len(self.track)
+        kr = finite_array("kr", self.kr)
         if kr.size and kr.shape != shape:
             raise FuzzyctlError(f"kr needs {shape[0]} row(s) of {shape[1]}: by [input][tracked output].")
-        assign(self, kr=tuple(map(tuple, (kr if kr.size else np.zeros(shape)).tolist())))
+        assign(
+            self, kr=tuple(map(tuple, (kr if kr.size else np.zeros(shape)).tolist())), tf=non_negative("tf", self.tf)
+        )
 
     @property
     def integrates(self) -> bool:
@@ -137,33 +174,39 @@ class MultiFuzzyController(MultiLaw):
 
     def constants(self) -> Constants:
         gains = {f"KR{j}_{i}": gain for j, row in enumerate(self.kr) for i, gain in enumerate(row)}
-        return {**super().constants(), **gains}
+        return {**super().constants(), **gains, **derivative_filter(self.tf, self.dt)}
 
-    def _signals(self, tick: Tick) -> dict[str, Value]:
-        tracked, y = self.named_channels.tracked, tick.y
-        errors = [named("e", target - output) for target, output in zip(self.targets(tick), y, strict=True)]
-        references = zip(tracked, tick.r, strict=True)
-        values = {
-            "e": errors,
-            "de": [named("de", tick.recall(f"y{i}", start=now) - tick.keep(f"y{i}", now)) for i, now in enumerate(y)],
-            "u_prev": [tick.recall(f"u_prev{j}") for j in range(self.n_commands)],
-            "dr": [named("dr", tick.keep(f"r{i}", r) - tick.recall(f"r{i}", start=y[i])) for i, r in references],
-            LARGEST_ERROR: [most(*(abs(errors[i]) for i in tracked))],
+    def _signals(self, tick: Tick, actuators: Sequence[Tick]) -> dict[str, Value]:
+        """Each channel gives those of a `FuzzyController`, from its own part of the sample."""
+        channels = self.named_channels
+        sensors = []
+        for i, (target, y) in enumerate(zip(self.targets(tick), tick.y, strict=True)):
+            sensors.append(tick.part(f"y{i}", [as_value(target)], [y], UNLIMITED))
+            sensors[i].k = SimpleNamespace(POLE=tick.k.POLE, SHARE=tick.k.SHARE, C=0.0, CU=0.0)
+        tracked = [sensors[i] for i in channels.tracked]
+        parts = {"u_prev": actuators, "dr": tracked, "r": tracked}
+        signals = {
+            name: SIGNALS[kind](part)
+            for kind, names in rule_inputs(channels).items()
+            for name, part in zip(names, parts.get(kind, sensors), strict=True)
         }
-        kinds = rule_inputs(self.named_channels).items()
-        return {name: value for kind, names in kinds for name, value in zip(names, values[kind], strict=True)}
+        signals[LARGEST_ERROR] = most(*(abs(SIGNALS["e"](part)) for part in tracked))
+        for kind in ("y", "r"):
+            signals[SUMMARIES[kind]] = total(map(SIGNALS[kind], tracked)) * (1 / len(tracked))
+        return signals
 
     def equations(self, tick: Tick) -> list[Value]:
-        k, signals, concluded = vars(tick.k), self._signals(tick), rule_outputs(self.named_channels)
-        answers = tick.consult([signals[variable.name] for variable in self.system.inputs])
-        rules = {variable.name: answer for variable, answer in zip(self.system.outputs, answers, strict=True)}
-        moved = [r - k[f"ORIGIN{i}"] for i, r in zip(self.named_channels.tracked, tick.r, strict=True)]
+        k = vars(tick.k)
+        tracked = self.named_channels.tracked
+        actuators = [tick.part(f"u{j}", (), (), tick.limits_of(j)) for j in range(self.n_commands)]
+        signals = self._signals(tick, actuators)
+        concluded = tick.consult([signals[variable.name] for variable in self.system.inputs])
+        rules = {variable.name: value for variable, value in zip(self.system.outputs, concluded, strict=True)}
+        names = rule_outputs(self.named_channels)
+        moved = [r - k[f"ORIGIN{i}"] for i, r in zip(tracked, tick.r, strict=True)]
         commands = []
-        for j, (direct, change) in enumerate(zip(concluded["u"], concluded["du"], strict=True)):
+        for j, (actuator, u, du) in enumerate(zip(actuators, names["u"], names["du"], strict=True)):
             base = named("base", k[f"BIAS{j}"] + total(k[f"KR{j}_{i}"] * move for i, move in enumerate(moved)))
-            rest = base + rules.get(direct, 0.0)
-            turned = total(k[f"KR{j}_{i}"] * tick.turned[place] for i, place in enumerate(self.named_channels.tracked))
-            summed = integral(tick.part(f"u{j}", (), (), tick.limits_of(j)), rules.get(change, 0.0) - turned, rest)
-            commands.append(named("wanted", rest + summed))
-            tick.keep(f"u_prev{j}", clip(commands[j], *tick.limits_of(j)) - base - summed)
+            turned = total(k[f"KR{j}_{i}"] * tick.turned[place] for i, place in enumerate(tracked))
+            commands.append(command(actuator, base, rules.get(u, 0.0), rules.get(du, 0.0) - turned))
         return commands

@@ -42,7 +42,7 @@ class Tick:
     turned : for each output that wraps, what was added to it and to its reference at this sample, to drop whole turns.
         States that hold a position move with it by themselves.
     offsets : what is added to each command after a hand-over
-    before : from the command of the first sample, the one at which the law was resting until then
+    before : from a command's place and its first value, u[-1], which initialises filters for bumpless transfer
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class Tick:
     ) -> None:
         self.k, self.r, self.y, self.consult = SimpleNamespace(**constants), r, y, consult
         self.memory = memory
-        self.before: Callable[[Value], Value] = lambda command: command
+        self.before: Callable[[int, Value], Value] = lambda place, command: command
         self.limits: dict[int, Range] = {}
         self.turned: Sequence[Number] = [0.0] * len(y)
         self.offsets: Sequence[Number] = ()
@@ -58,7 +58,7 @@ class Tick:
         self._prefix = ""
 
     def _state(self, own_name: str) -> Value:
-        name = self._prefix + own_name
+        name = own_name if own_name == STARTED else self._prefix + own_name
         if name not in self.states:
             self.states[name] = self.memory.state(name)
         return self.states[name]
@@ -240,7 +240,7 @@ def operate(
         tick.k.LOW, tick.k.HIGH = _room(
             (tick.k.LOW, tick.k.HIGH), reach.get(0, UNLIMITED), offsets[0], handover.in_manual
         )
-    tick.before = lambda command: where(following, command, handover.given[0] - offsets[0])
+    tick.before = lambda place, command: where(following, command, handover.given[place] - offsets[place])
     commands = []
     for i, own in enumerate(equations(tick)):
         command = own + offsets[i]
