@@ -8,8 +8,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from fuzzyctl import FuzzyctlError
-from fuzzyctl.cluster import CFMN, FCM, FMNN, KPFCM, METHODS, PCM, PFCM, RKPFCM, RKPFCMPSO, GustafsonKessel, Subtractive
-from fuzzyctl.cluster._hyperbox_kernels import contract
+from fuzzyctl.cluster import CFMN, FCM, FMNN, KPFCM, PCM, PFCM, RKPFCM, RKPFCMPSO, GustafsonKessel, Subtractive
+from fuzzyctl.cluster._hyperboxes import contract
+from fuzzyctl.cluster.methods import METHODS
 from fuzzyctl.errors import ClusterWarning
 
 FAMILY = [FCM, GustafsonKessel, PCM, PFCM, KPFCM, RKPFCM, RKPFCMPSO]

@@ -11,7 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import fuzzyctl as fz
-from fuzzyctl.cluster import CFMN, FCM, METHODS, RKPFCM, Subtractive
+from fuzzyctl.cluster import CFMN, FCM, RKPFCM, Subtractive
+from fuzzyctl.cluster.methods import METHODS
 from fuzzyctl.controllers import PID
 from fuzzyctl.identify import ANFIS, TSKRegressor, excitation
 from fuzzyctl.identify._anfis import forward

@@ -3,39 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fuzzyctl.cluster._bandwidth import sheather_jones
-from fuzzyctl.cluster._peaks import kde_labels
-from fuzzyctl.cluster._points import condense, nearest, spread
-from fuzzyctl.cluster._published import kde_centres
+from fuzzyctl.cluster.density_peaks import sheather_jones
 
 if TYPE_CHECKING:
-    from fuzzyctl.cluster._methods import (
-        CFMN,
-        FCM,
-        FMNN,
-        KPFCM,
-        METHODS,
-        PCM,
-        PFCM,
-        RKPFCM,
-        RKPFCMPSO,
-        Clusterer,
-        GustafsonKessel,
-        KDEClustering,
-        Subtractive,
-        checked_rows,
-        unit_range,
-    )
+    from fuzzyctl.cluster._cmeans import FCM, KPFCM, PCM, PFCM, RKPFCM, RKPFCMPSO, GustafsonKessel
+    from fuzzyctl.cluster._hyperboxes import CFMN, FMNN
+    from fuzzyctl.cluster._kde import KDEClustering
+    from fuzzyctl.cluster._subtractive import Subtractive
+    from fuzzyctl.cluster.estimator import Clusterer
 
 __all__ = [
-    "CFMN", "FCM", "FMNN", "KPFCM", "METHODS", "PCM", "PFCM", "RKPFCM", "RKPFCMPSO", "Clusterer", "GustafsonKessel",
-    "KDEClustering", "Subtractive", "checked_rows", "condense", "kde_centres", "kde_labels", "nearest",
-    "sheather_jones", "spread", "unit_range",
+    "CFMN", "FCM", "FMNN", "KPFCM", "PCM", "PFCM", "RKPFCM", "RKPFCMPSO", "Clusterer", "GustafsonKessel",
+    "KDEClustering", "Subtractive", "sheather_jones",
 ]  # fmt: skip
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> type:
     """Import the estimators at their first use, so that distillation does not wait for scikit-learn."""
     if name in __all__:
-        return getattr(import_module("fuzzyctl.cluster._methods"), name)
+        return getattr(import_module(f"fuzzyctl.cluster.{'estimator' if name == 'Clusterer' else 'methods'}"), name)
     raise AttributeError(f"module 'fuzzyctl.cluster' has no attribute {name!r}")

@@ -2,17 +2,17 @@
 
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist
 from sklearn.utils import check_random_state
 
 from fuzzyctl._checks import non_negative, positive, whole
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.cluster._base import Clusterer, checked_rows
-from fuzzyctl.cluster._cmeans_kernel import EUCLIDEAN, GAUSSIAN, TANH
-from fuzzyctl.cluster._cmeans_solver import Objective, descend, seeded, swarm
+from fuzzyctl.cluster._cmeans_solver import EUCLIDEAN, GAUSSIAN, TANH, Objective, descend, seeded, swarm
+from fuzzyctl.cluster.estimator import Clusterer, Seed, checked_rows
 from fuzzyctl.errors import ClusterWarning, FuzzyctlError
 
 
@@ -42,6 +42,12 @@ class FCM(Clusterer):
     membership_ : (points, clusters)
     objective_ : J at each iteration, for data scaled to unit spread; it never rises
     n_iter_ : iterations made
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 40 + [[5, 5]] * 40, 0.3)
+    >>> np.bincount(FCM(2, random_state=0).fit(X).labels_)
+    array([40, 40])
     """
 
     n_clusters: int = 3
@@ -50,12 +56,12 @@ class FCM(Clusterer):
     max_iter: int = 300
     tol: float = 1e-8
     n_init: int = 4
-    random_state: Any = None
+    random_state: Seed = None
 
     scaling = "standard"
     consequents = "local"
 
-    def _start(self, x: Array, random: Any) -> Array:
+    def _start(self, x: Array, random: np.random.RandomState) -> Array:
         return seeded(x, self.n_clusters, _exponent("m", self.m), whole("n_init", self.n_init), random)
 
     def _descend(
@@ -64,11 +70,11 @@ class FCM(Clusterer):
         limits = whole("max_iter", self.max_iter), non_negative("tol", self.tol)
         return descend(objective, x, centres, *limits, adapt)
 
-    def _solve(self, x: Array, random: Any) -> tuple[Objective, Array, list[float]]:
+    def _solve(self, x: Array, random: np.random.RandomState) -> tuple[Objective, Array, list[float]]:
         start = self._start(x, random)
         return self._descend(Objective(float(self.m)), x, start)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Cluster the rows of X."""
         rows = checked_rows(self, X, reset=True)
         if len(rows) < whole("n_clusters", self.n_clusters):
@@ -80,9 +86,11 @@ class FCM(Clusterer):
         x /= self._scale
         self._objective, self._centres, history = self._solve(x, check_random_state(self.random_state))
         self.cluster_centers_ = self._origin + self._scale * self._centres
-        self.objective_, self.n_iter_ = np.array(history), len(history)
+        self.objective_ = np.array(history)
+        self.n_iter_ = len(history)
         detail = self._objective.detail(x, self._centres)
-        self.membership_, self.labels_ = detail[0].copy(), self._nearest(x, detail)
+        self.membership_ = detail[0].copy()
+        self.labels_ = self._nearest(x, detail)
         if self._objective.b:
             self.typicality_ = detail[1].copy()
         radius = np.median(np.linalg.norm(x[:1000] - self._centres[self.labels_[:1000]], axis=1))
@@ -97,15 +105,20 @@ class FCM(Clusterer):
             detail = replace(self._objective, kind=EUCLIDEAN, b=0.0).detail(x, self._centres)
         return detail[3].argmin(axis=1)
 
-    def _scaled(self, X: Any) -> Array:
+    def _scaled(self, X: ArrayLike) -> Array:
         return np.clip((checked_rows(self, X, reset=False) - self._origin) / self._scale, -1e100, 1e100)
 
-    def predict(self, X: Any) -> Indices:
+    def predict(self, X: ArrayLike) -> Indices:
         """The nearest centre to each row."""
         return self._nearest(self._scaled(X))
 
-    def membership(self, X: Any) -> Array:
-        """Each row's membership of each cluster."""
+    def membership(self, X: ArrayLike) -> Array:
+        """Each row's membership of each cluster.
+
+        Returns
+        -------
+        (rows, clusters); each row sums to 1
+        """
         return self._objective.detail(self._scaled(X), self._centres)[0]
 
     def rule_weights(self, X: Array) -> tuple[Array, Array]:
@@ -122,9 +135,10 @@ class FCM(Clusterer):
 class GustafsonKessel(FCM):
     """`FCM` in which each cluster learns its own norm, of unit volume, so that clusters may be long and tilted."""
 
-    def _solve(self, x: Array, random: Any) -> tuple[Objective, Array, list[float]]:
+    def _solve(self, x: Array, random: np.random.RandomState) -> tuple[Objective, Array, list[float]]:
         """The better of two runs: from round clusters, and from clusters shaped like the whole cloud."""
-        start, plain = self._start(x, random), Objective(float(self.m))
+        start = self._start(x, random)
+        plain = Objective(float(self.m))
         whiten = plain.with_metric(x, np.zeros((1, x.shape[1]))).metric[0]
         shaped = replace(plain, metric=np.tile(whiten, (self.n_clusters, 1, 1)))
         other = np.ascontiguousarray(np.linalg.solve(whiten, self._start(x @ whiten.T, random).T).T)
@@ -142,6 +156,13 @@ class PCM(FCM):
     ----------
     eta : the exponent of t, above 1
     kg : scales each cluster's reach. By default 1, and 0.1 inside a `TSKRegressor`, where centres would else merge.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 40 + [[5, 5]] * 40, 0.3)
+    >>> model = PCM(2, random_state=0).fit(np.vstack([X, [2.5, 2.5]]))
+    >>> bool(model.typicality_[-1].max() < 0.1)
+    True
     """
 
     eta: float = 2.0
@@ -153,11 +174,11 @@ class PCM(FCM):
     def _constants(self, x: Array) -> Objective:
         return Objective(float(self.m), 0.0, 1.0, _exponent("eta", self.eta))
 
-    def _fuzzy_start(self, objective: Objective, x: Array, random: Any) -> tuple[Array, Array]:
+    def _fuzzy_start(self, objective: Objective, x: Array, random: np.random.RandomState) -> tuple[Array, Array]:
         """FCM's centres, and the points that they were found from."""
         return super()._solve(x, random)[1], x
 
-    def _solve(self, x: Array, random: Any) -> tuple[Objective, Array, list[float]]:
+    def _solve(self, x: Array, random: np.random.RandomState) -> tuple[Objective, Array, list[float]]:
         objective = self._constants(x)
         centres, points = self._fuzzy_start(objective, x, random)
         kg = 1.0 if self.kg is None else positive("kg", self.kg)
@@ -197,7 +218,7 @@ class KPFCM(PFCM):
         sigma = usual if self.sigma is None else positive("sigma", self.sigma) / self._scale
         return replace(super()._constants(x), kind=self._kind, sigma=sigma)
 
-    def _fuzzy_start(self, objective: Objective, x: Array, random: Any) -> tuple[Array, Array]:
+    def _fuzzy_start(self, objective: Objective, x: Array, random: np.random.RandomState) -> tuple[Array, Array]:
         distances = _from_median(x)
         core = x[distances <= 3 * np.median(distances)]
         starts = [super()._fuzzy_start(objective, x, random)]
@@ -223,7 +244,7 @@ class RKPFCMPSO(RKPFCM):
     n_particles: int = 30
     n_steps: int = 100
 
-    def _solve(self, x: Array, random: Any) -> tuple[Objective, Array, list[float]]:
+    def _solve(self, x: Array, random: np.random.RandomState) -> tuple[Objective, Array, list[float]]:
         objective, centres, first = super()._solve(x, random)
         sizes = whole("n_particles", self.n_particles), whole("n_steps", self.n_steps)
         objective, centres, second = self._descend(objective, x, swarm(objective, x, centres, *sizes, random))

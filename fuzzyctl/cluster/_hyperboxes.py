@@ -1,19 +1,122 @@
-"""Fuzzy min-max clustering: Simpson's FMNN, and the CFMN of Hou et al. (2018)."""
+"""Fuzzy min-max clustering: Simpson's FMNN, and the CFMN of Hou et al. (2018).
+
+`boxes` is (capacity, 2, columns): the min and the max point of each.
+"""
 
 import warnings
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import positive, whole
-from fuzzyctl._jit import Array, Indices
-from fuzzyctl.cluster._ascent import density
-from fuzzyctl.cluster._base import Clusterer, checked_rows, unit_range
-from fuzzyctl.cluster._hyperbox_kernels import present, simpson_labels
-from fuzzyctl.cluster._points import condense, nearest
+from fuzzyctl._jit import Array, Indices, compiled, inlined, inner
+from fuzzyctl.cluster.estimator import Clusterer, checked_rows
+from fuzzyctl.cluster.points import condense, density, nearest, unit_range
 from fuzzyctl.errors import ClusterWarning, FuzzyctlError
 
 MAX_BOXES = 5000
+
+
+@inlined
+def _simpson(boxes: Array, j: int, x: Array, gamma: float) -> float:
+    total = 0.0
+    for i in range(x.size):
+        total += 1.0 - min(max(gamma * max(x[i] - boxes[j, 1, i], boxes[j, 0, i] - x[i]), 0.0), 1.0)
+    return total / x.size
+
+
+@inlined
+def _squared_to_centre(boxes: Array, j: int, x: Array) -> float:
+    total = 0.0
+    for i in range(x.size):
+        total += (x[i] - 0.5 * (boxes[j, 0, i] + boxes[j, 1, i])) ** 2
+    return total
+
+
+@inlined
+def _can_expand(boxes: Array, j: int, x: Array, theta: float) -> bool:
+    size = 0.0
+    for i in range(x.size):
+        size += max(boxes[j, 1, i], x[i]) - min(boxes[j, 0, i], x[i])
+    return size <= x.size * theta
+
+
+@inlined
+def _overlap(vj: float, wj: float, vk: float, wk: float) -> bool:
+    """The four cases as Hou et al. correct them, so that one interval may share an end with the one around it."""
+    return vj < vk < wj < wk or vk < vj < wk < wj or vj <= vk <= wk <= wj or vk <= vj <= wj <= wk
+
+
+@inner
+def contract(boxes: Array, j: int, k: int) -> None:
+    """If two boxes overlap in every dimension, remove the overlap in each (equations 7 to 10)."""
+    for i in range(boxes.shape[2]):
+        if not _overlap(boxes[j, 0, i], boxes[j, 1, i], boxes[k, 0, i], boxes[k, 1, i]):
+            return
+    for i in range(boxes.shape[2]):
+        vj = boxes[j, 0, i]
+        wj = boxes[j, 1, i]
+        vk = boxes[k, 0, i]
+        wk = boxes[k, 1, i]
+        if vj < vk < wj < wk:
+            boxes[j, 1, i] = boxes[k, 0, i] = 0.5 * (vk + wj)
+        elif vk < vj < wk < wj:
+            boxes[j, 0, i] = boxes[k, 1, i] = 0.5 * (vj + wk)
+        else:
+            outer, within = (j, k) if vj <= vk and wk <= wj else (k, j)
+            if boxes[within, 1, i] - boxes[outer, 0, i] < boxes[outer, 1, i] - boxes[within, 0, i]:
+                boxes[outer, 0, i] = boxes[within, 1, i]
+            else:
+                boxes[outer, 1, i] = boxes[within, 0, i]
+
+
+@compiled
+def present(points: Array, boxes: Array, count: int, theta: float, gamma: float, typical: float, novel: float) -> int:
+    """Show every point once. Returns the new number of boxes, or -1 if there is no room for another.
+
+    With `gamma` > 0 this is FMNN. Otherwise it is CFMN, in which a box grows only for a point within a squared
+    distance of `typical` from its centre, and only a point at least `novel` from every centre starts a box.
+    """
+    for h in range(len(points)):
+        x = points[h]
+        best = -1
+        best_score = -1e308
+        is_novel = True
+        for j in range(count):
+            score = _simpson(boxes, j, x, gamma) if gamma > 0.0 else -_squared_to_centre(boxes, j, x)
+            is_novel = is_novel and (gamma > 0.0 or -score >= novel)
+            if score > best_score and (gamma > 0.0 or -score <= typical) and _can_expand(boxes, j, x, theta):
+                best = j
+                best_score = score
+        if best >= 0:
+            grew = False
+            for i in range(x.size):
+                grew = grew or not boxes[best, 0, i] <= x[i] <= boxes[best, 1, i]
+                boxes[best, 0, i] = min(boxes[best, 0, i], x[i])
+                boxes[best, 1, i] = max(boxes[best, 1, i], x[i])
+            for k in range(count if grew else 0):
+                if k != best:
+                    contract(boxes, best, k)
+        elif is_novel:
+            if count == len(boxes):
+                return -1
+            for i in range(x.size):
+                boxes[count, 0, i] = boxes[count, 1, i] = x[i]
+            count += 1
+    return count
+
+
+@compiled
+def simpson_labels(points: Array, boxes: Array, gamma: float, labels: Array) -> None:
+    """The box of highest membership for each point."""
+    for h in range(len(points)):
+        best = -1.0
+        for j in range(len(boxes)):
+            score = _simpson(boxes, j, points[h], gamma)
+            if score > best:
+                best = score
+                labels[h] = j
 
 
 class _Hyperboxes(Clusterer):
@@ -32,7 +135,8 @@ class _Hyperboxes(Clusterer):
         raise NotImplementedError
 
     def _learn(self, points: Array) -> Array:
-        boxes, count = np.empty((min(4 * len(points), MAX_BOXES), 2, points.shape[1])), 0
+        boxes = np.empty((min(4 * len(points), MAX_BOXES), 2, points.shape[1]))
+        count = 0
         seen: dict[int, int] = {}
         self.period_ = self.n_iter_ = 0
         while not self.period_ and self.n_iter_ < whole("max_iter", self.max_iter):
@@ -47,7 +151,7 @@ class _Hyperboxes(Clusterer):
         """The order in which the points are presented."""
         return points
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Cluster the rows of X, in the order given."""
         rows = checked_rows(self, X, reset=True)
         theta = positive("theta", self.theta)
@@ -61,10 +165,11 @@ class _Hyperboxes(Clusterer):
             warnings.warn(message, ClusterWarning, stacklevel=2)
         self.min_points_, self.max_points_ = self.origin_ + self.scale_ * boxes.transpose(1, 0, 2)
         self.cluster_centers_ = (self.min_points_ + self.max_points_) / 2
-        self._boxes, self.labels_ = boxes, self._assign(points, boxes)
+        self._boxes = boxes
+        self.labels_ = self._assign(points, boxes)
         return self
 
-    def predict(self, X: Any) -> Indices:
+    def predict(self, X: ArrayLike) -> Indices:
         """The hyperbox of highest membership for each row."""
         return self._assign((checked_rows(self, X, reset=False) - self.origin_) / self.scale_, self._boxes)
 
@@ -93,6 +198,12 @@ class FMNN(_Hyperboxes):
     min_points_, max_points_, cluster_centers_, labels_
     n_iter_ : passes made
     period_ : 1 if the boxes came to rest, the length of their cycle if more, and 0 if they never repeated
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 40 + [[5, 5]] * 40, 0.3)
+    >>> np.bincount(FMNN(theta=0.4).fit(X).labels_)
+    array([40, 40])
     """
 
     def __init__(
@@ -125,6 +236,12 @@ class CFMN(_Hyperboxes):
     delta : the least distance between centres, in units of theta
     relearn : for data whose order means nothing: cluster once, then again with each cluster's densest points first
     normalize, max_iter : as for `FMNN`, whose attributes it has too
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 40 + [[5, 5]] * 40, 0.3)
+    >>> np.bincount(CFMN(theta=0.4).fit(X).labels_)
+    array([40, 40])
     """
 
     def __init__(
@@ -156,7 +273,8 @@ class CFMN(_Hyperboxes):
     def _arrange(self, points: Array) -> Array:
         if not self.relearn:
             return points
-        labels, densities = self._assign(points, self._learn(points)), np.empty(len(points))
+        labels = self._assign(points, self._learn(points))
+        densities = np.empty(len(points))
         for label in np.unique(labels):
             sample, weights, cells = condense(points[labels == label] * 20 / self.theta, 3000)
             densities[labels == label] = density(sample, weights)[cells]

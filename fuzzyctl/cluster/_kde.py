@@ -1,15 +1,15 @@
 """KDE gradient clustering (Kowalski, Łukasik, Charytanowicz and Kulczycki)."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import positive, whole
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.cluster._base import Clusterer, checked_rows
-from fuzzyctl.cluster._peaks import Condensed, Level, search
-from fuzzyctl.cluster._points import nearest, spread
-from fuzzyctl.cluster._published import published
+from fuzzyctl.cluster.density_peaks import Condensed, Level, published, search
+from fuzzyctl.cluster.estimator import Clusterer, checked_rows
+from fuzzyctl.cluster.points import nearest, spread
 from fuzzyctl.errors import FuzzyctlError
 
 MAX_POINTS = 5000
@@ -42,6 +42,12 @@ class KDEClustering(Clusterer):
     bandwidth_ : one for each column, in its units
     bandwidth_factor_ : the factor used
     center_path_ : the centres at each bandwidth that was tried, narrowest first
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 40 + [[5, 5]] * 40, 0.3)
+    >>> np.bincount(KDEClustering().fit(X).labels_)
+    array([40, 40])
     """
 
     def __init__(
@@ -57,13 +63,15 @@ class KDEClustering(Clusterer):
         self.min_share = min_share
         self.max_points = max_points
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Cluster the rows of X."""
         rows = checked_rows(self, X, reset=True)
         if whole("max_points", self.max_points) > MAX_POINTS:
             raise FuzzyctlError(f"max_points is at most {MAX_POINTS}: the method's cost grows with its square.")
-        origin, scale = rows.mean(axis=0), spread(rows)
-        sample, weights, bandwidth, cells = points = Condensed.of((rows - origin) / scale, self.max_points)
+        origin = rows.mean(axis=0)
+        scale = spread(rows)
+        points = Condensed.of((rows - origin) / scale, self.max_points)
+        sample, weights, bandwidth, cells = points
         if self.bandwidth_factor is None:
             budget = None if self.max_clusters is None else whole("max_clusters", self.max_clusters)
             level, tried = search(points, budget, positive("min_share", self.min_share))
@@ -79,11 +87,13 @@ class KDEClustering(Clusterer):
         order = np.argsort(-np.bincount(level.labels, weights), kind="stable")
         self.labels_ = np.argsort(order)[level.labels][cells]
         self.cluster_centers_ = origin + scale * level.centres[order]
-        self.bandwidth_factor_, self.bandwidth_ = level.factor, level.factor * bandwidth * scale
-        self._sample, self._sample_labels = origin + scale * sample, np.argsort(order)[level.labels]
+        self.bandwidth_factor_ = level.factor
+        self.bandwidth_ = level.factor * bandwidth * scale
+        self._sample = origin + scale * sample
+        self._sample_labels = np.argsort(order)[level.labels]
         return self
 
-    def predict(self, X: Any) -> Indices:
+    def predict(self, X: ArrayLike) -> Indices:
         """The cluster of the nearest fitted point."""
         rows = checked_rows(self, X, reset=False)
         return self._sample_labels[nearest(rows / self.bandwidth_, self._sample / self.bandwidth_)]

@@ -1,14 +1,14 @@
 """Chiu's subtractive clustering."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import positive, whole
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.cluster._ascent import density
-from fuzzyctl.cluster._base import Clusterer, checked_rows, unit_range
-from fuzzyctl.cluster._points import condense, nearest
+from fuzzyctl.cluster.estimator import Clusterer, checked_rows
+from fuzzyctl.cluster.points import condense, density, nearest, unit_range
 
 _MAX_POINTS = 5000
 
@@ -26,6 +26,12 @@ class Subtractive(Clusterer):
     accept, reject : a candidate is taken above the first share of the highest potential, and the search ends
         below the second. In between it is taken only if far enough from the centres so far.
     max_clusters : stop at this many
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 40 + [[5, 5]] * 40, 0.3)
+    >>> np.bincount(Subtractive(radius=0.5).fit(X).labels_)
+    array([40, 40])
     """
 
     def __init__(
@@ -43,7 +49,7 @@ class Subtractive(Clusterer):
         self.reject = reject
         self.max_clusters = max_clusters
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Cluster the rows of X. Sets `cluster_centers_` and `labels_`."""
         rows = checked_rows(self, X, reset=True)
         radius, squash, accept, reject = (
@@ -53,7 +59,9 @@ class Subtractive(Clusterer):
         origin, self.scale_ = unit_range(rows)
         points, weights, _ = condense((rows - origin) / self.scale_, _MAX_POINTS)
         potential = density(points * np.sqrt(8) / radius, weights)
-        highest, apart, chosen = potential.max(), np.full(len(points), np.inf), list[int]()
+        highest = potential.max()
+        apart = np.full(len(points), np.inf)
+        chosen = list[int]()
         while not chosen or (len(chosen) < budget and potential.max() >= reject * highest):
             best = int(potential.argmax())
             share = potential[best] / highest
@@ -70,7 +78,7 @@ class Subtractive(Clusterer):
     def _nearest(self, rows: Array) -> Indices:
         return nearest(rows / self.scale_, self.cluster_centers_ / self.scale_)
 
-    def predict(self, X: Any) -> Indices:
+    def predict(self, X: ArrayLike) -> Indices:
         """The nearest centre to each row."""
         return self._nearest(checked_rows(self, X, reset=False))
 

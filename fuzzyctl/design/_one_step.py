@@ -24,7 +24,7 @@ def distill_one_step(
     """
     from scipy.special import softmax
 
-    from fuzzyctl.cluster import kde_centres
+    from fuzzyctl.cluster.density_peaks import kde_centres
 
     plant = as_plant(plant, teacher.dt)
     start = float(respond(plant, plant.rest_input())[0])

@@ -57,7 +57,8 @@ class Sketch(Generic[T_co]):
 
 def _labels(points: Array, most: int, clusterer: Clusterer | None, seed: int) -> Indices:
     """A label for each point. Beyond the `most` largest clusters, points join the nearest of those."""
-    from fuzzyctl.cluster import kde_labels, nearest, spread
+    from fuzzyctl.cluster.density_peaks import kde_labels
+    from fuzzyctl.cluster.points import nearest, spread
 
     # Steps span decades, so they are clustered on a scale that is logarithmic away from zero.
     knee = np.maximum(np.quantile(np.abs(points), 0.4, axis=0), 1e-4 * np.abs(points).max(axis=0) + 1e-300)
@@ -66,7 +67,7 @@ def _labels(points: Array, most: int, clusterer: Clusterer | None, seed: int) ->
     if clusterer is None:
         labels = kde_labels(scaled, most, min_share=0.02, max_points=200)
     else:
-        from fuzzyctl.identify import seeded_copy
+        from fuzzyctl.cluster.estimator import seeded_copy
 
         labels = np.array(seeded_copy(clusterer, seed).fit_predict(scaled))
     names, sizes = np.unique(labels[labels >= 0], return_counts=True)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fuzzyctl.identify._recurrent import RecurrentSystem, signal
     from fuzzyctl.identify._recurrent_training import train
     from fuzzyctl.identify._snapshot import Snapshot
-    from fuzzyctl.identify._tsk import TSKRegressor, seeded_copy
+    from fuzzyctl.identify._tsk import TSKRegressor
     from fuzzyctl.identify.dynamics._narx import NARX
 
 __all__ = [
@@ -32,7 +32,6 @@ __all__ = [
     "Snapshot",
     "TSKRegressor",
     "TwoStageModel",
-    "seeded_copy",
     "signal",
     "train",
 ]

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from fuzzyctl._checks import finite_array, non_negative, positive, whole
 from fuzzyctl._jit import Array
-from fuzzyctl.cluster import checked_rows
+from fuzzyctl.cluster.estimator import checked_rows
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.identify import _contest, evolving

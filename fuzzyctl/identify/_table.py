@@ -10,7 +10,8 @@ from sklearn.utils import check_array, check_consistent_length
 
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
-from fuzzyctl.cluster import checked_rows, spread, unit_range
+from fuzzyctl.cluster.estimator import checked_rows
+from fuzzyctl.cluster.points import spread, unit_range
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno, Variable
 from fuzzyctl.identify._labels import as_fitted, labels_of, usual_names

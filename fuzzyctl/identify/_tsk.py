@@ -3,27 +3,20 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
 from fuzzyctl._checks import choice, positive, whole
 from fuzzyctl._jit import Array
-from fuzzyctl.cluster import Clusterer, KDEClustering, nearest, spread
+from fuzzyctl.cluster import Clusterer, KDEClustering
+from fuzzyctl.cluster.estimator import Seed, seeded_copy
+from fuzzyctl.cluster.points import nearest, spread
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.identify import _consequents as consequents
 from fuzzyctl.identify._refine import MAX_PARAMETERS, RIDGES, Rules, refine, refit
 from fuzzyctl.identify._table import FuzzyRegressor, Scaled
 
 _SEARCH_ROWS = 4000
-
-
-def seeded_copy(clusterer: Any, seed: Any) -> Any:
-    """An unfitted copy of a clusterer, set up for making rules, with `seed` unless it has its own."""
-    if not hasattr(clusterer, "fit_predict") or isinstance(clusterer, type):
-        raise FuzzyctlError(f"clusterer must be an instance such as FCM(n_clusters=4), not {clusterer!r}.")
-    model = clusterer.for_rules() if isinstance(clusterer, Clusterer) else clone(clusterer)
-    return model.set_params(random_state=seed) if model.get_params().get("random_state", 0) is None else model
 
 
 def _cells(x: Array, centres: Array) -> tuple[Array, Array]:
@@ -82,7 +75,7 @@ class TSKRegressor(FuzzyRegressor):
         refine: bool = True,
         consequents: str | None = None,
         ridge: float | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.clusterer = clusterer
         self.max_rules = max_rules

@@ -35,6 +35,6 @@ def choose(table: Mapping[str, Any], choices: Mapping[str, Callable[..., Any]], 
 
 def read_clusterer(table: Mapping[str, Any], seed: int | None = None) -> Any:
     """A method of `fuzzyctl.cluster`."""
-    from fuzzyctl.cluster import METHODS
+    from fuzzyctl.cluster.methods import METHODS
 
     return choose(table, METHODS, random_state=seed)

@@ -1,10 +1,12 @@
-"""Compiled kernel densities, and the grouping of points by distance."""
+"""Rows of points: scaling, distances, kernel densities, grouping and condensing. It needs no scikit-learn."""
 
 import math
 
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices, compiled, inlined
+
+_FEW_PAIRS = 20_000  # Comparing so many takes less time than importing a tree.
 
 
 @inlined
@@ -19,14 +21,17 @@ def _squared_distance(a: Array, i: int, b: Array, j: int) -> float:
 def mean_shift(points: Array, sample: Array, weights: Array) -> Array:
     """grad f / f at each point, where f is the density of `sample` under a Gaussian kernel of width 1."""
     shift = np.zeros_like(points)
-    squared, columns = np.empty(len(sample)), sample.T.copy()
+    squared = np.empty(len(sample))
+    columns = sample.T.copy()
     for i in range(len(points)):
         squared[:] = 0.0
         for d in range(len(columns)):
-            value, column = points[i, d], columns[d]
+            value = points[i, d]
+            column = columns[d]
             for j in range(len(sample)):
                 squared[j] += (column[j] - value) ** 2
-        closest, density = math.inf, 0.0
+        closest = math.inf
+        density = 0.0
         for j in range(len(sample)):
             closest = min(closest, squared[j])
         for j in range(len(sample)):
@@ -60,14 +65,16 @@ def cover(points: Array, count: int) -> Indices:
 
     Unlike a random sample, this keeps small distant groups.
     """
-    cells, squared = np.zeros(len(points), np.int64), np.full(len(points), np.inf)
+    cells = np.zeros(len(points), np.int64)
+    squared = np.full(len(points), np.inf)
     seed = 0
     for cell in range(count):
         farthest = 0
         for i in range(len(points)):
             distance = _squared_distance(points, i, points, seed)
             if distance < squared[i]:
-                squared[i], cells[i] = distance, cell
+                squared[i] = distance
+                cells[i] = cell
             if squared[i] > squared[farthest]:
                 farthest = i
         if squared[farthest] == 0.0:
@@ -79,18 +86,60 @@ def cover(points: Array, count: int) -> Indices:
 @compiled
 def components(points: Array, reach: float) -> Indices:
     """Label the groups that are connected by steps shorter than `reach`."""
-    labels, stack = np.full(len(points), -1), np.empty(len(points), np.int64)
+    labels = np.full(len(points), -1)
+    stack = np.empty(len(points), np.int64)
     label = 0
     for first in range(len(points)):
         if labels[first] >= 0:
             continue
-        labels[first], stack[0], size = label, first, 1
+        labels[first] = label
+        stack[0] = first
+        size = 1
         while size:
             size -= 1
             i = stack[size]
             for j in range(first + 1, len(points)):
                 if labels[j] < 0 and _squared_distance(points, i, points, j) < reach * reach:
-                    labels[j], stack[size] = label, j
+                    labels[j] = label
+                    stack[size] = j
                     size += 1
         label += 1
     return labels
+
+
+def spread(X: Array) -> Array:
+    """Each column's standard deviation, or 1 where the column is constant."""
+    size = np.abs(X).max(axis=0)
+    size[size == 0] = 1.0
+    deviation = (X / size).std(axis=0)
+    return np.where(deviation > 1e-14, deviation * size, 1.0)
+
+
+def unit_range(X: Array) -> tuple[Array, Array]:
+    """The origin and scale that map each column onto [0, 1]; a constant column maps to 0."""
+    low = X.min(axis=0)
+    span = np.ptp(X, axis=0)
+    return low, np.where(span > 1e-14 * np.abs(low), span, 1.0)
+
+
+def nearest(points: Array, centres: Array) -> Indices:
+    """The index of the nearest centre to each point."""
+    points = np.clip(points, -1e150, 1e150)
+    if len(points) * len(centres) <= _FEW_PAIRS:
+        return ((points[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
+    from scipy.spatial import KDTree
+
+    return np.asarray(KDTree(centres).query(points)[1], dtype=np.int64)
+
+
+def group_means(points: Array, weights: Array, groups: Indices) -> tuple[Array, Array]:
+    """The weighted mean and the total weight of groups 0, 1, ..., none of which is empty."""
+    totals = np.bincount(groups, weights)
+    sums = np.column_stack([np.bincount(groups, weights * column) for column in points.T])
+    return sums / totals[:, None], totals
+
+
+def condense(points: Array, count: int) -> tuple[Array, Array, Indices]:
+    """At most `count` weighted points that stand for all, and the one that stands for each."""
+    cells = cover(np.ascontiguousarray(points), count)
+    return *group_means(points, np.ones(len(points)), cells), cells

@@ -1,15 +1,18 @@
-"""What the clusterers share."""
+"""What the scikit-learn estimators share: the checks of their data, and the base of the clusterers."""
 
 from collections.abc import Hashable
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.errors import FuzzyctlError
+
+Seed: TypeAlias = int | np.random.RandomState | None  # as scikit-learn's `random_state`
 
 
 def _check_labels(estimator: BaseEstimator, labels: list[Hashable]) -> None:
@@ -25,7 +28,7 @@ def _check_labels(estimator: BaseEstimator, labels: list[Hashable]) -> None:
     )
 
 
-def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
+def checked_rows(estimator: BaseEstimator, X: ArrayLike, *, reset: bool) -> Array:
     """scikit-learn's checks of X, except that a NaN is refused with its row and column."""
     labels = list(getattr(X, "columns", ()))
     if reset:
@@ -69,7 +72,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return None
 
 
-def unit_range(X: Array) -> tuple[Array, Array]:
-    """The origin and scale that map each column onto [0, 1]; a constant column maps to 0."""
-    low, span = X.min(axis=0), np.ptp(X, axis=0)
-    return low, np.where(span > 1e-14 * np.abs(low), span, 1.0)
+def seeded_copy(clusterer: ClusterMixin, seed: Seed) -> ClusterMixin:
+    """An unfitted copy of a clusterer, set up for making rules, with `seed` unless it has its own."""
+    if not hasattr(clusterer, "fit_predict") or isinstance(clusterer, type):
+        raise FuzzyctlError(f"clusterer must be an instance such as FCM(n_clusters=4), not {clusterer!r}.")
+    model = clusterer.for_rules() if isinstance(clusterer, Clusterer) else clone(clusterer)
+    return model.set_params(random_state=seed) if model.get_params().get("random_state", 0) is None else model
