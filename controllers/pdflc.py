@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, cached_property, lru_cache
-from itertools import pairwise, product
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -25,8 +25,8 @@ from fuzzyctl.design import (
     move_starts,
 )
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Number, Value, clip, least, most, total
-from fuzzyctl.fuzzy import Mamdani, Variable
+from fuzzyctl.formula import Number, Value
+from fuzzyctl.fuzzy import Mamdani, Variable, symbolic
 from fuzzyctl.loop import Array, FuzzyController, Law, finite, non_negative, positive
 from fuzzyctl.loop.parts import Constants, Inner, Tick, unchecked
 
@@ -63,29 +63,14 @@ def _system(spacing: tuple[float, float, float]) -> Mamdani:
     return Mamdani([e, de], [u], rules, name="PD-FLC")
 
 
-def _peaks(k: SimpleNamespace, variable: str) -> list[Number]:
-    first, second = (getattr(k, f"{variable.upper()}_PEAK{i}") for i in (1, 2))
-    return [-1.0, -second, -first, 0.0, first, second, 1.0]
-
-
-def _degrees(peaks: Sequence[Number], x: Value) -> list[Number]:
-    ramps: list[Number] = [1.0, *(clip((x - low) * (1 / (high - low)), 0.0, 1.0) for low, high in pairwise(peaks)), 0.0]
-    return [rising - falling for rising, falling in pairwise(ramps)]
-
-
-def _table(k: SimpleNamespace, inputs: Sequence[Value]) -> list[Value]:
-    """The system without branches, so that a search can run it in vector lanes."""
-    e, de = (_degrees(_peaks(k, name), x) for name, x in zip(_VARIABLES, inputs, strict=False))
-    levels = [most(*(least(e[i], de[j]) for (i, j), own in _CELLS.items() if own == label)) for label in range(7)]
-    areas, moments = [], []
-    for (low, high), (a, b) in zip(pairwise(_peaks(k, "u")), pairwise(levels), strict=True):
-        # Between two peaks, the clipped sets are their sum less the part that they share.
-        shared = least(a, b, 0.5)
-        piece = (a - 0.5 * a * a) + (b - 0.5 * b * b) - shared + shared * shared
-        tilt = b * b * (0.25 - b * (1 / 6)) - a * a * (0.25 - a * (1 / 6))
-        areas.append((high - low) * piece)
-        moments.append(0.5 * (high * high - low * low) * piece + (high - low) ** 2 * tilt)
-    return [total(moments) / total(areas)]
+def _outputs(k: SimpleNamespace, inputs: Sequence[Value]) -> list[Value]:
+    """The system as a formula, with its peaks among the constants."""
+    terms = {}
+    for variable in _VARIABLES:
+        first, second = (getattr(k, f"{variable.upper()}_PEAK{i}") for i in (1, 2))
+        knots = [-2.0, -1.0, -second, -first, 0.0, first, second, 1.0, 2.0]
+        terms |= {(variable, label): knots[i : i + 3] for i, label in enumerate(LABELS)}
+    return symbolic.outputs(PDFLC.standard_system(), inputs, terms)
 
 
 def _peak_constants(spacing: Array) -> dict[str, Array]:
@@ -256,4 +241,4 @@ class PDFLC(Law):
             assert space.constants is not None
             return {**space.constants(vectors), **_peak_constants(np.exp(parameters.values(vectors).log_spacing))}
 
-        return replace(space, constants=constants, rules=RuleFormula(_table, _regimes))
+        return replace(space, constants=constants, rules=RuleFormula(_outputs, _regimes))

@@ -18,12 +18,12 @@ from fuzzyctl.analysis import stress, worst_case
 from fuzzyctl.analysis.proof import _enclose, _forms
 from fuzzyctl.analysis.proof._boxes import first_boxes
 from fuzzyctl.analysis.proof._loop import Family, tape_of
-from fuzzyctl.analysis.proof._rules import answers
 from fuzzyctl.controllers import PID, Filtered, LinearRule, LTIController
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._trials import Trials
 from fuzzyctl.formula import as_value
 from fuzzyctl.fuzzy import FuzzySet, constant, gaussmf, linear, trapmf, trimf
+from fuzzyctl.fuzzy.symbolic import outputs
 from fuzzyctl.loop import LinearPlant, lowpass, notch
 from fuzzyctl.plants import HDDServo, Tank
 from fuzzyctl.task import Kind
@@ -188,7 +188,7 @@ def test_the_formula_of_some_rules_is_their_inference():
         for x in rng.uniform(*np.array([v.range for v in system.inputs]).T, (10, len(system.inputs))):
             expected = system.where_fired(x[None])[0]
             expected = np.where(np.isnan(expected), [sum(v.range) / 2 for v in system.outputs], expected)
-            np.testing.assert_allclose([v.number for v in answers(system, list(map(as_value, x)))], expected, atol=1e-9)
+            np.testing.assert_allclose([v.number for v in outputs(system, list(map(as_value, x)))], expected, atol=1e-9)
 
 
 def test_the_parts_of_a_box_hold_all_its_cases_however_it_leans():
@@ -321,15 +321,30 @@ class Overridden(fz.FuzzyController):
 
 
 def curved():
-    inputs, output = [fz.Variable("e", (-9, 9), {"any": gaussmf(5, 0)})], fz.Variable("u", (-1, 1), {"no": constant(0)})
-    return fz.FuzzyController(fz.Sugeno(inputs, [output], ["if e is any then u is no"]), dt=0.25, kp=1.5, ki=0.4)
+    e = fz.Variable("e", (-9, 9), {"any": gaussmf(5, 0)})
+    system = fz.Sugeno([e], [fz.Variable("u", (-1, 1))], ["if e is any then u = 0.01*e"], defuzzifier="wtsum")
+    return fz.FuzzyController(system, dt=0.25, kp=1.5, ki=0.4)
+
+
+def mamdani(**settings):
+    e, u = (fz.Variable.triangles(name, (-1, 1), "NZP") for name in "eu")
+    system = fz.Mamdani([e], [u], [f"if e is {label} then u is {label}" for label in "NZP"], **settings)
+    return fz.FuzzyController(system, gains=[0.3], output_gains=[2], kp=1, ki=0.4, dt=0.25)
+
+
+def test_mamdani_rules_with_a_closed_form_are_proved():
+    task = replace(TASK, steps=(2, 3), gain=(1, 1), load=0)
+    proof = fz.prove(LAG, mamdani(), task)
+    assert proof.status == "proved"
+    assert proof.settling_time >= fz.evaluate(LAG, mamdani(), task, n_cases=20).mean_settling_time
 
 
 @pytest.mark.parametrize(
     ("plant", "law", "task", "reason"),
     [
         (Tank(), PID(150, 4, dt=1), fz.Task(steps=(0.05, 0.1), duration=400), "nonlinear"),
-        (LAG, curved(), TASK, r"curved sets \(gaussmf\)"),
+        (LAG, curved(), TASK, "it has exp"),
+        (LAG, mamdani(implication="prod"), TASK, "Mamdani inference other than"),
         (
             LAG,
             Filtered(Overridden(curved().system, dt=0.25), [lowpass(1.5)]),
@@ -348,7 +363,7 @@ def test_what_is_outside_the_method_is_unknown_and_named(plant, law, task, reaso
     assert proof.status == "unknown" and re.search(reason, proof.reason) and np.isnan(proof.settling_time)
 
 
-@pytest.mark.parametrize(("name", "reason"), [("pd_flc", "Mamdani"), ("ptos", "sqrt"), ("pid_paper", "too slowly")])
+@pytest.mark.parametrize(("name", "reason"), [("ptos", "sqrt"), ("pid_paper", "too slowly")])
 def test_the_disk_servos_other_laws_are_unknown(hdd_run, envelope, name, reason):
     assert reason in fz.prove(HDDServo(), fz.load(hdd_run / "controllers" / f"{name}.json"), envelope).reason
 

@@ -8,9 +8,7 @@ from random_systems import CURVED, LINEAR, random_nested, random_points
 from test_c import assert_same_in_c, run_in_c
 
 import fuzzyctl as fz
-from fuzzyctl.analysis.proof._rules import OutsideError, answers
 from fuzzyctl.errors import CoverageWarning, FuzzyctlError, NoRuleWarning
-from fuzzyctl.formula import Program, symbols
 from fuzzyctl.fuzzy import DUALS, Clause, Group, Mamdani, Rule, Sugeno, Variable, constant, trimf
 
 pytestmark = [pytest.mark.filterwarnings(f"ignore::fuzzyctl.errors.{kind}Warning") for kind in ("Coverage", "Export")]
@@ -200,27 +198,12 @@ def test_a_default_reaches_c_and_the_actuator(tmp_path):
         assert fz.FuzzyController(system, ["e"], dt=1).start().step(0, 0) == 1
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_provers_formula_equals_inference(seed):
-    system = random_nested(seed, kind=Sugeno, hedges=("not",), defaults={"y0": 7.0})
-    x = symbols(len(system.inputs))
-    formula, points = Program.of(x, answers(system, x)), random_points(system, 10)
-    np.testing.assert_allclose(
-        [formula(point.tolist())[0].number for point in points], system(points).reshape(10, -1)[:, 0], atol=1e-9
-    )
-
-
-def test_the_prover_and_fixed_point_refuse_what_they_lack(tmp_path):
+def test_fixed_point_refuses_what_it_lacks(tmp_path):
     nested = shared_conclusions().replace(rules=["if very (a is high or b is high) then y = 1", "always y = 0"])
-    drastic = shared_conclusions(and_method="drastic_product")
     for system, message in ((nested, "hedge"), (shared_conclusions(aggregation="max"), "aggregation")):
-        with pytest.raises(OutsideError, match=message):
-            answers(system, symbols(3))
         law = fz.FuzzyController(system, ["e", "de", "r"], dt=1, limits=(-4, 4))
         with pytest.raises(FuzzyctlError, match=message):
             fz.save(law, tmp_path / "a.c", precision="fixed", span=(-1, 1))
-    with pytest.raises(OutsideError, match="operator drastic_product"):
-        answers(drastic, symbols(3))
 
 
 def test_a_fis_gets_exactly_equivalent_rules_or_none(tmp_path):

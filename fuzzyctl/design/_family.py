@@ -8,8 +8,9 @@ import numpy as np
 
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array, is_compiled
-from fuzzyctl.design._space import RuleFormula, SearchSpace
-from fuzzyctl.formula import Number, Value, symbols
+from fuzzyctl.design._space import Outputs, SearchSpace
+from fuzzyctl.formula import Number, Program, Value, symbols
+from fuzzyctl.fuzzy.symbolic import NoFormulaError
 from fuzzyctl.loop import Controller, Law, Plant
 from fuzzyctl.loop.batch import check_pair
 from fuzzyctl.loop.channels import Channels
@@ -18,14 +19,15 @@ from fuzzyctl.loop.law import FIRST_CONSTANT
 from fuzzyctl.loop.parts import Constants, Tick
 
 _BOUND = 30.0  # on the distance of each entry from its starts, so that exp() of it stays finite
+_MOST_WORK = 20_000  # operations. Lanes compute every rule, and a kernel only those that fire.
 
 
 @dataclass(frozen=True)
 class _WithFormula(Law):
-    """A law whose rules are a formula in further constants."""
+    """A law whose rules are a formula, perhaps in further constants."""
 
     law: Law
-    rules: RuleFormula
+    outputs: Outputs
     values: Constants
 
     def constants(self) -> Constants:
@@ -51,8 +53,20 @@ class _WithFormula(Law):
         return self.law.rest_command()
 
     def equations(self, tick: Tick) -> Sequence[Value]:
-        tick.consult = lambda inputs: self.rules.outputs(tick.k, inputs)
+        tick.consult = lambda inputs: self.outputs(tick.k, inputs)
         return self.law.equations(tick)
+
+
+def _own_rules(law: Law) -> Outputs | None:
+    """The rules as the law itself writes them, if it has any and they are worth running in lanes."""
+    if law.fuzzy_system is None or law.inner is None:
+        return None
+    inputs = symbols(len(law.fuzzy_system.inputs))
+    try:
+        program = Program.of(inputs, law.rule_formula(inputs))
+    except (NoFormulaError, OverflowError):
+        return None
+    return (lambda k, rule_inputs: program(rule_inputs)) if program.work <= _MOST_WORK else None
 
 
 class Family:
@@ -61,7 +75,8 @@ class Family:
     Attributes
     ----------
     example : a member. Like any controller in a loop, it takes the plant's limits if it has none.
-    law : if the members differ only in some constants, the law that they share; else None
+    law : if the members differ only in some constants, the law that they share, with its rules as a formula if
+        they have one; else None
     varying : the names of those constants
     """
 
@@ -79,11 +94,11 @@ class Family:
             first = space.constants(self.starts[:1])
             self.varying = [name for name, value in first.items() if np.ndim(value)]
             self.law = self.example.as_law
-            if space.rules:
+            if outputs := space.rules.outputs if space.rules else _own_rules(self.law):
                 own = {name: np.ravel(value)[0] for name, value in first.items() if name not in ("LOW", "HIGH")}
                 placing = {field.name: getattr(self.example, field.name) for field in fields(Controller)}
                 values = {**self.law.constants(), **own}
-                self.law = _WithFormula(self.law, space.rules, values, **placing)
+                self.law = _WithFormula(self.law, outputs, values, **placing)
 
     def bounded(self, vectors: Array) -> Array:
         return np.clip(vectors, self._lowest, self._highest)

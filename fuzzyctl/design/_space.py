@@ -49,8 +49,9 @@ class SearchSpace:
     spread : the size of the first random changes, for all entries or for each
     restraint : the search adds this share of the cost for each unit of mean squared entry, so that entries
         which hardly matter stay near 0
-    constants : for a family of `Law`s, their constants for rows of vectors, all at once. With it and `rules`, if
-        the laws have any, the search runs in vector lanes.
+    constants : for a family of `Law`s, their constants for rows of vectors, all at once. With it the search
+        runs in vector lanes.
+    rules : needed only if the members' rules differ. By default they are the first member's `rule_formula`.
     scheduled : whether the members' gains depend on the output at which the loop rests
     """
 

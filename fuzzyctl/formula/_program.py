@@ -37,13 +37,15 @@ def in_order(results: Iterable[Value]) -> Iterator[Value]:
             stack += [(operand, False) for operand in reversed(value.operands)]
 
 
+def _applied(operation: str, name: str, operands: Sequence[Value]) -> Value:
+    if operation == "named":
+        return named(name, operands[0])
+    return pick(name, operands[0], operands[1:]) if operation == "pick" else apply(operation, *operands)
+
+
 def again(value: Value, operands: Sequence[Value]) -> Value:
     """The same operation on other operands."""
-    if value.operation == "named":
-        return named(value.name, operands[0])
-    if value.operation == "pick":
-        return pick(value.name, operands[0], operands[1:])
-    return apply(value.operation, *operands) if operands else value
+    return _applied(value.operation, value.name, operands) if operands else value
 
 
 def translated(results: Sequence[Value], rule: Callable[[Value, Sequence[T]], T]) -> dict[Value, T]:
@@ -109,12 +111,10 @@ class Program(NamedTuple):
                 values.append(as_value(inputs[position]))
             elif operation == "number":
                 values.append(as_value(constants[position]))
-            elif operation == "named":
-                values.append(named(name, values[operands[0]]))
             elif series and operation in SERIES:
                 values.append(SERIES[operation](values[operands[0]]))
             else:
-                values.append(apply(operation, *(values[place] for place in operands)))
+                values.append(_applied(operation, name, [values[place] for place in operands]))
         return [values[place] for place in self.results]
 
     def needed_for(self, places: Iterable[int]) -> set[int]:

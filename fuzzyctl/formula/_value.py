@@ -221,6 +221,8 @@ def select(is_before: Callable[[int], Number], entries: Sequence[Number], first:
 def pick(name: str, index: Value, entries: Sequence[Number]) -> Value:
     """The entry at a place, which comes from `apply("index", ...)`. In C, numbers become a table of that name."""
     values = [as_value(entry) for entry in entries]
+    if index.operation == "number":
+        return values[int(index.number)]
     is_table = all(value.operation == "number" for value in values) and len({value.number for value in values}) > 1
     if is_table:
         return Value("pick", (index, *values), name=name)

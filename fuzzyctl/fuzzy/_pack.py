@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING
 
@@ -96,6 +96,15 @@ def _rule_block(at: int, system: FuzzySystem, places: Mapping[Clause, int]) -> l
     records = [*groups, *rules]
     starts = accumulate(map(len, records[:-1]), initial=at + 2 + 2 * len(clauses) + len(records))
     return [len(clauses), len(groups), *located, *starts, *chain.from_iterable(records)]
+
+
+def output_bands(output: Variable, clauses: Sequence[Clause]) -> list[float]:
+    """The records of `_overlaps` for some conclusions. There are none unless all are wide and straight-sided."""
+    sets = [(output.terms[clause.term], clause.power) for clause in clauses]
+    if not all(term.is_linear and power == 1 and not term.singletons(*output.range).size for term, power in sets):
+        return []
+    cells = tabulate(output, clauses, True)
+    return bands(cells.lines(), sum(output.range) / 2) if cells else []
 
 
 def _mamdani_block(
@@ -198,6 +207,17 @@ def _partition(variable: Variable, bounded: bool) -> tuple[Array, Indices] | Non
     return nodes, np.where(at_nodes.any(axis=0), at_nodes.argmax(axis=0), len(sets))
 
 
+def output_partition(output: Variable) -> tuple[Array, Indices] | None:
+    """Nodes, and the one at which each set peaks, if the sets are triangles that reach to their neighbours' peaks."""
+    if (found := _partition(output, True)) is None:
+        return None
+    nodes, terms = found
+    counts = np.bincount(terms, minlength=len(output.terms) + 1)
+    if (counts[:-1] != 1).any() or counts[-1] > 2:
+        return None
+    return nodes, np.argsort(terms, kind="stable")[: len(output.terms)]
+
+
 def pack_table(system: FuzzySystem) -> Array | None:
     """A Mamdani rule table over triangular partitions, or None if the system is not one.
 
@@ -233,14 +253,10 @@ def pack_table(system: FuzzySystem) -> Array | None:
         p += [found[0].size, *found[0], *(found[1] * math.prod(shape[i + 1 :]))]
     p.append(math.prod(shape))
     for output in system.outputs:
-        if (found := _partition(output, True)) is None:
+        if (found := output_partition(output)) is None:
             return None
-        nodes, terms = found
-        counts = np.bincount(terms, minlength=len(output.terms) + 1)
-        if (counts[:-1] != 1).any() or counts[-1] > 2:  # Each output set must peak at exactly one node.
-            return None
-        node_of = np.append(np.argsort(terms, kind="stable")[: len(output.terms)], nodes.size)
-        p += [nodes.size, *nodes, *node_of[tables[output.name].ravel()]]
+        nodes, peaks = found
+        p += [nodes.size, *nodes, *np.append(peaks, nodes.size)[tables[output.name].ravel()]]
     return np.array(p, dtype=np.float64)
 
 

@@ -26,6 +26,7 @@ from fuzzyctl.formula import (
     where,
 )
 from fuzzyctl.fuzzy import FuzzySystem, Inference, infer, infer_closed_form, midpoint
+from fuzzyctl.fuzzy.symbolic import NoFormulaError, outputs
 from fuzzyctl.loop._drift import Drift, drift_of
 from fuzzyctl.loop._tracking import realign, track
 from fuzzyctl.loop.contracts import Controller, limit_rows
@@ -41,7 +42,6 @@ from fuzzyctl.loop.tick import (
     RESET,
     RUN,
     TAKE_OVER,
-    Consult,
     Handover,
     Range,
     Tick,
@@ -226,6 +226,12 @@ class Law(Controller):
         is_inference = self.as_law is not None and self.inner.kernel is rules.kernel
         return is_inference and np.array_equal(self.inner.parameters, rules.parameters, equal_nan=True)
 
+    def rule_formula(self, rule_inputs: Sequence[Value]) -> list[Value]:
+        """What `tick.consult` gives, as a formula. It raises `NoFormulaError` if only a kernel can say that."""
+        if not self.has_equations:
+            raise NoFormulaError("a controller that is not written as a Law")
+        return outputs(self.fuzzy_system, rule_inputs) if self.fuzzy_system and self.inner else []
+
     @property
     def integrates(self) -> bool:
         """Whether the law has an integral, and so can rest at any command. It then starts without a bump anywhere."""
@@ -311,9 +317,9 @@ class Law(Controller):
         )
 
     def in_loop(
-        self, memory: Memory, start: Array, second: Array, r: Sequence[Value], y: Sequence[Value], consult: Consult
+        self, memory: Memory, start: Array, second: Array, r: Sequence[Value], y: Sequence[Value]
     ) -> list[Value]:
-        """The kernel's commands as formulas, with its states in `memory`. `consult` stands in for the inner kernel.
+        """The kernel's commands as formulas, with its states in `memory`. Its rules are their `rule_formula`.
 
         `start` is the state before the first sample, and `second` the one after it. What a hand-over settles there
         depends on r only by whether r == y, and never changes again, so it enters as plain numbers.
@@ -326,7 +332,7 @@ class Law(Controller):
             for place, settled in zip(places, is_settled, strict=True)
         ]
         inputs, given = [*law.states, *law.signals], [*states, *r, *y]
-        rule_outputs = consult(Program.of(inputs, law.rule_inputs)(given))
+        rule_outputs = self.rule_formula(Program.of(inputs, law.rule_inputs)(given))
         results = Program.of([*inputs, *law.rule_outputs], [*law.following, *law.commands])([*given, *rule_outputs])
         for state, settled, value in zip(states, is_settled, results, strict=False):
             if not settled:

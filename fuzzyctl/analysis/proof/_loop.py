@@ -9,15 +9,14 @@ import numpy as np
 
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis.proof._forms import N_PARAMETERS
-from fuzzyctl.analysis.proof._rules import OutsideError, answers
 from fuzzyctl.formula import Memory, Program, RecordingError, Value, apply, as_value, clip, most, symbols, where
+from fuzzyctl.fuzzy.symbolic import NoFormulaError
 from fuzzyctl.identify import NARXModel
 from fuzzyctl.loop import Controller, Plant
 from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.contracts import split_delay
 from fuzzyctl.loop.engine import HIGH, LOW, actuator_of, guard_of
 from fuzzyctl.loop.kernels import output_of, own_kernel
-from fuzzyctl.loop.tick import Consult
 from fuzzyctl.loop.traced_kernel import check_exactly, traced_kernel
 from fuzzyctl.task import Kind, Task
 from fuzzyctl.task.goals import RECOVERED
@@ -31,6 +30,10 @@ MAX_PLANT_OPERATIONS = 6000
 _CODES = {"add": ADD, "subtract": SUBTRACT, "multiply": MULTIPLY, "most": MOST, "least": LEAST, "less": LESS}
 _CODES |= {"invert": INVERT, "where": CHOOSE}
 _LINEAR = ("unknown", "number", "named", "add", "subtract", "negate")
+
+
+class OutsideError(Exception):
+    """What puts a loop outside the method, as a noun."""
 
 
 def _less(a: Value, b: Value) -> Value:
@@ -116,13 +119,14 @@ def _linear_program(plant: Plant) -> Program:
 def _commands(loop: Loop, memory: Memory, r: Sequence[Value], y: Sequence[Value], example: Array) -> list[Value]:
     """`example` is the references and then the outputs at the first sample, in any one case."""
     law = loop.controller.as_law
-    system = loop.controller.fuzzy_system
     if law is None or not law.has_equations:
         raise OutsideError("a controller that is not written as a Law")
-    consult: Consult = partial(answers, system) if system else lambda questions: []
     second = loop.law_state.copy()
     law.kernel(law.parameters(), second, example, np.empty(law.n_commands))
-    return law.in_loop(memory, loop.law_state, second, [r[i] for i in loop.tracked], y, consult)
+    try:
+        return law.in_loop(memory, loop.law_state, second, [r[i] for i in loop.tracked], y)
+    except NoFormulaError as error:
+        raise OutsideError(str(error)) from None
 
 
 def _actuated(
