@@ -70,7 +70,7 @@ def test_the_search_sees_the_figures_and_margins_of_the_built_controllers(name, 
     assert max(exact) > 0.1 and list(disks > 0) == [disk > 0 for disk in exact]
     np.testing.assert_allclose(np.maximum(disks, 0.1), np.maximum(exact, 0.1), rtol=0.015)
     best = int(np.argmax(exact))
-    expected = problem.run(laws[best], episodes).figures(objective.figures, problem.task.bands(episodes.size))
+    expected = problem.run(laws[best], episodes).figures(objective.figures, problem.task.bands(episodes.step))
     for kind, plants in ((Lanes, workshop(problem).lanes), (OneByOne, problem)):
         found = kind(plants, candidates.family, objective.figures, 0.0).prepare(episodes)(candidates, False)
         np.testing.assert_allclose(found[best], list(expected.values()), rtol=1e-3, atol=1e-3)

@@ -9,21 +9,23 @@ from sklearn.cluster import KMeans
 import fuzzyctl as fz
 from fuzzyctl.cluster import FCM, Subtractive
 from fuzzyctl.controllers import PID
-from fuzzyctl.design import Problem, SearchSpace
+from fuzzyctl.design import SearchSpace
 from fuzzyctl.loop import LinearPlant, compiled
 from fuzzyctl.plants import HDDServo
+from fuzzyctl.task.cases import Stream
+from fuzzyctl.task.problem import Problem
 
 
 def test_cases_cover_the_task(envelope):
-    cases = Problem(HDDServo(), envelope).draw(300, np.random.default_rng(0), design=False)
+    cases = Problem(HDDServo(), envelope).draw(300, np.random.default_rng(0), Stream.HELD_OUT)
     assert np.histogram(np.abs(cases.step), [0.5, 5, 50, 500])[0].tolist() == [100, 100, 100]
     assert (cases.step > 0).sum() == 150
     assert 0.9 <= cases.gain.min() < 0.901 and 1.099 < cases.gain.max() <= 1.1
 
 
 def test_design_never_sees_the_held_out_cases(envelope, monkeypatch):
-    held_out, drawn, draw = fz.evaluate(HDDServo(), controllers()["pid"], envelope).column("step"), [], Problem.episodes
-    monkeypatch.setattr(Problem, "episodes", lambda *args, **options: drawn.append(draw(*args, **options)) or drawn[-1])
+    held_out, drawn, draw = fz.evaluate(HDDServo(), controllers()["pid"], envelope).column("step"), [], Problem.signals
+    monkeypatch.setattr(Problem, "signals", lambda self, cases, *more: drawn.append(cases) or draw(self, cases, *more))
     fz.tune(HDDServo(), PID, envelope, budget=1000)
     assert drawn and not np.isin(held_out, np.concatenate([cases.step for cases in drawn])).any()
 

@@ -19,6 +19,7 @@ from fuzzyctl.loop import LinearPlant, trim
 from fuzzyctl.plants import Axis, ConicalTank, Neutralisation
 from fuzzyctl.scenario import run_scenario
 from fuzzyctl.task import Kind, Moves
+from fuzzyctl.task.cases import Stream
 from fuzzyctl.task.problem import Problem
 
 MOVES = {"distance": (10, 160), "speed": 200, "acceleration": 1000}
@@ -29,11 +30,12 @@ HAND_PLACED = PID(61.0, 1500.0, 0.8, c=1.0, dt=0.002)
 def test_the_cases_of_a_mixed_task_keep_to_it():
     task = fz.Task(steps=(1, 90), upsets=(0.5, 2), moves=MOVES, setpoints=(20, 200), retarget=True, duration=2.6)
     problem = Problem(Axis(), task)
-    cases = problem.draw(400, np.random.default_rng(0), design=False)
-    r = (cases.reference + problem.origins(cases)[:, None])[..., 0]
+    cases = problem.draw(400, np.random.default_rng(0), Stream.HELD_OUT)
+    r = problem.signals(cases).reference[..., 0]
     assert np.bincount(cases.kind).tolist() == [100] * 4 and 20 - 1e-6 <= r.min() < 21 and 199 < r.max() <= 200 + 1e-6
     upsets, moves = cases.take(cases.kind == Kind.UPSET), r[cases.kind == Kind.MOVE]
-    assert not upsets.reference.any() and np.abs(upsets.load).min() >= 0.5 and np.abs(upsets.load).max() <= 2
+    assert (problem.signals(upsets).reference[:, 0] == problem.origins(upsets)).all()
+    assert np.abs(upsets.load).min() >= 0.5 and np.abs(upsets.load).max() <= 2
     speeds = np.diff(moves) / 0.002
     assert np.abs(speeds).max() == pytest.approx(200) and np.abs(np.diff(speeds)).max() == pytest.approx(2)
     assert ((speeds.min(axis=1) < -1) & (speeds.max(axis=1) > 1)).sum() > 30  # These turn round.

@@ -71,7 +71,7 @@ def test_vector_lanes_give_the_figures_of_the_built_controller(name, space):
         candidates, False
     )
     for figures, law in zip(found, candidates.controllers, strict=True):
-        expected = problem.run(law, episodes).figures(objective.figures, problem.task.bands(episodes.size))
+        expected = problem.run(law, episodes).figures(objective.figures, problem.task.bands(episodes.step))
         tolerance = 1e-3 if name == "tank" else 1e-6  # Lanes integrate in fixed steps.
         np.testing.assert_allclose(figures, list(expected.values()), rtol=tolerance, atol=tolerance)
 
@@ -105,7 +105,7 @@ def test_rules_on_two_signals_run_in_lanes_as_they_are_built():
     found = Lanes(workshop(problem).lanes, family, objective.figures, 0.0).prepare(episodes)(candidates, False)
     disks = Screen(problem, family, workshop(problem).grids)(candidates, fine=True)[0]
     for figures, disk, law in zip(found, disks, candidates.controllers, strict=True):
-        expected = problem.run(law, episodes).figures(objective.figures, problem.task.bands(episodes.size))
+        expected = problem.run(law, episodes).figures(objective.figures, problem.task.bands(episodes.step))
         np.testing.assert_allclose(figures, list(expected.values()), rtol=1e-3, atol=1e-3)
         assert (
             law.system.n_rules == 9

@@ -11,7 +11,7 @@ from fuzzyctl.analysis._sweep import Progress, Sweep, sweep
 from fuzzyctl.analysis._sweep_cases import Plan, Spec
 from fuzzyctl.analysis._together import structured_peak
 from fuzzyctl.analysis._tolerance import Tolerance, least_disk
-from fuzzyctl.analysis._worst import Worst, nearby, worst_case, worst_cases
+from fuzzyctl.analysis._worst import Worst, worst_case, worst_cases
 from fuzzyctl.analysis.proof._boxes import Region
 from fuzzyctl.analysis.proof._prove import Proof, prove
 
@@ -39,7 +39,6 @@ __all__ = [
     "least_disk",
     "margins",
     "marks_of",
-    "nearby",
     "own_code",
     "prove",
     "rule_margins",

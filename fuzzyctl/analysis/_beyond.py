@@ -10,9 +10,8 @@ from fuzzyctl.analysis._marks import Case, case_of, marks_of
 from fuzzyctl.analysis._worst import cases_per_round, some_corners
 from fuzzyctl.loop import Controller
 from fuzzyctl.task import Kind
-from fuzzyctl.task.cases import Stream
+from fuzzyctl.task.cases import Cases, Stream
 from fuzzyctl.task.problem import Problem
-from fuzzyctl.task.sampling import Cases, joined, taken, within_reach
 
 FARTHEST = 10.0  # times the task's largest step
 _BACK_OFF = 0.98  # of the smallest step that fails
@@ -39,11 +38,12 @@ def _trials(problem: Problem, smallest: float, largest: float, rng: np.random.Ge
     """The corners at the `largest` step; some of them with smaller steps; and cases from within the ranges."""
     n = _CASES_PER_LONG_RUN * cases_per_round(problem)
     corners = some_corners(problem, rng, (smallest, largest))
-    at_top = taken(corners, np.flatnonzero(np.abs(corners["step"]) > smallest))
-    below = taken(at_top, np.resize(np.arange(at_top["step"].size), n))
-    below["step"] = below["step"] * (smallest / np.abs(below["step"])) ** (rng.permutation(n) / n)
-    trials = joined(at_top, below, problem.draw_cases(n // 2, rng, Stream.WORST, (smallest, largest)))
-    return taken(trials, np.flatnonzero(within_reach(trials, problem.channels, problem.reach)))
+    at_top = corners.take(np.abs(corners.step) > smallest)
+    below = at_top.take(np.resize(np.arange(len(at_top)), n))
+    step = below.step * (smallest / np.abs(below.step)) ** (rng.permutation(n) / n)
+    within = problem.draw(n // 2, rng, Stream.WORST, (smallest, largest))
+    trials = Cases.joined(at_top, below.replace(step=step, first=step), within)
+    return trials.take(problem.reach.holds(trials))
 
 
 def _failing(problem: Problem, controller: Controller, cases: Cases) -> tuple[Array, float]:
@@ -54,7 +54,7 @@ def _failing(problem: Problem, controller: Controller, cases: Cases) -> tuple[Ar
     if marks.severity.max() > 1:
         return np.flatnonzero(marks.severity > 1), overshoot
     hardest = marks.hardest(cases_per_round(problem) // 2)
-    return hardest[marks_of(problem, controller, taken(cases, hardest), bench).severity > 1], overshoot
+    return hardest[marks_of(problem, controller, cases.take(hardest), bench).severity > 1], overshoot
 
 
 def beyond_task(problem: Problem, controller: Controller) -> Beyond | None:
@@ -78,7 +78,7 @@ def beyond_task(problem: Problem, controller: Controller) -> Beyond | None:
         failing, overshoot = _failing(problem, controller, cases)
         if not failing.size:
             break
-        smallest_failure = taken(cases, [int(failing[np.abs(cases["step"][failing]).argmin()])])
-        limit = _rounded_down(_BACK_OFF * abs(smallest_failure["step"][0]))
+        smallest_failure = cases.take([failing[np.abs(cases.step[failing]).argmin()]])
+        limit = _rounded_down(_BACK_OFF * abs(smallest_failure.step[0]))
     fails = case_of(problem, controller, smallest_failure, 0) if smallest_failure else None
     return Beyond(limit, overshoot, fails) if limit > largest else Beyond(largest, math.nan, fails)

@@ -1,4 +1,4 @@
-"""Score a controller on episodes that no design step has seen."""
+"""Score a controller on cases that no design step has seen."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -9,11 +9,11 @@ import numpy as np
 from fuzzyctl._checks import choice, whole
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.loop import Controller, Status, Timing
-from fuzzyctl.loop.channels import Channels
+from fuzzyctl.loop.channels import SINGLE, Channels
 from fuzzyctl.loop.metrics import STANDARD
 from fuzzyctl.loop.parts import Figure
 from fuzzyctl.task import Goal, Kind, Task
-from fuzzyctl.task.cases import SINGLE, Episodes, Stream
+from fuzzyctl.task.cases import Cases, Stream
 from fuzzyctl.task.goals import chatter, peak_error, recovery_time, travel, weighted
 from fuzzyctl.task.problem import Problem, ProblemLike
 from fuzzyctl.task.reach import LeftOut
@@ -183,35 +183,40 @@ def judged(runs: Runs, kinds: Indices, bands: Array, figures: Sequence[Figure]) 
     return found | {"diverged": diverged, "settled": np.isfinite(found["settling_time"])}
 
 
-def _interaction(runs: Runs, episodes: Episodes) -> Array:
+def _interaction(runs: Runs, cases: Cases) -> Array:
     peaks = np.nan_to_num(np.abs(runs.errors).max(axis=1), nan=np.inf, posinf=np.inf)
-    held = np.where(episodes.step[:, list(runs.tracked)] == 0, peaks, 0.0).max(axis=1)
-    return 100 * np.divide(held, np.abs(episodes.size), out=np.zeros(len(held)), where=episodes.size != 0)
+    held = np.where(cases.output[:, None] == runs.tracked, 0.0, peaks).max(axis=1)
+    return 100 * np.divide(held, np.abs(cases.step), out=np.zeros(len(held)), where=cases.step != 0)
 
 
-def _figures(problem: Problem, controller: Controller, episodes: Episodes, timing: Timing | None) -> dict[str, Array]:
-    runs, bands = problem.run(controller, episodes, timing), problem.task.bands(episodes.size)
-    weights, moved = problem.scales.command_weights, episodes.moved(problem.channels)
+def _figures(problem: Problem, controller: Controller, cases: Cases, timing: Timing | None) -> dict[str, Array]:
+    runs, bands = problem.run(controller, cases, timing), problem.task.bands(cases.step)
+    weights = problem.scales.command_weights
     of_commands = runs.at_samples().figures([weighted(chatter, weights), weighted(travel, weights)], bands)
-    found = judged(runs, episodes.kind, bands, [*STANDARD, peak_error, *(goal.figure for goal in problem.goals)])
+    found = judged(runs, cases.kind, bands, [*STANDARD, peak_error, *(goal.figure for goal in problem.goals)])
     if len(runs.tracked) > 1:
-        found["interaction"] = _interaction(runs, episodes)
+        found["interaction"] = _interaction(runs, cases)
     return found | {
-        "kind": episodes.kind,
-        "variant": episodes.variant,
-        "output": moved,
-        "start": problem.origins(episodes)[np.arange(len(moved)), moved],
-        "step": episodes.size,
-        "gain": episodes.gain,
-        "load": episodes.last_load,
+        "kind": cases.kind,
+        "variant": cases.variant,
+        "output": cases.output,
+        "start": problem.origins(cases)[np.arange(len(cases)), cases.output],
+        "step": cases.step,
+        "gain": cases.gain,
+        "load": cases.load,
         "chatter": of_commands["chatter"] / problem.scales.command,
         "travel": of_commands["travel"],
         "no_rule_fired": np.bitwise_or.reduce(runs.status, axis=1) & Status.NO_RULE.value > 0,
     }
 
 
+def joined(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """The figures of several batches of cases, in order."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def _score(problem: Problem, parts: Sequence[Mapping[str, Array]]) -> Score:
-    figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    figures = joined(parts)
     minimum_times = problem.minimum_times(figures["step"], figures["output"])
     relative = problem.knows_minimum_time
     return Score(
@@ -219,9 +224,9 @@ def _score(problem: Problem, parts: Sequence[Mapping[str, Array]]) -> Score:
     )
 
 
-def score_on(problem: Problem, controller: Controller, episodes: Episodes, timing: Timing | None = None) -> Score:
-    """The controller's results on some episodes."""
-    return _score(problem, [_figures(problem, controller, episodes, timing)])
+def score_on(problem: Problem, controller: Controller, cases: Cases, timing: Timing | None = None) -> Score:
+    """The controller's results on some cases."""
+    return _score(problem, [_figures(problem, controller, cases, timing)])
 
 
 def evaluate(plant: ProblemLike, controller: Controller, task: Task, *, n_cases: int = 400, seed: int = 0) -> Score:
@@ -230,5 +235,5 @@ def evaluate(plant: ProblemLike, controller: Controller, task: Task, *, n_cases:
     rng = np.random.default_rng([whole("seed", seed, 0), Stream.HELD_OUT])
     at_once = max(_SAMPLES_AT_ONCE // problem.n_samples, 1)
     sizes = (min(at_once, n_cases - first) for first in range(0, whole("n_cases", n_cases), at_once))
-    parts = (problem.draw(n, rng, design=False) for n in sizes)
-    return _score(problem, [_figures(problem, controller, episodes, task.timing) for episodes in parts])
+    parts = (problem.draw(n, rng, Stream.HELD_OUT) for n in sizes)
+    return _score(problem, [_figures(problem, controller, cases, task.timing) for cases in parts])

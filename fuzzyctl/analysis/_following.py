@@ -1,7 +1,7 @@
 """How well a loop holds its position under noise and a periodic disturbance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,8 +10,23 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.batch import count_samples
-from fuzzyctl.task.cases import Stream, steps
+from fuzzyctl.task.cases import Cases, Kind, Stimulus, Stream
 from fuzzyctl.task.problem import Problem
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Vibration(Stimulus):
+    """A given force at the case's input, and a given error in the measurement of its output."""
+
+    kind = Kind.UPSET
+    force: Array
+    sensor: Array
+
+    def load(self, cases: Cases, t: Array) -> Array:
+        return self.force[None]
+
+    def noise(self, cases: Cases, t: Array, n_outputs: int) -> Array:
+        return self.sensor[:, None] * (cases.output[:, None, None] == np.arange(n_outputs))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,16 +57,14 @@ class Following:
 
     def errors(self, problem: Problem, controller: Controller, seed: int = 0) -> Array:
         """The true error's RMS after the first fifth of the run, on the nominal plant and each named variant."""
-        channels = problem.channels
         n = count_samples(self.duration, controller.dt, 10 * problem.n_named)
         t = np.arange(n) * controller.dt
         runout = sum((size * np.sin(2 * np.pi * hertz * t) for hertz, size in self.runout), np.zeros(n))
         force, sensor = np.random.default_rng([seed, Stream.FOLLOWING]).normal(
             0, [[self.force_noise], [self.noise]], (2, n)
         )
-        still = steps(n, 0.0, variant=np.arange(problem.n_named), seed=seed, channels=channels)
-        load, noise = (np.zeros((problem.n_named, n, len(names))) for names in (channels.inputs, channels.outputs))
-        load[..., 0], noise[..., channels.tracked[0]] = force, sensor - runout
-        runs = problem.run(controller, replace(still, load=load, noise=noise), problem.task.timing)
+        stimulus = _Vibration(force=force, sensor=sensor - runout)
+        cases = Cases.of(n, stimulus, variant=np.arange(problem.n_named), output=problem.channels.tracked[0], seed=seed)
+        runs = problem.run(controller, cases, problem.task.timing)
         errors = -runs.errors[..., 0] - np.interp(runs.trace(0).t, t, runout)
         return np.nan_to_num(np.sqrt(np.mean(errors[:, errors.shape[1] // 5 :] ** 2, axis=1)), nan=np.inf)

@@ -19,10 +19,11 @@ from fuzzyctl.loop.events import flows
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, plant_system
 from fuzzyctl.loop.simulation import PlantLike, as_plant
 from fuzzyctl.loop.state_space import blocks, connected
-from fuzzyctl.task.cases import steps
+from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.operating_points import Point, origin_of
 from fuzzyctl.task.runs import Bench, still_moves
 from fuzzyctl.task.scales import rooms
+from fuzzyctl.task.stimuli import StepChange
 
 if TYPE_CHECKING:
     from control import StateSpace
@@ -171,7 +172,8 @@ def _runs_away(plant: Plant, controller: Controller, law: Slopes, origin: Origin
         reach = 1 + np.abs(command - plant.rest_input()).max()
     sizes = np.outer([1, -1], _SMALL_COMMANDS).ravel() * reach / gain
     bench = Bench([plant], track=[plant.named_channels.outputs[i] for i in channels.tracked])
-    errors = bench.run(controller, steps(_TRIAL_SAMPLES, sizes, channels=bench.channels)).errors
+    steps = Cases.of(_TRIAL_SAMPLES, StepChange(), step=sizes, output=channels.tracked[0])
+    errors = bench.run(controller, steps).errors
     last = errors[:, -_TRIAL_SAMPLES // 4 :]
     return bool((~(np.abs(last).max(axis=1) < _RUNAWAY * sizes.max()) & still_moves(last)).any())
 

@@ -7,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._evaluate import judged
+from fuzzyctl.analysis._evaluate import joined, judged
 from fuzzyctl.loop import Controller, Plant, Timing, Trace, simulate
 from fuzzyctl.loop.metrics import diverged, overshoot, settling_time
 from fuzzyctl.task import Goal, Kind
-from fuzzyctl.task.cases import Episodes, Stream
+from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.goals import RECOVERED
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.runs import Bench, Runs
-from fuzzyctl.task.sampling import Cases, joined, kinds_of, taken
 
 LONG = 8  # times the task's duration
 SETTLES = "Settles"
@@ -56,7 +55,7 @@ class Case:
     nominal: Plant = field(repr=False, compare=False)
     reference: Array = field(repr=False, compare=False)
     disturbance: Array = field(repr=False, compare=False)
-    columns: Cases = field(repr=False, compare=False)
+    row: Cases = field(repr=False, compare=False)
 
     @property
     def finding(self) -> str:
@@ -120,41 +119,45 @@ class Marks(NamedTuple):
     def then(self, *others: "Marks") -> "Marks":
         """With those of further cases."""
         at_samples, figures, late, shares = zip(self, *others, strict=True)
-        return Marks(joined(*at_samples), joined(*figures), np.concatenate(late), np.hstack(shares))
+        return Marks(joined(at_samples), joined(figures), np.concatenate(late), np.hstack(shares))
+
+    def take(self, places: Array) -> "Marks":
+        """Those of some of the cases."""
+        at_samples, figures = ({name: own[name][places] for name in own} for own in (self.at_samples, self.figures))
+        return Marks(at_samples, figures, self.late[places], self.shares[:, places])
 
 
 def _required(problem: Problem) -> list[Goal]:
     return [goal for goal in problem.goals if goal.is_required]
 
 
-def _figures(problem: Problem, runs: Runs, episodes: Episodes, goals: list[Goal]) -> dict[str, Array]:
+def _figures(problem: Problem, runs: Runs, cases: Cases, goals: list[Goal]) -> dict[str, Array]:
     figures = dict.fromkeys([diverged, settling_time, overshoot, *(goal.figure for goal in goals)])
-    return judged(runs, episodes.kind, problem.task.bands(episodes.size), list(figures))
+    return judged(runs, cases.kind, problem.task.bands(cases.step), list(figures))
 
 
-def _late(problem: Problem, controller: Controller, episodes: Episodes, bench: Bench, length: int) -> Array:
+def _late(problem: Problem, controller: Controller, cases: Cases, bench: Bench, length: int) -> Array:
     """Without noise, which leaves any band in the end."""
     n = problem.n_samples
-    runs = bench.run(controller, episodes.quiet().lasting(length * n), problem.task.timing).at_samples()
+    runs = bench.run(controller, cases.quiet().lasting(length * n), problem.task.timing).at_samples()
     errors = np.nan_to_num(np.abs(runs.errors), nan=_OVERFLOWED)
-    bands = problem.task.bands(episodes.size)[:, None]
+    bands = problem.task.bands(cases.step)[:, None]
     after_upset = np.maximum(bands, RECOVERED * errors[:, :n].max(axis=1))
-    return (errors[:, n:].max(axis=1) / np.where(episodes.size[:, None] == 0, after_upset, bands)).max(axis=1)
+    return (errors[:, n:].max(axis=1) / np.where(cases.step[:, None] == 0, after_upset, bands)).max(axis=1)
 
 
 def _marks(problem: Problem, controller: Controller, cases: Cases, bench: Bench, length: int, between: bool) -> Marks:
-    episodes = problem.episodes(cases)
     goals = _required(problem)
-    runs = bench.run(controller, episodes, problem.task.timing, between=between)
-    at_samples = _figures(problem, runs.at_samples(), episodes, goals)
+    runs = bench.run(controller, cases, problem.task.timing, between=between)
+    at_samples = _figures(problem, runs.at_samples(), cases, goals)
     found = dict(at_samples)
     if runs.points > 1:
-        fine = _figures(problem, runs, episodes, [goal for goal in goals if goal.between_samples])
+        fine = _figures(problem, runs, cases, [goal for goal in goals if goal.between_samples])
         found |= {name: np.maximum(found[name], values) for name, values in fine.items()}
         found["settled"] = np.isfinite(found["settling_time"])
-    late = _late(problem, controller, episodes, bench, length) if length > 1 else np.zeros(len(episodes))
+    late = _late(problem, controller, cases, bench, length) if length > 1 else np.zeros(len(cases))
     shares = [np.minimum(found["settling_time"] / problem.task.duration, _NEVER), late]
-    shares += [np.where(np.isin(episodes.kind, goal.kinds), found[goal.name] / goal.at_most, 0.0) for goal in goals]
+    shares += [np.where(np.isin(cases.kind, goal.kinds), found[goal.name] / goal.at_most, 0.0) for goal in goals]
     return Marks(at_samples, found, late, np.nan_to_num(shares, nan=np.inf, posinf=np.inf))
 
 
@@ -170,7 +173,7 @@ def marks_of(
     """From a run with the task's noise and timing, and one of `length` durations without the noise."""
     width = problem.plant.n_outputs + problem.plant.n_inputs + np.size(problem.plant.initial_state())
     at_once = max(_VALUES_AT_ONCE // (problem.n_samples * width * max(length, problem.points_between * between)), 1)
-    parts = (taken(cases, slice(first, first + at_once)) for first in range(0, len(cases["step"]), at_once))
+    parts = (cases.take(slice(first, first + at_once)) for first in range(0, len(cases), at_once))
     first, *others = (_marks(problem, controller, part, bench or problem, length, between) for part in parts)
     return first.then(*others)
 
@@ -189,12 +192,9 @@ def _missed(figures: Mapping[str, Array], goals: list[Goal], when: str = "") -> 
 def case_of(problem: Problem, controller: Controller, cases: Cases, place: int) -> Case:
     """One of some cases, judged on the plant's own code."""
     task = problem.task
-    given = taken(cases, [place])
-    usual = problem.draw_cases(1, np.random.default_rng(0), Stream.DESIGN)
-    given = {"kind": kinds_of(given), "first": given["step"], **given}
-    own = {name: given.get(name, values) for name, values in usual.items()}
+    own = cases.take([place])
     marks = marks_of(problem, controller, own)
-    goals = [goal for goal in _required(problem) if kinds_of(own)[0] in goal.kinds]
+    goals = [goal for goal in _required(problem) if own.kind[0] in goal.kinds]
     missed = _missed(marks.at_samples, goals)
     between = _missed(marks.figures, goals, " between the samples")
     timing = problem.fine_timing(task.timing or Timing()) if between and not missed else task.timing
@@ -205,26 +205,26 @@ def case_of(problem: Problem, controller: Controller, cases: Cases, place: int) 
         missed = {STAYS_SETTLED: "leaves its band again after it has settled"}
         duration = (LONG * problem.n_samples - 1) * problem.plant.dt
         noise = 0.0
-    episode = problem.episodes(own)
-    reference = problem.signals(episode.lasting(round(duration / problem.plant.dt) + 1)).reference[0]
-    variant = int(episode.variant[0])
+        own = own.lasting(LONG * problem.n_samples)
+    signals = problem.signals(own.quiet())
+    variant = int(own.variant[0])
     return Case(
-        step=float(episode.size[0]),
-        gain=float(episode.gain[0]),
-        load=float(episode.last_load[0]),
-        kind=Kind(episode.kind[0]),
+        step=float(own.step[0]),
+        gain=float(own.gain[0]),
+        load=float(own.load[0]),
+        kind=Kind(own.kind[0]),
         variant=variant,
-        output=int(episode.moved(problem.channels)[0]),
-        input=int(np.abs(episode.load[0, -1]).argmax()),
+        output=int(own.output[0]),
+        input=int(own.input[0] if own.load[0] else 0),
         duration=duration,
         missed=missed,
         where=problem.where(variant),
         noise=float(noise),
-        seed=int(episode.seed[0]),
+        seed=int(own.seed[0]),
         timing=timing,
         plant=problem.plants[variant],
         nominal=problem.plant,
-        reference=np.squeeze(reference[:, list(controller.named_channels.tracked)]),
-        disturbance=np.squeeze(episode.load[0]),
-        columns=own,
+        reference=np.squeeze(signals.reference[0][:, list(controller.named_channels.tracked)]),
+        disturbance=np.squeeze(signals.load[0]),
+        row=own.lasting(problem.n_samples),
     )

@@ -12,11 +12,10 @@ from fuzzyctl.analysis._worst import worst_cases
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.metrics import diverged
 from fuzzyctl.task import Kind, Task
-from fuzzyctl.task.cases import Episodes
+from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.goals import RECOVERED
 from fuzzyctl.task.problem import Problem, ProblemLike
 from fuzzyctl.task.runs import Bench, still_moves
-from fuzzyctl.task.sampling import taken
 
 _SIZES, _WORST_CASES = 24, 8
 _RUNAWAY = 10.0  # times the step, or the task's largest
@@ -71,9 +70,9 @@ class _Ends(NamedTuple):
     stayed: Array
 
 
-def _ends(problem: Problem, controller: Controller, episodes: Episodes, bench: Bench | None = None) -> _Ends:
-    runs = (bench or problem).run(controller, episodes.lasting(LONG * problem.n_samples))
-    sizes, bands = np.abs(episodes.size), problem.task.bands(episodes.size)
+def _ends(problem: Problem, controller: Controller, cases: Cases, bench: Bench | None = None) -> _Ends:
+    runs = (bench or problem).run(controller, cases.lasting(LONG * problem.n_samples))
+    sizes, bands = np.abs(cases.step), problem.task.bands(cases.step)
     each = np.nan_to_num(runs.errors, nan=1e150)
     worst = np.abs(each[:, each.shape[1] // 2 :]).max(axis=1).argmax(axis=1)  # the output that ends farthest away
     errors = each[np.arange(len(each)), :, worst]
@@ -129,8 +128,8 @@ def stress(plant: ProblemLike, controller: Controller, task: Task) -> Stress:
     ends = _ends(problem, controller, problem.steps(steps, gain=gains, output=outputs))
     widest = int(ends.amplitude.argmax())
     worst = worst_cases(problem, controller)
-    own = problem.episodes(taken(worst.cases, slice(_WORST_CASES))).quiet()
-    left = np.where(own.kind == Kind.UPSET, own.last_load, own.size)[~_ends(problem, controller, own).stayed]
+    own = worst.cases.take(slice(_WORST_CASES)).quiet()
+    left = np.where(own.kind == Kind.UPSET, own.load, own.step)[~_ends(problem, controller, own).stayed]
     return Stress(
         tried=(float(sizes[0]), float(sizes[-1])),
         runs=steps.size + len(own),

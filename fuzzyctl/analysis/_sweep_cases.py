@@ -11,23 +11,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, choice, finite_array, interval, non_negative, whole
-from fuzzyctl._jit import Array, is_compiled
-from fuzzyctl.analysis._evaluate import judged
+from fuzzyctl._jit import Array, Indices, is_compiled
+from fuzzyctl.analysis._evaluate import joined, judged
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant, Timing, Trace
 from fuzzyctl.loop.batch import count_samples
 from fuzzyctl.loop.kernels import controller_kernel, own_kernel
 from fuzzyctl.loop.metrics import diverged, overshoot, settling_time
 from fuzzyctl.task import Goal, Kind, Task
-from fuzzyctl.task.cases import Stream, episodes_of
+from fuzzyctl.task.cases import Cases, Sampler, Spread, Stream
 from fuzzyctl.task.reach import Reach
 from fuzzyctl.task.runs import Bench, Runs
-from fuzzyctl.task.sampling import Spread, draw_cases, kinds_of
+from fuzzyctl.task.sampling import CaseSet
 from fuzzyctl.task.variants import changeable, changed, variants_of
 
 WORST = 10
 MAX_CASES = 1_000_000_000
-_OF_AN_EPISODE = ("step", "gain", "load", "noise")
+_OF_A_CASE = ("step", "gain", "load", "noise")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +65,19 @@ class Tally(TypedDict):
 
 
 @dataclass(frozen=True, eq=False)
+class _Chunk:
+    """Some cases with their numbers in the sweep, and their values of "plant.FIELD" and "timing.FIELD"."""
+
+    index: Indices
+    cases: Cases
+    fields: dict[str, Array]
+
+    def take(self, place: int) -> "_Chunk":
+        one = [place]
+        return _Chunk(self.index[one], self.cases.take(one), {name: own[one] for name, own in self.fields.items()})
+
+
+@dataclass(frozen=True, eq=False)
 class Plan:
     """Everything but the controller that decides a sweep's results. See `sweep`."""
 
@@ -80,7 +93,7 @@ class Plan:
     levels: Mapping[str, Array] = field(init=False)
 
     def __post_init__(self) -> None:
-        names = [*_OF_AN_EPISODE, *(f"timing.{f.name}" for f in dataclasses.fields(Timing))]
+        names = [*_OF_A_CASE, *(f"timing.{f.name}" for f in dataclasses.fields(Timing))]
         names += [f"plant.{name}" for name in changeable(self.plant)]
         assign(
             self,
@@ -100,7 +113,9 @@ class Plan:
             raise FuzzyctlError("step must not be 0, or range across it.")
         varied: list[tuple[str, ArrayLike]] = [*self.ranges.items(), *self.levels.items()]
         for end in (np.min, np.max):  # A bad value shows now, not an hour into the sweep.
-            self._setup(self.case(0) | {name: float(end(values)) for name, values in varied})
+            extreme = {name: float(end(values)) for name, values in varied}
+            non_negative("noise", extreme.get("noise", 0.0))
+            self._setup(self._one(0).cases.variant[0], extreme)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_bench"}
@@ -140,75 +155,85 @@ class Plan:
         """It depends on the plan alone, so results do not depend on how the work is shared."""
         return 100 if self.one_by_one else max(1, min(4000, 400_000 // self.n_samples))
 
-    def columns(self, chunk: int) -> dict[str, Array]:
-        """Every parameter of the cases of one chunk."""
-        index = np.arange(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, self.n_cases))
-        rng, variants = np.random.default_rng([self.seed, Stream.SWEEP, chunk]), np.arange(len(self._bench.plants))
-        bench = self._bench
-        drawn = draw_cases(self.task, bench.channels, variants, self.reach, index.size, rng, Spread.INDEPENDENT)
-        columns = {"index": index, **drawn}
-        columns |= {name: rng.uniform(low, high, index.size) for name, (low, high) in self.ranges.items()}
+    def _chunk(self, number: int) -> _Chunk:
+        index = np.arange(number * self.chunk_size, min((number + 1) * self.chunk_size, self.n_cases))
+        rng = np.random.default_rng([self.seed, Stream.SWEEP, number])
+        variants = np.arange(len(self._bench.plants))
+        case_set = CaseSet(self.task, self.n_samples, self._bench.channels, variants, self.reach)
+        cases = case_set.draw(Sampler(index.size, rng, Spread.INDEPENDENT))
+        swept = {name: rng.uniform(low, high, index.size) for name, (low, high) in self.ranges.items()}
+        rest = index
         for name, values in reversed(list(self.levels.items())):
-            index, place = np.divmod(index, len(values))
-            columns[name] = values[place]
-        return columns
+            rest, place = np.divmod(rest, len(values))
+            swept[name] = values[place]
+        columns = {name: swept.pop(name) for name in _OF_A_CASE if name in swept}
+        return _Chunk(index, cases.replace(**columns), swept)
 
-    def case(self, index: int) -> dict[str, float]:
-        """Every parameter of one case."""
+    def _one(self, index: int) -> _Chunk:
         if whole("the case's index", index, 0) >= self.n_cases:
             raise FuzzyctlError(f"the sweep has the cases 0 to {self.n_cases - 1}, not {index}.")
-        chunk, place = divmod(index, self.chunk_size)
-        return {name: values[place].item() for name, values in self.columns(chunk).items()}
+        number, place = divmod(index, self.chunk_size)
+        return self._chunk(number).take(place)
 
-    def _setup(self, case: Mapping[str, float]) -> tuple[Plant, Timing | None]:
+    def case(self, index: int) -> dict[str, float]:
+        """Every parameter of one case in which the task's cases can differ."""
+        names = [
+            *(["kind", "first"] if self.task.kinds != [Kind.STEP] else []),
+            *(["switch"] if Kind.RETARGET in self.task.kinds else []),
+            *_OF_A_CASE,
+            "variant",
+            "seed",
+            *([] if self._bench.channels.is_single else ["output", "input"]),
+        ]
+        one = self._one(index)
+        columns = {name: getattr(one.cases, name) for name in names} | one.fields
+        return {"index": index} | {name: values.item() for name, values in columns.items()}
+
+    def _setup(self, variant: int, fields: Mapping[str, float]) -> tuple[Plant, Timing | None]:
         def changes(prefix: str) -> dict[str, float]:
-            return {name.removeprefix(prefix): value for name, value in case.items() if name.startswith(prefix)}
+            return {name.removeprefix(prefix): value for name, value in fields.items() if name.startswith(prefix)}
 
-        plant, timing = self._bench.plants[int(case["variant"])], self.task.timing
+        plant = self._bench.plants[variant]
+        timing = self.task.timing
         if changes("plant."):
             plant = changed(plant, changes("plant."), self.task.track)
         if changes("timing."):
             timing = dataclasses.replace(timing or Timing(), **changes("timing."))  # type: ignore[arg-type]
         if timing:
             timing.check(plant)
-        non_negative("noise", case["noise"])
         return plant, timing
 
-    def _alone(self, controller: Controller, case: Mapping[str, float]) -> Runs:
-        plant, timing = self._setup(case)
-        own = {name: np.array([value]) for name, value in case.items() if name != "variant" and "." not in name}
-        episode = episodes_of(self.task, self.plant.dt, self.n_samples, own, self._bench.channels)
-        bench = Bench([plant], track=self.task.track, copies=False)  # For one run, a copy saves nothing.
-        return bench.run(controller.placed(self.plant), episode, timing)
+    def _alone(self, controller: Controller, one: _Chunk) -> Runs:
+        plant, timing = self._setup(one.cases.variant[0], {name: values.item() for name, values in one.fields.items()})
+        bench = Bench([plant], track=self.task.track, copies=False)  # For one run, tracing saves nothing.
+        return bench.run(controller.placed(self.plant), one.cases.replace(variant=np.zeros(1, np.int64)), timing)
 
     def replay(self, controller: Controller, index: int) -> Trace:
         """The run of one case."""
-        return self._alone(controller, self.case(index)).trace(0)
+        return self._alone(controller, self._one(index)).trace(0)
 
-    def _figures(self, controller: Controller, columns: Mapping[str, Array]) -> dict[str, Array]:
+    def _figures(self, controller: Controller, chunk: _Chunk) -> dict[str, Array]:
+        def measured(runs: Runs, cases: Cases) -> dict[str, Array]:
+            return judged(runs, cases.kind, self.task.bands(cases.step), figures)
+
         figures = [diverged, settling_time, overshoot, *(goal.figure for goal in self._goals)]
-        bands, kinds = self.task.bands(columns["step"]), kinds_of(columns)
         if not self.one_by_one:
-            episodes = episodes_of(self.task, self.plant.dt, self.n_samples, columns, self._bench.channels)
-            return judged(self._bench.run(controller, episodes), kinds, bands, figures)
-        cases = [{name: values[i].item() for name, values in columns.items()} for i in range(len(bands))]
-        parts = [judged(self._alone(controller, case), kinds[[i]], bands[[i]], figures) for i, case in enumerate(cases)]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            return measured(self._bench.run(controller, chunk.cases), chunk.cases)
+        each = map(chunk.take, range(len(chunk.cases)))
+        return joined([measured(self._alone(controller, one), one.cases) for one in each])
 
     def run(self, controller: Controller, chunk: int) -> Tally:
         """Counts and the worst cases of one chunk. No trace outlives the call."""
-        columns = self.columns(chunk)
-        found = self._figures(controller, columns)
+        own = self._chunk(chunk)
+        found = self._figures(controller, own)
         times, overshoots, settled = found["settling_time"], found["overshoot"], found["settled"]
         passed = settled & (times <= self.spec.settling_time * (1 + 1e-9)) & (overshoots <= self.spec.overshoot)
         for goal in self._goals:
-            passed &= (found[goal.name] <= goal.at_most) | ~np.isin(kinds_of(columns), goal.kinds)
-        worst = np.lexsort((columns["index"], -overshoots, -times, passed))[:WORST]
+            passed &= (found[goal.name] <= goal.at_most) | ~np.isin(own.cases.kind, goal.kinds)
+        worst = np.lexsort((own.index, -overshoots, -times, passed))[:WORST]
         return {
             "chunk": chunk,
             "counts": [passed.size, *(int(count.sum()) for count in (passed, settled, found["diverged"]))],
             "total_time": float(times[settled].sum()),
-            "worst": [
-                Outcome(*(column[i].item() for column in (passed, times, overshoots, columns["index"]))) for i in worst
-            ],
+            "worst": [Outcome(*(column[i].item() for column in (passed, times, overshoots, own.index))) for i in worst],
         }

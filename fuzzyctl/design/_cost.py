@@ -1,4 +1,4 @@
-"""What the tuner minimises. Every controller is tuned on the same cost, which is made of figures of each episode."""
+"""What the tuner minimises. Every controller is tuned on the same cost, which is made of figures of each case."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -6,21 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import nearby
 from fuzzyctl.formula import Memory, Value, clip, least
 from fuzzyctl.loop.metrics import iae, overshoot, steady_state_error, undershoot
 from fuzzyctl.loop.parts import Figure, Sample
 from fuzzyctl.task import Kind
-from fuzzyctl.task.cases import Episodes, Stream
+from fuzzyctl.task.cases import Cases, Stream
 from fuzzyctl.task.goals import RECOVERED, chatter, late_error, peak_error, travel, weighted
 from fuzzyctl.task.problem import Problem
-from fuzzyctl.task.sampling import Cases, joined, taken
 
-WORST_WEIGHT = 0.04  # of the worst episode, beside the mean
+WORST_WEIGHT = 0.04  # of the worst case, beside the mean
 OVERSHOOT_WEIGHT = 2.0  # the share that is added for overshoot beyond what is free, times log(1 + the percent beyond)
 PUSHED_WEIGHT = 0.04  # The same where a load pushes along with the step, which no controller can fully stop.
 UNDERSHOOT_WEIGHT = 1.0  # the share that is added for undershoot, times the logarithm of its ratio to what is free
-HARD_SHARE = 0.03  # of the mean, for the episodes that were hardest at the last exam
+HARD_SHARE = 0.03  # of the mean, for the cases that were hardest at the last exam
 OFFSET_WEIGHT = 0.3
 INTERACTION_WEIGHT = 0.5  # With several tracked outputs, their IAE over the step counts this much beside settling.
 CHATTER_WEIGHT = 4.0
@@ -45,17 +43,17 @@ class Objective(NamedTuple):
 
     Attributes
     ----------
-    figures : what to measure of each episode
-    price : for some episodes, the function from those figures, (candidates, episodes) by name, to their costs
-    draw : gives about so many episodes
+    figures : what to measure of each case
+    price : for some cases, the function from those figures, (candidates, cases) by name, to their costs
+    draw : gives about so many cases
     is_fixed : whether it always gives the same ones
     rest_tolerance : a run may end early once its error has long stayed below this share of its band
-    margin : the least disk margin; None leaves stability to the episodes
+    margin : the least disk margin; None leaves stability to the cases
     """
 
     figures: tuple[Figure, ...]
-    price: Callable[[Episodes], Price]
-    draw: Callable[[int, np.random.Generator], Episodes]
+    price: Callable[[Cases], Price]
+    draw: Callable[[int, np.random.Generator], Cases]
     is_fixed: bool
     rest_tolerance: float
     margin: float | None
@@ -74,7 +72,7 @@ def soft_settling(now: Sample, past: Memory) -> Value:
 
 
 def overall(costs: Array, hard: Array | None = None) -> Array:
-    """The mean over the episodes, plus a share of the worst. Episodes that were picked for being `hard` count less."""
+    """The mean over the cases, plus a share of the worst. Cases that were picked for being `hard` count less."""
     if hard is None:
         return costs.mean(axis=1) + WORST_WEIGHT * costs.max(axis=1)
     mean = (1 - HARD_SHARE) * costs.mean(axis=1) + HARD_SHARE * hard.mean(axis=1)
@@ -87,26 +85,24 @@ def _unrest(problem: Problem, found: Figures, late: Array) -> Array:
     return np.log1p(late**2) + CHATTER_WEIGHT * np.log(np.maximum(chatters, 1))
 
 
-def _free_undershoot(problem: Problem, episodes: Episodes) -> Array:
-    """The plant's own, and what noise can add. A load forces more, so only episodes without one count."""
-    counts = np.isin(episodes.kind, (Kind.STEP, Kind.MOVE)) & (episodes.last_load == 0)
-    by_noise = 100 * problem.task.noise / np.abs(episodes.size[counts])
-    free = np.full(len(episodes), np.inf, np.float32)
+def _free_undershoot(problem: Problem, cases: Cases) -> Array:
+    """The plant's own, and what noise can add. A load forces more, so only cases without one count."""
+    counts = np.isin(cases.kind, (Kind.STEP, Kind.MOVE)) & (cases.load == 0)
+    by_noise = 100 * problem.task.noise / np.abs(cases.step[counts])
+    free = np.full(len(cases), np.inf, np.float32)
     free[counts] = problem.forced_undershoot + _FREE_UNDERSHOOT + by_noise
     return free
 
 
-def _of_steps(problem: Problem, episodes: Episodes) -> Price:
+def _of_steps(problem: Problem, cases: Cases) -> Price:
     """Settle soon, without overshoot, offset or chatter."""
-    scales, n_samples, step = problem.scales, problem.n_samples, episodes.size
+    scales, n_samples, step = problem.scales, problem.n_samples, cases.step
     band, yardstick = problem.task.bands(step), np.full(step.size, n_samples / 10)
     if problem.knows_minimum_time:
-        yardstick = np.minimum(
-            problem.minimum_times(step, episodes.moved(problem.channels)) / problem.plant.dt, n_samples
-        )
-    allowed = np.where(episodes.kind == Kind.STEP, np.maximum(100 * band / np.abs(step), _FREE_OVERSHOOT), np.inf)
+        yardstick = np.minimum(problem.minimum_times(step, cases.output) / problem.plant.dt, n_samples)
+    allowed = np.where(cases.kind == Kind.STEP, np.maximum(100 * band / np.abs(step), _FREE_OVERSHOOT), np.inf)
     gain = scales.coupling.responses[-1] if scales.coupling else np.array([[scales.sign]])
-    is_pushed = ((episodes.load[:, -1] @ gain.T) * episodes.step).sum(axis=1) > 0
+    is_pushed = cases.load * gain[cases.output, cases.input] * step > 0
     per_iae = INTERACTION_WEIGHT / (np.abs(step) * scales.dt) if len(problem.channels.tracked) > 1 else None
     overshoot_weight = np.where(is_pushed, PUSHED_WEIGHT, OVERSHOOT_WEIGHT)
     yardstick, allowed, overshoot_weight, band = np.array([yardstick, allowed, overshoot_weight, band], np.float32)
@@ -123,11 +119,10 @@ def _of_steps(problem: Problem, episodes: Episodes) -> Price:
     return costs
 
 
-def _of_upsets(problem: Problem, episodes: Episodes) -> Price:
+def _of_upsets(problem: Problem, cases: Cases) -> Price:
     """The least IAE, and then rest. A PI that answers in `time` leaves an IAE of a few times load * time / gain."""
-    assert problem.task.upsets is not None
     (time, gain), band = problem.scales.quick, float(problem.task.bands(np.zeros(1))[0])
-    yardstick = _USUAL_IAE * float(np.mean(problem.task.upsets)) * time / gain
+    yardstick = _USUAL_IAE * float(np.mean(problem.task.sizes(Kind.UPSET) or 0.0)) * time / gain
 
     def costs(found: Figures) -> Array:
         late = found["late_error"] * band / np.maximum(band, RECOVERED * found["peak_error"])
@@ -136,7 +131,7 @@ def _of_upsets(problem: Problem, episodes: Episodes) -> Price:
     return costs
 
 
-def _of_moves(problem: Problem, episodes: Episodes) -> Price:
+def _of_moves(problem: Problem, cases: Cases) -> Price:
     """The least following error, and then rest."""
     assert problem.task.moves is not None
     yardstick = problem.task.moves.acceleration * problem.scales.quick[0] ** 2 / 2
@@ -148,8 +143,8 @@ def _of_moves(problem: Problem, episodes: Episodes) -> Price:
     return costs
 
 
-#: The natural goal of each kind of episode: the figures that it reads, and their price.
-_NATURAL: dict[Kind, tuple[tuple[Figure, ...], Callable[[Problem, Episodes], Price]]] = {
+#: The natural goal of each kind of case: the figures that it reads, and their price.
+_NATURAL: dict[Kind, tuple[tuple[Figure, ...], Callable[[Problem, Cases], Price]]] = {
     Kind.STEP: ((soft_settling, overshoot), _of_steps),
     Kind.RETARGET: ((soft_settling, overshoot), _of_steps),
     Kind.UPSET: ((iae, peak_error), _of_upsets),
@@ -157,9 +152,9 @@ _NATURAL: dict[Kind, tuple[tuple[Figure, ...], Callable[[Problem, Episodes], Pri
 }
 
 
-def _natural_price(problem: Problem, episodes: Episodes) -> Price:
-    members = {Kind(kind): np.flatnonzero(episodes.kind == kind) for kind in np.unique(episodes.kind)}
-    prices = {kind: _NATURAL[kind][1](problem, episodes.take(own)) for kind, own in members.items()}
+def _natural_price(problem: Problem, cases: Cases) -> Price:
+    members = {Kind(kind): np.flatnonzero(cases.kind == kind) for kind in np.unique(cases.kind)}
+    prices = {kind: _NATURAL[kind][1](problem, cases.take(own)) for kind, own in members.items()}
     if len(prices) == 1:
         return next(iter(prices.values()))
 
@@ -178,7 +173,7 @@ def task_objective(
     failures: Cases | None = None,
     hidden: Mapping[str, float] | None = None,
 ) -> Objective:
-    """The natural goal of each kind of episode, and the task's own goals. With `sizes`, only steps of those sizes.
+    """The natural goal of each kind of case, and the task's own goals. With `sizes`, only steps of those sizes.
 
     Some `failures`, and cases close to them, take a share of every draw. A required figure that is `hidden` in part
     between the samples is held lower by that much.
@@ -189,7 +184,7 @@ def task_objective(
     figures += [late_error, weighted(chatter, scales.command_weights), *(goal.figure for goal in goals)]
     if scales.needs_integral and task.steps:
         figures.append(steady_state_error)
-    minds_undershoot = bool(task.steps or task.moves) and not task.undershoot
+    minds_undershoot = bool(task.distances) and not task.undershoot
     if minds_undershoot:
         figures.append(undershoot)
     if task.effort:
@@ -201,9 +196,9 @@ def task_objective(
         max(_IN_HAND * goal.at_most - (hidden or {}).get(goal.name, 0.0), _TIGHTEST * goal.at_most) for goal in goals
     ]
 
-    def price(episodes: Episodes) -> Price:
-        free_undershoot = _free_undershoot(problem, episodes) if minds_undershoot else None
-        natural, counts = _natural_price(problem, episodes), [np.isin(episodes.kind, goal.kinds) for goal in goals]
+    def price(cases: Cases) -> Price:
+        free_undershoot = _free_undershoot(problem, cases) if minds_undershoot else None
+        natural, counts = _natural_price(problem, cases), [np.isin(cases.kind, goal.kinds) for goal in goals]
 
         def costs(found: Figures) -> Array:
             cost = natural(found)
@@ -219,15 +214,14 @@ def task_objective(
 
         return costs
 
-    def draw(n: int, rng: np.random.Generator) -> Episodes:
-        cases = problem.draw_cases(1 if is_one_case else n, rng, Stream.DESIGN, sizes)
+    def draw(n: int, rng: np.random.Generator) -> Cases:
+        cases = problem.draw(1 if is_one_case else n, rng, Stream.DESIGN, sizes)
         if failures and not is_one_case:
             count = max(n // _DRAWS_PER_FAILURE, 1)
-            repeated = taken(failures, np.resize(rng.permutation(len(failures["step"])), count))
-            close = nearby(problem, repeated, _CLOSE, rng)
-            cases = joined(taken(cases, slice(2 * count, None)), repeated, close)
-        episodes = problem.episodes(cases)
-        return episodes.take(np.argsort(np.abs(episodes.size), kind="stable"))  # Neighbours end together.
+            repeated = failures.take(np.resize(rng.permutation(len(failures)), count))
+            close = problem.nearby(repeated, _CLOSE, rng)
+            cases = Cases.joined(cases.take(slice(2 * count, None)), repeated, close)
+        return cases.take(np.argsort(np.abs(cases.step), kind="stable"))  # Neighbours end together.
 
     rest_tolerance = 0.02 if scales.needs_integral else 0.25
     if task.noise or task.goals or task.moves or task.retarget:

@@ -1,4 +1,4 @@
-"""The whole loop of a search, with its figures, as one formula that runs many episodes side by side."""
+"""The whole loop of a search, with its figures, as one formula that runs many cases side by side."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -18,12 +18,12 @@ from fuzzyctl.loop.metrics import N_SIZES, worst_of
 from fuzzyctl.loop.open_loop import playback
 from fuzzyctl.loop.parts import Figure, Tick
 from fuzzyctl.loop.tick import RUN, TAKE_OVER, Handover, nearest_turn, operate
-from fuzzyctl.task.cases import Episodes
+from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.goals import RECOVERED, peak_error
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.runs import sizes_of
 
-#: From candidates, and whether their runs may end at rest, to their figures: (candidates, figures, episodes).
+#: From candidates, and whether their runs may end at rest, to their figures: (candidates, figures, cases).
 Runner = Callable[[Candidates, bool], Array]
 
 _PROBING_SAMPLES = 200
@@ -165,21 +165,32 @@ class Lanes:
 
     def __init__(self, plants: LanePlants, family: Family, figures: Sequence[Figure], rest_tolerance: float) -> None:
         self._plants, self._family, self._figures, self._rest_tolerance = plants, family, figures, rest_tolerance
+        self._streaming: tuple[bool, ...] = (False, False, False)
         self.recurrences: dict[tuple[_Group, tuple[bool, ...]], Recurrence] = {}
 
-    def _prepare(self, group: _Group, episodes: Episodes) -> Runner:
-        problem, n = self._plants.problem, episodes.n_samples
-        origins, rows = problem.origins(episodes), np.searchsorted(group.variants, episodes.variant)
-        signals = (episodes.reference + origins[:, None], episodes.load, episodes.noise)
-        streaming = tuple(signal.shape[1] > 1 for signal in signals)
+    def _prepare(self, group: _Group, cases: Cases) -> Runner:
+        problem, n = self._plants.problem, cases.n_samples
+        origins, rows = problem.origins(cases), np.searchsorted(group.variants, cases.variant)
+        signals = problem.signals(cases)[2:5]
+        # Once a signal has varied it stays a stream, so that a few cases in which it does not need no new routine.
+        self._streaming = streaming = tuple(
+            s.shape[1] > 1 or was for s, was in zip(signals, self._streaming, strict=True)
+        )
         if (group, streaming) not in self.recurrences:
             self.recurrences[group, streaming] = _Loop(group, self._family, self._figures, streaming).recurrence
         recurrence = self.recurrences[group, streaming]
-        sizes = sizes_of(origins, episodes.step, problem.task.bands(episodes.size)).reshape(len(rows), -1)
-        start = episodes.state if episodes.state.size else group.states[rows]
-        steady = [signal[:, 0] for signal in signals if signal.shape[1] == 1]
-        cases = in_lanes(np.column_stack([episodes.gain, group.numbers[rows][:, group.differs], start, sizes, *steady]))
-        varying = [np.zeros((len(rows), n, 0)), *(signal for signal in signals if signal.shape[1] > 1)]
+        sizes = sizes_of(origins, signals[0], problem.task.bands(cases.step)).reshape(len(rows), -1)
+        start = cases.state if cases.state.size else group.states[rows]
+        steady = [signal[:, 0] for signal, varies in zip(signals, streaming, strict=True) if not varies]
+        lanes = in_lanes(np.column_stack([cases.gain, group.numbers[rows][:, group.differs], start, sizes, *steady]))
+        varying = [
+            np.zeros((len(rows), n, 0)),
+            *(
+                np.broadcast_to(s, (len(s), n, s.shape[2]))
+                for s, varies in zip(signals, streaming, strict=True)
+                if varies
+            ),
+        ]
         streams = in_lanes(np.concatenate(varying, axis=2))
         work = recurrence.program.work
         wait = patience(n, split_delay(group.plant.delay, group.plant.dt)[0])
@@ -191,19 +202,19 @@ class Lanes:
                 candidates.constants,
             )
             steps = len(shared) * len(rows) * n * work // _OPERATIONS_PER_KERNEL_STEP
-            parts = share(len(shared), steps, lambda part: recurrence.run(n, shared[part], cases, streams))
+            parts = share(len(shared), steps, lambda part: recurrence.run(n, shared[part], lanes, streams))
             return (parts[0] if len(parts) == 1 else np.concatenate(parts))[..., : len(rows)]
 
         return run
 
-    def prepare(self, episodes: Episodes) -> Runner:
-        """Lay out some episodes, to be run many times."""
-        members = [(group, np.flatnonzero(np.isin(episodes.variant, group.variants))) for group in self._plants.groups]
-        return joined([(own, self._prepare(group, episodes.take(own))) for group, own in members if own.size])
+    def prepare(self, cases: Cases) -> Runner:
+        """Lay out some cases, to be run many times."""
+        members = [(group, np.flatnonzero(np.isin(cases.variant, group.variants))) for group in self._plants.groups]
+        return joined([(own, self._prepare(group, cases.take(own))) for group, own in members if own.size])
 
 
 def joined(parts: Sequence[tuple[Indices, Runner]]) -> Runner:
-    """One runner from those for some of the episodes each."""
+    """One runner from those for some of the cases each."""
     if len(parts) == 1:
         return parts[0][1]
     order = np.argsort(np.concatenate([own for own, _ in parts]))

@@ -1,4 +1,4 @@
-"""Refine a designed controller on the cases in which it fails, which random episodes seldom hold."""
+"""Refine a designed controller on the cases in which it fails, which random cases seldom hold."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -10,8 +10,8 @@ from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._search import Found
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.loop import Controller
+from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
-from fuzzyctl.task.sampling import Cases, joined, taken
 
 REPAIR_SHARE = 0.4  # of the budget, for each refinement
 _MOST_REPAIRS = 3
@@ -25,9 +25,9 @@ _FLAGS = {"diverged", "settled"}
 def _failures(problem: Problem, controller: Controller, counterexample: Case) -> Cases | None:
     """The counterexample and the worst other cases that fail, unless they are on plants that are held out."""
     worst = worst_cases(problem, controller)
-    cases = joined(counterexample.columns, taken(worst.cases, np.flatnonzero(worst.marks.severity > 1)))
-    allowed = np.flatnonzero(cases["variant"] < problem.n_for_design)
-    return taken(cases, allowed[:_FAILURES_AT_ONCE]) if allowed.size else None
+    cases = Cases.joined(counterexample.row, worst.cases.take(worst.marks.severity > 1))
+    allowed = np.flatnonzero(cases.variant < problem.n_for_design)
+    return cases.take(allowed[:_FAILURES_AT_ONCE]) if allowed.size else None
 
 
 def _hidden(marks: Marks, known: Mapping[str, float]) -> dict[str, float]:
@@ -53,7 +53,7 @@ def repaired(
         if not (case := counterexample_to(controller)) or not (fresh := _failures(problem, controller, case)):
             break
         failures.append(fresh)
-        cases = joined(*failures)
+        cases = Cases.joined(*failures)
         before = marks_of(problem, controller, cases, problem.unchecked())
         hidden = _hidden(before, hidden)
         # A search moves more of a peak to where it cannot see it, so each further one allows for more.

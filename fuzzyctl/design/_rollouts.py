@@ -12,26 +12,26 @@ from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.engine import Rollouts
 from fuzzyctl.loop.metrics import measure
 from fuzzyctl.loop.parts import Figure
-from fuzzyctl.task.cases import Episodes
+from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.runs import sizes_of
 
 
 class OneByOne:
-    """Runs a family's candidates one episode after another."""
+    """Runs a family's candidates one case after another."""
 
     def __init__(self, problem: Problem, family: Family, figures: Sequence[Figure], rest_tolerance: float) -> None:
         self._problem, self._family, self._figures = problem, family, tuple(figures)
         self._rest_tolerance = rest_tolerance
         self._loop = cache(lambda variant: Loop(problem.fast(variant), family.law or family.example))
 
-    def _prepare(self, variant: int, episodes: Episodes) -> Runner:
+    def _prepare(self, variant: int, cases: Cases) -> Runner:
         problem, plant = self._problem, self._problem.fast(variant)
-        signals = problem.signals(episodes, problem.task.timing)
-        bands = problem.task.bands(episodes.size)
+        signals = problem.signals(cases, problem.task.timing)
+        bands = problem.task.bands(cases.step)
         hasty = signals._replace(rest_tolerance=self._rest_tolerance * bands)
-        sizes = sizes_of(problem.origins(episodes), episodes.step, bands)
-        states = episodes.state if episodes.state.size else None
+        sizes = sizes_of(problem.origins(cases), signals.reference, bands)
+        states = cases.state if cases.state.size else None
         loop = self._loop(variant) if states is None else Loop(plant, self._loop(variant).controller, states)
 
         def figures(out: Rollouts) -> Array:
@@ -49,7 +49,7 @@ class OneByOne:
 
         return run
 
-    def prepare(self, episodes: Episodes) -> Runner:
-        """Lay out some episodes, to be run many times."""
-        members = [(variant, np.flatnonzero(episodes.variant == variant)) for variant in np.unique(episodes.variant)]
-        return joined([(own, self._prepare(int(variant), episodes.take(own))) for variant, own in members])
+    def prepare(self, cases: Cases) -> Runner:
+        """Lay out some cases, to be run many times."""
+        members = [(variant, np.flatnonzero(cases.variant == variant)) for variant in np.unique(cases.variant)]
+        return joined([(own, self._prepare(int(variant), cases.take(own))) for variant, own in members])

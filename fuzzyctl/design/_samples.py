@@ -83,10 +83,10 @@ def transients(problem: Problem, teacher: Controller, seed: int) -> Samples:
 
     A case's weight is 1 / its largest command, so that small steps count as much as large ones.
     """
-    episodes = problem.draw(TRACED_CASES, np.random.default_rng([seed, Stream.TRACES]), design=True).quiet()
-    runs, parts = problem.run(teacher, episodes), []
-    bands = problem.task.bands(episodes.size)
-    for trace, variant, band in zip(map(runs.trace, range(len(episodes))), episodes.variant, bands, strict=True):
+    cases = problem.draw(TRACED_CASES, np.random.default_rng([seed, Stream.TRACES]), Stream.DESIGN).quiet()
+    runs, parts = problem.run(teacher, cases), []
+    bands = problem.task.bands(cases.step)
+    for trace, variant, band in zip(map(runs.trace, range(len(cases))), cases.variant, bands, strict=True):
         rest = float(problem.plants[variant].rest_input()[0])
         errors, largest = np.abs(trace.r - trace.y), np.abs(trace.u - rest).max()
         if not trace.metrics().diverged and largest:

@@ -1,4 +1,4 @@
-"""One search for every controller: many short runs of CMA-ES race, on episodes that change at each generation."""
+"""One search for every controller: many short runs of CMA-ES race, on cases that change at each generation."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -21,11 +21,11 @@ from fuzzyctl.design._screen import Screen
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller
-from fuzzyctl.task.cases import Episodes, Stream
+from fuzzyctl.task.cases import Cases, Stream
 from fuzzyctl.task.problem import Problem
 
 _BATCHES = 12  # The generations take these in turn.
-_EXAM = 12  # batches' worth of episodes, on which a run's best must defend its place
+_EXAM = 12  # batches' worth of cases, on which a run's best must defend its place
 _LAST_EXAM = 64  # The same once two runs are left, when it costs little to look for rare overshoots.
 _GENERATIONS_PER_EXAM = 10
 _PATIENCE = 4  # exams without a gain, plus one for each four entries
@@ -43,7 +43,7 @@ _CANDIDATES_AT_ONCE = 512
 
 
 class Effort(NamedTuple):
-    """How many episodes a generation runs, and the default number of candidates."""
+    """How many cases a generation runs, and the default number of candidates."""
 
     batch: int
     budget: int
@@ -65,7 +65,7 @@ class Workshop:
             return None
 
     def effort(self, in_lanes: bool = True, compiled: bool = True) -> Effort:
-        """Long runs and slow engines get less. A long run is finely sampled, so fewer episodes will do."""
+        """Long runs and slow engines get less. A long run is finely sampled, so fewer cases will do."""
         n = self._problem.n_samples
         if in_lanes and self.lanes.programs:
             batch = 64 if n < 150 else 32
@@ -126,9 +126,9 @@ class Judge:
         if objective.margin is not None and family.example.n_states <= MAX_STATES and shop.grids:
             self.screen = Screen(problem, family, shop.grids)
 
-    def prepare(self, episodes: Episodes) -> Callable[[Candidates, bool], Array]:
-        """The function from candidates, and whether runs may end at rest, to their cost in each episode."""
-        run, price = self.engine.prepare(episodes), self.objective.price(episodes)
+    def prepare(self, cases: Cases) -> Callable[[Candidates, bool], Array]:
+        """The function from candidates, and whether runs may end at rest, to their cost in each case."""
+        run, price = self.engine.prepare(cases), self.objective.price(cases)
 
         def costs(candidates: Candidates, stop_at_rest: bool) -> Array:
             # Single precision ranks candidates as well, and its logarithms take half the time.
@@ -165,7 +165,7 @@ class Judge:
 
 
 class _Race:
-    """Runs of CMA-ES. Now and then each one's leaders sit an exam, whose hardest episodes join later generations."""
+    """Runs of CMA-ES. Now and then each one's leaders sit an exam, whose hardest cases join later generations."""
 
     def __init__(self, judge: Judge, seed: int, budget: int) -> None:
         self.judge, objective, batch = judge, judge.objective, judge.effort.batch
@@ -189,8 +189,8 @@ class _Race:
 
     def set_exam(self, n_batches: int) -> None:
         """Draw a new exam, on which no run has a mark yet."""
-        self.exam_episodes = self.judge.objective.draw(n_batches * self.judge.effort.batch, self._draws)
-        self.exam = self.judge.prepare(self.exam_episodes)
+        self.exam_cases = self.judge.objective.draw(n_batches * self.judge.effort.batch, self._draws)
+        self.exam = self.judge.prepare(self.exam_cases)
         self.best_costs, self.stalls = np.full(len(self.best), np.inf), np.zeros(len(self.best))
         self.records = self.best_costs.copy()  # The same without the start, which a run may not match at first.
 
@@ -248,7 +248,7 @@ class _Race:
             hardest = list(dict.fromkeys(ranked.tolist()))[
                 : max(self.judge.effort.batch // 4, min(16, self.judge.effort.batch // 2))
             ]
-            self.hard = self.judge.prepare(self.exam_episodes.take(np.sort(hardest)))
+            self.hard = self.judge.prepare(self.exam_cases.take(np.sort(hardest)))
 
     def halve(self) -> None:
         order = np.argsort(self.records, kind="stable")
@@ -257,7 +257,7 @@ class _Race:
         self.strategies.keep(kept)
         self.best, self.best_costs = self.best[kept], self.best_costs[kept]
         self.stalls, self.records = self.stalls[kept], self.records[kept]
-        if self.is_wide and len(kept) <= _MOST_RUNS // 4:  # A larger population averages out the change of episodes.
+        if self.is_wide and len(kept) <= _MOST_RUNS // 4:  # A larger population averages out the change of cases.
             self.strategies.resize(2 * self.strategies.population)
 
 

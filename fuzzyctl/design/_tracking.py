@@ -1,11 +1,12 @@
 """Tuning for the least tracking error on given reference signals."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import finite_array, whole
+from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Progress
 from fuzzyctl.design._cost import Objective
 from fuzzyctl.design._search import search
@@ -16,9 +17,21 @@ from fuzzyctl.loop import FuzzyController
 from fuzzyctl.loop.parts import Sample
 from fuzzyctl.loop.simulation import PlantLike, as_plant
 from fuzzyctl.task import Task
+from fuzzyctl.task.cases import Cases, Kind, Stimulus
 from fuzzyctl.task.problem import Problem
 
 _SCATTERED = 800
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Given(Stimulus):
+    """A reference that is given sample by sample."""
+
+    kind = Kind.MOVE
+    path: Array
+
+    def reference(self, cases: Cases, t: Array) -> Array:
+        return self.path[None]
 
 
 def tune_tracking(
@@ -35,13 +48,13 @@ def tune_tracking(
     rows, plant = np.atleast_2d(finite_array("references", references)), as_plant(plant)
     size, n_samples = 0.1 * float(np.ptp(rows)) or 1.0, rows.shape[1]
     problem = Problem(plant, Task(steps=(size, size), duration=(n_samples - 1) * plant.dt, directions=(1,)))
-    episodes = replace(problem.steps(np.zeros(len(rows))), reference=rows[..., None] - problem.scales.origin)
+    cases = Cases.of(n_samples, np.array([_Given(path=row - problem.scales.origin) for row in rows]))
     first, last, _ = scored.indices(n_samples)
 
     def rmse(now: Sample, past: Memory) -> Value:
         return apply("sqrt", past.total(where((now.k >= first) & (now.k < last), now.error**2, 0.0)) / (last - first))
 
-    objective = Objective((rmse,), lambda _: lambda found: found["rmse"], lambda n, rng: episodes, True, 0.0, None)
+    objective = Objective((rmse,), lambda _: lambda found: found["rmse"], lambda n, rng: cases, True, 0.0, None)
     space = space_of(family, problem)
     if hasattr(family, "search_space"):
         # One probing step says little about a plant that is far from linear, so starts are also scattered widely.

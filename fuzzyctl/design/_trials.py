@@ -115,8 +115,8 @@ class Trials:
 
     def slowness(self, law: Controller) -> float:
         """As `Score` has it, on some design cases."""
-        episodes = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), design=True)
-        return score_on(self.problem, law, episodes, self.problem.task.timing).slowness
+        cases = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), Stream.DESIGN)
+        return score_on(self.problem, law, cases, self.problem.task.timing).slowness
 
     def share_to_gain(self, fewer: Controller, teacher: Controller) -> float:
         """By how much more rules must lower the cost. A small gain will do while fewer fail or lag the teacher."""

@@ -82,3 +82,6 @@ class Channels(NamedTuple):
             return Labels(*(tuple(f"{letter}_{name}" for name in names) for letter, names in groups))
         r, y = (_numbered(letter, len(self.outputs)) for letter in "ry")
         return Labels(tuple(r[i] for i in self.tracked), y, _numbered("u", len(self.inputs)))
+
+
+SINGLE = Channels.of(1, 1)

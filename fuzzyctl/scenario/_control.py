@@ -264,10 +264,8 @@ class ControlScenario:
 
     def _on_variants(self, law: Controller, step: float) -> Score:
         variant, gain = (a.ravel() for a in np.meshgrid(np.arange(self.problem.n_named), self.task.gain))
-        episodes = self.problem.steps(
-            step, variant=variant, gain=gain, noise=self.task.noise, seed=np.arange(gain.size)
-        )
-        return score_on(self.problem, law, episodes, self.task.timing)
+        cases = self.problem.steps(step, variant=variant, gain=gain, noise=self.task.noise, seed=np.arange(gain.size))
+        return score_on(self.problem, law, cases, self.task.timing)
 
     @cached_property
     def example_cases(self) -> dict[str, Example]:

@@ -1,7 +1,9 @@
 """What a controller is asked to do: tasks, their goals and cases, and whether they are feasible."""
 
-from fuzzyctl.task.goals import Goal, Kind
+from fuzzyctl.task.cases import Kind
+from fuzzyctl.task.goals import Goal
 from fuzzyctl.task.scales import Scales
-from fuzzyctl.task.specification import Moves, Task
+from fuzzyctl.task.specification import Task
+from fuzzyctl.task.stimuli import Moves
 
 __all__ = ["Goal", "Kind", "Moves", "Scales", "Task"]

@@ -1,20 +1,29 @@
-"""Runs as data. Tuning, scoring, stress and sweeps all take these."""
+"""Runs as one typed table. The search, scores, worst cases, sweeps and the proof all take their cases in this form."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
-from enum import IntEnum
-from typing import Self
+from enum import Enum, IntEnum, auto
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.loop.channels import Channels
-from fuzzyctl.task.goals import Kind
-from fuzzyctl.task.specification import Task
 
-_LATEST_RETARGET = 0.1  # of the run
-SINGLE = Channels.of(1, 1)
+Range = tuple[float, float]
+
+_SEEDS = 2**52
+_SIZES_ON_EDGES = 0.02  # the share of sizes that are drawn at each end of their range
+
+
+class Kind(IntEnum):
+    """How a case is judged.
+
+    A STEP by its settling time and overshoot. A RETARGET, whose target changes on the way, by its settling time. An
+    UPSET, a disturbance on a loop that is holding still, by its IAE and recovery. A MOVE by its following error.
+    """
+
+    STEP, RETARGET, UPSET, MOVE = range(4)
 
 
 class Stream(IntEnum):
@@ -23,121 +32,171 @@ class Stream(IntEnum):
     DESIGN, TRACES, HELD_OUT, SWEEP, FOLLOWING, SEARCH, STARTS, WORST, BEYOND = range(9)
 
 
-@dataclass(frozen=True, eq=False)
-class Episodes:
-    """Some runs of equal length. Each array has a row for each run.
+class Spread(Enum):
+    """How drawn cases cover a task."""
 
-    Signals are (runs, samples, channels), with one sample where they are constant.
+    INDEPENDENT = auto()
+    EVEN = auto()  #: a Latin hypercube
+    EDGES = auto()  #: the same, with many on the task's bounds and some without a load
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Draws a value for each of `n` cases."""
+
+    n: int
+    rng: np.random.Generator
+    spread: Spread
+
+    def share(self, on_edges: float = 0.0) -> Array:
+        """From 0 to 1. With `Spread.EDGES`, about the share `on_edges` lies at each end."""
+        if self.spread is Spread.INDEPENDENT:
+            return self.rng.random(self.n)
+        even = (self.rng.permutation(self.n) + self.rng.random(self.n)) / self.n
+        return np.clip(even * (1 + 2 * on_edges) - on_edges, 0, 1) if self.spread is Spread.EDGES else even
+
+    def among(self, choices: ArrayLike) -> Array:
+        """Each of some choices as often as the others."""
+        return np.asarray(choices)[np.minimum(self.share() * np.size(choices), np.size(choices) - 1).astype(int)]
+
+    def sizes(self, ends: Range, signs: ArrayLike) -> Array:
+        """Signed sizes, spread evenly in their logarithm."""
+        smallest, largest = ends
+        return smallest * (largest / smallest) ** self.share(_SIZES_ON_EDGES) * self.among(signs)
+
+
+@dataclass(frozen=True, eq=False)
+class Stimulus:
+    """One kind of case: how its cases are drawn, and what drives the loop in them. A new kind is a subclass.
+
+    By default the reference and the load jump to their final values at the first sample, and the noise is white.
+    Each signal has a row for each case, and a column for each of the times `t`, or one if it is constant.
 
     Attributes
     ----------
-    kind : what happens in it
-    variant : which of the problem's plants
-    gain : the factor on that plant's input
-    state : its state at the start; with no columns, its own
-    reference : measured from the output at the start
-    load, noise : added to the plant's input, and to the measurement
-    seed : for timing faults
+    sizes : the smallest and the largest, without their sign: of the load in an UPSET, and else of the step
+    directions : their signs
+    """
+
+    kind: ClassVar[Kind]
+    sizes: Range = (0.0, 0.0)
+    directions: tuple[int, ...] = (1, -1)
+
+    def draw(self, sampler: Sampler) -> dict[str, Array]:
+        """The columns of `Cases` that it decides. The task gives the gain, the variant, the channels and any load."""
+        size = sampler.sizes(self.sizes, self.directions)
+        return {"load": size} if self.kind is Kind.UPSET else {"step": size, "first": size}
+
+    def reference(self, cases: "Cases", t: Array) -> Array:
+        """How far the reference of the case's `output` is from its start."""
+        return cases.step[:, None]
+
+    def load(self, cases: "Cases", t: Array) -> Array:
+        """The disturbance at the case's `input`."""
+        return cases.load[:, None]
+
+    def noise(self, cases: "Cases", t: Array, n_outputs: int) -> Array:
+        """The error of each sensor, along a third axis."""
+        errors = np.zeros((len(cases), t.size if cases.noise.any() else 1, n_outputs))
+        for i in np.flatnonzero(cases.noise):
+            errors[i] = np.random.default_rng(cases.seed[i]).normal(0, cases.noise[i], errors.shape[1:])
+        return errors
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Some runs of `n_samples` each. Every other field is a column, with a row for each run.
+
+    Attributes
+    ----------
+    stimulus, kind : the `Stimulus` that makes its signals from the columns below, and how it is judged
+    variant : which of the problem's plants, and so the values of the uncertain parameters
+    state : that plant's state at the start; with no columns, its own
+    gain : the factor on its input
+    output, step : which output's reference moves, and how far from its start it ends
+    first, switch : where it heads for first; and when a RETARGET gets its final target, in seconds
+    input, load : which input is disturbed, and by how much
+    noise, seed : the standard deviation of the sensors' noise; and the seed of that and of any timing faults
     """
 
     n_samples: int
+    stimulus: NDArray[np.object_]
     kind: Indices
     variant: Indices
-    gain: Array
     state: Array
-    reference: Array
+    gain: Array
+    output: Indices
+    step: Array
+    first: Array
+    switch: Array
+    input: Indices
     load: Array
     noise: Array
     seed: Indices
 
+    @classmethod
+    def of(cls, n_samples: int, stimulus: Stimulus | NDArray[np.object_], **columns: ArrayLike) -> Self:
+        """From some columns, each with a value for each case or one for all. `first` is by default the `step`."""
+        real = {"gain": 1.0, "step": 0.0, "first": columns.get("step", 0.0), "switch": 0.0, "load": 0.0, "noise": 0.0}
+        whole = dict.fromkeys(("variant", "output", "input", "seed"), 0)
+        given = {**real, **whole, **columns}
+        stimuli, *values = np.broadcast_arrays(np.ravel(np.array(stimulus)), *map(np.ravel, given.values()))
+        typed: dict[str, Array] = {
+            name: column.astype(np.int64 if name in whole else np.float64)
+            for name, column in zip(given, values, strict=True)
+        }
+        kind = np.empty(stimuli.size, np.int64)
+        for own in set(stimuli):
+            kind[stimuli == own] = own.kind
+        return cls(n_samples, stimuli.copy(), kind, state=np.zeros((kind.size, 0)), **typed)
+
+    @classmethod
+    def joined(cls, *parts: Self) -> Self:
+        """The cases of all parts, in order."""
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS}
+        return cls(parts[0].n_samples, **columns)
+
     def __len__(self) -> int:
-        return len(self.gain)
+        return len(self.kind)
 
-    @property
-    def step(self) -> Array:
-        """Where the reference ends: (runs, outputs)."""
-        return self.reference[:, -1]
+    def replace(self, **columns: Array) -> Self:
+        """A copy with some other columns."""
+        return replace(self, **columns)  # type: ignore[arg-type]
 
-    @property
-    def size(self) -> Array:
-        """The signed step of the one output that moves; 0 if none does."""
-        return self.step.sum(axis=1)
-
-    def moved(self, channels: Channels) -> Indices:
-        """The place of the output that moves, or of the first tracked one."""
-        return np.where(self.size != 0, np.abs(self.step).argmax(axis=1), channels.tracked[0])
-
-    @property
-    def last_load(self) -> Array:
-        """The load at the end, on the one input that has any."""
-        return self.load[:, -1].sum(axis=1)
-
-    def _arrays(self) -> dict[str, Array]:
-        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "n_samples"}
-
-    def take(self, which: slice | Indices) -> Self:
-        """Some of the runs."""
-        return replace(self, **{name: array[which] for name, array in self._arrays().items()})  # type: ignore[arg-type]
+    def take(self, which: slice | ArrayLike) -> Self:
+        """Some of the cases, by their places or by a mask."""
+        return self.replace(**{name: getattr(self, name)[which] for name in COLUMNS})
 
     def lasting(self, n_samples: int) -> Self:
-        """The same runs, made longer. Their signals keep their last values."""
-        signals = {name: getattr(self, name) for name in ("reference", "load", "noise")}
-        more = ((0, 0), (0, n_samples - self.n_samples), (0, 0))
-        longer = {name: np.pad(signal, more, "edge") for name, signal in signals.items() if signal.shape[1] > 1}
-        return replace(self, n_samples=n_samples, **longer)
+        """The same cases, with another length."""
+        return replace(self, n_samples=n_samples)
 
     def quiet(self) -> Self:
-        """The same runs without noise."""
-        return replace(self, noise=np.zeros_like(self.noise[:, :1]))
+        """The same cases without noise."""
+        return self.replace(noise=np.zeros(len(self)))
+
+    def reseeded(self, rng: np.random.Generator) -> Self:
+        """The same cases under other noise and timing faults."""
+        return self.replace(seed=rng.integers(1, _SEEDS, len(self)))
+
+    @property
+    def distance(self) -> Array:
+        """How far each reference goes: to its target, or in a move to where it may turn round."""
+        return np.where(self.kind == Kind.MOVE, self.first, self.step)
+
+    def grouped(self, column: Array) -> Iterator[tuple[Indices, Self]]:
+        """For each value in a column, the places of the cases that have it, and those cases."""
+        for value in dict.fromkeys(column.tolist()):
+            places = np.flatnonzero(column == value)
+            yield places, self if places.size == len(self) else self.take(places)
+
+    def by_sample(self, signal: Callable[[Stimulus, Self], Array]) -> Array:
+        """One signal of each case, from its stimulus. It has a single sample if it is constant in all."""
+        parts = [(places, signal(own.stimulus[0], own)) for places, own in self.grouped(self.stimulus)]
+        whole = np.empty((len(self), *max(values.shape[1:] for _, values in parts)))
+        for places, values in parts:
+            whole[places] = values
+        return whole
 
 
-def _on_channel(signals: Array, places: ArrayLike, n_channels: int) -> Array:
-    """(runs, samples, channels), with each run's signal on one channel and 0 on the others."""
-    return np.where(np.reshape(places, (-1, 1, 1)) == np.arange(n_channels), signals[..., None], 0.0)
-
-
-def steps(
-    n_samples: int,
-    step: ArrayLike,
-    *,
-    gain: ArrayLike = 1.0,
-    load: ArrayLike = 0.0,
-    noise: ArrayLike = 0.0,
-    variant: ArrayLike = 0,
-    seed: ArrayLike = 0,
-    channels: Channels = SINGLE,
-    output: ArrayLike | None = None,
-    input: ArrayLike = 0,
-) -> Episodes:
-    """Steps from rest. Each argument has a value for each run, or one for all; `noise` is a standard deviation.
-
-    The step is on the `output` at that place, by default the first that is tracked, and the load on the `input`.
-    """
-    size, factor, push, deviation, plant, stream = np.broadcast_arrays(np.ravel(step), gain, load, noise, variant, seed)
-    errors = np.zeros((size.size, n_samples if deviation.any() else 1, len(channels.outputs)))
-    for i in np.flatnonzero(deviation):
-        errors[i] = np.random.default_rng(stream[i]).normal(0, deviation[i], errors.shape[1:])
-    reference = _on_channel(size[:, None], channels.tracked[0] if output is None else output, len(channels.outputs))
-    loads = _on_channel(push[:, None], input, len(channels.inputs))
-    own_state = np.zeros((size.size, 0))
-    kind = np.where(size == 0, Kind.UPSET, Kind.STEP)
-    return Episodes(
-        n_samples, kind, plant.copy(), factor.astype(np.float64), own_state, reference, loads, errors, stream.copy()
-    )
-
-
-def episodes_of(task: Task, dt: float, n_samples: int, cases: Mapping[str, Array], channels: Channels) -> Episodes:
-    """Runs from the arguments of `steps`, their "kind", and the "first" target of those that get a new one."""
-    plain = steps(
-        n_samples, channels=channels, **{name: cases[name] for name in cases.keys() - {"kind", "first", "index"}}
-    )
-    if "first" not in cases or task.kinds in ([Kind.STEP], [Kind.UPSET], [Kind.STEP, Kind.UPSET]):
-        return plain
-    kind, first, last = (np.reshape(cases[name], (-1, 1)) for name in ("kind", "first", "step"))
-    t, switch = np.arange(n_samples) * dt, _LATEST_RETARGET * task.duration * (plain.seed[:, None] % 1000) / 1000
-    reference = np.where((kind == Kind.RETARGET) & (t <= switch), first, last)
-    if task.moves:
-        moving = task.moves.profile(first, t) + task.moves.profile(last - first, t - task.moves.time(first))
-        reference = np.where(kind == Kind.MOVE, moving, reference)
-    moved = cases.get("output", channels.tracked[0])
-    return replace(plain, kind=kind[:, 0], reference=_on_channel(reference, moved, len(channels.outputs)))
+COLUMNS = tuple(field.name for field in fields(Cases) if field.name != "n_samples")

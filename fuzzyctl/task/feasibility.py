@@ -14,7 +14,7 @@ from fuzzyctl.loop import Plant, limit_rows
 from fuzzyctl.loop.batch import count_samples
 from fuzzyctl.loop.equilibrium import rest_point
 from fuzzyctl.loop.kernels import output_of
-from fuzzyctl.task.goals import Kind
+from fuzzyctl.task.cases import Kind
 from fuzzyctl.task.operating_points import origin_of
 from fuzzyctl.task.reach import LONGEST, SHORTEST, LeftOut, Reach, place_of
 from fuzzyctl.task.scales import Scales, open_loop, room
@@ -172,7 +172,7 @@ class _Survey:
         self._direction = direction
         self._ways = [_Way(plant, task, scales, kind, direction, output) for plant in variants.plants]
         self._own = np.arange(variants.listed.count(0))
-        self._smallest, largest = task.distances(kind) or (0.0, 0.0)
+        self._smallest, largest = task.sizes(kind) or (0.0, 0.0)
         room = np.full(len(starts), math.inf)
         if task.setpoints:
             room = np.maximum(direction * (task.setpoints[direction > 0] - starts[:, output]), 0.0)
@@ -253,8 +253,8 @@ def feasible_part(variants: Variants, task: Task, scales: Scales) -> tuple[Task,
     roomiest = max(directions, key=lambda direction: abs(room(plant)[int(direction * scales.sign > 0)]))
     spans = np.tile(_NOTHING, (2, 2, *starts.shape, 1))
     left_out: list[LeftOut] = []
-    kept = set() if task.steps or task.moves else set(directions)
-    for kind, output in product(filter(task.distances, (Kind.STEP, Kind.MOVE)), channels.tracked):
+    kept = set() if task.distances else set(directions)
+    for kind, output in product(filter(task.sizes, (Kind.STEP, Kind.MOVE)), channels.tracked):
         surveys = {way: _Survey(variants, starts, task, scales, kind, way, output) for way in directions}
         _refuse(surveys, task, kind, roomiest)
         for direction, survey in surveys.items():
@@ -272,8 +272,8 @@ def check_starts(plants: Sequence[Plant], task: Task) -> None:
     for plant in plants:
         channels, outputs = plant.named_channels.tracking(task.track), output_of(plant, np.ravel(plant.initial_state()))
         y = outputs[channels.tracked[0]]
-        if task.setpoints or task.upsets:
-            load = max(task.load, task.upsets[1] if task.upsets else 0.0)
+        if task.setpoints or Kind.UPSET in task.kinds:
+            load = max([task.load, *(task.sizes(Kind.UPSET) or ())])
             if why := _out_of_reach(plant, task, 0.0, (-load, load)):
                 against = f" against a load of {load:g}" if load else ""
                 raise ImpossibleTaskError(

@@ -10,9 +10,8 @@ from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import Plant
 from fuzzyctl.loop.plant_linearisation import whole_system
 from fuzzyctl.loop.state_space import MAX_STATES, blocks
-from fuzzyctl.task.goals import Kind
 from fuzzyctl.task.operating_points import Point
-from fuzzyctl.task.specification import Task
+from fuzzyctl.task.specification import NOISY_BAND, Task
 
 _GROWS = 1e-5  # in a sample. Rounding splits the poles of a double integrator by less.
 _HIDDEN = 1e-8  # of the largest singular value
@@ -50,7 +49,6 @@ _OFF_CIRCLE = 1e-5  # Rounding moves a pole or a zero at 1 by less.
 _FASTEST_ZERO = 1e3  # Beyond this, an inverse response is over long before the next sample.
 _MOST_STATES = 300
 _MIRRORED_ZERO = 100 * (2 / math.sqrt(math.e) - 1)  # percent: the undershoot of (1 - T s) / (1 + T s)^2
-_DEVIATIONS = 3.0  # of the output's noise, that a band must hold
 
 
 def _systems(points: Sequence[Point]) -> list[tuple[Array, Array, Array]]:
@@ -107,13 +105,13 @@ def _least_noise_gain(a: Array) -> float:
 
 def noise_warning(task: Task, points: Sequence[Point]) -> str:
     """A sentence if the noise exceeds the narrowest band, and else nothing. If no loop could filter it, an error."""
-    sizes = [ends[0] for ends in map(task.distances, (Kind.STEP, Kind.MOVE)) if ends]
+    sizes = [smallest for smallest, _ in task.distances]
     if not sizes or task.noise <= (band := float(task.bands(np.array(min(sizes))))):
         return ""
     cause = f"the noise of {task.noise:g} exceeds the band of {band:.3g}, within which the smallest step must settle"
-    remedy = f"Set tolerance to about {_DEVIATIONS * task.noise:.2g}, or ask for larger steps."
+    remedy = f"Set tolerance to about {NOISY_BAND * task.noise:.2g}, or ask for larger steps."
     gains = (_least_noise_gain(a) for a, b, c in _systems(points) if b.shape[1] == len(c) == 1)
-    if _DEVIATIONS * max(gains, default=0.0) * task.noise > band:
+    if NOISY_BAND * max(gains, default=0.0) * task.noise > band:
         raise ImpossibleTaskError(
             f"the task is impossible: {cause}, and the plant is unstable, so that no loop can filter it out. {remedy}"
         )

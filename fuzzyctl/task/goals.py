@@ -1,9 +1,8 @@
-"""The kinds of episode, and the figures that a task minimises or requires."""
+"""The metrics that a task minimises or requires."""
 
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from enum import IntEnum
 from functools import cache, wraps
 
 from fuzzyctl._checks import assign, non_negative
@@ -12,28 +11,23 @@ from fuzzyctl.formula import Memory, Value, apply, most, where
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.loop.metrics import settling_time
 from fuzzyctl.loop.parts import Figure, Sample
+from fuzzyctl.task.cases import Kind
 
 _BOUND_STRICTNESS = 8.0  # Only the very largest cases come near a bound, so they weigh little in a mean.
 RECOVERED = 0.05  # of its peak error: the band after an upset, unless the task's tolerance is wider
 
 
-class Kind(IntEnum):
-    """What happens in an episode. A RETARGET is a step whose target changes on the way."""
-
-    STEP, RETARGET, UPSET, MOVE = range(4)
-
-
 @dataclass(frozen=True)
 class Goal:
-    """A figure of each episode. The tuner, the score and the sweep all take it from here, under its function's name.
+    """A figure of each case. The tuner, the score and the sweep all take it from here, under its function's name.
 
     Parameters
     ----------
     figure : a function of the present `Sample` and a `Memory` of the past
-    weight : the tuner adds the figure times this to an episode's cost, which is about 1 to 3 without it
-    at_most : an episode with a larger figure fails
+    weight : the tuner adds the figure times this to a case's cost, which is about 1 to 3 without it
+    at_most : a case with a larger figure fails
     strictness : a factor on what the tuner pays for going beyond `at_most`
-    kinds : the episodes in which it counts
+    kinds : the cases in which it counts
     between_samples : whether the worst cases of a continuous plant must meet it between the samples too
     title, phrase : for the verdict, what is required; and for a figure, what the controller does
     """
@@ -62,7 +56,7 @@ class Goal:
 
     @property
     def is_required(self) -> bool:
-        """Whether an episode can fail it."""
+        """Whether a case can fail it."""
         return self.at_most < math.inf
 
     def worded(self, value: float) -> str:

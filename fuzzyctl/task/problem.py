@@ -1,6 +1,5 @@
 """A task bound to a plant."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
@@ -15,23 +14,23 @@ from fuzzyctl.loop.batch import count_samples
 from fuzzyctl.loop.plant_linearisation import linearise_plant
 from fuzzyctl.loop.simulation import PlantLike, as_plant
 from fuzzyctl.loop.state_space import Response
-from fuzzyctl.task.cases import Episodes, Stream, episodes_of, steps
+from fuzzyctl.task.cases import Cases, Kind, Range, Sampler, Spread, Stream
 from fuzzyctl.task.feasibility import check_move_time, check_starts, feasible_part
 from fuzzyctl.task.fundamental_limits import check_modes, forced_undershoot, noise_warning
-from fuzzyctl.task.goals import Kind
 from fuzzyctl.task.operating_points import Point, origin_of, points_of
 from fuzzyctl.task.reach import LONGEST
 from fuzzyctl.task.runs import Bench
-from fuzzyctl.task.sampling import Spread, corner_cases, draw_cases
+from fuzzyctl.task.sampling import CaseSet
 from fuzzyctl.task.scales import probe, rooms
 from fuzzyctl.task.specification import Task
+from fuzzyctl.task.stimuli import LoadUpset, StepChange
 from fuzzyctl.task.variants import variants_of, with_doubts
 
 _VALUES_PER_SAMPLE = 6000  # that design may hold; with the limit on values, this bounds the length of a run
 
 
 class Problem(Bench):
-    """A plant's variants, the task's episodes on them, and the sizes that follow from both.
+    """A plant's variants, the task's cases on them, and the sizes that follow from both.
 
     Attributes
     ----------
@@ -162,36 +161,35 @@ class Problem(Bench):
         between = np.arange(first, self.n_for_design if stream is Stream.DESIGN else len(self.plants))
         return np.concatenate([np.tile(np.arange(self.n_named), max(between.size // self.n_named, 1)), between])
 
-    def draw_cases(
-        self, n: int, rng: np.random.Generator, stream: Stream, sizes: tuple[float, float] | None = None
-    ) -> dict[str, Array]:
-        """Cases of the task, as columns: for DESIGN, HELD_OUT from it, or among which to seek the WORST.
+    def draw(self, n: int, rng: np.random.Generator, stream: Stream, sizes: Range | None = None) -> Cases:
+        """Cases of the task: for DESIGN, HELD_OUT from it, or among which to seek the WORST.
 
         With `sizes`, only steps of those sizes.
         """
-        spread = Spread.EVEN if stream is Stream.HELD_OUT else Spread.EDGES
-        return draw_cases(self._only_steps(sizes), self.channels, self._variants(stream), self.reach, n, rng, spread)
+        sampler = Sampler(n, rng, Spread.EVEN if stream is Stream.HELD_OUT else Spread.EDGES)
+        return self._case_set(self._variants(stream), sizes).draw(sampler)
 
-    def corner_cases(self, rng: np.random.Generator, sizes: tuple[float, float] | None = None) -> dict[str, Array]:
+    def corners(self, rng: np.random.Generator, sizes: Range | None = None) -> Cases:
         """Those at the ends of every range, on each listed variant. With `sizes`, only steps of those sizes."""
-        return corner_cases(self._only_steps(sizes), self.channels, np.arange(self.n_named), self.reach, rng)
+        return self._case_set(np.arange(self.n_named), sizes).corners().reseeded(rng)
 
-    def _only_steps(self, sizes: tuple[float, float] | None) -> Task:
-        return self.task if sizes is None else replace(self.task, steps=sizes, upsets=None, moves=None, retarget=False)
+    def nearby(self, cases: Cases, stride: float, rng: np.random.Generator) -> Cases:
+        """See `CaseSet.nearby`."""
+        return self._case_set(cases.variant, None).nearby(cases, stride, rng)
 
-    def episodes(self, cases: Mapping[str, Array]) -> Episodes:
-        """The runs of some cases."""
-        return episodes_of(self.task, self.plant.dt, self.n_samples, cases, self.channels)
+    def _case_set(self, variants: Indices, sizes: Range | None) -> CaseSet:
+        task = self.task if sizes is None else replace(self.task, steps=sizes, upsets=None, moves=None, retarget=False)
+        return CaseSet(task, self.n_samples, self.channels, variants, self.reach)
 
-    def draw(
-        self, n: int, rng: np.random.Generator, *, design: bool, sizes: tuple[float, float] | None = None
-    ) -> Episodes:
-        """The runs of `draw_cases`."""
-        return self.episodes(self.draw_cases(n, rng, Stream.DESIGN if design else Stream.HELD_OUT, sizes))
+    def cases(self, kind: Kind | Indices, **columns: ArrayLike) -> Cases:
+        """Cases of the task's length. By default they are on the plant as it is, with no load or noise."""
+        stimuli = {own.kind: own for own in reversed([*self.task.stimuli, StepChange(), LoadUpset()])}
+        stimulus = np.array([stimuli[own] for own in np.ravel(kind)])
+        return Cases.of(self.n_samples, stimulus, **{"output": self.channels.tracked[0], **columns})
 
-    def steps(self, sizes: ArrayLike, **more: ArrayLike) -> Episodes:
-        """Steps of the task's length, by default on the plant as it is, with no load or noise."""
-        return steps(self.n_samples, sizes, channels=self.channels, **more)
+    def steps(self, sizes: ArrayLike, **columns: ArrayLike) -> Cases:
+        """The `cases` of some steps."""
+        return self.cases(Kind.STEP, step=sizes, **columns)
 
     def roomiest(self, direction: float, kind: Kind = Kind.STEP) -> int:
         """The start from which the plant itself goes farthest in one direction."""
@@ -214,13 +212,13 @@ class Problem(Bench):
 
         `channel` counts the tracked outputs, or for an upset the inputs.
         """
-        step, load = (0.0, size) if kind is Kind.UPSET else (size, 0.0)
-        fits = self.reach.allows(kind, step, 0, self.channels.tracked[0])
-        case = {"kind": kind, "step": step, "first": step, "load": load, "noise": 0.0 if quiet else self.task.noise}
-        case["variant"] = 0 if fits else self.roomiest(step, kind)
-        case |= {"input": channel} if kind is Kind.UPSET else {"output": self.channels.tracked[channel]}
-        episode = self.episodes({name: np.array([value]) for name, value in case.items()})
-        return self.run(controller, episode, None if quiet else self.task.timing).trace(0)
+        noise = 0.0 if quiet else self.task.noise
+        if kind is Kind.UPSET:
+            case = self.cases(kind, load=size, input=channel, noise=noise)
+        else:
+            variant = 0 if self.reach.allows(kind, size, 0, self.channels.tracked[0]) else self.roomiest(size, kind)
+            case = self.cases(kind, step=size, output=self.channels.tracked[channel], variant=variant, noise=noise)
+        return self.run(controller, case, None if quiet else self.task.timing).trace(0)
 
     def metrics(self, trace: Trace) -> Metrics:
         """A response's figures, within the task's band, for the output that moves."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fuzzyctl._jit import Array
-from fuzzyctl.task.goals import Kind
+from fuzzyctl.task.cases import Cases, Kind
 from fuzzyctl.task.specification import Task
 
 SHORTEST, LONGEST = range(2)
@@ -74,10 +74,14 @@ class Reach:
 
     def sizes(self, task: Task, kind: Kind, direction: int, variants: ArrayLike, output: int) -> tuple[Array, Array]:
         """On each variant, the smallest and the largest size that a task has. Where it has none, they cross."""
-        smallest, largest = task.distances(kind) or (math.inf, 0.0)
+        smallest, largest = task.sizes(kind) or (math.inf, 0.0)
         shortest, longest = self.span(kind, direction, variants, output)
         longest = np.where(np.isclose(longest, smallest, rtol=_ROUNDING, atol=0), smallest, longest)
         return np.maximum(shortest, smallest), np.minimum(longest, largest)
+
+    def holds(self, cases: Cases) -> NDArray[np.bool_]:
+        """Whether each case keeps to the set-points, and is not one that the actuator rules out."""
+        return self.allows(cases.kind, cases.distance, cases.variant, cases.output)
 
     def allows(self, kind: ArrayLike, distance: ArrayLike, variant: ArrayLike, output: ArrayLike) -> NDArray[np.bool_]:
         """Whether each of some signed distances is within reach. An upset always is."""

@@ -1,4 +1,4 @@
-"""Episodes run on a plant's own code, or on a compiled copy that is checked against that code along each run."""
+"""Cases run on a plant's own code, or on a compiled copy that is checked against that code along each run."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzyctl._jit import Array
+from fuzzyctl._jit import Array, Indices
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant, Timing, Trace
 from fuzzyctl.loop.batch import Loop, check_pair
@@ -19,15 +19,20 @@ from fuzzyctl.loop.kernels import output_of
 from fuzzyctl.loop.metrics import measure
 from fuzzyctl.loop.parts import Figure
 from fuzzyctl.loop.traced_plant import accelerated, checked_run
-from fuzzyctl.task.cases import Episodes
+from fuzzyctl.task.cases import Cases
 
 _DRIFT = 0.01  # of its size: an error that changes by less is an offset
 _OVERFLOWED = 1e100
 
 
-def sizes_of(starts: Array, steps: Array, bands: Array) -> Array:
-    """What figures need of each run and output. An output that holds has the band of the one that moves."""
-    return np.stack(np.broadcast_arrays(starts, steps, bands[:, None]), axis=2)
+def sizes_of(starts: Array, r: Array, bands: Array) -> Array:
+    """What metrics need of each run and output. An output that holds has the band of the one that moves."""
+    return np.stack(np.broadcast_arrays(starts, r[:, -1] - starts, bands[:, None]), axis=2)
+
+
+def _on_channel(signals: Array, places: Indices, n_channels: int) -> Array:
+    """(runs, samples, channels), with each run's signal on one channel and 0 on the others."""
+    return np.where(places[:, None, None] == np.arange(n_channels), signals[..., None], 0.0)
 
 
 def still_moves(errors: Array) -> NDArray[np.bool_]:
@@ -42,10 +47,10 @@ def _timing_seed(seed: int) -> list[int]:
     return [seed, 1, 0]
 
 
-def _faults(timing: Timing, dt: float, episodes: Episodes) -> Array:
+def _faults(timing: Timing, dt: float, cases: Cases) -> Array:
     """Timing as the fixed-step engine can feel it. A device on its own clock is half its period late."""
-    streams = (np.random.default_rng(_timing_seed(seed)) for seed in episodes.seed.tolist())
-    shift, late, lost = np.array([stream.random((episodes.n_samples, 3)) for stream in streams]).transpose(2, 0, 1)
+    streams = (np.random.default_rng(_timing_seed(seed)) for seed in cases.seed.tolist())
+    shift, late, lost = np.array([stream.random((cases.n_samples, 3)) for stream in streams]).transpose(2, 0, 1)
     skew = (2 * shift - 1) * timing.jitter
     delay = timing.network_delay + late * timing.network_jitter + timing.computation_delay
     delay += (timing.sensor_period + timing.actuator_period) / 2
@@ -86,13 +91,13 @@ class Runs:
 
     def figures(self, figures: Sequence[Figure], bands: Array) -> dict[str, Array]:
         """Each figure of each run, by name. `bands` has an entry for each run."""
-        sizes = sizes_of(self.y[:, 0], self.r[:, -1] - self.y[:, 0], bands)
+        sizes = sizes_of(self.y[:, 0], self.r, bands)
         values = measure(tuple(figures), self.r, self.y, self.u, dt=self.dt, sizes=sizes, tracked=self.tracked)
         return {figure.__name__: row for figure, row in zip(figures, values, strict=True)}
 
 
 class Bench:
-    """A plant and its variants, which run episodes.
+    """A plant and its variants, which run cases.
 
     Attributes
     ----------
@@ -133,18 +138,22 @@ class Bench:
         other._checked = False
         return other
 
-    def origins(self, episodes: Episodes) -> Array:
-        """The outputs at the start of each episode."""
-        if not episodes.state.size:
-            return self.rest_outputs[episodes.variant]
-        starts = zip(episodes.variant.tolist(), episodes.state, strict=True)
+    def origins(self, cases: Cases) -> Array:
+        """The outputs at the start of each case."""
+        if not cases.state.size:
+            return self.rest_outputs[cases.variant]
+        starts = zip(cases.variant.tolist(), cases.state, strict=True)
         return np.array([output_of(self.plants[variant], state) for variant, state in starts])
 
-    def signals(self, episodes: Episodes, timing: Timing | None = None) -> Signals:
-        """Episodes as the fixed-step engine takes them."""
-        reference = episodes.reference + self.origins(episodes)[:, None]
-        signals = Signals(episodes.n_samples, episodes.gain, reference, episodes.load, episodes.noise)
-        return signals._replace(faults=_faults(timing, self.plant.dt, episodes)) if timing else signals
+    def signals(self, cases: Cases, timing: Timing | None = None) -> Signals:
+        """Some cases sample by sample, as the engines take them."""
+        n_outputs = self.plant.n_outputs
+        t = np.arange(cases.n_samples) * self.plant.dt
+        moved = _on_channel(cases.by_sample(lambda kind, own: kind.reference(own, t)), cases.output, n_outputs)
+        load = _on_channel(cases.by_sample(lambda kind, own: kind.load(own, t)), cases.input, self.plant.n_inputs)
+        noise = cases.by_sample(lambda kind, own: kind.noise(own, t, n_outputs))
+        signals = Signals(cases.n_samples, cases.gain, moved + self.origins(cases)[:, None], load, noise)
+        return signals._replace(faults=_faults(timing, self.plant.dt, cases)) if timing else signals
 
     @cached_property
     def points_between(self) -> int:
@@ -157,11 +166,11 @@ class Bench:
             replace(timing, points=max(timing.points, self.points_between)) if all(map(flows, self.plants)) else timing
         )
 
-    def _in_step(
-        self, variant: int, controller: Controller, episodes: Episodes, timing: Timing | None, points: int
-    ) -> Sequence[Array]:
-        signals = self.signals(episodes, timing)
-        states = episodes.state if episodes.state.size else None
+    def _in_step(self, controller: Controller, cases: Cases, timing: Timing | None, points: int) -> Sequence[Array]:
+        """Some cases on one variant, in the fixed-step engine."""
+        variant = int(cases.variant[0])
+        signals = self.signals(cases, timing)
+        states = cases.state if cases.state.size else None
         loop = Loop(self.fast(variant), controller, states)
         how = {"threads": self._threads, "visits": points > 1}
         out = checked_run(loop, signals, **how) if self._checked else loop.run(signals, **how)
@@ -175,11 +184,15 @@ class Bench:
             r, u, status = (np.repeat(held, points, axis=1)[:, : y.shape[1]] for held in (r, u, status))
         return r, y, u, status
 
-    def _in_events(self, variant: int, controller: Controller, episodes: Episodes, timing: Timing) -> Sequence[Array]:
-        loop, signals, traces = Loop(self.plants[variant], controller), self.signals(episodes), []
-        for i, seed in enumerate(episodes.seed.tolist()):
-            if episodes.state.size:
-                loop = Loop(self.plants[variant], controller, episodes.state[i])
+    def _in_events(self, controller: Controller, cases: Cases, timing: Timing) -> Sequence[Array]:
+        """The same in the event engine."""
+        plant = self.plants[cases.variant[0]]
+        loop = Loop(plant, controller)
+        signals = self.signals(cases)
+        traces = []
+        for i, seed in enumerate(cases.seed.tolist()):
+            if cases.state.size:
+                loop = Loop(plant, controller, cases.state[i])
             traces.append(run_events(loop, signals.select(slice(i, i + 1)), timing, _timing_seed(seed)))
         shape = len(traces), traces[0].t.size, -1
         given, y, u = (np.reshape([getattr(trace, name) for trace in traces], shape) for name in "ryu")
@@ -199,10 +212,8 @@ class Bench:
         self.check(controller)
         return controller.placed(self.plant)
 
-    def run(
-        self, controller: Controller, episodes: Episodes, timing: Timing | None = None, *, between: bool = False
-    ) -> Runs:
-        """The controller's response in each episode, if asked for also `between` the samples of a continuous plant.
+    def run(self, controller: Controller, cases: Cases, timing: Timing | None = None, *, between: bool = False) -> Runs:
+        """The controller's response in each case, if asked for also `between` the samples of a continuous plant.
 
         Timing faults run in the event engine.
         """
@@ -211,15 +222,13 @@ class Bench:
         if timing and self._checked:
             timing = self.fine_timing(timing) if between else timing
             points = timing.points
-        order = np.argsort(episodes.variant, kind="stable")
-        parts = []
-        for variant in np.unique(episodes.variant).tolist():
-            own = episodes.take(np.flatnonzero(episodes.variant == variant))
-            if timing and self._checked:
-                parts.append(self._in_events(variant, controller, own, timing))
-            else:
-                parts.append(self._in_step(variant, controller, own, timing, points))
+        places, groups = zip(*cases.grouped(cases.variant), strict=True)
+        if timing and self._checked:
+            parts = [self._in_events(controller, own, timing) for own in groups]
+        else:
+            parts = [self._in_step(controller, own, timing, points) for own in groups]
         r, y, u, status = parts[0]
         if len(parts) > 1:
-            r, y, u, status = (np.concatenate(signal)[np.argsort(order)] for signal in zip(*parts, strict=True))
+            order = np.argsort(np.concatenate(places))
+            r, y, u, status = (np.concatenate(signal)[order] for signal in zip(*parts, strict=True))
         return Runs(r, y, u, status, self.plant.dt / points, points, self.channels.tracked)

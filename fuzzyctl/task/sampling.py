@@ -1,164 +1,119 @@
-"""The ways to draw a task's cases."""
+"""Which cases a task holds: random ones, those at its corners, and those near some others."""
 
-from collections.abc import Mapping
-from enum import Enum, auto
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.loop.channels import Channels
-from fuzzyctl.task.goals import Kind
+from fuzzyctl.task.cases import Cases, Kind, Sampler, Spread
 from fuzzyctl.task.reach import Reach
 from fuzzyctl.task.specification import Task
 
-_UNLOADED = 0.15  # the share of design's episodes that have no load
-_SEEDS = 2**52
-
-#: Cases as columns, which `episodes_of` makes runs of.
-Cases = Mapping[str, Array]
+_UNLOADED = 0.15  # the share of design's cases that have no load
+_LOADS_ON_EDGES = 0.1
+_GAINS_ON_EDGES = 0.25
 
 
-class Spread(Enum):
-    """How drawn episodes cover a task."""
+@dataclass(frozen=True, eq=False)
+class CaseSet:
+    """All the cases of a task on some of its `variants`, as far as they are within `reach`."""
 
-    INDEPENDENT = auto()
-    EVEN = auto()  #: a Latin hypercube
-    EDGES = auto()  #: the same, with many on the task's bounds and some without a load
+    task: Task
+    n_samples: int
+    channels: Channels
+    variants: Indices
+    reach: Reach
 
+    def draw(self, sampler: Sampler) -> Cases:
+        """Some at random."""
+        task = self.task
+        load = task.load * (2 * sampler.share(_LOADS_ON_EDGES) - 1)
+        if sampler.spread is Spread.EDGES:
+            load[sampler.rng.random(sampler.n) < _UNLOADED] = 0.0
+        stimuli = np.array(task.stimuli)
+        chosen = sampler.among(stimuli) if stimuli.size > 1 else stimuli.repeat(sampler.n)
+        columns = {"load": load}
+        for stimulus in stimuli:
+            for name, values in stimulus.draw(sampler).items():
+                columns[name] = np.where(chosen == stimulus, values, columns.get(name, 0.0))
+        columns["gain"] = task.gain[0] + np.ptp(task.gain) * sampler.share(_GAINS_ON_EDGES)
+        columns["variant"] = sampler.among(self.variants)
+        cases = Cases.of(self.n_samples, chosen, noise=task.noise, **columns).reseeded(sampler.rng)
+        if not self.channels.is_single:
+            output = np.where(cases.kind == Kind.UPSET, self.channels.tracked[0], sampler.among(self.channels.tracked))
+            cases = cases.replace(output=output, input=sampler.among(range(len(self.channels.inputs))))
+        return self._within_setpoints(self._within_reach(cases, sampler.rng))
 
-class _Draws:
-    """Values for `n` runs, which cover their ranges in one of the ways to `Spread`."""
+    def _within_reach(self, cases: Cases, rng: np.random.Generator) -> Cases:
+        """A case that is out of reach gets a start from which it is not; or else a distance that is within reach."""
+        variant = cases.variant.copy()
+        distance = cases.distance
+        factor = np.ones(len(cases))
+        for i in np.flatnonzero(~self.reach.holds(cases)):
+            kind = Kind(cases.kind[i])
+            starts = self.variants[self.reach.allows(kind, distance[i], self.variants, cases.output[i])]
+            if starts.size:
+                variant[i] = rng.choice(starts)
+                continue
+            for direction in np.sign(distance[i]) * np.array([1, -1]):
+                shortest, longest = self.reach.sizes(self.task, kind, direction, self.variants, cases.output[i])
+                if (places := np.flatnonzero(shortest <= longest)).size:
+                    place = rng.choice(places)
+                    size = shortest[place] * (longest[place] / shortest[place]) ** rng.random()
+                    variant[i] = self.variants[place]
+                    factor[i] = direction * size / distance[i]
+                    break
+        return cases.replace(variant=variant, step=factor * cases.step, first=factor * cases.first)
 
-    def __init__(self, n: int, rng: np.random.Generator, spread: Spread) -> None:
-        self.n, self.rng, self.spread = n, rng, spread
+    def _within_setpoints(self, cases: Cases) -> Cases:
+        if not self.task.setpoints:
+            return cases
+        down, up = (end - self.reach.starts[cases.variant, cases.output] for end in self.task.setpoints)
+        step, first = np.where(cases.kind == Kind.UPSET, 0.0, np.clip([cases.step, cases.first], down, up))
+        return cases.replace(step=step, first=first)
 
-    def share(self, on_edges: float = 0.0) -> Array:
-        if self.spread is Spread.INDEPENDENT:
-            return self.rng.random(self.n)
-        even = (self.rng.permutation(self.n) + self.rng.random(self.n)) / self.n
-        return np.clip(even * (1 + 2 * on_edges) - on_edges, 0, 1) if self.spread is Spread.EDGES else even
+    def corners(self) -> Cases:
+        """Every one that has its size, gain and load at an end of their ranges, or no load."""
+        task = self.task
+        inputs = range(len(self.channels.inputs))
+        loads = [(0.0, 0), *product((task.load, -task.load) if task.load else (), inputs)]
+        rows: list[tuple[object, ...]] = []
+        for stimulus in task.stimuli:
+            if stimulus.kind is Kind.UPSET:
+                upsets = product(self.variants, dict.fromkeys(stimulus.sizes), stimulus.directions, inputs)
+                held = self.channels.tracked[0]
+                rows += [(stimulus, 0.0, variant, held, sign * size, i) for variant, size, sign, i in upsets]
+            elif stimulus.kind is not Kind.RETARGET:  # Its corners are those of a step.
+                for direction, output in product(stimulus.directions, self.channels.tracked):
+                    spans = self.reach.sizes(task, stimulus.kind, direction, self.variants, output)
+                    for variant, shortest, longest in zip(self.variants, *spans, strict=True):
+                        ends = product(dict.fromkeys((shortest, longest)) if shortest <= longest else (), loads)
+                        rows += [(stimulus, direction * size, variant, output, *load) for size, load in ends]
+        table = np.array([(*row, gain) for row, gain in product(rows, dict.fromkeys(task.gain))])
+        names = ("step", "variant", "output", "load", "input", "gain")
+        stimuli, *columns = table.reshape(-1, 1 + len(names)).T
+        return Cases.of(self.n_samples, stimuli, noise=task.noise, **dict(zip(names, columns, strict=True)))
 
-    def among(self, choices: ArrayLike) -> Array:
-        return np.asarray(choices)[np.minimum(self.share() * np.size(choices), np.size(choices) - 1).astype(int)]
+    def nearby(self, cases: Cases, stride: float, rng: np.random.Generator) -> Cases:
+        """Others with the same stimuli, variants and signs. `stride` is the usual change, as a share of each range."""
+        smallest, largest = np.transpose([stimulus.sizes for stimulus in cases.stimulus])
 
-    def sizes(self, ends: tuple[float, float], signs: ArrayLike) -> Array:
-        return ends[0] * (ends[1] / ends[0]) ** self.share(0.02) * self.among(signs)
+        def resized(values: Array) -> Array:
+            factor = (largest / smallest) ** rng.normal(0, stride, len(cases))
+            return np.sign(values) * np.clip(np.abs(values) * factor, smallest, largest)
 
+        def shifted(values: Array, low: float, high: float) -> Array:
+            return np.clip(values + (high - low) * rng.normal(0, stride, len(cases)), low, high)
 
-def taken(cases: Cases, which: Array | slice | list[int]) -> dict[str, Array]:
-    """Some of the cases."""
-    return {name: values[which] for name, values in cases.items()}
-
-
-def joined(*parts: Cases) -> dict[str, Array]:
-    """The cases of all parts, in order."""
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def kinds_of(cases: Cases) -> Array:
-    """A task of steps alone has no column for them."""
-    return cases.get("kind", np.full(len(cases["step"]), Kind.STEP))
-
-
-def reseeded(cases: Cases, rng: np.random.Generator) -> dict[str, Array]:
-    """The same cases under other noise and timing faults."""
-    return {**cases, "seed": rng.integers(1, _SEEDS, len(cases["step"]))}
-
-
-def _distances(cases: Cases) -> Array:
-    """How far each reference goes: to its target, or for a move to where it may turn round."""
-    return np.where(kinds_of(cases) == Kind.MOVE, cases.get("first", 0.0), cases["step"])
-
-
-def within_reach(cases: Cases, channels: Channels, reach: Reach) -> Array:
-    """Whether each case keeps to the set-points, and is not one that the actuator rules out."""
-    return reach.allows(kinds_of(cases), _distances(cases), cases["variant"], cases.get("output", channels.tracked[0]))
-
-
-def _fitted(
-    cases: Cases, task: Task, channels: Channels, variants: Indices, reach: Reach, rng: np.random.Generator
-) -> dict[str, Array]:
-    """A case that is out of reach gets a start from which it is not; or else a distance that is within reach."""
-    found = {name: values.copy() for name, values in cases.items()}
-    kinds = kinds_of(cases)
-    distances = _distances(cases)
-    outputs = cases.get("output", np.full(len(kinds), channels.tracked[0]))
-    for i in np.flatnonzero(~within_reach(cases, channels, reach)):
-        starts = variants[reach.allows(kinds[i], distances[i], variants, outputs[i])]
-        if starts.size:
-            found["variant"][i] = rng.choice(starts)
-            continue
-        for direction in np.sign(distances[i]) * np.array([1, -1]):
-            shortest, longest = reach.sizes(task, Kind(kinds[i]), direction, variants, outputs[i])
-            if (places := np.flatnonzero(shortest <= longest)).size:
-                place = rng.choice(places)
-                distance = direction * shortest[place] * (longest[place] / shortest[place]) ** rng.random()
-                found["variant"][i] = variants[place]
-                for name in found.keys() & {"step", "first"}:
-                    found[name][i] *= distance / distances[i]
-                break
-    if task.setpoints:
-        origins = reach.starts[found["variant"], outputs]
-        for name in found.keys() & {"step", "first"}:
-            within = np.clip(found[name], *(end - origins for end in task.setpoints))
-            found[name] = np.where(kinds == Kind.UPSET, 0.0, within)
-    return found
-
-
-def _as_columns(task: Task, channels: Channels, columns: Cases) -> dict[str, Array]:
-    """Without those in which the task's cases cannot differ."""
-    unused = [*(["kind", "first"] if task.kinds == [Kind.STEP] else []), *(["output", "input"] * channels.is_single)]
-    return {name: values for name, values in columns.items() if name not in unused}
-
-
-def draw_cases(
-    task: Task, channels: Channels, variants: Indices, reach: Reach, n: int, rng: np.random.Generator, spread: Spread
-) -> dict[str, Array]:
-    """`n` cases of a task, on some variants."""
-    draws = _Draws(n, rng, spread)
-    load = task.load * (2 * draws.share(0.1) - 1)
-    if spread is Spread.EDGES:
-        load[rng.random(n) < _UNLOADED] = 0.0
-    kind = draws.among(task.kinds) if len(task.kinds) > 1 else np.full(n, task.kinds[0])
-
-    def distances() -> Array:
-        found = draws.sizes(task.steps, task.directions) if task.steps else np.zeros(n)
-        if task.moves:
-            found = np.where(kind == Kind.MOVE, draws.sizes(task.moves.distance, task.directions), found)
-        return np.where(kind == Kind.UPSET, 0.0, found)
-
-    step = first = distances()
-    if task.retarget:  # Half the moves turn round at once, and end nearer their start.
-        turning = (kind == Kind.MOVE) & (rng.random(n) < 0.5)
-        step = np.where(turning, first * rng.uniform(0.3, 0.7, n), first)
-        first = np.where(kind == Kind.RETARGET, first * rng.uniform(-1, 1, n), first)
-    if task.upsets:
-        load = np.where(kind == Kind.UPSET, draws.sizes(task.upsets, (1, -1)), load)
-    gain = task.gain[0] + (task.gain[1] - task.gain[0]) * draws.share(0.25)
-    cases = {"kind": kind, "first": first, "step": step, "gain": gain, "load": load, "noise": np.full(n, task.noise)}
-    cases = reseeded({**cases, "variant": draws.among(variants)}, rng)
-    if not channels.is_single:
-        cases |= {"output": draws.among(channels.tracked), "input": draws.among(range(len(channels.inputs)))}
-    return _fitted(_as_columns(task, channels, cases), task, channels, variants, reach, rng)
-
-
-def corner_cases(
-    task: Task, channels: Channels, variants: Indices, reach: Reach, rng: np.random.Generator
-) -> dict[str, Array]:
-    """Every case of a task that has its size, gain and load at an end of their ranges, or no load, on some variants."""
-    inputs = range(len(channels.inputs))
-    loads = [(0.0, 0), *product((task.load, -task.load) if task.load else (), inputs)]
-    rows = []
-    for kind, direction, output in product((Kind.STEP, Kind.MOVE), task.directions, channels.tracked):
-        for variant, *ends in zip(variants, *reach.sizes(task, kind, direction, variants, output), strict=True):
-            sizes = dict.fromkeys(ends) if ends[0] <= ends[1] else ()
-            rows += [(kind, direction * size, variant, output, *load) for size, load in product(sizes, loads)]
-    upsets = product(variants, dict.fromkeys(task.upsets or ()), (1, -1), inputs)
-    rows += [(Kind.UPSET, 0.0, variant, channels.tracked[0], sign * size, i) for variant, size, sign, i in upsets]
-    table = [(*row, gain) for row, gain in product(rows, dict.fromkeys(task.gain))]
-    names = ("kind", "step", "variant", "output", "load", "input", "gain")
-    cases = {name: np.array([row[i] for row in table]) for i, name in enumerate(names)}
-    cases |= {"first": cases["step"], "noise": np.full(len(table), task.noise)}
-    return reseeded(_as_columns(task, channels, cases), rng)
+        step = resized(cases.step)
+        fits = (cases.first == cases.step) & self.reach.holds(cases.replace(step=step, first=step))
+        upset = resized(cases.load)
+        load = shifted(cases.load, -self.task.load, self.task.load)
+        return cases.replace(
+            step=np.where(fits, step, cases.step),
+            first=np.where(fits, step, cases.first),
+            gain=shifted(cases.gain, *self.task.gain),
+            load=np.where(cases.kind == Kind.UPSET, upset, load),
+        )

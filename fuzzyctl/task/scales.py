@@ -11,8 +11,8 @@ from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
 from fuzzyctl.loop import Limits, Plant, limit_rows, respond
 from fuzzyctl.loop.batch import count_samples
 from fuzzyctl.loop.equilibrium import equilibrium
+from fuzzyctl.task.cases import Kind
 from fuzzyctl.task.coupling import Coupling, coupling_of
-from fuzzyctl.task.goals import Kind
 from fuzzyctl.task.specification import Task
 
 MAX_INPUTS, MAX_OUTPUTS = 6, 8
@@ -44,7 +44,7 @@ class Scales:
     needs_integral : whether the command must come to rest somewhere else than at `bias`
     integrates : whether the plant rests at any output under the same command
     steps : the task's smallest and largest step; with none, about the errors that it brings
-    kinds : of the task's episodes
+    kinds : of the task's cases
     schedule : over the task's set-points, pairs (output, the plant's gain there over that at `origin`)
     signals : what a law may read, by the names that `FuzzyController` gives them
     coupling : with several sensors or actuators, how they act on each other. The fields above are then those of the
@@ -108,7 +108,7 @@ def _errors(task: Task, horizons: tuple[tuple[float, float], ...]) -> tuple[floa
     if task.steps:
         return task.steps
     time, gain = _quick(horizons)
-    sizes = [load / gain for load in task.upsets or ()]
+    sizes = [load / gain for load in task.sizes(Kind.UPSET) or ()]
     if task.moves:
         sizes += [task.moves.acceleration * time**2 / 2, task.moves.speed * time]
     return min(sizes), max(sizes)
@@ -153,6 +153,11 @@ def _horizons(sizes: Array, n_samples: int, dt: float) -> tuple[tuple[float, flo
     return tuple((float(k * dt), float(1 / size[k])) for k in samples)
 
 
+def _is_disturbed(task: Task) -> bool:
+    """Whether a loop without integral action would be left with an error, even on a plant that integrates."""
+    return bool(task.load or {Kind.UPSET, Kind.MOVE} & set(task.kinds))
+
+
 def _no_response(task: Task) -> ImpossibleTaskError:
     return ImpossibleTaskError(
         f"the plant's output does not respond to its input within the task's duration ({task.duration:g} s). "
@@ -192,7 +197,7 @@ def _probe_several(plant: Plant, task: Task, n_samples: int) -> Scales:
         1.0,
         float(commands.min()),
         horizons,
-        needs_integral=bool(task.load or task.upsets or task.moves or not integrates or others_move or drifts),
+        needs_integral=bool(_is_disturbed(task) or not integrates or others_move or drifts),
         integrates=integrates,
         steps=errors,
         kinds=tuple(task.kinds),
@@ -234,7 +239,7 @@ def probe(plant: Plant, task: Task) -> Scales:
         _sign(response),
         command,
         horizons,
-        needs_integral=bool(task.load or task.upsets or task.moves or not integrates or drift.any()),
+        needs_integral=bool(_is_disturbed(task) or not integrates or drift.any()),
         integrates=integrates,
         steps=errors,
         kinds=tuple(task.kinds),

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, choice, finite_array, interval, non_negative, positive
 from fuzzyctl._jit import Array
@@ -13,43 +13,13 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Timing
 from fuzzyctl.loop.channels import Channels, as_names
 from fuzzyctl.loop.metrics import overshoot, undershoot
-from fuzzyctl.task.goals import Goal, Kind, bounds_goal, settling_goal, swing_goal
-
-
-@dataclass(frozen=True, kw_only=True)
-class Moves:
-    """Moves whose speed rises and falls at a constant `acceleration`, up to `speed`. Both are per second.
-
-    `distance` is the shortest and the longest.
-    """
-
-    distance: tuple[float, float]
-    speed: float
-    acceleration: float
-
-    def __post_init__(self) -> None:
-        assign(self, distance=interval("the distance of moves", self.distance, point=True))
-        assign(self, speed=positive("speed", self.speed), acceleration=positive("acceleration", self.acceleration))
-        positive("the shortest distance of moves", self.distance[0])
-
-    def _top_speed(self, distance: ArrayLike) -> Array:
-        return np.clip(np.sqrt(np.abs(distance) * self.acceleration), np.finfo(float).tiny, self.speed)
-
-    def time(self, distance: ArrayLike) -> Array:
-        """How long a move takes."""
-        top = self._top_speed(distance)
-        return np.abs(distance) / top + top / self.acceleration
-
-    def profile(self, distance: ArrayLike, t: ArrayLike) -> Array:
-        """How far a move of a signed distance has got at the times `t` since its start."""
-        end, ramp = self.time(distance), self._top_speed(distance) / self.acceleration
-        within = np.clip(t, 0, end)
-        speeding, cruising, braking = (np.maximum(within - start, 0) ** 2 for start in (0, ramp, end - ramp))
-        return np.sign(distance) * self.acceleration / 2 * (speeding - cruising - braking)
-
+from fuzzyctl.task.cases import Kind, Range, Stimulus
+from fuzzyctl.task.goals import Goal, bounds_goal, settling_goal, swing_goal
+from fuzzyctl.task.stimuli import LoadUpset, Moves, Retarget, SmoothMove, StepChange
 
 DEFAULT_MARGIN = 0.5
-_NOISY_BAND = 3.0  # times the sensor's noise
+NOISY_BAND = 3.0  #: standard deviations of the noise that a band must hold
+_LATEST_RETARGET = 0.1  # of the run
 _NARROWEST_BAND = 1e-12
 
 
@@ -101,14 +71,14 @@ class Task:
     goals : further figures to minimise or to require
     """
 
-    steps: tuple[float, float] | None = None
-    upsets: tuple[float, float] | None = None
+    steps: Range | None = None
+    upsets: Range | None = None
     moves: Moves | None = None
     retarget: bool = False
-    setpoints: tuple[float, float] | None = None
+    setpoints: Range | None = None
     track: tuple[str, ...] = ()
     duration: float
-    gain: tuple[float, float] = (1.0, 1.0)
+    gain: Range = (1.0, 1.0)
     load: float = 0.0
     noise: float = _UNSTATED_NOISE
     band: float = 0.02
@@ -123,7 +93,7 @@ class Task:
     overshoot: float | None = None
     undershoot: float | None = None
     settling_time: float | None = None
-    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    bounds: Mapping[str, Range] = field(default_factory=dict)
     goals: Sequence[Goal] = ()
 
     def __post_init__(self) -> None:
@@ -145,8 +115,10 @@ class Task:
             noise=non_negative("noise", self.noise) if self.states_noise else self.noise,
             **{name: non_negative(name, getattr(self, name)) for name in ("load", "band", "tolerance", "effort")},
         )
+        if self.setpoints and any(largest > 1.000001 * np.ptp(self.setpoints) for _, largest in self.distances):
+            raise FuzzyctlError("a step or a move is longer than the range of setpoints, in which it must stay.")
         positive("the lowest gain", self.gain[0])
-        if not all(0 < self.bands(np.array(smallest)) < smallest for smallest, _ in self._distances):
+        if not all(0 < self.bands(np.array(smallest)) < smallest for smallest, _ in self.distances):
             raise FuzzyctlError("band is a fraction of the step, such as 0.02, and tolerance must be less than a step.")
         if non_negative("margin", self.margin) >= 2 or not all(self.vary.values()):
             raise FuzzyctlError("margin is a disk margin, from 0 to under 2, and vary needs values for each field.")
@@ -166,10 +138,8 @@ class Task:
         for name, sizes in (("steps", self.steps), ("upsets", self.upsets)):
             if sizes:
                 positive(f"the smallest of {name} (a size, without its sign)", sizes[0])
-        if not self.kinds:
+        if not (self.steps or self.upsets or self.moves):
             raise FuzzyctlError("a task needs steps, upsets or moves, such as steps = [0.5, 2].")
-        if self.setpoints and any(largest > 1.000001 * np.ptp(self.setpoints) for _, largest in self._distances):
-            raise FuzzyctlError("a step or a move is longer than the range of setpoints, in which it must stay.")
 
     @property
     def states_noise(self) -> bool:
@@ -185,26 +155,34 @@ class Task:
         """The task with only some of its directions, unless it states them."""
         return self if self.states_directions else replace(self, directions=_UnstatedDirections(feasible))
 
-    def distances(self, kind: Kind) -> tuple[float, float] | None:
-        """The shortest and the longest way that the reference goes in one kind of episode, if the task has any."""
-        if kind is Kind.MOVE:
-            return self.moves.distance if self.moves else None
-        return None if kind is Kind.UPSET else self.steps
-
-    @property
-    def _distances(self) -> list[tuple[float, float]]:
-        return [sizes for sizes in map(self.distances, (Kind.STEP, Kind.MOVE)) if sizes]
+    @cached_property
+    def stimuli(self) -> tuple[Stimulus, ...]:
+        """The kinds of case that it holds. Each gets an equal share of the cases that are drawn."""
+        found: list[Stimulus] = []
+        if self.steps:
+            found.append(StepChange(self.steps, self.directions))
+        if self.steps and self.retarget:
+            found.append(Retarget(self.steps, self.directions, latest=_LATEST_RETARGET * self.duration))
+        if self.upsets:
+            found.append(LoadUpset(self.upsets))
+        if self.moves:
+            found.append(SmoothMove(self.moves.distance, self.directions, moves=self.moves, may_turn=self.retarget))
+        return tuple(found)
 
     @property
     def kinds(self) -> list[Kind]:
-        """Of its episodes."""
-        given = {
-            Kind.STEP: self.steps,
-            Kind.RETARGET: self.steps and self.retarget,
-            Kind.UPSET: self.upsets,
-            Kind.MOVE: self.moves,
-        }
-        return [kind for kind, present in given.items() if present]
+        """How its cases are judged."""
+        return sorted({stimulus.kind for stimulus in self.stimuli})
+
+    def sizes(self, kind: Kind) -> Range | None:
+        """The smallest and the largest step, move or upset, if the task has any."""
+        ends = [end for stimulus in self.stimuli if stimulus.kind is kind for end in stimulus.sizes]
+        return (min(ends), max(ends)) if ends else None
+
+    @property
+    def distances(self) -> list[Range]:
+        """The `sizes` of its steps and of its moves."""
+        return [sizes for sizes in map(self.sizes, (Kind.STEP, Kind.MOVE)) if sizes]
 
     def all_goals(self, channels: Channels) -> list[Goal]:
         """`goals`, and those that stand for `overshoot`, `undershoot`, `settling_time` and `bounds`."""
@@ -213,20 +191,20 @@ class Task:
         if self.settling_time:
             found.append(settling_goal(self.settling_time))
         for name, (low, high) in self.bounds.items():
-            scale = min([(high - low) / 2, *(largest for _, largest in self._distances)])
+            scale = min([(high - low) / 2, *(largest for _, largest in self.distances)])
             scale = scale if np.isfinite(scale) else min(abs(low), abs(high)) or 1.0
             found.append(bounds_goal(channels, choice("output in bounds,", name, channels.outputs), low, high, scale))
         return [goal for goal in (*found, *self.goals) if set(goal.kinds) & set(self.kinds)]
 
     def bands(self, steps: Array) -> Array:
         """How close each response must stay, in the output's units. With no step, it is only the narrowest band."""
-        holding = max(self.tolerance, _NOISY_BAND * self.noise, _NARROWEST_BAND)
+        holding = max(self.tolerance, NOISY_BAND * self.noise, _NARROWEST_BAND)
         return np.where(steps == 0, holding, np.maximum(self.band * np.abs(steps), self.tolerance))
 
     @property
     def is_one_case(self) -> bool:
         """Whether nothing varies."""
-        if self.kinds != [Kind.STEP] or self.setpoints or not self.steps:
+        if len(self.stimuli) > 1 or self.setpoints or not self.steps:
             return False
         fixed = self.steps[0] == self.steps[1] and self.gain[0] == self.gain[1] and len(self.directions) == 1
         return fixed and not (self.load or self.noise or self.variants or self.vary or self.timing)

@@ -21,11 +21,12 @@ from fuzzyctl.loop.equilibrium import rest_point
 from fuzzyctl.loop.kernels import output_of
 from fuzzyctl.loop.simulation import PlantLike, as_plant
 from fuzzyctl.task.operating_points import origin_of
-from fuzzyctl.task.specification import Task
+from fuzzyctl.task.specification import NOISY_BAND, Task
 
 MAX_VARIANTS = 256
 BETWEEN = 48  # plants drawn between the listed values, for design, and as many others for scoring
 _NEAR_REST = 0.05  # of each state and input
+_WIDEST_BAND = 0.75  # of the smallest step, for the noise of an identified model
 _SETPOINTS = 33  # over their range, unless there are many variants
 
 
@@ -210,10 +211,6 @@ def variants_of(plant: Plant, task: Task) -> Variants:
     return Variants([*resting, *others], listed, len(resting) + n_between // 2, names)
 
 
-_NOISY_BAND = 3.0  # deviations of the noise
-_WIDEST_BAND = 0.75  # of the smallest step
-
-
 def logged_noise(plant: Plant, task: Task) -> float:
     """The deviation of the noise and rounding in an identified model's log, for the noisiest tracked output; or 0.
 
@@ -228,8 +225,7 @@ def logged_noise(plant: Plant, task: Task) -> float:
 
 def _tolerance(task: Task, noise: float) -> float:
     """The task's own, or else one that leaves room for the noise."""
-    distances = [sizes[0] for sizes in (task.steps, task.moves and task.moves.distance) if sizes]
-    return task.tolerance or min([_NOISY_BAND * noise, *(_WIDEST_BAND * distance for distance in distances)])
+    return task.tolerance or min([NOISY_BAND * noise, *(_WIDEST_BAND * smallest for smallest, _ in task.distances)])
 
 
 def with_doubts(plant: Plant, task: Task) -> Task:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl._jit import Array
 from fuzzyctl.analysis.proof._forms import GAIN, LOAD, ROUNDING, STEP
 from fuzzyctl.analysis.proof._loop import Family
 from fuzzyctl.task import Kind
+from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
-from fuzzyctl.task.sampling import Cases
 
 Ends = tuple[float, float]
 
@@ -139,8 +138,8 @@ def first_boxes(problem: Problem) -> list[Box]:
     return [Box(family, ends, ends[STEP], 1 / len(found)) for family, ends in found]
 
 
-def centres(boxes: Sequence[Box]) -> Cases:
-    """As the columns of some cases."""
-    families: Array = np.array([box.family for box in boxes])
-    names = ("variant", "kind", "output", "input", "step", "gain", "load")
-    return dict(zip(names, [*families.T, *np.array([box.centre for box in boxes]).T], strict=True))
+def centres(problem: Problem, boxes: Sequence[Box]) -> Cases:
+    """The case at the centre of each box."""
+    variant, kind, output, input = np.transpose([box.family for box in boxes])
+    step, gain, load = np.transpose([box.centre for box in boxes])
+    return problem.cases(kind, variant=variant, output=output, input=input, step=step, gain=gain, load=load)

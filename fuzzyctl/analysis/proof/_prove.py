@@ -20,10 +20,13 @@ from fuzzyctl.loop import Controller
 from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem, ProblemLike
 from fuzzyctl.task.reach import LeftOut, left_out_sentence
+from fuzzyctl.task.stimuli import LoadUpset, Retarget, SmoothMove, StepChange
 
 MAX_BOXES = 200_000  # that wait at one time
 _TIGHTENING_WORK = 2e9  # or half as much as the proof took, if that is more
-_BATCH, _BATCHES_PER_LONG_RUN = 64, 8
+_BATCH = 64
+_BATCHES_PER_LONG_RUN = 8
+_KNOWN_STIMULI = (StepChange, LoadUpset, SmoothMove, Retarget)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,7 @@ def _outside(task: Task) -> str:
         "timing faults": task.timing,
         "moves": task.moves,
         "new targets on the way": task.retarget,
+        "cases of your own": any(type(own) not in _KNOWN_STIMULI for own in task.stimuli),
         "a range of set-points": task.setpoints,
         "a required goal of your own": any(goal.is_required for goal in task.goals),
     }
@@ -129,7 +133,7 @@ def _decided(
         cut: list[Box] = []
         while len(cut) < _BATCH and may_go_on():
             cut += filter(None, [prover.take_next(work - prover.work)])
-        if cut and (case := prover.failure(centres(cut), 1 if batch % _BATCHES_PER_LONG_RUN else LONG)):
+        if cut and (case := prover.failure(centres(problem, cut), 1 if batch % _BATCHES_PER_LONG_RUN else LONG)):
             return _refuted(case, prover.boxes)
         if not prover.unproved:
             proved_at = min(proved_at, prover.work)

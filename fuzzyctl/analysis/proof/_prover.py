@@ -18,8 +18,8 @@ from fuzzyctl.analysis.proof._forms import MAX_SYMBOLS, N_PARAMETERS, OUTWARD, F
 from fuzzyctl.analysis.proof._loop import Tape, tape_of
 from fuzzyctl.loop import Controller
 from fuzzyctl.task import Kind
+from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
-from fuzzyctl.task.sampling import Cases
 
 _MAX_TERMS = 8_000_000  # in the forms of one run, and in the envelopes that wait: 64 MB each
 _MOST_WORK_FOR_A_BOX = 5e9  # about a second

@@ -20,16 +20,16 @@ from fuzzyctl.task.problem import Problem
 
 def _transients(problem: Problem, teacher: Controller, seed: int) -> list[Record]:
     """Each run until it has settled. Small steps weigh as much as large ones, and a command at a limit nothing."""
-    episodes = problem.draw(TRACED_CASES, np.random.default_rng([seed, Stream.TRACES]), design=True).quiet()
-    runs, found = problem.run(teacher, episodes), []
+    cases = problem.draw(TRACED_CASES, np.random.default_rng([seed, Stream.TRACES]), Stream.DESIGN).quiet()
+    runs, found = problem.run(teacher, cases), []
     low, high = limit_rows(problem.plant.input_limits, problem.plant.n_inputs).T
-    all_errors, bands = np.abs(runs.errors).max(axis=2), problem.task.bands(episodes.size)
+    all_errors, bands = np.abs(runs.errors).max(axis=2), problem.task.bands(cases.step)
     for run, (errors, band) in enumerate(zip(all_errors, bands, strict=True)):
-        u = runs.u[run] - problem.plants[episodes.variant[run]].rest_input()
+        u = runs.u[run] - problem.plants[cases.variant[run]].rest_input()
         largest = np.abs(u / problem.scales.commands).max()
         if not (largest and errors[-1] < errors.max()):
             continue
-        is_busy = errors >= (band if episodes.size[run] else max(band, RECOVERED * errors.max()))
+        is_busy = errors >= (band if cases.step[run] else max(band, RECOVERED * errors.max()))
         busy, start = slice(np.flatnonzero(is_busy).max(initial=0) + SAMPLES_AFTER), runs.y[run, 0]
         weights = np.where(((runs.u[run] > low) & (runs.u[run] < high)).all(axis=1), 1 / largest, 0.0)
         found.append(
