@@ -336,7 +336,7 @@ def test_mamdani_rules_with_a_closed_form_are_proved():
     task = replace(TASK, steps=(2, 3), gain=(1, 1), load=0)
     proof = fz.prove(LAG, mamdani(), task)
     assert proof.status == "proved"
-    assert proof.settling_time >= fz.evaluate(LAG, mamdani(), task, n_cases=20).mean_settling_time
+    assert proof.settling_time >= fz.evaluate(LAG, mamdani(), task, n_cases=20).summary()["mean_settling_time"]
 
 
 @pytest.mark.parametrize(
