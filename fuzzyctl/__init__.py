@@ -12,7 +12,7 @@ if not (Path(__file__).parent / "plants" / "__init__.py").is_file():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
-    from fuzzyctl.analysis import Spec, evaluate, margins, prove, sweep
+    from fuzzyctl.analysis import Spec, assess, evaluate, margins, prove, sweep
     from fuzzyctl.design import distill, tune
     from fuzzyctl.errors import FuzzyctlError
     from fuzzyctl.formats import load, read_log, save
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         simulate_batch,
     )
     from fuzzyctl.report import plot_rules, plot_sets, plot_surface
+    from fuzzyctl.scenario import compare, run
     from fuzzyctl.task import Goal, Task
 
 __all__ = [
@@ -50,6 +51,8 @@ __all__ = [
     "Task",
     "Timing",
     "Variable",
+    "assess",
+    "compare",
     "distill",
     "evaluate",
     "load",
@@ -59,6 +62,7 @@ __all__ = [
     "plot_surface",
     "prove",
     "read_log",
+    "run",
     "save",
     "simulate",
     "simulate_batch",
@@ -70,9 +74,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Import a public name at its first use, lowest layer first, so that `import fuzzyctl` is instant."""
     if name in __all__:
-        for layer in ("errors", "fuzzy", "loop", "task", "analysis", "design", "formats", "report"):
+        for layer in ("errors", "fuzzy", "loop", "task", "analysis", "design", "formats", "report", "scenario"):
             module = import_module(f"fuzzyctl.{layer}")
-            if hasattr(module, name):
+            if name in getattr(module, "__all__", vars(module)):
                 globals()[name] = getattr(module, name)
                 return globals()[name]
     raise AttributeError(f"module 'fuzzyctl' has no attribute {name!r}")

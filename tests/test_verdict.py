@@ -11,13 +11,10 @@ import pytest
 from samples import FIXTURES
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Tolerance
 from fuzzyctl.controllers import PID
 from fuzzyctl.errors import MarginWarning, UnstableError
 from fuzzyctl.loop import LinearPlant
-from fuzzyctl.report import requirements
 from fuzzyctl.task.goals import travel
-from fuzzyctl.task.problem import Problem
 
 LAG = """
 plant = { type = "transfer_function", num = [2.0], den = [5.0, 1.0], delay = 0.4, dt = 0.1, input_limits = [-10, 10] }
@@ -132,7 +129,7 @@ def test_a_required_goal_is_missed_until_the_tuner_aims_at_it():
     task, found = fz.Task(**plain, goals=[fz.Goal(travel, at_most=3.0)]), []
     for tuned_on in (fz.Task(**plain), task):
         law = fz.tune(plant, PID, tuned_on, budget=3000).controller
-        listed = requirements(task, fz.evaluate(plant, law, task), Tolerance.measure(Problem(plant, task), law))
+        listed = fz.assess(plant, law, task).requirements
         found.append(
             ([item.name for item in listed if item.status != "met"], fz.sweep(plant, law, task).pass_rate == 1)
         )

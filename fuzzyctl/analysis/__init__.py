@@ -14,6 +14,7 @@ from fuzzyctl.analysis._tolerance import Tolerance, least_disk
 from fuzzyctl.analysis._worst import Worst, worst_case, worst_cases
 from fuzzyctl.analysis.proof._boxes import Region
 from fuzzyctl.analysis.proof._prove import Proof, prove
+from fuzzyctl.analysis.verdict import Requirement, Verdict, assess
 
 __all__ = [
     "FARTHEST",
@@ -29,12 +30,15 @@ __all__ = [
     "Progress",
     "Proof",
     "Region",
+    "Requirement",
     "Score",
     "Spec",
     "Stress",
     "Sweep",
     "Tolerance",
+    "Verdict",
     "Worst",
+    "assess",
     "evaluate",
     "least_disk",
     "margins",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fuzzyctl._display import rounded_down
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis._marks import Case, case_of, marks_of
 from fuzzyctl.analysis._worst import cases_per_round, some_corners
@@ -27,11 +28,6 @@ class Beyond(NamedTuple):
     holds_to: float
     overshoot: float
     fails: Case | None
-
-
-def _rounded_down(value: float) -> float:
-    unit = 10.0 ** (math.floor(math.log10(value)) - 2)
-    return float(f"{math.floor(value / unit * (1 + 1e-9)) * unit:.3g}")
 
 
 def _trials(problem: Problem, smallest: float, largest: float, rng: np.random.Generator) -> Cases:
@@ -68,7 +64,7 @@ def beyond_task(problem: Problem, controller: Controller) -> Beyond | None:
     largest = task.steps[1]
     ways = np.array(task.directions)[:, None, None]
     room = problem.reach.span(Kind.STEP, ways, np.arange(problem.n_named)[:, None], problem.channels.tracked)[1].max()
-    limit = _rounded_down(min(FARTHEST * largest, room * (1 + 1e-6)))
+    limit = rounded_down(min(FARTHEST * largest, room * (1 + 1e-6)))
     if limit <= largest:
         return None
     rng = np.random.default_rng([0, Stream.BEYOND])
@@ -79,6 +75,6 @@ def beyond_task(problem: Problem, controller: Controller) -> Beyond | None:
         if not failing.size:
             break
         smallest_failure = cases.take([failing[np.abs(cases.step[failing]).argmin()]])
-        limit = _rounded_down(_BACK_OFF * abs(smallest_failure.step[0]))
+        limit = rounded_down(_BACK_OFF * abs(smallest_failure.step[0]))
     fails = case_of(problem, controller, smallest_failure, 0) if smallest_failure else None
     return Beyond(limit, overshoot, fails) if limit > largest else Beyond(largest, math.nan, fails)

@@ -20,7 +20,7 @@ from fuzzyctl.explore._saving import free_name, save_new
 from fuzzyctl.formats import check_writable, load, naming
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller
-from fuzzyctl.scenario.live import Judged, Trial, TrialGround
+from fuzzyctl.scenario.live import Judged, LiveLoop, LiveScenario
 
 Edits = Mapping[int, str]  #: the text in each field that was changed, by the field's place
 
@@ -41,7 +41,7 @@ class _Draft:
 
     model: FuzzySystem | Controller
     warnings: list[str]
-    trial: Trial | None
+    loop: LiveLoop | None
 
     @property
     def system(self) -> FuzzySystem | None:
@@ -75,12 +75,12 @@ class Explorer:
                 f"{file} holds neither a fuzzy system nor a controller. "
                 f"For the rules inside a model, first run: fuzzyctl export {file} rules.json --rules-only"
             )
-        self._ground = None if scenario is None else TrialGround(scenario, seed=seed, data=data)
+        self._scenario = None if scenario is None else LiveScenario(scenario, seed=seed, data=data)
         self._quick, self._slow = threading.RLock(), threading.Lock()  # A long verdict never holds up a redraw.
         self._n_redraws = 0
         self._built = lru_cache(_DRAFTS_KEPT)(self._build)
         with naming(file):
-            self._original = self._as_draft(self._ground.fitted(model) if self._ground else model, _warned(caught))
+            self._original = self._as_draft(self._scenario.fitted(model) if self._scenario else model, _warned(caught))
             self._fields = fields_of(self._original.model)
             self._warm_up()
 
@@ -88,12 +88,12 @@ class Explorer:
         """Compile what a redraw needs, and meet any fault of the loop before the page opens."""
         if system := self._original.system:
             self.rules({}, first_viewpoint(system))
-        if self._ground:
-            self.response({}, next(iter(self._ground.titles)))
+        if self._scenario:
+            self.response({}, next(iter(self._scenario.titles)))
 
     def _as_draft(self, model: FuzzySystem | Controller, warned: list[str]) -> _Draft:
-        trial = Trial(self._ground, model) if self._ground and isinstance(model, Controller) else None
-        return _Draft(model, warned, trial)
+        loop = LiveLoop(self._scenario, model) if self._scenario and isinstance(model, Controller) else None
+        return _Draft(model, warned, loop)
 
     def _build(self, numbers: frozenset[tuple[int, float]]) -> _Draft:
         with warnings.catch_warnings(record=True, action="always") as caught:
@@ -110,10 +110,10 @@ class Explorer:
         with self._quick:
             return self._built(changed) if changed else self._original
 
-    def _trial(self, edits: Edits) -> Trial:
-        if (trial := self._draft(edits).trial) is None:
+    def _loop(self, edits: Edits) -> LiveLoop:
+        if (loop := self._draft(edits).loop) is None:
             raise FuzzyctlError("there is no loop; start fuzzyctl explore with --scenario.")
-        return trial
+        return loop
 
     @property
     def token(self) -> str:
@@ -122,7 +122,7 @@ class Explorer:
 
     def outline(self) -> dict[str, object]:
         """What never changes: the names, the fields, and the cases to choose from."""
-        model, system, ground = self._original.model, self._original.system, self._ground
+        model, system, scenario = self._original.model, self._original.system, self._scenario
         return {
             "token": self._token,
             "file": self._file.name,
@@ -131,7 +131,7 @@ class Explorer:
             "free_name": free_name(model, self._file, self._folder),
             "fields": self._fields,
             "system": system and _outline_of(system),
-            "scenario": ground and {"name": ground.name, "cases": ground.titles, "notes": ground.notes},
+            "scenario": scenario and {"name": scenario.name, "cases": scenario.titles, "notes": scenario.notes},
         }
 
     def check(self, edits: Edits) -> list[str]:
@@ -149,29 +149,29 @@ class Explorer:
     def response(self, edits: Edits, case: str) -> dict[str, object]:
         """One response and the margins, beside the original's. A full verdict that is under way is given up."""
         self._n_redraws += 1
-        trials = {"original": self._trial({}), "edited": self._trial(edits)}
-        assert self._ground is not None
+        loops = {"original": self._loop({}), "edited": self._loop(edits)}
+        assert self._scenario is not None
         with self._quick:
             return {
-                "panels": self._ground.glance.panels(*(trial.run(case) for trial in trials.values())),
-                "figures": {name: trial.figures(case) for name, trial in trials.items()},
-                "margins": {name: trial.margins() for name, trial in trials.items()},
+                "panels": self._scenario.summary.panels(*(loop.run(case) for loop in loops.values())),
+                "figures": {name: loop.figures(case) for name, loop in loops.items()},
+                "margins": {name: loop.margins() for name, loop in loops.items()},
             }
 
     def first_look(self, edits: Edits) -> Judged:
         """The verdict as far as the held-out cases and the margins decide it."""
-        return self._trial(edits).first_look()
+        return self._loop(edits).first_look()
 
     def verdict(self, edits: Edits) -> Judged:
         """The full verdict. It raises `SupersededError` if a response is asked for in the meantime."""
-        trial, asked_at = self._trial(edits), self._n_redraws
+        loop, asked_at = self._loop(edits), self._n_redraws
 
         def checkpoint() -> None:
             if self._n_redraws != asked_at:
                 raise SupersededError
 
         with self._slow:
-            return trial.in_full(checkpoint)
+            return loop.in_full(checkpoint)
 
     def save(self, edits: Edits, name: str) -> dict[str, str]:
         """Write the edited model as a new file. Gives its path, any note on its format, and a name for the next."""

@@ -1,21 +1,21 @@
 """Closed-loop simulation for users."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuzzyctl._checks import finite_array, whole
+from fuzzyctl._checks import finite_array, positive, whole
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
 from fuzzyctl.loop._purity import check_pure, purely
 from fuzzyctl.loop._signals import sample
 from fuzzyctl.loop._trace import Trace
 from fuzzyctl.loop.batch import Loop, count_samples
-from fuzzyctl.loop.contracts import Controller, Plant
+from fuzzyctl.loop.contracts import Controller, Plant, same_period
 from fuzzyctl.loop.engine import Signals
 from fuzzyctl.loop.events import Timing, run_events
 from fuzzyctl.loop.kernels import own_kernel
@@ -49,18 +49,30 @@ def _period(block: object) -> float | None:
     return dt if isinstance(dt, int | float) and not isinstance(dt, bool) and dt > 0 else None
 
 
-def _as_pair(plant: PlantLike, controller: ControllerLike, dt: float | None) -> tuple[Plant, Controller]:
-    plant = as_plant(plant, _period(controller) or dt)
-    if dt is not None and not np.isclose(dt, plant.dt, rtol=1e-9, atol=0):
+def sampled_plant(plant: PlantLike, dt: float | None, controllers: Iterable[object] = ()) -> Plant:
+    """A plant at its own sample time, or else at that of the first controller which has one, or else at `dt`."""
+    plant = as_plant(plant, next(filter(None, map(_period, controllers)), dt))
+    if dt is not None and not same_period(positive("dt", dt), plant.dt):
         raise FuzzyctlError(f"mismatched sample times: dt={dt!r} was given, but the loop's is {plant.dt:g} s.")
+    return plant
+
+
+def as_controller(controller: ControllerLike, dt: float) -> Controller:
+    """A controller as it is, or a linear python-control system as one. A continuous system is sampled at `dt`."""
     if hasattr(controller, "isctime") and is_lti(controller):
-        controller = LTIController.from_control(controller, dt=_period(controller) or plant.dt)
+        controller = LTIController.from_control(controller, dt=_period(controller) or dt)
     if not isinstance(controller, Controller):
         raise FuzzyctlError(
             f"the controller must be an instance of a Controller or a linear python-control system, not "
             f"{controller!r}. Wrap a fuzzy system in a FuzzyController."
         )
-    return plant, controller
+    return controller
+
+
+def as_pair(plant: PlantLike, controller: ControllerLike, dt: float | None) -> tuple[Plant, Controller]:
+    """Both, where either may be a python-control system."""
+    plant = sampled_plant(plant, dt, [controller])
+    return plant, as_controller(controller, plant.dt)
 
 
 def _stack(name: str, signals: Sequence[SignalLike], t: Array, channels: int) -> Array:
@@ -114,7 +126,7 @@ def simulate_batch(
     `gains` and `disturbances` have one entry for each run, or one for all. Each run gets its own noise.
     """
     start = None if initial_state is None else finite_array("initial_state", initial_state).ravel()
-    loop = Loop(*_as_pair(plant, controller, dt), start, forgiving=False)
+    loop = Loop(*as_pair(plant, controller, dt), start, forgiving=False)
     n, ny, nu = len(references), loop.plant.n_outputs, loop.plant.n_inputs
     gain = finite_array("gain", gains).ravel()
     if n == 0 or gain.size not in (1, n) or len(disturbances) not in (1, n):
@@ -171,7 +183,7 @@ def simulate(
     dt : the sample time, needed only if plant and controller are both continuous
     timing : jitter, delays, lost samples and so on, drawn from `seed`. The run then uses the slower event engine.
     """
-    plant, controller = _as_pair(plant, controller, dt)
+    plant, controller = as_pair(plant, controller, dt)
     if duration is None:
         if callable(reference) or np.size(reference) <= plant.n_outputs:
             raise FuzzyctlError("give a duration in seconds, or a reference with one value for each sample.")

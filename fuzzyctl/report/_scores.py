@@ -1,7 +1,7 @@
 """The tables of a closed-loop comparison."""
 
 from fuzzyctl._display import margin, number, percent
-from fuzzyctl.analysis import Score
+from fuzzyctl.analysis import Score, Verdict
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.page import Grid, time_unit
 from fuzzyctl.task import Kind
@@ -86,3 +86,10 @@ def by_step_table(comparison: Comparison) -> Grid:
     rows = [[entry.name, *(cell(entry, step) for step in sizes)] for entry in comparison.entries]
     caption = f"Mean (and worst) settling in {unit}, on every listed variant at both ends of the gain"
     return Grid(caption, header, rows, [comparison.subject.name])
+
+
+def requirements_table(name: str, verdict: Verdict) -> Grid:
+    """Those that fail stand out."""
+    rows = [[item.name, item.status, f"It {item.finding}."] for item in verdict.requirements]
+    failing = [item.name for item in verdict.unmet]
+    return Grid(f"What is required of {name}", ["Requirement", "Status", "Finding"], rows, failing, worded=(1, 2))

@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from fuzzyctl.analysis import Following, Proof, Score, Sweep, Tolerance
+from fuzzyctl._display import Displayed
+from fuzzyctl.analysis import Following, Requirement, Score, Tolerance, Verdict
 from fuzzyctl.design import Distillation
 from fuzzyctl.loop import Array, Controller, Metrics, Trace
-from fuzzyctl.report._requirements import Requirement, unmet
+from fuzzyctl.task import Kind
 from fuzzyctl.task.problem import Problem
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Origin = Literal["given", "tuned", "distilled", "one step", "textbook"]
 
@@ -21,6 +25,14 @@ class Units(NamedTuple):
     time: str = ""
     outputs: Sequence[str] = ()
     inputs: Sequence[str] = ()
+
+
+class Example(NamedTuple):
+    """A case to show, as `Problem.response` takes it."""
+
+    size: float
+    kind: Kind
+    channel: int
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,16 +49,14 @@ class Entry:
     rule_margins : if it was distilled, the least disk margin of each rule's own linear law
     by_step : for some sizes of step, its results on every named variant at both ends of the gain
     following : its RMS error while holding still, on every named variant
-    proof : if it was distilled, or the verdict is about it. A "counterexample" is then among the examples.
+    verdict : with a proof if it was distilled or is the subject. Any "counterexample" is then among the examples.
     """
 
     name: str
     origin: Origin
     about: str
     controller: Controller
-    score: Score
-    tolerance: Tolerance
-    requirements: Sequence[Requirement]
+    verdict: Verdict
     examples: Mapping[str, Trace]
     metrics: Metrics | None = None
     by_size: Score | None = None
@@ -57,12 +67,21 @@ class Entry:
     rule_margins: Sequence[float] = ()
     by_step: Mapping[float, Score] = field(default_factory=dict)
     following: Array | None = None
-    sweep: Sweep | None = None
-    proof: Proof | None = None
+
+    @property
+    def score(self) -> Score:
+        """On the held-out cases."""
+        return self.verdict.score
+
+    @property
+    def tolerance(self) -> Tolerance:
+        """Its margins, and what long runs found."""
+        return self.verdict.tolerance
 
     def at_step(self, size: float) -> dict[str, float]:
         """The figures for one size of `by_step`."""
-        figures, names = self.by_step[size].summary(), ("cases", "settled", "mean_settling_time", "worst_settling_time")
+        figures = self.by_step[size].summary()
+        names = ("cases", "settled", "mean_settling_time", "worst_settling_time")
         return {"size": size} | {name: figures[name] for name in names}
 
     @property
@@ -79,7 +98,7 @@ class Entry:
     @property
     def unmet(self) -> list[Requirement]:
         """The requirements that were missed or not checked."""
-        return unmet(self.requirements)
+        return self.verdict.unmet
 
     def rank(self) -> tuple[bool, float]:
         """The fastest of those that meet every requirement comes first."""
@@ -93,7 +112,7 @@ class Entry:
             "origin": self.origin,
             "rules": self.n_rules,
             "passed": not self.unmet,
-            "requirements": [requirement._asdict() for requirement in self.requirements],
+            "requirements": [requirement._asdict() for requirement in self.verdict.requirements],
             "evaluations": self.evaluations,
             "step": asdict(self.metrics) if self.metrics else None,
             "held_out": self.score.summary(),
@@ -103,23 +122,20 @@ class Entry:
             "rule_margins": list(self.rule_margins),
             "by_step": [self.at_step(size) for size in self.by_step],
             "following_rms": None if self.following is None else self.following.tolist(),
-            "sweep": self.sweep.summary() if self.sweep else None,
-            "proof": self.proof.summary() if self.proof else None,
+            "sweep": self.verdict.sweep.summary() if self.verdict.sweep else None,
+            "proof": self.verdict.proof.summary() if self.verdict.proof else None,
         }
 
 
-def subject_of(entries: Sequence[Entry]) -> Entry:
-    """The first distilled controller, or else the best."""
-    distilled = [entry for entry in entries if entry.origin == "distilled"]
-    return distilled[0] if distilled else min(entries, key=Entry.rank)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Comparison:
-    """Everything that a closed-loop report shows.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Comparison(Displayed):
+    """Some controllers, judged on the same cases: everything that a closed-loop report shows.
 
     Attributes
     ----------
+    entries : each controller, with all that was found of it
+    subject : the entry that the verdict is about
+    cases : those of the entries' examples
     step, rmse_until : the size of the single step, and the time up to which its RMSE is taken
     one_step_rule : a single linear rule, tuned on the single step alone
     trade : for some required margins, how the linear rule and the distilled rules then do
@@ -131,6 +147,8 @@ class Comparison:
     description: str
     problem: Problem
     entries: Sequence[Entry]
+    subject: Entry
+    cases: Mapping[str, Example]
     step: float | None
     rmse_until: float
     seed: int
@@ -143,9 +161,51 @@ class Comparison:
     trade: Mapping[float, tuple[Score, Score]] = field(default_factory=dict)
 
     @property
-    def subject(self) -> Entry:
-        """The controller that the verdict is about."""
-        return subject_of(self.entries)
+    def verdict(self) -> Verdict:
+        """That of the subject."""
+        return self.subject.verdict
+
+    @property
+    def passed(self) -> bool:
+        """Whether the subject meets every requirement. The other controllers may fail."""
+        return self.verdict.passed
+
+    @property
+    def controllers(self) -> dict[str, Controller]:
+        """Each controller as it was judged, by name. One that had no limits has the plant's."""
+        return {entry.name: entry.controller for entry in self.entries}
+
+    @property
+    def table(self) -> "DataFrame":
+        """A row for each controller: "passed", "rules", the figures of `Score.summary`, "disk_margin" and "proof".
+
+        The disk margin is the least over the task. Only the subject and distilled controllers are put to the proof.
+        """
+        import pandas as pd
+
+        rows = [
+            {
+                "passed": not entry.unmet,
+                "rules": entry.n_rules or 0,
+                **entry.score.summary(),
+                "disk_margin": entry.tolerance.least_disk,
+                "proof": entry.verdict.proof.status if entry.verdict.proof else "not tried",
+            }
+            for entry in self.entries
+        ]
+        return pd.DataFrame(rows, index=pd.Index(list(self.controllers), name="controller"))
+
+    def _headline(self) -> str:
+        among = f", beside {', '.join(entry.name for entry in self.rivals)}" if self.rivals else ""
+        return f"{self.subject.name} {self.verdict.status}{among}"
+
+    def _table(self) -> "DataFrame":
+        return self.table.dropna(axis="columns", how="all").T
+
+    @property
+    def largest_cases(self) -> list[str]:
+        """The names of the task's largest step, upset and move, on each channel."""
+        return [name for name in self.cases if not name.startswith("step")]
 
     @property
     def rivals(self) -> list[Entry]:

@@ -11,16 +11,14 @@ from fuzzyctl.loop import Controller, Timing, limit_rows
 from fuzzyctl.report import control_figures as figures
 from fuzzyctl.report._distillation import rules_section, rules_summary, stages_section
 from fuzzyctl.report._price import price_section
-from fuzzyctl.report._requirements import requirements_table
-from fuzzyctl.report._scores import by_step_table, step_table, task_table
+from fuzzyctl.report._scores import by_step_table, requirements_table, step_table, task_table
 from fuzzyctl.report.comparison import Comparison, Entry
-from fuzzyctl.report.control_figures import frames
 from fuzzyctl.report.margins import margins_section
 from fuzzyctl.report.page import Grid, Listing, Page, Section, time_unit, timed_in, with_unit
 from fuzzyctl.report.proof import proof_section
 from fuzzyctl.report.rules import filters_text
 from fuzzyctl.report.sweep import sweep_table, sweep_text
-from fuzzyctl.report.verdict_text import verdict
+from fuzzyctl.report.verdict_text import verdict_sentences
 from fuzzyctl.task.goals import RECOVERED
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.reach import left_out_sentence
@@ -166,14 +164,17 @@ def _page(comparison: Comparison) -> Page:
     distilled = [entry for entry in entries if entry.distillation]
     tables = [task_table(comparison), by_step_table(comparison)] if subject.by_step else [task_table(comparison)]
     pictures = figures.against_step_size(comparison)
-    for name in subject.examples:
-        if name.startswith(("largest_step", "upset", "move")):
-            pictures += figures.responses(comparison, name)
-    required = requirements_table(subject.name, subject.requirements)
+    for name in comparison.largest_cases:
+        pictures += figures.responses(comparison, name)
+    required = requirements_table(subject.name, subject.verdict)
     sections = [
         *(rules_section(comparison, entry) for entry in distilled),
-        Section("The whole task", [task_text(comparison), *tables, required, frames(comparison), pictures]),
-        *([proof_section(subject.name, subject.proof, problem, subject.examples)] if subject.proof else []),
+        Section("The whole task", [task_text(comparison), *tables, required, figures.frames(comparison), pictures]),
+        *(
+            [proof_section(subject.name, subject.verdict.proof, problem, subject.examples)]
+            if subject.verdict.proof
+            else []
+        ),
         price_section(comparison),
     ]
     if "step" in subject.examples:
@@ -185,7 +186,7 @@ def _page(comparison: Comparison) -> Page:
     sections.append(
         margins_section(tolerances, problem.plant.dt, figures.line_styles(comparison), problem.channels.inputs)
     )
-    if sweeps := {entry.name: entry.sweep for entry in entries if entry.sweep}:
+    if sweeps := {entry.name: entry.verdict.sweep for entry in entries if entry.verdict.sweep}:
         tables.append(sweep_table(sweeps))
         sections.append(Section("Robustness sweep", [sweep_text(sweeps[subject.name]), tables[-1]]))
     sections += [stages_section(comparison, entry) for entry in distilled]
@@ -193,7 +194,7 @@ def _page(comparison: Comparison) -> Page:
         sections.append(Section("Control surfaces", [surfaces]))
     sections.append(method_section(comparison))
     summary = [*tables, *(rules_summary(comparison, entry) for entry in distilled)]
-    return Page(comparison.title, verdict(comparison), sections, summary, passed=not subject.unmet)
+    return Page(comparison.title, verdict_sentences(comparison), sections, summary, passed=comparison.passed)
 
 
 def control_page(comparison: Comparison) -> Page:

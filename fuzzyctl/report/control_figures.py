@@ -1,6 +1,7 @@
 """The figures of a closed-loop comparison."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,15 +9,19 @@ import numpy as np
 from fuzzyctl._display import literal, number
 from fuzzyctl.loop import Array, Controller, FuzzyController, Trace, limit_rows
 from fuzzyctl.report.comparison import Comparison, Entry
-from fuzzyctl.report.drawing import Style, busy_until, colour, picture, plain_ticks
-from fuzzyctl.report.page import Picture, time_unit, with_unit
+from fuzzyctl.report.drawing import STYLE, Style, busy_until, colour, picture, plain_ticks
+from fuzzyctl.report.page import Picture, time_unit, timed_in, with_unit
 from fuzzyctl.task import Kind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MOST_OVERSHOOT = 1000  # percent
-_SHOWN_ERRORS = 3  # times the median of the controllers' peak errors
+_SHOWN_SWINGS = 3.0  # times the median of the controllers', so that one which runs away does not flatten the rest
+_FRAMES = 9
+_PANEL_INCHES = (5.6, 2.4)
+_LEGEND_INCHES = 0.9
 _SURFACE_POINTS = 121
 
 
@@ -35,48 +40,125 @@ def line_styles(comparison: Comparison) -> dict[str, Style]:
     }
 
 
-def responses(comparison: Comparison, example: str) -> list[Picture]:
-    """The output and the command of every controller in one of the examples. Upsets and moves show the error."""
-    if not comparison.problem.channels.is_single:
-        return list(channel_responses(comparison, example, list(line_styles(comparison).values())))
-    problem, traces = comparison.problem, [entry.examples[example] for entry in comparison.entries]
-    start, target, is_step = traces[0].y[0], traces[0].r[-1], example.endswith("step")
+def _columns(signal: Array) -> Array:
+    return signal.reshape(len(signal), -1)
+
+
+@dataclass(frozen=True)
+class _Panel:
+    """One signal of every controller over time, with any settling `band` and `bounds`."""
+
+    name: str
+    x_label: str
+    y_label: str
+    lines: Sequence[tuple[Array, Array, Style]]
+    band: tuple[float, float] | None = None
+    bounds: Sequence[float] = ()
+    is_command: bool = False
+
+    def draw(self, axes: "Axes") -> None:
+        for t, values, style in self.lines:
+            axes.plot(t, values, drawstyle="steps-post" if self.is_command else "default", **style)
+        if self.band:
+            axes.axhspan(*self.band, color="#d9dee4", linewidth=0)
+        signals = [values for _, values, _ in self.lines]
+        start = signals[0][0]
+        reach = _SHOWN_SWINGS * np.median([np.ptp(values[np.isfinite(values)]) for values in signals])
+        low, high = axes.get_ylim()
+        if reach > 0 and not self.is_command:
+            low = max(low, start - reach)
+            high = min(high, start + reach)
+        for bound in filter(np.isfinite, self.bounds):
+            axes.axhline(bound, color="k", linewidth=0.8, linestyle="--")
+            low = min(low, bound - 0.05 * abs(bound - start))
+            high = max(high, bound + 0.05 * abs(bound - start))
+        axes.set_ylim(low, high)
+
+
+def _case_title(comparison: Comparison, case: str) -> str:
+    channels = comparison.problem.channels
+    size, kind, channel = comparison.cases[case]
+    start = number(_columns(comparison.subject.examples[case].tracked_y)[0, 0], 4)
+    if kind is Kind.UPSET:
+        return f"The largest upset {f'at {start}' if channels.is_single else f'on {channels.inputs[channel]}'}"
+    place = f"from {start}" if channels.is_single else f"in {channels.track[channel]}"
+    return f"A {kind.name.lower()} of {number(size)} {place}"
+
+
+def _panels(comparison: Comparison, case: str) -> Iterator[_Panel]:
+    """Each output and each command in one case. In upsets and moves, an unbounded tracked output shows its error."""
+    task = comparison.problem.task
+    channels = comparison.problem.channels
+    units = comparison.units
+    step, kind, _ = comparison.cases[case]
+    traces = [entry.examples[case] for entry in comparison.entries]
     end = float(np.median([busy_until(trace) for trace in traces]))
+    traces = [trace.until(end) for trace in traces]
     size, unit = time_unit(end)
-    shown = [(trace.until(end), style) for trace, style in zip(traces, line_styles(comparison).values(), strict=True)]
+    time = f"time ({unit})"
+    styles = line_styles(comparison).values()
+    plain_names = {"y": "output", "u": "command"}
 
-    def output(axes: "Axes") -> None:
-        band = float(problem.task.bands(target - start))
-        axes.axhspan(target - band, target + band, color="#d9dee4", linewidth=0)
-        for trace, style in shown:
-            axes.plot(trace.t / size, trace.y, **style)
-        low, high = sorted(start + (target - start) * np.array([-0.3, 2.0]))
-        axes.set_ylim(max(axes.get_ylim()[0], low), min(axes.get_ylim()[1], high))
+    def lines(signals: Sequence[Array], column: int) -> list[tuple[Array, Array, Style]]:
+        return [
+            (trace.t / size, _columns(signal)[:, column], style)
+            for trace, signal, style in zip(traces, signals, styles, strict=True)
+        ]
 
-    def error(axes: "Axes") -> None:
-        for trace, style in shown:
-            axes.plot(trace.t / size, trace.r - trace.y, **style)
-        reach = _SHOWN_ERRORS * np.nanmedian([np.abs(trace.r - trace.y).max() for trace, _ in shown])
-        if reach > 0:
-            axes.set_ylim(max(axes.get_ylim()[0], -reach), min(axes.get_ylim()[1], reach))
-
-    def command(axes: "Axes") -> None:
-        for trace, style in shown:
-            axes.step(trace.t / size, trace.u, where="post", **style)
-
-    time, units = f"time ({unit})", comparison.units
-    what = f"a {'step' if is_step else 'move'} of {number(target - start)} from {number(start, 4)}"
-    if example == "upset":
-        what = f"the largest upset at {number(start, 4)}"
-    first = f"The error in {what}.", error, time, with_unit("error", units.output)
-    if is_step:
-        first = (
-            f"Response to {what}. The grey strip is the settling band.",
-            output,
-            time,
-            with_unit("output", units.output),
+    for i, output in enumerate(channels.outputs):
+        name = plain_names.get(output, output)
+        bounds = task.bounds.get(output, ())
+        shown = lines([trace.y for trace in traces], i)
+        band = None
+        if i in channels.tracked and kind is Kind.STEP:
+            target = _columns(traces[0].r)[-1, channels.tracked.index(i)]
+            width = float(task.bands(np.array(step)))
+            band = (target - width, target + width)
+        elif i in channels.tracked and not bounds:
+            name = f"error of {name}"
+            shown = lines([trace.r - trace.tracked_y for trace in traces], channels.tracked.index(i))
+        yield _Panel(name, time, with_unit(name, units.outputs[i]), shown, band, bounds)
+    for i, command in enumerate(channels.inputs):
+        name = plain_names.get(command, command)
+        yield _Panel(
+            name, time, with_unit(name, units.inputs[i]), lines([trace.u for trace in traces], i), is_command=True
         )
-    return [picture(*first), picture(f"The command in {what}.", command, time, with_unit("command", units.input))]
+
+
+def responses(comparison: Comparison, case: str) -> list[Picture]:
+    """Every output and every command, of every controller, in one case."""
+    pictures = []
+    for panel in _panels(comparison, case):
+        caption = f"{_case_title(comparison, case)}: {panel.name}."
+        if panel.band:
+            caption += " The grey strip is the settling band."
+        if panel.bounds:
+            caption += " The dashed lines are its bounds."
+        pictures.append(picture(caption, panel.draw, panel.x_label, panel.y_label))
+    return pictures
+
+
+def response_figure(comparison: Comparison) -> "Figure":
+    """The same for the task's largest cases in one pyplot figure, with a column for each."""
+    import matplotlib.pyplot as plt
+
+    with timed_in(comparison.units.time):
+        columns = {case: list(_panels(comparison, case)) for case in comparison.largest_cases}
+    n_rows = len(next(iter(columns.values())))
+    width, height = _PANEL_INCHES
+    inches = (width * len(columns), height * n_rows + _LEGEND_INCHES)
+    with plt.rc_context(STYLE):
+        figure, grid = plt.subplots(
+            n_rows, len(columns), sharex="col", squeeze=False, figsize=inches, layout="constrained"
+        )
+        for column, (case, panels) in zip(grid.T, columns.items(), strict=True):
+            column[0].set_title(literal(_case_title(comparison, case)))
+            column[-1].set_xlabel(literal(panels[-1].x_label))
+            for axes, panel in zip(column, panels, strict=True):
+                panel.draw(axes)
+                axes.set_ylabel(literal(panel.y_label))
+        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4 * len(columns))
+    return figure
 
 
 def against_step_size(comparison: Comparison) -> list[Picture]:
@@ -173,75 +255,6 @@ def surfaces(comparison: Comparison) -> list[Picture]:
         if law and not path.metrics().diverged:
             found.append(_surface(comparison, entry, law, path))
     return found
-
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_FRAMES = 9
-_SHOWN = 3.0  # times the median of the controllers' swings, so that one which runs away does not flatten the rest
-
-
-def _columns(signal: Array) -> Array:
-    return signal.reshape(len(signal), -1)
-
-
-def _what(comparison: Comparison, example: str, trace: Trace) -> str:
-    channels = comparison.problem.channels
-    kind, _, place = example.rpartition("_")
-    if example.startswith("upset"):
-        return f"The largest upset on {channels.inputs[int(place) - 1 if kind else 0]}"
-    moves = np.ravel(trace.r[-1] - trace.tracked_y[0])
-    moved = int(np.abs(moves).argmax())
-    return f"A {'move' if example.startswith('move') else 'step'} of {number(moves[moved])} in {channels.track[moved]}"
-
-
-def _lines(
-    shown: Sequence[tuple[Array, Array, Style]],
-    band: tuple[float, float] | None,
-    bounds: Sequence[float],
-    *,
-    held: bool,
-) -> Callable[["Axes"], None]:
-    def draw(axes: "Axes") -> None:
-        for t, values, style in shown:
-            axes.plot(t, values, drawstyle="steps-post" if held else "default", **style)
-        if band:
-            axes.axhspan(*band, color="#d9dee4", linewidth=0)
-        start, reach = shown[0][1][0], _SHOWN * np.nanmedian([np.ptp(values) for _, values, _ in shown])
-        if not held and reach > 0:
-            axes.set_ylim(max(axes.get_ylim()[0], start - reach), min(axes.get_ylim()[1], start + reach), auto=True)
-        for bound in filter(np.isfinite, bounds):
-            axes.axhline(bound, color="k", linewidth=0.8, linestyle="--")
-            axes.set_ylim(
-                min(axes.get_ylim()[0], bound - 0.05 * abs(bound - start)),
-                max(axes.get_ylim()[1], bound + 0.05 * abs(bound - start)),
-            )
-
-    return draw
-
-
-def channel_responses(comparison: Comparison, example: str, styles: Sequence[Style]) -> Iterator[Picture]:
-    """Every output and every command, of every controller, in one of the examples."""
-    task, channels, units = comparison.problem.task, comparison.problem.channels, comparison.units
-    traces = [entry.examples[example] for entry in comparison.entries]
-    end, what = float(np.median([busy_until(trace) for trace in traces])), _what(comparison, example, traces[0])
-    size, unit = time_unit(end)
-    parts, time = list(zip((trace.until(end) for trace in traces), styles, strict=True)), f"time ({unit})"
-    targets = dict(zip(channels.tracked, np.ravel(traces[0].r[-1]).tolist(), strict=True))
-    band = float(task.bands(np.abs(traces[0].r[-1] - traces[0].tracked_y[0]).max()))
-    for i, name in enumerate(channels.outputs):
-        strip, bounds = (targets[i] - band, targets[i] + band) if i in targets else None, task.bounds.get(name, ())
-        lines = [(part.t / size, _columns(part.y)[:, i], style) for part, style in parts]
-        caption = f"{what}: {name}."
-        if strip and "step" in example:
-            caption += " The grey strip is the settling band."
-        if bounds:
-            caption += " The dashed lines are its bounds."
-        yield picture(caption, _lines(lines, strip, bounds, held=False), time, with_unit(name, units.outputs[i]))
-    for j, name in enumerate(channels.inputs):
-        lines = [(part.t / size, _columns(part.u)[:, j], style) for part, style in parts]
-        yield picture(f"{what}: {name}.", _lines(lines, None, (), held=True), time, with_unit(name, units.inputs[j]))
 
 
 def frames(comparison: Comparison) -> list[Picture]:

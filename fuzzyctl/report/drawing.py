@@ -22,7 +22,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6
 
 _QUIET = 0.02  # of the largest error
 _LEGEND_COLUMNS = 3
-_STYLE: Any = {
+STYLE: Any = {
     "font.size": 10,
     "legend.fontsize": 8.5,
     "legend.frameon": False,
@@ -81,7 +81,7 @@ def picture(caption: str, draw: Callable[["Axes"], object], x: str = "", y: str 
     import matplotlib.style
     from matplotlib.figure import Figure
 
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, with its own fonts.
         figure = Figure(figsize=(5.2, 3.7))
         axes = figure.add_subplot(xlabel=literal(x), ylabel=literal(y))

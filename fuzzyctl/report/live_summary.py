@@ -1,15 +1,14 @@
-"""A loop at a glance: its responses, main figures and verdict as plain data, for a page that draws them itself."""
+"""A loop's responses, main figures and verdict as plain data, for the explorer's page, which draws them itself."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from fuzzyctl._display import margin, number, percent
-from fuzzyctl.analysis import Proof, Score, Tolerance
+from fuzzyctl.analysis import Requirement, Tolerance, Verdict
 from fuzzyctl.loop import Array, Status, Trace
-from fuzzyctl.report._requirements import Requirement, unmet
 from fuzzyctl.report._scores import score_columns
-from fuzzyctl.report.comparison import Units
+from fuzzyctl.report.comparison import Example, Units
 from fuzzyctl.report.drawing import busy_until, thinned
 from fuzzyctl.report.margins import gain_range
 from fuzzyctl.report.page import time_unit, timed_in, with_unit
@@ -19,14 +18,6 @@ from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.reach import left_out_sentence
 
 _MISHAPS = {Status.NO_RULE: "Samples with no rule", Status.BAD_COMMAND: "Samples with no finite command"}
-
-
-class Example(NamedTuple):
-    """A case to show, as `Problem.response` takes it."""
-
-    size: float
-    kind: Kind
-    channel: int
 
 
 @dataclass(frozen=True)
@@ -40,8 +31,8 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """Only a `is_full` verdict passes. One that is not, and misses nothing so far, is "open"."""
+class VerdictSummary:
+    """A `Verdict` in words. One that `is_full` has been through every stage."""
 
     status: Literal["passes", "fails", "open"]
     is_full: bool
@@ -52,7 +43,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Glance:
+class LiveSummary:
     """Words and scales the results on one problem."""
 
     problem: Problem
@@ -111,25 +102,21 @@ class Glance:
             "Least over the task": margin(tolerance.least_disk),
         }
 
-    def verdict(self, requirements: Sequence[Requirement], score: Score, proof: Proof | None = None) -> Verdict:
+    def of_verdict(self, verdict: Verdict) -> VerdictSummary:
         """Without a proof it is a first look, which says what it leaves out."""
+        covers = (
+            f"Only {len(verdict.score)} held-out cases and the margins so far. "
+            "Long runs, any sweep, and the proof or the search for the worst case are still to come."
+        )
         with timed_in(self.units.time):
-            figures = score_columns(score, self.problem.task.duration)
-            covers = proof_sentence("the controller", proof, self.problem) if proof else ""
-        if proof is None:
-            covers = (
-                f"Only {len(score)} held-out cases and the margins so far. "
-                "Long runs, any sweep, and the proof or the search for the worst case are still to come."
-            )
-        status: Literal["passes", "fails", "open"]
-        if missed := unmet(requirements):
-            status, headline = "fails", f"Does not pass: it {missed[0].finding}."
-        elif proof:
-            status, headline = "passes", "Passes: every requirement was checked and holds."
-        else:
-            status, headline = "open", "Nothing missed so far."
+            figures = score_columns(verdict.score, self.problem.task.duration)
+            if verdict.proof:
+                covers = proof_sentence("the controller", verdict.proof, self.problem)
+        headline = "Passes: every requirement was checked and holds." if verdict.passed else "Nothing missed so far."
+        if verdict.unmet:
+            headline = f"Does not pass: it {verdict.unmet[0].finding}."
         headline = f"{headline} {left_out_sentence(self.problem.reach.left_out)}".rstrip()
-        return Verdict(status, proof is not None, headline, covers, requirements, figures)
+        return VerdictSummary(verdict.status, bool(verdict.proof), headline, covers, verdict.requirements, figures)
 
     def _time_unit(self) -> tuple[float, str]:
         with timed_in(self.units.time):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fuzzyctl._display import number
+from fuzzyctl.analysis.verdict import valid_model
 from fuzzyctl.identify import LearntPlant, Quality
 from fuzzyctl.loop import Plant
 from fuzzyctl.report.page import Page
@@ -39,8 +40,9 @@ def _sensor(problem: Problem, quality: Quality) -> Iterator[str]:
 
 def on_model(page: Page, plant: Plant | None) -> Page:
     """A report on a model that failed its validation fails too, and says so first."""
-    if not isinstance(plant, LearntPlant) or plant.quality is None or plant.quality.passed:
+    if all(requirement.met for requirement in valid_model(plant)):
         return page
+    assert isinstance(plant, LearntPlant) and plant.quality
     warning = f"Do not rely on this: the plant's model failed its own validation. {' '.join(plant.quality.faults)}"
     return replace(page, verdict=[warning, *page.verdict], passed=False)
 

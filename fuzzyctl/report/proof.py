@@ -1,12 +1,11 @@
 """What a proof found, in a report."""
 
-import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fuzzyctl._display import number
+from fuzzyctl._display import number, rounded_up
 from fuzzyctl.analysis import Proof
 from fuzzyctl.loop import Array, Trace
 from fuzzyctl.report.drawing import busy_until, colour, picture
@@ -24,12 +23,6 @@ _ASSUMED = (
 )
 
 
-def _rounded_up(value: float) -> str:
-    """To three digits, so that a bound stays one."""
-    unit = 10.0 ** (math.floor(math.log10(value)) - 2) if value > 0 else 1.0
-    return number(math.ceil(value / unit - 1e-9) * unit)
-
-
 def proof_sentence(name: str, proof: Proof, problem: Problem) -> str:
     """For the verdict. It starts with "Proved", "Refuted" or "Sampled only"."""
     if proof.status == "refuted":
@@ -39,8 +32,10 @@ def proof_sentence(name: str, proof: Proof, problem: Problem) -> str:
     size, unit = time_unit(problem.task.duration)
     where = " on the listed variants" if problem.task.vary else ""
     samples = " at the samples" if problem.points_between > 1 else ""
-    overshoot = f", with at most {_rounded_up(proof.overshoot)}% overshoot{samples}" if problem.task.steps else ""
-    within = f"{_rounded_up(proof.settling_time / size)} {unit}"
+    overshoot = (
+        f", with at most {number(rounded_up(proof.overshoot))}% overshoot{samples}" if problem.task.steps else ""
+    )
+    within = f"{number(rounded_up(proof.settling_time / size))} {unit}"
     claim = f"{name} settles within {within} and stays settled for ever{overshoot}"
     cases = "every case that is not left out" if proof.left_out else "every case of the task"
     return f"Proved: in {cases}{where}, {claim}."

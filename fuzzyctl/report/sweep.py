@@ -8,6 +8,7 @@ import numpy as np
 
 from fuzzyctl._display import number, percent
 from fuzzyctl.analysis import Sweep
+from fuzzyctl.analysis.verdict import passing_sweep
 from fuzzyctl.loop import Trace
 from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.page import Grid, Page, Section, time_unit, timed_in
@@ -89,7 +90,7 @@ def _page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> 
     ]
     sections = [Section("The sweep", [sweep_text(result), table, worst, runs])]
     verdict = [headline, *filter(None, [left_out_sentence(result.plan.reach.left_out)])]
-    return Page(title, verdict, sections, [table, worst], result.passed == result.cases)
+    return Page(title, verdict, sections, [table, worst], passing_sweep(result).met)
 
 
 def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace], time: str = "") -> Page:

@@ -66,7 +66,7 @@ def _figures(score: Score) -> str:
 
 def _headline(comparison: Comparison) -> Iterator[str]:
     subject, disk = comparison.subject, comparison.subject.tolerance.least_disk
-    if not subject.unmet:
+    if comparison.passed:
         score, text = subject.score, f"{_named(subject)} settles in all {len(subject.score)} held-out cases"
         parts = [_result(score, kind) for kind in score.kinds if kind in (Kind.UPSET, Kind.MOVE)]
         if Kind.STEP in score.kinds:
@@ -102,7 +102,7 @@ def _headline(comparison: Comparison) -> Iterator[str]:
 
 
 def _unsettled(entry: Entry) -> str:
-    return next(requirement.finding for requirement in entry.requirements if requirement.name == SETTLES)
+    return next(requirement.finding for requirement in entry.verdict.requirements if requirement.name == SETTLES)
 
 
 def _against(subject: Entry, rival: Entry, is_best: bool) -> str:
@@ -174,7 +174,7 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
             yield f"{best} wins at holding position: the error of {subject.name} is {ratio:.2f} times its own."
 
 
-def verdict(comparison: Comparison) -> list[str]:
+def verdict_sentences(comparison: Comparison) -> list[str]:
     """The headline, then a sentence on each rival, the best first."""
     subject = comparison.subject
     rivals = comparison.rivals
@@ -187,6 +187,6 @@ def verdict(comparison: Comparison) -> list[str]:
         sentences.append(_against(subject, rival, is_best=len(rivals) > 1 and rival is rivals[0] and not rival.unmet))
     if comparison.one_step_rule:
         sentences.append(_on_one_step(comparison, comparison.one_step_rule))
-    if subject.proof:
-        sentences.append(proof_sentence(subject.name, subject.proof, comparison.problem))
+    if subject.verdict.proof:
+        sentences.append(proof_sentence(subject.name, subject.verdict.proof, comparison.problem))
     return [*sentences, *_cautions(comparison), *price(comparison), *comparison.notes]

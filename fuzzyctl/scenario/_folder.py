@@ -30,7 +30,7 @@ _REPORT_FILES = ("report.html", "results.json", "traces.csv")
 _LOCK = ".fuzzyctl.lock"
 _TAKEN_NAMES = {"controllers", "models", "model.json", *_REPORT_FILES}  # `out` uses these for its own results.
 _ANYONE_MAY_LOCK = 0o666  # A folder may be shared between users.
-_REMEDY = "Move it, or choose another folder with --out."
+_ON_THE_COMMAND_LINE = "choose another folder with --out"
 _MANIFEST = ".fuzzyctl.json"  # lists the files that fuzzyctl wrote
 _CHECKPOINT = "checkpoint.jsonl"
 _CHECKPOINT_START = b'{"sweep":'
@@ -135,6 +135,7 @@ class Destination:
     out: Path | None
     model_files: Sequence[str]  #: the relative paths of the models that the work will give
     inputs: list[Path] = field(default_factory=list)
+    way_out: str = _ON_THE_COMMAND_LINE
 
     def _folders(self) -> Iterator[Path]:
         if self.out is not None:
@@ -147,13 +148,14 @@ class Destination:
     def _obstacle(self, folder: Path, earlier: _Earlier) -> str | None:
         if self.out is None and earlier.is_of_another(self.job):
             return f"{folder} holds the results of {earlier.scenario}."
+        remedy = f"Move it, or {self.way_out}."
         for path in self._paths(folder):
             if is_among(path, self.inputs):
                 return f"the results would replace {path}, an input of this command. Choose another folder with --out."
             if os.path.lexists(path) and (path.is_symlink() or not is_among(path, earlier.files)):
-                return f"{path} would be replaced, but fuzzyctl did not write it, or it has been edited. {_REMEDY}"
+                return f"{path} would be replaced, but fuzzyctl did not write it, or it has been edited. {remedy}"
             if _blocks_a_folder(path.parent):
-                return f"cannot write to {path.parent}: it is not a folder. {_REMEDY}"
+                return f"cannot write to {path.parent}: it is not a folder. {remedy}"
         return None
 
     def obstacle(self, folder: Path) -> str | None:
@@ -247,7 +249,7 @@ def _hold(folder: Path, held: ExitStack) -> str | None:
     """Lock a folder's checkpoint until `held` closes, or else say what prevents it."""
     checkpoint = folder / _CHECKPOINT
     if _is_foreign(checkpoint):
-        return f"{checkpoint} is not a checkpoint that fuzzyctl wrote. {_REMEDY}"
+        return f"{checkpoint} is not a checkpoint that fuzzyctl wrote. Move it, or {_ON_THE_COMMAND_LINE}."
     make_folders([checkpoint])
     with writing_to(folder):
         try:

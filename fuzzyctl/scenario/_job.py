@@ -2,17 +2,19 @@
 
 import csv
 import io
+import json
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from fuzzyctl import __version__
 from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Table
+from fuzzyctl.formats import Table, to_json
 from fuzzyctl.loop import Array, Trace
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report.page import Page
@@ -44,14 +46,35 @@ class Job:
     stage: Stages
 
 
+def _strict_json(value: object) -> object:
+    """Strict JSON has no infinity or NaN, so they become null; a status beside them says why."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Mapping):
+        return {key: _strict_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 @dataclass(frozen=True)
 class Outcome:
     """The report, the figures for results.json, traces.csv, and the models to save by relative path."""
 
     page: Page
-    results: Mapping[str, Any]
+    results: Mapping[str, object]
     traces: bytes
-    models: Mapping[str, Any] = field(default_factory=dict)
+    models: Mapping[str, object] = field(default_factory=dict)
+
+    def files(self, job: Job) -> dict[str, bytes]:
+        """The contents of each file, by its relative path."""
+        heading = {"scenario": job.name, "fuzzyctl": __version__, "seed": job.seed, "passed": self.page.passed}
+        results = _strict_json({**heading, "verdict": self.page.verdict, **self.results})
+        return {
+            "report.html": self.page.html().encode(),
+            "results.json": (json.dumps(results, indent=2, allow_nan=False) + "\n").encode(),
+            "traces.csv": self.traces,
+        } | {name: to_json(model) for name, model in self.models.items()}
 
 
 def check_names(names: Iterable[str]) -> None:
@@ -84,10 +107,10 @@ def numbers_as_csv(header: Sequence[str], table: Array) -> bytes:
     return out.getvalue()
 
 
-def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     """A CSV file. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 
-    def inert(cell: Any) -> Any:
+    def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
     out = io.StringIO()

@@ -1,20 +1,18 @@
 """Find a scenario, check it, run it, and write its results."""
 
-import json
-import math
 import os
 import tomllib
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from fuzzyctl import __version__, plugins
+from fuzzyctl import plugins
 from fuzzyctl._checks import choice, whole
 from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import PathLike, before_reading, naming, read_bytes, to_json, write_files
+from fuzzyctl.formats import PathLike, before_reading, naming, read_bytes, write_files
 from fuzzyctl.loop.batch import n_cores
+from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._folder import Destination
 from fuzzyctl.scenario._job import Job, Outcome, silent
 from fuzzyctl.scenario._user_code import users_errors
@@ -52,7 +50,7 @@ def locate(scenario: PathLike) -> Path:
     return path if is_file else Path(plugins.find("scenarios", path.name))
 
 
-def prepare(document: Mapping[str, Any], job: Job) -> Any:
+def prepare(document: Mapping[str, Any], job: Job) -> ControlScenario | ExperimentScenario:
     """Check a scenario's whole file.
 
     The result's `run()` does the long work and returns an `Outcome`, whose models are named in its `model_files`.
@@ -60,26 +58,7 @@ def prepare(document: Mapping[str, Any], job: Job) -> Any:
     kind = choice("kind", document.get("kind", "control"), ("control", *KINDS))
     if kind in KINDS:
         return ExperimentScenario(kind, document, job)
-    return import_module("fuzzyctl.scenario._control").ControlScenario(document, job)
-
-
-def _plain(value: Any) -> Any:
-    """Strict JSON has no infinity or NaN, so they become null; a status beside them says why."""
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _files_of(outcome: Outcome, job: Job) -> dict[str, bytes]:
-    heading = {"scenario": job.name, "fuzzyctl": __version__, "seed": job.seed, "passed": outcome.page.passed}
-    results = _plain({**heading, "verdict": outcome.page.verdict, **outcome.results})
-    return {
-        "report.html": outcome.page.html().encode(),
-        "results.json": (json.dumps(results, indent=2, allow_nan=False) + "\n").encode(),
-        "traces.csv": outcome.traces,
-    } | {name: to_json(model) for name, model in outcome.models.items()}
+    return ControlScenario(document, job)
 
 
 def deliver_to(destination: Destination, work: Callable[[Job], Outcome]) -> tuple[Outcome, Path]:
@@ -88,7 +67,7 @@ def deliver_to(destination: Destination, work: Callable[[Job], Outcome]) -> tupl
     n_cores()
     with users_errors(), before_reading(destination.protect):
         outcome = work(destination.job)
-    return outcome, destination.write(_files_of(outcome, destination.job))
+    return outcome, destination.write(outcome.files(destination.job))
 
 
 def deliver(job: Job, out: PathLike | None, work: Callable[[Job], Outcome]) -> tuple[Outcome, Path]:

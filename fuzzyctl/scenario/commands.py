@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from fuzzyctl.analysis import Plan, prove, sweep
+from fuzzyctl.analysis import prove, sweep
+from fuzzyctl.analysis.verdict import SweepSettings
 from fuzzyctl.codegen import Verification
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import (
@@ -31,7 +32,8 @@ from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report.model_notes import on_model
 from fuzzyctl.report.proof import proof_page
 from fuzzyctl.report.sweep import sweep_page
-from fuzzyctl.scenario._control import ControlScenario, SweepSettings
+from fuzzyctl.scenario._comparison import Study
+from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._folder import Destination, reserve_checkpoint
 from fuzzyctl.scenario._job import Job, Outcome, Stages, as_csv, silent, trace_header, trace_rows
 from fuzzyctl.scenario._run import deliver_to, locate, read_toml
@@ -39,12 +41,12 @@ from fuzzyctl.scenario._user_code import users_errors
 from fuzzyctl.scenario.saved import check_differs, rules_in
 
 
-def with_scenario(scenario: str, file: Path, job: Job) -> tuple[ControlScenario, Controller]:
+def with_scenario(scenario: str, file: Path, job: Job) -> tuple[Study, Controller]:
     """Read and check both."""
     if not isinstance(controller := load(file), Controller):
         raise FuzzyctlError(f"{file} does not hold a controller; give one from the controllers folder of a run.")
     with naming(scenario), users_errors():
-        return ControlScenario(read_toml(locate(scenario)), job), controller
+        return ControlScenario(read_toml(locate(scenario)), job).study, controller
 
 
 def _csv(traces: dict[int, Trace], channels: Channels) -> bytes:
@@ -52,9 +54,10 @@ def _csv(traces: dict[int, Trace], channels: Channels) -> bytes:
     return as_csv(["case", *trace_header(channels)], rows)
 
 
-def _read(scenario: str, file: Path, job: Job, cases: int | None) -> tuple[ControlScenario, Controller, SweepSettings]:
-    setting, controller = with_scenario(scenario, file, job)
-    return setting, controller, setting.sweep if cases is None else {**setting.sweep, "cases": cases}
+def _read(scenario: str, file: Path, job: Job, cases: int | None) -> tuple[Study, Controller, SweepSettings]:
+    study, controller = with_scenario(scenario, file, job)
+    how = study.sweep or {}
+    return study, controller, how if cases is None else {**how, "cases": cases}
 
 
 def replay_case(
@@ -62,12 +65,10 @@ def replay_case(
 ) -> str:
     """One case of a sweep, as CSV."""
     job = Job("sweep", locate(scenario).parent, seed, data, silent)
-    setting, controller, how = _read(scenario, file, job, cases)
+    study, controller, how = _read(scenario, file, job, cases)
     with users_errors():
-        trace = Plan(setting.problem.plant, setting.task, setting.problem.reach, **how, seed=seed).replay(
-            controller, index
-        )
-    return _csv({index: trace}, setting.problem.channels).decode()
+        trace = study.sweep_plan(how).replay(controller, index)
+    return _csv({index: trace}, study.problem.channels).decode()
 
 
 def sweep_scenario(
@@ -87,13 +88,13 @@ def sweep_scenario(
     job = Job(f"sweep-{path.stem}", path.parent, seed, data, stage)
     inputs: list[Path] = []
     with before_reading(inputs.append):
-        setting, controller, how = _read(scenario, file, job, cases)
+        study, controller, how = _read(scenario, file, job, cases)
 
     def work(job: Job) -> Outcome:
         result = sweep(
-            setting.problem,
+            study.problem,
             controller,
-            setting.task,
+            study.problem.task,
             **how,
             jobs=jobs,
             cluster=cluster,
@@ -102,9 +103,9 @@ def sweep_scenario(
             progress=stage("sweep"),
         )
         traces = {index: result.replay(index) for index in (int(case["index"]) for case in result.worst)}
-        page = sweep_page(f"{file.stem} swept over {path.stem}", file.stem, result, traces, setting.units.time)
-        page = on_model(page, setting.problem.plant)
-        return Outcome(page, {"sweep": result.summary()}, _csv(traces, setting.problem.channels))
+        page = sweep_page(f"{file.stem} swept over {path.stem}", file.stem, result, traces, study.units.time)
+        page = on_model(page, study.problem.plant)
+        return Outcome(page, {"sweep": result.summary()}, _csv(traces, study.problem.channels))
 
     with reserve_checkpoint(job, out, f"{job.name}-{file.stem}", inputs) as (destination, checkpoint):
         return deliver_to(destination, work)
@@ -114,17 +115,18 @@ def prove_scenario(
     scenario: str, file: Path, out: Path | None, stage: Stages, *, seconds: float, data: Path | None = None
 ) -> tuple[Outcome, Path]:
     """Prove and report."""
-    path, inputs = locate(scenario), list[Path]()
+    path = locate(scenario)
+    inputs: list[Path] = []
     job = Job(f"prove-{path.stem}-{file.stem}", path.parent, 0, data, stage)
     with before_reading(inputs.append):
-        setting, controller = with_scenario(scenario, file, job)
+        study, controller = with_scenario(scenario, file, job)
 
     def work(job: Job) -> Outcome:
-        problem = setting.problem
+        problem = study.problem
         with naming(file):
             proof = prove(problem, controller, problem.task, seconds=seconds, progress=stage("prove"))
-        runs = setting.examples(controller, proof)
-        page = proof_page(f"{file.stem} over all of {path.stem}", file.stem, proof, problem, runs, setting.units.time)
+        runs = study.examples(controller, proof)
+        page = proof_page(f"{file.stem} over all of {path.stem}", file.stem, proof, problem, runs, study.units.time)
         rows = ((name, *row) for name, run in runs.items() for row in trace_rows(run))
         page = on_model(page, problem.plant)
         return Outcome(page, {"proof": proof.summary()}, as_csv(["case", *trace_header(problem.channels)], rows))
@@ -183,7 +185,8 @@ def export_file(
     data: Path | None,
 ) -> Verification | None:
     """Save a saved model, or just its fuzzy system, in the target's format."""
-    model, problem = load(file), None
+    model = load(file)
+    problem = None
     check_differs(target, file)
     if scenario is not None:
         problem = with_scenario(scenario, file, Job(target.stem, locate(scenario).parent, 0, data, silent))[0].problem

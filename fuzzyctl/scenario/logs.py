@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fuzzyctl.analysis import Progress, Tolerance, evaluate
+from fuzzyctl.analysis import Progress
+from fuzzyctl.analysis.verdict import assess_imitation
 from fuzzyctl.design import imitate
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Sampled, load, naming, resample
-from fuzzyctl.loop import Array, Controller, Plant, simulate
-from fuzzyctl.report.imitation import ClosedLoop, imitation_page
+from fuzzyctl.loop import Plant
+from fuzzyctl.report.imitation import imitation_page
 from fuzzyctl.report.model_notes import on_model
 from fuzzyctl.scenario._control import read_task
 from fuzzyctl.scenario._identify_logs import MAX_TRACE_ROWS, identify_logs
@@ -21,7 +22,6 @@ from fuzzyctl.scenario._logged_signals import Columns
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._run import deliver, read_toml
 from fuzzyctl.task import Task
-from fuzzyctl.task.problem import Problem
 
 __all__ = ["Columns", "LogFile", "LogSource", "distill_log", "identify_logs"]
 
@@ -61,15 +61,6 @@ def _plant_and_task(path: Path) -> tuple[Plant, Task | None]:
         return read_plant(document["plant"], path.parent), task
 
 
-def _closed_loop(plant: Plant, task: Task | None, law: Controller, reference: Array, seed: int) -> ClosedLoop:
-    trace = simulate(plant, law, reference)
-    if task is None:
-        return ClosedLoop(trace, Tolerance.measure(plant, law, diverges=trace.metrics().diverged))
-    problem = Problem(plant, task)
-    score = evaluate(problem, law, problem.task, seed=seed)
-    return ClosedLoop(trace, Tolerance.measure(problem, law, diverges=score.any_diverged), problem.task, score)
-
-
 def distill_log(
     source: LogSource, columns: tuple[str, str, str], out: Path | None, stage: Callable[[str], Progress],
     *, plant_file: Path | None = None, max_rules: int = 9, seed: int = 0,
@@ -88,11 +79,10 @@ def distill_log(
         stage("distil")
         with naming(source.path):
             done = imitate(r, y, u, plant.dt if plant else sampled.dt, max_rules=max_rules, seed=seed)
-        loop = None
         if plant:
             stage("closed loop")
-            loop = _closed_loop(plant, task, done.controller, r, seed)
-        page, results = imitation_page(f"Rules from {source.path.name}", done, (r, y, u), loop, sampled.notes)
+        verdict = assess_imitation(done.controller, done.fit[1], r, y, plant, task, seed)
+        page, results = imitation_page(f"Rules from {source.path.name}", done, (r, y, u), verdict, sampled.notes)
         rows = np.column_stack([np.arange(len(r)) * sampled.dt, r, y, u, done.command])[:MAX_TRACE_ROWS].tolist()
         traces = as_csv(["t", "r", "y", "u", "distilled u"], rows)
         return Outcome(on_model(page, plant), results, traces, {"controllers/distilled.json": done.controller})

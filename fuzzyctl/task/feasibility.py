@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from fuzzyctl._checks import choice
+from fuzzyctl._display import rounded_down, rounded_up
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import Plant, limit_rows
@@ -130,7 +131,6 @@ class _Way:
 
     def _edge(self, feasible: float, blocked: float) -> float:
         """The last feasible distance, in three digits. It leaves some of the run for settling."""
-        inwards = math.floor if feasible < blocked else math.ceil
         known = feasible
         for _ in range(_HALVINGS):
             middle = math.sqrt(feasible * blocked)
@@ -138,9 +138,7 @@ class _Way:
                 blocked = middle
             else:
                 feasible = middle
-        unit = 10.0 ** (math.floor(math.log10(feasible)) - 2)
-        rounded = float(f"{inwards(feasible / unit) * unit:.3g}")
-        return max(rounded, known) if inwards is math.floor else min(rounded, known)
+        return max(rounded_down(feasible), known) if feasible < blocked else min(rounded_up(feasible), known)
 
     def span(self, smallest: float, largest: float) -> tuple[float, float]:
         """The shortest and the longest feasible distance: 0 and inf where that end of the sizes is."""

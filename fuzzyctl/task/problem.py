@@ -1,5 +1,6 @@
 """A task bound to a plant."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
@@ -12,7 +13,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Metrics, Plant, Trace, respond
 from fuzzyctl.loop.batch import count_samples
 from fuzzyctl.loop.plant_linearisation import linearise_plant
-from fuzzyctl.loop.simulation import PlantLike, as_plant
+from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_controller, as_plant, sampled_plant
 from fuzzyctl.loop.state_space import Response
 from fuzzyctl.task.cases import Cases, Kind, Range, Sampler, Spread, Stream
 from fuzzyctl.task.feasibility import check_move_time, check_starts, feasible_part
@@ -100,12 +101,22 @@ class Problem(Bench):
         return noise_warning(self.task, self._known_points()) if self.task.noise else ""
 
     @classmethod
-    def of(cls, plant: "ProblemLike", task: Task, dt: float | None = None) -> "Problem":
-        """`plant` may already be the problem, which spares probing it again. `dt` serves a system that has none."""
+    def of(
+        cls, plant: "ProblemLike", task: Task, dt: float | None = None, controllers: Iterable[object] = ()
+    ) -> "Problem":
+        """`plant` may already be the problem, which spares probing it again. See `sampled_plant` for the rest."""
         if not isinstance(plant, Problem):
-            return cls(as_plant(plant, dt), task)
+            return cls(sampled_plant(plant, dt, controllers), task)
         # Tasks that are merely equal may differ, since variants can compare as they like.
         return plant if task is plant.task or task is plant._asked else cls(plant.plant, task)
+
+    @classmethod
+    def with_controller(
+        cls, plant: "ProblemLike", controller: ControllerLike, task: Task, dt: float | None
+    ) -> tuple["Problem", Controller]:
+        """The problem and its controller, where either may be given as a python-control system."""
+        problem = cls.of(plant, task, dt, [controller])
+        return problem, as_controller(controller, problem.plant.dt)
 
     @property
     def named(self) -> list[Plant]:
