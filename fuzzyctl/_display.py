@@ -74,7 +74,7 @@ class Displayed:
         raise NotImplementedError
 
     def _table(self) -> "DataFrame | Mapping[str, object]":
-        """A table, or figures by name."""
+        """A table; or figures by name; or such figures for each column of a table, by its name."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -84,7 +84,7 @@ class Displayed:
         import pandas as pd
 
         table = self._table()
-        is_figures = isinstance(table, Mapping)
-        frame = pd.Series(table, dtype=object).to_frame() if is_figures else pd.DataFrame(table)
-        html = frame.map(_cell).to_html(header=not is_figures, escape=True, border=0)
+        is_list = isinstance(table, Mapping) and not all(isinstance(column, Mapping) for column in table.values())
+        frame = pd.Series(table, dtype=object).to_frame() if is_list else pd.DataFrame(table)
+        html = frame.map(_cell).to_html(header=not is_list, escape=True, border=0)
         return f"<div><b>{type(self).__name__}</b>: {escape(self._headline())}{html}</div>"

@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fuzzyctl._checks import choice, whole
+from fuzzyctl._display import Displayed
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.loop import Controller, Status, Timing
 from fuzzyctl.loop.channels import SINGLE, Channels
 from fuzzyctl.loop.metrics import STANDARD
 from fuzzyctl.loop.parts import Figure
+from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Goal, Kind, Task
 from fuzzyctl.task.cases import Cases, Stream
 from fuzzyctl.task.goals import chatter, peak_error, recovery_time, travel, weighted
@@ -23,8 +25,8 @@ _SAMPLES_AT_ONCE = 1_000_000
 NATURAL = {Kind.STEP: "settling_time", Kind.RETARGET: "settling_time", Kind.UPSET: "iae", Kind.MOVE: "peak_error"}
 
 
-@dataclass(frozen=True, eq=False)
-class Score:
+@dataclass(frozen=True, eq=False, repr=False)
+class Score(Displayed):
     """A controller's results on a task. Each array has an entry for each case.
 
     Attributes
@@ -157,7 +159,10 @@ class Score:
             found["worst_following_error"] = self._over(np.max, "peak_error", Kind.MOVE)
         return found | {f"worst_{goal.name}": self.worst(goal) for goal in self.goals}
 
-    def __repr__(self) -> str:
+    def _table(self) -> Mapping[str, float]:
+        return self.summary()
+
+    def _headline(self) -> str:
         parts = [f"{self.column('settled').sum()} of {len(self)} settled"]
         if Kind.STEP in self.kinds:
             parts.append(
@@ -167,7 +172,7 @@ class Score:
             f"mean {NATURAL[kind]} {self.mean(kind):.3g}" for kind in self.kinds if kind in (Kind.UPSET, Kind.MOVE)
         ]
         parts += [f"without {part}" for part in self.left_out]
-        return f"<Score: {', '.join(parts)}>"
+        return ", ".join(parts)
 
 
 def judged(runs: Runs, kinds: Indices, bands: Array, figures: Sequence[Figure]) -> dict[str, Array]:
@@ -229,9 +234,17 @@ def score_on(problem: Problem, controller: Controller, cases: Cases, timing: Tim
     return _score(problem, [_figures(problem, controller, cases, timing)])
 
 
-def evaluate(plant: ProblemLike, controller: Controller, task: Task, *, n_cases: int = 400, seed: int = 0) -> Score:
+def evaluate(
+    plant: ProblemLike,
+    controller: ControllerLike,
+    task: Task,
+    *,
+    n_cases: int = 400,
+    seed: int = 0,
+    dt: float | None = None,
+) -> Score:
     """Run held-out cases. One seed gives every controller the same cases, from a stream that design never uses."""
-    problem = Problem.of(plant, task, controller.dt)
+    problem, controller = Problem.with_controller(plant, controller, task, dt)
     rng = np.random.default_rng([whole("seed", seed, 0), Stream.HELD_OUT])
     at_once = max(_SAMPLES_AT_ONCE // problem.n_samples, 1)
     sizes = (min(at_once, n_cases - first) for first in range(0, whole("n_cases", n_cases), at_once))

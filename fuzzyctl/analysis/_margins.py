@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fuzzyctl._display import Displayed, margin
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis._linear_loop import ON_CIRCLE, LinearLoop
 from fuzzyctl.errors import FuzzyctlError
@@ -17,7 +18,7 @@ from fuzzyctl.loop.contracts import split_delay
 from fuzzyctl.loop.controller_linearisation import Origin, Slopes, consequents, linearise_controller, with_rows
 from fuzzyctl.loop.events import flows
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, plant_system
-from fuzzyctl.loop.simulation import PlantLike, as_plant
+from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_pair
 from fuzzyctl.loop.state_space import blocks, connected
 from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.operating_points import Point, origin_of
@@ -34,8 +35,8 @@ _TRIAL_SAMPLES = 1000
 _RUNAWAY = 100.0  # times the largest trial step
 
 
-@dataclass(frozen=True, eq=False)
-class Margins:
+@dataclass(frozen=True, eq=False, repr=False)
+class Margins(Displayed):
     """The loop linearised at rest. This proves stability for small signals only, and only if `smooth`.
 
     The loop is broken at the plant's input. With several inputs, `disk` is for all of them together. The other figures
@@ -105,6 +106,16 @@ class Margins:
     def withdrawn(self) -> "Margins":
         """The same loop without its margins, since it was seen to run away."""
         return Margins(self.linear, self.dt, "runs away", self.smooth) if self.stable else self
+
+    def _headline(self) -> str:
+        status = self.status if self.smooth else f"{self.status} (an estimate)"
+        if not self.stable:
+            return status
+        gain = "gain {:.3g} to {:.3g}".format(*self.gain)
+        return f"{status}, disk {margin(self.disk)}, {gain}, phase {self.phase:.3g} degrees, delay {self.delay:.3g} s"
+
+    def _table(self) -> dict[str, object]:
+        return self.summary()
 
     def summary(self) -> dict[str, object]:
         """The figures, as plain values."""
@@ -225,9 +236,9 @@ def rule_margins(points: Sequence[Point], controller: Controller) -> list[float]
 
 
 @one_thread()
-def margins(plant: PlantLike, controller: Controller) -> Margins:
+def margins(plant: PlantLike, controller: ControllerLike, *, dt: float | None = None) -> Margins:
     """Linearise a plant and any controller where the plant rests, and measure the loop."""
-    plant = as_plant(plant, controller.dt)
+    plant, controller = as_pair(plant, controller, dt)
     check_pair(plant, controller)
     resting = linearise_plant(plant)
     law = linearise_controller(controller, origin_of(plant), resting.size)

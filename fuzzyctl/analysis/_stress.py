@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fuzzyctl._display import Displayed
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis._beyond import Beyond, beyond_task
 from fuzzyctl.analysis._marks import LONG, Case
 from fuzzyctl.analysis._worst import worst_cases
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.metrics import diverged
+from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Kind, Task
 from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.goals import RECOVERED
@@ -21,8 +23,8 @@ _SIZES, _WORST_CASES = 24, 8
 _RUNAWAY = 10.0  # times the step, or the task's largest
 
 
-@dataclass(frozen=True)
-class Stress:
+@dataclass(frozen=True, repr=False)
+class Stress(Displayed):
     """What simulation found. It samples the loop's behaviour, and proves nothing about other signals.
 
     Attributes
@@ -55,6 +57,13 @@ class Stress:
     def fails_from(self) -> float | None:
         """The size of the smallest step beyond the task that was seen to miss a requirement."""
         return abs(self.beyond.fails.step) if self.beyond and self.beyond.fails else None
+
+    def _headline(self) -> str:
+        found = {"a limit cycle": self.limit_cycle, "divergence": self.diverges_from, "a failing case": self.failures}
+        return f"{self.runs} long runs found {' and '.join(name for name, seen in found.items() if seen) or 'no fault'}"
+
+    def _table(self) -> dict[str, object]:
+        return self.summary()
 
     def summary(self) -> dict[str, object]:
         """The figures, as plain values."""
@@ -115,12 +124,12 @@ def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
     return float((bracket() if trusted and problem.copies_differ else ends)[-1])
 
 
-def stress(plant: ProblemLike, controller: Controller, task: Task) -> Stress:
+def stress(plant: ProblemLike, controller: ControllerLike, task: Task, *, dt: float | None = None) -> Stress:
     """Search the task's cases for the worst, and try steps from a hundredth of its smallest to ten times its largest.
 
     All runs are `LONG` times the task's duration.
     """
-    problem = Problem.of(plant, task, controller.dt)
+    problem, controller = Problem.with_controller(plant, controller, task, dt)
     task, (smallest, largest) = problem.task, problem.scales.steps
     sizes = np.geomspace(smallest / 100, 10 * largest, _SIZES)
     steps, gains = (a.ravel() for a in np.meshgrid(np.outer(task.directions, sizes), sorted(set(task.gain))))

@@ -17,19 +17,21 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl import __version__
 from fuzzyctl._checks import whole
+from fuzzyctl._display import Displayed
 from fuzzyctl.analysis._fingerprint import fingerprint, own_code
 from fuzzyctl.analysis._sweep_cases import WORST, Outcome, Plan, Spec, Tally
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.loop.batch import n_cores
+from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem, ProblemLike
 
 Progress = Callable[[float], None]
 
 
-@dataclass(frozen=True)
-class Sweep:
+@dataclass(frozen=True, repr=False)
+class Sweep(Displayed):
     """The result of a sweep. `worst` lists the ten worst cases with all their parameters, failures first."""
 
     cases: int
@@ -54,6 +56,12 @@ class Sweep:
         good, bad = self.passed, self.cases - self.passed
         low, high = beta.ppf([0.025, 0.975], [good, good + 1], [bad + 1, bad]).tolist()
         return low if good else 0.0, high if bad else 1.0
+
+    def _headline(self) -> str:
+        return f"{self.passed:,} of {self.cases:,} cases pass"
+
+    def _table(self) -> dict[str, object]:
+        return self.summary() | {"worst": self.worst[0]}
 
     def summary(self) -> dict[str, object]:
         """The figures, as plain values."""
@@ -175,7 +183,7 @@ def _journal(
 
 def sweep(
     plant: ProblemLike,
-    controller: Controller,
+    controller: ControllerLike,
     task: Task,
     *,
     spec: Spec | None = None,
@@ -187,6 +195,7 @@ def sweep(
     cluster: str | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    dt: float | None = None,
 ) -> Sweep:
     """Run many random cases of a task, and count those that meet a specification. A diverging case is a failure.
 
@@ -202,8 +211,9 @@ def sweep(
     cluster : the address of a Dask scheduler, whose workers have the same fuzzyctl
     checkpoint : a file that records each finished chunk. Run again with it, and the sweep resumes, unless any
         code that it runs has changed.
+    dt : the sample time in seconds, needed only if plant and controller are both continuous
     """
-    problem = Problem.of(plant, task, controller.dt)
+    problem, controller = Problem.with_controller(plant, controller, task, dt)
     problem.check(controller)
     plan = Plan(problem.plant, problem.task, problem.reach, spec or Spec(), uniform or {}, grid or {}, cases, seed)
     workers, total = n_cores() if jobs is None else whole("jobs", jobs), math.ceil(plan.n_cases / plan.chunk_size)

@@ -8,6 +8,7 @@ import numpy as np
 from fuzzyctl._checks import whole
 from fuzzyctl.analysis._marks import LONG, Case, Marks, case_of, marks_of
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Task
 from fuzzyctl.task.cases import Cases, Range, Stream
 from fuzzyctl.task.problem import Problem, ProblemLike
@@ -99,9 +100,11 @@ def worst_cases(problem: Problem, controller: Controller, seed: int = 0) -> Wors
     return worst
 
 
-def worst_case(plant: ProblemLike, controller: Controller, task: Task, *, seed: int = 0) -> Case:
+def worst_case(
+    plant: ProblemLike, controller: ControllerLike, task: Task, *, seed: int = 0, dt: float | None = None
+) -> Case:
     """The case that comes nearest to failing, or fails worst, of those that a search finds. It takes any loop.
 
     The cases have the task's noise and timing faults, and a continuous plant is also watched between its samples.
     """
-    return worst_cases(Problem.of(plant, task, controller.dt), controller, whole("seed", seed, 0)).case
+    return worst_cases(*Problem.with_controller(plant, controller, task, dt), whole("seed", seed, 0)).case

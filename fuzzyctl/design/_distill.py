@@ -1,9 +1,10 @@
 """Distil a controller into a few readable rules: traces, clusters, least squares, and refinement in closed loop."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fuzzyctl._checks import whole
+from fuzzyctl._display import Displayed, counted, margin
 from fuzzyctl._jit import one_thread
 from fuzzyctl.analysis import Progress, Proof, Score, evaluate
 from fuzzyctl.design._distiller import Distiller
@@ -12,12 +13,13 @@ from fuzzyctl.design._trials import Trial
 from fuzzyctl.design._tune import Tuned, handed_over, warn_of_noise
 from fuzzyctl.design.coupled._distiller import RowDistiller
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem, ProblemLike
 
 
-@dataclass(frozen=True, eq=False)
-class Distillation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Distillation(Displayed):
     """A distilled controller and how it came about.
 
     Attributes
@@ -49,11 +51,19 @@ class Distillation:
         """Candidates simulated, in all trials."""
         return sum(trial.evaluations for trial in self.trials)
 
+    def _headline(self) -> str:
+        system = self.controller.fuzzy_system
+        rules = counted(system.n_rules if system else 1, "rule")
+        return f"{rules} with a disk margin of {margin(self.disk)}; proof: {self.proof.status}"
+
+    def _table(self) -> Mapping[str, object]:
+        return {stage: score.summary() for stage, score in self.scores.items()}
+
 
 @one_thread()
 def distill(
     plant: ProblemLike,
-    teacher: Controller,
+    teacher: ControllerLike,
     task: Task,
     *,
     max_rules: int = 9,
@@ -66,6 +76,7 @@ def distill(
     linear: Tuned | None = None,
     contrast: bool = False,
     proof_work: float = 5e9,
+    dt: float | None = None,
 ) -> Distillation:
     """Make a few readable rules from a teacher's behaviour, and refine them on the task.
 
@@ -85,8 +96,10 @@ def distill(
     linear : what `tune` gave for `LinearRule` on this task, which spares finding it again
     contrast : also refine from evenly spaced knots and the linear rule, which shows what the teacher adds
     proof_work : the `work` of each `prove` of the result. Up to three counterexamples go back into refinement.
+    dt : the sample time in seconds, needed only if plant and teacher are both continuous
     """
-    problem, limit = Problem.of(plant, task), None if budget is None else whole("budget", budget)
+    problem, teacher = Problem.with_controller(plant, teacher, task, dt)
+    limit = None if budget is None else whole("budget", budget)
     warn_of_noise(problem, strict)
     distiller = (RowDistiller if problem.scales.coupling else Distiller)(
         problem, whole("seed", seed, 0), limit, progress

@@ -15,7 +15,7 @@ from fuzzyctl.design._tune import Tuned, space_of
 from fuzzyctl.formula import Memory, Value, apply, where
 from fuzzyctl.loop import FuzzyController
 from fuzzyctl.loop.parts import Sample
-from fuzzyctl.loop.simulation import PlantLike, as_plant
+from fuzzyctl.loop.simulation import PlantLike, sampled_plant
 from fuzzyctl.task import Task
 from fuzzyctl.task.cases import Cases, Kind, Stimulus
 from fuzzyctl.task.problem import Problem
@@ -43,9 +43,11 @@ def tune_tracking(
     seed: int = 0,
     budget: int | None = None,
     progress: Progress | None = None,
+    dt: float | None = None,
 ) -> Tuned:
     """As `tune`, but the cost is the RMSE over the `scored` samples of each row of `references`, with no margin."""
-    rows, plant = np.atleast_2d(finite_array("references", references)), as_plant(plant)
+    rows = np.atleast_2d(finite_array("references", references))
+    plant = sampled_plant(plant, dt, [family])
     size, n_samples = 0.1 * float(np.ptp(rows)) or 1.0, rows.shape[1]
     problem = Problem(plant, Task(steps=(size, size), duration=(n_samples - 1) * plant.dt, directions=(1,)))
     cases = Cases.of(n_samples, np.array([_Given(path=row - problem.scales.origin) for row in rows]))

@@ -4,6 +4,7 @@ import math
 import warnings
 from dataclasses import dataclass, replace
 
+from fuzzyctl._display import Displayed, margin
 from fuzzyctl._jit import one_thread
 from fuzzyctl.analysis import Case, Progress, least_disk, worst_cases
 from fuzzyctl.design._cost import Objective, task_objective
@@ -18,8 +19,8 @@ from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem, ProblemLike
 
 
-@dataclass(frozen=True)
-class Tuned:
+@dataclass(frozen=True, repr=False)
+class Tuned(Displayed):
     """A tuned controller, the least cost on the design cases, and how many candidates were simulated.
 
     `disk` is its least disk margin on the plant and its listed variants; NaN if one of them cannot be linearised.
@@ -29,6 +30,12 @@ class Tuned:
     cost: float
     evaluations: int
     disk: float = math.nan
+
+    def _headline(self) -> str:
+        return f"{type(self.controller).__name__}, cost {self.cost:.3g}, disk margin {margin(self.disk)}"
+
+    def _table(self) -> dict[str, object]:
+        return vars(self)
 
 
 def default_budget(problem: Problem) -> int:
@@ -84,6 +91,7 @@ def tune(
     budget: int | None = None,
     progress: Progress | None = None,
     strict: bool = True,
+    dt: float | None = None,
 ) -> Tuned:
     """Find the controller of a family that does the task best, with the task's margin.
 
@@ -99,8 +107,9 @@ def tune(
         By default 40,000, or fewer if the runs are long or the plant cannot be compiled.
     progress : called now and then with the share of the budget spent
     strict : raise `UnstableError` if the best loop is unstable, and give a `MarginWarning` if it misses the margin
+    dt : the sample time in seconds, for a continuous python-control system
     """
-    problem = Problem.of(plant, task)
+    problem = Problem.of(plant, task, dt, [family])
     warn_of_noise(problem, strict)
     space = with_filters(
         space_of(family, problem), starting_filters(problem, notches, reference_filter), problem.plant.dt

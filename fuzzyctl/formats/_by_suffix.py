@@ -125,7 +125,7 @@ def _export(
 
     with naming(file):
         suffix = choice("suffix", file.suffix.lower(), (*_READABLE, *targets.suffixes()))
-        problem = None if plant is None or task is None else Problem.of(plant, task)
+        problem = None if plant is None or task is None else Problem.of(plant, task, controllers=[model])
         export = targets.generate(model, file.stem, suffix, targets.Options(precision, span, tunable, problem))
     files = {file.with_suffix(own): contents for own, contents in export.beside} | {file: export.contents}
     if export.comment:

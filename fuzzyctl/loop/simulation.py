@@ -146,7 +146,10 @@ def simulate_batch(
         _stack("the disturbance", disturbances, t, nu),
         spread * rng.standard_normal((n, t.size, ny)) if spread.any() else np.zeros((1, 1, ny)),
     )
-    traces = _traces(loop, signals, timing, seed)
+    traces = [
+        replace(trace, output_names=loop.plant.output_names, input_names=loop.plant.input_names)
+        for trace in _traces(loop, signals, timing, seed)
+    ]
     _warn(traces)
     if loop.plant.wrap:
         return [replace(trace, r=loop.plant.unwrapped(trace.r, trace.tracked_y)) for trace in traces]

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from fuzzyctl._checks import positive
+from fuzzyctl._display import Displayed
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis._marks import LONG, Case
 from fuzzyctl.analysis._worst import worst_cases
@@ -17,6 +18,7 @@ from fuzzyctl.analysis.proof._boxes import Box, Region, centres
 from fuzzyctl.analysis.proof._loop import OutsideError
 from fuzzyctl.analysis.proof._prover import Prover
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem, ProblemLike
 from fuzzyctl.task.reach import LeftOut, left_out_sentence
@@ -29,8 +31,8 @@ _BATCHES_PER_LONG_RUN = 8
 _KNOWN_STIMULI = (StepChange, LoadUpset, SmoothMove, Retarget)
 
 
-@dataclass(frozen=True, eq=False)
-class Proof:
+@dataclass(frozen=True, eq=False, repr=False)
+class Proof(Displayed):
     """What is known of every case of a task.
 
     Attributes
@@ -54,6 +56,12 @@ class Proof:
     envelope: Array | None = field(default=None, repr=False)
     boxes: int = 0
     left_out: Sequence[LeftOut] = field(default=(), repr=False)
+
+    def _headline(self) -> str:
+        return f"{self.status}. {self.reason}"
+
+    def _table(self) -> dict[str, object]:
+        return {name: value for name, value in self.summary().items() if name != "reason"}
 
     def summary(self) -> dict[str, object]:
         """The figures, as plain values."""
@@ -145,12 +153,13 @@ def _decided(
 @one_thread()
 def prove(
     plant: ProblemLike,
-    controller: Controller,
+    controller: ControllerLike,
     task: Task,
     *,
     seconds: float = 60.0,
     work: float = math.inf,
     progress: Callable[[float], None] | None = None,
+    dt: float | None = None,
 ) -> Proof:
     """Prove that every case of a task settles in time, stays settled for ever and meets the task's requirements.
 
@@ -163,7 +172,8 @@ def prove(
         second more.
     work : the same as a count of operations, of which a second has about 5e9. It gives the same answer on any machine.
     progress : called now and then with the share of the task that is proved
+    dt : the sample time in seconds, needed only if plant and controller are both continuous
     """
-    problem = Problem.of(plant, task, controller.dt)
+    problem, controller = Problem.with_controller(plant, controller, task, dt)
     limit = math.inf if seconds == math.inf else positive("seconds", seconds)
     return replace(_decided(problem, controller, limit, work, progress), left_out=problem.reach.left_out)
