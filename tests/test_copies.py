@@ -10,7 +10,7 @@ import pytest
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
-from fuzzyctl.loop.traced_plant import accelerated
+from fuzzyctl.loop.traced_plant import traced
 from fuzzyctl.task.problem import Problem
 
 TABLE = {0: 0.0, 1: 0.0, 2: 0.0}
@@ -91,7 +91,7 @@ def test_design_goes_on_with_the_plants_own_code_once_its_copy_departs():
     problem = Problem(plant, TASK)
     assert problem.fast(0) is not plant
     law = fz.tune(problem, PID, TASK, budget=400).controller
-    assert problem.copies_differ
+    assert problem.tracing_is_false
     assert all(fz.simulate(plant, law, step, 6).metrics().settled for step in (3, 4, 5))
 
 
@@ -108,7 +108,7 @@ def test_the_users_module_is_never_changed_while_it_is_copied():
         seen.append((inspect.ismodule(names["math"]), "float" in names, "max" in names))
         return math.sin(float(x))
 
-    assert accelerated(Dragged(watching, dt=0.1)).kernel is not None
+    assert traced(Dragged(watching, dt=0.1)).kernel is not None
     assert set(seen) == {(True, False, False)}
 
 
@@ -117,7 +117,7 @@ def test_a_plant_that_leaves_its_domain_has_diverged_in_a_score_and_raises_in_a_
     plant = Dragged(lambda x, u: 0 * math.sqrt(3.5 - x if recordable else np.interp(x, [0, 7], [3.5, -3.5])), dt=0.1)
     task = fz.Task(steps=(1, 5), duration=6, directions=(1,))
     score = fz.evaluate(plant.replace(input_limits=(-10, 10)), LAW, task, n_cases=20)
-    assert (accelerated(plant) is not plant) == recordable
+    assert (traced(plant) is not plant) == recordable
     assert (
         score.column("diverged")[score.column("step") > 3.5].all()
         and score.column("settled")[score.column("step") < 2].all()

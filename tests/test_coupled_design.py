@@ -13,10 +13,9 @@ import fuzzyctl as fz
 from fuzzyctl.analysis import least_disk, rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
 from fuzzyctl.design import chains, relative_gains
+from fuzzyctl.design._batch_simulation import EngineSimulator, VectorSimulator
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._family import Candidates, Family
-from fuzzyctl.design._lanes import Lanes
-from fuzzyctl.design._rollouts import OneByOne
 from fuzzyctl.design._screen import Screen
 from fuzzyctl.design._search import workshop
 from fuzzyctl.design.coupled._gains import Record, fitted
@@ -71,7 +70,7 @@ def test_the_search_sees_the_figures_and_margins_of_the_built_controllers(name, 
     np.testing.assert_allclose(np.maximum(disks, 0.1), np.maximum(exact, 0.1), rtol=0.015)
     best = int(np.argmax(exact))
     expected = problem.run(laws[best], episodes).figures(objective.figures, problem.task.bands(episodes.step))
-    for kind, plants in ((Lanes, workshop(problem).lanes), (OneByOne, problem)):
+    for kind, plants in ((VectorSimulator, workshop(problem).plants), (EngineSimulator, problem)):
         found = kind(plants, candidates.family, objective.figures, 0.0).prepare(episodes)(candidates, False)
         np.testing.assert_allclose(found[best], list(expected.values()), rtol=1e-3, atol=1e-3)
 
@@ -273,7 +272,7 @@ def test_the_column_beats_blt_and_the_report_calls_a_tie_a_tie(tmp_path):
 def test_the_two_heaters_go_from_their_log_to_a_controller_that_holds_the_boards_physics(shared, tmp_path):
     results, law = finished("tclab", tmp_path, data=shared / "data")
     assert_level_with_the_best(results)
-    assert law.input_names == ("q1", "q2") and workshop(Problem(fz.load(tmp_path / "model.json"), STEPS)).lanes.programs
+    assert law.input_names == ("q1", "q2") and workshop(Problem(fz.load(tmp_path / "model.json"), STEPS)).plants.models
 
     def heat(t, x, u, params):
         """An energy balance of two heaters that lose heat to the room and to each other, with a lag in each sensor."""

@@ -19,7 +19,7 @@ from fuzzyctl.design import Problem
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import LinearPlant, respond, trim
 from fuzzyctl.loop.nlsys import ControlPlant
-from fuzzyctl.loop.traced_plant import accelerated
+from fuzzyctl.loop.traced_plant import traced
 from fuzzyctl.plants import InvertedPendulum, Tank
 
 
@@ -71,7 +71,7 @@ def test_an_ode_with_any_dead_time_equals_its_closed_form(tau, delay):
     ids=lambda plant: type(plant).__name__,
 )
 def test_plain_python_is_compiled_and_gives_the_same_response(plant):
-    fast, u = accelerated(plant), plant.rest_input() + np.random.default_rng(0).uniform(-1, 1, 150)
+    fast, u = traced(plant), plant.rest_input() + np.random.default_rng(0).uniform(-1, 1, 150)
     assert fast.kernel is not None
     np.testing.assert_allclose(respond(fast, u), respond(plant, u), rtol=1e-7, atol=1e-9)
     assert math.sqrt.__module__ == "math" and "float" not in globals()
@@ -84,7 +84,7 @@ def test_a_plant_that_cannot_be_recorded_still_works():
             return np.interp(u[0], [-1, 0, 1], [-2, 0, 1]) - x
 
     plant, task = Table(dt=0.5, input_limits=(-1, 1)), fz.Task(steps=(0.3, 0.6), duration=10)
-    assert accelerated(plant) is plant
+    assert traced(plant) is plant
     assert fz.evaluate(plant, PID(0.5, 0.7, dt=0.5), task, n_cases=5).all_settled
 
 

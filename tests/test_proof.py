@@ -17,7 +17,7 @@ import fuzzyctl as fz
 from fuzzyctl.analysis import stress, worst_case
 from fuzzyctl.analysis.proof import _enclose, _forms
 from fuzzyctl.analysis.proof._boxes import first_boxes
-from fuzzyctl.analysis.proof._loop import Family, tape_of
+from fuzzyctl.analysis.proof._tape import Family, tape_of
 from fuzzyctl.controllers import PID, Filtered, LinearRule, LTIController
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._trials import Trials

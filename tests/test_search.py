@@ -7,11 +7,11 @@ import pytest
 import fuzzyctl as fz
 from fuzzyctl.analysis import least_disk, rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
+from fuzzyctl.design._batch_simulation import VectorSimulator
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._crossed import CrossedSpace
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._filtering import Filters, with_filters
-from fuzzyctl.design._lanes import Lanes
 from fuzzyctl.design._rule_space import rule_space
 from fuzzyctl.design._rules import Partition
 from fuzzyctl.design._screen import Screen
@@ -67,7 +67,7 @@ def test_vector_lanes_give_the_figures_of_the_built_controller(name, space):
     problem = PROBLEMS[name]()
     candidates, objective = candidates_of(space, problem, 3), task_objective(problem)
     episodes = objective.draw(20, np.random.default_rng(1))
-    found = Lanes(workshop(problem).lanes, candidates.family, objective.figures, 0.0).prepare(episodes)(
+    found = VectorSimulator(workshop(problem).plants, candidates.family, objective.figures, 0.0).prepare(episodes)(
         candidates, False
     )
     for figures, law in zip(found, candidates.controllers, strict=True):
@@ -102,7 +102,9 @@ def test_rules_on_two_signals_run_in_lanes_as_they_are_built():
         family, family.starts[:3] + 0.2 * np.random.default_rng(0).normal(size=family.starts[:3].shape)
     )
     episodes = objective.draw(20, np.random.default_rng(1))
-    found = Lanes(workshop(problem).lanes, family, objective.figures, 0.0).prepare(episodes)(candidates, False)
+    found = VectorSimulator(workshop(problem).plants, family, objective.figures, 0.0).prepare(episodes)(
+        candidates, False
+    )
     disks = Screen(problem, family, workshop(problem).grids)(candidates, fine=True)[0]
     for figures, disk, law in zip(found, disks, candidates.controllers, strict=True):
         expected = problem.run(law, episodes).figures(objective.figures, problem.task.bands(episodes.step))
@@ -116,4 +118,4 @@ def test_rules_on_two_signals_run_in_lanes_as_they_are_built():
 
 def test_variants_of_a_modal_plant_share_one_routine():
     task = fz.Task(steps=(1, 10), duration=0.004, vary={"frequency": (-1, 1), "residue": (0, 1)})
-    assert len(workshop(Problem(HDDResonant(), task)).lanes.groups) == 1
+    assert set(workshop(Problem(HDDResonant(), task)).plants.structures) == {0}

@@ -11,7 +11,7 @@ import fuzzyctl as fz
 from fuzzyctl.controllers import PID
 from fuzzyctl.loop import LinearPlant, respond
 from fuzzyctl.loop.nlsys import ControlPlant
-from fuzzyctl.loop.traced_plant import accelerated
+from fuzzyctl.loop.traced_plant import traced
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Motor(fz.ODEPlant):
 U = np.random.default_rng(0).uniform(-2, 2, 25)
 
 
-@pytest.mark.parametrize("copy", [lambda plant: plant, accelerated], ids=["plain", "compiled"])
+@pytest.mark.parametrize("copy", [lambda plant: plant, traced], ids=["plain", "compiled"])
 @pytest.mark.parametrize("fast", [1e-2, 1e-3, 1e-4, 1e-6, 1e-9])
 def test_a_stiff_plant_equals_its_exact_discretisation(fast, copy):
     exact = LinearPlant([[-1, 1], [0, -1 / fast]], [[0], [1 / fast]], [[1, 0]], dt=0.1)

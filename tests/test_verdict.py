@@ -14,7 +14,7 @@ import fuzzyctl as fz
 from fuzzyctl.controllers import PID
 from fuzzyctl.errors import MarginWarning, UnstableError
 from fuzzyctl.loop import LinearPlant
-from fuzzyctl.task.goals import travel
+from fuzzyctl.loop.metrics import travel
 
 LAG = """
 plant = { type = "transfer_function", num = [2.0], den = [5.0, 1.0], delay = 0.4, dt = 0.1, input_limits = [-10, 10] }

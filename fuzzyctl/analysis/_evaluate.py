@@ -11,12 +11,11 @@ from fuzzyctl._display import Displayed
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.loop import Controller, Status, Timing
 from fuzzyctl.loop.channels import SINGLE, Channels
-from fuzzyctl.loop.metrics import STANDARD
+from fuzzyctl.loop.metrics import STANDARD, chatter, peak_error, recovery_time, travel, weighted
 from fuzzyctl.loop.parts import Figure
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Goal, Kind, Task
 from fuzzyctl.task.cases import Cases, Stream
-from fuzzyctl.task.goals import chatter, peak_error, recovery_time, travel, weighted
 from fuzzyctl.task.problem import Problem, ProblemLike
 from fuzzyctl.task.reach import LeftOut
 from fuzzyctl.task.runs import Runs

@@ -9,10 +9,9 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis._evaluate import joined, judged
 from fuzzyctl.loop import Controller, Plant, Timing, Trace, simulate
-from fuzzyctl.loop.metrics import diverged, overshoot, settling_time
+from fuzzyctl.loop.metrics import RECOVERED, diverged, overshoot, settling_time
 from fuzzyctl.task import Goal, Kind
 from fuzzyctl.task.cases import Cases
-from fuzzyctl.task.goals import RECOVERED
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.runs import Bench, Runs
 

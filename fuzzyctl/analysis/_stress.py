@@ -11,11 +11,10 @@ from fuzzyctl.analysis._beyond import Beyond, beyond_task
 from fuzzyctl.analysis._marks import LONG, Case
 from fuzzyctl.analysis._worst import worst_cases
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.metrics import diverged
+from fuzzyctl.loop.metrics import RECOVERED, diverged
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Kind, Task
 from fuzzyctl.task.cases import Cases
-from fuzzyctl.task.goals import RECOVERED
 from fuzzyctl.task.problem import Problem, ProblemLike
 from fuzzyctl.task.runs import Bench, still_moves
 
@@ -119,9 +118,9 @@ def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
         first = len(factors) - 1 if (first := first_failure(factors, fast)) is None else first
         return factors[[max(first - 1, 0), first]]
 
-    trusted, ends = not problem.copies_differ, bracket()
+    trusted, ends = not problem.tracing_is_false, bracket()
     first_failure(ends[np.isfinite(ends)], problem)
-    return float((bracket() if trusted and problem.copies_differ else ends)[-1])
+    return float((bracket() if trusted and problem.tracing_is_false else ends)[-1])
 
 
 def stress(plant: ProblemLike, controller: ControllerLike, task: Task, *, dt: float | None = None) -> Stress:

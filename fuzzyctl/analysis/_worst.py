@@ -92,9 +92,9 @@ def worst_cases(problem: Problem, controller: Controller, seed: int = 0) -> Wors
     for other, its_seed, worst in known:
         if other is controller and its_seed == seed:
             return worst
-    trusted = not problem.copies_differ
+    trusted = not problem.tracing_is_false
     worst = _search(problem, controller, seed)
-    if trusted and problem.copies_differ:
+    if trusted and problem.tracing_is_false:
         worst = _search(problem, controller, seed)
     known[:] = [(controller, seed, worst), *known[: _REMEMBERED - 1]]
     return worst

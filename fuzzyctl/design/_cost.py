@@ -6,12 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import Memory, Value, clip, least
-from fuzzyctl.loop.metrics import iae, overshoot, steady_state_error, undershoot
-from fuzzyctl.loop.parts import Figure, Sample
+from fuzzyctl.loop.metrics import (
+    RECOVERED,
+    chatter,
+    iae,
+    late_error,
+    overshoot,
+    peak_error,
+    soft_settling,
+    steady_state_error,
+    travel,
+    undershoot,
+    weighted,
+)
+from fuzzyctl.loop.parts import Figure
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Cases, Stream
-from fuzzyctl.task.goals import RECOVERED, chatter, late_error, peak_error, travel, weighted
 from fuzzyctl.task.problem import Problem
 
 WORST_WEIGHT = 0.04  # of the worst case, beside the mean
@@ -28,11 +38,10 @@ REQUIRED_WEIGHT = 20.0  # for each share by which a required goal is missed
 _FREE_OVERSHOOT = 2.0  # percent, or the band if that is wider. Beyond the band it costs settling time anyway.
 _FREE_UNDERSHOOT = 1.0  # percent, beyond the plant's own
 _TIGHTEST = 0.3  # of a required figure, however much of it hides between the samples
-_NEAR_EDGE, _WIDE_BAND, _WIDE_SHARE = 0.87, 4.0, 0.13  # See `soft_settling`; the first two are in bands.
 _SMALL_OFFSET = 0.05  # bands
 _IN_HAND = 0.97  # of a required figure, since fresh cases may be a little worse than those of the search
-_HUGE = 1e12
-_DRAWS_PER_FAILURE, _CLOSE = 8, 0.02  # The second is a share of each range.
+_DRAWS_PER_FAILURE = 8
+_CLOSE = 0.02  # of each range
 
 Figures = Mapping[str, Array]
 Price = Callable[[Figures], Array]
@@ -57,18 +66,6 @@ class Objective(NamedTuple):
     is_fixed: bool
     rest_tolerance: float
     margin: float | None
-
-
-def soft_settling(now: Sample, past: Memory) -> Value:
-    """The settling time in samples, with slopes where that has steps.
-
-    An error just inside the band counts in part, so that the search keeps clear of the edge. A smaller share goes to
-    a wider band, so that it also gains by shrinking an error that is still outside.
-    """
-    bands = least(_HUGE, abs(now.error) * (1 / now.band))
-    near = clip((bands - _NEAR_EDGE) * (1 / (1 - _NEAR_EDGE)), 0, 1)
-    wide = clip((bands - 1) * (1 / (_WIDE_BAND - 1)), 0, 1)
-    return (1 - _WIDE_SHARE) * past.peak((now.k + 1) * near) + _WIDE_SHARE * past.peak((now.k + 1) * wide)
 
 
 def overall(costs: Array, hard: Array | None = None) -> Array:

@@ -10,8 +10,8 @@ from fuzzyctl._jit import Array
 from fuzzyctl.design._filtering import Filters
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace, limit_rows
+from fuzzyctl.loop.metrics import RECOVERED
 from fuzzyctl.task.cases import Stream
-from fuzzyctl.task.goals import RECOVERED
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.scales import Setting
 

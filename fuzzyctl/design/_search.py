@@ -11,12 +11,11 @@ import numpy as np
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis import Progress
+from fuzzyctl.design._batch_simulation import EngineSimulator, PlantModels, VectorSimulator
 from fuzzyctl.design._cma import Strategies
 from fuzzyctl.design._cost import Objective, overall
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._grids import MAX_STATES, Grids
-from fuzzyctl.design._lanes import LanePlants, Lanes
-from fuzzyctl.design._rollouts import OneByOne
 from fuzzyctl.design._screen import Screen
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.errors import FuzzyctlError
@@ -53,8 +52,8 @@ class Workshop:
     """What the searches on one problem share."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self.copies_differ = problem, problem.copies_differ
-        self.lanes = LanePlants(problem)
+        self._problem, self.tracing_is_false = problem, problem.tracing_is_false
+        self.plants = PlantModels(problem)
 
     @cached_property
     def grids(self) -> Grids | None:
@@ -67,9 +66,9 @@ class Workshop:
     def effort(self, in_lanes: bool = True, compiled: bool = True) -> Effort:
         """Long runs and slow engines get less. A long run is finely sampled, so fewer cases will do."""
         n = self._problem.n_samples
-        if in_lanes and self.lanes.programs:
+        if in_lanes and self.plants.models:
             batch = 64 if n < 150 else 32
-            operations = 60 + self.lanes.programs[0].work
+            operations = 60 + self.plants.models[0].program.work
             if self._problem.scales.coupling:  # It has more numbers to find.
                 batch = 32 if n < 500 else 16
                 return Effort(batch, int(np.clip(1e11 / (32 * n * operations), 15_000, 26_000)))
@@ -85,7 +84,7 @@ _workshops: WeakKeyDictionary[Problem, Workshop] = WeakKeyDictionary()
 
 def workshop(problem: Problem) -> Workshop:
     """The problem's own, made anew once its compiled copies have been given up."""
-    if problem not in _workshops or _workshops[problem].copies_differ != problem.copies_differ:
+    if problem not in _workshops or _workshops[problem].tracing_is_false != problem.tracing_is_false:
         _workshops[problem] = Workshop(problem)
     return _workshops[problem]
 
@@ -115,13 +114,13 @@ class Judge:
     def __init__(self, problem: Problem, family: Family, objective: Objective, *, margin_first: bool = False) -> None:
         shop, self.margin_first = workshop(problem), margin_first
         self.family, self.objective, self.evaluations = family, objective, 0
-        in_lanes = family.law is not None and family.law.inner is None and bool(shop.lanes.programs)
+        in_lanes = family.law is not None and family.law.inner is None and bool(shop.plants.models)
         self.effort = shop.effort(in_lanes, family.is_compiled)
-        self.engine: Lanes | OneByOne
+        self.engine: VectorSimulator | EngineSimulator
         if in_lanes:
-            self.engine = Lanes(shop.lanes, family, objective.figures, objective.rest_tolerance)
+            self.engine = VectorSimulator(shop.plants, family, objective.figures, objective.rest_tolerance)
         else:
-            self.engine = OneByOne(problem, family, objective.figures, objective.rest_tolerance)
+            self.engine = EngineSimulator(problem, family, objective.figures, objective.rest_tolerance)
         self.screen = None
         if objective.margin is not None and family.example.n_states <= MAX_STATES and shop.grids:
             self.screen = Screen(problem, family, shop.grids)
@@ -293,7 +292,7 @@ def search(
     """
     family, spent = Family(space, problem.plant), 0
     while True:
-        trusted = not problem.copies_differ
+        trusted = not problem.tracing_is_false
         judge = Judge(problem, family, objective)
         limit = judge.effort.budget if budget is None else whole("budget", budget)
         with one_thread(), np.errstate(all="ignore"):
@@ -304,5 +303,5 @@ def search(
         spent += found.evaluations
         if trusted and problem.fast(0) is not problem.plant:
             problem.run(found.controller, objective.draw(32, np.random.default_rng([seed, Stream.DESIGN])))
-        if not (trusted and problem.copies_differ):
+        if not (trusted and problem.tracing_is_false):
             return found._replace(evaluations=spent)

@@ -4,67 +4,88 @@ It is an aid to the search only: a continuous plant is integrated in a few fixed
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import Number, Program, Routine, call_rows, symbols
+from fuzzyctl.formula import Number, Program, Routine, Value, call_rows, symbols
 from fuzzyctl.loop._solver import Rate, explicit_step, implicit_step
+from fuzzyctl.loop.closed_loop import PlantModel
 from fuzzyctl.loop.contracts import Plant, split_delay
 from fuzzyctl.loop.traced_kernel import traced_kernel
-from fuzzyctl.loop.traced_plant import Copy, as_array
+from fuzzyctl.loop.traced_plant import TracedPlant, as_array
 
-MAX_STATES, MAX_OPERATIONS = 200, 6000  # A longer formula takes seconds to compile.
+MAX_STATES = 200
+MAX_OPERATIONS = 6000  # A longer formula takes seconds to compile.
 
-Scheme = tuple[Callable[[Rate, Array, Number], tuple[Array, Array]], int]  # a method, and its steps in each sample
-SCHEMES: tuple[Scheme, ...] = (
-    (explicit_step, 1),
-    (explicit_step, 2),
-    (explicit_step, 4),
-    (implicit_step, 1),
-    (explicit_step, 8),
-    (implicit_step, 4),
+
+class Scheme(NamedTuple):
+    """A method of integration, and its steps in each sample."""
+
+    method: Callable[[Rate, Array, Number], tuple[Array, Array]]
+    n_steps: int
+
+
+SCHEMES = (
+    Scheme(explicit_step, 1),
+    Scheme(explicit_step, 2),
+    Scheme(explicit_step, 4),
+    Scheme(implicit_step, 1),
+    Scheme(explicit_step, 8),
+    Scheme(implicit_step, 4),
 )
 
 
-def _from_copy(plant: Copy, scheme: Scheme) -> Program:
-    x, u = symbols(plant.n_states), symbols(plant.n_inputs)
-    own, last_input = as_array(x[: plant.n_own]), x[plant.n_own :]
+def _sampled(plant: TracedPlant, scheme: Scheme) -> Program:
+    x = symbols(plant.n_states)
+    u = symbols(plant.n_inputs)
+    d = symbols(plant.disturbances)
+
+    def disturbed(program: Program, inputs: Sequence[Value], state: Array) -> Array:
+        return as_array(program([*state, *inputs], [*program.numbers[: len(program.numbers) - len(d)], *d]))
+
+    own = as_array(x[: plant.n_own])
+    last_input = x[plant.n_own :]
     if plant.is_integrated:
-        method, count = scheme
         late = split_delay(plant.delay, plant.dt)[1]
         for held, time in ((last_input, late), (u, plant.dt - late)):
-            for _ in range(count if time else 0):
-                own = method(lambda state, held=held: as_array(plant.law([*state, *held])), own, time / count)[0]  # type: ignore[misc]
+            for _ in range(scheme.n_steps if time else 0):
+                own = scheme.method(partial(disturbed, plant.law, held), own, time / scheme.n_steps)[0]
     else:
-        own = as_array(plant.law([*own, *u]))
-    return Program.of([*x, *u], [*own, *u[: len(last_input)], *plant.reading(list(own))])
+        own = disturbed(plant.law, u, own)
+    return Program.of([*x, *u, *d], [*own, *u[: len(last_input)], *disturbed(plant.reading, (), own)])
 
 
-def unrolled(plant: Plant, scheme: Scheme) -> Program | None:
-    """From (x, u) to the next state and its output; None if the plant has no such formula of a useful length."""
+def discretised(plant: Plant, scheme: Scheme = SCHEMES[0]) -> PlantModel | None:
+    """A traced plant, or one with a kernel, as a model; None if it has no formula of a useful length."""
     if np.size(plant.initial_state()) > MAX_STATES:
         return None
+    disturbances = plant.disturbances if isinstance(plant, TracedPlant) else ()
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = _from_copy(plant, scheme) if isinstance(plant, Copy) else traced_kernel(plant)
-        inputs = symbols(np.size(plant.initial_state()) + plant.n_inputs)
+            program = _sampled(plant, scheme) if isinstance(plant, TracedPlant) else traced_kernel(plant)
+        inputs = symbols(np.size(plant.initial_state()) + plant.n_inputs + len(disturbances))
         program = Program.of(inputs, program(inputs, series=True))
-    except Exception:  # Whatever a kernel does with a stand-in, it still runs in the general engine.
+    except Exception:  # Whatever a kernel does with a stand-in, it still runs in the reference engine.
         return None
-    return program if len(program.instructions) <= MAX_OPERATIONS else None
+    return PlantModel.of(plant, program, disturbances) if len(program.instructions) <= MAX_OPERATIONS else None
 
 
 def good_scheme(plant: Plant, visits: Array, following: Array) -> Scheme | None:
     """The cheapest scheme whose formula takes nearly all `visits` (state and input) to the `following` states."""
     n = following.shape[1]
+    values = [getattr(plant.source, name) for name in plant.disturbances] if isinstance(plant, TracedPlant) else []
     moves = np.abs(following - visits[:, :n]).max(axis=0)
-    for scheme in SCHEMES if isinstance(plant, Copy) and plant.is_integrated else SCHEMES[:1]:
-        if (program := unrolled(plant, scheme)) is None:
+    for scheme in SCHEMES if isinstance(plant, TracedPlant) and plant.is_integrated else SCHEMES[:1]:
+        if (model := discretised(plant, scheme)) is None:
             continue
-        inputs, found = symbols(visits.shape[1]), np.empty_like(following)
-        routine = Routine.of([inputs], {(3, i): value for i, value in enumerate(program(inputs)[:n])})
+        inputs = symbols(visits.shape[1])
+        results = model.program([*inputs, *values])
+        routine = Routine.of([inputs], {(3, i): value for i, value in enumerate(results[:n])})
+        found = np.empty_like(following)
         call_rows(routine.address, visits, visits, visits, found)
         if (np.abs(found - following) <= 1e-3 * moves + 1e-12 * np.abs(following)).all(axis=1).mean() >= 0.95:
             return scheme

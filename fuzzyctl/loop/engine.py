@@ -1,9 +1,13 @@
-"""The fixed-step loop. The same source runs compiled, and as plain Python for plugins without a kernel."""
+"""The reference engine: a plain loop that calls the plant's and the controller's own step, one case after another.
+
+It shares no equation with `closed_loop`, and so checks it. The same source runs compiled, and as plain Python for
+plugins without a kernel. `events` schedules the same actuator and sensor in continuous time.
+"""
 
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numba import typeof
@@ -16,11 +20,13 @@ from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, own_kernel
 from fuzzyctl.loop.status import BAD_COMMAND, BAD_SIGNAL, DIVERGED, DROPPED, LONG_FAILURE
 from fuzzyctl.loop.tick import FORCED, MISSED, state_names
 
+Signal = TypeVar("Signal", float, Array)
+
 LOW, HIGH, SAFE, HOLDS, FORCED_AT, MISSED_AT = range(6)  # columns of a controller's guard
 _NOWHERE = -1
 REST, DOWN, UP = range(SAFE, SAFE + 3)  # An actuator has LOW and HIGH, the input at rest, and its most in a sample.
 LOST, SKEW, LATE, QUANTUM, COMMAND_QUANTUM, N_FAULTS = range(6)  # columns of `Signals.faults`
-_HUGE = 1e150  # Beyond this an output has diverged; its square is still finite.
+OVERFLOW = 1e150  #: Beyond this an output has diverged; its square is still finite.
 
 
 class Signals(NamedTuple):
@@ -45,6 +51,12 @@ class Signals(NamedTuple):
     noise: Array
     faults: Array = np.zeros((0, 0, N_FAULTS))
     rest_tolerance: Array = np.zeros(0)
+
+    @classmethod
+    def at_rest(cls, n_samples: int, plant: Plant, gain: float = 1.0, load: float = 0.0) -> "Signals":
+        """One case with a reference of 0, a constant load on every input, and no noise."""
+        still = np.zeros((1, 1, plant.n_outputs))
+        return cls(n_samples, np.array([gain]), still, np.full((1, 1, plant.n_inputs), load), still)
 
     def select(self, cases: slice) -> "Signals":
         """Some of the cases."""
@@ -155,7 +167,8 @@ def _row(rows: Array, i: int) -> Array:
 
 
 @register_jitable(forceinline=True)
-def _rounded(value: float, quantum: float) -> float:
+def quantised(value: Signal, quantum: float) -> Signal:
+    """To the nearest multiple of a quantum, unless that is 0."""
     return quantum * np.floor(value / quantum + 0.5) if quantum else value
 
 
@@ -164,7 +177,7 @@ def _sense(now: _Now, k: int, reference: Array, tracked: Indices, noise: Array, 
     """Record the output and give the controller its inputs. Returns whether the output is still finite."""
     n, finite = now.y.size, True
     for i in range(n):
-        finite = finite and abs(now.y[i]) < _HUGE
+        finite = finite and abs(now.y[i]) < OVERFLOW
     for i in range(n):
         y_out[k, i] = now.y[i] if finite else math.nan
         now.ry[tracked.size + i] = y_out[k, i] + noise[min(k, len(noise) - 1), i]
@@ -179,7 +192,7 @@ def _mistime(now: _Now, k: int, faults: Array, y_out: Array) -> None:
     first = now.ry.size - now.y.size
     for i in range(now.y.size):
         skewed = now.ry[first + i] + faults[SKEW] * (y_out[k, i] - y_out[max(k - 1, 0), i])
-        now.ry[first + i] = _rounded(skewed, faults[QUANTUM])
+        now.ry[first + i] = quantised(skewed, faults[QUANTUM])
 
 
 @register_jitable(forceinline=True)
@@ -197,18 +210,29 @@ def _sent(u_out: Array, k: int, i: int, rest: float) -> float:
 
 
 @register_jitable(forceinline=True)
+def limited(command: float, last: float, samples: float, actuator: Array, i: int) -> float:
+    """What actuator `i` makes of a command, so many `samples` after its `last` one: rate limits, and then limits."""
+    reachable = min(max(command, last + samples * actuator[i, DOWN]), last + samples * actuator[i, UP])
+    return min(max(reachable, actuator[i, LOW]), actuator[i, HIGH])
+
+
+@register_jitable(forceinline=True)
+def plant_input(arriving: Signal, load: Signal, gain: float, rest: Signal) -> Signal:
+    """From the command that has passed the dead time. The gain acts about the input at rest."""
+    return rest + gain * (arriving + load - rest)
+
+
+@register_jitable(forceinline=True)
 def _actuate(now: _Now, k: int, actuator: Array, delay: float, gain: float, load: Array, u_out: Array) -> None:
     """Record the command, and find the plant's input after the limits, `delay` samples, the load and the gain."""
     whole = int(delay)
     for i in range(now.u.size):
         rest = actuator[i, REST]
-        last = _sent(u_out, k - 1, i, rest)
-        reachable = min(max(now.u[i], last + actuator[i, DOWN]), last + actuator[i, UP])
-        u_out[k, i] = min(max(reachable, actuator[i, LOW]), actuator[i, HIGH])
+        u_out[k, i] = limited(now.u[i], _sent(u_out, k - 1, i, rest), 1.0, actuator, i)
         arriving = _sent(u_out, k - whole, i, rest)
         if delay > whole:
             arriving += (delay - whole) * (_sent(u_out, k - whole - 1, i, rest) - arriving)
-        now.applied[i] = rest + gain * (arriving + load[min(k, len(load) - 1), i] - rest)
+        now.applied[i] = plant_input(arriving, load[min(k, len(load) - 1), i], gain, rest)
 
 
 @register_jitable(forceinline=True)
@@ -241,7 +265,7 @@ def _run_case(
             status[k] = guarded_step(law, law_p, now.z, now.ry, now.u, guard) | (0 if finite else DIVERGED)
         if has_faults:
             for i in range(now.u.size):
-                now.u[i] = _rounded(now.u[i], faults[n, k, COMMAND_QUANTUM])
+                now.u[i] = quantised(now.u[i], faults[n, k, COMMAND_QUANTUM])
         _actuate(now, k, actuator, delay, signals.gain[n], load, u_out)
         if visits.size:
             n_states = visits.shape[1] - now.u.size

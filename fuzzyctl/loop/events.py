@@ -1,9 +1,9 @@
-"""An event-driven loop on SimPy, in which the sensor, the controller and the actuator keep their own time."""
+"""Timing faults: SimPy schedules the reference engine's sensor, controller and actuator, each in its own time."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,13 +12,17 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._trace import Trace
 from fuzzyctl.loop.batch import MAX_VALUES, Loop
-from fuzzyctl.loop.contracts import Plant, limit_rows, split_delay
-from fuzzyctl.loop.engine import SAFE, Signals
+from fuzzyctl.loop.contracts import Plant, split_delay
+from fuzzyctl.loop.engine import OVERFLOW, REST, SAFE, Signals, actuator_of, limited, plant_input, quantised
 from fuzzyctl.loop.kernels import last_to_define
 from fuzzyctl.loop.status import DIVERGED, DROPPED
 
-Process = Generator[Any, Any, None]
+if TYPE_CHECKING:
+    from simpy import Event
 
+Process = Generator["Event", object, None]
+
+_SENSE, _ARRIVE, _CLOCK, _SEND, _TAKE_UP, _ACT, _RECORD, _N_RANKS = range(8)
 _TICKS = 2**40  # in one sample. Time is a whole number of ticks, so events that coincide do so exactly.
 
 
@@ -60,6 +64,19 @@ class Timing:
             raise FuzzyctlError("drop is a chance below 1, and points a whole number from 1 to 1000.")
         assign(self, points=int(self.points))
 
+    def to_first_order(self, dt: float, n_samples: int, seeds: Iterable[Sequence[int]]) -> Array:
+        """As `Signals.faults`, for the runs that `run_events` has from some seeds. A search has no time for events.
+
+        A device on its own clock counts as half its period late.
+        """
+        draws = [np.random.default_rng(seed).random((n_samples, 3)) for seed in seeds]
+        shift, late, lost = np.transpose(draws, (2, 0, 1))
+        skew = (2 * shift - 1) * self.jitter
+        delay = self.network_delay + late * self.network_jitter + self.computation_delay
+        delay += (self.sensor_period + self.actuator_period) / 2
+        columns = lost < self.drop, skew / dt, np.maximum(skew + delay, 0) / dt, self.quantum, self.command_quantum
+        return np.stack(np.broadcast_arrays(*columns), axis=2, dtype=np.float64)
+
     def check(self, plant: Plant) -> None:
         """Refuse timing that does not suit the plant."""
         if 2 * self.jitter >= (self.sensor_period or plant.dt):
@@ -79,31 +96,28 @@ class Timing:
             )
 
 
-def _rounded(values: Array, quantum: float) -> Array:
-    return quantum * np.floor(values / quantum + 0.5) if quantum else values
+class _Devices:
+    """The sensor, the controller and the actuator as processes around a plant, which is advanced to each event."""
 
-
-class _Rig:
-    """The three devices as processes around one plant, which is advanced to each event as it comes."""
-
-    def __init__(self, loop: Loop, signals: Signals, timing: Timing, seed: Any) -> None:
+    def __init__(self, loop: Loop, signals: Signals, timing: Timing, seed: Sequence[int]) -> None:
         import simpy
 
-        self.env, self.timing, self.signals, self.rng = (
-            simpy.Environment(),
-            timing,
-            signals,
-            np.random.default_rng(seed),
-        )
-        self.plant, self.running = loop.plant, loop.controller.start()
+        self.env = simpy.Environment()
+        self.timing = timing
+        self.signals = signals
+        self.rng = np.random.default_rng(seed)
+        self.plant = loop.plant
+        self.flow = self.plant.flow if flows(self.plant) else partial(Plant.flow, self.plant)
+        self.x = loop.starts[0]
+        self.at = 0  # the tick to which the plant has been advanced
         self.tracked = list(loop.tracked)
+        self.running = loop.controller.start()
         self.running.state[:] = loop.law_state[: self.running.state.size]
         self.running.safe[:] = loop.guard[:, SAFE]
-        self.rates, self.commanded_at = limit_rows(self.plant.rate_limits, self.plant.n_inputs).T, -_TICKS
-        self.rest, self.limits = self.plant.rest_input(), limit_rows(self.plant.input_limits, self.plant.n_inputs).T
-        self.x, self.at = loop.starts[0], 0
-        self.flow = self.plant.flow if flows(self.plant) else partial(Plant.flow, self.plant)
-        self.applied = self.command = self.sent = self.arriving = self.rest
+        self.actuators = actuator_of(self.plant)
+        self.rest = self.actuators[:, REST]
+        self.applied = self.command = self.sent = self.arriving = self.rest.copy()
+        self.commanded_at = -_TICKS
         self.load = np.zeros_like(self.rest)
         self.newest: tuple[int, Array] | None = None
         self.status = np.zeros(signals.n_samples, np.uint8)
@@ -112,13 +126,13 @@ class _Rig:
         samples, rest = split_delay(seconds, self.plant.dt)
         return samples * _TICKS + round(rest / self.plant.dt * _TICKS)
 
-    def until(self, tick: int, rank: int) -> Any:
-        """Wait for a tick. Within one tick, things happen in the order of their ranks, 0 to 7."""
-        return self.env.timeout(8 * tick + rank - self.env.now)
+    def until(self, tick: int, rank: int) -> "Event":
+        """Wait for a tick. Within one tick, things happen in the order of their ranks."""
+        return self.env.timeout(_N_RANKS * tick + rank - self.env.now)
 
     @property
     def now(self) -> int:
-        return int(self.env.now) // 8
+        return int(self.env.now) // _N_RANKS
 
     def value(self, signal: Array) -> Array:
         """The row of a signal that holds now."""
@@ -130,27 +144,27 @@ class _Rig:
             self.x = np.ravel(self.flow(self.x, self.applied, span))
         self.at = self.now
         y = np.ravel(self.plant.output(self.x[: self.plant.n_states or None])) if np.isfinite(self.x).all() else np.nan
-        return np.where(np.abs(y) < 1e150, y, np.full(self.plant.n_outputs, np.nan))
+        return np.where(np.abs(y) < OVERFLOW, y, np.full(self.plant.n_outputs, np.nan))
 
     def push(self) -> None:
         """The plant's input has changed, or its load."""
         self.output()
-        self.applied = self.rest + self.signals.gain[0] * (self.arriving + self.load - self.rest)
+        self.applied = plant_input(self.arriving, self.load, self.signals.gain[0], self.rest)
 
     def sensor(self) -> Process:
         period, timing = self.ticks(self.timing.sensor_period) or _TICKS, self.timing
         for k in range((self.signals.n_samples - 1) * _TICKS // period + 1):
             shift, late, lost = self.rng.random(3)
-            yield self.until(max(k * period + round((2 * shift - 1) * self.ticks(timing.jitter)), 0), 0)
+            yield self.until(max(k * period + round((2 * shift - 1) * self.ticks(timing.jitter)), 0), _SENSE)
             nearest = min(round(k * period / _TICKS), self.signals.noise.shape[1] - 1)
-            y = _rounded(self.output() + self.signals.noise[0, nearest], timing.quantum)
+            y = quantised(self.output() + self.signals.noise[0, nearest], timing.quantum)
             if lost < timing.drop:
                 self.status[k * period // _TICKS] |= DROPPED
             else:
                 self.env.process(self.network(k, y, self.ticks(timing.network_delay + late * timing.network_jitter)))
 
     def network(self, k: int, y: Array, delay: int) -> Process:
-        yield self.until(self.now + delay, 1)
+        yield self.until(self.now + delay, _ARRIVE)
         if self.newest is None or k > self.newest[0]:  # A sample that was overtaken is of no use.
             self.newest = k, y
             if not self.timing.sensor_period:
@@ -158,7 +172,7 @@ class _Rig:
 
     def clock(self) -> Process:
         for k in range(self.signals.n_samples):
-            yield self.until(k * _TICKS, 2)
+            yield self.until(k * _TICKS, _CLOCK)
             if self.newest:
                 self.env.process(self.controller(k, self.newest[1]))
 
@@ -166,57 +180,60 @@ class _Rig:
         r = self.signals.reference[0, min(k, self.signals.reference.shape[1] - 1), self.tracked]
         command = self.running.command(r, y)
         self.status[k] |= self.running.status.value
-        u = np.clip(_rounded(command, self.timing.command_quantum), *self.limits)
-        yield self.until(self.now + self.ticks(self.timing.computation_delay), 3)
+        u = quantised(command, self.timing.command_quantum)
+        yield self.until(self.now + self.ticks(self.timing.computation_delay), _SEND)
         self.sent = u
         if not self.timing.actuator_period:
             yield from self.actuate()
 
     def actuator(self) -> Process:
         while True:
-            yield self.until(self.now + self.ticks(self.timing.actuator_period) * (self.env.now > 0), 4)
+            yield self.until(self.now + self.ticks(self.timing.actuator_period) * (self.env.now > 0), _TAKE_UP)
             self.env.process(self.actuate())
 
     def actuate(self) -> Process:
-        elapsed, self.commanded_at = max(self.now - self.commanded_at, 1) / _TICKS * self.plant.dt, self.now
-        u = self.command = np.clip(self.sent, *(self.command + elapsed * self.rates))
-        yield self.until(self.now + self.ticks(self.plant.delay), 5)
+        samples = max(self.now - self.commanded_at, 1) / _TICKS
+        pairs = enumerate(zip(self.sent, self.command, strict=True))
+        u = self.command = np.array([limited(sent, last, samples, self.actuators, i) for i, (sent, last) in pairs])
+        self.commanded_at = self.now
+        yield self.until(self.now + self.ticks(self.plant.delay), _ACT)
         self.arriving = u
         self.push()
 
     def disturber(self) -> Process:
         """As in the fixed-step engine, a load changes at the moment in each sample at which an ideal command does."""
         for k, load in enumerate(self.signals.load[0]):
-            yield self.until(k * _TICKS + self.ticks(self.plant.delay) % _TICKS, 5)
+            yield self.until(k * _TICKS + self.ticks(self.plant.delay) % _TICKS, _ACT)
             self.load = load
             self.push()
 
     def recorder(self, rows: list[Array]) -> Process:
         for i in range((self.signals.n_samples - 1) * self.timing.points + 1):
-            yield self.until(i * _TICKS // self.timing.points, 6)
+            yield self.until(i * _TICKS // self.timing.points, _RECORD)
             rows.append(np.concatenate([self.value(self.signals.reference), self.output(), self.command]))
 
 
-def run_events(loop: Loop, signals: Signals, timing: Timing, seed: Any) -> Trace:
+def run_events(loop: Loop, signals: Signals, timing: Timing, seed: Sequence[int]) -> Trace:
     """One case of a loop under some timing."""
     plant: Plant = loop.plant
     timing.check(plant)
     if signals.n_samples * timing.points * (2 * plant.n_outputs + plant.n_inputs) > MAX_VALUES // 20:
         raise FuzzyctlError("this run is too large for the event engine; shorten it, or record fewer points.")
-    rig, rows = _Rig(loop, signals, timing, seed), list[Array]()
-    rig.env.process(rig.sensor())
-    rig.env.process(rig.disturber())
+    devices = _Devices(loop, signals, timing, seed)
+    rows: list[Array] = []
+    devices.env.process(devices.sensor())
+    devices.env.process(devices.disturber())
     if timing.sensor_period:
-        rig.env.process(rig.clock())
+        devices.env.process(devices.clock())
     if timing.actuator_period:
-        rig.env.process(rig.actuator())
+        devices.env.process(devices.actuator())
     with np.errstate(all="ignore"):
-        rig.env.run(rig.env.process(rig.recorder(rows)))
+        devices.env.run(devices.env.process(devices.recorder(rows)))
     r, y, u = np.split(np.array(rows), [plant.n_outputs, 2 * plant.n_outputs], axis=1)
     if plant.wrap:
         y = np.unwrap(y, period=plant.wrap, axis=0)
     status = np.zeros(len(y), np.uint8)
-    status[:: timing.points] = rig.status
+    status[:: timing.points] = devices.status
     status[np.isnan(y).any(axis=1)] |= DIVERGED
     t = np.arange(len(y)) * plant.dt / timing.points
     return Trace.of(t, r, y, u, status, loop.tracked)

@@ -13,7 +13,7 @@ from fuzzyctl.loop.contracts import Plant, split_delay
 from fuzzyctl.loop.events import flows
 from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, output_of, own_kernel
 from fuzzyctl.loop.linear import LinearPlant
-from fuzzyctl.loop.traced_plant import Copy
+from fuzzyctl.loop.traced_plant import TracedPlant
 
 _FEWEST_POINTS = 13  # A prime, so that no lower multiple of the sampling rate can hide between them.
 _MOST_POINTS = 211
@@ -51,7 +51,7 @@ def _compiled_rows() -> Callable[..., None]:
     return compiled(_step_rows).compile((KERNEL, vector, matrix, matrix, matrix))  # type: ignore[attr-defined]
 
 
-def _compiled_flow(copy: Copy) -> Flow:
+def _compiled_flow(copy: TracedPlant) -> Flow:
     parameters = copy.parameters()
 
     def flow(x: Array, u: Array, time: float) -> tuple[Array, Array]:
@@ -78,7 +78,7 @@ def _plain_flow(plant: Plant) -> Flow:
 
 def _by_flow(plant: Plant, x: Array, u: Array, points: int) -> Array:
     """Until the part of a sample that the dead time takes has passed, the last input acts. It ends the state."""
-    flow = _compiled_flow(plant) if isinstance(plant, Copy) else _plain_flow(plant)
+    flow = _compiled_flow(plant) if isinstance(plant, TracedPlant) else _plain_flow(plant)
     late = split_delay(plant.delay, plant.dt)[1]
     last_input = x[:, -plant.n_inputs :]
     interval = plant.dt / points
@@ -119,7 +119,7 @@ def outputs_between(plant: Plant, y: Array, visits: Array, points: int) -> Array
         if _is_linear(plant):
             deviations = np.hstack([x, u - plant.offsets[0]])
             between = np.tensordot(deviations, plant.readings(points)[:-1], axes=(1, 2)) + plant.offsets[1]
-        elif x.size and isinstance(plant, Copy) and flows(plant.source):
+        elif x.size and isinstance(plant, TracedPlant) and flows(plant.source):
             between = _by_flow(plant, x, u, points)
         elif x.size and flows(plant):
             between = _by_plain_flow(plant, x, u, y[is_finite, 1:].reshape(-1, n_outputs), points)

@@ -3,14 +3,32 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, reduce, wraps
 from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import Memory, Number, Recurrence, Value, apply, as_value, most, symbols, total, where
+from fuzzyctl.formula import (
+    Memory,
+    Number,
+    Recurrence,
+    Value,
+    apply,
+    as_value,
+    clip,
+    least,
+    most,
+    symbols,
+    total,
+    where,
+)
 
+RECOVERED = 0.05  #: of its peak error: the band after an upset, unless the task's tolerance is wider
+_NEAR_EDGE = 0.87  # bands, from which an error counts in part in `soft_settling`
+_WIDE_BAND = 4.0  # bands
+_WIDE_SHARE = 0.13
+_HUGE = 1e12
 _RUNAWAY = 100.0  # times the largest error that the reference asked for
 _GROWTH = 1.2  # from the first three quarters of a run to the last
 
@@ -123,6 +141,65 @@ def diverged(now: Sample, past: Memory) -> Value:
     return overflowed | ((asked > 0) & (late > _RUNAWAY * asked) & (late > _GROWTH * early))
 
 
+def _command_change(now: Sample, past: Memory) -> Value:
+    """The largest change of a command since the last sample."""
+    return where(now.k > 0, most(*(abs(u - past.previous(u)) for u in now.u)), 0.0)
+
+
+def travel(now: Sample, past: Memory) -> Value:
+    """The command's total movement."""
+    return past.total(_command_change(now, past))
+
+
+def chatter(now: Sample, past: Memory) -> Value:
+    """The command's RMS change per sample over the last eighth of the run."""
+    at_end, count = now.last(8)
+    return apply("sqrt", past.total(where(at_end, _command_change(now, past) ** 2, 0.0)) / count)
+
+
+@cache
+def weighted(figure: Figure, weights: tuple[float, ...]) -> Figure:
+    """A figure of the commands, each times its weight, for actuators that differ in range."""
+
+    @wraps(figure)
+    def scaled(now: Sample, past: Memory) -> Value:
+        return figure(now._replace(u=[weight * u for weight, u in zip(weights, now.u, strict=True)]), past)
+
+    return scaled if set(weights) != {1.0} else figure
+
+
+def _size(error: Value) -> Value:
+    """Infinite where the output has overflowed."""
+    return where(abs(error) < math.inf, abs(error), math.inf)
+
+
+def late_error(now: Sample, past: Memory) -> Value:
+    """The largest error over the last eighth of the run, in bands."""
+    return past.peak(where(now.last(8)[0], _size(now.error), 0.0)) / now.band
+
+
+def peak_error(now: Sample, past: Memory) -> Value:
+    """The largest error. In a move, that is the following error."""
+    return past.peak(_size(now.error))
+
+
+def recovery_time(now: Sample, past: Memory) -> Value:
+    """The settling time after an upset, which has no step to set its band."""
+    return settling_time(now._replace(band=most(now.band, RECOVERED * peak_error(now, past))), past)
+
+
+def soft_settling(now: Sample, past: Memory) -> Value:
+    """The settling time in samples, with slopes where that has steps.
+
+    An error just inside the band counts in part, so that the search keeps clear of the edge. A smaller share goes to
+    a wider band, so that it also gains by shrinking an error that is still outside.
+    """
+    bands = least(_HUGE, abs(now.error) * (1 / now.band))
+    near = clip((bands - _NEAR_EDGE) * (1 / (1 - _NEAR_EDGE)), 0, 1)
+    wide = clip((bands - 1) * (1 / (_WIDE_BAND - 1)), 0, 1)
+    return (1 - _WIDE_SHARE) * past.peak((now.k + 1) * near) + _WIDE_SHARE * past.peak((now.k + 1) * wide)
+
+
 STANDARD: tuple[Figure, ...] = (
     rmse,
     settling_time,
@@ -135,7 +212,7 @@ STANDARD: tuple[Figure, ...] = (
     control_effort,
     diverged,
 )
-N_SIZES = 3  # start, step and band
+START, STEP, BAND, N_SIZES = range(4)  #: what a metric needs to know of each output; see `Sample`
 
 
 def _combined(figure: Figure, memory: Memory, samples: Sequence[Sample]) -> Value:

@@ -69,8 +69,9 @@ def respond(
     if commands.ndim not in (1, 2) or commands.size == 0 or commands.size != len(commands) * plant.n_inputs:
         raise FuzzyctlError(f"u needs a row for each sample and {plant.n_inputs} column(s), not {commands.shape}.")
     loop = Loop(plant, playback(plant, commands), initial_state, forgiving=forgiving)
-    still, load = np.zeros((1, 1, plant.n_outputs)), np.full((1, 1, plant.n_inputs), finite("disturbance", disturbance))
-    y = loop.run(Signals(len(commands), np.array([finite("gain", gain)]), still, load, still)).y[0, 0]
+    y = loop.run(Signals.at_rest(len(commands), plant, finite("gain", gain), finite("disturbance", disturbance))).y[
+        0, 0
+    ]
     return y[:, 0] if plant.n_outputs == 1 else y
 
 

@@ -1,4 +1,4 @@
-"""A compiled copy of a plant in plain Python, and the check that it behaved as the original would have."""
+"""A plant in plain Python, traced and compiled; and the check that this behaved as the original would have."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -76,15 +76,17 @@ def _law_of(plant: Plant) -> str | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Copy(Plant):
+class TracedPlant(Plant):
     """Does the arithmetic that `source` was seen to do. Trust it only on runs that `agrees` has checked.
 
     `law` gives the derivative of a continuous source, and the next state of a discrete one. `reading` is its output.
+    The last numbers of both are the values of the fields that are `disturbances`.
     """
 
     source: Plant
     law: Program
     reading: Program
+    disturbances: tuple[str, ...]
 
     fractional_delay = True
 
@@ -221,21 +223,44 @@ def asked(function: Callable[..., ArrayLike], size: int, *columns: Array) -> Arr
     return answers
 
 
-def _recorded(plant: Plant, name: str) -> Copy:
+def _with_numbers(program: Program, n_inputs: int, values: Sequence[float]) -> Program:
+    """A program whose inputs after the first so many have become its last numbers."""
+    shift = len(program.numbers) - n_inputs
+    instructions = (
+        own._replace(operation="number", position=own.position + shift)
+        if own.operation == "unknown" and own.position >= n_inputs
+        else own
+        for own in program.instructions
+    )
+    return Program(tuple(instructions), program.results, (*program.numbers, *values))
+
+
+def _recorded(plant: Plant, name: str, disturbances: Sequence[str]) -> TracedPlant:
     recorder = Recorder()
     twin = recorder.twin(plant)
     if isinstance(plant, ControlPlant):
         vars(twin)["system"] = recorder.twin(plant.system)
-    n = plant.n_states if isinstance(plant, ODEPlant) else np.size(plant.initial_state())
-    law = record(lambda values: getattr(twin, name)(values[:n], values[n:]), n + plant.n_inputs, n)
-    reading = record(lambda values: twin.output(values[: plant.n_states or None]), n, plant.n_outputs)
-    return Copy(plant, law, reading, **{field.name: getattr(plant, field.name) for field in fields(Plant)})
+    n_states = plant.n_states if isinstance(plant, ODEPlant) else np.size(plant.initial_state())
+
+    def program_of(method: Callable[[Array], ArrayLike], n_inputs: int, n_results: int) -> Program:
+        def function(values: Array) -> ArrayLike:
+            vars(twin).update(zip(disturbances, values[n_inputs:], strict=True))
+            return method(values[:n_inputs])
+
+        program = record(function, n_inputs + len(disturbances), n_results)
+        return _with_numbers(program, n_inputs, [float(getattr(plant, field)) for field in disturbances])
+
+    law = program_of(lambda xu: getattr(twin, name)(xu[:n_states], xu[n_states:]), n_states + plant.n_inputs, n_states)
+    reading = program_of(lambda x: twin.output(x[: plant.n_states or None]), n_states, plant.n_outputs)
+    settings = {field.name: getattr(plant, field.name) for field in fields(Plant)}
+    return TracedPlant(plant, law, reading, tuple(disturbances), **settings)
 
 
-def accelerated(plant: Plant) -> Plant:
-    """A compiled `Copy` of a plant in plain Python, or else the plant itself.
+def traced(plant: Plant, disturbances: Sequence[str] = ()) -> Plant:
+    """A plant in plain Python as a `TracedPlant`, if it can be; and else the plant itself.
 
-    Recording follows arithmetic, comparisons, `if`, and the common functions of `math` and numpy.
+    Tracing follows arithmetic, comparisons, `if`, and the common functions of `math` and numpy. `disturbances` names
+    numeric fields of the plant that are traced as symbols, so that a formula can change them from sample to sample.
     """
     name = _law_of(plant)
     if name is None or is_compiled(plant_kernel(plant)):
@@ -245,7 +270,7 @@ def accelerated(plant: Plant) -> Plant:
     before = Snapshot(roots)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _recorded(plant, name)
+            return _recorded(plant, name, disturbances)
     except Exception:  # Whatever the user's code does with a stand-in, the plain plant still works.
         return plant
     finally:
@@ -254,8 +279,8 @@ def accelerated(plant: Plant) -> Plant:
 
 
 def checked_run(loop: Loop, signals: Signals, *, visits: bool = False, threads: bool = True) -> Rollouts | None:
-    """The controller on every case. None if the plant is a `Copy` that departs from its source on these runs."""
-    if not isinstance(loop.plant, Copy):
+    """The controller on every case. None if the plant is a `TracedPlant` that departs from its source on these runs."""
+    if not isinstance(loop.plant, TracedPlant):
         return loop.run(signals, visits=visits, threads=threads)
     out = loop.run(signals, visits=True, threads=threads)
     return out if purely([loop.plant.source], partial(loop.plant.agrees, out.visits[0])) else None

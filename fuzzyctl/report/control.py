@@ -8,6 +8,7 @@ from itertools import pairwise
 from fuzzyctl._display import number
 from fuzzyctl.analysis import Following
 from fuzzyctl.loop import Controller, Timing, limit_rows
+from fuzzyctl.loop.metrics import RECOVERED
 from fuzzyctl.report import control_figures as figures
 from fuzzyctl.report._distillation import rules_section, rules_summary, stages_section
 from fuzzyctl.report._price import price_section
@@ -19,7 +20,6 @@ from fuzzyctl.report.proof import proof_section
 from fuzzyctl.report.rules import filters_text
 from fuzzyctl.report.sweep import sweep_table, sweep_text
 from fuzzyctl.report.verdict_text import verdict_sentences
-from fuzzyctl.task.goals import RECOVERED
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.reach import left_out_sentence
 

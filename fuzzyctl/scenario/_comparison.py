@@ -364,7 +364,7 @@ class Study:
         notes = [*model_notes(self.problem), *self.notes]
         if has_tuned and self.problem.fast(0).kernel is None:
             why = "The plant could not be compiled"
-            if self.problem.copies_differ:
+            if self.problem.tracing_is_false:
                 why = "A compiled copy departed from the plant"
             notes.append(f"{why}, so tuning ran on its own code, and was brief. See the manual's page on plugins.")
         return notes

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import cache, wraps
+from functools import cache
 
 from fuzzyctl._checks import assign, non_negative
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Memory, Value, apply, most, where
+from fuzzyctl.formula import Memory, Value, most, where
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.loop.metrics import settling_time
 from fuzzyctl.loop.parts import Figure, Sample
 from fuzzyctl.task.cases import Kind
 
 _BOUND_STRICTNESS = 8.0  # Only the very largest cases come near a bound, so they weigh little in a mean.
-RECOVERED = 0.05  # of its peak error: the band after an upset, unless the task's tolerance is wider
 
 
 @dataclass(frozen=True)
@@ -62,53 +61,6 @@ class Goal:
     def worded(self, value: float) -> str:
         """What a controller does whose worst figure is this."""
         return self.phrase(value) if self.phrase else f"has a {self.name} of {value:.3g}"
-
-
-def move(now: Sample, past: Memory) -> Value:
-    """The largest change of a command since the last sample."""
-    return where(now.k > 0, most(*(abs(u - past.previous(u)) for u in now.u)), 0.0)
-
-
-def travel(now: Sample, past: Memory) -> Value:
-    """The command's total movement."""
-    return past.total(move(now, past))
-
-
-def chatter(now: Sample, past: Memory) -> Value:
-    """The command's RMS change per sample over the last eighth of the run."""
-    at_end, count = now.last(8)
-    return apply("sqrt", past.total(where(at_end, move(now, past) ** 2, 0.0)) / count)
-
-
-@cache
-def weighted(figure: Figure, weights: tuple[float, ...]) -> Figure:
-    """A figure of the commands, each times its weight, for actuators that differ in range."""
-
-    @wraps(figure)
-    def scaled(now: Sample, past: Memory) -> Value:
-        return figure(now._replace(u=[weight * u for weight, u in zip(weights, now.u, strict=True)]), past)
-
-    return scaled if set(weights) != {1.0} else figure
-
-
-def _size(error: Value) -> Value:
-    """Infinite where the output has overflowed."""
-    return where(abs(error) < math.inf, abs(error), math.inf)
-
-
-def late_error(now: Sample, past: Memory) -> Value:
-    """The largest error over the last eighth of the run, in bands."""
-    return past.peak(where(now.last(8)[0], _size(now.error), 0.0)) / now.band
-
-
-def peak_error(now: Sample, past: Memory) -> Value:
-    """The largest error. In a move, that is the following error."""
-    return past.peak(_size(now.error))
-
-
-def recovery_time(now: Sample, past: Memory) -> Value:
-    """The settling time after an upset, which has no step to set its band."""
-    return settling_time(now._replace(band=most(now.band, RECOVERED * peak_error(now, past))), past)
 
 
 def _beside(value: float, limit: float) -> str:

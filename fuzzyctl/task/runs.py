@@ -18,7 +18,7 @@ from fuzzyctl.loop.intersample import outputs_between, points_per_sample
 from fuzzyctl.loop.kernels import output_of
 from fuzzyctl.loop.metrics import measure
 from fuzzyctl.loop.parts import Figure
-from fuzzyctl.loop.traced_plant import accelerated, checked_run
+from fuzzyctl.loop.traced_plant import checked_run, traced
 from fuzzyctl.task.cases import Cases
 
 _DRIFT = 0.01  # of its size: an error that changes by less is an offset
@@ -45,17 +45,6 @@ def still_moves(errors: Array) -> NDArray[np.bool_]:
 def _timing_seed(seed: int) -> list[int]:
     """The stream that `simulate` takes the timing faults of one run from."""
     return [seed, 1, 0]
-
-
-def _faults(timing: Timing, dt: float, cases: Cases) -> Array:
-    """Timing as the fixed-step engine can feel it. A device on its own clock is half its period late."""
-    streams = (np.random.default_rng(_timing_seed(seed)) for seed in cases.seed.tolist())
-    shift, late, lost = np.array([stream.random((cases.n_samples, 3)) for stream in streams]).transpose(2, 0, 1)
-    skew = (2 * shift - 1) * timing.jitter
-    delay = timing.network_delay + late * timing.network_jitter + timing.computation_delay
-    delay += (timing.sensor_period + timing.actuator_period) / 2
-    columns = lost < timing.drop, skew / dt, np.maximum(skew + delay, 0) / dt, timing.quantum, timing.command_quantum
-    return np.stack(np.broadcast_arrays(*columns), axis=2, dtype=np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +93,7 @@ class Bench:
     plants : as the user gave them
     channels : their names, and which outputs are tracked
     rest_outputs : the outputs at which each starts
-    copies_differ : whether a compiled copy was seen to depart from its plant. From then on none is used.
+    tracing_is_false : whether a compiled copy was seen to depart from its plant. From then on none is used.
         A bench that is not `checked` never sees that, has only a first-order copy of timing faults, and serves a
         search only.
     """
@@ -120,16 +109,16 @@ class Bench:
     ) -> None:
         self.plants, self.plant = list(plants), plants[0]
         self.channels = self.plant.named_channels.tracking(track)
-        self.copies_differ, self._threads, self._checked = False, threads, checked
+        self.tracing_is_false, self._threads, self._checked = False, threads, checked
         self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
         self.rest_outputs = np.array([output_of(plant, np.ravel(plant.initial_state())) for plant in plants])
 
     def fast(self, variant: int) -> Plant:
         """A variant, compiled if it can be. Its runs are not checked, so they serve a search only."""
-        if self.copies_differ:
+        if self.tracing_is_false:
             return self.plants[variant]
         if variant not in self._copies:
-            self._copies[variant] = accelerated(self.plants[variant])
+            self._copies[variant] = traced(self.plants[variant])
         return self._copies[variant]
 
     def unchecked(self) -> "Bench":
@@ -153,7 +142,10 @@ class Bench:
         load = _on_channel(cases.by_sample(lambda kind, own: kind.load(own, t)), cases.input, self.plant.n_inputs)
         noise = cases.by_sample(lambda kind, own: kind.noise(own, t, n_outputs))
         signals = Signals(cases.n_samples, cases.gain, moved + self.origins(cases)[:, None], load, noise)
-        return signals._replace(faults=_faults(timing, self.plant.dt, cases)) if timing else signals
+        if not timing:
+            return signals
+        seeds = map(_timing_seed, cases.seed.tolist())
+        return signals._replace(faults=timing.to_first_order(self.plant.dt, cases.n_samples, seeds))
 
     @cached_property
     def points_between(self) -> int:
@@ -175,7 +167,7 @@ class Bench:
         how = {"threads": self._threads, "visits": points > 1}
         out = checked_run(loop, signals, **how) if self._checked else loop.run(signals, **how)
         if out is None:
-            self.copies_differ = True
+            self.tracing_is_false = True
             loop = Loop(self.plants[variant], controller, states)
             out = loop.run(signals, **how)
         r, y, u, status = np.broadcast_to(signals.reference, out.y[0].shape), out.y[0], out.u[0], out.status[0]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl.analysis.proof._forms import GAIN, LOAD, ROUNDING, STEP
-from fuzzyctl.analysis.proof._loop import Family
+from fuzzyctl.analysis.proof._tape import Family
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem

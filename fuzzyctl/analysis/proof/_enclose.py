@@ -26,7 +26,7 @@ from fuzzyctl.analysis.proof._forms import (
     size,
     term,
 )
-from fuzzyctl.analysis.proof._loop import ADD, INVERT, LEAST, LESS, MOST, MULTIPLY, SUBTRACT, Tape
+from fuzzyctl.analysis.proof._tape import ADD, INVERT, LEAST, LESS, MOST, MULTIPLY, SUBTRACT, Tape
 
 HOLDS, LOST, TOO_SLOW, RESTLESS, OUT_OF_WORK = range(5)  # how a box ends
 _OVERFLOW = 1e60

@@ -15,8 +15,8 @@ from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis._marks import LONG, Case
 from fuzzyctl.analysis._worst import worst_cases
 from fuzzyctl.analysis.proof._boxes import Box, Region, centres
-from fuzzyctl.analysis.proof._loop import OutsideError
 from fuzzyctl.analysis.proof._prover import Prover
+from fuzzyctl.analysis.proof._tape import OutsideError
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Task

@@ -15,7 +15,7 @@ from fuzzyctl.analysis._marks import LONG, Case, case_of, marks_of
 from fuzzyctl.analysis.proof._boxes import Box, first_boxes
 from fuzzyctl.analysis.proof._enclose import HOLDS, OUT_OF_WORK, RESTLESS, Goals, Room, enclose
 from fuzzyctl.analysis.proof._forms import MAX_SYMBOLS, N_PARAMETERS, OUTWARD, Forms
-from fuzzyctl.analysis.proof._loop import Tape, tape_of
+from fuzzyctl.analysis.proof._tape import Tape, tape_of
 from fuzzyctl.loop import Controller
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Cases

@@ -13,8 +13,8 @@ from fuzzyctl.design.coupled._rows import ErrorPartition, Rows, Wiring
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, MultiFuzzyController, limit_rows
 from fuzzyctl.loop.controller_linearisation import resting_rules
+from fuzzyctl.loop.metrics import RECOVERED
 from fuzzyctl.task.cases import Stream
-from fuzzyctl.task.goals import RECOVERED
 from fuzzyctl.task.problem import Problem
 
 

@@ -1,4 +1,4 @@
-"""One sample of the closed loop as a list of operations, with the checks that a proof makes of it."""
+"""The closed loop as a list of operations on forms, with the checks that a proof makes of it."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -9,17 +9,16 @@ import numpy as np
 
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis.proof._forms import N_PARAMETERS
-from fuzzyctl.formula import Memory, Program, RecordingError, Value, apply, as_value, clip, most, symbols, where
+from fuzzyctl.formula import Memory, Program, RecordingError, Value, apply, as_value, most, symbols, where
 from fuzzyctl.fuzzy.symbolic import NoFormulaError
 from fuzzyctl.identify import NARXModel
 from fuzzyctl.loop import Controller, Plant
 from fuzzyctl.loop.batch import Loop
-from fuzzyctl.loop.contracts import split_delay
-from fuzzyctl.loop.engine import HIGH, LOW, actuator_of, guard_of
+from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, PlantModel, StateMemory, close_loop
 from fuzzyctl.loop.kernels import output_of, own_kernel
+from fuzzyctl.loop.metrics import RECOVERED
 from fuzzyctl.loop.traced_kernel import check_exactly, traced_kernel
 from fuzzyctl.task import Kind, Task
-from fuzzyctl.task.goals import RECOVERED
 
 ADD, SUBTRACT, MULTIPLY, INVERT, MOST, LEAST, LESS, CHOOSE = range(8)
 ENDLESS = 1e150  # stands for infinity. A run is given up long before any value comes near it.
@@ -116,38 +115,14 @@ def _linear_program(plant: Plant) -> Program:
     return program
 
 
-def _commands(loop: Loop, memory: Memory, r: Sequence[Value], y: Sequence[Value], example: Array) -> list[Value]:
-    """`example` is the references and then the outputs at the first sample, in any one case."""
+def _controller(loop: Loop, example: Array) -> ControllerModel:
+    """The formula of the very kernel that runs. `example` is r and then y at the first sample, in any one case."""
     law = loop.controller.as_law
     if law is None or not law.has_equations:
         raise OutsideError("a controller that is not written as a Law")
     second = loop.law_state.copy()
     law.kernel(law.parameters(), second, example, np.empty(law.n_commands))
-    try:
-        return law.in_loop(memory, loop.law_state, second, [r[i] for i in loop.tracked], y)
-    except NoFormulaError as error:
-        raise OutsideError(str(error)) from None
-
-
-def _actuated(
-    loop: Loop, memory: Memory, commands: Sequence[Value], gain: Value, loads: Sequence[Value]
-) -> list[Value]:
-    """As the engine does it: the controller's limits, then the plant's, its dead time, the load and the gain."""
-    found, delay = [], split_delay(loop.plant.delay, loop.plant.dt)[0]
-    if delay * len(commands) > MAX_STATES:
-        raise OutsideError(f"over {MAX_STATES} samples of dead time")
-    guards, actuators = guard_of(loop.controller).tolist(), actuator_of(loop.plant).tolist()
-    for command, load, guard, (low, high, rest, down, up) in zip(commands, loads, guards, actuators, strict=True):
-        sent, last = clip(command, guard[LOW], guard[HIGH]), memory.state(start=rest)
-        if np.isfinite([down, up]).any():
-            sent = clip(sent, last + down, last + up)
-        if not low <= min(guard[LOW], rest) <= max(guard[HIGH], rest) <= high:
-            sent = clip(sent, low, high)
-        arriving = memory.keep(last, sent)
-        for _ in range(delay):
-            arriving = memory.previous(arriving, start=rest)
-        found.append(rest + gain * (arriving + load - rest))
-    return found
+    return ControllerModel(law, lambda memory, given: law.in_loop(memory, loop.law_state, second, given.r, given.y))
 
 
 def _simplified(inputs: Sequence[Value], results: Sequence[Value]) -> Program:
@@ -188,17 +163,29 @@ def _tape(
 
 def tape_of(plant: Plant, controller: Controller, task: Task, family: Family) -> Tape:
     """The loop of one family. What the method cannot take raises `OutsideError`."""
-    program, loop, memory = _linear_program(plant), Loop(plant, controller), Memory()
-    channels, origins = plant.named_channels.tracking(task.track), output_of(plant, loop.starts[0]).tolist()
+    model = PlantModel.of(plant, _linear_program(plant))
+    loop = Loop(plant, controller)
+    channels = plant.named_channels.tracking(task.track)
+    origins = output_of(plant, loop.starts[0]).tolist()
     step, gain, load = parameters = symbols(N_PARAMETERS)
     is_step = family.kind is Kind.STEP
-    x, y = ([memory.state(start=value) for value in values] for values in (loop.starts[0], origins))
-    r = [origin + step if is_step and i == family.output else as_value(origin) for i, origin in enumerate(origins)]
-    loads = [load if j == family.input else as_value(0.0) for j in range(plant.n_inputs)]
+    case = CaseInputs(
+        x0=loop.starts[0].tolist(),
+        y0=origins,
+        r=[origin + step if is_step and i == family.output else origin for i, origin in enumerate(origins)],
+        noise=[0.0] * plant.n_outputs,
+        gain=gain,
+        load=[load if j == family.input else 0.0 for j in range(plant.n_inputs)],
+    )
     first_r = np.add(origins, task.steps[0] if is_step and task.steps else 0.0)[list(loop.tracked)]
-    applied = _actuated(loop, memory, _commands(loop, memory, r, y, np.append(first_r, origins)), gain, loads)
-    for state, value in zip([*x, *y], program([*x, *applied]), strict=True):
-        memory.keep(state, value)
+    law = _controller(loop, np.append(first_r, origins))
+    if model.delay * plant.n_inputs > MAX_STATES:
+        raise OutsideError(f"over {MAX_STATES} samples of dead time")
+    memory = StateMemory()
+    try:
+        _, r, y, _, _ = close_loop(memory, model, law, case)
+    except NoFormulaError as reason:
+        raise OutsideError(str(reason)) from None
 
     outside = []
     for error in (y[i] - r[i] for i in channels.tracked):

@@ -1,0 +1,223 @@
+"""The metrics of many candidates on many cases: from the closed loop's formula, or else in the reference engine."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyctl._jit import Array, Indices
+from fuzzyctl.design._family import Candidates, Family
+from fuzzyctl.formula import Memory, Number, Recurrence, in_lanes, most, symbols, where
+from fuzzyctl.loop.batch import Loop, share
+from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, PlantModel, close_loop
+from fuzzyctl.loop.contracts import split_delay
+from fuzzyctl.loop.discretise import Scheme, discretised, good_scheme
+from fuzzyctl.loop.engine import Rollouts, Signals, patience
+from fuzzyctl.loop.metrics import BAND, N_SIZES, RECOVERED, START, Figure, measure, peak_error, worst_of
+from fuzzyctl.loop.open_loop import playback
+from fuzzyctl.task.cases import Cases
+from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.runs import sizes_of
+
+#: From candidates, and whether their runs may end at rest, to their metrics: (candidates, metrics, cases).
+Runner = Callable[[Candidates, bool], Array]
+
+_PROBING_SAMPLES = 200
+_PROBING_HOLD = 4  # samples
+_OPERATIONS_PER_KERNEL_STEP = 50_000  # `share` counts in steps of the reference engine, which take as long as these.
+
+
+def _scheme(problem: Problem) -> Scheme | None:
+    """How to discretise the plant, found along some open-loop runs within reach of the task."""
+    plant = problem.fast(0)
+    scales = problem.scales
+    if plant.kernel is None:
+        return None
+    n = min(problem.n_samples, _PROBING_SAMPLES) + split_delay(plant.delay, plant.dt)[0]
+    levels = np.random.default_rng(0).uniform(-1, 1, (n // _PROBING_HOLD + 1, plant.n_inputs))
+    commands = np.array(scales.commands or scales.command) * levels.repeat(_PROBING_HOLD, axis=0)[:n]
+    visits = []
+    following = []
+    for size in (0.1, 1.0):
+        loop = Loop(plant, playback(plant, plant.rest_input() + size * commands))
+        out = loop.run(Signals.at_rest(n, plant), visits=True)
+        near = np.abs(out.y[0, 0, :-1, problem.channels.tracked[0]] - scales.origin) <= 2 * scales.steps[1]
+        visits.append(out.visits[0, 0, :-1][near])
+        following.append(out.visits[0, 0, 1:, : -plant.n_inputs][near])
+    return good_scheme(plant, np.vstack(visits), np.vstack(following))
+
+
+class PlantModels:
+    """A problem's variants as formulas, where they have one."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @cached_property
+    def models(self) -> list[PlantModel]:
+        """One for each variant that design uses, or none at all."""
+        scheme = None if self.problem.task.timing else _scheme(self.problem)
+        if scheme is None:
+            return []
+        found = [discretised(self.problem.fast(variant), scheme) for variant in range(self.problem.n_for_design)]
+        return [model for model in found if model] if all(found) else []
+
+    @cached_property
+    def structures(self) -> Indices:
+        """For each variant, the first one with which it shares a formula."""
+        first: dict[Hashable, int] = {}
+        return np.array([first.setdefault(model.structure, variant) for variant, model in enumerate(self.models)])
+
+    def uncertain(self, structure: int) -> Array:
+        """Which parameters differ between the variants of one structure."""
+        rows = np.array([self.models[variant].parameters for variant in np.flatnonzero(self.structures == structure)])
+        return (rows != rows[0]).any(axis=0)
+
+
+class _Streams(NamedTuple):
+    """Which signals change from sample to sample."""
+
+    reference: bool = False
+    load: bool = False
+    noise: bool = False
+
+
+def _in_order(parts: Sequence[tuple[Indices, Runner]]) -> Runner:
+    """One runner from those for some of the cases each."""
+    if len(parts) == 1:
+        return parts[0][1]
+    order = np.argsort(np.concatenate([places for places, _ in parts]))
+    return lambda *arguments: np.concatenate([run(*arguments) for _, run in parts], axis=2)[..., order]
+
+
+class VectorSimulator:
+    """Runs the formula of a family's law around each plant model, with the cases side by side in vector lanes."""
+
+    def __init__(self, plants: PlantModels, family: Family, figures: Sequence[Figure], rest_tolerance: float) -> None:
+        self._plants = plants
+        self._family = family
+        self._figures = figures
+        self._rest_tolerance = rest_tolerance
+        self._streams = _Streams()
+        self._uncertain = cache(plants.uncertain)
+        self._recurrence = cache(self._written)
+
+    def _written(self, structure: int, streams: _Streams) -> Recurrence:
+        problem = self._plants.problem
+        plant = problem.plants[structure]
+        model = self._plants.models[structure]
+        assert self._family.law is not None
+        constants, varying = self._family.symbols()
+        n_samples, rest_tolerance, wait = shared = symbols(3)
+        uncertain = symbols(int(self._uncertain(structure).sum()))
+        p = np.array(model.parameters.tolist(), dtype=object)
+        p[self._uncertain(structure)] = uncertain
+        (gain,) = symbols(1)
+        x0 = symbols(np.size(plant.initial_state()))
+        sizes = symbols(N_SIZES * plant.n_outputs)
+        r, load, noise = signals = [symbols(n) for n in (plant.n_outputs, plant.n_inputs, plant.n_outputs)]
+        case = CaseInputs(x0=x0, y0=sizes[START::N_SIZES], r=r, noise=noise, gain=gain, load=load, p=p.tolist())
+        memory = Memory()
+        loop = close_loop(memory, model, ControllerModel.of(self._family.law, constants, plant), case)
+
+        band: Number = sizes[BAND]
+        error = most(*(abs(r[i] - loop.y[i]) for i in problem.channels.tracked))
+        if peak_error in self._figures:  # An upset has no step to set its band.
+            band = most(band, RECOVERED * memory.peak(error))
+        quiet = memory.state()
+        steady, changing = (
+            [value for values, varies in zip(signals, streams, strict=True) if varies == wanted for value in values]
+            for wanted in (False, True)
+        )
+        return Recurrence.of(
+            memory,
+            worst_of(
+                self._figures, memory, (n_samples, plant.dt), (r, loop.y, loop.u), sizes, problem.channels.tracked
+            ),
+            shared=[*shared, *varying],
+            cases=[gain, *uncertain, *x0, *sizes, *steady],
+            streams=changing,
+            stop=memory.keep(quiet, where(error < rest_tolerance * band, quiet + 1, 0.0)) > wait,
+        )
+
+    def _prepare(self, structure: int, cases: Cases) -> Runner:
+        problem = self._plants.problem
+        n = cases.n_samples
+        given = problem.signals(cases)
+        signals = given.reference, given.load, given.noise
+        # A signal that has varied stays a stream, so that a few cases in which it does not need no new machine code.
+        self._streams = _Streams(*(own.shape[1] > 1 or was for own, was in zip(signals, self._streams, strict=True)))
+        recurrence = self._recurrence(structure, self._streams)
+        variants, rows = np.unique(cases.variant, return_inverse=True)
+        p = np.array([self._plants.models[variant].parameters[self._uncertain(structure)] for variant in variants])
+        x0 = np.array([np.ravel(problem.plants[variant].initial_state()) for variant in variants])
+        sizes = sizes_of(problem.origins(cases), given.reference, problem.task.bands(cases.step))
+        steady = [cases.gain, p[rows], cases.state if cases.state.size else x0[rows], sizes.reshape(len(cases), -1)]
+        changing = [np.zeros((len(cases), n, 0))]
+        for signal, varies in zip(signals, self._streams, strict=True):
+            if varies:
+                changing.append(np.broadcast_to(signal, (len(cases), n, signal.shape[2])))
+            else:
+                steady.append(signal[:, 0])
+        by_case = in_lanes(np.column_stack(steady))
+        by_sample = in_lanes(np.concatenate(changing, axis=2))
+        work = len(cases) * n * recurrence.program.work
+        wait = patience(n, self._plants.models[structure].delay)
+
+        def run(candidates: Candidates, stop_at_rest: bool) -> Array:
+            shared = np.empty((len(candidates.vectors), recurrence.sizes.shared))
+            shared[:, :3] = n, self._rest_tolerance if stop_at_rest else 0.0, wait
+            shared[:, 3:] = candidates.constants
+            steps = len(shared) * work // _OPERATIONS_PER_KERNEL_STEP
+            parts = share(len(shared), steps, lambda part: recurrence.run(n, shared[part], by_case, by_sample))
+            return (parts[0] if len(parts) == 1 else np.concatenate(parts))[..., : len(cases)]
+
+        return run
+
+    def prepare(self, cases: Cases) -> Runner:
+        """Lay out some cases, to be run many times."""
+        structures = self._plants.structures[cases.variant]
+        groups = cases.grouped(structures)
+        return _in_order([(places, self._prepare(int(structures[places[0]]), own)) for places, own in groups])
+
+
+class EngineSimulator:
+    """Runs one case after another, for what has no formula: other people's kernels, plain Python and timing faults."""
+
+    def __init__(self, problem: Problem, family: Family, figures: Sequence[Figure], rest_tolerance: float) -> None:
+        self._problem = problem
+        self._family = family
+        self._figures = tuple(figures)
+        self._rest_tolerance = rest_tolerance
+        self._loop = cache(lambda variant: Loop(problem.fast(variant), family.law or family.example))
+
+    def _prepare(self, cases: Cases) -> Runner:
+        problem = self._problem
+        variant = int(cases.variant[0])
+        plant = problem.fast(variant)
+        signals = problem.signals(cases, problem.task.timing)
+        bands = problem.task.bands(cases.step)
+        stopping = signals._replace(rest_tolerance=self._rest_tolerance * bands)
+        sizes = sizes_of(problem.origins(cases), signals.reference, bands)
+        states = cases.state if cases.state.size else None
+        loop = self._loop(variant) if states is None else Loop(plant, self._loop(variant).controller, states)
+
+        def figures(out: Rollouts) -> Array:
+            n_laws = len(out.y)
+            y, u = (signal.reshape(-1, *signal.shape[2:]) for signal in (out.y, out.u))
+            r, all_sizes = (np.tile(values, (n_laws, 1, 1)) for values in (signals.reference, sizes))
+            found = measure(self._figures, r, y, u, dt=plant.dt, sizes=all_sizes, tracked=problem.channels.tracked)
+            return found.reshape(len(found), n_laws, -1).transpose(1, 0, 2)
+
+        def run(candidates: Candidates, stop_at_rest: bool) -> Array:
+            driving = stopping if stop_at_rest else signals
+            if self._family.is_compiled:
+                return loop.score(candidates.parameters, driving, figures)
+            return np.vstack([figures(Loop(plant, law, states).run(driving)) for law in candidates.controllers])
+
+        return run
+
+    def prepare(self, cases: Cases) -> Runner:
+        """Lay out some cases, to be run many times."""
+        return _in_order([(places, self._prepare(own)) for places, own in cases.grouped(cases.variant)])

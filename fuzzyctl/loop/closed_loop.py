@@ -1,0 +1,203 @@
+"""One sample of the closed loop, written once as a formula with named signals and parameters.
+
+    plant        x+ = f(x, applied, d; p)      y+ = h(x+, d; p)     d: disturbances, p: uncertain parameters
+    sensors      measurement = y + noise       w: those of d that are measured
+    controller   command = g(r, measurement, w), with its states in the memory
+    actuator     u = the command within the rate limits and the limits
+                 applied = rest + gain * (u after the dead time + load - rest)
+
+The search runs it in vector lanes, and the proof on sets of cases. `engine` is its independent reference.
+"""
+
+import math
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fuzzyctl._jit import Array
+from fuzzyctl.formula import Memory, Number, Program, Value, as_value, clip, where
+from fuzzyctl.loop.batch import handed_over
+from fuzzyctl.loop.contracts import Controller, Plant, limit_rows, split_delay
+from fuzzyctl.loop.engine import actuator_of
+from fuzzyctl.loop.law import Law
+from fuzzyctl.loop.tick import RUN, TAKE_OVER, Handover, Tick, nearest_turn, operate
+
+
+class Actuator(NamedTuple):
+    """Of one input: its limits, the input at rest, and the most that it can fall and rise in a sample."""
+
+    low: Number
+    high: Number
+    rest: Number
+    down: Number
+    up: Number
+
+
+@dataclass(frozen=True, eq=False)
+class PlantModel:
+    """A plant and its actuators as a formula.
+
+    Attributes
+    ----------
+    program : from the state, the inputs and the `disturbances` to the next state and its output
+    actuators : a row for each input, with the fields of `Actuator`
+    delay : whole samples of dead time
+    """
+
+    program: Program
+    actuators: Array
+    delay: int
+    wrap: float
+    disturbances: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, plant: Plant, program: Program, disturbances: Sequence[str] = ()) -> Self:
+        return cls(program, actuator_of(plant), split_delay(plant.delay, plant.dt)[0], plant.wrap, tuple(disturbances))
+
+    @property
+    def parameters(self) -> Array:
+        """Its own p: the numbers of the actuators, and then those of the program."""
+        return np.append(self.actuators, self.program.numbers)
+
+    @property
+    def structure(self) -> Hashable:
+        """What models have in common that differ only in their `parameters`, and so share one formula."""
+        return self.program.shape, self.delay, self.wrap
+
+
+class ControlInputs(NamedTuple):
+    """What a controller is given.
+
+    Attributes
+    ----------
+    r, y, w : the references that it tracks, every measurement, and the measured disturbances by name
+    rest : u[-1], which held the plant until the start, for bumpless transfer
+    """
+
+    r: Sequence[Value]
+    y: Sequence[Value]
+    w: Mapping[str, Value]
+    rest: Sequence[Number]
+
+
+class ControllerModel(NamedTuple):
+    """A controller as a formula. `commands` keeps its states in the memory, and need not hold the limits."""
+
+    controller: Controller
+    commands: Callable[[Memory, ControlInputs], Sequence[Value]]
+
+    @classmethod
+    def of(cls, law: Law, constants: Mapping[str, Number], plant: Plant) -> Self:
+        """A law whose constants may be symbols. It takes over from the plant's input at rest, if it can."""
+
+        def commands(memory: Memory, inputs: ControlInputs) -> list[Value]:
+            given = law.rest_command().tolist() if handed_over(plant, law) is None else inputs.rest
+            tick = Tick(constants, memory, inputs.r, inputs.y, lambda rule_inputs: ())
+            mode = where(memory.sample <= 0, TAKE_OVER, RUN) if law.integrates else RUN
+            return operate(law, law.equations, tick, Handover(mode, given, tick.consult))
+
+        return cls(law, commands)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseInputs:
+    """What a case gives the loop. Each is a number, or a symbol that stands for many cases or changes by sample.
+
+    Attributes
+    ----------
+    x0, y0 : the plant's state at the start, and its output there
+    r, noise : for each output
+    gain, load : the factor on the plant's inputs; and for each of them, what is added
+    d, measured : the model's disturbances by name, and which of them the controller is given
+    p : in place of the model's own `parameters`
+    """
+
+    x0: Sequence[Number]
+    y0: Sequence[Number]
+    r: Sequence[Number]
+    noise: Sequence[Number]
+    gain: Number
+    load: Sequence[Number]
+    d: Mapping[str, Number] = field(default_factory=dict)
+    measured: Collection[str] = ()
+    p: Sequence[Number] | None = None
+
+
+class LoopSignals(NamedTuple):
+    """The loop at one sample. `y` is the true output, made continuous where it wraps."""
+
+    x: Sequence[Value]
+    r: Sequence[Value]
+    y: Sequence[Value]
+    u: Sequence[Value]
+    applied: Sequence[Value]
+
+
+class StateMemory(Memory):
+    """A memory in which each sample of dead time is a state, as a proof or a Jacobian needs."""
+
+    def delayed(self, value: Value, samples: int, start: Number) -> Value:
+        for _ in range(samples):
+            value = self.previous(value, start)
+        return value
+
+
+def _split(model: PlantModel, p: Sequence[Number]) -> tuple[list[Actuator], Sequence[Number]]:
+    """The actuators, and the numbers of the program."""
+    width = len(Actuator._fields)
+    end = model.actuators.size
+    return [Actuator(*p[first : first + width]) for first in range(0, end, width)], p[end:]
+
+
+def _is_known_within(value: Number, low: Number, high: Number) -> bool:
+    return not any(isinstance(number, Value) for number in (value, low, high)) and bool(low <= value <= high)
+
+
+def _sent(memory: Memory, command: Value, limits: Sequence[float], actuator: Actuator) -> Value:
+    """A command within the controller's limits, and then the actuator's. Limits that cannot bind are left out."""
+    last = memory.state(start=actuator.rest)
+    sent = clip(command, *limits)
+    has_rates = any(isinstance(rate, Value) or math.isfinite(rate) for rate in (actuator.down, actuator.up))
+    if has_rates:
+        sent = clip(sent, last + actuator.down, last + actuator.up)
+    reached = [*limits, actuator.rest] if has_rates else limits
+    if not all(_is_known_within(value, actuator.low, actuator.high) for value in reached):
+        sent = clip(sent, actuator.low, actuator.high)
+    return memory.keep(last, sent)
+
+
+def close_loop(memory: Memory, plant: PlantModel, controller: ControllerModel, case: CaseInputs) -> LoopSignals:
+    """Write one sample into `memory`, whose states then carry the loop from each sample to the next."""
+    actuators, numbers = _split(plant, plant.parameters.tolist() if case.p is None else case.p)
+    x = [memory.state(start=value) for value in case.x0]
+    y = [memory.state(start=value) for value in case.y0]
+    r = [as_value(value) for value in case.r]
+
+    inputs = ControlInputs(
+        r=[r[i] for i in controller.controller.named_channels.tracked],
+        y=[output + error for output, error in zip(y, case.noise, strict=True)],
+        w={name: as_value(case.d[name]) for name in case.measured},
+        rest=[actuator.rest for actuator in actuators],
+    )
+    commands = controller.commands(memory, inputs)
+
+    limits = limit_rows(controller.controller.limits, len(commands)).tolist()
+    u = [_sent(memory, *channel) for channel in zip(commands, limits, actuators, strict=True)]
+    applied = [
+        actuator.rest + case.gain * (memory.delayed(sent, plant.delay, actuator.rest) + load - actuator.rest)
+        for sent, load, actuator in zip(u, case.load, actuators, strict=True)
+    ]
+
+    following = plant.program([*x, *applied, *(case.d[name] for name in plant.disturbances)], numbers)
+    for state, value in zip([*x, *y], following, strict=True):
+        memory.keep(state, value)
+    if plant.wrap:
+        y = [_unwrapped(memory, output, start, plant.wrap) for output, start in zip(y, case.y0, strict=True)]
+    return LoopSignals(x, r, y, u, applied)
+
+
+def _unwrapped(memory: Memory, output: Value, start: Number, period: float) -> Value:
+    last = memory.state(start=start)
+    return memory.keep(last, nearest_turn(output, last, period))
