@@ -15,7 +15,7 @@ from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.loop import Controller, FuzzyController, MultiFuzzyController, Plant
 from fuzzyctl.loop.batch import check_pair, handed_over
 from fuzzyctl.loop.contracts import split_delay
-from fuzzyctl.loop.controller_linearisation import Origin, Slopes, consequents, linearise_controller, with_rows
+from fuzzyctl.loop.controller_linearisation import Linearisation, Origin, consequents, linearise_controller, with_rows
 from fuzzyctl.loop.events import flows
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, plant_system
 from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_pair
@@ -172,12 +172,12 @@ def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> floa
     return float(low)
 
 
-def _runs_away(plant: Plant, controller: Controller, law: Slopes, origin: Origin) -> bool:
+def _runs_away(plant: Plant, controller: Controller, law: Linearisation, origin: Origin) -> bool:
     """Whether the loop leaves for good after a small step, as it may if the law is not linear or not at rest."""
     resting, channels = controller.unlimited().start(handed_over(plant, controller)), controller.named_channels
     command = resting.command([origin[i] for i in channels.tracked], origin)
     reach, gain = np.abs(rooms(plant)).max(axis=1).min(), np.abs(blocks(law.matrix, len(origin))[3]).max()
-    if (law.exact and np.allclose(command, plant.rest_input())) or not gain:
+    if (law.is_linear and np.allclose(command, plant.rest_input())) or not gain:
         return False
     if not np.isfinite(reach):
         reach = 1 + np.abs(command - plant.rest_input()).max()

@@ -125,11 +125,10 @@ class Family:
         return np.column_stack([found[name] for name in self.varying])
 
     def parameters(self, vectors: Array) -> Array:
-        """The kernel's parameters for each candidate."""
-        if self.law is None:
-            pack = self.space.pack or (lambda vector: self.build(vector).parameters())
-            return np.array([pack(vector) for vector in self.bounded(vectors)], dtype=np.float64)
-        names, rows = list(self.law.constants()), np.tile(self.law.parameters(), (len(vectors), 1))
+        """The kernel's parameters for each candidate, where they share a law."""
+        assert self.law is not None
+        names = list(self.law.constants())
+        rows = np.tile(self.law.parameters(), (len(vectors), 1))
         rows[:, [FIRST_CONSTANT + names.index(name) for name in self.varying]] = self.constants(vectors)
         return rows
 
@@ -146,7 +145,11 @@ class Candidates:
 
     @cached_property
     def parameters(self) -> Array:
-        return self.family.parameters(self.vectors)
+        if self.family.law:
+            return self.family.parameters(self.vectors)
+        if pack := self.family.space.pack:
+            return np.array([*map(pack, self.family.bounded(self.vectors))], dtype=np.float64)
+        return np.array([law.parameters() for law in self.controllers], dtype=np.float64)
 
     @cached_property
     def controllers(self) -> list[Controller]:

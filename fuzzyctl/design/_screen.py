@@ -16,8 +16,10 @@ from fuzzyctl.loop.controller_linearisation import (
     Origin,
     kernel_systems,
     law_system,
-    linear_answers,
+    linear_rules,
+    linearise_controller,
     resting_rules,
+    tangent_rules,
 )
 from fuzzyctl.loop.tick import Consult
 from fuzzyctl.task.problem import Problem
@@ -38,6 +40,7 @@ class Screen:
         self._screen = screen_one if problem.channels.is_single else screen_several
         nominal = tuple(problem.rest_outputs[0].tolist())
         self._regimes = self._written(nominal) if family.law and family.example.has_equations else []
+        self._has_own_rules = not family.law and family.example.fuzzy_system and family.example.has_equations
         self._coarse, self._fine = ([(nominal, grid)] for grid in (grids.coarse, grids.fine))
         if problem.task.setpoints and (family.space.scheduled or not self._regimes):
             self._coarse, self._fine = grids.by_origin(grids.coarse, 2), grids.by_origin(grids.fine, 1)
@@ -47,17 +50,19 @@ class Screen:
         constants, varying = family.symbols()
         law = family.example.as_law
         assert law is not None
-        answers: list[Consult]
+        planes: list[Consult]
         if rules and family.space.scheduled:
-            answers = [partial(outputs, SimpleNamespace(**constants)) for outputs in rules.scheduled or [rules.outputs]]
+            planes = [partial(outputs, SimpleNamespace(**constants)) for outputs in rules.scheduled or [rules.outputs]]
+        elif rules and rules.regimes:
+            planes = [linear_rules(gains) for gains in rules.regimes(SimpleNamespace(**constants))]
         elif rules:
-            answers = [linear_answers(gains) for gains in rules.regimes(SimpleNamespace(**constants))]
+            planes = [tangent_rules(law, constants, nominal, partial(rules.outputs, SimpleNamespace(**constants)))]
         else:
-            rows = resting_rules(law, nominal).matrix if law.inner else np.zeros((0, 1))
-            answers = [linear_answers(rows[:, :-1], rows[:, -1])]
+            rows = resting_rules(law, nominal).matrix
+            planes = [linear_rules(rows[:, :-1], rows[:, -1])]
         at = origin if family.space.scheduled else nominal
         found = []
-        for system in (law_system(law, constants, at, consult, [*varying, *origin]) for consult in answers):
+        for system in (law_system(law, constants, at, consult, [*varying, *origin]) for consult in planes):
             entries = {(3, i): entry for i, entry in enumerate(entry for row in system for entry in row)}
             found.append(_Regime(Routine.of([varying, origin], entries), (len(system), len(system[0]))))
         return found
@@ -79,6 +84,11 @@ class Screen:
         """Each candidate's least disk margin, negative if it is not stable; and how much it rings, from 0 to 1."""
         disks, ringing = np.full(len(candidates.vectors), 2.0), np.zeros(len(candidates.vectors))
         for origin, grid in self._fine if fine else self._coarse:
+            if self._has_own_rules:
+                for i, law in enumerate(candidates.controllers):
+                    system = linearise_controller(law, origin, self._size).matrix
+                    self._screen(system[None], grid, disks[i : i + 1], ringing[i : i + 1])
+                continue
             for systems in self._systems(candidates, origin):
                 self._screen(systems, grid, disks, ringing)
         return disks, ringing

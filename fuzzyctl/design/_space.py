@@ -25,13 +25,13 @@ class RuleFormula(NamedTuple):
     ----------
     outputs : from the constants and the rules' inputs
     regimes : the linear laws that the rules follow in one place or another, each as a row of gains for each output.
-        The search holds all of them to the margin.
+        The search holds all of them to the margin. By default it is the one that they follow at rest.
     scheduled : in a family that is scheduled on the operating point, such laws as functions like `outputs`, if
         there is more than one
     """
 
     outputs: Outputs
-    regimes: Callable[[SimpleNamespace], Sequence[Sequence[Sequence[Number]]]]
+    regimes: Callable[[SimpleNamespace], Sequence[Sequence[Sequence[Number]]]] | None = None
     scheduled: Sequence[Outputs] = ()
 
 

@@ -4,7 +4,7 @@ from fuzzyctl.formula._c import CWriter
 from fuzzyctl.formula._exact import ExactRecorder
 from fuzzyctl.formula._jacobian import jacobian
 from fuzzyctl.formula._machine import Routine, call, call_rows
-from fuzzyctl.formula._program import Program, again, in_order, translated
+from fuzzyctl.formula._program import Program, again, in_order, substituted, translated
 from fuzzyctl.formula._record import Recorder, RecordingError, names_in, record
 from fuzzyctl.formula._recurrence import LANES, Memory, Recurrence, in_lanes
 from fuzzyctl.formula._value import (
@@ -53,6 +53,7 @@ __all__ = [
     "pick",
     "record",
     "select",
+    "substituted",
     "symbols",
     "total",
     "translated",

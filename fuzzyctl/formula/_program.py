@@ -1,6 +1,6 @@
 """A formula as a list of instructions, each computed once."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self, TypeVar
 
 from fuzzyctl.formula._series import SERIES
@@ -54,6 +54,15 @@ def translated(results: Sequence[Value], rule: Callable[[Value, Sequence[T]], T]
     for value in in_order(results):
         done[value] = rule(value, [done[operand] for operand in value.operands])
     return done
+
+
+def substituted(results: Sequence[Value], replacements: Mapping[Value, Number]) -> list[Value]:
+    """The results with numbers or other formulas in place of some values."""
+    new = translated(
+        results,
+        lambda value, operands: as_value(replacements[value]) if value in replacements else again(value, operands),
+    )
+    return [new[result] for result in results]
 
 
 class Program(NamedTuple):

@@ -63,7 +63,7 @@ class _Running(Tick):
 
 
 class _Equations:
-    """A law without limits. Its inputs are the states, r, y, how far y was turned, and the rules' rule_outputs."""
+    """A law without limits. Its inputs are the states, r, y, how far y was turned, and the rules' outputs."""
 
     def __init__(self, law: "Law", constants: dict[str, Number]) -> None:
         self.memory = Memory()
@@ -112,7 +112,7 @@ def _with_derivatives(program: Program, n_constants: int, n_inputs: int) -> floa
 
 
 class _Probe:
-    """A law's values and Jacobians at some points. Its rows are the next states, the commands and the rule_inputs."""
+    """A law's values and Jacobians at some points. Its rows are the next states, the commands and the rules' inputs."""
 
     def __init__(self, law: "Law") -> None:
         designed = law.constants()
@@ -161,17 +161,19 @@ class _Probe:
         return self._values(constants, self._answered(constants, points))[:, self.commands]
 
     def jacobians(self, constants: Array, points: Array) -> Array:
-        """(points, results, inputs), with the rule_outputs as inputs."""
+        """(points, results, inputs), with the rules' outputs as inputs."""
         directions = np.tile(np.eye(self.n_inputs), (len(points), 1))
         _, found = self._along(constants, points.repeat(self.n_inputs, axis=0), directions)
         return found.reshape(len(points), self.n_inputs, self.n_results).transpose(0, 2, 1)
 
     def through_rules(self, constants: Array, points: Array) -> Array:
-        """As `jacobians`, but the rule_outputs follow the rule_inputs."""
+        """As `jacobians`, but the rules' outputs follow their inputs."""
         found = self.jacobians(constants, self._answered(constants, points))
         if self.system is None:
             return found
-        gains = _rule_gains(self.system, self._values(constants, points)[:, self.rule_inputs])
+        x = self._values(constants, points)[:, self.rule_inputs]
+        sizes = np.maximum(np.abs(x), [np.ptp(variable.range) for variable in self.system.inputs])
+        gains = differenced_gains(self.system, x, _NUDGE * sizes)
         return found + found[:, :, self.rule_outputs] @ gains @ found[:, self.rule_inputs]
 
     def has_loop_through_rules(self, jacobians: Array) -> bool:
@@ -185,12 +187,11 @@ class _Probe:
         return {name: move for name, move in zip(self.names, cleaned.tolist(), strict=True) if move}
 
 
-def _rule_gains(system: FuzzySystem, rule_inputs: Array) -> Array:
-    """(points, outputs, inputs), by central differences."""
-    n_points, n_inputs = rule_inputs.shape
-    steps = _NUDGE * np.maximum(np.abs(rule_inputs), [np.ptp(variable.range) for variable in system.inputs])
+def differenced_gains(system: FuzzySystem, points: Array, steps: Array) -> Array:
+    """The Jacobians of any rules by central differences: (points, outputs, inputs). `steps` is like `points`."""
+    n_points, n_inputs = points.shape
     nudges = steps[:, :, None] * np.eye(n_inputs)
-    above, below = (system.where_fired((rule_inputs[:, None] + own).reshape(-1, n_inputs)) for own in (nudges, -nudges))
+    above, below = (system.where_fired((points[:, None] + own).reshape(-1, n_inputs)) for own in (nudges, -nudges))
     rises = np.nan_to_num(above - below).reshape(n_points, n_inputs, -1)
     return (rises / (2 * steps[:, :, None])).transpose(0, 2, 1)
 
@@ -223,7 +224,7 @@ def _solution(rows: Array, targets: Array) -> Array | None:
 
 
 def _changes(probe: _Probe, jacobians: Array) -> Array:
-    """How the states' changes, the commands and the rule_inputs depend on the states."""
+    """How the states' changes, the commands and the rules' inputs depend on the states."""
     return jacobians[:, :, probe.states] - np.eye(probe.n_results, len(probe.names))
 
 

@@ -1,19 +1,27 @@
-"""Controllers linearised at rest: laws exactly, from their equations, and others by central differences."""
+"""Controllers linearised at rest: exactly where they are a formula, and else by central differences.
+
+Rules often have a kink at rest, where `min` and `max` change sides. Their gain is then the mean of the two slopes along
+each of their own inputs, and the chain rule does the rest. Slopes along the controller's states alone would not do:
+y and its last value would get gains from different sides of the kink, which loses the gain on a steady error.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache, partial
+from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numba import typeof
 from numba.extending import register_jitable
-from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, compiled, contiguous, is_compiled
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Memory, Number, Program, Value, as_value, jacobian, symbols, total
+from fuzzyctl.formula import Memory, Number, Program, Value, as_value, jacobian, substituted, symbols, total
 from fuzzyctl.fuzzy import FuzzySystem, Sugeno
+from fuzzyctl.fuzzy.symbolic import NoFormulaError, outputs
 from fuzzyctl.loop import Controller, Law
+from fuzzyctl.loop._drift import differenced_gains
 from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, controller_kernel, start_state
 from fuzzyctl.loop.parts import Tick
 from fuzzyctl.loop.state_space import MAX_STATES, connected
@@ -23,6 +31,11 @@ T = TypeVar("T")
 Origin = tuple[float, ...]  #: the outputs at which a loop rests
 
 _WARM_UP = 3  # samples, which pass any special case of the first one
+_NUDGE = 1e-7  # of the range of an input of the rules: the step of a difference
+_ASIDE = 1e-11  # of the same: where a one-sided derivative is taken
+_HELD = 64  # samples, at most, for which a change is held
+_KINK = 1e-5  # Slopes that miss by a smaller share do so by rounding.
+_AGREE = 1e-3
 
 
 def _references(controller: Controller, origin: Sequence[T]) -> list[T]:
@@ -44,13 +57,13 @@ def law_system(
     return [values[first : first + width] for first in range(0, len(values), width)]
 
 
-def linear_answers(gains: Array | Sequence[Sequence[Number]], offsets: ArrayLike = 0.0) -> Consult:
-    """Stands in for a law's rules, with a row of gains for each answer."""
+def linear_rules(gains: Array | Sequence[Sequence[Number]], offsets: Array | Sequence[Number] = ()) -> Consult:
+    """Stands in for a law's rules, with a row of gains and perhaps an offset for each of their outputs."""
     rows = np.array(gains, dtype=object)
 
-    def consult(questions: Sequence[Value]) -> list[Value]:
-        sums = (total(question * gain for gain, question in zip(row, questions, strict=True)) for row in rows)
-        return [value + offset for value, offset in zip(sums, np.broadcast_to(offsets, len(rows)), strict=True)]
+    def consult(rule_inputs: Sequence[Value]) -> list[Value]:
+        sums = (total(x * gain for gain, x in zip(row, rule_inputs, strict=True)) for row in rows)
+        return [value + offset for value, offset in zip_longest(sums, offsets, fillvalue=0.0)]
 
     return consult
 
@@ -62,56 +75,107 @@ def consequents(system: Sugeno, rule: int) -> Array:
     return np.array([v.terms[terms[v.name]].row(n) if v.name in terms else np.zeros(n + 1) for v in system.outputs])
 
 
-class Slopes(NamedTuple):
-    """A linearisation; whether it is `exact`, and whether it also holds between the axes, as it does at no kink."""
+class Linearisation(NamedTuple):
+    """A linear model.
+
+    Attributes
+    ----------
+    is_linear : whether what it stands for is known to be linear near rest
+    smooth : whether it also holds between the axes, as it does at no kink
+    """
 
     matrix: Array
-    exact: bool
+    is_linear: bool
     smooth: bool
 
 
 def _predicts(function: Callable[[Array], Array], z: Array, steps: Array, matrix: Array) -> bool:
     changes = steps * np.random.default_rng(0).uniform(-1, 1, (12, z.size))
     errors = np.array([function(z + change) - function(z) - matrix @ change for change in changes])
-    return bool((np.abs(errors) <= 1e-3 * np.abs(matrix) @ steps).all())
+    return bool((np.abs(errors) <= _AGREE * np.abs(matrix) @ steps).all())
 
 
-def rule_slopes(system: FuzzySystem, x: Array) -> Slopes:
-    """The rows (coefficients, offset) of the plane that touches a fuzzy system at `x`."""
-    steps = 1e-7 * np.array([np.ptp(variable.range) for variable in system.inputs])
+def _spans(system: FuzzySystem) -> Array:
+    return np.ptp([variable.range for variable in system.inputs], axis=1)
+
+
+def _exact_gains(rules: Consult, x: Sequence[Value], system: FuzzySystem) -> list[list[Value]]:
+    """The Jacobian at `x` of rules that are a formula. The ranges of a `system` like them give the scale."""
+    columns = []
+    for i, aside in enumerate(_ASIDE * _spans(system)):
+        (distance,) = symbols(1)
+        slopes = [slope for (slope,) in jacobian(rules([*x[:i], x[i] + distance, *x[i + 1 :]]), [distance])]
+        above, below = (substituted(slopes, {distance: side}) for side in (aside, -aside))
+        columns.append([0.5 * (a + b) for a, b in zip(above, below, strict=True)])
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+@lru_cache(maxsize=64)
+def _tangent_plane(system: FuzzySystem, point: tuple[float, ...]) -> Linearisation:
+    """The rows (coefficients, offset) of the plane that touches a fuzzy system."""
+    x = np.array(point)
+    steps = _NUDGE * _spans(system)
     around = np.vstack([x + np.diag(steps), x - np.diag(steps), x])
-    fired = np.flatnonzero(system.firing_strengths(around).any(axis=0))
+    fires = system.firing_strengths(around).any(axis=0)
     values = np.nan_to_num(system.where_fired(around))
-    if isinstance(system, Sugeno) and fired.size == 1:
-        rows = consequents(system, int(fired[0]))
+    if isinstance(system, Sugeno) and fires.sum() == 1:
+        rows = consequents(system, int(fires.argmax()))
         if np.allclose(around @ rows[:, :-1].T + rows[:, -1], values, rtol=1e-9, atol=0):
-            return Slopes(rows, exact=True, smooth=True)
-    gains = ((values[: x.size] - values[x.size : -1]) / (2 * steps[:, None])).T
+            return Linearisation(rows, is_linear=True, smooth=True)
+    (gains,) = differenced_gains(system, x[None], steps[None])
+    with suppress(NoFormulaError):
+        formula = partial(outputs, system, weights=dict.fromkeys(np.flatnonzero(~fires).tolist(), 0.0))
+        exact = _numbers(_exact_gains(formula, [*map(as_value, point)], system))
+        # Where the rules jump, only the differences show how steep they are.
+        if (np.abs(exact - gains) * steps <= _AGREE * np.abs(gains) @ steps[:, None]).all():
+            gains = exact
     # The kink of a Mamdani table or of a type reduction can be too slight to detect, so none counts as smooth.
     smooth = isinstance(system, Sugeno) and _predicts(lambda z: system.where_fired(z)[0], x, steps, gains)
-    return Slopes(np.column_stack([gains, values[-1] - gains @ x]), exact=False, smooth=smooth)
+    return Linearisation(np.column_stack([gains, values[-1] - gains @ x]), is_linear=False, smooth=smooth)
 
 
-def resting_rules(law: Law, origin: Origin) -> Slopes:
-    """The plane of a law's fuzzy system at r = y = `origin`."""
-    memory, here, questions = Memory(), [as_value(y) for y in origin], list[Value]()
-    system = law.fuzzy_system
-    assert system is not None
+def _resting_inputs(law: Law, constants: Mapping[str, Number], origin: Sequence[Number]) -> list[Value]:
+    """What a law gives its rules at r = y = `origin`."""
+    memory = Memory()
+    y = [*map(as_value, origin)]
+    rule_inputs: list[Value] = []
 
     def consult(values: Sequence[Value]) -> list[Value]:
-        questions.extend(values)
-        return [as_value(0.0)] * len(system.outputs)
+        rule_inputs.extend(values)
+        return [as_value(0.0)] * (law.inner.n_rule_outputs if law.inner else 0)
 
-    law.equations(Tick(law.constants(), memory, _references(law, here), here, consult))  # type: ignore[arg-type]
-    x = Program.of(list(memory.starts), questions)([0.0] * len(memory.starts))
-    return rule_slopes(system, np.array([value.number for value in x]))
+    law.equations(Tick(constants, memory, _references(law, y), y, consult))
+    return substituted(rule_inputs, dict.fromkeys(memory.starts, 0.0))
+
+
+def tangent_rules(law: Law, constants: Mapping[str, Number], origin: Sequence[Number], rules: Consult) -> Consult:
+    """The plane that touches some `rules` at rest. They are like the law's own, but may depend on its `constants`."""
+    assert law.fuzzy_system is not None
+    x = _resting_inputs(law, constants, origin)
+    gains = _exact_gains(rules, x, law.fuzzy_system)
+    return linear_rules(gains, [value - linear for value, linear in zip(rules(x), linear_rules(gains)(x), strict=True)])
+
+
+def _constants(law: Law) -> dict[str, float]:
+    return {name: float(value) for name, value in law.constants().items()}
+
+
+def _numbers(rows: Sequence[Sequence[Value]]) -> Array:
+    return np.array([[entry.number for entry in row] for row in rows])
+
+
+def resting_rules(law: Law, origin: Origin) -> Linearisation:
+    """The plane of a law's fuzzy system at r = y = `origin`. It has no rows if the law has no rules."""
+    if law.fuzzy_system is None or law.inner is None:
+        return Linearisation(np.zeros((0, 1)), is_linear=True, smooth=True)
+    x = _resting_inputs(law, _constants(law), origin)
+    return _tangent_plane(law.fuzzy_system, tuple(value.number for value in x))
 
 
 def with_rows(law: Law, origin: Origin, rows: Array) -> Array:
     """The system of a law whose rules are replaced by one plane."""
-    answers = linear_answers(rows[:, :-1], rows[:, -1])
-    system = law_system(law, law.constants(), origin, answers)  # type: ignore[arg-type]
-    return connected(np.array([[entry.number for entry in row] for row in system]), len(origin))
+    system = law_system(law, _constants(law), origin, linear_rules(rows[:, :-1], rows[:, -1]))
+    return connected(_numbers(system), len(origin))
 
 
 class _Rest(NamedTuple):
@@ -157,18 +221,47 @@ def _at_rest(kernel: Kernel, p: Array, start: Array, n: int, rest: _Rest) -> tup
     return z, reach
 
 
+@register_jitable
+def _held_move(kernel: Kernel, p: Array, memory: Array, z: Array, reach: Array, output: int, rest: _Rest) -> Array:
+    """How far (state, y) has moved once a small change in one output has been held, until any derivative fades."""
+    n = z.size - rest.y.size
+    still = z.copy()
+    moved = z.copy()
+    moved[n + output] += rest.size
+    for _ in range(_HELD):
+        for point in (still, moved):
+            following = _advanced(kernel, p, memory, point, rest)
+            for i in range(n):
+                point[i] = following[i]
+        if (np.abs(moved - still) > _HELD * reach).any():
+            break
+    return moved - still
+
+
+@register_jitable
+def _rise(kernel: Kernel, p: Array, memory: Array, z: Array, move: Array, rest: _Rest) -> Array:
+    return 0.5 * (_advanced(kernel, p, memory, z + move, rest) - _advanced(kernel, p, memory, z - move, rest))
+
+
 def _differences(kernel: Kernel, rows: Array, start: Array, rest: _Rest, systems: Array) -> None:
+    """At a kink, the slopes along the axes miss the response to a held change. That then sets the gain on y."""
+    n = systems.shape[2] - rest.y.size
     for c in range(len(rows)):
-        z, steps = _at_rest(kernel, rows[c], start, systems.shape[2] - rest.y.size, rest)
+        z, reach = _at_rest(kernel, rows[c], start, n, rest)
         memory = start.copy()
         for j in range(z.size):
-            above, below = z.copy(), z.copy()
-            above[j] += steps[j]
-            below[j] -= steps[j]
-            above = _advanced(kernel, rows[c], memory, above, rest)
-            below = _advanced(kernel, rows[c], memory, below, rest)
-            for i in range(above.size):
-                systems[c, i, j] = (above[i] - below[i]) / (2 * steps[j])
+            move = np.zeros(z.size)
+            move[j] = reach[j]
+            rise = _rise(kernel, rows[c], memory, z, move, rest)
+            for i in range(rise.size):
+                systems[c, i, j] = rise[i] / reach[j]
+        for output in range(rest.y.size):
+            move = _held_move(kernel, rows[c], memory, z, reach, output, rest)
+            rise = _rise(kernel, rows[c], memory, z, move, rest)
+            for i in range(rise.size):
+                terms = systems[c, i] * move
+                if abs(rise[i] - terms.sum()) > _KINK * np.abs(terms).sum() > 0:
+                    systems[c, i, n + output] += (rise[i] - terms.sum()) / rest.size
 
 
 @cache
@@ -192,10 +285,10 @@ def kernel_systems(like: Controller, rows: Array, origin: Origin, size: float) -
     return systems
 
 
-def linearise_controller(controller: Controller, origin: Origin, size: float) -> Slopes:
+def linearise_controller(controller: Controller, origin: Origin, size: float) -> Linearisation:
     """From y to u at r = y = `origin`. The limits are taken away, so that a loop that rests on one is not open."""
     if isinstance(controller, Law) and controller.has_equations:
-        rules = resting_rules(controller, origin) if controller.inner else Slopes(np.zeros((0, 1)), True, True)
+        rules = resting_rules(controller, origin)
         return rules._replace(matrix=with_rows(controller, origin, rules.matrix))
     free = controller.unlimited()
     kernel, p, start = controller_kernel(free), np.array(free.parameters(), dtype=np.float64), start_state(free)
@@ -203,4 +296,4 @@ def linearise_controller(controller: Controller, origin: Origin, size: float) ->
     n = len(system) - free.n_commands
     z, steps = _at_rest(kernel, p, start, n, rest)
     smooth = _predicts(lambda point: _advanced(kernel, p, start, point, rest)[n:], z, steps, system[n:])
-    return Slopes(connected(system, len(origin)), exact=False, smooth=smooth)
+    return Linearisation(connected(system, len(origin)), is_linear=False, smooth=smooth)
