@@ -9,9 +9,9 @@ import numpy as np
 
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.codegen._fixed_point import FixedStep
-from fuzzyctl.codegen._range_analysis import NARROW, execute
+from fuzzyctl.codegen._range_analysis import NARROW, assemble, execute
 from fuzzyctl.codegen.step import Step
-from fuzzyctl.formula import Number, Value, again, apply
+from fuzzyctl.formula import CONDITIONS, Number, Value, again, apply
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Law, limit_rows
 from fuzzyctl.loop.channels import Channels
@@ -19,26 +19,12 @@ from fuzzyctl.loop.law import Written
 from fuzzyctl.loop.parts import Constants, Inner
 from fuzzyctl.loop.tick import TAKE_OVER, Range, input_states, with_handover
 
-_EXACT = (
-    "named",
-    "where",
-    "pick",
-    "index",
-    "negate",
-    "fabs",
-    "least",
-    "most",
-    "less",
-    "at_most",
-    "equal",
-    "both",
-    "either",
-)
+_EXACT = ("named", "where", "pick", "index", "negate", "fabs", "least", "most", *CONDITIONS)
 _Y_SCALE, _U_SCALE, _N_STATES, _N_SETTINGS, _N_VALUES, _SCALES = range(6)  # parameters; the integers follow the scales
 
 
 @dataclass(frozen=True, eq=False)
-class _Twin(Controller):
+class _BitExactModel(Controller):
     """It has the channels and the limits of the law that it stands for."""
 
     source: Step
@@ -69,7 +55,7 @@ class _Twin(Controller):
 
 
 @dataclass(frozen=True, eq=False)
-class InSingle(_Twin, Law):
+class SingleModel(_BitExactModel, Law):
     """A step whose every result is rounded to a float.
 
     Rules that are no gain schedule are inferred in double precision, from inputs to outputs that are rounded.
@@ -90,7 +76,7 @@ class InSingle(_Twin, Law):
     @property
     def safe_commands(self) -> Array:
         with np.errstate(over="ignore"):
-            return np.array(self.source.safe, dtype=np.float32).astype(np.float64)
+            return self.source.law.safe_commands.astype(np.float32).astype(np.float64)
 
     def constants(self) -> Constants:
         return {}
@@ -106,7 +92,7 @@ class InSingle(_Twin, Law):
 
 
 @dataclass(frozen=True, eq=False)
-class InFixed(_Twin):
+class FixedPointModel(_BitExactModel):
     """A step in integers. Its state and its parameters hold their bits, but for the states that a caller sets."""
 
     fixed: FixedStep
@@ -115,14 +101,17 @@ class InFixed(_Twin):
     def n_states(self) -> int:
         return len(self.fixed.states)
 
+    @cached_property
+    def _step(self) -> Step:
+        return self.fixed.in_integers()
+
     @property
     def work_size(self) -> int:
-        n_inputs = len(self.fixed.interface.signals) + len(self.fixed.settings) + self.n_states
-        return n_inputs + len(self.fixed.tape.instructions)
+        return len(self._step.written.signals) + len(self._step.settings) + self.n_states + int(self._packed[_N_VALUES])
 
     @property
     def safe_commands(self) -> Array:
-        return np.where(np.isnan(self.source.safe), np.nan, np.divide(self.fixed.safe, self.fixed.u_scale))
+        return np.where(np.isnan(self.source.law.safe_commands), np.nan, np.divide(self.fixed.safe, self.fixed.u_scale))
 
     @cached_property
     def state_places(self) -> dict[str, int]:
@@ -136,7 +125,7 @@ class InFixed(_Twin):
         return np.array([2.0**-own.exponent * (place in places) for place, own in enumerate(self.fixed.states)])
 
     def initial_state(self) -> Array:
-        counts = np.array(self.fixed.starts, dtype=np.int64)
+        counts = np.array([*self._step.starts.values()], dtype=np.int64)
         state = counts.view(np.float64).copy()
         places = list(self.state_places.values())
         state[places] = counts[places] / self._scales[places]
@@ -148,9 +137,11 @@ class InFixed(_Twin):
 
     @cached_property
     def _packed(self) -> Array:
-        fixed = self.fixed
-        sizes = [fixed.y_scale, fixed.u_scale, self.n_states, len(fixed.settings), len(fixed.tape.instructions)]
-        integers = np.array([*fixed.settings, *fixed.commands, *fixed.following, *fixed.tape.packed()], dtype=np.int64)
+        written = self._step.written
+        settings = self._step.settings
+        code, n_values = assemble([*written.signals, *settings, *written.states], written.results)
+        sizes = [self.fixed.y_scale, self.fixed.u_scale, self.n_states, len(settings), n_values]
+        integers = np.array([*settings.values(), *code], dtype=np.int64)
         return np.concatenate([sizes, self._scales, integers.view(np.float64)])
 
     def parameters(self) -> Array:
@@ -159,21 +150,26 @@ class InFixed(_Twin):
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
-        n_states, n_settings, n_values = int(p[_N_STATES]), int(p[_N_SETTINGS]), int(p[_N_VALUES])
+        n_states = int(p[_N_STATES])
+        n_settings = int(p[_N_SETTINGS])
+        n_values = int(p[_N_VALUES])
         scales = p[_SCALES : _SCALES + n_states]
-        integers, memory = p[_SCALES + n_states :].view(np.int64), x.view(np.int64)
-        results, inputs, values = integers[n_settings:], memory[n_states:-n_values], memory[-n_values:]
+        integers = p[_SCALES + n_states :].view(np.int64)
+        memory = x.view(np.int64)
+        code = integers[n_settings:]
+        inputs = memory[n_states:-n_values]
+        values = memory[-n_values:]
         for i in range(ry.size):
             inputs[i] = np.rint(min(max(ry[i] * p[_Y_SCALE], -NARROW), NARROW))
         for i in range(n_settings):
             inputs[ry.size + i] = integers[i]
         for i in range(n_states):
             inputs[ry.size + n_settings + i] = round(x[i] * scales[i]) if scales[i] else memory[i]
-        execute(results[u.size + n_states :], inputs, values)
+        execute(code, inputs, values, u.size + n_states)
         for i in range(u.size):
-            u[i] = values[results[i]] / p[_U_SCALE]
+            u[i] = values[code[i]] / p[_U_SCALE]
         for i in range(n_states):
-            memory[i] = values[results[u.size + i]]
+            memory[i] = values[code[u.size + i]]
             if scales[i]:
                 x[i] = memory[i] / scales[i]
         return 0

@@ -1,20 +1,50 @@
-"""The inference of any fuzzy system, as C."""
+"""The inference of any fuzzy system as C, for rules that are no gain schedule and for the rules alone."""
+
+from functools import reduce
 
 import numpy as np
 
-from fuzzyctl.codegen._expressions import degree, joined
-from fuzzyctl.codegen._text import Numbers, render
-from fuzzyctl.codegen._type2 import type2_inference
+from fuzzyctl.codegen._c_dialects import C
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.fuzzy import Clause, FuzzySet, FuzzySystem, Mamdani, Type2System, Variable, table_of
+from fuzzyctl.fuzzy import (
+    SHAPES,
+    Clause,
+    Edge,
+    FuzzySet,
+    FuzzySystem,
+    Mamdani,
+    Type2System,
+    Variable,
+    conclusions_of,
+    edges_of,
+    fold_both,
+    knots_of,
+    table_of,
+)
 
 MAX_RULES = 5000
 
 
-def _degree(writer: Numbers, clause: Clause, term: FuzzySet, x: str, side: str) -> str:
-    text = degree(writer, term, x, side)
+def _membership(dialect: C, term: FuzzySet, x: str, side: str) -> str:
+    """Of `x` in a type-1 set, by the piece that holds `side`."""
+    record = term.record()
+    shape = {0: "trapezoid", 7: "spline"}.get(int(record[0]), term.shape)
+    if shape == "discretemf":
+        return f"polyline({x}, {side}, {len(term.params) // 2}, (const real[]){{{dialect.literals(term.params)}}})"
+    is_sided = shape in ("trapezoid", "spline", "concavemf", "cosinemf")
+    values = record[3:] if SHAPES[term.shape].corners else term.params
+    return f"{shape}({', '.join([x, *([side] if is_sided else []), *map(dialect.literal, values)])})"
+
+
+def _joined(connective: str, operands: list[str]) -> str:
+    """By "and" or "or". No operands give 1."""
+    return reduce(lambda left, right: f"{connective}_of({left}, {right})", operands or ["1"])
+
+
+def _degree(dialect: C, clause: Clause, term: FuzzySet, x: str, side: str) -> str:
+    text = _membership(dialect, term, x, side)
     if clause.power != 1:
-        text = f"MATH(pow)(most({text}, 0), {writer.number(clause.power)})"
+        text = f"MATH(pow)(most({text}, 0), {dialect.literal(clause.power)})"
     return f"1 - {text}" if clause.negated else text
 
 
@@ -27,20 +57,20 @@ def _weighted_rows(system: FuzzySystem, output: Variable, own: list[tuple[int, C
     return [(strength, row) for row, strength in rows.items()]
 
 
-def _general(system: FuzzySystem, writer: Numbers) -> dict[str, object]:
+def _general(system: FuzzySystem, dialect: C) -> dict[str, object]:
     """Each distinct premise and conclusion once, and the rules in terms of them."""
     place = {variable.name: (i, variable) for i, variable in enumerate(system.inputs)}
     premises = {clause: i for i, clause in enumerate(dict.fromkeys(c for r in system.rules for c in r.clauses))}
     strengths = []
     for rule in system.rules:
-        text = rule.fold(lambda clause: f"mu[{premises[clause]}]", joined, lambda word, text: f"hedge_{word}({text})")
-        strengths.append(text if rule.weight == 1 else f"{writer.number(rule.weight)} * {text}")
+        text = rule.fold(lambda clause: f"mu[{premises[clause]}]", _joined, lambda word, text: f"hedge_{word}({text})")
+        strengths.append(text if rule.weight == 1 else f"{dialect.literal(rule.weight)} * {text}")
     sets: dict[Clause, str] = {}
     outputs: list[dict[str, object]] = []
     for output in system.outputs:
         own = [(r, c) for r, rule in enumerate(system.rules) for c in rule.conclusions if c.variable == output.name]
         if isinstance(system, Mamdani):
-            sets |= {c: _degree(writer, c, output.terms[c.term], "x", "side") for _, c in own}
+            sets |= {c: _degree(dialect, c, output.terms[c.term], "x", "side") for _, c in own}
             order = {clause: i for i, clause in enumerate(sets)}
             pairs = sorted((order[c], r) for r, c in own)
             straight = all(t.is_linear for t in output.terms.values()) and all(c.power == 1 for _, c in own)
@@ -49,7 +79,7 @@ def _general(system: FuzzySystem, writer: Numbers) -> dict[str, object]:
         else:
             outputs.append({"place": len(outputs), "pairs": _weighted_rows(system, output, own)})
     degrees = [
-        _degree(writer, c, place[c.variable][1].terms[c.term], *[f"x[{place[c.variable][0]}]"] * 2) for c in premises
+        _degree(dialect, c, place[c.variable][1].terms[c.term], *[f"x[{place[c.variable][0]}]"] * 2) for c in premises
     ]
     return {
         "premises": list(zip(premises, degrees, strict=True)),
@@ -59,21 +89,69 @@ def _general(system: FuzzySystem, writer: Numbers) -> dict[str, object]:
     }
 
 
-def inference(system: FuzzySystem, writer: Numbers) -> str:
+def _edge(dialect: C, edge: Edge, x: str, side: str) -> str:
+    text = _membership(dialect, edge.base, x, side)
+    if any(edge.lag):
+        left, right = map(dialect.literal, edge.lag)
+        lag = left if left == right else f"{side} < {dialect.literal(edge.peak)} ? {left} : {right}"
+        text = f"lagging({text}, {lag})"
+    if edge.scale != 1:
+        text = f"{dialect.literal(edge.scale)} * {text}"
+    if edge.power != 1:
+        text = f"MATH(pow)(most({text}, 0), {dialect.literal(edge.power)})"
+    return f"1 - {text}" if edge.negated else text
+
+
+def _type2(system: Type2System, dialect: C) -> str:
+    """The function `infer`."""
+    inputs = {variable.name: (f"x[{i}]", variable) for i, variable in enumerate(system.inputs)}
+    premises: dict[Clause, list[str]] = {}
+    for clause in (clause for rule in system.rules for clause in rule.clauses):
+        x, variable = inputs[clause.variable]
+        premises[clause] = [_edge(dialect, edge, x, x) for edge in edges_of(clause, variable.terms[clause.term])]
+    numbers = {clause: i for i, clause in enumerate(premises)}
+
+    def read(clause: Clause) -> tuple[str, str]:
+        return f"mu[{numbers[clause]}][LOWER]", f"mu[{numbers[clause]}][UPPER]"
+
+    strengths = []
+    for rule in system.rules:
+        both = fold_both(rule, read, _joined, lambda word, text: f"hedge_{word}({text})")
+        strengths.append([text if rule.weight == 1 else f"{dialect.literal(rule.weight)} * {text}" for text in both])
+    sets: dict[Clause, list[str]] = {}
+    outputs = []
+    for place, output in enumerate(system.outputs):
+        conclusions: list[tuple[object, int]] = []
+        for clause, rule in conclusions_of(system, output):
+            term = output.terms[clause.term]
+            if output.sets:
+                sets.setdefault(clause, [_edge(dialect, edge, "x", "side") for edge in edges_of(clause, term)])
+            conclusions.append((list(sets).index(clause) if output.sets else term.row(len(inputs)), rule))
+        if conclusions:
+            outputs.append({"place": place, "conclusions": conclusions, "knots": knots_of(output) if sets else ()})
+    details = {"premises": premises, "strengths": strengths, "sets": sets, "outputs": outputs}
+    return dialect.render("type2.c", system=system, **details)
+
+
+def inference(system: FuzzySystem, dialect: C) -> str:
     """The function `infer`, on the same path that Python takes."""
     if system.n_rules > MAX_RULES:
         raise FuzzyctlError(f"C export takes at most {MAX_RULES} rules, since its working memory is on the stack.")
     if system.per_output:
         raise FuzzyctlError("C export takes no per_output settings; export a system for each output.")
     if isinstance(system, Type2System):
-        return type2_inference(system, writer)
+        return _type2(system, dialect)
     details: dict[str, object]
     if system.path == "table":
-        name, details = "table", dict(zip(("inputs", "outputs"), table_of(system), strict=True))
+        name = "table"
+        details = dict(zip(("inputs", "outputs"), table_of(system), strict=True))
     elif system.path == "gaussian":
-        n, size = len(system.inputs), 1 + 2 * len(system.inputs) + len(system.outputs) * (len(system.inputs) + 1)
+        n = len(system.inputs)
+        size = 1 + 2 * len(system.inputs) + len(system.outputs) * (len(system.inputs) + 1)
         rows = system.packed[-system.n_rules * size :].reshape(system.n_rules, size)
-        name, details = "gaussian", {"rows": [np.split(row, [1, 1 + n, 1 + 2 * n]) for row in rows]}
+        name = "gaussian"
+        details = {"rows": [np.split(row, [1, 1 + n, 1 + 2 * n]) for row in rows]}
     else:
-        name, details = "general", _general(system, writer)
-    return render(f"{name}.c", system=system, **writer.for_templates, **details)
+        name = "general"
+        details = _general(system, dialect)
+    return dialect.render(f"{name}.c", system=system, **details)

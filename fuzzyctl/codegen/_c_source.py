@@ -1,33 +1,20 @@
-"""Puts a header and its source together from the templates."""
+"""A header and its source in C, put together from the templates."""
 
 import math
-from functools import partial
+import re
 from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyctl._jit import Array
+from fuzzyctl.codegen._c_dialects import C
 from fuzzyctl.codegen._c_inference import inference
 from fuzzyctl.codegen._fixed_point import GAIN_REACH, FixedStep
-from fuzzyctl.codegen._text import Numbers, helpers_for, identifier, render
-from fuzzyctl.codegen.body import LAST, Body, scale_text
+from fuzzyctl.codegen.body import body_of
+from fuzzyctl.codegen.printer import identifier
 from fuzzyctl.codegen.step import Step
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop import Law
-from fuzzyctl.loop.status import LONG_FAILURE
-from fuzzyctl.loop.tick import CARRY_ON, FOLLOW, FORCED, GIVEN, MISSED, MODE, TAKE_OVER, state_names
-
-_SHARED_NAMES = {
-    "TAKE_OVER": TAKE_OVER,
-    "CARRY_ON": CARRY_ON,
-    "FOLLOW": FOLLOW,
-    "MODE": MODE,
-    "GIVEN": GIVEN,
-    "MISSED": MISSED,
-    "FORCED": FORCED,
-    "LAST": LAST,
-    "LONG_FAILURE": LONG_FAILURE,
-}
+from fuzzyctl.loop.tick import CARRY_ON, FOLLOW, TAKE_OVER
 
 
 class Sources(NamedTuple):
@@ -52,42 +39,52 @@ class Vectors(NamedTuple):
         return np.hstack([self.inputs, self.outputs])
 
 
-def sources(
-    model: Law | FuzzySystem,
-    stem: str,
-    numbers: Numbers,
-    step: Step | None = None,
-    body: Body | None = None,
-    vectors: Vectors | None = None,
-    fixed: FixedStep | None = None,
-) -> Sources:
+def _scale_text(exponent: int) -> str:
+    """The integer that stands for 1, or a fraction if no integer does."""
+    return str(2**-exponent) if -63 < exponent <= 0 else repr(math.ldexp(1.0, -exponent))
+
+
+def _helpers_for(code: str, helpers: str) -> str:
+    """Only those of some functions that the code uses, since an unused one is a warning. Blank lines part them."""
+    used: list[str] = []
+    for helper in reversed(helpers.strip().split("\n\n")):
+        name = re.findall(r"static \w+ (\w+)\(", helper)[0]
+        if re.search(rf"\b{name}\(", re.sub(r"/\*.*?\*/", "", code + "".join(used), flags=re.DOTALL)):
+            used.insert(0, helper + "\n\n")
+    return "".join(used)
+
+
+def sources(subject: FuzzySystem | Step | FixedStep, stem: str, dialect: C, vectors: Vectors | None = None) -> Sources:
     """Without `vectors`, they are for use inside another file: all is static, and only what a step needs is there."""
-    rules, is_public = model if isinstance(model, FuzzySystem) else model.fuzzy_system, vectors is not None
+    name = identifier(stem)
+    fixed = subject if isinstance(subject, FixedStep) else None
+    own = subject.in_integers(f"{name.upper()}_BEYOND_SPAN") if isinstance(subject, FixedStep) else subject
+    step = own if isinstance(own, Step) else None
+    rules = own.law.fuzzy_system if isinstance(own, Step) else own
+    is_public = vectors is not None
     is_inferred = not fixed and (is_public or bool(step and step.obstacle))
     values = {
-        "name": identifier(stem),
-        "NAME": identifier(stem).upper(),
+        "name": name,
+        "NAME": name.upper(),
         "stem": stem,
-        "model": model,
+        "model": step.law if step else rules,
         "rules": rules,
         "system": rules if is_inferred else None,
         "step": step,
-        "body": body,
+        "body": body_of(step, dialect) if step else None,
         "vectors": vectors,
         "fixed": fixed,
         "is_public": is_public,
         "linkage": "" if is_public else "static ",
-        "real": "int32_t" if fixed else numbers.precision,
-        "scale_text": scale_text,
+        "scale_text": _scale_text,
         "gain_reach": GAIN_REACH,
-        **_SHARED_NAMES,
-        **numbers.for_templates,
     }
+    code = inference(rules, dialect) + dialect.render("evaluate.c", **values) if rules and is_inferred else ""
     if step:
-        values["state_names"] = partial(state_names, step.law)
-        values["safe_words"] = ", ".join("the last" if math.isnan(safe) else f"{safe:g}" for safe in step.safe)
-    code = inference(rules, numbers) + render("evaluate.c", **values) if rules and is_inferred else ""
-    if step:
-        code += render("controller.c", **values)
-    helpers = helpers_for(code, render("integers.c" if fixed else "helpers.c", **values))
-    return Sources(render("header.h", **values), render("source.c", **values, helpers=helpers, code=code))
+        safe = step.law.safe_commands
+        values["safe_words"] = ", ".join("the last" if math.isnan(number) else f"{number:g}" for number in safe)
+        code += dialect.render("controller.c", **values, TAKE_OVER=TAKE_OVER, CARRY_ON=CARRY_ON, FOLLOW=FOLLOW)
+    helpers = _helpers_for(code, dialect.render("integers.c" if fixed else "helpers.c", **values))
+    return Sources(
+        dialect.render("header.h", **values), dialect.render("source.c", **values, helpers=helpers, code=code)
+    )

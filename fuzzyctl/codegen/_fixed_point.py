@@ -1,15 +1,13 @@
-"""A law's sample in integers: the scales of its signals, settings and states, and the tape that computes it."""
+"""A law's sample in integers: the scales of its signals, settings and states, and the formulas that compute it."""
 
 import math
-from dataclasses import dataclass
-from functools import reduce
-from itertools import count
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from fuzzyctl._jit import Array
-from fuzzyctl.codegen._peaks import Peaks, peaks_of
+from fuzzyctl._jit import Array, contiguous
 from fuzzyctl.codegen._q_format import (
     GAIN_BITS,
     WIDE_BITS,
@@ -20,21 +18,26 @@ from fuzzyctl.codegen._q_format import (
     UnsupportedError,
     exponent_for,
 )
-from fuzzyctl.codegen._range_analysis import NARROW, Op, Tape
+from fuzzyctl.codegen._range_analysis import NARROW, Integer
 from fuzzyctl.codegen.step import Step
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Value
+from fuzzyctl.formula import Routine, Value, again, as_value, call_rows, clip, most, symbols, where
 from fuzzyctl.loop import limit_rows
+from fuzzyctl.loop.law import Written
 from fuzzyctl.loop.status import LONG_FAILURE
 from fuzzyctl.loop.tick import FOLLOW, FORCED, GIVEN, MISSED, MODE, RUN, state_names
 
-Y_BITS, U_BITS = 28, 29  # They leave room in 32 bits for a second difference, and for limits twice as wide.
+Y_BITS = 28  # That leaves room in 32 bits for a second difference.
+U_BITS = 29  # That leaves room for limits twice as wide.
 GAIN_REACH = 8  # times its designed size: how far a gain can be turned up
 _PASSES = 4  # samples, after which a state whose range still grows is given one at which it saturates
-_ROOM_OVER_RANGE, _ROOM_OVER_PEAK = 2**4, 2**12  # times its range by then, and times the most that it was seen to be
+_ROOM_OVER_RANGE = 2**4  # times its range by then
+_ROOM_OVER_PEAK = 2**12  # times the most that it was seen to be
 _STATE_BITS = WIDE_BITS - 1
-_ANY_INT32 = -NARROW - 1, NARROW
 _REMEDY = "export it in float."
+_OCTAVES = 30  # of the errors that drive a law hard, from the whole span down to its resolution
+_PEAK_SAMPLES = 2**14  # for which each is held
+_STATES, _PEAKS = range(2)  # among the arrays of the routine that does so
 
 
 class Format(NamedTuple):
@@ -65,6 +68,43 @@ class Format(NamedTuple):
         return Format(exponent + excess, min(0, *ends) >> excess, max(0, *ends) >> excess)
 
 
+class Peaks(NamedTuple):
+    """The largest size of each state, and of each command within its limits; inf if it overflowed."""
+
+    states: Array
+    commands: Array
+
+
+def _peaks_of(step: Step, spans: Array) -> Peaks:
+    """Under errors of every size and either sign. `spans` has a row for each output.
+
+    Small errors matter, since an integral does not grow while a large one holds the command at its limit.
+    """
+    numbers = step.numbers
+    sent = [clip(command, *limits) for command, limits in zip(step.written.commands, step.limits, strict=True)]
+    law = step.written._replace(commands=sent)
+    law = law.rewritten(lambda value, operands: numbers[value] if value in numbers else again(value, operands))
+    watched = [*law.following, *law.commands]
+    peaks = symbols(len(watched))
+    results = {(_STATES, i): following for i, following in enumerate(law.following)}
+    results |= {(_PEAKS, i): most(peak, abs(watched[i])) for i, peak in enumerate(peaks)}
+    routine = Routine.of([law.states, peaks, law.signals], results)
+
+    start = np.array([[step.starts.get(state.name, 0.0) for state in law.states]])
+    found = np.zeros((1, len(peaks)))
+    is_finite = np.ones(len(law.states), dtype=bool)
+    tracked = list(step.law.named_channels.tracked)
+    samples = np.empty((_PEAK_SAMPLES, 0))
+    for target, other_end in (spans.T, spans.T[::-1]):
+        states = start.copy()  # Without anti-windup, the second direction would only undo the first.
+        for octave in range(_OCTAVES):
+            signals = np.concatenate([target[tracked], target + (other_end - target) / 2**octave])
+            call_rows(routine.address, states, found, contiguous(signals[None]), samples)
+        is_finite &= np.isfinite(states[0])
+    of_states, of_commands = np.split(found[0], [len(law.states)])
+    return Peaks(np.where(is_finite, of_states, np.inf), of_commands)
+
+
 class Interface(NamedTuple):
     """The formats of the references and then the measurements, of the commands, and of the settings."""
 
@@ -75,13 +115,15 @@ class Interface(NamedTuple):
     @classmethod
     def of(cls, step: Step, spans: Array) -> Self:
         """A measurement may overshoot its span by half of it, so that a loop which is sent to an end still works."""
-        law, limits = step.law, limit_rows(step.law.limits, step.law.n_commands)
+        law = step.law
+        limits = limit_rows(step.law.limits, step.law.n_commands)
         measured = spans + np.diff(spans) * [-0.5, 0.5]
         y_exponent = exponent_for(np.abs(measured).max(), Y_BITS)
         signals = [Format.within(y_exponent, *ends) for ends in (*spans[list(law.named_channels.tracked)], *measured)]
         u_exponent = exponent_for(max(np.abs(limits).max(), np.abs(law.rest_command()).max()), U_BITS)
         widest = Format(u_exponent, -(2**GAIN_BITS), 2**GAIN_BITS)
-        ends, settings = {end for pair in step.limits for end in pair}, {}
+        ends = {end for pair in step.limits for end in pair}
+        settings = {}
         for setting, value in step.settings.items():
             reach = GAIN_REACH * abs(value)
             settings[setting] = (
@@ -90,59 +132,77 @@ class Interface(NamedTuple):
         return cls(signals, [Format.within(u_exponent, *own) for own in limits], settings)
 
 
+def _any_int32(symbol: Value, form: Format) -> Integer:
+    """In place of a symbol, one that the caller of the code can set to anything."""
+    return Integer("unknown", (), -NARROW - 1, NARROW, symbol.name, form.exponent)
+
+
 class _Lowering:
-    """The tape for some formats of the states. Its inputs are the signals, the settings and the states, in order."""
+    """A step as formulas in integers, for some formats of its states.
+
+    Attributes
+    ----------
+    signals, settings, states : their symbols
+    commands : within their limits
+    """
 
     def __init__(self, step: Step, interface: Interface, states: list[Format]) -> None:
-        self.arithmetic, written, self._checks = Arithmetic(), step.written, list[int]()
-        self.tape, positions = self.arithmetic.tape, count()
-        signals = {
-            signal: self._admitted(next(positions), own, "r_held" if place < step.n_references else "y_held")
-            for place, (signal, own) in enumerate(zip(written.signals, interface.signals, strict=True))
-        }
-        settings = {own: self._admitted(next(positions), form, own.name) for own, form in interface.settings.items()}
-        for state, own in zip(written.states, states, strict=True):
-            signals[state] = Scaled(self.tape.input(next(positions), own.low, own.high), own.exponent)
-        constants = {unknown: Known((number,)) for unknown, number in step.constants.items()}
-        results = self.arithmetic.of([*written.commands, *written.following], {**constants, **settings}, signals)
-        self.following, self.commands = results[len(written.commands) :], []
+        self.arithmetic = Arithmetic()
+        self._formats = states
+        self._checks: list[Integer] = []
+        written = step.written
+        self.signals = list(map(_any_int32, written.signals, interface.signals))
+        self.settings = {own: _any_int32(own, form) for own, form in interface.settings.items()}
+        self.states = [
+            Integer("unknown", (), form.low, form.high, own.name, form.exponent)
+            for own, form in zip(written.states, states, strict=True)
+        ]
+        names = [f"{name}_held" for name, channels in step.arguments.items() for _ in channels]
+        varying = dict(zip(written.signals, map(self._admitted, self.signals, interface.signals, names), strict=True))
+        varying |= {own: Scaled(new, new.exponent) for own, new in zip(written.states, self.states, strict=True)}
+        settings = {own: self._admitted(self.settings[own], form, own.name) for own, form in interface.settings.items()}
+        constants = {symbol: Known((number,)) for symbol, number in step.constants.items()}
+        results = self.arithmetic.of([*written.commands, *written.following], {**constants, **settings}, varying)
+        self._following = results[len(written.commands) :]
+        self.commands: list[Value] = []
+        apply = self.arithmetic.apply
         for wanted, (low, high), own in zip(results, step.limits, interface.commands, strict=False):
             if not settings:
                 self.commands.append(self._stored(wanted, own, nearest=True))
                 continue
-            lowest, highest = settings[low].place, settings[high].place
-            command = self.tape.add(Op.MOST, self._stored(wanted, interface.settings[low], nearest=True), lowest)
-            self.commands.append(self.tape.add(Op.LEAST, command, highest))
-            self._checks.append(self.tape.add(Op.AT_MOST, lowest, highest))
+            command = self._stored(wanted, interface.settings[low], nearest=True)
+            self.commands.append(apply("least", apply("most", command, settings[low].counts), settings[high].counts))
+            self._checks.append(apply("at_most", settings[low].counts, settings[high].counts))
 
     @property
-    def is_within(self) -> int:
-        """The place of the condition that all inputs were taken as they came."""
-        return reduce(lambda first, second: self.tape.add(Op.BOTH, first, second), self._checks)
+    def is_within(self) -> Integer:
+        """Whether all inputs were taken as they came."""
+        return reduce(partial(self.arithmetic.apply, "both"), self._checks)
 
-    def _admitted(self, position: int, own: Format, name: str) -> Scaled:
+    def _admitted(self, given: Integer, own: Format, name: str) -> Scaled:
         """Whatever the caller gives, held within its format."""
-        given = self.tape.input(position, *_ANY_INT32)
-        held = self.tape.add(Op.NAMED, self.tape.clipped(given, own.low, own.high), name=name, exponent=own.exponent)
-        self._checks.append(self.tape.add(Op.EQUAL, held, given))
+        arithmetic = self.arithmetic
+        held = arithmetic.apply("named", arithmetic.clipped(given, own.low, own.high), name=name, exponent=own.exponent)
+        self._checks.append(arithmetic.apply("equal", held, given))
         return Scaled(held, own.exponent)
 
-    def _stored(self, value: Fixed, own: Format, *, nearest: bool = False) -> int:
+    def _stored(self, value: Fixed, own: Format, *, nearest: bool = False) -> Integer:
         """A value in a format, at whose ends it saturates."""
         arithmetic = self.arithmetic
         if isinstance(value, Scaled) and value.exponent > own.exponent:  # It is limited first, so that it can shift up.
             beyond = (own.size >> (value.exponent - own.exponent)) + 1
-            value = value._replace(place=self.tape.clipped(value.place, -beyond, beyond))
-        place = arithmetic.rounded(value, own.exponent) if nearest else arithmetic.at(value, own.exponent)
-        return self.tape.clipped(place, own.low, own.high)
+            value = value._replace(counts=arithmetic.clipped(value.counts, -beyond, beyond))
+        counts = arithmetic.rounded(value, own.exponent) if nearest else arithmetic.at(value, own.exponent)
+        return arithmetic.clipped(counts, own.low, own.high)
 
     def formats(self) -> list[Format]:
         """Those that the next states come in."""
-        scaled = map(self.arithmetic.scaled, self.following)
-        return [Format(exponent, self.tape[place].low, self.tape[place].high) for place, exponent in scaled]
+        scaled = map(self.arithmetic.scaled, self._following)
+        return [Format(exponent, counts.low, counts.high) for counts, exponent in scaled]
 
-    def stored(self, states: list[Format]) -> list[int]:
-        return [self._stored(value, own) for value, own in zip(self.following, states, strict=True)]
+    def written(self) -> Written:
+        following: list[Value] = list(map(self._stored, self._following, self._formats))
+        return Written([*self.states], following, [*self.signals], [], [], self.commands)
 
 
 def _first_formats(step: Step, interface: Interface) -> list[Format]:
@@ -157,7 +217,8 @@ def _first_formats(step: Step, interface: Interface) -> list[Format]:
 
 def _state_formats(step: Step, interface: Interface, peaks: Array) -> list[Format]:
     """A state that only repeats signals or flags keeps their format. Any other has 64 bits, and saturates."""
-    formats, designed = _first_formats(step, interface), step.as_designed()
+    formats = _first_formats(step, interface)
+    designed = step.as_designed()
     for _ in range(_PASSES):
         following = _Lowering(designed, interface._replace(settings={}), formats).formats()
         formats = [own.joined(new) for own, new in zip(formats, following, strict=True)]
@@ -178,17 +239,14 @@ def _state_formats(step: Step, interface: Interface, peaks: Array) -> list[Forma
 
 @dataclass(frozen=True, eq=False)
 class FixedStep:
-    """`commands`, `following` and `is_within` are places in the tape. The last is 0 if an input had to be held."""
+    """A `step` with the scales that suit its `spans`."""
 
     step: Step
     spans: Array
     peaks: Peaks
     interface: Interface
     states: list[Format]
-    tape: Tape
-    commands: list[int]
-    following: list[int]
-    is_within: int
+    lowering: _Lowering
 
     @classmethod
     def of(cls, step: Step, spans: Array) -> Self:
@@ -202,13 +260,13 @@ class FixedStep:
                 "fixed point takes the command's scale from its limits, and this controller lacks one. "
                 "Give it limits=(low, high)."
             )
-        interface, peaks = Interface.of(step, spans), peaks_of(step, spans)
+        interface = Interface.of(step, spans)
+        peaks = _peaks_of(step, spans)
         try:
             states = _state_formats(step, interface, peaks.states)
         except UnsupportedError as error:
             raise FuzzyctlError(f"fixed point cannot take {error}, which this law uses; {_REMEDY}") from None
-        done = _Lowering(step, interface, states)
-        return cls(step, spans, peaks, interface, states, done.tape, done.commands, done.stored(states), done.is_within)
+        return cls(step, spans, peaks, interface, states, _Lowering(step, interface, states))
 
     @property
     def y_scale(self) -> float:
@@ -220,21 +278,39 @@ class FixedStep:
         return 2.0 ** -self.interface.commands[0].exponent
 
     @property
-    def starts(self) -> list[int]:
-        """Of the states."""
-        pairs = zip(self.step.written.states, self.states, strict=True)
-        return [own.counts(self.step.starts.get(state.name, 0.0)) for state, own in pairs]
-
-    @property
     def safe(self) -> list[int]:
-        """The safe commands, before the limits; 0 for one that is held."""
+        """The safe commands in counts, before the limits; 0 for one that is held."""
         reach = 2.0**GAIN_BITS / self.u_scale
-        return [round(value * self.u_scale) for value in np.clip(np.nan_to_num(self.step.safe), -reach, reach).tolist()]
+        return [round(min(max(own.number, -reach), reach) * self.u_scale) for own in self.step.safe]
 
-    @property
-    def settings(self) -> list[int]:
-        """As they were designed."""
-        found = {setting: own.counts(self.step.settings[setting]) for setting, own in self.interface.settings.items()}
-        for (low, high), own in zip(self.step.limits if found else (), self.interface.commands, strict=False):
-            found[low], found[high] = own.low, own.high
-        return list(found.values())
+    def in_integers(self, flag: str = "") -> Step:
+        """The step in counts. `flag` names the status bit for an input that had to be held."""
+        step = self.step
+        interface = self.interface
+        symbol_of = self.lowering.settings
+        settings = {own: form.counts(step.settings[own]) for own, form in interface.settings.items()}
+        limits = []
+        for (low, high), own in zip(step.limits, interface.commands, strict=True):
+            if settings:
+                settings |= {low: own.low, high: own.high}
+                _, *widest = interface.settings[low]
+                limits.append((clip(symbol_of[low], *widest), clip(symbol_of[high], *widest)))
+            else:
+                limits.append((as_value(own.low), as_value(own.high)))
+        safe = [
+            as_value(counts) if own.operation == "number" else _any_int32(own, form)
+            for own, counts, form in zip(step.safe, self.safe, interface.commands, strict=True)
+        ]
+        states = zip(step.written.states, self.states, strict=True)
+        return replace(
+            step,
+            written=self.lowering.written(),
+            constants={},
+            settings={symbol_of[own]: counts for own, counts in settings.items()},
+            limits=limits,
+            starts={own.name: form.counts(step.starts.get(own.name, 0.0)) for own, form in states},
+            safe=safe,
+            status=where(self.lowering.is_within, 0, *symbols([flag])),
+            in_integers=True,
+            order=self.lowering.arithmetic.order,
+        )

@@ -11,12 +11,14 @@ from itertools import product
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.codegen._text import identifier
-from fuzzyctl.formula import Number, Value, apply, as_value, clip, named, pick, select, total
+from fuzzyctl.codegen.printer import identifier
+from fuzzyctl.formula import Number, Value, apply, clip, named, pick, total
 from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Sugeno, Variable
+from fuzzyctl.fuzzy.symbolic import locate
 from fuzzyctl.loop.parts import Adjustment
 
-MAX_CELLS, MAX_AXES = 1000, 3
+MAX_CELLS = 1000
+MAX_AXES = 3
 _NEVER_REACHED = 1e29  # Distilled sets put a corner beyond this to say that they hold on for ever.
 _LEAP = 1e-6  # in a degree, from one number to the next
 
@@ -59,18 +61,20 @@ def _knots(variable: Variable, sets: Sequence[FuzzySet], low: float, high: float
     return knots[changing[0] : changing[-1] + 2] if changing.size else knots[:2]
 
 
-class Schedule:
-    """A system's tables, for the signals that it is asked about. Raises `NoScheduleError` if it has none."""
+class GainSchedule:
+    """A system's tables, for the formulas of its inputs. Raises `NoScheduleError` if it has none."""
 
-    def __init__(self, system: FuzzySystem, questions: Sequence[Value]) -> None:
+    def __init__(self, system: FuzzySystem, inputs: Sequence[Value]) -> None:
         if not isinstance(system, Sugeno):
             raise NoScheduleError("a type-2 system" if system.is_type2 else "a Mamdani system")
         _check_operators(system)
-        self.system, self._questions, self.axes = system, questions, dict[int, Array]()
+        self.system = system
+        self._inputs = inputs
+        self.axes = dict[int, Array]()
         premises = {clause for rule in system.rules for clause in rule.clauses}
         for place, variable in enumerate(system.inputs):
             if sets := [variable.sets[clause.term] for clause in premises if clause.variable == variable.name]:
-                reach = (0.0 if _is_size(questions[place]) else -math.inf, math.inf)
+                reach = (0.0 if _is_size(inputs[place]) else -math.inf, math.inf)
                 self.axes[place] = _knots(variable, sets, *(variable.range if system.outside == "clamp" else reach))
         if len(self.axes) > MAX_AXES or math.prod(len(knots) - 1 for knots in self.axes.values()) > MAX_CELLS:
             raise NoScheduleError(f"sets on more than {MAX_AXES} inputs, or with more than {MAX_CELLS} cells")
@@ -93,7 +97,8 @@ class Schedule:
 
     def _laws(self, output: Variable, change: Adjustment) -> list[list[Number]]:
         """Each rule's gains and offset."""
-        names, laws = [*(variable.name for variable in self.system.inputs), "offset"], []
+        names = [*(variable.name for variable in self.system.inputs), "offset"]
+        laws = []
         for number, rule in enumerate(self.system.rules, 1):
             terms = [output.terms[clause.term] for clause in rule.conclusions if clause.variable == output.name]
             row = terms[0].row(len(names) - 1) if terms else [0.0] * len(names)
@@ -103,24 +108,19 @@ class Schedule:
 
     def _position(self, x: Sequence[Value]) -> tuple[Value, list[Value]]:
         """The cell that the inputs lie in, and for each axis how far across it."""
-        strides, ramps, cell = math.prod(len(knots) - 1 for knots in self.axes.values()), [], as_value(0.0)
+        stride = math.prod(len(knots) - 1 for knots in self.axes.values())
+        segments = []
         for place, knots in self.axes.items():
-            segments, strides = np.arange(len(knots) - 1), strides // (len(knots) - 1)
+            stride //= len(knots) - 1
+            segments.append(locate(knots.tolist(), x[place], stride))
+        return apply("index", total(own.place for own in segments)), [own.degree for own in segments]
 
-            def is_before(knot: int, signal: Value = x[place], knots: Array = knots) -> Value:
-                return signal < knots[knot]
-
-            segment = apply("index", select(is_before, segments.tolist()))
-            beyond = x[place] - pick("knots", segment, knots[:-1].tolist())
-            ramps.append(named("ramp", clip(pick("per_width", segment, list(1 / np.diff(knots))) * beyond, 0.0, 1.0)))
-            cell += select(is_before, (strides * segments).tolist())
-        return apply("index", cell), ramps
-
-    def answers(self, change: Adjustment) -> list[Value]:
+    def outputs(self, change: Adjustment) -> list[Value]:
         """The outputs as formulas. Each gain of a rule that is not 0 is what `change` makes of it."""
-        x, is_clamped = [], self.system.outside == "clamp"
-        for variable, question in zip(self.system.inputs, self._questions, strict=True):
-            x.append(named("clamped", clip(question, *variable.range)) if is_clamped else question)
+        x = []
+        is_clamped = self.system.outside == "clamp"
+        for variable, signal in zip(self.system.inputs, self._inputs, strict=True):
+            x.append(named("clamped", clip(signal, *variable.range)) if is_clamped else signal)
         cell, ramps = self._position(x)
 
         def interpolated(table: Array, name: str, axis: int = 0) -> Value:
@@ -131,12 +131,14 @@ class Schedule:
                 np.diff(table, axis=axis), f"{name.removesuffix('_table')}_rise", axis + 1
             )
 
-        found, shape = [], [len(knots) for knots in self.axes.values()]
+        found = []
+        shape = [len(knots) for knots in self.axes.values()]
         for output, shares in zip(self.system.outputs, self._shares, strict=True):
             laws = np.array(self._laws(output, change), dtype=object)
             tables = np.array([own[own > 0].astype(object) @ laws[own > 0] for own in shares])
             *gains, offset = (table.reshape(shape) for table in tables.T)
-            terms, of = [], identifier(output.name)
+            terms = []
+            of = identifier(output.name)
             for variable, table, signal in zip(self.system.inputs, gains, x, strict=True):
                 name = f"{of}_per_{identifier(variable.name)}"
                 terms.append(named(name, interpolated(table, f"{name}_table")) * signal)

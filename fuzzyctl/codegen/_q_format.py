@@ -1,4 +1,4 @@
-"""A formula in fixed point: each value is an integer times a power of two, which is chosen from its range.
+"""A formula in fixed point (Q format): each value is an integer times a power of two, which is chosen from its range.
 
 Sums and products of signals are kept in 64 bits. Only gains are cut, to 30 bits, so what a loop sees of rounding is
 that of its sensor and its command.
@@ -8,15 +8,15 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from fuzzyctl.codegen._range_analysis import NARROW, SCALED_SHIFT, Op, Tape
-from fuzzyctl.codegen.step import SLOW_POLE
+from fuzzyctl.codegen._conditioning import SLOW_POLE
+from fuzzyctl.codegen._range_analysis import NARROW, SCALED_SHIFT, Integer, Integers
 from fuzzyctl.formula import Value, apply, in_order
 
-GAIN_BITS, WIDE_BITS = 30, 61
+GAIN_BITS = 30
+WIDE_BITS = 61
 _FINE_BITS = 24  # A number that joins a signal with this many bits is rounded to the signal's scale.
-_ALIGNED = {"add": Op.ADD, "subtract": Op.SUBTRACT, "least": Op.LEAST, "most": Op.MOST}
-_COMPARISONS = {"less": Op.LESS, "at_most": Op.AT_MOST, "equal": Op.EQUAL}
-_LOGIC = {"both": Op.BOTH, "either": Op.EITHER}
+_ALIGNED = ("add", "subtract", "least", "most")
+_COMPARISONS = ("less", "at_most", "equal")
 
 
 class UnsupportedError(Exception):
@@ -24,17 +24,17 @@ class UnsupportedError(Exception):
 
 
 class Scaled(NamedTuple):
-    """The integer at a place of the tape, times 2 ** exponent."""
+    """An integer times 2 ** exponent."""
 
-    place: int
+    counts: Integer
     exponent: int
 
 
 class Known(NamedTuple):
-    """A number, or a table and the place of the cell to take from it. It gets its scale where it is used."""
+    """A number, or a table with the cell to take from it. It gets its scale where it is used."""
 
     numbers: tuple[float, ...]
-    cell: int = 0
+    cell: Integer | None = None
     name: str = ""
 
 
@@ -47,7 +47,7 @@ def exponent_for(size: float, bits: int) -> int:
 
 
 def _number(value: Fixed) -> float | None:
-    return value.numbers[0] if isinstance(value, Known) and len(value.numbers) == 1 else None
+    return value.numbers[0] if isinstance(value, Known) and value.cell is None else None
 
 
 def _own_exponent(known: Known) -> int:
@@ -57,30 +57,26 @@ def _own_exponent(known: Known) -> int:
     return max(min(lowest_bits, default=0), exponent_for(max(map(abs, known.numbers)), GAIN_BITS))
 
 
-class Arithmetic:
-    """Writes fixed-point operations to a tape."""
+def _ends(value: Fixed) -> tuple[float, float]:
+    """The least and the most that it can be."""
+    if isinstance(value, Known):
+        return min(value.numbers), max(value.numbers)
+    return math.ldexp(value.counts.low, value.exponent), math.ldexp(value.counts.high, value.exponent)
 
-    def __init__(self) -> None:
-        self.tape = Tape()
 
-    def ends(self, value: Fixed) -> tuple[float, float]:
-        """The least and the most that it can be."""
-        if isinstance(value, Known):
-            return min(value.numbers), max(value.numbers)
-        own = self.tape[value.place]
-        return math.ldexp(own.low, value.exponent), math.ldexp(own.high, value.exponent)
+def _size(value: Fixed) -> float:
+    return max(map(abs, _ends(value)))
 
-    def size(self, value: Fixed) -> float:
-        return max(map(abs, self.ends(value)))
 
-    def at(self, value: Fixed, exponent: int) -> int:
-        """The place of a value as an integer of the given scale."""
+class Arithmetic(Integers):
+    """Fixed-point operations, as formulas in integers."""
+
+    def at(self, value: Fixed, exponent: int) -> Integer:
+        """A value as an integer of the given scale."""
         if isinstance(value, Scaled):
-            return self.tape.shifted(value.place, value.exponent - exponent)
-        entries = [round(math.ldexp(number, -exponent)) for number in value.numbers]
-        if len(entries) == 1:
-            return self.tape.number(entries[0])
-        return self.tape.add(Op.PICK, value.cell, numbers=entries, name=value.name)
+            return self.shifted(value.counts, value.exponent - exponent)
+        entries = [self.number(round(math.ldexp(number, -exponent))) for number in value.numbers]
+        return entries[0] if value.cell is None else self.apply("pick", value.cell, *entries, name=value.name)
 
     def scaled(self, value: Fixed) -> Scaled:
         """With a scale of its own."""
@@ -90,88 +86,89 @@ class Arithmetic:
         return Scaled(self.at(value, exponent), exponent)
 
     def _with_bits(self, value: Fixed, bits: int) -> Scaled:
-        return self._rescaled(value, exponent_for(self.size(value), bits))
+        return self._rescaled(value, exponent_for(_size(value), bits))
 
-    def rounded(self, value: Fixed, exponent: int) -> int:
+    def rounded(self, value: Fixed, exponent: int) -> Integer:
         """As `at`, but to the nearest integer, not the one below."""
         if isinstance(value, Scaled) and 0 < exponent - value.exponent <= WIDE_BITS:
-            half = self.tape.number(1 << (exponent - value.exponent - 1))
-            value = value._replace(place=self.tape.add(Op.ADD, value.place, half))
+            half = self.number(1 << (exponent - value.exponent - 1))
+            value = value._replace(counts=self.apply("add", value.counts, half))
         return self.at(value, exponent)
 
-    def _aligned(self, op: Op, first: Fixed, second: Fixed, *before: int, bits: int = WIDE_BITS) -> Scaled:
+    def _aligned(self, operation: str, first: Fixed, second: Fixed, *before: Integer, bits: int = WIDE_BITS) -> Scaled:
         """An operation on two values of one scale: the finer one's, as far as so many bits allow."""
         signals = [value for value in (first, second) if isinstance(value, Scaled)]
         exponents = [signal.exponent for signal in signals]
-        if not any(self.tape[signal.place].size >> _FINE_BITS for signal in signals):
-            exponents += [_own_exponent(own) for own in (first, second) if isinstance(own, Known) and self.size(own)]
-        exponent = max(min(exponents, default=0), exponent_for(self.size(first) + self.size(second), bits))
-        return Scaled(self.tape.add(op, *before, self.at(first, exponent), self.at(second, exponent)), exponent)
+        if not any(signal.counts.size >> _FINE_BITS for signal in signals):
+            exponents += [_own_exponent(own) for own in (first, second) if isinstance(own, Known) and _size(own)]
+        exponent = max(min(exponents, default=0), exponent_for(_size(first) + _size(second), bits))
+        return Scaled(self.apply(operation, *before, self.at(first, exponent), self.at(second, exponent)), exponent)
 
     def _negated(self, value: Fixed) -> Fixed:
         if isinstance(value, Known):
             return value._replace(numbers=tuple(-number for number in value.numbers))
-        return value._replace(place=self.tape.add(Op.NEGATE, value.place))
+        return value._replace(counts=self.apply("negate", value.counts))
 
     def _times(self, gain: Fixed, signal: Fixed) -> Fixed:
-        if not (self.size(gain) and self.size(signal)):
+        if not (_size(gain) and _size(signal)):
             return Known((0.0,))
         if _number(signal) is not None:
             gain, signal = signal, gain
         if (number := _number(gain)) and abs(math.frexp(number)[0]) == 0.5:  # A power of two only changes the scale.
-            place, exponent = self.scaled(signal if number > 0 else self._negated(signal))
-            return Scaled(place, exponent + exponent_for(number, 1))
+            counts, exponent = self.scaled(signal if number > 0 else self._negated(signal))
+            return Scaled(counts, exponent + exponent_for(number, 1))
         if number and abs(number - 1) < SLOW_POLE:
             return self._binary("add", signal, self._times(Known((number - 1,)), signal))
-        gain, signal = self._with_bits(gain, GAIN_BITS), self.scaled(signal)
-        if self.tape[signal.place].size <= NARROW:
-            return Scaled(self.tape.add(Op.PRODUCT, signal.place, gain.place), signal.exponent + gain.exponent)
-        place, exponent = self._with_bits(signal, WIDE_BITS)
-        return Scaled(self.tape.add(Op.SCALED, place, gain.place), exponent + gain.exponent + SCALED_SHIFT)
+        gain = self._with_bits(gain, GAIN_BITS)
+        signal = self.scaled(signal)
+        if signal.counts.size <= NARROW:
+            return Scaled(self.apply("product", signal.counts, gain.counts), signal.exponent + gain.exponent)
+        counts, exponent = self._with_bits(signal, WIDE_BITS)
+        return Scaled(self.apply("scaled", counts, gain.counts), exponent + gain.exponent + SCALED_SHIFT)
 
     def _binary(self, operation: str, first: Fixed, second: Fixed) -> Fixed:
         """What the ranges decide is left out, so that a limit which is far away or infinite costs no bits."""
-        (low, high), (other_low, other_high) = self.ends(first), self.ends(second)
+        low, high = _ends(first)
+        other_low, other_high = _ends(second)
         is_apart = high < other_low or other_high < low
         if operation in _COMPARISONS:
             if is_apart:
                 return Known((apply(operation, low, other_low).number,))
-            return Scaled(self._aligned(_COMPARISONS[operation], first, second).place, 0)
+            return Scaled(self._aligned(operation, first, second).counts, 0)
         if operation in ("least", "most") and is_apart:
             return first if (high < other_low) == (operation == "least") else second
-        if math.isinf(self.size(first) + self.size(second)):
+        if math.isinf(_size(first) + _size(second)):
             return Known((apply(operation, low, other_low).number,))
-        return self._aligned(_ALIGNED[operation], first, second)
+        return self._aligned(operation, first, second)
 
     def _chosen(self, condition: Fixed, then: Fixed, otherwise: Fixed) -> Fixed:
         if (number := _number(condition)) is not None:
             return then if number else otherwise
-        if math.isinf(self.size(then) + self.size(otherwise)):
+        if math.isinf(_size(then) + _size(otherwise)):
             raise UnsupportedError("an infinite value")
-        return then if then == otherwise else self._aligned(Op.WHERE, then, otherwise, self.scaled(condition).place)
+        return then if then == otherwise else self._aligned("where", then, otherwise, self.scaled(condition).counts)
 
     def _named(self, name: str, value: Fixed) -> Fixed:
-        if isinstance(value, Known) or self.tape[value.place].op in (Op.NAMED, Op.INPUT):
+        if isinstance(value, Known) or value.counts.operation in ("named", "unknown"):
             return value
-        return value._replace(place=self.tape.add(Op.NAMED, value.place, name=name, exponent=value.exponent))
+        return value._replace(counts=self.apply("named", value.counts, name=name, exponent=value.exponent))
 
     def _computed(self, value: Value, operands: Sequence[Fixed]) -> Fixed:
-        operation, numbers = value.operation, [_number(operand) for operand in operands]
+        operation = value.operation
+        numbers = [number for operand in operands if (number := _number(operand)) is not None]
         if operation == "named":
             return self._named(value.name, operands[0])
         if operation == "pick":
-            entries = tuple(entry.number for entry in value.operands[1:])
-            is_known = numbers[0] is not None
-            return (
-                operands[1 + int(numbers[0] or 0)] if is_known else Known(entries, self.at(operands[0], 0), value.name)
-            )
-        if None not in numbers:
-            return Known((apply(operation, *numbers).number if operands else value.number,))  # type: ignore[arg-type]
+            if (cell := _number(operands[0])) is not None:
+                return operands[1 + int(cell)]
+            return Known(tuple(numbers), self.at(operands[0], 0), value.name)
+        if len(numbers) == len(operands):
+            return Known((apply(operation, *numbers).number if operands else value.number,))
         if operation in _ALIGNED or operation in _COMPARISONS:
             return self._binary(operation, *operands)
-        if operation in _LOGIC:
-            return Scaled(self.tape.add(_LOGIC[operation], *(self.scaled(own).place for own in operands)), 0)
         match operation:
+            case "both" | "either":
+                return Scaled(self.apply(operation, *(self.scaled(own).counts for own in operands)), 0)
             case "where":
                 return self._chosen(*operands)
             case "negate":
@@ -182,21 +179,22 @@ class Arithmetic:
                 return self._named("cell", self._rescaled(operands[0], 0))
             case "multiply":
                 return self._times(*operands)
-            case "divide" if numbers[1]:
-                return self._times(Known((1 / numbers[1],)), operands[0])
+            case "divide" if divisor := _number(operands[1]):
+                return self._times(Known((1 / divisor,)), operands[0])
         raise UnsupportedError("a division by a signal" if operation == "divide" else f"the function {operation}")
 
     def of(self, results: Sequence[Value], gains: Mapping[Value, Fixed], signals: Mapping[Value, Fixed]) -> list[Fixed]:
         """Some formulas of the given symbols."""
-        done, operands_of = {**gains, **signals}, _gains_first(results, signals)
+        done = {**gains, **signals}
+        operands_of = _gains_first(results, signals)
         is_signal = _as_signals(results, operands_of)
-        for value, places in operands_of.items():
+        for value, own in operands_of.items():
             if value in done:
                 continue
-            operands = [done[operand] for operand in places]
-            is_interpolated = value.operation == "add" and places[0].operation == "pick"
+            operands = [done[operand] for operand in own]
+            is_interpolated = value.operation == "add" and own[0].operation == "pick"
             if is_interpolated and value not in is_signal and isinstance(operands[1], Scaled):
-                done[value] = self._aligned(Op.ADD, operands[0], operands[1], bits=GAIN_BITS)
+                done[value] = self._aligned("add", operands[0], operands[1], bits=GAIN_BITS)
             else:
                 done[value] = self._computed(value, operands)
         return [done[result] for result in results]
@@ -204,7 +202,8 @@ class Arithmetic:
 
 def _gains_first(results: Sequence[Value], signals: Iterable[Value]) -> dict[Value, Sequence[Value]]:
     """Each value's operands, in order. Of two factors, the gain is one that depends on no signal, or else the first."""
-    found, varying = dict[Value, Sequence[Value]](), set(signals)
+    found: dict[Value, Sequence[Value]] = {}
+    varying = set(signals)
     for value in in_order(results):
         if not varying.isdisjoint(value.operands):
             varying.add(value)

@@ -1,45 +1,53 @@
-"""Integer arithmetic as a list of instructions, each with the exact range of its result.
+"""Formulas in integers, whose every value has the exact range of its result.
 
 Ranges choose between 32 and 64 bits, remove limits that cannot be reached, and show that nothing overflows.
+Beside the operations of any formula there are four: "up" and "down" shift by a number of bits, a "product" of two
+narrow values is exact, and "scaled" is a wide one times a narrow one, shifted down by `SCALED_SHIFT`.
 """
 
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyctl._jit import Array, compiled
+from fuzzyctl.formula import CONDITIONS, Value, in_order
 
 NARROW = 2**31 - 1  # the largest size of an int32_t that has a negative
 SCALED_SHIFT = 31
 _WIDEST = 2**62
 
+# Each is monotonic in each operand, so that its extremes lie at the corners of their ranges.
+_ON_INTEGERS: dict[str, Callable[..., int]] = {
+    "named": operator.pos,
+    "negate": operator.neg,
+    "add": operator.add,
+    "subtract": operator.sub,
+    "up": operator.lshift,
+    "down": operator.rshift,
+    "least": min,
+    "most": max,
+    "product": operator.mul,
+    "scaled": lambda a, b: a * b >> SCALED_SHIFT,
+}
 
-class Op(IntEnum):
-    """`numbers` are an INPUT's place, a NUMBER's value, the entries to PICK from, or the bits to shift UP or DOWN.
 
-    A PRODUCT of two narrow values is exact. SCALED is a wide one times a narrow one, shifted down by `SCALED_SHIFT`.
-    """
+class Integer(Value):
+    """A value from `low` to `high`. That of a symbol or a name stands for itself times 2 ** `exponent`."""
 
-    INPUT, NUMBER, PICK, NAMED, UP, DOWN, ADD, SUBTRACT, NEGATE, PRODUCT, SCALED = range(11)
-    LEAST, MOST, WHERE, LESS, AT_MOST, EQUAL, BOTH, EITHER = range(11, 19)
+    __slots__ = ("exponent", "high", "low")
 
-
-CONDITIONS = (Op.LESS, Op.AT_MOST, Op.EQUAL, Op.BOTH, Op.EITHER)
-
-
-class Instruction(NamedTuple):
-    """`operands` are places in the list, and the result lies from `low` to `high`."""
-
-    op: Op
-    operands: tuple[int, ...]
-    numbers: tuple[int, ...]
-    low: int
-    high: int
-    name: str = ""
-    exponent: int = 0  # of a NAMED value, for the reader of the code
+    def __init__(
+        self, operation: str, operands: tuple["Integer", ...], low: int, high: int, name: str = "", exponent: int = 0
+    ) -> None:
+        super().__init__(operation, operands, low if operation == "number" else 0, name)
+        self.low = low
+        self.high = high
+        self.exponent = exponent
+        if self.size > _WIDEST:
+            raise OverflowError(f"the result of {operation}, from {low} to {high}, may not fit in 64 bits")
 
     @property
     def size(self) -> int:
@@ -50,141 +58,136 @@ class Instruction(NamedTuple):
         return self.low < -NARROW - 1 or self.high > NARROW
 
 
-def _range(op: Op, operands: Sequence[Instruction], numbers: Sequence[int]) -> tuple[int, int]:
-    if op in CONDITIONS:
+def _range(operation: str, operands: Sequence[Integer]) -> tuple[int, int]:
+    if operation in CONDITIONS:
         return 0, 1
-    if op in (Op.NUMBER, Op.PICK):
-        return min(numbers), max(numbers)
-    corners = list(product(*((operand.low, operand.high) for operand in operands)))
-    match op:
-        case Op.WHERE:
-            values = [value for _, *branches in corners for value in branches]
-        case Op.UP | Op.DOWN:
-            values = [a << numbers[0] if op is Op.UP else a >> numbers[0] for (a,) in corners]
-        case Op.NAMED | Op.NEGATE:
-            values = [a if op is Op.NAMED else -a for (a,) in corners]
-        case Op.ADD | Op.SUBTRACT:
-            values = [a + b if op is Op.ADD else a - b for a, b in corners]
-        case Op.LEAST | Op.MOST:
-            values = [min(pair) if op is Op.LEAST else max(pair) for pair in corners]
-        case _:
-            values = [a * b >> (SCALED_SHIFT if op is Op.SCALED else 0) for a, b in corners]
+    ends = [(operand.low, operand.high) for operand in operands]
+    if operation in ("where", "pick"):
+        values = [end for branch in ends[1:] for end in branch]
+    else:
+        values = [_ON_INTEGERS[operation](*corner) for corner in product(*ends)]
     return min(values), max(values)
 
 
-class Tape:
-    """Instructions, each after its operands. Methods take and return places in that list."""
+class Integers:
+    """Makes the values of one formula, each only once."""
 
     def __init__(self) -> None:
-        self.instructions: list[Instruction] = []
-        self._places: dict[Instruction, int] = {}
+        self._known: dict[tuple[object, ...], Integer] = {}
 
-    def __getitem__(self, place: int) -> Instruction:
-        return self.instructions[place]
+    @property
+    def order(self) -> list[Integer]:
+        """All of them, as they were made."""
+        return list(self._known.values())
 
-    def _place(self, instruction: Instruction) -> int:
-        if instruction.size > _WIDEST:
-            raise OverflowError(f"{instruction} may not fit in 64 bits")
-        if instruction not in self._places:
-            self._places[instruction] = len(self.instructions)
-            self.instructions.append(instruction)
-        return self._places[instruction]
+    def number(self, value: int) -> Integer:
+        return self._known.setdefault((value,), Integer("number", (), value, value))
 
-    def input(self, position: int, low: int, high: int) -> int:
-        return self._place(Instruction(Op.INPUT, (), (position,), low, high))
-
-    def number(self, value: int) -> int:
-        return self._place(Instruction(Op.NUMBER, (), (value,), value, value))
-
-    def add(self, op: Op, *operands: int, numbers: Iterable[int] = (), name: str = "", exponent: int = 0) -> int:
-        """Any other instruction."""
-        given, numbers = [self[place] for place in operands], tuple(numbers)
-        if op in (Op.LEAST, Op.MOST):
+    def apply(self, operation: str, *operands: Integer, name: str = "", exponent: int = 0) -> Integer:
+        """An operation, unless the ranges decide its result."""
+        if operation in ("least", "most"):
             for lower, upper in (operands, operands[::-1]):
-                if self[lower].high <= self[upper].low:
-                    return lower if op is Op.LEAST else upper
-        if op in (Op.ADD, Op.SUBTRACT) and not given[1].size:
+                if lower.high <= upper.low:
+                    return lower if operation == "least" else upper
+        if operation in ("add", "subtract") and not operands[1].size:
             return operands[0]
-        low, high = _range(op, given, numbers)
+        low, high = _range(operation, operands)
         if low == high:
             return self.number(low)
-        return self._place(Instruction(op, operands, numbers, low, high, name, exponent))
+        result = Integer(operation, operands, low, high, name, exponent)
+        return self._known.setdefault((operation, *operands, name, exponent), result)
 
-    def shifted(self, place: int, bits: int) -> int:
+    def shifted(self, value: Integer, bits: int) -> Integer:
         """Times 2 ** bits, rounded down."""
         if bits < 0:
-            return self.add(Op.DOWN, place, numbers=[min(-bits, self[place].size.bit_length(), self._top_bit(place))])
-        return self.add(Op.UP, place, numbers=[bits]) if bits else place
+            top_bit = 63 if value.is_wide else 31
+            return self.apply("down", value, self.number(min(-bits, value.size.bit_length(), top_bit)))
+        return self.apply("up", value, self.number(bits)) if bits else value
 
-    def _top_bit(self, place: int) -> int:
-        return 63 if self[place].is_wide else 31
-
-    def clipped(self, place: int, low: int, high: int) -> int:
+    def clipped(self, value: Integer, low: int, high: int) -> Integer:
         """Held between two numbers."""
-        return self.add(Op.LEAST, self.add(Op.MOST, place, self.number(low)), self.number(high))
-
-    def needed_for(self, results: Iterable[int]) -> list[int]:
-        """The places of some results and of all that they depend on, in order."""
-        needed = set(results)
-        for place in reversed(range(len(self.instructions))):
-            if place in needed:
-                needed.update(self[place].operands)
-        return sorted(needed)
-
-    def packed(self) -> Array:
-        """For `execute`, as int64: a row for each instruction, and then their numbers."""
-        rows, numbers = np.zeros((len(self.instructions), _ROW), dtype=np.int64), list[int]()
-        for row, instruction in zip(rows, self.instructions, strict=True):
-            row[_OP], row[_NUMBERS] = instruction.op, rows.size + len(numbers)
-            row[_FIRST : _FIRST + len(instruction.operands)] = instruction.operands
-            numbers += instruction.numbers
-        return np.concatenate([rows.ravel(), numbers])
+        return self.apply("least", self.apply("most", value, self.number(low)), self.number(high))
 
 
-_OP, _NUMBERS, _FIRST, _SECOND, _THIRD, _ROW = range(6)
+class _Op(IntEnum):
+    UNKNOWN, NUMBER, PICK, NAMED, UP, DOWN, ADD, SUBTRACT, NEGATE, PRODUCT, SCALED = range(11)
+    LEAST, MOST, WHERE, LESS, AT_MOST, EQUAL, BOTH, EITHER = range(11, 19)
+
+
+_OP, _DATA, _FIRST, _SECOND, _THIRD, _ROW = range(6)  # the columns of an instruction
+
+
+def _computed_operands(value: Value) -> tuple[Value, ...]:
+    return value.operands[:1] if value.operation == "pick" else value.operands
+
+
+def assemble(inputs: Sequence[Value], results: Sequence[Value]) -> tuple[Array, int]:
+    """For `execute`: the code as int64, and the number of its instructions.
+
+    The code has the place of each result, a row for each instruction, and then the entries of the tables. A row's data
+    is the position of an input, a number, or where a table starts.
+    """
+    values = list(in_order(results))
+    computed = {*results, *(operand for value in values for operand in _computed_operands(value))}
+    places = {value: place for place, value in enumerate(value for value in values if value in computed)}
+    positions = {symbol: position for position, symbol in enumerate(inputs)}
+    rows = np.zeros((len(places), _ROW), dtype=np.int64)
+    entries: list[float] = []
+    for row, value in zip(rows, places, strict=True):
+        operands = [places[operand] for operand in _computed_operands(value)]
+        row[_OP] = _Op[value.operation.upper()]
+        row[_DATA] = positions.get(value, value.number)
+        row[_FIRST : _FIRST + len(operands)] = operands
+        if value.operation == "pick":
+            row[_DATA] = rows.size + len(entries)
+            entries += [entry.number for entry in value.operands[1:]]
+    return np.array([*(places[result] for result in results), *rows.ravel(), *entries], dtype=np.int64), len(rows)
 
 
 @compiled
-def execute(packed: Array, inputs: Array, values: Array) -> None:
-    """Compute each instruction of a tape into `values`, bit for bit as its C does. All three are of int64."""
+def execute(code: Array, inputs: Array, values: Array, n_results: int) -> None:
+    """Compute each instruction into `values`, bit for bit as its C does. All three arrays are of int64."""
+    rows = code[n_results:]
     for place in range(values.size):
-        row = packed[place * _ROW :]
-        op, numbers, a, b = row[_OP], row[_NUMBERS], values[row[_FIRST]], values[row[_SECOND]]
-        if op == Op.INPUT:
-            value = inputs[packed[numbers]]
-        elif op == Op.NUMBER:
-            value = packed[numbers]
-        elif op == Op.PICK:
-            value = packed[numbers + a]
-        elif op == Op.UP:
-            value = a << packed[numbers]
-        elif op == Op.DOWN:
-            value = a >> packed[numbers]
-        elif op == Op.ADD:
+        row = rows[place * _ROW :]
+        op = row[_OP]
+        a = values[row[_FIRST]]
+        b = values[row[_SECOND]]
+        if op == _Op.UNKNOWN:
+            value = inputs[row[_DATA]]
+        elif op == _Op.NUMBER:
+            value = row[_DATA]
+        elif op == _Op.PICK:
+            value = rows[row[_DATA] + a]
+        elif op == _Op.UP:
+            value = a << b
+        elif op == _Op.DOWN:
+            value = a >> b
+        elif op == _Op.ADD:
             value = a + b
-        elif op == Op.SUBTRACT:
+        elif op == _Op.SUBTRACT:
             value = a - b
-        elif op == Op.NEGATE:
+        elif op == _Op.NEGATE:
             value = -a
-        elif op == Op.PRODUCT:
+        elif op == _Op.PRODUCT:
             value = a * b
-        elif op == Op.SCALED:
+        elif op == _Op.SCALED:
             value = (a >> SCALED_SHIFT) * b + ((a & NARROW) * b >> SCALED_SHIFT)
-        elif op == Op.LEAST:
+        elif op == _Op.LEAST:
             value = min(a, b)
-        elif op == Op.MOST:
+        elif op == _Op.MOST:
             value = max(a, b)
-        elif op == Op.WHERE:
+        elif op == _Op.WHERE:
             value = b if a else values[row[_THIRD]]
-        elif op == Op.LESS:
+        elif op == _Op.LESS:
             value = int(a < b)
-        elif op == Op.AT_MOST:
+        elif op == _Op.AT_MOST:
             value = int(a <= b)
-        elif op == Op.EQUAL:
+        elif op == _Op.EQUAL:
             value = int(a == b)
-        elif op == Op.BOTH:
+        elif op == _Op.BOTH:
             value = int(a != 0 and b != 0)
-        elif op == Op.EITHER:
+        elif op == _Op.EITHER:
             value = int(a != 0 or b != 0)
         else:
             value = a

@@ -1,19 +1,81 @@
-"""Made-up signals on which an export is compared with its original, where there is no plant to close the loop."""
+"""An export beside its original on made-up signals, with no plant to close the loop."""
 
+import math
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
+from numba import typeof
 
-from fuzzyctl._jit import Array
-from fuzzyctl.codegen._player import Player
+from fuzzyctl._jit import Array, Indices, compiled, contiguous
+from fuzzyctl.codegen._fixed_point import FixedStep
+from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Law
+from fuzzyctl.loop.engine import guard_of, guarded_step
+from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, controller_kernel, start_state
+from fuzzyctl.loop.tick import FOLLOW, GIVEN, MODE, state_names
 
-_MOVES, _SAMPLES_PER_MOVE = 200, 24
+LastBit = Callable[[Array], Array | float]  #: from some values, the steps in which an export holds them
+
+_MOVES = 200
+_SAMPLES_PER_MOVE = 24
 _ALL = slice(None)
 _DECADES = 4  # below the span, that the sizes of the moves cover
-_KICK, _KICK_SAMPLES = 1e-7, 8  # a step in y, as a share of its span, and for how long its effect is watched
-_ANY_SIZE, _BANDS = np.logspace(-12, 12, 49), 4
+_KICK = 1e-7  # a step in y, as a share of its span
+_KICK_SAMPLES = 8  # for which its effect is watched
+_ANY_SIZE = np.logspace(-12, 12, 49)
+_BANDS = 4  # times the step that has half of the largest effect
+_MOST_DIFFERENCE = 0.01  # of the command's swing
+_LEAST_SWING = 0.01  # of its size, for a command that hardly moves
+_LEEWAY = 10  # times what rounding the signals alone does
+
+
+def _play(
+    kernel: Kernel, p: Array, x: Array, guard: Array, at: Indices, signals: Array, manual: Array, u: Array, repeats: int
+) -> None:
+    """`at` has the places of the given commands in the state, and then that of the mode."""
+    for _ in range(repeats):
+        for k in range(len(signals)):
+            if not math.isnan(manual[k, 0]):
+                x[at[-1]] = FOLLOW
+                for i in range(len(guard)):
+                    x[at[i]] = manual[k, i]
+            guarded_step(kernel, p, x, signals[k], u[k], guard)
+
+
+@cache
+def _compiled_play() -> Callable[..., None]:
+    vector = np.zeros(1)
+    matrix = np.zeros((1, 1))
+    examples = (vector, vector, matrix, np.zeros(1, np.int64), matrix, matrix, matrix, 1)
+    return compiled(_play).compile((KERNEL, *map(typeof, examples)))  # type: ignore[attr-defined]
+
+
+class Player:
+    """A law, or the bit-exact model of its export, with a state."""
+
+    def __init__(self, controller: Controller) -> None:
+        self.controller = controller
+        self._parameters = np.array(controller.parameters(), dtype=np.float64)
+        self._memory = start_state(controller)
+        self._guard = guard_of(controller)
+
+    @property
+    def states(self) -> dict[str, float]:
+        return {name: self._memory[place].item() for name, place in self.controller.state_places.items()}
+
+    def play(self, r: Array, y: Array, manual: Array | None = None, repeats: int = 1) -> Array:
+        """The commands of the last repeat, as (samples, commands). It follows each row of `manual` that is not NaN."""
+        controller = self.controller
+        places = controller.state_places
+        at = np.array([places[name] for name in (*state_names(controller, GIVEN), MODE)], dtype=np.int64)
+        u = np.empty((len(y), controller.n_commands))
+        given = np.full_like(u, np.nan) if manual is None else contiguous(manual)
+        kernel = as_pointer(controller_kernel(controller))
+        signals = contiguous(np.hstack([r, y]))
+        _compiled_play()(kernel, self._parameters, self._memory, self._guard, at, signals, given, u, repeats)
+        return u
 
 
 def replay(controller: Controller, r: Array, y: Array, manual: Array | None = None) -> Array:
@@ -25,7 +87,8 @@ def _kicked(law: Controller, resting: Array, output: int, sizes: Iterable[float]
     """(sizes, commands): the most that each command moves soon after a step in one output."""
     y = np.tile(resting, (_KICK_SAMPLES, 1))
     r = y[:, list(law.named_channels.tracked)]
-    usual, found = replay(law, r, y), []
+    usual = replay(law, r, y)
+    found = []
     for size in sizes:
         y[1:, output] = resting[output] + size
         found.append(np.abs(replay(law, r, y) - usual).max(axis=0))
@@ -34,7 +97,8 @@ def _kicked(law: Controller, resting: Array, output: int, sizes: Iterable[float]
 
 def sensitivity(law: Law, spans: Array) -> Array:
     """(outputs, commands): how far a command moves for each unit of a small step in mid-span, before any filter."""
-    free, kicks = law.unfiltered.unlimited(), _KICK * np.ptp(spans, axis=1)
+    free = law.unfiltered.unlimited()
+    kicks = _KICK * np.ptp(spans, axis=1)
     return np.vstack([_kicked(free, spans.mean(axis=1), output, [kick]) / kick for output, kick in enumerate(kicks)])
 
 
@@ -43,7 +107,8 @@ def usual_spans(law: Law) -> Array:
 
     A linear law without limits has no such step, and any range will do for it.
     """
-    centres, reaches = np.zeros(law.n_measurements) + getattr(law.unfiltered, "origin", 0.0), []
+    centres = np.zeros(law.n_measurements) + getattr(law.unfiltered, "origin", 0.0)
+    reaches = []
     for output in range(law.n_measurements):
         effects = _kicked(law, centres, output, _ANY_SIZE).max(axis=1)
         telling = _ANY_SIZE[np.argmax(effects >= effects.max() / 2)]
@@ -51,7 +116,7 @@ def usual_spans(law: Law) -> Array:
     return centres[:, None] + np.minimum(reaches, law.wrap or np.inf)[:, None] * [-1, 1]
 
 
-class Trial(NamedTuple):
+class Stimulus(NamedTuple):
     """References, measurements and manual commands, a row for each sample. The last are NaN in automatic."""
 
     r: Array
@@ -85,8 +150,12 @@ class Trial(NamedTuple):
     @classmethod
     def within(cls, spans: Array, law: Law, rounded: Callable[[Array], Array]) -> Self:
         """The outputs swing towards targets near and far. All signals are `rounded` to what the export can hold."""
-        rng, (low, high) = np.random.default_rng(0), spans.T
-        level, time, targets, outputs = spans.mean(axis=1), np.arange(_SAMPLES_PER_MOVE)[:, None], [], []
+        rng = np.random.default_rng(0)
+        (low, high) = spans.T
+        level = spans.mean(axis=1)
+        time = np.arange(_SAMPLES_PER_MOVE)[:, None]
+        targets = []
+        outputs = []
         for _ in range(_MOVES):
             size = (high - low) * 10 ** rng.uniform(-_DECADES, 0)
             target = np.clip(level + size * rng.uniform(-1, 1, level.size), low, high)
@@ -96,3 +165,84 @@ class Trial(NamedTuple):
             level = outputs[-1][-1]
         r = np.vstack(targets)[:, list(law.named_channels.tracked)]
         return cls.automatic(rounded(r), rounded(np.vstack(outputs)), law.n_commands)
+
+
+class Precision(NamedTuple):
+    """How an export holds its signals, and what to do if that is too coarse."""
+
+    name: str
+    rounded: Callable[[Array], Array]
+    y_bit: LastBit
+    u_bit: LastBit
+    remedy: str = ""
+
+    @classmethod
+    def in_counts(cls, fixed: FixedStep) -> Self:
+        count = 1 / fixed.y_scale
+        remedy = "Check that the span holds the task's r and y, and that it and the limits are no wider than need be."
+        return cls("fixed", lambda y: count * np.rint(y / count), lambda y: count, lambda u: 1 / fixed.u_scale, remedy)
+
+
+def _last_single_bit(values: Array) -> Array:
+    return np.spacing(np.abs(values).astype(np.float32))
+
+
+def _last_double_bit(values: Array) -> Array:
+    return np.spacing(np.abs(values))
+
+
+DOUBLE = Precision("double", np.asarray, _last_double_bit, _last_double_bit)
+SINGLE = Precision(
+    "float",
+    lambda values: values.astype(np.float32).astype(np.float64),
+    _last_single_bit,
+    _last_single_bit,
+    "Measure r and y from a nearer origin, or export in double.",
+)
+
+
+class Replay(NamedTuple):
+    """An export and its original on the same signals, which the export can represent exactly.
+
+    Attributes
+    ----------
+    swing : how far each of the original's commands moves
+    doubt : its last bit, and how far it moves when y changes in its own. That is far if the law alone is unstable.
+    """
+
+    stimulus: Stimulus
+    original: Array
+    exported: Array
+    swing: Array
+    doubt: Array
+    precision: Precision
+
+    @classmethod
+    def of(cls, law: Law, model: Controller, stimulus: Stimulus, precision: Precision) -> Self:
+        original = replay(law, *stimulus)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], stimulus.y.shape)
+        sizes = np.maximum(np.abs(stimulus.y), law.wrap)  # An output that wraps may be anywhere in its period.
+        nudged = stimulus._replace(y=stimulus.y + signs * precision.y_bit(sizes))
+        doubt = np.abs(replay(law, *nudged) - original) + precision.u_bit(original)
+        swing = np.maximum(np.ptp(original, axis=0), _LEAST_SWING * np.abs(original).max(axis=0))
+        exported = original if model is law else replay(model, *stimulus)
+        return cls(stimulus, original, exported, swing, doubt.max(axis=0), precision)
+
+    @property
+    def difference(self) -> Array:
+        """The largest, for each command."""
+        return np.abs(self.exported - self.original).max(axis=0)
+
+    def tolerance(self, share: float) -> Array:
+        """For each command: a share of its swing, or more if the signals' own rounding does more."""
+        return np.maximum(share * self.swing, _LEEWAY * self.doubt)
+
+    @property
+    def usual_command(self) -> Array:
+        """One within the limits, to follow in manual."""
+        return np.median(self.original, axis=0)
+
+    def check(self, when: str = "on the same signals") -> None:
+        if not (self.difference <= self.tolerance(_MOST_DIFFERENCE)).all():
+            difference = self.difference.max()
+            raise FuzzyctlError(f"{when}, its command would be off by {difference:.3g}. {self.precision.remedy}")

@@ -1,7 +1,7 @@
-"""An export against its original: on made-up signals, and in closed loop where there is a task."""
+"""The checks of an export: its resolution, its endurance, and its verdict in closed loop where there is a task."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,19 +9,22 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Score, evaluate, worst_case
 from fuzzyctl.codegen._fixed_point import FixedStep
-from fuzzyctl.codegen._replay import Trial, replay, sensitivity
+from fuzzyctl.codegen._replay import LastBit, Player, Replay, Stimulus, sensitivity
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Law, limit_rows
+from fuzzyctl.loop.tick import UNWRAPPED
 from fuzzyctl.task.problem import Problem
-
-LastBit = Callable[[Array], Array | float]  #: from some values, the steps in which an export holds them
 
 _COARSEST = 2**-12  # of the command's range, as in a 12-bit converter: the most that one count of y may move it
 _FEWEST_COUNTS = 2**16  # that the command must cover when the controller is driven hard
-_MOST_DIFFERENCE = 0.01  # of the command's swing
-_LEAST_SWING = 0.01  # of its size, for a command that hardly moves
-_LEEWAY = 10  # times what rounding the signals alone does
-_FIGURES = {
+_LONG_RUN = 2**15  # samples
+_SHORT = 240  # samples of ordinary signals, before and after each endurance test
+_FAILURE = 60  # samples
+_SAMPLES_PER_TURN = 8
+_MOST_REPEATS = 2**15  # of the short signals: 8 million samples, in which the slowest filter comes to rest
+_SLOWING = 0.9  # A state comes to rest if it moves less than this share as far in twice the time.
+_ROUNDING = 1e-9  # of the largest state
+_METRICS = {
     "mean_settling_time": ("mean settling time", " s"),
     "worst_overshoot": ("worst overshoot", "%"),
     "mean_iae": ("mean IAE after an upset", ""),
@@ -31,7 +34,8 @@ _FIGURES = {
 
 def check_resolution(fixed: FixedStep) -> None:
     """Refuse a span or limits so wide that the command would move in coarse steps."""
-    law, used = fixed.step.law, fixed.peaks.commands
+    law = fixed.step.law
+    used = fixed.peaks.commands
     if (is_coarse := (used > 0) & (used * fixed.u_scale < _FEWEST_COUNTS)).any():
         raise FuzzyctlError(
             f"the limits are too wide for 32 bits: the command would come in steps of {1 / fixed.u_scale:.3g}, and "
@@ -47,86 +51,93 @@ def check_resolution(fixed: FixedStep) -> None:
         )
 
 
-class Precision(NamedTuple):
-    """How an export holds its signals, and what to do if that is too coarse."""
-
-    rounded: Callable[[Array], Array]
-    y_bit: LastBit
-    u_bit: LastBit
-    remedy: str = ""
-
-    @classmethod
-    def in_counts(cls, fixed: FixedStep) -> Self:
-        count = 1 / fixed.y_scale
-        remedy = "Check that the span holds the task's r and y, and that it and the limits are no wider than need be."
-        return cls(lambda y: count * np.rint(y / count), lambda y: count, lambda u: 1 / fixed.u_scale, remedy)
+def _turning(law: Law, stimulus: Stimulus) -> Stimulus:
+    """The tracked outputs keep turning, and their references with them."""
+    tracked = list(law.named_channels.tracked)
+    angles = np.arange(_LONG_RUN) % _SAMPLES_PER_TURN * (law.wrap / _SAMPLES_PER_TURN)
+    y = np.tile(stimulus.y[0], (_LONG_RUN, 1))
+    y[:, tracked] = angles.astype(np.float32)[:, None]
+    return Stimulus.automatic(y[:, tracked], y, law.n_commands)
 
 
-def _last_single_bit(values: Array) -> Array:
-    return np.spacing(np.abs(values).astype(np.float32))
+def _endurance_tests(law: Law, stimulus: Stimulus, manual: Array) -> Iterator[tuple[str, Stimulus]]:
+    """Signals on which to compare an export with its original, each with a phrase for it."""
+    short = stimulus.first(_SHORT)
+    yield "in a long run", stimulus.first(_LONG_RUN)
+    yield "after a long time in manual", Stimulus.joined(short, stimulus.first(_LONG_RUN).following(manual), short)
+    yield "at a failed sensor", Stimulus.joined(short, stimulus.first(_FAILURE).failed(), short)
+    if law.wrap:
+        yield "after many turns", Stimulus.joined(_turning(law, stimulus), short)
 
 
-def _last_double_bit(values: Array) -> Array:
-    return np.spacing(np.abs(values))
+def _check_manual(law: Law, stimulus: Stimulus, manual: Array) -> None:
+    """Refuse a law with a state that grows in manual. The time doubles until each has been seen to slow down."""
+    short = stimulus.first(_SHORT).following(manual)
+    if law.wrap:  # Larger jumps would be read as turns.
+        short = short._replace(y=np.clip(short.y, short.y[0] - law.wrap / 5, short.y[0] + law.wrap / 5))
+    far = np.broadcast_to(stimulus.r.max(axis=0), short.r.shape)
+    player = Player(law)
+    names = np.array(list(player.states))
+    is_growing = np.ones(len(names), dtype=bool)
+    moved = np.zeros(len(names))
+    player.play(far, short.y, short.manual)
+    for repeats in 2 ** np.arange(_MOST_REPEATS.bit_length() - 1):
+        before = np.array([*player.states.values()])
+        player.play(far, short.y, short.manual, int(repeats))
+        after = np.array([*player.states.values()])
+        if not np.isfinite(after).all():
+            raise FuzzyctlError("in manual, its states would not stay finite. Bound them with clip.")
+        is_growing &= np.abs(after - before) > np.maximum(_SLOWING * moved, _ROUNDING * np.abs(after).max())
+        moved = np.abs(after - before)
+        if not is_growing.any():
+            return
+    raise FuzzyctlError(f"in manual, its state {names[is_growing][0]} would grow without bound. Bound it with clip.")
 
 
-DOUBLE = Precision(np.asarray, _last_double_bit, _last_double_bit)
-SINGLE = Precision(
-    lambda values: values.astype(np.float32).astype(np.float64),
-    _last_single_bit,
-    _last_single_bit,
-    "Measure r and y from a nearer origin, or export in double.",
-)
-
-
-class Replay(NamedTuple):
-    """An export and its original on the same signals, which the export can represent exactly.
-
-    Attributes
-    ----------
-    swing : how far each of the original's commands moves
-    doubt : its last bit, and how far it moves when y changes in its own. That is far if the law alone is unstable.
-    """
-
-    trial: Trial
-    original: Array
-    exported: Array
-    swing: Array
-    doubt: Array
-    precision: Precision
-
-    @classmethod
-    def of(cls, law: Law, twin: Controller, trial: Trial, precision: Precision) -> Self:
-        original, signs = replay(law, *trial), np.random.default_rng(0).choice([-1.0, 1.0], trial.y.shape)
-        sizes = np.maximum(np.abs(trial.y), law.wrap)  # An output that wraps may be anywhere in its period.
-        nudged = trial._replace(y=trial.y + signs * precision.y_bit(sizes))
-        doubt = np.abs(replay(law, *nudged) - original) + precision.u_bit(original)
-        swing = np.maximum(np.ptp(original, axis=0), _LEAST_SWING * np.abs(original).max(axis=0))
-        return cls(
-            trial, original, original if twin is law else replay(twin, *trial), swing, doubt.max(axis=0), precision
+def _check_failure(law: Law, model: Controller, stimulus: Stimulus, last_bit: LastBit) -> None:
+    """Refuse an export that answers a failed sensor with anything but the safe command."""
+    player = Player(model)
+    last = player.play(*stimulus.first(_SHORT))[-1]
+    sent = player.play(*stimulus.first(_FAILURE).failed())
+    safe = np.clip(np.where(np.isnan(law.safe_commands), last, law.safe_commands), *limit_rows(law.limits, len(last)).T)
+    if not (np.abs(sent - safe) <= last_bit(safe)).all():
+        raise FuzzyctlError(
+            f"at a failed sensor it would send {sent[-1].tolist()}, and not the safe command {safe.tolist()}. "
+            "Export it in double."
         )
 
-    @property
-    def difference(self) -> Array:
-        """The largest, for each command."""
-        return np.abs(self.exported - self.original).max(axis=0)
 
-    def tolerance(self, share: float) -> Array:
-        """For each command: a share of its swing, or more if the signals' own rounding does more."""
-        return np.maximum(share * self.swing, _LEEWAY * self.doubt)
-
-    @property
-    def usual_command(self) -> Array:
-        """One within the limits, to follow in manual."""
-        return np.median(self.original, axis=0)
-
-    def check(self, when: str = "on the same signals") -> None:
-        if not (self.difference <= self.tolerance(_MOST_DIFFERENCE)).all():
-            difference = self.difference.max()
-            raise FuzzyctlError(f"{when}, its command would be off by {difference:.3g}. {self.precision.remedy}")
+def _counts_turns(law: Law, stimulus: Stimulus) -> bool:
+    """Whether a state grows for as long as a shaft keeps turning."""
+    if not law.wrap:
+        return False
+    player = Player(law)
+    player.play(*_turning(law, stimulus))
+    half_of_all = law.wrap * _LONG_RUN / _SAMPLES_PER_TURN / 2
+    return any(abs(value) > half_of_all for name, value in player.states.items() if name.startswith(UNWRAPPED))
 
 
-class InLoop(NamedTuple):
+def endure(law: Law, model: Controller, replay: Replay) -> list[str]:
+    """Refuse an export that fails a long run, a turning shaft, manual or a failed sensor. Returns notes for its user.
+
+    The signals are those of the `replay`. In double precision, the bit-exact `model` is the law itself.
+    """
+    stimulus = replay.stimulus
+    notes = ["It withstood a long run, a long time in manual and a failed sensor."]
+    _check_manual(law, stimulus, replay.usual_command)
+    _check_failure(law, model, stimulus, replay.precision.u_bit)
+    if _counts_turns(law, stimulus):
+        finding = "its command depends on the number of turns, which grows on a shaft that keeps turning"
+        if model is not law:
+            raise FuzzyctlError(f"{finding}. Write it in differences of r and y, or export it in double.")
+        notes.append(f"Note that {finding}.")
+    if model is not law:
+        for when, signals in _endurance_tests(law, stimulus, replay.usual_command):
+            Replay.of(law, model, signals, replay.precision).check(when)
+    return notes
+
+
+class LoopResult(NamedTuple):
     """A controller's score on a task's held-out cases, and what it does wrong in the worst long run that was found."""
 
     score: Score
@@ -166,22 +177,18 @@ class Verification:
 
     precision: str
     difference: float | None = None
-    original: InLoop | None = None
-    exported: InLoop | None = None
+    original: LoopResult | None = None
+    exported: LoopResult | None = None
     notes: tuple[str, ...] = ()
-
-    def check(self, remedy: str) -> None:
-        """Refuse an export that changes the verdict."""
-        if self.original and self.exported and (loss := next(self.exported.losses(self.original), None)):
-            raise FuzzyctlError(f"the export would change the verdict: it {loss}. {remedy}")
 
     def _closed_loop(self) -> Iterator[str]:
         if not (self.original and self.exported):
             return
         yield f"In closed loop, on {len(self.original.score)} held-out cases ({self.precision} against the original):"
         yield f"  settled: {self.exported.n_settled} against {self.original.n_settled}"
-        new, old = self.exported.score.summary(), self.original.score.summary()
-        for name, (title, unit) in _FIGURES.items():
+        new = self.exported.score.summary()
+        old = self.original.score.summary()
+        for name, (title, unit) in _METRICS.items():
             if not np.isnan(old.get(name, np.nan)):
                 yield f"  {title}: {new[name]:.5g}{unit} against {old[name]:.5g}{unit}"
         score = self.original.score
@@ -195,3 +202,15 @@ class Verification:
             if not self.original:
                 lines.append("It was not tried in closed loop; for that, give the scenario, or the plant and the task.")
         return "\n".join([*lines, *self._closed_loop()])
+
+
+def verify(law: Law, model: Controller, replay: Replay, problem: Problem | None, notes: Sequence[str]) -> Verification:
+    """Refuse an export in reduced precision that changes the verdict. `model` is its bit-exact model."""
+    found = Verification(replay.precision.name, float(replay.difference.max()), notes=tuple(notes))
+    if problem is None:
+        return found
+    original = LoopResult.of(problem, law)
+    exported = LoopResult.of(problem, model)
+    if loss := next(exported.losses(original), None):
+        raise FuzzyctlError(f"the export would change the verdict: it {loss}. {replay.precision.remedy}")
+    return replace(found, original=original, exported=exported)

@@ -1,6 +1,5 @@
-"""Arithmetic as data. A formula is written once, and gives machine code, vector lanes, Jacobians and C."""
+"""Arithmetic as data. A formula is written once, and gives machine code, vector lanes and Jacobians."""
 
-from fuzzyctl.formula._c import CWriter
 from fuzzyctl.formula._exact import ExactRecorder
 from fuzzyctl.formula._jacobian import jacobian
 from fuzzyctl.formula._machine import Routine, call, call_rows
@@ -8,6 +7,7 @@ from fuzzyctl.formula._program import Program, again, in_order, substituted, tra
 from fuzzyctl.formula._record import Recorder, RecordingError, names_in, record
 from fuzzyctl.formula._recurrence import LANES, Memory, Recurrence, in_lanes
 from fuzzyctl.formula._value import (
+    CONDITIONS,
     Number,
     Value,
     apply,
@@ -25,8 +25,8 @@ from fuzzyctl.formula._value import (
 )
 
 __all__ = [
+    "CONDITIONS",
     "LANES",
-    "CWriter",
     "ExactRecorder",
     "Memory",
     "Number",

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import one_thread
-from fuzzyctl.codegen.verification import Verification
+from fuzzyctl.codegen._replay import DOUBLE, Replay, Stimulus, usual_spans
+from fuzzyctl.codegen.step import Step, exportable
+from fuzzyctl.codegen.verification import Verification, endure
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.task.problem import Problem
 
@@ -23,11 +25,6 @@ class Options(NamedTuple):
     span: ArrayLike | None
     tunable: bool
     problem: Problem | None
-
-    def require_double(self) -> None:
-        """For a target that has no other precision."""
-        if self.precision != "double" or self.span is not None:
-            raise FuzzyctlError("only C can be written in float or fixed point, and only C takes a span.")
 
 
 class Export(NamedTuple):
@@ -46,6 +43,15 @@ class Export(NamedTuple):
     verification: Verification
     comment: str = ""
     beside: tuple[tuple[str, bytes], ...] = ()
+
+
+def in_double_precision(model: object, options: Options) -> tuple[Step, Verification]:
+    """A controller's step with the original's arithmetic, once it has passed the checks that every export must."""
+    if options.precision != "double" or options.span is not None:
+        raise FuzzyctlError("only C can be written in float or fixed point, and only C takes a span.")
+    law = exportable(model, options.problem)
+    replay = Replay.of(law, law, Stimulus.within(usual_spans(law), law, DOUBLE.rounded), DOUBLE)
+    return Step.of(law, tunable=options.tunable), Verification("double", notes=tuple(endure(law, law, replay)))
 
 
 def suffixes() -> list[str]:

@@ -7,27 +7,27 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import interval
 from fuzzyctl._jit import Array
-from fuzzyctl.codegen._bit_exact_model import InFixed, InSingle
+from fuzzyctl.codegen._bit_exact_model import FixedPointModel, SingleModel
+from fuzzyctl.codegen._c_dialects import Double, FixedPoint, Single
 from fuzzyctl.codegen._c_source import Sources, Vectors, sources
-from fuzzyctl.codegen._endurance import endure
+from fuzzyctl.codegen._conditioning import compensated, well_conditioned
 from fuzzyctl.codegen._fixed_point import FixedStep
-from fuzzyctl.codegen._replay import Trial, usual_spans
-from fuzzyctl.codegen._single_precision import compensated
-from fuzzyctl.codegen._text import Numbers, identifier
-from fuzzyctl.codegen.body import fixed_body, floating_body
-from fuzzyctl.codegen.step import Step, exportable, well_conditioned
+from fuzzyctl.codegen._replay import DOUBLE, SINGLE, Precision, Replay, Stimulus, usual_spans
+from fuzzyctl.codegen.printer import identifier
+from fuzzyctl.codegen.step import Step, exportable
 from fuzzyctl.codegen.targets import Export, Options
-from fuzzyctl.codegen.verification import DOUBLE, SINGLE, InLoop, Precision, Replay, Verification, check_resolution
+from fuzzyctl.codegen.verification import Verification, check_resolution, endure, verify
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Law
 
-_SAMPLES, _POINTS = 240, 60  # in the self-test of a controller, and of a system
-_MANUAL, _FAILED = range(150, 180), range(205, 210)  # among those samples
-_SELF_TEST_SHARE = {
-    "double": 1e-6,
-    "float": 1e-3,
-}  # of an output's range. Compilers and math libraries round differently.
+_FLOATING = {"double": Double(), "float": Single()}
+_SAMPLES = 240  # in the self-test of a controller
+_MANUAL = range(150, 180)  # among those samples
+_FAILED = range(205, 210)
+_POINTS = 60  # in the self-test of a system
+# Of an output's range. Compilers and math libraries round differently.
+_SELF_TEST_SHARE = {"double": 1e-6, "float": 1e-3}
 
 
 def _spans(span: ArrayLike, law: Law) -> Array:
@@ -38,20 +38,12 @@ def _spans(span: ArrayLike, law: Law) -> Array:
     return np.array([interval("span, the range of r and y,", pair) for pair in pairs])
 
 
-def _verified(law: Law, twin: Controller, replay: Replay, options: Options, *notes: str) -> Verification:
-    problem, remedy = options.problem, replay.precision.remedy
-    original, exported = (InLoop.of(problem, controller) if problem else None for controller in (law, twin))
-    found = Verification(options.precision, float(replay.difference.max()), original, exported, notes)
-    found.check(remedy)
-    return found
-
-
-def _self_test(step: Step, twin: Controller, replay: Replay) -> tuple[Array, Replay]:
+def _self_test(step: Step, model: Controller, replay: Replay) -> tuple[Array, Replay]:
     """Its inputs, and its run, which has a spell in manual and a failed sensor."""
-    signals = replay.trial.first(_SAMPLES)
-    trial = signals.following(replay.usual_command, slice(_MANUAL.start, _MANUAL.stop))
-    trial = trial.failed(slice(_FAILED.start, _FAILED.stop))
-    return np.hstack([signals.r, signals.y]), Replay.of(step.law, twin, trial, replay.precision)
+    signals = replay.stimulus.first(_SAMPLES)
+    stimulus = signals.following(replay.usual_command, slice(_MANUAL.start, _MANUAL.stop))
+    stimulus = stimulus.failed(slice(_FAILED.start, _FAILED.stop))
+    return np.hstack([signals.r, signals.y]), Replay.of(step.law, model, stimulus, replay.precision)
 
 
 def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
@@ -62,38 +54,37 @@ def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Ver
     step = Step.of(well_conditioned(law), tunable=options.tunable, tunes_zeros=False)
     fixed = FixedStep.of(step, _spans(options.span, law))
     check_resolution(fixed)
-    twin = InFixed.of(step, fixed)
+    model = FixedPointModel.of(step, fixed)
     precision = Precision.in_counts(fixed)
-    replay = Replay.of(law, twin, Trial.within(fixed.spans, law, precision.rounded), precision)
+    replay = Replay.of(law, model, Stimulus.within(fixed.spans, law, precision.rounded), precision)
     replay.check()
     note = f"One count is {1 / fixed.y_scale:.3g} in r and y, and {1 / fixed.u_scale:.3g} in the command."
-    verification = _verified(law, twin, replay, options, note, *endure(step.law, twin, replay))
-    inputs, run = _self_test(step, twin, replay)
+    verification = verify(law, model, replay, options.problem, [note, *endure(step.law, model, replay)])
+    inputs, run = _self_test(step, model, replay)
     vectors = Vectors(fixed.y_scale * inputs, fixed.u_scale * run.exported, np.zeros(law.n_commands), _MANUAL, _FAILED)
-    body = fixed_body(fixed, f"{identifier(stem).upper()}_BEYOND_SPAN")
-    return sources(law, stem, Numbers("fixed"), step, body, vectors, fixed), verification
+    return sources(fixed, stem, FixedPoint(), vectors), verification
 
 
 def _in_floating_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
-    numbers, spans = Numbers(options.precision), usual_spans(law) if options.span is None else _spans(options.span, law)
-    trial = Trial.within(spans, law, SINGLE.rounded)
-    twin: Controller = law
+    spans = usual_spans(law) if options.span is None else _spans(options.span, law)
+    stimulus = Stimulus.within(spans, law, SINGLE.rounded)
+    model: Controller = law
     if options.precision == "float":
         step = compensated(Step.of(well_conditioned(law), tunable=options.tunable))
-        body, twin = floating_body(step, numbers), InSingle.of(step)
-        replay = Replay.of(law, twin, trial, SINGLE)
+        model = SingleModel.of(step)
+        replay = Replay.of(law, model, stimulus, SINGLE)
         replay.check()
         notes = ["In this check, the rules themselves were inferred in double precision."] if step.obstacle else []
-        verification = _verified(law, twin, replay, options, *notes, *endure(step.law, twin, replay))
+        verification = verify(law, model, replay, options.problem, [*notes, *endure(step.law, model, replay)])
     else:
         step = Step.of(law, tunable=options.tunable)
-        body, replay = floating_body(step, numbers), Replay.of(law, law, trial.first(_SAMPLES), DOUBLE)
+        replay = Replay.of(law, law, stimulus.first(_SAMPLES), DOUBLE)
         notes = ["In double precision, the export has the original's arithmetic.", *endure(law, law, replay)]
         verification = Verification("double", notes=tuple(notes))
-    inputs, run = _self_test(step, twin, replay)
+    inputs, run = _self_test(step, model, replay)
     tolerance = np.maximum(*(own.tolerance(_SELF_TEST_SHARE[options.precision]) for own in (replay, run)))
     vectors = Vectors(inputs, run.original, tolerance, _MANUAL, _FAILED)
-    return sources(law, stem, numbers, step, body, vectors), verification
+    return sources(step, stem, _FLOATING[options.precision], vectors), verification
 
 
 def _rules_alone(system: FuzzySystem, stem: str, options: Options) -> tuple[Sources, Verification]:
@@ -108,9 +99,8 @@ def _rules_alone(system: FuzzySystem, stem: str, options: Options) -> tuple[Sour
     expected = np.where(np.isnan(expected), outputs.mean(axis=1), expected)
     vectors = Vectors(points, expected, _SELF_TEST_SHARE[options.precision] * np.ptp(outputs, axis=1))
     note = f"To compare the rules with the original on your target, run {identifier(stem)}_self_test."
-    return sources(system, stem, Numbers(options.precision), vectors=vectors), Verification(
-        options.precision, notes=(note,)
-    )
+    verification = Verification(options.precision, notes=(note,))
+    return sources(system, stem, _FLOATING[options.precision], vectors), verification
 
 
 def export(model: object, stem: str, options: Options) -> Export:

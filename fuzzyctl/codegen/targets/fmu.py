@@ -15,14 +15,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fuzzyctl.analysis import margins
+from fuzzyctl.codegen._c_dialects import Double, comment, render
 from fuzzyctl.codegen._c_source import sources
-from fuzzyctl.codegen._endurance import endure
-from fuzzyctl.codegen._replay import Trial, usual_spans
-from fuzzyctl.codegen._text import Numbers, comment, fresh, identifier, render
-from fuzzyctl.codegen.body import floating_body
-from fuzzyctl.codegen.step import Step, exportable
-from fuzzyctl.codegen.targets import Export, Options
-from fuzzyctl.codegen.verification import DOUBLE, Replay, Verification
+from fuzzyctl.codegen.printer import Names, identifier
+from fuzzyctl.codegen.step import Step
+from fuzzyctl.codegen.targets import Export, Options, in_double_precision
+from fuzzyctl.codegen.verification import Verification
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Law
@@ -83,7 +81,7 @@ def _variables(step: Step) -> list[_Variable]:
         found.append(_Variable(setting.name, "limit" if setting in limits else "gain", "parameter", "tunable", start))
     for place, variable in enumerate(found):  # An input may be called like another one's limit.
         if variable.name in (taken := [earlier.name for earlier in found[:place]]):
-            found[place] = variable._replace(name=fresh(variable.name, taken))
+            found[place] = variable._replace(name=Names(taken).fresh(variable.name))
     return found
 
 
@@ -100,16 +98,15 @@ def _steps_per_sample(law: Law, problem: Problem | None) -> int:
 
 def export(model: object, stem: str, options: Options) -> Export:
     """The file `stem`.fmu."""
-    options.require_double()
-    problem = options.problem
     if isinstance(model, FuzzySystem):
         raise FuzzyctlError("an FMU holds a controller, with inputs r and y. Wrap a fuzzy system in a FuzzyController.")
-    law, name, numbers = exportable(model, problem), identifier(stem), Numbers("double")
-    step = Step.of(law, tunable=True)
-    endured = endure(law, law, Replay.of(law, law, Trial.within(usual_spans(law), law, DOUBLE.rounded), DOUBLE))
-    controller = sources(law, "controller", numbers, step, floating_body(step, numbers))
+    step, verification = in_double_precision(model, options._replace(tunable=True))
+    law = step.law
+    name = identifier(stem)
+    controller = sources(step, "controller", Double())
     system, suffix = _PLATFORMS.get(sys.platform, _PLATFORMS["linux"])
-    folder, steps = f"{system}{64 if sys.maxsize > 2**32 else 32}", _steps_per_sample(law, problem)
+    folder = f"{system}{64 if sys.maxsize > 2**32 else 32}"
+    steps = _steps_per_sample(law, options.problem)
     values = {
         "name": name,
         "title": comment(getattr(law.fuzzy_system, "name", "") or stem),
@@ -138,6 +135,6 @@ def export(model: object, stem: str, options: Options) -> Export:
     notes = (
         f"Its binary is for {folder} on {platform.machine()}. To build another, see its documentation/index.html.",
         f"For co-simulation it suggests a step of {law.dt / steps:.6g} s, which is 1/{steps} of its sample time.",
-        *endured,
+        *verification.notes,
     )
     return Export(out.getvalue(), Verification("double", notes=notes))

@@ -44,7 +44,7 @@ int {{ name }}_eval(const {{ real }} in[{{ system.inputs | length }}], {{ real }
 
 #define {{ NAME }}_DT {{ model.dt if fixed else number(model.dt) }} /* the sample time, in seconds */
 {% if not channels.is_single %}
-{% for array, names in (("r", channels.track), ("y", channels.outputs), ("u", channels.inputs)) %}
+{% for array, names in dict(step.arguments, u=channels.inputs).items() %}
 #define {{ NAME }}_N_{{ array | upper }} {{ names | length }} /* {{ array }}: {{ comment(names | join(", ")) }} */
 {% endfor %}
 {% endif %}
@@ -57,7 +57,7 @@ int {{ name }}_eval(const {{ real }} in[{{ system.inputs | length }}], {{ real }
  * {{ name }}_init and {{ name }}_start set them as they were designed. */
 typedef struct {
 {% for setting in body.settings %}
-    {{ setting.kind }} {{ setting.name }};
+    {{ real }} {{ setting.name }};
 {% endfor %}
 } {{ name }}_settings;
 {% if fixed %}
@@ -70,7 +70,7 @@ typedef struct {
 
 typedef struct {
 {% for state in body.states %}
-    {{ state.kind }} {{ state.name }};{{ " /* x 2^%d */" % state.exponent if state.exponent else "" }}
+    {{ member(state) }}
 {% endfor %}
 {% if body.settings %}
     {{ name }}_settings settings;

@@ -1,15 +1,12 @@
 {% macro signature(function) %}
 {% set state = name ~ "_state *s" %}
-{% if model.named_channels.is_single %}
-{% set result, command, written = real, real ~ " u", "" %}
-{% set signals = "%s r, %s y" % (real, real) %}
-{% set followed = ", " ~ command %}
-{% else %}
-{% set result, command = "int", "const %s u[%s_N_U]" % (real, NAME) %}
-{% set signals = "const %s r[%s_N_R], const %s y[%s_N_Y]" % (real, NAME, real, NAME) %}
-{% set written = ", %s u[%s_N_U]" % (real, NAME) %}
-{% set followed = written %}
-{% endif %}
+{% set is_single = model.named_channels.is_single %}
+{% macro parameter(signal, qualifier="const ") %}{{ "%s %s" % (real, signal) if is_single else "%s%s %s[%s_N_%s]" % (qualifier, real, signal, NAME, signal | upper) }}{% endmacro %}
+{% set signals %}{% for signal in step.arguments %}{{ parameter(signal) }}{{ "" if loop.last else ", " }}{% endfor %}{% endset %}
+{% set result = real if is_single else "int" %}
+{% set command = parameter("u") %}
+{% set followed = ", " ~ parameter("u", "") %}
+{% set written = "" if is_single else followed %}
 {{ linkage }}{{ {
     "init": "void %s_init(%s)" % (name, state),
     "start": "void %s_start(%s, %s)" % (name, state, command),

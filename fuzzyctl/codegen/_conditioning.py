@@ -1,18 +1,36 @@
-"""Running sums that lose nothing in single precision.
-
-A float drops a change that is under 6e-8 of it, so an integral or a slow filter stops short of its target. Here each
-state that is itself plus a change keeps what rounding took, and adds it to the next change: Kahan's summation.
-"""
+"""Forms of a law that rounding harms little: well-conditioned states, and compensated (Kahan) summation."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from fuzzyctl.codegen._text import fresh
-from fuzzyctl.codegen.step import SLOW_POLE, Step
-from fuzzyctl.formula import Value, again, apply, as_value, in_order, named, symbols, where
+import numpy as np
+from scipy.linalg import matrix_balance, schur
 
+from fuzzyctl.codegen.printer import Names
+from fuzzyctl.codegen.step import Step
+from fuzzyctl.formula import Value, again, apply, as_value, in_order, named, symbols, where
+from fuzzyctl.loop import Filtered, Law, LTIController
+
+SLOW_POLE = 1 / 16  # A factor this near to 1 is written as 1 plus the rest, which rounding then harms far less.
 _BRANCHES = {"named": slice(0, 1), "where": slice(1, 3), "least": slice(0, 2), "most": slice(0, 2)}
+
+
+def well_conditioned(law: Law) -> Law:
+    """The same law, in states that rounding harms little.
+
+    A linear controller gets a triangular A, whose diagonal holds its poles. In other forms, slow poles are small
+    differences between large entries.
+    """
+    if isinstance(law, Filtered) and isinstance(law.controller, LTIController):
+        return law.replace(controller=well_conditioned(law.controller))
+    if not isinstance(law, LTIController) or len(law.A) < 2:
+        return law
+    same = np.eye(len(law.A))
+    change, scaling = matrix_balance(law.A - same, permute=False)
+    change, rotation = schur(change)
+    basis = scaling @ rotation
+    return law.replace(A=same + change, B=np.linalg.solve(basis, law.B), C=law.C @ basis)
 
 
 class _Sum(NamedTuple):
@@ -43,7 +61,8 @@ def _terms(value: Value, sign: int = 1) -> list[tuple[int, Value]]:
 def _as_sum(value: Value, state: Value, numbers: dict[Value, float]) -> _Sum | None:
     terms = _terms(value)
     for place, (sign, term) in enumerate(terms if len(terms) > 1 else ()):
-        pole, recalled = float(sign), term
+        pole = float(sign)
+        recalled = term
         if term.operation == "multiply":
             factor, recalled = sorted(term.operands, key=lambda own: own in numbers or own.operation == "number")[::-1]
             pole *= numbers.get(factor, factor.number)
@@ -53,20 +72,28 @@ def _as_sum(value: Value, state: Value, numbers: dict[Value, float]) -> _Sum | N
 
 
 def compensated(step: Step) -> Step:
-    """The same step, with a further state for each running sum."""
-    written, sums = step.written, dict[Value, _Sum]()
+    """The same step, with a further state for each running sum.
+
+    A float drops a change that is under 6e-8 of it, so an integral or a slow filter stops short of its target. Here
+    each state that is itself plus a change keeps what rounding took, and adds it to the next change.
+    """
+    written = step.written
+    sums: dict[Value, _Sum] = {}
     for state, following in zip(written.states, written.following, strict=True):
         for end in _ends(following):
             if own := _as_sum(end, state, step.constants):
                 sums[end] = own
-    names = [state.name for state in written.states]
-    residues = {own.state: symbols([fresh(f"{own.state.name}_lost", names)])[0] for own in sums.values()}
-    new, lost = dict[Value, Value](), dict[Value, Value]()
+    names = Names(state.name for state in written.states)
+    summing = dict.fromkeys(own.state for own in sums.values())
+    residues = dict(zip(summing, symbols(names.fresh(f"{state.name}_lost") for state in summing), strict=True))
+    new: dict[Value, Value] = {}
+    lost: dict[Value, Value] = {}
     for value in in_order(written.results):
         if (own := sums.get(value)) is None:
             new[value] = again(value, [new[operand] for operand in value.operands])
             continue
-        before, change = new[own.recalled], (own.pole - 1) * new[own.recalled]
+        before = new[own.recalled]
+        change = (own.pole - 1) * new[own.recalled]
         for sign, term in own.others:
             change = change + new[term] if sign > 0 else change - new[term]
         # Each rounding is spelt out, so that no compiler can reorder across it.

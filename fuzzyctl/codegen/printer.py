@@ -1,0 +1,273 @@
+"""The one printer of formulas and statements. A `Dialect` tells it how a target language spells them."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from enum import IntEnum
+from typing import NamedTuple
+
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formula import CONDITIONS, Value, as_value, in_order, translated
+
+
+class Precedence(IntEnum):
+    """How tightly a form binds its operands, from the loosest."""
+
+    CHOICE, LOGIC, COMPARISON, SUM, PRODUCT, SIGN, ATOM = range(7)
+
+
+class Expression(NamedTuple):
+    """Some code that gives a value."""
+
+    text: str
+    precedence: Precedence = Precedence.ATOM
+
+    def at(self, precedence: int) -> str:
+        """The text, in parentheses if it binds less tightly than that."""
+        return self.text if self.precedence >= precedence else f"({self.text})"
+
+
+_TESTS = (*CONDITIONS, "is_finite")
+_INFIX = {
+    "either": Precedence.LOGIC,
+    "both": Precedence.LOGIC,
+    "less": Precedence.COMPARISON,
+    "at_most": Precedence.COMPARISON,
+    "equal": Precedence.COMPARISON,
+    "add": Precedence.SUM,
+    "subtract": Precedence.SUM,
+    "multiply": Precedence.PRODUCT,
+    "divide": Precedence.PRODUCT,
+}
+_SIGNS = dict(zip(_INFIX, ("||", "&&", "<", "<=", "==", "+", "-", "*", "/"), strict=True))
+
+
+def identifier(text: str) -> str:
+    """A user's name as letters, digits and single underscores, with a letter first. It may still be a keyword."""
+    name = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")
+    return name if re.match("[A-Za-z]", name) else f"fuzzy_{name}".rstrip("_")
+
+
+class Names:
+    """Gives out identifiers that differ by more than letter case, which some languages ignore."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = {name.lower() for name in taken}
+        self._copies = Counter[str]()
+
+    def fresh(self, stem: str) -> str:
+        """The stem, with a number if need be."""
+        name = stem
+        while name.lower() in self._taken:
+            self._copies[stem] += 1
+            name = f"{stem}{self._copies[stem] + 1}"
+        self._taken.add(name.lower())
+        return name
+
+
+class Dialect:
+    """How a language spells formulas and statements. A subclass gives `language`, and overrides what differs.
+
+    Attributes
+    ----------
+    language : its name, for messages
+    reserved : keywords, and the names that the code around the printed statements uses
+    signs : of the operators that differ from C's, such as {"both": "and"}
+    functions : the names that differ from C's math.h. Formulas also call "least" and "most", which are Python's
+        min and max, "is_finite", and "index", which truncates a number to a place in a table.
+    choice, is_not_zero, assignment, conditional : forms with their fields in braces
+    state, setting : how code refers to a member of the controller's state, or to one of its settings
+    longest : the characters that an expression may have before it gets a variable of its own
+    stores_conditions : whether a condition that is used twice gets one too
+    """
+
+    language: str
+    reserved: Sequence[str] = ()
+    signs: Mapping[str, str] = {}
+    functions: Mapping[str, str] = {}
+    choice = "{condition} ? {then} : {otherwise}"
+    is_not_zero = "{} != 0"
+    assignment = "{name} = {value};"
+    conditional = "if ({condition}) {statement}"
+    state = "state.{}"
+    setting = "settings.{}"
+    longest = math.inf
+    stores_conditions = False
+
+    def literal(self, number: float) -> str:
+        """A number, which may be infinite."""
+        return repr(float(number))
+
+    def call(self, function: str, arguments: Sequence[str]) -> str:
+        """Of a function, by its name in formulas."""
+        return f"{self.functions.get(function, function)}({', '.join(arguments)})"
+
+    def element(self, array: str, index: str) -> str:
+        """Of an array or a table. The `index` counts from 0."""
+        return f"{array}[{index}]"
+
+    def declaration(self, name: str, value: Value, text: str) -> str:
+        """The statement that makes a variable for `value`, whose expression is `text`."""
+        return self.assignment.format(name=name, value=text)
+
+    def table(self, name: str, value: Value, entries: Sequence[str]) -> str:
+        """The statement that makes the constant table from which `value` is picked."""
+        return self.declaration(name, value, f"[{', '.join(entries)}]")
+
+    def inference(self, inputs: Sequence[str], n_outputs: int, obstacle: str) -> list[str]:
+        """For rules that are no formula because of `obstacle`: statements that set the array `out`, and `status`."""
+        raise FuzzyctlError(f"{self.language} cannot take {obstacle}. Distil the controller, or export it as C.")
+
+    def condition(self, value: Value, printed: Expression) -> str:
+        """A value as a test, which can stand beside any logical operator."""
+        if value.operation in _TESTS:
+            return printed.at(Precedence.COMPARISON)
+        return self.is_not_zero.format(printed.at(Precedence.SUM))
+
+    def expression(self, value: Value, operands: Sequence[Expression]) -> Expression:
+        """The operation of a value, on operands that are printed already."""
+        operation = value.operation
+        if operation == "number":
+            return Expression(self.literal(value.number), Precedence.SIGN if value.number < 0 else Precedence.ATOM)
+        if operation == "negate":
+            return Expression(f"-{operands[0].at(Precedence.ATOM)}", Precedence.SIGN)
+        if operation == "where":
+            condition = self.condition(value.operands[0], operands[0])
+            then, otherwise = (branch.at(Precedence.SUM) for branch in operands[1:])
+            text = self.choice.format(condition=condition, then=then, otherwise=otherwise)
+            return Expression(text, Precedence.CHOICE)
+        if operation not in _INFIX:
+            return Expression(self.call(operation, [operand.text for operand in operands]))
+        precedence = _INFIX[operation]
+        if precedence is Precedence.LOGIC:
+            left, right = map(self.condition, value.operands, operands)
+            if value.operands[0].operation == operation:  # A chain of one operator needs no parentheses.
+                left = operands[0].text
+        else:  # Sums and products keep their order, since rounding depends on it.
+            left = operands[0].at(max(precedence, Precedence.SUM))
+            right = operands[1].at(precedence + 1)
+        return Expression(f"{left} {self.signs.get(operation, _SIGNS[operation])} {right}", precedence)
+
+
+def _shared(results: Sequence[Value]) -> dict[Value, Value]:
+    """For each value that the results depend on, the one that stands for all that are computed alike."""
+    known: dict[tuple[object, ...], Value] = {}
+
+    def share(value: Value, operands: Sequence[Value]) -> Value:
+        if value.operation == "unknown":
+            return value
+        if value.operation == "where" and operands[1] is operands[2]:
+            return operands[1]
+        key = (value.operation, *operands, value.name, repr(value.number))
+        if key not in known:
+            known[key] = copy(value)
+            known[key].operands = tuple(operands)
+        return known[key]
+
+    return translated(results, share)
+
+
+class Printer:
+    """Prints some formulas as statements. A value that has a name, is used twice or is long gets a variable.
+
+    Parameters
+    ----------
+    results : all the formulas that it will be asked for
+    variables : the code for each symbol. One that is not among them is printed as its name.
+    constants : the numbers of the symbols that it is to declare
+    """
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        results: Sequence[Value],
+        variables: Mapping[Value, str],
+        constants: Mapping[Value, float],
+    ) -> None:
+        self._dialect = dialect
+        self._variables = dict(variables)
+        self._names = Names([*dialect.reserved, *(re.split(r"\W", text)[0] for text in variables.values())])
+        self._lines: list[str] = []
+        self._shared = _shared(results)
+        self._roots = [self._shared[result] for result in results]
+        values = list(in_order(self._roots))
+        self._uses = Counter([*self._roots, *(operand for value in values for operand in value.operands)])
+        self._named_by = {value.operands[0]: value for value in values if value.operation == "named"}
+        self._declared: set[Value] = set()  # named values whose operand took their variable
+        self._printed: dict[Value, Expression] = {}
+        self._reads: dict[Value, set[Value]] = {}  # the symbols in each value's own expression
+        for symbol, number in constants.items():
+            if symbol in self._uses:
+                value = as_value(number)
+                self._variables[symbol] = self._declare(symbol.name, value, dialect.expression(value, [])).text
+
+    def _declare(self, stem: str, value: Value, printed: Expression) -> Expression:
+        name = self._names.fresh(identifier(stem))
+        self._lines.append(self._dialect.declaration(name, value, printed.text))
+        return Expression(name)
+
+    def _inline(self, value: Value) -> Expression:
+        operands = [self._printed[operand] for operand in value.operands]
+        if value.operation == "unknown":
+            return Expression(self._variables.get(value, value.name))
+        if value.operation == "named":
+            return operands[0]
+        if value.operation == "pick":
+            name = self._names.fresh(identifier(value.name))
+            self._lines.append(self._dialect.table(name, value, [entry.text for entry in operands[1:]]))
+            return Expression(self._dialect.element(name, operands[0].text))
+        return self._dialect.expression(value, operands)
+
+    def _stored(self, value: Value, inline: Expression) -> Expression:
+        """The variable of a value that is to have one, and otherwise its expression."""
+        is_test = value.operation in _TESTS
+        named = self._named_by.get(value)
+        if not value.operands:
+            return inline
+        if value.operation == "index":
+            return self._declare("cell", value, inline)
+        if value.operation == "named":
+            return inline if value in self._declared else self._declare(value.name, value, inline)
+        is_repeated = self._uses[value] > 1 and (self._dialect.stores_conditions or not is_test)
+        if is_repeated and named is not None:
+            self._declared.add(named)
+            return self._declare(named.name, named, inline)
+        is_long = len(inline.text) > self._dialect.longest and named is None and value not in self._roots
+        return self._declare("holds" if is_test else "part", value, inline) if is_repeated or is_long else inline
+
+    def _print(self, value: Value) -> None:
+        inline = self._inline(value)
+        self._printed[value] = self._stored(value, inline)
+        within = value.operands if self._printed[value] is inline else ()
+        self._reads[value] = (
+            {value} if value.operation == "unknown" else set().union(*(self._reads[own] for own in within))
+        )
+
+    def prepare(self, values: Iterable[Value]) -> None:
+        """Declare those of some values that the results need, in this order."""
+        for value in in_order(self._shared[own] for own in values if own in self._shared):
+            if value not in self._printed:
+                self._print(value)
+
+    def expression(self, result: Value) -> Expression:
+        """One of the results. It holds after the declarations so far."""
+        self.prepare([result])
+        return self._printed[self._shared[result]]
+
+    def assignments(self, targets: Mapping[Value, Value]) -> list[str]:
+        """To follow the declarations so far: statements that set some symbols to results, as if all at once."""
+        changes = {target: result for target, result in targets.items() if self._shared[result] is not target}
+        printed = {target: self.expression(result) for target, result in changes.items()}
+        for target, result in changes.items():
+            if not self._reads[self._shared[result]].isdisjoint(changes):
+                printed[target] = self._declare(f"next_{target.name}", result, printed[target])
+        form = self._dialect.assignment
+        return [form.format(name=self._variables[target], value=own.text) for target, own in printed.items()]
+
+    def declarations(self) -> list[str]:
+        """Those of variables and tables, since it was last asked."""
+        lines = self._lines
+        self._lines = []
+        return lines
