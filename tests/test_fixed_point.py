@@ -76,7 +76,8 @@ def test_it_gives_the_commands_of_the_original_and_passes_its_self_test(name, tm
 @pytest.mark.parametrize("name", LOOPS)
 def test_several_channels(name, tmp_path):
     plant, law, target, duration = LOOPS[name]()
-    law = law.placed(plant) if np.isfinite(plant.input_limits).all() else law.replace(limits=(-5, 5))
+    law = law.placed(plant)
+    law = law if np.isfinite(law.limits).all() else law.replace(limits=(-5, 5))
     trace, code = fz.simulate(plant, law, target, duration), Firmware(law, tmp_path, "fixed", span=(-4, 4))
     np.testing.assert_allclose(code.replay(trace.r, trace.y), np.reshape(trace.u, (len(trace.t), -1)), atol=1e-4)
     assert code.self_test() == 0

@@ -15,6 +15,8 @@ from fuzzyctl.controllers import PID
 from fuzzyctl.formula import least, most, named, where
 from fuzzyctl.loop import Law
 
+pytestmark = pytest.mark.filterwarnings("ignore::fuzzyctl.errors.SignalWarning")
+
 
 @pytest.fixture(autouse=True)
 def with_the_new_target(monkeypatch):
