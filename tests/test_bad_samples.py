@@ -10,7 +10,8 @@ import pytest
 
 import fuzzyctl as fz
 from fuzzyctl.identify import NARX, excitation
-from fuzzyctl.identify.dynamics import Recordings, screened
+from fuzzyctl.identify.dynamics.bad_samples import screened
+from fuzzyctl.identify.dynamics.recordings import Recordings
 from fuzzyctl.loop import LinearPlant, respond
 
 LOGS = Path(__file__).parent / "fixtures" / "dirty_logs"

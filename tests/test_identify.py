@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import least_squares
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
@@ -16,6 +17,7 @@ from fuzzyctl.cluster.methods import METHODS
 from fuzzyctl.controllers import PID
 from fuzzyctl.identify import ANFIS, TSKRegressor, excitation
 from fuzzyctl.identify._anfis import forward
+from fuzzyctl.identify._levenberg_marquardt import Damping, Quadratic, levenberg_marquardt
 from fuzzyctl.loop import respond
 from fuzzyctl.plants import JuangLin, MackeyGlass, Narendra
 
@@ -157,3 +159,25 @@ def test_excitation():
     assert np.diff(crossings)[[1, -1]] == pytest.approx([50, 5], rel=0.2)
     clean = excitation.sine(50_000, 25)
     assert 20 * np.log10(clean.std() / (excitation.add_noise(clean, 10) - clean).std()) == pytest.approx(10, abs=0.1)
+
+
+@np.errstate(over="ignore")  # in the steps that fail
+def test_levenberg_marquardt_ends_where_scipy_does():
+    def residuals(p):
+        return p[0] * np.exp(-p[1] * t) - y
+
+    def linearised(p, damping):
+        jacobian = np.column_stack([np.exp(-p[1] * t), -p[0] * t * np.exp(-p[1] * t)])
+        hessian = jacobian.T @ jacobian
+        return Quadratic(np.sum(residuals(p) ** 2), hessian, jacobian.T @ residuals(p), np.sqrt(np.diag(hessian)))
+
+    def moved(p, step):
+        return p + step, np.sum(residuals(p + step) ** 2)
+
+    t = np.linspace(0, 3, 40)
+    y = 2 * np.exp(-1.5 * t) + np.random.default_rng(0).normal(0, 0.02, t.size)
+    damping = Damping(first=1e-3, up=5, down=5, tries=10)
+    path = list(levenberg_marquardt(np.array([0.1, 8.0]), linearised, moved, damping))
+    assert all(step.after < step.before for step in path) and max(step.damping for step in path) > damping.first
+    np.testing.assert_allclose(path[-1].model, least_squares(residuals, [0.1, 8.0], xtol=1e-14).x, rtol=1e-5)
+    assert not list(levenberg_marquardt(np.array([np.nan, 8.0]), linearised, moved, damping))

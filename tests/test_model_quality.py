@@ -14,10 +14,11 @@ from fuzzyctl.controllers import PID
 from fuzzyctl.design import tune
 from fuzzyctl.errors import ModelWarning
 from fuzzyctl.identify import NARX, NARXModel, Process, ProcessModel, Quality, excitation
-from fuzzyctl.identify.dynamics import Recordings, portrait
-from fuzzyctl.identify.dynamics._assessment import assess, error_in_loop, free_runs
 from fuzzyctl.identify.dynamics._behaviour import behaviour_faults
 from fuzzyctl.identify.dynamics._feedback import Feedback
+from fuzzyctl.identify.dynamics.model_plots import model_plots
+from fuzzyctl.identify.dynamics.recordings import Recordings
+from fuzzyctl.identify.dynamics.validation import error_in_loop, free_runs, quality_of
 from fuzzyctl.loop import LinearPlant, respond, trim
 from fuzzyctl.task.problem import Problem
 
@@ -39,7 +40,7 @@ def lag(gain=2.0, **settings):
 
 def faults(plant, y=LAG):
     log = Recordings.of(STEPS, y)
-    return " ".join(assess(plant, log, free_runs(plant, log)).faults)
+    return " ".join(quality_of(plant, log, free_runs(plant, log)).faults)
 
 
 @pytest.mark.parametrize(
@@ -82,13 +83,13 @@ def test_a_linear_model_of_a_curved_plant_says_how_far_its_gain_varies():
 
 
 def test_the_portrait_has_the_step_response_and_the_static_curve():
-    shown = portrait(lag(), Recordings.of(STEPS, LAG), 0)
+    shown = model_plots(lag(), Recordings.of(STEPS, LAG), 0)
     for response in shown.steps.values():
         np.testing.assert_allclose(response[:, 0], 2 * (1 - 0.9 ** np.arange(len(response))), atol=1e-9)
     np.testing.assert_allclose(shown.rests[:, 0], 2 * shown.levels, atol=1e-9)
     assert len(shown.seen) > 8 and np.abs(shown.seen[:, 1] - 2 * shown.seen[:, 0]).max() < 0.01
     ramp = ProcessModel(processes=[[Process(1.0, integrates=True)]], dt=1.0)
-    assert np.isnan(portrait(ramp, Recordings.of(STEPS, LAG), 0).rests[[0, -1]]).all()
+    assert np.isnan(model_plots(ramp, Recordings.of(STEPS, LAG), 0).rests[[0, -1]]).all()
 
 
 def test_prediction_is_that_of_the_true_arx_model_and_sees_no_later_output():

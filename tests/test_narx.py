@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
 from fuzzyctl.identify import NARX, NARXModel, excitation
-from fuzzyctl.identify.dynamics._narx_training import Candidate, Record
+from fuzzyctl.identify.dynamics._narx_training import NARXParameters, StandardRecord
 from fuzzyctl.loop import LinearPlant, respond
 from fuzzyctl.plants import Tank
 
@@ -83,12 +83,16 @@ def test_a_nonlinear_plant_gets_rules_and_is_a_plant_itself(tmp_path):
 
 def test_the_gradient_equals_finite_differences():
     rng = np.random.default_rng(0)
-    record = Record(rng.normal(size=(60, 1)), rng.normal(size=(60, 2)), [(4, 60)], np.array([[-50.0, 50], [-50, 50]]))
+    record = StandardRecord(
+        rng.normal(size=(60, 1)), rng.normal(size=(60, 2)), [(4, 60)], np.array([[-50.0, 50], [-50, 50]])
+    )
     rows, sets = 0.05 * rng.normal(size=(3, 2, 10)), 0.3 * rng.normal(size=(2, 3, 3))
-    model, counted = Candidate(3, 2, rng.uniform(0.5, 2, 11), np.array([0, 1, 6]), sets, rows), np.arange(60) > 10
+    model, counted = NARXParameters(3, 2, rng.uniform(0.5, 2, 11), np.array([0, 1, 6]), sets, rows), np.arange(60) > 10
     nudge = 1e-6 * rng.normal(size=model.vector.size)
-    ahead, behind = (model.at(model.vector + h).sweep(record, 9, counted)[0] for h in (nudge, -nudge))
-    assert 2 * model.sweep(record, 9, counted, True)[2] @ nudge == pytest.approx((ahead - behind) / 2, rel=1e-5)
+    ahead, behind = (model.at(model.vector + h).normal_equations(record, 9, counted)[0] for h in (nudge, -nudge))
+    assert 2 * model.normal_equations(record, 9, counted, True)[2] @ nudge == pytest.approx(
+        (ahead - behind) / 2, rel=1e-5
+    )
 
 
 @pytest.mark.slow

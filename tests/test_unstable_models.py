@@ -11,7 +11,8 @@ import pytest
 import fuzzyctl as fz
 from fuzzyctl.errors import ModelWarning
 from fuzzyctl.identify import NARX, Process, ProcessModel, excitation
-from fuzzyctl.identify.dynamics import Recordings, loop_error
+from fuzzyctl.identify.dynamics.recordings import Recordings
+from fuzzyctl.identify.dynamics.validation import loop_error
 from fuzzyctl.loop import LinearPlant, respond
 
 DT = 0.1

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from fuzzyctl.formats._upgrade import MAX_DEPTH, VERSION, Json, too_deep, upgrad
 from fuzzyctl.formats._validate import Table, construct, validated
 from fuzzyctl.fuzzy import Consequent, FuzzySet, Mamdani, MamdaniType2, Rule, Sugeno, SugenoType2, Type2Set, Variable
 from fuzzyctl.loop import Filter, LinearPlant
+
+if TYPE_CHECKING:
+    from fuzzyctl.identify.saved_learner import SavedLearner
 
 _CORE = {cls.__name__: cls for cls in (Mamdani, MamdaniType2, Sugeno, SugenoType2, Variable, LinearPlant, Filter)}
 # These are in `identify`.
@@ -31,12 +35,19 @@ class _Type2Term(_Term):
     lower: _Term | None = None
 
 
+def _saved_learner() -> "type[SavedLearner]":
+    """Imported at its first use, since it needs scikit-learn."""
+    from fuzzyctl.identify.saved_learner import SavedLearner
+
+    return SavedLearner
+
+
 def _class_named(name: Json) -> type:
     """A name selects only among the core and installed plugins; it is never imported or run."""
     if isinstance(name, str) and name in _CORE:
         return _CORE[name]
     if isinstance(name, str) and name in _LEARNT:
-        return identify.Snapshot if name == "GSETSK" else getattr(identify, name)
+        return _saved_learner() if name == "GSETSK" else getattr(identify, name)
     for group in ("controllers", "plants"):
         if isinstance(name, str) and name in plugins.names(group):
             return plugins.find(group, name)
@@ -81,7 +92,7 @@ def _encode(value: object) -> Json:
         return {key: _encode(item) for key, item in value.items()}
     name = _name_of(type(value))
     if name == "GSETSK" and isinstance(value, identify.GSETSK):  # The first test spares the import of scikit-learn.
-        value = identify.Snapshot.of(value)
+        value = _saved_learner().of(value)
     assert dataclasses.is_dataclass(value)
     return {"type": name, **{f.name: _encode(getattr(value, f.name)) for f in dataclasses.fields(value) if f.init}}
 
@@ -125,7 +136,7 @@ def _decode(value: Json, depth: int) -> object:
             elif key != "type":
                 settings[key] = _decode(item, depth + 1)
     if value["type"] == "GSETSK":
-        return construct(identify.Snapshot, settings).restore()
+        return construct(_saved_learner(), settings).restore()
     return construct(cls, settings)
 
 

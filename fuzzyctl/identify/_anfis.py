@@ -1,9 +1,10 @@
 """Jang's adaptive-network-based fuzzy inference system."""
 
 import itertools
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
@@ -12,7 +13,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Clause, Rule, Sugeno, Variable, gaussmf, gbellmf, linear
 from fuzzyctl.identify._consequents import fit_global, with_ones
-from fuzzyctl.identify._table import FuzzyRegressor, Scaled
+from fuzzyctl.identify._table import FuzzyRegressor, ScaledData
 
 MAX_RULES = 4096
 
@@ -36,7 +37,8 @@ def forward(x: Array, y: Array, sets: Array, grid: Array, bell: bool, ridge: flo
     uses = (grid[:, :, None] == np.arange(sets.shape[2])).reshape(len(grid), -1).astype(np.float64)
     shares = softmax(log_mu.reshape(len(x), -1) @ uses.T, axis=1)
     coefficients = fit_global(shares, x, y, ridge)
-    pull, error = np.zeros_like(shares), 0.0
+    pull = np.zeros_like(shares)
+    error = 0.0
     for o, target in enumerate(y.T):
         local = with_ones(x) @ coefficients[:, o].T
         output = (shares * local).sum(axis=1)
@@ -64,6 +66,13 @@ class ANFIS(FuzzyRegressor):
     ----------
     system_ : the `Sugeno` system
     loss_curve_ : the training MSE at each epoch, with each output scaled onto [0, 1]
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 50)[:, None]
+    >>> model = ANFIS(n_sets=5, epochs=5).fit(x, x[:, 0] ** 2)
+    >>> model.system_.n_rules, round(float(model.predict([[0.5]])[0]), 2)
+    (5, 0.25)
     """
 
     def __init__(
@@ -75,10 +84,21 @@ class ANFIS(FuzzyRegressor):
         self.step = step
         self.ridge = ridge
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to the rows of X. y may have several columns."""
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the rules.
+
+        Parameters
+        ----------
+        X : (rows, inputs), an array or a DataFrame, whose column names the rules take
+        y : (rows,) or (rows, outputs)
+
+        Returns
+        -------
+        this estimator
+        """
         bell = choice("shape", self.shape, ("gbellmf", "gaussmf")) == "gbellmf"
-        data, k = self._scaled(X, y, "unit"), whole("n_sets", self.n_sets, 2)
+        data = self._scaled(X, y, "unit")
+        k = whole("n_sets", self.n_sets, 2)
         n = data.x.shape[1]
         if k**n > MAX_RULES or k**n * len(data.x) > 100_000_000:
             raise FuzzyctlError(
@@ -87,8 +107,12 @@ class ANFIS(FuzzyRegressor):
             )
         grid = np.array(list(itertools.product(range(k), repeat=n)), dtype=np.int64)
         sets = np.empty((3, n, k))
-        sets[0], sets[1], sets[2] = 0.5 / (k - 1) / (1 if bell else np.sqrt(2 * np.log(2))), 2, np.linspace(0, 1, k)
-        step, ridge, errors = positive("step", self.step), positive("ridge", self.ridge), list[float]()
+        sets[0] = 0.5 / (k - 1) / (1 if bell else np.sqrt(2 * np.log(2)))
+        sets[1] = 2
+        sets[2] = np.linspace(0, 1, k)
+        step = positive("step", self.step)
+        ridge = positive("ridge", self.ridge)
+        errors = list[float]()
         with threadpool_limits(1):
             for _ in range(whole("epochs", self.epochs)):
                 coefficients, error, gradient = forward(data.x, data.y, sets, grid, bell, ridge)
@@ -105,10 +129,11 @@ class ANFIS(FuzzyRegressor):
         self.system_ = self._system(data, grid, *best)
         return self
 
-    def _system(self, data: Scaled, grid: Array, sets: Array, coefficients: Array) -> Sugeno:
+    def _system(self, data: ScaledData, grid: Array, sets: Array, coefficients: Array) -> Sugeno:
         k = self.n_sets
         labels = {2: ["low", "high"], 3: ["low", "medium", "high"]}.get(k, [f"level{i + 1}" for i in range(k)])
-        inputs, used = list(data.inputs), np.flatnonzero(data.varying).tolist()
+        inputs = list(data.inputs)
+        used = np.flatnonzero(data.varying).tolist()
         for i, (column, own) in enumerate(zip(used, sets.transpose(1, 2, 0), strict=True)):
             placed = own * [data.scale[i], 1, data.scale[i]] + [0, 0, data.origin[i]]
             terms = [gbellmf(a, b, c) if self.shape == "gbellmf" else gaussmf(a, c) for a, b, c in placed]

@@ -58,13 +58,15 @@ def _check_size(unknowns: int) -> None:
 
 def fit_global(shares: Array, x: Array, y: Array, ridge: float) -> Array:
     """One ridge regression over all rules: the best fit, though a rule alone may mean little."""
-    n_rules, unknowns = shares.shape[1], shares.shape[1] * (x.shape[1] + 1)
+    n_rules = shares.shape[1]
+    unknowns = shares.shape[1] * (x.shape[1] + 1)
     _check_size(min(unknowns, len(x)))
     if unknowns > len(x):  # The dual problem is the smaller one.
         gram = (shares @ shares.T) * (with_ones(x) @ with_ones(x).T)
         dual = solver(gram + ridge * np.eye(len(x)))(y)
         return np.stack([(shares * column[:, None]).T @ with_ones(x) for column in dual.T], axis=1)
-    gram, moment = ridge * np.eye(unknowns), np.zeros((unknowns, y.shape[1]))
+    gram = ridge * np.eye(unknowns)
+    moment = np.zeros((unknowns, y.shape[1]))
     for rows in chunks(len(x), unknowns):
         columns = regressors(shares[rows], x[rows])
         gram += columns.T @ columns
@@ -74,7 +76,8 @@ def fit_global(shares: Array, x: Array, y: Array, ridge: float) -> Array:
 
 def fit_local(weights: Array, x: Array, y: Array, ridge: float) -> Array:
     """A weighted regression for each rule alone, so that each is a local linear model."""
-    z, penalty = with_ones(x), ridge * np.eye(x.shape[1] + 1)
+    z = with_ones(x)
+    penalty = ridge * np.eye(x.shape[1] + 1)
     return np.array([solver((z.T * w) @ z + penalty)((z.T * w) @ y).T for w in weights.T])
 
 
@@ -107,7 +110,8 @@ def fit_recursive(shares: Array, x: Array, y: Array, ridge: float) -> Array:
     """Recursive least squares, one row at a time, from a covariance of I / ridge. It ends where `fit_global` does."""
     unknowns = shares.shape[1] * (x.shape[1] + 1)
     _check_size(unknowns)
-    solution, covariance = np.zeros((unknowns, y.shape[1])), np.eye(unknowns) / ridge
+    solution = np.zeros((unknowns, y.shape[1]))
+    covariance = np.eye(unknowns) / ridge
     for rows in chunks(len(x), unknowns):
         _recurse(regressors(shares[rows], x[rows]), y[rows], solution, covariance)
     return by_rule(solution, shares.shape[1])

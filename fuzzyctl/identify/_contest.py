@@ -20,10 +20,12 @@ _FREEDOM = 6.0  # Errors are taken as Student's t with these degrees of freedom,
 _WINDOW = 30.0  # samples over which the noise is estimated
 _OUTLIER = 25.0  # A squared error counts towards the noise as at most this many variances.
 _ROUNDING = 1e-6  # Errors below this many standard deviations of the target are all alike.
-_TINY, _HUGE = 1e-290, 1e290
+_TINY = 1e-290
+_HUGE = 1e290
 # To save time on a clean stream, where the leader's variance is below this share of the target's, a candidate with
 # this many times that variance sees only one sample in `_REST`.
-_CLEAN, _BEHIND = 1e-3, 2.0
+_CLEAN = 1e-3
+_BEHIND = 2.0
 _REST = 7.0
 
 
@@ -62,7 +64,8 @@ def _elect(scores: Array, leader: int) -> int:
         if scores[c, EVIDENCE] > max(_PROOF, scores[best, EVIDENCE]):
             best = c
     if best != leader:
-        scores[leader, LEADS], scores[best, LEADS] = 0.0, 1.0
+        scores[leader, LEADS] = 0.0
+        scores[best, LEADS] = 1.0
         for c in range(len(scores)):
             scores[c, EVIDENCE] = 0.0
     return best
@@ -74,10 +77,17 @@ def stream(
     work: Array,
 ) -> None:  # fmt: skip
     """Put the leader's prediction for each row into `out`; then, if `y` has rows, score the candidates and learn."""
-    n, m, leader = x.shape[1], out.shape[1], int(np.argmax(scores[:, LEADS]))
-    model, squared = np.empty(m * (n + 1)), np.empty((m, len(scores)))
-    settings, memory, x, y = borrow(settings), borrow(memory), borrow(x), borrow(y)
-    scores, work = borrow(scores), borrow(work)
+    n = x.shape[1]
+    m = out.shape[1]
+    leader = int(np.argmax(scores[:, LEADS]))
+    model = np.empty(m * (n + 1))
+    squared = np.empty((m, len(scores)))
+    settings = borrow(settings)
+    memory = borrow(memory)
+    x = borrow(x)
+    y = borrow(y)
+    scores = borrow(scores)
+    work = borrow(work)
     for k in range(len(x)):
         seen = memory[SEEN]
         for c in range(len(scores)):

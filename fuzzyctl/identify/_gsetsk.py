@@ -1,11 +1,12 @@
 """An evolving Takagi-Sugeno model, after the GSETSK of Nguyen, Zhou and Quek (2015)."""
 
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
 from fuzzyctl._checks import finite_array, non_negative, positive, whole
 from fuzzyctl._jit import Array
@@ -20,7 +21,7 @@ _MAX_MEMORY = 50_000_000  # floats
 _LARGEST = 1e140
 
 
-class _Candidate(NamedTuple):
+class _Learner(NamedTuple):
     forgetting: float
     is_linear: bool = False
     widening: float = 1.0  # of the default radius
@@ -28,11 +29,11 @@ class _Candidate(NamedTuple):
 
 
 # For a clean stream, a noisy one, a noisy linear one that drifts, and one that does not. Only the first never rests.
-_CANDIDATES = (
-    _Candidate(0.94),
-    _Candidate(0.998, widening=1.5, lifetime=10.0),
-    _Candidate(0.98, is_linear=True),
-    _Candidate(1.0, is_linear=True),
+_LEARNERS = (
+    _Learner(0.94),
+    _Learner(0.998, widening=1.5, lifetime=10.0),
+    _Learner(0.98, is_linear=True),
+    _Learner(1.0, is_linear=True),
 )
 
 
@@ -70,13 +71,21 @@ class GSETSK(FuzzyRegressor):
     n_rules_, n_born_, n_removed_, n_samples_seen_ : counts so far, for the candidate that leads
     forgetting_ : that candidate's forgetting factor
     sets_ : for each input, an array of (centre, radius)
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).uniform(-1, 1, (200, 1))
+    >>> model = GSETSK()
+    >>> errors = model.predict_then_learn(x, 2 * x[:, 0]) - 2 * x[:, 0]
+    >>> bool(np.abs(errors[-20:]).max() < 0.01)
+    True
     """
 
     def __init__(
         self,
         *,
         radius: float | None = None,
-        h0: Any = None,
+        h0: ArrayLike | None = None,
         phi: float = 0.002,
         decay: float = 0.99,
         min_potential: float = 0.1,
@@ -93,7 +102,7 @@ class GSETSK(FuzzyRegressor):
         self.tolerance = tolerance
         self.max_rules = max_rules
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         return tags
@@ -107,9 +116,11 @@ class GSETSK(FuzzyRegressor):
             )
         capacity = min(12 * n, 200) if self.max_rules is None else whole("max_rules", self.max_rules)
         radius = None if self.radius is None else positive("radius", self.radius)
-        phi, decay = _fraction("phi", self.phi), _fraction("decay", self.decay)
-        least, tolerance = non_negative("min_potential", self.min_potential), non_negative("tolerance", self.tolerance)
-        candidates = _CANDIDATES if self.forgetting is None else [_Candidate(_fraction("forgetting", self.forgetting))]
+        phi = _fraction("phi", self.phi)
+        decay = _fraction("decay", self.decay)
+        least = non_negative("min_potential", self.min_potential)
+        tolerance = non_negative("tolerance", self.tolerance)
+        candidates = _LEARNERS if self.forgetting is None else [_Learner(_fraction("forgetting", self.forgetting))]
         radii = np.resize(h0, n)
         settings = [
             evolving.pack_settings(
@@ -131,16 +142,19 @@ class GSETSK(FuzzyRegressor):
 
     def _begin(self, names: tuple[list[str], list[str]], target_shape: tuple[int, ...]) -> None:
         self._seat(self._pack(*map(len, names)), np.empty(0))
-        self._names, self._target_shape = names, target_shape
+        self._names = names
+        self._target_shape = target_shape
 
     def _seat(self, settings: Array, first: Array) -> None:
         """Start a contest, in which the first candidate has this memory and the others have none."""
-        self._settings, self._starts = settings, np.cumsum([0, *(evolving.sizes(row)[0] for row in settings)])
+        self._settings = settings
+        self._starts = np.cumsum([0, *(evolving.sizes(row)[0] for row in settings)])
         self._memory = np.pad(first, (0, self._starts[-1] - first.size))
         self._scores = np.zeros((len(settings), _contest.NOISE + int(settings[0, evolving.M])))
 
     def _stream(self, rows: Array, targets: Array) -> Array:
-        out, work = np.empty((len(rows), len(self._names[1]))), np.empty(evolving.sizes(self._settings[0])[1])
+        out = np.empty((len(rows), len(self._names[1])))
+        work = np.empty(evolving.sizes(self._settings[0])[1])
         rows, targets, self._memory, self._scores = (
             np.require(a, requirements=["C", "W"]) for a in (rows, targets, self._memory, self._scores)
         )
@@ -154,7 +168,7 @@ class GSETSK(FuzzyRegressor):
         labels = labels_of(y)
         return as_named("y", y, [name if name in labels else name.rstrip("'") for name in self._names[1]], "y")
 
-    def _learn(self, X: Any, y: Any, afresh: bool) -> Array:
+    def _learn(self, X: ArrayLike, y: ArrayLike, afresh: bool) -> Array:
         before = dict(vars(self))
         try:
             rows = checked_rows(self, X, reset=afresh)
@@ -176,21 +190,31 @@ class GSETSK(FuzzyRegressor):
         self._settings = settings
         return self._stream(rows, table)
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Forget everything, and learn the rows in order."""
         self._learn(X, y, afresh=True)
         return self
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn more rows, in order."""
         self.predict_then_learn(X, y)
         return self
 
-    def predict_then_learn(self, X: Any, y: Any) -> Array:
-        """As `partial_fit`, but returns the prediction that was made for each row just before it was learnt."""
+    def predict_then_learn(self, X: ArrayLike, y: ArrayLike) -> Array:
+        """As `partial_fit`, but each row is predicted just before it is learnt.
+
+        Parameters
+        ----------
+        X : (rows, inputs), an array or a DataFrame, whose column names the rules take
+        y : (rows,) or (rows, outputs)
+
+        Returns
+        -------
+        the predictions, shaped like `y`
+        """
         return self._learn(X, y, afresh=not hasattr(self, "_memory"))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The present model's output for each row."""
         if not hasattr(self, "_memory"):
             return np.zeros(len(finite_array("X", X)))
@@ -233,8 +257,11 @@ class GSETSK(FuzzyRegressor):
 
     @property
     def system_(self) -> Sugeno:  # type: ignore[override]
-        (settings, memory), stats, (_, _, sets, rules) = self._candidate(), self._parts(0)[1], self._parts()
-        rules, (n, m) = rules[: self.n_rules_], map(len, self._names)
+        (settings, memory) = self._candidate()
+        stats = self._parts(0)[1]
+        (_, _, sets, rules) = self._parts()
+        rules = rules[: self.n_rules_]
+        (n, m) = map(len, self._names)
         used = sets[np.arange(n), rules[:, 1 : 1 + n].astype(int)]
         sigma = evolving.usual_radii(settings, memory) / np.sqrt(-2 * settings[evolving.LOG_PHI])
         rows = rules[:, 1 + 2 * n :][:, : m * (n + 1)].reshape(-1, m, n + 1).copy()

@@ -10,6 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, choice, finite_array, interval, whole
 from fuzzyctl._jit import Array, compiled, index
@@ -18,7 +19,9 @@ from fuzzyctl.fuzzy import Clause, FuzzySet, Rule, Variable, gaussmf, parse_rule
 from fuzzyctl.identify._recurrent_kernel import DEPTH, VARIABLES, advance, age, roll
 from fuzzyctl.loop import Plant
 
-MAX_RULES, MAX_TERMS, MAX_DELAY = 5000, 500, 200
+MAX_RULES = 5000
+MAX_TERMS = 500
+MAX_DELAY = 200
 
 
 def signal(
@@ -28,16 +31,35 @@ def signal(
 
     The outer `premises` are a falling and a rising logistic, with Gaussians between. The `conclusions` are
     Gaussians, evenly spread over one and a half times the range.
+
+    Parameters
+    ----------
+    name : as the rules say it
+    range : (low, high), in the signal's units
+    premises : the terms that rules may test
+    conclusions : the terms that rules may set; none for an input
+
+    Returns
+    -------
+    a `Variable`, for a `RecurrentSystem`
+
+    Examples
+    --------
+    >>> list(signal("v", (-1, 1), ["neg", "pos"], ["N", "Z", "P"]).terms)
+    ['neg', 'pos', 'N', 'Z', 'P']
     """
     low, high = interval(f"the range of {name!r}", range)
-    middle, half, n = (low + high) / 2, (high - low) / 2, len(premises)
+    middle = (low + high) / 2
+    half = (high - low) / 2
+    n = len(premises)
     if 1 in (n, len(conclusions)) or len({*premises, *conclusions}) < n + len(conclusions):
         raise FuzzyctlError(f"{name!r} needs distinct names, and two or more (or none) of each kind of term.")
     centres = np.linspace(-1, 1, n) * (n - 2) / max(n - 1, 1) * half + middle
     slope = (2 if n == 2 else 2.5 * (n - 1)) / half
     sets = [gaussmf(half / (1.2 * max(n - 1, 1)), centre) for centre in centres]
     if n:
-        sets[0], sets[-1] = sigmf(-slope, centres[0]), sigmf(slope, centres[-1])
+        sets[0] = sigmf(-slope, centres[0])
+        sets[-1] = sigmf(slope, centres[-1])
     spread = np.linspace(-1.5, 1.5, len(conclusions)) * half + middle
     sets += [gaussmf(1.5 * half / (len(conclusions) - 1), centre) for centre in spread]
     return Variable(name, (low, high), dict(zip((*premises, *conclusions), sets, strict=True)))
@@ -76,6 +98,13 @@ class RecurrentSystem(Plant):
     inputs : variables that come from outside
     inner : variables that are computed but not measured. They start at 0, and need not gain a physical meaning.
     sensors : the outputs that a controller sees; by default the first
+
+    Examples
+    --------
+    >>> x = signal("x", (-1, 1), ["neg", "pos"], ["N", "P"])
+    >>> model = RecurrentSystem([x], ["if x[t-1] is neg then x is P", "if x[t-1] is pos then x is N"])
+    >>> np.sign(model.run({"x": [1.0]}, samples=4)["x"])
+    array([ 1., -1.,  1., -1.])
     """
 
     outputs: Sequence[Variable]
@@ -100,13 +129,16 @@ class RecurrentSystem(Plant):
         self.parameters()
 
     @classmethod
-    def from_templates(cls, outputs: Sequence[Variable], templates: Sequence[str], **others: Any) -> Self:
+    def from_templates(
+        cls, outputs: Sequence[Variable], templates: Sequence[str],
+        *, inputs: Sequence[Variable] = (), inner: Sequence[Variable] = (), **others: Any,
+    ) -> Self:  # fmt: skip
         """A rule for each combination of premises in templates such as `v <- v[t-1], a[t]`.
 
         All conclude the middle term, until `train(..., choose_rules=True)` picks better ones. A variable's premise
         terms are those up to its last logistic set, as `signal` orders them, and the rest are its conclusions.
         """
-        variables = {v.name: v for v in (*outputs, *others.get("inputs", ()), *others.get("inner", ()))}
+        variables = {v.name: v for v in (*outputs, *inputs, *inner)}
         rules = []
         for template in templates:
             target, _, sources = (part.strip() for part in _squeezed(template).partition("<-"))
@@ -120,7 +152,7 @@ class RecurrentSystem(Plant):
                 raise FuzzyctlError(f"template '{template}': {error}") from None
             middle = (Clause(target, conclusions[len(conclusions) // 2]),)
             rules += [str(Rule(tuple(map(Clause, references, terms)), middle)) for terms in itertools.product(*options)]
-        return cls(outputs, rules, **others)
+        return cls(outputs, rules, inputs, inner, **others)
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -155,7 +187,8 @@ class RecurrentSystem(Plant):
                 raise FuzzyctlError(f"{clause} needs a {' or '.join(shapes)} set, and a delay of at most {MAX_DELAY}.")
             return i, delay, terms[i, clause.term]
 
-        premises, links = [place(clause, ("gaussmf", "sigmf")) for clause in rule.clauses], []
+        premises = [place(clause, ("gaussmf", "sigmf")) for clause in rule.clauses]
+        links = []
         for clause in rule.conclusions:
             target, delay, term = place(clause, ("gaussmf",))
             if delay or target >= len(names) - len(self.inputs):
@@ -166,7 +199,8 @@ class RecurrentSystem(Plant):
     @cached_property
     def links(self) -> list[Link]:
         """The rules by indices, in an order in which they can be computed."""
-        names, links = [variable.name for variable in self.variables], []
+        names = [variable.name for variable in self.variables]
+        links = []
         terms = {(i, name): k for k, (i, name, _) in enumerate(self.terms)}
         for sentence in self.rules:
             try:
@@ -196,7 +230,8 @@ class RecurrentSystem(Plant):
         return max([1, *(delay for link in self.links for _, delay, _ in link.premises)])
 
     def parameters(self) -> Array:
-        theta, kinds = [], []
+        theta = []
+        kinds = []
         for _, name, term in self.terms:
             if getattr(term, "shape", "") not in ("gaussmf", "sigmf") or not term.params[0]:
                 raise FuzzyctlError(f"the term {name!r} must be a gaussmf, or a sigmf that is not flat.")
@@ -218,7 +253,8 @@ class RecurrentSystem(Plant):
             logistic = sigmf(math.copysign(math.exp(-log_width), old.params[0]), centre)
             terms[i][name] = logistic if old.shape == "sigmf" else gaussmf(math.exp(log_width), centre)
         new = [replace(variable, terms=own) for variable, own in zip(self.variables, terms, strict=True)]
-        a, b = len(self.outputs), len(self.outputs) + len(self.inner)
+        a = len(self.outputs)
+        b = len(self.outputs) + len(self.inner)
         return replace(self, outputs=new[:a], inner=new[a:b], inputs=new[b:])
 
     @property
@@ -226,7 +262,7 @@ class RecurrentSystem(Plant):
         """For each variable: 1 if it is measured, 0 if inner, 2 if an input."""
         return np.repeat([1, 0, 2], [len(self.outputs), len(self.inner), len(self.inputs)])
 
-    def table(self, record: Mapping[str, Any], samples: int | None = None) -> Array:
+    def table(self, record: Mapping[str, ArrayLike], samples: int | None = None) -> Array:
         """A record as (samples, variables). With `samples`, outputs need only their first `depth` values."""
         columns = {}
         for variable in (*self.outputs, *self.inputs):
@@ -242,8 +278,18 @@ class RecurrentSystem(Plant):
             data[:needed, i] = values[:needed]
         return data
 
-    def run(self, record: Mapping[str, Any], samples: int | None = None) -> dict[str, Array]:
-        """A free run, from the record's inputs and the first `depth` values of its outputs. Returns every variable."""
+    def run(self, record: Mapping[str, ArrayLike], samples: int | None = None) -> dict[str, Array]:
+        """A free run, from the record's inputs and the first `depth` values of its outputs.
+
+        Parameters
+        ----------
+        record : a dict or DataFrame with the values of each output and input
+        samples : how long the run is; by default as long as the record
+
+        Returns
+        -------
+        the values of every variable, by name
+        """
         longest = max((np.size(record[name]) for name in record), default=1)
         data = self.table(record, longest if samples is None else samples)
         out = np.empty_like(data)
@@ -279,7 +325,8 @@ class RecurrentSystem(Plant):
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
-        n, n_inputs = index(p[VARIABLES]), index(p[p.size - 1])
+        n = index(p[VARIABLES])
+        n_inputs = index(p[p.size - 1])
         history = x[: (index(p[DEPTH]) + 1) * n]
         for i in range(n_inputs):
             history[n - n_inputs + i] = u[i]

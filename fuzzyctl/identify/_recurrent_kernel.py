@@ -33,17 +33,24 @@ def advance(p: Array, history: Array, slopes: Array, weights: Array) -> None:
     A rule's weight is the area of its scaled consequent, strength * width, and the result is the mean of the
     consequents' centres under those weights.
     """
-    n_variables, size = index(p[VARIABLES]), 2 * index(p[TERMS])
+    n_variables = index(p[VARIABLES])
+    size = 2 * index(p[TERMS])
     at = THETA + 3 * index(p[TERMS]) + 1
     for _ in range(index(p[at - 1])):
-        target, n_rules, first = index(p[at]), index(p[at + 1]), at + 2
-        at, top = first, -math.inf
+        target = index(p[at])
+        n_rules = index(p[at + 1])
+        first = at + 2
+        at = first
+        top = -math.inf
         for r in range(n_rules):
             weights[r] = p[THETA + 2 * index(p[at]) + 1]
             for q in range(at + 2, at + 2 + 3 * index(p[at + 1]), 3):
                 weights[r] += _log_degree(p, index(p[q + 2]), history[index(p[q + 1]) * n_variables + index(p[q])])[0]
-            top, at = max(top, weights[r]), at + 2 + 3 * index(p[at + 1])
-        at, total, value = first, 0.0, 0.0
+            top = max(top, weights[r])
+            at = at + 2 + 3 * index(p[at + 1])
+        at = first
+        total = 0.0
+        value = 0.0
         for r in range(n_rules):
             weights[r] = math.exp(weights[r] - top)
             total += weights[r]
@@ -62,7 +69,8 @@ def advance(p: Array, history: Array, slopes: Array, weights: Array) -> None:
             own[2 * concluded] += weights[r] / total
             own[2 * concluded + 1] += pull
             for q in range(at + 2, at + 2 + 3 * index(p[at + 1]), 3):
-                source, term = index(p[q + 1]) * n_variables + index(p[q]), index(p[q + 2])
+                source = index(p[q + 1]) * n_variables + index(p[q])
+                term = index(p[q + 2])
                 _, slope, z = _log_degree(p, term, history[source])
                 per_value = pull * slope * math.exp(-p[THETA + 2 * term + 1])
                 own[2 * term] -= per_value
@@ -86,8 +94,11 @@ def roll(p: Array, data: Array, known: Array, horizon: int, out: Array, jacobian
     `known` is 2 for an input, 1 for a measured variable and 0 for an inner one. Every `horizon` steps the measured
     variables are set back to the data. `jacobian` is (samples, variables * parameters), or empty.
     """
-    n, depth, size = index(p[VARIABLES]), index(p[DEPTH]), 2 * index(p[TERMS])
-    history, weights = np.zeros((depth + 1) * n), np.empty(p.size)
+    n = index(p[VARIABLES])
+    depth = index(p[DEPTH])
+    size = 2 * index(p[TERMS])
+    history = np.zeros((depth + 1) * n)
+    weights = np.empty(p.size)
     slopes = np.zeros(history.size * size if jacobian.size else 0)
     for t in range(len(data)):
         age(history, n)

@@ -1,24 +1,79 @@
 """Train a recurrent fuzzy system: choose its conclusions, then tune its sets under constraints."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import islice
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 from threadpoolctl import threadpool_limits
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.identify._recurrent import RecurrentSystem
+from fuzzyctl.fuzzy import Clause, parse_rule
+from fuzzyctl.identify._levenberg_marquardt import Damping, Quadratic, levenberg_marquardt
+from fuzzyctl.identify._recurrent import RecurrentSystem, split_terms
 from fuzzyctl.identify._recurrent_kernel import THETA, roll
-from fuzzyctl.identify._recurrent_rules import Effect, concluding, conclusions_of, effects_of, monotone
 
 COVERAGE = 0.2
-_GAP, _NARROWEST, _WIDEST = 0.02, 0.02, 4.0  # in half-ranges
-_FIRST_DAMPING = 0.01
+_GAP = 0.02  # between centres, in half-ranges
+_NARROWEST = 0.02  # in half-ranges
+_WIDEST = 4.0
+_DAMPING = Damping(first=0.01, up=4, down=3, tries=12)
 _TRIAL_UPDATES = 30  # enough to tell whether an effect has the right sign
+
+Effect = tuple[int, int, int]  # on a variable, of a variable, after a delay
+
+_LESSER = 0.5  # the slope of all but a variable's main effect, which leaves them terms of their own to tune
+
+
+def conclusions_of(model: RecurrentSystem, target: int) -> list[int]:
+    """The terms that a rule may conclude for a variable, from low to high."""
+    names = split_terms(model.variables[target])[1]
+    own = [k for k, (i, name, _) in enumerate(model.terms) if i == target and name in names]
+    return sorted(own, key=lambda k: model.terms[k][2].params[1])
+
+
+def concluding(model: RecurrentSystem, terms: Sequence[int]) -> RecurrentSystem:
+    """A copy in which each of the `links` concludes the term with the given index."""
+    rules = []
+    for link, term in zip(model.links, terms, strict=True):
+        conclusion = Clause(model.variables[link.target].name, model.terms[term][1])
+        rules.append(str(replace(parse_rule(link.sentence, [], "")[0], conclusions=(conclusion,))))
+    return replace(model, rules=rules)
+
+
+def effects_of(model: RecurrentSystem) -> list[Effect]:
+    """Each way in which one variable acts on another."""
+    return sorted({(link.target, variable, delay) for link in model.links for variable, delay, _ in link.premises})
+
+
+def _position(model: RecurrentSystem, term: int) -> float:
+    """Where a premise lies among those of its variable, from -1 to 1."""
+    variable, name, _ = model.terms[term]
+    names = split_terms(model.variables[variable])[0]
+    return 2 * names.index(name) / (len(names) - 1) - 1 if name in names and len(names) > 1 else 0.0
+
+
+def monotone(model: RecurrentSystem, falling: Collection[Effect]) -> RecurrentSystem:
+    """A copy whose conclusions rise with each premise, except along the `falling` effects."""
+    main: dict[int, Effect] = {}  # A variable's own past, or else its first effect.
+    for effect in sorted(effects_of(model), key=lambda effect: effect[0] != effect[1]):
+        main.setdefault(effect[0], effect)
+    terms = []
+    for link in model.links:
+        options = conclusions_of(model, link.target) or [link.term]
+        shares = []
+        for variable, delay, term in link.premises:
+            effect = link.target, variable, delay
+            slope = 1.0 if effect == main[link.target] else _LESSER
+            shares.append((-slope if effect in falling else slope) * _position(model, term))
+        terms.append(options[int(np.abs(np.linspace(-1, 1, len(options)) - np.mean(shares)).argmin())])
+    return concluding(model, terms)
 
 
 class Constraints:
@@ -45,7 +100,8 @@ class Constraints:
         """Nearby parameters that meet every constraint."""
         centres, log_widths = theta.reshape(-1, 2).T.copy()
         for group, sides, is_premise, low, high in self.groups:
-            half, c = (high - low) / 2, centres[group]
+            half = (high - low) / 2
+            c = centres[group]
             steps = _GAP * half * np.arange(len(group)) * (sides.tolist() != [-1, 1])
             c = isotonic_regression(c - steps).x if steps.any() else c
             centres[group] = c = (np.clip(c, low, high - steps[-1]) if is_premise else c) + steps
@@ -64,11 +120,14 @@ def errors(
     model: RecurrentSystem, p: Array, tables: Sequence[Array], horizon: int, slopes: bool
 ) -> tuple[Array, Array]:
     """Errors of the outputs in half-ranges, and their Jacobian if `slopes`, for a model packed as `p`."""
-    m, size = len(model.outputs), 2 * len(model.terms)
+    m = len(model.outputs)
+    size = 2 * len(model.terms)
     halves = np.array([np.ptp(variable.range) / 2 for variable in model.outputs])
-    residuals, rows = [], []
+    residuals = []
+    rows = []
     for data in tables:
-        out, jacobian = np.empty_like(data), np.empty((len(data) * slopes, data.shape[1] * size))
+        out = np.empty_like(data)
+        jacobian = np.empty((len(data) * slopes, data.shape[1] * size))
         roll(p, data, model.known, horizon, out, jacobian)
         residuals.append(((out - data)[model.depth :, :m] / halves).ravel())
         rows.append((jacobian.reshape(-1, data.shape[1], size)[model.depth :, :m] / halves[:, None]).reshape(-1, size))
@@ -77,7 +136,9 @@ def errors(
 
 def _choose_conclusions(model: RecurrentSystem, tables: Sequence[Array]) -> RecurrentSystem:
     """Give each rule in turn the conclusion with the least one-step error, until none changes."""
-    p, at, places = model.parameters(), THETA + 3 * len(model.terms) + 1, []
+    p = model.parameters()
+    at = THETA + 3 * len(model.terms) + 1
+    places = []
     for k, link in enumerate(model.links):
         at += 2 * (k == 0 or link.target != model.links[k - 1].target)
         places.append((at, conclusions_of(model, link.target)))
@@ -100,51 +161,55 @@ class _Descent:
     """Levenberg-Marquardt on the sets, with centres measured in half-ranges."""
 
     def __init__(self, model: RecurrentSystem, tables: Sequence[Array]) -> None:
-        self.model, self.tables, self.constraints, self.p = model, tables, Constraints(model), model.parameters()
+        self.model = model
+        self.tables = tables
+        self.constraints = Constraints(model)
+        self.p = model.parameters()
         self.units = np.array([(np.ptp(model.variables[i].range) / 2, 1.0) for i, _, _ in model.terms]).ravel()
-        self.theta, self.damping = self.constraints.project(self.p[THETA:][: self.units.size]), _FIRST_DAMPING
+        self.theta = self.constraints.project(self.p[THETA:][: self.units.size])
 
     def errors(self, theta: Array, horizon: int, slopes: bool = False) -> tuple[Array, Array]:
         self.p[THETA:][: theta.size] = theta
         return errors(self.model, self.p, self.tables, horizon, slopes)
 
-    def _change(self, jacobian: Array, slope: Array, free: Array) -> Array:
-        change, hessian = np.zeros(free.size), jacobian[:, free].T @ jacobian[:, free] / len(jacobian)
-        change[free] = np.linalg.lstsq(hessian + self.damping * np.eye(free.sum()), -slope[free])[0]
-        return change
-
-    def step(self, horizon: int) -> bool:
-        """Try one update; returns whether the error fell."""
-        residuals, jacobian = self.errors(self.theta, horizon, True)
+    def _linearised(self, horizon: int, theta: Array, damping: float) -> Quadratic:
+        residuals, jacobian = self.errors(theta, horizon, True)
         jacobian *= self.units
-        slope = jacobian.T @ residuals / residuals.size
-        if not np.isfinite(slope).all():
-            return False
+        hessian = jacobian.T @ jacobian / residuals.size
+        gradient = jacobian.T @ residuals / residuals.size
+
+        def within(free: Array) -> Quadratic:
+            own = np.where(np.outer(free, free), hessian, np.eye(free.size))
+            return Quadratic(np.sum(residuals**2), own, gradient * free, np.ones(free.size))
+
+        if not np.isfinite(gradient).all():
+            return within(np.ones(gradient.size, bool))
         # A parameter whose way downhill a constraint blocks is left out, or it would spoil the others' step.
-        nudge = -1e-6 * np.sign(slope) * self.units
-        free = (self.constraints.project(self.theta + nudge) - self.theta) * nudge > 0.3 * nudge**2
+        nudge = -1e-6 * np.sign(gradient) * self.units
+        free = (self.constraints.project(theta + nudge) - theta) * nudge > 0.3 * nudge**2
         # So is one that lies on a constraint across which the joint step would carry it.
         for _ in range(3):
-            change = self._change(jacobian, slope, free) * self.units
-            change *= 1e-6 / max(np.abs(change / self.units).max(), 1e-300)
-            free &= (self.constraints.project(self.theta + change) - self.theta) * change >= 0.5 * change**2
-        for _ in range(12):
-            trial = self.constraints.project(self.theta + self._change(jacobian, slope, free) * self.units)
-            if np.sum(self.errors(trial, horizon)[0] ** 2) < np.sum(residuals**2):
-                self.theta, self.damping = trial, self.damping / 3
-                return True
-            self.damping *= 4
-        return False
+            step = within(free).step(damping)
+            nudge = 1e-6 * step / max(np.abs(step).max(), 1e-300) * self.units
+            free &= (self.constraints.project(theta + nudge) - theta) * nudge >= 0.5 * nudge**2
+        return within(free)
 
     def descend(self, horizon: int, updates: int, callback: Callable[[RecurrentSystem], None] | None = None) -> float:
         """Update until the error stops falling, or that many times. Returns the sum of the squared errors."""
-        self.damping = _FIRST_DAMPING
-        for _ in range(updates):
-            if not self.step(horizon):
-                break
+
+        def cost(theta: Array) -> float:
+            return float(np.sum(self.errors(theta, horizon)[0] ** 2))
+
+        def moved(theta: Array, step: Array) -> tuple[Array, float]:
+            trial = self.constraints.project(theta + step * self.units)
+            return trial, cost(trial)
+
+        iterates = levenberg_marquardt(self.theta, partial(self._linearised, horizon), moved, _DAMPING)
+        for found in islice(iterates, updates):
+            self.theta = found.model
             if callback:
                 callback(self.model.with_theta(self.theta))
-        return float(np.sum(self.errors(self.theta, horizon)[0] ** 2))
+        return cost(self.theta)
 
 
 def _choose_signs(model: RecurrentSystem, tables: Sequence[Array]) -> RecurrentSystem:
@@ -165,7 +230,7 @@ def _choose_signs(model: RecurrentSystem, tables: Sequence[Array]) -> RecurrentS
 
 def train(
     model: RecurrentSystem,
-    records: Any,
+    records: Mapping[str, ArrayLike] | Iterable[Mapping[str, ArrayLike]],
     *,
     choose_rules: bool = False,
     iterations: int = 150,
@@ -182,9 +247,22 @@ def train(
     choose_rules : first choose the rules' conclusions, as rules from templates need
     iterations : the most updates at each horizon
     callback : is given the model after each update
+
+    Returns
+    -------
+    the trained `RecurrentSystem`
+
+    Examples
+    --------
+    >>> from fuzzyctl.identify import signal
+    >>> x = signal("x", (-1, 1), ["neg", "pos"], ["N", "P"])
+    >>> decay = {"x": 0.8 ** np.arange(20)}
+    >>> model = train(RecurrentSystem([x], ["if x[t-1] is neg then x is N", "if x[t-1] is pos then x is P"]), decay)
+    >>> bool(np.abs(model.run(decay)["x"] - decay["x"]).max() < 0.02)
+    True
     """
-    several = not isinstance(records, Mapping) and not hasattr(records, "columns")
-    tables = [model.table(record) for record in (records if several else [records])]
+    each = [records] if hasattr(records, "keys") else records
+    tables = [model.table(cast(Mapping[str, ArrayLike], record)) for record in each]
     if not tables or min(map(len, tables)) <= model.depth:
         raise FuzzyctlError(f"each record needs more than {model.depth} sample(s), the model's longest delay.")
     updates = whole("iterations", iterations)

@@ -1,12 +1,12 @@
 """Training data, checked, named and scaled; and the way back from scaled rules to a system in the data's units."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import Tags, check_array, check_consistent_length
 
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
@@ -19,12 +19,13 @@ from fuzzyctl.identify._labels import as_fitted, labels_of, usual_names
 
 def variable(name: str, values: Array) -> Variable:
     """A variable whose range is that of the values."""
-    low, high = float(values.min()), float(values.max())
+    low = float(values.min())
+    high = float(values.max())
     margin = 0.0 if high > low else max(abs(low), 1.0)
     return Variable(name, (low - margin, high + margin))
 
 
-def checked_targets(X: Array, y: Any) -> Array:
+def checked_targets(X: Array, y: ArrayLike) -> Array:
     """y as (rows,) or (rows, outputs), finite and as long as X."""
     if y is None:
         raise FuzzyctlError("fit requires y to be passed, but the target y is None.")
@@ -35,7 +36,7 @@ def checked_targets(X: Array, y: Any) -> Array:
     return targets
 
 
-def column_names(estimator: Any, y: Any, n_outputs: int) -> tuple[list[str], list[str]]:
+def column_names(estimator: BaseEstimator, y: ArrayLike, n_outputs: int) -> tuple[list[str], list[str]]:
     """Names from a DataFrame or Series where there are any, made distinct."""
     inputs = [*getattr(estimator, "feature_names_in_", (f"x{i + 1}" for i in range(estimator.n_features_in_)))]
     outputs = [*getattr(y, "columns", [getattr(y, "name", None)] * n_outputs)]
@@ -49,7 +50,7 @@ def column_names(estimator: Any, y: Any, n_outputs: int) -> tuple[list[str], lis
 
 
 @dataclass(frozen=True, eq=False)
-class Scaled:
+class ScaledData:
     """Inputs `x` and outputs `y` after (value - origin) / scale. Constant inputs are left out of `x`."""
 
     x: Array
@@ -72,7 +73,10 @@ class Scaled:
 
     def standardised(self) -> Self:
         """The same data with mean 0 and deviation 1."""
-        x_mean, y_mean, x_spread, y_spread = self.x.mean(axis=0), self.y.mean(axis=0), spread(self.x), spread(self.y)
+        x_mean = self.x.mean(axis=0)
+        y_mean = self.y.mean(axis=0)
+        x_spread = spread(self.x)
+        y_spread = spread(self.y)
         return replace(
             self,
             x=(self.x - x_mean) / x_spread,
@@ -92,8 +96,10 @@ class Scaled:
 
     def system(self, centres: Array, widths: Array, coefficients: Array) -> Sugeno:
         """Gaussian rules on the scaled data, as a system in the data's units. A lone rule needs no sets."""
-        n, shape = self.x.shape[1], (len(centres), len(self.inputs))
-        middles, sigmas = np.zeros(shape), np.full(shape, np.inf)
+        n = self.x.shape[1]
+        shape = (len(centres), len(self.inputs))
+        middles = np.zeros(shape)
+        sigmas = np.full(shape, np.inf)
         if len(centres) > 1:
             middles[:, self.varying] = self.origin[:n] + self.scale[:n] * centres
             sigmas[:, self.varying] = self.scale[:n] * widths
@@ -105,19 +111,20 @@ class FuzzyRegressor(RegressorMixin, BaseEstimator):
 
     system_: Sugeno
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def _scaled(self, X: Any, y: Any, scaling: str) -> Scaled:
+    def _scaled(self, X: ArrayLike, y: ArrayLike, scaling: str) -> ScaledData:
         rows = checked_rows(self, X, reset=True)
         targets = checked_targets(rows, y)
-        self._target_shape, self._target_labels = targets.shape[1:], labels_of(y)
+        self._target_shape = targets.shape[1:]
+        self._target_labels = labels_of(y)
         targets = targets.reshape(len(rows), -1)
-        return Scaled.of(rows, targets, column_names(self, y, targets.shape[1]), scaling)
+        return ScaledData.of(rows, targets, column_names(self, y, targets.shape[1]), scaling)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The system's output for each row, shaped like the y that was fitted."""
         rows = checked_rows(self, X, reset=False)
         return self.system_(rows).reshape(len(rows), *self._target_shape)

@@ -1,8 +1,10 @@
 """Takagi-Sugeno models from clusters."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin
 from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
@@ -12,9 +14,10 @@ from fuzzyctl.cluster import Clusterer, KDEClustering
 from fuzzyctl.cluster.estimator import Seed, seeded_copy
 from fuzzyctl.cluster.points import nearest, spread
 from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.identify import _consequents as consequents
-from fuzzyctl.identify._refine import MAX_PARAMETERS, RIDGES, Rules, refine, refit
-from fuzzyctl.identify._table import FuzzyRegressor, Scaled
+from fuzzyctl.identify._refine import MAX_PARAMETERS, RIDGES, GaussianRules, refine, refit
+from fuzzyctl.identify._table import FuzzyRegressor, ScaledData
 
 _SEARCH_ROWS = 4000
 
@@ -65,11 +68,18 @@ class TSKRegressor(FuzzyRegressor):
     clusterer_ : the fitted clusterer, if one was given
     ridge_ : the regularisation used
     validation_ : for the default search, the leave-one-out MSE over the variance of y, by number of rules
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 50)[:, None]
+    >>> model = TSKRegressor(max_rules=3).fit(x, x[:, 0] ** 2)
+    >>> round(float(model.predict([[0.5]])[0]), 2)
+    0.25
     """
 
     def __init__(
         self,
-        clusterer: Any = None,
+        clusterer: ClusterMixin | None = None,
         *,
         max_rules: int = 16,
         refine: bool = True,
@@ -84,8 +94,18 @@ class TSKRegressor(FuzzyRegressor):
         self.ridge = ridge
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to the rows of X. y may have several columns."""
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the rules.
+
+        Parameters
+        ----------
+        X : (rows, inputs), an array or a DataFrame, whose column names the rules take
+        y : (rows,) or (rows, outputs)
+
+        Returns
+        -------
+        this estimator
+        """
         method = self.consequents or getattr(self.clusterer, "consequents", "global")
         choice("kind of consequents", method, ("global", "local", "robust", "recursive"))
         data = self._scaled(X, y, getattr(self.clusterer, "scaling", "standard"))
@@ -103,21 +123,24 @@ class TSKRegressor(FuzzyRegressor):
     def _ridges(self) -> Array:
         return RIDGES if self.ridge is None else np.array([self.ridge])
 
-    def _finish(self, data: Scaled, weights: Array, rules: Rules) -> Any:
+    def _finish(self, data: ScaledData, weights: Array, rules: GaussianRules) -> Sugeno:
         if self.consequents == "local":
             shares = consequents.gaussian_shares(data.x, *rules.premises)
             return data.system(*rules.premises, consequents.fit_local(shares, data.x, data.y, self.ridge_))
         self.ridge_ = rules.ridge
         return data.system(*rules.premises, refit(data.x, data.y, weights, rules))
 
-    def _search(self, data: Scaled, method: str) -> Any:
-        rows, weights = self._sample(len(data.x)), np.ones(len(data.x))
-        x, y = data.x[rows], data.y[rows]
+    def _search(self, data: ScaledData, method: str) -> Sugeno:
+        rows = self._sample(len(data.x))
+        weights = np.ones(len(data.x))
+        x = data.x[rows]
+        y = data.y[rows]
         candidates = candidate_sets(x, y, whole("max_rules", self.max_rules))
         if method == "robust":
             weights = self._trust(data, consequents.gaussian_shares(data.x, *candidates[len(candidates) // 2]))
         self.validation_: dict[int, float] = {}
-        best, misses = None, 0
+        best = None
+        misses = 0
         for centres, widths in candidates:
             rules = refine(x, y, weights[rows], centres, widths, self._ridges(), self.refine)
             self.validation_[len(centres)] = rules.error
@@ -128,22 +151,23 @@ class TSKRegressor(FuzzyRegressor):
         assert best is not None
         return self._finish(data, weights, best)
 
-    def _trust(self, data: Scaled, weights: Array) -> Array:
+    def _trust(self, data: ScaledData, weights: Array) -> Array:
         """For each row, the root of its weight in a global fit: 0 for an outlier."""
         kept = consequents.fit_robust(weights, data.x, data.y, self.ridge_)[1]
         return np.sqrt(kept.sum(axis=1))
 
-    def _cluster(self, data: Scaled) -> tuple[Array, Array, tuple[Array, Array] | None]:
+    def _cluster(self, data: ScaledData) -> tuple[Array, Array, tuple[Array, Array] | None]:
         """Centres and widths on the inputs, and the clusterer's own weights if it has any."""
         model = self.clusterer_ = seeded_copy(self.clusterer, self.random_state)
-        n, z = data.x.shape[1], np.hstack([data.x, data.y]) if getattr(model, "sees_outputs", True) else data.x
+        n = data.x.shape[1]
+        z = np.hstack([data.x, data.y]) if getattr(model, "sees_outputs", True) else data.x
         if isinstance(model, Clusterer):
             return model.fit(z).cluster_centers_[:, :n], model.rule_widths(z)[:, :n], model.rule_weights(z)
         labels = model.fit_predict(z)
         members = [data.x[labels == label] for label in np.unique(labels[labels >= 0])] or [data.x]
         return np.array([m.mean(axis=0) for m in members]), np.maximum([m.std(axis=0) for m in members], 0.1), None
 
-    def _from_clusters(self, data: Scaled, method: str) -> Any:
+    def _from_clusters(self, data: ScaledData, method: str) -> Sugeno:
         centres, widths, own = self._cluster(data)
         shares = consequents.gaussian_shares(data.x, centres, widths)
         membership, trust = own or (shares, np.ones_like(shares))
@@ -159,14 +183,16 @@ class TSKRegressor(FuzzyRegressor):
             coefficients = fit(shares, data.x, data.y, self.ridge_)
         return data.system(centres, widths, coefficients)
 
-    def _refined(self, data: Scaled, weights: Array, centres: Array, widths: Array) -> Any:
+    def _refined(self, data: ScaledData, weights: Array, centres: Array, widths: Array) -> Sugeno:
         if (size := len(centres) * (3 * data.x.shape[1] + 1)) > 2 * MAX_PARAMETERS:
             raise FuzzyctlError(
                 f"{len(centres)} rules have {size} parameters, and refinement takes {2 * MAX_PARAMETERS} at most. "
                 "Use fewer clusters, or refine=False."
             )
-        standard, rows = data.standardised(), self._sample(len(data.x))
-        mean, deviation = data.x.mean(axis=0), spread(data.x)
+        standard = data.standardised()
+        rows = self._sample(len(data.x))
+        mean = data.x.mean(axis=0)
+        deviation = spread(data.x)
         sets = (centres - mean) / deviation, widths / deviation
         rules = refine(standard.x[rows], standard.y[rows], weights[rows], *sets, self._ridges(), True)
         return self._finish(standard, weights, rules)

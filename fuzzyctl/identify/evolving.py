@@ -96,12 +96,15 @@ def _per_radius(p: Array, memory: Array, i: int) -> float:
 @inner
 def _fire(p: Array, memory: Array, x: Array, work: Array) -> float:
     """Put each rule's squared distance, in radii, into `work`. Returns the least."""
-    n, live, scales = index(p[N]), index(memory[LIVE]), index(p[CAPACITY])
+    n = index(p[N])
+    live = index(memory[LIVE])
+    scales = index(p[CAPACITY])
     for i in range(n):
         work[scales + i] = _per_radius(p, memory, i)
     least = math.inf
     for r in range(live):
-        at, farthest = _rule(p, r), 0.0
+        at = _rule(p, r)
+        farthest = 0.0
         for i in range(n):
             s = _set(p, i, memory[at + 1 + i])
             farthest = max(farthest, abs(x[i] - memory[s + CENTRE]) * work[scales + i] / memory[s + REACH])
@@ -151,24 +154,31 @@ def _observe(p: Array, memory: Array, x: Array, y: Array) -> None:
     memory[SEEN] += 1.0
     weight = 1.0 / min(memory[SEEN], _WINDOW)
     for i in range(x.size + y.size):
-        at, value = HEAD + 4 * i, x[i] if i < x.size else y[i - x.size]
-        change, limit = value - memory[at + MEAN], 6.0 * spread_of(memory, i)
+        at = HEAD + 4 * i
+        value = x[i] if i < x.size else y[i - x.size]
+        change = value - memory[at + MEAN]
+        limit = 6.0 * spread_of(memory, i)
         if memory[SEEN] > 20.0 and limit > 0.0:  # One wild value must not widen every set.
             change = min(max(change, -limit), limit)
         memory[at + MEAN] += weight * change
         memory[at + VARIANCE] = (1.0 - weight) * (memory[at + VARIANCE] + (weight * change) * change)
         if memory[SEEN] == 1.0:
-            memory[at + VARIANCE], memory[at + LOW], memory[at + HIGH] = 0.0, value, value
-        memory[at + LOW], memory[at + HIGH] = min(memory[at + LOW], value), max(memory[at + HIGH], value)
+            memory[at + VARIANCE] = 0.0
+            memory[at + LOW] = value
+            memory[at + HIGH] = value
+        memory[at + LOW] = min(memory[at + LOW], value)
+        memory[at + HIGH] = max(memory[at + HIGH], value)
 
 
 @inner
 def _remove(p: Array, memory: Array, r: int) -> None:
-    at, last = _rule(p, r), _rule(p, index(memory[LIVE]) - 1)
+    at = _rule(p, r)
+    last = _rule(p, index(memory[LIVE]) - 1)
     for i in range(index(p[N])):
         memory[_set(p, i, memory[at + 1 + i]) + USERS] -= 1.0
     for j in range(_rule(p, 1) - _rule(p, 0)):
-        memory[at + j], memory[last + j] = memory[last + j], 0.0
+        memory[at + j] = memory[last + j]
+        memory[last + j] = 0.0
     memory[LIVE] -= 1.0
     memory[REMOVED] += 1.0
 
@@ -190,12 +200,15 @@ def _tidy(p: Array, memory: Array) -> None:
         scale = _per_radius(p, memory, i)
         for r in range(index(memory[LIVE])):
             for other in range(r):
-                first, second = _rule(p, other) + 1 + i, _rule(p, r) + 1 + i
-                a, b = _set(p, i, memory[first]), _set(p, i, memory[second])
+                first = _rule(p, other) + 1 + i
+                second = _rule(p, r) + 1 + i
+                a = _set(p, i, memory[first])
+                b = _set(p, i, memory[second])
                 if a != b and abs(memory[a + CENTRE] - memory[b + CENTRE]) * scale < _ALIKE:
                     memory[a + USERS] += 1.0
                     memory[b + USERS] -= 1.0
-                    memory[second], joined = memory[first], True
+                    memory[second] = memory[first]
+                    joined = True
                     break
     r = index(memory[LIVE]) - 1
     while joined and r > 0:
@@ -209,26 +222,35 @@ def _tidy(p: Array, memory: Array) -> None:
 @inner
 def _choose_set(p: Array, memory: Array, i: int, value: float, cover: float) -> float:
     """The set that will hold a value: one within `cover` radii, or one stretched towards it, or a new one."""
-    scale, best, free, least = _per_radius(p, memory, i), -1, -1, math.inf
+    scale = _per_radius(p, memory, i)
+    best = -1
+    free = -1
+    least = math.inf
     for k in range(index(p[CAPACITY]) + 1):
         s = _set(p, i, k)
         distance = abs(value - memory[s + CENTRE]) * scale / memory[s + REACH]
         if memory[s + USERS] == 0.0:
             free = k if free < 0 else free
         elif distance < least:
-            best, least = k, distance
+            best = k
+            least = distance
     if least <= cover:
         return best
     if best >= 0 and cover == 1.0:
         s = _set(p, i, best)
-        gap, reach, plasticity = (value - memory[s + CENTRE]) * scale, memory[s + REACH], memory[s + PLASTICITY]
+        gap = (value - memory[s + CENTRE]) * scale
+        reach = memory[s + REACH]
+        plasticity = memory[s + PLASTICITY]
         if plasticity >= 0.05 and reach + 1.0 - abs(gap) >= 0.25 * (reach + 1.0 + abs(gap)):  # the Jaccard index
             stretch = 0.5 * plasticity * (abs(gap) + 1.0 - reach)
             memory[s + CENTRE] += math.copysign(stretch, gap) / scale
-            memory[s + REACH], memory[s + PLASTICITY] = reach + stretch, 0.5 * plasticity
+            memory[s + REACH] = reach + stretch
+            memory[s + PLASTICITY] = 0.5 * plasticity
             return best
     s = _set(p, i, free)
-    memory[s + CENTRE], memory[s + REACH], memory[s + PLASTICITY] = value, 1.0, 0.5
+    memory[s + CENTRE] = value
+    memory[s + REACH] = 1.0
+    memory[s + PLASTICITY] = 0.5
     return free
 
 
@@ -246,7 +268,8 @@ def _make_room(p: Array, memory: Array, x: Array, work: Array) -> None:
 @inner
 def _grow(p: Array, memory: Array, x: Array, y: Array, work: Array, cover: float) -> None:
     """Add a rule at x, unless one has the same sets. It starts as the model there; `work` holds the strengths."""
-    n, live = index(p[N]), index(memory[LIVE])
+    n = index(p[N])
+    live = index(memory[LIVE])
     at = _rule(p, live)
     chosen = work[index(p[CAPACITY]) + n :]
     for i in range(n):
@@ -259,7 +282,8 @@ def _grow(p: Array, memory: Array, x: Array, y: Array, work: Array, cover: float
         _blend(p, memory, x, work, o, memory[b:])
         memory[b + n] = memory[b + n] if live else y[o]
     for i in range(n):
-        memory[at + 1 + i], memory[at + 1 + n + i] = chosen[i], x[i]
+        memory[at + 1 + i] = chosen[i]
+        memory[at + 1 + n + i] = x[i]
         memory[_set(p, i, chosen[i]) + USERS] += 1.0
     memory[at] = 1.0
     memory[LIVE] += 1.0
@@ -281,12 +305,15 @@ def _adapt(p: Array, memory: Array, at: int, weight: float, x: Array, y: Array, 
     A rule forgets only as much as it fires.
     """
     n = index(p[N])
-    size, c = n + 1, at + 1 + 2 * n + y.size * (n + 1)
-    z, cz = work[:size], work[size:]
+    size = n + 1
+    c = at + 1 + 2 * n + y.size * (n + 1)
+    z = work[:size]
+    cz = work[size:]
     for i in range(size):
         z[i] = x[i] - memory[at + 1 + n + i] if i < n else 1.0
         variance = memory[HEAD + 4 * i + VARIANCE] if i < n else 1.0
-        ceiling, diagonal = _PRIOR / variance if variance > 1e-290 else 0.0, memory[c + i * (size + 1)]
+        ceiling = _PRIOR / variance if variance > 1e-290 else 0.0
+        diagonal = memory[c + i * (size + 1)]
         if diagonal <= 0.0:
             memory[c + i * (size + 1)] = ceiling
         elif diagonal > 2.0 * ceiling > 0.0:
@@ -307,8 +334,10 @@ def _adapt(p: Array, memory: Array, at: int, weight: float, x: Array, y: Array, 
             errors[o] -= memory[at + 1 + 2 * n + o * size + i] * z[i]
         errors[o] += 0.5 * (common[o] - errors[o])
         squared += errors[o] ** 2 / (memory[HEAD + 4 * (n + o) + VARIANCE] + 1e-290)
-    leverage, usual = max(leverage, 0.0), c + size * size
-    squared, keep = weight * squared / (1.0 + leverage), 1.0 - (1.0 - p[FORGETTING]) * weight
+    leverage = max(leverage, 0.0)
+    usual = c + size * size
+    squared = weight * squared / (1.0 + leverage)
+    keep = 1.0 - (1.0 - p[FORGETTING]) * weight
     if p[FORGETTING] < 1.0 and squared > _SURPRISE * (memory[usual] + 1e-5):  # The plant has changed here.
         keep *= max(_SURPRISE * (memory[usual] + 1e-5) / squared, 0.01)
     memory[usual] += 0.1 * weight * (min(squared, 1e6) - memory[usual])
@@ -331,7 +360,8 @@ def _is_strained(p: Array, memory: Array, work: Array, least: float) -> bool:
 @inner
 def learn(p: Array, memory: Array, x: Array, y: Array, work: Array) -> None:
     """One sample: update the scales, grow, reinforce, prune, and adapt the consequents."""
-    common, rest = work[index(p[CAPACITY]) :], work[index(p[CAPACITY]) + y.size :]
+    common = work[index(p[CAPACITY]) :]
+    rest = work[index(p[CAPACITY]) + y.size :]
     _observe(p, memory, x, y)
     if memory[SEEN] < 64.0 or memory[SEEN] % 16.0 == 0.0:
         _tidy(p, memory)

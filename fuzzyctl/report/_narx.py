@@ -8,8 +8,10 @@ import numpy as np
 from fuzzyctl._display import number, percent
 from fuzzyctl._jit import Array
 from fuzzyctl.identify import NARXModel, ProcessModel, Quality, TwoStageModel
-from fuzzyctl.identify.dynamics import MOST_ERROR, Portrait, Recordings
-from fuzzyctl.report._narx_figures import fit_pictures, portrait_pictures
+from fuzzyctl.identify.dynamics.learnt_plant import MOST_ERROR
+from fuzzyctl.identify.dynamics.model_plots import ModelPlots
+from fuzzyctl.identify.dynamics.recordings import Recordings
+from fuzzyctl.report._narx_figures import fit_pictures, response_pictures
 from fuzzyctl.report.model_notes import uncertainty
 from fuzzyctl.report.page import Block, Grid, Listing, Page, Section
 from fuzzyctl.report.rules import rules_blocks
@@ -38,7 +40,7 @@ class Identified:
     runs: Mapping[str, Array]
     steps: int
     predictions: Mapping[str, Array]
-    portraits: Sequence[Portrait]
+    plots: Sequence[ModelPlots]
     validation: Mapping[int, float]
     notes: Sequence[str]
 
@@ -161,7 +163,7 @@ def narx_page(title: str, result: Identified) -> Page:
         runs = {"NARX": result.runs["NARX"]}
     elif result.model.system.n_rules == 1:
         del runs["best linear"]
-    behaviour = portrait_pictures(log, dt, result.portraits, is_linear=result.model.system.n_rules == 1)
+    behaviour = response_pictures(log, dt, result.plots, is_linear=result.model.system.n_rules == 1)
     judged = [f"The model is drawn as its prediction {result.steps} samples ahead."] * result.model.needs_feedback
     sections = [
         Section("Fit", [table, *judged, fit_pictures(log, dt, result.tested, runs)]),

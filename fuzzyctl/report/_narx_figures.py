@@ -8,7 +8,8 @@ import numpy as np
 
 from fuzzyctl._display import literal, number
 from fuzzyctl._jit import Array
-from fuzzyctl.identify.dynamics import Portrait, Recordings
+from fuzzyctl.identify.dynamics.model_plots import ModelPlots
+from fuzzyctl.identify.dynamics.recordings import Recordings
 from fuzzyctl.report.drawing import colour, picture, thinned
 from fuzzyctl.report.page import Picture, time_unit
 
@@ -77,7 +78,7 @@ def fit_pictures(log: Recordings, dt: float, tested: Array, runs: Mapping[str, A
     return [shown for i in range(len(log.output_names)) for shown in _output_pictures(log, i, dt, tested, runs)]
 
 
-def _path_pictures(own: Portrait, i: int, names: tuple[str, str], dt: float, is_linear: bool) -> Iterator[Picture]:
+def _path_pictures(own: ModelPlots, i: int, names: tuple[str, str], dt: float, is_linear: bool) -> Iterator[Picture]:
     (source, output), steps = names, list(own.steps.items())[: 1 if is_linear else None]
     size, unit = time_unit(len(steps[0][1]) * dt)
 
@@ -100,11 +101,11 @@ def _path_pictures(own: Portrait, i: int, names: tuple[str, str], dt: float, is_
         yield picture(f"The static curve: where {output} comes to rest.", curve, source, output)
 
 
-def portrait_pictures(log: Recordings, dt: float, portraits: Sequence[Portrait], *, is_linear: bool) -> list[Picture]:
-    """From each input that has a portrait to each output."""
+def response_pictures(log: Recordings, dt: float, plots: Sequence[ModelPlots], *, is_linear: bool) -> list[Picture]:
+    """From each input that has plots to each output."""
     return [
         shown
-        for source, own in zip(log.input_names, portraits, strict=False)
+        for source, own in zip(log.input_names, plots, strict=False)
         for i, output in enumerate(log.output_names)
         for shown in _path_pictures(own, i, (source, output), dt, is_linear)
     ]

@@ -12,16 +12,12 @@ from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import naming
 from fuzzyctl.identify import NARX, LearntPlant
-from fuzzyctl.identify.dynamics import (
-    ARX_MARGIN,
-    MIN_ROWS,
-    Recordings,
-    error_share,
-    loop_error,
-    moving,
-    portrait,
-    screened,
-)
+from fuzzyctl.identify.dynamics.bad_samples import screened
+from fuzzyctl.identify.dynamics.learnt_plant import ARX_MARGIN
+from fuzzyctl.identify.dynamics.model_plots import model_plots
+from fuzzyctl.identify.dynamics.recordings import MIN_ROWS, Recordings, moving
+from fuzzyctl.identify.dynamics.residuals import normalised_rmse
+from fuzzyctl.identify.dynamics.validation import loop_error
 from fuzzyctl.loop import Array
 from fuzzyctl.report import Identified, narx_page
 from fuzzyctl.scenario._job import Job, Outcome, numbers_as_csv
@@ -32,7 +28,7 @@ from fuzzyctl.scenario._run import deliver
 
 MAX_TRACE_ROWS = 200_000
 _FIRST_ROWS = 50  # beyond the dead time, from which a run finds its state
-_MOST_PORTRAITS = 4
+_MOST_PLOTTED = 4
 _EXACT = 1e-4  # of the outputs' spread
 _PLAIN_WINS = (
     "This is plain ARX of order 5. On the held-out rows it misses by {:.1%} of the output's spread, and the search's "
@@ -126,7 +122,7 @@ def _identified(signals: LoggedSignals, max_rules: int, held_out: float, steps: 
     if splits and quality.in_loop:
         quality = quality.tested(loop_error(model.plant_, log), "the loop's answer to its set-point in the whole log")
     elif splits:
-        error = error_share(runs["NARX"] - log.y[test.rows], log.y, log.missing[test.rows])
+        error = normalised_rmse(runs["NARX"] - log.y[test.rows], log.y, log.missing[test.rows])
         quality = quality.tested(error, "the held-out rows")
     known = replace(log, parts=[part.cut(0, len(y)) for part, y in zip(log.parts, seen.y, strict=True)])
     return Identified(
@@ -137,7 +133,7 @@ def _identified(signals: LoggedSignals, max_rules: int, held_out: float, steps: 
         runs=runs,
         steps=steps,
         predictions=predictions,
-        portraits=[portrait(model.plant_, known, j) for j in range(min(len(log.input_names), _MOST_PORTRAITS))],
+        plots=[model_plots(model.plant_, known, j) for j in range(min(len(log.input_names), _MOST_PLOTTED))],
         validation=model.validation_,
         notes=signals.notes,
     )

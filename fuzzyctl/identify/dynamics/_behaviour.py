@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.identify.dynamics._learnt import LearntPlant
 from fuzzyctl.identify.dynamics._narx_model import NARXModel
 from fuzzyctl.identify.dynamics._process_model import ProcessModel
-from fuzzyctl.identify.dynamics._recordings import Recordings
-from fuzzyctl.identify.dynamics._statistics import noise_variance
+from fuzzyctl.identify.dynamics.learnt_plant import LearntPlant
+from fuzzyctl.identify.dynamics.recordings import Recordings
+from fuzzyctl.identify.dynamics.residuals import noise_variance
 
 # As shares of a signal's range in the log:
 _STILL = 0.02  # what moves less stands still
@@ -19,13 +19,15 @@ _SWINGING = 0.1
 _PARTED = 3.0  # Runs under one input that lie so far apart have not merely started apart.
 _GONE = 10.0
 
-_SHORTEST_HOLD, _MOST_HOLDS = 20, 24
+_SHORTEST_HOLD = 20
+_MOST_HOLDS = 24
 _PAUSE = 8  # samples
 _LONG_RUN = (1000, 20_000)  # samples: the least and the most
 _LEVELS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles of the inputs at which a model is held
 _SPEEDING_UP = 6.0  # from the second quarter of a run to the last; a double integrator on a ramp gives 5.3
 _SETTLED = 0.15  # of a step response, still to come
-_LATER, _LONGEST_RESPONSE = 10, 100_000  # times the log, and samples: how far a step response is followed
+_LATER = 10  # times the log: how far a step response is followed
+_LONGEST_RESPONSE = 100_000  # samples
 _ENDLESS = 1e100
 
 
@@ -50,12 +52,15 @@ def _stretches(u: Array, span: Array, shortest: int) -> list[tuple[int, int]]:
 
 def holds(recordings: Recordings, lag: int) -> list[Hold]:
     """Those that last well beyond a dead time of `lag` samples."""
-    u_span, y_span, found = np.ptp(recordings.u, axis=0), np.ptp(recordings.y, axis=0), []
+    u_span = np.ptp(recordings.u, axis=0)
+    y_span = np.ptp(recordings.y, axis=0)
+    found = []
     for part in recordings.parts:
         for start, end in _stretches(part.u, u_span, _SHORTEST_HOLD):
             if start and end - start < 2 * lag + _SHORTEST_HOLD:
                 continue
-            y, t = part.y[(start + end) // 2 : end], np.linspace(0, 1, end - (start + end) // 2)
+            y = part.y[(start + end) // 2 : end]
+            t = np.linspace(0, 1, end - (start + end) // 2)
             slope, level = np.polyfit(t, y, 1)
             around = y - level - np.outer(t, slope)
             swing = np.sqrt(np.maximum(around.var(axis=0) - noise_variance(around), 0)) / y_span
@@ -78,7 +83,8 @@ def _unrest(y: Array, span: float) -> str:
     """How an output that was left alone fails to come to rest. A steady ramp is no such failure."""
     is_gone = ~(np.abs(y - y[0]) < _GONE * span)
     quarters = np.array_split(y[: int(np.argmax(is_gone))] if is_gone.any() else y, 4)
-    early, late = quarters[1], quarters[3]
+    early = quarters[1]
+    late = quarters[3]
     if len(late) < 2 or (np.ptp(late) > _STILL * span and np.ptp(late) > _SPEEDING_UP * np.ptp(early)):
         return "runs away"
     travel = np.abs(np.diff(late)).sum()
@@ -117,7 +123,9 @@ def _outermost_pauses(y: Array) -> Array:
 
 def _lost_from_an_end(plant: LearntPlant, y: Array, levels: Array) -> Iterator[str]:
     """Rules may hold in the middle of the log, and yet run away on a step from a high or low output."""
-    starts, centre, span = _outermost_pauses(y), middle(y), np.ptp(y, axis=0)
+    starts = _outermost_pauses(y)
+    centre = middle(y)
+    span = np.ptp(y, axis=0)
     for level in levels:
         u = np.tile(level, (_LONG_RUN[0], 1))
         usual = plant.from_standstill(u, centre)
@@ -134,7 +142,8 @@ def _lost_from_an_end(plant: LearntPlant, y: Array, levels: Array) -> Iterator[s
 
 def behaviour_faults(plant: LearntPlant, recordings: Recordings) -> Iterator[str]:
     """A model must rest where the log rests, and be stable unless the plant was not."""
-    seen, span = holds(recordings, plant.dead_samples), np.ptp(recordings.y, axis=0)
+    seen = holds(recordings, plant.dead_samples)
+    span = np.ptp(recordings.y, axis=0)
     rests = [hold for hold in seen if hold.is_rest]
     for hold in rests:
         end = plant.from_standstill(np.tile(hold.u, (min(4 * hold.samples, _LONG_RUN[1]), 1)), hold.y)[-1]
@@ -166,7 +175,8 @@ def rings_on(plant: LearntPlant, recordings: Recordings) -> bool:
 
 def _time_to_answer(recordings: Recordings, source: int) -> int:
     """The most samples that follow a clear move of an input. A recording that holds it where it was left goes on."""
-    span, times = np.ptp(recordings.u[:, source]), [0]
+    span = np.ptp(recordings.u[:, source])
+    times = [0]
     left_at = np.inf
     for part in recordings.parts:
         goes_on = times[-1] and (np.abs(part.u[:, source] - left_at) <= _SWINGING * span).all()
@@ -232,7 +242,8 @@ def unfinished(plant: ProcessModel, recordings: Recordings) -> Iterator[str]:
     for output, (name, row) in enumerate(zip(recordings.output_names, plant.processes, strict=True)):
         delays = plant.dead_times[output]
         source = int(np.argmax(np.abs([process.gain for process in row]) * np.ptp(recordings.u, axis=0)))
-        process, samples = row[source], _time_to_answer(recordings, source)
+        process = row[source]
+        samples = _time_to_answer(recordings, source)
         if process.integrates or process.unstable or not process.gain or not samples:
             continue
         samples = max(samples, _time_from_start(plant, recordings, output))

@@ -6,17 +6,20 @@ from typing import Self
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.identify.dynamics._recordings import MIN_ROWS, Recording, Recordings
-from fuzzyctl.identify.dynamics._statistics import filtered, lagged, unexplained, whitener
+from fuzzyctl.identify.dynamics.recordings import MIN_ROWS, Recording, Recordings
+from fuzzyctl.identify.dynamics.residuals import filtered, lagged, noise_order, unexplained, whitening_filter
 
 _MEMORY = 6  # past samples from which a controller's command is predicted
-_LONG_MEMORY, _ROWS_PER_AGE, _MOST_AGES = 60, 12, 120  # for a second test. The last is over all inputs.
+_LONG_MEMORY = 60  # for a second test
+_ROWS_PER_AGE = 12
+_MOST_AGES = 120  # over all inputs
 _ROWS = 20_000  # that the tests read
 _SIGNIFICANT = 4.0  # the squared score for each regressor, where chance gives 1
 _EXPLAINED = 0.05  # the least share of the input's surprises that the output must explain
 _SCRIPTED = 0.02  # An input whose own past leaves no more of its changes than this follows a script.
 _EXCITED = 0.15  # the least share of the output's variance that must come from outside the loop
-_WHITE, _SMOOTH = 0.1, 0.3  # of a signal's variance: what its own past explains, at most and at least
+_WHITE = 0.1  # of a signal's variance: the most that its own past explains
+_SMOOTH = 0.3  # likewise, the least
 _ROUNDING = 1e-6
 _SPIKE = 8.0  # times the usual size: a step of the set-point, which rounding in the log cannot feign
 _SPACING = 1.35  # between the ages of instruments
@@ -104,21 +107,17 @@ def from_outside(part: Recording, values: Array) -> Array:
     return np.sum((instruments(outside_moves(part), 0) @ values) ** 2, axis=0)
 
 
-def noise_order(rows: int) -> int:
-    """Of the autoregression that models disturbances."""
-    return int(np.clip(rows // 30, 2, 20))
-
-
 def _is_excited(part: Recording) -> bool:
     """Whether moves from outside explain part of every output, and more than chance would."""
-    moves, order = outside_moves(part), noise_order(len(part.y)) // 3 + 1
+    moves = outside_moves(part)
+    order = noise_order(len(part.y)) // 3 + 1
     if moves.std() < _ROUNDING * np.diff(part.u, axis=0).std():
         return False
     if np.abs(moves).max() > _SPIKE * np.quantile(np.abs(moves), 0.9):
         return True
     basis = instruments(moves, order)
     for y in (part.y - part.y.mean(axis=0)).T:
-        white = filtered(y[None], whitener([y], order))[0]
+        white = filtered(y[None], whitening_filter([y], order))[0]
         if not len(basis) or np.mean((basis @ white) ** 2) < _SIGNIFICANT / 2 * white.var():
             return False
         if np.sum((basis @ y[order:]) ** 2) < _EXCITED * (y @ y):

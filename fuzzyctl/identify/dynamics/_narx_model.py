@@ -1,4 +1,4 @@
-"""An identified input-output model, which is also a plant."""
+"""Identified models that are rules on past signals, and also plants: NARX, and two stages in series."""
 
 import math
 import re
@@ -9,15 +9,19 @@ from functools import cached_property
 import numpy as np
 
 from fuzzyctl._checks import assign, interval, whole
-from fuzzyctl._jit import Array, borrow, compiled, index, inlined, inner
+from fuzzyctl._jit import Array, borrow, compiled, contiguous, index, inlined, inner
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, apply, clip, least, total
-from fuzzyctl.fuzzy import FuzzySystem, infer
-from fuzzyctl.identify.dynamics._learnt import LearntPlant
+from fuzzyctl.fuzzy import FuzzySystem, infer, infer_closed_form
+from fuzzyctl.identify.dynamics.learnt_plant import LearntPlant
 
-NY, NU, ORDER, LAG, BOUNDS = range(5)  # parameters: then (low, high) for each output, and the packed system
-MAX_ORDER, MAX_LAG = 50, 100_000
+ORDER, LAG, PACKED = range(3)  # the parameters of a NARX kernel
+MAX_ORDER = 50
+MAX_LAG = 100_000
 _STATE_ROWS = 200  # the most first outputs to which a run's state is fitted
+# What the rules of two stages read. The first two are the state, which they also give.
+STAGE, OUTPUT, INPUT, N_SIGNALS = range(4)
+N_STATES = 2
 
 
 @inlined
@@ -42,24 +46,30 @@ def regressor_names(outputs: Sequence[str], inputs: Sequence[str], order: int, l
 
 
 @inner
-def _bounded(p: Array, phi: Array, out: Array, work: Array) -> None:
-    infer(p[BOUNDS + 2 * out.size :], phi, out, work)
+def _clip(packed: Array, out: Array) -> None:
     for c in range(out.size):
-        out[c] = min(max(out[c], p[BOUNDS + 2 * c]), p[BOUNDS + 2 * c + 1]) if not math.isnan(out[c]) else out[c]
+        if not math.isnan(out[c]):
+            out[c] = min(max(out[c], packed[2 * c]), packed[2 * c + 1])
 
 
 @compiled
-def _free_run(p: Array, u: Array, y: Array, first: int, phi: Array, work: Array) -> None:
-    p, u, y, phi, work = borrow(p), borrow(u), borrow(y), borrow(phi), borrow(work)
-    for k in range(first, len(y)):
-        regressors(y, k, u, k - index(p[LAG]), index(p[ORDER]), phi)
-        _bounded(p, phi, y[k], work)
+def _simulate(p: Array, u: Array, lag: int, y: Array, order: int, phi: Array, work: Array) -> None:
+    p = borrow(p)
+    u = borrow(u)
+    y = borrow(y)
+    phi = borrow(phi)
+    work = borrow(work)
+    for k in range(order, len(y)):
+        regressors(y, k, u, k - lag, order, phi)
+        infer(p[2 * y.shape[1] :], phi, y[k], work)
+        _clip(p, y[k])
 
 
 def gaussian_rules(system: FuzzySystem, phi: Array) -> list[Value]:
     """Takagi-Sugeno rules whose premises are products of Gaussian sets, as formulas."""
     variables = {variable.name: (variable, value) for variable, value in zip(system.inputs, phi, strict=True)}
-    distances, laws = [], []
+    distances = []
+    laws = []
     for rule in system.rules:
         sets = [
             (variables[own.variable][1], *variables[own.variable][0].sets[own.term].params) for own in rule.premises
@@ -77,9 +87,67 @@ def gaussian_rules(system: FuzzySystem, phi: Array) -> list[Value]:
     ]
 
 
+class _RuleModel(LearntPlant):
+    """Rules give some signals from their last values and the inputs. The last of those signals are the outputs."""
+
+    system: FuzzySystem
+    bounds: tuple[tuple[float, float], ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        assign(self, bounds=tuple(interval("bounds", pair, point=True) for pair in self.bounds))
+
+    @property
+    def work_size(self) -> int:
+        return len(self.system.inputs) + self.system.work_size
+
+    @cached_property
+    def _packed(self) -> Array:
+        """(low, high) for each signal that the rules give, and then the rules."""
+        return np.append(self.bounds, self.system.packed)
+
+    def parameters(self) -> Array:
+        return self._packed.copy()
+
+    def _rule_inputs(self) -> list[str]:
+        """Their names, less the time."""
+        return [re.sub(r"\(k(-\d+)?\)$", "", variable.name) for variable in self.system.inputs]
+
+    def _rule_outputs(self, phi: Sequence[Value] | Array) -> list[Value]:
+        values = gaussian_rules(self.system, np.array(phi, object))
+        return [clip(value, *ends) for value, ends in zip(values, self.bounds, strict=True)]
+
+    def _free_run(self, u: Array, lag: int, start: Array) -> Array:
+        """All that the rules give, from its first rows. The newest input that acts on row k is u[k - lag]."""
+        y = np.empty((len(u), len(self.bounds)))
+        y[: len(start)] = start
+        phi, work = np.split(np.empty(self.work_size), [len(self.system.inputs)])
+        _simulate(self._packed, contiguous(u), lag, y, len(start), phi, work)
+        return y
+
+    def _fitted_run(self, u: Array, lag: int, guess: Array, scale: Array, given: Array) -> Array:
+        """The outputs of the free run that begins most like the `given` ones. Its start is sought near a `guess`."""
+        from scipy.optimize import least_squares
+
+        outputs = slice(-self.n_outputs, None)
+
+        def run(change: Array, samples: int) -> Array:
+            return self._free_run(u[:samples], lag, guess + change.reshape(guess.shape) * scale)[:, outputs]
+
+        def residuals(change: Array) -> Array:
+            return ((run(change, len(given)) - given) / scale[outputs]).ravel()
+
+        return run(least_squares(residuals, np.zeros(guess.size), max_nfev=20).x, len(u))
+
+    def __str__(self) -> str:
+        return str(self.system)
+
+
 @dataclass(frozen=True)
-class NARXModel(LearntPlant):
+class NARXModel(_RuleModel):
     """y(k) = system(past outputs, past inputs), held within `bounds`. `NARX` makes one.
+
+    That is a nonlinear autoregressive model with exogenous inputs. With one rule it is linear ARX.
 
     Parameters
     ----------
@@ -102,7 +170,6 @@ class NARXModel(LearntPlant):
         ny = len(self.system.outputs)
         if len(self.system.inputs) % self.order or self.n_inputs < 1 or {len(self.bounds), len(self.covered)} != {ny}:
             raise FuzzyctlError("the system needs `order` inputs for each signal, and bounds for each output.")
-        assign(self, bounds=tuple(interval("bounds", pair, point=True) for pair in self.bounds))
 
     @property
     def n_outputs(self) -> int:
@@ -121,42 +188,42 @@ class NARXModel(LearntPlant):
         """Whether it is ARX, which is one linear rule, within its `bounds`."""
         return self.system.n_rules == 1
 
-    @property
-    def work_size(self) -> int:
-        return len(self.system.inputs) + self.system.work_size
-
     def output(self, x: Array) -> Array:
         return x[(self.order - 1) * self.n_outputs : self.order * self.n_outputs]
 
-    @cached_property
-    def _packed(self) -> Array:
-        head = [self.n_outputs, self.n_inputs, self.order, self.lag, *np.ravel(self.bounds)]
-        return np.concatenate([head, self.system.packed])
-
     def parameters(self) -> Array:
-        return self._packed.copy()
+        return np.append([self.order, self.lag], self._packed)
 
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
-        order, ny, nu = index(p[ORDER]), y.size, u.size
-        depth, n = order + max(index(p[LAG]), 1) - 1, order * (ny + nu)
-        outputs, inputs, work = x[: order * ny], x[order * ny : order * ny + depth * nu], x[order * ny + depth * nu :]
+        order = index(p[ORDER])
+        ny = y.size
+        nu = u.size
+        depth = order + max(index(p[LAG]), 1) - 1
+        n = order * (ny + nu)
+        outputs = x[: order * ny]
+        inputs = x[order * ny : order * ny + depth * nu]
+        work = x[order * ny + depth * nu :]
         for i in range(inputs.size):
             inputs[i] = inputs[i + nu] if i + nu < inputs.size else u[i + nu - inputs.size]
         regressors(outputs.reshape((order, ny)), order, inputs.reshape((depth, nu)), order - 1, order, work)
-        _bounded(p, work[:n], y, work[n:])
+        infer(p[PACKED + 2 * ny :], work[:n], y, work[n:])
+        _clip(p[PACKED:], y)
         for i in range(outputs.size):
             outputs[i] = outputs[i + ny] if i + ny < outputs.size else y[i + ny - outputs.size]
         return 0
 
     def formula(self, x: Sequence[Value], u: Sequence[Value]) -> list[Value]:
         """The next state and the output, for a search to run in vector lanes. It suits the rules that `NARX` makes."""
-        ny, nu = self.n_outputs, self.n_inputs
-        outputs, inputs = list(x[: self.order * ny]), [*x[self.order * ny + nu :], *u]
-        phi, (y, past) = np.empty(len(self.system.inputs), object), (np.array(v, object) for v in (outputs, inputs))
+        ny = self.n_outputs
+        nu = self.n_inputs
+        outputs = list(x[: self.order * ny])
+        inputs = [*x[self.order * ny + nu :], *u]
+        phi = np.empty(len(self.system.inputs), object)
+        (y, past) = (np.array(v, object) for v in (outputs, inputs))
         regressors.py_func(y.reshape(-1, ny), self.order, past.reshape(-1, nu), self.order - 1, self.order, phi)  # type: ignore[attr-defined]
-        found = [clip(value, *ends) for value, ends in zip(gaussian_rules(self.system, phi), self.bounds, strict=True)]
+        found = self._rule_outputs(phi)
         return [*outputs[ny:], *found, *inputs, *found]
 
     @property
@@ -164,42 +231,94 @@ class NARXModel(LearntPlant):
         return self.lag + round(self.delay / self.dt)
 
     def signal_names(self) -> tuple[list[str], list[str]]:
-        """Those of their first regressors, less the time."""
-        names = [re.sub(r"\(k(-\d+)?\)$", "", variable.name) for variable in self.system.inputs[:: self.order]]
+        names = self._rule_inputs()[:: self.order]
         return names[: self.n_outputs], names[self.n_outputs :]
 
-    def _run(self, u: Array, start: Array) -> Array:
-        y = np.empty((len(u), self.n_outputs))
-        y[: self.order] = start.reshape(self.order, -1)
-        _free_run(self._packed, u, y, self.order, np.empty(len(self.system.inputs)), np.empty(self.system.work_size))
-        return y
-
-    def _first_computed(self, n_given: int) -> int:
-        """The row at which a run starts. If there are outputs enough, it reads nothing from before the record."""
-        with_known_inputs = self.order + self.dead_samples - 1
-        return max(min(with_known_inputs, n_given // 2), min(self.order, n_given))
-
     def run(self, u: Array, given: Array) -> Array:
-        from scipy.optimize import least_squares
-
         lag = self.dead_samples
         pad = self.order + lag
         inputs, y = (np.pad(values, ((pad, 0), (0, 0)), mode="edge") for values in (u, given))
-        skip = max(len(y) - _STATE_ROWS, lag + self._first_computed(len(given)))
-        shifted, model = np.ascontiguousarray(inputs[skip - lag :]), self.replace(lag=0, x0=())
+        # If there are outputs enough, the run reads nothing from before the record.
+        first_computed = max(min(pad - 1, len(given) // 2), min(self.order, len(given)))
+        skip = max(len(y) - _STATE_ROWS, lag + first_computed)
+        shifted = inputs[skip - lag : len(inputs) - lag]
         scale = np.ptp(self.covered, axis=1) + 1e-300
-
-        def start(change: Array) -> Array:
-            return y[skip : skip + self.order] + change.reshape(self.order, -1) * scale
-
-        def misfit(change: Array) -> Array:
-            return ((model._run(shifted[: len(y) - skip], start(change)) - y[skip:]) / scale).ravel()
-
-        change = least_squares(misfit, np.zeros(self.order * self.n_outputs), max_nfev=20).x
-        return np.vstack([y[:skip], model._run(shifted[: len(inputs) - skip], start(change))])[pad:]
+        return np.vstack([y[:skip], self._fitted_run(shifted, 0, y[skip : skip + self.order], scale, y[skip:])])[pad:]
 
     def from_standstill(self, u: Array, y: Array) -> Array:
-        return self._run(np.pad(u, ((self.order - 1, 0), (0, 0)), "edge"), np.tile(y, self.order))[self.order - 1 :]
+        inputs = np.pad(u, ((self.order - 1, 0), (0, 0)), "edge")
+        return self._free_run(inputs, self.lag, np.tile(y, (self.order, 1)))[self.order - 1 :]
 
-    def __str__(self) -> str:
-        return str(self.system)
+
+@dataclass(frozen=True)
+class TwoStageModel(_RuleModel):
+    """An unmeasured stage follows the input, and the output follows that stage. `NARX` makes one.
+
+    Its rules say how each moves when the stage is low or high, and when the output is. So it can hold a limit inside
+    the plant, such as a tank that overflows. The stage is in the input's units. It is like a Wiener-Hammerstein model,
+    whose nonlinearity also lies between two linear blocks, but here the blocks' own dynamics may change too.
+
+    Parameters
+    ----------
+    system : from the stage, the output and the input, to the next stage and output
+    bounds : (low, high) of the stage and of the output
+    """
+
+    system: FuzzySystem
+    bounds: tuple[tuple[float, float], ...]
+    dt: float = field(default=1.0, kw_only=True)
+
+    n_states = order = N_STATES
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sizes = len(self.system.inputs), len(self.system.outputs), len(self.bounds), len(self.covered)
+        if sizes != (N_SIGNALS, N_STATES, N_STATES, 1) or self.system.path != "gaussian":
+            raise FuzzyctlError(
+                "a TwoStageModel needs Gaussian Sugeno rules from (stage, output, input) to (stage, output), "
+                "bounds for those two, and the range that it covered."
+            )
+
+    @property
+    def lag(self) -> int:
+        """The age, in samples, of the newest input that has had an effect."""
+        return 1 + round(self.delay / self.dt)
+
+    @property
+    def dead_samples(self) -> int:
+        return self.lag
+
+    def output(self, x: Array) -> Array:
+        return x[OUTPUT : OUTPUT + 1]
+
+    @staticmethod
+    @compiled
+    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
+        state = x[:N_STATES]
+        work = x[N_STATES:]
+        work[STAGE] = state[STAGE]
+        work[OUTPUT] = state[OUTPUT]
+        work[INPUT] = u[0]
+        infer_closed_form(p[2 * N_STATES :], work[:N_SIGNALS], state, work[N_SIGNALS:])
+        _clip(p, state)
+        y[0] = x[OUTPUT]
+        return 0
+
+    def formula(self, x: Sequence[Value], u: Sequence[Value]) -> list[Value]:
+        """The next state and the output, for a search to run in vector lanes."""
+        state = self._rule_outputs([*x, *u])
+        return [*state, state[OUTPUT]]
+
+    def signal_names(self) -> tuple[list[str], list[str]]:
+        names = self._rule_inputs()
+        return [names[OUTPUT]], [names[INPUT]]
+
+    def run(self, u: Array, given: Array) -> Array:
+        skip = max(len(given) - _STATE_ROWS, min(self.lag - 1, len(given) // 2))
+        delayed = np.pad(u, ((self.lag - 1, 0), (0, 0)), "edge")[skip : len(u)]
+        guess = np.array([[delayed[0, 0], given[skip, 0]]])
+        spans = np.array([np.ptp(self.system.inputs[signal].range) for signal in (INPUT, OUTPUT)])
+        return np.vstack([given[:skip], self._fitted_run(delayed, 1, guess, spans, given[skip:])])
+
+    def from_standstill(self, u: Array, y: Array) -> Array:
+        return self._free_run(u, self.lag, np.array([[u[0, 0], y[0]]]))[:, [OUTPUT]]

@@ -10,16 +10,17 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.identify._tsk import candidate_sets
-from fuzzyctl.identify.dynamics._narx_training import Candidate, Record
-from fuzzyctl.identify.dynamics._recordings import BLOCKS, FOLDS, moving
+from fuzzyctl.identify.dynamics._narx_training import NARXParameters, StandardRecord
+from fuzzyctl.identify.dynamics.recordings import BLOCKS, FOLDS, moving
 
 FREE = 2**40  # a horizon that never ends
 ORDERS = (1, 2, 3, 5, 8)
-LONGEST_LAG = 1000  # that is tried; it is then sought within an eighth of that
+LONGEST_DELAY = 1000  # that is tried; it is then sought within an eighth of that
 _FOLD_ORDER = (2, 1, 3, 0)  # A long record needs only the first in which its inputs move.
 _SHORT_ROWS = 3000
 _RIDGES = (3000.0, 300.0, 30.0, 1.0)  # over the number of samples
-_MOST_PARAMETERS, _SAMPLES_PER_PARAMETER = 400, 12
+_MOST_PARAMETERS = 400
+_SAMPLES_PER_PARAMETER = 12
 _BRIEF_STEPS = 2
 _LOW_ORDER = 2  # has no poles to spare for fitting disturbances
 _FULL_TUNING_PRICE = 1.5  # a factor on its error, where brief tuning is tried too
@@ -51,7 +52,7 @@ class Tuning(Enum):
     FULL = auto()
 
 
-class Structure(NamedTuple):
+class ARXStructure(NamedTuple):
     """How many past values a model reads, the age of its newest input, and its tuning."""
 
     order: int
@@ -59,18 +60,19 @@ class Structure(NamedTuple):
     tuning: Tuning
 
 
-class Trial(NamedTuple):
+class CrossValidated(NamedTuple):
     """The held-out RMSE of a way of fitting, and its model for each fold."""
 
     error: float
-    models: list[Candidate]
+    models: list[NARXParameters]
 
 
-class Search:
+class CrossValidation:
     """Fits and validates on one record. With `held_out` false, both use all of it."""
 
-    def __init__(self, record: Record, *, held_out: bool = True) -> None:
-        self.record, samples = record, record.samples
+    def __init__(self, record: StandardRecord, *, held_out: bool = True) -> None:
+        self.record = record
+        samples = record.samples
         self.everything = np.zeros(len(record.y), dtype=bool)
         self.everything[samples] = True
         self.everything[record.missing] = False
@@ -83,7 +85,8 @@ class Search:
 
     def _folds(self) -> list[Array]:
         """A held-out part in which nothing moves validates nothing, so it is no fold."""
-        record, folds = self.record, {}
+        record = self.record
+        folds = {}
         blocks = np.split(record.samples, np.ceil(np.arange(1, BLOCKS) * record.samples.size / BLOCKS).astype(int))
         signals = record.y if self.is_short else record.u
         for fold in _FOLD_ORDER:
@@ -96,15 +99,15 @@ class Search:
                     break
         return [folds[fold] for fold in sorted(folds)]
 
-    def error(self, model: Candidate, counted: Array, horizon: int = FREE) -> float:
+    def error(self, model: NARXParameters, counted: Array, horizon: int = FREE) -> float:
         """The mean square over some samples."""
-        return model.sweep(self.record, horizon, counted)[0]
+        return model.normal_equations(self.record, horizon, counted)[0]
 
-    def validate(self, fit: Callable[[int, Array], Candidate]) -> Trial:
+    def validate(self, fit: Callable[[int, Array], NARXParameters]) -> CrossValidated:
         """`fit` gets the number of a fold and the samples that it may see."""
         models = [fit(i, counted) for i, counted in enumerate(self.fitted)]
         errors = [self.error(model, held) for model, held in zip(models, self.held_out, strict=True)]
-        return Trial(float(np.sqrt(np.mean(errors))), models)
+        return CrossValidated(float(np.sqrt(np.mean(errors))), models)
 
     def held_out_error(self, run: Array) -> float:
         """That of some other model's run over the record."""
@@ -112,13 +115,14 @@ class Search:
 
     def lags(self) -> list[int]:
         """Those worth trying. Dead time shows in the errors of one-step and of free-running ARX fits."""
-        samples, lags = self.record.samples, {0, 1}
-        options = np.unique(np.geomspace(1, np.clip(samples.size // 10, 2, LONGEST_LAG), 60).astype(int)).tolist()
+        samples = self.record.samples
+        lags = {0, 1}
+        options = np.unique(np.geomspace(1, np.clip(samples.size // 10, 2, LONGEST_DELAY), 60).astype(int)).tolist()
 
         some = samples[:: 1 + samples.size // (2 * _SHORT_ROWS)]
 
         def error(order: int, horizon: int, lag: int) -> float:
-            return self.error(Candidate.linear(self.record, order, lag, some), self.everything, horizon)
+            return self.error(NARXParameters.linear(self.record, order, lag, some), self.everything, horizon)
 
         for probe in (partial(error, 2, FREE), partial(error, 3, 1)) if samples.size > 60 else ():
             rough = min(options, key=probe)
@@ -134,9 +138,9 @@ class Search:
         """Those worth trying."""
         return list(Tuning) if self._may_flatter and order > _LOW_ORDER else [Tuning.NONE, Tuning.FULL]
 
-    def linear(self, structure: Structure, counted: Array) -> Candidate:
+    def arx(self, structure: ARXStructure, counted: Array) -> NARXParameters:
         """ARX by least squares, and then tuned."""
-        model = Candidate.linear(self.record, structure.order, structure.lag, np.flatnonzero(counted))
+        model = NARXParameters.linear(self.record, structure.order, structure.lag, np.flatnonzero(counted))
         if structure.tuning is Tuning.NONE:
             return model
         if structure.tuning is Tuning.BRIEF:
@@ -144,49 +148,63 @@ class Search:
         options = [model.refined(self.record, counted, horizon, 0.0, 8) for horizon in (30, FREE)]
         return min(options, key=lambda option: self.error(option, counted)).refined(self.record, counted, FREE, 0.0, 25)
 
-    def linear_trial(self, structure: Structure) -> Trial:
-        """Of `linear`."""
-        return self.validate(lambda _, counted: self.linear(structure, counted))
+    def validated_arx(self, structure: ARXStructure) -> CrossValidated:
+        """Of `arx`."""
+        return self.validate(lambda _, counted: self.arx(structure, counted))
 
-    def best_linear(self, trials: Mapping[Structure, Trial]) -> Structure:
+    def best_arx(self, fits: Mapping[ARXStructure, CrossValidated]) -> ARXStructure:
         """After each has paid for its order and its tuning."""
 
-        def priced(structure: Structure) -> float:
-            merit = _merit(structure, trials[structure].error, self.prices.order)
+        def priced(structure: ARXStructure) -> float:
+            merit = _merit(structure, fits[structure].error, self.prices.order)
             if structure.tuning is Tuning.FULL and Tuning.BRIEF in self.tunings(structure.order):
                 return _FULL_TUNING_PRICE * merit
             return merit
 
-        return min(trials, key=priced)
+        return min(fits, key=priced)
 
 
-def _merit(structure: Structure, error: float, order_price: float) -> float:
+def _merit(structure: ARXStructure, error: float, order_price: float) -> float:
     """Of a linear model: a higher order must earn its keep, and so must a direct term."""
     return error * (1 + order_price * structure.order) * (1.0 if structure.lag else 1 + _DIRECT_PRICE)
 
 
-class _Rules(NamedTuple):
+class _Growth(NamedTuple):
     """A way to grow rules: from which linear model, which of its starting sets, and which of the ridges."""
 
-    structure: Structure
+    structure: ARXStructure
     size: int
     ridge: int
+
+
+class GrownRules(NamedTuple):
+    """The held-out RMSE of some rules, their parameters for each fold, and the weight of their regularisation."""
+
+    error: float
+    models: list[NARXParameters]
+    ridge: float
 
 
 class RuleSearch:
     """Grows rules from the linear models that have been tried. `errors` is the best so far, by number of rules."""
 
     def __init__(
-        self, search: Search, linear: Mapping[Structure, Trial], max_rules: int, progress: Callable[[float], None]
+        self,
+        search: CrossValidation,
+        linear: Mapping[ARXStructure, CrossValidated],
+        max_rules: int,
+        progress: Callable[[float], None],
     ) -> None:
-        self.search, self.linear, self.progress = search, linear, progress
+        self.search = search
+        self.linear = linear
+        self.progress = progress
         self.errors: dict[int, float] = {}
-        self._tried: dict[_Rules, Trial] = {}
+        self._tried: dict[_Growth, CrossValidated] = {}
         self._clusters: dict[tuple[int, int, int], list[Array]] = {}
         starts = {structure: self._premises(linear[structure].models[0], max_rules) for structure in self._structures()}
         self._starts = {structure: sets for structure, sets in starts.items() if sets}
 
-    def _structures(self) -> list[Structure]:
+    def _structures(self) -> list[ARXStructure]:
         """Nonlinearity hides the true order and lag from a linear fit, so others than the best are tried too."""
         tuned = (key for key in self.linear if key.tuning is Tuning.FULL)
         merits = {key: _merit(key, self.linear[key].error, _USUAL_PRICES.order) for key in tuned}
@@ -195,10 +213,11 @@ class RuleSearch:
         plain = [key for key in merits if key.order in (2, 3) and key.lag == 1 and key not in alike]
         return alike + [key for key in plain if merits[key] < 1.5 * merits[best]]
 
-    def _premises(self, model: Candidate, max_rules: int) -> list[tuple[Array, Array]]:
+    def _premises(self, model: NARXParameters, max_rules: int) -> list[tuple[Array, Array]]:
         """Starting sets on each output's last value and change and each input, for ever more rules."""
         record = self.search.record
-        ny, samples = record.y.shape[1], record.samples
+        ny = record.y.shape[1]
+        samples = record.samples
         premise = np.arange(ny + record.u.shape[1]) * model.order
         if model.order > 1:
             premise = np.sort(np.append(premise, premise[:ny] + 1))
@@ -217,48 +236,53 @@ class RuleSearch:
     def _strength(self, ridge: int) -> float:
         return _RIDGES[ridge] / self.search.record.samples.size
 
-    def _grown(self, way: _Rules, fold: int, counted: Array) -> Candidate:
+    def _grown(self, way: _Growth, fold: int, counted: Array) -> NARXParameters:
         """Rules start as the linear model and part on ever longer horizons; or go on from the next stronger ridge."""
-        record, ridge, stronger = self.search.record, self._strength(way.ridge), way._replace(ridge=way.ridge - 1)
+        record = self.search.record
+        ridge = self._strength(way.ridge)
+        stronger = way._replace(ridge=way.ridge - 1)
         if way.ridge and (self.search.is_short or stronger in self._tried):
-            return self._trial(stronger).models[fold].refined(record, counted, FREE, ridge, 40)
-        linear, (premise, sets) = self.linear[way.structure].models[fold], self._starts[way.structure][way.size]
+            return self._validated(stronger).models[fold].refined(record, counted, FREE, ridge, 40)
+        linear = self.linear[way.structure].models[fold]
+        (premise, sets) = self._starts[way.structure][way.size]
         model = replace(linear, premise=premise, sets=sets, rows=np.repeat(linear.rows, sets.shape[1], axis=0))
         options = [model, model.refined(record, counted, 20, ridge, 25)]
         best = min(options, key=lambda option: self.search.error(option, counted))
         return best.refined(record, counted, FREE, ridge, 40)
 
-    def _trial(self, way: _Rules) -> Trial:
+    def _validated(self, way: _Growth) -> CrossValidated:
         if way not in self._tried:
-            self._tried[way] = trial = self.search.validate(partial(self._grown, way))
-            rules = len(trial.models[0].rows)
-            self.errors[rules] = min(self.errors.get(rules, np.inf), trial.error)
+            self._tried[way] = fit = self.search.validate(partial(self._grown, way))
+            rules = len(fit.models[0].rows)
+            self.errors[rules] = min(self.errors.get(rules, np.inf), fit.error)
             self.progress(min(0.2 + 0.04 * len(self._tried), 0.95))
         return self._tried[way]
 
-    def _priced(self, way: _Rules) -> float:
+    def _priced(self, way: _Growth) -> float:
         prices = self.search.prices
         price = prices.size * way.size + prices.order * way.structure.order + prices.ridge * way.ridge
-        return self._trial(way).error * (1 + price)
+        return self._validated(way).error * (1 + price)
 
-    def _steady(self, way: _Rules) -> float:
+    def _steady(self, way: _Growth) -> float:
         """On a short record a low error may be luck, so it must also hold under the next stronger ridge."""
         if not self.search.is_short:
             return self._priced(way)
         return (self._priced(way) + self._priced(way._replace(ridge=max(way.ridge - 1, 0)))) / 2
 
-    def _first_ways(self) -> list[_Rules]:
+    def _first_ways(self) -> list[_Growth]:
         """Few rules and a middling ridge, for each structure. A short record tries fewer, and a stronger one."""
         if self.search.is_short:
-            return [_Rules(key, size, 1) for key, sets in self._starts.items() for size in range(min(len(sets), 2))]
-        return [_Rules(key, min(len(sets) - 1, 1), 2) for key, sets in self._starts.items()]
+            return [_Growth(key, size, 1) for key, sets in self._starts.items() for size in range(min(len(sets), 2))]
+        return [_Growth(key, min(len(sets) - 1, 1), 2) for key, sets in self._starts.items()]
 
-    def best(self, linear_error: float) -> tuple[Trial, float] | None:
-        """Choose the structure, the ridge and then the size. Gives the ridge too; None if one rule does as well."""
+    def best(self, linear_error: float) -> GrownRules | None:
+        """Choose the structure, the ridge and then the size. None if one rule does as well."""
         if not self._starts:
             return None
         way = min(self._first_ways(), key=self._steady)
         way = min((way._replace(ridge=ridge) for ridge in range(len(_RIDGES))), key=self._steady)
         if self._priced(way) < 1.1 * linear_error:
             way = min((way._replace(size=size) for size in range(len(self._starts[way.structure]))), key=self._steady)
-        return (self._trial(way), self._strength(way.ridge)) if self._priced(way) < CLEARLY * linear_error else None
+        if not self._priced(way) < CLEARLY * linear_error:
+            return None
+        return GrownRules(*self._validated(way), self._strength(way.ridge))

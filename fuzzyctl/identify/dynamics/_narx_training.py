@@ -6,14 +6,20 @@ The rules give the change of each output. They read the regressors of `_narx_mod
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices, compiled
-from fuzzyctl.identify._consequents import solver
+from fuzzyctl.identify._levenberg_marquardt import Damping, Quadratic, levenberg_marquardt
 from fuzzyctl.identify.dynamics._narx_model import regressors
 
 _ROWS = 2048  # of the Jacobian at a time
+_DAMPING = Damping(first=1e-3, up=6, down=10, tries=10)
+_EXACT = 1e-22  # a mean square error
+_UNDAMPED = 1e-5
+_CONVERGED = 2e-3  # the fall of the cost, in an undamped step, at which the search ends
+_STALLED = 1e-4  # likewise, in any step
 
 
 @compiled
@@ -26,9 +32,15 @@ def _simulate(
     `run` holds the outputs so far, and `slopes` the derivatives of the last `order` of them in the parameters:
     `rows` (rules, outputs, regressors + 1) and then `sets` (2, rules, premises). `jacobian` may be empty.
     """
-    (n_rules, ny, width), n_premises, size = rows.shape, premise.size, slopes.shape[2]
-    phi, shares, local, pull = np.ones(width), np.empty(n_rules), np.empty(n_rules), np.empty(width)
-    per_width, z = np.exp(-sets[1]), np.empty((n_rules, n_premises))
+    (n_rules, ny, width) = rows.shape
+    n_premises = premise.size
+    size = slopes.shape[2]
+    phi = np.ones(width)
+    shares = np.empty(n_rules)
+    local = np.empty(n_rules)
+    pull = np.empty(width)
+    per_width = np.exp(-sets[1])
+    z = np.empty((n_rules, n_premises))
     restart = start + (first - start) % horizon
     for k in range(start, start + len(errors)):
         if k == restart:
@@ -40,7 +52,8 @@ def _simulate(
         regressors(run, k, u, k - lag, order, phi)
         for j in range(width - 1):
             phi[j] *= scale[j]
-        top, total = -math.inf, 0.0
+        top = -math.inf
+        total = 0.0
         for r in range(n_rules):
             shares[r] = 0.0
             for i in range(n_premises):
@@ -53,7 +66,8 @@ def _simulate(
         for r in range(n_rules):
             shares[r] /= total
         for c in range(ny):
-            unit, change = 1.0 / scale[width - 1 + c], 0.0
+            unit = 1.0 / scale[width - 1 + c]
+            change = 0.0
             for r in range(n_rules):
                 local[r] = 0.0
                 for j in range(width):
@@ -74,8 +88,10 @@ def _simulate(
                     own[(r * ny + c) * width + j] = shares[r] * phi[j] * unit
                     pull[j] += shares[r] * rows[r, c, j] * unit
                 for i in range(n_premises):
-                    push, at = shares[r] * (local[r] - change) * z[r, i], rows.size + r * n_premises + i
-                    own[at], own[at + n_rules * n_premises] = push * per_width[r, i], push * z[r, i]
+                    push = shares[r] * (local[r] - change) * z[r, i]
+                    at = rows.size + r * n_premises + i
+                    own[at] = push * per_width[r, i]
+                    own[at + n_rules * n_premises] = push * z[r, i]
                     pull[premise[i]] -= push * per_width[r, i]
             for other in range(ny):
                 for j in range(1, order + 1):  # y(k - j) is in the change before it and the one after it.
@@ -86,13 +102,14 @@ def _simulate(
                     for q in range(size):
                         own[q] += weight * past[q]
         for c in range(ny if jacobian.size else 0):
-            newest, own = slopes[k % order, c], jacobian[k - start, c]
+            newest = slopes[k % order, c]
+            own = jacobian[k - start, c]
             for q in range(size):
                 newest[q] = own[q]
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class StandardRecord:
     """Standardised signals, the pieces of them that are simulated as (first, end), and the outputs' bounds.
 
     The rows in `missing` are simulated, but count in no error.
@@ -124,7 +141,7 @@ class Record:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class NARXParameters:
     """A model in training. `scale` is 1 / the spread of each regressor, and then of each output's change."""
 
     order: int
@@ -135,7 +152,7 @@ class Candidate:
     rows: Array
 
     @classmethod
-    def linear(cls, record: Record, order: int, lag: int, samples: Array) -> "Candidate":
+    def linear(cls, record: StandardRecord, order: int, lag: int, samples: Array) -> "NARXParameters":
         """ARX by least squares."""
         phi, change = record.table(order, lag, samples)
         scale = 1 / np.maximum(np.hstack([phi, change]).std(axis=0), 1e-9)
@@ -148,61 +165,69 @@ class Candidate:
         """The parameters."""
         return np.append(self.rows, self.sets)
 
-    def at(self, vector: Array) -> "Candidate":
+    def at(self, vector: Array) -> "NARXParameters":
         """With other parameters."""
         sets = vector[self.rows.size :].reshape(self.sets.shape).copy()
         sets[1] = np.clip(sets[1], -4, 4)
         return replace(self, rows=vector[: self.rows.size].reshape(self.rows.shape), sets=sets)
 
-    def sweep(self, record: Record, horizon: int, counted: Array, slopes: bool = False) -> tuple[float, Array, Array]:
+    def normal_equations(
+        self, record: StandardRecord, horizon: int, counted: Array, slopes: bool = False
+    ) -> tuple[float, Array, Array]:
         """The mean squared error over the counted samples and, with `slopes`, J'J and J'e per sample."""
-        size, ny = self.vector.size * slopes, record.y.shape[1]
-        total, hessian, gradient, n = 0.0, np.zeros((size, size)), np.zeros(size), 0
-        run, memory = record.scratch, np.zeros((self.order, ny, size))
+        size = self.vector.size * slopes
+        ny = record.y.shape[1]
+        total = 0.0
+        hessian = np.zeros((size, size))
+        gradient = np.zeros(size)
+        n = 0
+        run = record.scratch
+        memory = np.zeros((self.order, ny, size))
         model = record.u, record.y, self.order, self.lag, self.scale, self.premise, self.sets, self.rows, record.bounds
         for first, end in record.pieces:
             for start in range(first, end, _ROWS) if counted[first:end].any() else ():
                 keep = counted[start : min(start + _ROWS, end)]
-                errors, jacobian = np.empty((keep.size, ny)), np.empty((keep.size, ny, size))
+                errors = np.empty((keep.size, ny))
+                jacobian = np.empty((keep.size, ny, size))
                 _simulate(*model, first, horizon, run, memory, start, errors, jacobian)
                 kept = errors[keep].ravel()
-                total, n = total + float(kept @ kept), n + kept.size
+                total = total + float(kept @ kept)
+                n = n + kept.size
                 if slopes:
                     rows = (jacobian if keep.all() else jacobian[keep]).reshape(kept.size, size)
                     hessian += rows.T @ rows
                     gradient += kept @ rows
         return total / n, hessian / n, gradient / n
 
-    def refined(self, record: Record, counted: Array, horizon: int, ridge: float, steps: int) -> "Candidate":
+    def refined(
+        self, record: StandardRecord, counted: Array, horizon: int, ridge: float, steps: int
+    ) -> "NARXParameters":
         """Levenberg-Marquardt on log(error) plus `ridge` times how far the rules differ, and the sets have moved."""
-        n_rules, each = len(self.rows), self.rows[0].size
+        n_rules = len(self.rows)
+        each = self.rows[0].size
         penalty = np.eye(self.vector.size)
         penalty[: self.rows.size, : self.rows.size] -= np.kron(np.full((n_rules, n_rules), 1 / n_rules), np.eye(each))
         penalty *= ridge
-        home, model, damping = np.append(np.zeros(self.rows.size), self.sets), self, 1e-3
+        home = np.append(np.zeros(self.rows.size), self.sets)
 
-        def cost(error: float, candidate: Candidate) -> float:
-            offset = candidate.vector - home
-            return math.log(error + 1e-22) + float(offset @ penalty @ offset)
+        def cost(model: NARXParameters, error: float) -> float:
+            offset = model.vector - home
+            return math.log(error + _EXACT) + float(offset @ penalty @ offset)
 
-        for _ in range(steps):
-            error, hessian, gradient = model.sweep(record, horizon, counted, True)
-            hessian, gradient = (
-                hessian / (error + 1e-22) + penalty,
-                gradient / (error + 1e-22) + penalty @ (model.vector - home),
-            )
-            if not np.isfinite(hessian).all():
+        def linearised(model: NARXParameters, damping: float) -> Quadratic:
+            error, hessian, gradient = model.normal_equations(record, horizon, counted, True)
+            hessian = hessian / (error + _EXACT) + penalty
+            gradient = gradient / (error + _EXACT) + penalty @ (model.vector - home)
+            scale = np.sqrt(np.diag(hessian) + 1e-9 * np.diag(hessian).mean() + 1e-300)
+            return Quadratic(cost(model, error), hessian, gradient, scale)
+
+        def moved(model: NARXParameters, step: Array) -> tuple[NARXParameters, float]:
+            trial = model.at(model.vector + step)
+            return trial, cost(trial, trial.normal_equations(record, horizon, counted)[0])
+
+        best = self
+        for found in islice(levenberg_marquardt(self, linearised, moved, _DAMPING), steps):
+            best = found.model
+            if found.before - found.after < (_CONVERGED if found.damping < _UNDAMPED else _STALLED):
                 break
-            before, size = cost(error, model), np.sqrt(np.diag(hessian) + 1e-9 * np.diag(hessian).mean() + 1e-300)
-            for _ in range(10):
-                change = solver(hessian / np.outer(size, size) + damping * np.eye(size.size))(gradient / size) / size
-                trial = model.at(model.vector - change)
-                if (after := cost(trial.sweep(record, horizon, counted)[0], trial)) < before:
-                    break
-                damping *= 6
-            else:
-                break
-            model, gentle, damping = trial, damping < 1e-5, damping / 10
-            if before - after < (2e-3 if gentle else 1e-4):
-                break
-        return model
+        return best

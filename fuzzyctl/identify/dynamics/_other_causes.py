@@ -14,13 +14,13 @@ from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.identify._labels import labels_of
-from fuzzyctl.identify.dynamics._assessment import free_run_error, free_runs
-from fuzzyctl.identify.dynamics._learnt import LearntPlant
 from fuzzyctl.identify.dynamics._process import Process
 from fuzzyctl.identify.dynamics._process_model import ProcessModel
-from fuzzyctl.identify.dynamics._processes import averaged, fit_processes
-from fuzzyctl.identify.dynamics._recordings import MIN_ROWS, Recording, Recordings, Signals, each_recording
-from fuzzyctl.identify.dynamics._statistics import error_share, independent_samples, unexplained
+from fuzzyctl.identify.dynamics._process_search import fit_processes
+from fuzzyctl.identify.dynamics.learnt_plant import LearntPlant
+from fuzzyctl.identify.dynamics.recordings import MIN_ROWS, Recording, Recordings, Signals, averaged, each_recording
+from fuzzyctl.identify.dynamics.residuals import effective_sample_size, normalised_rmse, unexplained
+from fuzzyctl.identify.dynamics.validation import free_run_error, free_runs
 
 _ROWS = 4000  # at most, by averaging
 _BANK = 8  # lags, through which a signal is tried at first
@@ -30,7 +30,8 @@ _DIFFERENT = 0.25  # of the inputs' effect
 _FOLLOWS = 0.5  # of a column's spread: the most that a model of it may miss, if it answers the inputs
 _AT_ONCE = 5.0  # samples
 _LONG_DELAY = 8  # samples
-_EARLY_LAGS, _EARLY_DELAYS = 6, 10  # that are tried within a dead time
+_EARLY_LAGS = 6  # that are tried within a dead time
+_EARLY_DELAYS = 10
 _TELLING = 0.1  # of the answer that a model gives
 _SIGNIFICANT = 4.0  # standard errors
 _AS_WELL = 1.1  # times a model's error
@@ -108,7 +109,7 @@ def _cause(log: Recordings, run: Array) -> Cause | None:
     """From a fit of the output to all the inputs of a log, of which the last is not among those of the `run`."""
     joint = fit_processes(log, 1.0).plant
     joint_runs = free_runs(joint, log)
-    before = error_share(run[:, None] - log.y, log.y, log.missing)
+    before = normalised_rmse(run[:, None] - log.y, log.y, log.missing)
     after = free_run_error(log, joint_runs)
     if not after < _BETTER * before:
         return None
@@ -157,7 +158,8 @@ def _answers_early(log: Recordings, run: Array, start_up: Array, source: int, de
 
     `start_up` is the part of the run that the inputs did not cause. It may have been fitted to that very answer.
     """
-    y, offsets = log.y[:, 0], _offsets(log)
+    y = log.y[:, 0]
+    offsets = _offsets(log)
     lags = np.geomspace(0.5, delay / 3, _EARLY_LAGS).tolist()
     starts = np.linspace(0, delay, _EARLY_DELAYS, endpoint=False).tolist()
     shapes = [(lag, start) for lag, start in product(lags, starts) if start + 3 * lag < delay + 1]
@@ -167,7 +169,7 @@ def _answers_early(log: Recordings, run: Array, start_up: Array, source: int, de
     best = max(range(len(news)), key=lambda i: (news[i] @ errors) ** 2 / (news[i] @ news[i] + 1e-300))
     gain = news[best] @ errors / (news[best] @ news[best] + 1e-300)
     left = errors - gain * news[best]
-    is_significant = np.std(gain * news[best]) > _SIGNIFICANT * left.std() / np.sqrt(independent_samples(left))
+    is_significant = np.std(gain * news[best]) > _SIGNIFICANT * left.std() / np.sqrt(effective_sample_size(left))
     if is_significant and np.ptp(gain * early[:, best]) > _TELLING * np.ptp(run - start_up):
         return True
     return any(

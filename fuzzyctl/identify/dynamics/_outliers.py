@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.identify.dynamics._recordings import interpolated
+from fuzzyctl.identify.dynamics.recordings import interpolated
 
 _SIGMAS = 7.0  # of the noise: a reading that is nearer to its neighbours is no outlier
 _QUARTILE = 1.15 * math.sqrt(6)  # the upper one of the size of second differences, for white noise of deviation 1
@@ -21,10 +21,12 @@ _BULK = (0.05, 0.95)  # quantiles that give that range
 _FLICKER = 1.5  # times the step between a sensor's readings
 _ABRUPT = 4.0  # A jump is so many times the change just outside the stretch.
 _SHEER = 1.5  # A stretch with one edge stands out by at most so many times its jump.
-_LONGEST_SHARE, _LONGEST = 0.06, 500  # of a stretch that is not stuck at one value: of the rows, and in samples
+_LONGEST_SHARE = 0.06  # of the rows, for a stretch that is not stuck at one value
+_LONGEST = 500  # samples, likewise
 _SHORT = 3  # samples: a spike, and no long stretch
 _FAST = 0.9  # the quantile of a signal's changes that are its own fast ones
-_LEAP_LIMITS, _LEAP_CHANGES = 1.5, 3.0  # A long stretch needs a jump of so many times the limit, and those changes.
+_LEAP_LIMITS = 1.5  # A long stretch needs a jump of so many times the limit,
+_LEAP_CHANGES = 3.0  # and so many times those changes.
 _WIDER = 3  # from one running median to the next
 _BRIDGED = 2  # Outliers with no more samples between them are one burst.
 _STUCK = 3  # equal readings
@@ -57,7 +59,7 @@ def _moves(u: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Readings:
+class OutlierSearch:
     """One signal over one recording, where it is filled in, and the inputs (samples, channels) that may move it."""
 
     values: Array

@@ -29,7 +29,8 @@ def _respond(poles: Array, residues: Array, u: Array, delay: float, kick: float,
     whole = int(delay)
     late = delay - whole
     for pole, residue in zip(poles, residues):  # noqa: B905
-        decay, state = cmath.exp(pole), residue * kick
+        decay = cmath.exp(pole)
+        state = residue * kick
         new = residue * _held(pole, 1 - late)
         old = residue * _held(pole, 1.0) - new
         for k in range(out.shape[1]):
@@ -88,6 +89,9 @@ def _term(time: float, sign: str = "+") -> str:
 @dataclass(frozen=True)
 class Process:
     """gain (lead s + 1) / ((lags[0] s + 1) (lags[1] s + 1)), with two poles at most. Times are in seconds.
+
+    With the dead time that a `ProcessModel` adds, one lag is first order plus dead time (FOPDT), and two lags or a
+    resonance are second order plus dead time (SOPDT).
 
     Parameters
     ----------
@@ -159,7 +163,8 @@ class Process:
                 poles = [poles[0] * (1 + sign * _APART) for sign in (1, -1)]
         scale = np.prod([-pole for pole in poles]) * (-1 if self.unstable else 1)
         if self.integrates:
-            poles, scale = [*poles, 0j], scale * dt
+            poles = [*poles, 0j]
+            scale = scale * dt
         residues = [scale] if len(poles) == 1 else [scale / (poles[0] - poles[1]), scale / (poles[1] - poles[0])]
         return Modes(np.array(poles, complex), np.array(residues, complex))
 
@@ -182,11 +187,14 @@ class Process:
             )
         first = 1 / self.lags[0]
         if self.damping is not None:
-            a, drive = first * np.array([[-2 * self.damping, -1], [1, 0]]), first
+            a = first * np.array([[-2 * self.damping, -1], [1, 0]])
+            drive = first
         elif self.integrates:
-            a, drive = np.array([[-first, 0], [first, 0]]), 1.0
+            a = np.array([[-first, 0], [first, 0]])
+            drive = 1.0
         else:
-            a, drive = np.array([[sign * first, 0], [1 / self.lags[1], -1 / self.lags[1]]]), first
+            a = np.array([[sign * first, 0], [1 / self.lags[1], -1 / self.lags[1]]])
+            drive = first
         return a, np.array([[self.gain * drive], [0]]), np.array([[0, 1] + self.lead * a[1]])
 
     def written(self, delay: float = 0.0) -> str:

@@ -1,9 +1,15 @@
-"""Processes with dead time, as a plant."""
+"""Process models: a transfer function with dead time from each input to each output, as a plant.
+
+An unstable plant or a double integrator cannot run freely, so it is judged by its prediction error. With the plant
+A(q) y = B(q) u + c, its observer has the poles M(q): those of the plant, with each unstable one mirrored into the unit
+circle. The observer's errors (A y - B u - c) / M then stay bounded.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,26 +17,96 @@ from fuzzyctl._checks import assign
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno, Variable
-from fuzzyctl.identify.dynamics._learnt import LearntPlant
-from fuzzyctl.identify.dynamics._predictor import Predictor
 from fuzzyctl.identify.dynamics._process import Process
+from fuzzyctl.identify.dynamics.learnt_plant import LearntPlant
 from fuzzyctl.loop import LinearPlant
 
+_MARGINAL_POLE = 0.9  # where the observer has the poles of a double integrator
+_ON_CIRCLE = 1e-9
+_START_ROWS = 2000  # the most from which the observer's start is fitted
+_ROWS_PER_STATE = 5
+_FARTHEST = 1e100  # where a free run is stopped
+
 Matrix = tuple[tuple[float, ...], ...]
+_STATE_ROWS = 50_000  # A process model has so few states that it may find them from so many.
 _TELLING_ROWS = 10  # Fewer first outputs cannot show that they differ from a rest by noise alone.
 _EVIDENCE = 3.0  # times the usual price of a parameter: a wrong start lasts as long as the plant's response
 
 
+class Observer(NamedTuple):
+    """For one output, over one record. `forcing` is B u + c, and its first `unknown` rows read inputs before that."""
+
+    denominator: Array
+    observer: Array
+    forcing: Array
+    unknown: int
+
+    @classmethod
+    def of(cls, poles: Array, forcing: Array, dead_samples: int) -> Self:
+        """From the poles of the sampled plant."""
+        mirrored = np.where(np.abs(poles) > 1, 1 / np.conj(poles), poles)
+        mirrored = np.where(np.abs(poles - 1) < _ON_CIRCLE, _MARGINAL_POLE, mirrored)
+        return cls(np.poly(poles).real, np.poly(mirrored).real, forcing, len(poles) + dead_samples)
+
+    def stabilised(self, y: Array) -> Array:
+        """An output through A / M, as the observer's errors see it."""
+        from scipy.signal import lfilter
+
+        return lfilter(self.denominator, self.observer, y - y[0])
+
+    def errors(self, y: Array, first: int = _START_ROWS) -> Array:
+        """Of the observer, whose start is fitted to the `first` outputs."""
+        from scipy.signal import lfilter
+
+        misfit = np.convolve(self.denominator, y)[: len(y)] - self.forcing[: len(y)]
+        misfit[: self.unknown] = 0.0
+        errors = lfilter([1.0], self.observer, misfit)
+        order = len(self.observer) - 1
+        first = min(first, len(y), _START_ROWS)
+        if first - self.unknown < _ROWS_PER_STATE * order:
+            return errors
+        kicks = np.eye(len(y), order, -self.unknown)
+        starts = lfilter([1.0], self.observer, kicks, axis=0)
+        return errors - starts @ np.linalg.lstsq(starts[:first], errors[:first])[0]
+
+    def run(self, given: Array) -> Array:
+        """The free run that goes on from some outputs."""
+        from scipy.signal import lfilter, lfiltic
+
+        order = len(self.observer) - 1
+        errors = np.append(self.errors(given), np.zeros(order))
+        carried = np.append(np.convolve(self.observer, errors)[len(given) :], np.zeros(len(self.forcing)))
+        forcing = self.forcing[len(given) :] + carried[: len(self.forcing) - len(given)]
+        state = lfiltic([1.0], self.denominator, np.pad(given, (order, 0), "edge")[::-1][:order])
+        later = lfilter([1.0], self.denominator, forcing, zi=state)[0] if forcing.size else forcing
+        return np.append(given, np.clip(np.nan_to_num(later, nan=_FARTHEST), -_FARTHEST, _FARTHEST))
+
+    def ahead(self, y: Array, taps: Array, steps: int, first: int) -> Array:
+        """Each output as foreseen `steps` samples earlier: itself, less what the innovations since then have added."""
+        from scipy.signal import lfilter
+
+        innovations = lfilter(taps, [1.0], self.errors(y, first))
+        pulse = np.eye(1, min(steps, len(y)))[0]
+        effects = lfilter(self.observer, np.convolve(self.denominator, taps), pulse)
+        foreseen = y - np.convolve(innovations, effects)[: len(y)]
+        foreseen[:first] = y[:first]
+        return np.clip(np.nan_to_num(foreseen, nan=_FARTHEST), -_FARTHEST, _FARTHEST)
+
+
 def _best_start(misfit: Array, choices: Sequence[Array], skip: int) -> Array:
     """The simplest of some sets of shapes, each (shapes, samples), that explains the first samples after `skip`."""
-    rows, best, least = slice(skip, len(misfit)), np.zeros(choices[0].shape[1]), math.inf
-    n, floor = len(misfit) - skip, 1e-24 * np.mean(misfit**2) + 1e-300
+    rows = slice(skip, len(misfit))
+    best = np.zeros(choices[0].shape[1])
+    least = math.inf
+    n = len(misfit) - skip
+    floor = 1e-24 * np.mean(misfit**2) + 1e-300
     for shapes in (shapes for shapes in choices if len(shapes) <= max(n // 3, 1)):
         sizes = np.abs(shapes).max(axis=1) + 1e-300
         start = np.linalg.lstsq(shapes[:, rows].T / sizes, misfit[rows], rcond=1e-9)[0] / sizes @ shapes
         cost = n * math.log(np.mean((misfit[rows] - start[rows]) ** 2) + floor) + _EVIDENCE * len(shapes) * math.log(n)
         if cost < least:
-            best, least = start, cost
+            best = start
+            least = cost
     return best
 
 
@@ -43,6 +119,11 @@ class ProcessModel(LinearPlant, LearntPlant):
     processes : by [output][input]
     names : of the outputs and of the inputs, in the log
     delay, offsets : as a `LinearPlant`'s
+
+    Examples
+    --------
+    >>> print(ProcessModel(processes=[[Process(0.5, (40.0,))]], delay=4.0, dt=1.0))
+    y = 0 + 0.5 e^(-4 s) / (40 s + 1) * u
     """
 
     processes: Sequence[Sequence[Process]]
@@ -64,7 +145,8 @@ class ProcessModel(LinearPlant, LearntPlant):
             raise FuzzyctlError("covered needs (low, high) for each output.")
         paths = [process.matrices() for row in self.processes for process in row]
         a, b, c = (block_diag(*blocks) for blocks in zip(*paths, strict=True))
-        spread, gather = np.tile(np.eye(len(inputs)), (len(outputs), 1)), np.eye(len(outputs)).repeat(len(inputs), 1)
+        spread = np.tile(np.eye(len(inputs)), (len(outputs), 1))
+        gather = np.eye(len(outputs)).repeat(len(inputs), 1)
         assign(self, processes=tuple(map(tuple, self.processes)), A=a, B=b @ spread, C=gather @ c)
         assign(self, D=np.zeros((len(outputs), len(inputs))))
         super().__post_init__()
@@ -106,7 +188,8 @@ class ProcessModel(LinearPlant, LearntPlant):
 
     def equations(self) -> list[str]:
         """One for each output, in which s is Laplace's variable."""
-        (outputs, inputs), (u_rest, y_rest) = self.names, self._rest
+        (outputs, inputs) = self.names
+        (u_rest, y_rest) = self._rest
         moves = [
             f"({name} {'-' if rest > 0 else '+'} {abs(rest):.5g})" if rest else name
             for name, rest in zip(inputs, u_rest, strict=True)
@@ -121,7 +204,7 @@ class ProcessModel(LinearPlant, LearntPlant):
     def __str__(self) -> str:
         return "\n".join(self.equations())
 
-    def predictors(self, u: Array) -> list[Predictor]:
+    def observers(self, u: Array) -> list[Observer]:
         """One for each output, under the inputs of a record."""
         found = []
         for i, row in enumerate(self.processes):
@@ -131,13 +214,14 @@ class ProcessModel(LinearPlant, LearntPlant):
                 if name in self.names[1]:
                     forcing += weight * np.pad(u[:, self.names[1].index(name)], (age, 0), "edge")[: len(u)]
             poles = np.exp(np.concatenate([process.modes(self.dt).poles for process in row]))
-            found.append(Predictor.of(poles, forcing, self.dead_samples))
+            found.append(Observer.of(poles, forcing, self.dead_samples))
         return found
 
     def run(self, u: Array, given: Array) -> Array:
         if self.needs_feedback:
-            return np.column_stack([own.run(y) for own, y in zip(self.predictors(u), given.T, strict=True)])
-        (u_rest, y_rest), y = self._rest, np.empty((len(u), self.n_outputs))
+            return np.column_stack([own.run(y) for own, y in zip(self.observers(u), given.T, strict=True)])
+        (u_rest, y_rest) = self._rest
+        y = np.empty((len(u), self.n_outputs))
         # At first, unknown inputs from before the record are at work. But a fit to the whole record counts every row.
         skip = min(self.dead_samples - 1, len(given) // 2) if len(given) < len(u) else 0
         for i, row in enumerate(self.processes):
@@ -152,9 +236,16 @@ class ProcessModel(LinearPlant, LearntPlant):
             y[:, i] += _best_start(given[:, i] - y[: len(given), i], starts, skip)
         return y
 
+    def fitted_run(self, u: Array, y: Array) -> Array:
+        """A model that needs feedback is kept near the recording by its observer."""
+        if self.needs_feedback:
+            return y - np.column_stack([own.errors(output) for own, output in zip(self.observers(u), y.T, strict=True)])
+        return np.nan_to_num(self.run(u, y[:_STATE_ROWS]))
+
     def _starts(self, output: int, samples: int, skip: int) -> list[Array]:
         """How an output may differ from a start at rest: by having stood elsewhere, or in every state."""
-        row, steady = self.processes[output], np.ones((1, samples))
+        row = self.processes[output]
+        steady = np.ones((1, samples))
         free = np.vstack([process.modes(self.dt).free(samples - skip) for process in row])
         free = np.pad(free, ((0, 0), (skip, 0)), "edge")
         strongest = int(np.argmax([abs(process.gain) for process in row]))
@@ -184,10 +275,12 @@ class ProcessModel(LinearPlant, LearntPlant):
 
     def _difference_equation(self, output: int) -> tuple[dict[tuple[str, int], float], float]:
         """The coefficient of each signal by its name and age, and the constant."""
-        row, (u_rest, y_rest) = self.processes[output], self._rest
+        row = self.processes[output]
+        (u_rest, y_rest) = self._rest
         below = reduce(np.convolve, (np.poly(np.exp(process.modes(self.dt).poles)).real for process in row))
         law = {(self.names[0][output], age): -value for age, value in enumerate(below.tolist()) if age}
-        constant, pulse = y_rest[output] * below.sum(), np.eye(len(below) + 1)[0]
+        constant = y_rest[output] * below.sum()
+        pulse = np.eye(len(below) + 1)[0]
         for name, process, delay, rest in zip(self.names[1], row, self.dead_times[output], u_rest, strict=True):
             whole = math.floor(delay / self.dt + 1e-9)
             late = max(delay - whole * self.dt, 0.0)

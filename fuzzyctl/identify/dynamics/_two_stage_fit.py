@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array, compiled
-from fuzzyctl.identify.dynamics._narx_search import Search
-from fuzzyctl.identify.dynamics._two_stage_model import INPUT, N_SIGNALS, N_STATES, OUTPUT, STAGE
+from fuzzyctl.identify.dynamics._narx_model import INPUT, N_SIGNALS, N_STATES, OUTPUT, STAGE
+from fuzzyctl.identify.dynamics._narx_search import CrossValidation
 
 N_RULES = 4
 MOST_PIECES = 8  # Each has a starting state to fit.
@@ -66,12 +66,16 @@ def _rate(log_rate: float) -> float:
 
 @compiled
 def _simulate(p: Array, u: Array, lag: int, pieces: Array, low: float, high: float, states: Array) -> None:
-    stage_rate, output_rate = _rate(p[_STAGE_RATE]), _rate(p[_OUTPUT_RATE])
-    stage_sharpness, output_sharpness = _sharpness(p[_STAGE_SHARPNESS]), _sharpness(p[_OUTPUT_SHARPNESS])
+    stage_rate = _rate(p[_STAGE_RATE])
+    output_rate = _rate(p[_OUTPUT_RATE])
+    stage_sharpness = _sharpness(p[_STAGE_SHARPNESS])
+    output_sharpness = _sharpness(p[_OUTPUT_SHARPNESS])
     for piece in range(len(pieces)):
-        stage, y = p[_STARTS + N_STATES * piece + STAGE], p[_STARTS + N_STATES * piece + OUTPUT]
+        stage = p[_STARTS + N_STATES * piece + STAGE]
+        y = p[_STARTS + N_STATES * piece + OUTPUT]
         for k in range(pieces[piece, 0], pieces[piece, 1]):
-            states[k, STAGE], states[k, OUTPUT] = stage, y
+            states[k, STAGE] = stage
+            states[k, OUTPUT] = y
             command = u[max(k + 1 - lag, 0)]
             high_stage = _share(stage, p[_STAGE_EDGE], stage_sharpness)
             high_output = _share(y, p[_OUTPUT_EDGE], output_sharpness)
@@ -82,7 +86,7 @@ def _simulate(p: Array, u: Array, lag: int, pieces: Array, low: float, high: flo
             y = min(max(y + output_rate * (goal - y), low), high)
 
 
-class Stages(NamedTuple):
+class TwoStageRules(NamedTuple):
     """Four rules on standardised signals, as `Sugeno.from_gaussians` takes them; the lag; the held-out RMSE."""
 
     centres: Array
@@ -92,29 +96,33 @@ class Stages(NamedTuple):
     error: float
 
 
-def _as_rules(p: Array, lag: int, error: float) -> Stages:
+def _as_rules(p: Array, lag: int, error: float) -> TwoStageRules:
     """Two Gaussians of one width, a distance of 1 apart, share their weight as a sigmoid does."""
     rates = np.array([[_rate(p[_STAGE_RATE])], [_rate(p[_OUTPUT_RATE])]])
-    levels, coefficients = list(product((False, True), repeat=N_STATES)), []
+    levels = list(product((False, True), repeat=N_STATES))
+    coefficients = []
     for is_stage_high, is_output_high in levels:
         goals = np.zeros((N_STATES, _LAW))
-        goals[STAGE, INPUT], goals[OUTPUT, STAGE], goals[OUTPUT, N_SIGNALS] = 1.0, p[_GAIN], p[_OFFSET]
+        goals[STAGE, INPUT] = 1.0
+        goals[OUTPUT, STAGE] = p[_GAIN]
+        goals[OUTPUT, N_SIGNALS] = p[_OFFSET]
         if is_stage_high:
             goals += p[_STAGE_IF_STAGE:_OUTPUT_IF_OUTPUT].reshape(N_STATES, _LAW)
         if is_output_high:
             goals[OUTPUT] += p[_OUTPUT_IF_OUTPUT:_STARTS]
         coefficients.append(rates * goals + (1 - rates) * np.eye(N_STATES, _LAW))
-    centres, widths = np.zeros((N_RULES, N_SIGNALS)), np.full((N_RULES, N_SIGNALS), np.inf)
+    centres = np.zeros((N_RULES, N_SIGNALS))
+    widths = np.full((N_RULES, N_SIGNALS), np.inf)
     centres[:, :N_STATES] = p[[_STAGE_EDGE, _OUTPUT_EDGE]] + np.array(levels) - 0.5
     widths[:, :N_STATES] = np.exp(-0.5 * np.minimum(p[[_STAGE_SHARPNESS, _OUTPUT_SHARPNESS]], _MOST_SHARPNESS))
-    return Stages(centres, widths, np.array(coefficients), lag, error)
+    return TwoStageRules(centres, widths, np.array(coefficients), lag, error)
 
 
 @dataclass(frozen=True, eq=False)
-class _Fitter:
+class _StageFit:
     """Fits that see only the `counted` samples of a search's record."""
 
-    search: Search
+    search: CrossValidation
     lag: int
     counted: Array
 
@@ -148,20 +156,25 @@ class _Fitter:
     @cached_property
     def lags(self) -> Array:
         """The linear model."""
-        record, fits = self.search.record, []
+        record = self.search.record
+        fits = []
         starts = [(record.u[first, 0], record.y[first, 0]) for first, _ in record.pieces]
         for rate in _FIRST_RATES:
             p = np.append(np.zeros(_STARTS), starts)
-            p[_STAGE_RATE], p[_OUTPUT_RATE] = math.log(2 * rate), math.log(rate)
+            p[_STAGE_RATE] = math.log(2 * rate)
+            p[_OUTPUT_RATE] = math.log(rate)
             fits.append(self._refined(p, np.r_[:_N_LINEAR, _STARTS : p.size], p, 0.0))
         return min(fits, key=self.square)
 
     def _homes(self) -> list[Array]:
         """Where the rules may start. The linear model cannot tell which of its lags comes first."""
-        lags, swapped, homes = self.lags, self.lags.copy(), []
+        lags = self.lags
+        swapped = self.lags.copy()
+        homes = []
         swapped[[_STAGE_RATE, _OUTPUT_RATE]] = lags[[_OUTPUT_RATE, _STAGE_RATE]]
         for order, quantile in product((lags, swapped), _EDGES):
-            home, stage = order.copy(), self.states(order)[self.counted, STAGE]
+            home = order.copy()
+            stage = self.states(order)[self.counted, STAGE]
             home[_STAGE_EDGE] = np.quantile(stage, quantile)
             home[[_STAGE_SHARPNESS, _OUTPUT_SHARPNESS]] = np.log(_SHARPNESS / np.array([stage.std() + 1e-9, 1.0]))
             homes.append(home)
@@ -183,26 +196,27 @@ class _Fitter:
         return math.sqrt(min(map(self.square, self.rules)))
 
 
-def suits(search: Search) -> bool:
+def suits(search: CrossValidation) -> bool:
     """Whether a record is of the kind for two stages. A long one leaves NARX rules enough to learn the same."""
     record = search.record
     is_single = record.u.shape[1] == record.y.shape[1] == 1
     return is_single and search.is_short and record.samples.size >= FEWEST_SAMPLES and len(record.pieces) <= MOST_PIECES
 
 
-def _held_out_errors(search: Search, lag: int) -> tuple[float, Array]:
+def _held_out_errors(search: CrossValidation, lag: int) -> tuple[float, Array]:
     """The RMSE of the two lags, and of the rules under each ridge."""
-    firsts, squares = np.zeros_like(search.everything), []
+    firsts = np.zeros_like(search.everything)
+    squares = []
     for first, end in search.record.pieces:
         firsts[first : min(first + _FIRST_ROWS, end)] = True
     for fitted, held_out in zip(search.fitted, search.held_out, strict=True):
-        fitter = _Fitter(search, lag, fitted | firsts)
+        fitter = _StageFit(search, lag, fitted | firsts)
         squares.append([np.mean(fitter.errors(p, held_out & ~firsts) ** 2) for p in (fitter.lags, *fitter.rules)])
     errors = np.sqrt(np.mean(squares, axis=0))
     return float(errors[0]), errors[1:]
 
 
-def _at_best_lag(start: _Fitter) -> _Fitter:
+def _at_best_lag(start: _StageFit) -> _StageFit:
     """Downhill from a rough lag, a sample at a time."""
     best = start
     for step in (-1, 1):
@@ -216,9 +230,9 @@ def _at_best_lag(start: _Fitter) -> _Fitter:
     return best
 
 
-def fit_stages(search: Search, linear_lag: int, rival_error: float) -> Stages | None:
+def fit_stages(search: CrossValidation, linear_lag: int, rival_error: float) -> TwoStageRules | None:
     """The rules for the ridge that validates best, if they clearly beat both a rival and the two lags alone."""
-    fitters = [_Fitter(search, lag, search.everything) for lag in {1, *(max(linear_lag - k, 1) for k in _EARLIER)}]
+    fitters = [_StageFit(search, lag, search.everything) for lag in {1, *(max(linear_lag - k, 1) for k in _EARLIER)}]
     rough = min(fitters, key=lambda fitter: fitter.error)
     if _PRICE * rough.error >= min(math.sqrt(fitter.square(fitter.lags)) for fitter in fitters):
         return None

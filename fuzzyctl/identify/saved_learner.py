@@ -30,15 +30,18 @@ def _tables(head: Array, stats: Array, sets: Array, rules: Array) -> Tables:
 
 def _fill(saved: Tables, head: Array, stats: Array, sets: Array, rules: Array) -> None:
     """Put one candidate's tables into its empty memory."""
-    (counts, *tables), n = saved, len(sets)
+    (counts, *tables) = saved
+    n = len(sets)
     given = [finite_array(name, table) for name, table in zip(("statistics", "sets", "rules"), tables, strict=True)]
-    slots, chosen = given[1][:, :2], given[2][:, 1 : 1 + n]
+    slots = given[1][:, :2]
+    chosen = given[2][:, 1 : 1 + n]
     if (given[0].shape, given[1].shape[1], given[2].shape[1]) != (stats.shape, 5, rules.shape[1]):
         raise ValueError("a table has the wrong shape")
     if any(((a < 0) | (a % 1 != 0) | (a > len(rules) + n)).any() for a in (slots, chosen)) or min(counts) < 0:
         raise ValueError("an index or count is out of range")
     head[:] = counts[0], len(given[2]), *counts[1:]
-    stats[:], rules[: len(given[2])] = given[0], given[2]
+    stats[:] = given[0]
+    rules[: len(given[2])] = given[2]
     sets[*slots.astype(int).T, : evolving.USERS] = given[1][:, 2:]
     np.add.at(sets[..., evolving.USERS], (np.arange(n), chosen.astype(int)), 1)
     if (sets[sets[..., evolving.USERS] > 0, evolving.REACH] < 1).any() or (stats[:, evolving.VARIANCE] < 0).any():
@@ -46,7 +49,7 @@ def _fill(saved: Tables, head: Array, stats: Array, sets: Array, rules: Array) -
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class SavedLearner:
     """The fields follow the description of the memory in `evolving`. Without `inputs`, nothing was learnt yet.
 
     `counts` is (samples seen, rules born, rules removed), and a row of `sets` is (input, slot, centre, radius,

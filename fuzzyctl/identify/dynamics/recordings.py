@@ -16,11 +16,15 @@ from fuzzyctl.identify._labels import labels_of, usual_names
 
 Signals: TypeAlias = ArrayLike | Sequence[ArrayLike]
 
-MIN_ROWS, MAX_CHANNELS, MAX_RECORDINGS = 40, 12, 200
+MIN_ROWS = 40
+MAX_CHANNELS = 12
+MAX_RECORDINGS = 200
 _FEWEST_READINGS = 10
-BLOCKS, FOLDS = 8, 4  # For validation a record is cut into blocks, and each fold holds out every fourth.
+BLOCKS = 8  # into which a record is cut for cross-validation
+FOLDS = 4  # Each holds out every fourth block.
 _BUSY_BLOCKS = 4  # with fewer in which the inputs move, a record is a step test
-_CLEAR_MOVE, _SMALL_MOVE = 0.2, 0.02  # of an input's range
+_CLEAR_MOVE = 0.2  # of an input's range
+_SMALL_MOVE = 0.02
 _STEP_IT = "Step it while you record. If the log starts at the step, give input_before (--input-before)."
 _WAIT = "The log may be shorter than the plant's response: record until the output has answered the input."
 
@@ -172,7 +176,9 @@ class Recordings:
     @cached_property
     def is_step_test(self) -> bool:
         """Whether the inputs move so seldom that a held-out part would validate nothing."""
-        length, span, busy = len(self.u) // BLOCKS, np.ptp(self.u, axis=0), 0
+        length = len(self.u) // BLOCKS
+        span = np.ptp(self.u, axis=0)
+        busy = 0
         for part in self.parts:
             count = max(round(len(part.u) / length), 1)
             ends = np.linspace(0, len(part.u), count + 1).astype(int)
@@ -184,3 +190,15 @@ class Recordings:
 def ranges(table: Array) -> tuple[tuple[float, float], ...]:
     """(low, high) of each column."""
     return tuple(zip(table.min(axis=0).tolist(), table.max(axis=0).tolist(), strict=True))
+
+
+def averaged(part: Recording, factor: int) -> Recording:
+    """Means of blocks. Those of the inputs start where those of the outputs have their middle."""
+    if factor == 1:
+        return part
+    count = (len(part.u) - factor // 2) // factor
+    u, y, r = (
+        table[first : first + count * factor].reshape(count, factor, table.shape[1]).mean(axis=1)
+        for table, first in ((part.u, factor // 2), (part.y, 0), (part.r, factor // 2))
+    )
+    return Recording(u, y, r, part.missing[: count * factor].reshape(count, factor, -1).min(axis=1))

@@ -1,4 +1,4 @@
-"""Judge a model by its log: its error, how far its gain may be off, and its faults."""
+"""Model validation: a model's error on its log, how far its gain may be off, and its faults."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,47 +8,44 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.identify.dynamics._behaviour import behaviour_faults, unfinished
-from fuzzyctl.identify.dynamics._feedback import from_outside, instruments, noise_order, outside_moves
-from fuzzyctl.identify.dynamics._learnt import LearntPlant
+from fuzzyctl.identify.dynamics._feedback import from_outside, instruments, outside_moves
 from fuzzyctl.identify.dynamics._process_model import ProcessModel
-from fuzzyctl.identify.dynamics._processes import CONFIDENCE, Estimate
-from fuzzyctl.identify.dynamics._quality import Quality
-from fuzzyctl.identify.dynamics._recordings import BLOCKS, Recordings, ranges
-from fuzzyctl.identify.dynamics._sensor import sensors
-from fuzzyctl.identify.dynamics._statistics import error_share, filtered, independent_samples, unexplained, whitener
+from fuzzyctl.identify.dynamics._process_search import CONFIDENCE, ProcessEstimate
+from fuzzyctl.identify.dynamics.learnt_plant import LearntPlant, Quality
+from fuzzyctl.identify.dynamics.recordings import BLOCKS, Recordings, ranges
+from fuzzyctl.identify.dynamics.residuals import (
+    effective_sample_size,
+    filtered,
+    noise_order,
+    normalised_rmse,
+    sensors,
+    unexplained,
+    whitening_filter,
+)
 
-FIRST_ROWS = 50  # beyond the dead time, from which a free run finds its state
-_STATE_ROWS = 50_000  # A process model has so few states that it may find them from far more.
 _LOOP_ROWS = 20_000
-_FRESH_STARTS, _FRESH_ROWS = 6, 20
+_FRESH_STARTS = 6
+_FRESH_ROWS = 20
 _STRETCH_ROWS = 5000  # at most, by averaging
 _MOST_FACTOR = 2.0  # A model whose gain may be off by more, either way, fails.
 _MOST_RATIO = 3.0  # So does one whose gain surely varies by more.
 _WIDEST_FACTOR = 4.0
 _FEW_SAMPLES = 3
 _KNOWN_GAIN = 0.03  # Many moves may fix a gain so closely, though none is held until the output rests.
-_TELLING_DELAY = 0.1  # of the dead time and a sample: a smaller doubt of it is no other plant
+_TELLING_DELAY = 0.1  # of the dead time and a sample: a smaller uncertainty of it is no other plant
 # Of the output's spread. A stretch in which the model moves less says nothing of its gain; or too little to fail it.
-_TELLING, _DECISIVE = 0.05, 0.2
+_TELLING = 0.05
+_DECISIVE = 0.2
 
 
 def free_runs(plant: LearntPlant, recordings: Recordings) -> list[Array]:
     """Over each recording that the model was fitted to. One that needs feedback is kept near by an observer."""
-    runs = []
-    for part in recordings.parts:
-        if isinstance(plant, ProcessModel) and plant.needs_feedback:
-            errors = [own.errors(y) for own, y in zip(plant.predictors(part.u), part.y.T, strict=True)]
-            runs.append(part.y - np.column_stack(errors))
-            continue
-        first = min(FIRST_ROWS + plant.dead_samples, len(part.y) // 4)
-        run = plant.run(part.u, part.y[: _STATE_ROWS if isinstance(plant, ProcessModel) else first])
-        runs.append(np.nan_to_num(run))
-    return runs
+    return [plant.fitted_run(part.u, part.y) for part in recordings.parts]
 
 
 def free_run_error(recordings: Recordings, runs: Sequence[Array]) -> float:
     """As a share of the spread of the worst output, less its noise."""
-    return error_share(np.vstack(runs) - recordings.y, recordings.y, recordings.missing)
+    return normalised_rmse(np.vstack(runs) - recordings.y, recordings.y, recordings.missing)
 
 
 def _as_observed(
@@ -59,7 +56,7 @@ def _as_observed(
         return recordings, runs
     parts = []
     for part in recordings.parts:
-        outputs = [own.stabilised(y) for own, y in zip(plant.predictors(part.u), part.y.T, strict=True)]
+        outputs = [own.stabilised(y) for own, y in zip(plant.observers(part.u), part.y.T, strict=True)]
         parts.append(part._replace(y=np.column_stack(outputs), r=np.cumsum(outside_moves(part), axis=0)))
     filtered_runs = [new.y - old.y + run for new, old, run in zip(parts, recordings.parts, runs, strict=True)]
     return replace(recordings, parts=parts), filtered_runs
@@ -79,7 +76,7 @@ def error_in_loop(recordings: Recordings, runs: Sequence[Array]) -> float:
         basis = instruments(outside_moves(part), order)
         for i, (y, errors) in enumerate(zip(part.y.T, (part.y - run[:_LOOP_ROWS]).T, strict=True)):
             errors = errors - errors.mean()
-            white, output = filtered(np.array([errors, y - y.mean()]), whitener([errors], order))
+            white, output = filtered(np.array([errors, y - y.mean()]), whitening_filter([errors], order))
             chance = white.var() * (len(basis) + CONFIDENCE * math.sqrt(2 * len(basis)))
             missed[i] += np.sum((basis @ white) ** 2) - chance
             answer[i] += np.sum((basis @ output) ** 2)
@@ -92,7 +89,8 @@ def misses_outside_moves(recordings: Recordings, runs: Sequence[Array]) -> float
     for whole, run in zip(recordings.parts, runs, strict=True):
         part = whole.cut(0, _LOOP_ROWS)
         errors, y = np.split(from_outside(part, np.hstack([part.y - run[:_LOOP_ROWS], part.y])), 2)
-        missed, answer = missed + errors, answer + y
+        missed = missed + errors
+        answer = answer + y
     return float(np.sqrt(np.max(missed / (answer + 1e-300))))
 
 
@@ -120,9 +118,10 @@ def _stretches(recordings: Recordings, runs: Sequence[Array], in_loop: bool) -> 
             pair = pair[:, : len(part.y) // factor * factor].reshape(2, -1, factor).mean(axis=2)
             stretches = []
             if in_loop:
-                errors, order = pair[0] - pair[1], noise_order(pair.shape[1])
+                errors = pair[0] - pair[1]
+                order = noise_order(pair.shape[1])
                 by_level = np.argsort(pair[0, order - 1 : -1])
-                pair = filtered(pair, whitener([errors - errors.mean()], order))
+                pair = filtered(pair, whitening_filter([errors - errors.mean()], order))
                 stretches = [pair[:, np.sort(rows)] for rows in np.array_split(by_level, count)]
             for stretch in (*stretches, *np.array_split(pair, count, axis=1)):
                 yield stretch, float(pair[1].std())
@@ -135,8 +134,8 @@ def _gain_factors(recordings: Recordings, runs: Sequence[Array], in_loop: bool) 
         if run.std() > _TELLING * spread:
             factor = y @ run / (run @ run)
             left = y - factor * run
-            doubt = CONFIDENCE * left.std() / run.std() / math.sqrt(independent_samples(left))
-            yield float(np.clip(1.0, factor - doubt, factor + doubt)), float(run.std() / spread)
+            uncertainty = CONFIDENCE * left.std() / run.std() / math.sqrt(effective_sample_size(left))
+            yield float(np.clip(1.0, factor - uncertainty, factor + uncertainty)), float(run.std() / spread)
 
 
 def _may_be_later(plant: ProcessModel, recordings: Recordings, seconds: float) -> bool:
@@ -146,22 +145,26 @@ def _may_be_later(plant: ProcessModel, recordings: Recordings, seconds: float) -
         ((np.vstack(free_runs(own, recordings)) - recordings.y) / spread).T.ravel()
         for own in (plant, plant.replace(delay=plant.delay + seconds, x0=(), u0=()))
     )
-    return bool(later @ later < (errors @ errors) * (1 + CONFIDENCE**2 / independent_samples(errors)))
+    return bool(later @ later < (errors @ errors) * (1 + CONFIDENCE**2 / effective_sample_size(errors)))
 
 
-def process_faults(estimate: Estimate, recordings: Recordings) -> list[str]:
+def process_faults(estimate: ProcessEstimate, recordings: Recordings) -> list[str]:
     """What the log leaves open of a process model."""
     plant = estimate.plant
-    is_gain_known = estimate.gain_doubt < _KNOWN_GAIN and not recordings.is_step_test
+    is_gain_known = estimate.gain_uncertainty < _KNOWN_GAIN and not recordings.is_step_test
     faults = [] if is_gain_known else list(unfinished(plant, recordings))
-    if not estimate.gain_doubt < 1 - 1 / _MOST_FACTOR:
+    if not estimate.gain_uncertainty < 1 - 1 / _MOST_FACTOR:
         faults.append(
             "The log does not fix the plant's gain: the output's answer is lost in its noise, or the log is shorter "
             "than the plant's response. Make a larger step, and record for longer after it."
         )
     paths = [process for row in plant.processes for process in row]
     answer_time = plant.dead_times.max() + max(sum(process.lags) for process in paths) + _FEW_SAMPLES * plant.dt
-    if not plant.integrates and estimate.delay_doubt > answer_time and _may_be_later(plant, recordings, answer_time):
+    if (
+        not plant.integrates
+        and estimate.delay_uncertainty > answer_time
+        and _may_be_later(plant, recordings, answer_time)
+    ):
         faults.append(
             f"The log does not fix the dead time: it may be {answer_time:.3g} s longer, which is more than the model "
             "takes to answer. Move the input in larger and sharper steps."
@@ -174,11 +177,11 @@ def process_faults(estimate: Estimate, recordings: Recordings) -> list[str]:
     return faults
 
 
-def assess(
-    model: LearntPlant | Estimate, recordings: Recordings, runs: Sequence[Array], *, in_loop: bool = False
-) -> Quality:
-    """From its `free_runs`. `in_loop` is for a model that was fitted under feedback."""
-    plant = model.plant if isinstance(model, Estimate) else model
+def quality_of(
+    plant: LearntPlant, recordings: Recordings, runs: Sequence[Array], estimate: ProcessEstimate | None = None,
+    *, in_loop: bool = False,
+) -> Quality:  # fmt: skip
+    """From its `free_runs`, and a process model's `estimate`. `in_loop` is for one that was fitted under feedback."""
     noise, resolution = zip(*sensors(recordings, runs), strict=True)
     quality = Quality(
         error=0.0, method="", noise=noise, resolution=resolution, in_loop=in_loop, inputs=ranges(recordings.u)
@@ -188,11 +191,14 @@ def assess(
         quality = quality.tested(error_in_loop(*observed), "the loop's answer to its set-point")
     else:
         quality = quality.tested(free_run_error(recordings, runs), "the fitted rows")
-    faults, doubt, delay = [], quality.error, 0.0
-    if isinstance(model, Estimate):
-        faults, doubt = process_faults(model, recordings), max(doubt, model.gain_doubt)
-        if model.delay_doubt > _TELLING_DELAY * (plant.delay + plant.dt):
-            delay = model.delay_doubt
+    faults = []
+    uncertainty = quality.error
+    delay = 0.0
+    if estimate is not None:
+        faults = process_faults(estimate, recordings)
+        uncertainty = max(uncertainty, estimate.gain_uncertainty)
+        if estimate.delay_uncertainty > _TELLING_DELAY * (plant.delay + plant.dt):
+            delay = estimate.delay_uncertainty
     factors = [(1.0, 1.0), *_gain_factors(*observed, in_loop)]
     low, high = (pick(factor for factor, size in factors if size > _DECISIVE) for pick in (min, max))
     if not 1 / _MOST_FACTOR <= low <= high <= min(_MOST_FACTOR, _MOST_RATIO * low):
@@ -202,7 +208,7 @@ def assess(
         )
     if not in_loop:  # There, a rest shows the disturbance as much as the plant.
         faults += behaviour_faults(plant, recordings)
-    least = max(1 - doubt, 1 / _WIDEST_FACTOR)
+    least = max(1 - uncertainty, 1 / _WIDEST_FACTOR)
     lesser = np.clip([factor for factor, _ in factors], 1 / _MOST_FACTOR, _MOST_FACTOR)
     ends = min(low, least, lesser.min()), max(high, 1 / least, lesser.max())
     low, high = np.clip(ends, 1 / _WIDEST_FACTOR, _WIDEST_FACTOR).tolist()

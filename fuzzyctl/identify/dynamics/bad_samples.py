@@ -8,10 +8,10 @@ import numpy as np
 
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.identify.dynamics._assessment import free_runs
-from fuzzyctl.identify.dynamics._outliers import Readings, stretches, wild_inputs
-from fuzzyctl.identify.dynamics._processes import MOST_PATHS, fit_processes
-from fuzzyctl.identify.dynamics._recordings import MIN_ROWS, Recording, Recordings, interpolated
+from fuzzyctl.identify.dynamics._outliers import OutlierSearch, stretches, wild_inputs
+from fuzzyctl.identify.dynamics._process_search import MOST_PATHS, fit_processes
+from fuzzyctl.identify.dynamics.recordings import MIN_ROWS, Recording, Recordings, interpolated
+from fuzzyctl.identify.dynamics.validation import free_runs
 
 _AS_GOOD = 1.25  # times the RMS error on the readings that are not in doubt
 _EXACT = 1e-3  # of the output's spread
@@ -85,8 +85,8 @@ def _notes(names: Sequence[str], tables: Sequence[Array], masks: Sequence[Array]
     ]
 
 
-def _readings(part: Recording) -> list[Readings]:
-    return [Readings(y, missing, part.u) for y, missing in zip(part.y.T, part.missing.T, strict=True)]
+def _readings(part: Recording) -> list[OutlierSearch]:
+    return [OutlierSearch(y, missing, part.u) for y, missing in zip(part.y.T, part.missing.T, strict=True)]
 
 
 def _false_outputs(recordings: Recordings) -> Recordings:
