@@ -94,7 +94,7 @@ class LinearLoop:
     @property
     def disk(self) -> float:
         """The same for all loops together."""
-        return joint_disk(self._sensitivities(self.angles)) if self.n_inputs > 1 and self.stable else self.own_disk
+        return joint_disk(self._sensitivities(self.angles)) if self.stable else 0.0
 
     @property
     def noise_gain(self) -> float:

@@ -15,13 +15,20 @@ from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.loop import Controller, FuzzyController, MultiFuzzyController, Plant
 from fuzzyctl.loop.batch import check_pair, handed_over
 from fuzzyctl.loop.contracts import split_delay
-from fuzzyctl.loop.controller_linearisation import Linearisation, Origin, consequents, linearise_controller, with_rows
+from fuzzyctl.loop.controller_linearisation import (
+    Linearisation,
+    Origin,
+    consequents,
+    linearise_controller,
+    with_rows,
+)
+from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.events import flows
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, plant_system
 from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_pair
 from fuzzyctl.loop.state_space import blocks, connected
 from fuzzyctl.task.cases import Cases
-from fuzzyctl.task.operating_points import Point, origin_of
+from fuzzyctl.task.operating_points import Point
 from fuzzyctl.task.runs import Bench, still_moves
 from fuzzyctl.task.scales import rooms
 from fuzzyctl.task.stimuli import StepChange

@@ -36,7 +36,7 @@ def _scheme(problem: Problem) -> Scheme | None:
         return None
     n = min(problem.n_samples, _PROBING_SAMPLES) + split_delay(plant.delay, plant.dt)[0]
     levels = np.random.default_rng(0).uniform(-1, 1, (n // _PROBING_HOLD + 1, plant.n_inputs))
-    commands = np.array(scales.commands or scales.command) * levels.repeat(_PROBING_HOLD, axis=0)[:n]
+    commands = np.array(scales.commands) * levels.repeat(_PROBING_HOLD, axis=0)[:n]
     visits = []
     following = []
     for size in (0.1, 1.0):

@@ -98,8 +98,7 @@ def _of_steps(problem: Problem, cases: Cases) -> Price:
     if problem.knows_minimum_time:
         yardstick = np.minimum(problem.minimum_times(step, cases.output) / problem.plant.dt, n_samples)
     allowed = np.where(cases.kind == Kind.STEP, np.maximum(100 * band / np.abs(step), _FREE_OVERSHOOT), np.inf)
-    gain = scales.coupling.responses[-1] if scales.coupling else np.array([[scales.sign]])
-    is_pushed = cases.load * gain[cases.output, cases.input] * step > 0
+    is_pushed = cases.load * np.array(scales.signs)[cases.output, cases.input] * step > 0
     per_iae = INTERACTION_WEIGHT / (np.abs(step) * scales.dt) if len(problem.channels.tracked) > 1 else None
     overshoot_weight = np.where(is_pushed, PUSHED_WEIGHT, OVERSHOOT_WEIGHT)
     yardstick, allowed, overshoot_weight, band = np.array([yardstick, allowed, overshoot_weight, band], np.float32)

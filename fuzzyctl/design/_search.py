@@ -12,12 +12,12 @@ from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis import Progress
 from fuzzyctl.design._batch_simulation import EngineSimulator, PlantModels, VectorSimulator
-from fuzzyctl.design._cma import Strategies
 from fuzzyctl.design._cost import Objective, overall
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._grids import MAX_STATES, Grids
 from fuzzyctl.design._screen import Screen
 from fuzzyctl.design._space import SearchSpace
+from fuzzyctl.design.cma_es import CMAES
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller
 from fuzzyctl.task.cases import Cases, Stream
@@ -183,7 +183,7 @@ class _Race:
             n_runs //= 2
         self.is_wide = n_runs == _MOST_RUNS
         self.best = self._promising(budget // 10, n_runs)
-        self.strategies = Strategies(self.best, judge.family.space.spread, population, self.rng)
+        self.strategies = CMAES(self.best, judge.family.space.spread, population, self.rng)
         self.set_exam(min(_EXAM, batch))
 
     def set_exam(self, n_batches: int) -> None:

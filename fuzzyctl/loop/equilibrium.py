@@ -155,3 +155,14 @@ def trim(plant: P, *, output: ArrayLike | None = None, input: ArrayLike | None =
     if not np.array_equal(np.append(trimmed.initial_state(), trimmed.rest_input())[[0, -1]], [x[0], u[-1]]):
         raise FuzzyctlError(f"{type(plant).__name__} sets its own start, so it cannot be moved; let it use x0 and u0.")
     return trimmed
+
+
+def origin_of(plant: Plant) -> tuple[float, ...]:
+    """The outputs at the start."""
+    return tuple(output_of(plant, np.ravel(plant.initial_state())).tolist())
+
+
+def is_at_rest(plant: Plant) -> bool:
+    """Whether the plant's input at rest holds it at its start."""
+    start = np.ravel(plant.initial_state())
+    return bool(np.allclose(np.ravel(plant.step(start.copy(), plant.rest_input())), start, rtol=1e-9, atol=1e-12))

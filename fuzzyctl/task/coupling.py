@@ -9,7 +9,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import Limits, Plant
 from fuzzyctl.loop.channels import Channels
-from fuzzyctl.loop.kernels import output_of
+from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant
 from fuzzyctl.loop.state_space import Response, blocks
 from fuzzyctl.task.specification import Task
@@ -93,11 +93,10 @@ def coupling_of(plant: Plant, task: Task, n_samples: int, reach: Array) -> Coupl
             f"({', '.join(channels.inputs)}). Name at most {len(channels.inputs)} in the task's track, such as "
             f'track = ["{channels.track[0]}"]; the others are still measured and fed back.'
         )
-    linear, origin = linearise_plant(plant), output_of(plant, np.ravel(plant.initial_state()))
-    response, weights = (
-        Response(linear.system, linear.n_inputs),
-        reach if np.isfinite(reach).all() else np.ones(reach.size),
-    )
+    linear = linearise_plant(plant)
+    origin = np.array(origin_of(plant))
+    response = Response(linear.system, linear.n_inputs)
+    weights = reach if np.isfinite(reach).all() else np.ones(reach.size)
     holding, resting = _at_rest(response, channels, n_samples, weights)
     setting: MultiSetting = {
         "dt": plant.dt,

@@ -13,12 +13,10 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import Plant, limit_rows
 from fuzzyctl.loop.batch import count_samples
-from fuzzyctl.loop.equilibrium import rest_point
-from fuzzyctl.loop.kernels import output_of
+from fuzzyctl.loop.equilibrium import origin_of, rest_point
 from fuzzyctl.task.cases import Kind
-from fuzzyctl.task.operating_points import origin_of
 from fuzzyctl.task.reach import LONGEST, SHORTEST, LeftOut, Reach, place_of
-from fuzzyctl.task.scales import Scales, open_loop, room
+from fuzzyctl.task.scales import Scales, open_loop, rooms
 from fuzzyctl.task.specification import Task
 from fuzzyctl.task.variants import Variants
 
@@ -68,14 +66,14 @@ def _farthest(plant: Plant, task: Task, scales: Scales, direction: int) -> Array
     Where a full command makes it swing back, the opposite one gains that much, and so pumps up an oscillation.
     """
     push = direction * scales.sign
-    full, opposite = room(plant)[:: -int(push)]
+    full, opposite = rooms(plant)[0, :: -int(push)]
     if not np.isfinite(full):
         return None
     n = count_samples(task.duration, plant.dt)
-    moved = direction * open_loop(plant, [full], n, task.gain[0], -push * task.load)[0]
+    moved = direction * open_loop(plant, full, n, task.gain[0], -push * task.load)[:, 0]
     if not np.isfinite(moved).all():
         return None
-    unloaded = direction * open_loop(plant, [full], n, task.gain[0])[0] if task.load else moved
+    unloaded = direction * open_loop(plant, full, n, task.gain[0])[:, 0] if task.load else moved
     swung_back = np.cumsum(np.maximum(-np.diff(unloaded, prepend=0.0), 0.0))
     if not (full and swung_back[-1] > _STILL * np.abs(unloaded).max()):
         return moved
@@ -248,7 +246,7 @@ def feasible_part(variants: Variants, task: Task, scales: Scales) -> tuple[Task,
     channels = plant.named_channels.tracking(task.track)
     starts = np.array([origin_of(variant) for variant in variants.plants])
     directions = task.directions if task.states_directions else (1, -1)
-    roomiest = max(directions, key=lambda direction: abs(room(plant)[int(direction * scales.sign > 0)]))
+    roomiest = max(directions, key=lambda direction: abs(rooms(plant)[0, int(direction * scales.sign > 0)]))
     spans = np.tile(_NOTHING, (2, 2, *starts.shape, 1))
     left_out: list[LeftOut] = []
     kept = set() if task.distances else set(directions)
@@ -268,7 +266,8 @@ def feasible_part(variants: Variants, task: Task, scales: Scales) -> tuple[Task,
 def check_starts(plants: Sequence[Plant], task: Task) -> None:
     """Each plant's start must be one that the actuator can hold, under any upset, and within the task's bounds."""
     for plant in plants:
-        channels, outputs = plant.named_channels.tracking(task.track), output_of(plant, np.ravel(plant.initial_state()))
+        channels = plant.named_channels.tracking(task.track)
+        outputs = origin_of(plant)
         y = outputs[channels.tracked[0]]
         if task.setpoints or Kind.UPSET in task.kinds:
             load = max([task.load, *(task.sizes(Kind.UPSET) or ())])

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-import numpy as np
-
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import LinearPlant, Plant
 from fuzzyctl.loop.controller_linearisation import Origin
-from fuzzyctl.loop.kernels import output_of
+from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, linearise_sliding
 from fuzzyctl.task.scales import Scales
 from fuzzyctl.task.specification import Task
@@ -21,11 +19,6 @@ class Point(NamedTuple):
     plant: LinearisedPlant
     origin: Origin
     where: str = ""
-
-
-def origin_of(plant: Plant) -> Origin:
-    """The outputs at the start."""
-    return tuple(output_of(plant, np.ravel(plant.initial_state())).tolist())
 
 
 def _linearisations(plant: Plant, scales: Scales) -> Iterator[LinearisedPlant]:

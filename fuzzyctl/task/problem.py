@@ -10,19 +10,20 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Controller, Metrics, Plant, Trace, respond
+from fuzzyctl.loop import Controller, Metrics, Plant, Trace
 from fuzzyctl.loop.batch import count_samples
+from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.plant_linearisation import linearise_plant
 from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_controller, as_plant, sampled_plant
 from fuzzyctl.loop.state_space import Response
 from fuzzyctl.task.cases import Cases, Kind, Range, Sampler, Spread, Stream
 from fuzzyctl.task.feasibility import check_move_time, check_starts, feasible_part
 from fuzzyctl.task.fundamental_limits import check_modes, forced_undershoot, noise_warning
-from fuzzyctl.task.operating_points import Point, origin_of, points_of
+from fuzzyctl.task.operating_points import Point, points_of
 from fuzzyctl.task.reach import LONGEST
 from fuzzyctl.task.runs import Bench
 from fuzzyctl.task.sampling import CaseSet
-from fuzzyctl.task.scales import probe, rooms
+from fuzzyctl.task.scales import open_loop, probe, rooms
 from fuzzyctl.task.specification import Task
 from fuzzyctl.task.stimuli import LoadUpset, StepChange
 from fuzzyctl.task.variants import variants_of, with_doubts
@@ -132,15 +133,13 @@ class Problem(Bench):
     @cached_property
     def _extremes(self) -> Array:
         """(outputs, 2, samples): the change in each tracked output under full commands downwards, and upwards."""
-        scales, found = self.scales, np.zeros((self.plant.n_outputs, 2, self.n_samples))
-        largest = np.array(scales.commands or [scales.command])[:, None]
+        found = np.zeros((self.plant.n_outputs, 2, self.n_samples))
+        largest = np.array(self.scales.commands)[:, None]
         downs, ups = np.clip(rooms(self.plant), -largest, largest).T
         for output in self.channels.tracked:
-            signs = scales.coupling.responses[-1, output] if scales.coupling else np.array([scales.sign])
             for side, way in enumerate((-1, 1)):
-                u = self.plant.rest_input() + np.where(way * signs > 0, ups, downs)
-                y = respond(self.plant, np.tile(u, (self.n_samples, 1)), forgiving=True).reshape(self.n_samples, -1)
-                found[output, side] = y[:, output] - y[0, output]
+                change = np.where(way * np.array(self.scales.signs[output]) > 0, ups, downs)
+                found[output, side] = open_loop(self.plant, change, self.n_samples)[:, output]
         return np.nan_to_num(found)
 
     @property

@@ -13,6 +13,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant, Timing, Trace
 from fuzzyctl.loop.batch import Loop, check_pair
 from fuzzyctl.loop.engine import Signals
+from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.events import flows, run_events
 from fuzzyctl.loop.intersample import outputs_between, points_per_sample
 from fuzzyctl.loop.kernels import output_of
@@ -111,7 +112,7 @@ class Bench:
         self.channels = self.plant.named_channels.tracking(track)
         self.tracing_is_false, self._threads, self._checked = False, threads, checked
         self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
-        self.rest_outputs = np.array([output_of(plant, np.ravel(plant.initial_state())) for plant in plants])
+        self.rest_outputs = np.array([origin_of(plant) for plant in plants])
 
     def fast(self, variant: int) -> Plant:
         """A variant, compiled if it can be. Its runs are not checked, so they serve a search only."""

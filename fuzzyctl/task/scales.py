@@ -1,21 +1,24 @@
 """Natural sizes of a control problem, found by probing the plant, so that no gain is set by hand."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
 from fuzzyctl.loop import Limits, Plant, limit_rows, respond
 from fuzzyctl.loop.batch import count_samples
-from fuzzyctl.loop.equilibrium import equilibrium
+from fuzzyctl.loop.equilibrium import equilibrium, is_at_rest, origin_of
 from fuzzyctl.task.cases import Kind
 from fuzzyctl.task.coupling import Coupling, coupling_of
 from fuzzyctl.task.specification import Task
 
-MAX_INPUTS, MAX_OUTPUTS = 6, 8
+MAX_INPUTS = 6
+MAX_OUTPUTS = 8
+_TEST_STEPS = (0.05, 0.7)  # of the actuator's reach
+_SAME_COMMAND = 1e-6  # of a large one
 _UNMOVED = 1e-4  # of a large command or a step
 _QUICK = 2.0  # times as long as the plant takes to start moving
 
@@ -50,6 +53,7 @@ class Scales:
     coupling : with several sensors or actuators, how they act on each other. The fields above are then those of the
         first input and the first tracked output, and `command` is that of the input with the least range.
     commands : the size of a large command of each input
+    signs : for each output and input, 1 if the output ends up rising with it, and -1 if falling
     """
 
     dt: float
@@ -67,6 +71,7 @@ class Scales:
     signals: tuple[str, ...] = ("e", "de", "u_prev", "dr")
     coupling: Coupling | None = None
     commands: tuple[float, ...] = ()
+    signs: tuple[tuple[float, ...], ...] = ()
 
     def setting(self) -> Setting:
         """The keyword arguments that place a PID or a fuzzy controller in this loop."""
@@ -77,7 +82,7 @@ class Scales:
     @property
     def command_weights(self) -> tuple[float, ...]:
         """The factors that bring each input to the range of `command`."""
-        return tuple(self.command / own for own in self.commands or (self.command,))
+        return tuple(self.command / own for own in self.commands)
 
     @property
     def quick(self) -> tuple[float, float]:
@@ -114,27 +119,16 @@ def _errors(task: Task, horizons: tuple[tuple[float, float], ...]) -> tuple[floa
     return min(sizes), max(sizes)
 
 
-def open_loop(plant: Plant, commands: Iterable[float], n_samples: int, gain: float = 1.0, load: float = 0.0) -> Array:
-    """The change in output under each constant change in input: (commands, samples)."""
-    inputs = (np.full(n_samples, plant.rest_input()[0] + command) for command in commands)
-    y = np.array([respond(plant, u, gain=gain, disturbance=load, forgiving=True) for u in inputs])
-    return y - y[:, :1]
+def open_loop(plant: Plant, change: ArrayLike, n_samples: int, gain: float = 1.0, load: float = 0.0) -> Array:
+    """The change in each output under a constant change in the inputs: (samples, outputs)."""
+    u = np.tile(plant.rest_input() + change, (n_samples, 1))
+    y = respond(plant, u, gain=gain, disturbance=load, forgiving=True).reshape(n_samples, -1)
+    return y - y[0]
 
 
 def rooms(plant: Plant) -> Array:
     """How far each command can go down and up from rest: (inputs, 2)."""
     return limit_rows(plant.input_limits, plant.n_inputs) - plant.rest_input()[:, None]
-
-
-def room(plant: Plant) -> Array:
-    """The same for the only command."""
-    return rooms(plant)[0]
-
-
-def holding_command(plant: Plant, origin: float, step: float) -> float | None:
-    """The change in input that holds the output `step` from its start, if the plant can rest there."""
-    found = equilibrium(plant, output=origin + step)
-    return None if found is None else found[1] - float(plant.rest_input()[0])
 
 
 def _sign(response: Array) -> float:
@@ -165,82 +159,94 @@ def _no_response(task: Task) -> ImpossibleTaskError:
     )
 
 
-def _probe_several(plant: Plant, task: Task, n_samples: int) -> Scales:
-    if plant.n_inputs > MAX_INPUTS or plant.n_outputs > MAX_OUTPUTS:
-        raise FuzzyctlError(
-            f"design takes at most {MAX_INPUTS} inputs and {MAX_OUTPUTS} outputs, not {plant.n_inputs} and "
-            f"{plant.n_outputs}. Split the plant into parts that hardly act on each other."
-        )
-    reach = np.abs(rooms(plant)).max(axis=1)
-    coupling = coupling_of(plant, task, n_samples, reach)
-    channels, weights = coupling.channels, reach / reach.min() if np.isfinite(reach).all() else 1.0
-    slowest = (np.abs(coupling.responses[:, list(channels.tracked)]) * weights).max(axis=2).min(axis=1)
-    if not slowest.any():
-        raise _no_response(task)
-    horizons = _horizons(slowest, n_samples, plant.dt)
-    errors = _errors(task, horizons)
-    time, gain = horizons[len(horizons) // 2]
-    strengths = np.abs(coupling.responses[: round(time / plant.dt) + 1, list(channels.tracked)]).max(axis=0)
-    shares = (strengths / strengths.max(axis=1, keepdims=True)).max(
-        axis=0
-    )  # An input that is weak gets large commands.
-    commands = np.where(np.isfinite(reach), reach, errors[1] * gain / np.where(shares > 0, shares, 1.0) + task.load)
-    integrates = bool((np.abs(coupling.holding) * errors[1] <= _UNMOVED * commands[:, None]).all())
-    others_move = (np.abs(coupling.resting[list(channels.untracked)]) > _UNMOVED).any()
-    start = np.ravel(plant.initial_state())
-    drifts = not np.allclose(np.ravel(plant.step(start.copy(), plant.rest_input())), start, rtol=1e-9, atol=1e-12)
-    return Scales(
-        plant.dt,
-        plant.input_limits,
-        coupling.setting["bias"][0],
-        coupling.setting["origin"][channels.tracked[0]],
-        1.0,
-        float(commands.min()),
-        horizons,
-        needs_integral=bool(_is_disturbed(task) or not integrates or others_move or drifts),
-        integrates=integrates,
-        steps=errors,
-        kinds=tuple(task.kinds),
-        coupling=coupling,
-        commands=tuple(commands.tolist()),
-    )
+class _Reaction(NamedTuple):
+    """How a plant answers its inputs.
+
+    Attributes
+    ----------
+    responses : (samples, outputs, inputs): to a unit step of each input
+    signs : (outputs, inputs): the way that each of those ends up going
+    """
+
+    responses: Array
+    signs: Array
 
 
-def probe(plant: Plant, task: Task) -> Scales:
-    """Measure the plant's response to a small step of its input."""
-    n = count_samples(task.duration, plant.dt)
+def _step_test(plant: Plant, drift: Array) -> _Reaction:
+    """Of a SISO plant, from a small step; or from a large one, if a dead zone or stiction swallows that."""
+    reach = max(rooms(plant)[0], key=abs)
+    for share in _TEST_STEPS:
+        size = share * (reach if np.isfinite(reach) else np.sign(reach) / _TEST_STEPS[0])
+        response = np.nan_to_num((open_loop(plant, size, len(drift)) - drift) / size, nan=1e150)
+        if response.any():
+            return _Reaction(response[..., None], np.array([[_sign(response[:, 0])]]))
+    return _Reaction(response[..., None], np.zeros((1, 1)))
+
+
+def _integrates(plant: Plant, step: float, command: float) -> bool:
+    """Whether a SISO plant rests a step away under the same command."""
+    found = equilibrium(plant, output=origin_of(plant)[0] + step)
+    return found is not None and abs(found[1] - plant.rest_input()[0]) <= _SAME_COMMAND * command
+
+
+def _check(plant: Plant) -> None:
     for rest, (down, up) in zip(plant.rest_input(), rooms(plant), strict=True):
         if down > 0 or up < 0:
             raise FuzzyctlError(
                 f"the plant rests at an input of {rest:g}, outside its limits; give an operating point."
             )
-    if not plant.named_channels.is_single:
-        return _probe_several(plant, task, n)
-    bias, reaches = float(plant.rest_input()[0]), room(plant)
-    reach = float(reaches[np.argmax(np.abs(reaches))])
-    nudge = 0.05 * reach if np.isfinite(reach) else float(np.sign(reach))
-    for _ in range(2):  # A dead zone or stiction swallows a small step.
-        drift, pushed = open_loop(plant, [0.0, nudge], n)
-        response, nudge = np.nan_to_num((pushed - drift) / nudge, nan=1e150), 14 * nudge
-        if response.any():
-            break
-    else:
+    if plant.n_inputs > MAX_INPUTS or plant.n_outputs > MAX_OUTPUTS:
+        raise FuzzyctlError(
+            f"design takes at most {MAX_INPUTS} inputs and {MAX_OUTPUTS} outputs, not {plant.n_inputs} and "
+            f"{plant.n_outputs}. Split the plant into parts that hardly act on each other."
+        )
+
+
+def probe(plant: Plant, task: Task) -> Scales:
+    """Measure how a plant answers a step of each input.
+
+    A SISO search starts from a step test, as a PID's tuning does. A MIMO search starts from the linearisation, since
+    it must tell the couplings apart.
+    """
+    n_samples = count_samples(task.duration, plant.dt)
+    _check(plant)
+    channels = plant.named_channels.tracking(task.track)
+    tracked = list(channels.tracked)
+    reach = np.abs(rooms(plant)).max(axis=1)
+    drift = open_loop(plant, 0.0, n_samples)
+    coupling = None if channels.is_single else coupling_of(plant, task, n_samples, reach)
+    reaction = _Reaction(coupling.responses, np.sign(coupling.responses[-1])) if coupling else _step_test(plant, drift)
+
+    sizes = np.abs(reaction.responses[:, tracked])
+    slowest = (sizes * (reach / reach.min() if np.isfinite(reach).all() else 1.0)).max(axis=2).min(axis=1)
+    if not slowest.any():
         raise _no_response(task)
-    horizons = _horizons(np.abs(response), n, plant.dt)
-    errors, origin = _errors(task, horizons), float(respond(plant, [bias])[0])
-    command = abs(reach) if np.isfinite(reach) else errors[1] * horizons[len(horizons) // 2][1] + task.load
-    held = holding_command(plant, origin, task.directions[0] * errors[1])
-    integrates = held is not None and abs(held) <= 1e-6 * command
+    horizons = _horizons(slowest, n_samples, plant.dt)
+    errors = _errors(task, horizons)
+    time, gain = horizons[len(horizons) // 2]
+    strengths = sizes[: round(time / plant.dt) + 1].max(axis=0)
+    shares = (strengths / strengths.max(axis=1, keepdims=True)).max(axis=0)  # A weak input gets large commands.
+    commands = np.where(np.isfinite(reach), reach, errors[1] * gain / np.where(shares > 0, shares, 1.0) + task.load)
+
+    if coupling:
+        integrates = bool((np.abs(coupling.holding) * errors[1] <= _UNMOVED * commands[:, None]).all())
+    else:
+        integrates = _integrates(plant, task.directions[0] * errors[1], commands[0])
+    others_move = coupling is not None and (np.abs(coupling.resting[list(channels.untracked)]) > _UNMOVED).any()
+    drifts = drift.any() and not is_at_rest(plant)
     return Scales(
-        plant.dt,
-        plant.input_limits,
-        bias,
-        origin,
-        _sign(response),
-        command,
-        horizons,
-        needs_integral=bool(_is_disturbed(task) or not integrates or drift.any()),
-        integrates=integrates,
+        dt=plant.dt,
+        limits=plant.input_limits,
+        bias=float(plant.rest_input()[0]),
+        origin=origin_of(plant)[tracked[0]],
+        sign=1.0 if coupling else float(reaction.signs.item()),
+        command=float(commands.min()),
+        horizons=horizons,
+        needs_integral=bool(_is_disturbed(task) or not integrates or others_move or drifts),
+        integrates=bool(integrates),
         steps=errors,
         kinds=tuple(task.kinds),
+        coupling=coupling,
+        commands=tuple(commands.tolist()),
+        signs=tuple(map(tuple, reaction.signs.tolist())),
     )

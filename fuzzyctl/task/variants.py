@@ -17,10 +17,8 @@ from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
 from fuzzyctl.identify import LearntPlant, ProcessModel
 from fuzzyctl.loop import LinearPlant, Plant, limit_rows, trim
 from fuzzyctl.loop.contracts import UNLIMITED, same_period
-from fuzzyctl.loop.equilibrium import rest_point
-from fuzzyctl.loop.kernels import output_of
+from fuzzyctl.loop.equilibrium import is_at_rest, origin_of, rest_point
 from fuzzyctl.loop.simulation import PlantLike, as_plant
-from fuzzyctl.task.operating_points import origin_of
 from fuzzyctl.task.specification import NOISY_BAND, Task
 
 MAX_VARIANTS = 256
@@ -35,20 +33,15 @@ def changeable(plant: Plant) -> list[str]:
     return [field.name for field in dataclasses.fields(plant) if field.init and field.name != "dt"]
 
 
-def _is_at_rest(plant: Plant) -> bool:
-    start = np.ravel(plant.initial_state())
-    return bool(np.allclose(np.ravel(plant.step(start.copy(), plant.rest_input())), start, rtol=1e-9, atol=1e-12))
-
-
 def _tracked_outputs(plant: Plant, track: Sequence[str]) -> dict[int, float]:
     """At the plant's start, by their places."""
-    outputs = output_of(plant, np.ravel(plant.initial_state()))
-    return {place: float(outputs[place]) for place in plant.named_channels.tracking(track).tracked}
+    outputs = origin_of(plant)
+    return {place: outputs[place] for place in plant.named_channels.tracking(track).tracked}
 
 
 def _is_meant_to_rest(plant: Plant, track: Sequence[str]) -> bool:
     """Whether its start is a rest point, if only to a few digits."""
-    if _is_at_rest(plant):
+    if is_at_rest(plant):
         return True
     found = rest_point(plant, _tracked_outputs(plant, track))
     start = np.append(plant.initial_state(), plant.rest_input())
@@ -65,7 +58,7 @@ def _at_rest(variant: Plant, like: Plant, track: Sequence[str], name: str) -> Pl
     """A variant at its own rest, with the outputs at which `like` starts; or with its input, if that is on a limit."""
     outputs = _tracked_outputs(like, track)
     is_there = np.allclose([*_tracked_outputs(variant, track).values()], [*outputs.values()], rtol=1e-9, atol=1e-12)
-    if is_there and _is_at_rest(variant):
+    if is_there and is_at_rest(variant):
         return variant
     rest = like.rest_input()
     with suppress(FuzzyctlError):
@@ -156,7 +149,7 @@ class Variants(NamedTuple):
 def _at_outputs(plant: Plant, outputs: Array, track: Sequence[str]) -> list[Plant]:
     """The plant with its tracked outputs at rest at each value, sought from the nearest rest that is known."""
     first = plant.named_channels.tracking(track).tracked[0]
-    known = {float(output_of(plant, np.ravel(plant.initial_state()))[first]): plant}
+    known = {origin_of(plant)[first]: plant}
     found, (start,) = {}, known
     for output in sorted(outputs.tolist(), key=lambda output: abs(output - start)):
         try:
@@ -173,7 +166,7 @@ def _later(plant: Plant) -> list[Plant]:
     if not isinstance(plant, ProcessModel) or plant.quality is None or not plant.quality.delay:
         return []
     later = plant.replace(delay=plant.delay + plant.quality.delay, x0=(), u0=())
-    return [trim(later, output=output_of(plant, plant.initial_state()))] if plant.x0 else [later]
+    return [trim(later, output=origin_of(plant))] if plant.x0 else [later]
 
 
 def _are_its_own(values: Mapping[str, float], plant: Plant) -> bool:
