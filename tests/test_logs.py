@@ -13,7 +13,8 @@ from scipy.io import savemat
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
 from fuzzyctl.errors import LogWarning
-from fuzzyctl.formats import read_bytes, resample
+from fuzzyctl.formats import resample
+from fuzzyctl.formats.files import read_bytes
 
 CLEAN = "t,u,y\n" + "".join(f"{k / 10},{1.5 - k},{k * k / 8}\n" for k in range(12))
 EXPECTED = np.array([[k / 10, 1.5 - k, k * k / 8] for k in range(12)])

@@ -17,7 +17,9 @@ from fuzzyctl.explore._fields import fields_of
 from fuzzyctl.explore._numbers import with_numbers
 from fuzzyctl.explore._rule_view import RuleView, Viewpoint, close_span, first_viewpoint, view_rules
 from fuzzyctl.explore._saving import free_name, save_new
-from fuzzyctl.formats import check_writable, load, naming
+from fuzzyctl.formats import load
+from fuzzyctl.formats.files import naming
+from fuzzyctl.formats.writing import check_writable
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller
 from fuzzyctl.scenario.live import Judged, LiveLoop, LiveScenario

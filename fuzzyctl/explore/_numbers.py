@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from typing import NamedTuple, TypeVar, cast
 
-from fuzzyctl.formats import naming
+from fuzzyctl.formats.files import naming
 
 T = TypeVar("T")
 Key = str | int

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from fuzzyctl._checks import choice
 from fuzzyctl.errors import ExportWarning, FuzzyctlError
-from fuzzyctl.formats import load, make_folders, save, writing_to
+from fuzzyctl.formats import load, save
+from fuzzyctl.formats.writing import make_folders, writing_to
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller
 

@@ -15,7 +15,7 @@ from werkzeug.serving import BaseWSGIServer, make_server
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.explore._explorer import Explorer, SupersededError
 from fuzzyctl.explore._rule_view import Viewpoint
-from fuzzyctl.formats import Table, validated
+from fuzzyctl.formats.validation import Table, validated
 
 LOOPBACK = "127.0.0.1"
 MAX_REQUEST_BYTES = 1_000_000

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import choice
 from fuzzyctl.errors import CoverageWarning, FuzzyctlError
 from fuzzyctl.formats._encoding import decode
-from fuzzyctl.formats._files import PathLike, naming, read_bytes
 from fuzzyctl.formats._fis_reader import from_fis
 from fuzzyctl.formats._fis_writer import to_fis
 from fuzzyctl.formats._generated import write_sources
-from fuzzyctl.formats._json import from_json, to_json
-from fuzzyctl.formats._writing import write_files
+from fuzzyctl.formats.files import PathLike, naming, read_bytes
+from fuzzyctl.formats.saved_json import from_json, to_json
+from fuzzyctl.formats.writing import write_files
 from fuzzyctl.fuzzy import Mamdani, MamdaniType2, Sugeno, SugenoType2
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import Any
 
 from fuzzyctl._checks import choice
 from fuzzyctl.errors import FisWarning, FuzzyctlError
-from fuzzyctl.formats._files import naming
+from fuzzyctl.formats.files import naming
 from fuzzyctl.fuzzy import (
     SHAPES,
     Clause,

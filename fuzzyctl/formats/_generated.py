@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from fuzzyctl.formats._files import checksum, plain_contents
-from fuzzyctl.formats._writing import backup_of, edited_error, locked, write_files
+from fuzzyctl.formats.files import checksum, plain_contents
+from fuzzyctl.formats.writing import backup_of, edited_error, locked, write_files
 
 _SEAL = "Checksum {}: fuzzyctl replaces this file only while it is unedited."
 _CHECKSUM_DIGITS = 16

@@ -28,7 +28,9 @@ from fuzzyctl.design import (
     tune,
 )
 from fuzzyctl.errors import ExportWarning, FuzzyctlError, NoiseWarning
-from fuzzyctl.formats import PathLike, Table, naming, to_json, validated
+from fuzzyctl.formats.files import PathLike, naming
+from fuzzyctl.formats.saved_json import to_json
+from fuzzyctl.formats.validation import Table, validated
 from fuzzyctl.loop import Controller, FuzzyController, Trace
 from fuzzyctl.loop.simulation import PlantLike
 from fuzzyctl.report.comparison import Comparison, Entry, Example, Units

@@ -13,7 +13,8 @@ from fuzzyctl._jit import one_thread
 from fuzzyctl.analysis import Following, Spec
 from fuzzyctl.analysis.verdict import SweepSettings
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Table, construct, naming, validated
+from fuzzyctl.formats.files import naming
+from fuzzyctl.formats.validation import Table, construct, validated
 from fuzzyctl.loop import Timing
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report.comparison import Units

@@ -8,7 +8,9 @@ from pydantic import ConfigDict, Field
 
 from fuzzyctl import plugins
 from fuzzyctl.errors import FuzzyctlError, unknown
-from fuzzyctl.formats import Table, construct, load, naming, validated
+from fuzzyctl.formats import load
+from fuzzyctl.formats.files import naming
+from fuzzyctl.formats.validation import Table, construct, validated
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, FuzzyController, LTIController
 from fuzzyctl.loop.contracts import checked_safe_command

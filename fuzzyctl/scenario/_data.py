@@ -3,7 +3,8 @@
 import pandas as pd
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Table, read_log
+from fuzzyctl.formats import read_log
+from fuzzyctl.formats.validation import Table
 from fuzzyctl.scenario._job import Job
 
 

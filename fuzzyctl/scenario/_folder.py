@@ -12,16 +12,8 @@ from pydantic import BaseModel, ValidationError
 
 from fuzzyctl.analysis import own_code
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import (
-    check_writable,
-    checksum,
-    is_among,
-    make_folders,
-    plain_contents,
-    rescue,
-    write_files,
-    writing_to,
-)
+from fuzzyctl.formats.files import checksum, is_among, plain_contents
+from fuzzyctl.formats.writing import check_writable, make_folders, rescue, write_files, writing_to
 from fuzzyctl.scenario._job import Job
 
 _OUT = Path("out")

@@ -10,7 +10,7 @@ import pandas as pd
 from fuzzyctl._checks import positive, whole
 from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import naming
+from fuzzyctl.formats.files import naming
 from fuzzyctl.identify import NARX, LearntPlant
 from fuzzyctl.identify.dynamics.bad_samples import screened
 from fuzzyctl.identify.dynamics.learnt_plant import ARX_MARGIN

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pydantic import Field
 
 from fuzzyctl.errors import ModelWarning
-from fuzzyctl.formats import naming
+from fuzzyctl.formats.files import naming
 from fuzzyctl.loop import Plant
 from fuzzyctl.scenario._data import DataFile
 from fuzzyctl.scenario._job import Job

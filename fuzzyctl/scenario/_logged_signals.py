@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Sampled, naming, recordings
+from fuzzyctl.formats import Sampled, recordings
+from fuzzyctl.formats.files import naming
 from fuzzyctl.loop import Array
 
 _REFERENCE = re.compile(r"(r|ref|reference|sp|set[ _-]?point)( *[(\[].*)?", re.IGNORECASE)

@@ -9,7 +9,8 @@ from pydantic import ConfigDict
 from fuzzyctl import plugins
 from fuzzyctl._checks import finite_array
 from fuzzyctl.errors import FuzzyctlError, unknown
-from fuzzyctl.formats import Table, construct, load, validated
+from fuzzyctl.formats import load
+from fuzzyctl.formats.validation import Table, construct, validated
 from fuzzyctl.loop import Limits, LinearPlant, Plant, trim
 from fuzzyctl.loop.linear import is_lti
 from fuzzyctl.loop.nlsys import ControlPlant

@@ -10,7 +10,7 @@ from fuzzyctl import plugins
 from fuzzyctl._checks import choice
 from fuzzyctl.design import TEXTBOOK, Clusterer, SearchSpace, Tunable, process_model
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import construct
+from fuzzyctl.formats.validation import construct
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, FuzzyController, MultiFuzzyController
 from fuzzyctl.loop.contracts import SafeCommand

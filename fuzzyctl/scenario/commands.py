@@ -13,20 +13,9 @@ from fuzzyctl.analysis import prove, sweep
 from fuzzyctl.analysis.verdict import SweepSettings
 from fuzzyctl.codegen import Verification
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import (
-    backup_of,
-    before_reading,
-    checksum,
-    edited_error,
-    load,
-    locked,
-    make_folders,
-    naming,
-    plain_contents,
-    save,
-    write_files,
-    writing_to,
-)
+from fuzzyctl.formats import load, save
+from fuzzyctl.formats.files import before_reading, checksum, naming, plain_contents
+from fuzzyctl.formats.writing import backup_of, edited_error, locked, make_folders, write_files, writing_to
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report.model_notes import on_model

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fuzzyctl._checks import choice, whole
 from fuzzyctl.analysis import Score, Tolerance, Verdict
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import naming
+from fuzzyctl.formats.files import naming
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.report.live_summary import LiveSummary, VerdictSummary

@@ -10,7 +10,8 @@ from fuzzyctl.analysis import Progress
 from fuzzyctl.analysis.verdict import assess_imitation
 from fuzzyctl.design import imitate
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Sampled, load, naming, resample
+from fuzzyctl.formats import Sampled, load, resample
+from fuzzyctl.formats.files import naming
 from fuzzyctl.loop import Plant
 from fuzzyctl.report.imitation import imitation_page
 from fuzzyctl.report.model_notes import on_model

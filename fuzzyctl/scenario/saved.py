@@ -15,7 +15,9 @@ import numpy as np
 from fuzzyctl._checks import choice, finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import column, is_among, load, naming, plain_contents, write_files
+from fuzzyctl.formats import column, load
+from fuzzyctl.formats.files import is_among, naming, plain_contents
+from fuzzyctl.formats.writing import write_files
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Plant, respond
 from fuzzyctl.loop.channels import Channels

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats._files import naming
-from fuzzyctl.formats._validate import Table, validated
+from fuzzyctl.formats.files import naming
+from fuzzyctl.formats.validation import Table, validated
 
 NOTE = "fuzzyctl: "  # starts a comment that holds `Notes`
 _NOTE = re.compile(rf"^[ \t]*(?://|#) {NOTE}(\{{.*)$", re.MULTILINE)

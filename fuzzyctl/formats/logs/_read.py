@@ -15,7 +15,7 @@ from fuzzyctl._checks import choice
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats._encoding import decode
-from fuzzyctl.formats._files import PathLike, naming, read_bytes
+from fuzzyctl.formats.files import PathLike, naming, read_bytes
 from fuzzyctl.formats.logs._names import last_part, split_unit
 
 if TYPE_CHECKING:

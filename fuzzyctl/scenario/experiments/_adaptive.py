@@ -12,7 +12,8 @@ from fuzzyctl._display import number
 from fuzzyctl.analysis import Progress, Tolerance
 from fuzzyctl.design import tune_tracking
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Table, naming
+from fuzzyctl.formats.files import naming
+from fuzzyctl.formats.validation import Table
 from fuzzyctl.loop import Array, Controller, Plant, Trace, respond, simulate_batch
 from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.margins import margins_section

@@ -12,7 +12,9 @@ from fuzzyctl._display import number
 from fuzzyctl.analysis import Progress
 from fuzzyctl.cluster import Clusterer
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Table, column, naming
+from fuzzyctl.formats import column
+from fuzzyctl.formats.files import naming
+from fuzzyctl.formats.validation import Table
 from fuzzyctl.loop import Array
 from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.page import Grid, Picture

@@ -13,7 +13,7 @@ from fuzzyctl._checks import choice
 from fuzzyctl._display import number
 from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import naming
+from fuzzyctl.formats.files import naming
 from fuzzyctl.identify import GSETSK
 from fuzzyctl.loop import Array
 from fuzzyctl.report.drawing import colour, picture

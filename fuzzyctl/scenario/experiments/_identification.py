@@ -12,7 +12,8 @@ from sklearn.base import clone
 
 from fuzzyctl._display import number
 from fuzzyctl.analysis import Progress
-from fuzzyctl.formats import Table, naming, validated
+from fuzzyctl.formats.files import naming
+from fuzzyctl.formats.validation import Table, validated
 from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.identify import ANFIS, TSKRegressor
 from fuzzyctl.loop import Array

@@ -11,7 +11,8 @@ from pydantic import Field
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Table, column
+from fuzzyctl.formats import column
+from fuzzyctl.formats.validation import Table
 from fuzzyctl.identify import excitation
 from fuzzyctl.loop import Plant, respond
 from fuzzyctl.scenario._data import DataFile

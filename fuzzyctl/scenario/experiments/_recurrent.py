@@ -11,7 +11,8 @@ from pydantic import Field
 from fuzzyctl._display import number
 from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Table, naming
+from fuzzyctl.formats.files import naming
+from fuzzyctl.formats.validation import Table
 from fuzzyctl.fuzzy import Variable
 from fuzzyctl.identify import RecurrentSystem, signal, train
 from fuzzyctl.loop import Array, Plant, respond

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import ClassVar, NamedTuple
 
 from fuzzyctl.analysis import Progress
-from fuzzyctl.formats import validated
+from fuzzyctl.formats.validation import validated
 from fuzzyctl.report.page import Block, Grid, Page, Section
 from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from fuzzyctl import identify, plugins
 from fuzzyctl.errors import FuzzyctlError, unknown
-from fuzzyctl.formats._files import naming
 from fuzzyctl.formats._upgrade import MAX_DEPTH, VERSION, Json, too_deep, upgrade
-from fuzzyctl.formats._validate import Table, construct, validated
+from fuzzyctl.formats.files import naming
+from fuzzyctl.formats.validation import Table, construct, validated
 from fuzzyctl.fuzzy import Consequent, FuzzySet, Mamdani, MamdaniType2, Rule, Sugeno, SugenoType2, Type2Set, Variable
 from fuzzyctl.loop import Filter, LinearPlant
 
