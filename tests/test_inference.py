@@ -7,7 +7,8 @@ import pytest
 from random_systems import CURVED, LINEAR, random_nested, random_points, random_set, random_system, random_table
 
 from fuzzyctl.errors import CoverageWarning, FuzzyctlError, NoRuleWarning
-from fuzzyctl.fuzzy import FuzzySet, Mamdani, Sugeno, Variable, gaussmf, infer, linsmf, linzmf, trapmf, trimf
+from fuzzyctl.fuzzy import FuzzySet, Mamdani, Sugeno, Variable, gaussmf, linsmf, linzmf, trapmf, trimf
+from fuzzyctl.fuzzy.inference import infer
 from fuzzyctl.loop import compiled
 
 

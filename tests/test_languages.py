@@ -16,7 +16,8 @@ from test_fis import awkward
 
 import fuzzyctl as fz
 from fuzzyctl.errors import ExportWarning, RuleFileWarning
-from fuzzyctl.fuzzy import DUALS, Mamdani, Sugeno, Variable, gbellmf, trimf
+from fuzzyctl.fuzzy import Mamdani, Sugeno, Variable, gbellmf, trimf
+from fuzzyctl.fuzzy.rules import DUALS
 
 pytestmark = [pytest.mark.filterwarnings(f"ignore::fuzzyctl.errors.{kind}Warning") for kind in ("Coverage", "Export")]
 

@@ -9,7 +9,8 @@ from test_c import assert_same_in_c, run_in_c
 
 import fuzzyctl as fz
 from fuzzyctl.errors import CoverageWarning, FuzzyctlError, NoRuleWarning
-from fuzzyctl.fuzzy import DUALS, Clause, Group, Mamdani, Rule, Sugeno, Variable, constant, trimf
+from fuzzyctl.fuzzy import Clause, Group, Mamdani, Rule, Sugeno, Variable, constant, trimf
+from fuzzyctl.fuzzy.rules import DUALS
 
 pytestmark = [pytest.mark.filterwarnings(f"ignore::fuzzyctl.errors.{kind}Warning") for kind in ("Coverage", "Export")]
 

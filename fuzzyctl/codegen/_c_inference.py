@@ -6,21 +6,11 @@ import numpy as np
 
 from fuzzyctl.codegen._c_dialects import C
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.fuzzy import (
-    SHAPES,
-    Clause,
-    Edge,
-    FuzzySet,
-    FuzzySystem,
-    Mamdani,
-    Type2System,
-    Variable,
-    conclusions_of,
-    edges_of,
-    fold_both,
-    knots_of,
-    table_of,
-)
+from fuzzyctl.fuzzy import Clause, FuzzySet, FuzzySystem, Mamdani, Type2System, Variable
+from fuzzyctl.fuzzy.interval.packing import conclusions_of, fold_both, knots_of
+from fuzzyctl.fuzzy.interval.sets import Edge, edges_of
+from fuzzyctl.fuzzy.packing import table_of
+from fuzzyctl.fuzzy.sets import SHAPES
 
 MAX_RULES = 5000
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.explore._numbers import Key, Link, numbers_in
-from fuzzyctl.fuzzy import SHAPES, Consequent, FuzzySet, FuzzySystem, Variable
+from fuzzyctl.fuzzy import Consequent, FuzzySet, FuzzySystem, Variable
+from fuzzyctl.fuzzy.sets import SHAPES
 
 MAX_FIELDS = 10_000
 

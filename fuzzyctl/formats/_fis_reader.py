@@ -13,7 +13,6 @@ from fuzzyctl._checks import choice
 from fuzzyctl.errors import FisWarning, FuzzyctlError
 from fuzzyctl.formats.files import naming
 from fuzzyctl.fuzzy import (
-    SHAPES,
     Clause,
     Consequent,
     FuzzySet,
@@ -28,6 +27,7 @@ from fuzzyctl.fuzzy import (
     constant,
     type2,
 )
+from fuzzyctl.fuzzy.sets import SHAPES
 
 FAR = 1e30  # stands for an infinite corner
 REAL_NAME = "% real name: "  # a comment above a name that other programs could not read as it is

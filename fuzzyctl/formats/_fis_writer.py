@@ -11,7 +11,6 @@ import numpy as np
 from fuzzyctl.errors import ExportWarning, FuzzyctlError
 from fuzzyctl.formats._fis_reader import CURVED_LAG, FAR, REAL_NAME, SETTINGS, SILENT_RULES, has_curved_lag
 from fuzzyctl.fuzzy import (
-    DUALS,
     Clause,
     Consequent,
     FuzzySet,
@@ -21,10 +20,9 @@ from fuzzyctl.fuzzy import (
     SugenoType2,
     Type2Set,
     Variable,
-    alternatives,
-    group_hedges,
     type2,
 )
+from fuzzyctl.fuzzy.rules import DUALS, alternatives, group_hedges
 
 _MATLAB_POINTS = 101
 _MATLAB_OPERATORS = {"min", "prod", "max", "probor", "sum"}

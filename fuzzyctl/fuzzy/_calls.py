@@ -1,5 +1,9 @@
 """Inference as Python calls it: at one point, or for rows of points. Each kind of system compiles only its own.
 
+The general path takes rows in blocks, whose arrays have a column for each point. Each step is then a loop over the
+points, which runs in vector lanes and reads the rule only once. The arithmetic is that of `_firing` and `inference`,
+so the results are equal to the last bit.
+
 Of the functions for rows, each returns whether it met an input that is not finite or an output that is NaN.
 """
 
@@ -10,11 +14,204 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyctl._jit import Array, borrow, brief, compiled, index, pasted
-from fuzzyctl.fuzzy._blocks import N_SUMS, RESULT, banded_block, fire_block, load_block, sugeno_block
-from fuzzyctl.fuzzy._inference import Inference, infer, infer_closed_form
-from fuzzyctl.fuzzy._layout import GAUSSIAN, N_RULES, PATH, SUGENO, TABLE, output_block
-from fuzzyctl.fuzzy._mamdani import mamdani_outputs
+from fuzzyctl._jit import Array, apart, borrow, brief, compiled, index, inlined, pasted
+from fuzzyctl.fuzzy._layout import (
+    AND,
+    BANDS_END,
+    BANDS_START,
+    CLAMP,
+    GAUSSIAN,
+    N_INPUTS,
+    N_RULES,
+    N_SETS,
+    NO_HEDGE,
+    OR,
+    PATH,
+    RANGES,
+    RULES_END,
+    RULES_START,
+    SET,
+    SETS,
+    SUGENO,
+    TABLE,
+    WTAVER,
+    Codes,
+    body,
+    output_block,
+)
+from fuzzyctl.fuzzy._membership import (
+    MAX,
+    MIN,
+    NEGATED,
+    PI,
+    POWER,
+    PROD,
+    SHAPE,
+    SUM,
+    TRAPEZOID,
+    apply_hedge,
+    combine,
+    corners,
+    degree_at,
+    pi_at,
+    trapezoid_at,
+)
+from fuzzyctl.fuzzy._overlaps import AREAS, BAND, FOOT, HEIGHT, MEMBERS, MOMENTS, origin_of
+from fuzzyctl.fuzzy._tabulated import mamdani_outputs
+from fuzzyctl.fuzzy.inference import Inference, infer, infer_closed_form
+
+# Rows of the working memory of an output. RESULT takes its values, and the levels of Mamdani sets follow the sums.
+RESULT, _TOTAL, _WEIGHTED, _STRENGTH, N_SUMS = range(5)
+
+
+@apart
+def _fill(row: Array, value: float) -> None:
+    for k in range(row.size):
+        row[k] = value
+
+
+@apart
+def _combine_into(operator: int, row: Array, other: Array) -> None:
+    """The commonest operators get a loop of their own, without a choice in it."""
+    if operator == MIN:
+        for k in range(row.size):
+            row[k] = min(row[k], other[k])
+    elif operator == MAX:
+        for k in range(row.size):
+            row[k] = max(row[k], other[k])
+    elif operator == PROD:
+        for k in range(row.size):
+            row[k] *= other[k]
+    elif operator == SUM:
+        for k in range(row.size):
+            row[k] += other[k]
+    else:
+        for k in range(row.size):
+            row[k] = combine(operator, row[k], other[k])
+
+
+@apart
+def _degrees(p: Array, at: int, x: Array, row: Array) -> None:
+    is_plain = p[at + POWER] == 1.0 and not p[at + NEGATED]
+    if is_plain and p[at + SHAPE] == TRAPEZOID:
+        a, b, c, d = corners(p, at)
+        for k in range(row.size):
+            row[k] = trapezoid_at(x[k], a, b, c, d)
+    elif is_plain and p[at + SHAPE] == PI:
+        a, b, c, d = corners(p, at)
+        for k in range(row.size):
+            row[k] = pi_at(x[k], a, b, c, d)
+    else:
+        for k in range(row.size):
+            row[k] = degree_at(p, at, x[k])
+
+
+@apart
+def _join(p: Array, at: int, degrees: Array, row: Array) -> None:
+    """`p[at]` is 1 for "or"; the number of premises and their indices follow."""
+    n, operator = index(p[at + 1]), index(p[OR] if p[at] else p[AND])
+    if n == 0:
+        _fill(row, 1.0)
+        return
+    first = degrees[index(p[at + 2])]
+    for k in range(row.size):
+        row[k] = first[k]
+    for j in range(at + 3, at + 2 + n):
+        _combine_into(operator, row, degrees[index(p[j])])
+
+
+@apart
+def load_block(p: Array, points: Array, first: int, x: Array) -> bool:
+    """Copy points from `first` on into the columns of `x`; the last point fills any left over. Are all finite?"""
+    are_finite = True
+    for i in range(x.shape[0]):
+        low, high = (p[RANGES + 2 * i], p[RANGES + 2 * i + 1]) if p[CLAMP] else (-math.inf, math.inf)
+        for k in range(x.shape[1]):
+            value = points[min(first + k, len(points) - 1), i]
+            are_finite &= math.isfinite(value)
+            x[i, k] = min(max(value, low), high)
+    return are_finite
+
+
+@apart
+def fire_block(p: Array, x: Array, strengths: Array, degrees: Array) -> None:
+    """Write the strength of each rule, its weight included."""
+    at = index(p[body(p)])
+    n_clauses, n_groups = index(p[at]), index(p[at + 1])
+    for c in range(n_clauses):
+        _degrees(p, index(p[at + 3 + 2 * c]), x[index(p[at + 2 + 2 * c])], degrees[c])
+    at += 2 + 2 * n_clauses
+    for g in range(n_groups):
+        own, row = index(p[at + g]), degrees[n_clauses + g]
+        _join(p, own + 1, degrees, row)
+        if p[own] != NO_HEDGE:
+            for k in range(row.size):
+                row[k] = apply_hedge(index(p[own]), row[k])
+    for r in range(index(p[N_RULES])):
+        own, row = index(p[at + n_groups + r]), strengths[r]
+        _join(p, own + 1, degrees, row)
+        weight = p[own]
+        if weight != 1.0:
+            for k in range(row.size):
+                row[k] *= weight
+
+
+@inlined
+def _affine(p: Array, at: int, x: Array, row: Array) -> None:
+    n = index(p[N_INPUTS])
+    _fill(row, p[at + n])
+    for i in range(n):
+        coefficient = p[at + i]
+        if coefficient != 0.0:
+            for k in range(row.size):
+                row[k] += coefficient * x[i, k]
+
+
+@apart
+def sugeno_block(p: Array, at: int, how: Codes, strengths: Array, x: Array, work: Array) -> None:
+    """Write the output whose block is at `p[at]`."""
+    total, weighted, strength, value = work[_TOTAL], work[_WEIGHTED], work[_STRENGTH], work[RESULT]
+    for row in (total, weighted, strength):
+        _fill(row, 0.0)
+    end = at + 1 + 2 * index(p[at])
+    for j in range(at + 1, end, 2):
+        _combine_into(how.aggregation, strength, strengths[index(p[j])])
+        if j + 2 == end or p[j + 3] != p[j + 1]:  # the last rule with this conclusion
+            _affine(p, index(p[j + 1]), x, value)
+            for k in range(value.size):
+                term = strength[k] * value[k]
+                weighted[k] += term if strength[k] > 0.0 else 0.0
+            _combine_into(SUM, total, strength)
+            _fill(strength, 0.0)
+    for k in range(value.size):
+        result = weighted[k] / total[k] if how.defuzzifier == WTAVER else weighted[k]
+        value[k] = result if total[k] != 0.0 else math.nan
+
+
+@apart
+def banded_block(p: Array, at: int, strengths: Array, work: Array) -> None:
+    """Write the centroid of the output whose block is at `p[at]`."""
+    area, moment, centroid = work[_TOTAL], work[_WEIGHTED], work[RESULT]
+    _fill(area, 0.0)
+    _fill(moment, 0.0)
+    for s in range(index(p[at + N_SETS])):
+        own, level = at + SETS + SET * s, work[N_SUMS + s]
+        _fill(level, 0.0)
+        for j in range(index(p[own + RULES_START]), index(p[own + RULES_END])):
+            _combine_into(MAX, level, strengths[index(p[j])])
+    for band in range(index(p[at + BANDS_START]), index(p[at + BANDS_END]), BAND):
+        first, second = work[N_SUMS + index(p[band + MEMBERS])], work[N_SUMS + index(p[band + MEMBERS + 1])]
+        third, foot, height = work[N_SUMS + index(p[band + MEMBERS + 2])], p[band + FOOT], p[band + HEIGHT]
+        a1, a2 = p[band + AREAS], p[band + AREAS + 1]
+        m1, m2, m3 = p[band + MOMENTS], p[band + MOMENTS + 1], p[band + MOMENTS + 2]
+        for k in range(area.size):
+            filled = min(max(min(first[k], second[k], third[k]) - foot, 0.0), height)
+            area[k] += filled * (a1 + filled * a2)
+            moment[k] += filled * (m1 + filled * (m2 + filled * m3))
+    origin = origin_of(p, at)
+    for k in range(area.size):
+        centroid[k] = origin + moment[k] / area[k] if area[k] > 0.0 else math.nan
+
 
 POINT_INPUTS = 4  # Python passes floats far faster than arrays.
 

@@ -14,8 +14,8 @@ import numpy as np
 from fuzzyctl._jit import Array, Indices, compiled
 from fuzzyctl.fuzzy._membership import degree
 from fuzzyctl.fuzzy._overlaps import Line
-from fuzzyctl.fuzzy._rules import Clause
-from fuzzyctl.fuzzy._variable import Variable
+from fuzzyctl.fuzzy.rules import Clause
+from fuzzyctl.fuzzy.variables import Variable
 
 MAX_SETS, MAX_ENTRIES = 64, 50_000  # An output with more has no cells.
 

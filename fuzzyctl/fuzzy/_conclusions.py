@@ -1,13 +1,16 @@
-"""What the sets that Mamdani rules conclude amount to within their output's range."""
+"""What the rules conclude for an output: its kinds of sets, and their aggregate before defuzzification."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl.fuzzy._rules import Rule
-from fuzzyctl.fuzzy._sets import FuzzySet
-from fuzzyctl.fuzzy._variable import Variable
+from fuzzyctl._jit import Array, compiled
+from fuzzyctl.fuzzy._layout import Methods
+from fuzzyctl.fuzzy._membership import OPERATORS, combine, degree
+from fuzzyctl.fuzzy.rules import Clause, Rule
+from fuzzyctl.fuzzy.sets import FuzzySet
+from fuzzyctl.fuzzy.variables import Variable
 
 _LISTED = 5  # names in a message
 
@@ -76,3 +79,48 @@ def survey(outputs: Sequence[Variable], rules: Sequence[Rule]) -> list[Conclusio
         for clause in rule.conclusions:
             used[clause.variable][clause.term, clause.negated] = None
     return [_classify(output, used[output.name]) for output in outputs]
+
+
+_SAMPLES = 1001
+
+Fired = Sequence[tuple[Clause, float]]  # conclusions, each with the strength of its rule
+
+
+class OutputSet(NamedTuple):
+    """Rising values of an output, and the degree to which the rules conclude each."""
+
+    values: Array
+    degrees: Array
+
+
+@compiled
+def _add(record: Array, strength: float, implication: int, aggregation: int, values: Array, total: Array) -> None:
+    for i in range(values.size):
+        implied = combine(implication, strength, degree(record, 0, values[i], values[i]))
+        total[i] = combine(aggregation, total[i], implied)
+
+
+def aggregated_sets(output: Variable, fired: Fired, methods: Methods) -> OutputSet:
+    """A Mamdani output's set over its range, with vertical edges and singletons upright."""
+    outlines = [output.sets[term].outline(*output.range, 2)[0] for term in {clause.term for clause, _ in fired}]
+    values = np.unique(np.concatenate([np.linspace(*output.range, _SAMPLES), *outlines]))
+    degrees, operators = (
+        np.zeros(values.size),
+        [OPERATORS.index(methods.implication), OPERATORS.index(methods.aggregation)],
+    )
+    for clause, strength in fired:
+        record = np.array(output.sets[clause.term].record(clause.negated, clause.power))
+        _add(record, strength, operators[0], operators[1], values, degrees)
+    return OutputSet(values, degrees)
+
+
+def aggregated_numbers(output: Variable, fired: Fired, methods: Methods, point: Array) -> OutputSet:
+    """A Takagi-Sugeno output's set: the value of each distinct conclusion at a point, with its strength."""
+    strengths: dict[tuple[float, ...], float] = {}
+    aggregate = combine.py_func  # type: ignore[attr-defined]
+    for clause, strength in fired:
+        row = output.terms[clause.term].row(point.size)
+        strengths[row] = aggregate(OPERATORS.index(methods.aggregation), strengths.get(row, 0.0), strength)
+    values = np.reshape(list(strengths), (-1, point.size + 1)) @ np.append(point, 1.0)
+    order = np.argsort(values)
+    return OutputSet(values[order], np.array(list(strengths.values()))[order])

@@ -10,17 +10,16 @@ from typing import TYPE_CHECKING, Any
 from fuzzyctl._checks import assign, choice, finite
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.fuzzy._layout import Methods
-from fuzzyctl.fuzzy._rules import Rule
-from fuzzyctl.fuzzy._sentences import parse_rule
-from fuzzyctl.fuzzy._sets import Consequent, FuzzySet
-from fuzzyctl.fuzzy._variable import Terms, Variable
-from fuzzyctl.fuzzy.interval._set import Type2Set
+from fuzzyctl.fuzzy.interval.sets import Type2Set
+from fuzzyctl.fuzzy.rules import Rule
+from fuzzyctl.fuzzy.sentences import parse_rule
+from fuzzyctl.fuzzy.sets import Consequent, FuzzySet
+from fuzzyctl.fuzzy.variables import MAX_VARIABLES, Terms, Variable
 
 if TYPE_CHECKING:
-    from fuzzyctl.fuzzy._system import FuzzySystem
+    from fuzzyctl.fuzzy.system import FuzzySystem
 
 MAX_RULES = 100_000
-MAX_VARIABLES = 1_000
 MAX_TERMS = 10_000
 _QUOTED = 300  # characters of a rule in an error
 

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices, compiled
-from fuzzyctl.fuzzy._logic import alternatives
 from fuzzyctl.fuzzy._membership import degree
-from fuzzyctl.fuzzy._rules import Clause, Rule
-from fuzzyctl.fuzzy._variable import Variable
+from fuzzyctl.fuzzy.rules import Clause, Rule, alternatives
+from fuzzyctl.fuzzy.variables import Variable
 
 MAX_STATES = 50_000  # distinct sets of live conjunctions
 MAX_CONJUNCTIONS = 1_000_000

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.fuzzy._rules import quote
-from fuzzyctl.fuzzy._sets import FuzzySet
-from fuzzyctl.fuzzy._variable import Variable
-from fuzzyctl.fuzzy.interval._set import Type2Set
+from fuzzyctl.fuzzy.interval.sets import Type2Set
+from fuzzyctl.fuzzy.rules import quote
+from fuzzyctl.fuzzy.sets import FuzzySet
+from fuzzyctl.fuzzy.variables import Variable
 
 if TYPE_CHECKING:
-    from fuzzyctl.fuzzy._system import FuzzySystem
+    from fuzzyctl.fuzzy.system import FuzzySystem
 
 _SHOWN = 100  # rules, and sets of a variable
 _WIDTH, _HEIGHT, _MARGIN = 240, 40, 2  # pixels

@@ -1,7 +1,7 @@
 """The flat float64 array that a fuzzy system is packed into for the kernels.
 
 The header below comes first, then (low, high) of each input and of each output, then a body that
-depends on `PATH`. `_pack` writes each body and describes it. An output with a default has that as both its ends.
+depends on `PATH`. `packing` writes each body and describes it. An output with a default has that as both its ends.
 """
 
 from typing import NamedTuple

@@ -6,7 +6,7 @@ from fuzzyctl._jit import Array, apart, index, inlined
 from fuzzyctl.fuzzy._cells import CURVED, DEGREES, LAST_DEGREE, MEAN, NODES, ROUGH_WEIGHTS, TILT, WEIGHTS
 from fuzzyctl.fuzzy._layout import Codes
 from fuzzyctl.fuzzy._membership import EINSTEIN_PRODUCT, EINSTEIN_SUM, MIN, PROBOR, PROD, SUM, combine, degree
-from fuzzyctl.fuzzy._pieces import AT_A, AT_B, END, ROW, START, STRENGTH, WHERE
+from fuzzyctl.fuzzy._sweep import AT_A, AT_B, END, ROW, START, STRENGTH, WHERE
 
 N_NODES = len(NODES)
 FOR_AREAS, FOR_PLACES = 1e-4, 1e-13  # precisions of a crossing. An area's error is of the square of it.

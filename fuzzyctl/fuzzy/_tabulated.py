@@ -1,53 +1,90 @@
-"""Mamdani defuzzification from the cells that `_cells` has tabulated.
+"""Any Mamdani output from the strengths of the rules: by its bands, from the cells of `_cells`, or else by `_sweep`.
+
+This takes longer to compile than all other inference, so nothing that has a closed form calls it.
 
 Under min and max, the sets of a cell lie one above another. Each shows only between the strength of those above it
 and its own, so the area is a sum of differences of clipped sets, whatever their shapes.
 """
 
 import math
+from typing import NamedTuple
 
 from fuzzyctl._jit import Array, apart, index, inlined, pasted
-from fuzzyctl.fuzzy._cell_rows import Call, gather, next_cell, survey
 from fuzzyctl.fuzzy._cells import (
     CELL_A,
     CELL_B,
+    CURVED,
     DEGREES,
     ENTRIES,
     ENTRY,
     LAST_DEGREE,
     MEAN,
+    N_ENTRIES,
     NEGLIGIBLE,
     OF_SET,
     TILT,
 )
+from fuzzyctl.fuzzy._firing import level_of
 from fuzzyctl.fuzzy._layout import (
+    BANDS_END,
+    BANDS_START,
     BISECTOR,
+    CELLS_END,
+    CELLS_START,
     CENTROID,
+    HAS_CELLS,
+    KNOTS,
+    LINEAR,
+    N_KNOTS,
+    N_OUTPUTS,
     N_SETS,
+    N_SINGLETONS,
     RULES_END,
     RULES_START,
     SET,
+    SET_AREA,
+    SET_PEAK,
     SET_PLACE,
+    SETS,
     Codes,
+    output_block,
 )
 from fuzzyctl.fuzzy._membership import (
     EINSTEIN_PRODUCT,
     EINSTEIN_SUM,
+    GAUSS,
     MAX,
     MIN,
+    NEGATED,
     PROBOR,
     PROD,
+    SHAPE,
     SUM,
+    combine,
 )
-from fuzzyctl.fuzzy._peaks import plateaus, summits
-from fuzzyctl.fuzzy._pieces import (
+from fuzzyctl.fuzzy._overlaps import from_bands
+from fuzzyctl.fuzzy._quadrature import (
+    FOR_PLACES,
+    N_NODES,
+    NO_HEIGHTS,
+    clipped,
+    clipped_cell,
+    clipped_line,
+    crossing,
+    sums,
+    with_rule,
+)
+from fuzzyctl.fuzzy._sweep import (
     AREA,
     AT_A,
+    AT_B,
     FIRST,
     GOAL,
     HALVE,
     HEIGHT,
     LAST,
+    LEVEL,
+    MEASURE_HEIGHT,
     MODE,
     MOMENT,
     ORIGIN,
@@ -57,23 +94,151 @@ from fuzzyctl.fuzzy._pieces import (
     STRENGTH,
     TOTALS,
     UNDER,
+    WHERE,
     aggregate,
     chosen_peak,
     curved_cell,
+    defuzzify,
     keeps_lines_straight,
+    peak,
     start,
+    start_peaks,
     straight_cell,
     tolerance_for,
 )
-from fuzzyctl.fuzzy._quadrature import (
-    N_NODES,
-    NO_HEIGHTS,
-    clipped,
-    clipped_cell,
-    clipped_line,
-    sums,
-    with_rule,
-)
+
+
+class Call(NamedTuple):
+    """What one call knows of an output. `sets` is the place of the first set's record."""
+
+    sets: int
+    first_cell: int
+    end_of_cells: int
+    low: float
+    high: float
+    rough_height: float
+    linear: bool
+
+
+@inlined
+def survey(p: Array, at: int, how: Codes, strengths: Array, levels: Array) -> Call:
+    """Write the level of each set."""
+    first, end, rough_area = float(p.size), 0.0, 0.0
+    for s in range(levels.size):
+        own = index(at + SETS + SET * s)
+        levels[s] = level_of(p, own, how.aggregation == SUM and how.implication == PROD, strengths)
+        counts = (levels[s] > 0.0) & (p[own + SET_AREA] > 0.0)
+        first = min(first, p[own + CELLS_START] if counts else first)
+        end = max(end, p[own + CELLS_END] if counts else end)
+        rough_area = max(rough_area, levels[s] * p[own + SET_AREA])
+    knots = index(p[at + KNOTS])
+    low, high = p[knots], p[knots + index(p[at + N_KNOTS]) - 1]
+    return Call(at + SETS, index(first), index(end), low, high, rough_area / (high - low), p[at + LINEAR] != 0.0)
+
+
+@inlined
+def add_rows(p: Array, own: int, how: Codes, strengths: Array, fired: Array, size: int) -> int:
+    """Add a row for each rule that fires the set whose record is at `own`; under max, only one. Returns the size."""
+    first = size
+    for j in range(index(p[own + RULES_START]), index(p[own + RULES_END])):
+        strength = strengths[index(p[j])]
+        if size > first and how.aggregation == MAX:
+            fired[first + STRENGTH] = max(fired[first + STRENGTH], strength)
+        elif strength > 0.0:
+            fired[size + WHERE], fired[size + STRENGTH] = p[own + SET_PLACE], strength
+            size += ROW
+    return size
+
+
+@inlined
+def next_cell(p: Array, cell: int) -> int:
+    return index(cell + ENTRIES + ENTRY * index(p[cell + N_ENTRIES]))
+
+
+@inlined
+def gather(
+    p: Array, how: Codes, call: Call, cell: int, strengths: Array, levels: Array, fired: Array
+) -> tuple[int, bool]:
+    """Write the rows of a cell, each with its entry as START. Returns their size, and whether all are straight.
+
+    Under max, a set is left out if one above it fires as strongly.
+    """
+    size, covered, straight = 0, 0.0, True
+    for entry in range(cell + ENTRIES, next_cell(p, cell), ENTRY):
+        s, first = index(p[entry + OF_SET]), size
+        if levels[s] <= covered:
+            continue
+        if how.aggregation == MAX:
+            fired[size + WHERE], fired[size + STRENGTH] = p[call.sets + SET * s + SET_PLACE], levels[s]
+            size, covered = size + ROW, levels[s]
+        else:
+            size = add_rows(p, call.sets + SET * s, how, strengths, fired, size)
+        for i in range(first, size, ROW):
+            fired[i + AT_A], fired[i + AT_B], fired[i + START] = p[entry + DEGREES], p[entry + LAST_DEGREE], entry
+        straight = straight and not p[entry + CURVED]
+    return size, straight
+
+
+@pasted
+def plateaus(p: Array, how: Codes, call: Call, levels: Array, n_sets: int, total: Array) -> bool:
+    """Under max, find the peaks in the sets that reach the greatest height. Returns whether the table can tell."""
+    for s in range(n_sets):
+        total[HEIGHT] = max(total[HEIGHT], combine(how.implication, levels[s], p[call.sets + SET * s + SET_PEAK]))
+    start_peaks(total, call.high - call.low)
+    cell, end, goal = call.end_of_cells, call.first_cell, total[HEIGHT] * LEVEL
+    for s in range(n_sets):
+        own = call.sets + SET * s
+        if combine(how.implication, levels[s], p[own + SET_PEAK]) >= goal:
+            cell, end = min(cell, index(p[own + CELLS_START])), max(end, index(p[own + CELLS_END]))
+    while cell < end:
+        a, b = p[cell + CELL_A], p[cell + CELL_B]
+        until, since = -1.0, 2.0  # The peaks are the stretch up to the one share of the cell, and from the other.
+        for entry in range(cell + ENTRIES, next_cell(p, cell), ENTRY):
+            s, left, right = index(p[entry + OF_SET]), p[entry + DEGREES], p[entry + LAST_DEGREE]
+            if combine(how.implication, levels[s], max(left, right)) < goal:
+                continue
+            where = index(p[call.sets + SET * s + SET_PLACE])
+            is_clipped = how.implication == MIN and levels[s] < p[call.sets + SET * s + SET_PEAK] * LEVEL
+            if p[entry + CURVED] and not is_clipped and (p[where + SHAPE] != GAUSS or p[where + NEGATED]):
+                return False  # Its top may be flat to within rounding.
+            if combine(how.implication, levels[s], min(left, right)) >= goal:
+                until = 1.0
+                continue
+            t = 0.0 if left > right else 1.0
+            if how.implication == MIN and levels[s] < max(left, right):
+                t = crossing(p, entry, where, levels[s], a, b, FOR_PLACES)
+            until, since = (max(until, t), since) if left > right else (until, min(since, t))
+        if until >= min(since, 1.0):
+            peak(total, a, b)
+        else:
+            if until >= 0.0:
+                peak(total, a, a + (b - a) * until)
+            if since <= 1.0:
+                peak(total, b - (b - a) * (1.0 - since), b)
+        cell = next_cell(p, cell)
+    return True
+
+
+@apart
+def summits(p: Array, how: Codes, call: Call, strengths: Array, levels: Array, fired: Array, total: Array) -> None:
+    """Under a sum of lines, bound the greatest height, measure it, and find it, in the cells that may reach it."""
+    total[MODE] = MEASURE_HEIGHT
+    for sweep in range(3):
+        cell = call.first_cell
+        while cell < call.end_of_cells:
+            size, _ = gather(p, how, call, cell, strengths, levels, fired)
+            middle = bound = 0.0
+            for i in range(0, size, ROW):
+                middle += combine(how.implication, fired[i + STRENGTH], 0.5 * (fired[i + AT_A] + fired[i + AT_B]))
+                bound += combine(how.implication, fired[i + STRENGTH], max(fired[i + AT_A], fired[i + AT_B]))
+            if sweep == 0:
+                total[HEIGHT] = max(total[HEIGHT], middle * LEVEL)
+            elif bound >= total[HEIGHT] * LEVEL:
+                straight_cell(how, fired[:size], total, p[cell + CELL_A], p[cell + CELL_B])
+            cell = next_cell(p, cell)
+        if sweep == 1:
+            start_peaks(total, call.high - call.low)
+
 
 #: The result where the table is not accurate enough, and the sets themselves must be swept.
 UNDECIDED = math.inf
@@ -292,3 +457,25 @@ def from_cells(p: Array, at: int, how: Codes, strengths: Array, work: Array) -> 
     elif how.aggregation != MAX or not plateaus(p, how, call, levels, n_sets, total):
         return UNDECIDED
     return chosen_peak(how.defuzzifier, total, call.high - call.low) if total[HEIGHT] > 0.0 else UNDECIDED
+
+
+@pasted
+def _swept(p: Array, at: int, how: Codes, strengths: Array, work: Array) -> float:
+    n_knots, n_singletons, knots_at = index(p[at + N_KNOTS]), index(p[at + N_SINGLETONS]), index(p[at + KNOTS])
+    fired, size = work[TOTALS:], 0
+    for own in range(at + SETS, at + SETS + SET * index(p[at + N_SETS]), SET):
+        size = add_rows(p, own, how, strengths, fired, size)
+    knots, singletons = p[knots_at : knots_at + n_knots], p[knots_at + n_knots : knots_at + n_knots + n_singletons]
+    return defuzzify(p, how, fired[:size], knots, singletons, p[at + LINEAR] != 0.0, work) if size else math.nan
+
+
+@apart
+def mamdani_outputs(p: Array, strengths: Array, out: Array, work: Array) -> None:
+    """Write each output, or NaN where its set is empty."""
+    for o in range(index(p[N_OUTPUTS])):
+        how, at = output_block(p, o)
+        if p[at + BANDS_START] < p[at + BANDS_END]:
+            out[o] = from_bands(p, at, strengths, work)
+        else:
+            value = from_cells(p, at, how, strengths, work) if p[at + HAS_CELLS] else UNDECIDED
+            out[o] = _swept(p, at, how, strengths, work) if value == UNDECIDED else value

@@ -17,11 +17,11 @@ import numpy as np
 from fuzzyctl.formula import Number, Value, apply, as_value, clip, least, most, named, pick, select, total, where
 from fuzzyctl.fuzzy import _membership as mf
 from fuzzyctl.fuzzy._overlaps import AREAS, BAND, FOOT, HEIGHT, MEMBERS, MOMENTS
-from fuzzyctl.fuzzy._pack import output_bands, output_partition
-from fuzzyctl.fuzzy._rules import Clause
-from fuzzyctl.fuzzy._sets import SHAPES
-from fuzzyctl.fuzzy._system import FuzzySystem, Sugeno
-from fuzzyctl.fuzzy._variable import Variable
+from fuzzyctl.fuzzy.packing import output_bands, output_partition
+from fuzzyctl.fuzzy.rules import Clause
+from fuzzyctl.fuzzy.sets import SHAPES
+from fuzzyctl.fuzzy.system import FuzzySystem, Sugeno
+from fuzzyctl.fuzzy.variables import Variable
 
 #: By the names of a variable and a term: the `params` of its membership function, or the `row` of its consequent.
 TermParameters = Mapping[tuple[str, str], Sequence[Number]]

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 from numpy.typing import ArrayLike
 
-from fuzzyctl.fuzzy import by_name
+from fuzzyctl.fuzzy.variables import by_name
 
 
 def usual_names(stem: str, count: int) -> list[str]:

@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import assign, choice, finite_array, interval, whole
 from fuzzyctl._jit import Array, compiled, index
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.fuzzy import Clause, FuzzySet, Rule, Variable, gaussmf, parse_rule, sigmf
+from fuzzyctl.fuzzy import Clause, FuzzySet, Rule, Variable, gaussmf, sigmf
+from fuzzyctl.fuzzy.sentences import parse_rule
 from fuzzyctl.identify._recurrent_kernel import DEPTH, VARIABLES, advance, age, roll
 from fuzzyctl.loop import Plant
 

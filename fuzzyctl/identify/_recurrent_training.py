@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.fuzzy import Clause, parse_rule
+from fuzzyctl.fuzzy import Clause
+from fuzzyctl.fuzzy.sentences import parse_rule
 from fuzzyctl.identify._levenberg_marquardt import Damping, Quadratic, levenberg_marquardt
 from fuzzyctl.identify._recurrent import RecurrentSystem, split_terms
 from fuzzyctl.identify._recurrent_kernel import THETA, roll

@@ -25,7 +25,8 @@ from fuzzyctl.formula import (
     translated,
     where,
 )
-from fuzzyctl.fuzzy import FuzzySystem, Inference, infer, infer_closed_form, midpoint
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.fuzzy.inference import Inference, infer, infer_closed_form, midpoint
 from fuzzyctl.fuzzy.symbolic import NoFormulaError, outputs
 from fuzzyctl.loop._drift import Drift, drift_of
 from fuzzyctl.loop._tracking import realign, track

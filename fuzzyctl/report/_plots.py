@@ -8,7 +8,8 @@ import numpy as np
 from fuzzyctl._checks import choice, finite_array
 from fuzzyctl._display import literal
 from fuzzyctl._jit import Array
-from fuzzyctl.fuzzy import FuzzySystem, Named, Type2Set, Type2System, Variable, by_name
+from fuzzyctl.fuzzy import FuzzySystem, Type2Set, Type2System, Variable
+from fuzzyctl.fuzzy.variables import Named, by_name
 from fuzzyctl.report.drawing import colour
 
 if TYPE_CHECKING:

@@ -11,7 +11,9 @@ from fuzzyctl.formats.languages._draft import Draft, Section, at, quoted
 from fuzzyctl.formats.languages._rule_reader import Rules
 from fuzzyctl.formats.languages._variables import WEIGHTED, Output, names_of, read_output, with_sets
 from fuzzyctl.formats.languages._words import PARTNERS, meaning
-from fuzzyctl.fuzzy import DUALS, MAX_VARIABLES, FuzzySystem, Mamdani, Methods, Sugeno, Variable, trapmf
+from fuzzyctl.fuzzy import FuzzySystem, Mamdani, Methods, Sugeno, Variable, trapmf
+from fuzzyctl.fuzzy.rules import DUALS
+from fuzzyctl.fuzzy.variables import MAX_VARIABLES
 
 _KEYS = {"and": "conjunction", "or": "disjunction"}
 _REMARKS = 5  # in a warning

@@ -9,7 +9,8 @@ from fuzzyctl._checks import choice
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats.languages._assemble import assemble
 from fuzzyctl.formats.languages._draft import Draft, Section, Spellings, Statement, at, notes_in, plain_lines, quoted
-from fuzzyctl.fuzzy import MAX_VARIABLES, FuzzySystem
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.fuzzy.variables import MAX_VARIABLES
 
 MAX_SECTIONS = 5000
 

@@ -9,7 +9,8 @@ from lark import Lark, Transformer, UnexpectedInput, v_args
 
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.languages._draft import Spellings, quoted
-from fuzzyctl.fuzzy import MAX_DEPTH, Consequent
+from fuzzyctl.fuzzy import Consequent
+from fuzzyctl.fuzzy.rules import MAX_DEPTH
 
 MAX_LENGTH = 100_000  # characters
 _OFFSET = ""  # the key of the constant among a sum's coefficients

@@ -10,19 +10,8 @@ from typing import NamedTuple
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.languages._draft import Notes
 from fuzzyctl.formats.languages._terms import corners, through
-from fuzzyctl.fuzzy import (
-    Clause,
-    FuzzySet,
-    FuzzySystem,
-    Group,
-    Methods,
-    Premise,
-    Rule,
-    Variable,
-    constant,
-    gaussmf,
-    sigmf,
-)
+from fuzzyctl.fuzzy import Clause, FuzzySet, FuzzySystem, Group, Methods, Rule, Variable, constant, gaussmf, sigmf
+from fuzzyctl.fuzzy.rules import Premise
 
 # The keywords, hedges and functions of either program
 _RESERVED = re.compile(

@@ -7,7 +7,10 @@ from typing import NamedTuple
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats.languages._draft import Spellings
 from fuzzyctl.formats.languages._words import HEDGES
-from fuzzyctl.fuzzy import MAX_VARIABLES, POWERS, Clause, Premise, Rule, SentenceReader, hedged, joined
+from fuzzyctl.fuzzy import Clause, Rule
+from fuzzyctl.fuzzy.rules import POWERS, Premise, hedged, joined
+from fuzzyctl.fuzzy.sentences import SentenceReader
+from fuzzyctl.fuzzy.variables import MAX_VARIABLES
 
 ANY = "any"  # fuzzylite's word for a premise that always holds
 MAX_CLAUSES = 1_000_000  # in all rules, once those that read an output are written out

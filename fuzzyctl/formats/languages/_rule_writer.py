@@ -7,7 +7,8 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.languages._rule_reader import ANY
 from fuzzyctl.formats.languages._terms import number
 from fuzzyctl.formats.languages._words import HEDGES
-from fuzzyctl.fuzzy import Clause, Group, Premise, Rule, joined, opposite
+from fuzzyctl.fuzzy import Clause, Group, Rule
+from fuzzyctl.fuzzy.rules import Premise, joined, opposite
 
 _THEIR_HEDGES = {ours: theirs for theirs, ours in HEDGES.items()}
 

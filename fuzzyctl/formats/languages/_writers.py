@@ -14,7 +14,8 @@ from fuzzyctl.formats.languages._rule_writer import fuzzylite_sentences, jfuzzyl
 from fuzzyctl.formats.languages._terms import fuzzylite_text, jfuzzylogic_text, number, through
 from fuzzyctl.formats.languages._variables import WEIGHTED
 from fuzzyctl.formats.languages._words import PARTNERS, WORDS
-from fuzzyctl.fuzzy import DUALS, Clause, FuzzySystem, Rule, Variable
+from fuzzyctl.fuzzy import Clause, FuzzySystem, Rule, Variable
+from fuzzyctl.fuzzy.rules import DUALS
 
 _RESOLUTION = 1000  # points of fuzzylite's grid
 _ALWAYS = "n_always"  # a set that is 1 everywhere

@@ -1,4 +1,4 @@
-"""Compiled inference of an interval type-2 system. `_pack` describes the body that is read here."""
+"""Compiled inference of an interval type-2 system. `packing` describes the body that is read here."""
 
 import math
 

@@ -12,7 +12,8 @@ from fuzzyctl._checks import assign, interval, whole
 from fuzzyctl._jit import Array, borrow, compiled, contiguous, index, inlined, inner
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, apply, clip, least, total
-from fuzzyctl.fuzzy import FuzzySystem, infer, infer_closed_form
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.fuzzy.inference import infer, infer_closed_form
 from fuzzyctl.identify.dynamics.learnt_plant import LearntPlant
 
 ORDER, LAG, PACKED = range(3)  # the parameters of a NARX kernel

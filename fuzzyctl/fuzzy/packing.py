@@ -15,13 +15,13 @@ from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy._cells import tabulate
 from fuzzyctl.fuzzy._membership import HEDGES, MAX, MIN, OPERATORS
 from fuzzyctl.fuzzy._overlaps import bands
-from fuzzyctl.fuzzy._pieces import ROW, TOTALS
-from fuzzyctl.fuzzy._rules import Clause, Rule
-from fuzzyctl.fuzzy._sets import FuzzySet
-from fuzzyctl.fuzzy._variable import Variable
+from fuzzyctl.fuzzy._sweep import ROW, TOTALS
+from fuzzyctl.fuzzy.rules import Clause, Rule
+from fuzzyctl.fuzzy.sets import FuzzySet
+from fuzzyctl.fuzzy.variables import Variable
 
 if TYPE_CHECKING:
-    from fuzzyctl.fuzzy._system import FuzzySystem
+    from fuzzyctl.fuzzy.system import FuzzySystem
 
 _MAX_TABLE_INPUTS = 6  # The table path visits 2^inputs corners.
 

@@ -9,12 +9,12 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.fuzzy._layout import TYPE2
 from fuzzyctl.fuzzy._membership import HEDGES, OPERATORS
-from fuzzyctl.fuzzy._pack import header
-from fuzzyctl.fuzzy._rules import MAX_DEPTH, Clause, Rule
-from fuzzyctl.fuzzy._system import FuzzySystem
-from fuzzyctl.fuzzy._variable import Variable
 from fuzzyctl.fuzzy.interval._kernel import CELL, FIRED, HEDGE, JOIN, LOAD
-from fuzzyctl.fuzzy.interval._set import Edge, Type2Set, edges_of
+from fuzzyctl.fuzzy.interval.sets import Edge, Type2Set, edges_of
+from fuzzyctl.fuzzy.packing import header
+from fuzzyctl.fuzzy.rules import MAX_DEPTH, Clause, Rule
+from fuzzyctl.fuzzy.system import FuzzySystem
+from fuzzyctl.fuzzy.variables import Variable
 
 T = TypeVar("T")
 Program = list[float]

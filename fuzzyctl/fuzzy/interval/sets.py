@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import assign, finite, finite_array, floats
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.fuzzy._rules import Clause
-from fuzzyctl.fuzzy._sets import FuzzySet
 from fuzzyctl.fuzzy.interval._kernel import edge_degrees
+from fuzzyctl.fuzzy.rules import Clause
+from fuzzyctl.fuzzy.sets import FuzzySet
 
 _PROBES = 17  # between two knots, at which the edges are compared
 _ROUNDING = 1e-12

@@ -1,4 +1,4 @@
-"""Fuzzy sets, with MATLAB's names and order of parameters, and Takagi-Sugeno consequents."""
+"""Membership functions, with MATLAB's names and order of parameters, and Takagi-Sugeno consequents."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Compiled inference at one point of a packed system. `_pack` describes each body that is read here."""
+"""Compiled inference at one point of a packed system. `packing` describes each body that is read here."""
 
 import math
 from collections.abc import Callable
@@ -22,9 +22,9 @@ from fuzzyctl.fuzzy._layout import (
     input_value,
     output_block,
 )
-from fuzzyctl.fuzzy._mamdani import mamdani_outputs
 from fuzzyctl.fuzzy._membership import MIN, combine
 from fuzzyctl.fuzzy._overlaps import from_bands
+from fuzzyctl.fuzzy._tabulated import mamdani_outputs
 from fuzzyctl.fuzzy.interval._kernel import infer_type2
 
 #: `infer` or `infer_closed_form`.

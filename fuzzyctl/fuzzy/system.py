@@ -13,19 +13,16 @@ from fuzzyctl._checks import choice, finite_array, floats, whole
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import ConclusionWarning, CoverageWarning, FuzzyctlError, NoRuleWarning
 from fuzzyctl.fuzzy import _layout as layout
-from fuzzyctl.fuzzy import _pack
+from fuzzyctl.fuzzy import packing
 from fuzzyctl.fuzzy._calls import POINT_INPUTS, fire_rows, infer_rows, point_entry
-from fuzzyctl.fuzzy._columns import Named, by_name
-from fuzzyctl.fuzzy._conclusions import Conclusions, survey
+from fuzzyctl.fuzzy._conclusions import Conclusions, OutputSet, aggregated_numbers, aggregated_sets, survey
 from fuzzyctl.fuzzy._construction import check_output_settings, check_variables, read_rules
 from fuzzyctl.fuzzy._coverage import Gap, find_gaps
 from fuzzyctl.fuzzy._display import as_html, as_text
 from fuzzyctl.fuzzy._layout import Methods
-from fuzzyctl.fuzzy._logic import DUALS, group_hedges
-from fuzzyctl.fuzzy._output_set import OutputSet, aggregated_numbers, aggregated_sets
-from fuzzyctl.fuzzy._rules import Clause, Rule, formula, quote
-from fuzzyctl.fuzzy._sets import Consequent, FuzzySet, gaussmf, linear
-from fuzzyctl.fuzzy._variable import Variable
+from fuzzyctl.fuzzy.rules import DUALS, Clause, Rule, formula, group_hedges, quote
+from fuzzyctl.fuzzy.sets import Consequent, FuzzySet, gaussmf, linear
+from fuzzyctl.fuzzy.variables import Named, Variable, by_name
 
 _REPORTED = 5  # outputs in a warning
 _AGGREGATIONS = ("max", "probor", "einstein_sum", "hamacher_sum", "bounded_sum", "sum")
@@ -151,11 +148,11 @@ class FuzzySystem:
 
     @cached_property
     def _general(self) -> Array:
-        return _pack.pack_general(self, self._path)
+        return packing.pack_general(self, self._path)
 
     @cached_property
     def _packed(self) -> Array:
-        fast = _pack.pack_table(self) if self._path == layout.MAMDANI else _pack.pack_gaussian(self)
+        fast = packing.pack_table(self) if self._path == layout.MAMDANI else packing.pack_gaussian(self)
         return self._general if fast is None else fast
 
     @property
@@ -166,12 +163,12 @@ class FuzzySystem:
     @cached_property
     def work_size(self) -> int:
         """How many floats of working memory `infer` needs."""
-        return _pack.work_size(self)
+        return packing.work_size(self)
 
     @cached_property
     def has_closed_form(self) -> bool:
         """Whether every output is a formula in the strengths of the rules, so that `infer_closed_form` evaluates it."""
-        return _pack.has_closed_form(self._packed)
+        return packing.has_closed_form(self._packed)
 
     @property
     def path(self) -> str:

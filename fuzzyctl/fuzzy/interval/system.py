@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import finite_array, whole
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.fuzzy._columns import Named
+from fuzzyctl.fuzzy._conclusions import OutputSet, aggregated_numbers, aggregated_sets
 from fuzzyctl.fuzzy._layout import TYPE2
 from fuzzyctl.fuzzy._membership import OPERATORS, combine
-from fuzzyctl.fuzzy._output_set import OutputSet, aggregated_numbers, aggregated_sets
-from fuzzyctl.fuzzy._sets import Consequent, FuzzySet
-from fuzzyctl.fuzzy._system import FuzzySystem, Mamdani
-from fuzzyctl.fuzzy.interval import _kernel, _pack
-from fuzzyctl.fuzzy.interval._set import edges_of
+from fuzzyctl.fuzzy.interval import _kernel, packing
+from fuzzyctl.fuzzy.interval.sets import edges_of
+from fuzzyctl.fuzzy.sets import Consequent, FuzzySet
+from fuzzyctl.fuzzy.system import FuzzySystem, Mamdani
+from fuzzyctl.fuzzy.variables import Named
 
 MAX_RESOLUTION = 1_000_000
 
@@ -49,11 +49,11 @@ class Type2System(FuzzySystem):
 
     @cached_property
     def _packed(self) -> Array:
-        return _pack.pack(self)
+        return packing.pack(self)
 
     @cached_property
     def work_size(self) -> int:
-        return _pack.work_size(self)
+        return packing.work_size(self)
 
     @property
     def path(self) -> str:
@@ -93,12 +93,12 @@ class Type2System(FuzzySystem):
         """The aggregated type-2 set of an output (by default the first) at one point. See `output_set`."""
         variable, point = self._output_at(x, output)
         strengths, methods = self.firing_intervals(point), self.methods(variable.name)
-        fired = [(clause, strengths[r]) for clause, r in _pack.conclusions_of(self, variable) if strengths[r].any()]
+        fired = [(clause, strengths[r]) for clause, r in packing.conclusions_of(self, variable) if strengths[r].any()]
         lower, upper = ([(clause, float(both[end])) for clause, both in fired] for end in range(2))
         if not variable.sets:
             least, most = (aggregated_numbers(variable, own, methods, self._clamped(point)) for own in (lower, upper))
             return Footprint(most.values, least.degrees, most.degrees)
-        values = np.union1d(aggregated_sets(variable, upper, methods).values, _pack.knots_of(variable))
+        values = np.union1d(aggregated_sets(variable, upper, methods).values, packing.knots_of(variable))
         implication, aggregation = OPERATORS.index(methods.implication), OPERATORS.index(methods.aggregation)
         degrees = np.zeros((2, values.size))
         for clause, both in fired:

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.fuzzy._membership import HEDGES
-from fuzzyctl.fuzzy._rules import KEYWORDS, MAX_DEPTH, WORD, Clause, Premise, Rule, hedged, joined, too_deep
-from fuzzyctl.fuzzy._sets import Consequent
+from fuzzyctl.fuzzy.rules import KEYWORDS, MAX_DEPTH, WORD, Clause, Premise, Rule, hedged, joined, too_deep
+from fuzzyctl.fuzzy.sets import Consequent
 
 
 class SentenceReader:
