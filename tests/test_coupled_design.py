@@ -10,7 +10,8 @@ import pytest
 from coupled import CART_TASK, GAINS, LAGS, blt, lags, random_loop, two_rules, wood_berry
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import least_disk, rule_margins
+from fuzzyctl.analysis.robustness import least_disk
+from fuzzyctl.analysis.stability_margins import rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
 from fuzzyctl.design import chains, relative_gains
 from fuzzyctl.design._batch_simulation import EngineSimulator, VectorSimulator

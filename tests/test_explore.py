@@ -18,7 +18,7 @@ from conftest import ROOT
 from exploring import FAN, SERVOS, Client, exploring
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Tolerance
+from fuzzyctl.analysis.robustness import Tolerance
 from fuzzyctl.controllers import PDFLC, PID
 from fuzzyctl.errors import FuzzyctlWarning
 from fuzzyctl.explore import Explorer, _fields, listen

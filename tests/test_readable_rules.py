@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import rule_margins
+from fuzzyctl.analysis.stability_margins import rule_margins
 from fuzzyctl.controllers import PID, LinearRule
 from fuzzyctl.design import local_pid
 from fuzzyctl.design._rules import Frame, Partition, RuleTable

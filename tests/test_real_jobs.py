@@ -11,7 +11,7 @@ import pytest
 from scipy.optimize import brentq
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import Tolerance
+from fuzzyctl.analysis.robustness import Tolerance
 from fuzzyctl.controllers import PID, ScheduledPID
 from fuzzyctl.design import ProcessModel, process_model
 from fuzzyctl.errors import ImpossibleTaskError

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import fuzzyctl as fz
-from fuzzyctl.analysis import least_disk, rule_margins
+from fuzzyctl.analysis.robustness import least_disk
+from fuzzyctl.analysis.stability_margins import rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
 from fuzzyctl.design._batch_simulation import VectorSimulator
 from fuzzyctl.design._cost import task_objective

@@ -1,33 +1,22 @@
-"""Scores, margins, worst cases, sweeps and proof of a finished loop."""
+"""Scores, margins, worst cases, sweeps, proof and the verdict on a finished loop."""
 
-from fuzzyctl.analysis._beyond import FARTHEST, Beyond
-from fuzzyctl.analysis._evaluate import Score, evaluate, score_on
-from fuzzyctl.analysis._fingerprint import own_code
-from fuzzyctl.analysis._following import Following
-from fuzzyctl.analysis._margins import Margins, margins, rule_margins
-from fuzzyctl.analysis._marks import LONG, SETTLES, STAYS_SETTLED, Case, Marks, marks_of
-from fuzzyctl.analysis._stress import Stress, stress
-from fuzzyctl.analysis._sweep import Progress, Sweep, sweep
-from fuzzyctl.analysis._sweep_cases import Plan, Spec
-from fuzzyctl.analysis._together import structured_peak
-from fuzzyctl.analysis._tolerance import Tolerance, least_disk
-from fuzzyctl.analysis._worst import Worst, worst_case, worst_cases
+from fuzzyctl.analysis.following import Following
+from fuzzyctl.analysis.long_runs import Beyond, Stress, stress
+from fuzzyctl.analysis.monte_carlo import Sweep, sweep
 from fuzzyctl.analysis.proof._boxes import Region
 from fuzzyctl.analysis.proof._prove import Proof, prove
+from fuzzyctl.analysis.score import Score, evaluate
+from fuzzyctl.analysis.severity import Case
+from fuzzyctl.analysis.stability_margins import Margins, margins
+from fuzzyctl.analysis.sweep_plan import Spec
 from fuzzyctl.analysis.verdict import Requirement, Verdict, assess
+from fuzzyctl.analysis.worst_case_search import worst_case
 
 __all__ = [
-    "FARTHEST",
-    "LONG",
-    "SETTLES",
-    "STAYS_SETTLED",
     "Beyond",
     "Case",
     "Following",
     "Margins",
-    "Marks",
-    "Plan",
-    "Progress",
     "Proof",
     "Region",
     "Requirement",
@@ -35,21 +24,12 @@ __all__ = [
     "Spec",
     "Stress",
     "Sweep",
-    "Tolerance",
     "Verdict",
-    "Worst",
     "assess",
     "evaluate",
-    "least_disk",
     "margins",
-    "marks_of",
-    "own_code",
     "prove",
-    "rule_margins",
-    "score_on",
     "stress",
-    "structured_peak",
     "sweep",
     "worst_case",
-    "worst_cases",
 ]

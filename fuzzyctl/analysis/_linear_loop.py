@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._together import joint_disk
+from fuzzyctl.analysis.mimo_disk_margin import joint_disk
 from fuzzyctl.loop.state_space import Response, blocks
 
 ON_CIRCLE = 1e-7  # A pole this near the unit circle may be on either side of it, so it is not called stable.

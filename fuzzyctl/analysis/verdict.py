@@ -13,15 +13,16 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._display import Displayed, margin, number
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis._evaluate import Score, evaluate
-from fuzzyctl.analysis._marks import LONG, SETTLES, STAYS_SETTLED, Case
-from fuzzyctl.analysis._sweep import Progress, Sweep, sweep
-from fuzzyctl.analysis._sweep_cases import Spec
-from fuzzyctl.analysis._tolerance import Tolerance
+from fuzzyctl.analysis.monte_carlo import Sweep, sweep
 from fuzzyctl.analysis.proof._prove import Proof, prove
+from fuzzyctl.analysis.robustness import Tolerance
+from fuzzyctl.analysis.score import Score, evaluate
+from fuzzyctl.analysis.severity import LONG, SETTLES, STAYS_SETTLED, Case
+from fuzzyctl.analysis.sweep_plan import Spec
 from fuzzyctl.errors import unknown
 from fuzzyctl.identify import LearntPlant
 from fuzzyctl.loop import Array, Controller, Plant, Trace, simulate
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Kind, Task
 from fuzzyctl.task.problem import Problem, ProblemLike

@@ -1,19 +1,7 @@
 """Design: the tuner, and distillation into readable rules. Tasks and analysis can be imported from here too."""
 
-from fuzzyctl.analysis import (
-    Following,
-    Margins,
-    Plan,
-    Progress,
-    Score,
-    Spec,
-    Stress,
-    Sweep,
-    evaluate,
-    margins,
-    stress,
-    sweep,
-)
+from fuzzyctl.analysis import Following, Margins, Score, Spec, Stress, Sweep, evaluate, margins, stress, sweep
+from fuzzyctl.analysis.sweep_plan import Plan
 from fuzzyctl.design._distill import Distillation, distill
 from fuzzyctl.design._feedforward import move_fields, move_parameters, move_starts
 from fuzzyctl.design._imitate import Imitation, imitate
@@ -31,6 +19,7 @@ from fuzzyctl.design.coupled._gains import Gains
 from fuzzyctl.design.coupled._modules import modules_space
 from fuzzyctl.design.coupled._pairing import chains, relative_gains
 from fuzzyctl.design.coupled._starts import linear_starts
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.task import Kind, Scales, Task
 from fuzzyctl.task.problem import Problem
 

@@ -9,13 +9,14 @@ import numpy as np
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.formula import Memory, Number, Recurrence, in_lanes, most, symbols, where
-from fuzzyctl.loop.batch import Loop, share
+from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, PlantModel, close_loop
 from fuzzyctl.loop.contracts import split_delay
 from fuzzyctl.loop.discretise import Scheme, discretised, good_scheme
 from fuzzyctl.loop.engine import Rollouts, Signals, patience
 from fuzzyctl.loop.metrics import BAND, N_SIZES, RECOVERED, START, Figure, measure, peak_error, worst_of
 from fuzzyctl.loop.open_loop import playback
+from fuzzyctl.loop.parallel import share
 from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.runs import sizes_of

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from fuzzyctl._checks import whole
 from fuzzyctl._display import Displayed, counted, margin
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Progress, Proof, Score, evaluate
+from fuzzyctl.analysis import Proof, Score, evaluate
 from fuzzyctl.design._distiller import Distiller
 from fuzzyctl.design._sketch import Clusterer, Sketch, Table
 from fuzzyctl.design._trials import Trial
 from fuzzyctl.design._tune import Tuned, handed_over, warn_of_noise
 from fuzzyctl.design.coupled._distiller import RowDistiller
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem, ProblemLike

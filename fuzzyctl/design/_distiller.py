@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Progress
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._crossed import CROSSED_RULES, CrossedSpace
 from fuzzyctl.design._filtering import Filters, with_filters
@@ -31,6 +30,7 @@ from fuzzyctl.design._starts import (
 from fuzzyctl.design._trials import EARNS, Stages, Trial, Trials
 from fuzzyctl.design._tune import Tuned
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Stream
 from fuzzyctl.task.problem import Problem

@@ -5,7 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuzzyctl.analysis import Case, Marks, least_disk, marks_of, worst_cases
+from fuzzyctl.analysis import Case
+from fuzzyctl.analysis.robustness import least_disk
+from fuzzyctl.analysis.severity import CaseMetrics, measure_cases
+from fuzzyctl.analysis.worst_case_search import worst_cases
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._search import Found
 from fuzzyctl.design._space import SearchSpace
@@ -30,7 +33,7 @@ def _failures(problem: Problem, controller: Controller, counterexample: Case) ->
     return cases.take(allowed[:_FAILURES_AT_ONCE]) if allowed.size else None
 
 
-def _hidden(marks: Marks, known: Mapping[str, float]) -> dict[str, float]:
+def _hidden(marks: CaseMetrics, known: Mapping[str, float]) -> dict[str, float]:
     """For each goal, the most that its figure was seen to be worse between the samples, where a search is blind."""
     with np.errstate(invalid="ignore"):
         excess = {name: marks.figures[name] - marks.at_samples[name] for name in marks.figures.keys() - _FLAGS}
@@ -54,7 +57,7 @@ def repaired(
             break
         failures.append(fresh)
         cases = Cases.joined(*failures)
-        before = marks_of(problem, controller, cases, problem.unchecked())
+        before = measure_cases(problem, controller, cases, problem.unchecked())
         hidden = _hidden(before, hidden)
         # A search moves more of a peak to where it cannot see it, so each further one allows for more.
         allowances = {name: len(failures) * excess for name, excess in hidden.items()}
@@ -62,7 +65,7 @@ def repaired(
         found = search(replace(space, spread=_SPREAD * space.spread), objective)
         if least_disk(problem, found.controller) < min(least_disk(problem, controller), problem.task.margin):
             break
-        excess = marks_of(problem, found.controller, cases, problem.unchecked()).severity.max() - 1
+        excess = measure_cases(problem, found.controller, cases, problem.unchecked()).severity.max() - 1
         if not (excess <= 0 or excess <= min(_PROGRESS * (before.severity.max() - 1), _NEAR_MISS)):
             break
         controller = found.controller

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array, Indices, compiled, inlined, inner
-from fuzzyctl.analysis import structured_peak
+from fuzzyctl.analysis.mimo_disk_margin import structured_peak
 from fuzzyctl.design._grids import Grid
 from fuzzyctl.design._screen_one import signed, states_on_path
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array, one_thread
-from fuzzyctl.analysis import Progress
 from fuzzyctl.design._batch_simulation import EngineSimulator, PlantModels, VectorSimulator
 from fuzzyctl.design._cost import Objective, overall
 from fuzzyctl.design._family import Candidates, Family
@@ -20,6 +19,7 @@ from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design.cma_es import CMAES
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.task.cases import Cases, Stream
 from fuzzyctl.task.problem import Problem
 

@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import finite_array, whole
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Progress
 from fuzzyctl.design._cost import Objective
 from fuzzyctl.design._search import search
 from fuzzyctl.design._space import SearchSpace, Tunable
 from fuzzyctl.design._tune import Tuned, space_of
 from fuzzyctl.formula import Memory, Value, apply, where
 from fuzzyctl.loop import FuzzyController
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.parts import Sample
 from fuzzyctl.loop.simulation import PlantLike, sampled_plant
 from fuzzyctl.task import Task

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl.analysis import Progress, Proof, prove, score_on
+from fuzzyctl.analysis import Proof, prove
+from fuzzyctl.analysis.score import score_on
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._repair import REPAIR_SHARE, repaired
 from fuzzyctl.design._search import Found, Pace, search
@@ -14,6 +15,7 @@ from fuzzyctl.design._sketch import Sketch, Table
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design._tune import default_budget
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.task.cases import Stream
 from fuzzyctl.task.problem import Problem
 

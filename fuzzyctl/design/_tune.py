@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 from fuzzyctl._display import Displayed, margin
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Case, Progress, least_disk, worst_cases
+from fuzzyctl.analysis import Case
+from fuzzyctl.analysis.robustness import least_disk
+from fuzzyctl.analysis.worst_case_search import worst_cases
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._filtering import starting_filters, with_filters
 from fuzzyctl.design._repair import REPAIR_SHARE, repaired
@@ -15,6 +17,7 @@ from fuzzyctl.design._space import SearchSpace, Tunable, gain_space
 from fuzzyctl.errors import FuzzyctlError, MarginWarning, ModelWarning, NoiseWarning, UnstableError
 from fuzzyctl.identify import LearntPlant
 from fuzzyctl.loop import Controller, FuzzyController
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem, ProblemLike
 

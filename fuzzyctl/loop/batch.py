@@ -1,11 +1,7 @@
-"""Batches of rollouts, shared among the cores."""
+"""A plant and a controller made ready for the reference engine, which runs them on batches of cases."""
 
 import math
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,43 +13,10 @@ from fuzzyctl.loop._purity import purely
 from fuzzyctl.loop.contracts import Controller, Plant, same_period, split_delay
 from fuzzyctl.loop.engine import Laws, Process, Rollouts, Signals, actuator_of, guard_of, run
 from fuzzyctl.loop.kernels import controller_kernel, fill, output_of, plant_kernel, start_state
-
-T = TypeVar("T")
+from fuzzyctl.loop.parallel import share
 
 MAX_VALUES = 250_000_000  # 2 GB of float64
-_STEPS_PER_THREAD = 5_000  # Less work than this does not repay waking a thread.
 _STEPS_PER_BLOCK = 200_000
-
-
-def n_cores() -> int:
-    """How many cores to use: `FUZZYCTL_THREADS`, or all that this process may use."""
-    wanted = os.environ.get("FUZZYCTL_THREADS")
-    if wanted is None:
-        return _available_cores()
-    if not wanted.isdecimal() or int(wanted) < 1:
-        raise FuzzyctlError(f"FUZZYCTL_THREADS must be a whole number, 1 or more, not {wanted!r}.")
-    return int(wanted)
-
-
-@cache
-def _available_cores() -> int:
-    from joblib import cpu_count
-
-    return int(cpu_count())
-
-
-@cache
-def _pool(process: int, workers: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a forked child inherits the pool without its threads."""
-    return ThreadPoolExecutor(workers, thread_name_prefix="fuzzyctl")
-
-
-def share(n_items: int, steps: int, work: Callable[[slice], T]) -> list[T]:
-    """`work` on consecutive slices of the items, one for each core if `steps` of compiled work repay that."""
-    parts = max(1, min(n_cores(), n_items, steps // _STEPS_PER_THREAD))
-    first, *others = (slice(i * n_items // parts, (i + 1) * n_items // parts) for i in range(parts))
-    pending = [_pool(os.getpid(), n_cores() - 1).submit(work, part) for part in others]
-    return [work(first), *(future.result() for future in pending)]
 
 
 def count_samples(duration: float, dt: float, values_per_sample: int = 1) -> int:

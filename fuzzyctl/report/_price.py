@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fuzzyctl._display import margin, number, percent
-from fuzzyctl.analysis import FARTHEST, Beyond
+from fuzzyctl.analysis import Beyond
+from fuzzyctl.analysis.long_runs import FARTHEST
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.page import Grid, Section

@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fuzzyctl._display import Displayed
-from fuzzyctl.analysis import Following, Requirement, Score, Tolerance, Verdict
+from fuzzyctl.analysis import Following, Requirement, Score, Verdict
+from fuzzyctl.analysis.robustness import Tolerance
 from fuzzyctl.design import Distillation
 from fuzzyctl.loop import Array, Controller, Metrics, Trace
 from fuzzyctl.task import Kind

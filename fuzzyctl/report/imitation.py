@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzyctl._display import counted, number, percent
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Tolerance
+from fuzzyctl.analysis.robustness import Tolerance
 from fuzzyctl.analysis.verdict import ImitationVerdict, stability
 from fuzzyctl.design import Imitation
 from fuzzyctl.loop import Trace

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fuzzyctl._display import margin, number, percent
-from fuzzyctl.analysis import Requirement, Tolerance, Verdict
+from fuzzyctl.analysis import Requirement, Verdict
+from fuzzyctl.analysis.robustness import Tolerance
 from fuzzyctl.loop import Array, Status, Trace
 from fuzzyctl.report._scores import score_columns
 from fuzzyctl.report.comparison import Example, Units

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fuzzyctl._display import literal, margin, number
-from fuzzyctl.analysis import Margins, Stress, Tolerance
+from fuzzyctl.analysis import Margins, Stress
+from fuzzyctl.analysis.robustness import Tolerance
 from fuzzyctl.loop import Array
 from fuzzyctl.report.drawing import Style, colour, picture, plain_ticks
 from fuzzyctl.report.page import Block, Grid, Picture, Section, frequency_unit, time_unit

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 from fuzzyctl._display import counted, margin, number, percent
-from fuzzyctl.analysis import SETTLES, Score
+from fuzzyctl.analysis import Score
+from fuzzyctl.analysis.severity import SETTLES
 from fuzzyctl.report._price import price
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.page import time_unit

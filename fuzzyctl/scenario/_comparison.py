@@ -14,7 +14,10 @@ from pydantic import Field
 
 from fuzzyctl._checks import finite, whole
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Following, Plan, Proof, Score, Spec, rule_margins, score_on
+from fuzzyctl.analysis import Following, Proof, Score, Spec
+from fuzzyctl.analysis.score import score_on
+from fuzzyctl.analysis.stability_margins import rule_margins
+from fuzzyctl.analysis.sweep_plan import Plan
 from fuzzyctl.analysis.verdict import PROOF_WORK, Assessor, SweepSettings, with_proof
 from fuzzyctl.design import (
     Distillation,

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from fuzzyctl.analysis import own_code
+from fuzzyctl.analysis.fingerprint import own_code
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import checksum, is_among, plain_contents
 from fuzzyctl.formats.writing import check_writable, make_folders, rescue, write_files, writing_to

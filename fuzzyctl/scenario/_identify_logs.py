@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from fuzzyctl._checks import positive, whole
-from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
 from fuzzyctl.identify import NARX, LearntPlant
@@ -19,6 +18,7 @@ from fuzzyctl.identify.dynamics.recordings import MIN_ROWS, Recordings, moving
 from fuzzyctl.identify.dynamics.residuals import normalised_rmse
 from fuzzyctl.identify.dynamics.validation import loop_error
 from fuzzyctl.loop import Array
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report import Identified, narx_page
 from fuzzyctl.scenario._job import Job, Outcome, numbers_as_csv
 from fuzzyctl.scenario._log_file import LogFile

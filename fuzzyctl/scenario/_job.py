@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from fuzzyctl import __version__
-from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.saved_json import to_json
 from fuzzyctl.formats.validation import Table
 from fuzzyctl.loop import Array, Trace
 from fuzzyctl.loop.channels import Channels
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.page import Page
 
 Stages = Callable[[str], Progress]

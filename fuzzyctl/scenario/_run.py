@@ -8,11 +8,10 @@ from typing import Any
 
 from fuzzyctl import plugins
 from fuzzyctl._checks import choice, whole
-from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import PathLike, before_reading, naming, read_bytes
 from fuzzyctl.formats.writing import write_files
-from fuzzyctl.loop.batch import n_cores
+from fuzzyctl.loop.parallel import Progress, n_cores
 from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._folder import Destination
 from fuzzyctl.scenario._job import Job, Outcome, silent

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fuzzyctl._checks import choice, whole
-from fuzzyctl.analysis import Score, Tolerance, Verdict
+from fuzzyctl.analysis import Score, Verdict
+from fuzzyctl.analysis.robustness import Tolerance
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
 from fuzzyctl.fuzzy import FuzzySystem

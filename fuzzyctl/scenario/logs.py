@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fuzzyctl.analysis import Progress
 from fuzzyctl.analysis.verdict import assess_imitation
 from fuzzyctl.design import imitate
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import Sampled, load, resample
 from fuzzyctl.formats.files import naming
 from fuzzyctl.loop import Plant
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.imitation import imitation_page
 from fuzzyctl.report.model_notes import on_model
 from fuzzyctl.scenario._control import read_task

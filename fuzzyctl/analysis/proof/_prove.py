@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, takewhile
 from typing import Literal
@@ -12,12 +12,13 @@ import numpy as np
 from fuzzyctl._checks import positive
 from fuzzyctl._display import Displayed
 from fuzzyctl._jit import Array, one_thread
-from fuzzyctl.analysis._marks import LONG, Case
-from fuzzyctl.analysis._worst import worst_cases
 from fuzzyctl.analysis.proof._boxes import Box, Region, centres
 from fuzzyctl.analysis.proof._prover import Prover
 from fuzzyctl.analysis.proof._tape import OutsideError
+from fuzzyctl.analysis.severity import LONG, Case
+from fuzzyctl.analysis.worst_case_search import worst_cases
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem, ProblemLike
@@ -113,9 +114,7 @@ def _uncovered(what: str) -> Proof:
     return Proof("unknown", f"The method does not cover {what}.")
 
 
-def _decided(
-    problem: Problem, controller: Controller, limit: float, work: float, progress: Callable[[float], None] | None
-) -> Proof:
+def _decided(problem: Problem, controller: Controller, limit: float, work: float, progress: Progress | None) -> Proof:
     worst = worst_cases(problem, controller)
     if worst.case.finding:
         return _refuted(worst.case)
@@ -158,7 +157,7 @@ def prove(
     *,
     seconds: float = 60.0,
     work: float = math.inf,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
     dt: float | None = None,
 ) -> Proof:
     """Prove that every case of a task settles in time, stays settled for ever and meets the task's requirements.

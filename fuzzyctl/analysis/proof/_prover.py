@@ -11,11 +11,11 @@ import numpy as np
 from numba import typeof
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._marks import LONG, Case, case_of, marks_of
 from fuzzyctl.analysis.proof._boxes import Box, first_boxes
 from fuzzyctl.analysis.proof._enclose import HOLDS, OUT_OF_WORK, RESTLESS, Goals, Room, enclose
 from fuzzyctl.analysis.proof._forms import MAX_SYMBOLS, N_PARAMETERS, OUTWARD, Forms
 from fuzzyctl.analysis.proof._tape import Tape, tape_of
+from fuzzyctl.analysis.severity import LONG, Case, case_of, measure_cases
 from fuzzyctl.loop import Controller
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Cases
@@ -93,7 +93,7 @@ class Prover:
     def failure(self, cases: Cases, length: int = LONG) -> Case | None:
         """Simulate some cases for so many durations, which also shows how low the bounds could be."""
         problem = self._problem
-        marks = marks_of(problem, self._controller, cases, length=length, between=False)
+        marks = measure_cases(problem, self._controller, cases, length=length, between=False)
         self.work += marks.late.size * length * problem.n_samples * _WORK_PER_SAMPLE
         if marks.severity.max() > 1:
             case = case_of(problem, self._controller, cases, int(marks.severity.argmax()))

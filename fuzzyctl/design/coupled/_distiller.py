@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Progress
 from fuzzyctl.design._rules import MAX_LEVELS
 from fuzzyctl.design._search import Pace
 from fuzzyctl.design._sketch import Clusterer
@@ -19,6 +18,7 @@ from fuzzyctl.design.coupled._row_space import RowSpace
 from fuzzyctl.design.coupled._rows import ErrorPartition, Rows
 from fuzzyctl.design.coupled._sketch import RowSketcher
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.task.problem import Problem
 
 _NEAR = 0.1  # of the cost

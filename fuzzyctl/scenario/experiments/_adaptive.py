@@ -9,12 +9,13 @@ from pydantic import Field
 
 from fuzzyctl import plugins
 from fuzzyctl._display import number
-from fuzzyctl.analysis import Progress, Tolerance
+from fuzzyctl.analysis.robustness import Tolerance
 from fuzzyctl.design import tune_tracking
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table
 from fuzzyctl.loop import Array, Controller, Plant, Trace, respond, simulate_batch
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.margins import margins_section
 from fuzzyctl.report.page import Grid, Picture, Section

@@ -9,13 +9,13 @@ from matplotlib.patches import Rectangle
 from pydantic import Field
 
 from fuzzyctl._display import number
-from fuzzyctl.analysis import Progress
 from fuzzyctl.cluster import Clusterer
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import column
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table
 from fuzzyctl.loop import Array
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.page import Grid, Picture
 from fuzzyctl.scenario._data import DataFile, MissingDataError

@@ -11,11 +11,11 @@ from scipy.ndimage import uniform_filter1d
 
 from fuzzyctl._checks import choice
 from fuzzyctl._display import number
-from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
 from fuzzyctl.identify import GSETSK
 from fuzzyctl.loop import Array
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.page import Grid, Picture, Section
 from fuzzyctl.report.rules import rules_blocks

@@ -11,12 +11,12 @@ from pydantic import Field
 from sklearn.base import clone
 
 from fuzzyctl._display import number
-from fuzzyctl.analysis import Progress
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table, validated
 from fuzzyctl.fuzzy import Sugeno
 from fuzzyctl.identify import ANFIS, TSKRegressor
 from fuzzyctl.loop import Array
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.drawing import colour, literal, picture
 from fuzzyctl.report.page import Grid, Picture, Section
 from fuzzyctl.report.rules import rules_blocks

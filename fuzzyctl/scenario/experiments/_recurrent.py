@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from pydantic import Field
 
 from fuzzyctl._display import number
-from fuzzyctl.analysis import Progress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table
 from fuzzyctl.fuzzy import Variable
 from fuzzyctl.identify import RecurrentSystem, signal, train
 from fuzzyctl.loop import Array, Plant, respond
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.page import Grid, Listing, Picture
 from fuzzyctl.scenario._job import Job

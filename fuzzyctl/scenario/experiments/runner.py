@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import ClassVar, NamedTuple
 
-from fuzzyctl.analysis import Progress
 from fuzzyctl.formats.validation import validated
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.page import Block, Grid, Page, Section
 from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv
 

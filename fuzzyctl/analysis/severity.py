@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis._evaluate import joined, judged
+from fuzzyctl.analysis.score import joined, judged
 from fuzzyctl.loop import Controller, Plant, Timing, Trace, simulate
 from fuzzyctl.loop.metrics import RECOVERED, diverged, overshoot, settling_time
 from fuzzyctl.task import Goal, Kind
@@ -88,7 +88,7 @@ class Case:
         return f"{text}, {self.where}" if self.where else text
 
 
-class Marks(NamedTuple):
+class CaseMetrics(NamedTuple):
     """The figures of some cases.
 
     Attributes
@@ -115,15 +115,15 @@ class Marks(NamedTuple):
         places = [int(self.severity.argmax()), *ranked.T.ravel().tolist(), *range(len(self.late))]
         return np.array(list(dict.fromkeys(places))[:count])
 
-    def then(self, *others: "Marks") -> "Marks":
+    def then(self, *others: "CaseMetrics") -> "CaseMetrics":
         """With those of further cases."""
         at_samples, figures, late, shares = zip(self, *others, strict=True)
-        return Marks(joined(at_samples), joined(figures), np.concatenate(late), np.hstack(shares))
+        return CaseMetrics(joined(at_samples), joined(figures), np.concatenate(late), np.hstack(shares))
 
-    def take(self, places: Array) -> "Marks":
+    def take(self, places: Array) -> "CaseMetrics":
         """Those of some of the cases."""
         at_samples, figures = ({name: own[name][places] for name in own} for own in (self.at_samples, self.figures))
-        return Marks(at_samples, figures, self.late[places], self.shares[:, places])
+        return CaseMetrics(at_samples, figures, self.late[places], self.shares[:, places])
 
 
 def _required(problem: Problem) -> list[Goal]:
@@ -145,7 +145,9 @@ def _late(problem: Problem, controller: Controller, cases: Cases, bench: Bench, 
     return (errors[:, n:].max(axis=1) / np.where(cases.step[:, None] == 0, after_upset, bands)).max(axis=1)
 
 
-def _marks(problem: Problem, controller: Controller, cases: Cases, bench: Bench, length: int, between: bool) -> Marks:
+def _marks(
+    problem: Problem, controller: Controller, cases: Cases, bench: Bench, length: int, between: bool
+) -> CaseMetrics:
     goals = _required(problem)
     runs = bench.run(controller, cases, problem.task.timing, between=between)
     at_samples = _figures(problem, runs.at_samples(), cases, goals)
@@ -157,10 +159,10 @@ def _marks(problem: Problem, controller: Controller, cases: Cases, bench: Bench,
     late = _late(problem, controller, cases, bench, length) if length > 1 else np.zeros(len(cases))
     shares = [np.minimum(found["settling_time"] / problem.task.duration, _NEVER), late]
     shares += [np.where(np.isin(cases.kind, goal.kinds), found[goal.name] / goal.at_most, 0.0) for goal in goals]
-    return Marks(at_samples, found, late, np.nan_to_num(shares, nan=np.inf, posinf=np.inf))
+    return CaseMetrics(at_samples, found, late, np.nan_to_num(shares, nan=np.inf, posinf=np.inf))
 
 
-def marks_of(
+def measure_cases(
     problem: Problem,
     controller: Controller,
     cases: Cases,
@@ -168,7 +170,7 @@ def marks_of(
     length: int = LONG,
     *,
     between: bool = True,
-) -> Marks:
+) -> CaseMetrics:
     """From a run with the task's noise and timing, and one of `length` durations without the noise."""
     width = problem.plant.n_outputs + problem.plant.n_inputs + np.size(problem.plant.initial_state())
     at_once = max(_VALUES_AT_ONCE // (problem.n_samples * width * max(length, problem.points_between * between)), 1)
@@ -192,7 +194,7 @@ def case_of(problem: Problem, controller: Controller, cases: Cases, place: int) 
     """One of some cases, judged on the plant's own code."""
     task = problem.task
     own = cases.take([place])
-    marks = marks_of(problem, controller, own)
+    marks = measure_cases(problem, controller, own)
     goals = [goal for goal in _required(problem) if own.kind[0] in goal.kinds]
     missed = _missed(marks.at_samples, goals)
     between = _missed(marks.figures, goals, " between the samples")

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fuzzyctl._checks import whole
-from fuzzyctl.analysis._marks import LONG, Case, Marks, case_of, marks_of
+from fuzzyctl.analysis.severity import LONG, Case, CaseMetrics, case_of, measure_cases
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Task
@@ -37,7 +37,7 @@ class Worst(NamedTuple):
     """
 
     cases: Cases
-    marks: Marks
+    marks: CaseMetrics
     case: Case
     failures: tuple[Case, ...]
 
@@ -62,16 +62,16 @@ def _search(problem: Problem, controller: Controller, seed: int) -> Worst:
     bench = problem.unchecked()
     n = cases_per_round(problem)
     corners = some_corners(problem, rng)
-    hard_corners = corners.take(marks_of(problem, controller, corners, bench, 1, between=False).hardest(n // 2))
+    hard_corners = corners.take(measure_cases(problem, controller, corners, bench, 1, between=False).hardest(n // 2))
     cases = Cases.joined(hard_corners, problem.draw(2 * n, rng, Stream.WORST))
-    marks = marks_of(problem, controller, cases, bench, between=False)
+    marks = measure_cases(problem, controller, cases, bench, between=False)
     for stride in _FIRST_STRIDE / 2 ** np.arange(_ROUNDS - 1):
         fresh = problem.nearby(cases.take(np.resize(marks.hardest(n // 3), n)), stride, rng).reseeded(rng)
         cases = Cases.joined(cases, fresh)
-        marks = marks.then(marks_of(problem, controller, fresh, bench, between=False))
+        marks = marks.then(measure_cases(problem, controller, fresh, bench, between=False))
     # What the samples hide need not be where they look worst, so some other corners join in.
     cases = Cases.joined(cases.take(marks.hardest(n // 2)), hard_corners, corners.take(slice(n // 3)))
-    marks = marks_of(problem, controller, cases, bench)
+    marks = measure_cases(problem, controller, cases, bench)
     order = np.argsort(-marks.severity, kind="stable")
     cases = cases.take(order)
     marks = marks.take(order)

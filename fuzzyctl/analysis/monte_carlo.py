@@ -18,16 +18,14 @@ from numpy.typing import ArrayLike
 from fuzzyctl import __version__
 from fuzzyctl._checks import whole
 from fuzzyctl._display import Displayed
-from fuzzyctl.analysis._fingerprint import fingerprint, own_code
-from fuzzyctl.analysis._sweep_cases import WORST, Outcome, Plan, Spec, Tally
+from fuzzyctl.analysis.fingerprint import fingerprint, own_code
+from fuzzyctl.analysis.sweep_plan import WORST, Outcome, Plan, Spec, Tally
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace
-from fuzzyctl.loop.batch import n_cores
+from fuzzyctl.loop.parallel import Progress, n_cores
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem, ProblemLike
-
-Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True, repr=False)

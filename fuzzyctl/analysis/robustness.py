@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from fuzzyctl.analysis._margins import Margins, disk_margins, margins
-from fuzzyctl.analysis._stress import Stress, stress
+from fuzzyctl.analysis.long_runs import Stress, stress
+from fuzzyctl.analysis.stability_margins import Margins, disk_margins, margins
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant
 from fuzzyctl.task.problem import Problem

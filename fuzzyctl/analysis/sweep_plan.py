@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, choice, finite_array, interval, non_negative, whole
 from fuzzyctl._jit import Array, Indices, is_compiled
-from fuzzyctl.analysis._evaluate import joined, judged
+from fuzzyctl.analysis.score import joined, judged
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant, Timing, Trace
 from fuzzyctl.loop.batch import count_samples
