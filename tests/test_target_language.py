@@ -13,9 +13,10 @@ import fuzzyctl as fz
 from fuzzyctl.codegen import targets
 from fuzzyctl.controllers import PID
 from fuzzyctl.formula import least, most, named, where
+from fuzzyctl.fuzzy import trimf
 from fuzzyctl.loop import Law
 
-pytestmark = pytest.mark.filterwarnings("ignore::fuzzyctl.errors.SignalWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::fuzzyctl.errors.FuzzyctlWarning")
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +46,16 @@ def assert_same_commands(law, code, size):
         expected = running.step(r, plain(y)) if manual is None else running.follow(r, plain(y), plain(manual))
         found = code.step(r, plain(y), None if manual is None else plain(manual))
         np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12, err_msg=f"sample {k}")
+        assert code.status == running.status
+
+
+def with_a_gap(kind=fz.Sugeno, **settings):
+    """No rule fires at a small error."""
+    e = fz.Variable("e", (-50, 50), {"low": trimf(-90, -50, -8), "high": trimf(8, 50, 90)})
+    u = fz.Variable.triangles("u*/", (-3, 1), ["low", "high"]) if kind is fz.Mamdani else fz.Variable("u*/", (-3, 1))
+    ends = ("is low", "is high") if kind is fz.Mamdani else ("= 0.02*e", "= 1")
+    rules = [f'if e is {term} then "u*/" {end}' for term, end in zip(e.terms, ends, strict=True)]
+    return fz.FuzzyController(kind([e], [u], rules, **settings), ki=1.0, **SERVO)
 
 
 LAWS = {
@@ -52,6 +63,8 @@ LAWS = {
     "pid that wraps": lambda: PID(0.01, 5.0, wrap=360, safe_command=0.5, **SERVO),
     "rules": lambda: random_rules(0, 3, integral=True),
     "filtered rules": lambda: fz.load(FIXTURES / "v2" / "filtered.json"),
+    "mamdani table": lambda: controllers()["pd_flc"],
+    "rules with a gap": with_a_gap,
     "mimo": lambda: next(iter(LOOPS.values()))()[1],
 }
 
@@ -96,8 +109,8 @@ def test_random_formulas_keep_their_meaning(seed, tmp_path):
 
 def test_what_it_cannot_hold_is_refused_by_name_and_an_edit_is_kept(tmp_path):
     file = tmp_path / "law.script"
-    with pytest.raises(fz.FuzzyctlError, match="Python cannot take a Mamdani system"):
-        fz.save(controllers()["pd_flc"], file)
+    with pytest.raises(fz.FuzzyctlError, match="Python cannot take Mamdani inference other than"):
+        fz.save(with_a_gap(fz.Mamdani, defuzzifier="bisector"), file)
     with pytest.raises(fz.FuzzyctlError, match="only C can be written in float"):
         fz.save(PID(1, dt=1), file, precision="float")
     for gain in (1, 2):

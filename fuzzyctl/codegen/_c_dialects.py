@@ -85,6 +85,7 @@ class Double(C):
     """Its code computes in the type `real`, and calls math.h through the macro MATH."""
 
     precision = real = "double"
+    infers = True  # Its loops over tables of rules are smaller or faster than their formula.
 
     def literal(self, number: float) -> str:
         if math.isfinite(number):
@@ -98,7 +99,7 @@ class Double(C):
         own = {"least": "least", "most": "most", "is_finite": "is_finite", "single": "rounded", "index": "(int)"}
         return super().call(own.get(function, f"MATH({function})"), arguments)
 
-    def inference(self, inputs: Sequence[str], n_outputs: int, obstacle: str) -> list[str]:
+    def inference(self, inputs: Sequence[str], n_outputs: int) -> list[str]:
         arrays = [f"const real in[] = {{{', '.join(inputs)}}};", f"real out[{n_outputs}];"]
         return [*arrays, "const int status = evaluate(in, out);"]
 

@@ -16,9 +16,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from fuzzyctl.codegen.printer import Dialect, Printer
+from fuzzyctl.codegen.printer import Dialect, Printer, is_finite
 from fuzzyctl.codegen.step import Step
+from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, apply, as_value, clip, named, symbols, where
+from fuzzyctl.fuzzy.symbolic import NoFormulaError
 from fuzzyctl.loop.status import BAD_SIGNAL, LONG_FAILURE
 from fuzzyctl.loop.tick import FORCED, GIVEN, MISSED, MODE, state_names
 
@@ -103,7 +105,7 @@ class _Controller:
         return lines
 
     def is_finite(self, value: Value) -> Value:
-        return as_value(1.0) if self.step.in_integers else Value("is_finite", (value,))
+        return as_value(1.0) if self.step.in_integers else is_finite(value)
 
     def each_command(self, stem: str, values: Sequence[Value]) -> dict[Value, Value]:
         """Assignments to the state of that name which each command has, if the law uses it."""
@@ -140,23 +142,24 @@ class _Controller:
         step = self.step
         law = step.written
         commands = [named("command", command) for command in law.commands]
-        checks = [self.is_finite(command) for command in commands]
+        rule_inputs = law.rule_inputs if law.rule_outputs else []  # that go to the target's own inference
+        checks = [self.is_finite(value) for value in (*commands, *(() if rule_inputs else law.rule_inputs))]
         sent = commands
         if not step.in_integers:
             sent = [clip(command, *ends) for command, ends in zip(commands, self.limits, strict=True)]
             checks += [low <= high for low, high in self.limits]
         is_good = _all(checks)
-        if law.rule_inputs:
+        if rule_inputs:
             is_good = where(is_good, where(apply("equal", self.status, BAD_SIGNAL), 0.0, 1.0), 0.0)
         changes = dict(zip(law.states, law.following, strict=True))
-        changes[self.stored_status] = self.status if law.rule_inputs else step.status
+        changes[self.stored_status] = self.status if rule_inputs else step.status
         changes |= zip(self.u, sent, strict=True)
 
-        printer = self.printer([*law.rule_inputs, is_good, *changes.values(), *self.last_commands.values()])
-        rule_inputs = [printer.expression(own).text for own in law.rule_inputs]
+        printer = self.printer([*rule_inputs, is_good, *changes.values(), *self.last_commands.values()])
+        texts = [printer.expression(own).text for own in rule_inputs]
         compute = printer.declarations()
         if rule_inputs:
-            compute += self.dialect.inference(rule_inputs, len(law.rule_outputs), step.obstacle)
+            compute += self.dialect.inference(texts, len(law.rule_outputs))
         printer.prepare([*step.order, *commands])
         commit = printer.assignments(changes) + printer.assignments(self.last_commands)
         commands_are_good = printer.expression(is_good).text
@@ -165,6 +168,13 @@ class _Controller:
 
 def body_of(step: Step, dialect: Dialect) -> Body:
     """The statements of a step in a dialect."""
+    if step.written.rule_outputs and not dialect.infers:
+        try:
+            step = step.with_rules_inline()
+        except NoFormulaError as error:
+            raise FuzzyctlError(
+                f"{dialect.language} cannot take {error}. Distil the controller, or export it as C."
+            ) from None
     controller = _Controller(step, dialect)
     are_finite = _all(map(controller.is_finite, step.written.signals))
     compute, commands_are_good, commit = controller.sample()

@@ -8,7 +8,6 @@ from copy import copy
 from enum import IntEnum
 from typing import NamedTuple
 
-from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import CONDITIONS, Value, as_value, in_order, translated
 
 
@@ -42,6 +41,11 @@ _INFIX = {
     "divide": Precedence.PRODUCT,
 }
 _SIGNS = dict(zip(_INFIX, ("||", "&&", "<", "<=", "==", "+", "-", "*", "/"), strict=True))
+
+
+def is_finite(value: Value) -> Value:
+    """The test for neither NaN nor an infinity. Only printed formulas have it, as it may need the number's bits."""
+    return Value("is_finite", (value,))
 
 
 def identifier(text: str) -> str:
@@ -81,6 +85,7 @@ class Dialect:
     state, setting : how code refers to a member of the controller's state, or to one of its settings
     longest : the characters that an expression may have before it gets a variable of its own
     stores_conditions : whether a condition that is used twice gets one too
+    infers : whether it has code of its own for rules that are no gain schedule. If not, their formula is printed.
     """
 
     language: str
@@ -95,6 +100,7 @@ class Dialect:
     setting = "settings.{}"
     longest = math.inf
     stores_conditions = False
+    infers = False
 
     def literal(self, number: float) -> str:
         """A number, which may be infinite."""
@@ -116,9 +122,9 @@ class Dialect:
         """The statement that makes the constant table from which `value` is picked."""
         return self.declaration(name, value, f"[{', '.join(entries)}]")
 
-    def inference(self, inputs: Sequence[str], n_outputs: int, obstacle: str) -> list[str]:
-        """For rules that are no formula because of `obstacle`: statements that set the array `out`, and `status`."""
-        raise FuzzyctlError(f"{self.language} cannot take {obstacle}. Distil the controller, or export it as C.")
+    def inference(self, inputs: Sequence[str], n_outputs: int) -> list[str]:
+        """If it `infers`: the statements that run the rules on some inputs, and set the array `out` and `status`."""
+        raise NotImplementedError
 
     def condition(self, value: Value, printed: Expression) -> str:
         """A value as a test, which can stand beside any logical operator."""

@@ -1,16 +1,20 @@
 """A law's whole sample as formulas, from which its code in every language and precision is made."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Self
 
 from fuzzyctl.codegen._gain_schedule import GainSchedule, NoScheduleError
-from fuzzyctl.codegen.printer import Names, identifier
+from fuzzyctl.codegen.printer import Names, identifier, is_finite
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Number, Value, again, as_value, named, symbols
+from fuzzyctl.formula import Number, Value, again, as_value, named, symbols, where
+from fuzzyctl.fuzzy import symbolic
 from fuzzyctl.loop import Controller, Law, limit_rows
 from fuzzyctl.loop.law import Written
+from fuzzyctl.loop.status import NO_RULE
 from fuzzyctl.loop.tick import state_names
 from fuzzyctl.task.problem import Problem
 
@@ -107,7 +111,8 @@ class Step:
         obstacle = ""
         if written.rule_inputs and (system := law.fuzzy_system):
             try:
-                written = _with_rules(written, GainSchedule(system, written.rule_inputs).outputs(known.gain))
+                outputs = GainSchedule(system, written.rule_inputs).outputs(known.gain)
+                written = _with_rules(written, outputs)._replace(rule_inputs=[])
             except NoScheduleError as error:
                 obstacle = str(error)
         pairs = zip(law.safe_commands.tolist(), symbols(state_names(law, _LAST)), strict=True)
@@ -120,6 +125,16 @@ class Step:
         channels = self.law.named_channels
         return {"r": channels.track, "y": channels.outputs}
 
+    def with_rules_inline(self) -> Self:
+        """With the rules' own formula in place of their outputs. Raises `NoFormulaError` if they have none."""
+        system = self.law.fuzzy_system
+        assert system is not None
+        outputs = symbolic.outputs(system, self.written.rule_inputs, no_rule=math.nan)
+        pairs = zip(system.outputs, outputs, strict=True)
+        results = [named(f"{own.name}_of_rules", where(is_finite(x), x, system.fallback(own))) for own, x in pairs]
+        status = where(reduce(operator.and_, map(is_finite, outputs)), 0, NO_RULE)
+        return replace(self, written=_with_rules(self.written, results), status=status)
+
     def as_designed(self) -> Self:
         """With constants in place of its settings."""
         return replace(self, constants=self.constants | self.settings, settings={})
@@ -131,6 +146,7 @@ class Step:
 
 
 def _with_rules(written: Written, outputs: Sequence[Value]) -> Written:
+    """With formulas in place of the symbols for the rules' outputs."""
     formulas = dict(zip(written.rule_outputs, outputs, strict=True))
     whole = written.rewritten(lambda value, operands: formulas[value] if value in formulas else again(value, operands))
-    return whole._replace(rule_inputs=[], rule_outputs=[])
+    return whole._replace(rule_outputs=[])

@@ -169,8 +169,9 @@ class Verification:
 
     Attributes
     ----------
-    difference : the largest between the export's commands and the original's on the same signals; None
-        if the export has the original's arithmetic, or holds only rules
+    precision : "double", "float" or "fixed"
+    difference : the largest between the export's commands and the original's on the same signals, in their
+        units; None if the export has the original's arithmetic, or holds only rules
     original, exported : their results in closed loop, if a plant and a task were given
     notes : what else its user must know
     """

@@ -32,8 +32,24 @@ _READABLE = (".json", ".fis", ".fcl", ".fll")
 def load(path: PathLike, *, resolution: int | None = None, block: str | None = None) -> Any:
     """Read a model from a .json file, or a fuzzy system from a .fis, .fcl or .fll. It never runs code from the file.
 
-    `resolution=101` makes a Mamdani system sum over 101 points as MATLAB does, instead of giving the exact value.
-    `block` names the function block to read, in a .fcl file that has several.
+    Parameters
+    ----------
+    path : the file, whose suffix names its format
+    resolution : the points over which a Mamdani system sums, instead of giving the exact value. MATLAB takes 101.
+    block : the function block to read, in a .fcl file that has several
+
+    Returns
+    -------
+    What the file holds: a fuzzy system, a controller, a plant or a `GSETSK`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from fuzzyctl.controllers import PID
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(PID(2.0, 0.4, dt=0.1), f"{folder}/pid.json")
+    ...     load(f"{folder}/pid.json").kp
+    2.0
     """
     file = Path(path)
     with naming(file):
@@ -75,15 +91,31 @@ def save(
       been edited, neither is replaced.
     - .fmu: a controller as an FMI 2.0 unit; this needs a C compiler
 
-    For the last two, it returns what it found when it checked the export.
-
     Parameters
     ----------
+    model : a fuzzy system, a controller, a plant or a `GSETSK`
+    path : the file. Missing folders are made.
     precision : of C: "double", "float" or "fixed"
-    span : the (low, high) of r and y, or one such pair for each output. Fixed point needs it.
+    span : the (low, high) of r and y in their own units, or one such pair for each output. Fixed point needs it.
     tunable : whether C keeps the gains and the limits in its state, where they can be changed. An FMU always does.
     plant, task : the closed loop in which to check the export. One that changes the verdict is refused.
     dialect : of FCL: "fuzzylite" or "jfuzzylogic". By default the first of them that can hold the system.
+
+    Returns
+    -------
+    For C and FMUs a `Verification`, which prints what the checks of the export found. Otherwise None.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from fuzzyctl.controllers import PID
+    >>> pid = PID(2.0, 0.4, dt=0.1, limits=(0, 100))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     found = save(pid, f"{folder}/heater.c", precision="fixed", span=(0, 250))
+    ...     sorted(file.name for file in Path(folder).iterdir())
+    ['heater.c', 'heater.h']
+    >>> found.difference < 1e-5
+    True
     """
     file = Path(path)
     suffix = file.suffix.lower()

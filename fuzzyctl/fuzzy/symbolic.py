@@ -204,6 +204,7 @@ class _Compiler:
     ) -> None:
         self.system = system
         self.terms = terms
+        self.fallbacks = {output.name: system.fallback(output) for output in system.outputs}
         self.weights = [weights.get(number, rule.weight) for number, rule in enumerate(system.rules)]
         self.variables = {variable.name: variable for variable in system.inputs}
         self.spans = {v.name: v.range if system.outside == "clamp" else _EVERYWHERE for v in system.inputs}
@@ -264,7 +265,7 @@ class _Compiler:
             at_rest = self.system.firing_strengths(np.zeros(len(self.x)))
             base = laws[int(np.argmax([at_rest[own].max() for own in rules.values()]))]
             weighted = base + total(w * (law - base) for w, law in zip(strengths, laws, strict=True)) / fired
-        return where(fired > 0, weighted, self.system.fallback(output))
+        return where(fired > 0, weighted, self.fallbacks[output.name])
 
     def _moved_nodes(self, output: Variable, nodes: Sequence[float]) -> list[Number]:
         """What stands for each node of an output's partition."""
@@ -291,13 +292,13 @@ class _Compiler:
             }
             heights = [at_node.get(node, 0.0) for node in range(len(nodes))]
             area, moment = _centroid_of_partition(self._moved_nodes(output, nodes.tolist()), heights)
-            return where(area > 0, moment / area, self.system.fallback(output))
+            return where(area > 0, moment / area, self.fallbacks[output.name])
         if any(variable == output.name for variable, _ in self.terms):
             raise NoFormulaError(f"free sets of {output.name!r} that are not a partition of triangles")
         if not (bands := output_bands(output, list(levels))):
             raise NoFormulaError("Mamdani output sets that are curved, singletons, or overlap more than three deep")
         area, moment = _centroid_of_bands(bands, list(levels.values()))
-        return where(area > 0, sum(output.range) / 2 + moment / area, self.system.fallback(output))
+        return where(area > 0, sum(output.range) / 2 + moment / area, self.fallbacks[output.name])
 
 
 def outputs(
@@ -305,6 +306,8 @@ def outputs(
     inputs: Sequence[Number],
     terms: TermParameters = MappingProxyType({}),
     weights: Mapping[int, Number] = MappingProxyType({}),
+    *,
+    no_rule: float | None = None,
 ) -> list[Value]:
     """A system's outputs as formulas of its inputs, and of any parameters that are given in place of its own.
 
@@ -318,6 +321,7 @@ def outputs(
         the offset of a consequent. Give a knot that sets share, or both ends of a vertical edge, as one object.
         The sets of a Mamdani output can be given only if they are a partition of triangles, and stay one.
     weights : by the rule's index from 0, its weight
+    no_rule : what any output is instead where no rule fires, such as NaN
 
     Returns
     -------
@@ -336,4 +340,6 @@ def outputs(
     if system.is_type2:
         raise NoFormulaError("a type-2 system")
     compiler = _Compiler(system, inputs, terms, weights)
+    if no_rule is not None:
+        compiler.fallbacks = dict.fromkeys(compiler.fallbacks, no_rule)
     return [*map(compiler.sugeno if isinstance(system, Sugeno) else compiler.mamdani, system.outputs)]
