@@ -54,7 +54,7 @@ def _as_instance(hint: object) -> object:
     """A nested model must arrive built; pydantic would otherwise make one of any table."""
     if get_origin(hint) is Sequence:
         return tuple[_as_instance(get_args(hint)[0]), ...]  # type: ignore[misc]
-    return InstanceOf[hint] if dataclasses.is_dataclass(hint) else hint  # type: ignore[misc]
+    return InstanceOf[hint] if dataclasses.is_dataclass(hint) else hint  # type: ignore[misc, valid-type]
 
 
 def construct(cls: type[T], settings: Mapping[str, object], without: Sequence[str] = ()) -> T:
