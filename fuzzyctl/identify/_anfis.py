@@ -71,8 +71,8 @@ class ANFIS(FuzzyRegressor):
     --------
     >>> x = np.linspace(-1, 1, 50)[:, None]
     >>> model = ANFIS(n_sets=5, epochs=5).fit(x, x[:, 0] ** 2)
-    >>> model.system_.n_rules, round(float(model.predict([[0.5]])[0]), 2)
-    (5, 0.25)
+    >>> model.system_.n_rules, round(model.score(x, x[:, 0] ** 2), 2)
+    (5, 1.0)
     """
 
     def __init__(
