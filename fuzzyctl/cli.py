@@ -223,8 +223,7 @@ def identify(
     from fuzzyctl.scenario.logs import Columns, LogFile, identify_logs
 
     files = [
-        LogFile(log, decimal, separator, _header(header), encoding, sheet, skip_broken, date_order=date_order)
-        for log in logs
+        LogFile(log, decimal, separator, _header(header), encoding, sheet, skip_broken, date_order) for log in logs
     ]
     columns = Columns(input, output, reference or (), time, time_unit, dt, input_before or ())
     with _progress_bars() as stage:
@@ -254,22 +253,10 @@ def distill(
     skip_broken: SkipBroken = False,
 ) -> None:
     """Fit a few rules to the log of an existing controller."""
-    from fuzzyctl.scenario.logs import LogSource, distill_log
+    from fuzzyctl.scenario.logs import Columns, LogFile, distill_log
 
-    source = LogSource(
-        log,
-        decimal,
-        separator,
-        _header(header),
-        encoding,
-        sheet,
-        skip_broken,
-        time,
-        time_unit,
-        dt,
-        date_order=date_order,
-    )
-    columns = (reference, output, input)
+    source = LogFile(log, decimal, separator, _header(header), encoding, sheet, skip_broken, date_order)
+    columns = Columns([input], [output], [reference], time, time_unit, dt)
     with _progress_bars() as stage:
         outcome, folder = distill_log(source, columns, out, stage, plant_file=plant, max_rules=max_rules, seed=seed)
     _present(outcome.page, folder, out or _OUT)

@@ -89,3 +89,11 @@ def arduino(tmp_path):
         return subprocess.run([program("avr-nm"), tmp_path / "uno.elf"], capture_output=True, text=True).stdout
 
     return build
+
+
+def one_recording(log, held, smooth, **options):
+    """Of a log that a gap must not split."""
+    from fuzzyctl.formats import recordings
+
+    (only,) = recordings(log, held, smooth, split=False, **options)
+    return only

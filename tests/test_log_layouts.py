@@ -9,10 +9,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from conftest import one_recording
 from nptdms import ChannelObject, TdmsWriter
 
 import fuzzyctl as fz
-from fuzzyctl.formats import recordings, resample
+from fuzzyctl.formats import recordings
 from fuzzyctl.loop import respond
 
 K = np.arange(120)
@@ -103,7 +104,7 @@ def test_two_state_words(read, words):
     text = TABLE.assign(u=np.where(U > 20, words[1], words[0])).to_csv(index=False)
     assert_is_the_plant(read(text), u=U > 20)
     with pytest.raises(fz.FuzzyctlError, match="'u' holds no numbers"):
-        resample(read(text.replace(words[0], "auto", 1)), ["u"], ["y"])
+        one_recording(read(text.replace(words[0], "auto", 1)), ["u"], ["y"])
 
 
 @pytest.mark.parametrize(
@@ -141,7 +142,7 @@ def test_other_tags_neither_lengthen_a_recording_nor_hide_an_outage(read):
     others = {"u": ([-200, 30], [20, 60]), "z": (range(-200, 200), range(400))}
     assert_is_the_plant(read(long_form(y=(K, Y), **others)))
     is_read = (K < 50) | (K >= 90)
-    sampled = resample(read(long_form(y=(K[is_read], Y[is_read]), **others)), ["u"], ["y"])
+    sampled = one_recording(read(long_form(y=(K[is_read], Y[is_read]), **others)), ["u"], ["y"])
     assert np.array_equal(sampled.missing[:, 0], ~is_read) and "'y' is missing in 1 gap(s)" in sampled.notes[0]
 
 
@@ -153,16 +154,18 @@ def test_readings_at_random_times_are_one_recording(read):
 
 
 def test_unavailable_and_flagged_readings_are_not_held_over(read):
-    sampled = resample(read(long_form(u=([0, 30], [20, 60]), y=(K, np.where(K == 50, "unavailable", Y)))), "u", "y")
+    sampled = one_recording(
+        read(long_form(u=([0, 30], [20, 60]), y=(K, np.where(K == 50, "unavailable", Y)))), "u", "y"
+    )
     assert np.flatnonzero(sampled.missing).tolist() == [50] and "line 54" in sampled.notes[0]
     text = lines("{k},u,{u},192\n{k},y,{y},192").replace(f"50,y,{Y[50]},192", "50,y,0,0")
-    assert np.flatnonzero(resample(read("t,tag,value,quality\n" + text), "u", "y").missing).tolist() == [50]
+    assert np.flatnonzero(one_recording(read("t,tag,value,quality\n" + text), "u", "y").missing).tolist() == [50]
 
 
 def test_a_slow_tag_is_no_staircase(read):
-    sampled = resample(read(long_form(u=(K, U), y=(K[::3], Y[::3]))), ["u"], ["y"], dt=1)
+    sampled = one_recording(read(long_form(u=(K, U), y=(K[::3], Y[::3]))), ["u"], ["y"], dt=1)
     np.testing.assert_allclose(sampled.signals["y"][30:60], np.interp(K, K[::3], Y[::3])[30:60])
-    assert resample(read(long_form(u=(K, U), y=(K[::3], Y[::3]))), ["u"], ["y"]).dt == 3
+    assert one_recording(read(long_form(u=(K, U), y=(K[::3], Y[::3]))), ["u"], ["y"]).dt == 3
 
 
 def test_a_tag_logged_on_change_is_held_and_a_periodic_one_has_gaps(read):

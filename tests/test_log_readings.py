@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import one_recording
 
 import fuzzyctl as fz
-from fuzzyctl.formats import recordings, resample
+from fuzzyctl.formats import recordings
 
 K = np.arange(200)
 U = np.where(K < 30, 20.0, 60.0)
@@ -38,7 +39,7 @@ def missing_rows(sampled, output=0):
     ],
 )
 def test_flagged_rows_are_missing(name, good, bad):
-    sampled = resample(table(y=np.where(IS_BAD, 0, Y), **{name: np.where(IS_BAD, bad, good)}), ["u"], ["y"])
+    sampled = one_recording(table(y=np.where(IS_BAD, 0, Y), **{name: np.where(IS_BAD, bad, good)}), ["u"], ["y"])
     assert missing_rows(sampled) == K[IS_BAD].tolist() and not sampled.others()
     assert f"flagged by {name!r}: data rows 62-70" in sampled.notes[-1]
     np.testing.assert_allclose(sampled.signals["y"], Y, atol=0.2)
@@ -49,31 +50,31 @@ def test_flagged_rows_are_missing(name, good, bad):
     [{"status": IS_BAD * 1}, {"quality": Y / 50}, {"mode": np.where(IS_BAD, "manual", "auto")}, {"freq": IS_BAD * 1}],
 )
 def test_other_columns_flag_nothing(columns):
-    assert not resample(table(**columns), ["u"], ["y"]).missing.any()
+    assert not one_recording(table(**columns), ["u"], ["y"]).missing.any()
 
 
 @pytest.mark.parametrize("order", [["u", "Quality", "y", "Quality.5"], ["Quality", "u", "Quality.5", "y"]])
 def test_each_of_several_quality_columns_speaks_of_its_neighbour(order):
     qualities = {"Quality": np.where(K == 99, "Bad", "Good"), "Quality.5": np.where(IS_BAD, "Bad", "Good")}
-    sampled = resample(table(u=np.where(K == 99, 0, U), **qualities)[["time_s", *order]], ["u"], ["y"])
+    sampled = one_recording(table(u=np.where(K == 99, 0, U), **qualities)[["time_s", *order]], ["u"], ["y"])
     assert missing_rows(sampled) == K[IS_BAD].tolist() and sampled.signals["u"].tolist() == U.tolist()
 
 
 def test_a_signal_with_no_good_reading_is_refused():
     with pytest.raises(fz.FuzzyctlError, match=r"'y' has 0 reading.*flagged by 'y quality'"):
-        resample(table(**{"y quality": "Bad"}), ["u"], ["y"])
+        one_recording(table(**{"y quality": "Bad"}), ["u"], ["y"])
 
 
 @pytest.mark.parametrize("word", ["", "unavailable", "unknown", "I/O Timeout", "Bad Input", "inf"])
 def test_words_in_place_of_a_reading(tmp_path, word):
     table(y=np.where(IS_BAD, word, Y.astype(str))).to_csv(tmp_path / "log.csv", index=False)
-    sampled = resample(fz.read_log(tmp_path / "log.csv"), ["u"], ["y"])
+    sampled = one_recording(fz.read_log(tmp_path / "log.csv"), ["u"], ["y"])
     assert missing_rows(sampled) == K[IS_BAD].tolist() and "data rows 62-70" in sampled.notes[0]
 
 
 def test_other_columns_come_on_the_same_grid():
     log = table(feed=np.where(K % 50 == 2, K, np.nan), note="text", empty=np.nan)
-    others = resample(log, ["u"], ["y"], dt=2).others()
+    others = one_recording(log, ["u"], ["y"], dt=2).others()
     assert list(others) == ["feed"] and others["feed"].tolist() == [2] * 26 + [52] * 25 + [102] * 25 + [152] * 24
 
 
@@ -83,7 +84,7 @@ def test_a_gap_splits_the_log():
     assert first.signals["y"].tolist() == Y[:80].tolist() and second.signals["y"].tolist() == Y[80:].tolist()
     assert "501 s at data row 81, from 79 to 580" in first.notes[0]
     with pytest.raises(fz.FuzzyctlError, match=r"time jumps by 501 s at data row 81.*split the log"):
-        resample(log, ["u"], ["y"])
+        one_recording(log, ["u"], ["y"])
 
 
 @pytest.mark.parametrize("gap", [range(35, 60), range(35, 120)])
@@ -98,7 +99,7 @@ def test_a_step_that_falls_in_a_gap_is_not_given_a_time():
 
 
 def test_the_newest_row_may_come_first():
-    sampled = resample(table()[::-1].reset_index(drop=True), ["u"], ["y"])
+    sampled = one_recording(table()[::-1].reset_index(drop=True), ["u"], ["y"])
     assert sampled.signals["y"].tolist() == Y.tolist() and "newest row first" in sampled.notes[0]
 
 
@@ -143,19 +144,19 @@ def test_a_gap_does_not_make_seconds_a_counter():
 
 
 def test_a_slower_output_sets_the_sample_time():
-    sampled = resample(table(y=np.where(K % 4, np.nan, Y)), ["u"], ["y"])
+    sampled = one_recording(table(y=np.where(K % 4, np.nan, Y)), ["u"], ["y"])
     assert sampled.dt == 4 and sampled.signals["y"].tolist() == Y[::4].tolist() and not sampled.missing.any()
 
 
 def test_the_later_of_two_rows_with_one_stamp_counts():
     log = pd.concat([table().iloc[[30]].assign(u=20.0), table()]).sort_index(kind="stable").reset_index(drop=True)
-    sampled = resample(log, ["u"], ["y"])
+    sampled = one_recording(log, ["u"], ["y"])
     assert sampled.signals["u"].tolist() == U.tolist() and "data row 31" in sampled.notes[0]
 
 
 @pytest.mark.parametrize("period", [0.1, 0.4, 0.5])
 def test_coarse_stamps_are_spread(period):
-    sampled = resample(table(time_s=np.floor(0.65 + period * K)), ["u"], ["y"])
+    sampled = one_recording(table(time_s=np.floor(0.65 + period * K)), ["u"], ["y"])
     assert sampled.dt == pytest.approx(period, rel=1e-3) and sampled.signals["y"].tolist() == Y.tolist()
 
 
@@ -166,14 +167,14 @@ def test_coarse_stamps_keep_a_gap():
 
 def test_time_that_never_advances_is_refused():
     with pytest.raises(fz.FuzzyctlError, match="stands still"):
-        resample(table(time_s=7), ["u"], ["y"])
+        one_recording(table(time_s=7), ["u"], ["y"])
 
 
 def test_the_input_before_the_log():
-    sampled = resample(table()[30:], ["u"], ["y"], input_before=[20])
+    sampled = one_recording(table()[30:], ["u"], ["y"], input_before=[20])
     assert sampled.signals["u"].tolist() == U[20:].tolist() and missing_rows(sampled) == list(range(10))
     with pytest.raises(fz.FuzzyctlError, match="2 values, for 1 input"):
-        resample(table(), ["u"], ["y"], input_before=[20, 30])
+        one_recording(table(), ["u"], ["y"], input_before=[20, 30])
 
 
 @pytest.mark.parametrize(("end", "status"), [(200, 0), (112, 1)])

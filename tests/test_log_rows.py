@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import one_recording
 
 import fuzzyctl as fz
 from fuzzyctl.errors import LogWarning
-from fuzzyctl.formats import column, resample
-from fuzzyctl.formats.logs import _rows
+from fuzzyctl.formats import column
+from fuzzyctl.formats.logs import _text
 
 LOGS = Path(__file__).parent / "fixtures" / "logs"
 NAN = np.nan
@@ -51,7 +52,7 @@ def test_missing_samples_keep_their_place(name, length, missing):
     holed = log.columns[log.isna().any()][-1]
     with pytest.raises(fz.FuzzyctlError, match=f"first in data row {missing[0] + 1}"):
         column(log, holed)
-    assert np.flatnonzero(resample(log, [], [holed], dt=0.1).missing).tolist() == missing
+    assert np.flatnonzero(one_recording(log, [], [holed], dt=0.1).missing).tolist() == missing
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_other_forms_of_missing_samples(read, text, expected):
 
 def test_a_time_column_keeps_the_rows_around_an_empty_one_in_place(read):
     log = read("t (s),u,y\n" + BODY.replace("\n", "\n,,\n"))
-    sampled = resample(log, ["u"], ["y"])
+    sampled = one_recording(log, ["u"], ["y"])
     assert len(log) == 59 and sampled.dt == 0.5 and "29 row(s) of the log are empty" in sampled.notes[0]
     np.testing.assert_array_equal(sampled.signals["y"], VALUES[:, 2])
 
@@ -117,7 +118,7 @@ def test_whole_numbers_between_spaces_are_not_joined_under_a_title(read):
 
 @pytest.mark.parametrize("block", [40, 100_000])
 def test_a_number_without_the_suffix_of_the_others_is_not_put_on_their_scale(read, monkeypatch, block):
-    monkeypatch.setattr(_rows, "_BLOCK", block)
+    monkeypatch.setattr(_text, "_BLOCK", block)
     with pytest.raises(fz.FuzzyctlError, match="does not fit the column 'y'"):
         read("t,y\n" + lines(lambda k: f"{k},975" if k < 10 else f"{k},1.{k}k"))
     assert read("t,y\n" + lines(lambda k: f"{k},0" if k < 10 else f"{k},{k}V")).attrs["units"] == {"y": "V"}
@@ -137,7 +138,7 @@ def test_names_that_are_lined_up_with_extra_tabs_do_not_shift(read):
 
 
 def test_a_long_column_of_labels_may_start_with_numbers(read, monkeypatch):
-    monkeypatch.setattr(_rows, "_BLOCK", 40)
+    monkeypatch.setattr(_text, "_BLOCK", 40)
     labels = ["1"] * 10 + ["auto"] * 20
     assert read("t,mode\n" + lines(lambda k: f"{k},{labels[k]}"))["mode"].tolist() == labels
 
@@ -186,7 +187,7 @@ def test_labview_files(read):
     preamble = "LabVIEW Measurement\t\nSamples\t30\t30\t\nDelta_X\t0,5\t0,5\t\n***End_of_Header***\t\t\t\n"
     rows = BODY.replace(",", "\t").replace(".", ",").replace("\n", "\tstart\n", 1)
     log = read(preamble + "X_Value\tu\ty\tComment\n" + rows)
-    assert log["Comment"][0] == "start" and resample(log, ["u"], ["y"]).dt == 0.5
+    assert log["Comment"][0] == "start" and one_recording(log, ["u"], ["y"]).dt == 0.5
 
 
 def test_too_few_names(read):
@@ -234,7 +235,7 @@ def test_tektronix_settings_beside_the_data(read, channels):
         return f"{settings.get(k, ',')},,  {k * 1e-6:.9f},   {channel * k / 8:.5f},"
 
     log = read(lines(lambda k: ",".join(cells(k, c + 1) for c in range(channels)), 50))
-    sampled = resample(log, [], [f"CH{channels}"])
+    sampled = one_recording(log, [], [f"CH{channels}"])
     assert sampled.dt == 1e-6 and log.attrs["units"]["CH1"] == "V" and log.shape == (50, 2 * channels)
     np.testing.assert_array_equal(sampled.signals[f"CH{channels}"], channels * np.arange(50) / 8)
 
@@ -312,7 +313,7 @@ def test_a_workbooks_numbers_are_never_in_doubt(tmp_path):
 
 
 def test_what_is_rare_in_a_long_file_is_still_seen(read, monkeypatch):
-    monkeypatch.setattr(_rows, "_BLOCK", 5000)
+    monkeypatch.setattr(_text, "_BLOCK", 5000)
     rows = [f"{k};0;" for k in range(20_000)]
     rows[12_345] = "12345;0,5;2,25"
     log = read("t;u;rare\n" + "\n".join(rows))
@@ -345,7 +346,7 @@ def written(table, rng):
 @pytest.mark.parametrize("seed", range(60))
 def test_a_random_table_in_a_random_dialect_comes_back(read, monkeypatch, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(_rows, "_BLOCK", int(rng.choice([200, 100_000])))
+    monkeypatch.setattr(_text, "_BLOCK", int(rng.choice([200, 100_000])))
     values = rng.normal(0, 10.0 ** rng.integers(0, 4), (rng.integers(8, 60), rng.integers(2, 6))).round(2)
     values[:-1][rng.random(values[:-1].shape) < rng.choice([0, 0.1, 0.3])] = NAN
     table = pd.DataFrame(values, columns=["time", "valve", "Füllstand", "y[0]", "x_2"][: values.shape[1]])

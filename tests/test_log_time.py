@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import one_recording
 from scipy.io import savemat
 
 import fuzzyctl as fz
-from fuzzyctl.formats import resample
 
 LOGS = Path(__file__).parent / "fixtures" / "logs"
 
@@ -26,7 +26,7 @@ def timed(tmp_path):
 
 
 def sampled(log, **options):
-    return resample(log, ["u"], ["y"], **options)
+    return one_recording(log, ["u"], ["y"], **options)
 
 
 @pytest.mark.parametrize(

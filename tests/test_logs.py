@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import one_recording
 from scipy.io import savemat
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
 from fuzzyctl.errors import LogWarning
-from fuzzyctl.formats import resample
 from fuzzyctl.formats.files import read_bytes
 
 CLEAN = "t,u,y\n" + "".join(f"{k / 10},{1.5 - k},{k * k / 8}\n" for k in range(12))
@@ -125,11 +125,11 @@ def test_real_matlab_and_terminal_logs(shared):
 
 def test_uneven_time_is_resampled(read):
     log = read("Time (ms),U,y\n0,0,0\n10,2,1\n25,4,2.5\n30,4,3\n40,4,4\n")
-    sampled = resample(log, ["u"], ["y"])
+    sampled = one_recording(log, ["u"], ["y"])
     assert sampled.dt == 0.01 and "resampled" in sampled.notes[0]
     np.testing.assert_allclose([sampled.signals["U"], sampled.signals["y"]], [[0, 2, 3, 4, 4], [0, 1, 2, 3, 4]])
     midnight = read("clock time,u,y\n23:59:58,0,0\n23:59:59,1,0\n00:00:00,1,1\n00:00:01,0,2\n")
-    assert resample(midnight, ["u"], ["y"]).dt == 1
+    assert one_recording(midnight, ["u"], ["y"]).dt == 1
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_uneven_time_is_resampled(read):
 )
 def test_bad_time_or_columns(read, text, message):
     with pytest.raises(fz.FuzzyctlError, match=message):
-        resample(read(text), ["u"], ["y"])
+        one_recording(read(text), ["u"], ["y"])
 
 
 def test_a_damaged_first_row_is_not_taken_for_the_header(tmp_path):

@@ -5,13 +5,13 @@ import sys
 
 import numpy as np
 import pytest
+from conftest import one_recording
 from matio import save_to_mat
 from matio.utils.matclass import MatlabOpaque
 from scipy.signal import lfilter
 
 import fuzzyctl as fz
 from fuzzyctl.errors import LogWarning
-from fuzzyctl.formats import resample
 
 T = np.arange(400) / 10
 U = np.repeat(np.random.default_rng(0).uniform(-1, 1, 40), 10)
@@ -65,7 +65,7 @@ def test_a_file_from_simulink(shared):
     log = fz.read_log(shared / "logs" / "simulink_timeseries.mat")
     assert list(log) == ["time", "u1u2_1", "u1u2_2", "u1u2_3", "u1u2_4", "y1y2_1", "y1y2_2"]
     np.testing.assert_array_equal(log["time"], np.arange(4801) / 4)
-    found = resample(log, ["u1u2_2"], ["y1y2_2"])
+    found = one_recording(log, ["u1u2_2"], ["y1y2_2"])
     assert (found.dt, found.notes, found.signals["u1u2_2"][0]) == (0.25, [], 50)
 
 
@@ -96,7 +96,7 @@ def test_uneven_time_is_kept_and_then_resampled(read):
     t = T + 0.03 * np.sin(np.arange(400))
     log = read(u=series(U, t), y=series(2 * t, t))
     np.testing.assert_array_equal(log["time"], t)
-    found = resample(log, ["u"], ["y"], dt=0.1)
+    found = one_recording(log, ["u"], ["y"], dt=0.1)
     np.testing.assert_allclose(found.signals["y"][:399], 2 * T[:399], atol=1e-12)
 
 
@@ -131,7 +131,7 @@ def test_a_simulation_output_with_a_dataset(read):
     out = matlab("Simulink.SimulationOutput", Data=struct(logsout=logsout, tout=T))
     log = read(out=out)
     assert [name.removeprefix("out.logsout.") for name in log] == ["time", "out.tout", "u", "2", "bus.y", "x_4", "x_5"]
-    np.testing.assert_array_equal(resample(log, ["u"], ["y"]).signals["out.logsout.bus.y"], Y)
+    np.testing.assert_array_equal(one_recording(log, ["u"], ["y"]).signals["out.logsout.bus.y"], Y)
     assert list(read("out.logsout.bus", out=out)) == ["time", "out.logsout.bus.y"]
 
 

@@ -21,7 +21,7 @@ from fuzzyctl.report.comparison import Units
 from fuzzyctl.scenario._comparison import DesignSettings, StepSettings, Study, controller_file
 from fuzzyctl.scenario._controllers import read_recipes
 from fuzzyctl.scenario._job import Heading, Job, Outcome
-from fuzzyctl.scenario._logged_plant import PlantLog
+from fuzzyctl.scenario._log_files import PlantLog
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._recipes import default_recipes
 from fuzzyctl.task import Moves, Task

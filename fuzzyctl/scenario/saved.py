@@ -23,7 +23,7 @@ from fuzzyctl.loop import Controller, Plant, respond
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report import plot_rules, plot_sets, plot_surface
 from fuzzyctl.scenario._job import as_csv
-from fuzzyctl.scenario._log_file import LogFile
+from fuzzyctl.scenario._log_files import LogFile
 
 PANEL_INCHES = (5, 3.6)
 DOTS_PER_INCH = 110

@@ -1,21 +1,91 @@
-"""Logs in Parquet and in NI's TDMS files, through packages that are optional."""
+"""Logs in Excel workbooks, Parquet and NI's TDMS files; and signals that each have their own time, as one table."""
 
+import csv
+import datetime
 import io
-from collections.abc import Iterator
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from fuzzyctl.errors import FuzzyctlError, unknown
-from fuzzyctl.formats.logs._columns import ColumnReader, Values
-from fuzzyctl.formats.logs._layout import Column
-from fuzzyctl.formats.logs._rows import Rows
-from fuzzyctl.formats.logs._shape import MAX_CELLS, MAX_COLUMNS
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError, LogWarning, unknown
+from fuzzyctl.formats.logs._columns import Column, ColumnReader, Rows, Values
+from fuzzyctl.formats.logs._lines import check_size
+from fuzzyctl.formats.logs._names import PICK, listed
 from fuzzyctl.formats.logs._table import Source, as_table
-from fuzzyctl.formats.logs._timeseries import Timeseries, listed, on_one_time
+
+_SAME_TIME = 1e-6  # of a usual step: times that differ by less do so by rounding
 
 _UNNAMED_INDEX = "__index_level_0__"  # as pandas saves it
+
+_MAX_UNPACKED = 2_000_000_000  # bytes
+_EPOCH_YEARS = (1900, 1904)  # in which a count of a few days falls
+
+
+@dataclass(frozen=True, eq=False)
+class Timeseries:
+    """`values` has a row for each of the `seconds`. A signal that `is_held` keeps each value until the next."""
+
+    seconds: Array
+    values: Array
+    is_held: bool
+    unit: str
+
+    @property
+    def rounding(self) -> float:
+        """The largest difference between two times that are the same."""
+        return _SAME_TIME * abs(float(np.median(np.diff(self.seconds))))
+
+    def has_times(self, seconds: Array) -> bool:
+        """Whether these are its times."""
+        return seconds.shape == self.seconds.shape and bool(np.abs(seconds - self.seconds).max() <= self.rounding)
+
+    def covers(self, seconds: Array) -> bool:
+        """Whether it starts with these times, and ends within one of its steps of their end."""
+        steps = np.diff(self.seconds)
+        start, end = np.abs(self.seconds[[0, -1]] - seconds[[0, -1]])
+        return bool(steps.min() >= 0 and start <= self.rounding and end <= steps.max() + self.rounding)
+
+    def at(self, seconds: Array) -> Array:
+        """Its rows at other times, by its own kind of interpolation."""
+        if self.is_held:
+            return self.values[np.maximum(np.searchsorted(self.seconds, seconds + self.rounding, "right") - 1, 0)]
+        return np.column_stack([np.interp(seconds, self.seconds, column) for column in self.values.T])
+
+
+def on_one_time(signals: Mapping[str, Timeseries]) -> tuple[Timeseries, dict[str, Array]]:
+    """The signal with the most samples, and every signal's rows at its times."""
+    densest = max(signals, key=lambda name: len(signals[name].seconds))
+    seconds = signals[densest].seconds
+    others = [name for name, signal in signals.items() if not signal.has_times(seconds)]
+    if not all(signals[name].covers(seconds) for name in others):
+        spans = [f"{name} from {s.seconds[0]:g} to {s.seconds[-1]:g} s" for name, s in signals.items()]
+        raise FuzzyctlError(
+            f"its timeseries cover different times ({listed(spans)}). Pick those of one record with {PICK}; or "
+            "synchronize them in MATLAB."
+        )
+    if others:
+        counts = [f"{name} ({len(signals[name].seconds)} samples)" for name in others]
+        warnings.warn(
+            f"{listed(counts)}: interpolated at the {len(seconds)} times of {densest}. To leave signals out, pick the "
+            f"others with {PICK}.",
+            LogWarning,
+            stacklevel=2,
+        )
+    return signals[densest], {name: s.at(seconds) if name in others else s.values for name, s in signals.items()}
+
+
+def of_one_length(columns: Mapping[str, Array], noun: str, remedy: str) -> pd.DataFrame:
+    """Some signals as a table, unless their lengths differ."""
+    if len({len(values) for values in columns.values()}) > 1:
+        sizes = listed([f"{name} {len(values)}" for name, values in columns.items()])
+        raise FuzzyctlError(f"its {noun} differ in length ({sizes}). {remedy}")
+    return pd.DataFrame(columns)
 
 
 @contextmanager
@@ -36,11 +106,7 @@ def _reading(kind: str, package: str) -> Iterator[None]:
 def _check_size(n_rows: int, n_columns: int) -> None:
     if not n_rows or not n_columns:
         raise FuzzyctlError("it holds no values. Check that the recording was saved.")
-    if n_columns > MAX_COLUMNS or n_rows * n_columns > MAX_CELLS:
-        raise FuzzyctlError(
-            f"it has {n_rows:,} rows of {n_columns:,} columns; the limits are {MAX_COLUMNS:,} columns and "
-            f"{MAX_CELLS:,} cells. Save a part of it."
-        )
+    check_size(n_columns, n_rows, f"columns of {n_rows:,} rows", "Save a part of it.")
 
 
 def parse_parquet(data: bytes, tags: str | None, date_order: str | None) -> pd.DataFrame:
@@ -99,12 +165,8 @@ def parse_tdms(data: bytes, group: str | None, date_order: str | None) -> pd.Dat
         clock, tables = on_one_time(waveforms)
         columns |= {name: table[:, 0] for name, table in tables.items()}
         seconds = clock.seconds
-    if len({len(values) for values in columns.values()}) > 1:
-        sizes = listed([f"{name} {len(values)}" for name, values in columns.items()])
-        raise FuzzyctlError(
-            f"its channels differ in length ({sizes}). Save those of one record as a group of their own."
-        )
-    return _as_log(pd.DataFrame(columns), units, seconds, None, date_order)
+    frame = of_one_length(columns, "channels", "Save those of one record as a group of their own.")
+    return _as_log(frame, units, seconds, None, date_order)
 
 
 def _as_log(
@@ -112,13 +174,16 @@ def _as_log(
 ) -> pd.DataFrame:
     """A typed table as a log. Its text is read as that of any other; its rows count as lines, from 1."""
     frame.index = pd.RangeIndex(1, len(frame) + 1)
-    numbers, text, columns = {}, {}, []
+    numbers = {}
+    text = {}
+    columns = []
     for position, (name, cells) in enumerate(frame.items()):
         unit = units.get(str(name), "")
         if isinstance(cells.dtype, pd.DatetimeTZDtype):
             cells = cells.dt.tz_convert(None)
         elif cells.dtype.kind == "m":
-            cells, unit = cells.dt.total_seconds(), "s"
+            cells = cells.dt.total_seconds()
+            unit = "s"
         elif cells.dtype.kind not in "biufM":
             text[position] = cells.dropna().astype(str).astype(object)
             cells = pd.Series(np.nan, index=frame.index)
@@ -131,3 +196,38 @@ def _as_log(
         row = min(rows.broken)
         raise FuzzyctlError(f"row {row}: {rows.broken[row]}. Mend or delete it.")
     return log
+
+
+def _as_text(cell: object, decimal: str) -> str:
+    if isinstance(cell, float):
+        return str(cell).replace(".", decimal)
+    if isinstance(cell, datetime.datetime) and cell.year in _EPOCH_YEARS:  # the format h:mm:ss, past midnight
+        from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, to_excel
+
+        cell = datetime.timedelta(days=to_excel(cell, MAC_EPOCH if cell.year == MAC_EPOCH.year else WINDOWS_EPOCH))
+        cell = pd.Timedelta(cell).round("ms").to_pytimedelta()
+    if isinstance(cell, datetime.timedelta):  # the format [h]:mm:ss
+        minutes, seconds = divmod(cell.total_seconds(), 60)
+        hours, minutes = divmod(int(minutes), 60)
+        return f"{hours}:{minutes:02}:{seconds:09.6f}"
+    return " ".join(str(cell).split())
+
+
+def sheet_as_text(data: bytes, sheet: str | None, decimal: str) -> str:
+    """A worksheet as comma-separated text, with one line for each row and `decimal` as the mark in its numbers."""
+    try:
+        if sum(item.file_size for item in zipfile.ZipFile(io.BytesIO(data)).infolist()) > _MAX_UNPACKED:
+            raise ValueError("it unpacks to more than 2 GB")
+        with warnings.catch_warnings(action="ignore"):
+            book = pd.read_excel(io.BytesIO(data), sheet_name=None, header=None, dtype=object, na_filter=False)
+    except Exception as error:  # openpyxl and its XML parser raise many kinds.
+        raise FuzzyctlError(f"not a readable .xlsx workbook ({error}). Save it again, or as CSV.") from None
+    filled = [name for name, cells in book.items() if any(not isinstance(cell, str) for cell in cells.to_numpy().flat)]
+    if sheet is not None and sheet not in book:
+        raise unknown("sheet", sheet, book)
+    if sheet is None and len(filled) > 1:
+        raise FuzzyctlError(f"several sheets hold numbers: {', '.join(filled)}. Choose one with sheet= (--sheet).")
+    out = io.StringIO()
+    rows = book[sheet or (filled or list(book))[0]].to_numpy()
+    csv.writer(out).writerows([_as_text(cell, decimal) for cell in row] for row in rows)
+    return out.getvalue()

@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 
-MINUTE, HOUR, DAY = 60, 3600, 86400
+MINUTE = 60
+HOUR = 3600
+DAY = 86400
 EXCEL_DAYS = (29221, 73051)  # 1980 to 2100
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEARS = (1700, 2200)  # within the range of pandas' timestamps
-_YEAR_DIGITS, _MONTH_LETTERS = 4, 3
+_YEAR_DIGITS = 4
+_MONTH_LETTERS = 3
 _DATE_FIELDS = ("first", "second", "third")
 _FLAGS = re.IGNORECASE | re.ASCII
 

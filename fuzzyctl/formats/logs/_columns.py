@@ -9,10 +9,29 @@ import pandas as pd
 from fuzzyctl.formats.logs._clocks import CLOCK, DATE, has_zone, read_clocks, read_dates
 from fuzzyctl.formats.logs._lines import STATES, is_missing, is_no_reading
 from fuzzyctl.formats.logs._numbers import decimal_mark, is_number, read_numbers
-from fuzzyctl.formats.logs._rows import Rows
+
+Broken = dict[int, str]  # why each line, by number, does not fit the table
 
 _SAMPLED_CELLS = 200
 _NO_CELLS = pd.Series([], dtype=object, index=pd.Index([], dtype=np.int64))
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the table: its place in a line, from 0, and its name and unit, which may be empty."""
+
+    position: int
+    name: str
+    unit: str
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The cells of a table, indexed by line and by position in the line."""
+
+    numbers: pd.DataFrame  # what pandas could read; NaN elsewhere
+    text: dict[int, pd.Series]  # all other cells that are not empty
+    broken: Broken
 
 
 @dataclass(frozen=True)
@@ -65,9 +84,11 @@ class ColumnReader:
 
     def column(self, position: int, name: str, lines: pd.Index | None = None) -> Values:
         """The cells at one position of all lines, or of some."""
-        plain, cells = self.rows.numbers[position], self.rows.text.get(position, _NO_CELLS)
+        plain = self.rows.numbers[position]
+        cells = self.rows.text.get(position, _NO_CELLS)
         if lines is not None:
-            plain, cells = plain.loc[lines], cells.reindex(lines).dropna()
+            plain = plain.loc[lines]
+            cells = cells.reindex(lines).dropna()
         if cells.empty:
             return Values(plain)
         if _holds_numbers(plain, cells):

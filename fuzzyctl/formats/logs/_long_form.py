@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from fuzzyctl._jit import Array
-from fuzzyctl.errors import FuzzyctlError, unknown
+from fuzzyctl.errors import unknown
 from fuzzyctl.formats.logs._columns import ColumnReader, Values
-from fuzzyctl.formats.logs._names import names_time, split_unit, unit_in_name
-from fuzzyctl.formats.logs._quality import Mask, flags_of
-from fuzzyctl.formats.logs._readings import TagRecord, is_logged_on_change, listed_rows
-from fuzzyctl.formats.logs._shape import MAX_CELLS, MAX_COLUMNS
+from fuzzyctl.formats.logs._lines import check_size
+from fuzzyctl.formats.logs._names import PICK, Mask, names_time, split_unit, unit_in_name
+from fuzzyctl.formats.logs._readings import TagRecord, flags_of, is_logged_on_change, listed_rows
 
 _TAG = re.compile(
     r"_?(tag|entity|variable|var|signal|channel|sensor|metric|topic|point|item|parameter|field|node|series|key|label"
@@ -25,7 +24,8 @@ _UNIT = re.compile(r"(eng\w*[ _]?)?units?(_of_measurement)?|uom|einheit", re.IGN
 _MIN_PERIODIC = 10  # readings
 _JITTER = 0.25  # of the period
 _ON_TIME = 0.8  # the share of a periodic tag's readings that come within the jitter
-_DUE, _MISSED = 0.95, 1.5  # periods, after which a reading is due, and after which one has been missed
+_DUE = 0.95  # periods, after which a reading is due
+_MISSED = 1.5  # likewise, after which one has been missed
 
 
 class LongForm(NamedTuple):
@@ -81,11 +81,7 @@ def _lines_by_tag(tags: pd.Series, picked: str | None) -> dict[str, pd.Index]:
 
 
 def _check_size(n_tags: int, n_times: int) -> None:
-    if n_tags > MAX_COLUMNS or n_tags * n_times > MAX_CELLS:
-        raise FuzzyctlError(
-            f"its {n_tags:,} tags at {n_times:,} times make too large a table; the limits are {MAX_COLUMNS:,} tags and "
-            f"{MAX_CELLS:,} cells. Pick those that you need with sheet= (--sheet), which takes names such as u,y."
-        )
+    check_size(n_tags, n_times, f"tags at {n_times:,} times", f"Pick those that you need with {PICK}.")
 
 
 def _period(t: Array, readings: pd.Series) -> float:

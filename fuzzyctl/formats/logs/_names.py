@@ -1,8 +1,25 @@
-"""What the name of a log's column says: its unit, and whether it is the time."""
+"""A log's columns by name: the unit, whether it is the time, the numbers; and places in a log, for messages."""
+
+from __future__ import annotations
 
 import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError, unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Mask = NDArray[np.bool_]
 
 SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+PICK = "sheet= (--sheet), which takes names such as u,y"
 RECEIVED = "received"  # the column of a terminal's stamps, in a log that has a time of its own
 _SPELLINGS = {
     "ns": r"ns(ecs?)?|nanos(e[ck]\w*)?",
@@ -108,3 +125,87 @@ def may_name_time(name: str) -> bool:
 def names_date(name: str) -> bool:
     """Whether a name says that its column holds dates."""
     return not {"date", "datetime", "datum"}.isdisjoint(_words(name))
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def _without_unit(name: str) -> str:
+    return _plain(split_unit(name)[0])
+
+
+def _field(name: str) -> str:
+    return _without_unit(last_part(name))
+
+
+def find_column(log: pd.DataFrame, name: str) -> str:
+    """The column that a user means by `name`, which may differ in case and spaces, and omit a unit or a structure."""
+    names = [str(column) for column in log.columns]
+    bare = _without_unit(name)
+    attempts: list[tuple[Callable[[str], str], str]] = [
+        (str, name),
+        (_plain, _plain(name)),
+        (_without_unit, bare),
+        (_field, bare),
+    ]
+    for simplified, wanted in attempts:
+        found = [column for column in names if simplified(column) == wanted]
+        if len(found) == 1:
+            return found[0]
+    raise unknown("column", name, names)
+
+
+def column(log: pd.DataFrame, name: str) -> Array:
+    """A column's numbers, all of which must be finite.
+
+    Parameters
+    ----------
+    log : as `read_log` gives it
+    name : the column's, which may differ in case and spaces, and omit its unit
+
+    Returns
+    -------
+    (rows,)
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> column(pd.DataFrame({"Level (m)": [1, 2]}), "level")
+    array([1., 2.])
+    """
+    return finite_numbers(log[find_column(log, name)])
+
+
+def numbers_of(series: pd.Series) -> Array:
+    """The numbers of a column, with NaN for missing ones."""
+    if series.dtype.kind not in "biuf":
+        raise FuzzyctlError(f"the column {series.name!r} holds no numbers; it starts with {series.iloc[0]!r}.")
+    return series.to_numpy(dtype=np.float64)
+
+
+def finite_numbers(series: pd.Series) -> Array:
+    """The numbers of a column that is indexed by its rows in the log, from 0."""
+    values = numbers_of(series)
+    if (bad := np.flatnonzero(~np.isfinite(values))).size:
+        raise FuzzyctlError(
+            f"the column {series.name!r} is empty or not finite in {bad.size} row(s), first in data row "
+            f"{data_row(series, bad[0])}. Fill those in; or delete them, if a time column keeps the others in place."
+        )
+    return values
+
+
+def data_row(series: pd.Series, position: int) -> int:
+    """The number, from 1, that a row has in the log from which `series` was cut."""
+    label = series.index[position]
+    return int(label if isinstance(label, int | np.integer) else position) + 1
+
+
+def where(time: pd.Series, before: int, after: int) -> str:
+    """The step from one row to a later one, for a message."""
+    return f"at data row {data_row(time, after)}, from {time.iloc[before]} to {time.iloc[after]}"
+
+
+def listed(items: Sequence[object], most: int = 20) -> str:
+    """The first of many items, for a message."""
+    return ", ".join(map(str, items[:most])) + (", ..." if len(items) > most else "")

@@ -89,7 +89,8 @@ def _read(cell: str, mark: str) -> _Reading:
     found = _NUMBER[mark].fullmatch(cell)
     if found is None:
         return _Reading(np.nan)
-    text, group = found["number"], found["group"] or ""
+    text = found["number"]
+    group = found["group"] or ""
     doubtful = group in (".", ",", " ") and text.count(group) == 1 and mark not in text
     plain = text.replace(group, "").replace(mark, ".").replace("\u2212", "-")
     return _Reading(float(plain), found["unit"] or "", bool(group), doubtful)

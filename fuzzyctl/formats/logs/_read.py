@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,11 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fuzzyctl._checks import choice
-from fuzzyctl._jit import Array
-from fuzzyctl.errors import FuzzyctlError, unknown
+from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats._encoding import decode
 from fuzzyctl.formats.files import PathLike, naming, read_bytes
-from fuzzyctl.formats.logs._names import last_part, split_unit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,12 +56,26 @@ def read_log(
     sheet : the worksheet or TDMS group, if there are several; or MATLAB variables or tags to pick, such as "u,y"
     skip_broken : leave out broken lines, with a `LogWarning` that lists them
     date_order : "dmy", "mdy" or "ymd"; needed only where dates like 03/04/2025 could mean either
+
+    Returns
+    -------
+    a DataFrame with a row for each sample
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "log.csv").write_text("time;level\\ns;m\\n0;1,5\\n1;2,5\\n")
+    ...     log = read_log(Path(folder, "log.csv"))
+    >>> log["level"].tolist(), log.attrs["units"]
+    ([1.5, 2.5], {'time': 's', 'level': 'm'})
     """
     file = Path(path)
     suffix = file.suffix.lower()
     mark = None if decimal is None else choice("decimal mark", decimal, ".,")
     order = None if date_order is None else choice("date order", date_order, _DATE_ORDERS)
-    separator, line = _checked_separator(separator), _header_line(header)
+    separator = _checked_separator(separator)
+    line = _header_line(header)
     with naming(file):
         data = read_bytes(file, MAX_MEGABYTES)
         if suffix == ".mat":
@@ -81,9 +92,11 @@ def read_log(
         middle = len(data) // 2 // _JUDGED_BYTES * _JUDGED_BYTES
         with _unless_binary([] if suffix in _WORKBOOKS else [data[at : at + _JUDGED_BYTES] for at in {0, middle}]):
             if suffix in _WORKBOOKS:
-                from fuzzyctl.formats.logs._workbook import sheet_as_text
+                from fuzzyctl.formats.logs._binary import sheet_as_text
 
-                text, separator, sheet = sheet_as_text(data, sheet, mark or "."), ",", None
+                text = sheet_as_text(data, sheet, mark or ".")
+                separator = ","
+                sheet = None
             else:
                 text = decode(data, encoding)
             del data  # It is as large as the text.
@@ -126,61 +139,3 @@ def _header_line(header: int | bool | None) -> int | None:
     raise FuzzyctlError(
         f"header must be the line of the names, counted from 1, or False (--header none) for no names; not {header!r}."
     )
-
-
-def _plain(name: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
-
-
-def _without_unit(name: str) -> str:
-    return _plain(split_unit(name)[0])
-
-
-def _field(name: str) -> str:
-    return _without_unit(last_part(name))
-
-
-def find_column(log: pd.DataFrame, name: str) -> str:
-    """The column that a user means by `name`, which may differ in case and spaces, and omit a unit or a structure."""
-    names = [str(column) for column in log.columns]
-    bare = _without_unit(name)
-    attempts: list[tuple[Callable[[str], str], str]] = [
-        (str, name),
-        (_plain, _plain(name)),
-        (_without_unit, bare),
-        (_field, bare),
-    ]
-    for simplified, wanted in attempts:
-        found = [column for column in names if simplified(column) == wanted]
-        if len(found) == 1:
-            return found[0]
-    raise unknown("column", name, names)
-
-
-def column(log: pd.DataFrame, name: str) -> Array:
-    """A column's numbers, all of which must be finite."""
-    return finite_numbers(log[find_column(log, name)])
-
-
-def numbers_of(series: pd.Series) -> Array:
-    """The numbers of a column, with NaN for missing ones."""
-    if series.dtype.kind not in "biuf":
-        raise FuzzyctlError(f"the column {series.name!r} holds no numbers; it starts with {series.iloc[0]!r}.")
-    return series.to_numpy(dtype=np.float64)
-
-
-def finite_numbers(series: pd.Series) -> Array:
-    """The numbers of a column that is indexed by its rows in the log, from 0."""
-    values = numbers_of(series)
-    if (bad := np.flatnonzero(~np.isfinite(values))).size:
-        raise FuzzyctlError(
-            f"the column {series.name!r} is empty or not finite in {bad.size} row(s), first in data row "
-            f"{data_row(series, bad[0])}. Fill those in; or delete them, if a time column keeps the others in place."
-        )
-    return values
-
-
-def data_row(series: pd.Series, position: int) -> int:
-    """The number, from 1, that a row has in the log from which `series` was cut."""
-    label = series.index[position]
-    return int(label if isinstance(label, int | np.integer) else position) + 1

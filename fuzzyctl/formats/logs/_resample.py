@@ -12,15 +12,18 @@ from numpy.typing import NDArray
 from fuzzyctl._checks import finite_array, positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.logs._read import find_column
+from fuzzyctl.formats.logs._names import Mask, find_column, where
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fuzzyctl.formats.logs._grid import Grid
     from fuzzyctl.formats.logs._timeline import Timeline
 
 _REST_ROWS = 10  # put before a log that starts at its step
+
+_JITTER = 0.03  # of a step: time that is this even is not resampled
+_MIN_GAP = 1.9  # usual steps: a longer one has lost a sample
+_ROUNDING = 1e-6  # of a step
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,52 +46,37 @@ class Sampled:
     others: Callable[[], dict[str, Array]]
 
 
-def resample(
-    log: pd.DataFrame,
-    held: Sequence[str],
-    smooth: Sequence[str],
-    *,
-    time: str | None = None,
-    unit: str | None = None,
-    dt: float | None = None,
-    input_before: Sequence[float] = (),
-) -> Sampled:
-    """Columns of a log on an even grid: `held` ones as the mean of a zero-order hold, `smooth` ones interpolated.
+def recordings(
+    log: pd.DataFrame, held: Sequence[str], smooth: Sequence[str],
+    *, time: str | None = None, unit: str | None = None, dt: float | None = None, input_before: Sequence[float] = (),
+    split: bool = True,
+) -> list[Sampled]:  # fmt: skip
+    """Resample some columns of a log at an even sample time.
 
-    A reading that is missing, or flagged by a quality column, is filled in likewise and marked in `missing`.
-    A log that a gap of over 50 steps splits into several recordings is refused: `recordings` takes that.
+    A reading that is missing, or flagged by a quality column, is filled in and marked in `missing`.
 
     Parameters
     ----------
+    log : as `read_log` gives it
+    held : the names of inputs, which are taken as a zero-order hold, and averaged over each sample
+    smooth : the names of outputs, which are interpolated
     time, unit : the time column and its unit, where its name does not show them
-    dt : the grid's spacing in seconds: by default the log's usual step, and needed if it has no time column
+    dt : the sample time in seconds: by default the log's usual step, and needed if it has no time column
     input_before : the values at which the first held signals rested before a log that starts at its step
+    split : whether a gap splits the log. If not, one of up to 50 steps is filled in, and a longer one is refused.
+
+    Returns
+    -------
+    One `Sampled` for each stretch between gaps, all with the same `dt`. The first has the notes on the whole log.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> log = pd.DataFrame({"time (s)": [0, 1, 2, 4], "valve": [0, 1, 1, 1], "level": [0.0, 0.0, 1.0, 2.0]})
+    >>> (run,) = recordings(log, ["valve"], ["level"])
+    >>> run.dt, run.signals["level"]
+    (1.0, array([0. , 0. , 1. , 1.5, 2. ]))
     """
-    return _sampled(log, held, smooth, time, unit, dt, input_before, may_split=False)[0]
-
-
-def recordings(
-    log: pd.DataFrame,
-    held: Sequence[str],
-    smooth: Sequence[str],
-    *,
-    time: str | None = None,
-    unit: str | None = None,
-    dt: float | None = None,
-    input_before: Sequence[float] = (),
-) -> list[Sampled]:
-    """As `resample`, for a log with gaps: one `Sampled` for each stretch between them, all with the same `dt`.
-
-    The notes on the log as a whole, which name the gaps, are with the first.
-    """
-    return _sampled(log, held, smooth, time, unit, dt, input_before, may_split=True)
-
-
-def _sampled(
-    log: pd.DataFrame, held: Sequence[str], smooth: Sequence[str], time: str | None, unit: str | None,
-    dt: float | None, input_before: Sequence[float], *, may_split: bool,
-) -> list[Sampled]:  # fmt: skip
-    from fuzzyctl.formats.logs._grid import Grid
     from fuzzyctl.formats.logs._time import find_time_column, read_time, time_by_count
     from fuzzyctl.formats.logs._timeline import MIN_ROWS, Timeline
 
@@ -112,7 +100,7 @@ def _sampled(
     axis = time_by_count(log, dt) if time_name is None else read_time(log, time_name, unit)
     line = Timeline(log, names[: len(held)], names[len(held) :], axis, before)
     period = dt or (1.0 if time_name is None else float(f"{line.usual:.6g}"))
-    first, *later = (Grid(line, rows, period) for rows in line.recordings(period, may_split=may_split))
+    first, *later = (Grid(line, rows, period) for rows in line.recordings(period, may_split=split))
     return [
         _on_grid(line, first, period, notes + line.notes, before),
         *(_on_grid(line, grid, period, [], []) for grid in later),
@@ -140,3 +128,77 @@ def _on_grid(line: Timeline, grid: Grid, period: float, notes: list[str], before
         given = ", ".join(f"{name} = {level:g}" for name, level in levels.items())
         notes.append(f"The plant rested at {given} before the log, as given; {n_rest} samples of that are put first.")
     return Sampled(period, signals, notes, missing, others)
+
+
+class Grid:
+    """Times `period` apart that cover some `rows` of a timeline."""
+
+    def __init__(self, line: Timeline, rows: slice, period: float) -> None:
+        self._line = line
+        self._rows = rows
+        self._period = period
+        self._t = line.t[rows]
+        self._is_even = bool(np.abs(np.diff(self._t) - period).max() <= _JITTER * period)
+        span = self._t[-1] - self._t[0]
+        if self._is_even:
+            self._times = self._t
+        elif line.usual / 10 <= period <= span / 3:
+            self._times = self._t[0] + np.arange(int(span / period + _ROUNDING) + 1) * period
+        else:
+            raise FuzzyctlError(f"dt = {period:g} s does not suit a log of {span:g} s in steps of {line.usual:g} s.")
+
+    def __len__(self) -> int:
+        return len(self._times)
+
+    def held(self, values: Array) -> Array:
+        """The mean, over each step, of a signal that keeps each value until the next."""
+        values = values[self._rows]
+        if self._is_even:
+            return values
+        t = self._t
+        period = self._period
+        area = np.append(0.0, np.cumsum((values - values[0]) * np.append(np.diff(t), period)))
+        area_at_edges = np.interp(np.append(self._times, self._times[-1] + period), np.append(t, t[-1] + period), area)
+        return np.clip(values[0] + np.diff(area_at_edges) / period, values.min(), values.max())
+
+    def smooth(self, name: str) -> tuple[Array, Mask]:
+        """An output, and where it is filled in for want of a reading."""
+        values = self._line.smooth[name][self._rows]
+        is_measured = ~np.isnan(values)
+        if self._is_even and is_measured.all():
+            return values, ~is_measured
+        if not is_measured.any():
+            span = where(self._line.stamps, self._rows.start, self._rows.stop - 1)
+            raise FuzzyctlError(f"{name!r} has no reading in the recording that ends {span}. Delete those rows.")
+        t = self._t[is_measured]
+        filled = np.interp(self._times, t, values[is_measured])
+        if self._is_even:
+            return filled, ~is_measured
+        if name in self._line.on_change:
+            standing = values[np.searchsorted(self._t, self._times + _ROUNDING * self._period, "right") - 1]
+            return np.where(np.isnan(standing), filled, standing), np.isnan(standing)
+        step = max(self._line.usual, self._period)
+        edges = np.concatenate([[-np.inf], t, [np.inf]])
+        after = np.searchsorted(edges, self._times)
+        since = self._times - edges[after - 1]
+        until = edges[after] - self._times
+        return filled, (since + until > _MIN_GAP * step) & (np.minimum(since, until) > step / 2)
+
+    def notes(self) -> list[str]:
+        """What resampling has changed."""
+        if self._is_even:
+            return []
+        steps = np.diff(self._t)
+        period = self._period
+        notes = [
+            f"Time steps run from {steps.min():.4g} to {steps.max():.4g} s, so the log was resampled at {period:.4g} s."
+        ]
+        gaps = steps[steps > _MIN_GAP * max(self._line.usual, period)]
+        if gaps.size and not self._line.on_change:
+            filled = int(np.sum(np.round(gaps / period) - 1))
+            longest = self._rows.start + int(steps.argmax())
+            notes.append(
+                f"{filled} sample(s) that were never logged are interpolated across {gaps.size} gap(s), the longest "
+                f"{where(self._line.stamps, longest, longest + 1)}."
+            )
+        return notes

@@ -5,12 +5,10 @@ from collections import Counter, defaultdict
 
 import pandas as pd
 
-from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.logs._layout import Column, last_lines
-from fuzzyctl.formats.logs._lines import is_value
+from fuzzyctl.formats.logs._columns import Broken, Column, Rows
+from fuzzyctl.formats.logs._layout import last_lines
+from fuzzyctl.formats.logs._lines import check_size, is_value
 from fuzzyctl.formats.logs._numbers import is_number
-from fuzzyctl.formats.logs._rows import Broken, Rows
-from fuzzyctl.formats.logs._shape import MAX_CELLS, MAX_COLUMNS
 
 _MAX_LINE = 20_000  # characters of a line that is tried
 _DAY = r"(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ T])?"
@@ -108,11 +106,7 @@ def labelled_rows(text: str) -> tuple[Rows, list[Column]]:
     broken: Broken = {}
     records = _records(text, broken)
     counts = Counter(name for record in records for name in record)
-    if len(counts) > MAX_COLUMNS or len(counts) * len(records) > MAX_CELLS:
-        raise FuzzyctlError(
-            f"its lines have {len(counts):,} different names; the limits are {MAX_COLUMNS:,}, and {MAX_CELLS:,} cells. "
-            "Log fewer signals."
-        )
+    check_size(len(counts), len(records), "different names", "Log fewer signals.")
     commonest = max(counts, key=counts.__getitem__)
     lines = [(record.get(commonest) or min(record.values()))[0] for record in records]
     cells: dict[str, dict[int, str]] = defaultdict(dict)

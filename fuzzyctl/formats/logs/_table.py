@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from fuzzyctl.formats.logs._clocks import DAY, EXCEL_DAYS, SHORT_CLOCK, read_short_clocks
-from fuzzyctl.formats.logs._columns import ColumnReader, Values, mostly
-from fuzzyctl.formats.logs._layout import Column
+from fuzzyctl.formats.logs._columns import Column, ColumnReader, Values, mostly
 from fuzzyctl.formats.logs._long_form import find_long_form, pivoted
 from fuzzyctl.formats.logs._names import RECEIVED, names_date, names_time, unit_in_name
 

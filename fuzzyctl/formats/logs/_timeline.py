@@ -9,10 +9,9 @@ import pandas as pd
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.logs._quality import Mask
+from fuzzyctl.formats.logs._names import Mask, where
 from fuzzyctl.formats.logs._readings import Readings, TagRecord, forward_filled, is_logged_on_change, listed_rows
-from fuzzyctl.formats.logs._stamps import are_coarse, check_clock_change, check_order, spread, where
-from fuzzyctl.formats.logs._time import Time
+from fuzzyctl.formats.logs._time import Time, are_coarse, check_clock_change, check_order, spread
 
 MIN_ROWS = 3
 _SHORT_GAP = 10  # usual steps: a gap up to this never splits the log
@@ -20,7 +19,8 @@ _MAX_BRIDGED = 50  # usual steps: one up to this is bridged if a split will not 
 _MIN_RECORDING = 40  # samples, as identification needs
 _FAST = 0.1  # the quantile of the intervals of a signal logged on change that gives its sample time
 _MAX_FINER = 4  # That is at most so many times shorter than their median.
-_MAX_GROWTH, _SMALL_GRID = 20, 20_000  # Its grid has up to so many samples for each row, or else in all.
+_MAX_GROWTH = 20  # Its grid has up to so many samples for each row,
+_SMALL_GRID = 20_000  # or else so many in all.
 _JUMP = 3.0  # of the changes around it: a signal that comes back so far from its last value was not being logged
 _NOISE = 0.05  # of an input's range
 _NEARLY = 0.9  # of a period
@@ -54,7 +54,8 @@ class Timeline:
 
     def _distinct_rows(self, outputs: list[Array]) -> Mask | None:
         """Sets `t`. Gives the rows that count, if not all do: the last of those with the same stamp."""
-        self.t, self.stamps = self._time.seconds, self._time.stamps
+        self.t = self._time.seconds
+        self.stamps = self._time.stamps
         check_order(self.t, self.stamps)
         is_last = np.diff(self.t, append=np.inf) > 0
         if is_last.all():
@@ -66,7 +67,8 @@ class Timeline:
             return None
         rows = listed_rows(self.stamps, ~is_last)
         self.notes.append(f"The time stamp of {rows} comes again in the next row, whose values count.")
-        self.t, self.stamps = self.t[is_last], self.stamps[is_last]
+        self.t = self.t[is_last]
+        self.stamps = self.stamps[is_last]
         return is_last
 
     def _at_stamps(self, values: Array) -> Array:
@@ -129,7 +131,8 @@ class Timeline:
 
     def _unheld(self, name: str, tag: TagRecord) -> Array:
         """A periodic tag's own readings, and its values between equal ones. Elsewhere its column only holds it."""
-        values, is_change = self.smooth[name], self._changes(name)
+        values = self.smooth[name]
+        is_change = self._changes(name)
         if not tag["repeats"]:
             return np.where(is_change, values, np.nan)
         period = 0.0 if self._is_spread else self._tag_period(tag)
@@ -139,7 +142,8 @@ class Timeline:
 
     def _tag_period(self, tag: TagRecord) -> float:
         """In seconds."""
-        stamps, seconds = self._time.stamps, self._time.seconds
+        stamps = self._time.stamps
+        seconds = self._time.seconds
         return tag["period"] * (1 if stamps.dtype.kind == "M" else seconds[-1] / (stamps.iloc[-1] - stamps.iloc[0]))
 
     def _changes(self, name: str) -> Mask:
@@ -172,7 +176,8 @@ class Timeline:
         stop = len(self.t)
         if self.smooth:
             is_unread = np.all([np.isnan(values) for values in self.smooth.values()], axis=0)
-            first, last = int(is_unread.argmin()), stop - 1 - int(is_unread[::-1].argmin())
+            first = int(is_unread.argmin())
+            last = stop - 1 - int(is_unread[::-1].argmin())
             if self.t[first] - self.t[start] > _SHORT_GAP * step and not self._moves(slice(start, first + 1)):
                 start = first
             if self.t[-1] - self.t[last] > _SHORT_GAP * step:
@@ -218,7 +223,8 @@ class Timeline:
         """The stretches between gaps; but as one, with its samples missing, across a gap that can be bridged."""
         pieces = [slice(starts[0], ends[0] + 1)]
         for start, end in zip(starts[1:], ends[1:], strict=True):
-            earlier, later = pieces[-1], slice(start, end + 1)
+            earlier = pieces[-1]
+            later = slice(start, end + 1)
             n_steps = (self.t[start] - self.t[earlier.stop - 1]) / step
             if self._needs_bridge(earlier, later, n_steps, step) if may_split else n_steps <= _MAX_BRIDGED:
                 pieces[-1] = slice(earlier.start, later.stop)

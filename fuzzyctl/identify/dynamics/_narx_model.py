@@ -11,8 +11,8 @@ import numpy as np
 from fuzzyctl._checks import assign, interval, whole
 from fuzzyctl._jit import Array, borrow, compiled, contiguous, index, inlined, inner
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Value, apply, clip, least, total
-from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.formula import Value, clip
+from fuzzyctl.fuzzy import FuzzySystem, symbolic
 from fuzzyctl.fuzzy.inference import infer, infer_closed_form
 from fuzzyctl.identify.dynamics.learnt_plant import LearntPlant
 
@@ -66,28 +66,6 @@ def _simulate(p: Array, u: Array, lag: int, y: Array, order: int, phi: Array, wo
         _clip(p, y[k])
 
 
-def gaussian_rules(system: FuzzySystem, phi: Array) -> list[Value]:
-    """Takagi-Sugeno rules whose premises are products of Gaussian sets, as formulas."""
-    variables = {variable.name: (variable, value) for variable, value in zip(system.inputs, phi, strict=True)}
-    distances = []
-    laws = []
-    for rule in system.rules:
-        sets = [
-            (variables[own.variable][1], *variables[own.variable][0].sets[own.term].params) for own in rule.premises
-        ]
-        distances.append(total(((value - centre) * (1 / width)) ** 2 for value, width, centre in sets))
-        terms = {clause.variable: clause.term for clause in rule.conclusions}
-        laws.append([np.append(phi, 1.0) @ output.terms[terms[output.name]].row(phi.size) for output in system.outputs])
-    if len(laws) == 1:
-        return laws[0]
-    strengths = [apply("exp", 0.5 * (least(*distances) - distance)) for distance in distances]
-    share = 1 / total(strengths)
-    return [
-        share * total(w * value for w, value in zip(strengths, values, strict=True))
-        for values in zip(*laws, strict=True)
-    ]
-
-
 class _RuleModel(LearntPlant):
     """Rules give some signals from their last values and the inputs. The last of those signals are the outputs."""
 
@@ -115,7 +93,7 @@ class _RuleModel(LearntPlant):
         return [re.sub(r"\(k(-\d+)?\)$", "", variable.name) for variable in self.system.inputs]
 
     def _rule_outputs(self, phi: Sequence[Value] | Array) -> list[Value]:
-        values = gaussian_rules(self.system, np.array(phi, object))
+        values = symbolic.outputs(self.system, list(phi))
         return [clip(value, *ends) for value, ends in zip(values, self.bounds, strict=True)]
 
     def _free_run(self, u: Array, lag: int, start: Array) -> Array:

@@ -18,8 +18,8 @@ from fuzzyctl.loop import Array
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.page import Grid, Picture
-from fuzzyctl.scenario._data import DataFile, MissingDataError
 from fuzzyctl.scenario._job import Job
+from fuzzyctl.scenario._log_files import DataFile, MissingDataError
 from fuzzyctl.scenario._settings import read_clusterer
 from fuzzyctl.scenario.experiments._records import Settings
 from fuzzyctl.scenario.experiments.runner import Experiment, ExperimentFile, Finding

@@ -15,8 +15,8 @@ from fuzzyctl.formats import column
 from fuzzyctl.formats.validation import Table
 from fuzzyctl.identify import excitation
 from fuzzyctl.loop import Plant, respond
-from fuzzyctl.scenario._data import DataFile
 from fuzzyctl.scenario._job import Job
+from fuzzyctl.scenario._log_files import DataFile
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._settings import choose
 from fuzzyctl.scenario.experiments.runner import ExperimentFile

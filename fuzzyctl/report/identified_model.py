@@ -1,19 +1,21 @@
-"""The report of a model identified from a log."""
+"""The report of a model identified from a log: its fit, its residuals, its step responses and its static curves."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fuzzyctl._display import number, percent
+from fuzzyctl._display import literal, number, percent
 from fuzzyctl._jit import Array
 from fuzzyctl.identify import NARXModel, ProcessModel, Quality, TwoStageModel
 from fuzzyctl.identify.dynamics.learnt_plant import MOST_ERROR
 from fuzzyctl.identify.dynamics.model_plots import ModelPlots
 from fuzzyctl.identify.dynamics.recordings import Recordings
-from fuzzyctl.report._narx_figures import fit_pictures, response_pictures
+from fuzzyctl.report.drawing import colour, picture, thinned
 from fuzzyctl.report.model_notes import uncertainty
-from fuzzyctl.report.page import Block, Grid, Listing, Page, Section
+from fuzzyctl.report.page import Block, Grid, Listing, Page, Picture, Section, time_unit
 from fuzzyctl.report.rules import rules_blocks
 from fuzzyctl.report.verdict_text import outcome
 
@@ -24,6 +26,14 @@ _ABOUT = {
     "linear ARX": "of order 5, by least squares",
     "last reading": "the prediction that nothing changes",
 }
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LOG_COLOUR = "#b5bcc5"
+_MISSING_COLOUR = "#b00020"
+_LAGS = 60
+_MOST_MARKS = 500
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,7 +97,9 @@ class Identified:
 
 
 def _verdict(result: Identified) -> Iterator[str]:
-    model, quality, ours = result.model, result.quality, result.share("NARX")
+    model = result.model
+    quality = result.quality
+    ours = result.share("NARX")
     if isinstance(model, ProcessModel):
         kind = f"A process model, which is one linear rule: {'; '.join(model.equations())}. Its"
     else:
@@ -120,7 +132,8 @@ def _verdict(result: Identified) -> Iterator[str]:
 
 
 def _errors_table(result: Identified) -> Grid:
-    names, rows = result.log.output_names, []
+    names = result.log.output_names
+    rows = []
     free_names = [] if result.model.needs_feedback else names
     for name, run in result.runs.items():
         ahead = result.rmse(result.predictions[name]) if name in result.predictions else [None] * len(names)
@@ -137,7 +150,8 @@ def _errors_table(result: Identified) -> Grid:
 
 
 def _model_blocks(result: Identified) -> list[Block]:
-    model, use = result.model, 'In a scenario, use it as file = "model.json" under [plant].'
+    model = result.model
+    use = 'In a scenario, use it as file = "model.json" under [plant].'
     choice = Grid(
         "Validation error within the fitted rows, as a share of the output's spread",
         ["Rules", "Error"],
@@ -157,7 +171,9 @@ def _model_blocks(result: Identified) -> list[Block]:
 
 def narx_page(title: str, result: Identified) -> Page:
     """The report. It fails if the model failed its validation."""
-    log, dt, table = result.log, result.model.dt, _errors_table(result)
+    log = result.log
+    dt = result.model.dt
+    table = _errors_table(result)
     runs = {**result.runs, f"NARX, {result.steps} ahead": result.predictions["NARX"]}
     if result.model.needs_feedback:
         runs = {"NARX": result.runs["NARX"]}
@@ -171,3 +187,95 @@ def narx_page(title: str, result: Identified) -> Page:
         Section("The model", _model_blocks(result)),
     ]
     return Page(title, list(_verdict(result)), sections, [table], result.quality.passed)
+
+
+def _draw_runs(axes: "Axes", t: Array, tested: Array, runs: Mapping[str, Array], room: float) -> None:
+    """Each stretch of tested rows is a line of its own. A rival may run away, so it gets only so much `room`."""
+    rows = np.flatnonzero(tested)
+    for k, (name, run) in enumerate(runs.items()):
+        for i, part in enumerate(np.split(np.arange(rows.size), np.flatnonzero(np.diff(rows) > 1) + 1)):
+            label = None if i else name
+            axes.plot(*thinned(t[rows[part]], run[part]), color=colour(k), linewidth=1, label=label, zorder=9 - k)
+        if not k:
+            low, high = axes.get_ylim()
+    least, most = axes.get_ylim()
+    axes.set_ylim(max(least, low - room), min(most, high + room))
+
+
+def _output_pictures(log: Recordings, i: int, dt: float, tested: Array, runs: Mapping[str, Array]) -> list[Picture]:
+    size, unit = time_unit(len(log.y) * dt)
+    t = np.arange(len(log.y)) * dt / size
+    name = log.output_names[i]
+    measured = log.y[:, i]
+    room = float(np.ptp(measured))
+    residuals = {model: measured[tested] - run[:, i] for model, run in runs.items()}
+
+    missing = np.flatnonzero(log.missing[:, i])
+    marked = missing[:: 1 + len(missing) // _MOST_MARKS]
+
+    def fit(axes: "Axes") -> None:
+        axes.plot(*thinned(t, measured), color=_LOG_COLOUR, linewidth=2.5, label="log")
+        _draw_runs(axes, t, tested, {model: run[:, i] for model, run in runs.items()}, room)
+        if marked.size:
+            axes.plot(t[marked], measured[marked], "x", color=_MISSING_COLOUR, label="left out", zorder=10)
+        for join in np.cumsum([len(part.y) for part in log.parts[:-1]], dtype=int):
+            axes.axvline(float(t[join]), color="k", linestyle=":", linewidth=1)
+
+    def likeness(axes: "Axes") -> None:
+        errors = residuals["NARX"] - residuals["NARX"].mean()
+        for k, column in enumerate(log.input_names):
+            u = log.u[tested, k] - log.u[tested, k].mean()
+            products = [errors[lag:] @ u[: len(u) - lag] for lag in range(min(_LAGS, len(u)))]
+            scale = np.linalg.norm(errors) * np.linalg.norm(u) + 1e-300
+            axes.plot(np.divide(products, scale), color=colour(k), label=literal(column))
+        axes.set_ylim(-1, 1)
+
+    rows = "the rows that were fitted" if tested.all() else "the held-out rows"
+    joins = " Dotted lines part the recordings." if len(log.parts) > 1 else ""
+    marks = " Crosses stand where a reading was missing or false, at the value filled in." if marked.size else ""
+    draw_residuals = partial(_draw_runs, t=t, tested=tested, runs=residuals, room=room)
+    caption = "NARX residuals against earlier inputs. Far from 0, an effect is unmodelled."
+    return [
+        picture(f"The log, and the models over {rows}.{joins}{marks}", fit, f"time ({unit})", name),
+        picture("Their residuals.", draw_residuals, f"time ({unit})", f"error in {name}"),
+        picture(caption, likeness, "lag (samples)", "correlation"),
+    ]
+
+
+def fit_pictures(log: Recordings, dt: float, tested: Array, runs: Mapping[str, Array]) -> list[Picture]:
+    """For each output. The first of the runs is "NARX"."""
+    return [shown for i in range(len(log.output_names)) for shown in _output_pictures(log, i, dt, tested, runs)]
+
+
+def _path_pictures(own: ModelPlots, i: int, names: tuple[str, str], dt: float, is_linear: bool) -> Iterator[Picture]:
+    (source, output) = names
+    steps = list(own.steps.items())[: 1 if is_linear else None]
+    size, unit = time_unit(len(steps[0][1]) * dt)
+
+    def responses(axes: "Axes") -> None:
+        for k, (level, run) in enumerate(steps):
+            label = None if is_linear else f"from {number(level)}"
+            axes.plot(*thinned(np.arange(len(run)) * dt / size, run[:, i]), color=colour(k), label=label)
+
+    def curve(axes: "Axes") -> None:
+        axes.plot(own.levels, own.rests[:, i], color=colour(0), label="model")
+        if len(own.seen):
+            axes.plot(own.seen[:, 0], own.seen[:, 1 + i], "o", color=colour(1), label="rests in the log")
+
+    has_rests = np.isfinite(own.rests[:, i]).sum() > 1
+    caption = f"The model's answer to a step of {source}, for each unit of it."
+    if not has_rests:
+        caption += " It does not come to rest, so it has no static curve."
+    yield picture(caption, responses, f"time ({unit})", f"change in {output}")
+    if has_rests:
+        yield picture(f"The static curve: where {output} comes to rest.", curve, source, output)
+
+
+def response_pictures(log: Recordings, dt: float, plots: Sequence[ModelPlots], *, is_linear: bool) -> list[Picture]:
+    """From each input that has plots to each output."""
+    return [
+        shown
+        for source, own in zip(log.input_names, plots, strict=False)
+        for i, output in enumerate(log.output_names)
+        for shown in _path_pictures(own, i, (source, output), dt, is_linear)
+    ]

@@ -1,25 +1,82 @@
-"""The signals from which a plant is identified, read from one or more logs."""
+"""Logs as commands and scenarios take them: the file, the signals in it, and the plant that they identify."""
 
 import re
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import Field
 
-from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats import Sampled, recordings
+from fuzzyctl.errors import FuzzyctlError, ModelWarning
+from fuzzyctl.formats import Sampled, read_log, recordings
 from fuzzyctl.formats.files import naming
-from fuzzyctl.loop import Array
+from fuzzyctl.formats.validation import Table
+from fuzzyctl.loop import Array, Plant
+from fuzzyctl.scenario._job import Job
+
+if TYPE_CHECKING:
+    from fuzzyctl.identify import NARX
+
 
 _REFERENCE = re.compile(r"(r|ref|reference|sp|set[ _-]?point)( *[(\[].*)?", re.IGNORECASE)
 _SAME_PERIOD = 0.01  # Clocks differ by less.
 
 
+@dataclass(frozen=True)
+class LogFile:
+    """A file, and how to read it; see `read_log`."""
+
+    path: Path
+    decimal: str | None = None
+    separator: str | None = None
+    header: int | bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    skip_broken: bool = False
+    date_order: str | None = None
+
+    def read(self) -> pd.DataFrame:
+        """Its columns, as `read_log` gives them."""
+        return read_log(**asdict(self))
+
+
+class MissingDataError(FuzzyctlError):
+    """The scenario's data file was not given."""
+
+
+class DataFile(Table):
+    """`columns` names the columns of a copy that has no header. `date_order` is that of `read_log`."""
+
+    file: str
+    source: str = ""
+    columns: tuple[str, ...] = ()
+    date_order: str | None = None
+
+    def read(self, job: Job, *, only: bool = True) -> pd.DataFrame:
+        """The table, from --data or beside the scenario. If it is the `only` one, --data may have any name."""
+        path = job.data or job.folder
+        if job.data and not job.data.exists():
+            raise FuzzyctlError(f"--data {job.data} does not exist; check the path.")
+        if path.is_dir() or not (only or path.name.lower() == self.file.lower()):
+            path = (path if path.is_dir() else path.parent) / self.file
+        if not path.exists():
+            raise MissingDataError(
+                f"it needs the file {self.file}, with the columns {', '.join(self.columns) or 'that it names'}. "
+                f"Give that file, or its folder, with --data PATH. {self.source}".rstrip()
+            )
+        log = read_log(path, date_order=self.date_order)
+        if not log.attrs["has_header"] and log.shape[1] == len(self.columns):
+            log.columns = self.columns
+        return log
+
+
 class Columns(NamedTuple):
-    """Which columns of a log to use, and how to put them on an even grid; see `resample`."""
+    """Which columns of a log to use, and how to put them on an even grid; see `recordings`."""
 
     inputs: Sequence[str]
     outputs: Sequence[str]
@@ -37,7 +94,9 @@ def _usual_references(log: pd.DataFrame, columns: Columns) -> list[str]:
     return [m[0] for m in matches if not taken & {m[0].lower(), m[1].lower()} and pd.notna(log[m[0]].iloc[0])]
 
 
-def _recordings(name: str, log: pd.DataFrame, columns: Columns, references: Sequence[str]) -> list[Sampled]:
+def _recordings(
+    name: str, log: pd.DataFrame, columns: Columns, references: Sequence[str], split: bool
+) -> list[Sampled]:
     """Those of one file."""
     if columns.input_before and len(columns.input_before) != len(columns.inputs):
         raise FuzzyctlError(
@@ -53,6 +112,7 @@ def _recordings(name: str, log: pd.DataFrame, columns: Columns, references: Sequ
             unit=columns.time_unit,
             dt=columns.dt,
             input_before=columns.input_before,
+            split=split,
         )
     if skipped := log.attrs.get("skipped"):
         parts[0].notes.append(f"{skipped} broken line(s) of the log were skipped, as asked.")
@@ -89,14 +149,14 @@ class LoggedSignals:
     other_columns: Sequence[Callable[[], dict[str, Array]]]
 
     @classmethod
-    def of(cls, logs: Sequence[tuple[str, pd.DataFrame]], columns: Columns) -> Self:
-        """From logs by the names of their files."""
+    def of(cls, logs: Sequence[tuple[str, pd.DataFrame]], columns: Columns, *, split: bool = True) -> Self:
+        """From logs by the names of their files. `split` is that of `recordings`."""
         usual = [_usual_references(log, columns) for _, log in logs]
         references = columns.references or [name for name in usual[0] if all(name in own for own in usual)]
         parts: list[Sampled] = []
         notes: list[str] = []
         for name, log in logs:
-            for part in _recordings(name, log, columns, references):
+            for part in _recordings(name, log, columns, references, split):
                 parts.append(part)
                 _check_alike(logs[0][0], parts[0], name, part)
                 notes += [f"{name}: {note}" if len(logs) > 1 else note for note in part.notes]
@@ -112,6 +172,11 @@ class LoggedSignals:
             missing=[part.missing for part in parts],
             other_columns=[part.others for part in parts],
         )
+
+    @property
+    def readings(self) -> list[pd.DataFrame]:
+        """The outputs, with NaN where they are missing."""
+        return [table.mask(mask) if mask.any() else table for table, mask in zip(self.y, self.missing, strict=True)]
 
     def others(self) -> list[pd.DataFrame]:
         """For each recording, the other columns of numbers that all have, held like inputs and with no holes.
@@ -133,3 +198,42 @@ class LoggedSignals:
 
         missing = [mask[:end] for mask, end in zip(self.missing, ends, strict=True)]
         return replace(self, u=cut(self.u), y=cut(self.y), r=self.r and cut(self.r), missing=missing)
+
+
+class Learnt(NamedTuple):
+    """A model, and what a report must say of it."""
+
+    plant: Plant
+    note: str
+
+
+def fitted(signals: LoggedSignals, max_rules: int, progress: Callable[[float], None] = lambda share: None) -> "NARX":
+    """With no warning of its faults, since the report gives them."""
+    from fuzzyctl.identify import NARX
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ModelWarning)
+        model = NARX(max_rules=max_rules, dt=signals.dt)
+        return model.fit(signals.u, signals.readings, progress, reference=signals.r, others=signals.others)
+
+
+class PlantLog(DataFile):
+    """The table [plant.log]. Its keys are those of `fuzzyctl identify`."""
+
+    inputs: tuple[str, ...] = Field(min_length=1)
+    outputs: tuple[str, ...] = Field(min_length=1)
+    references: tuple[str, ...] = ()
+    time: str | None = None
+    time_unit: str | None = None
+    dt: float | None = None
+    input_before: float | tuple[float, ...] = ()
+    max_rules: int = 8
+
+    def identified(self, job: Job) -> Learnt:
+        """A model of the whole log."""
+        before = self.input_before if isinstance(self.input_before, tuple) else (self.input_before,)
+        columns = Columns(self.inputs, self.outputs, self.references, self.time, self.time_unit, self.dt, before)
+        signals = LoggedSignals.of([(self.file, self.read(job))], columns)
+        with naming(self.file):
+            model = fitted(signals, self.max_rules)
+        return Learnt(model.plant_, f"The model of {self.file} is saved as model.json. {self.source}".rstrip())
