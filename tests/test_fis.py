@@ -12,7 +12,7 @@ from samples import FIXTURES, controllers
 import fuzzyctl as fz
 from fuzzyctl.controllers import PDFLC
 from fuzzyctl.errors import ExportWarning, FisWarning
-from fuzzyctl.formats._fis_reader import from_fis
+from fuzzyctl.formats.languages._fis_reader import from_fis
 from fuzzyctl.fuzzy import Clause, Rule
 from fuzzyctl.loop import LinearPlant
 from fuzzyctl.plants import HDDServo

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import choice
 from fuzzyctl.errors import CoverageWarning, FuzzyctlError
 from fuzzyctl.formats._encoding import decode
-from fuzzyctl.formats._fis_reader import from_fis
-from fuzzyctl.formats._fis_writer import to_fis
 from fuzzyctl.formats._generated import write_sources
 from fuzzyctl.formats.files import PathLike, naming, read_bytes
+from fuzzyctl.formats.languages._fis_reader import from_fis
+from fuzzyctl.formats.languages._fis_writer import to_fis
 from fuzzyctl.formats.saved_json import from_json, to_json
 from fuzzyctl.formats.writing import write_files
 from fuzzyctl.fuzzy import Mamdani, MamdaniType2, Sugeno, SugenoType2
@@ -60,7 +60,8 @@ def load(path: PathLike, *, resolution: int | None = None, block: str | None = N
         if suffix in (".json", ".fis"):
             model = from_fis(decode(data)) if suffix == ".fis" else from_json(data)
         else:
-            from fuzzyctl.formats.languages import from_fcl, from_fll
+            from fuzzyctl.formats.languages._fcl_reader import from_fcl
+            from fuzzyctl.formats.languages._fll_reader import from_fll
 
             model = from_fcl(decode(data), block) if suffix == ".fcl" else from_fll(decode(data))
         if resolution is None or isinstance(model, Sugeno | SugenoType2):
@@ -135,7 +136,7 @@ def save(
         if suffix in (".json", ".fis"):
             data = to_json(model) if suffix == ".json" else to_fis(model).encode()
         else:
-            from fuzzyctl.formats.languages import to_fcl, to_fll
+            from fuzzyctl.formats.languages._writers import to_fcl, to_fll
 
             data = (to_fcl(model, dialect) if suffix == ".fcl" else to_fll(model)).encode()
     write_files({file: data})

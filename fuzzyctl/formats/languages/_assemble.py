@@ -1,13 +1,11 @@
 """Give a draft its meaning. Whatever a system of ours cannot do is refused with its line."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 
 from fuzzyctl.errors import FuzzyctlError, RuleFileWarning
-from fuzzyctl.formats._fis_reader import FAR
-from fuzzyctl.formats.languages._draft import Draft, Section, at, quoted
+from fuzzyctl.formats.languages._draft import FAR, Draft, Section, at, quoted
 from fuzzyctl.formats.languages._rule_reader import Rules
 from fuzzyctl.formats.languages._variables import WEIGHTED, Output, names_of, read_output, with_sets
 from fuzzyctl.formats.languages._words import PARTNERS, meaning
@@ -16,7 +14,6 @@ from fuzzyctl.fuzzy.rules import DUALS
 from fuzzyctl.fuzzy.variables import MAX_VARIABLES
 
 _KEYS = {"and": "conjunction", "or": "disjunction"}
-_REMARKS = 5  # in a warning
 
 
 def _operator(draft: Draft, section: Section, key: str, valid: Collection[str]) -> str:
@@ -215,7 +212,5 @@ def assemble(draft: Draft) -> FuzzySystem:
     system = _build(draft, inputs, outputs, _read_rules(draft, outputs, agreed), agreed)
     _check_memory(draft, system, outputs)
     _check_sums(draft, system, outputs)
-    if remarks := [f"line {line}: {remark}." for line, remark in sorted(draft.remarks)]:
-        more = [f"There are {len(remarks) - _REMARKS} more."] if len(remarks) > _REMARKS else []
-        warnings.warn(" ".join([*remarks[:_REMARKS], *more]), RuleFileWarning, stacklevel=4)
+    draft.warn(RuleFileWarning)
     return system

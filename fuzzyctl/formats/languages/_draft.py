@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -13,9 +14,11 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table, validated
 
+FAR = 1e30  # stands for an infinite corner
 NOTE = "fuzzyctl: "  # starts a comment that holds `Notes`
 _NOTE = re.compile(rf"^[ \t]*(?://|#) {NOTE}(\{{.*)$", re.MULTILINE)
 _QUOTED = 60  # characters of a file in a message
+_REMARKS = 10  # in a warning
 
 
 def at(line: int) -> AbstractContextManager[None]:
@@ -66,7 +69,7 @@ class Statement(NamedTuple):
 
 @dataclass
 class Section:
-    """A variable or a block of rules. Its settings go by FLL's keys in both languages."""
+    """A variable or a block of rules. Its settings go by FLL's keys in FCL too, and in a .fis by its own."""
 
     line: int
     name: str
@@ -101,16 +104,24 @@ class Section:
 
 @dataclass
 class Draft:
-    """One system. In the `dialect` "iec" it has jFuzzyLogic's meaning, and in "fll" and "fcl" fuzzylite's."""
+    """One system. Its `dialect` says whose meaning it has: jFuzzyLogic's ("iec"), MATLAB's ("fis") or fuzzylite's."""
 
     line: int
     name: str
-    dialect: Literal["fll", "fcl", "iec"]
+    dialect: Literal["fll", "fcl", "iec", "fis"]
     notes: Notes
     inputs: list[Section] = field(default_factory=list)
     outputs: list[Section] = field(default_factory=list)
     blocks: list[Section] = field(default_factory=list)
-    remarks: list[tuple[int, str]] = field(default_factory=list)  # by line, for a warning
+    remarks: list[tuple[int, str]] = field(default_factory=list)  # by line: what was read in spite of it
+
+    def warn(self, category: type[Warning], opening: str = "") -> None:
+        """Of the remarks, if there are any."""
+        sentences = [f"line {line}: {remark}." for line, remark in sorted(self.remarks)[:_REMARKS]]
+        if len(self.remarks) > _REMARKS:
+            sentences.append(f"There are {len(self.remarks) - _REMARKS} more.")
+        if sentences:
+            warnings.warn(opening + " ".join(sentences), category, stacklevel=5)
 
 
 class Spellings:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl.errors import FuzzyctlError, unknown
-from fuzzyctl.formats._fis_reader import FAR
-from fuzzyctl.formats.languages._draft import Spellings, quoted
+from fuzzyctl.formats.languages._draft import FAR, Spellings, quoted
 from fuzzyctl.formats.languages._formulas import read_formula
 from fuzzyctl.fuzzy import Consequent, FuzzySet, constant, sigmf, trimf
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats._fis_reader import FAR
-from fuzzyctl.formats.languages._draft import Draft, Section, Spellings, at, quoted
+from fuzzyctl.formats.languages._draft import FAR, Draft, Section, Spellings, at, quoted
 from fuzzyctl.formats.languages._rule_reader import Names
 from fuzzyctl.formats.languages._terms import extent, read_numbers, read_term, singleton, through
 from fuzzyctl.formats.languages._words import meaning

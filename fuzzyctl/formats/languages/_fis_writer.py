@@ -4,12 +4,12 @@ import json
 import re
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from fuzzyctl.errors import ExportWarning, FuzzyctlError
-from fuzzyctl.formats._fis_reader import CURVED_LAG, FAR, REAL_NAME, SETTINGS, SILENT_RULES, has_curved_lag
+from fuzzyctl.formats.languages._draft import FAR
+from fuzzyctl.formats.languages._fis_reader import CURVED_LAG, REAL_NAME, SETTINGS, SILENT_RULES, has_curved_lag
 from fuzzyctl.fuzzy import (
     Clause,
     Consequent,
@@ -169,7 +169,7 @@ def _losses(system: FuzzySystem) -> list[str]:
     return [fact for fact, holds in facts.items() if holds]
 
 
-def to_fis(system: Any) -> str:
+def to_fis(system: object) -> str:
     """The text of a .fis file. What the format cannot hold is refused, or stated in a warning and a comment."""
     if not isinstance(system, FuzzySystem):
         raise FuzzyctlError(
