@@ -124,7 +124,11 @@ class Stress(Displayed):
         return abs(self.beyond.fails.step) if self.beyond and self.beyond.fails else None
 
     def _headline(self) -> str:
-        found = {"a limit cycle": self.limit_cycle, "divergence": self.diverges_from, "a failing case": self.failures}
+        found = {
+            "a limit cycle": self.limit_cycle,
+            "divergence": self.diverges_from,
+            "a failing case": self.failures or self.unsettled,
+        }
         return f"{self.runs} long runs found {' and '.join(name for name, seen in found.items() if seen) or 'no fault'}"
 
     def _table(self) -> dict[str, object]:

@@ -1,7 +1,6 @@
 """A controller inside someone else's loop."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +8,6 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
-from fuzzyctl.loop.channels import Channels, Labels
 from fuzzyctl.loop.contracts import Controller, limit_rows, same_period
 from fuzzyctl.loop.engine import HIGH, HOLDS, LOW, SAFE, guard_of, guarded_step
 from fuzzyctl.loop.kernels import controller_kernel, start_state
@@ -141,7 +139,7 @@ class RunningController:
         np.copyto(self.safe, given, where=guard[:, HOLDS] > 0)
         return self._u.item() if self._u.size == 1 else self._u.copy()
 
-    def step(self, r: Any, y: Any) -> Any:
+    def step(self, r: ArrayLike, y: ArrayLike) -> float | Array:
         """The command for this sample, within the limits: a float, or an array if there are several.
 
         `r` has an entry for each tracked output, and `y` for each output. Where there is one, a float will do.
@@ -158,46 +156,3 @@ class RunningController:
         elif self._status:
             warnings.warn("a signal is not finite; sending the safe command.", SignalWarning, stacklevel=2)
         return self._u.item() if self._u.size == 1 else self._u.copy()
-
-
-def _block_labels(channels: Channels) -> Labels:
-    """Those by which python-control connects the block to its plant. It keeps the dot for a system's name."""
-    if channels.is_named:
-        groups = channels.labels.r, channels.outputs, channels.inputs
-        return Labels(*(tuple(name.replace(".", "_") for name in names) for names in groups))
-
-    def numbered(signal: str, count: int) -> tuple[str, ...]:
-        return (signal,) if count == 1 else tuple(f"{signal}[{i}]" for i in range(count))
-
-    return Labels(*map(numbered, "ryu", map(len, (channels.tracked, channels.outputs, channels.inputs))))
-
-
-def as_nlsys(start: RunningController, name: str | None) -> Any:
-    """See `Controller.to_control`. The block's state is the change in the controller's, and in any held command."""
-    import control
-
-    controller = start.controller
-    channels = controller.named_channels
-    n = len(channels.tracked)
-    holds = np.isnan(controller.safe_commands)
-
-    def whole_state(running: RunningController) -> Array:
-        return np.concatenate([running.state, running.safe[holds]])
-
-    origin = whole_state(start)
-
-    def advanced(x: Array, ry: Array) -> RunningController:
-        start.state[:], start.safe[holds] = np.split(origin + x, [start.state.size])
-        start.command(ry[:n], ry[n:])
-        return start
-
-    r, y, u = _block_labels(channels)
-    return control.nlsys(
-        lambda t, x, ry, params: whole_state(advanced(x, ry)) - origin,
-        lambda t, x, ry, params: advanced(x, ry)._u.copy(),
-        inputs=[*r, *y],
-        outputs=list(u),
-        states=origin.size,
-        dt=controller.dt,
-        name=name,
-    )

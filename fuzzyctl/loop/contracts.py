@@ -18,6 +18,8 @@ from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop.channels import Channels, as_names
 
 if TYPE_CHECKING:
+    from control import NonlinearIOSystem, StateSpace
+
     from fuzzyctl.loop._running import RunningController
     from fuzzyctl.loop.law import Law
 
@@ -381,11 +383,52 @@ class Controller(_Block):
 
         return RunningController(self, u)
 
-    def to_control(self, name: str | None = None, *, u: ArrayLike | None = None) -> Any:
-        """A discrete python-control `nlsys` with inputs r and y and output u. Its zero state is `start(u)`.
+    def to_control(self, name: str | None = None, *, u: ArrayLike | None = None) -> NonlinearIOSystem:
+        """The controller as a block for `control.interconnect`, with its limits and its nonlinearity.
 
-        Named channels keep the plant's names, with "r_" before those of the references.
+        Parameters
+        ----------
+        name : of the python-control system
+        u : the command from which it takes over, as in `start`
+
+        Returns
+        -------
+        A discrete python-control `nlsys` with inputs r and y, output u, and named states. Named channels keep the
+        plant's names, with "r_" before those of the references. Its zero state is `start(u)`. That is before the first
+        sample and no equilibrium, so use `control.linearize` at an operating point, or else `linearize`.
+
+        Examples
+        --------
+        >>> from fuzzyctl.controllers import PID
+        >>> PID(2.0, 0.5, dt=0.1).to_control().input_labels
+        ['r', 'y']
         """
-        from fuzzyctl.loop._running import as_nlsys
+        from fuzzyctl.loop._control_systems import as_nlsys
 
         return as_nlsys(self.start(u), name)
+
+    def linearize(self, y: ArrayLike | None = None, *, name: str | None = None) -> StateSpace:
+        """The controller's linear model at rest, without its limits. `margins` measures the same model.
+
+        At a kink, as a Mamdani table has at rest, each gain of the rules is the mean of its two slopes.
+
+        Parameters
+        ----------
+        y : the operating point: each output, with its reference equal to it. By default the controller's `origin`.
+        name : of the python-control system
+
+        Returns
+        -------
+        A discrete python-control `StateSpace` from r and y to u, as deviations from that point. Its signals are named
+        as in `to_control`, and its states are those that r or y moves and u shows.
+
+        Examples
+        --------
+        >>> from fuzzyctl.controllers import PID
+        >>> linear = PID(2.0, 0.5, b=0.5, dt=0.1).linearize()
+        >>> linear.state_labels, linear.D.tolist()
+        (['integral'], [[1.05, -2.05]])
+        """
+        from fuzzyctl.loop._control_systems import linearised
+
+        return linearised(self, y, name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_OVERSHOOT = 1000  # percent
-_SHOWN_SWINGS = 3.0  # times the median of the controllers', so that one which runs away does not flatten the rest
 _FRAMES = 9
 _PANEL_INCHES = (5.6, 2.4)
 _LEGEND_INCHES = 0.9
@@ -52,26 +52,33 @@ class _Panel:
     x_label: str
     y_label: str
     lines: Sequence[tuple[Array, Array, Style]]
+    settles: Sequence[bool]
     band: tuple[float, float] | None = None
     bounds: Sequence[float] = ()
     is_command: bool = False
+
+    def _span(self) -> tuple[float, float]:
+        """Of the loops that settle, or else of the calmer half, so that one which runs away flattens no other."""
+        signals = [values[np.isfinite(values)] for _, values, _ in self.lines]
+        swings = np.array([np.ptp(values) for values in signals])
+        is_calm = self.settles if any(self.settles) else swings <= np.median(swings)
+        shown = np.hstack([*compress(signals, is_calm), *(self.band or ())])
+        return float(shown.min()), float(shown.max())
 
     def draw(self, axes: "Axes") -> None:
         for t, values, style in self.lines:
             axes.plot(t, values, drawstyle="steps-post" if self.is_command else "default", **style)
         if self.band:
             axes.axhspan(*self.band, color="#d9dee4", linewidth=0)
-        signals = [values for _, values, _ in self.lines]
-        start = signals[0][0]
-        reach = _SHOWN_SWINGS * np.median([np.ptp(values[np.isfinite(values)]) for values in signals])
         low, high = axes.get_ylim()
-        if reach > 0 and not self.is_command:
-            low = max(low, start - reach)
-            high = min(high, start + reach)
+        least, most = self._span()
+        if room := most - least:
+            low = max(low, least - room)
+            high = min(high, most + room)
         for bound in filter(np.isfinite, self.bounds):
             axes.axhline(bound, color="k", linewidth=0.8, linestyle="--")
-            low = min(low, bound - 0.05 * abs(bound - start))
-            high = max(high, bound + 0.05 * abs(bound - start))
+            low = min(low, bound - 0.05 * (high - low))
+            high = max(high, bound + 0.05 * (high - low))
         axes.set_ylim(low, high)
 
 
@@ -97,6 +104,7 @@ def _panels(comparison: Comparison, case: str) -> Iterator[_Panel]:
     size, unit = time_unit(end)
     time = f"time ({unit})"
     styles = line_styles(comparison).values()
+    settles = [entry.score.all_settled for entry in comparison.entries]
     plain_names = {"y": "output", "u": "command"}
 
     def lines(signals: Sequence[Array], column: int) -> list[tuple[Array, Array, Style]]:
@@ -115,14 +123,13 @@ def _panels(comparison: Comparison, case: str) -> Iterator[_Panel]:
             width = float(task.bands(np.array(step)))
             band = (target - width, target + width)
         elif i in channels.tracked and not bounds:
-            name = f"error of {name}"
+            name = "error" if output in plain_names else f"error of {name}"
             shown = lines([trace.r - trace.tracked_y for trace in traces], channels.tracked.index(i))
-        yield _Panel(name, time, with_unit(name, units.outputs[i]), shown, band, bounds)
+        yield _Panel(name, time, with_unit(name, units.outputs[i]), shown, settles, band, bounds)
     for i, command in enumerate(channels.inputs):
         name = plain_names.get(command, command)
-        yield _Panel(
-            name, time, with_unit(name, units.inputs[i]), lines([trace.u for trace in traces], i), is_command=True
-        )
+        shown = lines([trace.u for trace in traces], i)
+        yield _Panel(name, time, with_unit(name, units.inputs[i]), shown, settles, is_command=True)
 
 
 def responses(comparison: Comparison, case: str) -> list[Picture]:

@@ -1,0 +1,141 @@
+"""A controller as a python-control system: a nonlinear block, or its linearisation."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._checks import finite_array
+from fuzzyctl._jit import Array
+from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop._running import RunningController
+from fuzzyctl.loop.channels import Channels, Labels
+from fuzzyctl.loop.contracts import Controller
+from fuzzyctl.loop.controller_linearisation import two_degrees_of_freedom
+from fuzzyctl.loop.state_space import blocks, on_path
+from fuzzyctl.loop.tick import FORCED, GIVEN, MISSED, MODE, OFFSET, RESET, RUN, STARTED, state_names
+
+if TYPE_CHECKING:
+    from control import NonlinearIOSystem, StateSpace
+
+_COPIES = ("", "_copy1", "_copy2")  # of a latched value
+_SMALL = 1e-5  # of the largest output, or of 1: the change over which a controller with no formula is differenced
+
+
+def _labels(channels: Channels) -> Labels:
+    """Those by which python-control connects the block to its plant. It keeps the dot for a system's name."""
+    if channels.is_named:
+        groups = channels.labels.r, channels.outputs, channels.inputs
+        return Labels(*(tuple(name.replace(".", "_") for name in names) for names in groups))
+
+    def numbered(signal: str, count: int) -> tuple[str, ...]:
+        return (signal,) if count == 1 else tuple(f"{signal}[{i}]" for i in range(count))
+
+    return Labels(*map(numbered, "ryu", map(len, (channels.tracked, channels.outputs, channels.inputs))))
+
+
+def _names(controller: Controller, n_states: int) -> list[str]:
+    """Of each state of its kernel. One that has no name is numbered."""
+    known = {place: name for name, place in controller.state_places.items()}
+    return [known.get(place, f"state{place}") for place in range(n_states)]
+
+
+class _Block:
+    """A running controller with its state passed in and out, as the change from its start.
+
+    A state that keeps its value is a pole at 1 to python-control, which linearises by moving one state at a time. So
+    the block leaves out those that can never change, and clears the safe command that was sent once it is not needed.
+    What remains is the offset for bumpless transfer, which the first sample sets for good. It is latched as the
+    median of three copies, which no move of one of them changes.
+    """
+
+    def __init__(self, running: RunningController) -> None:
+        controller = running.controller
+        self._running = running
+        self._holds = np.isnan(controller.safe_commands)
+        self._start = self._whole_state()
+        held = [name for name, holds in zip(state_names(controller, "held"), self._holds, strict=True) if holds]
+        names = [*_names(controller, running.state.size), *held]
+        places = controller.state_places
+        constant: set[str] = set()
+        self._flags: list[int] = []
+        self._forced: list[int] = []
+        self._resets: dict[int, int] = {}  # by the place of their offset
+        if law := controller.as_law:
+            used = law.written({name: float(value) for name, value in law.constants().items()}).states
+            constant = places.keys() - {state.name for state in used} | {
+                *state_names(law, GIVEN),
+                *state_names(law, RESET),
+            }
+            if self._start[places[MODE]] == RUN:
+                constant |= {MODE, *state_names(law, OFFSET)}
+            pairs = zip(state_names(law, OFFSET), state_names(law, RESET), strict=True)
+            self._resets = {places[offset]: places[reset] for offset, reset in pairs if offset not in constant}
+            self._flags = [place for name, place in places.items() if name in (MODE, MISSED) or name.endswith(STARTED)]
+            self._forced = [places[name] for name in state_names(law, FORCED) if name in places]
+        self._missed = places.get(MISSED)
+        #: For each state of the block by name, its place in the controller's.
+        self.places = {
+            f"{name}{suffix}".replace(".", "_"): place
+            for place, name in enumerate(names)
+            if name not in constant
+            for suffix in (_COPIES if place in self._resets else _COPIES[:1])
+        }
+        self._places = np.array(list(self.places.values()), dtype=np.intp)
+
+    def _whole_state(self) -> Array:
+        return np.concatenate([self._running.state, self._running.safe[self._holds]])
+
+    def command(self, x: Array, ry: Array) -> Array:
+        running = self._running
+        state = self._start.copy()
+        state[self._places] += x
+        state[self._flags] = np.rint(state[self._flags])
+        for offset, reset in self._resets.items():
+            state[offset] = state[reset] = sorted(x[self._places == offset])[1]
+        running.state[:], running.safe[self._holds] = np.split(state, [running.state.size])
+        n_references = len(ry) - running.controller.n_measurements
+        return running.command(ry[:n_references], ry[n_references:]).copy()
+
+    def update(self, x: Array, ry: Array) -> Array:
+        self.command(x, ry)
+        state = self._whole_state()
+        if self._missed is not None and not state[self._missed]:
+            state[self._forced] = 0.0
+        return (state - self._start)[self._places]
+
+
+def as_nlsys(start: RunningController, name: str | None) -> "NonlinearIOSystem":
+    """See `Controller.to_control`."""
+    import control
+
+    block = _Block(start)
+    r, y, u = _labels(start.controller.named_channels)
+    return control.nlsys(
+        lambda t, x, ry, params: block.update(x, ry),
+        lambda t, x, ry, params: block.command(x, ry),
+        inputs=[*r, *y],
+        outputs=list(u),
+        states=list(block.places),
+        dt=start.controller.dt,
+        name=name,
+    )
+
+
+def linearised(controller: Controller, point: ArrayLike | None, name: str | None) -> "StateSpace":
+    """See `Controller.linearize`."""
+    import control
+
+    r, y, u = _labels(controller.named_channels)
+    if point is None:
+        point = np.broadcast_to(getattr(controller.unfiltered, "origin", 0.0), len(y))
+    origin = finite_array("y", point).ravel()
+    if origin.size != len(y):
+        raise FuzzyctlError(f"y must be {len(y)} number(s), one for each of {', '.join(y)}; not {point!r}.")
+    system, names = two_degrees_of_freedom(controller, tuple(origin.tolist()), _SMALL * max(1.0, np.abs(origin).max()))
+    a, b, c, d = blocks(system, len(r) + len(y))
+    kept = np.flatnonzero(on_path(np.ascontiguousarray(system), len(a)))
+    names = names or _names(controller, len(a))
+    states = [names[place].replace(".", "_") for place in kept]
+    matrices = a[np.ix_(kept, kept)], b[kept], c[:, kept], d
+    return control.ss(*matrices, controller.dt, inputs=[*r, *y], outputs=list(u), states=states, name=name)
