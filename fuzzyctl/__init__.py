@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.3.0"
 
@@ -71,7 +71,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     """Import a public name at its first use, lowest layer first, so that `import fuzzyctl` is instant."""
     if name in __all__:
         for layer in ("errors", "fuzzy", "loop", "task", "analysis", "design", "formats", "report", "scenario"):

@@ -1,7 +1,7 @@
 """Plots of a fuzzy system. Each draws on matplotlib axes, new ones if none are given, and returns them."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FILL = "#b9d7ea"
-_RULES_SHARE, _GAP = 0.62, 0.05  # of the height of the axes, and between their parts
+_RULES_SHARE = 0.62  # of the height of the axes
+_GAP = 0.05  # between their parts
 
 
-def _axes(ax: Any) -> Any:
+def _axes(ax: "Axes | None") -> "Axes":
     if ax is not None:
         return ax
     import matplotlib.pyplot as plt
@@ -27,13 +28,26 @@ def _axes(ax: Any) -> Any:
     return plt.subplots(layout="constrained")[1]
 
 
-def plot_sets(system: FuzzySystem, variable: str | None = None, ax: Any = None) -> Any:
+def plot_sets(system: FuzzySystem, variable: str | None = None, ax: "Axes | None" = None) -> "Axes":
     """The membership functions of one variable; by default the first input.
 
     A singleton is a stem with a dot, and the footprint of a type-2 set is shaded.
+
+    Returns
+    -------
+    The matplotlib axes: `ax`, or else new ones.
+
+    Examples
+    --------
+    >>> from fuzzyctl import Mamdani, Variable
+    >>> e, u = (Variable.triangles(name, (-1, 1), ["low", "high"]) for name in "eu")
+    >>> system = Mamdani([e], [u], ["if e is low then u is low", "if e is high then u is high"])
+    >>> plot_sets(system, "u").get_xlabel()
+    'u'
     """
     variables = {v.name: v for v in (*system.inputs, *system.outputs)}
-    shown, ax = variables[choice("variable", variable or system.inputs[0].name, variables)], _axes(ax)
+    shown = variables[choice("variable", variable or system.inputs[0].name, variables)]
+    ax = _axes(ax)
     sets = shown.sets
     for i, (name, term) in enumerate(sets.items()):
         ax.plot(*term.outline(*shown.range, 400), color=colour(i), label=literal(name))
@@ -48,14 +62,31 @@ def plot_sets(system: FuzzySystem, variable: str | None = None, ax: Any = None) 
 
 
 def plot_surface(
-    system: FuzzySystem, inputs: Sequence[str] | None = None, output: str | None = None,
-    at: Mapping[str, float] | None = None, ax: Any = None,
-) -> Any:  # fmt: skip
+    system: FuzzySystem,
+    inputs: Sequence[str] | None = None,
+    output: str | None = None,
+    at: Mapping[str, float] | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """An output over one or two inputs; by default the first ones. Where no rule fires, the plot is blank.
 
     The other inputs are held at their values in `at`, or in the middle of their ranges.
+
+    Returns
+    -------
+    The matplotlib axes: `ax`, or else new ones.
+
+    Examples
+    --------
+    >>> from fuzzyctl import Mamdani, Variable
+    >>> e, u = (Variable.triangles(name, (-1, 1), ["low", "high"]) for name in "eu")
+    >>> system = Mamdani([e], [u], ["if e is low then u is low", "if e is high then u is high"])
+    >>> plot_surface(system).get_ylabel()
+    'u'
     """
-    names, outputs, ax = [v.name for v in system.inputs], [v.name for v in system.outputs], _axes(ax)
+    names = [v.name for v in system.inputs]
+    outputs = [v.name for v in system.outputs]
+    ax = _axes(ax)
     varied = [names.index(choice("input", name, names)) for name in (inputs or names)[:2]]
     column = outputs.index(choice("output", output or outputs[0], outputs))
     held = {choice("input", name, names): value for name, value in (at or {}).items()}
@@ -101,15 +132,31 @@ def _draw_output_set(system: FuzzySystem, output: Variable, point: Array, ax: "A
     ax.set(xlabel=literal(label), ylim=(0, 1.05 * degrees.max(initial=1.0)))
 
 
-def plot_rules(system: FuzzySystem, x: Named, ax: Any = None, *, outputs: Sequence[str] | None = None) -> Any:
+def plot_rules(
+    system: FuzzySystem, x: Named, ax: "Axes | None" = None, *, outputs: Sequence[str] | None = None
+) -> "Axes":
     """The twelve strongest rules at one point, in words, and below them the aggregated sets of some outputs.
 
     By default these are the first three outputs; `outputs=[]` leaves them out. Their axes are `ax.child_axes`.
+
+    Returns
+    -------
+    The matplotlib axes: `ax`, or else new ones.
+
+    Examples
+    --------
+    >>> from fuzzyctl import Mamdani, Variable
+    >>> e, u = (Variable.triangles(name, (-1, 1), ["low", "high"]) for name in "eu")
+    >>> system = Mamdani([e], [u], ["if e is low then u is low", "if e is high then u is high"])
+    >>> [label.get_text() for label in plot_rules(system, [0.5]).get_yticklabels()]
+    ['rule 2', 'rule 1']
     """
     point = finite_array("the point", by_name("the point", x, [v.name for v in system.inputs])).ravel()
     known = {variable.name: variable for variable in system.outputs}
     shown = [known[choice("output", name, known)] for name in (list(known)[:3] if outputs is None else outputs)]
-    strengths, sentences, ax = system.firing_strengths(point), system.sentences(), _axes(ax)
+    strengths = system.firing_strengths(point)
+    sentences = system.sentences()
+    ax = _axes(ax)
     fired = [r for r in np.argsort(-strengths, kind="stable")[:12].tolist() if strengths[r] > 0]
     ax.barh(range(len(fired)), strengths[fired], color=_FILL)
     if isinstance(system, Type2System):

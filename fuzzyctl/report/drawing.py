@@ -5,7 +5,7 @@ import io
 import math
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from fuzzyctl.report.page import Picture
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
+    from matplotlib.typing import RcKeyType
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b6b6b", "#8c6d31")
 
 _QUIET = 0.02  # of the largest error
 _LEGEND_COLUMNS = 3
-STYLE: Any = {
+STYLE: "dict[RcKeyType, object]" = {
     "font.size": 10,
     "legend.fontsize": 8.5,
     "legend.frameon": False,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pydantic import ConfigDict
 
@@ -60,9 +60,8 @@ class TransferFunction(Table):
             [[finite_array(name, entry).ravel() for entry in row] for row in matrix]
             for name, matrix in (("num", num), ("den", den))
         )
-        if not any(entry.any() for row in tops for entry in row) or not all(
-            entry.size for row in tops for entry in row
-        ):
+        numerators = [entry for row in tops for entry in row]
+        if not any(entry.any() for entry in numerators) or not all(entry.size for entry in numerators):
             raise FuzzyctlError("num needs a coefficient that is not 0.")
         if not all(entry.any() for row in bottoms for entry in row):
             raise FuzzyctlError("den needs a coefficient that is not 0.")
@@ -82,8 +81,12 @@ class _Sampling(Table):
     output_names: tuple[str, ...] | None = None
     input_names: tuple[str, ...] | None = None
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, object]:
         return self.model_dump(include=set(_Sampling.model_fields), exclude_none=True)
+
+    def plant_of(self, system: "control.InputOutputSystem") -> Plant:
+        others = {name: value for name, value in self.fields().items() if name != "dt"}
+        return (LinearPlant if is_lti(system) else ControlPlant).from_control(system, dt=self.dt, **others)
 
 
 class _TransferFunctionPlant(TransferFunction, _Sampling):
@@ -101,15 +104,14 @@ class _Common(Table):
     file: str | None = None
 
 
-def _adopt(found: Any, settings: Mapping[str, Any]) -> Plant:
+def _adopt(found: object, settings: Mapping[str, object]) -> Plant:
     """A plant from a class, an instance, a python-control system, or a function that returns one of those."""
     if isinstance(found, type) and issubclass(found, Plant):
         return construct(found, settings)
     if isinstance(found, Plant):
         return found.replace(**validated(_Sampling, settings).fields())
     if hasattr(found, "isctime"):
-        kind: Any = LinearPlant if is_lti(found) else ControlPlant
-        return kind.from_control(found, **validated(_Sampling, settings).fields())
+        return validated(_Sampling, settings).plant_of(found)
     if callable(found) and not isinstance(found, type) and hasattr(made := found(), "dt"):
         return _adopt(made, settings)
     raise FuzzyctlError(
@@ -117,10 +119,10 @@ def _adopt(found: Any, settings: Mapping[str, Any]) -> Plant:
     )
 
 
-def _build(kind: str, settings: Mapping[str, Any], folder: Path) -> Plant:
+def _build(kind: str, settings: Mapping[str, object], folder: Path) -> Plant:
     if kind.lower() == "transfer_function":
         given = validated(_TransferFunctionPlant, settings)
-        return LinearPlant.from_control(given.system(), **given.fields())
+        return given.plant_of(given.system())
     if kind.lower() == "state_space":
         matrix = {key: value for key, value in settings.items() if key.lower() == "delay" and isinstance(value, list)}
         linear = construct(LinearPlant, {key: value for key, value in settings.items() if key not in matrix})
@@ -138,7 +140,9 @@ def _build(kind: str, settings: Mapping[str, Any], folder: Path) -> Plant:
     return _adopt(plugins.find("plants", kind), settings)
 
 
-def read_plant(table: Mapping[str, Any], folder: Path, learnt: Plant | None = None, track: Sequence[str] = ()) -> Plant:
+def read_plant(
+    table: Mapping[str, object], folder: Path, learnt: Plant | None = None, track: Sequence[str] = ()
+) -> Plant:
     """Build the plant, or adopt one that was `learnt`, at its operating point. Files are looked for in `folder`."""
     common = validated(_Common, table)
     settings = ({"type": common.file} if common.file else {}) | (common.model_extra or {})

@@ -4,7 +4,6 @@ import os
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from fuzzyctl import plugins
 from fuzzyctl._checks import choice, whole
@@ -22,7 +21,7 @@ from fuzzyctl.scenario.experiments.runner import KINDS, ExperimentScenario
 _MODEL_FILES = {"identify": ["model.json"], "distill": ["controllers/distilled.json"]}
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, object]:
     """A scenario file's tables. The names of the tables may be in any letter case."""
     try:
         document = tomllib.loads(read_bytes(path, 4).decode("utf-8-sig"))
@@ -37,10 +36,18 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def list_scenarios() -> dict[str, str]:
-    """The title of each built-in or installed scenario, by name."""
-    return {
-        name: read_toml(Path(plugins.find("scenarios", name))).get("title", "") for name in plugins.names("scenarios")
-    }
+    """The built-in and installed scenarios.
+
+    Returns
+    -------
+    The title of each, by its name.
+
+    Examples
+    --------
+    >>> "hdd_servo" in list_scenarios()
+    True
+    """
+    return {name: str(read_toml(locate(name)).get("title", "")) for name in plugins.names("scenarios")}
 
 
 def locate(scenario: PathLike) -> Path:
@@ -50,12 +57,12 @@ def locate(scenario: PathLike) -> Path:
     return path if is_file else Path(plugins.find("scenarios", path.name))
 
 
-def prepare(document: Mapping[str, Any], job: Job) -> ControlScenario | ExperimentScenario:
+def prepare(document: Mapping[str, object], job: Job) -> ControlScenario | ExperimentScenario:
     """Check a scenario's whole file.
 
     The result's `run()` does the long work and returns an `Outcome`, whose models are named in its `model_files`.
     """
-    kind = choice("kind", document.get("kind", "control"), ("control", *KINDS))
+    kind = choice("kind", str(document.get("kind", "control")), ("control", *KINDS))
     if kind in KINDS:
         return ExperimentScenario(kind, document, job)
     return ControlScenario(document, job)
@@ -84,7 +91,20 @@ def run_scenario(
     data: PathLike | None = None,
     stage: Callable[[str], Progress] = silent,
 ) -> tuple[Outcome, Path]:
-    """Run a scenario, given by name or as a .toml file. Returns its outcome and the folder it was written to."""
+    """Run a scenario and write its results, as `fuzzyctl run` does.
+
+    Parameters
+    ----------
+    scenario : a name from `list_scenarios`, or a .toml file
+    out : the folder for the results; by default the first of out, out/NAME, out/NAME-2, ... that is free
+    seed : the same seed gives the same results
+    data : the data file, for a scenario that needs one
+    stage : called with the name of each stage; returns the function that is told the share of it that is done
+
+    Returns
+    -------
+    The `Outcome`, and the folder that it was written to.
+    """
     path = locate(scenario)
     job = Job(path.stem, path.parent, whole("the seed", seed, 0), None if data is None else Path(data), stage)
     inputs: list[Path] = []

@@ -2,12 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 from fuzzyctl.errors import FuzzyctlError, unknown
 
+if TYPE_CHECKING:
+    from fuzzyctl.cluster.estimator import Clusterer
 
-def split_type(table: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+T = TypeVar("T")
+
+
+def split_type(table: Mapping[str, object]) -> tuple[str, dict[str, object]]:
     """A table's `type`, and its other keys."""
     settings = {"type" if key.lower() == "type" else key: value for key, value in table.items()}
     if not isinstance(kind := settings.pop("type", None), str):
@@ -15,7 +20,7 @@ def split_type(table: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     return kind, settings
 
 
-def choose(table: Mapping[str, Any], choices: Mapping[str, Callable[..., Any]], **supplied: Any) -> Any:
+def choose(table: Mapping[str, object], choices: Mapping[str, Callable[..., T]], **supplied: object) -> T:
     """Call the choice that `type` names with the table's other keys, and with those of `supplied` that it takes."""
     kind, settings = split_type(table)
     function = {name.lower(): function for name, function in choices.items()}.get(kind.lower())
@@ -33,7 +38,7 @@ def choose(table: Mapping[str, Any], choices: Mapping[str, Callable[..., Any]], 
     return function(**arguments)
 
 
-def read_clusterer(table: Mapping[str, Any], seed: int | None = None) -> Any:
+def read_clusterer(table: Mapping[str, object], seed: int | None = None) -> "Clusterer":
     """A method of `fuzzyctl.cluster`."""
     from fuzzyctl.cluster.methods import METHODS
 

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from functools import reduce
 from importlib import import_module, invalidate_caches
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 
@@ -16,7 +15,7 @@ import fuzzyctl
 from fuzzyctl.errors import FuzzyctlError
 
 
-def import_object(reference: str, folder: Path) -> Any:
+def import_object(reference: str, folder: Path) -> object:
     """What "module:name" refers to. The module may lie beside the scenario file, or in the working folder."""
     module, _, name = reference.rpartition(":")
     places = [str(folder.resolve()), str(Path.cwd())]

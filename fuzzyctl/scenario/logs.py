@@ -182,14 +182,14 @@ def _plant_and_task(path: Path) -> tuple[Plant, Task | None]:
         return plant, None
     with naming(path):
         document = read_toml(path)
-        if not isinstance(document.get("plant"), dict):
+        if not isinstance(plant_table := document.get("plant"), dict):
             raise FuzzyctlError("it needs a [plant] table.")
-        task = (
-            read_task(document["task"], document.get("timing"), path.parent)
-            if isinstance(document.get("task"), dict)
-            else None
-        )
-        return read_plant(document["plant"], path.parent), task
+        task = None
+        if isinstance(task_table := document.get("task"), dict):
+            if not isinstance(timing := document.get("timing"), dict | None):
+                raise FuzzyctlError("timing must be a table.")
+            task = read_task(task_table, timing, path.parent)
+        return read_plant(plant_table, path.parent), task
 
 
 def distill_log(

@@ -5,12 +5,14 @@ import itertools
 import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import choice, finite_array
 from fuzzyctl._jit import Array
@@ -25,8 +27,11 @@ from fuzzyctl.report import plot_rules, plot_sets, plot_surface
 from fuzzyctl.scenario._job import as_csv
 from fuzzyctl.scenario._log_files import LogFile
 
-PANEL_INCHES = (5, 3.6)
-DOTS_PER_INCH = 110
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_PANEL_INCHES = (5, 3.6)
+_DOTS_PER_INCH = 110
 
 _INCHES_PER_METRE = 1 / 0.0254
 # How matplotlib starts and ends a PNG file. An image editor writes other chunks, or these in another order.
@@ -42,12 +47,12 @@ def _is_our_picture(path: Path) -> bool:
     if not (png := _MATPLOTLIB_PNG.fullmatch(plain_contents(path) or b"")):
         return False
     width, height, dots_per_metre = map(int.from_bytes, png.groups())
-    panel_width, panel_height = (round(inches * DOTS_PER_INCH) for inches in PANEL_INCHES)
+    panel_width, panel_height = (round(inches * _DOTS_PER_INCH) for inches in _PANEL_INCHES)
     has_whole_panels = width % panel_width == 0 and height % panel_height == 0
-    return has_whole_panels and dots_per_metre == round(DOTS_PER_INCH * _INCHES_PER_METRE)
+    return has_whole_panels and dots_per_metre == round(_DOTS_PER_INCH * _INCHES_PER_METRE)
 
 
-def default_picture_file(model_file: Path) -> Path:
+def _default_picture_file(model_file: Path) -> Path:
     """NAME.png in the working folder, or NAME-2.png and so on if that is the user's."""
     numbered = (f"{model_file.stem}-{number}" for number in itertools.count(2))
     paths = (Path(f"{stem}.png") for stem in itertools.chain([model_file.stem], numbered))
@@ -57,7 +62,7 @@ def default_picture_file(model_file: Path) -> Path:
 _MAX_PANELS = 18
 
 
-def rules_in(model: Any) -> FuzzySystem | None:
+def rules_in(model: object) -> FuzzySystem | None:
     """The fuzzy system that a saved model is or holds."""
     found = model if isinstance(model, FuzzySystem) else getattr(model, "system", getattr(model, "system_", None))
     return found if isinstance(found, FuzzySystem) else None
@@ -71,11 +76,11 @@ def describe(file: Path) -> str:
     return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
 
 
-def _signature(model: Any) -> tuple[list[str], list[str], Any]:
+def _signature(model: object) -> tuple[list[str], list[str], Callable[[Array], ArrayLike]]:
     """The names of a model's inputs and outputs, and the function from rows to rows."""
     if isinstance(model, Controller):
         running, (r, y, u) = model.start(), model.named_channels.labels
-        return [*r, *y], list(u), lambda rows: [running.step(row[: len(r)], row[len(r) :]) for row in rows]
+        return [*r, *y], list(u), lambda rows: np.array([running.step(row[: len(r)], row[len(r) :]) for row in rows])
     if isinstance(model, Plant):  # Each row's output is the one after its input has acted.
         _, y, u = Channels.of(model.n_outputs, model.n_inputs, model.output_names, model.input_names).labels
         return list(u), list(y), lambda rows: respond(model, np.vstack([rows, rows[-1]]))[1:]
@@ -109,7 +114,7 @@ def evaluate_file(file: Path, values: Sequence[float], table: TableFile | None, 
     return "".join(f"{name} = {value:.10g}\n" for name, value in zip(outputs, results[0], strict=True))
 
 
-def _step_response(model: Any, ax: Any) -> None:
+def _step_response(model: Controller | Plant, ax: "Axes") -> None:
     inputs, outputs, function = _signature(model)
     rows = np.zeros((60, len(inputs))) + (model.rest_input() if isinstance(model, Plant) else 0)
     rows[:, 0] += 1
@@ -127,22 +132,22 @@ def plot_file(file: Path, out: Path | None, at: str | None) -> Path:
     """Draw a saved model into an image file, and return that file."""
     from matplotlib.figure import Figure
 
-    model, out = load(file), out or default_picture_file(file)
+    model, out = load(file), out or _default_picture_file(file)
     check_differs(out, file)
     kind = choice("kind of image", out.suffix.lower(), (".png", ".svg", ".pdf"))[1:]
-    panels: list[Any] = [lambda ax: _step_response(model, ax)]
+    panels: list[Callable[[Axes], object]] = []
     if system := rules_in(model):
-        with_sets = [v for v in (*system.inputs, *system.outputs) if v.sets]
-        panels = [lambda ax: plot_rules(system, at.split(","), ax)] if at else []
-        panels += [lambda ax, v=v: plot_surface(system, output=v.name, ax=ax) for v in system.outputs]
-        panels = [*panels, *(lambda ax, v=v: plot_sets(system, v.name, ax) for v in with_sets)][:_MAX_PANELS]
+        panels += [partial(plot_rules, system, at.split(","))] if at else []
+        panels += [partial(plot_surface, system, None, v.name, None) for v in system.outputs]
+        panels += [partial(plot_sets, system, v.name) for v in (*system.inputs, *system.outputs) if v.sets]
+    panels = panels[:_MAX_PANELS] or [partial(_step_response, model)]
     columns = min(len(panels), 2 if len(panels) == 4 else 3)
     rows = -(-len(panels) // columns)
-    width, height = PANEL_INCHES
+    width, height = _PANEL_INCHES
     figure, image = Figure(figsize=(width * columns, height * rows), layout="constrained"), io.BytesIO()
     for i, draw in enumerate(panels, 1):
         draw(figure.add_subplot(rows, columns, i))
     with warnings.catch_warnings(action="once"):
-        figure.savefig(image, format=kind, dpi=DOTS_PER_INCH)
+        figure.savefig(image, format=kind, dpi=_DOTS_PER_INCH)
     write_files({out: image.getvalue()})
     return out
