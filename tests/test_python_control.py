@@ -18,6 +18,7 @@ LAG = control.ss(control.tf(2, [5, 1]), inputs="u", outputs="y").sample(DT, name
 
 @dataclass(frozen=True)
 class PlainPI(fz.Controller):
+    origin: float = 0.0
     n_states = 1
 
     def step(self, x, r, y):
@@ -77,8 +78,9 @@ def test_python_control_finds_the_blocks_operating_point(r):
 
 
 def test_the_point_sets_the_gains_of_a_schedule():
-    law = ScheduledPID((0.0, 10.0), (1.0, 3.0), (0.0, 0.0), (0.0, 0.0), origin=10.0, dt=DT)
-    assert [-law.linearize(y).D[0, 1] for y in (0.0, 5.0, None)] == pytest.approx([1.0, 2.0, 3.0])
+    law = ScheduledPID((0.0, 10.0), (1.0, 3.0), (0.0, 0.0), (0.0, 0.0), dt=DT)
+    assert [-law.linearize(y).D[0, 1] for y in (0.0, 5.0, 10.0)] == pytest.approx([1.0, 2.0, 3.0])
+    assert -PlainPI(origin=2.0, dt=DT).linearize().D[0, 1] == pytest.approx(2 / np.cosh(1) ** 2)
     for bad in ([1.0, 2.0], np.nan):
         with pytest.raises(fz.FuzzyctlError, match="y must"):
             law.linearize(bad)

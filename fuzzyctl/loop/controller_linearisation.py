@@ -42,19 +42,38 @@ def _references(controller: Controller, origin: Sequence[T]) -> list[T]:
     return [origin[i] for i in controller.named_channels.tracked]
 
 
+def _law_system(
+    law: Law,
+    constants: Mapping[str, Number],
+    origin: Sequence[Number],
+    consult: Consult,
+    inputs: Sequence[Value],
+    *,
+    from_references: bool,
+) -> tuple[list[list[Value]], list[Value]]:
+    """The rows, and the states. The system's inputs are y, or `from_references` r and then y."""
+    memory = Memory()
+    y = symbols(len(origin))
+    resting_r = _references(law, origin)
+    r = symbols(len(resting_r)) if from_references else [*map(as_value, resting_r)]
+    signals = [*r, *y] if from_references else y
+    resting_signals = [*resting_r, *origin] if from_references else origin
+    commands = law.equations(Tick({**constants, "LOW": -np.inf, "HIGH": np.inf}, memory, r, y, consult))
+    states = memory.used_by(commands)
+    following = [memory.following[state] for state in states]
+    given = [*inputs, *states, *signals]
+    at_rest = Program.of(given, following)([*inputs, *[0.0] * len(states), *resting_signals])
+    entries = [entry for row in jacobian([*following, *commands], [*states, *signals]) for entry in row]
+    values = Program.of(given, entries)([*inputs, *at_rest, *resting_signals])
+    width = len(states) + len(signals)
+    return [values[first : first + width] for first in range(0, len(values), width)], states
+
+
 def law_system(
     law: Law, constants: Mapping[str, Number], origin: Sequence[Number], consult: Consult, inputs: Sequence[Value] = ()
 ) -> list[list[Value]]:
     """The rows of a law's system at r = y = `origin`, without its limits, as formulas of some `inputs`."""
-    memory, y = Memory(), symbols(len(origin))
-    free = {**constants, "LOW": -np.inf, "HIGH": np.inf}
-    commands = law.equations(Tick(free, memory, [as_value(r) for r in _references(law, origin)], y, consult))
-    states = memory.used_by(commands)
-    following, given = [memory.following[state] for state in states], [*inputs, *states, *y]
-    at_rest = Program.of(given, following)([*inputs, *[0.0] * len(states), *origin])
-    entries = [entry for row in jacobian([*following, *commands], [*states, *y]) for entry in row]
-    values, width = Program.of(given, entries)([*inputs, *at_rest, *origin]), len(states) + len(y)
-    return [values[first : first + width] for first in range(0, len(values), width)]
+    return _law_system(law, constants, origin, consult, inputs, from_references=False)[0]
 
 
 def linear_rules(gains: Array | Sequence[Sequence[Number]], offsets: Array | Sequence[Number] = ()) -> Consult:
@@ -271,18 +290,23 @@ def _compiled_differences() -> Callable[..., None]:
     return compiled(_differences).compile((KERNEL, *map(typeof, examples)))  # type: ignore[attr-defined]
 
 
-def kernel_systems(like: Controller, rows: Array, origin: Origin, size: float) -> Array:
-    """The system of each row of kernel parameters, for controllers like the given one. `size` is small in y."""
-    n, kernel = np.size(like.initial_state()), controller_kernel(like)
+def _kernel_systems(like: Controller, rows: Array, rest: _Rest) -> Array:
+    n = np.size(like.initial_state())
+    kernel = controller_kernel(like)
     if n > MAX_STATES:
         raise FuzzyctlError(f"the loop has over {MAX_STATES} states, too many to linearise.")
-    systems = np.empty((len(rows), n + like.n_commands, n + like.n_measurements))
-    arguments = contiguous(rows), start_state(like), _Rest.of(like, origin, size), systems
+    systems = np.empty((len(rows), n + like.n_commands, n + rest.y.size))
+    arguments = contiguous(rows), start_state(like), rest, systems
     if is_compiled(kernel):
         _compiled_differences()(as_pointer(kernel), *arguments)
     else:
         _differences(kernel, *arguments)
     return systems
+
+
+def kernel_systems(like: Controller, rows: Array, origin: Origin, size: float) -> Array:
+    """The system of each row of kernel parameters, for controllers like the given one. `size` is small in y."""
+    return _kernel_systems(like, rows, _Rest.of(like, origin, size))
 
 
 def linearise_controller(controller: Controller, origin: Origin, size: float) -> Linearisation:
@@ -297,3 +321,16 @@ def linearise_controller(controller: Controller, origin: Origin, size: float) ->
     z, steps = _at_rest(kernel, p, start, n, rest)
     smooth = _predicts(lambda point: _advanced(kernel, p, start, point, rest)[n:], z, steps, system[n:])
     return Linearisation(connected(system, len(origin)), is_linear=False, smooth=smooth)
+
+
+def two_degrees_of_freedom(controller: Controller, origin: Origin, size: float) -> tuple[Array, list[str]]:
+    """The same from r and y to u, with every state. It gives their names too, unless they are the kernel's."""
+    if isinstance(controller, Law) and controller.has_equations:
+        plane = resting_rules(controller, origin).matrix
+        rules = linear_rules(plane[:, :-1], plane[:, -1])
+        rows, states = _law_system(controller, _constants(controller), origin, rules, (), from_references=True)
+        return _numbers(rows), [state.name for state in states]
+    free = controller.unlimited()
+    rest = _Rest.of(free, origin, size)
+    all_moving = rest._replace(r=np.zeros(0), y=np.append(rest.r, rest.y))
+    return _kernel_systems(free, np.array([free.parameters()], dtype=np.float64), all_moving)[0], []
