@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any
+from typing import SupportsFloat, cast
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, unknown
 
 
-def finite(name: str, value: Any) -> float:
+def finite(name: str, value: object) -> float:
     """`value` as a finite float."""
     try:
-        number = float(value)
+        number = float(cast(SupportsFloat, value))
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):
@@ -22,31 +22,31 @@ def finite(name: str, value: Any) -> float:
     return number
 
 
-def positive(name: str, value: Any) -> float:
+def positive(name: str, value: object) -> float:
     """`value` as a finite float above zero."""
-    if finite(name, value) <= 0:
+    if (number := finite(name, value)) <= 0:
         raise FuzzyctlError(f"{name} must be greater than 0, not {value!r}.")
-    return float(value)
+    return number
 
 
-def non_negative(name: str, value: Any) -> float:
+def non_negative(name: str, value: object) -> float:
     """`value` as a finite float, zero or more."""
-    if finite(name, value) < 0:
+    if (number := finite(name, value)) < 0:
         raise FuzzyctlError(f"{name} must be 0 or more, not {value!r}.")
-    return float(value)
+    return number
 
 
-def whole(name: str, value: Any, least: int = 1) -> int:
+def whole(name: str, value: object, least: int = 1) -> int:
     """`value` as an integer, `least` or more."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise FuzzyctlError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)
 
 
-def interval(name: str, value: Any, *, point: bool = False, endless: bool = False) -> tuple[float, float]:
+def interval(name: str, value: object, *, point: bool = False, endless: bool = False) -> tuple[float, float]:
     """`value` as (low, high). `point` allows low = high, and `endless` allows infinite ends."""
     try:
-        low, high = (float(end) for end in value)
+        low, high = (float(end) for end in cast(Iterable[SupportsFloat], value))
     except (TypeError, ValueError, OverflowError):
         raise FuzzyctlError(f"{name} must be two numbers, (low, high), not {value!r}.") from None
     if not (low <= high if point else low < high) or not (endless or math.isfinite(high - low)):
@@ -55,7 +55,7 @@ def interval(name: str, value: Any, *, point: bool = False, endless: bool = Fals
     return low, high
 
 
-def choice(name: str, value: Any, choices: Iterable[str]) -> str:
+def choice(name: str, value: object, choices: Iterable[str]) -> str:
     """`value`, which must be one of `choices`."""
     valid = list(choices)
     if value not in valid:
@@ -63,7 +63,7 @@ def choice(name: str, value: Any, choices: Iterable[str]) -> str:
     return str(value)
 
 
-def floats(name: str, value: Any) -> Array:
+def floats(name: str, value: object) -> Array:
     """`value` as a float array, of any shape."""
     try:
         return np.asarray(value, dtype=np.float64, order="C")
@@ -71,7 +71,7 @@ def floats(name: str, value: Any) -> Array:
         raise FuzzyctlError(f"{name} must be numbers in rows of equal length: {error}") from None
 
 
-def finite_array(name: str, value: Any) -> Array:
+def finite_array(name: str, value: object) -> Array:
     """`value` as a float array; a NaN or an infinity is refused with its row and column."""
     array = floats(name, value)
     if not np.isfinite(array).all():
@@ -85,7 +85,7 @@ def finite_array(name: str, value: Any) -> Array:
     return array
 
 
-def assign(frozen: object, **values: Any) -> None:
+def assign(frozen: object, **values: object) -> None:
     """Set fields of a frozen dataclass from its `__post_init__`."""
     for name, value in values.items():
         object.__setattr__(frozen, name, value)

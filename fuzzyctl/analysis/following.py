@@ -31,11 +31,18 @@ class _Vibration(Stimulus):
 
 @dataclass(frozen=True, kw_only=True)
 class Following:
-    """Hold still for `duration` seconds.
+    """Track following: hold still under noise and runout. With several channels, on the first input and tracked output.
 
-    `noise` and `force_noise` are the deviations of white noise at the sensor and at the plant's input. `runout` lists
-    the (frequency in Hz, amplitude) of sines by which the target moves without the controller being told. With
-    several channels, all of that is on the first input and the first tracked output.
+    Parameters
+    ----------
+    duration : in seconds
+    noise, force_noise : the standard deviations of white noise at the sensor, and at the plant's input
+    runout : the (frequency in Hz, amplitude) of sines by which the target moves without the controller being told
+
+    Examples
+    --------
+    >>> Following(duration=0.1, runout=[(120, 0.5)]).runout
+    ((120.0, 0.5),)
     """
 
     duration: float

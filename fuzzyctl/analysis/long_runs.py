@@ -197,6 +197,28 @@ def stress(plant: ProblemLike, controller: ControllerLike, task: Task, *, dt: fl
     """Search the task's cases for the worst, and try steps from a hundredth of its smallest to ten times its largest.
 
     All runs are `LONG` times the task's duration.
+
+    Parameters
+    ----------
+    plant : a `Plant` or a python-control system
+    controller : a `Controller`, or a linear python-control system that acts on the error
+    task : gives the steps, gains and duration
+    dt : the sample time in seconds, needed only if plant and controller are both continuous
+
+    Returns
+    -------
+    A `Stress`: any limit cycle or runaway, the worst case, and the factor on the gain at which the loop oscillates.
+
+    Examples
+    --------
+    >>> import control
+    >>> from fuzzyctl.controllers import PID
+    >>> lag = control.tf(2, [5, 1])
+    >>> pi = PID(2.0, 0.4, dt=0.1)
+    >>> task = Task(steps=(1, 2), gain=(0.8, 1.2), duration=20)
+    >>> found = stress(lag, pi, task)
+    >>> found.limit_cycle, round(found.gain_limit)
+    (None, 25)
     """
     problem, controller = Problem.with_controller(plant, controller, task, dt)
     task, (smallest, largest) = problem.task, problem.scales.steps

@@ -201,6 +201,9 @@ def sweep(
 
     Parameters
     ----------
+    plant : a `Plant` or a python-control system
+    controller : a `Controller`, or a linear python-control system that acts on the error
+    task : the cases to draw from
     spec : by default a case need only settle
     cases : how many; with a grid, how many at each of its points
     uniform, grid : parameters to draw from (low, high), or to take from a list, in place of the task's own:
@@ -210,6 +213,20 @@ def sweep(
     checkpoint : a file that records each finished chunk. Run again with it, and the sweep resumes, unless any
         code that it runs has changed.
     dt : the sample time in seconds, needed only if plant and controller are both continuous
+
+    Returns
+    -------
+    A `Sweep`, with the pass rate and the ten worst cases.
+
+    Examples
+    --------
+    >>> import control
+    >>> from fuzzyctl.controllers import PID
+    >>> lag = control.tf(2, [5, 1])
+    >>> pi = PID(2.0, 0.4, dt=0.1)
+    >>> task = Task(steps=(1, 2), gain=(0.8, 1.2), duration=20)
+    >>> sweep(lag, pi, task, spec=Spec(settling_time=10), cases=100, jobs=1).pass_rate
+    1.0
     """
     problem, controller = Problem.with_controller(plant, controller, task, dt)
     problem.check(controller)

@@ -242,7 +242,31 @@ def evaluate(
     seed: int = 0,
     dt: float | None = None,
 ) -> Score:
-    """Run held-out cases. One seed gives every controller the same cases, from a stream that design never uses."""
+    """Run held-out cases. One seed gives every controller the same cases, from a stream that design never uses.
+
+    Parameters
+    ----------
+    plant : a `Plant` or a python-control system
+    controller : a `Controller`, or a linear python-control system that acts on the error
+    task : the cases to draw from
+    n_cases, seed : how many, and the seed from which they are drawn
+    dt : the sample time in seconds, needed only if plant and controller are both continuous
+
+    Returns
+    -------
+    A `Score`, with the metrics of each case.
+
+    Examples
+    --------
+    >>> import control
+    >>> from fuzzyctl.controllers import PID
+    >>> lag = control.tf(2, [5, 1])
+    >>> pi = PID(2.0, 0.4, dt=0.1)
+    >>> task = Task(steps=(1, 2), gain=(0.8, 1.2), duration=20)
+    >>> score = evaluate(lag, pi, task, n_cases=20)
+    >>> score.all_settled, round(score.worst_overshoot)
+    (True, 0)
+    """
     problem, controller = Problem.with_controller(plant, controller, task, dt)
     rng = np.random.default_rng([whole("seed", seed, 0), Stream.HELD_OUT])
     at_once = max(_SAMPLES_AT_ONCE // problem.n_samples, 1)

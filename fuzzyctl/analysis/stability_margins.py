@@ -244,7 +244,26 @@ def rule_margins(points: Sequence[Point], controller: Controller) -> list[float]
 
 @one_thread()
 def margins(plant: PlantLike, controller: ControllerLike, *, dt: float | None = None) -> Margins:
-    """Linearise a plant and any controller where the plant rests, and measure the loop."""
+    """Linearise a plant and any controller where the plant rests, and measure the loop.
+
+    Parameters
+    ----------
+    plant : a `Plant` or a python-control system
+    controller : a `Controller`, or a linear python-control system that acts on the error
+    dt : the sample time in seconds, needed only if plant and controller are both continuous
+
+    Returns
+    -------
+    The `Margins`: gain as two factors, phase in degrees, delay in seconds, and the disk margin.
+
+    Examples
+    --------
+    >>> import control
+    >>> from fuzzyctl.controllers import PID
+    >>> found = margins(control.tf(1, [1, 0]), PID(5.0, dt=0.1))
+    >>> round(found.gain[1], 3), round(found.phase)
+    (4.0, 76)
+    """
     plant, controller = as_pair(plant, controller, dt)
     check_pair(plant, controller)
     resting = linearise_plant(plant)

@@ -32,7 +32,18 @@ _OF_A_CASE = ("step", "gain", "load", "noise")
 
 @dataclass(frozen=True, kw_only=True)
 class Spec:
-    """A case passes if it settles within `settling_time` seconds, with at most `overshoot` percent."""
+    """What a case of a sweep must do to pass, beside settling.
+
+    Parameters
+    ----------
+    settling_time : the most, in seconds
+    overshoot : the most, in percent of the step
+
+    Examples
+    --------
+    >>> Spec(settling_time=0.005).overshoot
+    inf
+    """
 
     settling_time: float = math.inf
     overshoot: float = math.inf

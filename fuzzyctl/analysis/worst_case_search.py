@@ -106,5 +106,28 @@ def worst_case(
     """The case that comes nearest to failing, or fails worst, of those that a search finds. It takes any loop.
 
     The cases have the task's noise and timing faults, and a continuous plant is also watched between its samples.
+
+    Parameters
+    ----------
+    plant : a `Plant` or a python-control system
+    controller : a `Controller`, or a linear python-control system that acts on the error
+    task : the cases to search
+    seed : of the search
+    dt : the sample time in seconds, needed only if plant and controller are both continuous
+
+    Returns
+    -------
+    The `Case`. Its `finding` is empty if it passes, and `trace(controller)` runs it again.
+
+    Examples
+    --------
+    >>> import control
+    >>> from fuzzyctl.controllers import PID
+    >>> lag = control.tf(2, [5, 1])
+    >>> pi = PID(2.0, 0.4, dt=0.1)
+    >>> task = Task(steps=(1, 2), gain=(0.8, 1.2), duration=20)
+    >>> case = worst_case(lag, pi, task)
+    >>> case.gain < 0.81, case.finding
+    (True, '')
     """
     return worst_cases(*Problem.with_controller(plant, controller, task, dt), whole("seed", seed, 0)).case

@@ -49,8 +49,23 @@ _integrate = integrator(_Attempts.make)
 class ODEPlant(Plant):
     """A continuous plant. Subclass it with `n_states`, `output(x)` and `derivative(x, u)`, in plain Python.
 
-    It is integrated under the held input, with any dead time, by an adaptive Runge-Kutta method, or by an implicit
-    method where it is stiff. `max_substeps` bounds the work on a plant that chatters, as one with friction does.
+    It is integrated under a zero-order hold, with any dead time, by an adaptive Runge-Kutta method, or by an implicit
+    method where it is stiff.
+
+    Parameters
+    ----------
+    max_substeps : in each sample. It bounds the work on a plant that chatters, as one with friction does.
+
+    Examples
+    --------
+    >>> class Drain(ODEPlant):
+    ...     n_states = 1
+    ...     def derivative(self, x, u):
+    ...         return [u[0] - x[0]]
+    ...     def output(self, x):
+    ...         return x[0]
+    >>> Drain(dt=1.0).step(np.ones(1), np.zeros(1)).round(4).tolist()
+    [0.3679]
     """
 
     max_substeps: int = field(default=128, kw_only=True)

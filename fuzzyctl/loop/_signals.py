@@ -1,13 +1,18 @@
 """References and disturbances as functions of time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, finite, finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
+
+#: A number, a function of an array of times, or a row for each sample.
+SignalLike: TypeAlias = ArrayLike | Callable[[Array], ArrayLike]
 
 
 @dataclass(frozen=True)
@@ -18,7 +23,18 @@ class _Signal:
 
 @dataclass(frozen=True)
 class Step(_Signal):
-    """`initial` before the time `at`, and `final` from then on."""
+    """A step, as a function of an array of times.
+
+    Parameters
+    ----------
+    final, initial : the value from the time `at` on, and before it
+    at : in seconds
+
+    Examples
+    --------
+    >>> Step(2.0, at=1.0)(np.array([0.0, 1.0])).tolist()
+    [0.0, 2.0]
+    """
 
     final: float = 1.0
     at: float = 0.0
@@ -30,7 +46,18 @@ class Step(_Signal):
 
 @dataclass(frozen=True)
 class Ramp(_Signal):
-    """`initial` before the time `at`, then changing by `slope` per second."""
+    """A ramp, as a function of an array of times.
+
+    Parameters
+    ----------
+    slope : per second
+    at, initial : when it starts, in seconds; and the value until then
+
+    Examples
+    --------
+    >>> Ramp(2.0, at=1.0)(np.array([0.0, 3.0])).tolist()
+    [0.0, 4.0]
+    """
 
     slope: float = 1.0
     at: float = 0.0
@@ -42,7 +69,18 @@ class Ramp(_Signal):
 
 @dataclass(frozen=True)
 class Sine(_Signal):
-    """offset + amplitude sin(2 pi frequency t + phase), with the frequency in Hz and the phase in radians."""
+    """offset + amplitude sin(2 pi frequency t + phase), as a function of an array of times.
+
+    Parameters
+    ----------
+    frequency : in Hz
+    phase : in radians
+
+    Examples
+    --------
+    >>> Sine(2.0, frequency=0.25)(np.array([0.0, 1.0])).tolist()
+    [0.0, 2.0]
+    """
 
     amplitude: float = 1.0
     frequency: float = 1.0
@@ -53,7 +91,7 @@ class Sine(_Signal):
         return self.offset + self.amplitude * np.sin(2 * np.pi * self.frequency * t + self.phase)
 
 
-def sample(name: str, signal: Any, t: Array, channels: int) -> Array:
+def sample(name: str, signal: SignalLike, t: Array, channels: int) -> Array:
     """A number, a function of time or an array, as (samples, channels); one row if it is constant."""
     values = finite_array(name, signal(t) if callable(signal) else signal)
     if values.ndim == 0 or (values.shape == (channels,) and not callable(signal)):

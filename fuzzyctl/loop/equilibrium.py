@@ -132,9 +132,23 @@ def _one_for_each(name: str, given: ArrayLike, count: int) -> Array:
 
 
 def trim(plant: P, *, output: ArrayLike | None = None, input: ArrayLike | None = None, track: Sequence[str] = ()) -> P:
-    """A copy of a plant that starts at rest, at the given output or input: one number, or one for each channel.
+    """Find an operating point: a state and an input at which a plant rests.
 
-    With `track`, only those outputs are given.
+    Parameters
+    ----------
+    plant : the search starts from its own state and input
+    output, input : one of the two, in the plant's units: a number, or one for each channel
+    track : the outputs that are given, by name; by default all
+
+    Returns
+    -------
+    A copy of the plant that starts there, with the state in `x0` and the input in `u0`.
+
+    Examples
+    --------
+    >>> from fuzzyctl.plants import Tank
+    >>> round(trim(Tank(), output=1.0).u0[0], 3)
+    40.0
     """
     if own_kernel(plant) is None:
         check_pure(plant)

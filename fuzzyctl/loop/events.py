@@ -45,6 +45,15 @@ class Timing:
     sensor_period : the sensor's own period. The controller then runs on its own clock, on the newest sample.
     actuator_period : the actuator's own period; it then takes up the newest command only at its ticks
     points : how many times the output is recorded in each sample
+
+    Examples
+    --------
+    >>> import control
+    >>> from fuzzyctl import simulate
+    >>> from fuzzyctl.controllers import PID
+    >>> late = Timing(computation_delay=0.05)
+    >>> simulate(control.tf(1, [1, 0]), PID(1.0, dt=0.1), 1.0, 0.1, timing=late).y.round(6).tolist()
+    [0.0, 0.05]
     """
 
     jitter: float = 0.0

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -15,18 +15,22 @@ from fuzzyctl.loop.contracts import UNLIMITED, Limits, Plant, same_period, split
 from fuzzyctl.loop.law import Constants, Law
 from fuzzyctl.loop.tick import Tick
 
+if TYPE_CHECKING:
+    from control import InputOutputSystem, StateSpace, TransferFunction
+
+LTI: TypeAlias = "StateSpace | TransferFunction"
 Matrix = tuple[tuple[float, ...], ...]
 Offset = float | tuple[float, ...]
 
 
-def is_lti(system: Any) -> bool:
+def is_lti(system: object) -> TypeGuard[LTI]:
     """Whether `system` is a python-control transfer function or state-space system."""
     import control
 
     return isinstance(system, control.StateSpace | control.TransferFunction)
 
 
-def sample_time(system: Any, dt: float | None) -> float:
+def sample_time(system: "InputOutputSystem", dt: float | None) -> float:
     """The period at which a python-control system runs: its own, or `dt` if it has none."""
     own = system.dt if system.dt and system.dt is not True else None
     if own is None and dt is None:
@@ -37,7 +41,7 @@ def sample_time(system: Any, dt: float | None) -> float:
     return period
 
 
-def _state_space(system: Any) -> Any:
+def _state_space(system: LTI) -> "StateSpace":
     import control
     from scipy.linalg import matrix_balance
 
@@ -66,7 +70,7 @@ def _state_space(system: Any) -> Any:
     return control.ss(a, b, c, gather @ stacked.D @ spread, system.dt)
 
 
-def own_names(system: Any) -> dict[str, tuple[str, ...]]:
+def own_names(system: "InputOutputSystem") -> dict[str, tuple[str, ...]]:
     """The labels of a python-control system with several channels, as fields of a plant, where someone set them."""
     labels = {"output_names": ("y", system.output_labels), "input_names": ("u", system.input_labels)}
     return {
@@ -76,7 +80,7 @@ def own_names(system: Any) -> dict[str, tuple[str, ...]]:
     }
 
 
-def _check_matrices(block: Any) -> None:
+def _check_matrices(block: "LinearPlant | LTIController") -> None:
     """Store the fields A, B, C and D as tuples of rows, whose shapes agree."""
     a, b, c, d = (finite_array(name, getattr(block, name)) for name in "ABCD")
     n = len(np.atleast_2d(a)) if a.size else 0
@@ -95,7 +99,7 @@ def _check_matrices(block: Any) -> None:
     assign(block, **{name: tuple(map(tuple, m.tolist())) for name, m in zip("ABCD", (a, b, c, d), strict=True)})
 
 
-def _arrays(block: Any) -> tuple[Array, Array, Array, Array]:
+def _arrays(block: "LinearPlant | LTIController") -> tuple[Array, Array, Array, Array]:
     n, (p, m) = len(block.A), np.shape(block.D)
     return np.reshape(block.A, (n, n)), np.reshape(block.B, (n, m)), np.reshape(block.C, (p, n)), np.array(block.D)
 
@@ -137,10 +141,18 @@ class LinearPlant(Plant):
 
     Parameters
     ----------
+    A, B, C, D, continuous : the state-space matrices, and whether they are in continuous time
     offsets : the (input, output) of the operating point from which the matrices describe deviations; each is one
         number, or one for each channel
     delay : may also be a matrix by [output][input]. The whole samples that all share then stay here.
     path_delays : the rest of such a matrix, which is added to `delay`
+
+    Examples
+    --------
+    >>> import control
+    >>> fopdt = LinearPlant.from_control(control.tf(2, [5, 1]), dt=0.1, delay=0.35, input_limits=(0, 10))
+    >>> fopdt.n_inputs, fopdt.delay
+    (1, 0.35)
     """
 
     A: Matrix
@@ -188,10 +200,10 @@ class LinearPlant(Plant):
         assign(self, path_delays=tuple(map(tuple, delays.tolist())) if delays.any() else ())
 
     @classmethod
-    def from_control(cls, system: Any, *, dt: float | None = None, **settings: Any) -> Self:
+    def from_control(cls, system: LTI, *, dt: float | None = None, **settings: object) -> Self:
         """From a linear python-control system; a continuous one needs `dt`. `settings` are the other fields."""
         ss, fields = _state_space(system), {**own_names(system), **settings}
-        return cls(ss.A, ss.B, ss.C, ss.D, ss.isctime(), dt=sample_time(ss, dt), **fields)
+        return cls(ss.A, ss.B, ss.C, ss.D, ss.isctime(), dt=sample_time(ss, dt), **fields)  # type: ignore[arg-type]
 
     def _paths(self, more_delay: float) -> Paths:
         return Paths.of(*_arrays(self), np.zeros(np.shape(self.D)) + (self.path_delays or 0.0) + more_delay)
@@ -294,6 +306,16 @@ class LTIController(Law):
     """A discrete linear controller on the error: x' = A x + B (r - y), u = C x + D (r - y).
 
     It has no anti-windup: `limits` only clips its command.
+
+    Parameters
+    ----------
+    A, B, C, D : the state-space matrices, at the sample time `dt`
+
+    Examples
+    --------
+    >>> import control
+    >>> LTIController.from_control(control.tf([2, 1], [1, 0]), dt=0.1).start().step(1.0, 0.0)
+    2.0
     """
 
     A: Matrix
@@ -307,7 +329,7 @@ class LTIController(Law):
 
     @classmethod
     def from_control(
-        cls, system: Any, *, dt: float | None = None, limits: Limits = UNLIMITED, method: str = "zoh"
+        cls, system: LTI, *, dt: float | None = None, limits: Limits = UNLIMITED, method: str = "zoh"
     ) -> Self:
         """From a python-control system. A continuous one is discretised at `dt` by `method`."""
         ss = _state_space(system)

@@ -60,10 +60,26 @@ def respond(
     dt: float | None = None,
     forgiving: bool = False,
 ) -> Array:
-    """The plant's output at each sample of the input `u`, which is (samples,) or (samples, inputs).
+    """The open-loop response of a plant. y[k] is read before u[k] acts.
 
-    y[k] is read before u[k] acts. The result is (samples,) for one output, and NaN once it has overflowed; if
-    `forgiving`, also once it has left the domain of the plant's equations.
+    Parameters
+    ----------
+    plant : a `Plant` or a python-control system
+    u : the input at each sample: (samples,) or (samples, inputs)
+    gain, disturbance : a factor on the input about its value at rest, and a constant that is added to it
+    initial_state : replaces the plant's own
+    dt : the sample time in seconds, for a continuous python-control system
+    forgiving : whether a plant that leaves the domain of its equations gives NaN, in place of its error
+
+    Returns
+    -------
+    The output: (samples,) or (samples, outputs). It is NaN once it has overflowed.
+
+    Examples
+    --------
+    >>> import control
+    >>> respond(control.tf(1, [1, 0]), [1.0, 1.0, 0.0], dt=0.5).round(6).tolist()
+    [0.0, 0.5, 1.0]
     """
     plant, commands = as_plant(plant, dt), finite_array("u", u)
     if commands.ndim not in (1, 2) or commands.size == 0 or commands.size != len(commands) * plant.n_inputs:

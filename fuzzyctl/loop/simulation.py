@@ -1,7 +1,7 @@
 """Closed-loop simulation for users."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -12,7 +12,7 @@ from fuzzyctl._checks import finite_array, positive, whole
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
 from fuzzyctl.loop._purity import check_pure, purely
-from fuzzyctl.loop._signals import sample
+from fuzzyctl.loop._signals import SignalLike, sample
 from fuzzyctl.loop._trace import Trace
 from fuzzyctl.loop.batch import Loop, count_samples
 from fuzzyctl.loop.contracts import Controller, Plant, same_period
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 PlantLike: TypeAlias = "Plant | InputOutputSystem"
 ControllerLike: TypeAlias = "Controller | InputOutputSystem"
-#: A number, a function of an array of times, or a row for each sample.
-SignalLike: TypeAlias = ArrayLike | Callable[[Array], ArrayLike]
 
 
 def as_plant(plant: PlantLike, dt: float | None = None) -> Plant:
@@ -121,9 +119,27 @@ def simulate_batch(
     dt: float | None = None,
     timing: Timing | None = None,
 ) -> list[Trace]:
-    """One run for each of `references`, on all cores. See `simulate`.
+    """Many runs of `simulate`, on all cores. Each run gets its own noise.
 
-    `gains` and `disturbances` have one entry for each run, or one for all. Each run gets its own noise.
+    Parameters
+    ----------
+    references : one for each run
+    duration : of each, in seconds
+    gains, disturbances : one for each run, or one for all
+    plant, controller, noise, seed, initial_state, dt, timing : as for `simulate`
+
+    Returns
+    -------
+    A `Trace` for each run.
+
+    Examples
+    --------
+    >>> import control
+    >>> from fuzzyctl.controllers import PID
+    >>> lag = control.tf(2, [5, 1])
+    >>> pi = PID(2.0, 0.4, dt=0.1)
+    >>> [round(float(trace.y[-1]), 2) for trace in simulate_batch(lag, pi, [1.0, 2.0], 20.0, gains=[0.8, 1.2])]
+    [1.0, 2.0]
     """
     start = None if initial_state is None else finite_array("initial_state", initial_state).ravel()
     loop = Loop(*as_pair(plant, controller, dt), start, forgiving=False)
@@ -185,6 +201,19 @@ def simulate(
     initial_state : replaces the plant's own
     dt : the sample time, needed only if plant and controller are both continuous
     timing : jitter, delays, lost samples and so on, drawn from `seed`. The run then uses the slower event engine.
+
+    Returns
+    -------
+    A `Trace`: t, r, y and u at each sample, with `metrics()` and `plot()`.
+
+    Examples
+    --------
+    >>> import control
+    >>> from fuzzyctl.controllers import PID
+    >>> lag = control.tf(2, [5, 1])
+    >>> pi = PID(2.0, 0.4, dt=0.1)
+    >>> round(simulate(lag, pi, 1.0, 20.0).metrics().settling_time, 1)
+    4.8
     """
     plant, controller = as_pair(plant, controller, dt)
     if duration is None:

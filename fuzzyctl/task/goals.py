@@ -29,6 +29,13 @@ class Goal:
     kinds : the cases in which it counts
     between_samples : whether the worst cases of a continuous plant must meet it between the samples too
     title, phrase : for the verdict, what is required; and for a figure, what the controller does
+
+    Examples
+    --------
+    >>> def peak_command(now, past):
+    ...     return past.peak(abs(now.u[0]))
+    >>> Goal(peak_command, at_most=2.0).title
+    'peak_command at most 2'
     """
 
     figure: Figure

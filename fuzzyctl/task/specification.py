@@ -69,6 +69,12 @@ class Task:
     settling_time : required of every step, in seconds
     bounds : for an output by name, the (low, high) that it must keep to
     goals : further figures to minimise or to require
+
+    Examples
+    --------
+    >>> task = Task(steps=(0.5, 2), upsets=(0.1, 0.2), gain=(0.9, 1.1), duration=30, overshoot=5)
+    >>> [kind.name for kind in task.kinds]
+    ['STEP', 'UPSET']
     """
 
     steps: Range | None = None

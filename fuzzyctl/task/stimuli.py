@@ -15,9 +15,17 @@ _TURNED_END = (0.3, 0.7)  # where those end, as a share of the way to where they
 
 @dataclass(frozen=True, kw_only=True)
 class Moves:
-    """Moves whose speed rises and falls at a constant `acceleration`, up to `speed`. Both are per second.
+    """Point-to-point moves with a trapezoidal speed profile.
 
-    `distance` is the shortest and the longest.
+    Parameters
+    ----------
+    distance : the shortest and the longest, in the output's units
+    speed, acceleration : the most, per second and per second squared
+
+    Examples
+    --------
+    >>> float(Moves(distance=(10, 160), speed=200, acceleration=1000).time(160))
+    1.0
     """
 
     distance: Range

@@ -167,11 +167,28 @@ def prove(
 
     Parameters
     ----------
+    plant : a `Plant` or a python-control system
+    controller : a `Controller`, or a linear python-control system that acts on the error
+    task : the cases to cover
     seconds : the time after which the answer is "unknown", not counting the first search and compilation. It may take a
         second more.
     work : the same as a count of operations, of which a second has about 5e9. It gives the same answer on any machine.
     progress : called now and then with the share of the task that is proved
     dt : the sample time in seconds, needed only if plant and controller are both continuous
+
+    Returns
+    -------
+    A `Proof`: proved, with bounds on settling time and overshoot; refuted, with a case that fails; or unknown.
+
+    Examples
+    --------
+    >>> import control
+    >>> from fuzzyctl.controllers import PID
+    >>> lag = control.tf(2, [5, 1])
+    >>> pi = PID(2.0, 0.4, dt=0.1)
+    >>> task = Task(steps=(1, 2), gain=(0.8, 1.2), duration=20)
+    >>> prove(lag, pi, task).status
+    'proved'
     """
     problem, controller = Problem.with_controller(plant, controller, task, dt)
     limit = math.inf if seconds == math.inf else positive("seconds", seconds)

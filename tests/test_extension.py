@@ -1,0 +1,77 @@
+"""A new kind of case is one class and a new goal is one function; every consumer of a task then takes them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import control
+import numpy as np
+import pytest
+
+import fuzzyctl as fz
+from fuzzyctl.analysis import worst_case
+from fuzzyctl.controllers import PID
+from fuzzyctl.task import Kind
+from fuzzyctl.task.cases import Stimulus
+
+LAG = control.tf(2, [5, 1])
+PI = PID(2.0, 0.4, dt=0.1)
+
+
+class LoadPulse(Stimulus):
+    """A load that comes after one second, and goes after three."""
+
+    kind = Kind.UPSET
+
+    def load(self, cases, t):
+        return cases.load[:, None] * ((t > 0.95) & (t < 2.95))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskWithPulses(fz.Task):
+    pulses: tuple
+
+    @cached_property
+    def stimuli(self):
+        return (*super().stimuli, LoadPulse(self.pulses))
+
+
+def peak_command(now, past):
+    return past.peak(abs(now.u[0]))
+
+
+def by_hand(law, step, load, gain):
+    """y and u under a step and a pulse."""
+    pole, running, y, rows = np.exp(-0.1 / 5), law.start(), 0.0, []
+    for k in range(301):
+        rows.append((y, running.step(step, y)))
+        y = pole * y + (1 - pole) * 2 * gain * (rows[-1][1] + load * (10 <= k < 30))
+    return np.transpose(rows)
+
+
+def task_with(**more):
+    return TaskWithPulses(steps=(0.1, 0.2), pulses=(1.0, 3.0), gain=(0.8, 1.2), duration=30, **more)
+
+
+def test_a_new_kind_of_case_and_a_new_goal_are_scored_as_a_plain_loop_scores_them():
+    score = fz.evaluate(LAG, PI, task_with(goals=[fz.Goal(peak_command)]), n_cases=12)
+    assert len(score.of(Kind.UPSET)) == 6 and np.abs(score.of(Kind.UPSET).column("load")).min() >= 1
+    for step, load, gain, peak, error in zip(
+        *map(score.column, ("step", "load", "gain", "peak_command", "peak_error")), strict=True
+    ):
+        y, u = by_hand(PI, step, load, gain)
+        assert (peak, error) == pytest.approx((np.abs(u).max(), np.abs(step - y).max()))
+
+
+def test_they_reach_the_worst_case_the_sweep_the_proof_and_the_verdict():
+    task = task_with(goals=[fz.Goal(peak_command, at_most=2.6)])
+    case = worst_case(LAG, PI, task)
+    assert case.kind is Kind.UPSET and abs(case.load) == pytest.approx(3) and "peak_command" in case.finding
+    assert np.abs(case.trace(PI).u).max() == pytest.approx(np.abs(by_hand(PI, 0, case.load, case.gain)[1]).max())
+    assert 0.5 < fz.sweep(LAG, PI, task, cases=200, jobs=1).pass_rate < 1
+    assert not fz.assess(LAG, PI, task, n_cases=8).passed
+    assert "does not cover cases of your own" in fz.prove(LAG, PI, task_with()).reason
+
+
+def test_the_tuner_meets_the_new_goal_in_the_new_cases():
+    law = fz.tune(LAG, PID, task_with(goals=[fz.Goal(peak_command, at_most=2.6)]), dt=0.1, budget=1500).controller
+    assert np.abs(by_hand(law, 0, 3.0, 1.2)[1]).max() <= 2.6
