@@ -7,6 +7,7 @@ from fuzzyctl.controllers import PDFLC, PID
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Filtered, LinearPlant, Status, Timing, lowpass, notch
 from fuzzyctl.plants import HDDResonant, HDDServo
+from fuzzyctl.task import Kind
 from fuzzyctl.task.problem import Problem
 
 INTEGRATOR = LinearPlant.from_control(control.tf(1, [1, 0]), dt=0.1)
@@ -91,15 +92,15 @@ def test_divergence_is_recorded():
 @pytest.mark.parametrize(
     ("timing", "tolerance"),
     [
-        (Timing(drop=0.2, quantum=0.01, command_quantum=0.02, network_delay=0.2), 1e-9),
+        (Timing(drop=0.2, quantum=0.01, command_quantum=0.02, computation_delay=0.2), 1e-9),
         (Timing(jitter=0.03, computation_delay=0.04), 0.004),
         (Timing(network_delay=0.02, network_jitter=0.06), 0.004),
     ],
 )
 def test_the_searchs_first_order_timing_follows_the_event_engine(timing, tolerance):
     plant = LinearPlant.from_control(control.tf(1, [1, 2, 1]), dt=0.1, input_limits=(-3, 3), rate_limits=(-90, 90))
-    problem, law = Problem(plant, fz.Task(steps=(1, 1), duration=8)), PID(3.0, 1.5, dt=0.1)
-    cases = problem.steps(1.0, seed=[1, 2, 3])
+    problem, law = Problem(plant, fz.Task(steps=(1, 1), retarget=True, duration=8)), PID(3.0, 1.5, dt=0.1)
+    cases = problem.cases(Kind.RETARGET, first=0.0, switch=0.45, step=1.0, seed=[1, 2, 3])
     exact, ideal = problem.run(law, cases, timing).y, problem.run(law, cases).y
     error = np.abs(problem.unchecked().run(law, cases, timing).y - exact).max()
     assert error < tolerance and error < 0.15 * np.abs(ideal - exact).max()

@@ -63,7 +63,7 @@ def test_a_new_kind_of_case_and_a_new_goal_are_scored_as_a_plain_loop_scores_the
 
 
 def test_they_reach_the_worst_case_the_sweep_the_proof_and_the_verdict():
-    task = task_with(goals=[fz.Goal(peak_command, at_most=2.6)])
+    task = task_with(goals=[fz.Goal(peak_command, at_most=2.2)])
     case = worst_case(LAG, PI, task)
     assert case.kind is Kind.UPSET and abs(case.load) == pytest.approx(3) and "peak_command" in case.finding
     assert np.abs(case.trace(PI).u).max() == pytest.approx(np.abs(by_hand(PI, 0, case.load, case.gain)[1]).max())
@@ -73,5 +73,6 @@ def test_they_reach_the_worst_case_the_sweep_the_proof_and_the_verdict():
 
 
 def test_the_tuner_meets_the_new_goal_in_the_new_cases():
-    law = fz.tune(LAG, PID, task_with(goals=[fz.Goal(peak_command, at_most=2.6)]), dt=0.1, budget=1500).controller
-    assert np.abs(by_hand(law, 0, 3.0, 1.2)[1]).max() <= 2.6
+    tasks = task_with(), task_with(goals=[fz.Goal(peak_command, at_most=3.6)])
+    free, held = (fz.tune(LAG, PID, task, dt=0.1, budget=3000).controller for task in tasks)
+    assert np.abs(by_hand(held, 0, 3.0, 1.2)[1]).max() <= 3.6 < np.abs(by_hand(free, 0, 3.0, 1.2)[1]).max()

@@ -220,6 +220,6 @@ def task_objective(
         return cases.take(np.argsort(np.abs(cases.step), kind="stable"))  # Neighbours end together.
 
     rest_tolerance = 0.02 if scales.needs_integral else 0.25
-    if task.noise or task.goals or task.moves or task.retarget:
+    if task.noise or task.goals or not task.has_constant_cases:
         rest_tolerance = 0.0
     return Objective(tuple(dict.fromkeys(figures)), price, draw, is_one_case, rest_tolerance, task.margin)

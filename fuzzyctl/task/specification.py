@@ -180,6 +180,11 @@ class Task:
         """How its cases are judged."""
         return sorted({stimulus.kind for stimulus in self.stimuli})
 
+    @property
+    def has_constant_cases(self) -> bool:
+        """Whether the reference and the load of every case stay as they are from the first sample on."""
+        return all(type(stimulus) in (StepChange, LoadUpset) for stimulus in self.stimuli)
+
     def sizes(self, kind: Kind) -> Range | None:
         """The smallest and the largest step, move or upset, if the task has any."""
         ends = [end for stimulus in self.stimuli if stimulus.kind is kind for end in stimulus.sizes]

@@ -23,13 +23,11 @@ from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem, ProblemLike
 from fuzzyctl.task.reach import LeftOut, left_out_sentence
-from fuzzyctl.task.stimuli import LoadUpset, Retarget, SmoothMove, StepChange
 
 MAX_BOXES = 200_000  # that wait at one time
 _TIGHTENING_WORK = 2e9  # or half as much as the proof took, if that is more
 _BATCH = 64
 _BATCHES_PER_LONG_RUN = 8
-_KNOWN_STIMULI = (StepChange, LoadUpset, SmoothMove, Retarget)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +76,7 @@ def _outside(task: Task) -> str:
         "timing faults": task.timing,
         "moves": task.moves,
         "new targets on the way": task.retarget,
-        "cases of your own": any(type(own) not in _KNOWN_STIMULI for own in task.stimuli),
+        "cases of your own": not (task.has_constant_cases or task.moves or task.retarget),
         "a range of set-points": task.setpoints,
         "a required goal of your own": any(goal.is_required for goal in task.goals),
     }
