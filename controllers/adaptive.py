@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzzyctl.design import Log, Parameters, Scales, SearchSpace
+from fuzzyctl.design import Log, Parameters, SearchSpace
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.identify.evolving import learn, local_model, pack_settings, range_of, sizes, spread_of
 from fuzzyctl.loop import Array, Controller, compiled, finite, limit_rows, non_negative, positive
 from fuzzyctl.loop.parts import FORCED, LONG_FAILURE, MISSED, whole
+from fuzzyctl.task import Scales
 
 _LOW, _HIGH, _ORDER, _SPEED, _CAUTION, _DITHER, _SIGN, _STRIDE, _MEMORY, _SETTINGS = range(10)  # parameters
 # The state: samples so far; the last move of the command, and what the model expected without it and with it; the

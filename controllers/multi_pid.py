@@ -10,22 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl.controllers.pid import PID
-from fuzzyctl.design import (
-    Gains,
-    Linear,
-    Log,
-    Parameter,
-    Parameters,
-    Scales,
-    SearchSpace,
-    Signed,
-    chains,
-    linear_starts,
-)
+from fuzzyctl.design import Gains, Linear, Log, Parameter, Parameters, SearchSpace, Signed, chains, linear_starts
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, as_value, clip, named
 from fuzzyctl.loop import Array
 from fuzzyctl.loop.parts import Adjustment, Constants, MultiLaw, Tick, unchecked
+from fuzzyctl.task import Scales
 
 _SMALLEST_GAIN = 1e-9
 _SHORTEST_TD = 0.05  # samples

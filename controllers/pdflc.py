@@ -10,13 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl.design import (
-    Kind,
     Linear,
     Log,
     Parameter,
     Parameters,
     RuleFormula,
-    Scales,
     SearchSpace,
     Signed,
     modules_space,
@@ -29,6 +27,7 @@ from fuzzyctl.formula import Number, Value
 from fuzzyctl.fuzzy import Mamdani, Variable, symbolic
 from fuzzyctl.loop import Array, FuzzyController, Law, finite, non_negative, positive
 from fuzzyctl.loop.parts import Constants, Inner, Tick, unchecked
+from fuzzyctl.task import Kind, Scales
 
 LABELS = ("NB", "NM", "NS", "ZE", "PS", "PM", "PB")
 _VARIABLES = ("e", "de", "u")

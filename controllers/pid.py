@@ -5,21 +5,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fuzzyctl.design import (
-    Kind,
-    Linear,
-    Log,
-    Parameter,
-    Parameters,
-    Scales,
-    SearchSpace,
-    move_fields,
-    move_parameters,
-    move_starts,
-)
+from fuzzyctl.design import Linear, Log, Parameter, Parameters, SearchSpace, move_fields, move_parameters, move_starts
 from fuzzyctl.formula import Value, named
 from fuzzyctl.loop import Array, Law, finite, non_negative
 from fuzzyctl.loop.parts import Constants, Tick, difference, feedforward, integral
+from fuzzyctl.task import Kind, Scales
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from types import SimpleNamespace
 
-from fuzzyctl.design import Linear, Log, Parameters, Scales, SearchSpace
+from fuzzyctl.design import Linear, Log, Parameters, SearchSpace
 from fuzzyctl.formula import Value, apply, clip, named, where
 from fuzzyctl.loop import Law, finite, positive
 from fuzzyctl.loop.parts import Constants, Tick
+from fuzzyctl.task import Scales
 
 
 @dataclass(frozen=True)

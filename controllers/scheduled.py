@@ -8,22 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuzzyctl.design import (
-    Kind,
-    Linear,
-    Log,
-    Parameter,
-    Parameters,
-    Scales,
-    SearchSpace,
-    move_fields,
-    move_parameters,
-    move_starts,
-)
+from fuzzyctl.design import Linear, Log, Parameter, Parameters, SearchSpace, move_fields, move_parameters, move_starts
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, clip, named, total, where
 from fuzzyctl.loop import Array, Law, finite, non_negative
 from fuzzyctl.loop.parts import Constants, Tick, difference, feedforward, integral
+from fuzzyctl.task import Kind, Scales
 
 _POINTS = 5  # of a tuned one
 _TABLES = ("kp", "ki", "kd")

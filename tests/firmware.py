@@ -77,13 +77,15 @@ class Firmware:
 
 def random_rules(seed, levels=2, signal="e", integral=False):
     """Readable rules of the form that distillation gives, with random gains around a working disk servo's."""
-    from fuzzyctl.design._rules import TERMS, Frame, Partition, RuleTable
+    from fuzzyctl.design.partition import Partition
+    from fuzzyctl.design.rule_base import Gains, RuleBase, Wiring
+    from fuzzyctl.loop.channels import Channels
 
     rng, partition = np.random.default_rng(seed), Partition(signal, levels, mirrored=signal == "e")
     usual = {"e": 0.04, "de": 0.25, "u_prev": -0.3, "dr": 0.2, "offset": 0.0, "du": 0.002}
-    terms = {term: usual[term] * rng.uniform(0.7, 1.3, partition.n_laws) for term in TERMS}
-    terms["offset"][1:] = rng.uniform(0, 0.5, partition.n_laws - 1) if partition.has_offsets else 0.0
+    gains = Gains(**{part: gain * rng.uniform(0.7, 1.3, (partition.n_branches, 1, 1)) for part, gain in usual.items()})
+    gains.offset[1:, 0, 0] = rng.uniform(0, 0.5, partition.n_branches - 1) if partition.has_offsets else 0.0
     knots = 3 * np.cumprod(rng.uniform(1.5, 3, (max(partition.n_sides, 1), levels + 1)), axis=1)
     reach = {"e": 500, "de": 500, "u_prev": 3, "dr": 500, "u": 3, "y": 500}
-    frame = Frame({"dt": 0.25e-3, "limits": (-3, 3)}, integral, reach)
-    return RuleTable(partition, knots, terms).controller(frame)
+    wiring = Wiring(Channels.of(1, 1), {"dt": 0.25e-3, "limits": (-3, 3)}, [0] if integral else [], reach)
+    return RuleBase.on(partition, knots, gains, {}).controller(wiring)

@@ -13,17 +13,21 @@ import fuzzyctl as fz
 from fuzzyctl.analysis.robustness import least_disk
 from fuzzyctl.analysis.stability_margins import rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
-from fuzzyctl.design import chains, relative_gains
+from fuzzyctl.design import chains
 from fuzzyctl.design._batch_simulation import EngineSimulator, VectorSimulator
 from fuzzyctl.design._cost import task_objective
+from fuzzyctl.design._decoupled_space import DecoupledSpace
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._screen import Screen
 from fuzzyctl.design._search import workshop
-from fuzzyctl.design.coupled._gains import Record, fitted
-from fuzzyctl.design.coupled._row_space import RowSpace
-from fuzzyctl.design.coupled._rows import Rows
+from fuzzyctl.design.initial_rules import fitted
+from fuzzyctl.design.pairing import relative_gains
+from fuzzyctl.design.partition import Partition
+from fuzzyctl.design.rule_base import NO_KNOTS
+from fuzzyctl.design.samples import Samples
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import LinearPlant, trim
+from fuzzyctl.loop.mimo import scheduling_signal
 from fuzzyctl.loop.simulation import as_plant
 from fuzzyctl.plants import CartPole, QuadrupleTank
 from fuzzyctl.scenario import run_scenario
@@ -40,9 +44,10 @@ PROBLEMS = {
 
 def five_rules(scales):
     """Around the linear starts, with outer laws that differ from the middle one."""
-    single, rules = RowSpace(scales, 0), RowSpace(scales, 2)
-    laws = [single.rows(vector) for vector in single.from_linearisation().starts]
-    return rules.around([Rows(rules.partition, np.array([0.25, 0.5, 0.9]), own.laws * 3, own.kr) for own in laws])
+    partition = Partition(scheduling_signal(scales.coupling.channels, "e"), 2)
+    single, rules = DecoupledSpace(Partition(), scales), DecoupledSpace(partition, scales)
+    laws = map(single.rules, single.from_plant(scales).starts)
+    return rules.around([rules.vector(own.on_knots(partition, np.array([[0.25, 0.5, 0.9]]))) for own in laws])
 
 
 SPACES = {
@@ -78,20 +83,19 @@ def test_the_search_sees_the_figures_and_margins_of_the_built_controllers(name, 
 
 def test_least_squares_finds_a_linear_law_again_from_its_runs():
     problem = Problem(wood_berry(), STEPS)
-    space = RowSpace(problem.scales, 0)
-    vector = space.from_linearisation().starts[2] + 0.2 * np.random.default_rng(0).normal(size=space.parameters.size)
-    rows = space.rows(vector)
-    runs = problem.run(rows.controller(space.wiring), problem.steps([1.0, -0.5], output=[0, 1], load=0.02))
-    parts = [
-        Record.of(problem.channels, *run, np.ones(problem.n_samples))
-        for run in zip(runs.r, runs.y, runs.u, strict=True)
-    ]
-    fit = fitted(Record.joined(parts), problem.channels, has_integral=True)
-    assert fit.misfit < 1e-4
+    space = DecoupledSpace(Partition(), problem.scales)
+    vector = space.from_plant(problem.scales).starts[2] + 0.2 * np.random.default_rng(0).normal(
+        size=space.parameters.size
+    )
+    rules = space.rules(vector)
+    runs = problem.run(rules.controller(space.wiring), problem.steps([1.0, -0.5], output=[0, 1], load=0.02))
+    samples = Samples.joined([Samples.of(problem.channels, *run) for run in zip(runs.r, runs.y, runs.u, strict=True)])
+    fit, misfit = fitted(samples, Partition(), NO_KNOTS, has_integral=True, tied=True)
+    assert misfit < 1e-4
     for name in ("e", "du", "dr"):
-        np.testing.assert_allclose(getattr(fit.gains, name), getattr(rows.laws[0], name), atol=2e-3)
-    again = space.rows(space.vector(rows))
-    assert all(map(np.array_equal, (*again.laws[0], again.kr), (*rows.laws[0], rows.kr)))
+        np.testing.assert_allclose(getattr(fit.gains, name), getattr(rules.gains, name), atol=2e-3)
+    again = space.rules(space.vector(rules))
+    assert all(map(np.array_equal, (*again.gains, again.feedforward["kr"]), (*rules.gains, rules.feedforward["kr"])))
 
 
 def test_pairs_follow_the_relative_gain_array_and_a_spare_sensor_makes_a_cascade():
@@ -113,7 +117,7 @@ def test_a_spare_actuator_gets_no_integral_and_the_loop_is_stable():
 def test_any_controller_can_teach():
     plant, task = wood_berry(), replace(STEPS, duration=200)
     done = fz.distill(plant, blt(), task, max_rules=2, budget=8000, n_cases=40)
-    assert done.sketch.misfit < 1e-3 and done.disk >= 0.5
+    assert done.initial_rules.misfit < 1e-3 and done.disk >= 0.5
     assert done.scores["refined"].slowness < 0.5 * done.scores["teacher"].slowness
 
 

@@ -93,7 +93,7 @@ def test_distillation_works_on_another_plant():
 @pytest.mark.parametrize("clusterer", [FCM(2), Subtractive(0.2), KMeans(3)], ids=lambda model: type(model).__name__)
 def test_distillation_takes_any_clusterer(envelope, clusterer):
     done = fz.distill(HDDServo(), controllers()["pd_flc"], envelope, clusterer=clusterer, budget=300, n_cases=50)
-    assert done.sketch.labels.max() + 1 == {"FCM": 2, "Subtractive": 6, "KMeans": 3}[type(clusterer).__name__]
+    assert done.initial_rules.labels.max() + 1 == {"FCM": 2, "Subtractive": 6, "KMeans": 3}[type(clusterer).__name__]
     assert done.scores["refined"].all_settled
 
 

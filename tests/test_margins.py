@@ -7,10 +7,11 @@ import pytest
 from samples import controllers
 
 import fuzzyctl as fz
+from fuzzyctl.analysis import Following, stress
 from fuzzyctl.controllers import PID
-from fuzzyctl.design import Following, Problem, stress
 from fuzzyctl.loop import Filtered, LinearPlant, lowpass, notch
 from fuzzyctl.plants import HDDServo
+from fuzzyctl.task.problem import Problem
 
 
 @pytest.mark.filterwarnings("ignore")

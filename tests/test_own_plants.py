@@ -15,12 +15,12 @@ from conftest import ROOT
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PDFLC, PID
-from fuzzyctl.design import Problem
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import LinearPlant, respond, trim
 from fuzzyctl.loop.nlsys import ControlPlant
 from fuzzyctl.loop.traced_plant import traced
 from fuzzyctl.plants import InvertedPendulum, Tank
+from fuzzyctl.task.problem import Problem
 
 
 @dataclass(frozen=True)

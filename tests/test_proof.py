@@ -20,7 +20,8 @@ from fuzzyctl.analysis.proof._boxes import first_boxes
 from fuzzyctl.analysis.proof._tape import Family, tape_of
 from fuzzyctl.controllers import PID, Filtered, LinearRule, LTIController
 from fuzzyctl.design._cost import task_objective
-from fuzzyctl.design._trials import Trials
+from fuzzyctl.design._repair import proved
+from fuzzyctl.design.trials import Trials
 from fuzzyctl.formula import as_value
 from fuzzyctl.fuzzy import FuzzySet, constant, gaussmf, linear, trapmf, trimf
 from fuzzyctl.fuzzy.symbolic import outputs
@@ -391,9 +392,10 @@ def test_stress_reports_the_searchs_worst_case():
 def test_a_counterexample_goes_back_into_refinement():
     loose = Problem(LAG, replace(TASK, load=0))
     trials = Trials(Problem(LAG, replace(loose.task, overshoot=0.3)), 0, 6000, None)
-    found = trials.attempt(LinearRule.search_space(loose.scales), 1, "linear", objective=task_objective(loose))
+    space = LinearRule.search_space(loose.scales)
+    found = trials.attempt(space, "linear", objective=task_objective(loose))
     assert fz.prove(LAG, found.controller, trials.problem.task).status == "refuted"
-    _, proof = trials.proved(found.controller, 2e10)
+    _, proof = proved(trials, found.controller, replace(space, starts=[found.vector]), 2e10)
     assert proof.status == "proved" and proof.overshoot <= 0.3 and trials.trials[-1].origin == "counterexamples"
 
 

@@ -11,16 +11,18 @@ import pytest
 import fuzzyctl as fz
 from fuzzyctl.analysis.stability_margins import rule_margins
 from fuzzyctl.controllers import PID, LinearRule
-from fuzzyctl.design import local_pid
-from fuzzyctl.design._rules import Frame, Partition, RuleTable
-from fuzzyctl.design._samples import Samples
-from fuzzyctl.design._sketch import fitted
+from fuzzyctl.design.initial_rules import fitted
+from fuzzyctl.design.partition import Partition
+from fuzzyctl.design.rule_base import Gains, RuleBase, Wiring, local_pid
+from fuzzyctl.design.samples import Samples
 from fuzzyctl.loop import LinearPlant
+from fuzzyctl.loop.channels import Channels
 from fuzzyctl.plants import HDDServo, Tank
 from fuzzyctl.task.problem import Problem
 
 SETTING = {"dt": 0.1, "limits": (-3.0, 3.0), "bias": 0.0, "origin": 0.0}
 REACH = dict.fromkeys(("e", "de", "u_prev", "dr", "y", "u"), 10.0)
+SISO = Channels.of(1, 1)
 
 
 @pytest.fixture(scope="module", params=["servo", "tank"])
@@ -74,14 +76,15 @@ def test_where_one_rule_is_as_good_the_report_says_so(cli):
     assert (status, results["distilled"]["rules"]) == (0, 1) and "One linear rule does as well" in out
 
 
-def table_of(knots, **terms):
+def rules_of(knots, **terms):
     partition = Partition("e", len(knots) - 1)
-    zeros = dict.fromkeys(("e", "de", "u_prev", "dr", "offset", "du"), np.zeros(partition.n_laws))
-    return RuleTable(partition, np.array([knots], dtype=float), zeros | {k: np.array(v) for k, v in terms.items()})
+    terms = dict.fromkeys(Gains._fields, np.zeros(partition.n_branches)) | terms
+    gains = Gains(**{part: np.reshape(values, (-1, 1, 1)) for part, values in terms.items()})
+    return RuleBase.on(partition, np.array([knots], dtype=float), gains, {})
 
 
 def test_a_rule_is_the_pid_that_its_table_says():
-    law = table_of([1], e=[0.6], de=[2.0], u_prev=[0.4], du=[0.05]).controller(Frame(SETTING, True, REACH))
+    law = rules_of([1], e=[0.6], de=[2.0], u_prev=[0.4], du=[0.05]).controller(Wiring(SISO, SETTING, [0], REACH))
     kp, ti, td = local_pid(law.system, 0, 0.1)
     same = PID(kp, kp / ti, kp * td, tf=0.1 * 0.4 / (1 - 0.4), dt=0.1)
     ours, theirs = law.start(), same.start()
@@ -90,14 +93,14 @@ def test_a_rule_is_the_pid_that_its_table_says():
 
 
 def test_least_squares_recovers_rules_from_saturated_samples():
-    table = table_of([1, 3], e=[1, 0.5], de=[2, 1], u_prev=[-0.3, 0.1], dr=[0.2, 0.1], offset=[0, 0.7])
-    frame, (r, y) = Frame(SETTING, False, REACH), np.random.default_rng(0).uniform(-2.5, 2.5, (2, 2000))
-    running = table.controller(frame).start()
+    rules = rules_of([1, 3], e=[1, 0.5], de=[2, 1], u_prev=[-0.3, 0.1], dr=[0.2, 0.1], offset=[0, 0.7])
+    r, y = np.random.default_rng(0).uniform(-2.5, 2.5, (2, 2000))
+    running = rules.controller(Wiring(SISO, SETTING, [], REACH)).start()
     u = np.array([running.step(*pair) for pair in zip(r, y, strict=True)])
-    found = fitted(Samples.of(r, y, u, SETTING), table.partition, table.knots, frame)[0]
+    samples = Samples.of(SISO, r, y, u, limits=SETTING["limits"])
+    found = fitted(samples, rules.partition, rules.root_knots, has_integral=False)[0]
     assert np.mean(np.abs(u) == 3) > 0.3
-    for name, values in table.terms.items():
-        np.testing.assert_allclose(found.terms[name], values, atol=0.02)  # The ridge biases it a little.
+    np.testing.assert_allclose(found.gains, rules.gains, atol=0.02)  # The ridge biases it a little.
 
 
 def test_the_rules_hold_with_noise_with_delay_and_for_a_long_time(hdd_run):

@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 import fuzzyctl as fz
 from fuzzyctl.analysis.robustness import Tolerance
 from fuzzyctl.controllers import PID, ScheduledPID
-from fuzzyctl.design import ProcessModel, process_model
+from fuzzyctl.design.textbook import FOPDT, fit_fopdt
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import LinearPlant, trim
 from fuzzyctl.plants import Axis, ConicalTank, Neutralisation
@@ -142,13 +142,13 @@ def test_a_tuned_pid_follows_a_move_anywhere_on_the_axis_with_a_real_encoder():
 
 
 def test_the_textbook_tunings_of_a_known_model():
-    model = process_model(Problem(LAG, fz.Task(upsets=(1, 2), gain=(0.9, 1.1), duration=30)))
+    model = fit_fopdt(Problem(LAG, fz.Task(upsets=(1, 2), gain=(0.9, 1.1), duration=30)))
     assert model == pytest.approx((2.2, 5, 0.45), rel=1e-3)
-    assert ProcessModel(1, 20, 1).simc() == {"kp": 10, "ki": 10 / 8}
-    amigo = ProcessModel(1, 1, 1).amigo()
+    assert FOPDT(1, 20, 1).simc() == {"kp": 10, "ki": 10 / 8}
+    amigo = FOPDT(1, 1, 1).amigo()
     assert (amigo["kp"], amigo["kp"] / amigo["ki"], amigo["kd"] / amigo["kp"]) == pytest.approx((0.65, 12 / 11, 5 / 13))
     ringing = LinearPlant.from_control(control.tf(25, [1, 1, 25]), dt=0.02)
-    assert process_model(Problem(ringing, fz.Task(upsets=(1, 2), duration=5))) is None
+    assert fit_fopdt(Problem(ringing, fz.Task(upsets=(1, 2), duration=5))) is None
 
 
 def test_a_scheduled_pid_is_the_pid_of_its_operating_point():

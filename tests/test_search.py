@@ -10,14 +10,13 @@ from fuzzyctl.analysis.stability_margins import rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
 from fuzzyctl.design._batch_simulation import VectorSimulator
 from fuzzyctl.design._cost import task_objective
-from fuzzyctl.design._crossed import CrossedSpace
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._filtering import Filters, with_filters
-from fuzzyctl.design._rule_space import rule_space
-from fuzzyctl.design._rules import Partition
+from fuzzyctl.design._rule_space import SplitByError
 from fuzzyctl.design._screen import Screen
 from fuzzyctl.design._search import workshop
-from fuzzyctl.design._starts import on_knots
+from fuzzyctl.design._starts import SISOStarts
+from fuzzyctl.design.partition import Partition
 from fuzzyctl.loop import LinearPlant, lowpass, notch
 from fuzzyctl.plants import HDDResonant, HDDServo, Tank
 from fuzzyctl.report.comparison import Units
@@ -34,10 +33,10 @@ PROBLEMS = {
 
 def rules_on(partition):
     def space(scales):
-        single, rules = rule_space(Partition(), scales), rule_space(partition, scales)
+        single, rules = SISOStarts.rule_space(Partition(), scales), SISOStarts.rule_space(partition, scales)
         knots = np.tile(scales.steps[0] * 2.0 ** np.arange(1, partition.levels + 2), (partition.n_sides, 1))
-        tables = map(single.table, np.array(LinearRule.search_space(scales).starts))
-        return rules.around([rules.vector(on_knots(table, partition, knots)) for table in tables])
+        bases = map(single.rules, np.array(LinearRule.search_space(scales).starts))
+        return rules.around([rules.vector(own.on_knots(partition, knots)) for own in bases])
 
     return space
 
@@ -95,9 +94,10 @@ def test_the_margins_of_a_population_are_those_of_each_member(name, space):
 def test_rules_on_two_signals_run_in_lanes_as_they_are_built():
     problem = Problem(Tank(), fz.Task(steps=(0.05, 0.3), setpoints=(0.3, 1), load=3, duration=100))
     partition, scales = Partition("y", 1, mirrored=False, centre=0.6), problem.scales
-    linear = rule_space(Partition(), scales).table(np.array(LinearRule.search_space(scales).starts)[9])
-    table = on_knots(linear, partition, np.array([[0.02, 0.4], [0.02, 0.3]]))
-    space = CrossedSpace(rule_space(partition, scales), scales).around(table, np.random.default_rng(0))
+    linear = SISOStarts.rule_space(Partition(), scales).rules(np.array(LinearRule.search_space(scales).starts)[9])
+    rules = linear.on_knots(partition, np.array([[0.02, 0.4], [0.02, 0.3]]))
+    split = SplitByError(SISOStarts.rule_space(partition, scales), Partition("e", 1), scales)
+    space = split.around(split.starts(rules, np.random.default_rng(0)))
     family, objective = Family(space, problem.plant), task_objective(problem)
     candidates = Candidates(
         family, family.starts[:3] + 0.2 * np.random.default_rng(0).normal(size=family.starts[:3].shape)

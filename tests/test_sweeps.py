@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import binomtest
 
 import fuzzyctl as fz
+from fuzzyctl.analysis import Spec
 from fuzzyctl.controllers import PID
-from fuzzyctl.design import Spec
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.plants import HDDServo
 

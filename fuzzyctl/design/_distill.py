@@ -1,22 +1,39 @@
 """Distil a controller into a few readable rules: traces, clusters, least squares, and refinement in closed loop."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from fuzzyctl._checks import whole
 from fuzzyctl._display import Displayed, counted, margin
 from fuzzyctl._jit import one_thread
 from fuzzyctl.analysis import Proof, Score, evaluate
-from fuzzyctl.design._distiller import Distiller
-from fuzzyctl.design._sketch import Clusterer, Sketch, Table
-from fuzzyctl.design._trials import Trial
+from fuzzyctl.design._filtering import Filters, with_filters
+from fuzzyctl.design._pid_space import MIDDLE_SPREAD
+from fuzzyctl.design._repair import proved
+from fuzzyctl.design._rule_space import PartitionSpace, SplitByError, flat_top
+from fuzzyctl.design._search import Pace
+from fuzzyctl.design._starts import Group, even_knots, starts_for
 from fuzzyctl.design._tune import Tuned, handed_over, warn_of_noise
-from fuzzyctl.design.coupled._distiller import RowDistiller
+from fuzzyctl.design.initial_rules import Clusterer, InitialRules
+from fuzzyctl.design.partition import MAX_LEVELS, Partition, RuleTree
+from fuzzyctl.design.rule_base import RuleBase
+from fuzzyctl.design.samples import transients
+from fuzzyctl.design.trials import MIN_IMPROVEMENT, Refined, Trial, Trials
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.mimo import scheduling_signal
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.simulation import ControllerLike
-from fuzzyctl.task import Task
+from fuzzyctl.task import Kind, Task
 from fuzzyctl.task.problem import Problem, ProblemLike
+
+_ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps or ranges of 0.
+_UNEVEN = 1.3  # From this ratio of the plant's gains over the set-points, rules are scheduled on those.
+_CLEARLY_BETTER = 0.7  # Another signal than the error must leave at most this share of its misfit,
+_NEGLIGIBLE_MISFIT = 0.005  # and that must be more than this.
+_NEAR = 0.1  # of the cost
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,21 +42,21 @@ class Distillation(Displayed):
 
     Attributes
     ----------
-    controller : the result: a `FuzzyController`, inside a `Filtered` if the teacher had filters; or for several
-        channels a `MultiFuzzyController`
-    sketch : the teacher's clustered samples, and rules on some of the clusters after least squares
+    controller : the result: a `FuzzyController`, or in a MIMO loop a `MultiFuzzyController`; inside a `Filtered` if
+        the teacher had filters
+    initial_rules : the teacher's clustered samples, and rules on some of the clusters after least squares
     linear : the best single linear rule on the same signals
     origin : that of the trial which gave the result
     trials : every search, in order
     scores : on held-out cases, of the "teacher", the "linear" rule and the "refined" result. Unless `max_rules`
-        allows only one rule, also of the sketch's rules as "fitted", and of as many refined from the "clusters";
+        allows only one rule, also of the initial rules as "fitted", and of as many refined from the "clusters";
         and with `contrast`, of as many refined from "even knots".
     disk : the result's least disk margin
     proof : what `prove` found of the result
     """
 
     controller: Controller
-    sketch: Sketch[Table]
+    initial_rules: InitialRules
     linear: Controller
     origin: str
     trials: Sequence[Trial]
@@ -59,6 +76,208 @@ class Distillation(Displayed):
 
     def _table(self) -> Mapping[str, object]:
         return {stage: score.summary() for stage, score in self.scores.items()}
+
+
+def _on_error(problem: Problem, levels: int) -> Partition:
+    """The partition of the tracked error, or of the largest. Its sides mirror each other."""
+    return Partition(scheduling_signal(problem.channels, "e") or "", levels)
+
+
+def _partitions(problem: Problem, levels: int) -> list[Partition]:
+    """On the error; on the operating point, if the plant's answer depends on it; and for moves, on their speed."""
+    scales = problem.scales
+    task = problem.task
+
+    def on(kinds: Sequence[str], *, mirrored: bool = True, centre: float = 0.0) -> list[Partition]:
+        signals = (scheduling_signal(problem.channels, kind) for kind in kinds)
+        return [Partition(signal, levels, mirrored, centre) for signal in signals if signal]
+
+    error = _on_error(problem, levels)
+    found = [replace(error, mirrored=not error.is_signed or len(task.directions) == 1 or problem.is_symmetric)]
+    if scales.schedule:
+        low, centre, high = scales.operating_points(3)[0].tolist()
+        gains = [gain for _, gain in scales.schedule]
+        if max(gains) > _UNEVEN * min(gains) and abs(centre) < _ROUNDED_KNOTS * (high - low):
+            schedules = on(["y", "r"] if task.steps else ["y"], mirrored=False, centre=centre)
+            found = schedules if task.kinds == [Kind.UPSET] else [*schedules, *found]
+    elif task.steps and not problem.is_symmetric:
+        centre = float(problem.rest_outputs[0, list(problem.channels.tracked)].mean())
+        if abs(centre) < _ROUNDED_KNOTS * scales.steps[0]:
+            found += on(["y"], mirrored=False, centre=centre)
+    return found + on(["dr"] if task.moves else [])
+
+
+def _cost(result: Refined) -> float:
+    return result.trial.cost
+
+
+class _Distiller:
+    """Starts from one linear rule, and adds sets for as long as they earn their place.
+
+    Attributes
+    ----------
+    stages : the controller of each stage so far, by the names of `Distillation.scores`
+    initial : the initial rules from which the last kept level of sets came
+    """
+
+    def __init__(self, trials: Trials, teacher: Controller, clusterer: Clusterer | None, max_rules: int) -> None:
+        self._trials = trials
+        self._problem = trials.problem
+        self._teacher = teacher
+        self._max_rules = max_rules
+        self._starts = starts_for(self._problem.scales)(trials)
+        self._fitter = self._starts.fitter(transients(self._problem, teacher, trials.seed), teacher, clusterer)
+        self._results: list[Refined] = []
+        self._first_results: list[Refined] = []
+        self.stages = {"teacher": teacher}
+        self.initial = self._fitter.on(_on_error(self._problem, 0))[0]
+
+    @cached_property
+    def _teacher_slowness(self) -> float:
+        return self._trials.slowness(self._teacher)
+
+    def _needed_improvement(self, fewer: Refined) -> float:
+        return self._trials.needed_improvement(fewer.controller, self._teacher_slowness)
+
+    def _follows_teacher(self, ours: Refined) -> bool:
+        return self._starts.follows_teacher and self._needed_improvement(ours) < MIN_IMPROVEMENT
+
+    def _space(self, partition: Partition) -> PartitionSpace:
+        return self._starts.rule_space(partition, self._problem.scales)
+
+    def _refine(self, groups: Sequence[Group], like: Controller, origin: str, pace: Pace | None = None) -> Refined:
+        """A search from some starts on one partition, and from the filters of another controller."""
+        space = self._space(groups[0].bases[0].partition)
+        starts = self._starts.vectors(space, groups)
+        self._results.append(self._trials.refine(space, space.around(starts), Filters.of(like), origin, pace=pace))
+        return self._results[-1]
+
+    def _linear(self, tuned: Tuned | None) -> Refined:
+        """The best single rule."""
+        single = self._space(Partition())
+        if tuned is None:
+            found = self._trials.refine(
+                single, single.from_plant(self._problem.scales), Filters.of(self._teacher), "linear"
+            )
+            self._results.append(found)
+        else:
+            rules = RuleBase.of_one_rule(single.wiring, tuned.controller.unfiltered)
+            space = with_filters(single.around(single.vector(rules)), Filters.of(tuned.controller), tuned.controller.dt)
+            found = Refined(Trial(1, "linear", tuned.cost, tuned.evaluations), rules, tuned.controller, space)
+            self._trials.trials.append(found.trial)
+        if self._follows_teacher(found):  # Its lead may be that of a better linear law.
+            found = min(found, self._refine([Group(1, [self.initial.rules])], self._teacher, "linear"), key=_cost)
+        return found
+
+    def _choices(self, partitions: Sequence[Partition]) -> list[list[InitialRules]]:
+        """The initial rules on each partition that is worth a search. The error's is preferred."""
+        choices = [self._fitter.on(partition, flat_top(partition, self._problem.scales)) for partition in partitions]
+        if self._problem.task.setpoints or self._problem.task.moves:
+            return choices  # A teacher that is not scheduled cannot show which signal helps with those.
+        first, *others = choices
+        best = min(others, key=lambda own: own[0].misfit, default=first)
+        return [best if max(best[0].misfit, _NEGLIGIBLE_MISFIT) < _CLEARLY_BETTER * first[0].misfit else first]
+
+    def _from_one_rule(self, choices: Sequence[Sequence[RuleBase]], linear: Refined, origin: str) -> Refined:
+        """A search for each choice of signal, and perhaps one more around the winner."""
+        results = [self._refine(self._starts.first(fitted, linear), linear.controller, origin) for fitted in choices]
+        self._first_results += results
+        winner = min(results, key=_cost)
+        if groups := self._starts.around_winner(winner.rules):
+            return min(winner, self._refine(groups, winner.controller, origin), key=_cost)
+        return winner
+
+    def _from_clusters(self, choices: Sequence[Sequence[InitialRules]], simpler: Refined, share: float) -> Refined:
+        """Rules with one more level of sets. Beyond the first level, they must be on course to gain `share`."""
+        bases = [[initial.rules for initial in choice] for choice in choices]
+        if simpler.rules.tree.is_leaf:
+            return self._from_one_rule(bases, simpler, "clusters")
+        fitted = next((own for own in bases if own[0].partition.signal == simpler.rules.partition.signal), bases[0])
+        groups = self._starts.further(fitted, simpler.rules)
+        return self._refine(groups, simpler.controller, "clusters", Pace(simpler.trial.cost, share))
+
+    def _grown(self, best: Refined) -> Refined:
+        """With as many levels of sets as earn their place."""
+        for levels in range(1, MAX_LEVELS + 1):
+            partitions = [own for own in _partitions(self._problem, levels) if own.n_sets <= self._max_rules]
+            if not partitions:
+                break
+            share = self._needed_improvement(best)
+            choices = self._choices(partitions)
+            refined = self._from_clusters(choices, best, share)
+            is_kept = refined.improves_on(best, share)
+            if is_kept or levels == 1:
+                self._note(choices, refined)
+            if not is_kept:
+                break
+            best = refined
+        return best
+
+    def _note(self, choices: Sequence[Sequence[InitialRules]], refined: Refined) -> None:
+        """Keep some refined rules as a stage, and the initial rules whose knots are nearest to theirs."""
+        partition = refined.rules.partition
+        self.initial = min(
+            (initial for choice in choices for initial in choice if initial.rules.partition == partition),
+            key=lambda initial: np.abs(np.log(initial.rules.root_knots / refined.rules.root_knots)).sum(),
+        )
+        fitted = self.initial.rules.controller(self._space(partition).wiring)
+        self.stages["fitted"] = Filters.of(self._teacher).around(fitted).placed(self._problem.plant)
+        self.stages["clusters"] = refined.controller
+
+    def _against_even_knots(self, best: Refined, linear: Refined) -> Refined:
+        """What the same refinement finds without the teacher, if that is better."""
+        partition = self.initial.rules.partition
+        rules = linear.rules.on_knots(partition, even_knots(self._problem, partition))
+        even = self._from_one_rule([[rules]], linear, "even knots")
+        self.stages["even knots"] = even.controller
+        return even if even.improves_on(best, MIN_IMPROVEMENT if best.rules.tree.is_leaf else 0.0) else best
+
+    def _pruned(self, best: Refined) -> Refined:
+        """If the task's errors never leave the middle rule, that rule by itself: it is only a better linear law."""
+        rules = best.rules
+        if rules.tree.is_leaf or rules.partition.kind != "e" or rules.root_knots.min() < self._problem.scales.steps[1]:
+            return best
+        single = self._space(Partition())
+        middle = RuleBase(RuleTree(), {}, rules.gains.at(slice(1)), rules.feedforward)
+        space = replace(single.around(single.vector(middle)), spread=MIDDLE_SPREAD)
+        alone = self._trials.refine(single, space, Filters.of(best.controller), "linear")
+        return best if best.improves_on(alone, MIN_IMPROVEMENT) else alone
+
+    def _split_by_error(self, best: Refined) -> Refined:
+        """The best three rules on the set-points, each split by the error, if that earns its place."""
+        schedules = [own for own in self._first_results if own.rules.partition.is_operating_point]
+        three = min((own for own in schedules if own.rules.partition.levels == 1), key=_cost, default=None)
+        if not (three and self._problem.task.steps and self._problem.task.setpoints):
+            return best
+        space = SplitByError(self._space(three.rules.partition), _on_error(self._problem, 1), self._problem.scales)
+        if space.tree.n_rules > self._max_rules:
+            return best
+        starts = space.starts(three.rules, self._trials.next_rng())
+        pace = Pace(best.trial.cost, MIN_IMPROVEMENT / 2)
+        more = self._trials.refine(space, space.around(starts), Filters.of(three.controller), "two signals", pace=pace)
+        if more.improves_on(best, MIN_IMPROVEMENT):  # It may only have tuned the three further, which need no split.
+            again = self._refine([Group(16, [space.for_small_errors(more.rules)])], more.controller, "clusters")
+            best = min(best, again, key=_cost)
+        return more if more.improves_on(best, MIN_IMPROVEMENT) else best
+
+    def _level_with_teacher(self, best: Refined) -> Refined:
+        """The cost is not the settling time. While the teacher settles sooner, its own basin gets a search to itself,
+        and settling decides among costs that are near each other.
+        """
+        if not self._follows_teacher(best):
+            return best
+        self._refine([Group(1, [self.initial.rules])], self._teacher, "the teacher's laws")
+        near = [own for own in self._results if own is not best and not best.improves_on(own, _NEAR)]
+        return min([best, *near], key=lambda own: self._trials.slowness(own.controller))
+
+    def run(self, tuned: Tuned | None, contrast: bool) -> Refined:
+        """The best rules. `tuned` is the linear rule, if that is known."""
+        linear = self._linear(tuned)
+        self.stages["linear"] = linear.controller
+        best = self._grown(linear)
+        if contrast and not self.initial.rules.tree.is_leaf:
+            best = self._against_even_knots(best, linear)
+        return self._level_with_teacher(self._split_by_error(self._pruned(best)))
 
 
 @one_thread()
@@ -82,35 +301,53 @@ def distill(
     """Make a few readable rules from a teacher's behaviour, and refine them on the task.
 
     The rules read "if e is small then u = a e + b de + c u_prev + w dr". Where the task needs an integral, each also
-    gives its change, du = k e. There are 1, 3, 5, 7 or 9: two more are added for as long as they earn their place.
-    Every number has three digits, and every rule's own linear law has the task's margin. The teacher's filters, if
-    it has any, are kept and tuned again.
-
-    With several channels the rules share one partition, and each has a row of gains for each actuator. The partition is
-    on the tracked error; with several of those it is on the size of the largest, and there are 1 to 5 rules.
+    gives its change, du = k e. In a MIMO loop each rule has such a row for each actuator, on the signals of all
+    outputs. Rules are added for as long as they earn their place: on the error, or for gain scheduling on the operating
+    point, or on both. Every number has three digits, and every rule's own linear law has the task's margin. The
+    teacher's filters, if it has any, are kept and tuned again.
 
     Parameters
     ----------
+    plant : a `Plant`, or a python-control system
+    teacher : any controller that does the task, however slowly
+    task : what the rules must do
+    max_rules : the most rules that the result may have
     clusterer : replaces KDE clustering with any other method, whose largest clusters are kept
     n_cases : how many held-out cases score each stage
-    seed, budget, progress, strict : as in `tune`; each of its searches gets 0.3 to 0.6 of the budget
+    seed, budget, progress, strict : as in `tune`; each of its searches gets 0.3 to 1 times the budget
     linear : what `tune` gave for `LinearRule` on this task, which spares finding it again
     contrast : also refine from evenly spaced knots and the linear rule, which shows what the teacher adds
     proof_work : the `work` of each `prove` of the result. Up to three counterexamples go back into refinement.
     dt : the sample time in seconds, needed only if plant and teacher are both continuous
+
+    Returns
+    -------
+    Distillation
+        The rules as its `controller`, with the score of each stage, the margin and the proof.
+
+    Examples
+    --------
+    >>> from fuzzyctl.controllers import PID
+    >>> from fuzzyctl.plants import HDDServo
+    >>> teacher = PID(0.03, kd=4e-5, dt=0.00025)
+    >>> task = Task(steps=(1, 100), duration=0.02)
+    >>> result = distill(HDDServo(), teacher, task, max_rules=3, budget=600, n_cases=20, proof_work=1e6)
+    >>> result.scores["refined"].slowness < result.scores["teacher"].slowness
+    True
     """
     problem, teacher = Problem.with_controller(plant, teacher, task, dt)
-    limit = None if budget is None else whole("budget", budget)
+    trials = Trials(problem, whole("seed", seed, 0), None if budget is None else whole("budget", budget), progress)
     warn_of_noise(problem, strict)
-    distiller = (RowDistiller if problem.scales.coupling else Distiller)(
-        problem, whole("seed", seed, 0), limit, progress
-    )
-    laws, sketch, origin = distiller.stages(teacher, whole("max_rules", max_rules), clusterer, linear, contrast)
-    laws["refined"], proof = distiller.proved(laws["refined"], proof_work)
+    distiller = _Distiller(trials, teacher, clusterer, whole("max_rules", max_rules))
+    best = distiller.run(linear, contrast)
+    controller, proof = proved(trials, best.controller, best.space, proof_work)
     if teacher.safe_command != 0:
-        laws["refined"] = laws["refined"].replace(safe_command=teacher.safe_command)
-    by_law = {id(law): law for law in laws.values()}
-    scored = {key: evaluate(problem, law, problem.task, n_cases=n_cases, seed=seed) for key, law in by_law.items()}
-    scores = {name: scored[id(law)] for name, law in laws.items()}
-    disk = handed_over(problem, laws["refined"], strict)
-    return Distillation(laws["refined"], sketch, laws["linear"], origin, distiller.trials, scores, disk, proof)
+        controller = controller.replace(safe_command=teacher.safe_command)
+    stages = {**distiller.stages, "refined": controller}
+    distinct = {id(own): own for own in stages.values()}
+    scored = {key: evaluate(problem, own, problem.task, n_cases=n_cases, seed=seed) for key, own in distinct.items()}
+    scores = {name: scored[id(own)] for name, own in stages.items()}
+    disk = handed_over(problem, controller, strict)
+    return Distillation(
+        controller, distiller.initial, stages["linear"], best.trial.origin, trials.trials, scores, disk, proof
+    )

@@ -1,9 +1,9 @@
 """A few readable rules from the recorded reference, output and command of any controller."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,22 +11,26 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import finite_array, positive, whole
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.design._family import Family
-from fuzzyctl.design._rule_space import RuleSpace
-from fuzzyctl.design._rules import MAX_LEVELS, SIGNALS, Frame, Partition, RuleTable
-from fuzzyctl.design._samples import Samples
-from fuzzyctl.design._sketch import Sketch, Sketcher
-from fuzzyctl.design._starts import on_knots
+from fuzzyctl.design._pid_space import PIDSpace
+from fuzzyctl.design.initial_rules import InitialRules, RuleFitter
+from fuzzyctl.design.partition import MAX_LEVELS, Partition
+from fuzzyctl.design.rule_base import READ, RuleBase, Wiring
+from fuzzyctl.design.samples import Samples
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value
 from fuzzyctl.loop import FuzzyController, Law
+from fuzzyctl.loop.channels import Channels
 from fuzzyctl.loop.law import FIRST_CONSTANT
 from fuzzyctl.loop.open_loop import Replay
 from fuzzyctl.loop.parts import Constants, Tick
 from fuzzyctl.task.scales import Setting
 
-_MIN_ROWS, _MAX_ROWS = 30, 20_000
+_MIN_ROWS = 30
+_MAX_ROWS = 20_000
 _RESTRAINT = 1e-3  # keeps the numbers that the log does not show near their start
-_PER_RULE, _FOR_AN_INTEGRAL = 0.03, 0.05  # by how much they must lower the error
+_PER_RULE = 0.03  # by how much a rule must lower the error,
+_FOR_AN_INTEGRAL = 0.05  # and an integral
+_DIFFERENCE = 1e-6  # the step of the Jacobian's forward differences
 _NEGLIGIBLE = 5e-3  # an error of about what rounding to three digits adds
 _LEAST_FLAT_TOP = 1e-3  # of the largest value
 
@@ -37,13 +41,14 @@ class Imitation:
 
     Attributes
     ----------
+    initial_rules : the log's clustered samples, and the rules from which the fit started
     command : what it commands when the log's r and y are replayed to it
     split : the rows from here on were not fitted
     fit : (fitted rows, later rows): 100 (1 - RMS error / deviation of u), in percent
     """
 
     controller: FuzzyController
-    sketch: Sketch
+    initial_rules: InitialRules
     command: Array
     split: int
     fit: tuple[float, float]
@@ -56,17 +61,17 @@ class _Log(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    """Refined rules before rounding, their bias, and their RMS error on the fitted rows and on the next ones."""
+    """Refined rules before rounding, wired with their bias; and their RMS error on the fitted rows and the next."""
 
-    table: RuleTable
-    frame: Frame
-    sketch: Sketch
+    rules: RuleBase
+    wiring: Wiring
+    initial: InitialRules
     errors: tuple[float, float]
 
     @property
     def merit(self) -> float:
         """The lower the better."""
-        price = _PER_RULE * self.table.partition.n_rules + (_FOR_AN_INTEGRAL if self.frame.has_integral else 0.0)
+        price = _PER_RULE * self.rules.tree.n_rules + (_FOR_AN_INTEGRAL if self.wiring.summed else 0.0)
         return (float(np.sqrt(0.3 * self.errors[0] ** 2 + self.errors[1] ** 2)) + _NEGLIGIBLE) * (1 + price)
 
 
@@ -83,14 +88,17 @@ class _RestingAtBias(Law):
         return self.law.equations(tick)
 
 
-def _refined(table: RuleTable, drawn: Sketch, frame: Frame, least: float, log: _Log, n_fitted: int) -> _Fit:
+def _refined(rules: RuleBase, initial: InitialRules, wiring: Wiring, flat_top: float, log: _Log, n_fitted: int) -> _Fit:
     """Tune the rules and the bias on the replayed command, which also gets the integral's windup right."""
     from scipy.optimize import least_squares
 
-    sign, spread = 1.0 if table.terms["e"].sum() + table.terms["du"].sum() >= 0 else -1.0, log.u.std()
-    rules = RuleSpace(table.partition, frame, sign, least, exact=True)
-    start = rules.vector(table)
-    family = Family(rules.around(start), Replay.plant(log.y, frame.setting["dt"]))
+    spread = log.u.std()
+    space = PIDSpace(
+        rules.partition, wiring, flat_top, 1.0 if rules.gains.e.sum() + rules.gains.du.sum() >= 0 else -1.0
+    )
+    space.is_rounded = False
+    start = space.vector(rules)
+    family = Family(space.around(start), Replay.plant(log.y, wiring.setting["dt"]))
     assert family.law is not None
     bias_column = FIRST_CONSTANT + list(family.law.constants()).index("BIAS")
     law = _RestingAtBias(family.law, dt=family.law.dt, limits=family.law.limits)
@@ -106,35 +114,42 @@ def _refined(table: RuleTable, drawn: Sketch, frame: Frame, least: float, log: _
     def residuals(changes: Array) -> Array:
         return np.hstack([errors(changes, fitted) / np.sqrt(n_fitted), _RESTRAINT * changes])
 
-    def slopes(change: Array) -> Array:
-        both = residuals(change + 1e-6 * np.eye(change.size + 1, change.size))
-        return ((both[:-1] - both[-1]) / 1e-6).T
+    def jacobian(change: Array) -> Array:
+        both = residuals(change + _DIFFERENCE * np.eye(change.size + 1, change.size))
+        return ((both[:-1] - both[-1]) / _DIFFERENCE).T
 
-    change = least_squares(lambda change: residuals(change[None])[0], np.zeros(1 + start.size), slopes, max_nfev=40).x
+    change = least_squares(lambda own: residuals(own[None])[0], np.zeros(1 + start.size), jacobian, max_nfev=40).x
     before, after = (
         float(np.sqrt(np.mean(part**2))) for part in np.split(errors(change[None], whole_log)[0], [n_fitted])
     )
-    setting: Setting = {**frame.setting, "bias": frame.setting["bias"] + spread * change[0]}
+    setting = cast(Setting, {**wiring.setting, "bias": wiring.setting["bias"] + spread * change[0]})
     return _Fit(
-        rules.table(family.bounded(start + change[1:])), frame._replace(setting=setting), drawn, (before, after)
+        space.rules(family.bounded(start + change[1:])), replace(wiring, setting=setting), initial, (before, after)
     )
 
 
 def _fits(log: _Log, n_fitted: int, setting: Setting, most_levels: int, seed: int) -> Iterator[_Fit]:
     """On the error and on its change, for each number of rules: from least squares, and from the fit with fewer."""
+    channels = Channels.of(1, 1)
     for has_integral, signal in product((False, True), ("e", "de")):
         own: Setting = {**setting, "bias": float(log.u[0])} if has_integral else setting
-        samples = Samples.of(log.r[:n_fitted], log.y[:n_fitted], log.u[:n_fitted], own)
-        reach = {name: float(np.abs(samples.signals[name]).max()) or 1.0 for name in (*SIGNALS, "u")}
-        frame, least = Frame(own, has_integral, reach), _LEAST_FLAT_TOP * reach[signal]
-        sketcher, fewer = Sketcher(samples, frame, {signal: least}.__getitem__, None, seed), list[RuleTable]()
+        fitted_rows = (values[:n_fitted] for values in log)
+        samples = Samples.of(channels, *fitted_rows, bias=own["bias"], origin=own["origin"], limits=own["limits"])
+        seen = {**{kind: samples.signals[kind] for kind in READ}, "u": samples.u}
+        reach = {kind: float(np.abs(values).max()) or 1.0 for kind, values in seen.items()}
+        wiring = Wiring(channels, own, [0] if has_integral else [], reach)
+        flat_top = _LEAST_FLAT_TOP * reach[signal]
+        fitter = RuleFitter(samples, has_integral=has_integral, seed=seed)
+        fewer: list[RuleBase] = []
         for levels in range(most_levels + 1):
-            drawn = sketcher.on(Partition(signal, levels))[0]
-            tables = [drawn.table, *(on_knots(table, drawn.table.partition, drawn.table.knots) for table in fewer)]
-            best = min(
-                (_refined(table, drawn, frame, least, log, n_fitted) for table in tables), key=lambda fit: fit.merit
-            )
-            fewer = [best.table]
+            initial = fitter.on(Partition(signal, levels), flat_top)[0]
+            starts = [
+                initial.rules,
+                *(own.on_knots(initial.rules.partition, initial.rules.root_knots) for own in fewer),
+            ]
+            fits = (_refined(rules, initial, wiring, flat_top, log, n_fitted) for rules in starts)
+            best = min(fits, key=lambda fit: fit.merit)
+            fewer = [best.rules]
             yield best
 
 
@@ -143,6 +158,25 @@ def imitate(r: ArrayLike, y: ArrayLike, u: ArrayLike, dt: float, *, max_rules: i
 
     The first 55% of the rows are fitted, the next 20% choose the rules' number and signal and whether there is an
     integral, and the rest are never used. A good fit does not show that the loop is stable: check it on a plant.
+
+    Parameters
+    ----------
+    r, y, u : the reference, the measured output and the command at each sample, in the plant's units
+    dt : the sample time, in seconds
+    max_rules : the most rules that the result may have
+    seed : of the samples that are clustered
+
+    Returns
+    -------
+    Imitation
+        The rules as its `controller`, and their `fit` in percent.
+
+    Examples
+    --------
+    >>> r, y = np.random.default_rng(0).normal(size=(2, 200))
+    >>> result = imitate(r, y, 2 * (r - y), dt=0.1, max_rules=1)
+    >>> result.fit[1] > 95
+    True
     """
     log = _Log(*(finite_array(name, values).ravel() for name, values in (("r", r), ("y", y), ("u", u))))
     if not _MIN_ROWS <= len(log.r) == len(log.y) == len(log.u):
@@ -163,8 +197,9 @@ def imitate(r: ArrayLike, y: ArrayLike, u: ArrayLike, dt: float, *, max_rules: i
         best = min(
             _fits(_Log(*(signal[:split] for signal in log)), n, setting, most_levels, seed), key=lambda fit: fit.merit
         )
-    law, drawn = best.table.rounded().controller(best.frame), best.sketch
+    law = best.rules.controller(best.wiring)
+    assert isinstance(law, FuzzyController)
     command = Replay(law, log.r, log.y).commands(law.parameters()[None])[0]
     errors = (np.sqrt(np.mean(part**2)) / log.u.std() for part in np.split(command - log.u, [split]))
     fit_before, fit_after = (100 * (1 - float(error)) for error in errors)
-    return Imitation(law, drawn, command, split, (fit_before, fit_after))
+    return Imitation(law, best.initial, command, split, (fit_before, fit_after))

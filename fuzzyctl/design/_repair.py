@@ -1,22 +1,22 @@
 """Refine a designed controller on the cases in which it fails, which random cases seldom hold."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from fuzzyctl.analysis import Case
+from fuzzyctl.analysis import Case, Proof, prove
 from fuzzyctl.analysis.robustness import least_disk
 from fuzzyctl.analysis.severity import CaseMetrics, measure_cases
 from fuzzyctl.analysis.worst_case_search import worst_cases
-from fuzzyctl.design._cost import Objective, task_objective
-from fuzzyctl.design._search import Found
+from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._space import SearchSpace
+from fuzzyctl.design.trials import Trials
 from fuzzyctl.loop import Controller
 from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
 
-REPAIR_SHARE = 0.4  # of the budget, for each refinement
 _MOST_REPAIRS = 3
 _SPREAD = 0.3  # of that of the search that gave the controller
 _FAILURES_AT_ONCE = 4
@@ -43,13 +43,10 @@ def _hidden(marks: CaseMetrics, known: Mapping[str, float]) -> dict[str, float]:
 
 
 def repaired(
-    problem: Problem,
-    controller: Controller,
-    space: SearchSpace,
-    search: Callable[[SearchSpace, Objective], Found],
-    counterexample_to: Callable[[Controller], Case | None],
+    trials: Trials, controller: Controller, space: SearchSpace, counterexample_to: Callable[[Controller], Case | None]
 ) -> Controller:
     """The controller once it has no counterexample, or refinement gets no nearer to that. `space` starts from it."""
+    problem = trials.problem
     failures: list[Cases] = []
     hidden: dict[str, float] = {}
     for _ in range(_MOST_REPAIRS):
@@ -62,7 +59,7 @@ def repaired(
         # A search moves more of a peak to where it cannot see it, so each further one allows for more.
         allowances = {name: len(failures) * excess for name, excess in hidden.items()}
         objective = task_objective(problem, failures=cases, hidden=allowances)
-        found = search(replace(space, spread=_SPREAD * space.spread), objective)
+        found = trials.attempt(replace(space, spread=_SPREAD * space.spread), "counterexamples", objective=objective)
         if least_disk(problem, found.controller) < min(least_disk(problem, controller), problem.task.margin):
             break
         excess = measure_cases(problem, found.controller, cases, problem.unchecked()).severity.max() - 1
@@ -71,3 +68,22 @@ def repaired(
         controller = found.controller
         space = replace(space, starts=[found.vector])
     return controller
+
+
+def worst_failure(problem: Problem, controller: Controller) -> Case | None:
+    """The task's worst case, if the controller fails in it."""
+    case = worst_cases(problem, controller).case
+    return case if case.finding else None
+
+
+def proved(trials: Trials, controller: Controller, space: SearchSpace, work: float) -> tuple[Controller, Proof]:
+    """As `repaired`, on the counterexamples of a proof; and the proof of the result."""
+    proofs: list[tuple[Controller, Proof]] = []
+
+    def proof_of(law: Controller) -> Proof:
+        if not proofs or proofs[-1][0] is not law:
+            proofs.append((law, prove(trials.problem, law, trials.problem.task, seconds=math.inf, work=work)))
+        return proofs[-1][1]
+
+    result = repaired(trials, controller, space, lambda law: proof_of(law).counterexample)
+    return result, proof_of(result)

@@ -1,185 +1,160 @@
-"""Readable rules as a family to search. Each law is searched as the PID that it is, since those numbers act apart."""
+"""A rule base as a family to search. Subclasses choose the coordinates in which its gains move."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from types import SimpleNamespace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.design._parameters import Linear, Log, Ordered, Parameter, Parameters, Signed
-from fuzzyctl.design._rules import FLAT_TOP, KNOT_RATIO, SIGNALS, Frame, Partition, RuleTable
+from fuzzyctl.design._parameters import Linear, Log, Ordered, Parameter, Parameters, Signed, rounded
 from fuzzyctl.design._space import SearchSpace
-from fuzzyctl.design.coupled._row_space import RowSpace
-from fuzzyctl.loop.parts import Constants
-from fuzzyctl.task import Kind, Scales
+from fuzzyctl.design.partition import KNOT_RATIO, Partition, RuleTree
+from fuzzyctl.design.rule_base import Gains, RuleBase, Wiring, rule_formula
+from fuzzyctl.task import Scales
 
-MIDDLE_SPREAD, OUTER_SPREAD = 0.02, 0.2
+FLAT_TOP = 1.05  # times the task's smallest step, so that it still holds that step once rounded
+FRICTION = 0.15  # of a large command: the unit of an offset on dr
+OUTER_SPREAD = 0.2
 _NARROW_TOP = 0.02  # of the signal's reach
-_FRICTION = 0.15  # of a large command: the unit of an offset on dr
-_POLES = (-0.8, 0.97)  # of the weight on u_prev. Below these the command rings.
-_LOWEST_OFFSET = -0.5  # times the command that e gives at the knot before, so that no rule pushes the wrong way
+_TUNED_SPREAD = 0.05  # of the numbers that have been tuned before
+_SCALED = ("e", "de", "dr", "du")  # The laws for large errors are those for small ones, with a factor on each of these.
+_RUNS = 16
+TRIES = 240  # from which each run of a search takes its start
 
 
-def frame_of(scales: Scales) -> Frame:
-    """Rules for a task."""
-    step = scales.steps[1]
-    setpoints = (scales.schedule[0][0], scales.schedule[-1][0]) if scales.schedule else None
-    level = setpoints[1] - setpoints[0] if setpoints else step
-    reach = {**dict.fromkeys(SIGNALS, step), "y": level, "r": level, "u_prev": scales.command, "u": scales.command}
-    moves = scales.feedforward if Kind.MOVE in scales.kinds else None
-    return Frame(scales.setting(), scales.needs_integral, reach, Kind.STEP in scales.kinds, moves, setpoints)
-
-
-def flat_top(signal: str, scales: Scales) -> float:
+def flat_top(partition: Partition, scales: Scales) -> float:
     """The least distance from the centre within which one rule holds alone."""
-    if signal == "dr" or (signal in ("y", "r") and scales.schedule):
-        return _NARROW_TOP * frame_of(scales).reach[signal]
-    return FLAT_TOP * scales.steps[0]
+    if partition.is_operating_point and scales.schedule:
+        return _NARROW_TOP * (scales.schedule[-1][0] - scales.schedule[0][0])
+    return _NARROW_TOP * scales.steps[1] if partition.kind == "dr" else FLAT_TOP * scales.steps[0]
 
 
-class RuleSpace:
-    """The rules on one partition.
+class RuleSpace(ABC):
+    """The rule bases on one tree, as vectors of some `declared` parameters."""
 
-    Parameters
-    ----------
-    sign : of the plant's gain
-    flat_top : the least distance from the centre within which the law is linear
-    exact : leave the numbers unrounded, for a search that needs slopes
-    """
+    is_rounded = True  #: A search that needs derivatives leaves the numbers unrounded.
 
-    def __init__(
-        self, partition: Partition, frame: Frame, sign: float, flat_top: float, *, exact: bool = False
-    ) -> None:
-        self.partition, self.frame, self.sign, self._exact = partition, frame, sign, exact
-        n = partition.n_laws
-        declared: dict[str, Parameter] = {
-            "kp": Log(size=n),
-            "lead": Signed(0.5, size=n),  # the derivative time, in samples
-            "pole": Linear(0.3, *_POLES, size=n),
-        }
-        if frame.moves:  # The gain on dr is that on de, which makes an error of speed, and this much more.
-            speed, acceleration = frame.moves
-            declared |= {"surplus": Signed(0.5 * speed / frame.setting["dt"], size=n), "ka": Linear(0.4 * acceleration)}
-        elif frame.steps:
-            declared["kick"] = Linear(0.4, size=n)  # the gain on dr, over those on e and de together
-        declared |= {
-            f"knots{side}": Ordered(partition.levels + 1, flat_top, KNOT_RATIO) for side in range(partition.n_sides)
-        }
-        self.has_offsets = partition.has_offsets
-        if self.has_offsets:
-            declared["offset"] = Signed(0.5, size=n - 1)  # over the command that e gives at the rule's peak
-        if frame.has_integral:
-            declared["rate"] = Log(size=n)  # du's gain
-        if frame.has_integral and frame.steps:
-            declared["feedforward"] = Signed(0.3)  # kr over the middle kp
-        self.parameters, self._declared = Parameters(**declared), declared.keys()
+    def __init__(self, tree: RuleTree, wiring: Wiring, declared: Mapping[str, Parameter]) -> None:
+        self.tree = tree
+        self.wiring = wiring
+        self.declared = declared
+        self.parameters = Parameters(**declared)
 
-    def _offset_scales(self, on_error: Array, knots: Array) -> tuple[Array, Array]:
-        """For each outer law, the command that e gives at its peak, and at the knot before. On dr, a set share of u."""
-        if self.partition.signal == "dr":
-            return (np.full_like(on_error[1:], _FRICTION * self.frame.reach["u"]),) * 2
-        peaks, before = (part.reshape(-1, *knots.shape[2:]) for part in (knots[:, 1:], knots[:, :-1]))
-        return on_error[1:] * peaks, on_error[1:] * before
+    @abstractmethod
+    def from_values(self, p: SimpleNamespace) -> RuleBase:
+        """The rules that the parameters' values stand for."""
 
-    def _table(self, p: SimpleNamespace) -> RuleTable:
-        knots = np.array([getattr(p, f"knots{side}") for side in range(self.partition.n_sides)])
-        if self.partition.is_level and self.frame.setpoints:  # The outermost rules lie on the ends of the range.
-            for side, end in enumerate(reversed(self.frame.setpoints)):
-                knots[side] *= abs(end - self.partition.centre) / knots[side, -1]
-        on_error, on_change = p.kp * (1 - p.pole), p.kp * (p.lead * (1 - p.pole) + p.pole)
-        terms = {"e": on_error, "de": on_change, "dr": np.zeros_like(p.kp)}
-        if self.frame.moves:
-            terms["dr"] = on_change + p.surplus
-        elif self.frame.steps:
-            terms["dr"] = p.kick * (on_error + np.abs(on_change))
-        terms["offset"], terms["du"] = np.zeros_like(p.kp), p.rate if self.frame.has_integral else np.zeros_like(p.kp)
-        if self.has_offsets:
-            at_peak, before = self._offset_scales(on_error, knots)
-            terms["offset"][1:] = np.maximum(p.offset * at_peak, _LOWEST_OFFSET * before)
-        terms = {name: self.sign * values for name, values in terms.items()} | {"u_prev": p.pole}
-        kr = self.sign * p.feedforward * p.kp[0] if "feedforward" in self._declared else 0.0
-        return RuleTable(self.partition, knots, terms, kr, self.sign * p.ka if self.frame.moves else 0.0)
+    @abstractmethod
+    def spread(self) -> Array:
+        """The size of a search's first changes, around rules that are good already."""
 
-    def table(self, vectors: Array) -> RuleTable:
+    def rules(self, vectors: Array) -> RuleBase:
         """The rules for one vector or rows of them, rounded as they will run."""
-        table = self._table(self.parameters.values(vectors))
-        return table if self._exact else table.rounded()
-
-    def vector(self, table: RuleTable) -> Array:
-        """The nearest member to some rules, or rows of them for a table of candidates."""
-        terms = {name: self.sign * values for name, values in table.terms.items()}
-        pole = np.clip(table.terms["u_prev"], *_POLES)
-        on_error = np.maximum(terms["e"], 0.02 * np.abs(terms["e"]).max(axis=0) + 1e-60)
-        kp = on_error / (1 - pole)
-        values: dict[str, ArrayLike] = {
-            "kp": kp,
-            "pole": pole,
-            "lead": (terms["de"] / kp - pole) / (1 - pole),
-            "kick": terms["dr"] / (on_error + np.abs(terms["de"])),
-            "surplus": terms["dr"] - terms["de"],
-            "ka": self.sign * table.ka,
-            "rate": np.maximum(terms["du"], 1e-4 * kp),
-            "feedforward": self.sign * table.kr / kp[0],
-            **{f"knots{side}": knots for side, knots in enumerate(table.knots)},
-        }
-        if self.has_offsets:
-            at_peak, before = self._offset_scales(on_error, table.knots)
-            values["offset"] = np.maximum(terms["offset"][1:], _LOWEST_OFFSET * before) / at_peak
-        return self.parameters.vector(values, kp.shape[1] if kp.ndim > 1 else None)
-
-    def _constants(self, vectors: Array) -> Constants:
-        """What is always 0 is given as a plain number, so that its term drops out of the formula."""
-        found = dict(self.table(vectors).constants(self.frame.setting["dt"]))
-        for law in range(self.partition.n_laws):
-            if not (law and self.has_offsets):
-                found[f"OFFSET_{law}"] = 0.0
-            if not self.frame.has_integral:
-                found[f"DU_{law}"] = 0.0
-        return found
+        rules = self.from_values(self.parameters.values(vectors))
+        return rules.rounded() if self.is_rounded else rules
 
     def around(self, starts: ArrayLike) -> SearchSpace:
         """The search space, with some vectors to start from."""
-        spread = np.full(self.parameters.size, 0.5)
-        if self.partition.levels:
-            spread[:] = OUTER_SPREAD
-        if self.partition.levels and not self.partition.is_level:
-            # The middle law starts tuned, on a narrow ridge that a wide search would lose.
-            middle = self._declared & {"kp", "lead", "pole", "kick", "rate", "feedforward"}
-            spread[[self.parameters.place(name).start for name in middle]] = MIDDLE_SPREAD
         return SearchSpace(
             starts,
-            lambda vector: self.table(vector).controller(self.frame),
-            spread=spread,
-            constants=self._constants,
-            rules=self.partition.formula(self.frame.has_integral),
-            scheduled=self.partition.is_level and bool(self.frame.setpoints),
+            lambda vector: self.rules(vector).controller(self.wiring),
+            spread=self.spread(),
+            constants=lambda vectors: self.rules(vectors).constants(self.wiring),
+            rules=rule_formula(self.tree, self.wiring),
+            scheduled=self.tree.partition.is_operating_point and bool(self.wiring.setpoints),
         )
 
 
-def rule_space(partition: Partition, scales: Scales) -> RuleSpace:
-    """The rules on a partition, for a task."""
-    return RuleSpace(partition, frame_of(scales), scales.sign, flat_top(partition.signal, scales))
-
-
-class LinearRule:
-    """One linear rule on exactly the signals that distilled rules get, for `tune`. It includes every PID."""
+class PartitionSpace(RuleSpace):
+    """The rules on one partition."""
 
     @staticmethod
-    def search_space(scales: Scales) -> SearchSpace:
-        """A gain for each signal that the task offers."""
-        if scales.coupling:
-            return RowSpace(scales, 0).from_linearisation()
-        space = rule_space(Partition(), scales)
-        starts = [
-            {"kp": 0.3 * gain, "lead": td * time / scales.dt, "rate": 0.3 * gain * scales.dt / (ti * time)}
-            for time, gain in scales.horizons
-            for ti, td in ((2.0, 0.2), (10.0, 1.0), (3.0, 1.0))
-        ]
-        return space.around(
-            [
-                space.parameters.vector(
-                    {**start, "pole": 0, "kick": 0, "feedforward": 0, "surplus": 0, "ka": scales.feedforward[1]}
-                )
-                for start in starts
-            ]
-        )
+    def knot_parameters(partition: Partition, least: float) -> dict[str, Parameter]:
+        """For knots that lie beyond a `least` distance from the centre."""
+        return {f"knots{side}": Ordered(partition.levels + 1, least, KNOT_RATIO) for side in range(partition.n_sides)}
+
+    @abstractmethod
+    def from_knots(self, p: SimpleNamespace, knots: Array) -> tuple[Gains, dict[str, Array]]:
+        """The laws and the feedforward that the parameters' values stand for."""
+
+    @abstractmethod
+    def vector(self, rules: RuleBase) -> Array:
+        """The nearest member to some rules."""
+
+    @abstractmethod
+    def from_plant(self, scales: Scales) -> SearchSpace:
+        """The search space of a single rule, with starts from nothing but the plant."""
+
+    @abstractmethod
+    def bolder(self, vector: Array) -> Array:
+        """The change of a vector that multiplies every loop's gain by about e."""
+
+    def from_values(self, p: SimpleNamespace) -> RuleBase:
+        partition = self.tree.partition
+        knots = np.array([getattr(p, f"knots{side}") for side in range(partition.n_sides)])
+        if partition.is_operating_point and self.wiring.setpoints:  # The outermost rules lie on the ends of the range.
+            for side, end in enumerate(reversed(self.wiring.setpoints)):
+                knots[side] *= abs(end - partition.centre) / knots[side, -1]
+        return RuleBase.on(partition, knots, *self.from_knots(p, knots))
+
+    @staticmethod
+    def knot_values(rules: RuleBase) -> dict[str, ArrayLike]:
+        """The values of `knot_parameters`."""
+        return {f"knots{side}": knots for side, knots in enumerate(rules.root_knots)}
+
+
+class SplitByError(RuleSpace):
+    """The rules of another space, each split by the error. For large errors, all laws change by the same factors."""
+
+    def __init__(self, near: PartitionSpace, error: Partition, scales: Scales) -> None:
+        self._near = near
+        self._error = error
+        self._steps = scales.steps
+        declared: dict[str, Parameter] = {
+            "far_knots": Ordered(2, flat_top(error, scales), KNOT_RATIO),
+            "far_factors": Log(size=len(_SCALED)),
+            "far_pole": Linear(1.0, 0, 1),  # the factor on the weight of u_prev
+        }
+        if error.has_offsets:
+            declared["far_offset"] = Signed(0.5)  # over the command that e gives at the outer knot
+        tree = RuleTree(near.tree.partition, (RuleTree(error),) * near.tree.n_leaves)
+        super().__init__(tree, near.wiring, {**near.declared, **declared})
+
+    def from_values(self, p: SimpleNamespace) -> RuleBase:
+        near = self._near.from_values(p).rounded()
+        knots = rounded(p.far_knots)
+        scaled = {part: factor * getattr(near.gains, part) for part, factor in zip(_SCALED, p.far_factors, strict=True)}
+        far = near.gains._replace(**scaled, u_prev=p.far_pole * near.gains.u_prev)
+        if self._error.has_offsets:
+            far = far._replace(
+                offset=np.maximum(p.far_offset, 0) * knots[1] * far.e[:, :, self.wiring.channels.tracked]
+            )
+        gains = Gains(*(part.reshape(-1, *part.shape[2:]) for part in Gains.stacked([near.gains, far], axis=1)))
+        return RuleBase(self.tree, {**near.knots, self._error.signal: knots[None]}, gains, near.feedforward)
+
+    def spread(self) -> Array:
+        return np.where(np.arange(self.parameters.size) < self._near.parameters.size, _TUNED_SPREAD, OUTER_SPREAD)
+
+    def for_small_errors(self, rules: RuleBase) -> RuleBase:
+        """A member without its split."""
+        gains = rules.gains.at(slice(None, None, self._error.n_branches))
+        return RuleBase.on(rules.partition, rules.root_knots, gains, rules.feedforward)
+
+    def starts(self, rules: RuleBase, rng: np.random.Generator) -> Array:
+        """From some tuned rules, with softer laws for large errors that keep their command at the outer knot."""
+        n = _RUNS * TRIES
+        smallest, largest = self._steps
+        inner = smallest * (largest / smallest) ** rng.uniform(0, 0.7, n)
+        softness = rng.uniform(0.2, 1, n)
+        values = {
+            "far_knots": np.array([inner, inner * rng.uniform(2, 5, n)]),
+            "far_factors": np.array([softness, softness**0.75, softness, softness]),
+            "far_pole": softness,
+            "far_offset": 1 / softness - 1,
+        }
+        far = Parameters(**{name: own for name, own in self.declared.items() if name in values}).vector(values, n)
+        vector = self._near.vector(rules)
+        near = vector + rng.uniform(0, 1, (n, 1)) * self._near.bolder(vector)  # Small errors can now have more gain.
+        return np.hstack([near, far]).reshape(_RUNS, TRIES, -1)

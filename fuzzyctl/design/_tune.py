@@ -3,17 +3,17 @@
 import math
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 
 from fuzzyctl._display import Displayed, margin
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Case
 from fuzzyctl.analysis.robustness import least_disk
-from fuzzyctl.analysis.worst_case_search import worst_cases
-from fuzzyctl.design._cost import Objective, task_objective
+from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._filtering import starting_filters, with_filters
-from fuzzyctl.design._repair import REPAIR_SHARE, repaired
-from fuzzyctl.design._search import Found, search, workshop
+from fuzzyctl.design._repair import repaired, worst_failure
+from fuzzyctl.design._search import search
 from fuzzyctl.design._space import SearchSpace, Tunable, gain_space
+from fuzzyctl.design.trials import Trials
 from fuzzyctl.errors import FuzzyctlError, MarginWarning, ModelWarning, NoiseWarning, UnstableError
 from fuzzyctl.identify import LearntPlant
 from fuzzyctl.loop import Controller, FuzzyController
@@ -39,11 +39,6 @@ class Tuned(Displayed):
 
     def _table(self) -> dict[str, object]:
         return vars(self)
-
-
-def default_budget(problem: Problem) -> int:
-    """How many candidates the built-in controllers get."""
-    return workshop(problem).effort().budget
 
 
 def space_of(family: Tunable | FuzzyController | SearchSpace, problem: Problem) -> SearchSpace:
@@ -102,33 +97,40 @@ def tune(
 
     Parameters
     ----------
+    plant : a `Plant`, or a python-control system
     family : a controller class with a `search_space(scales)` class method, such as `PID` or `LinearRule`; a
         `FuzzyController`, whose gains are tuned; or a `SearchSpace`
-    notches, reference_filter : how many notches to put on the command, and whether to put a low-pass filter on the
+    task : what the controller must do
+    notches, reference_filter : how many notches to put on each command, and whether to put a low-pass filter on each
         reference. They are tuned with the controller, which comes back as a `Filtered`.
+    seed : of the cases and of the search; the same seed gives the same controller
     budget : about the most candidates to simulate; the search ends sooner once it stops improving.
         By default 40,000, or fewer if the runs are long or the plant cannot be compiled.
     progress : called now and then with the share of the budget spent
     strict : raise `UnstableError` if the best loop is unstable, and give a `MarginWarning` if it misses the margin
     dt : the sample time in seconds, for a continuous python-control system
+
+    Returns
+    -------
+    Tuned
+        The `controller`, with its cost and its least disk margin.
+
+    Examples
+    --------
+    >>> from fuzzyctl.controllers import PID
+    >>> from fuzzyctl.plants import HDDServo
+    >>> tuned = tune(HDDServo(), PID, Task(steps=(1, 10), duration=0.01), budget=1000)
+    >>> tuned.disk >= 0.5
+    True
     """
     problem = Problem.of(plant, task, dt, [family])
     warn_of_noise(problem, strict)
     space = with_filters(
         space_of(family, problem), starting_filters(problem, notches, reference_filter), problem.plant.dt
     )
-    searches = [search(problem, space, task_objective(problem), seed, budget, progress)]
-    controller, vector, cost, _ = searches[0]
-
-    def refine(around: SearchSpace, objective: Objective) -> Found:
-        searches.append(
-            search(problem, around, objective, seed, math.ceil(REPAIR_SHARE * (budget or default_budget(problem))))
-        )
-        return searches[-1]
-
-    def counterexample_to(law: Controller) -> Case | None:
-        return case if (case := worst_cases(problem, law).case).finding else None
-
-    controller = repaired(problem, controller, replace(space, starts=[vector]), refine, counterexample_to)
-    evaluations = sum(found.evaluations for found in searches)
-    return Tuned(controller, cost, evaluations, handed_over(problem, controller, strict))
+    found = search(problem, space, task_objective(problem), seed, budget, progress)
+    repairs = Trials(problem, seed, budget)
+    around = replace(space, starts=[found.vector])
+    controller = repaired(repairs, found.controller, around, partial(worst_failure, problem))
+    evaluations = found.evaluations + sum(trial.evaluations for trial in repairs.trials)
+    return Tuned(controller, found.cost, evaluations, handed_over(problem, controller, strict))

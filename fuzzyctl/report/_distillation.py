@@ -1,44 +1,37 @@
 """The parts of a closed-loop report that show distilled rules, and what each stage of their design gave."""
 
-from dataclasses import replace
-
 from fuzzyctl._display import counted, number
-from fuzzyctl.design import EARNS, Distillation
-from fuzzyctl.loop import MultiFuzzyController
+from fuzzyctl.design import Distillation
+from fuzzyctl.design.trials import MIN_IMPROVEMENT
+from fuzzyctl.loop.mimo import signal_kind
 from fuzzyctl.report._partition import partition_over_run, partition_over_samples
-from fuzzyctl.report._rows import rows_table, rows_text
 from fuzzyctl.report._scores import score_columns
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.page import Grid, Section
-from fuzzyctl.report.rules import filters_text, law_text, readable_law, rules_blocks, rules_table, scheduling_signal
+from fuzzyctl.report.rules import law_text, readable_law, rules_blocks, rules_table, scheduling_variable
 from fuzzyctl.report.verdict_text import compared
 
 
 def rules_summary(comparison: Comparison, entry: Entry) -> Grid:
     """The table of a distilled controller's rules."""
-    caption, law = f"The {counted(entry.n_rules or 1, 'rule')} of {entry.name}", readable_law(entry.controller)
-    if isinstance(law, MultiFuzzyController):
-        return rows_table(caption, law, comparison.units, entry.rule_margins)
-    table = rules_table(caption, law, comparison.units, entry.rule_margins)
-    return replace(table, note=f"{table.note} {filters_text(entry.controller)}".rstrip())
+    caption = f"The {counted(entry.n_rules or 1, 'rule')} of {entry.name}"
+    return rules_table(caption, entry.controller, comparison.units, entry.rule_margins)
 
 
 def rules_section(comparison: Comparison, entry: Entry) -> Section:
     """The rules in a table, and where they hold."""
     assert entry.distillation is not None
-    law, sketch, units = readable_law(entry.controller), entry.distillation.sketch, comparison.units
+    law = readable_law(entry.controller)
+    initial = entry.distillation.initial_rules
+    units = comparison.units
     pictures = []
     if law.system.n_rules > 1:
-        signal = scheduling_signal(law).name
-        if signal == sketch.table.partition.signal:
-            pictures.append(partition_over_samples(law, sketch, units))
-        if signal != "y" or entry.examples.keys() != {"upset"}:  # An upset hardly moves the output.
+        signal = scheduling_variable(law).name
+        if signal == initial.rules.partition.signal:
+            pictures.append(partition_over_samples(law, initial, units))
+        if signal_kind(signal) != "y" or entry.examples.keys() != {"upset"}:  # An upset hardly moves the output.
             pictures.append(partition_over_run(law, entry.largest, units))
-    blocks = [
-        rows_text(law) if isinstance(law, MultiFuzzyController) else law_text(law),
-        pictures,
-        *rules_blocks(law.system, "In words", folded=True),
-    ]
+    blocks = [law_text(law), pictures, *rules_blocks(law.system, "In words", folded=True)]
     return Section("The rules", [rules_summary(comparison, entry), *blocks])
 
 
@@ -58,12 +51,12 @@ def stages_section(comparison: Comparison, entry: Entry) -> Section:
     assert done is not None
     duration = comparison.problem.task.duration
     teacher = next(other for other in comparison.entries if other.name == entry.teacher)
-    partition = done.sketch.table.partition
+    partition = done.initial_rules.rules.partition
     stages = {
         "teacher": (f"1. Teacher: {teacher.name}", teacher.n_rules),
-        "fitted": ("2. Clusters and least squares", partition.n_rules),
-        "clusters": ("3. Closed-loop refinement", partition.n_rules),
-        "even knots": ("For contrast: refined from even knots", partition.n_rules),
+        "fitted": ("2. Clusters and least squares", partition.n_sets),
+        "clusters": ("3. Closed-loop refinement", partition.n_sets),
+        "even knots": ("For contrast: refined from even knots", partition.n_sets),
         "linear": ("For contrast: one linear rule", 1),
         "refined": ("The result", entry.n_rules),
     }
@@ -82,11 +75,12 @@ def stages_section(comparison: Comparison, entry: Entry) -> Section:
     if partition.levels:
         tried = sorted({trial.n_rules for trial in done.trials})
         text = (
-            f"{len(done.sketch.points):,} samples of the teacher's transients fell into "
-            f"{counted(done.sketch.labels.max() + 1, 'cluster')}, whose centres proposed the knots on "
+            f"{len(done.initial_rules.points):,} samples of the teacher's transients fell into "
+            f"{counted(done.initial_rules.labels.max() + 1, 'cluster')}, whose centres proposed the knots on "
             f"{partition.signal}. Least squares gave each rule its law, and refinement tuned every number in closed "
             f"loop. Design tried {', '.join(map(str, tried[:-1]))} and {tried[-1]} rules. More rules stay if they "
-            f"lower the cost by {EARNS:.0%}, or by less while the teacher is still ahead. {_what_clusters_add(done)}"
+            f"lower the cost by {MIN_IMPROVEMENT:.0%}, or by less while the teacher is still ahead. "
+            f"{_what_clusters_add(done)}"
         )
     if done.origin == "two signals":
         text += " The result splits three rules on the operating point by the error, which did better still."

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fuzzyctl._display import literal
-from fuzzyctl.design import Sketch, Table
+from fuzzyctl.design.initial_rules import InitialRules
+from fuzzyctl.design.samples import Samples
 from fuzzyctl.fuzzy import Variable
-from fuzzyctl.loop import Array, FuzzyController, MultiFuzzyController, Trace
-from fuzzyctl.loop.mimo import LARGEST_ERROR
+from fuzzyctl.loop import Array, Trace
+from fuzzyctl.loop.mimo import LARGEST_ERROR, signal_kind
 from fuzzyctl.report.comparison import Units
 from fuzzyctl.report.drawing import busy_until, colour, picture, plain_ticks, thinned
 from fuzzyctl.report.page import Picture, time_unit, with_unit
-from fuzzyctl.report.rules import scheduling_signal, where_full
+from fuzzyctl.report.rules import ReadableLaw, scheduling_variable, where_full
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,32 +26,35 @@ def _knee(signal: Variable, values: Array) -> float | None:
     """Where the scale turns logarithmic, if it should."""
     middle = list(signal.sets.values())[0 if signal.name == LARGEST_ERROR else len(signal.sets) // 2]
     end = middle.params[-1]
-    return None if signal.name in ("y", "r") or np.abs(values).max() < _WIDE_RANGE * end else end
+    return None if signal_kind(signal.name) in ("y", "r") or np.abs(values).max() < _WIDE_RANGE * end else end
 
 
 def _places(signal: Variable, values: Array) -> Array:
     """Points that span some values and every knot, close enough to draw the sets on either scale."""
     knots = [end for term in signal.sets.values() for end in where_full(term) if np.isfinite(end)]
-    low, high = min(values.min(), *knots), max(values.max(), *knots)
+    low = min(values.min(), *knots)
+    high = max(values.max(), *knots)
     ends = np.unique([low - 0.05 * (high - low), *knots, high + 0.05 * (high - low)])
     places = np.unique(np.linspace(ends[:-1], ends[1:], 31))
     return places[places >= 0] if signal.name == LARGEST_ERROR else places
 
 
-def partition_over_samples(law: FuzzyController | MultiFuzzyController, sketch: Sketch[Table], units: Units) -> Picture:
+def partition_over_samples(law: ReadableLaw, initial: InitialRules, units: Units) -> Picture:
     """The sets, over the clustered samples that proposed them."""
-    signal, (values, commands) = scheduling_signal(law), sketch.points.T
+    signal = scheduling_variable(law)
+    values, commands = initial.points.T
     places = _places(signal, values)
 
     def draw(axes: "Axes") -> None:
         for i, (name, term) in enumerate(signal.sets.items()):
-            degrees, across = 0.98 * term(places), axes.get_xaxis_transform()
+            degrees = 0.98 * term(places)
+            across = axes.get_xaxis_transform()
             axes.plot(
                 places, np.where(degrees > 0, degrees, np.nan), color=colour(i), transform=across, label=literal(name)
             )
             axes.fill_between(places, degrees, color=colour(i), alpha=0.13, linewidth=0, transform=across)
         for turn, grey in enumerate(_GREYS):
-            own = sketch.labels % len(_GREYS) == turn
+            own = initial.labels % len(_GREYS) == turn
             axes.plot(
                 values[own], commands[own] + law.rest_command()[0], ".", markersize=2.5, color=grey, markeredgewidth=0
             )
@@ -59,21 +63,20 @@ def partition_over_samples(law: FuzzyController | MultiFuzzyController, sketch: 
             plain_ticks(axes.xaxis)
         axes.set_xlim(places[0], places[-1])
 
-    command = law.input_names[0] if isinstance(law, MultiFuzzyController) else "command"
+    command = "command" if law.named_channels.is_single else law.named_channels.inputs[0]
     caption = "The sets, from 0 to 1, over the samples that were clustered. Neighbouring clusters alternate in shade."
     return picture(caption, draw, with_unit(signal.name, units.output), with_unit(command, units.input))
 
 
-def partition_over_run(law: FuzzyController | MultiFuzzyController, run: Trace, units: Units) -> Picture:
+def partition_over_run(law: ReadableLaw, run: Trace, units: Units) -> Picture:
     """Which rule acts when, in one run."""
-    signal, shown = scheduling_signal(law), run.until(busy_until(run))
-    errors = shown.r - shown.tracked_y
-    if isinstance(law, MultiFuzzyController):
-        signals = {signal.name: np.abs(errors).max(axis=1) if signal.name == LARGEST_ERROR else errors}
-    else:
-        signals = {"y": shown.y, "r": shown.r, "e": errors, "dr": np.diff(shown.r, prepend=shown.y[0])}
-    values = np.nan_to_num(signals[signal.name], posinf=0.0, neginf=0.0)
-    places, (size, unit) = _places(signal, values), time_unit(shown.t[-1])
+    signal = scheduling_variable(law)
+    shown = run.until(busy_until(run))
+    with np.errstate(invalid="ignore"):
+        values = Samples.of(law.named_channels, shown.r, shown.y, shown.u).signal(signal.name)
+    values = np.nan_to_num(values, posinf=0.0, neginf=0.0)
+    places = _places(signal, values)
+    size, unit = time_unit(shown.t[-1])
 
     def draw(axes: "Axes") -> None:
         for i, (name, term) in enumerate(signal.sets.items()):

@@ -84,7 +84,7 @@ def imitation_page(
     rows = [[name, *(number(end, 4) for end in ends)] for name, ends in covered.items()]
     region_table = Grid("The region that the log covers", ["Signal", "From", "To"], rows)
     rules = rules_table("The rules", law, Units())
-    partition = [partition_over_samples(law, done.sketch, Units())] if law.system.n_rules > 1 else []
+    partition = [partition_over_samples(law, done.initial_rules, Units())] if law.system.n_rules > 1 else []
     text = "The fit is 100% less the RMS error over the command's spread. The command is held within its logged range."
     sections = [
         Section("The rules", [rules, law_text(law), partition, *rules_blocks(law.system, "In words", folded=True)]),

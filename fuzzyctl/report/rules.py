@@ -3,19 +3,25 @@
 import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from fuzzyctl._display import margin, number
-from fuzzyctl.design import FAR, local_pid
-from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Sugeno, Variable
+from fuzzyctl.design.partition import FAR
+from fuzzyctl.design.rule_base import local_pid
+from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Rule, Sugeno, Variable
 from fuzzyctl.loop import Controller, Filter, Filtered, FuzzyController, MultiFuzzyController
 from fuzzyctl.loop.controller_linearisation import consequents
+from fuzzyctl.loop.mimo import LARGEST_ERROR, SUMMARIES, rule_inputs, rule_outputs
 from fuzzyctl.report.comparison import Units
 from fuzzyctl.report.page import Grid, Listing, time_unit, with_unit
 
-TAKING_OVER = (
+ReadableLaw = FuzzyController | MultiFuzzyController
+
+_TAKING_OVER = (
     "A running sum stops while its command is at a limit. A controller that takes over from a command has that one "
     "in place of its constant."
 )
-MINUS = "\N{MINUS SIGN}"
+_MINUS = "\N{MINUS SIGN}"
 
 
 def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> list[Grid | Listing]:
@@ -30,14 +36,14 @@ def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> 
     return [Listing(caption, system.sentences(), folded), *([sets] if rows else [])]
 
 
-def readable_law(controller: Controller) -> FuzzyController | MultiFuzzyController:
+def readable_law(controller: Controller) -> ReadableLaw:
     """The rules that design made, within any filters."""
     law = controller.unfiltered
-    assert isinstance(law, FuzzyController | MultiFuzzyController)
+    assert isinstance(law, ReadableLaw)
     return law
 
 
-def scheduling_signal(law: FuzzyController | MultiFuzzyController) -> Variable:
+def scheduling_variable(law: ReadableLaw) -> Variable:
     """The input whose sets choose among several readable rules; of two, the operating point."""
     return next(variable for variable in reversed(law.system.inputs) if variable.terms)
 
@@ -48,7 +54,7 @@ def where_full(term: FuzzySet) -> tuple[float, float]:
     return -math.inf if low <= -FAR else low, math.inf if high >= FAR else high
 
 
-def span_text(term: FuzzySet, is_size: bool = False) -> str:
+def _span_text(term: FuzzySet, is_size: bool) -> str:
     """Where a set is 1. A size is never below 0."""
     low, high = where_full(term)
     low = max(low, 0.0) if is_size else low
@@ -60,73 +66,126 @@ def span_text(term: FuzzySet, is_size: bool = False) -> str:
 def _sum(names: Sequence[str], row: Sequence[float]) -> str:
     """A linear law as it is written by hand. The last of `row` is its offset."""
     terms = [(value, name) for value, name in zip(row, [*names, ""], strict=True) if value]
-    text = " ".join(f"{MINUS if value < 0 else '+'} {abs(value):g} {name}".rstrip() for value, name in terms)
+    text = " ".join(f"{_MINUS if value < 0 else '+'} {abs(value):g} {name}".rstrip() for value, name in terms)
     return text.removeprefix("+ ") or "0"
 
 
-def command_text(name: str, ruled: str, bias: float, terms: Mapping[str, float], summed: str) -> str:
+def _command_text(name: str, ruled: str, bias: float, terms: Mapping[str, float], summed: str) -> str:
     """A command as the sum of the rules' output, some `terms` of feedforward, its bias, and a `summed` output."""
     added = _sum(list(terms), [*terms.values(), bias])
-    parts = [ruled, *([] if added == "0" else [added if added.startswith(MINUS) else f"+ {added}"])]
+    parts = [ruled, *([] if added == "0" else [added if added.startswith(_MINUS) else f"+ {added}"])]
     if summed:
         parts.append(f"+ the running sum of {summed}")
     return f"{name} = {' '.join(parts)}"
 
 
-def _whole_law(law: FuzzyController) -> str:
-    """All that the command has beside the table's u."""
-    start = "y(0)" if law.integrates else f"{law.origin:g}"
-    terms = {f"(r {MINUS} {start})": law.kr, "r'": law.kv, "r''": law.ka}
-    sentences = [
-        f"{command_text('command', 'u', law.bias, terms, 'du' if 'du' in law.roles else '')}, within the limits."
-    ]
-    if law.kv or law.ka:
+def _whole_law(law: ReadableLaw) -> str:
+    """All that each command has beside the table's u."""
+    channels = law.named_channels
+    origins = np.ravel(law.origin)
+    names = rule_outputs(channels)
+    concluded = law.roles if isinstance(law, FuzzyController) else [output.name for output in law.system.outputs]
+    starts = [f"{channels.outputs[i]}(0)" if law.integrates else f"{origins[i]:g}" for i in channels.tracked]
+    moves = [f"({r} {_MINUS} {start})" for r, start in zip(rule_inputs(channels)["r"], starts, strict=True)]
+    rates = {"r'": law.kv, "r''": law.ka} if isinstance(law, FuzzyController) else {}
+    commands = []
+    for j, (name, bias) in enumerate(zip(channels.inputs, law.rest_command(), strict=True)):
+        terms = dict(zip(moves, np.atleast_2d(law.kr)[j], strict=True)) | rates
+        summed = names["du"][j] if names["du"][j] in concluded else ""
+        commands.append(_command_text("command" if channels.is_single else name, names["u"][j], bias, terms, summed))
+    sentences = [f"{'; '.join(commands)}, within the limits."]
+    if any(rates.values()):
         sentences.append("r' and r'' are backward differences, per second.")
-    has_more = law.bias or any(terms.values()) or "du" in law.roles
+    if rests := [f"{channels.outputs[i]} = {origins[i]:g}" for i in channels.untracked]:
+        sentences.append(f"Without a reference, e is measured from {', '.join(rests)}.")
+    if not channels.is_single:
+        return " ".join([*sentences, "u_prev is the same actuator's last command, less all terms but its u."])
+    has_more = commands != ["command = u"]
     return " ".join([*sentences, f"u_prev is the last command{', less all terms but u' if has_more else ''}."])
 
 
-def rules_table(caption: str, law: FuzzyController, units: Units, margins: Sequence[float] = ()) -> Grid:
-    """Readable rules, each with the PID that it amounts to. `margins` are those of the rules' own linear laws."""
-    system = law.system
-    assert isinstance(system, Sugeno)
+def _condition(system: Sugeno, rule: Rule) -> tuple[str, str]:
+    """When a rule holds, in words, and where it holds alone."""
+    sets = {variable.name: variable.sets for variable in system.inputs}
+    plain = rule.clauses if rule.is_conjunction else []
+    spans = (_span_text(sets[own.variable][own.term], own.variable == LARGEST_ERROR) for own in plain)
+    return " and ".join(f"{own.variable} is {own.term}" for own in plain) or rule.condition, "; ".join(spans)
+
+
+def _as_pids(law: FuzzyController, system: Sugeno, units: Units) -> tuple[dict[str, list[str]], int]:
+    """A row for each rule, with its sums and the PID that it amounts to; and how many of the columns are words."""
     laws = [consequents(system, rule).tolist() for rule in range(system.n_rules)]
     pids = [local_pid(system, rule, law.dt) for rule in range(system.n_rules)]
     size, unit = time_unit(max([2 * law.dt, *(abs(pid.td) for pid in pids if math.isfinite(pid.td))]))
-    columns: dict[str, list[str]] = {"When": ["always"]}
-    if system.n_rules > 1:
-        sets, spans = {variable.name: variable.sets for variable in system.inputs}, []
-        columns["When"] = []
-        for rule in system.rules:
-            plain = rule.clauses if rule.is_conjunction else []
-            columns["When"].append(" and ".join(f"{c.variable} is {c.term}" for c in plain) or rule.condition)
-            spans.append("; ".join(span_text(sets[clause.variable][clause.term]) for clause in plain))
-        columns[with_unit("Holds alone", units.output)] = spans
-    for o, output in enumerate(system.outputs):
-        columns[with_unit(output.name, units.input)] = [_sum(law.signals, rows[o]) for rows in laws]
-    worded = range(1, len(columns))
-    columns[with_unit("Kp", f"{units.input} per {units.output}" if units.input and units.output else "")] = [
-        number(pid.kp) for pid in pids
-    ]
+    columns = {
+        with_unit(output.name, units.input): [_sum(law.signals, rows[o]) for rows in laws]
+        for o, output in enumerate(system.outputs)
+    }
+    gain_unit = f"{units.input} per {units.output}" if units.input and units.output else ""
+    columns[with_unit("Kp", gain_unit)] = [number(pid.kp) for pid in pids]
     if "du" in law.roles:
         columns[f"Ti ({unit})"] = [number(pid.ti / size) for pid in pids]
     columns[f"Td ({unit})"] = [number(pid.td / size) for pid in pids]
+    return columns, len(system.outputs)
+
+
+def _as_matrices(law: MultiFuzzyController, system: Sugeno) -> tuple[dict[str, list[str]], int]:
+    """As `_as_pids`, but with a row of gains for each output of each rule, since sums would be too long."""
+    gains = np.vstack([consequents(system, rule) for rule in range(system.n_rules)])
+    own_last = rule_inputs(law.named_channels)["u_prev"]  # Each command reads only its own, so they share a column.
+    names = ["u_prev" if variable.name in own_last else variable.name for variable in system.inputs] + ["offset"]
+    columns = {name: gains[:, np.equal(names, name)].sum(axis=1) for name in names}
+    cells = {name: [f"{gain:g}" if gain else "" for gain in own] for name, own in columns.items() if own.any()}
+    return {"Gives": [output.name for output in system.outputs] * system.n_rules, **cells}, 1
+
+
+def rules_table(caption: str, controller: Controller, units: Units, margins: Sequence[float] = ()) -> Grid:
+    """Readable rules, with the whole law and its filters below. `margins` are those of the rules' own linear laws."""
+    law = readable_law(controller)
+    system = law.system
+    assert isinstance(system, Sugeno)
+    laws, n_worded = _as_pids(law, system, units) if isinstance(law, FuzzyController) else _as_matrices(law, system)
+    rows_per_rule = len(next(iter(laws.values()))) // system.n_rules
+
+    def once_per_rule(cells: Sequence[str]) -> list[str]:
+        return [text for cell in cells for text in (cell, *[""] * (rows_per_rule - 1))]
+
+    heads = {"When": once_per_rule(["always"])}
+    if system.n_rules > 1:
+        conditions, spans = zip(*(_condition(system, rule) for rule in system.rules), strict=True)
+        heads = {"When": once_per_rule(conditions), with_unit("Holds alone", units.output): once_per_rule(spans)}
+    columns = heads | laws
     if margins:
-        columns["Own disk margin"] = [margin(disk) if disk else "unstable" for disk in margins]
-    return Grid(caption, list(columns), list(zip(*columns.values(), strict=True)), worded=worded, note=_whole_law(law))
+        columns["Own disk margin"] = once_per_rule([margin(disk) if disk else "unstable" for disk in margins])
+    rows = list(zip(*columns.values(), strict=True))
+    note = f"{_whole_law(law)} {filters_text(controller)}".rstrip()
+    return Grid(caption, list(columns), rows, worded=range(1, len(heads) + n_worded), note=note)
 
 
-def law_text(law: FuzzyController) -> str:
+def law_text(law: ReadableLaw) -> str:
     """What the signals of readable rules mean."""
-    sentences = ["Between the places where one rule holds alone, its neighbours blend in proportion."]
-    if law.system.n_rules == 1:
-        sentences = []
+    channels = law.named_channels
+    sentences = []
+    if law.system.n_rules > 1:
+        sentences.append("Between the places where one rule holds alone, its neighbours blend in proportion.")
+    if channels.is_single:
+        sentences += [
+            "e is the reference r less the output y. Over the last sample, y fell by de and r rose by dr.",
+            "Each rule is also a PID with a filter on its derivative, for which the table has Kp and the times.",
+        ]
+    else:
+        target = "its reference, or without one its value at rest," if channels.untracked else "its reference"
+        sentences += [
+            "A row gives the sum of its numbers times the signals above them.",
+            f"For an output, e is {target} less the output. Over the last sample, it fell by de and its reference "
+            "rose by dr.",
+        ]
+    meanings = {"e": "the size of the largest e among", "y": "the mean of", "r": "the mean of the references of"}
+    read = {variable.name for variable in law.system.inputs}
     sentences += [
-        "e is the reference r less the output y. Over the last sample, y fell by de and r rose by dr.",
-        *([TAKING_OVER] if law.integrates else []),
-        "Each rule is also a PID with a filter on its derivative, for which the table has Kp and the times.",
+        f"{name} is {meanings[kind]} {', '.join(channels.track)}." for kind, name in SUMMARIES.items() if name in read
     ]
-    return " ".join(sentences)
+    return " ".join([*sentences, _TAKING_OVER] if law.integrates else sentences)
 
 
 def _filter_text(section: Filter) -> str:

@@ -25,11 +25,11 @@ from fuzzyctl.design import (
     SearchSpace,
     Tunable,
     Tuned,
-    default_budget,
     distill,
     distill_one_step,
     tune,
 )
+from fuzzyctl.design.trials import default_budget
 from fuzzyctl.errors import ExportWarning, FuzzyctlError, NoiseWarning
 from fuzzyctl.formats.files import PathLike, naming
 from fuzzyctl.formats.saved_json import to_json

@@ -8,7 +8,8 @@ import numpy as np
 
 from fuzzyctl import plugins
 from fuzzyctl._checks import choice
-from fuzzyctl.design import TEXTBOOK, Clusterer, SearchSpace, Tunable, process_model
+from fuzzyctl.design import Clusterer, SearchSpace, Tunable
+from fuzzyctl.design.textbook import TEXTBOOK, fit_fopdt
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.validation import construct
 from fuzzyctl.fuzzy import FuzzySystem
@@ -92,7 +93,7 @@ def distilled(teacher: str) -> Recipe:
 def textbook(name: str, problem: Problem) -> Recipe:
     """A PID by a tuning rule for a first-order plus dead time (FOPDT) model."""
     rule = TEXTBOOK[choice("textbook rule", name.upper(), TEXTBOOK)]
-    if (model := process_model(problem)) is None:
+    if (model := fit_fopdt(problem)) is None:
         raise FuzzyctlError(f"{name} needs a plant that a first-order model with dead time fits, and none does.")
     about = (
         f"By {name.upper()}, for a gain of {model.gain:.3g}, a lag of {model.lag:.3g} s and a dead time of "
@@ -115,7 +116,7 @@ def default_recipes(problem: Problem) -> dict[str, Recipe]:
     """PID, one linear rule, the teacher and its rules. A process loop also gets the rivals that an engineer tries."""
     task = problem.task
     recipes = {"pid_tuned": tuned(family_named("PID"), problem)}
-    if (task.upsets or task.setpoints) and process_model(problem):
+    if (task.upsets or task.setpoints) and fit_fopdt(problem):
         recipes |= {f"pid_{name.lower()}": textbook(name, problem) for name in TEXTBOOK}
     if task.setpoints and not np.allclose([gain for _, gain in problem.scales.schedule], 1, rtol=0.01):
         recipes["pid_scheduled"] = tuned(family_named("ScheduledPID"), problem)

@@ -1,14 +1,18 @@
-"""First linear laws, from the plant's linearisation alone: LQR designs, and PID loops with and without decoupling."""
+"""First MIMO laws, from the plant's linearisation alone: LQR designs, and PID loops with and without decoupling."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.design.coupled._gains import Gains, Record, fitted
-from fuzzyctl.design.coupled._pairing import chains
+from fuzzyctl.design.initial_rules import fitted
+from fuzzyctl.design.pairing import chains
+from fuzzyctl.design.partition import Partition
+from fuzzyctl.design.rule_base import NO_KNOTS, Gains
+from fuzzyctl.design.samples import Samples
 from fuzzyctl.loop.state_space import blocks
 from fuzzyctl.task import Scales
 from fuzzyctl.task.coupling import Coupling
@@ -46,9 +50,11 @@ def _on_signals(a: Array, b: Array, c: Array, k: Array, scales: Scales, coupling
     states, closed = np.zeros((_DITHERED_SAMPLES, len(a))), a - b @ k
     for i, push in enumerate(dither[:-1] @ b.T):
         states[i + 1] = closed @ states[i] + push
-    y, wanted = states @ c.T, -states @ k.T
-    record = Record.of(coupling.channels, np.zeros_like(y), y, wanted + dither, np.ones(len(y)))
-    return fitted(record._replace(u=wanted), coupling.channels, scales.needs_integral).gains
+    y = states @ c.T
+    wanted = -states @ k.T
+    samples = Samples.of(coupling.channels, np.zeros((len(y), len(coupling.channels.tracked))), y, wanted + dither)
+    rules, _ = fitted(replace(samples, u=wanted), Partition(), NO_KNOTS, has_integral=scales.needs_integral, tied=True)
+    return rules.gains.at(0)
 
 
 def _lqr_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
@@ -75,7 +81,7 @@ def _lqr_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
 def _with_pid_terms(kp: Array, tracked: list[int], samples: int, lags: float) -> Gains:
     """For a loop that answers in so many samples, with an integral time of `lags` times as many."""
     own = kp[:, tracked]
-    return Gains.of_pid(kp, 0.2 * samples * kp, np.zeros(len(kp)), np.zeros_like(own), own / (lags * samples))
+    return Gains.of_pid(kp, 0.2 * samples * kp, np.zeros((len(kp), 1)), np.zeros_like(own), own / (lags * samples))
 
 
 def _decoupled_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:

@@ -1,4 +1,4 @@
-"""The tunings that an engineer would look up, for a plant that a first-order model with dead time fits."""
+"""The tunings that an engineer would look up, for a plant that a first-order-plus-dead-time (FOPDT) model fits."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _LONGEST_LAG = 1e3  # times the run; beyond that, the plant is an integrator
 _DERIVATIVE_FILTER = 0.1  # of the derivative time
 
 
-class ProcessModel(NamedTuple):
+class FOPDT(NamedTuple):
     """gain e^(-dead_time s) / (lag s + 1). The dead time includes the half sample that a hold adds."""
 
     gain: float
@@ -35,9 +35,9 @@ class ProcessModel(NamedTuple):
         return {"kp": kp, "ki": kp / ti, "kd": kp * td, "tf": _DERIVATIVE_FILTER * td, "b": 0.0 if dead <= lag else 1.0}
 
 
-TEXTBOOK: dict[str, Callable[[ProcessModel], dict[str, float]]] = {
-    "SIMC": ProcessModel.simc,
-    "AMIGO": ProcessModel.amigo,
+TEXTBOOK: dict[str, Callable[[FOPDT], dict[str, float]]] = {
+    "SIMC": FOPDT.simc,
+    "AMIGO": FOPDT.amigo,
 }
 
 
@@ -49,7 +49,7 @@ def _step_response(plant: LinearisedPlant, n_samples: int) -> Array:
     return response[:n_samples]
 
 
-def process_model(problem: Problem) -> ProcessModel | None:
+def fit_fopdt(problem: Problem) -> FOPDT | None:
     """The model of the task's most sensitive point, so that a tuning for it is stable at all; None if none fits."""
     from scipy.optimize import least_squares
 
@@ -75,4 +75,4 @@ def process_model(problem: Problem) -> ProcessModel | None:
     start = t[-1] / 10, min(problem.scales.horizons[0][0], t[-1] / 2)
     lag, delay = least_squares(lambda x: fitted(*x)[1], start, bounds=bounds, x_scale=start, gtol=1e-12).x.tolist()
     gain, errors = fitted(lag, delay)
-    return ProcessModel(gain, lag, delay + dt / 2) if np.linalg.norm(errors) <= _MISFIT else None
+    return FOPDT(gain, lag, delay + dt / 2) if np.linalg.norm(errors) <= _MISFIT else None

@@ -1,1 +1,0 @@
-"""Design for a plant with several sensors or actuators."""
