@@ -18,10 +18,12 @@ import fuzzyctl as fz
 from fuzzyctl.codegen._bit_exact_model import SingleModel
 from fuzzyctl.codegen._conditioning import compensated, well_conditioned
 from fuzzyctl.codegen.step import Step
+from fuzzyctl.codegen.verification import LoopResult
 from fuzzyctl.controllers import PID, LTIController, ScheduledPID
 from fuzzyctl.formula import clip
 from fuzzyctl.loop import Filtered, Law, lowpass, notch
 from fuzzyctl.plants import HDDServo
+from fuzzyctl.task.problem import Problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::fuzzyctl.errors.CoverageWarning")
 
@@ -91,6 +93,15 @@ def test_without_its_compensated_sums_a_slow_integral_is_refused(tmp_path, monke
     monkeypatch.setattr("fuzzyctl.codegen.targets.c.compensated", lambda step: step)
     with pytest.raises(fz.FuzzyctlError, match="would change the verdict"):
         fz.save(law, tmp_path / "law.c", precision="float", plant=plant, task=task)
+
+
+def test_an_export_that_settles_as_often_but_misses_a_requirement_changes_the_verdict():
+    plant = fz.loop.LinearPlant.from_control(1 / (S + 1), dt=0.1)
+    problem = Problem.of(plant, fz.Task(steps=(1, 2), duration=10, overshoot=5, margin=0))
+    calm, brisk = (LoopResult.of(problem, PID(1, ki, dt=0.1)) for ki in (1, 4))
+    assert brisk.n_settled == calm.n_settled and not list(calm.losses(brisk))
+    [loss] = brisk.losses(calm)
+    assert "misses the requirement" in loss and "vershoot" in loss
 
 
 def test_fast_math_would_undo_the_sums_and_so_does_not_compile(tmp_path):

@@ -19,6 +19,7 @@ from fuzzyctl.analysis.robustness import Tolerance
 from fuzzyctl.analysis.score import Score, evaluate
 from fuzzyctl.analysis.severity import LONG, SETTLES, STAYS_SETTLED, Case
 from fuzzyctl.analysis.sweep_plan import Spec
+from fuzzyctl.analysis.worst_case_search import worst_cases
 from fuzzyctl.errors import unknown
 from fuzzyctl.identify import LearntPlant
 from fuzzyctl.loop import Array, Controller, Plant, Trace, simulate
@@ -264,6 +265,11 @@ class Assessor:
         if swept:
             listed.append(passing_sweep(swept))
         return Verdict(listed, score, tolerance, swept)
+
+    def time_domain(self, controller: Controller, score: Score) -> list[Requirement]:
+        """Only what the held-out cases and the worst case show, for a controller that has no Jacobian."""
+        listed = [_settling(score), *_goals(score), _staying_settled(None)]
+        return _overruled(listed, worst_cases(self.problem, controller).failures)
 
     def simulated(self, controller: Controller, score: Score, progress: Progress = _silent) -> Verdict:
         """With the margins, the long runs, the worst case and any sweep: all but the proof."""

@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis import Score, evaluate, worst_case
+from fuzzyctl.analysis import Score
+from fuzzyctl.analysis.verdict import Assessor, Requirement
 from fuzzyctl.codegen._fixed_point import FixedStep
 from fuzzyctl.codegen._replay import LastBit, Player, Replay, Stimulus, sensitivity
 from fuzzyctl.errors import FuzzyctlError
@@ -138,15 +139,16 @@ def endure(law: Law, model: Controller, replay: Replay) -> list[str]:
 
 
 class LoopResult(NamedTuple):
-    """A controller's score on a task's held-out cases, and what it does wrong in the worst long run that was found."""
+    """A controller's score on a task's held-out cases, and the requirements that those and its worst case decide."""
 
     score: Score
-    finding: str
+    requirements: Sequence[Requirement]
 
     @classmethod
     def of(cls, problem: Problem, controller: Controller) -> Self:
-        worst = worst_case(problem, controller, problem.task)
-        return cls(evaluate(problem, controller, problem.task), worst.finding and f"{worst.finding}, in {worst}")
+        assessor = Assessor(problem)
+        score = assessor.score(controller)
+        return cls(score, assessor.time_domain(controller, score))
 
     @property
     def n_settled(self) -> int:
@@ -156,11 +158,9 @@ class LoopResult(NamedTuple):
         """What this one fails in and the original does not, as phrases whose subject is the controller."""
         if self.n_settled < original.n_settled:
             yield f"settles in {self.n_settled} of {len(self.score)} held-out cases, against {original.n_settled}"
-        for goal in self.score.missed:
-            if goal not in original.score.missed:
-                yield f'{goal.worded(self.score.worst(goal))}, and so misses the requirement "{goal.title}"'
-        if self.finding and not original.finding:
-            yield self.finding
+        for own, before in zip(self.requirements, original.requirements, strict=True):
+            if before.met and not own.met:
+                yield own.finding
 
 
 @dataclass(frozen=True)
@@ -192,8 +192,7 @@ class Verification:
         for name, (title, unit) in _METRICS.items():
             if not np.isnan(old.get(name, np.nan)):
                 yield f"  {title}: {new[name]:.5g}{unit} against {old[name]:.5g}{unit}"
-        score = self.original.score
-        fails = self.original.finding or score.missed or not score.all_settled
+        fails = any(requirement.status == "missed" for requirement in self.original.requirements)
         yield "The original fails this task too." if fails else "The verdict is unchanged."
 
     def __repr__(self) -> str:

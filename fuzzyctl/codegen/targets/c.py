@@ -96,7 +96,7 @@ def _rules_alone(system: FuzzySystem, stem: str, options: Options) -> tuple[Sour
     inputs, outputs = (np.array([variable.range for variable in group]) for group in (system.inputs, system.outputs))
     points = SINGLE.rounded(np.random.default_rng(0).uniform(inputs[:, 0], inputs[:, 1], (_POINTS, len(inputs))))
     expected = system.where_fired(points)
-    expected = np.where(np.isnan(expected), outputs.mean(axis=1), expected)
+    expected = np.where(np.isnan(expected), list(map(system.fallback, system.outputs)), expected)
     vectors = Vectors(points, expected, _SELF_TEST_SHARE[options.precision] * np.ptp(outputs, axis=1))
     note = f"To compare the rules with the original on your target, run {identifier(stem)}_self_test."
     verification = Verification(options.precision, notes=(note,))
