@@ -9,6 +9,8 @@ import pytest
 
 import fuzzyctl as fz
 from fuzzyctl.design import RuleFormula, SearchSpace
+from fuzzyctl.design._batch_simulation import VectorSimulator
+from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._screen import Screen
 from fuzzyctl.design._search import workshop
@@ -87,12 +89,22 @@ def test_the_search_finds_the_margins_of_each_member(form):
     assert disks.min() > 0.4
 
 
-def test_rules_with_a_closed_form_are_searched_as_a_formula():
-    law = fuzzy_pi()
-    scales = Problem(PLANT, TASK).scales
-    family = Family(gain_space(law, scales), PLANT)
+def test_lanes_run_the_rules_as_the_engine_does_even_if_they_are_not_0_at_rest():
+    law = fuzzy_pi().replace(roles=["u"], ki=0.05)
+    law = law.replace(system=law.system.with_term("du", "Z", trimf(-0.3, 0.1, 0.5)))
+    problem = Problem(PLANT, replace(TASK, load=0.2, duration=10))
+    family = Family(gain_space(law, problem.scales), PLANT)
     assert family.law.inner is None
-    traces = [fz.simulate(PLANT, own, 1.0, 10) for own in (family.law, family.example)]
-    np.testing.assert_allclose(traces[0].u, traces[1].u, atol=1e-12)
+    candidates = Candidates(family, family.starts[:2])
+    objective = task_objective(problem)
+    episodes = objective.draw(10, np.random.default_rng(0))
+    run = VectorSimulator(workshop(problem).plants, family, objective.figures, 0.0).prepare(episodes)
+    for figures, member in zip(run(candidates, False), candidates.controllers, strict=True):
+        expected = problem.run(member, episodes).figures(objective.figures, problem.task.bands(episodes.step))
+        np.testing.assert_allclose(figures, list(expected.values()), rtol=1e-6, atol=1e-6)
+
+
+def test_rules_without_a_formula_keep_their_kernel():
+    law = fuzzy_pi()
     by_maxima = law.replace(system=law.system.replace(defuzzifier="mom"))
-    assert Family(gain_space(by_maxima, scales), PLANT).law.inner is not None
+    assert Family(gain_space(by_maxima, Problem(PLANT, TASK).scales), PLANT).law.inner is not None

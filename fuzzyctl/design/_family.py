@@ -53,7 +53,7 @@ class _WithFormula(Law):
         return self.law.rest_command()
 
     def equations(self, tick: Tick) -> Sequence[Value]:
-        tick.consult = lambda inputs: self.outputs(tick.k, inputs)
+        tick.rules = lambda inputs: self.outputs(tick.k, inputs)
         return self.law.equations(tick)
 
 

@@ -94,9 +94,9 @@ class ControllerModel(NamedTuple):
 
         def commands(memory: Memory, inputs: ControlInputs) -> list[Value]:
             given = law.rest_command().tolist() if handed_over(plant, law) is None else inputs.rest
-            tick = Tick(constants, memory, inputs.r, inputs.y, lambda rule_inputs: ())
+            tick = Tick(constants, memory, inputs.r, inputs.y, law.rule_formula)
             mode = where(memory.sample <= 0, TAKE_OVER, RUN) if law.integrates else RUN
-            return operate(law, law.equations, tick, Handover(mode, given, tick.consult))
+            return operate(law, law.equations, tick, Handover(mode, given))
 
         return cls(law, commands)
 

@@ -1,11 +1,10 @@
 """Controllers that are written once, as equations. Their kernel, linearisation and C all follow from those."""
 
 import math
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -49,7 +48,6 @@ from fuzzyctl.loop.tick import (
     handover_states,
     operate,
     state_names,
-    tracked_outputs,
     with_handover,
 )
 
@@ -258,29 +256,23 @@ class Law(Controller):
 
     def written(self, constants: Mapping[str, Number], limits: Sequence[Range] = ()) -> Written:
         """A whole sample, with its hand-over. `limits` replace the law's own."""
-        n, memory, rule_inputs = len(self.named_channels.tracked), Memory(), list[Value]()
-        signals, rule_outputs = (
-            symbols(n + self.n_measurements),
-            symbols(self.inner.n_rule_outputs if self.inner else 0),
-        )
+        memory = Memory()
+        r = symbols(len(self.named_channels.tracked))
+        y = symbols(self.n_measurements)
+        signals = [*r, *y]
+        rule_inputs: list[Value] = []
+        rule_outputs = symbols(self.inner.n_rule_outputs if self.inner else 0)
 
-        def consult(values: Sequence[Value]) -> list[Value]:
-            rule_inputs.extend(values)
+        def rules(values: Sequence[Value]) -> list[Value]:
+            rule_inputs[:] = values  # Those of the sample itself come last, after the ones at rest.
             return rule_outputs
 
-        tick = Tick(constants, memory, signals[:n], signals[n:], consult)
-
-        def resting_rule_outputs(values: Sequence[Value]) -> list[Value]:
-            """The rules are consulted once. Unless that is at rest, they are taken to give 0 there."""
-            pairs = zip(tick.r, tracked_outputs(self, tick.y), strict=True)
-            at_rest = reduce(operator.and_, (apply("equal", r, y) for r, y in pairs))
-            return [where(at_rest, answer, 0.0) for answer in rule_outputs]
-
+        tick = Tick(constants, memory, r, y, rules)
         mode = tick.recall(MODE)
         missed = tick.recall(MISSED)
         given = [tick.recall(name) for name in state_names(self, GIVEN)]
         forced = [tick.recall(name) for name in state_names(self, FORCED)]
-        handover = Handover(mode, given, resting_rule_outputs, apply("equal", mode, FOLLOW), missed, forced)
+        handover = Handover(mode, given, apply("equal", mode, FOLLOW), missed, forced)
         tick.keep(MODE, RUN)
         tick.keep(MISSED, 0.0)
         commands = operate(self, self.equations, tick, handover, limits, self._drift.shifts)
@@ -308,7 +300,7 @@ class Law(Controller):
         following = dict(zip(law.states, law.following, strict=True))
         results |= {(_STATE, i): where(finite, following.get(state, state), state) for i, state in enumerate(states)}
         arrays = [constants, states, law.signals, exchange]
-        ask = Routine.of(arrays, {(_EXCHANGE, i): question for i, question in enumerate(law.rule_inputs)})
+        ask = Routine.of(arrays, {(_EXCHANGE, i): value for i, value in enumerate(law.rule_inputs)})
         return _Routines(
             ask,
             Routine.of(arrays, results),
@@ -332,7 +324,8 @@ class Law(Controller):
             as_value(second[place]) if settled else memory.state(start=start[place])
             for place, settled in zip(places, is_settled, strict=True)
         ]
-        inputs, given = [*law.states, *law.signals], [*states, *r, *y]
+        inputs = [*law.states, *law.signals]
+        given = [*states, *r, *y]
         rule_outputs = self.rule_formula(Program.of(inputs, law.rule_inputs)(given))
         results = Program.of([*inputs, *law.rule_outputs], [*law.following, *law.commands])([*given, *rule_outputs])
         for state, settled, value in zip(states, is_settled, results, strict=False):

@@ -1,8 +1,10 @@
-"""One sample of a law, and what surrounds every law's equations: hand-over, rate limits and an output that wraps."""
+"""One sample of a law, and what surrounds its equations: bumpless transfer, rate limits and an output that wraps."""
 
 import math
+import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
+from functools import reduce
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -38,7 +40,7 @@ class Tick:
     k : the law's constants, by name
     r, y : the references of the tracked outputs, and the measurements of all
     limits : where there are several commands, the (low, high) of each at this sample; see `limits_of`
-    consult : gives the answers of the law's inner kernel, such as its rules, to some values; call it once
+    rules : what `consult` calls
     turned : for each output that wraps, what was added to it and to its reference at this sample, to drop whole turns.
         States that hold a position move with it by themselves.
     offsets : what is added to each command after a hand-over
@@ -46,9 +48,12 @@ class Tick:
     """
 
     def __init__(
-        self, constants: Mapping[str, Number], memory: Memory, r: Sequence[Value], y: Sequence[Value], consult: Consult
+        self, constants: Mapping[str, Number], memory: Memory, r: Sequence[Value], y: Sequence[Value], rules: Consult
     ) -> None:
-        self.k, self.r, self.y, self.consult = SimpleNamespace(**constants), r, y, consult
+        self.k = SimpleNamespace(**constants)
+        self.r = r
+        self.y = y
+        self.rules = rules
         self.memory = memory
         self.before: Callable[[int, Value], Value] = lambda place, command: command
         self.limits: dict[int, Range] = {}
@@ -73,6 +78,10 @@ class Tick:
     def keep(self, name: str, value: Number) -> Value:
         """Set a state for the next sample. Returns the value."""
         return self.memory.keep(self._state(name), value)
+
+    def consult(self, rule_inputs: Sequence[Value]) -> Sequence[Value]:
+        """The outputs of the law's rules, or of any other inner kernel. Call it once."""
+        return self.rules(rule_inputs)
 
     def with_reference(self, r: Sequence[Value]) -> "Tick":
         """The same sample, for a law within this one that sees another reference."""
@@ -100,8 +109,13 @@ class Tick:
 class _AtRest(Tick):
     """The first sample as it would be with r == y and no limits. It leaves no states behind."""
 
-    def __init__(self, tick: Tick, r: Sequence[Value], consult: Consult) -> None:
-        super().__init__({**vars(tick.k), "LOW": -math.inf, "HIGH": math.inf}, Memory(), r, tick.y, consult)
+    def __init__(self, tick: Tick, r: Sequence[Value]) -> None:
+        super().__init__({**vars(tick.k), "LOW": -math.inf, "HIGH": math.inf}, Memory(), r, tick.y, tick.rules)
+        self._is_so = reduce(operator.and_, (apply("equal", *pair) for pair in zip(tick.r, r, strict=True)))
+
+    def consult(self, rule_inputs: Sequence[Value]) -> list[Value]:
+        """A kernel runs its rules once in a sample. Unless that is at rest, they are taken to give 0 there."""
+        return [where(self._is_so, output, 0.0) for output in self.rules(rule_inputs)]
 
     def recall(self, name: str, start: Value | None = None) -> Value:
         return as_value(0.0) if start is None else start
@@ -111,14 +125,13 @@ class _AtRest(Tick):
 
 
 class Handover(NamedTuple):
-    """The mode of this sample, the commands that were handed over, and what the rules answer at r == y.
+    """Bumpless transfer: the mode of this sample, and the commands that were handed over.
 
     After `missed` bad samples, `forced` has the commands that were sent in place of the law's.
     """
 
     mode: Number
     given: Sequence[Number]
-    resting_rule_outputs: Consult
     in_manual: Number = 0.0
     missed: Number = 0.0
     forced: Sequence[Number] = ()
@@ -188,8 +201,9 @@ def _offsets(controller: Controller, equations: Equations, tick: Tick, handover:
     """What is added to each command, so that it carries on from the one that was handed over."""
     if is_zero(handover.mode):
         return [0.0] * controller.n_commands
-    taking_over, found = apply("equal", handover.mode, TAKE_OVER), []
-    at_rest = _AtRest(tick, tracked_outputs(controller, tick.y), handover.resting_rule_outputs)
+    taking_over = apply("equal", handover.mode, TAKE_OVER)
+    found = []
+    at_rest = _AtRest(tick, tracked_outputs(controller, tick.y))
     for i, resting in enumerate(equations(at_rest)):
         kept = tick.recall(f"{OFFSET}{_suffix(controller, i)}")
         found.append(named("offset", where(taking_over, handover.given[i] - resting, kept)))
