@@ -82,7 +82,7 @@ def test_the_point_sets_the_gains_of_a_schedule():
     assert [-law.linearize(y).D[0, 1] for y in (0.0, 5.0, 10.0)] == pytest.approx([1.0, 2.0, 3.0])
     assert -PlainPI(origin=2.0, dt=DT).linearize().D[0, 1] == pytest.approx(2 / np.cosh(1) ** 2)
     for bad in ([1.0, 2.0], np.nan):
-        with pytest.raises(fz.FuzzyctlError, match="y must"):
+        with pytest.raises(fz.FuzzyctlError, match=r"^y (must be 1 number|has NaN)"):
             law.linearize(bad)
 
 
