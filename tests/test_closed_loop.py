@@ -1,6 +1,8 @@
 """The closed loop's formula against the reference engine, against differences, and against loops of the test's own."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pytest
@@ -8,11 +10,11 @@ import pytest
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID, MultiPID
 from fuzzyctl.formula import Memory, Routine, call_rows, jacobian, symbols
-from fuzzyctl.loop import Filtered, LinearPlant, lowpass, notch
+from fuzzyctl.loop import Filtered, LinearPlant, lowpass, notch, tracing
 from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, StateMemory, close_loop
 from fuzzyctl.loop.discretise import discretised
 from fuzzyctl.loop.kernels import output_of
-from fuzzyctl.loop.traced_plant import traced
+from fuzzyctl.loop.tracing import traced
 
 DT, N = 0.1, 60
 
@@ -165,7 +167,7 @@ def test_a_new_signal_is_a_field_of_the_plant_that_changes_and_reaches_the_contr
     d = dict(zip(("vin", "resistance"), symbols(2), strict=True))
     case = CaseInputs(x0=[1.0, 2.0], y0=[2.024], r=[12.0], noise=[0.0], gain=1.0, load=[0.0], d=d, measured=["vin"])
     controller = ControllerModel(fz.Controller(dt=DT), feedforward)
-    loop = close_loop(memory, discretised(traced(plant, list(d))), controller, case)
+    loop = close_loop(memory, discretised(traced(plant, list(d)), disturbances=list(d)), controller, case)
     rows = np.random.default_rng(0).uniform([10, 2], [30, 20], (N, 2))
     found = Stepper(memory, list(d.values()), [*loop.y, *loop.u]).run(rows)[1]
 
@@ -180,8 +182,52 @@ def test_a_new_signal_is_a_field_of_the_plant_that_changes_and_reaches_the_contr
     assert 0 < np.mean(found[:, 1] == 1) < 1
 
 
-def test_a_plant_with_traced_disturbances_runs_at_their_own_values():
-    plant, u = Buck(dt=DT, vin=19.0), np.linspace(0, 1, N)
-    fast = traced(plant, ["resistance", "vin"])
-    assert fast is not plant and fast.disturbances == ("resistance", "vin")
-    np.testing.assert_allclose(fz.loop.respond(fast, u), fz.loop.respond(plant, u), atol=1e-12)
+def test_a_disturbance_that_was_not_traced_as_a_symbol_is_refused():
+    with pytest.raises(fz.FuzzyctlError, match="resistance"):
+        discretised(traced(Buck(dt=DT), ["vin"]), disturbances=["resistance"])
+
+
+@dataclass(frozen=True)
+class Deviating(Buck):
+    """It reads its operating point."""
+
+    def step(self, x, u):
+        return super().step(x, u - self.rest_input())
+
+
+@dataclass(frozen=True)
+class Caching(Buck):
+    @cached_property
+    def conductance(self):
+        return 1 / self.resistance
+
+    def step(self, x, u):
+        return [x[0] + 0.1 * (u[0] * self.vin - x[0]), x[1] + 0.1 * (x[0] - x[1] * self.conductance)]
+
+
+@dataclass(frozen=True)
+class Deriving(Caching):
+    def __post_init__(self):
+        super().__post_init__()
+        object.__setattr__(self, "conductance", 1 / self.resistance)
+
+
+@dataclass(frozen=True)
+class CallingALibrary(Buck):
+    def step(self, x, u):
+        return super().step(x, u * math.erf(self.resistance / 9))
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_traces"), [(Buck, 1), (Deviating, 1), (Deriving, 3), (Caching, 4), (CallingALibrary, 5)]
+)
+def test_variants_share_one_trace_where_that_gives_each_its_own_response(kind, n_traces, monkeypatch):
+    values = [(24, 5.0, 0.0), (19.0, 5.0, 0.2), (30.0, 2.0, 0.1), (24, 9.0, 0.0)]
+    plants = [kind(vin, resistance, dt=DT, u0=(rest,)) for vin, resistance, rest in values]
+    traces, recorded = [], tracing._recorded
+    monkeypatch.setattr(tracing, "_recorded", lambda *arguments: traces.append(1) or recorded(*arguments))
+    u = np.linspace(0, 1, N)
+    for plant, fast in zip(plants, map(tracing.Tracer(plants), plants), strict=True):
+        assert fast is not plant
+        np.testing.assert_allclose(fz.loop.respond(fast, u), fz.loop.respond(plant, u), atol=1e-12)
+    assert len(traces) == n_traces

@@ -10,7 +10,7 @@ import pytest
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
-from fuzzyctl.loop.traced_plant import traced
+from fuzzyctl.loop.tracing import traced
 from fuzzyctl.task.problem import Problem
 
 TABLE = {0: 0.0, 1: 0.0, 2: 0.0}

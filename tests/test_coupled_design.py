@@ -14,12 +14,12 @@ from fuzzyctl.analysis.robustness import least_disk
 from fuzzyctl.analysis.stability_margins import rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
 from fuzzyctl.design import chains
+from fuzzyctl.design._batch_margins import BatchMargins
 from fuzzyctl.design._batch_simulation import EngineSimulator, VectorSimulator
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._decoupled_space import DecoupledSpace
 from fuzzyctl.design._family import Candidates, Family
-from fuzzyctl.design._screen import Screen
-from fuzzyctl.design._search import workshop
+from fuzzyctl.design._search import search_context
 from fuzzyctl.design.initial_rules import fitted
 from fuzzyctl.design.pairing import relative_gains
 from fuzzyctl.design.partition import Partition
@@ -69,14 +69,14 @@ def candidates_of(space, problem, n):
 def test_the_search_sees_the_figures_and_margins_of_the_built_controllers(name, space):
     problem = PROBLEMS[name]()
     candidates, objective = candidates_of(space, problem, 8), task_objective(problem)
-    disks = Screen(problem, candidates.family, workshop(problem).grids)(candidates, fine=True)[0]
+    disks = BatchMargins(problem, candidates.family, search_context(problem).grids)(candidates, fine=True)[0]
     laws, episodes = candidates.controllers, objective.draw(16, np.random.default_rng(1))
     exact = [min(rule_margins(problem.points, law)) if space == "rules" else least_disk(problem, law) for law in laws]
     assert max(exact) > 0.1 and list(disks > 0) == [disk > 0 for disk in exact]
     np.testing.assert_allclose(np.maximum(disks, 0.1), np.maximum(exact, 0.1), rtol=0.015)
     best = int(np.argmax(exact))
     expected = problem.run(laws[best], episodes).figures(objective.figures, problem.task.bands(episodes.step))
-    for kind, plants in ((VectorSimulator, workshop(problem).plants), (EngineSimulator, problem)):
+    for kind, plants in ((VectorSimulator, search_context(problem).plants), (EngineSimulator, problem)):
         found = kind(plants, candidates.family, objective.figures, 0.0).prepare(episodes)(candidates, False)
         np.testing.assert_allclose(found[best], list(expected.values()), rtol=1e-3, atol=1e-3)
 
@@ -277,7 +277,10 @@ def test_the_column_beats_blt_and_the_report_calls_a_tie_a_tie(tmp_path):
 def test_the_two_heaters_go_from_their_log_to_a_controller_that_holds_the_boards_physics(shared, tmp_path):
     results, law = finished("tclab", tmp_path, data=shared / "data")
     assert_level_with_the_best(results)
-    assert law.input_names == ("q1", "q2") and workshop(Problem(fz.load(tmp_path / "model.json"), STEPS)).plants.models
+    assert (
+        law.input_names == ("q1", "q2")
+        and search_context(Problem(fz.load(tmp_path / "model.json"), STEPS)).plants.models
+    )
 
     def heat(t, x, u, params):
         """An energy balance of two heaters that lose heat to the room and to each other, with a lag in each sensor."""

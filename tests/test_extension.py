@@ -1,4 +1,4 @@
-"""A new kind of case is one class and a new goal is one function; every consumer of a task then takes them."""
+"""A new kind of case is one class, and a new goal or signal is one function; every consumer then takes them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,8 @@ import pytest
 import fuzzyctl as fz
 from fuzzyctl.analysis import worst_case
 from fuzzyctl.controllers import PID
+from fuzzyctl.fuzzy import linear, trapmf
+from fuzzyctl.loop.fuzzy_controller import SIGNALS
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Stimulus
 
@@ -76,3 +78,26 @@ def test_the_tuner_meets_the_new_goal_in_the_new_cases():
     tasks = task_with(), task_with(goals=[fz.Goal(peak_command, at_most=3.6)])
     free, held = (fz.tune(LAG, PID, task, dt=0.1, budget=3000).controller for task in tasks)
     assert np.abs(by_hand(held, 0, 3.0, 1.2)[1]).max() <= 3.6 < np.abs(by_hand(free, 0, 3.0, 1.2)[1]).max()
+
+
+def acceleration(tick):
+    speed = tick.keep("speed", tick.keep("last", tick.y[0]) - tick.recall("last", start=tick.y[0]))
+    return speed - tick.recall("speed")
+
+
+def test_a_new_signal_runs_linearises_proves_and_exports(monkeypatch, tmp_path):
+    monkeypatch.setitem(SIGNALS, "ddy", acceleration)
+    inputs = [fz.Variable(name, (-9, 9), {"all": trapmf(-99, -98, 98, 99)}) for name in ("e", "ddy")]
+    rules = fz.Sugeno(inputs, [fz.Variable("u", (-9, 9), {"law": linear([2.0, -3.0])})], ["if e is all then u is law"])
+    law = fz.FuzzyController(rules, ki=0.4, dt=0.1)
+    z = control.tf([1, 0], 1, 0.1)
+    on_error = 2 + 0.04 * z / (z - 1)
+    on_output = on_error + 3 * (1 - 1 / z) ** 2
+    sampled = control.c2d(LAG, 0.1)
+    trace = fz.simulate(LAG, law, 1.0, 10)
+    expected = control.forced_response(on_error * control.feedback(sampled, on_output), trace.t, trace.r).outputs
+    np.testing.assert_allclose(trace.y, expected, atol=1e-6)
+    assert fz.margins(LAG, law).phase == pytest.approx(control.margin(sampled * on_output)[1], abs=0.1)
+    assert fz.prove(LAG, law, fz.Task(steps=(1, 2), duration=20)).status == "proved"
+    fz.save(law, tmp_path / "law.c")
+    assert "speed" in (tmp_path / "law.c").read_text()

@@ -18,7 +18,7 @@ from fuzzyctl.controllers import PDFLC, PID
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import LinearPlant, respond, trim
 from fuzzyctl.loop.nlsys import ControlPlant
-from fuzzyctl.loop.traced_plant import traced
+from fuzzyctl.loop.tracing import traced
 from fuzzyctl.plants import InvertedPendulum, Tank
 from fuzzyctl.task.problem import Problem
 

@@ -9,11 +9,11 @@ import pytest
 
 import fuzzyctl as fz
 from fuzzyctl.design import RuleFormula, SearchSpace
+from fuzzyctl.design._batch_margins import BatchMargins
 from fuzzyctl.design._batch_simulation import VectorSimulator
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._family import Candidates, Family
-from fuzzyctl.design._screen import Screen
-from fuzzyctl.design._search import workshop
+from fuzzyctl.design._search import search_context
 from fuzzyctl.design._space import gain_space
 from fuzzyctl.fuzzy import symbolic, trapmf, trimf
 from fuzzyctl.loop import Controller, LinearPlant
@@ -84,7 +84,7 @@ def test_the_search_finds_the_margins_of_each_member(form):
     problem = Problem(PLANT, TASK)
     family = Family(form(SearchSpace([[0.5]], lambda vector: fuzzy_pi(vector[0]))), PLANT)
     candidates = Candidates(family, np.array([[0.3], [0.5], [0.7]]))
-    disks = Screen(problem, family, workshop(problem).grids)(candidates, fine=True)[0]
+    disks = BatchMargins(problem, family, search_context(problem).grids)(candidates, fine=True)[0]
     np.testing.assert_allclose(disks, [fz.margins(PLANT, law).disk for law in candidates.controllers], atol=0.003)
     assert disks.min() > 0.4
 
@@ -98,7 +98,7 @@ def test_lanes_run_the_rules_as_the_engine_does_even_if_they_are_not_0_at_rest()
     candidates = Candidates(family, family.starts[:2])
     objective = task_objective(problem)
     episodes = objective.draw(10, np.random.default_rng(0))
-    run = VectorSimulator(workshop(problem).plants, family, objective.figures, 0.0).prepare(episodes)
+    run = VectorSimulator(search_context(problem).plants, family, objective.figures, 0.0).prepare(episodes)
     for figures, member in zip(run(candidates, False), candidates.controllers, strict=True):
         expected = problem.run(member, episodes).figures(objective.figures, problem.task.bands(episodes.step))
         np.testing.assert_allclose(figures, list(expected.values()), rtol=1e-6, atol=1e-6)

@@ -8,13 +8,14 @@ import fuzzyctl as fz
 from fuzzyctl.analysis.robustness import least_disk
 from fuzzyctl.analysis.stability_margins import rule_margins
 from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
-from fuzzyctl.design._batch_simulation import VectorSimulator
+from fuzzyctl.design import Log, Parameters, SearchSpace
+from fuzzyctl.design._batch_margins import BatchMargins
+from fuzzyctl.design._batch_simulation import EngineSimulator, VectorSimulator
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._rule_space import SplitByError
-from fuzzyctl.design._screen import Screen
-from fuzzyctl.design._search import workshop
+from fuzzyctl.design._search import search_context
 from fuzzyctl.design._starts import SISOStarts
 from fuzzyctl.design.partition import Partition
 from fuzzyctl.loop import LinearPlant, lowpass, notch
@@ -67,25 +68,28 @@ def test_vector_lanes_give_the_figures_of_the_built_controller(name, space):
     problem = PROBLEMS[name]()
     candidates, objective = candidates_of(space, problem, 3), task_objective(problem)
     episodes = objective.draw(20, np.random.default_rng(1))
-    found = VectorSimulator(workshop(problem).plants, candidates.family, objective.figures, 0.0).prepare(episodes)(
-        candidates, False
-    )
+    found = VectorSimulator(search_context(problem).plants, candidates.family, objective.figures, 0.0).prepare(
+        episodes
+    )(candidates, False)
     for figures, law in zip(found, candidates.controllers, strict=True):
         expected = problem.run(law, episodes).figures(objective.figures, problem.task.bands(episodes.step))
         tolerance = 1e-3 if name == "tank" else 1e-6  # Lanes integrate in fixed steps.
         np.testing.assert_allclose(figures, list(expected.values()), rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.parametrize("space", [name for name in SPACES if name != "PDFLC"])
+@pytest.mark.parametrize("space", SPACES)
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_the_margins_of_a_population_are_those_of_each_member(name, space):
     problem = PROBLEMS[name]()
     candidates = candidates_of(space, problem, 8)
-    disks = Screen(problem, candidates.family, workshop(problem).grids)(candidates, fine=True)[0]
+    disks = BatchMargins(problem, candidates.family, search_context(problem).grids)(candidates, fine=True)[0]
     if "rules" in space:
         exact = [min(rule_margins(problem.points, law)) for law in candidates.controllers]
     else:
         exact = [least_disk(problem, law) for law in candidates.controllers]
+    if space == "PDFLC":  # The search also holds its outer cells to the margin, and those may have less.
+        assert max(disks) > 0.1 and (disks <= np.add(exact, 0.003)).all()
+        return
     assert max(exact) > 0.1 and list(disks > 0) == [disk > 0 for disk in exact]
     # A loop with almost no margin has a peak that is sharper than the grid.
     np.testing.assert_allclose(np.maximum(disks, 0.1), np.maximum(exact, 0.1), atol=0.003)
@@ -103,10 +107,10 @@ def test_rules_on_two_signals_run_in_lanes_as_they_are_built():
         family, family.starts[:3] + 0.2 * np.random.default_rng(0).normal(size=family.starts[:3].shape)
     )
     episodes = objective.draw(20, np.random.default_rng(1))
-    found = VectorSimulator(workshop(problem).plants, family, objective.figures, 0.0).prepare(episodes)(
+    found = VectorSimulator(search_context(problem).plants, family, objective.figures, 0.0).prepare(episodes)(
         candidates, False
     )
-    disks = Screen(problem, family, workshop(problem).grids)(candidates, fine=True)[0]
+    disks = BatchMargins(problem, family, search_context(problem).grids)(candidates, fine=True)[0]
     for figures, disk, law in zip(found, disks, candidates.controllers, strict=True):
         expected = problem.run(law, episodes).figures(objective.figures, problem.task.bands(episodes.step))
         np.testing.assert_allclose(figures, list(expected.values()), rtol=1e-3, atol=1e-3)
@@ -119,4 +123,22 @@ def test_rules_on_two_signals_run_in_lanes_as_they_are_built():
 
 def test_variants_of_a_modal_plant_share_one_routine():
     task = fz.Task(steps=(1, 10), duration=0.004, vary={"frequency": (-1, 1), "residue": (0, 1)})
-    assert set(workshop(Problem(HDDResonant(), task)).plants.structures) == {0}
+    assert set(search_context(Problem(HDDResonant(), task)).plants.structures) == {0}
+
+
+def test_both_simulators_give_nearly_the_same_costs_when_runs_may_end_at_rest():
+    problem = Problem(HDDServo(), fz.Task(steps=(0.5, 500), gain=(0.9, 1.1), duration=0.015))
+    objective, tuned = task_objective(problem), fz.tune(problem, PID, problem.task, budget=600).controller
+    space = SearchSpace.over(tuned, Parameters(kp=Log()), lambda p: {"kp": p.kp}, [{"kp": tuned.kp}])
+    family, cases = Family(space, problem.plant), objective.draw(32, np.random.default_rng(1))
+    candidates, names = (
+        Candidates(family, family.starts - np.array([[0], [0.05]])),
+        [own.__name__ for own in objective.figures],
+    )
+    for kind, plants in ((VectorSimulator, search_context(problem).plants), (EngineSimulator, problem)):
+        run = kind(plants, family, objective.figures, objective.rest_tolerance).prepare(cases)
+        whole, cut = (dict(zip(names, run(candidates, stop).swapaxes(0, 1), strict=True)) for stop in (False, True))
+        assert (whole["late_error"] != cut["late_error"]).mean() > 0.5
+        # The error at which a run ends is priced as unrest, against a minimum time of at least two samples.
+        unrest = np.log1p(objective.rest_tolerance**2) * problem.n_samples / 8 / 2
+        np.testing.assert_allclose(objective.price(cases)(cut), objective.price(cases)(whole), atol=unrest)

@@ -11,7 +11,7 @@ import fuzzyctl as fz
 from fuzzyctl.controllers import PID
 from fuzzyctl.loop import LinearPlant, respond
 from fuzzyctl.loop.nlsys import ControlPlant
-from fuzzyctl.loop.traced_plant import traced
+from fuzzyctl.loop.tracing import traced
 
 
 @dataclass(frozen=True)

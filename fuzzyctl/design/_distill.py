@@ -14,7 +14,7 @@ from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._pid_space import MIDDLE_SPREAD
 from fuzzyctl.design._repair import proved
 from fuzzyctl.design._rule_space import PartitionSpace, SplitByError, flat_top
-from fuzzyctl.design._search import Pace
+from fuzzyctl.design._search import EarlyStop
 from fuzzyctl.design._starts import Group, even_knots, starts_for
 from fuzzyctl.design._tune import Tuned, handed_over, warn_of_noise
 from fuzzyctl.design.initial_rules import Clusterer, InitialRules
@@ -145,11 +145,15 @@ class _Distiller:
     def _space(self, partition: Partition) -> PartitionSpace:
         return self._starts.rule_space(partition, self._problem.scales)
 
-    def _refine(self, groups: Sequence[Group], like: Controller, origin: str, pace: Pace | None = None) -> Refined:
+    def _refine(
+        self, groups: Sequence[Group], like: Controller, origin: str, early_stop: EarlyStop | None = None
+    ) -> Refined:
         """A search from some starts on one partition, and from the filters of another controller."""
         space = self._space(groups[0].bases[0].partition)
         starts = self._starts.vectors(space, groups)
-        self._results.append(self._trials.refine(space, space.around(starts), Filters.of(like), origin, pace=pace))
+        self._results.append(
+            self._trials.refine(space, space.around(starts), Filters.of(like), origin, early_stop=early_stop)
+        )
         return self._results[-1]
 
     def _linear(self, tuned: Tuned | None) -> Refined:
@@ -194,7 +198,7 @@ class _Distiller:
             return self._from_one_rule(bases, simpler, "clusters")
         fitted = next((own for own in bases if own[0].partition.signal == simpler.rules.partition.signal), bases[0])
         groups = self._starts.further(fitted, simpler.rules)
-        return self._refine(groups, simpler.controller, "clusters", Pace(simpler.trial.cost, share))
+        return self._refine(groups, simpler.controller, "clusters", EarlyStop(simpler.trial.cost, share))
 
     def _grown(self, best: Refined) -> Refined:
         """With as many levels of sets as earn their place."""
@@ -253,8 +257,10 @@ class _Distiller:
         if space.tree.n_rules > self._max_rules:
             return best
         starts = space.starts(three.rules, self._trials.next_rng())
-        pace = Pace(best.trial.cost, MIN_IMPROVEMENT / 2)
-        more = self._trials.refine(space, space.around(starts), Filters.of(three.controller), "two signals", pace=pace)
+        early_stop = EarlyStop(best.trial.cost, MIN_IMPROVEMENT / 2)
+        more = self._trials.refine(
+            space, space.around(starts), Filters.of(three.controller), "two signals", early_stop=early_stop
+        )
         if more.improves_on(best, MIN_IMPROVEMENT):  # It may only have tuned the three further, which need no split.
             again = self._refine([Group(16, [space.for_small_errors(more.rules)])], more.controller, "clusters")
             best = min(best, again, key=_cost)

@@ -10,11 +10,10 @@ import numpy as np
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array, one_thread
+from fuzzyctl.design._batch_margins import MAX_STATES, BatchMargins, Grids
 from fuzzyctl.design._batch_simulation import EngineSimulator, PlantModels, VectorSimulator
 from fuzzyctl.design._cost import Objective, overall
 from fuzzyctl.design._family import Candidates, Family
-from fuzzyctl.design._grids import MAX_STATES, Grids
-from fuzzyctl.design._screen import Screen
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design.cma_es import CMAES
 from fuzzyctl.errors import FuzzyctlError
@@ -24,10 +23,10 @@ from fuzzyctl.task.cases import Cases, Stream
 from fuzzyctl.task.problem import Problem
 
 _BATCHES = 12  # The generations take these in turn.
-_EXAM = 12  # batches' worth of cases, on which a run's best must defend its place
-_LAST_EXAM = 64  # The same once two runs are left, when it costs little to look for rare overshoots.
-_GENERATIONS_PER_EXAM = 10
-_PATIENCE = 4  # exams without a gain, plus one for each four entries
+_VALIDATION = 12  # batches' worth of cases, on which a run's best must defend its place
+_LAST_VALIDATION = 64  # The same once two runs are left, when it costs little to look for rare overshoots.
+_GENERATIONS_PER_VALIDATION = 10
+_PATIENCE = 4  # validations without a gain, plus one for each four entries
 _GAIN = 0.998  # A cost counts as lower if it is below this share of the last.
 _MOST_RUNS = 16
 _FIRST_GENERATIONS = 20  # at least, before the field is halved
@@ -48,7 +47,7 @@ class Effort(NamedTuple):
     budget: int
 
 
-class Workshop:
+class SearchContext:
     """What the searches on one problem share."""
 
     def __init__(self, problem: Problem) -> None:
@@ -79,14 +78,14 @@ class Workshop:
         return Effort(4, int(np.clip(3e5 / n, 1200, 10_000)))
 
 
-_workshops: WeakKeyDictionary[Problem, Workshop] = WeakKeyDictionary()
+_contexts: WeakKeyDictionary[Problem, SearchContext] = WeakKeyDictionary()
 
 
-def workshop(problem: Problem) -> Workshop:
+def search_context(problem: Problem) -> SearchContext:
     """The problem's own, made anew once its compiled copies have been given up."""
-    if problem not in _workshops or _workshops[problem].tracing_is_false != problem.tracing_is_false:
-        _workshops[problem] = Workshop(problem)
-    return _workshops[problem]
+    if problem not in _contexts or _contexts[problem].tracing_is_false != problem.tracing_is_false:
+        _contexts[problem] = SearchContext(problem)
+    return _contexts[problem]
 
 
 class Found(NamedTuple):
@@ -98,32 +97,32 @@ class Found(NamedTuple):
     evaluations: int
 
 
-class Pace(NamedTuple):
+class EarlyStop(NamedTuple):
     """A search is given up once it is not on course to lower a known `cost` by the share `gain`."""
 
     cost: float
     gain: float
 
 
-class Judge:
+class CostEvaluator:
     """Gives the costs of a family's candidates, and counts them.
 
     If `margin_first`, a share more of margin is worth as much far below the wanted one as it is just below.
     """
 
     def __init__(self, problem: Problem, family: Family, objective: Objective, *, margin_first: bool = False) -> None:
-        shop, self.margin_first = workshop(problem), margin_first
+        context, self.margin_first = search_context(problem), margin_first
         self.family, self.objective, self.evaluations = family, objective, 0
-        in_lanes = family.law is not None and family.law.inner is None and bool(shop.plants.models)
-        self.effort = shop.effort(in_lanes, family.is_compiled)
+        in_lanes = family.law is not None and family.law.inner is None and bool(context.plants.models)
+        self.effort = context.effort(in_lanes, family.is_compiled)
         self.engine: VectorSimulator | EngineSimulator
         if in_lanes:
-            self.engine = VectorSimulator(shop.plants, family, objective.figures, objective.rest_tolerance)
+            self.engine = VectorSimulator(context.plants, family, objective.figures, objective.rest_tolerance)
         else:
             self.engine = EngineSimulator(problem, family, objective.figures, objective.rest_tolerance)
-        self.screen = None
-        if objective.margin is not None and family.example.n_states <= MAX_STATES and shop.grids:
-            self.screen = Screen(problem, family, shop.grids)
+        self.margins = None
+        if objective.margin is not None and family.example.n_states <= MAX_STATES and context.grids:
+            self.margins = BatchMargins(problem, family, context.grids)
 
     def prepare(self, cases: Cases) -> Callable[[Candidates, bool], Array]:
         """The function from candidates, and whether runs may end at rest, to their cost in each case."""
@@ -146,9 +145,9 @@ class Judge:
         totals = costs.astype(np.float64)
         if self.family.space.restraint:
             totals *= 1 + self.family.space.restraint * (candidates.vectors**2).mean(axis=1)
-        if self.screen is None or self.objective.margin is None:
+        if self.margins is None or self.objective.margin is None:
             return totals
-        disks, ringing = self.screen(candidates, fine=final)
+        disks, ringing = self.margins(candidates, fine=final)
         wanted = max(self.objective.margin, _LEAST_MARGIN) * (_FINE_IN_HAND if final else _COARSE_IN_HAND)
         missing = np.maximum(1 - np.fmax(disks, -2.0) / wanted, 0) + np.fmax(ringing, 0)
         totals *= 1 + _MARGIN_WEIGHT * missing
@@ -157,53 +156,57 @@ class Judge:
         return np.where(missing > 0, _MISSED * totals, totals) if final else totals
 
     def misses_margin(self, vector: Array) -> bool:
-        if self.screen is None or not self.objective.margin:
+        if self.margins is None or not self.objective.margin:
             return False
-        disks, _ = self.screen(Candidates(self.family, vector[None]), fine=True)
+        disks, _ = self.margins(Candidates(self.family, vector[None]), fine=True)
         return not disks[0] >= self.objective.margin
 
 
 class _Race:
-    """Runs of CMA-ES. Now and then each one's leaders sit an exam, whose hardest cases join later generations."""
+    """Runs of CMA-ES, of which the worse half is dropped in each round (successive halving).
 
-    def __init__(self, judge: Judge, seed: int, budget: int) -> None:
-        self.judge, objective, batch = judge, judge.objective, judge.effort.batch
+    Every 10 generations each run's best candidates are scored on a larger validation set, whose worst cases join the
+    training batches.
+    """
+
+    def __init__(self, evaluator: CostEvaluator, seed: int, budget: int) -> None:
+        self.evaluator, objective, batch = evaluator, evaluator.objective, evaluator.effort.batch
         self.rng, draws = (np.random.default_rng([seed, stream]) for stream in (Stream.SEARCH, Stream.DESIGN))
         n_batches = 1 if objective.is_fixed else _BATCHES
-        self.batches = cycle([judge.prepare(objective.draw(batch, draws)) for _ in range(n_batches)])
+        self.batches = cycle([evaluator.prepare(objective.draw(batch, draws)) for _ in range(n_batches)])
         self._draws = draws
         self.hard: Callable[[Candidates, bool], Array] | None = None
 
-        size = judge.family.starts.shape[1]
+        size = evaluator.family.starts.shape[1]
         population = 16 if size < 16 else 24 if size < 32 else 32
         n_runs, generations = _MOST_RUNS, _FIRST_GENERATIONS
-        if not judge.family.example.named_channels.is_single:
+        if not evaluator.family.example.named_channels.is_single:
             generations = max(generations, _GENERATIONS_PER_ENTRY * size)
         while n_runs > 1 and n_runs * population * generations * (n_runs.bit_length() - 1) > budget:
             n_runs //= 2
         self.is_wide = n_runs == _MOST_RUNS
         self.best = self._promising(budget // 10, n_runs)
-        self.strategies = CMAES(self.best, judge.family.space.spread, population, self.rng)
-        self.set_exam(min(_EXAM, batch))
+        self.cma = CMAES(self.best, evaluator.family.space.spread, population, self.rng)
+        self.draw_validation(min(_VALIDATION, batch))
 
-    def set_exam(self, n_batches: int) -> None:
-        """Draw a new exam, on which no run has a mark yet."""
-        self.exam_cases = self.judge.objective.draw(n_batches * self.judge.effort.batch, self._draws)
-        self.exam = self.judge.prepare(self.exam_cases)
+    def draw_validation(self, n_batches: int) -> None:
+        """Draw a new validation set, on which no run has a cost yet."""
+        self.validation_cases = self.evaluator.objective.draw(n_batches * self.evaluator.effort.batch, self._draws)
+        self.validate = self.evaluator.prepare(self.validation_cases)
         self.best_costs, self.stalls = np.full(len(self.best), np.inf), np.zeros(len(self.best))
         self.records = self.best_costs.copy()  # The same without the start, which a run may not match at first.
 
     def _costs(self, vectors: Array) -> Array:
         batch, totals = next(self.batches), []
         for first in range(0, len(vectors), _CANDIDATES_AT_ONCE):
-            candidates = self.judge.candidates(vectors[first : first + _CANDIDATES_AT_ONCE])
+            candidates = self.evaluator.candidates(vectors[first : first + _CANDIDATES_AT_ONCE])
             hard = self.hard(candidates, True) if self.hard else None
-            totals.append(self.judge.total(candidates, overall(batch(candidates, True), hard)))
+            totals.append(self.evaluator.total(candidates, overall(batch(candidates, True), hard)))
         return np.concatenate(totals)
 
     def _promising(self, n_tries: int, n_runs: int) -> Array:
         """The best of some random tries near each start, for the best starts."""
-        family = self.judge.family
+        family = self.evaluator.family
         if family.groups is None:
             starts = np.resize(family.starts, (max(len(family.starts), n_runs), family.starts.shape[1]))
             tries = np.repeat(starts[:, None], max(n_tries // len(starts), 1), axis=1)
@@ -219,21 +222,21 @@ class _Race:
         """Whether the leading half of the runs has stopped improving."""
         leaders = np.argsort(self.records, kind="stable")[: (len(self.records) + 1) // 2]
         patience = _PATIENCE + self.best.shape[1] // 4
-        return bool(((self.stalls >= patience) | (self.strategies.widths < 1e-3))[leaders].all())
+        return bool(((self.stalls >= patience) | (self.cma.widths < 1e-3))[leaders].all())
 
     def advance(self) -> None:
-        """Some generations, and an exam."""
+        """Some generations, and a validation."""
         (n_runs, size), runs = self.best.shape, np.arange(len(self.best))
-        for _ in range(_GENERATIONS_PER_EXAM):
-            asked = self.strategies.ask()
+        for _ in range(_GENERATIONS_PER_VALIDATION):
+            asked = self.cma.ask()
             costs = self._costs(asked.reshape(-1, size)).reshape(n_runs, -1)
-            self.strategies.tell(costs)
-        entrants = np.stack([self.strategies.means, asked[runs, costs.argmin(axis=1)]], axis=1)
+            self.cma.tell(costs)
+        entrants = np.stack([self.cma.means, asked[runs, costs.argmin(axis=1)]], axis=1)
         if np.isinf(self.best_costs).all():
             entrants = np.hstack([entrants, self.best[:, None]])
-        candidates = self.judge.candidates(entrants.reshape(-1, size))
-        marks = self.exam(candidates, True)
-        totals = self.judge.total(candidates, overall(marks), final=True).reshape(n_runs, -1)
+        candidates = self.evaluator.candidates(entrants.reshape(-1, size))
+        by_case = self.validate(candidates, True)
+        totals = self.evaluator.total(candidates, overall(by_case), final=True).reshape(n_runs, -1)
         lowest, own = totals.min(axis=1), totals[:, :2].min(axis=1)
         self.stalls = np.where(own < _GAIN * self.records, 0, self.stalls + 1)
         self.records = np.minimum(own, self.records)
@@ -242,39 +245,41 @@ class _Race:
             entrants[runs, totals.argmin(axis=1)][improved],
             lowest[improved],
         )
-        if not self.judge.objective.is_fixed:
-            ranked = np.argsort(-marks.reshape(n_runs, -1, marks.shape[1])[:, 0], axis=1, kind="stable").T.ravel()
+        if not self.evaluator.objective.is_fixed:
+            ranked = np.argsort(-by_case.reshape(n_runs, -1, by_case.shape[1])[:, 0], axis=1, kind="stable").T.ravel()
             hardest = list(dict.fromkeys(ranked.tolist()))[
-                : max(self.judge.effort.batch // 4, min(16, self.judge.effort.batch // 2))
+                : max(self.evaluator.effort.batch // 4, min(16, self.evaluator.effort.batch // 2))
             ]
-            self.hard = self.judge.prepare(self.exam_cases.take(np.sort(hardest)))
+            self.hard = self.evaluator.prepare(self.validation_cases.take(np.sort(hardest)))
 
     def halve(self) -> None:
         order = np.argsort(self.records, kind="stable")
         champion = np.argmin(self.best_costs)
         kept = np.append(champion, order[order != champion])[: max(len(order) // 2, 1)]
-        self.strategies.keep(kept)
+        self.cma.keep(kept)
         self.best, self.best_costs = self.best[kept], self.best_costs[kept]
         self.stalls, self.records = self.stalls[kept], self.records[kept]
         if self.is_wide and len(kept) <= _MOST_RUNS // 4:  # A larger population averages out the change of cases.
-            self.strategies.resize(2 * self.strategies.population)
+            self.cma.resize(2 * self.cma.population)
 
 
-def _raced(judge: Judge, seed: int, budget: int, progress: Progress | None, pace: Pace | None) -> Found:
-    race = _Race(judge, seed, budget)
+def _raced(
+    evaluator: CostEvaluator, seed: int, budget: int, progress: Progress | None, early_stop: EarlyStop | None
+) -> Found:
+    race = _Race(evaluator, seed, budget)
     n_rounds = max(len(race.best).bit_length() - 1, 1)
     for rounds_left in range(n_rounds, 0, -1):
         if rounds_left == 1 and race.is_wide:
-            race.set_exam(_LAST_EXAM)
-        until = judge.evaluations + (budget - judge.evaluations) / rounds_left
-        while np.isinf(race.best_costs).all() or (judge.evaluations < until and not race.converged):
+            race.draw_validation(_LAST_VALIDATION)
+        until = evaluator.evaluations + (budget - evaluator.evaluations) / rounds_left
+        while np.isinf(race.best_costs).all() or (evaluator.evaluations < until and not race.converged):
             race.advance()
             if progress:
-                progress(min(judge.evaluations / budget, 1.0))
+                progress(min(evaluator.evaluations / budget, 1.0))
         race.halve()
-        if pace and race.best_costs[0] > pace.cost * (1 - pace.gain * judge.evaluations / budget):
+        if early_stop and race.best_costs[0] > early_stop.cost * (1 - early_stop.gain * evaluator.evaluations / budget):
             break
-    return Found(judge.family.build(race.best[0]), race.best[0], float(race.best_costs[0]), judge.evaluations)
+    return Found(evaluator.family.build(race.best[0]), race.best[0], float(race.best_costs[0]), evaluator.evaluations)
 
 
 def search(
@@ -284,7 +289,7 @@ def search(
     seed: int,
     budget: int | None,
     progress: Progress | None = None,
-    pace: Pace | None = None,
+    early_stop: EarlyStop | None = None,
 ) -> Found:
     """The member of a space with the least cost. If the plant's compiled copy proves false, its own code takes over.
 
@@ -293,13 +298,13 @@ def search(
     family, spent = Family(space, problem.plant), 0
     while True:
         trusted = not problem.tracing_is_false
-        judge = Judge(problem, family, objective)
-        limit = judge.effort.budget if budget is None else whole("budget", budget)
+        evaluator = CostEvaluator(problem, family, objective)
+        limit = evaluator.effort.budget if budget is None else whole("budget", budget)
         with one_thread(), np.errstate(all="ignore"):
-            found = _raced(judge, whole("seed", seed, 0), limit, progress, pace)
-            if (pace is None or found.cost < pace.cost) and judge.misses_margin(found.vector):
+            found = _raced(evaluator, whole("seed", seed, 0), limit, progress, early_stop)
+            if (early_stop is None or found.cost < early_stop.cost) and evaluator.misses_margin(found.vector):
                 spent += found.evaluations
-                found = _raced(Judge(problem, family, objective, margin_first=True), seed, limit, None, None)
+                found = _raced(CostEvaluator(problem, family, objective, margin_first=True), seed, limit, None, None)
         spent += found.evaluations
         if trusted and problem.fast(0) is not problem.plant:
             problem.run(found.controller, objective.draw(32, np.random.default_rng([seed, Stream.DESIGN])))

@@ -10,7 +10,7 @@ from fuzzyctl.analysis.score import score_on
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._rule_space import RuleSpace
-from fuzzyctl.design._search import Found, Pace, search, workshop
+from fuzzyctl.design._search import EarlyStop, Found, search, search_context
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design.rule_base import RuleBase
 from fuzzyctl.loop import Controller
@@ -36,7 +36,7 @@ _COMPARED_CASES = 200
 
 def default_budget(problem: Problem) -> int:
     """How many candidates the built-in controllers get."""
-    return workshop(problem).effort().budget
+    return search_context(problem).effort().budget
 
 
 class Trial(NamedTuple):
@@ -91,12 +91,12 @@ class Trials:
         *,
         problem: Problem | None = None,
         objective: Objective | None = None,
-        pace: Pace | None = None,
+        early_stop: EarlyStop | None = None,
     ) -> Found:
         """One more search, by default on the whole task."""
         budget = math.ceil(_SHARES[origin] * (self._budget or default_budget(self.problem)))
         own = problem or self.problem
-        found = search(own, space, objective or task_objective(own), self.seed, budget, self._report, pace)
+        found = search(own, space, objective or task_objective(own), self.seed, budget, self._report, early_stop)
         system = found.controller.fuzzy_system
         self.trials.append(Trial(system.n_rules if system else 1, origin, found.cost, found.evaluations))
         return found
@@ -109,11 +109,11 @@ class Trials:
         origin: str,
         *,
         objective: Objective | None = None,
-        pace: Pace | None = None,
+        early_stop: EarlyStop | None = None,
     ) -> Refined:
         """An `attempt` on a search space of some rules, together with the filters around them."""
         filtered = with_filters(space, filters, self.problem.plant.dt)
-        found = self.attempt(filtered, origin, objective=objective, pace=pace)
+        found = self.attempt(filtered, origin, objective=objective, early_stop=early_stop)
         rules = family.rules(found.vector[: family.parameters.size])
         return Refined(self.trials[-1], rules, found.controller, replace(filtered, starts=[found.vector]))
 

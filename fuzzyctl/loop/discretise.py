@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fuzzyctl._checks import choice
 from fuzzyctl._jit import Array
 from fuzzyctl.formula import Number, Program, Routine, Value, call_rows, symbols
 from fuzzyctl.loop._solver import Rate, explicit_step, implicit_step
@@ -39,13 +40,13 @@ SCHEMES = (
 )
 
 
-def _sampled(plant: TracedPlant, scheme: Scheme) -> Program:
+def _sampled(plant: TracedPlant, scheme: Scheme, disturbances: Sequence[str]) -> Program:
     x = symbols(plant.n_states)
     u = symbols(plant.n_inputs)
-    d = symbols(plant.disturbances)
+    d = dict(zip(disturbances, symbols(disturbances), strict=True))
 
     def disturbed(program: Program, inputs: Sequence[Value], state: Array) -> Array:
-        return as_array(program([*state, *inputs], [*program.numbers[: len(program.numbers) - len(d)], *d]))
+        return as_array(program([*state, *inputs], plant.numbers(program, d)))
 
     own = as_array(x[: plant.n_own])
     last_input = x[plant.n_own :]
@@ -56,17 +57,21 @@ def _sampled(plant: TracedPlant, scheme: Scheme) -> Program:
                 own = scheme.method(partial(disturbed, plant.law, held), own, time / scheme.n_steps)[0]
     else:
         own = disturbed(plant.law, u, own)
-    return Program.of([*x, *u, *d], [*own, *u[: len(last_input)], *disturbed(plant.reading, (), own)])
+    return Program.of([*x, *u, *d.values()], [*own, *u[: len(last_input)], *disturbed(plant.reading, (), own)])
 
 
-def discretised(plant: Plant, scheme: Scheme = SCHEMES[0]) -> PlantModel | None:
-    """A traced plant, or one with a kernel, as a model; None if it has no formula of a useful length."""
+def discretised(plant: Plant, scheme: Scheme = SCHEMES[0], disturbances: Sequence[str] = ()) -> PlantModel | None:
+    """A traced plant, or one with a kernel, as a model; None if it has no formula of a useful length.
+
+    The `disturbances`, which must have been traced as symbols, become inputs of the model.
+    """
+    for name in disturbances:
+        choice("disturbance", name, plant.symbolic if isinstance(plant, TracedPlant) else ())
     if np.size(plant.initial_state()) > MAX_STATES:
         return None
-    disturbances = plant.disturbances if isinstance(plant, TracedPlant) else ()
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = _sampled(plant, scheme) if isinstance(plant, TracedPlant) else traced_kernel(plant)
+            program = _sampled(plant, scheme, disturbances) if isinstance(plant, TracedPlant) else traced_kernel(plant)
         inputs = symbols(np.size(plant.initial_state()) + plant.n_inputs + len(disturbances))
         program = Program.of(inputs, program(inputs, series=True))
     except Exception:  # Whatever a kernel does with a stand-in, it still runs in the reference engine.
@@ -77,14 +82,12 @@ def discretised(plant: Plant, scheme: Scheme = SCHEMES[0]) -> PlantModel | None:
 def good_scheme(plant: Plant, visits: Array, following: Array) -> Scheme | None:
     """The cheapest scheme whose formula takes nearly all `visits` (state and input) to the `following` states."""
     n = following.shape[1]
-    values = [getattr(plant.source, name) for name in plant.disturbances] if isinstance(plant, TracedPlant) else []
     moves = np.abs(following - visits[:, :n]).max(axis=0)
     for scheme in SCHEMES if isinstance(plant, TracedPlant) and plant.is_integrated else SCHEMES[:1]:
         if (model := discretised(plant, scheme)) is None:
             continue
         inputs = symbols(visits.shape[1])
-        results = model.program([*inputs, *values])
-        routine = Routine.of([inputs], {(3, i): value for i, value in enumerate(results[:n])})
+        routine = Routine.of([inputs], {(3, i): value for i, value in enumerate(model.program(inputs)[:n])})
         found = np.empty_like(following)
         call_rows(routine.address, visits, visits, visits, found)
         if (np.abs(found - following) <= 1e-3 * moves + 1e-12 * np.abs(following)).all(axis=1).mean() >= 0.95:

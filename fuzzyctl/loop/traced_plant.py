@@ -1,24 +1,22 @@
 """A plant in plain Python, traced and compiled; and the check that this behaved as the original would have."""
 
-import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
-from fuzzyctl._jit import Array, compiled, contiguous, index, inner, is_compiled
-from fuzzyctl.formula import Number, Program, Recorder, Routine, Value, call, call_rows, record, symbols
+from fuzzyctl._jit import Array, compiled, contiguous, index, inner
+from fuzzyctl.formula import Number, Program, Routine, Value, call, call_rows, symbols
 from fuzzyctl.loop._nonlinear import ODEPlant
-from fuzzyctl.loop._purity import check_pure, purely
-from fuzzyctl.loop._snapshot import Snapshot
+from fuzzyctl.loop._purity import purely
 from fuzzyctl.loop._solver import explicit_step, implicit_step, integrator, stiffness
 from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.contracts import Plant, split_delay
 from fuzzyctl.loop.engine import Rollouts, Signals
-from fuzzyctl.loop.kernels import last_to_define, output_of, plant_kernel
+from fuzzyctl.loop.kernels import last_to_define, output_of
 from fuzzyctl.loop.nlsys import ContinuousControlPlant, ControlPlant
 
 # The kernel's parameters: the addresses of the solver's three routines and of the whole law, sizes and times, and
@@ -67,7 +65,7 @@ def evaluated(program: Program, x: Array, u: Array) -> Array:
     return out
 
 
-def _law_of(plant: Plant) -> str | None:
+def law_of(plant: Plant) -> str | None:
     """The name of the method that holds a plant's whole behaviour, unless it also has code that cannot be copied."""
     stepping = last_to_define(plant, "step", "flow")[0]
     if isinstance(plant, ODEPlant):
@@ -75,18 +73,23 @@ def _law_of(plant: Plant) -> str | None:
     return "update" if stepping is ControlPlant else "step"
 
 
+def field_values(plant: Plant, names: Sequence[str]) -> list[float]:
+    """The numbers in some fields, each of which is a number or a tuple of them."""
+    return [float(value) for name in names for value in np.ravel(getattr(plant, name))]
+
+
 @dataclass(frozen=True, eq=False)
 class TracedPlant(Plant):
     """Does the arithmetic that `source` was seen to do. Trust it only on runs that `agrees` has checked.
 
     `law` gives the derivative of a continuous source, and the next state of a discrete one. `reading` is its output.
-    The last numbers of both are the values of the fields that are `disturbances`.
+    The last numbers of both are the `field_values` of the `symbolic` fields.
     """
 
     source: Plant
     law: Program
     reading: Program
-    disturbances: tuple[str, ...]
+    symbolic: tuple[str, ...]
 
     fractional_delay = True
 
@@ -123,6 +126,13 @@ class TracedPlant(Plant):
 
     def output(self, x: Array) -> Array:
         return output_of(self.source, x)
+
+    def numbers(self, program: Program, changed: Mapping[str, Number]) -> list[Number]:
+        """Those of `law` or `reading`, with other values or symbols for some of the `symbolic` fields."""
+        values: list[Number] = []
+        for name in self.symbolic:
+            values += [changed[name]] if name in changed else field_values(self.source, [name])
+        return [*program.numbers[: len(program.numbers) - len(values)], *values]
 
     def parameters(self) -> Array:
         sizes, solver, shortest = (self.n_own, self.n_inputs), [0.0] * 3, 0.0
@@ -176,7 +186,7 @@ class TracedPlant(Plant):
         """Whether the source gives what the copy gave, along some runs: (runs, samples, states and inputs)."""
         places = _distinct(visits)
         x, u = np.ascontiguousarray(places[:, : self.n_own]), np.ascontiguousarray(places[:, self.n_states :])
-        law = getattr(self.source, _law_of(self.source) or "step")
+        law = getattr(self.source, law_of(self.source) or "step")
         pairs = (
             (asked(law, self.n_own, x, u), evaluated(self.law, x, u)),
             (asked(self.source.output, self.n_outputs, x), evaluated(self.reading, x, u[:, :0].copy())),
@@ -221,61 +231,6 @@ def asked(function: Callable[..., ArrayLike], size: int, *columns: Array) -> Arr
                 if type(error).__module__ != "builtins":
                     raise
     return answers
-
-
-def _with_numbers(program: Program, n_inputs: int, values: Sequence[float]) -> Program:
-    """A program whose inputs after the first so many have become its last numbers."""
-    shift = len(program.numbers) - n_inputs
-    instructions = (
-        own._replace(operation="number", position=own.position + shift)
-        if own.operation == "unknown" and own.position >= n_inputs
-        else own
-        for own in program.instructions
-    )
-    return Program(tuple(instructions), program.results, (*program.numbers, *values))
-
-
-def _recorded(plant: Plant, name: str, disturbances: Sequence[str]) -> TracedPlant:
-    recorder = Recorder()
-    twin = recorder.twin(plant)
-    if isinstance(plant, ControlPlant):
-        vars(twin)["system"] = recorder.twin(plant.system)
-    n_states = plant.n_states if isinstance(plant, ODEPlant) else np.size(plant.initial_state())
-
-    def program_of(method: Callable[[Array], ArrayLike], n_inputs: int, n_results: int) -> Program:
-        def function(values: Array) -> ArrayLike:
-            vars(twin).update(zip(disturbances, values[n_inputs:], strict=True))
-            return method(values[:n_inputs])
-
-        program = record(function, n_inputs + len(disturbances), n_results)
-        return _with_numbers(program, n_inputs, [float(getattr(plant, field)) for field in disturbances])
-
-    law = program_of(lambda xu: getattr(twin, name)(xu[:n_states], xu[n_states:]), n_states + plant.n_inputs, n_states)
-    reading = program_of(lambda x: twin.output(x[: plant.n_states or None]), n_states, plant.n_outputs)
-    settings = {field.name: getattr(plant, field.name) for field in fields(Plant)}
-    return TracedPlant(plant, law, reading, tuple(disturbances), **settings)
-
-
-def traced(plant: Plant, disturbances: Sequence[str] = ()) -> Plant:
-    """A plant in plain Python as a `TracedPlant`, if it can be; and else the plant itself.
-
-    Tracing follows arithmetic, comparisons, `if`, and the common functions of `math` and numpy. `disturbances` names
-    numeric fields of the plant that are traced as symbols, so that a formula can change them from sample to sample.
-    """
-    name = _law_of(plant)
-    if name is None or is_compiled(plant_kernel(plant)):
-        return plant
-    check_pure(plant)
-    roots = {"plant": plant}
-    before = Snapshot(roots)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return _recorded(plant, name, disturbances)
-    except Exception:  # Whatever the user's code does with a stand-in, the plain plant still works.
-        return plant
-    finally:
-        if any(isinstance(thing, Value) for thing in Snapshot(roots).things):
-            before.restore()
 
 
 def checked_run(loop: Loop, signals: Signals, *, visits: bool = False, threads: bool = True) -> Rollouts | None:

@@ -19,7 +19,8 @@ from fuzzyctl.loop.intersample import outputs_between, points_per_sample
 from fuzzyctl.loop.kernels import output_of
 from fuzzyctl.loop.metrics import measure
 from fuzzyctl.loop.parts import Figure
-from fuzzyctl.loop.traced_plant import checked_run, traced
+from fuzzyctl.loop.traced_plant import checked_run
+from fuzzyctl.loop.tracing import Tracer
 from fuzzyctl.task.cases import Cases
 
 _DRIFT = 0.01  # of its size: an error that changes by less is an offset
@@ -112,6 +113,7 @@ class Bench:
         self.channels = self.plant.named_channels.tracking(track)
         self.tracing_is_false, self._threads, self._checked = False, threads, checked
         self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
+        self._tracer = Tracer(plants)
         self.rest_outputs = np.array([origin_of(plant) for plant in plants])
 
     def fast(self, variant: int) -> Plant:
@@ -119,7 +121,7 @@ class Bench:
         if self.tracing_is_false:
             return self.plants[variant]
         if variant not in self._copies:
-            self._copies[variant] = traced(self.plants[variant])
+            self._copies[variant] = self._tracer(self.plants[variant])
         return self._copies[variant]
 
     def unchecked(self) -> "Bench":

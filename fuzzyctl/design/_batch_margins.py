@@ -1,0 +1,160 @@
+"""The disk margins of a whole population of candidates, on grids of frequencies that suit the plant."""
+
+from collections.abc import Sequence
+from functools import partial
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyctl._jit import Array
+from fuzzyctl.design._family import Candidates, Family
+from fuzzyctl.design._margin_kernels import Grid, mimo_margins, siso_margins
+from fuzzyctl.formula import Routine, call_rows, symbols
+from fuzzyctl.loop.controller_linearisation import (
+    Origin,
+    kernel_systems,
+    law_system,
+    linear_rules,
+    linearise_controller,
+    resting_rules,
+    tangent_rules,
+)
+from fuzzyctl.loop.plant_linearisation import LinearisedPlant
+from fuzzyctl.loop.state_space import Response, blocks
+from fuzzyctl.loop.tick import Consult
+from fuzzyctl.task.operating_points import Point
+from fuzzyctl.task.problem import Problem
+
+MAX_STATES = 64  # of a controller whose margin the search watches
+_RINGING = 0.8  # No pole may lie between minus this and -1: the command would alternate from sample to sample.
+_SLOWEST = 1e-6  # rad per sample. A pole closer to 1 than this counts as not stable.
+_SLOW = 1e-3  # Few loops cross over below this, so it gets fewer points.
+_AROUND_A_MODE = np.array([0.0, 0.4, 0.8, 1.4, 2.2, 3.5, 6.0, 12.0])  # in half-widths of its peak
+
+
+def _angles(plants: Sequence[LinearisedPlant], responses: Sequence[Response], fineness: int) -> Array:
+    longest = max(plant.delay + len(plant.system) for plant in plants)
+    parts = [
+        np.geomspace(_SLOWEST, _SLOW, 15 * fineness),
+        np.geomspace(_SLOW, np.pi, 50 * fineness),
+        np.linspace(0, np.pi, (32 + 3 * longest) * fineness),
+    ]
+    poles = np.concatenate([response.poles for response in responses])
+    for pole in poles[(poles.imag > 1e-6) & (np.abs(np.log(np.abs(poles) + 1e-300)) < 0.1 * np.angle(poles))]:
+        width = max(abs(1 - abs(pole)), 1e-5)
+        offsets = np.interp(np.arange(0, _AROUND_A_MODE.size, 1 / fineness), range(_AROUND_A_MODE.size), _AROUND_A_MODE)
+        spacing = 2.0 ** np.floor(np.log2(0.5 * width / fineness))  # The modes of similar variants share their points.
+        parts.append(np.round((np.angle(pole) + width * np.append(offsets, -offsets)) / spacing) * spacing)
+    return np.unique(np.clip(np.concatenate(parts), _SLOWEST, np.pi))
+
+
+def _dead_samples(plant: LinearisedPlant) -> int:
+    """With several channels, dead time may also lie among the states, where it has nothing on the diagonal."""
+    a, _, c, _ = blocks(plant.system, plant.n_inputs)
+    return plant.delay + (int(np.count_nonzero(np.diag(a) == 0)) if plant.n_inputs * len(c) > 1 else 0)
+
+
+def _grid(plants: Sequence[LinearisedPlant], fineness: int) -> Grid:
+    responses = [Response(plant.system, plant.n_inputs) for plant in plants]
+    # With dead time the loop has many poles near the circle, which hardly show in the command.
+    ringing = -(_RINGING ** (1 / (1 + max(map(_dead_samples, plants)))))
+    z = np.append(np.exp(1j * _angles(plants, responses, fineness)) * (1 + 1e-13), ringing)
+    denominators = np.array([np.prod(1 - response.poles[:, None] / z, axis=0) for response in responses])
+    denominators[:, -1] = np.abs(denominators[:, -1])  # The plant's own poles there are not the controller's doing.
+    gains = np.array(
+        [own.matrices(z).transpose(1, 2, 0) * z**-plant.delay for plant, own in zip(plants, responses, strict=True)]
+    )
+    parts = (z, z ** -np.arange(MAX_STATES + 1)[:, None], gains * denominators[:, None, None], denominators)
+    return Grid(*(np.ascontiguousarray(np.stack([part.real, part.imag], axis=-2)) for part in parts))
+
+
+class Grids(NamedTuple):
+    """A problem's points on a coarse grid, for each generation, and on a fine one, for choosing a winner."""
+
+    coarse: Grid
+    fine: Grid
+    origins: Sequence[Origin]
+    size: float  #: a small change in y
+
+    @classmethod
+    def of(cls, points: Sequence[Point]) -> "Grids":
+        plants = [point.plant for point in points]
+        return cls(_grid(plants, 1), _grid(plants, 8), [point.origin for point in points], plants[0].size)
+
+    def by_origin(self, grid: Grid, every: int) -> list[tuple[Origin, Grid]]:
+        """For every so many of the outputs at which the plant rests, the part of a grid that lies there."""
+        members = {origin: [own == origin for own in self.origins] for origin in sorted(set(self.origins))[::every]}
+        return [
+            (origin, grid._replace(numerators=grid.numerators[own], denominators=grid.denominators[own]))
+            for origin, own in members.items()
+        ]
+
+
+class _Regime(NamedTuple):
+    """From a candidate's constants and the outputs at rest to the entries of its system, which has this shape."""
+
+    routine: Routine
+    shape: tuple[int, int]
+
+
+class BatchMargins:
+    """Measures the margins of a family's candidates."""
+
+    def __init__(self, problem: Problem, family: Family, grids: Grids) -> None:
+        self._family, self._size = family, grids.size
+        self._kernel = siso_margins if problem.channels.is_single else mimo_margins
+        nominal = tuple(problem.rest_outputs[0].tolist())
+        self._regimes = self._written(nominal) if family.law and family.example.has_equations else []
+        self._has_own_rules = not family.law and family.example.fuzzy_system and family.example.has_equations
+        self._coarse, self._fine = ([(nominal, grid)] for grid in (grids.coarse, grids.fine))
+        if problem.task.setpoints and (family.space.scheduled or not self._regimes):
+            self._coarse, self._fine = grids.by_origin(grids.coarse, 2), grids.by_origin(grids.fine, 1)
+
+    def _written(self, nominal: Origin) -> list[_Regime]:
+        family, rules, origin = self._family, self._family.space.rules, symbols(len(nominal))
+        constants, varying = family.symbols()
+        law = family.example.as_law
+        assert law is not None
+        planes: list[Consult]
+        if rules and family.space.scheduled:
+            planes = [partial(outputs, SimpleNamespace(**constants)) for outputs in rules.scheduled or [rules.outputs]]
+        elif rules and rules.regimes:
+            planes = [linear_rules(gains) for gains in rules.regimes(SimpleNamespace(**constants))]
+        elif rules:
+            planes = [tangent_rules(law, constants, nominal, partial(rules.outputs, SimpleNamespace(**constants)))]
+        else:
+            rows = resting_rules(law, nominal).matrix
+            planes = [linear_rules(rows[:, :-1], rows[:, -1])]
+        at = origin if family.space.scheduled else nominal
+        found = []
+        for system in (law_system(law, constants, at, consult, [*varying, *origin]) for consult in planes):
+            entries = {(3, i): entry for i, entry in enumerate(entry for row in system for entry in row)}
+            found.append(_Regime(Routine.of([varying, origin], entries), (len(system), len(system[0]))))
+        return found
+
+    def _systems(self, candidates: Candidates, origin: Origin) -> list[Array]:
+        family, found = self._family, []
+        for routine, shape in self._regimes:
+            entries, constants = np.empty((len(candidates.vectors), len(routine.writes))), candidates.constants
+            call_rows(routine.address, constants, np.array([origin]), constants, entries)
+            found.append(entries.reshape(len(entries), *shape))
+        if found:
+            return found
+        if family.is_compiled:
+            return [kernel_systems(family.example, candidates.parameters, origin, self._size)]
+        laws = candidates.controllers
+        return [np.vstack([kernel_systems(law, law.parameters()[None], origin, self._size) for law in laws])]
+
+    def __call__(self, candidates: Candidates, *, fine: bool = False) -> tuple[Array, Array]:
+        """Each candidate's least disk margin, negative if it is not stable; and how much it rings, from 0 to 1."""
+        disks, ringing = np.full(len(candidates.vectors), 2.0), np.zeros(len(candidates.vectors))
+        for origin, grid in self._fine if fine else self._coarse:
+            if self._has_own_rules:
+                for i, law in enumerate(candidates.controllers):
+                    system = linearise_controller(law, origin, self._size).matrix
+                    self._kernel(system[None], grid, disks[i : i + 1], ringing[i : i + 1])
+                continue
+            for systems in self._systems(candidates, origin):
+                self._kernel(systems, grid, disks, ringing)
+        return disks, ringing

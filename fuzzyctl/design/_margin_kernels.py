@@ -1,0 +1,288 @@
+"""Stability and the disk margin of many controllers at the points of a grid, by the Nyquist criterion.
+
+With the plant as Pn / Pd and the controller, from y to u, as K = Kn / Kd, the loop's characteristic function is
+F = Kd Pd det(I - K P). In powers of 1/z it has no poles outside the unit circle, so the loop is stable if F does not
+wind round 0 as z goes round the circle. A complex number is two rows, real and imaginary, with a column for each point.
+
+`mimo_margins` takes any loop. It finds K by elimination at each point, since with several integrals its polynomials
+would cancel near z = 1. `siso_margins` has the closed form for one loop, 2 |F| / |Kd Pd + Kn Pn|, which takes a third
+of the time.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fuzzyctl._jit import Array, Indices, compiled, inlined, inner
+from fuzzyctl.analysis.mimo_disk_margin import structured_peak
+from fuzzyctl.loop.state_space import on_path
+
+
+class Grid(NamedTuple):
+    """Points z, up the unit circle and then one at the ringing pole; and at each, Pn and Pd of each variant.
+
+    The last two axes are (real and imaginary part, point). `numerators` starts with (variant, output, input).
+    """
+
+    z: Array
+    inverse_powers: Array
+    numerators: Array
+    denominators: Array
+
+
+@inner
+def _polynomials(system: Array, kept: Indices, numerator: Array, denominator: Array, work: Array) -> None:
+    """Kn and Kd in falling powers of z - 1, which keeps slow poles accurate (Faddeev-LeVerrier)."""
+    n, last = kept.size - 1, len(system) - 1
+    adjugate, product = work[0], work[1]
+    for i in range(n):
+        for j in range(n):
+            adjugate[i, j] = 1.0 if i == j else 0.0
+    numerator[0], denominator[0] = system[last, last], 1.0
+    for order in range(1, n + 1):
+        through = trace = 0.0
+        for i in range(n):
+            for j in range(n):
+                through += system[last, kept[i]] * adjugate[i, j] * system[kept[j], last]
+                product[i, j] = -adjugate[i, j]
+            for m in range(n):
+                entry = system[kept[i], kept[m]]
+                if entry != 0:
+                    for j in range(n):
+                        product[i, j] += entry * adjugate[m, j]
+            trace += product[i, i]
+        denominator[order] = -trace / order
+        numerator[order] = through + system[last, last] * denominator[order]
+        adjugate, product = product, adjugate
+        for i in range(n):
+            adjugate[i, i] += denominator[order]
+
+
+@inner
+def _evaluate(coefficients: Array, order: int, grid: Grid, out: Array) -> None:
+    """A polynomial in z - 1, over z^order, at every point: real parts, and then imaginary parts."""
+    real, imaginary, z, power = out[0], out[1], grid.z, grid.inverse_powers[order]
+    for g in range(real.size):
+        real[g], imaginary[g] = coefficients[0], 0.0
+    for i in range(1, order + 1):
+        for g in range(real.size):
+            a, b, c, d = real[g], imaginary[g], z[0, g] - 1.0, z[1, g]
+            real[g], imaginary[g] = a * c - b * d + coefficients[i], a * d + b * c
+    for g in range(real.size):
+        a, b, c, d = real[g], imaginary[g], power[0, g], power[1, g]
+        real[g], imaginary[g] = a * c - b * d, a * d + b * c
+
+
+@inner
+def _one_loop(kn: Array, kd: Array, pn: Array, pd: Array, work: Array) -> float:
+    """The disk margin, were the loop stable. F goes to the first two rows of `work`."""
+    real, imaginary, squares, n = work[0], work[1], work[2], work.shape[1] - 1
+    for g in range(n + 1):
+        open_real, open_imaginary = kd[0, g] * pd[0, g] - kd[1, g] * pd[1, g], kd[0, g] * pd[1, g] + kd[1, g] * pd[0, g]
+        fed_real, fed_imaginary = kn[0, g] * pn[0, g] - kn[1, g] * pn[1, g], kn[0, g] * pn[1, g] + kn[1, g] * pn[0, g]
+        a, b, c, d = (
+            open_real - fed_real,
+            open_imaginary - fed_imaginary,
+            open_real + fed_real,
+            open_imaginary + fed_imaginary,
+        )
+        real[g], imaginary[g], squares[g] = a, b, (a * a + b * b) / (c * c + d * d)
+    # Integers, unlike floats, may be compared and summed in any order, and so in vector lanes.
+    bits = squares.view(np.int64)  # Squares order as their bits do.
+    least = bits[0]
+    for g in range(n):
+        least = min(least, bits[g])
+    return 2 * math.sqrt(np.int64(least).view(np.float64))
+
+
+@inner
+def _signed(disk: float, real: Array, imaginary: Array) -> tuple[float, float]:
+    """From F: the margin, made negative if the loop is not stable; and how far a ringing pole is past its bound."""
+    n, turns = real.size - 1, 0
+    for g in range(n - 2):  # F is real at the last point of the circle, so its side there says nothing.
+        below, across = imaginary[g] < 0, real[g] * imaginary[g + 1] - real[g + 1] * imaginary[g]
+        crosses_left_of_zero = (below != (imaginary[g + 1] < 0)) & ((across < 0) == below)
+        turns += (1 if below else -1) if crosses_left_of_zero else 0
+    stable = turns == 0 and real[0] > abs(imaginary[0]) and real[n - 1] > 0
+    return min(disk, 2.0) if stable else -min(disk, 2.0), min(max(-real[n] / abs(real[n - 1]), 0.0), 1.0)
+
+
+@compiled
+def _states_on_path(systems: Array, n_states: int) -> Indices:
+    """Those that matter in any of the systems."""
+    found = np.zeros(systems.shape[1:])
+    for system in systems:
+        for i in range(len(found)):
+            for j in range(len(found[i])):
+                if abs(system[i, j]) > 0:
+                    found[i, j] = 1.0
+    return np.flatnonzero(on_path(found, n_states))
+
+
+@compiled
+def siso_margins(systems: Array, grid: Grid, disks: Array, ringing: Array) -> None:
+    """Lower `disks` and raise `ringing` to the worst on a grid."""
+    numerator, denominator = np.empty(systems.shape[1]), np.empty(systems.shape[1])
+    kn, kd, work = np.empty_like(grid.z), np.empty_like(grid.z), np.empty((3, grid.z.shape[1]))
+    kept = np.append(_states_on_path(systems, systems.shape[1] - 1), systems.shape[1] - 1)
+    order, matrices = kept.size - 1, np.empty((2, kept.size, kept.size))
+    for c in range(len(systems)):
+        _polynomials(systems[c], kept, numerator, denominator, matrices)
+        _evaluate(numerator, order, grid, kn)
+        _evaluate(denominator, order, grid, kd)
+        for variant in range(len(grid.numerators)):
+            disk = _one_loop(kn, kd, grid.numerators[variant, 0, 0], grid.denominators[variant], work)
+            disk, past = _signed(disk, work[0], work[1])
+            disks[c], ringing[c] = min(disks[c], disk), max(ringing[c], past)
+
+
+@inlined
+def _add_product(total: Array, sign: float, a: Array, b: Array) -> None:
+    """total += sign a b, for complex numbers at every point."""
+    for g in range(total.shape[1]):
+        real, imaginary = a[0, g] * b[0, g] - a[1, g] * b[1, g], a[0, g] * b[1, g] + a[1, g] * b[0, g]
+        total[0, g] += sign * real
+        total[1, g] += sign * imaginary
+
+
+@inlined
+def _multiply(a: Array, b: Array) -> None:
+    """a *= b."""
+    for g in range(a.shape[1]):
+        a[0, g], a[1, g] = a[0, g] * b[0, g] - a[1, g] * b[1, g], a[0, g] * b[1, g] + a[1, g] * b[0, g]
+
+
+@inlined
+def _reciprocal(a: Array, out: Array) -> None:
+    for g in range(a.shape[1]):
+        share = 1 / (a[0, g] * a[0, g] + a[1, g] * a[1, g])
+        out[0, g], out[1, g] = a[0, g] * share, -a[1, g] * share
+
+
+@inlined
+def _fill(a: Array, value: float) -> None:
+    for g in range(a.shape[1]):
+        a[0, g], a[1, g] = value, 0.0
+
+
+@inner
+def _invert(matrix: Array, determinant: Array, spare: Array) -> None:
+    """In place at every point, by Gauss-Jordan elimination. `determinant` is multiplied by the matrix's."""
+    n = len(matrix)
+    for i in range(n):
+        _multiply(determinant, matrix[i, i])
+        _reciprocal(matrix[i, i], spare)
+        _fill(matrix[i, i], 1.0)
+        for j in range(n):
+            _multiply(matrix[i, j], spare)
+        for row in range(n):
+            if row == i:
+                continue
+            for j in range(n):
+                if j != i:
+                    _add_product(matrix[row, j], -1.0, matrix[row, i], matrix[i, j])
+            _fill(spare, 0.0)
+            _add_product(spare, -1.0, matrix[row, i], matrix[i, i])
+            _fill(matrix[row, i], 1.0)
+            _multiply(matrix[row, i], spare)
+
+
+class _Room(NamedTuple):
+    """What `_joint_disk` works in: a matrix and a number at every point, and two complex matrices."""
+
+    matrices: Array
+    spare: Array
+    squares: Array
+
+
+@inner
+def _peak_at(g: int, room: _Room, known: float) -> float:
+    matrix, m = room.squares[0], len(room.matrices)
+    for i in range(m):
+        for j in range(m):
+            matrix[i, j] = complex(room.matrices[i, j, 0, g], room.matrices[i, j, 1, g])
+    return structured_peak(matrix, room.squares[1], known)
+
+
+@inner
+def _joint_disk(both: Array, kd: Array, pn: Array, pd: Array, work: Array, room: _Room) -> float:
+    """The margin of all loops together, were they stable. `both` ends with K, and F goes to the top of `work`."""
+    matrices, closed, sizes, m = room.matrices, work[:2], work[2], len(room.matrices)
+    first = len(both) - m
+    _fill(closed, 0.0)
+    _add_product(closed, 1.0, kd, pd)
+    _reciprocal(pd, room.spare)
+    for i in range(m):
+        for j in range(m):
+            _fill(matrices[i, j], 0.0)
+            for y in range(len(pn)):
+                _add_product(matrices[i, j], -1.0, both[first + i, first + y], pn[y, j])
+            _multiply(matrices[i, j], room.spare)
+        for g in range(sizes.size):
+            matrices[i, i, 0, g] += 1.0
+    _invert(matrices, closed, room.spare)
+    sizes[:] = 0.0
+    for i in range(m):
+        for g in range(sizes.size):
+            matrices[i, i, 0, g] -= 0.5
+        for j in range(m):
+            for g in range(sizes.size):
+                sizes[g] += matrices[i, j, 0, g] ** 2 + matrices[i, j, 1, g] ** 2
+    # The sum of squares bounds the square of mu, so few points need more than that.
+    peak = _peak_at(int(np.argmax(sizes[:-1])), room, 0.0)
+    for g in range(sizes.size - 1):
+        if sizes[g] > peak * peak:
+            peak = _peak_at(g, room, peak)
+    return 1 / peak
+
+
+@inner
+def _lay_out(system: Array, rows: Indices, columns: Indices, grid: Grid, both: Array, used: NDArray[np.bool_]) -> None:
+    """Fill `both` with [[A - z I, B], [C, D]], and `used` with where that is not 0."""
+    n = rows.size - grid.numerators.shape[2]
+    for i in range(rows.size):
+        for j in range(columns.size):
+            _fill(both[i, j], system[rows[i], columns[j]])
+            used[i, j] = system[rows[i], columns[j]] != 0
+    for i in range(n):
+        for g in range(grid.z.shape[1]):
+            both[i, i, 0, g] -= grid.z[0, g]
+            both[i, i, 1, g] -= grid.z[1, g]
+
+
+@inner
+def _eliminate(both: Array, used: NDArray[np.bool_], n_states: int, grid: Grid, kd: Array, spare: Array) -> None:
+    """Take out the states, which leaves K in the last block of `both`."""
+    _fill(kd, -1.0 if n_states % 2 else 1.0)
+    _multiply(kd, grid.inverse_powers[n_states])
+    for state in range(n_states):
+        _multiply(kd, both[state, state])
+        _reciprocal(both[state, state], spare)
+        for i in range(state + 1, used.shape[0]):
+            if used[i, state]:
+                _multiply(both[i, state], spare)
+                for j in range(state + 1, used.shape[1]):
+                    if used[state, j]:
+                        _add_product(both[i, j], -1.0, both[i, state], both[state, j])
+                        used[i, j] = True
+
+
+@compiled
+def mimo_margins(systems: Array, grid: Grid, disks: Array, ringing: Array) -> None:
+    """As `siso_margins`."""
+    (p, m), n_points = grid.numerators[0, :, :, 0, 0].shape, grid.z.shape[1]
+    first = systems.shape[1] - m
+    kept = _states_on_path(systems, first)
+    rows, columns = np.append(kept, np.arange(first, first + m)), np.append(kept, np.arange(first, first + p))
+    both, used = np.empty((rows.size, columns.size, 2, n_points)), np.empty((rows.size, columns.size), np.bool_)
+    kd, work = np.empty((2, n_points)), np.empty((3, n_points))
+    room = _Room(np.empty((m, m, 2, n_points)), np.empty((2, n_points)), np.empty((2, m, m), np.complex128))
+    for c in range(len(systems)):
+        _lay_out(systems[c], rows, columns, grid, both, used)
+        _eliminate(both, used, kept.size, grid, kd, room.spare)
+        for variant in range(len(grid.numerators)):
+            disk = _joint_disk(both, kd, grid.numerators[variant], grid.denominators[variant], work, room)
+            disk, past = _signed(disk, work[0], work[1])
+            disks[c], ringing[c] = min(disks[c], disk), max(ringing[c], past)

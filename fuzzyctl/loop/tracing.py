@@ -1,0 +1,142 @@
+"""Trace a plant in plain Python once, with the fields in which its variants differ as symbols."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from functools import cached_property
+from itertools import islice
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._jit import Array, is_compiled
+from fuzzyctl.formula import Program, Recorder, Value, record
+from fuzzyctl.loop._nonlinear import ODEPlant
+from fuzzyctl.loop._purity import check_pure
+from fuzzyctl.loop._snapshot import Snapshot
+from fuzzyctl.loop.contracts import Plant
+from fuzzyctl.loop.kernels import plant_kernel
+from fuzzyctl.loop.nlsys import ControlPlant
+from fuzzyctl.loop.traced_plant import TracedPlant, field_values, law_of
+
+
+def _with_numbers(program: Program, n_inputs: int, values: Sequence[float]) -> Program:
+    """A program whose inputs after the first so many have become its last numbers."""
+    shift = len(program.numbers) - n_inputs
+    instructions = (
+        own._replace(operation="number", position=own.position + shift)
+        if own.operation == "unknown" and own.position >= n_inputs
+        else own
+        for own in program.instructions
+    )
+    return Program(tuple(instructions), program.results, (*program.numbers, *values))
+
+
+def _settings(plant: Plant) -> dict[str, object]:
+    return {field.name: getattr(plant, field.name) for field in fields(Plant)}
+
+
+def _n_read(plant: Plant) -> int:
+    """How many states the plant's equations read. The last input of an ODE with a dead time is not among them."""
+    return plant.n_states if isinstance(plant, ODEPlant) else int(np.size(plant.initial_state()))
+
+
+def _recorded(plant: Plant, name: str, symbolic: Sequence[str]) -> TracedPlant:
+    recorder = Recorder()
+    twin = recorder.twin(plant)
+    if isinstance(plant, ControlPlant):
+        vars(twin)["system"] = recorder.twin(plant.system)
+    n_states = _n_read(plant)
+    values = field_values(plant, symbolic)
+
+    def program_of(method: Callable[[Array], ArrayLike], n_inputs: int, n_results: int) -> Program:
+        def function(arguments: Array) -> ArrayLike:
+            stand_ins = iter(arguments[n_inputs:])
+            for field in symbolic:
+                own = getattr(plant, field)
+                vars(twin)[field] = tuple(islice(stand_ins, len(own))) if isinstance(own, tuple) else next(stand_ins)
+            return method(arguments[:n_inputs])
+
+        return _with_numbers(record(function, n_inputs + len(values), n_results), n_inputs, values)
+
+    law = program_of(lambda xu: getattr(twin, name)(xu[:n_states], xu[n_states:]), n_states + plant.n_inputs, n_states)
+    reading = program_of(lambda x: twin.output(x[: plant.n_states or None]), n_states, plant.n_outputs)
+    return TracedPlant(plant, law, reading, tuple(symbolic), **_settings(plant))  # type: ignore[arg-type]
+
+
+def traced(plant: Plant, symbolic: Sequence[str] = ()) -> Plant:
+    """A plant in plain Python as a `TracedPlant`, if it can be; and else the plant itself.
+
+    Tracing follows arithmetic, comparisons, `if`, and the common functions of `math` and numpy. The `symbolic` fields
+    are traced as symbols, so that the formula holds for other values of them too.
+    """
+    name = law_of(plant)
+    if name is None or is_compiled(plant_kernel(plant)):
+        return plant
+    check_pure(plant)
+    roots = {"plant": plant}
+    before = Snapshot(roots)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _recorded(plant, name, symbolic)
+    except Exception:  # Whatever the user's code does with a stand-in, the plain plant still works.
+        return plant
+    finally:
+        if any(isinstance(thing, Value) for thing in Snapshot(roots).things):
+            before.restore()
+
+
+def _is_numeric(value: object) -> bool:
+    entries = value if isinstance(value, tuple) else [value]
+    return all(isinstance(entry, Real) and not isinstance(entry, bool) for entry in entries)
+
+
+def _is_same(a: object, b: object) -> bool:
+    return a is b or (isinstance(a, Real | str | tuple) and type(a) is type(b) and repr(a) == repr(b))
+
+
+def _differences(plant: Plant, other: Plant) -> set[str]:
+    """The attributes in which two plants may differ. One that a plant has derived from its fields counts too."""
+    own = vars(plant)
+    theirs = vars(other)
+    return {name for name in own.keys() | theirs.keys() if not _is_same(own.get(name), theirs.get(name))}
+
+
+class Tracer:
+    """Traces the variants of a plant. Those that differ only in the numbers in their fields share one formula.
+
+    Any other is traced by itself, as all are if those fields go where a symbol cannot, such as into a library.
+    """
+
+    def __init__(self, plants: Sequence[Plant]) -> None:
+        self._nominal = plants[0]
+        differing = {
+            name for plant in plants if type(plant) is type(plants[0]) for name in _differences(plant, plants[0])
+        }
+        names = (field.name for field in fields(self._nominal))
+        self._symbolic = [name for name in names if name in differing and _is_numeric(getattr(self._nominal, name))]
+
+    @cached_property
+    def _shared(self) -> Plant:
+        return traced(self._nominal, self._symbolic)
+
+    def _fits(self, plant: Plant) -> bool:
+        nominal = self._nominal
+        if type(plant) is not type(nominal) or _n_read(plant) != _n_read(nominal):
+            return False
+        pairs = ((getattr(plant, name), getattr(nominal, name)) for name in self._symbolic)
+        are_alike = all(_is_numeric(own) and np.shape(own) == np.shape(theirs) for own, theirs in pairs)
+        return are_alike and _differences(plant, nominal) <= set(self._symbolic)
+
+    def __call__(self, plant: Plant) -> Plant:
+        """One of the variants, as `traced` gives it."""
+        shared = self._shared
+        if plant is self._nominal and (isinstance(shared, TracedPlant) or not self._symbolic):
+            return shared
+        if not (isinstance(shared, TracedPlant) and self._fits(plant)):
+            return traced(plant)
+        check_pure(plant)
+        own = replace(shared, source=plant, **_settings(plant))  # type: ignore[arg-type]
+        law, reading = (program._replace(numbers=tuple(own.numbers(program, {}))) for program in (own.law, own.reading))  # type: ignore[arg-type]
+        return replace(own, law=law, reading=reading)
