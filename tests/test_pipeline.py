@@ -13,8 +13,10 @@ import pandas as pd
 import pytest
 
 import fuzzyctl as fz
+from fuzzyctl._display import rounded_down, rounded_up
 from fuzzyctl.analysis import stress, worst_case
 from fuzzyctl.controllers import PID
+from fuzzyctl.design import Tuned
 from fuzzyctl.errors import ExportWarning
 from fuzzyctl.loop import LinearPlant
 
@@ -117,6 +119,7 @@ def test_a_controller_that_no_file_can_hold_does_not_cost_the_report():
         ({1: GOOD}, {}, "must be text"),
         ({"a b": GOOD, "A_b": SLOW}, {}, "same file"),
         ({"a": "PID"}, {}, "a: the controller must be"),
+        ({"a": Tuned(GOOD, 1.0, 1)}, {}, r"Give its \.controller"),
         ({"a": fz.FuzzyController}, {}, "cannot be tuned"),
         ({"a": GOOD.replace(dt=0.1)}, {}, "mismatched sample times"),
         ({"a": GOOD}, {"dt": 0.1}, "mismatched sample times"),
@@ -204,3 +207,11 @@ def test_a_table_takes_the_keys_of_its_constructor(cli, table, cls):
         )
         status, _, error = cli("run", "job.toml", text=text)
         assert status == 2 and name in error and ("unknown key" in error) == (name == "other"), error
+
+
+def test_a_rounded_bound_stays_a_bound():
+    for value in (10 ** np.random.default_rng(0).uniform(-9, 9, 200)).tolist():
+        ends = rounded_down(value), rounded_up(value)
+        assert ends[0] <= value <= ends[1] <= 1.0100001 * ends[0]
+        assert all(end == float(f"{end:.3g}") for end in ends)
+    assert (rounded_up(0.1 + 0.2), rounded_down(0.7 + 0.1), f"{rounded_up(0.0):g}") == (0.3, 0.8, "0")

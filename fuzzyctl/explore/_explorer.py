@@ -13,8 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from fuzzyctl.errors import FuzzyctlError, FuzzyctlWarning
-from fuzzyctl.explore._fields import fields_of
-from fuzzyctl.explore._numbers import with_numbers
+from fuzzyctl.explore._fields import fields_of, with_numbers
 from fuzzyctl.explore._rule_view import RuleView, Viewpoint, close_span, first_viewpoint, view_rules
 from fuzzyctl.explore._saving import free_name, save_new
 from fuzzyctl.formats import load

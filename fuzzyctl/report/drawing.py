@@ -82,7 +82,7 @@ def picture(caption: str, draw: Callable[["Axes"], object], x: str = "", y: str 
     import matplotlib.style
     from matplotlib.figure import Figure
 
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+    with matplotlib.style.context("default"), matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, with its own fonts.
         figure = Figure(figsize=(5.2, 3.7))
         axes = figure.add_subplot(xlabel=literal(x), ylabel=literal(y))
