@@ -9,10 +9,13 @@ import pandas as pd
 import pytest
 
 import fuzzyctl as fz
+from fuzzyctl.design import imitate
 from fuzzyctl.identify import NARX, excitation
 from fuzzyctl.identify.dynamics.bad_samples import screened
 from fuzzyctl.identify.dynamics.recordings import Recordings
 from fuzzyctl.loop import LinearPlant, respond
+from fuzzyctl.scenario._job import Job, silent
+from fuzzyctl.scenario._log_files import PlantLog
 
 LOGS = Path(__file__).parent / "fixtures" / "dirty_logs"
 STEP = np.where(np.arange(300) < 30, 0.0, 1.0)
@@ -104,3 +107,27 @@ def test_plain_arx_is_robust_too_unless_told_not_to_be():
     plain = {"order": 1, "lag": 1, "max_rules": 1, "refine": False}
     assert NARX(**plain).fit(STEPS, y).validation_[1] < 1e-3
     assert NARX(**plain, robust=False).fit(STEPS, y).validation_[1] > 0.5
+
+
+def test_distill_does_not_fit_rows_that_were_filled_in(cli):
+    r, y = np.random.default_rng(0).normal(size=(2, 200))
+    log = pd.DataFrame({"t": np.arange(200), "r": r, "y": y, "u": 2 * (r - y)})
+    log.loc[5::17, "y"] = log.loc[9::23, "u"] = np.nan
+    log.to_csv("loop.csv", index=False)
+    assert cli("distill", "loop.csv", "--max-rules", "1")[0] == 0
+    assert json.loads(Path("out/results.json").read_text())["fit"]["held_out"] > 99
+    filled = log.interpolate()
+    assert imitate(filled.r, filled.y, filled.u, 1.0, max_rules=1).fit[1] < 90
+    for missing, message in ((True, "too many rows are missing"), ([True, False], "one truth value for each")):
+        with pytest.raises(fz.FuzzyctlError, match=message):
+            imitate(r, y, 2 * (r - y), 1.0, missing=missing)
+
+
+def test_a_scenario_names_the_rows_that_its_log_lost(tmp_path):
+    y = measured(20, [30, 1], STEP)
+    y[100] = -999
+    y[200] = np.nan
+    pd.DataFrame({"time_s": np.arange(len(y)), "u": STEP, "y": y}).to_csv(tmp_path / "log.csv", index=False)
+    plant, notes = PlantLog(file="log.csv", inputs=["u"], outputs=["y"]).identified(Job("a", tmp_path, 0, None, silent))
+    assert plant.processes[0][0].gain == pytest.approx(20, rel=0.02)
+    assert "row 101 (-999" in " ".join(notes) and "data row 201" in " ".join(notes)

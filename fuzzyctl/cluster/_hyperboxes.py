@@ -4,6 +4,7 @@
 """
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -179,6 +180,7 @@ class _Hyperboxes(Clusterer):
         return np.tile(sigma * self.scale_, (len(self.cluster_centers_), 1))
 
 
+@dataclass(repr=False, eq=False)
 class FMNN(_Hyperboxes):
     """Simpson's fuzzy min-max network, with the overlap test and contraction as Hou et al. correct them.
 
@@ -206,13 +208,11 @@ class FMNN(_Hyperboxes):
     array([40, 40])
     """
 
-    def __init__(
-        self, theta: float = 0.3, gamma: float = 4.0, *, normalize: bool | None = None, max_iter: int = 200
-    ) -> None:
-        self.theta = theta
-        self.gamma = gamma
-        self.normalize = normalize
-        self.max_iter = max_iter
+    theta: float = 0.3
+    gamma: float = 4.0
+    _: KW_ONLY
+    normalize: bool | None = None
+    max_iter: int = 200
 
     def _settings(self) -> tuple[float, float, float]:
         return positive("gamma", self.gamma), 0.0, 0.0
@@ -223,6 +223,7 @@ class FMNN(_Hyperboxes):
         return labels
 
 
+@dataclass(repr=False, eq=False)
 class CFMN(_Hyperboxes):
     """The contribution-factor fuzzy min-max network: a box grows only for points that are typical of it.
 
@@ -244,22 +245,13 @@ class CFMN(_Hyperboxes):
     array([40, 40])
     """
 
-    def __init__(
-        self,
-        theta: float = 0.4,
-        phi: float = 0.93,
-        delta: float = 1.0,
-        *,
-        relearn: bool = False,
-        normalize: bool | None = None,
-        max_iter: int = 200,
-    ) -> None:
-        self.theta = theta
-        self.phi = phi
-        self.delta = delta
-        self.relearn = relearn
-        self.normalize = normalize
-        self.max_iter = max_iter
+    theta: float = 0.4
+    phi: float = 0.93
+    delta: float = 1.0
+    _: KW_ONLY
+    relearn: bool = False
+    normalize: bool | None = None
+    max_iter: int = 200
 
     def _settings(self) -> tuple[float, float, float]:
         if not 0.5 < positive("phi", self.phi) <= 1:

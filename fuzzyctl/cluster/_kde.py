@@ -1,5 +1,6 @@
 """KDE gradient clustering (Kowalski, Łukasik, Charytanowicz and Kulczycki)."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from fuzzyctl.errors import FuzzyctlError
 MAX_POINTS = 5000
 
 
+@dataclass(repr=False, eq=False)
 class KDEClustering(Clusterer):
     """Clusters as the peaks of a kernel density estimate. The result does not depend on the columns' units.
 
@@ -50,18 +52,11 @@ class KDEClustering(Clusterer):
     array([40, 40])
     """
 
-    def __init__(
-        self,
-        bandwidth_factor: float | None = None,
-        *,
-        max_clusters: int | None = None,
-        min_share: float = 0.005,
-        max_points: int = 800,
-    ) -> None:
-        self.bandwidth_factor = bandwidth_factor
-        self.max_clusters = max_clusters
-        self.min_share = min_share
-        self.max_points = max_points
+    bandwidth_factor: float | None = None
+    _: KW_ONLY
+    max_clusters: int | None = None
+    min_share: float = 0.005
+    max_points: int = 800
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Cluster the rows of X."""

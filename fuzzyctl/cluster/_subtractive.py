@@ -1,5 +1,6 @@
 """Chiu's subtractive clustering."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from fuzzyctl.cluster.points import condense, density, nearest, unit_range
 _MAX_POINTS = 5000
 
 
+@dataclass(repr=False, eq=False)
 class Subtractive(Clusterer):
     """Take the point of highest potential as a centre, subtract its influence, and repeat (Chiu 1994).
 
@@ -34,20 +36,12 @@ class Subtractive(Clusterer):
     array([40, 40])
     """
 
-    def __init__(
-        self,
-        radius: float = 0.5,
-        *,
-        squash: float = 1.25,
-        accept: float = 0.5,
-        reject: float = 0.15,
-        max_clusters: int | None = None,
-    ) -> None:
-        self.radius = radius
-        self.squash = squash
-        self.accept = accept
-        self.reject = reject
-        self.max_clusters = max_clusters
+    radius: float = 0.5
+    _: KW_ONLY
+    squash: float = 1.25
+    accept: float = 0.5
+    reject: float = 0.15
+    max_clusters: int | None = None
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Cluster the rows of X. Sets `cluster_centers_` and `labels_`."""

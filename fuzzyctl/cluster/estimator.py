@@ -37,7 +37,7 @@ def checked_rows(estimator: BaseEstimator, X: ArrayLike, *, reset: bool) -> Arra
         plain = (
             type(X) is np.ndarray and X.dtype == np.float64 and X.size and not hasattr(estimator, "feature_names_in_")
         )
-        if plain and X.shape[1:] == (getattr(estimator, "n_features_in_", None),):
+        if plain and np.shape(X)[1:] == (getattr(estimator, "n_features_in_", None),):
             return finite_array("X", X)  # scikit-learn's checks take far longer than one sample of a stream.
         check_is_fitted(estimator)
         _check_labels(estimator, labels)

@@ -58,6 +58,7 @@ class _Log(NamedTuple):
     r: Array
     y: Array
     u: Array
+    weights: Array  # of the errors: 0 where a row was filled in
 
 
 class _Fit(NamedTuple):
@@ -109,7 +110,7 @@ def _refined(rules: RuleBase, initial: InitialRules, wiring: Wiring, flat_top: f
         rows = family.parameters(start + changes[:, 1:])
         rows[:, bias_column] += spread * changes[:, 0]
         commands = replay.commands(rows)
-        return (commands - log.u[: commands.shape[1]]) / spread
+        return (commands - log.u[: commands.shape[1]]) * log.weights[: commands.shape[1]] / spread
 
     def residuals(changes: Array) -> Array:
         return np.hstack([errors(changes, fitted) / np.sqrt(n_fitted), _RESTRAINT * changes])
@@ -133,7 +134,7 @@ def _fits(log: _Log, n_fitted: int, setting: Setting, most_levels: int, seed: in
     channels = Channels.of(1, 1)
     for has_integral, signal in product((False, True), ("e", "de")):
         own: Setting = {**setting, "bias": float(log.u[0])} if has_integral else setting
-        fitted_rows = (values[:n_fitted] for values in log)
+        fitted_rows = (values[:n_fitted] for values in (log.r, log.y, log.u))
         samples = Samples.of(channels, *fitted_rows, bias=own["bias"], origin=own["origin"], limits=own["limits"])
         seen = {**{kind: samples.signals[kind] for kind in READ}, "u": samples.u}
         reach = {kind: float(np.abs(values).max()) or 1.0 for kind, values in seen.items()}
@@ -153,7 +154,16 @@ def _fits(log: _Log, n_fitted: int, setting: Setting, most_levels: int, seed: in
             yield best
 
 
-def imitate(r: ArrayLike, y: ArrayLike, u: ArrayLike, dt: float, *, max_rules: int = 9, seed: int = 0) -> Imitation:
+def imitate(
+    r: ArrayLike,
+    y: ArrayLike,
+    u: ArrayLike,
+    dt: float,
+    *,
+    max_rules: int = 9,
+    seed: int = 0,
+    missing: ArrayLike = False,
+) -> Imitation:
     """Fit a few rules to a controller's log. u[k] is the command that was computed from r[k] and y[k].
 
     The first 55% of the rows are fitted, the next 20% choose the rules' number and signal and whether there is an
@@ -165,6 +175,7 @@ def imitate(r: ArrayLike, y: ArrayLike, u: ArrayLike, dt: float, *, max_rules: i
     dt : the sample time, in seconds
     max_rules : the most rules that the result may have
     seed : of the samples that are clustered
+    missing : true at each sample where r, y or u was filled in. It counts in no error, nor does the next sample.
 
     Returns
     -------
@@ -178,11 +189,19 @@ def imitate(r: ArrayLike, y: ArrayLike, u: ArrayLike, dt: float, *, max_rules: i
     >>> result.fit[1] > 95
     True
     """
-    log = _Log(*(finite_array(name, values).ravel() for name, values in (("r", r), ("y", y), ("u", u))))
-    if not _MIN_ROWS <= len(log.r) == len(log.y) == len(log.u):
+    r, y, u = (finite_array(name, values).ravel() for name, values in (("r", r), ("y", y), ("u", u)))
+    if not _MIN_ROWS <= len(r) == len(y) == len(u):
         raise FuzzyctlError(f"r, y and u must have the same number of rows, at least {_MIN_ROWS}; record for longer.")
-    split = min(3 * len(log.u) // 4, _MAX_ROWS)
+    if np.size(missing) not in (1, len(u)):
+        raise FuzzyctlError(f"missing needs one truth value for each of the {len(u)} rows.")
+    is_filled = np.broadcast_to(np.ravel(missing).astype(bool), len(u))
+    counts = ~(is_filled | np.append(False, is_filled[:-1]))  # The next sample's derivative reads it too.
+    split = min(3 * len(u) // 4, _MAX_ROWS)
     n = split * 11 // 15
+    parts = np.split(counts, [n, split])
+    if not all(part.any() for part in parts):
+        raise FuzzyctlError("too many rows are missing to fit and test rules; record again.")
+    log = _Log(r, y, u, np.concatenate([part / np.sqrt(part.mean()) for part in parts]))
     for name, values in (("command", log.u[:n]), ("error, r - y,", (log.r - log.y)[:n])):
         if not np.ptp(values):
             raise FuzzyctlError(
@@ -200,6 +219,6 @@ def imitate(r: ArrayLike, y: ArrayLike, u: ArrayLike, dt: float, *, max_rules: i
     law = best.rules.controller(best.wiring)
     assert isinstance(law, FuzzyController)
     command = Replay(law, log.r, log.y).commands(law.parameters()[None])[0]
-    errors = (np.sqrt(np.mean(part**2)) / log.u.std() for part in np.split(command - log.u, [split]))
+    errors = (np.sqrt(np.mean(part**2)) / log.u.std() for part in np.split((command - log.u) * log.weights, [split]))
     fit_before, fit_after = (100 * (1 - float(error)) for error in errors)
     return Imitation(law, best.initial, command, split, (fit_before, fit_after))

@@ -1,6 +1,7 @@
 """Jang's adaptive-network-based fuzzy inference system."""
 
 import itertools
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -19,7 +20,7 @@ MAX_RULES = 4096
 
 
 def log_degrees(x: Array, sets: Array, bell: bool) -> tuple[Array, Array]:
-    """Log-membership (rows, inputs, sets), and its slopes in `sets`, which holds the widths, exponents and centres."""
+    """Log-membership (rows, inputs, sets), and its derivatives in `sets`: the widths, exponents and centres."""
     a, b, c = sets
     z = (x[:, :, None] - c) / a
     if not bell:
@@ -33,7 +34,7 @@ def log_degrees(x: Array, sets: Array, bell: bool) -> tuple[Array, Array]:
 
 def forward(x: Array, y: Array, sets: Array, grid: Array, bell: bool, ridge: float) -> tuple[Array, float, Array]:
     """Least-squares consequents, the squared error, and its gradient in the sets with the consequents held."""
-    log_mu, slopes = log_degrees(x, sets, bell)
+    log_mu, derivatives = log_degrees(x, sets, bell)
     uses = (grid[:, :, None] == np.arange(sets.shape[2])).reshape(len(grid), -1).astype(np.float64)
     shares = softmax(log_mu.reshape(len(x), -1) @ uses.T, axis=1)
     coefficients = fit_global(shares, x, y, ridge)
@@ -44,9 +45,10 @@ def forward(x: Array, y: Array, sets: Array, grid: Array, bell: bool, ridge: flo
         output = (shares * local).sum(axis=1)
         pull += 2 * (output - target)[:, None] * shares * (local - output[:, None])
         error += float(((output - target) ** 2).sum())
-    return coefficients, error, ((pull @ uses).reshape(log_mu.shape) * slopes).sum(axis=1)
+    return coefficients, error, ((pull @ uses).reshape(log_mu.shape) * derivatives).sum(axis=1)
 
 
+@dataclass(repr=False, eq=False)
 class ANFIS(FuzzyRegressor):
     """A grid of first-order rules, trained by hybrid learning (Jang 1993).
 
@@ -75,27 +77,14 @@ class ANFIS(FuzzyRegressor):
     (5, 1.0)
     """
 
-    def __init__(
-        self, n_sets: int = 2, *, shape: str = "gbellmf", epochs: int = 100, step: float = 0.01, ridge: float = 1e-6
-    ) -> None:
-        self.n_sets = n_sets
-        self.shape = shape
-        self.epochs = epochs
-        self.step = step
-        self.ridge = ridge
+    n_sets: int = 2
+    _: KW_ONLY
+    shape: str = "gbellmf"
+    epochs: int = 100
+    step: float = 0.01
+    ridge: float = 1e-6
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit the rules.
-
-        Parameters
-        ----------
-        X : (rows, inputs), an array or a DataFrame, whose column names the rules take
-        y : (rows,) or (rows, outputs)
-
-        Returns
-        -------
-        this estimator
-        """
         bell = choice("shape", self.shape, ("gbellmf", "gaussmf")) == "gbellmf"
         data = self._scaled(X, y, "unit")
         k = whole("n_sets", self.n_sets, 2)

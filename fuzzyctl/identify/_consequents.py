@@ -10,7 +10,7 @@ from scipy.special import softmax
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.errors import FuzzyctlError
 
-MAX_UNKNOWNS = 8000
+MAX_COEFFICIENTS = 8000
 
 
 def gaussian_shares(x: Array, centres: Array, widths: Array) -> Array:
@@ -49,25 +49,25 @@ def chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
     return (slice(first, first + size) for first in range(0, n_rows, size))
 
 
-def _check_size(unknowns: int) -> None:
-    if unknowns > MAX_UNKNOWNS:
+def _check_size(n_coefficients: int) -> None:
+    if n_coefficients > MAX_COEFFICIENTS:
         raise FuzzyctlError(
-            f"the rules have {unknowns} coefficients, over the limit of {MAX_UNKNOWNS}; use fewer rules."
+            f"the rules have {n_coefficients} coefficients, over the limit of {MAX_COEFFICIENTS}; use fewer rules."
         )
 
 
 def fit_global(shares: Array, x: Array, y: Array, ridge: float) -> Array:
     """One ridge regression over all rules: the best fit, though a rule alone may mean little."""
     n_rules = shares.shape[1]
-    unknowns = shares.shape[1] * (x.shape[1] + 1)
-    _check_size(min(unknowns, len(x)))
-    if unknowns > len(x):  # The dual problem is the smaller one.
+    n_coefficients = shares.shape[1] * (x.shape[1] + 1)
+    _check_size(min(n_coefficients, len(x)))
+    if n_coefficients > len(x):  # The dual problem is the smaller one.
         gram = (shares @ shares.T) * (with_ones(x) @ with_ones(x).T)
         dual = solver(gram + ridge * np.eye(len(x)))(y)
         return np.stack([(shares * column[:, None]).T @ with_ones(x) for column in dual.T], axis=1)
-    gram = ridge * np.eye(unknowns)
-    moment = np.zeros((unknowns, y.shape[1]))
-    for rows in chunks(len(x), unknowns):
+    gram = ridge * np.eye(n_coefficients)
+    moment = np.zeros((n_coefficients, y.shape[1]))
+    for rows in chunks(len(x), n_coefficients):
         columns = regressors(shares[rows], x[rows])
         gram += columns.T @ columns
         moment += columns.T @ y[rows]
@@ -108,10 +108,10 @@ def _recurse(columns: Array, y: Array, solution: Array, covariance: Array) -> No
 
 def fit_recursive(shares: Array, x: Array, y: Array, ridge: float) -> Array:
     """Recursive least squares, one row at a time, from a covariance of I / ridge. It ends where `fit_global` does."""
-    unknowns = shares.shape[1] * (x.shape[1] + 1)
-    _check_size(unknowns)
-    solution = np.zeros((unknowns, y.shape[1]))
-    covariance = np.eye(unknowns) / ridge
-    for rows in chunks(len(x), unknowns):
+    n_coefficients = shares.shape[1] * (x.shape[1] + 1)
+    _check_size(n_coefficients)
+    solution = np.zeros((n_coefficients, y.shape[1]))
+    covariance = np.eye(n_coefficients) / ridge
+    for rows in chunks(len(x), n_coefficients):
         _recurse(regressors(shares[rows], x[rows]), y[rows], solution, covariance)
     return by_rule(solution, shares.shape[1])

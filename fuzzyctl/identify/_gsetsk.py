@@ -1,5 +1,6 @@
 """An evolving Takagi-Sugeno model, after the GSETSK of Nguyen, Zhou and Quek (2015)."""
 
+from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -43,6 +44,7 @@ def _fraction(name: str, value: float) -> float:
     return float(value)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class GSETSK(FuzzyRegressor):
     """A model that learns one sample at a time, in constant memory. It starts empty, and then predicts 0.
 
@@ -81,26 +83,14 @@ class GSETSK(FuzzyRegressor):
     True
     """
 
-    def __init__(
-        self,
-        *,
-        radius: float | None = None,
-        h0: ArrayLike | None = None,
-        phi: float = 0.002,
-        decay: float = 0.99,
-        min_potential: float = 0.1,
-        forgetting: float | None = None,
-        tolerance: float = 0.01,
-        max_rules: int | None = None,
-    ) -> None:
-        self.radius = radius
-        self.h0 = h0
-        self.phi = phi
-        self.decay = decay
-        self.min_potential = min_potential
-        self.forgetting = forgetting
-        self.tolerance = tolerance
-        self.max_rules = max_rules
+    radius: float | None = None
+    h0: ArrayLike | None = None
+    phi: float = 0.002
+    decay: float = 0.99
+    min_potential: float = 0.1
+    forgetting: float | None = None
+    tolerance: float = 0.01
+    max_rules: int | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -201,16 +191,11 @@ class GSETSK(FuzzyRegressor):
         return self
 
     def predict_then_learn(self, X: ArrayLike, y: ArrayLike) -> Array:
-        """As `partial_fit`, but each row is predicted just before it is learnt.
-
-        Parameters
-        ----------
-        X : (rows, inputs), an array or a DataFrame, whose column names the rules take
-        y : (rows,) or (rows, outputs)
+        """As `partial_fit`, with X and y as for `fit`.
 
         Returns
         -------
-        the predictions, shaped like `y`
+        the prediction that was made for each row just before it was learnt, shaped like `y`
         """
         return self._learn(X, y, afresh=not hasattr(self, "_memory"))
 

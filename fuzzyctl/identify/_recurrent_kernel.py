@@ -27,8 +27,8 @@ def _log_degree(p: Array, term: int, value: float) -> tuple[float, float, float]
 
 
 @inner
-def advance(p: Array, history: Array, slopes: Array, weights: Array) -> None:
-    """Compute the variables at delay 0. If `slopes` is not empty, it gets their derivatives in the parameters.
+def advance(p: Array, history: Array, sensitivities: Array, weights: Array) -> None:
+    """Compute the variables at delay 0. If `sensitivities` is not empty, it gets their derivatives in the parameters.
 
     A rule's weight is the area of its scaled consequent, strength * width, and the result is the mean of the
     consequents' centres under those weights.
@@ -57,9 +57,9 @@ def advance(p: Array, history: Array, slopes: Array, weights: Array) -> None:
             value += weights[r] * p[THETA + 2 * index(p[at])]
             at += 2 + 3 * index(p[at + 1])
         history[target] = value = value / total
-        if slopes.size == 0:
+        if sensitivities.size == 0:
             continue
-        own = slopes[target * size : (target + 1) * size]
+        own = sensitivities[target * size : (target + 1) * size]
         for j in range(size):
             own[j] = 0.0
         at = first
@@ -76,7 +76,7 @@ def advance(p: Array, history: Array, slopes: Array, weights: Array) -> None:
                 own[2 * term] -= per_value
                 own[2 * term + 1] -= pull * slope * z
                 for j in range(size):
-                    own[j] += per_value * slopes[source * size + j]
+                    own[j] += per_value * sensitivities[source * size + j]
             at += 2 + 3 * index(p[at + 1])
 
 
@@ -99,20 +99,20 @@ def roll(p: Array, data: Array, known: Array, horizon: int, out: Array, jacobian
     size = 2 * index(p[TERMS])
     history = np.zeros((depth + 1) * n)
     weights = np.empty(p.size)
-    slopes = np.zeros(history.size * size if jacobian.size else 0)
+    sensitivities = np.zeros(history.size * size if jacobian.size else 0)
     for t in range(len(data)):
         age(history, n)
-        age(slopes, n * size)
+        age(sensitivities, n * size)
         for v in range(n):
             history[v] = data[t, v]
             if known[v] == 1 and t > depth and (t - depth) % horizon == 0:
                 for delay in range(1, depth + 1):
                     history[delay * n + v] = data[t - delay, v]
-                    for j in range(size if slopes.size else 0):
-                        slopes[(delay * n + v) * size + j] = 0.0
+                    for j in range(size if sensitivities.size else 0):
+                        sensitivities[(delay * n + v) * size + j] = 0.0
         if t >= depth:
-            advance(p, history, slopes, weights)
+            advance(p, history, sensitivities, weights)
         for v in range(n):
             out[t, v] = history[v]
-        for j in range(n * size if slopes.size else 0):
-            jacobian[t, j] = slopes[j]
+        for j in range(n * size if sensitivities.size else 0):
+            jacobian[t, j] = sensitivities[j]

@@ -118,9 +118,9 @@ class Constraints:
 
 
 def errors(
-    model: RecurrentSystem, p: Array, tables: Sequence[Array], horizon: int, slopes: bool
+    model: RecurrentSystem, p: Array, tables: Sequence[Array], horizon: int, with_jacobian: bool
 ) -> tuple[Array, Array]:
-    """Errors of the outputs in half-ranges, and their Jacobian if `slopes`, for a model packed as `p`."""
+    """Errors of the outputs in half-ranges, and their Jacobian if it is asked for, for a model packed as `p`."""
     m = len(model.outputs)
     size = 2 * len(model.terms)
     halves = np.array([np.ptp(variable.range) / 2 for variable in model.outputs])
@@ -128,7 +128,7 @@ def errors(
     rows = []
     for data in tables:
         out = np.empty_like(data)
-        jacobian = np.empty((len(data) * slopes, data.shape[1] * size))
+        jacobian = np.empty((len(data) * with_jacobian, data.shape[1] * size))
         roll(p, data, model.known, horizon, out, jacobian)
         residuals.append(((out - data)[model.depth :, :m] / halves).ravel())
         rows.append((jacobian.reshape(-1, data.shape[1], size)[model.depth :, :m] / halves[:, None]).reshape(-1, size))
@@ -169,9 +169,9 @@ class _Descent:
         self.units = np.array([(np.ptp(model.variables[i].range) / 2, 1.0) for i, _, _ in model.terms]).ravel()
         self.theta = self.constraints.project(self.p[THETA:][: self.units.size])
 
-    def errors(self, theta: Array, horizon: int, slopes: bool = False) -> tuple[Array, Array]:
+    def errors(self, theta: Array, horizon: int, with_jacobian: bool = False) -> tuple[Array, Array]:
         self.p[THETA:][: theta.size] = theta
-        return errors(self.model, self.p, self.tables, horizon, slopes)
+        return errors(self.model, self.p, self.tables, horizon, with_jacobian)
 
     def _linearised(self, horizon: int, theta: Array, damping: float) -> Quadratic:
         residuals, jacobian = self.errors(theta, horizon, True)

@@ -64,14 +64,14 @@ class _Projection:
         """For each output, its Jacobian in the sets and the part that consequents absorb; the Hessian; -gradient."""
         x, _, weights = self.data
         z = (x[:, None] - self.sets[0]) * np.exp(-self.sets[1])
-        log_slopes = np.stack([z * np.exp(-self.sets[1]), z * z], axis=1)
+        log_derivatives = np.stack([z * np.exp(-self.sets[1]), z * z], axis=1)
         hessian = self.ridge * np.eye(self.sets.size)
         descent = self.ridge * (self.home - self.sets).ravel()
         parts = []
         for column, residual in zip(self.solution.T, self.residuals.T, strict=True):
             local = with_ones(x) @ column.reshape(self.sets.shape[1], -1).T
             pull = weights[:, None] * self.shares * (local - (self.shares * local).sum(axis=1, keepdims=True))
-            jacobian = (log_slopes * pull[:, None, :, None]).reshape(len(x), -1)
+            jacobian = (log_derivatives * pull[:, None, :, None]).reshape(len(x), -1)
             overlap = self.columns.T @ jacobian
             parts.append((jacobian, self.solve(overlap)))
             hessian += jacobian.T @ jacobian - overlap.T @ parts[-1][1]

@@ -1,5 +1,6 @@
 """Training data, checked, named and scaled; and the way back from scaled rules to a system in the data's units."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -123,6 +124,20 @@ class FuzzyRegressor(RegressorMixin, BaseEstimator):
         self._target_labels = labels_of(y)
         targets = targets.reshape(len(rows), -1)
         return ScaledData.of(rows, targets, column_names(self, y, targets.shape[1]), scaling)
+
+    @abstractmethod
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the rules.
+
+        Parameters
+        ----------
+        X : (rows, inputs), an array or a DataFrame, whose column names the rules take
+        y : (rows,) or (rows, outputs)
+
+        Returns
+        -------
+        this estimator
+        """
 
     def predict(self, X: ArrayLike) -> Array:
         """The system's output for each row, shaped like the y that was fitted."""

@@ -1,5 +1,6 @@
 """Takagi-Sugeno models from clusters."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -45,6 +46,7 @@ def candidate_sets(x: Array, y: Array, max_rules: int) -> list[tuple[Array, Arra
     return [_cells(x, centres) if count > 1 else (centres, np.ones_like(centres)) for count, centres in found.items()]
 
 
+@dataclass(repr=False, eq=False)
 class TSKRegressor(FuzzyRegressor):
     """A first-order Takagi-Sugeno model with one Gaussian rule for each cluster. The result is free of units.
 
@@ -77,35 +79,15 @@ class TSKRegressor(FuzzyRegressor):
     0.25
     """
 
-    def __init__(
-        self,
-        clusterer: ClusterMixin | None = None,
-        *,
-        max_rules: int = 16,
-        refine: bool = True,
-        consequents: str | None = None,
-        ridge: float | None = None,
-        random_state: Seed = 0,
-    ) -> None:
-        self.clusterer = clusterer
-        self.max_rules = max_rules
-        self.refine = refine
-        self.consequents = consequents
-        self.ridge = ridge
-        self.random_state = random_state
+    clusterer: ClusterMixin | None = None
+    _: KW_ONLY
+    max_rules: int = 16
+    refine: bool = True
+    consequents: str | None = None
+    ridge: float | None = None
+    random_state: Seed = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit the rules.
-
-        Parameters
-        ----------
-        X : (rows, inputs), an array or a DataFrame, whose column names the rules take
-        y : (rows,) or (rows, outputs)
-
-        Returns
-        -------
-        this estimator
-        """
         method = self.consequents or getattr(self.clusterer, "consequents", "global")
         choice("kind of consequents", method, ("global", "local", "robust", "recursive"))
         data = self._scaled(X, y, getattr(self.clusterer, "scaling", "standard"))

@@ -127,7 +127,7 @@ class ControlScenario:
             step=file.step,
             following=following,
             sweep=sweep,
-            notes=[learnt.note] if learnt else [],
+            notes=learnt.notes if learnt else [],
             seed=job.seed,
             stage=job.stage,
         )

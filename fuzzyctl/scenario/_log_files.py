@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fuzzyctl.identify import NARX
 
 
+_Rows = TypeVar("_Rows", pd.DataFrame, NDArray[np.bool_])
 _REFERENCE = re.compile(r"(r|ref|reference|sp|set[ _-]?point)( *[(\[].*)?", re.IGNORECASE)
 _SAME_PERIOD = 0.01  # Clocks differ by less.
 
@@ -137,7 +138,7 @@ class LoggedSignals:
     """Inputs, outputs and any references of each recording, at one sample time and under the first log's names.
 
     A gap splits a log, so there may be more recordings than logs. `missing` has the shape of each `y`, and is true
-    where a value was filled in and not measured.
+    where a value was filled in and not measured. `stale` is true in the rows where an input or a reference was.
     """
 
     u: list[pd.DataFrame]
@@ -146,6 +147,7 @@ class LoggedSignals:
     dt: float
     notes: list[str]
     missing: list[NDArray[np.bool_]]
+    stale: list[NDArray[np.bool_]]
     other_columns: Sequence[Callable[[], dict[str, Array]]]
 
     @classmethod
@@ -170,6 +172,7 @@ class LoggedSignals:
             dt=parts[0].dt,
             notes=list(dict.fromkeys(notes)),
             missing=[part.missing for part in parts],
+            stale=[part.stale for part in parts],
             other_columns=[part.others for part in parts],
         )
 
@@ -193,18 +196,18 @@ class LoggedSignals:
     def until(self, ends: Sequence[int]) -> "LoggedSignals":
         """The first rows of each recording."""
 
-        def cut(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
+        def cut(tables: list[_Rows]) -> list[_Rows]:
             return [table[:end] for table, end in zip(tables, ends, strict=True)]
 
-        missing = [mask[:end] for mask, end in zip(self.missing, ends, strict=True)]
-        return replace(self, u=cut(self.u), y=cut(self.y), r=self.r and cut(self.r), missing=missing)
+        r = self.r and cut(self.r)
+        return replace(self, u=cut(self.u), y=cut(self.y), r=r, missing=cut(self.missing), stale=cut(self.stale))
 
 
 class Learnt(NamedTuple):
-    """A model, and what a report must say of it."""
+    """A model, and what a report must say of it and of the rows that were left out."""
 
     plant: Plant
-    note: str
+    notes: list[str]
 
 
 def fitted(signals: LoggedSignals, max_rules: int, progress: Callable[[float], None] = lambda share: None) -> "NARX":
@@ -236,4 +239,5 @@ class PlantLog(DataFile):
         signals = LoggedSignals.of([(self.file, self.read(job))], columns)
         with naming(self.file):
             model = fitted(signals, self.max_rules)
-        return Learnt(model.plant_, f"The model of {self.file} is saved as model.json. {self.source}".rstrip())
+        saved = f"The model of {self.file} is saved as model.json. {self.source}".rstrip()
+        return Learnt(model.plant_, [saved, *signals.notes, *model.quality_.notes])

@@ -207,9 +207,10 @@ def distill_log(
                 f"mismatched sample times: the log's is {sampled.dt:g} s and the plant's {plant.dt:g} s. Change "
                 "one with dt."
             )
+        missing = sampled.missing[0][:, 0] | sampled.stale[0]
         stage("distil")
         with naming(source.path):
-            done = imitate(r, y, u, plant.dt if plant else sampled.dt, max_rules=max_rules, seed=seed)
+            done = imitate(r, y, u, plant.dt if plant else sampled.dt, max_rules=max_rules, seed=seed, missing=missing)
         if plant:
             stage("closed loop")
         verdict = assess_imitation(done.controller, done.fit[1], r, y, plant, task, seed)

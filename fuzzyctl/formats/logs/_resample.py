@@ -36,6 +36,7 @@ class Sampled:
     signals : the held and then the smooth signals, by column name; all values are finite
     notes : a sentence on each thing that was assumed or changed
     missing : (samples, smooth signals), true where a value was filled in and not measured
+    stale : (samples,), true where a held signal had no reading, and keeps an earlier one
     others : called with no arguments, gives the log's other columns of numbers on the same grid, as held signals
     """
 
@@ -43,6 +44,7 @@ class Sampled:
     signals: dict[str, Array]
     notes: list[str]
     missing: NDArray[np.bool_]
+    stale: NDArray[np.bool_]
     others: Callable[[], dict[str, Array]]
 
 
@@ -127,7 +129,8 @@ def _on_grid(line: Timeline, grid: Grid, period: float, notes: list[str], before
     if before:
         given = ", ".join(f"{name} = {level:g}" for name, level in levels.items())
         notes.append(f"The plant rested at {given} before the log, as given; {n_rest} samples of that are put first.")
-    return Sampled(period, signals, notes, missing, others)
+    stale = led_in(grid.held(1.0 - line.is_known), 0.0) > _ROUNDING
+    return Sampled(period, signals, notes, missing, stale, others)
 
 
 class Grid:

@@ -31,6 +31,7 @@ class Timeline:
     """`held` signals stand between rows; `smooth` ones are NaN where they were not measured. `t` rises strictly.
 
     `before` has the values that the first held signals had before the log. `usual` is the usual step in seconds.
+    `is_known` is false in the rows in which a held signal was lost.
     """
 
     def __init__(
@@ -43,7 +44,7 @@ class Timeline:
         outputs = {name: self._readings.required(name, MIN_ROWS) for name in smooth}
         self._is_spread = False
         self._kept = self._distinct_rows(list(outputs.values()))
-        self._is_known = np.ones(len(self.t), bool)
+        self.is_known = np.ones(len(self.t), bool)
         earlier = dict(zip(held, before, strict=False))
         self.held = {name: self._hold(name, values, earlier.get(name)) for name, values in inputs.items()}
         self.smooth = {name: self._at_stamps(values) for name, values in outputs.items()}
@@ -87,7 +88,7 @@ class Timeline:
             self.notes.append(f"{name!r} is not logged in every row, and is held between its values.")
         is_lost = is_flagged if is_sparse else is_missing
         self.notes += self._readings.note(name, is_lost, "It is held at the value before.")
-        self._is_known &= ~(is_lost if self._kept is None else is_lost[self._kept])
+        self.is_known &= ~(is_lost if self._kept is None else is_lost[self._kept])
         values = forward_filled(values)
         return values if earlier is None else np.nan_to_num(values, nan=earlier)
 
@@ -182,7 +183,7 @@ class Timeline:
                 start = first
             if self.t[-1] - self.t[last] > _SHORT_GAP * step:
                 stop = last + 1
-        rows = start + np.flatnonzero(self._is_known[start:stop])
+        rows = start + np.flatnonzero(self.is_known[start:stop])
         if len(rows) < MIN_ROWS:
             raise FuzzyctlError("there are too few rows in which every signal has a value; record them together.")
         if rows[0] > 0 or rows[-1] < len(self.t) - 1:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -29,6 +30,7 @@ def _finished(candidate: CandidateModel) -> Model:
     return candidate.plant.replace(quality=candidate.quality, input_limits=limits[0] if len(limits) == 1 else limits)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class NARX(BaseEstimator):
     """The simplest model of a plant's dynamics that its records support, checked before it is offered.
 
@@ -64,24 +66,13 @@ class NARX(BaseEstimator):
     2 / (8 s + 1)
     """
 
-    def __init__(
-        self,
-        *,
-        max_rules: int = 8,
-        order: int | None = None,
-        lag: int | None = None,
-        refine: bool = True,
-        robust: bool = True,
-        dt: float = 1.0,
-        random_state: int | np.random.Generator | None = None,
-    ) -> None:
-        self.max_rules = max_rules
-        self.order = order
-        self.lag = lag
-        self.refine = refine
-        self.robust = robust
-        self.dt = dt
-        self.random_state = random_state
+    max_rules: int = 8
+    order: int | None = None
+    lag: int | None = None
+    refine: bool = True
+    robust: bool = True
+    dt: float = 1.0
+    random_state: int | np.random.Generator | None = None
 
     def fit(
         self,

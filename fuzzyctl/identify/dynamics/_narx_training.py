@@ -25,16 +25,16 @@ _STALLED = 1e-4  # likewise, in any step
 @compiled
 def _simulate(
     u: Array, y: Array, order: int, lag: int, scale: Array, premise: Array, sets: Array, rows: Array, bounds: Array,
-    first: int, horizon: int, run: Array, slopes: Array, start: int, errors: Array, jacobian: Array,
+    first: int, horizon: int, run: Array, sensitivities: Array, start: int, errors: Array, jacobian: Array,
 ) -> None:  # fmt: skip
     """Continue a run from sample `start`. Every `horizon` samples after `first`, it is set back to the data.
 
-    `run` holds the outputs so far, and `slopes` the derivatives of the last `order` of them in the parameters:
+    `run` holds the outputs so far, and `sensitivities` the derivatives of the last `order` of them in the parameters:
     `rows` (rules, outputs, regressors + 1) and then `sets` (2, rules, premises). `jacobian` may be empty.
     """
     (n_rules, ny, width) = rows.shape
     n_premises = premise.size
-    size = slopes.shape[2]
+    size = sensitivities.shape[2]
     phi = np.ones(width)
     shares = np.empty(n_rules)
     local = np.empty(n_rules)
@@ -48,7 +48,7 @@ def _simulate(
             for j in range(1, order + 1):
                 for c in range(ny):
                     run[k - j, c] = y[k - j, c]
-            slopes.fill(0.0)
+            sensitivities.fill(0.0)
         regressors(run, k, u, k - lag, order, phi)
         for j in range(width - 1):
             phi[j] *= scale[j]
@@ -98,11 +98,11 @@ def _simulate(
                     at = other * order
                     weight = pull[at + j] * scale[at + j] if j < order else 0.0
                     weight += pull[at] * scale[at] + (other == c) if j == 1 else -pull[at + j - 1] * scale[at + j - 1]
-                    past = slopes[(k - j) % order, other]
+                    past = sensitivities[(k - j) % order, other]
                     for q in range(size):
                         own[q] += weight * past[q]
         for c in range(ny if jacobian.size else 0):
-            newest = slopes[k % order, c]
+            newest = sensitivities[k % order, c]
             own = jacobian[k - start, c]
             for q in range(size):
                 newest[q] = own[q]
@@ -172,10 +172,10 @@ class NARXParameters:
         return replace(self, rows=vector[: self.rows.size].reshape(self.rows.shape), sets=sets)
 
     def normal_equations(
-        self, record: StandardRecord, horizon: int, counted: Array, slopes: bool = False
+        self, record: StandardRecord, horizon: int, counted: Array, with_jacobian: bool = False
     ) -> tuple[float, Array, Array]:
-        """The mean squared error over the counted samples and, with `slopes`, J'J and J'e per sample."""
-        size = self.vector.size * slopes
+        """The mean squared error over the counted samples and, `with_jacobian`, J'J and J'e per sample."""
+        size = self.vector.size * with_jacobian
         ny = record.y.shape[1]
         total = 0.0
         hessian = np.zeros((size, size))
@@ -193,7 +193,7 @@ class NARXParameters:
                 kept = errors[keep].ravel()
                 total = total + float(kept @ kept)
                 n = n + kept.size
-                if slopes:
+                if with_jacobian:
                     rows = (jacobian if keep.all() else jacobian[keep]).reshape(kept.size, size)
                     hessian += rows.T @ rows
                     gradient += kept @ rows

@@ -312,10 +312,10 @@ class ProcessFit:
         errors = errors_of(self, self.gains)
         vector = self.parameters(sources).start
         nudges = _NUDGE * (np.abs(self.gains) + 1e-300)
-        slopes = [(errors_of(self, self.gains + nudge) - errors) / nudge.sum() for nudge in np.diag(nudges)]
+        by_gain = [(errors_of(self, self.gains + nudge) - errors) / nudge.sum() for nudge in np.diag(nudges)]
         moved = [errors_of(self.at(sources, vector + nudge), self.gains) for nudge in _NUDGE * np.eye(len(vector))]
         unmoved = errors_of(self.at(sources, vector), self.gains)
-        table = np.vstack([slopes, (np.array(moved) - unmoved) / _NUDGE])
+        table = np.vstack([by_gain, (np.array(moved) - unmoved) / _NUDGE])
         sizes = np.linalg.norm(table, axis=1) + 1e-300
         information = (table / sizes[:, None]) @ (table / sizes[:, None]).T + 1e-12 * np.eye(len(sizes))
         variance = float(errors @ errors) / effective_sample_size(errors)

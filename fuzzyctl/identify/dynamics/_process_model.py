@@ -208,9 +208,9 @@ class ProcessModel(LinearPlant, LearntPlant):
         """One for each output, under the inputs of a record."""
         found = []
         for i, row in enumerate(self.processes):
-            law, constant = self._difference_equation(i)
+            equation, constant = self._difference_equation(i)
             forcing = np.full(len(u), constant)
-            for (name, age), weight in law.items():
+            for (name, age), weight in equation.items():
                 if name in self.names[1]:
                     forcing += weight * np.pad(u[:, self.names[1].index(name)], (age, 0), "edge")[: len(u)]
             poles = np.exp(np.concatenate([process.modes(self.dt).poles for process in row]))
@@ -261,15 +261,15 @@ class ProcessModel(LinearPlant, LearntPlant):
     @cached_property
     def system(self) -> Sugeno:
         """The sampled model as one rule, which gives each output from past outputs and inputs."""
-        laws = [self._difference_equation(i) for i in range(self.n_outputs)]
-        read = list(dict.fromkeys(name for law, _ in laws for name in law))
+        equations = [self._difference_equation(i) for i in range(self.n_outputs)]
+        read = list(dict.fromkeys(name for equation, _ in equations for name in equation))
         input_ranges = self.quality.inputs if self.quality else ()
         known = dict(zip(self.names[0], self.covered, strict=False)) | dict(
             zip(self.names[1], input_ranges, strict=False)
         )
         inputs = [Variable(f"{name}(k-{age})", known.get(name, (-1, 1))) for name, age in read]
         outputs = [Variable(f"{name}(k)", known.get(name, (-1, 1))) for name in self.names[0]]
-        rows = [[*(law.get(name, 0.0) for name in read), offset] for law, offset in laws]
+        rows = [[*(equation.get(name, 0.0) for name in read), offset] for equation, offset in equations]
         nowhere = np.zeros((1, len(read)))
         return Sugeno.from_gaussians(inputs, outputs, nowhere, nowhere + np.inf, [rows], name="NARX")
 
@@ -278,13 +278,13 @@ class ProcessModel(LinearPlant, LearntPlant):
         row = self.processes[output]
         (u_rest, y_rest) = self._rest
         below = reduce(np.convolve, (np.poly(np.exp(process.modes(self.dt).poles)).real for process in row))
-        law = {(self.names[0][output], age): -value for age, value in enumerate(below.tolist()) if age}
+        equation = {(self.names[0][output], age): -value for age, value in enumerate(below.tolist()) if age}
         constant = y_rest[output] * below.sum()
         pulse = np.eye(len(below) + 1)[0]
         for name, process, delay, rest in zip(self.names[1], row, self.dead_times[output], u_rest, strict=True):
             whole = math.floor(delay / self.dt + 1e-9)
             late = max(delay - whole * self.dt, 0.0)
             above = np.convolve(below, process.response(pulse, late, self.dt))[1 : len(below) + (late > 0)]
-            law |= {(name, whole + age): value for age, value in enumerate(above.tolist(), 1)}
+            equation |= {(name, whole + age): value for age, value in enumerate(above.tolist(), 1)}
             constant -= rest * above.sum()
-        return law, float(constant)
+        return equation, float(constant)

@@ -25,9 +25,9 @@ FAR_STAGE = 10.0  # spreads of the input: where a run holds the stage
 _STAGE_RATE, _OUTPUT_RATE, _GAIN, _OFFSET, _N_LINEAR = range(5)
 # Where the stage and the output turn from low to high, and the logarithms of how sharply.
 _STAGE_EDGE, _OUTPUT_EDGE, _STAGE_SHARPNESS, _OUTPUT_SHARPNESS, _TERMS = range(_N_LINEAR, _N_LINEAR + 5)
-# Three further laws, each on the signals and 1. The second name is where it holds. The starting states follow.
-_LAW = N_SIGNALS + 1
-_STAGE_IF_STAGE, _OUTPUT_IF_STAGE, _OUTPUT_IF_OUTPUT, _STARTS = range(_TERMS, _TERMS + 4 * _LAW, _LAW)
+# Three further linear terms, each on the signals and 1. The second name is where it holds. The starting states follow.
+_TERM_SIZE = N_SIGNALS + 1
+_STAGE_IF_STAGE, _OUTPUT_IF_STAGE, _OUTPUT_IF_OUTPUT, _STARTS = range(_TERMS, _TERMS + 4 * _TERM_SIZE, _TERM_SIZE)
 # The output does not act back on the stage, and reads the input only past a high stage.
 _ABSENT = (_STAGE_IF_STAGE + OUTPUT, _OUTPUT_IF_OUTPUT + INPUT)
 
@@ -54,7 +54,7 @@ def _share(value: float, edge: float, sharpness: float) -> float:
 
 
 @compiled
-def _law(p: Array, at: int, stage: float, y: float, u: float) -> float:
+def _linear_term(p: Array, at: int, stage: float, y: float, u: float) -> float:
     return p[at + STAGE] * stage + p[at + OUTPUT] * y + p[at + INPUT] * u + p[at + N_SIGNALS]
 
 
@@ -79,9 +79,9 @@ def _simulate(p: Array, u: Array, lag: int, pieces: Array, low: float, high: flo
             command = u[max(k + 1 - lag, 0)]
             high_stage = _share(stage, p[_STAGE_EDGE], stage_sharpness)
             high_output = _share(y, p[_OUTPUT_EDGE], output_sharpness)
-            stage_goal = command + high_stage * _law(p, _STAGE_IF_STAGE, stage, y, command)
-            goal = p[_GAIN] * stage + p[_OFFSET] + high_stage * _law(p, _OUTPUT_IF_STAGE, stage, y, command)
-            goal += high_output * _law(p, _OUTPUT_IF_OUTPUT, stage, y, command)
+            stage_goal = command + high_stage * _linear_term(p, _STAGE_IF_STAGE, stage, y, command)
+            goal = p[_GAIN] * stage + p[_OFFSET] + high_stage * _linear_term(p, _OUTPUT_IF_STAGE, stage, y, command)
+            goal += high_output * _linear_term(p, _OUTPUT_IF_OUTPUT, stage, y, command)
             stage = min(max(stage + stage_rate * (stage_goal - stage), -FAR_STAGE), FAR_STAGE)
             y = min(max(y + output_rate * (goal - y), low), high)
 
@@ -102,15 +102,15 @@ def _as_rules(p: Array, lag: int, error: float) -> TwoStageRules:
     levels = list(product((False, True), repeat=N_STATES))
     coefficients = []
     for is_stage_high, is_output_high in levels:
-        goals = np.zeros((N_STATES, _LAW))
+        goals = np.zeros((N_STATES, _TERM_SIZE))
         goals[STAGE, INPUT] = 1.0
         goals[OUTPUT, STAGE] = p[_GAIN]
         goals[OUTPUT, N_SIGNALS] = p[_OFFSET]
         if is_stage_high:
-            goals += p[_STAGE_IF_STAGE:_OUTPUT_IF_OUTPUT].reshape(N_STATES, _LAW)
+            goals += p[_STAGE_IF_STAGE:_OUTPUT_IF_OUTPUT].reshape(N_STATES, _TERM_SIZE)
         if is_output_high:
             goals[OUTPUT] += p[_OUTPUT_IF_OUTPUT:_STARTS]
-        coefficients.append(rates * goals + (1 - rates) * np.eye(N_STATES, _LAW))
+        coefficients.append(rates * goals + (1 - rates) * np.eye(N_STATES, _TERM_SIZE))
     centres = np.zeros((N_RULES, N_SIGNALS))
     widths = np.full((N_RULES, N_SIGNALS), np.inf)
     centres[:, :N_STATES] = p[[_STAGE_EDGE, _OUTPUT_EDGE]] + np.array(levels) - 0.5

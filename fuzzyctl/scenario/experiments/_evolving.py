@@ -21,7 +21,7 @@ from fuzzyctl.report.page import Grid, Picture, Section
 from fuzzyctl.report.rules import rules_blocks
 from fuzzyctl.scenario._job import Job
 from fuzzyctl.scenario._settings import choose
-from fuzzyctl.scenario.experiments._records import Part, Regression, RegressionFile, Rows, Settings
+from fuzzyctl.scenario.experiments._records import Part, Regression, RegressionData, RegressionFile, Settings
 from fuzzyctl.scenario.experiments.runner import Experiment, Finding
 
 _FORGETTING = (0.9, 0.97, 0.99, 0.999, 1.0)  # the factors that linear RLS tries
@@ -37,7 +37,7 @@ class _Moment(NamedTuple):
     sets: list[Array]
 
 
-def _follow(model: GSETSK, rows: Rows, learn: int, n_moments: int) -> tuple[Array, list[_Moment]]:
+def _follow(model: GSETSK, rows: RegressionData, learn: int, n_moments: int) -> tuple[Array, list[_Moment]]:
     """Predictions for all rows, of which the first `learn` are learnt."""
     predictions = []
     history = []
@@ -49,7 +49,7 @@ def _follow(model: GSETSK, rows: Rows, learn: int, n_moments: int) -> tuple[Arra
     return np.concatenate(predictions), history
 
 
-def _pictures(rows: Rows, squares: Mapping[str, Array], history: Sequence[_Moment]) -> list[Picture]:
+def _pictures(rows: RegressionData, squares: Mapping[str, Array], history: Sequence[_Moment]) -> list[Picture]:
     at, born, removed = np.array([moment[:3] for moment in history]).T
     span = max(len(rows.y) // 60, 1)
 
@@ -88,7 +88,7 @@ class _Stream(Regression):
     windows: list[tuple[int, int]] = Field(min_length=1)
     settings: Settings = Field(default={})
 
-    def run(self, rows: Rows, model: GSETSK, progress: Progress) -> Finding:
+    def run(self, rows: RegressionData, model: GSETSK, progress: Progress) -> Finding:
         target = rows.y.to_numpy()
         learn = min(self.learn or len(target), len(target))
         ours, history = _follow(model, rows, learn, _MOMENTS)

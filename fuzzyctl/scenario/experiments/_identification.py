@@ -22,10 +22,10 @@ from fuzzyctl.report.page import Grid, Picture, Section
 from fuzzyctl.report.rules import rules_blocks
 from fuzzyctl.scenario._job import Job, check_names
 from fuzzyctl.scenario._settings import choose, read_clusterer
-from fuzzyctl.scenario.experiments._records import Part, Regression, RegressionFile, Rows, Settings
+from fuzzyctl.scenario.experiments._records import Part, Regression, RegressionData, RegressionFile, Settings
 from fuzzyctl.scenario.experiments.runner import PALE, Experiment, Finding
 
-_Draw = Mapping[str, Rows]  # by part
+_Draw = Mapping[str, RegressionData]  # by part
 
 
 class _Published(Table):
@@ -102,7 +102,7 @@ class _Benchmark(Regression):
         parts = self.drawn(self.parts, job, log, rng, snr=snr, shuffle=self.shuffle)
         x, y = parts[self.parts[0].name]
         is_outlier = rng.permutation(len(y)) < self.outliers * len(y)
-        return parts | {self.parts[0].name: Rows(x, y + is_outlier * rng.uniform(8, 12, len(y)) * y.std())}
+        return parts | {self.parts[0].name: RegressionData(x, y + is_outlier * rng.uniform(8, 12, len(y)) * y.std())}
 
     def _sentence(self, results: Mapping[str, _Result], parts: Sequence[str]) -> str:
         errors = {name: float(np.median(own.figures[self.metric][:, -1])) for name, own in results.items()}

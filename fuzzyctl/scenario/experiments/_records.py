@@ -1,4 +1,4 @@
-"""Rows of regressors and targets for an experiment, from a simulated plant or a data file."""
+"""RegressionData of regressors and targets for an experiment, from a simulated plant or a data file."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Part(Table):
     signal: list[Settings] = Field(default=[])
 
 
-class Rows(NamedTuple):
+class RegressionData(NamedTuple):
     """Regressors and their targets."""
 
     x: pd.DataFrame
@@ -68,17 +68,17 @@ class Regression(Table):
     inputs: list[str] = Field(min_length=1)
     target: str
 
-    def _rows(self, record: pd.DataFrame, k: Array) -> Rows:
+    def _rows(self, record: pd.DataFrame, k: Array) -> RegressionData:
         terms = {term: _lagged(term) for term in (*self.inputs, self.target)}
         table = pd.DataFrame({term: column(record, name)[k + shift] for term, (name, shift) in terms.items()})
-        return Rows(table.iloc[:, :-1], table.iloc[:, -1])
+        return RegressionData(table.iloc[:, :-1], table.iloc[:, -1])
 
     def _reach(self) -> tuple[int, int]:
         """How many samples the terms look into the past and into the future."""
         shifts = [_lagged(term)[1] for term in (*self.inputs, self.target)]
         return max(0, -min(shifts)), max(0, *shifts)
 
-    def _simulated(self, plant: Plant, part: Part, snr: float, rng: np.random.Generator) -> Rows:
+    def _simulated(self, plant: Plant, part: Part, snr: float, rng: np.random.Generator) -> RegressionData:
         """From a run that starts at rest. Noise is added to the measured output."""
         if part.samples is None:
             raise FuzzyctlError(f"the part {part.name!r} needs a number of samples.")
@@ -94,7 +94,7 @@ class Regression(Table):
     def drawn(
         self, parts: Sequence[Part], job: Job, log: pd.DataFrame | None, rng: np.random.Generator,
         *, snr: float = np.inf, shuffle: bool = False,
-    ) -> dict[str, Rows]:  # fmt: skip
+    ) -> dict[str, RegressionData]:  # fmt: skip
         """The rows of each part. `snr`, in dB, is for a plant, and `shuffle` for a log."""
         if len({*self.inputs, self.target}) <= len(self.inputs):
             raise FuzzyctlError("inputs and target must all differ.")
