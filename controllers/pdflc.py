@@ -64,10 +64,10 @@ def _system(spacing: tuple[float, float, float]) -> Mamdani:
 
 def _outputs(k: SimpleNamespace, inputs: Sequence[Value]) -> list[Value]:
     """The system as a formula, with its peaks among the constants."""
-    terms = {}
+    terms: dict[tuple[str, str], list[Number]] = {}
     for variable in _VARIABLES:
         first, second = (getattr(k, f"{variable.upper()}_PEAK{i}") for i in (1, 2))
-        knots = [-2.0, -1.0, -second, -first, 0.0, first, second, 1.0, 2.0]
+        knots: list[Number] = [-2.0, -1.0, -second, -first, 0.0, first, second, 1.0, 2.0]
         terms |= {(variable, label): knots[i : i + 3] for i, label in enumerate(LABELS)}
     return symbolic.outputs(PDFLC.standard_system(), inputs, terms)
 

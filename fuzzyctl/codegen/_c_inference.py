@@ -42,7 +42,7 @@ def _weighted_rows(system: FuzzySystem, output: Variable, own: list[tuple[int, C
     """Each distinct Takagi-Sugeno conclusion, with the strength of its rules."""
     rows: dict[tuple[float, ...], str] = {}
     for r, clause in own:
-        row = output.terms[clause.term].row(len(system.inputs))
+        row = output.consequents[clause.term].row(len(system.inputs))
         rows[row] = f"aggregate({rows[row]}, w[{r}])" if row in rows else f"w[{r}]"
     return [(strength, row) for row, strength in rows.items()]
 
@@ -60,16 +60,16 @@ def _general(system: FuzzySystem, dialect: C) -> dict[str, object]:
     for output in system.outputs:
         own = [(r, c) for r, rule in enumerate(system.rules) for c in rule.conclusions if c.variable == output.name]
         if isinstance(system, Mamdani):
-            sets |= {c: _degree(dialect, c, output.terms[c.term], "x", "side") for _, c in own}
+            sets |= {c: _degree(dialect, c, output.sets[c.term], "x", "side") for _, c in own}
             order = {clause: i for i, clause in enumerate(sets)}
             pairs = sorted((order[c], r) for r, c in own)
-            straight = all(t.is_linear for t in output.terms.values()) and all(c.power == 1 for _, c in own)
+            straight = all(t.is_linear for t in output.sets.values()) and all(c.power == 1 for _, c in own)
             shape = {"knots": output.knots(), "singletons": system.singletons[len(outputs)], "straight": straight}
             outputs.append({"place": len(outputs), "pairs": pairs, **shape})
         else:
             outputs.append({"place": len(outputs), "pairs": _weighted_rows(system, output, own)})
     degrees = [
-        _degree(dialect, c, place[c.variable][1].terms[c.term], *[f"x[{place[c.variable][0]}]"] * 2) for c in premises
+        _degree(dialect, c, place[c.variable][1].sets[c.term], *[f"x[{place[c.variable][0]}]"] * 2) for c in premises
     ]
     return {
         "premises": list(zip(premises, degrees, strict=True)),
@@ -98,7 +98,7 @@ def _type2(system: Type2System, dialect: C) -> str:
     premises: dict[Clause, list[str]] = {}
     for clause in (clause for rule in system.rules for clause in rule.clauses):
         x, variable = inputs[clause.variable]
-        premises[clause] = [_edge(dialect, edge, x, x) for edge in edges_of(clause, variable.terms[clause.term])]
+        premises[clause] = [_edge(dialect, edge, x, x) for edge in edges_of(clause, variable.sets[clause.term])]
     numbers = {clause: i for i, clause in enumerate(premises)}
 
     def read(clause: Clause) -> tuple[str, str]:
@@ -113,10 +113,12 @@ def _type2(system: Type2System, dialect: C) -> str:
     for place, output in enumerate(system.outputs):
         conclusions: list[tuple[object, int]] = []
         for clause, rule in conclusions_of(system, output):
-            term = output.terms[clause.term]
             if output.sets:
-                sets.setdefault(clause, [_edge(dialect, edge, "x", "side") for edge in edges_of(clause, term)])
-            conclusions.append((list(sets).index(clause) if output.sets else term.row(len(inputs)), rule))
+                edges = edges_of(clause, output.sets[clause.term])
+                sets.setdefault(clause, [_edge(dialect, edge, "x", "side") for edge in edges])
+                conclusions.append((list(sets).index(clause), rule))
+            else:
+                conclusions.append((output.consequents[clause.term].row(len(inputs)), rule))
         if conclusions:
             outputs.append({"place": place, "conclusions": conclusions, "knots": knots_of(output) if sets else ()})
     details = {"premises": premises, "strengths": strengths, "sets": sets, "outputs": outputs}

@@ -100,7 +100,7 @@ class GainSchedule:
         names = [*(variable.name for variable in self.system.inputs), "offset"]
         laws = []
         for number, rule in enumerate(self.system.rules, 1):
-            terms = [output.terms[clause.term] for clause in rule.conclusions if clause.variable == output.name]
+            terms = [output.consequents[clause.term] for clause in rule.conclusions if clause.variable == output.name]
             row = terms[0].row(len(names) - 1) if terms else [0.0] * len(names)
             labels = (f"rule{number}_{output.name}_{name}" for name in names)
             laws.append([change(label, gain) if gain else 0.0 for label, gain in zip(labels, row, strict=True)])

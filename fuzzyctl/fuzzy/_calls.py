@@ -10,7 +10,6 @@ Of the functions for rows, each returns whether it met an input that is not fini
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -242,8 +241,8 @@ def _any_point(p: Array, work_size: int, a: float, b: float, c: float, d: float)
 @cache
 def point_entry(has_closed_form: bool) -> Callable[..., float]:
     """Takes `p`, the work size and four inputs, and gives the only output or NaN, without numba's dispatch on types."""
-    dispatcher: Any = _closed_form_point if has_closed_form else _any_point
-    return dispatcher.compile("(float64[::1], int64, float64, float64, float64, float64)")
+    dispatcher = _closed_form_point if has_closed_form else _any_point
+    return dispatcher.compile("(float64[::1], int64, float64, float64, float64, float64)")  # type: ignore[attr-defined]
 
 
 @compiled

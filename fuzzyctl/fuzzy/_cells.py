@@ -88,9 +88,9 @@ class _Sets:
     """The concluded sets, stored one after another."""
 
     def __init__(self, output: Variable, clauses: Sequence[Clause]) -> None:
-        records = [output.terms[clause.term].record(clause.negated, clause.power) for clause in clauses]
+        records = [output.sets[clause.term].record(clause.negated, clause.power) for clause in clauses]
         self._stored, self._places = np.concatenate(records), np.cumsum([0, *map(len, records[:-1])])
-        self.are_curved = np.array([not output.terms[c.term].is_linear or c.power != 1 for c in clauses])
+        self.are_curved = np.array([not output.sets[c.term].is_linear or c.power != 1 for c in clauses])
 
     def sample(self, a: Array, b: Array, steps: Sequence[float]) -> Array:
         degrees = np.empty((a.size, self._places.size, len(steps)))
@@ -154,7 +154,7 @@ def tabulate(output: Variable, clauses: Sequence[Clause], in_order: bool) -> Cel
     if not 0 < len(clauses) <= MAX_SETS:
         return None
     sets = _Sets(output, clauses)
-    knots = np.unique(np.concatenate([output.terms[clause.term].knots_within(*output.range) for clause in clauses]))
+    knots = np.unique(np.concatenate([output.sets[clause.term].knots_within(*output.range) for clause in clauses]))
     if sets.are_curved.any():
         knots = sets.refined(knots)
     if in_order and not sets.are_too_many(knots):

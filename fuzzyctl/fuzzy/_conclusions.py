@@ -61,7 +61,7 @@ def _has_area(term: FuzzySet, negated: bool, low: float, high: float) -> bool:
 def _classify(output: Variable, used: Iterable[tuple[str, bool]]) -> Conclusions:
     found = Conclusions(output, [], {}, [])
     for name, negated in used:
-        term, label = output.terms[name], f"not {name}" if negated else name
+        term, label = output.sets[name], f"not {name}" if negated else name
         places = [] if negated else term.singletons(*output.range).tolist()
         if places:
             found.singletons[label] = places
@@ -119,7 +119,7 @@ def aggregated_numbers(output: Variable, fired: Fired, methods: Methods, point: 
     strengths: dict[tuple[float, ...], float] = {}
     aggregate = combine.py_func  # type: ignore[attr-defined]
     for clause, strength in fired:
-        row = output.terms[clause.term].row(point.size)
+        row = output.consequents[clause.term].row(point.size)
         strengths[row] = aggregate(OPERATORS.index(methods.aggregation), strengths.get(row, 0.0), strength)
     values = np.reshape(list(strengths), (-1, point.size + 1)) @ np.append(point, 1.0)
     order = np.argsort(values)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fuzzyctl._checks import assign, choice, finite
 from fuzzyctl.errors import FuzzyctlError, unknown
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 MAX_RULES = 100_000
 MAX_TERMS = 10_000
 _QUOTED = 300  # characters of a rule in an error
+
+_TermsByVariable = Mapping[str, dict[str, FuzzySet | Consequent]]
 
 
 def check_output_settings(system: FuzzySystem) -> None:
@@ -89,7 +91,9 @@ def read_rules(system: FuzzySystem, output_terms: type) -> None:
     assign(system, rules=tuple(rules), outputs=tuple(replace(v, terms=outputs[v.name]) for v in system.outputs))
 
 
-def _read_rule(given: Any, label: str, inputs: dict[str, Any], outputs: dict[str, Any], sugeno: bool) -> Rule:
+def _read_rule(
+    given: Rule | str, label: str, inputs: _TermsByVariable, outputs: _TermsByVariable, sugeno: bool
+) -> Rule:
     """Check one rule. Its formulas become terms of `outputs`, under `label`."""
     rule, formulas = (given, {}) if isinstance(given, Rule) else parse_rule(str(given), inputs, label)
     if formulas and not sugeno:

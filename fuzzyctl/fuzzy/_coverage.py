@@ -79,7 +79,7 @@ class _Axis:
     def flips(self, clause: Clause) -> list[int]:
         """The indices at which a premise turns to 0, then back, and so on."""
         if clause not in self._flips:
-            term = self.variable.terms[clause.term]
+            term = self.variable.sets[clause.term]
             own = 2 * np.searchsorted(self._knots, term.knots_within(*self.variable.range))
             found = np.empty(3 * own.size, dtype=np.int64)
             count = _find_flips(np.array(term.record(clause.negated)), self.points, own, found)

@@ -100,7 +100,7 @@ def _rule_block(at: int, system: FuzzySystem, places: Mapping[Clause, int]) -> l
 
 def output_bands(output: Variable, clauses: Sequence[Clause]) -> list[float]:
     """The records of `_overlaps` for some conclusions. There are none unless all are wide and straight-sided."""
-    sets = [(output.terms[clause.term], clause.power) for clause in clauses]
+    sets = [(output.sets[clause.term], clause.power) for clause in clauses]
     if not all(term.is_linear and power == 1 and not term.singletons(*output.range).size for term, power in sets):
         return []
     cells = tabulate(output, clauses, True)
@@ -124,7 +124,7 @@ def _mamdani_block(
     sets[:, layout.RULES_END] = rules_at + np.cumsum(counts)
     sets[:, layout.RULES_START] = sets[:, layout.RULES_END] - counts
     cells = None if singletons or how.resolution else tabulate(output, list(concluded), how.aggregation == MAX)
-    linear = all(output.terms[clause.term].is_linear and clause.power == 1 for clause in concluded)
+    linear = all(output.sets[clause.term].is_linear and clause.power == 1 for clause in concluded)
     table_at, table = knots_at + knots.size + len(singletons), []
     if cells and linear and how == (MIN, MAX, layout.CENTROID, 0):
         table = bands(cells.lines(), sum(output.range) / 2)
@@ -191,7 +191,7 @@ def _partition(variable: Variable, bounded: bool) -> tuple[Array, Indices] | Non
 
     At a node one term is 1, or none (index `len(terms)`), and all others are 0.
     """
-    sets = list(variable.terms.values())
+    sets = list(variable.sets.values())
     if not 0 < len(sets) <= 256 or not all(term.is_linear for term in sets):
         return None
     nodes = variable.knots() if bounded else np.unique(np.concatenate([term.knots for term in sets]))
@@ -282,13 +282,13 @@ def pack_gaussian(system: FuzzySystem) -> Array | None:
         premise = [0.0] * (2 * n)
         for clause in rule.clauses:
             i, variable = inputs[clause.variable]
-            term = variable.terms[clause.term]
+            term = variable.sets[clause.term]
             if term.shape != "gaussmf" or premise[n + i]:
                 return None
             premise[i], premise[n + i] = term.params[1], 1 / abs(term.params[0])
         p += [math.log(rule.weight), *premise]
         for output in system.outputs:
-            p += output.terms[conclusions[output.name]].row(n)
+            p += output.consequents[conclusions[output.name]].row(n)
     return np.array(p, dtype=np.float64)
 
 

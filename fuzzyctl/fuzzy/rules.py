@@ -139,7 +139,17 @@ def _clauses_in(premises: Sequence[Premise]) -> list[Clause]:
 class Rule:
     """If the `premises` hold, then the `conclusions` do. An input that no premise names does not matter.
 
-    A premise is a `Clause`, or a `Group` of further premises.
+    Parameters
+    ----------
+    premises : the antecedent. Each is a `Clause`, or a `Group` of further premises.
+    conclusions : the consequent: a `Clause` for each output that the rule acts on
+    connective : "and" or "or", which joins the premises
+    weight : from 0 to 1, a factor on its firing strength
+
+    Examples
+    --------
+    >>> print(Rule([Clause("e", "large"), Clause("de", "small", negated=True)], [Clause("u", "high")], weight=0.5))
+    if e is large and de is not small then u is high with 0.5
     """
 
     premises: tuple[Premise, ...]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,6 +58,13 @@ _LEAP = 1e-3
 class FuzzySet:
     """A membership function. Build one with `trimf`, `gaussmf` and the like; call it for degrees.
 
+    Parameters
+    ----------
+    shape : MATLAB's name for it, or fuzzylite's "rectmf", "concavemf", "cosinemf", "spikemf" or "discretemf"
+    params : in their order, and in the units of the variable
+
+    Examples
+    --------
     >>> trimf(0, 1, 3)([0.5, 2.0])
     array([0.5, 0.5])
     """
@@ -98,7 +105,12 @@ class FuzzySet:
         """To four digits."""
         return f"{self.shape}({', '.join(f'{value:.4g}' for value in self.params)})"
 
-    def __call__(self, x: ArrayLike) -> Any:
+    @overload
+    def __call__(self, x: float) -> float: ...
+    @overload
+    def __call__(self, x: ArrayLike) -> Array: ...
+
+    def __call__(self, x: ArrayLike) -> Array | float:
         """Degrees of membership, in the shape of `x`."""
         points = floats("x", x)
         out = np.empty(points.size)
@@ -179,67 +191,251 @@ class FuzzySet:
 
 
 def trimf(a: float, b: float, c: float) -> FuzzySet:
-    """Triangle with feet at `a` and `c` and its peak at `b`."""
+    """Triangle with feet at `a` and `c` and its peak at `b`.
+
+    Parameters
+    ----------
+    a, b, c : in rising order, in the variable's units. Two that are equal make a vertical edge.
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> trimf(0, 1, 3)(2.0)
+    0.5
+    """
     return FuzzySet("trimf", (a, b, c))
 
 
 def trapmf(a: float, b: float, c: float, d: float) -> FuzzySet:
-    """Trapezoid with feet at `a` and `d`, equal to 1 from `b` to `c`."""
+    """Trapezoid with feet at `a` and `d`, equal to 1 from `b` to `c`.
+
+    Parameters
+    ----------
+    a, b, c, d : in rising order, in the variable's units. Equal ends of a side make it vertical.
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> trapmf(0, 1, 2, 4)(3.0)
+    0.5
+    """
     return FuzzySet("trapmf", (a, b, c, d))
 
 
 def linsmf(a: float, b: float) -> FuzzySet:
-    """0 up to `a`, a straight rise to 1 at `b`, then 1."""
+    """0 up to `a`, a straight rise to 1 at `b`, then 1.
+
+    Parameters
+    ----------
+    a, b : in rising order, in the variable's units
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> linsmf(0, 4)(1.0)
+    0.25
+    """
     return FuzzySet("linsmf", (a, b))
 
 
 def linzmf(a: float, b: float) -> FuzzySet:
-    """1 up to `a`, a straight fall to 0 at `b`, then 0."""
+    """1 up to `a`, a straight fall to 0 at `b`, then 0.
+
+    Parameters
+    ----------
+    a, b : in rising order, in the variable's units
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> linzmf(0, 4)(1.0)
+    0.75
+    """
     return FuzzySet("linzmf", (a, b))
 
 
 def smf(a: float, b: float) -> FuzzySet:
-    """0 up to `a`, a rise along two parabolas to 1 at `b`, then 1."""
+    """0 up to `a`, a rise along two parabolas to 1 at `b`, then 1.
+
+    Parameters
+    ----------
+    a, b : in rising order, in the variable's units
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> smf(0, 4)(1.0)
+    0.125
+    """
     return FuzzySet("smf", (a, b))
 
 
 def zmf(a: float, b: float) -> FuzzySet:
-    """1 up to `a`, a fall along two parabolas to 0 at `b`, then 0."""
+    """1 up to `a`, a fall along two parabolas to 0 at `b`, then 0.
+
+    Parameters
+    ----------
+    a, b : in rising order, in the variable's units
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> zmf(0, 4)(1.0)
+    0.875
+    """
     return FuzzySet("zmf", (a, b))
 
 
 def pimf(a: float, b: float, c: float, d: float) -> FuzzySet:
-    """The product of `smf(a, b)` and `zmf(c, d)`."""
+    """The product of `smf(a, b)` and `zmf(c, d)`.
+
+    Parameters
+    ----------
+    a, b, c, d : where it starts and ends its rise, and then its fall, in the variable's units
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> pimf(0, 2, 3, 5)(4.0)
+    0.5
+    """
     return FuzzySet("pimf", (a, b, c, d))
 
 
 def gaussmf(sigma: float, c: float) -> FuzzySet:
-    """exp(-(x - c)^2 / (2 sigma^2)). As in MATLAB, the width comes first."""
+    """exp(-(x - c)^2 / (2 sigma^2)). As in MATLAB, the width comes first.
+
+    Parameters
+    ----------
+    sigma, c : the standard deviation and the centre, in the variable's units
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> round(gaussmf(2, 5)(7.0), 3)
+    0.607
+    """
     return FuzzySet("gaussmf", (sigma, c))
 
 
 def gauss2mf(sigma1: float, c1: float, sigma2: float, c2: float) -> FuzzySet:
-    """The product of a Gaussian flank left of `c1` and one right of `c2`; 1 between them."""
+    """The product of a Gaussian flank left of `c1` and one right of `c2`; 1 between them.
+
+    Parameters
+    ----------
+    sigma1, c1, sigma2, c2 : the standard deviation and centre of each flank, in the variable's units
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> gauss2mf(1, 2, 1, 4)(3.0)
+    1.0
+    """
     return FuzzySet("gauss2mf", (sigma1, c1, sigma2, c2))
 
 
 def gbellmf(a: float, b: float, c: float) -> FuzzySet:
-    """1 / (1 + |(x - c) / a|^(2 b))."""
+    """1 / (1 + |(x - c) / a|^(2 b)).
+
+    Parameters
+    ----------
+    a, c : half the width at a degree of 0.5, and the centre, in the variable's units
+    b : the steepness of its sides
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> gbellmf(2, 4, 6)(8.0)
+    0.5
+    """
     return FuzzySet("gbellmf", (a, b, c))
 
 
 def sigmf(a: float, c: float) -> FuzzySet:
-    """1 / (1 + exp(-a (x - c)))."""
+    """1 / (1 + exp(-a (x - c))).
+
+    Parameters
+    ----------
+    a : the steepness, per unit of the variable. It is negative for a set that falls.
+    c : where the degree is 0.5
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> sigmf(2, 4)(4.0)
+    0.5
+    """
     return FuzzySet("sigmf", (a, c))
 
 
 def dsigmf(a1: float, c1: float, a2: float, c2: float) -> FuzzySet:
-    """|sigmf(a1, c1) - sigmf(a2, c2)|."""
+    """|sigmf(a1, c1) - sigmf(a2, c2)|.
+
+    Parameters
+    ----------
+    a1, c1, a2, c2 : as in `sigmf`, for each sigmoid
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> round(dsigmf(5, 2, 5, 7)(7.0), 3)
+    0.5
+    """
     return FuzzySet("dsigmf", (a1, c1, a2, c2))
 
 
 def psigmf(a1: float, c1: float, a2: float, c2: float) -> FuzzySet:
-    """The product of `sigmf(a1, c1)` and `sigmf(a2, c2)`."""
+    """The product of `sigmf(a1, c1)` and `sigmf(a2, c2)`.
+
+    Parameters
+    ----------
+    a1, c1, a2, c2 : as in `sigmf`, for each sigmoid. For a hump, give the second a negative steepness.
+
+    Returns
+    -------
+    FuzzySet
+
+    Examples
+    --------
+    >>> round(psigmf(5, 2, -5, 7)(7.0), 3)
+    0.5
+    """
     return FuzzySet("psigmf", (a1, c1, a2, c2))
 
 
@@ -263,10 +459,39 @@ class Consequent:
 
 
 def constant(value: float) -> Consequent:
-    """A Takagi-Sugeno consequent of order 0."""
+    """A Takagi-Sugeno consequent of order 0.
+
+    Parameters
+    ----------
+    value : in the output's units
+
+    Returns
+    -------
+    Consequent
+
+    Examples
+    --------
+    >>> constant(2).row(1)
+    (0.0, 2.0)
+    """
     return Consequent((), value)
 
 
 def linear(coefficients: Sequence[float], offset: float = 0.0) -> Consequent:
-    """A Takagi-Sugeno consequent of order 1, with one coefficient for each input of the system."""
+    """A Takagi-Sugeno consequent of order 1, with one coefficient for each input of the system.
+
+    Parameters
+    ----------
+    coefficients : in the order of the inputs, in the output's units per unit of each
+    offset : in the output's units
+
+    Returns
+    -------
+    Consequent
+
+    Examples
+    --------
+    >>> linear([2, -1], 0.5).row(2)
+    (2.0, -1.0, 0.5)
+    """
     return Consequent(tuple(coefficients), offset)

@@ -214,11 +214,11 @@ class _Compiler:
         self.strengths = self._gaussian_strengths() if self.always_fires else self._strengths()
 
     def _params(self, clause: Clause) -> Sequence[Number]:
-        return self.terms.get((clause.variable, clause.term), self.variables[clause.variable].terms[clause.term].params)
+        return self.terms.get((clause.variable, clause.term), self.variables[clause.variable].sets[clause.term].params)
 
     def _degree(self, clause: Clause) -> Value:
         if clause not in self.degrees:
-            shape = self.variables[clause.variable].terms[clause.term].shape
+            shape = self.variables[clause.variable].sets[clause.term].shape
             degree = _membership(shape, self._params(clause), self.x[clause.variable], self.spans[clause.variable])
             if clause.power != 1:
                 degree = most(degree, 0.0) ** clause.power
@@ -252,10 +252,11 @@ class _Compiler:
         methods = self.system.methods(output.name)
         rules: dict[tuple[Number, ...], list[int]] = {}
         for number, clause in self._conclusions(output):
-            row = self.terms.get((output.name, clause.term), output.terms[clause.term].row(len(self.x)))
+            row = self.terms.get((output.name, clause.term), output.consequents[clause.term].row(len(self.x)))
             rules.setdefault(tuple(row), []).append(number)
         strengths = [_combined(methods.aggregation, [self.strengths[r] for r in own]) for own in rules.values()]
-        laws = [total(x * gain for x, gain in zip([*self.x.values(), 1.0], row, strict=True)) for row in rules]
+        factors: list[Number] = [*self.x.values(), 1.0]
+        laws = [total(x * gain for x, gain in zip(factors, row, strict=True)) for row in rules]
         fired = total(strengths)
         weighted = total(map(operator.mul, strengths, laws))
         if self.always_fires:

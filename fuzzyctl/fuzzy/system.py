@@ -56,7 +56,7 @@ class FuzzySystem:
 
     inputs: Sequence[Variable]
     outputs: Sequence[Variable]
-    rules: Sequence[Any]
+    rules: Sequence[Any]  # They are given as text or `Rule`s, and kept as a tuple of `Rule`s.
     _: KW_ONLY
     name: str = ""
     and_method: str = "min"
@@ -124,7 +124,7 @@ class FuzzySystem:
             return self.or_method
         return ""
 
-    def _describe(self, point: Any) -> str:
+    def _describe(self, point: Sequence[float] | Array) -> str:
         return ", ".join(f"{v.name} = {x:g}" for v, x in zip(self.inputs, point, strict=True))
 
     @property
@@ -212,15 +212,29 @@ class FuzzySystem:
         """Returns whether an input is not finite or an output is NaN."""
         return infer_rows(self._packed, self.work_size, self.has_closed_form, rows, out)
 
-    def __call__(self, x: Any = None, /, **named: ArrayLike) -> Any:
-        """Evaluate one point, shape (inputs,), or many, shape (n, inputs).
+    def __call__(self, x: Named | None = None, /, **named: ArrayLike) -> Array | float:
+        """Run the inference.
 
-        With one output the result is a float or has shape (n,); with several, (outputs,) or (n, outputs).
-        Keywords, the keys of a dict, the columns of a DataFrame and the labels of a Series go by the inputs' names.
+        Parameters
+        ----------
+        x : one point, shape (inputs,), or many, shape (n, inputs), in the inputs' units. The keys of a dict, the
+            columns of a DataFrame and the labels of a Series go by the inputs' names.
+        **named : the inputs by name, in place of `x`
+
+        Returns
+        -------
+        With one output, a float or an array of shape (n,); with several, of shape (outputs,) or (n, outputs).
+
+        Examples
+        --------
+        >>> x = Variable.triangles("x", (0, 1), ["low", "high"])
+        >>> system = Sugeno([x], [Variable("y", (0, 4))], ["if x is low then y = 0", "if x is high then y = 4"])
+        >>> system(x=0.25), system([[0.5], [1.0]])
+        (1.0, array([2., 4.]))
         """
         point = x.tolist() if type(x) is np.ndarray and x.ndim == 1 else x
         n, padding, packed, work_size, has_closed_form = self._one_point
-        if type(point) in (list, tuple) and len(point) == n and isinstance(point[0], (float, int)) and not named:
+        if isinstance(point, (list, tuple)) and len(point) == n and isinstance(point[0], (float, int)) and not named:
             try:
                 value = point_entry(has_closed_form)(packed, work_size, *point, *padding)
                 if value == value:
@@ -269,7 +283,23 @@ class FuzzySystem:
         return out
 
     def firing_strengths(self, x: Named | None = None, /, **named: ArrayLike) -> Array:
-        """Each rule's strength, weight included and not normalised: shape (rules,) or (n, rules)."""
+        """How strongly each rule fires, with its weight and not normalised.
+
+        Parameters
+        ----------
+        x, **named : one point or many, as for a call
+
+        Returns
+        -------
+        An array of shape (rules,) or (n, rules).
+
+        Examples
+        --------
+        >>> x = Variable.triangles("x", (0, 1), ["low", "high"])
+        >>> system = Sugeno([x], [Variable("y", (0, 4))], ["if x is low then y = 0", "if x is high then y = 4"])
+        >>> system.firing_strengths(x=0.25)
+        array([0.75, 0.25])
+        """
         points = finite_array("the input", self._points(x, named))
         rows = self._rows(points)
         strengths = np.empty((len(rows), self.n_rules))
@@ -277,10 +307,25 @@ class FuzzySystem:
         return strengths if points.ndim == 2 else strengths[0]
 
     def output_set(self, x: Named, output: str | None = None) -> OutputSet:
-        """The aggregated set of an output (by default the first) at one point, as arrays of values and degrees.
+        """The aggregated set of an output, before defuzzification.
 
-        A Mamdani set is given at 1001 even steps and at its knots. A Takagi-Sugeno set has one value for each
-        distinct conclusion that fires.
+        Parameters
+        ----------
+        x : one point, as for a call
+        output : its name; by default the first
+
+        Returns
+        -------
+        OutputSet
+            Arrays of values and degrees. A Mamdani set is given at 1001 even steps and at its knots. A Takagi-Sugeno
+            set has one value for each distinct conclusion that fires.
+
+        Examples
+        --------
+        >>> x = Variable.triangles("x", (0, 1), ["low", "high"])
+        >>> system = Sugeno([x], [Variable("y", (0, 4))], ["if x is low then y = 0", "if x is high then y = 4"])
+        >>> system.output_set([0.25])
+        OutputSet(values=array([0., 4.]), degrees=array([0.75, 0.25]))
         """
         variable, point = self._output_at(x, output)
         pairs = zip(self.rules, self.firing_strengths(point).tolist(), strict=True)
@@ -299,12 +344,29 @@ class FuzzySystem:
     def _clamped(self, point: Array) -> Array:
         return np.clip(point, *np.transpose([v.range for v in self.inputs])) if self.outside == "clamp" else point
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A copy with other settings, variables or rules. Nothing is compiled again."""
-        return replace(self, **changes)
+        return replace(self, **changes)  # type: ignore[arg-type]
 
     def with_term(self, variable: str, name: str, term: FuzzySet | Consequent) -> Self:
-        """A copy in which `variable` has `term` under `name`."""
+        """Replace or add one membership function or consequent.
+
+        Parameters
+        ----------
+        variable, name : the names of an input or output, and of its term
+        term : such as `trimf(0, 1, 2)` or `constant(1)`
+
+        Returns
+        -------
+        A copy of the system.
+
+        Examples
+        --------
+        >>> x = Variable.triangles("x", (0, 1), ["low", "high"])
+        >>> system = Sugeno([x], [Variable("y", (0, 4))], ["if x is low then y = 0", "if x is high then y = 4"])
+        >>> system.with_term("y", "f2", linear([8.0]))(x=0.5)
+        2.0
+        """
         choice("variable", variable, (v.name for v in (*self.inputs, *self.outputs)))
         inputs, outputs = (
             [v.with_term(name, term) if v.name == variable else v for v in group]
@@ -352,6 +414,12 @@ class Mamdani(FuzzySystem):
 
     A set of no width, such as `trimf(2, 2, 2)`, is a singleton. The centroid of singletons is their mean, weighted
     by height. Beside a wide set that fires they have no weight, and such a mixture gets a `ConclusionWarning`.
+
+    Examples
+    --------
+    >>> e, u = (Variable.triangles(name, (-1, 1), ["N", "P"]) for name in ("e", "u"))
+    >>> round(Mamdani([e], [u], ["if e is N then u is N", "if e is P then u is P"])(e=1.0), 3)
+    0.333
     """
 
     implication: str = "min"
@@ -386,6 +454,8 @@ class Sugeno(FuzzySystem):
     The output is the average ("wtaver") or sum ("wtsum") of the rules' conclusions, weighted by strength.
     The strengths of rules with equal conclusions add up, unless `aggregation` is "max" or another "or".
 
+    Examples
+    --------
     >>> x = Variable.triangles("x", (0, 1), ["low", "high"])
     >>> Sugeno([x], [Variable("y", (0, 4))], ["if x is low then y = 1", "if x is high then y = 4*x"])([0.5])
     1.5
@@ -419,6 +489,16 @@ class Sugeno(FuzzySystem):
         inputs, outputs : variables that give the names and ranges
         centres, widths : (rules, inputs). An infinite width means that the input does not matter.
         coefficients : (rules, outputs, inputs + 1), the offset last
+
+        Returns
+        -------
+        Sugeno
+
+        Examples
+        --------
+        >>> x, y = Variable("x", (0, 1)), Variable("y", (0, 4))
+        >>> Sugeno.from_gaussians([x], [y], [[0], [1]], [[0.5], [0.5]], [[[0, 1]], [[0, 3]]])(x=0.5)
+        2.0
         """
         middles, sigmas = finite_array("centres", centres), floats("widths", widths)
         rows = finite_array("coefficients", coefficients).reshape(len(middles), len(outputs), len(inputs) + 1)

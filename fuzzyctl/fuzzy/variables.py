@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,16 +14,18 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy.sets import Consequent, FuzzySet, trimf
 
+T = TypeVar("T")
+
 MAX_VARIABLES = 1_000  #: inputs of a system, and outputs
 
 
-class Terms(Mapping[str, Any]):
+class Terms(Mapping[str, T]):
     """A mapping from names to sets or settings that cannot be changed, and unlike a mapping proxy can be pickled."""
 
-    def __init__(self, terms: Mapping[str, Any]) -> None:
+    def __init__(self, terms: Mapping[str, T]) -> None:
         self._terms = dict(terms)
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> T:
         return self._terms[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -40,14 +43,23 @@ class Terms(Mapping[str, Any]):
 
 @dataclass(frozen=True)
 class Variable:
-    """An input or output: a name, a range (low, high) and named terms.
+    """A linguistic variable: an input or an output of a fuzzy system.
 
-    The terms are fuzzy sets, except on a Takagi-Sugeno output, where they are `constant` or `linear`.
+    Parameters
+    ----------
+    name : as rules refer to it
+    range : (low, high), its universe of discourse, in its own units
+    terms : by name, membership functions; or on a Takagi-Sugeno output, consequents made by `constant` or `linear`
+
+    Examples
+    --------
+    >>> Variable("level", (0, 2), {"low": trimf(0, 0, 2), "high": trimf(0, 2, 2)}).sets["low"](0.5)
+    0.75
     """
 
     name: str
     range: tuple[float, float]
-    terms: Mapping[str, Any] = field(default_factory=dict)
+    terms: Mapping[str, FuzzySet | Consequent] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.terms, Mapping):
@@ -67,9 +79,22 @@ class Variable:
     def triangles(
         cls, name: str, range: tuple[float, float], labels: Sequence[str], *, peaks: ArrayLike | None = None
     ) -> Self:
-        """A variable whose triangles each reach to their neighbours' peaks, so that degrees sum to 1.
+        """A variable with a strong partition: triangles that reach to their neighbours' peaks, and sum to 1.
 
-        The peaks are evenly spaced over the range unless given.
+        Parameters
+        ----------
+        name, range : as for any variable
+        labels : the names of two or more sets, from the lowest
+        peaks : where each is 1, in the variable's units. By default they are evenly spaced over the range.
+
+        Returns
+        -------
+        Variable
+
+        Examples
+        --------
+        >>> Variable.triangles("e", (-1, 1), ["N", "Z", "P"]).sets["Z"]
+        trimf(-1.0, 0.0, 1.0)
         """
         low, high = interval(f"the range of {name!r}", range)
         at = np.linspace(low, high, len(labels)) if peaks is None else finite_array("peaks", peaks)
@@ -78,10 +103,15 @@ class Variable:
         feet = [2 * at[0] - at[1], *at, 2 * at[-1] - at[-2]]
         return cls(name, (low, high), {label: trimf(*feet[i : i + 3]) for i, label in enumerate(labels)})
 
-    @property
-    def sets(self) -> dict[str, FuzzySet]:
-        """The terms that are fuzzy sets."""
-        return {name: term for name, term in self.terms.items() if isinstance(term, FuzzySet)}
+    @cached_property
+    def sets(self) -> Mapping[str, FuzzySet]:
+        """The terms that are membership functions."""
+        return Terms({name: term for name, term in self.terms.items() if isinstance(term, FuzzySet)})
+
+    @cached_property
+    def consequents(self) -> Mapping[str, Consequent]:
+        """The terms that are Takagi-Sugeno consequents."""
+        return Terms({name: term for name, term in self.terms.items() if isinstance(term, Consequent)})
 
     def with_term(self, name: str, term: FuzzySet | Consequent) -> Self:
         """A copy with one term replaced or added."""
@@ -89,7 +119,7 @@ class Variable:
 
     def knots(self) -> Array:
         """The ends of the range, and the knots of the sets between them."""
-        points = np.concatenate([self.range, *(term.knots for term in self.terms.values())])
+        points = np.concatenate([self.range, *(term.knots for term in self.sets.values())])
         return np.unique(np.clip(points, *self.range))
 
 
@@ -120,11 +150,12 @@ def by_name(what: str, values: Named, names: Sequence[Hashable]) -> ArrayLike:
     """
     if isinstance(values, Mapping):
         return _stacked(what, values, names)
-    table: Any = values  # Known by its attributes, so that pandas need not be imported.
-    if hasattr(table, "columns"):
-        labels = list(table.columns)
-    elif hasattr(table, "loc") and hasattr(table, "index"):
-        labels, table = list(table.index), table.loc
+    if hasattr(values, "columns"):  # A table is known by its attributes, so that pandas need not be imported.
+        labels = list(values.columns)
+        table = values
+    elif hasattr(values, "loc") and hasattr(values, "index"):
+        labels = list(values.index)  # type: ignore[arg-type]
+        table = values.loc
     else:
         return values
     counts = Counter(labels)
@@ -137,4 +168,4 @@ def by_name(what: str, values: Named, names: Sequence[Hashable]) -> ArrayLike:
         )
     if repeated := [name for name in names if counts[name] > 1]:
         raise FuzzyctlError(f"{what} has {_listed(repeated)} more than once; keep one of each.")
-    return table[list(names)]
+    return table[list(names)]  # type: ignore[index]

@@ -163,7 +163,7 @@ class RecurrentSystem(Plant):
     @cached_property
     def terms(self) -> list[tuple[int, str, FuzzySet]]:
         """(variable, name, set) of every term, in the order of the parameters."""
-        return [(i, name, term) for i, v in enumerate(self.variables) for name, term in v.terms.items()]
+        return [(i, name, term) for i, v in enumerate(self.variables) for name, term in v.sets.items()]
 
     @property
     def n_rules(self) -> int:
@@ -183,7 +183,7 @@ class RecurrentSystem(Plant):
         def place(clause: Clause, shapes: tuple[str, ...]) -> tuple[int, int, int]:
             name, delay = _delayed(clause.variable)
             i = names.index(choice("variable", name, names))
-            term = self.variables[i].terms[choice(f"term of {name},", clause.term, self.variables[i].terms)]
+            term = self.variables[i].sets[choice(f"term of {name},", clause.term, self.variables[i].terms)]
             if getattr(term, "shape", "") not in shapes or not term.params[0] or delay > MAX_DELAY:
                 raise FuzzyctlError(f"{clause} needs a {' or '.join(shapes)} set, and a delay of at most {MAX_DELAY}.")
             return i, delay, terms[i, clause.term]
@@ -352,5 +352,5 @@ class RecurrentSystem(Plant):
 def split_terms(variable: Variable) -> tuple[list[str], list[str]]:
     """The names of a variable's terms up to its last logistic set, and of those after it."""
     names = list(variable.terms)
-    cut = max((i + 1 for i, name in enumerate(names) if variable.terms[name].shape == "sigmf"), default=0)
+    cut = max((i + 1 for i, name in enumerate(names) if variable.sets[name].shape == "sigmf"), default=0)
     return names[:cut], names[cut:]

@@ -142,7 +142,7 @@ class FuzzyRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Array:
         """The system's output for each row, shaped like the y that was fitted."""
         rows = checked_rows(self, X, reset=False)
-        return self.system_(rows).reshape(len(rows), *self._target_shape)
+        return np.reshape(self.system_(rows), (len(rows), *self._target_shape))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The coefficient of determination. The columns of y are matched by name to those that were fitted."""

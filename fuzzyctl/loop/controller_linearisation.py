@@ -82,7 +82,7 @@ def linear_rules(gains: Array | Sequence[Sequence[Number]], offsets: Array | Seq
 
     def consult(rule_inputs: Sequence[Value]) -> list[Value]:
         sums = (total(x * gain for gain, x in zip(row, rule_inputs, strict=True)) for row in rows)
-        return [value + offset for value, offset in zip_longest(sums, offsets, fillvalue=0.0)]
+        return [as_value(value + offset) for value, offset in zip_longest(sums, offsets, fillvalue=0.0)]
 
     return consult
 
@@ -91,7 +91,9 @@ def consequents(system: Sugeno, rule: int) -> Array:
     """A rule's row for each output: its coefficients, and then its offset."""
     terms = {clause.variable: clause.term for clause in system.rules[rule].conclusions}
     n = len(system.inputs)
-    return np.array([v.terms[terms[v.name]].row(n) if v.name in terms else np.zeros(n + 1) for v in system.outputs])
+    return np.array(
+        [v.consequents[terms[v.name]].row(n) if v.name in terms else np.zeros(n + 1) for v in system.outputs]
+    )
 
 
 class Linearisation(NamedTuple):

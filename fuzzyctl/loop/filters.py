@@ -67,12 +67,43 @@ class Filter:
 
 
 def notch(frequency: float, depth: float = 0.05, width: float = 0.3) -> Filter:
-    """Lets through `depth` of a signal at `frequency` (Hz). `width` is the damping of its poles."""
+    """A notch filter, for `Filtered`.
+
+    Parameters
+    ----------
+    frequency : in Hz, below half the sampling rate
+    depth : the gain at that frequency
+    width : the damping ratio of its poles
+
+    Returns
+    -------
+    Filter
+
+    Examples
+    --------
+    >>> notch(50.0, depth=0.1)
+    Filter(frequency=50.0, damping=0.3, depth=0.1)
+    """
     return Filter(frequency, width, depth)
 
 
 def lowpass(frequency: float, damping: float = 1.0) -> Filter:
-    """A second-order low-pass filter with its corner at `frequency` (Hz)."""
+    """A second-order low-pass filter, for `Filtered`.
+
+    Parameters
+    ----------
+    frequency : its corner, in Hz, below half the sampling rate
+    damping : the damping ratio of its poles
+
+    Returns
+    -------
+    Filter
+
+    Examples
+    --------
+    >>> lowpass(5.0)
+    Filter(frequency=5.0, damping=1.0, depth=None)
+    """
     return Filter(frequency, damping)
 
 

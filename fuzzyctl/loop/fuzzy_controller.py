@@ -110,6 +110,14 @@ class FuzzyController(Law):
     c : the weight of the reference in de. At 0, a reference step gives no kick.
     cu : de also gets this much of u_prev. A difference lags the true rate by half a sample, which this can correct.
     bias, origin : the command and the output at the operating point
+
+    Examples
+    --------
+    >>> from fuzzyctl.fuzzy import Sugeno, Variable
+    >>> e = Variable.triangles("e", (-1, 1), ["low", "high"])
+    >>> system = Sugeno([e], [Variable("u", (-4, 4))], ["if e is low then u = -4", "if e is high then u = 4"])
+    >>> FuzzyController(system, dt=0.1).start().step(r=1.0, y=0.5)
+    2.0
     """
 
     system: FuzzySystem

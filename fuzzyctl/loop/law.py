@@ -186,7 +186,22 @@ def as_inner(system: FuzzySystem) -> Inner:
 class Law(Controller):
     """A controller that is given by `constants()` and `equations(tick)`. It needs no kernel and no C of its own.
 
-    If a command is not finite, its state is kept.
+    Bumpless transfer, rate limits and an output that wraps are added around the equations. If a command is not finite,
+    the state is kept.
+
+    Examples
+    --------
+    >>> @dataclass(frozen=True)
+    ... class Proportional(Law):
+    ...     kp: float
+    ...
+    ...     def constants(self):
+    ...         return {"KP": self.kp}
+    ...
+    ...     def equations(self, tick):
+    ...         return [tick.k.KP * (tick.r[0] - tick.y[0])]
+    >>> Proportional(2.0, dt=0.1).start().step(r=1.0, y=0.25)
+    1.5
     """
 
     #: The fields that exported code lets its user change while it runs. Each is a number, or a tuple of them.

@@ -29,7 +29,7 @@ def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> 
     rows = [
         [f"{variable.name} is {name}", term.shape, ", ".join(number(value, 4) for value in term.params)]
         for variable in system.inputs
-        for name, term in variable.terms.items()
+        for name, term in variable.sets.items()
     ]
     legend = "The sets. trimf and trapmf have their corners, and gaussmf has (width, centre)."
     sets = Grid(legend, ["Set", "Shape", "Parameters"], rows, folded=True)

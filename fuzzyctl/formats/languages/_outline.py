@@ -102,7 +102,7 @@ def _is_mean_of_singletons(system: FuzzySystem, output: Variable) -> bool:
 
 def _shares_conclusions(output: Variable, rules: list[Rule], n_inputs: int) -> bool:
     concluded = (c for rule in rules for c in rule.conclusions if c.variable == output.name)
-    return max(Counter(output.terms[c.term].row(n_inputs) for c in concluded).values(), default=0) > 1
+    return max(Counter(output.consequents[c.term].row(n_inputs) for c in concluded).values(), default=0) > 1
 
 
 def _notes(system: FuzzySystem, title: str, names: dict[str, str], terms: dict[str, dict[str, str]]) -> Notes:

@@ -29,7 +29,7 @@ class Output:
 
     def as_singletons(self) -> "Output":
         """An average of constants as the centroid of singletons, which is the same and can stand beside sets."""
-        terms = self.variable.terms
+        terms = self.variable.consequents
         if self.defuzzifier == "wtsum" or any(any(term.coefficients) for term in terms.values()):
             raise FuzzyctlError(
                 f"line {self.section.line_of('defuzzifier')}: beside Mamdani outputs, only a weighted average of "

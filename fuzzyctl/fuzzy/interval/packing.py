@@ -55,7 +55,7 @@ def _rule_block(system: FuzzySystem, place: Callable[[Edge], int]) -> Iterator[f
     yield 2 * len(numbers)
     for clause in numbers:
         i, variable = inputs[clause.variable]
-        for own in edges_of(clause, variable.terms[clause.term]):
+        for own in edges_of(clause, variable.sets[clause.term]):
             yield from (i, place(own))
 
     def read(clause: Clause) -> tuple[Program, Program]:
@@ -86,13 +86,12 @@ def pack(system: FuzzySystem) -> Array:
     for output in system.outputs:
         rows: list[float] = []
         for clause, rule in (conclusions := conclusions_of(system, output)):
-            term = output.terms[clause.term]
             if output.sets:
-                lower, upper = (own.record() for own in edges_of(clause, term))
+                lower, upper = (own.record() for own in edges_of(clause, output.sets[clause.term]))
                 both = stored((*lower, *upper))
                 rows += [rule, both, both + len(lower)]
             else:
-                rows += [rule, *[stored(term.row(len(system.inputs)))] * 2]
+                rows += [rule, *[stored(output.consequents[clause.term].row(len(system.inputs)))] * 2]
         methods, knots = system.methods(output.name), knots_of(output).tolist() if output.sets else []
         operators = OPERATORS.index(methods.implication), OPERATORS.index(methods.aggregation)
         resolution = (getattr(system, "resolution", None) or 0) if knots else 0

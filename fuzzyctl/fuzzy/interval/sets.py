@@ -114,9 +114,18 @@ def type2(
 ) -> Type2Set:
     """An interval type-2 set. Its lower edge is `lower` or else `upper`, cut off below `lag` and `scale` high.
 
-    `scale` and `lag` are MATLAB's LowerScale and LowerLag: the lower edge is scale * (degree - lag) / (1 - lag)
-    where that is positive. Two lags are for the left and the right side.
+    Parameters
+    ----------
+    upper, lower : type-1 membership functions, between which lies the footprint of uncertainty
+    scale, lag : MATLAB's LowerScale and LowerLag, from 0 to 1: the lower edge is scale * (degree - lag) / (1 - lag)
+        where that is positive. Two lags are for the left and the right side.
 
+    Returns
+    -------
+    Type2Set
+
+    Examples
+    --------
     >>> from fuzzyctl.fuzzy import trimf
     >>> type2(trimf(0, 1, 2), scale=0.8, lag=0.5).lower_edge([0.5, 0.75, 1.0])
     array([0. , 0.4, 0.8])

@@ -81,7 +81,13 @@ class Type2System(FuzzySystem):
     def centroid(self, x: Named | None = None, /, **named: ArrayLike) -> Array:
         """The type-reduced set: the least and greatest value that each output could have. NaN where no rule fires.
 
-        The shape is (outputs, 2) or (n, outputs, 2).
+        Parameters
+        ----------
+        x, **named : one point or many, as for a call
+
+        Returns
+        -------
+        An array of shape (outputs, 2) or (n, outputs, 2).
         """
         points = finite_array("the input", self._points(x, named))
         rows = self._rows(points)
@@ -102,7 +108,7 @@ class Type2System(FuzzySystem):
         implication, aggregation = OPERATORS.index(methods.implication), OPERATORS.index(methods.aggregation)
         degrees = np.zeros((2, values.size))
         for clause, both in fired:
-            for end, own in enumerate(edges_of(clause, variable.terms[clause.term])):
+            for end, own in enumerate(edges_of(clause, variable.sets[clause.term])):
                 _add(own(values), both[end], implication, aggregation, degrees[end])
         return Footprint(values, *degrees)
 
@@ -141,6 +147,8 @@ class MamdaniType2(Type2System):
 class SugenoType2(Type2System):
     """A type-2 system whose rules conclude numbers or formulas, as those of `Sugeno` do, and are averaged.
 
+    Examples
+    --------
     >>> from fuzzyctl.fuzzy import Variable, trimf, type2
     >>> sets = {"low": type2(trimf(-1, 0, 1), lag=0.2), "high": type2(trimf(0, 1, 2), lag=0.2)}
     >>> rules = ["if x is low then y = 0", "if x is high then y = 7"]
