@@ -9,7 +9,8 @@ import pytest
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID, MultiPID
-from fuzzyctl.formula import Memory, Routine, call_rows, jacobian, symbols
+from fuzzyctl.formula import Memory, jacobian, symbols
+from fuzzyctl.formula.routine import Routine, call_rows
 from fuzzyctl.loop import Filtered, LinearPlant, lowpass, notch, tracing
 from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, StateMemory, close_loop
 from fuzzyctl.loop.discretise import discretised

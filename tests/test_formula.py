@@ -6,21 +6,9 @@ import re
 import numpy as np
 import pytest
 
-from fuzzyctl.formula import (
-    LANES,
-    Memory,
-    Program,
-    Recurrence,
-    Routine,
-    apply,
-    call_rows,
-    clip,
-    in_lanes,
-    jacobian,
-    least,
-    symbols,
-    where,
-)
+from fuzzyctl.formula import Memory, Program, apply, clip, jacobian, least, symbols, where
+from fuzzyctl.formula.recurrence import LANES, Recurrence, in_lanes
+from fuzzyctl.formula.routine import Routine, call_rows
 
 # Each operation on formulas, and on arrays.
 OPERATIONS = [

@@ -13,7 +13,7 @@ import numpy as np
 import fuzzyctl
 from fuzzyctl._cache import SOURCE
 from fuzzyctl._jit import is_compiled
-from fuzzyctl.formula import names_in
+from fuzzyctl.formula.tracing import names_in
 
 # Their code is known by its name. Anyone else's, installed or not, is read.
 _LIBRARIES = frozenset({*sys.stdlib_module_names, "control", "fuzzyctl", "numba", "numpy", "pandas", "scipy"})

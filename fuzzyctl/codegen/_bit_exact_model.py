@@ -11,7 +11,9 @@ from fuzzyctl._jit import Array, compiled
 from fuzzyctl.codegen._fixed_point import FixedStep
 from fuzzyctl.codegen._range_analysis import NARROW, assemble, execute
 from fuzzyctl.codegen.step import Step
-from fuzzyctl.formula import CONDITIONS, Number, Value, again, apply
+from fuzzyctl.formula import Number, Value, apply
+from fuzzyctl.formula.program import again
+from fuzzyctl.formula.value import CONDITIONS
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Law, limit_rows
 from fuzzyctl.loop.channels import Channels

@@ -14,7 +14,8 @@ from fuzzyctl import __version__
 from fuzzyctl.codegen._range_analysis import Integer
 from fuzzyctl.codegen.printer import Dialect, Expression, Precedence
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import CONDITIONS, Value
+from fuzzyctl.formula import Value
+from fuzzyctl.formula.value import CONDITIONS
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _LARGEST_WHOLE = 1000  # A number up to this is written without a point.

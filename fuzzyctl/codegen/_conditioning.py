@@ -9,7 +9,8 @@ from scipy.linalg import matrix_balance, schur
 
 from fuzzyctl.codegen.printer import Names
 from fuzzyctl.codegen.step import Step
-from fuzzyctl.formula import Value, again, apply, as_value, in_order, named, symbols, where
+from fuzzyctl.formula import Value, apply, as_value, named, symbols, where
+from fuzzyctl.formula.program import again, in_order
 from fuzzyctl.loop import Filtered, Law, LTIController
 
 SLOW_POLE = 1 / 16  # A factor this near to 1 is written as 1 plus the rest, which rounding then harms far less.

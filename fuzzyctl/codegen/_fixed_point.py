@@ -21,7 +21,9 @@ from fuzzyctl.codegen._q_format import (
 from fuzzyctl.codegen._range_analysis import NARROW, Integer
 from fuzzyctl.codegen.step import Step
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Routine, Value, again, as_value, call_rows, clip, most, symbols, where
+from fuzzyctl.formula import Value, as_value, clip, most, symbols, where
+from fuzzyctl.formula.program import again
+from fuzzyctl.formula.routine import Routine, call_rows
 from fuzzyctl.loop import limit_rows
 from fuzzyctl.loop.law import Written
 from fuzzyctl.loop.status import LONG_FAILURE

@@ -12,7 +12,8 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.codegen.printer import identifier
-from fuzzyctl.formula import Number, Value, apply, clip, named, pick, total
+from fuzzyctl.formula import Number, Value, apply, clip, named, total
+from fuzzyctl.formula.value import pick
 from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Sugeno, Variable
 from fuzzyctl.fuzzy.symbolic import locate
 from fuzzyctl.loop.parts import Adjustment

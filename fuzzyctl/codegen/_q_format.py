@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from fuzzyctl.codegen._conditioning import SLOW_POLE
 from fuzzyctl.codegen._range_analysis import NARROW, SCALED_SHIFT, Integer, Integers
-from fuzzyctl.formula import Value, apply, in_order
+from fuzzyctl.formula import Value, apply
+from fuzzyctl.formula.program import in_order
 
 GAIN_BITS = 30
 WIDE_BITS = 61

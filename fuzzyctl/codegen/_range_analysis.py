@@ -13,7 +13,9 @@ from itertools import product
 import numpy as np
 
 from fuzzyctl._jit import Array, compiled
-from fuzzyctl.formula import CONDITIONS, Value, in_order
+from fuzzyctl.formula import Value
+from fuzzyctl.formula.program import in_order
+from fuzzyctl.formula.value import CONDITIONS
 
 NARROW = 2**31 - 1  # the largest size of an int32_t that has a negative
 SCALED_SHIFT = 31

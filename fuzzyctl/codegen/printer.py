@@ -8,7 +8,9 @@ from copy import copy
 from enum import IntEnum
 from typing import NamedTuple
 
-from fuzzyctl.formula import CONDITIONS, Value, as_value, in_order, translated
+from fuzzyctl.formula import Value, as_value
+from fuzzyctl.formula.program import in_order, translated
+from fuzzyctl.formula.value import CONDITIONS
 
 
 class Precedence(IntEnum):

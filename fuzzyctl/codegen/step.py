@@ -10,7 +10,8 @@ from typing import Self
 from fuzzyctl.codegen._gain_schedule import GainSchedule, NoScheduleError
 from fuzzyctl.codegen.printer import Names, identifier, is_finite
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Number, Value, again, as_value, named, symbols, where
+from fuzzyctl.formula import Number, Value, as_value, named, symbols, where
+from fuzzyctl.formula.program import again
 from fuzzyctl.fuzzy import symbolic
 from fuzzyctl.loop import Controller, Law, limit_rows
 from fuzzyctl.loop.law import Written

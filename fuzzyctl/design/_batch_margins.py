@@ -10,7 +10,8 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._margin_kernels import Grid, mimo_margins, siso_margins
-from fuzzyctl.formula import Routine, call_rows, symbols
+from fuzzyctl.formula import symbols
+from fuzzyctl.formula.routine import Routine, call_rows
 from fuzzyctl.loop.controller_linearisation import (
     Origin,
     kernel_systems,

@@ -8,7 +8,8 @@ import numpy as np
 
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.design._family import Candidates, Family
-from fuzzyctl.formula import Memory, Number, Recurrence, in_lanes, most, symbols, where
+from fuzzyctl.formula import Memory, Number, most, symbols, where
+from fuzzyctl.formula.recurrence import Recurrence, in_lanes
 from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, PlantModel, close_loop
 from fuzzyctl.loop.contracts import split_delay

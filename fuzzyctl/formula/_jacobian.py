@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from fuzzyctl.formula._program import in_order
-from fuzzyctl.formula._value import CONDITIONS, Number, Value, apply, as_value, is_zero, total, where
+from fuzzyctl.formula.program import in_order
+from fuzzyctl.formula.value import CONDITIONS, Number, Value, apply, as_value, is_zero, total, where
 
 
 def _partials(value: Value) -> tuple[Number, ...]:

@@ -11,8 +11,8 @@ from functools import cache
 
 from llvmlite import binding, ir
 
-from fuzzyctl.formula._program import Instruction, Program
-from fuzzyctl.formula._value import CONDITIONS, LIBRARY
+from fuzzyctl.formula.program import Instruction, Program
+from fuzzyctl.formula.value import CONDITIONS, LIBRARY
 
 N_ARRAYS = 4  # Every routine takes this many pointers to floats, as a kernel does.
 DOUBLE, INTEGER = ir.DoubleType(), ir.IntType(64)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 
-from fuzzyctl.formula._value import Value, apply, clip
+from fuzzyctl.formula.value import Value, apply, clip
 
 _SINE = [(-1) ** i / math.factorial(2 * i + 1) for i in range(7)]
 _EXPONENTIAL = [1 / math.factorial(i) for i in range(9)]

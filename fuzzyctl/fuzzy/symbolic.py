@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl.formula import Number, Value, apply, as_value, clip, least, most, named, pick, select, total, where
+from fuzzyctl.formula import Number, Value, apply, as_value, clip, least, most, named, total, where
+from fuzzyctl.formula.value import pick, select
 from fuzzyctl.fuzzy import _membership as mf
 from fuzzyctl.fuzzy._overlaps import AREAS, BAND, FOOT, HEIGHT, MEMBERS, MOMENTS
 from fuzzyctl.fuzzy.packing import output_bands, output_partition

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array, Indices, contiguous
-from fuzzyctl.formula import Memory, Number, Program, Routine, Value, call_rows, jacobian, symbols
+from fuzzyctl.formula import Memory, Number, Program, Value, jacobian, symbols
+from fuzzyctl.formula.routine import Routine, call_rows
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop.contracts import UNLIMITED
 from fuzzyctl.loop.tick import MAX_TURNS, Range, Tick

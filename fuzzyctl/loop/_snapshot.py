@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import names_in
+from fuzzyctl.formula.tracing import names_in
 from fuzzyctl.fuzzy import FuzzySystem
 
 _OPAQUE = frozenset({*sys.stdlib_module_names, "matplotlib", "numba", "numpy", "pandas", "scipy", "sklearn"})

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from fuzzyctl.formula import Number, Value, again, apply, as_value, in_order, named, total, translated, where
+from fuzzyctl.formula import Number, Value, apply, as_value, named, total, where
+from fuzzyctl.formula.program import again, in_order, translated
 from fuzzyctl.loop._drift import Accumulator, Drift
 from fuzzyctl.loop.contracts import Controller
 from fuzzyctl.loop.status import LONG_FAILURE

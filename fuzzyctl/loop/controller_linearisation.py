@@ -17,7 +17,8 @@ from numba.extending import register_jitable
 
 from fuzzyctl._jit import Array, compiled, contiguous, is_compiled
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Memory, Number, Program, Value, as_value, jacobian, substituted, symbols, total
+from fuzzyctl.formula import Memory, Number, Program, Value, as_value, jacobian, symbols, total
+from fuzzyctl.formula.program import substituted
 from fuzzyctl.fuzzy import FuzzySystem, Sugeno
 from fuzzyctl.fuzzy.symbolic import NoFormulaError, outputs
 from fuzzyctl.loop import Controller, Law

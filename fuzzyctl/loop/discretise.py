@@ -12,7 +12,8 @@ import numpy as np
 
 from fuzzyctl._checks import choice
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import Number, Program, Routine, Value, call_rows, symbols
+from fuzzyctl.formula import Number, Program, Value, symbols
+from fuzzyctl.formula.routine import Routine, call_rows
 from fuzzyctl.loop._solver import Rate, explicit_step, implicit_step
 from fuzzyctl.loop.closed_loop import PlantModel
 from fuzzyctl.loop.contracts import Plant, split_delay

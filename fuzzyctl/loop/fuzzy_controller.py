@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import assign, choice, finite, finite_array, non_negative
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Number, Value, clip, is_zero, least, most, named, total, where
+from fuzzyctl.formula import Number, Value, clip, least, most, named, total, where
+from fuzzyctl.formula.value import is_zero
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop.law import Adjustment, Constants, Inner, Law, as_inner, unchecked
 from fuzzyctl.loop.tick import Tick

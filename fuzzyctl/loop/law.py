@@ -11,19 +11,9 @@ import numpy as np
 from numba.extending import register_jitable
 
 from fuzzyctl._jit import Array, compiled, inner, is_compiled, pasted
-from fuzzyctl.formula import (
-    Memory,
-    Number,
-    Program,
-    Routine,
-    Value,
-    apply,
-    as_value,
-    call,
-    symbols,
-    translated,
-    where,
-)
+from fuzzyctl.formula import Memory, Number, Program, Value, apply, as_value, symbols, where
+from fuzzyctl.formula.program import translated
+from fuzzyctl.formula.routine import Routine, call
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.fuzzy.inference import Inference, infer, infer_closed_form, midpoint
 from fuzzyctl.fuzzy.symbolic import NoFormulaError, outputs

@@ -9,20 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import (
-    Memory,
-    Number,
-    Recurrence,
-    Value,
-    apply,
-    as_value,
-    clip,
-    least,
-    most,
-    symbols,
-    total,
-    where,
-)
+from fuzzyctl.formula import Memory, Number, Value, apply, as_value, clip, least, most, symbols, total, where
+from fuzzyctl.formula.recurrence import Recurrence
 
 RECOVERED = 0.05  #: of its peak error: the band after an upset, unless the task's tolerance is wider
 _NEAR_EDGE = 0.87  # bands, from which an error counts in part in `soft_settling`

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import Memory, Number, Value, apply, as_value, clip, is_zero, least, most, named, where
+from fuzzyctl.formula import Memory, Number, Value, apply, as_value, clip, least, most, named, where
+from fuzzyctl.formula.value import is_zero
 from fuzzyctl.loop.contracts import UNLIMITED, Controller, limit_rows
 
 Consult = Callable[[Sequence[Value]], Sequence[Value]]

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import ExactRecorder, Program, RecordingError, Value, record, symbols
+from fuzzyctl.formula import Program, Value, symbols
+from fuzzyctl.formula.tracing import ExactRecorder, RecordingError, record
 from fuzzyctl.loop.contracts import Plant
 from fuzzyctl.loop.kernels import last_to_define, output_of
 from fuzzyctl.loop.traced_plant import asked, close, evaluated

@@ -9,7 +9,8 @@ from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, compiled, contiguous, index, inner
-from fuzzyctl.formula import Number, Program, Routine, Value, call, call_rows, symbols
+from fuzzyctl.formula import Number, Program, Value, symbols
+from fuzzyctl.formula.routine import Routine, call, call_rows
 from fuzzyctl.loop._nonlinear import ODEPlant
 from fuzzyctl.loop._purity import purely
 from fuzzyctl.loop._solver import explicit_step, implicit_step, integrator, stiffness

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, is_compiled
-from fuzzyctl.formula import Program, Recorder, Value, record
+from fuzzyctl.formula import Program, Value
+from fuzzyctl.formula.tracing import Recorder, record
 from fuzzyctl.loop._nonlinear import ODEPlant
 from fuzzyctl.loop._purity import check_pure
 from fuzzyctl.loop._snapshot import Snapshot

@@ -9,7 +9,8 @@ import numpy as np
 
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis.proof._forms import N_PARAMETERS
-from fuzzyctl.formula import Memory, Program, RecordingError, Value, apply, as_value, most, symbols, where
+from fuzzyctl.formula import Memory, Program, Value, apply, as_value, most, symbols, where
+from fuzzyctl.formula.tracing import RecordingError
 from fuzzyctl.fuzzy.symbolic import NoFormulaError
 from fuzzyctl.identify import NARXModel
 from fuzzyctl.loop import Controller, Plant

@@ -9,9 +9,9 @@ from llvmlite import ir
 
 from fuzzyctl._jit import Array, compiled, contiguous
 from fuzzyctl.formula._llvm import DOUBLE, INTEGER, Emitter
-from fuzzyctl.formula._machine import call
-from fuzzyctl.formula._program import Program, in_order
-from fuzzyctl.formula._value import Number, Value, as_value, most, symbols, where
+from fuzzyctl.formula.program import Program, in_order
+from fuzzyctl.formula.routine import call
+from fuzzyctl.formula.value import Number, Value, as_value, most, symbols, where
 
 LANES = 16  # More than one register holds, so that the processor has other work while it waits for a result.
 _SHARED, _CASES, _STREAMS, _SCRATCH = range(4)  # the arrays of the routine

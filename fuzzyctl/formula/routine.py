@@ -12,8 +12,8 @@ from numba.extending import intrinsic
 
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.formula._llvm import INTEGER, SIGNATURE, Emitter
-from fuzzyctl.formula._program import Program
-from fuzzyctl.formula._value import Number, Value
+from fuzzyctl.formula.program import Program
+from fuzzyctl.formula.value import Number, Value
 
 Slot = tuple[int, int]  # which array, and where in it
 

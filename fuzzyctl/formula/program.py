@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self, TypeVar
 
 from fuzzyctl.formula._series import SERIES
-from fuzzyctl.formula._value import LIBRARY, Number, Value, apply, as_value, named, pick
+from fuzzyctl.formula.value import LIBRARY, Number, Value, apply, as_value, named, pick
 
 T = TypeVar("T")
 

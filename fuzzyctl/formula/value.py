@@ -174,7 +174,22 @@ def apply(operation: str, *numbers: Number) -> Value:
 
 
 def where(condition: Number, then: Number, otherwise: Number) -> Value:
-    """`then` if the condition is not 0, and else `otherwise`. Both are computed."""
+    """`then` if the condition is not 0, and else `otherwise`. Both are computed.
+
+    Parameters
+    ----------
+    condition : such as `x > 0`, or comparisons joined by `&` and `|`
+    then, otherwise : numbers or formulas
+
+    Returns
+    -------
+    Value
+
+    Examples
+    --------
+    >>> where(as_value(2) > 1, 10, 20).number
+    10.0
+    """
     test, a, b = map(as_value, (condition, then, otherwise))
     if test.operation == "number":
         return a if test.number else b
@@ -184,17 +199,59 @@ def where(condition: Number, then: Number, otherwise: Number) -> Value:
 
 
 def least(first: Number, *others: Number) -> Value:
-    """The smallest. As with Python's `min`, a NaN counts only if it comes first."""
+    """The smallest. As with Python's `min`, a NaN counts only if it comes first.
+
+    Parameters
+    ----------
+    first, *others : numbers or formulas
+
+    Returns
+    -------
+    Value
+
+    Examples
+    --------
+    >>> least(3, 1, 2).number
+    1.0
+    """
     return reduce(lambda a, b: apply("least", a, b), others, as_value(first))
 
 
 def most(first: Number, *others: Number) -> Value:
-    """The largest. As with Python's `max`, a NaN counts only if it comes first."""
+    """The largest. As with Python's `max`, a NaN counts only if it comes first.
+
+    Parameters
+    ----------
+    first, *others : numbers or formulas
+
+    Returns
+    -------
+    Value
+
+    Examples
+    --------
+    >>> most(3, 1, 2).number
+    3.0
+    """
     return reduce(lambda a, b: apply("most", a, b), others, as_value(first))
 
 
 def clip(value: Number, low: Number, high: Number) -> Value:
-    """A value held between two others."""
+    """Saturation: a value held between two others.
+
+    Parameters
+    ----------
+    value, low, high : numbers or formulas
+
+    Returns
+    -------
+    Value
+
+    Examples
+    --------
+    >>> clip(5, -1, 1).number
+    1.0
+    """
     return least(most(value, low), high)
 
 
