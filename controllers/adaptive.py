@@ -20,16 +20,20 @@ _COUNT, _MOVE, _UNMOVED, _EXPECTED, _MISS, _USUAL_MISS, _SEEN_GAIN, _MISSED, _FO
 _PROBING = 12  # samples
 _SMALL_MOVE = 0.02  # of the actuator's range: a smaller move says little about the gain
 _VENTURE = 0.02  # of the actuator's range: how far a command may go beyond all earlier ones
-_GAIN_FADING, _MISS_FADING = 0.95, 0.8  # in each sample
+_GAIN_FADING = 0.95  # in each sample
+_MISS_FADING = 0.8
 _USUAL_OVER = 50.0  # samples
 # A miss is a surprise beyond this many usual ones, plus this share of the output's last change.
-_SURPRISE, _SHARE_OF_TREND = 4.0, 0.3
+_SURPRISE = 4.0
+_SHARE_OF_TREND = 0.3
 
 
 @compiled
 def _review(x: Array, y: float, trend: float, small: float) -> bool:
     """Compare the output with what was expected of the last move. Returns whether the model has lately surprised."""
-    miss, move, usual = abs(y - x[_EXPECTED]), x[_MOVE], x[_USUAL_MISS]
+    miss = abs(y - x[_EXPECTED])
+    move = x[_MOVE]
+    usual = x[_USUAL_MISS]
     x[_SEEN_GAIN] = max(_GAIN_FADING * x[_SEEN_GAIN], (y - x[_UNMOVED]) * move / (move**2 + small**2))
     x[_MISS] = max(_MISS_FADING * x[_MISS], miss)
     x[_USUAL_MISS] += (miss - usual) / _USUAL_OVER
@@ -39,7 +43,8 @@ def _review(x: Array, y: float, trend: float, small: float) -> bool:
 @compiled
 def _command(p: Array, memory: Array, last: float, wanted: float, gain: float, caution: float, dither: float) -> float:
     """The command that changes the output by `wanted`, within the stride, the limits and the ground already covered."""
-    width, (least, greatest) = p[_HIGH] - p[_LOW], range_of(memory, 0)
+    width = p[_HIGH] - p[_LOW]
+    (least, greatest) = range_of(memory, 0)
     move = p[_SIGN] * wanted * gain / (gain**2 + caution**2)
     command = last + min(max(move, -p[_STRIDE] * width), p[_STRIDE] * width) + dither
     return min(max(command, least - _VENTURE * width, p[_LOW]), greatest + _VENTURE * width, p[_HIGH])
@@ -127,10 +132,18 @@ class Adaptive(Controller):
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
-        order, low, high, learner = int(p[_ORDER]), p[_LOW], p[_HIGH], p[_SETTINGS:]
-        n, r, y = 2 * order, ry[0], min(max(ry[1], -1e100), 1e100)
-        past, rest = x[_REGRESSORS : _REGRESSORS + n], x[_REGRESSORS + n :]  # commands, then outputs; newest first
-        memory, model, work = rest[: int(p[_MEMORY])], rest[int(p[_MEMORY]) :], rest[int(p[_MEMORY]) + n + 1 :]
+        order = int(p[_ORDER])
+        low = p[_LOW]
+        high = p[_HIGH]
+        learner = p[_SETTINGS:]
+        n = 2 * order
+        r = ry[0]
+        y = min(max(ry[1], -1e100), 1e100)
+        past = x[_REGRESSORS : _REGRESSORS + n]  # commands, then outputs; newest first
+        rest = x[_REGRESSORS + n :]
+        memory = rest[: int(p[_MEMORY])]
+        model = rest[int(p[_MEMORY]) :]
+        work = rest[int(p[_MEMORY]) + n + 1 :]
         if x[_MISSED] >= LONG_FAILURE:  # What it remembers did not lead to this output, and must not be learnt.
             for j in range(order):
                 past[j] = x[_FORCED]
@@ -141,7 +154,8 @@ class Adaptive(Controller):
             model[0] = y
             learn(learner, memory, past, model[:1], work)
         x[_MISSED] = 0.0
-        last, trend = past[0], y - past[order]
+        last = past[0]
+        trend = y - past[order]
         for j in range(order - 1, 0, -1):
             past[j], past[order + j] = past[j - 1], past[order + j - 1]
         past[order] = y
@@ -150,12 +164,16 @@ class Adaptive(Controller):
         overall = spread_of(memory, n) / spread_of(memory, 0)
         if x[_COUNT] < _PROBING + n or not 0.0 < overall < math.inf:
             past[0] = min(max(0.0, low + 0.1 * (high - low)), high - 0.1 * (high - low)) + 0.1 * probe
-            x[_MOVE], x[_EXPECTED] = 0.0, y
+            x[_MOVE] = 0.0
+            x[_EXPECTED] = y
         else:
-            small, caution, dither = _SMALL_MOVE * (high - low), p[_CAUTION] * overall, p[_DITHER] * probe
+            small = _SMALL_MOVE * (high - low)
+            caution = p[_CAUTION] * overall
+            dither = p[_DITHER] * probe
             is_doubtful = _review(x, y, trend, small)
             local_model(learner, memory, past, work, model)
-            gain, unmoved = max(p[_SIGN] * model[0], caution, x[_SEEN_GAIN]), model[n]
+            gain = max(p[_SIGN] * model[0], caution, x[_SEEN_GAIN])
+            unmoved = model[n]
             drift = unmoved - y
             if is_doubtful:
                 drift = min(max(drift, min(trend, 0.0)), max(trend, 0.0))
@@ -166,7 +184,9 @@ class Adaptive(Controller):
                 gain = max(gain, p[_SIGN] * (model[n] - unmoved) / (past[0] - last))
                 past[0] = _command(p, memory, last, wanted, gain, caution, dither)
             local_model(learner, memory, past, work, model)
-            x[_MOVE], x[_UNMOVED], x[_EXPECTED] = p[_SIGN] * (past[0] - last), unmoved, model[n]
+            x[_MOVE] = p[_SIGN] * (past[0] - last)
+            x[_UNMOVED] = unmoved
+            x[_EXPECTED] = model[n]
         u[0] = past[0]  # If it is not finite, the safe command is sent in its place.
         past[0] = min(max(past[0] if math.isfinite(past[0]) else 0.0, low), high)
         if math.isfinite(u[0]):

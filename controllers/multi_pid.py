@@ -71,12 +71,17 @@ class MultiPID(MultiLaw):
         return found
 
     def equations(self, tick: Tick) -> list[Value]:
-        k, targets, loops, commands = vars(tick.k), self.targets(tick), enumerate(self.loops), []
+        k = vars(tick.k)
+        targets = self.targets(tick)
+        loops = enumerate(self.loops)
+        commands = []
         for j, chain in enumerate(self.chains):
-            places, (low, high) = [self.output_names.index(name) for name in chain], tick.limits_of(j)
+            places = [self.output_names.index(name) for name in chain]
+            (low, high) = tick.limits_of(j)
             wanted = as_value(targets[places[0]] - k[f"ORIGIN{places[0]}"] if places else 0.0)
             for depth, (place, (n, pid)) in enumerate(zip(places, loops, strict=False), 1):
-                is_last, span = depth == len(places), k[f"SPAN{n}"]
+                is_last = depth == len(places)
+                span = k[f"SPAN{n}"]
                 limits = (low - k[f"BIAS{j}"], high - k[f"BIAS{j}"]) if is_last else (-span, span)
                 part = tick.part(f"loop{n}", [wanted], [tick.y[place] - k[f"ORIGIN{place}"]], limits)
                 if depth == 1:
@@ -100,10 +105,13 @@ class _Loops:
 
     def __init__(self, scales: Scales) -> None:
         assert scales.coupling is not None
-        self.scales, self.coupling, self.chains = scales, scales.coupling, chains(scales.coupling)
+        self.scales = scales
+        self.coupling = scales.coupling
+        self.chains = chains(scales.coupling)
         self.is_outer = [depth == 0 for chain in self.chains for depth in range(len(chain))]
         self.is_last = [depth == len(chain) - 1 for chain in self.chains for depth in range(len(chain))]
-        n, n_outer = len(self.is_outer), sum(self.is_outer)
+        n = len(self.is_outer)
+        n_outer = sum(self.is_outer)
         declared: dict[str, Parameter] = {
             "kp": Signed(_SMALLEST_GAIN, size=n),
             "td": Log(size=n),
@@ -143,7 +151,9 @@ class _Loops:
 
     def _start(self, law: Gains) -> dict[str, ArrayLike]:
         """The loops that have the law's own gains along each chain, and none of its others."""
-        dt, tracked, step = self.scales.dt, self.coupling.channels.tracked, self.scales.steps[1]
+        dt = self.scales.dt
+        tracked = self.coupling.channels.tracked
+        step = self.scales.steps[1]
         found: dict[str, list[float]] = {"kp": [], "td": [], "ti": [], "spans": []}
         for j, chain in enumerate(self.chains):
             gains = np.where(law.kp[j, chain] == 0, _SMALLEST_GAIN, law.kp[j, chain])

@@ -82,7 +82,8 @@ def _peak_constants(spacing: Array) -> dict[str, Array]:
 
 def _regimes(k: SimpleNamespace) -> list[list[list[Number]]]:
     """The table's slopes along its axes at rest, and from there to the first peaks."""
-    at_rest, to_first_peak = (k.U_PEAK2**2 - k.U_PEAK1**2) / (2 * k.U_PEAK1), (k.U_PEAK1 + k.U_PEAK2) / 3
+    at_rest = (k.U_PEAK2**2 - k.U_PEAK1**2) / (2 * k.U_PEAK1)
+    to_first_peak = (k.U_PEAK1 + k.U_PEAK2) / 3
     return [[[rise / k.E_PEAK1, rise / k.DE_PEAK1]] for rise in (at_rest, to_first_peak)]
 
 
@@ -199,7 +200,9 @@ class PDFLC(Law):
 
         def fields(p: SimpleNamespace) -> dict[str, object]:
             # The gain and td are those near rest, whatever the spacing, which so shapes only the larger signals.
-            gain, lead, spacing = scales.sign * p.gain, p.td / scales.dt, np.exp(p.log_spacing)
+            gain = scales.sign * p.gain
+            lead = p.td / scales.dt
+            spacing = np.exp(p.log_spacing)
             ((on_e, on_de),) = np.max(np.array(_regimes(SimpleNamespace(**_peak_constants(spacing)))), axis=0)
             scale = p.gain * _reach(spacing) / p.ku
             found = {"ke": scale / on_e, "kde": scale * lead / on_de, "ku": scales.sign * p.ku, "spacing": spacing}

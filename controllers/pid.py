@@ -63,8 +63,11 @@ class PID(Law):
         return {**super().constants(), **gains, "BIAS": self.bias, "ORIGIN": self.origin}
 
     def equations(self, tick: Tick) -> list[Value]:
-        k, (r,), (y,) = tick.k, tick.r, tick.y
-        e, base = named("e", r - y), named("base", k.BIAS - k.WITHHELD * (r - k.ORIGIN))
+        k = tick.k
+        (r,) = tick.r
+        (y,) = tick.y
+        e = named("e", r - y)
+        base = named("base", k.BIAS - k.WITHHELD * (r - k.ORIGIN))
         rest = named("rest", base + k.KP * e + k.KD * difference(tick) + feedforward(tick))
         return [rest + integral(tick, k.KI_DT * e + k.WITHHELD * tick.turned[0], rest)]
 

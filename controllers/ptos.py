@@ -35,7 +35,8 @@ class PTOS(Law):
         return {**super().constants(), "K1": self.k1, "K2": self.k2, "C": self.c, "ZONE": self.zone}
 
     def equations(self, tick: Tick) -> list[Value]:
-        k, y = tick.k, tick.keep("y", tick.y[0])
+        k = tick.k
+        y = tick.keep("y", tick.y[0])
         e = named("e", tick.r[0] - y)
         speed = named("speed", y - tick.recall("y", start=y) + k.C * tick.recall("u"))
         braking = named("braking", apply("copysign", 2 * apply("sqrt", k.ZONE * abs(e)) - k.ZONE, e))

@@ -59,7 +59,8 @@ class ScheduledPID(Law):
         return np.array([self.bias])
 
     def constants(self) -> Constants:
-        lag, factors = self.tf + self.dt, {"points": 1.0, "kp": 1.0, "ki": self.dt, "kd": 1 / self.dt}
+        lag = self.tf + self.dt
+        factors = {"points": 1.0, "kp": 1.0, "ki": self.dt, "kd": 1 / self.dt}
         tables = {
             f"{name.upper()}{i}": factor * value
             for name, factor in factors.items()
@@ -69,7 +70,9 @@ class ScheduledPID(Law):
         return {**super().constants(), **tables, **others, "B": self.b, "C": self.c, "BIAS": self.bias}
 
     def equations(self, tick: Tick) -> list[Value]:
-        k, (r,), (y,) = tick.k, tick.r, tick.y
+        k = tick.k
+        (r,) = tick.r
+        (y,) = tick.y
 
         def table(name: str) -> list[Value]:
             return [getattr(k, f"{name.upper()}{i}") for i in range(len(self.points))]
@@ -82,7 +85,9 @@ class ScheduledPID(Law):
             rises = (ramp * (high - low) for ramp, (low, high) in zip(ramps, pairwise(table(name)), strict=True))
             return named(name, table(name)[0] + total(rises))
 
-        (kp, ki, kd), e, dr = map(interpolated, _TABLES), named("e", r - y), r - tick.recall("r", start=y)
+        (kp, ki, kd) = map(interpolated, _TABLES)
+        e = named("e", r - y)
+        dr = r - tick.recall("r", start=y)
         # On a turning shaft this sum and the integral would grow against each other, so each turn merges them.
         merged = where(tick.turned[0], tick.recall("withheld"), 0.0)
         withheld = tick.keep("withheld", named("withheld", tick.recall("withheld") - merged + (1 - k.B) * kp * dr))

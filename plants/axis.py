@@ -44,13 +44,20 @@ class Axis(Plant):
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
-        h, kept, per_volt, braking = p[0], p[1], p[2], p[3]
-        position, speed = x[0], x[1]
+        h = p[0]
+        kept = p[1]
+        per_volt = p[2]
+        braking = p[3]
+        position = x[0]
+        speed = x[1]
         for _ in range(_SUBSTEPS):
             free = kept * speed + per_volt * u[0]
             following = free - min(max(free, -braking), braking)
-            position, speed = position + (speed + following) * (h / 2), following
-        x[0], x[1], y[0] = position, speed, position
+            position = position + (speed + following) * (h / 2)
+            speed = following
+        x[0] = position
+        x[1] = speed
+        y[0] = position
         return 0
 
     def output(self, x: Array) -> float:

@@ -45,8 +45,10 @@ class CartPole(ODEPlant):
 
     def derivative(self, x: Array, u: Array) -> list[float]:
         _, angle, speed, turning = x
-        moment, mass = self.pole_mass * self.length, self.cart_mass + self.pole_mass
-        inertia, coupling = self.inertia + moment * self.length, moment * math.cos(angle)
+        moment = self.pole_mass * self.length
+        mass = self.cart_mass + self.pole_mass
+        inertia = self.inertia + moment * self.length
+        coupling = moment * math.cos(angle)
         force = u[0] - self.friction * speed + moment * turning**2 * math.sin(angle)
         torque = moment * _GRAVITY * math.sin(angle)
         share = 1 / (mass * inertia - coupling**2)

@@ -44,14 +44,20 @@ class Narendra(Plant):
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
-        y1, y2, y3, u1 = x[0], x[1], x[2], x[3]
+        y1 = x[0]
+        y2 = x[1]
+        y3 = x[2]
+        u1 = x[3]
         if p[0] == 0:
             y[0] = y1 * y2 * (y1 + 2.5) / (1 + y1 * y1 + y2 * y2) + u[0]
         elif p[0] == 1:
             y[0] = y1 * (y2 + 2) * (y1 + 2.5) / (8.5 + y1 * y1 + y2 * y2) + u[0]
         else:
             y[0] = (y1 * y2 * y3 * u1 * (y3 - 1) + u[0]) / (1 + y2 * y2 + y3 * y3)
-        x[0], x[1], x[2], x[3] = y[0], y1, y2, u[0]
+        x[0] = y[0]
+        x[1] = y1
+        x[2] = y2
+        x[3] = u[0]
         return 0
 
 
@@ -140,6 +146,7 @@ class MackeyGlass(Plant):
             k3 = drive - 0.1 * (x[0] + 0.05 * k2)
             k4 = drive - 0.1 * (x[0] + 0.1 * k3)
             x[0] += 0.1 / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
-            history[at], x[1] = x[0], at + 1
+            history[at] = x[0]
+            x[1] = at + 1
         y[0] = x[0]
         return 0

@@ -1,7 +1,6 @@
 """The voice-coil motor of the IEEJ hard-disk benchmark, version 2 (M. Hirata and T. Hara, 2007)."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -38,10 +37,10 @@ class HDDResonant(LinearPlant):
     delay: float = 10e-6
     input_limits: Limits = (-0.1, 0.1)
 
-    A: Any = field(default=(), init=False, repr=False)
-    B: Any = field(default=(), init=False, repr=False)
-    C: Any = field(default=(), init=False, repr=False)
-    D: Any = field(default=((0.0,),), init=False, repr=False)
+    A: tuple[tuple[float, ...], ...] = field(default=(), init=False, repr=False)
+    B: tuple[tuple[float, ...], ...] = field(default=(), init=False, repr=False)
+    C: tuple[tuple[float, ...], ...] = field(default=(), init=False, repr=False)
+    D: tuple[tuple[float, ...], ...] = field(default=((0.0,),), init=False, repr=False)
     continuous: bool = field(default=True, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -52,10 +51,13 @@ class HDDResonant(LinearPlant):
         zeta = zeta * np.repeat([1, 1 + self.damping * (1.0 if self.damping > 0 else 0.5)], 3)
         residue = residue * (1 + self.residue * change / 100)
         # Each mode's states are its position, and its speed over its frequency, so that all are in tracks.
-        a, b = np.zeros((14, 14)), np.zeros((14, 1))
-        a[0, 1], b[1] = 26400, _GAIN / 26400
+        a = np.zeros((14, 14))
+        b = np.zeros((14, 1))
+        a[0, 1] = 26400
+        b[1] = _GAIN / 26400
         for i, k in enumerate(range(2, 14, 2)):
-            a[k : k + 2, k : k + 2], b[k + 1] = [[0, w[i]], [-w[i], -2 * zeta[i] * w[i]]], _GAIN * residue[i] / w[i]
+            a[k : k + 2, k : k + 2] = [[0, w[i]], [-w[i], -2 * zeta[i] * w[i]]]
+            b[k + 1] = _GAIN * residue[i] / w[i]
         for name, value in (("A", a), ("B", b), ("C", [[1.0, 0.0] * 7])):
             object.__setattr__(self, name, value)
         super().__post_init__()

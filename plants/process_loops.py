@@ -7,8 +7,12 @@ import numpy as np
 
 from fuzzyctl.loop import Array, Limits, ODEPlant, Plant, compiled, positive
 
-_WATER, _CARBONIC, _BICARBONATE = 1e-14, 10**-6.35, 10**-10.25  # dissociation constants
-_BISECTIONS, _NEWTON_STEPS = 7, 3
+# Dissociation constants.
+_WATER = 1e-14
+_CARBONIC = 10**-6.35
+_BICARBONATE = 10**-10.25
+_BISECTIONS = 7
+_NEWTON_STEPS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +50,8 @@ class ConicalTank(ODEPlant):
 def _charge(hydrogen: float, acid: float, buffer: float) -> tuple[float, float]:
     """The balance of charge, which is 0 at the true concentration of hydrogen ions and falls with it; and its slope."""
     share = 1 / (hydrogen * hydrogen + _CARBONIC * hydrogen + _CARBONIC * _BICARBONATE)
-    ions, hydroxide = _CARBONIC * (hydrogen + 2 * _BICARBONATE) * share, _WATER / hydrogen
+    ions = _CARBONIC * (hydrogen + 2 * _BICARBONATE) * share
+    hydroxide = _WATER / hydrogen
     slope = buffer * (_CARBONIC - ions * (2 * hydrogen + _CARBONIC)) * share - hydroxide / hydrogen - 1
     return acid + hydroxide - hydrogen + buffer * ions, slope
 
@@ -54,7 +59,8 @@ def _charge(hydrogen: float, acid: float, buffer: float) -> tuple[float, float]:
 @compiled
 def _ph(acid: float, buffer: float) -> float:
     """By a fixed number of steps and no branch, which design can record: bisection of the logarithm, then Newton's."""
-    hydrogen, factor = 1e-7, 10**2.5
+    hydrogen = 1e-7
+    factor = 10**2.5
     for _ in range(_BISECTIONS):
         hydrogen *= 0.5 * (factor + 1 / factor) + math.copysign(
             0.5 * (factor - 1 / factor), _charge(hydrogen, acid, buffer)[0]

@@ -52,7 +52,8 @@ class QuadrupleTank(ODEPlant):
         return 2
 
     def _pumped(self, u: Array) -> list[float]:
-        first, second = self.pumps[0] * u[0], self.pumps[1] * u[1]
+        first = self.pumps[0] * u[0]
+        second = self.pumps[1] * u[1]
         return [
             self.splits[0] * first,
             self.splits[1] * second,

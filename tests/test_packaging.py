@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import os
 import shutil
 import subprocess
@@ -32,9 +33,11 @@ print(fz.__file__, fz.simulate(HDDServo(), PID(0.5, dt=0.00025), 1.0, 0.001).y[1
 """
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom | ast.Import):
+def imports(path, for_types=True):
+    nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+    guards = [node for node in nodes if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"]
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom | ast.Import) and (for_types or not any(node in g.body for g in guards)):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             yield from (name.split(".")[1:] for a in node.names if (name := prefix + a.name).startswith("fuzzyctl."))
 
@@ -47,6 +50,19 @@ def test_packages_import_only_from_lower_layers():
                 peers = ROW[target] == ROW[package] and ROW[package] in (0, len(LAYERS) - 1)
                 assert peers or ROW[target] > ROW[package], f"{path} imports {target}"
                 assert not rest or not rest[0].startswith("_"), f"{path} reaches inside {target}"
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {path.relative_to(ROOT / "fuzzyctl").with_suffix("").parts: path for path in ROOT.glob("fuzzyctl/**/*.py")}
+    modules = {name[:-1] if name[-1] == "__init__" else name: path for name, path in paths.items()}
+    graph = {
+        name: {tuple(parts) if tuple(parts) in modules else tuple(parts[:-1]) for parts in imports(path, False)}
+        - {name, ()}
+        for name, path in modules.items()
+    }
+    # `Controller.start`, `to_control` and `linearize` import what runs a controller when they are called.
+    graph["loop", "contracts"] -= {("loop", "_running"), ("loop", "_control_systems")}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(modules)
 
 
 def test_plugins_use_only_public_names():

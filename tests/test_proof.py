@@ -17,7 +17,7 @@ import fuzzyctl as fz
 from fuzzyctl.analysis import stress, worst_case
 from fuzzyctl.analysis.proof import _enclose, _forms
 from fuzzyctl.analysis.proof._boxes import first_boxes
-from fuzzyctl.analysis.proof._tape import Family, tape_of
+from fuzzyctl.analysis.proof._tape import CaseFamily, tape_of
 from fuzzyctl.controllers import PID, Filtered, LinearRule, LTIController
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._repair import proved
@@ -35,7 +35,7 @@ pytestmark = [pytest.mark.filterwarnings(f"ignore::fuzzyctl.errors.{kind}Warning
 LAG = LinearPlant.from_control(control.tf(2, [5, 1]), dt=0.25, delay=0.4, input_limits=(-5, 5))
 PI = PID(1.5, 0.4, dt=0.25)
 TASK = fz.Task(steps=(0.5, 3), gain=(0.9, 1.1), load=0.1, duration=40)
-STEPS = Family(0, Kind.STEP, 0, 0)
+STEPS = CaseFamily(0, Kind.STEP, 0, 0)
 
 
 def random_plant(rng):
@@ -169,8 +169,8 @@ def test_only_a_faulty_induction_passes_a_loop_that_leaves_after_thousands_of_sa
     assert fz.simulate(creeping, law, 1.0, 20_000).metrics().diverged
     tape = tape_of(creeping, law, TASK, STEPS)
     forms = [prover.Forms.zeros(tape.numbers.size + 20, 400) for _ in range(2)]
-    room = prover.Room(*forms, np.zeros((tape.following.size, 4)), np.zeros(tape.following.size), np.zeros(1))
-    box, goals = np.array([[1.0, 1.01], [1, 1], [0, 0], [0, 0]]), prover.Goals(20, np.inf, 30, np.inf, np.inf)
+    room = prover.Workspace(*forms, np.zeros((tape.following.size, 4)), np.zeros(tape.following.size), np.zeros(1))
+    box, goals = np.array([[1.0, 1.01], [1, 1], [0, 0], [0, 0]]), prover.Targets(20, np.inf, 30, np.inf, np.inf)
     assert (prover.enclose(room, tape, box, goals, np.empty((9, 2)))[0] == prover.HOLDS) == bool(fault[0])
 
 

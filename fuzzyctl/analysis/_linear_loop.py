@@ -18,8 +18,12 @@ class LinearLoop:
     """A linearised plant under a linearised controller, which gives u from y. It has a loop for each plant input."""
 
     def __init__(self, plant: Array, delay: int, law: Array, n_inputs: int = 1) -> None:
-        self.plant, self.delay, self.law, self.n_inputs = plant, delay, law, n_inputs
-        self._n_outputs, self._broken = len(blocks(plant, n_inputs)[2]), 0
+        self.plant = plant
+        self.delay = delay
+        self.law = law
+        self.n_inputs = n_inputs
+        self._n_outputs = len(blocks(plant, n_inputs)[2])
+        self._broken = 0
 
     def broken_at(self, place: int) -> "LinearLoop":
         """The same, with `gain` taken at another input."""
@@ -31,14 +35,18 @@ class LinearLoop:
     @cached_property
     def open(self) -> Array:
         """The system of the loop gain L, for negative feedback: the dead time, the plant, and minus the controller."""
-        m, (a, b, c, _) = self.n_inputs, blocks(self.plant, self.n_inputs)
+        m = self.n_inputs
+        (a, b, c, _) = blocks(self.plant, self.n_inputs)
         on_states, on_outputs = np.split(self.law, [-self._n_outputs], axis=1)
-        d, n = m * self.delay, m * self.delay + len(a)
+        d = m * self.delay
+        n = m * self.delay + len(a)
         system = np.zeros((n + len(self.law), n + len(self.law)))
         sources = [*range(-m, 0), *range(d)]  # the inputs, and each sample of dead time
         system[range(d), sources[:-m]] = 1.0
-        system[d:n, d:n], system[d:n, sources[-m:]] = a, b
-        system[n:, n:-m], system[n:, d:n] = on_states, on_outputs @ c
+        system[d:n, d:n] = a
+        system[d:n, sources[-m:]] = b
+        system[n:, n:-m] = on_states
+        system[n:, d:n] = on_outputs @ c
         system[-m:] *= -1
         return system
 
@@ -62,7 +70,8 @@ class LinearLoop:
         return np.concatenate([response.poles for response in self._responses])
 
     def _matrices(self, angles: ArrayLike) -> Array:
-        z, (plant, law) = np.exp(1j * np.atleast_1d(angles)), self._responses
+        z = np.exp(1j * np.atleast_1d(angles))
+        (plant, law) = self._responses
         return -law.matrices(z) @ plant.matrices(z) * z[:, None, None] ** -self.delay
 
     def _sensitivities(self, angles: ArrayLike) -> Array:
@@ -110,6 +119,7 @@ class LinearLoop:
         def at(angle: float) -> float:
             return float(function(self.gain(angle)).item())
 
-        values, angles = function(self.gains), self.angles
+        values = function(self.gains)
+        angles = self.angles
         pairs = ((angles[i], angles[i + 1]) for i in np.flatnonzero(values[:-1] * values[1:] < 0)[:200])
         return [brentq(at, low, high, xtol=1e-14) for low, high in pairs if at(low) * at(high) < 0]

@@ -88,7 +88,9 @@ def _parts(thing: object) -> Iterable[object]:
 
 def fingerprint(*things: object) -> str:
     """It changes with their values, with their code, and with what that code reads from any module."""
-    digest, seen, stack = hashlib.sha256(own_code().encode()), dict[int, object](), list(things)
+    digest = hashlib.sha256(own_code().encode())
+    seen = dict[int, object]()
+    stack = list(things)
     while stack:
         thing = stack.pop()
         if isinstance(thing, _PLAIN):

@@ -84,7 +84,8 @@ def beyond_task(problem: Problem, controller: Controller) -> Beyond | None:
     return Beyond(limit, overshoot, fails) if limit > largest else Beyond(largest, math.nan, fails)
 
 
-_SIZES, _WORST_CASES = 24, 8
+_SIZES = 24
+_WORST_CASES = 8
 _RUNAWAY = 10.0  # times the step, or the task's largest
 
 
@@ -150,7 +151,8 @@ class _Ends(NamedTuple):
 
 def _ends(problem: Problem, controller: Controller, cases: Cases, bench: Bench | None = None) -> _Ends:
     runs = (bench or problem).run(controller, cases.lasting(LONG * problem.n_samples))
-    sizes, bands = np.abs(cases.step), problem.task.bands(cases.step)
+    sizes = np.abs(cases.step)
+    bands = problem.task.bands(cases.step)
     each = np.nan_to_num(runs.errors, nan=1e150)
     worst = np.abs(each[:, each.shape[1] // 2 :]).max(axis=1).argmax(axis=1)  # the output that ends farthest away
     errors = each[np.arange(len(each)), :, worst]
@@ -159,7 +161,8 @@ def _ends(problem: Problem, controller: Controller, cases: Cases, bench: Bench |
     # An output that swings or drifts very far away has run away. One that rests there only has an offset.
     ran_away = (farthest > _RUNAWAY * np.maximum(sizes, problem.scales.steps[1])) & still_moves(fourth)
     ran_away |= runs.figures([diverged], bands)["diverged"] > 0
-    before, last = np.ptp(third, axis=1) / 2, np.ptp(fourth, axis=1) / 2
+    before = np.ptp(third, axis=1) / 2
+    last = np.ptp(fourth, axis=1) / 2
     turns = (np.diff(np.sign(np.diff(fourth, axis=1)), axis=1) != 0).sum(axis=1)
     # A chaotic swing may happen to shrink, but one that is wider than the step has not died down.
     is_steady = ((last > 0.9 * before) & (last > 1e-4 * sizes)) | (last > sizes)
@@ -178,17 +181,16 @@ def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
         return int(failed.argmax()) if failed.any() else None
 
     def bracket() -> Array:
-        factors, fast = (
-            np.geomspace(1, 100, 25),
-            Bench([problem.fast(0)], track=problem.task.track, copies=False, checked=False),
-        )
+        factors = np.geomspace(1, 100, 25)
+        fast = Bench([problem.fast(0)], track=problem.task.track, copies=False, checked=False)
         if (first := first_failure(factors, fast)) is None:
             return np.array([factors[-1], np.inf])
         factors = np.linspace(factors[max(first - 1, 0)], factors[first], 17)
         first = len(factors) - 1 if (first := first_failure(factors, fast)) is None else first
         return factors[[max(first - 1, 0), first]]
 
-    trusted, ends = not problem.tracing_is_false, bracket()
+    trusted = not problem.tracing_is_false
+    ends = bracket()
     first_failure(ends[np.isfinite(ends)], problem)
     return float((bracket() if trusted and problem.tracing_is_false else ends)[-1])
 
@@ -221,7 +223,8 @@ def stress(plant: ProblemLike, controller: ControllerLike, task: Task, *, dt: fl
     (None, 25)
     """
     problem, controller = Problem.with_controller(plant, controller, task, dt)
-    task, (smallest, largest) = problem.task, problem.scales.steps
+    task = problem.task
+    (smallest, largest) = problem.scales.steps
     sizes = np.geomspace(smallest / 100, 10 * largest, _SIZES)
     steps, gains = (a.ravel() for a in np.meshgrid(np.outer(task.directions, sizes), sorted(set(task.gain))))
     outputs = np.resize(problem.channels.tracked, steps.size)

@@ -30,7 +30,8 @@ def _balance(m: Array) -> None:
             row = column = _TINY
             for j in range(n):
                 if j != i:
-                    row, column = row + _square(m[i, j]), column + _square(m[j, i])
+                    row = row + _square(m[i, j])
+                    column = column + _square(m[j, i])
             factor = math.sqrt(math.sqrt(column / row))
             for j in range(n):
                 if j != i:
@@ -41,7 +42,9 @@ def _balance(m: Array) -> None:
 @inner
 def _norm(m: Array, work: Array) -> float:
     """The largest singular value, from above: the root of the trace of a high power of M* M."""
-    n, norm, exponent = len(m), 1.0, 0.5
+    n = len(m)
+    norm = 1.0
+    exponent = 0.5
     for _ in range(_SQUARINGS):
         trace = _TINY
         for i in range(n):
@@ -54,14 +57,16 @@ def _norm(m: Array, work: Array) -> float:
         for i in range(n):
             for j in range(n):
                 m[i, j] = work[i, j] * (1 / trace)
-        norm, exponent = norm * trace**exponent, exponent / 2
+        norm = norm * trace**exponent
+        exponent = exponent / 2
     return norm
 
 
 @inner
 def structured_peak(m: Array, work: Array, known: float) -> float:
     """The larger of `known` and mu of a matrix, which is overwritten. From three loops on, it may be 1% too high."""
-    n, squares = len(m), 0.0
+    n = len(m)
+    squares = 0.0
     for i in range(n):
         for j in range(n):
             squares += _square(m[i, j])
@@ -79,7 +84,8 @@ def structured_peak(m: Array, work: Array, known: float) -> float:
 
 @compiled
 def _bounds(matrices: Array) -> Array:
-    found, work = np.empty(len(matrices)), np.empty_like(matrices[0])
+    found = np.empty(len(matrices))
+    work = np.empty_like(matrices[0])
     for i in range(len(matrices)):
         found[i] = structured_peak(matrices[i].copy(), work, 0.0)
     return found
@@ -101,7 +107,8 @@ def joint_disk(sensitivities: Array) -> float:
     """From S at many frequencies: (points, loops, loops)."""
     n = sensitivities.shape[1]
     centred = np.ascontiguousarray(sensitivities - np.eye(n) / 2, dtype=complex)
-    bounds, peak = _bounds(centred), 0.0
+    bounds = _bounds(centred)
+    peak = 0.0
     for i in np.argsort(-bounds).tolist():
         if bounds[i] <= peak:
             break

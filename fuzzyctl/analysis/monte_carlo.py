@@ -19,7 +19,7 @@ from fuzzyctl import __version__
 from fuzzyctl._checks import whole
 from fuzzyctl._display import Displayed
 from fuzzyctl.analysis.fingerprint import fingerprint, own_code
-from fuzzyctl.analysis.sweep_plan import WORST, Outcome, Plan, Spec, Tally
+from fuzzyctl.analysis.sweep_plan import WORST, CaseResult, Plan, Spec, Tally
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.loop.parallel import Progress, n_cores
@@ -51,7 +51,8 @@ class Sweep(Displayed):
         """The exact (Clopper-Pearson) 95% confidence interval of the pass rate."""
         from scipy.stats import beta
 
-        good, bad = self.passed, self.cases - self.passed
+        good = self.passed
+        bad = self.cases - self.passed
         low, high = beta.ppf([0.025, 0.975], [good, good + 1], [bad + 1, bad]).tolist()
         return low if good else 0.0, high if bad else 1.0
 
@@ -101,7 +102,9 @@ def _local(plan: Plan, controller: Controller, chunks: Sequence[int], jobs: int)
     from joblib import Parallel, delayed
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-    left, deaths, threads = dict.fromkeys(chunks), 0, jobs <= 1 or plan.is_compiled(controller)
+    left = dict.fromkeys(chunks)
+    deaths = 0
+    threads = jobs <= 1 or plan.is_compiled(controller)
     run = partial(plan.run, controller) if threads else partial(_run_packed, _packed(plan, controller))
     while left:
         pool = Parallel(jobs, prefer="threads" if threads else "processes", return_as="generator_unordered")
@@ -231,8 +234,11 @@ def sweep(
     problem, controller = Problem.with_controller(plant, controller, task, dt)
     problem.check(controller)
     plan = Plan(problem.plant, problem.task, problem.reach, spec or Spec(), uniform or {}, grid or {}, cases, seed)
-    workers, total = n_cores() if jobs is None else whole("jobs", jobs), math.ceil(plan.n_cases / plan.chunk_size)
-    counts, times, worst = np.zeros(4, dtype=np.int64), np.zeros(total), list[Outcome]()
+    workers = n_cores() if jobs is None else whole("jobs", jobs)
+    total = math.ceil(plan.n_cases / plan.chunk_size)
+    counts = np.zeros(4, dtype=np.int64)
+    times = np.zeros(total)
+    worst = list[CaseResult]()
     with _journal(Path(checkpoint) if checkpoint else None, plan, controller) as (done, record):
         finished = {tally["chunk"] for tally in done}
         left = [chunk for chunk in range(total) if chunk not in finished]
@@ -245,7 +251,7 @@ def sweep(
                 record(tally)
             counts += tally["counts"]
             times[tally["chunk"]] = tally["total_time"]
-            worst = sorted([*worst, *map(Outcome._make, tally["worst"])], key=Outcome.rank)[:WORST]
+            worst = sorted([*worst, *map(CaseResult._make, tally["worst"])], key=CaseResult.rank)[:WORST]
             if progress:
                 progress(count / total)
     n, passed, settled, diverged = counts.tolist()

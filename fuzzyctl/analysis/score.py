@@ -194,7 +194,8 @@ def _interaction(runs: Runs, cases: Cases) -> Array:
 
 
 def _figures(problem: Problem, controller: Controller, cases: Cases, timing: Timing | None) -> dict[str, Array]:
-    runs, bands = problem.run(controller, cases, timing), problem.task.bands(cases.step)
+    runs = problem.run(controller, cases, timing)
+    bands = problem.task.bands(cases.step)
     weights = problem.scales.command_weights
     of_commands = runs.at_samples().figures([weighted(chatter, weights), weighted(travel, weights)], bands)
     found = judged(runs, cases.kind, bands, [*STANDARD, peak_error, *(goal.figure for goal in problem.goals)])

@@ -153,7 +153,8 @@ def _gain_range(loop: LinearLoop) -> tuple[float, float]:
 
 def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> float:
     """The least extra dead time at which a continuous plant's loop is unstable, with the hold shifted in between."""
-    u, dt = plant.rest_input(), plant.dt
+    u = plant.rest_input()
+    dt = plant.dt
     x = np.ravel(plant.initial_state())[: plant.flow(np.ravel(plant.initial_state()), u, dt).size]
     a, b, c, _ = blocks(plant_system(plant, lambda state, push: plant.flow(state, push, dt), x, u, nudge))
 
@@ -162,7 +163,8 @@ def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> floa
         new = (plant.flow(x, u + nudge, dt - late) - plant.flow(x, u - nudge, dt - late)) / (2 * nudge)
         system = np.zeros((x.size + 1 + len(c), x.size + 2))  # The last input is one more state.
         system[: x.size] = np.column_stack([a, b[:, 0] - new, new])
-        system[x.size, -1], system[x.size + 1 :, : x.size] = 1.0, c
+        system[x.size, -1] = 1.0
+        system[x.size + 1 :, : x.size] = c
         return LinearLoop(connected(system), whole, law).stable
 
     # Aliasing can make some part of a sample worse than a whole one, even where the loop gain never reaches 1.
@@ -172,7 +174,8 @@ def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> floa
     first = next((i for i, extra in enumerate(trials) if not stable(extra)), None)
     if first is None:
         return estimate
-    low, high = trials[first - 1] if first else 0.0, trials[first]
+    low = trials[first - 1] if first else 0.0
+    high = trials[first]
     while high - low > 1e-5 * high:
         middle = (low + high) / 2
         low, high = (middle, high) if stable(middle) else (low, middle)
@@ -181,9 +184,11 @@ def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> floa
 
 def _runs_away(plant: Plant, controller: Controller, law: Linearisation, origin: Origin) -> bool:
     """Whether the loop leaves for good after a small step, as it may if the law is not linear or not at rest."""
-    resting, channels = controller.unlimited().start(handed_over(plant, controller)), controller.named_channels
+    resting = controller.unlimited().start(handed_over(plant, controller))
+    channels = controller.named_channels
     command = resting.command([origin[i] for i in channels.tracked], origin)
-    reach, gain = np.abs(rooms(plant)).max(axis=1).min(), np.abs(blocks(law.matrix, len(origin))[3]).max()
+    reach = np.abs(rooms(plant)).max(axis=1).min()
+    gain = np.abs(blocks(law.matrix, len(origin))[3]).max()
     if (law.is_linear and np.allclose(command, plant.rest_input())) or not gain:
         return False
     if not np.isfinite(reach):

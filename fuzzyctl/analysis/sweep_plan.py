@@ -53,7 +53,7 @@ class Spec:
             raise FuzzyctlError("a specification needs a settling_time above 0 and an overshoot of 0 or more.")
 
 
-class Outcome(NamedTuple):
+class CaseResult(NamedTuple):
     """How one case went."""
 
     passed: bool
@@ -72,7 +72,7 @@ class Tally(TypedDict):
     chunk: int
     counts: list[int]
     total_time: float
-    worst: list[Outcome]
+    worst: list[CaseResult]
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,7 +237,9 @@ class Plan:
         """Counts and the worst cases of one chunk. No trace outlives the call."""
         own = self._chunk(chunk)
         found = self._figures(controller, own)
-        times, overshoots, settled = found["settling_time"], found["overshoot"], found["settled"]
+        times = found["settling_time"]
+        overshoots = found["overshoot"]
+        settled = found["settled"]
         passed = settled & (times <= self.spec.settling_time * (1 + 1e-9)) & (overshoots <= self.spec.overshoot)
         for goal in self._goals:
             passed &= (found[goal.name] <= goal.at_most) | ~np.isin(own.cases.kind, goal.kinds)
@@ -246,5 +248,7 @@ class Plan:
             "chunk": chunk,
             "counts": [passed.size, *(int(count.sum()) for count in (passed, settled, found["diverged"]))],
             "total_time": float(times[settled].sum()),
-            "worst": [Outcome(*(column[i].item() for column in (passed, times, overshoots, own.index))) for i in worst],
+            "worst": [
+                CaseResult(*(column[i].item() for column in (passed, times, overshoots, own.index))) for i in worst
+            ],
         }

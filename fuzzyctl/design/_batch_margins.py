@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.design._family import Candidates, Family
-from fuzzyctl.design._margin_kernels import Grid, mimo_margins, siso_margins
+from fuzzyctl.design._margin_kernels import FrequencyGrid, mimo_margins, siso_margins
 from fuzzyctl.formula import symbols
 from fuzzyctl.formula.routine import Routine, call_rows
 from fuzzyctl.loop.controller_linearisation import (
@@ -56,7 +56,7 @@ def _dead_samples(plant: LinearisedPlant) -> int:
     return plant.delay + (int(np.count_nonzero(np.diag(a) == 0)) if plant.n_inputs * len(c) > 1 else 0)
 
 
-def _grid(plants: Sequence[LinearisedPlant], fineness: int) -> Grid:
+def _grid(plants: Sequence[LinearisedPlant], fineness: int) -> FrequencyGrid:
     responses = [Response(plant.system, plant.n_inputs) for plant in plants]
     # With dead time the loop has many poles near the circle, which hardly show in the command.
     ringing = -(_RINGING ** (1 / (1 + max(map(_dead_samples, plants)))))
@@ -67,14 +67,14 @@ def _grid(plants: Sequence[LinearisedPlant], fineness: int) -> Grid:
         [own.matrices(z).transpose(1, 2, 0) * z**-plant.delay for plant, own in zip(plants, responses, strict=True)]
     )
     parts = (z, z ** -np.arange(MAX_STATES + 1)[:, None], gains * denominators[:, None, None], denominators)
-    return Grid(*(np.ascontiguousarray(np.stack([part.real, part.imag], axis=-2)) for part in parts))
+    return FrequencyGrid(*(np.ascontiguousarray(np.stack([part.real, part.imag], axis=-2)) for part in parts))
 
 
 class Grids(NamedTuple):
     """A problem's points on a coarse grid, for each generation, and on a fine one, for choosing a winner."""
 
-    coarse: Grid
-    fine: Grid
+    coarse: FrequencyGrid
+    fine: FrequencyGrid
     origins: Sequence[Origin]
     size: float  #: a small change in y
 
@@ -83,7 +83,7 @@ class Grids(NamedTuple):
         plants = [point.plant for point in points]
         return cls(_grid(plants, 1), _grid(plants, 8), [point.origin for point in points], plants[0].size)
 
-    def by_origin(self, grid: Grid, every: int) -> list[tuple[Origin, Grid]]:
+    def by_origin(self, grid: FrequencyGrid, every: int) -> list[tuple[Origin, FrequencyGrid]]:
         """For every so many of the outputs at which the plant rests, the part of a grid that lies there."""
         members = {origin: [own == origin for own in self.origins] for origin in sorted(set(self.origins))[::every]}
         return [
@@ -103,17 +103,21 @@ class BatchMargins:
     """Measures the margins of a family's candidates."""
 
     def __init__(self, problem: Problem, family: Family, grids: Grids) -> None:
-        self._family, self._size = family, grids.size
+        self._family = family
+        self._size = grids.size
         self._kernel = siso_margins if problem.channels.is_single else mimo_margins
         nominal = tuple(problem.rest_outputs[0].tolist())
         self._regimes = self._written(nominal) if family.law and family.example.has_equations else []
         self._has_own_rules = not family.law and family.example.fuzzy_system and family.example.has_equations
         self._coarse, self._fine = ([(nominal, grid)] for grid in (grids.coarse, grids.fine))
         if problem.task.setpoints and (family.space.scheduled or not self._regimes):
-            self._coarse, self._fine = grids.by_origin(grids.coarse, 2), grids.by_origin(grids.fine, 1)
+            self._coarse = grids.by_origin(grids.coarse, 2)
+            self._fine = grids.by_origin(grids.fine, 1)
 
     def _written(self, nominal: Origin) -> list[_Regime]:
-        family, rules, origin = self._family, self._family.space.rules, symbols(len(nominal))
+        family = self._family
+        rules = self._family.space.rules
+        origin = symbols(len(nominal))
         constants, varying = family.symbols()
         law = family.example.as_law
         assert law is not None
@@ -135,9 +139,11 @@ class BatchMargins:
         return found
 
     def _systems(self, candidates: Candidates, origin: Origin) -> list[Array]:
-        family, found = self._family, []
+        family = self._family
+        found = []
         for routine, shape in self._regimes:
-            entries, constants = np.empty((len(candidates.vectors), len(routine.writes))), candidates.constants
+            entries = np.empty((len(candidates.vectors), len(routine.writes)))
+            constants = candidates.constants
             call_rows(routine.address, constants, np.array([origin]), constants, entries)
             found.append(entries.reshape(len(entries), *shape))
         if found:
@@ -149,7 +155,8 @@ class BatchMargins:
 
     def __call__(self, candidates: Candidates, *, fine: bool = False) -> tuple[Array, Array]:
         """Each candidate's least disk margin, negative if it is not stable; and how much it rings, from 0 to 1."""
-        disks, ringing = np.full(len(candidates.vectors), 2.0), np.zeros(len(candidates.vectors))
+        disks = np.full(len(candidates.vectors), 2.0)
+        ringing = np.zeros(len(candidates.vectors))
         for origin, grid in self._fine if fine else self._coarse:
             if self._has_own_rules:
                 for i, law in enumerate(candidates.controllers):

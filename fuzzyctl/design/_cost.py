@@ -93,8 +93,11 @@ def _free_undershoot(problem: Problem, cases: Cases) -> Array:
 
 def _of_steps(problem: Problem, cases: Cases) -> Price:
     """Settle soon, without overshoot, offset or chatter."""
-    scales, n_samples, step = problem.scales, problem.n_samples, cases.step
-    band, yardstick = problem.task.bands(step), np.full(step.size, n_samples / 10)
+    scales = problem.scales
+    n_samples = problem.n_samples
+    step = cases.step
+    band = problem.task.bands(step)
+    yardstick = np.full(step.size, n_samples / 10)
     if problem.knows_minimum_time:
         yardstick = np.minimum(problem.minimum_times(step, cases.output) / problem.plant.dt, n_samples)
     allowed = np.where(cases.kind == Kind.STEP, np.maximum(100 * band / np.abs(step), _FREE_OVERSHOOT), np.inf)
@@ -117,7 +120,8 @@ def _of_steps(problem: Problem, cases: Cases) -> Price:
 
 def _of_upsets(problem: Problem, cases: Cases) -> Price:
     """The least IAE, and then rest. A PI that answers in `time` leaves an IAE of a few times load * time / gain."""
-    (time, gain), band = problem.scales.quick, float(problem.task.bands(np.zeros(1))[0])
+    (time, gain) = problem.scales.quick
+    band = float(problem.task.bands(np.zeros(1))[0])
     yardstick = _USUAL_IAE * float(np.mean(problem.task.sizes(Kind.UPSET) or 0.0)) * time / gain
 
     def costs(found: Figures) -> Array:
@@ -174,7 +178,9 @@ def task_objective(
     Some `failures`, and cases close to them, take a share of every draw. A required figure that is `hidden` in part
     between the samples is held lower by that much.
     """
-    task, scales, goals = problem.task, problem.scales, problem.goals
+    task = problem.task
+    scales = problem.scales
+    goals = problem.goals
     is_one_case = task.is_one_case and len(problem.channels.tracked) == 1
     figures = [figure for kind in task.kinds for figure in _NATURAL[kind][0]]
     figures += [late_error, weighted(chatter, scales.command_weights), *(goal.figure for goal in goals)]
@@ -194,7 +200,8 @@ def task_objective(
 
     def price(cases: Cases) -> Price:
         free_undershoot = _free_undershoot(problem, cases) if minds_undershoot else None
-        natural, counts = _natural_price(problem, cases), [np.isin(cases.kind, goal.kinds) for goal in goals]
+        natural = _natural_price(problem, cases)
+        counts = [np.isin(cases.kind, goal.kinds) for goal in goals]
 
         def costs(found: Figures) -> Array:
             cost = natural(found)

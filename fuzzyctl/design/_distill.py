@@ -15,7 +15,7 @@ from fuzzyctl.design._pid_space import MIDDLE_SPREAD
 from fuzzyctl.design._repair import proved
 from fuzzyctl.design._rule_space import PartitionSpace, SplitByError, flat_top
 from fuzzyctl.design._search import EarlyStop
-from fuzzyctl.design._starts import Group, even_knots, starts_for
+from fuzzyctl.design._starts import StartGroup, even_knots, starts_for
 from fuzzyctl.design._tune import Tuned, handed_over, warn_of_noise
 from fuzzyctl.design.initial_rules import Clusterer, InitialRules
 from fuzzyctl.design.partition import MAX_LEVELS, Partition, RuleTree
@@ -146,7 +146,7 @@ class _Distiller:
         return self._starts.rule_space(partition, self._problem.scales)
 
     def _refine(
-        self, groups: Sequence[Group], like: Controller, origin: str, early_stop: EarlyStop | None = None
+        self, groups: Sequence[StartGroup], like: Controller, origin: str, early_stop: EarlyStop | None = None
     ) -> Refined:
         """A search from some starts on one partition, and from the filters of another controller."""
         space = self._space(groups[0].bases[0].partition)
@@ -170,7 +170,7 @@ class _Distiller:
             found = Refined(Trial(1, "linear", tuned.cost, tuned.evaluations), rules, tuned.controller, space)
             self._trials.trials.append(found.trial)
         if self._follows_teacher(found):  # Its lead may be that of a better linear law.
-            found = min(found, self._refine([Group(1, [self.initial.rules])], self._teacher, "linear"), key=_cost)
+            found = min(found, self._refine([StartGroup(1, [self.initial.rules])], self._teacher, "linear"), key=_cost)
         return found
 
     def _choices(self, partitions: Sequence[Partition]) -> list[list[InitialRules]]:
@@ -262,7 +262,7 @@ class _Distiller:
             space, space.around(starts), Filters.of(three.controller), "two signals", early_stop=early_stop
         )
         if more.improves_on(best, MIN_IMPROVEMENT):  # It may only have tuned the three further, which need no split.
-            again = self._refine([Group(16, [space.for_small_errors(more.rules)])], more.controller, "clusters")
+            again = self._refine([StartGroup(16, [space.for_small_errors(more.rules)])], more.controller, "clusters")
             best = min(best, again, key=_cost)
         return more if more.improves_on(best, MIN_IMPROVEMENT) else best
 
@@ -272,7 +272,7 @@ class _Distiller:
         """
         if not self._follows_teacher(best):
             return best
-        self._refine([Group(1, [self.initial.rules])], self._teacher, "the teacher's laws")
+        self._refine([StartGroup(1, [self.initial.rules])], self._teacher, "the teacher's laws")
         near = [own for own in self._results if own is not best and not best.improves_on(own, _NEAR)]
         return min([best, *near], key=lambda own: self._trials.slowness(own.controller))
 

@@ -81,11 +81,13 @@ class Family:
     """
 
     def __init__(self, space: SearchSpace, plant: Plant) -> None:
-        self.space, self._plant = space, plant
+        self.space = space
+        self._plant = plant
         given = np.atleast_2d(finite_array("starts", space.starts))
         self.starts = given.reshape(-1, given.shape[-1])
         self.groups = given if given.ndim == 3 else None
-        self._lowest, self._highest = self.starts.min(axis=0) - _BOUND, self.starts.max(axis=0) + _BOUND
+        self._lowest = self.starts.min(axis=0) - _BOUND
+        self._highest = self.starts.max(axis=0) + _BOUND
         self.example = space.build(self.starts[0]).placed(plant)
         check_pair(plant, self.example)
         self.law: Law | None = None
@@ -137,7 +139,8 @@ class Candidates:
     """Some members of a family. Each form is computed when an engine first asks for it."""
 
     def __init__(self, family: Family, vectors: Array) -> None:
-        self.family, self.vectors = family, vectors
+        self.family = family
+        self.vectors = vectors
 
     @cached_property
     def constants(self) -> Array:

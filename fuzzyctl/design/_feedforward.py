@@ -6,7 +6,8 @@ from fuzzyctl._jit import Array
 from fuzzyctl.design._parameters import Linear, Parameter, Signed
 from fuzzyctl.task import Kind, Scales
 
-_SPEED_UNIT, _ACCELERATION_UNIT = 0.3, 0.2  # of what the plant was seen to take
+_SPEED_UNIT = 0.3  # of what the plant was seen to take
+_ACCELERATION_UNIT = 0.2
 
 
 def move_parameters(scales: Scales) -> dict[str, Parameter]:

@@ -56,11 +56,13 @@ def starting_filters(problem: Problem, notches: int, reference_filter: bool) -> 
 
 def with_filters(space: SearchSpace, filters: Filters, dt: float) -> SearchSpace:
     """The family behind filters, whose frequency, damping and depth are searched around the given ones."""
-    sections, n_command = [*filters.command, *filters.reference], len(filters.command)
+    sections = [*filters.command, *filters.reference]
+    n_command = len(filters.command)
     if not sections:
         return space
     starts = np.atleast_2d(space.starts)
-    size, n_notches = starts.shape[-1], sum(section.depth is not None for section in sections)
+    size = starts.shape[-1]
+    n_notches = sum(section.depth is not None for section in sections)
     # The logarithms of the factors by which each is changed.
     parameters = Parameters(
         frequency=Linear(1.0, -8, 8, len(sections)),
@@ -69,7 +71,8 @@ def with_filters(space: SearchSpace, filters: Filters, dt: float) -> SearchSpace
     )
 
     def moved(vectors: Array) -> Filters:
-        p, found = parameters.values(vectors[..., size:]), []
+        p = parameters.values(vectors[..., size:])
+        found = []
         depths = iter(p.depth)
         for section, shift, widening in zip(sections, p.frequency, p.damping, strict=True):
             is_notch = section.depth is not None

@@ -29,13 +29,17 @@ _FAINT = 1e-10  # the weight on every state, so that each mode has one
 def _with_delay_and_sums(coupling: Coupling, has_integral: bool) -> tuple[Array, Array, Array, Array]:
     """A, B and C with states for the dead time and the sums of the errors; and the rows that give those sums."""
     a, b, c, _ = blocks(coupling.linear.system, coupling.linear.n_inputs)
-    (n, m), tracked = b.shape, c[list(coupling.channels.tracked)]
-    line, n_sums = m * min(coupling.linear.delay, _LONGEST_LINE), len(tracked) if has_integral else 0
+    (n, m) = b.shape
+    tracked = c[list(coupling.channels.tracked)]
+    line = m * min(coupling.linear.delay, _LONGEST_LINE)
+    n_sums = len(tracked) if has_integral else 0
     size = n + line + n_sums
-    both, sums = np.zeros((size, size + m)), np.eye(size)[n + line :]
+    both = np.zeros((size, size + m))
+    sums = np.eye(size)[n + line :]
     sources = [*range(size, size + m), *range(n, n + line)]
     both[range(n, n + line), sources[:-m]] = 1.0
-    both[:n, :n], both[:n, sources[-m:]] = a, b
+    both[:n, :n] = a
+    both[:n, sources[-m:]] = b
     both[n + line :, :size] = sums
     both[n + line :, :n] = -tracked[:n_sums]
     return both[:, :size], both[:, size:], np.hstack([c, np.zeros((len(c), size - n))]), sums
@@ -47,7 +51,8 @@ def _on_signals(a: Array, b: Array, c: Array, k: Array, scales: Scales, coupling
     That is exact where the states follow from the last two outputs, as speeds do.
     """
     dither = np.random.default_rng(0).standard_normal((_DITHERED_SAMPLES, b.shape[1])) * scales.commands
-    states, closed = np.zeros((_DITHERED_SAMPLES, len(a))), a - b @ k
+    states = np.zeros((_DITHERED_SAMPLES, len(a)))
+    closed = a - b @ k
     for i, push in enumerate(dither[:-1] @ b.T):
         states[i + 1] = closed @ states[i] + push
     y = states @ c.T
@@ -63,14 +68,16 @@ def _lqr_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
     a, b, c, sums = _with_delay_and_sums(coupling, scales.needs_integral)
     if len(a) > _MOST_STATES:
         return
-    is_tracked, step = np.isin(range(len(c)), coupling.channels.tracked), scales.steps[1]
+    is_tracked = np.isin(range(len(c)), coupling.channels.tracked)
+    step = scales.steps[1]
     other_weights = _OTHER_WEIGHTS if np.isfinite(coupling.bounds[~is_tracked]).any() else [0.0]
     times = np.array(_INTEGRAL_TIMES if scales.needs_integral else [1.0]) * len(coupling.responses)
     for authority, other_weight, time in product(_AUTHORITY, other_weights, times):
         seen = np.vstack(
             [c * np.where(is_tracked, 1 / step, other_weight / coupling.bounds)[:, None], sums / (step * time)]
         )
-        q, r = seen.T @ seen, np.diag((authority * np.array(scales.commands)) ** -2)
+        q = seen.T @ seen
+        r = np.diag((authority * np.array(scales.commands)) ** -2)
         try:
             k = control.dlqr(a, b, (q + q.T) / 2 + _FAINT * q.max() * np.eye(len(a)), r, method="scipy")[0]
         except (ValueError, np.linalg.LinAlgError):  # These weights have no solution, but others may.
@@ -86,19 +93,23 @@ def _with_pid_terms(kp: Array, tracked: list[int], samples: int, lags: float) ->
 
 def _decoupled_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
     """PI loops behind the inverse of the plant's gain, which are stable on a stable plant if they are slow enough."""
-    tracked, inverse = list(coupling.channels.tracked), np.linalg.pinv(coupling.gain)
+    tracked = list(coupling.channels.tracked)
+    inverse = np.linalg.pinv(coupling.gain)
     for (time, _), lags in product(scales.horizons[::2], (2.0, 10.0)):
-        samples, kp = round(time / scales.dt), np.zeros(coupling.responses[0].T.shape)
+        samples = round(time / scales.dt)
+        kp = np.zeros(coupling.responses[0].T.shape)
         kp[:, tracked] = 0.3 * inverse / np.linalg.norm(coupling.responses[samples, tracked] @ inverse, 2)
         yield _with_pid_terms(kp, tracked, samples, lags)
 
 
 def _paired_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
     """A PID loop on each pair, tuned as if it were alone."""
-    tracked, responses = list(coupling.channels.tracked), np.maximum.accumulate(np.abs(coupling.responses))
+    tracked = list(coupling.channels.tracked)
+    responses = np.maximum.accumulate(np.abs(coupling.responses))
     pairs = [(chain[0], j) for j, chain in enumerate(chains(coupling)) if chain]
     for (time, _), lags in product(scales.horizons, (2.0, 10.0)):
-        samples, kp = round(time / scales.dt), np.zeros(responses[0].T.shape)
+        samples = round(time / scales.dt)
+        kp = np.zeros(responses[0].T.shape)
         for i, j in pairs:
             reached = responses[samples, i, j] or responses[-1, i, j]
             kp[j, i] = np.copysign(0.3 / reached, coupling.gain[tracked.index(i), j])

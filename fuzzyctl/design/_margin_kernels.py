@@ -20,7 +20,7 @@ from fuzzyctl.analysis.mimo_disk_margin import structured_peak
 from fuzzyctl.loop.state_space import on_path
 
 
-class Grid(NamedTuple):
+class FrequencyGrid(NamedTuple):
     """Points z, up the unit circle and then one at the ringing pole; and at each, Pn and Pd of each variant.
 
     The last two axes are (real and imaginary part, point). `numerators` starts with (variant, output, input).
@@ -35,12 +35,15 @@ class Grid(NamedTuple):
 @inner
 def _polynomials(system: Array, kept: Indices, numerator: Array, denominator: Array, work: Array) -> None:
     """Kn and Kd in falling powers of z - 1, which keeps slow poles accurate (Faddeev-LeVerrier)."""
-    n, last = kept.size - 1, len(system) - 1
-    adjugate, product = work[0], work[1]
+    n = kept.size - 1
+    last = len(system) - 1
+    adjugate = work[0]
+    product = work[1]
     for i in range(n):
         for j in range(n):
             adjugate[i, j] = 1.0 if i == j else 0.0
-    numerator[0], denominator[0] = system[last, last], 1.0
+    numerator[0] = system[last, last]
+    denominator[0] = 1.0
     for order in range(1, n + 1):
         through = trace = 0.0
         for i in range(n):
@@ -61,34 +64,51 @@ def _polynomials(system: Array, kept: Indices, numerator: Array, denominator: Ar
 
 
 @inner
-def _evaluate(coefficients: Array, order: int, grid: Grid, out: Array) -> None:
+def _evaluate(coefficients: Array, order: int, grid: FrequencyGrid, out: Array) -> None:
     """A polynomial in z - 1, over z^order, at every point: real parts, and then imaginary parts."""
-    real, imaginary, z, power = out[0], out[1], grid.z, grid.inverse_powers[order]
+    real = out[0]
+    imaginary = out[1]
+    z = grid.z
+    power = grid.inverse_powers[order]
     for g in range(real.size):
-        real[g], imaginary[g] = coefficients[0], 0.0
+        real[g] = coefficients[0]
+        imaginary[g] = 0.0
     for i in range(1, order + 1):
         for g in range(real.size):
-            a, b, c, d = real[g], imaginary[g], z[0, g] - 1.0, z[1, g]
-            real[g], imaginary[g] = a * c - b * d + coefficients[i], a * d + b * c
+            a = real[g]
+            b = imaginary[g]
+            c = z[0, g] - 1.0
+            d = z[1, g]
+            real[g] = a * c - b * d + coefficients[i]
+            imaginary[g] = a * d + b * c
     for g in range(real.size):
-        a, b, c, d = real[g], imaginary[g], power[0, g], power[1, g]
-        real[g], imaginary[g] = a * c - b * d, a * d + b * c
+        a = real[g]
+        b = imaginary[g]
+        c = power[0, g]
+        d = power[1, g]
+        real[g] = a * c - b * d
+        imaginary[g] = a * d + b * c
 
 
 @inner
 def _one_loop(kn: Array, kd: Array, pn: Array, pd: Array, work: Array) -> float:
     """The disk margin, were the loop stable. F goes to the first two rows of `work`."""
-    real, imaginary, squares, n = work[0], work[1], work[2], work.shape[1] - 1
+    real = work[0]
+    imaginary = work[1]
+    squares = work[2]
+    n = work.shape[1] - 1
     for g in range(n + 1):
-        open_real, open_imaginary = kd[0, g] * pd[0, g] - kd[1, g] * pd[1, g], kd[0, g] * pd[1, g] + kd[1, g] * pd[0, g]
-        fed_real, fed_imaginary = kn[0, g] * pn[0, g] - kn[1, g] * pn[1, g], kn[0, g] * pn[1, g] + kn[1, g] * pn[0, g]
-        a, b, c, d = (
-            open_real - fed_real,
-            open_imaginary - fed_imaginary,
-            open_real + fed_real,
-            open_imaginary + fed_imaginary,
-        )
-        real[g], imaginary[g], squares[g] = a, b, (a * a + b * b) / (c * c + d * d)
+        open_real = kd[0, g] * pd[0, g] - kd[1, g] * pd[1, g]
+        open_imaginary = kd[0, g] * pd[1, g] + kd[1, g] * pd[0, g]
+        fed_real = kn[0, g] * pn[0, g] - kn[1, g] * pn[1, g]
+        fed_imaginary = kn[0, g] * pn[1, g] + kn[1, g] * pn[0, g]
+        a = open_real - fed_real
+        b = open_imaginary - fed_imaginary
+        c = open_real + fed_real
+        d = open_imaginary + fed_imaginary
+        real[g] = a
+        imaginary[g] = b
+        squares[g] = (a * a + b * b) / (c * c + d * d)
     # Integers, unlike floats, may be compared and summed in any order, and so in vector lanes.
     bits = squares.view(np.int64)  # Squares order as their bits do.
     least = bits[0]
@@ -100,9 +120,11 @@ def _one_loop(kn: Array, kd: Array, pn: Array, pd: Array, work: Array) -> float:
 @inner
 def _signed(disk: float, real: Array, imaginary: Array) -> tuple[float, float]:
     """From F: the margin, made negative if the loop is not stable; and how far a ringing pole is past its bound."""
-    n, turns = real.size - 1, 0
+    n = real.size - 1
+    turns = 0
     for g in range(n - 2):  # F is real at the last point of the circle, so its side there says nothing.
-        below, across = imaginary[g] < 0, real[g] * imaginary[g + 1] - real[g + 1] * imaginary[g]
+        below = imaginary[g] < 0
+        across = real[g] * imaginary[g + 1] - real[g + 1] * imaginary[g]
         crosses_left_of_zero = (below != (imaginary[g + 1] < 0)) & ((across < 0) == below)
         turns += (1 if below else -1) if crosses_left_of_zero else 0
     stable = turns == 0 and real[0] > abs(imaginary[0]) and real[n - 1] > 0
@@ -122,12 +144,16 @@ def _states_on_path(systems: Array, n_states: int) -> Indices:
 
 
 @compiled
-def siso_margins(systems: Array, grid: Grid, disks: Array, ringing: Array) -> None:
+def siso_margins(systems: Array, grid: FrequencyGrid, disks: Array, ringing: Array) -> None:
     """Lower `disks` and raise `ringing` to the worst on a grid."""
-    numerator, denominator = np.empty(systems.shape[1]), np.empty(systems.shape[1])
-    kn, kd, work = np.empty_like(grid.z), np.empty_like(grid.z), np.empty((3, grid.z.shape[1]))
+    numerator = np.empty(systems.shape[1])
+    denominator = np.empty(systems.shape[1])
+    kn = np.empty_like(grid.z)
+    kd = np.empty_like(grid.z)
+    work = np.empty((3, grid.z.shape[1]))
     kept = np.append(_states_on_path(systems, systems.shape[1] - 1), systems.shape[1] - 1)
-    order, matrices = kept.size - 1, np.empty((2, kept.size, kept.size))
+    order = kept.size - 1
+    matrices = np.empty((2, kept.size, kept.size))
     for c in range(len(systems)):
         _polynomials(systems[c], kept, numerator, denominator, matrices)
         _evaluate(numerator, order, grid, kn)
@@ -135,14 +161,16 @@ def siso_margins(systems: Array, grid: Grid, disks: Array, ringing: Array) -> No
         for variant in range(len(grid.numerators)):
             disk = _one_loop(kn, kd, grid.numerators[variant, 0, 0], grid.denominators[variant], work)
             disk, past = _signed(disk, work[0], work[1])
-            disks[c], ringing[c] = min(disks[c], disk), max(ringing[c], past)
+            disks[c] = min(disks[c], disk)
+            ringing[c] = max(ringing[c], past)
 
 
 @inlined
 def _add_product(total: Array, sign: float, a: Array, b: Array) -> None:
     """total += sign a b, for complex numbers at every point."""
     for g in range(total.shape[1]):
-        real, imaginary = a[0, g] * b[0, g] - a[1, g] * b[1, g], a[0, g] * b[1, g] + a[1, g] * b[0, g]
+        real = a[0, g] * b[0, g] - a[1, g] * b[1, g]
+        imaginary = a[0, g] * b[1, g] + a[1, g] * b[0, g]
         total[0, g] += sign * real
         total[1, g] += sign * imaginary
 
@@ -158,13 +186,15 @@ def _multiply(a: Array, b: Array) -> None:
 def _reciprocal(a: Array, out: Array) -> None:
     for g in range(a.shape[1]):
         share = 1 / (a[0, g] * a[0, g] + a[1, g] * a[1, g])
-        out[0, g], out[1, g] = a[0, g] * share, -a[1, g] * share
+        out[0, g] = a[0, g] * share
+        out[1, g] = -a[1, g] * share
 
 
 @inlined
 def _fill(a: Array, value: float) -> None:
     for g in range(a.shape[1]):
-        a[0, g], a[1, g] = value, 0.0
+        a[0, g] = value
+        a[1, g] = 0.0
 
 
 @inner
@@ -189,7 +219,7 @@ def _invert(matrix: Array, determinant: Array, spare: Array) -> None:
             _multiply(matrix[row, i], spare)
 
 
-class _Room(NamedTuple):
+class _Scratch(NamedTuple):
     """What `_joint_disk` works in: a matrix and a number at every point, and two complex matrices."""
 
     matrices: Array
@@ -198,31 +228,35 @@ class _Room(NamedTuple):
 
 
 @inner
-def _peak_at(g: int, room: _Room, known: float) -> float:
-    matrix, m = room.squares[0], len(room.matrices)
+def _peak_at(g: int, scratch: _Scratch, known: float) -> float:
+    matrix = scratch.squares[0]
+    m = len(scratch.matrices)
     for i in range(m):
         for j in range(m):
-            matrix[i, j] = complex(room.matrices[i, j, 0, g], room.matrices[i, j, 1, g])
-    return structured_peak(matrix, room.squares[1], known)
+            matrix[i, j] = complex(scratch.matrices[i, j, 0, g], scratch.matrices[i, j, 1, g])
+    return structured_peak(matrix, scratch.squares[1], known)
 
 
 @inner
-def _joint_disk(both: Array, kd: Array, pn: Array, pd: Array, work: Array, room: _Room) -> float:
+def _joint_disk(both: Array, kd: Array, pn: Array, pd: Array, work: Array, scratch: _Scratch) -> float:
     """The margin of all loops together, were they stable. `both` ends with K, and F goes to the top of `work`."""
-    matrices, closed, sizes, m = room.matrices, work[:2], work[2], len(room.matrices)
+    matrices = scratch.matrices
+    closed = work[:2]
+    sizes = work[2]
+    m = len(scratch.matrices)
     first = len(both) - m
     _fill(closed, 0.0)
     _add_product(closed, 1.0, kd, pd)
-    _reciprocal(pd, room.spare)
+    _reciprocal(pd, scratch.spare)
     for i in range(m):
         for j in range(m):
             _fill(matrices[i, j], 0.0)
             for y in range(len(pn)):
                 _add_product(matrices[i, j], -1.0, both[first + i, first + y], pn[y, j])
-            _multiply(matrices[i, j], room.spare)
+            _multiply(matrices[i, j], scratch.spare)
         for g in range(sizes.size):
             matrices[i, i, 0, g] += 1.0
-    _invert(matrices, closed, room.spare)
+    _invert(matrices, closed, scratch.spare)
     sizes[:] = 0.0
     for i in range(m):
         for g in range(sizes.size):
@@ -231,15 +265,17 @@ def _joint_disk(both: Array, kd: Array, pn: Array, pd: Array, work: Array, room:
             for g in range(sizes.size):
                 sizes[g] += matrices[i, j, 0, g] ** 2 + matrices[i, j, 1, g] ** 2
     # The sum of squares bounds the square of mu, so few points need more than that.
-    peak = _peak_at(int(np.argmax(sizes[:-1])), room, 0.0)
+    peak = _peak_at(int(np.argmax(sizes[:-1])), scratch, 0.0)
     for g in range(sizes.size - 1):
         if sizes[g] > peak * peak:
-            peak = _peak_at(g, room, peak)
+            peak = _peak_at(g, scratch, peak)
     return 1 / peak
 
 
 @inner
-def _lay_out(system: Array, rows: Indices, columns: Indices, grid: Grid, both: Array, used: NDArray[np.bool_]) -> None:
+def _lay_out(
+    system: Array, rows: Indices, columns: Indices, grid: FrequencyGrid, both: Array, used: NDArray[np.bool_]
+) -> None:
     """Fill `both` with [[A - z I, B], [C, D]], and `used` with where that is not 0."""
     n = rows.size - grid.numerators.shape[2]
     for i in range(rows.size):
@@ -253,7 +289,9 @@ def _lay_out(system: Array, rows: Indices, columns: Indices, grid: Grid, both: A
 
 
 @inner
-def _eliminate(both: Array, used: NDArray[np.bool_], n_states: int, grid: Grid, kd: Array, spare: Array) -> None:
+def _eliminate(
+    both: Array, used: NDArray[np.bool_], n_states: int, grid: FrequencyGrid, kd: Array, spare: Array
+) -> None:
     """Take out the states, which leaves K in the last block of `both`."""
     _fill(kd, -1.0 if n_states % 2 else 1.0)
     _multiply(kd, grid.inverse_powers[n_states])
@@ -270,19 +308,24 @@ def _eliminate(both: Array, used: NDArray[np.bool_], n_states: int, grid: Grid, 
 
 
 @compiled
-def mimo_margins(systems: Array, grid: Grid, disks: Array, ringing: Array) -> None:
+def mimo_margins(systems: Array, grid: FrequencyGrid, disks: Array, ringing: Array) -> None:
     """As `siso_margins`."""
-    (p, m), n_points = grid.numerators[0, :, :, 0, 0].shape, grid.z.shape[1]
+    (p, m) = grid.numerators[0, :, :, 0, 0].shape
+    n_points = grid.z.shape[1]
     first = systems.shape[1] - m
     kept = _states_on_path(systems, first)
-    rows, columns = np.append(kept, np.arange(first, first + m)), np.append(kept, np.arange(first, first + p))
-    both, used = np.empty((rows.size, columns.size, 2, n_points)), np.empty((rows.size, columns.size), np.bool_)
-    kd, work = np.empty((2, n_points)), np.empty((3, n_points))
-    room = _Room(np.empty((m, m, 2, n_points)), np.empty((2, n_points)), np.empty((2, m, m), np.complex128))
+    rows = np.append(kept, np.arange(first, first + m))
+    columns = np.append(kept, np.arange(first, first + p))
+    both = np.empty((rows.size, columns.size, 2, n_points))
+    used = np.empty((rows.size, columns.size), np.bool_)
+    kd = np.empty((2, n_points))
+    work = np.empty((3, n_points))
+    scratch = _Scratch(np.empty((m, m, 2, n_points)), np.empty((2, n_points)), np.empty((2, m, m), np.complex128))
     for c in range(len(systems)):
         _lay_out(systems[c], rows, columns, grid, both, used)
-        _eliminate(both, used, kept.size, grid, kd, room.spare)
+        _eliminate(both, used, kept.size, grid, kd, scratch.spare)
         for variant in range(len(grid.numerators)):
-            disk = _joint_disk(both, kd, grid.numerators[variant], grid.denominators[variant], work, room)
+            disk = _joint_disk(both, kd, grid.numerators[variant], grid.denominators[variant], work, scratch)
             disk, past = _signed(disk, work[0], work[1])
-            disks[c], ringing[c] = min(disks[c], disk), max(ringing[c], past)
+            disks[c] = min(disks[c], disk)
+            ringing[c] = max(ringing[c], past)

@@ -29,13 +29,15 @@ def distill_one_step(
     plant = as_plant(plant, teacher.dt)
     start = float(respond(plant, plant.rest_input())[0])
     trace = simulate(plant, teacher, start + step, (whole("n_samples", n_samples, 2) - 1) * plant.dt)
-    e, de = trace.r - trace.y, -np.diff(trace.y, prepend=trace.y[0])
+    e = trace.r - trace.y
+    de = -np.diff(trace.y, prepend=trace.y[0])
     x = np.column_stack([e, de])
     centres = kde_centres(np.column_stack([x, trace.u]), factor=1.0, max_points=800)[:, :2]
     widths = np.tile(np.maximum(np.ptp(x, axis=0), 1e-12) / (len(centres) * np.sqrt(8)), (len(centres), 1))
     shares = softmax(-0.5 * (((x[:, None] - centres) / widths) ** 2).sum(axis=2), axis=1)
     regressors = shares[:, :, None] * np.column_stack([x, np.ones(len(x))])[:, None]
     solution = np.linalg.lstsq(regressors.reshape(len(x), -1), trace.u, rcond=1e-10)[0]
-    inputs, output = [_spanning("e", e), _spanning("de", de)], _spanning("u", trace.u)
+    inputs = [_spanning("e", e), _spanning("de", de)]
+    output = _spanning("u", trace.u)
     system = Sugeno.from_gaussians(inputs, [output], centres, widths, solution, name="distilled")
     return FuzzyController(system, dt=plant.dt, limits=plant.input_limits)

@@ -110,11 +110,13 @@ class Parameters:
         self._declared = declared
         ends = np.cumsum([0, *(1 if p.size is None else p.size for p in declared.values())]).tolist()
         self._places = {name: slice(*ends[i : i + 2]) for i, name in enumerate(declared)}
-        self.size, self.names = ends[-1], list(declared)
+        self.size = ends[-1]
+        self.names = list(declared)
 
     def values(self, vectors: Array) -> SimpleNamespace:
         """From one vector or rows of them. With rows, each value gets a last axis for the candidates."""
-        entries, found = np.atleast_2d(vectors).T, {}
+        entries = np.atleast_2d(vectors).T
+        found = {}
         for name, parameter in self._declared.items():
             value = parameter.value(entries[self._places[name]])
             value = value[0] if parameter.size is None else value

@@ -18,7 +18,7 @@ from fuzzyctl.design._parameters import Log, Ordered, Parameters, rounded
 from fuzzyctl.design._rule_space import FLAT_TOP
 from fuzzyctl.design._space import RuleFormula, SearchSpace
 from fuzzyctl.design.partition import KNOT_RATIO, Partition
-from fuzzyctl.design.rule_base import Consequent, Wiring, linear_outputs
+from fuzzyctl.design.rule_base import MatrixRule, Wiring, linear_outputs
 from fuzzyctl.formula import Number, Value, apply
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.parts import Constants
@@ -86,7 +86,7 @@ class _Modules:
                 else:
                     rows[:, output] = term
                 name = f"{partition.signal} {own.name}" if len(self.partitions) > 1 else own.name
-                rules[name] = Consequent({partition.signal: own}, rows)
+                rules[name] = MatrixRule({partition.signal: own}, rows)
         partitions = list(self.partitions.values())
         by_signal = {partition.signal: knots[None] for partition in partitions}
         return self.wiring.controller("rule modules", partitions, by_signal, rules, self.decoupler.feedforward(p, law))

@@ -35,7 +35,8 @@ _MARGIN_WEIGHT = 10.0  # the share added to the cost, for each share of the marg
 _MISSED = 1e3  # the factor on the cost of an entrant that misses the margin, so that any that meets it wins
 _LEAST_MARGIN = 0.05  # where the task asks only for stability
 _NO_MARGIN = 0.01  # of the wanted one
-_COARSE_IN_HAND, _FINE_IN_HAND = 1.008, 1.002  # A grid can miss the top of a peak.
+_COARSE_IN_HAND = 1.008  # A grid can miss the top of a peak.
+_FINE_IN_HAND = 1.002
 _HUGE = 1e18  # Its square is still finite in single precision.
 _CANDIDATES_AT_ONCE = 512
 
@@ -51,7 +52,8 @@ class SearchContext:
     """What the searches on one problem share."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self.tracing_is_false = problem, problem.tracing_is_false
+        self._problem = problem
+        self.tracing_is_false = problem.tracing_is_false
         self.plants = PlantModels(problem)
 
     @cached_property
@@ -111,8 +113,11 @@ class CostEvaluator:
     """
 
     def __init__(self, problem: Problem, family: Family, objective: Objective, *, margin_first: bool = False) -> None:
-        context, self.margin_first = search_context(problem), margin_first
-        self.family, self.objective, self.evaluations = family, objective, 0
+        context = search_context(problem)
+        self.margin_first = margin_first
+        self.family = family
+        self.objective = objective
+        self.evaluations = 0
         in_lanes = family.law is not None and family.law.inner is None and bool(context.plants.models)
         self.effort = context.effort(in_lanes, family.is_compiled)
         self.engine: VectorSimulator | EngineSimulator
@@ -126,7 +131,8 @@ class CostEvaluator:
 
     def prepare(self, cases: Cases) -> Callable[[Candidates, bool], Array]:
         """The function from candidates, and whether runs may end at rest, to their cost in each case."""
-        run, price = self.engine.prepare(cases), self.objective.price(cases)
+        run = self.engine.prepare(cases)
+        price = self.objective.price(cases)
 
         def costs(candidates: Candidates, stop_at_rest: bool) -> Array:
             # Single precision ranks candidates as well, and its logarithms take half the time.
@@ -170,7 +176,9 @@ class _Race:
     """
 
     def __init__(self, evaluator: CostEvaluator, seed: int, budget: int) -> None:
-        self.evaluator, objective, batch = evaluator, evaluator.objective, evaluator.effort.batch
+        self.evaluator = evaluator
+        objective = evaluator.objective
+        batch = evaluator.effort.batch
         self.rng, draws = (np.random.default_rng([seed, stream]) for stream in (Stream.SEARCH, Stream.DESIGN))
         n_batches = 1 if objective.is_fixed else _BATCHES
         self.batches = cycle([evaluator.prepare(objective.draw(batch, draws)) for _ in range(n_batches)])
@@ -179,7 +187,8 @@ class _Race:
 
         size = evaluator.family.starts.shape[1]
         population = 16 if size < 16 else 24 if size < 32 else 32
-        n_runs, generations = _MOST_RUNS, _FIRST_GENERATIONS
+        n_runs = _MOST_RUNS
+        generations = _FIRST_GENERATIONS
         if not evaluator.family.example.named_channels.is_single:
             generations = max(generations, _GENERATIONS_PER_ENTRY * size)
         while n_runs > 1 and n_runs * population * generations * (n_runs.bit_length() - 1) > budget:
@@ -193,11 +202,13 @@ class _Race:
         """Draw a new validation set, on which no run has a cost yet."""
         self.validation_cases = self.evaluator.objective.draw(n_batches * self.evaluator.effort.batch, self._draws)
         self.validate = self.evaluator.prepare(self.validation_cases)
-        self.best_costs, self.stalls = np.full(len(self.best), np.inf), np.zeros(len(self.best))
+        self.best_costs = np.full(len(self.best), np.inf)
+        self.stalls = np.zeros(len(self.best))
         self.records = self.best_costs.copy()  # The same without the start, which a run may not match at first.
 
     def _costs(self, vectors: Array) -> Array:
-        batch, totals = next(self.batches), []
+        batch = next(self.batches)
+        totals = []
         for first in range(0, len(vectors), _CANDIDATES_AT_ONCE):
             candidates = self.evaluator.candidates(vectors[first : first + _CANDIDATES_AT_ONCE])
             hard = self.hard(candidates, True) if self.hard else None
@@ -226,7 +237,8 @@ class _Race:
 
     def advance(self) -> None:
         """Some generations, and a validation."""
-        (n_runs, size), runs = self.best.shape, np.arange(len(self.best))
+        (n_runs, size) = self.best.shape
+        runs = np.arange(len(self.best))
         for _ in range(_GENERATIONS_PER_VALIDATION):
             asked = self.cma.ask()
             costs = self._costs(asked.reshape(-1, size)).reshape(n_runs, -1)
@@ -237,14 +249,13 @@ class _Race:
         candidates = self.evaluator.candidates(entrants.reshape(-1, size))
         by_case = self.validate(candidates, True)
         totals = self.evaluator.total(candidates, overall(by_case), final=True).reshape(n_runs, -1)
-        lowest, own = totals.min(axis=1), totals[:, :2].min(axis=1)
+        lowest = totals.min(axis=1)
+        own = totals[:, :2].min(axis=1)
         self.stalls = np.where(own < _GAIN * self.records, 0, self.stalls + 1)
         self.records = np.minimum(own, self.records)
         improved = lowest < self.best_costs
-        self.best[improved], self.best_costs[improved] = (
-            entrants[runs, totals.argmin(axis=1)][improved],
-            lowest[improved],
-        )
+        self.best[improved] = entrants[runs, totals.argmin(axis=1)][improved]
+        self.best_costs[improved] = lowest[improved]
         if not self.evaluator.objective.is_fixed:
             ranked = np.argsort(-by_case.reshape(n_runs, -1, by_case.shape[1])[:, 0], axis=1, kind="stable").T.ravel()
             hardest = list(dict.fromkeys(ranked.tolist()))[
@@ -257,8 +268,10 @@ class _Race:
         champion = np.argmin(self.best_costs)
         kept = np.append(champion, order[order != champion])[: max(len(order) // 2, 1)]
         self.cma.keep(kept)
-        self.best, self.best_costs = self.best[kept], self.best_costs[kept]
-        self.stalls, self.records = self.stalls[kept], self.records[kept]
+        self.best = self.best[kept]
+        self.best_costs = self.best_costs[kept]
+        self.stalls = self.stalls[kept]
+        self.records = self.records[kept]
         if self.is_wide and len(kept) <= _MOST_RUNS // 4:  # A larger population averages out the change of cases.
             self.cma.resize(2 * self.cma.population)
 
@@ -295,7 +308,8 @@ def search(
 
     A winner that misses the margin is searched for again with the margin first, so that it shows what can be reached.
     """
-    family, spent = Family(space, problem.plant), 0
+    family = Family(space, problem.plant)
+    spent = 0
     while True:
         trusted = not problem.tracing_is_false
         evaluator = CostEvaluator(problem, family, objective)

@@ -33,7 +33,7 @@ _KICK_SCATTER = 0.4
 _SOFTEST = 0.25  # The gains of an outer rule start at this share of the given ones, or more.
 
 
-class Group(NamedTuple):
+class StartGroup(NamedTuple):
     """Starts near some rule bases, and how many runs of the search they get, so that no kind crowds out another."""
 
     runs: int
@@ -97,7 +97,7 @@ class Starts(ABC):
         """What turns the teacher's samples into initial rules."""
 
     @abstractmethod
-    def vectors(self, space: PartitionSpace, groups: Sequence[Group]) -> Array:
+    def vectors(self, space: PartitionSpace, groups: Sequence[StartGroup]) -> Array:
         """The starts of a search."""
 
     @abstractmethod
@@ -105,7 +105,7 @@ class Starts(ABC):
         """Rules whose middle law may be bolder than the linear rule, which must also be safe far out."""
 
     @abstractmethod
-    def around_winner(self, winner: RuleBase) -> list[Group]:
+    def around_winner(self, winner: RuleBase) -> list[StartGroup]:
         """For one more search after the first ones, if that pays."""
 
     @cached_property
@@ -128,30 +128,30 @@ class Starts(ABC):
     def _is_gain_schedule(self, partition: Partition) -> bool:
         return partition.is_operating_point and bool(self.problem.task.setpoints)
 
-    def first(self, fitted: Sequence[RuleBase], linear: Refined) -> list[Group]:
+    def first(self, fitted: Sequence[RuleBase], linear: Refined) -> list[StartGroup]:
         """For the first rules on a partition: from the fitted laws, and from the linear rule on their knots."""
         partition = fitted[0].partition
         if self._is_gain_schedule(partition):
             scaled = self._gain_schedules(partition, fitted)
             even = linear.rules.on_knots(partition, even_knots(self.problem, partition))
-            return [Group(8, scaled[:1]), Group(6, scaled), Group(2, [even])]
+            return [StartGroup(8, scaled[:1]), StartGroup(6, scaled), StartGroup(2, [even])]
         known = [linear.rules.on_knots(partition, rules.root_knots) for rules in fitted]
         if partition.kind == "dr":
-            return [Group(16, known)]
+            return [StartGroup(16, known)]
         middle = self.bold_middle(fitted[0], linear)
-        bolder = [Group(9, _with_middle(known, middle)), Group(3, _with_middle(fitted, middle))]
-        return [Group(2, known), Group(2, fitted), *bolder]
+        bolder = [StartGroup(9, _with_middle(known, middle)), StartGroup(3, _with_middle(fitted, middle))]
+        return [StartGroup(2, known), StartGroup(2, fitted), *bolder]
 
-    def further(self, fitted: Sequence[RuleBase], simpler: RuleBase) -> list[Group]:
+    def further(self, fitted: Sequence[RuleBase], simpler: RuleBase) -> list[StartGroup]:
         """For a further level of sets: from the fitted laws, and from the rules with fewer."""
         partition = fitted[0].partition
         known = [simpler.on_knots(partition, rules.root_knots) for rules in fitted]
-        groups = [Group(4, known), Group(4, _with_middle(fitted, simpler))]
+        groups = [StartGroup(4, known), StartGroup(4, _with_middle(fitted, simpler))]
         if self._is_gain_schedule(partition):
             even = simpler.on_knots(partition, even_knots(self.problem, partition))
-            groups = [Group(4, [even, *known]), Group(4, self._gain_schedules(partition, []))]
+            groups = [StartGroup(4, [even, *known]), StartGroup(4, self._gain_schedules(partition, []))]
         if simpler.partition.signal == partition.signal:
-            groups.append(Group(8, _with_one_more_knot(simpler)))
+            groups.append(StartGroup(8, _with_one_more_knot(simpler)))
         return groups
 
 
@@ -204,7 +204,7 @@ class SISOStarts(Starts):
         has_integral = self.problem.scales.needs_integral
         return RuleFitter(samples, has_integral=has_integral, seed=self.trials.seed, clusterer=clusterer)
 
-    def vectors(self, space: PartitionSpace, groups: Sequence[Group]) -> Array:
+    def vectors(self, space: PartitionSpace, groups: Sequence[StartGroup]) -> Array:
         """A group of tries for each run."""
         rng = self.trials.next_rng()
         friction = FRICTION * self.problem.scales.sign * self.problem.scales.command
@@ -222,10 +222,10 @@ class SISOStarts(Starts):
             self._small_steps = self.trials.refine(single, space, filters, "small steps", objective=objective).rules
         return self._small_steps or linear.rules
 
-    def around_winner(self, winner: RuleBase) -> list[Group]:
+    def around_winner(self, winner: RuleBase) -> list[StartGroup]:
         """It often lies beside a better basin."""
         others = _with_middle([winner], self._small_steps) if self._small_steps else [winner]
-        return [Group(8, [winner]), Group(8, others)]
+        return [StartGroup(8, [winner]), StartGroup(8, others)]
 
 
 class MIMOStarts(Starts):
@@ -251,7 +251,7 @@ class MIMOStarts(Starts):
         seed = self.trials.seed
         return RuleFitter(samples, has_integral=has_integral, seed=seed, clusterer=clusterer, tied=True, middle=middle)
 
-    def vectors(self, space: PartitionSpace, groups: Sequence[Group]) -> Array:
+    def vectors(self, space: PartitionSpace, groups: Sequence[StartGroup]) -> Array:
         """Each rule base once. The search tries others near each, and takes the best."""
         return np.array(list(dict.fromkeys(tuple(space.vector(rules)) for group in groups for rules in group.bases)))
 
@@ -259,7 +259,7 @@ class MIMOStarts(Starts):
         """The teacher's."""
         return fitted
 
-    def around_winner(self, winner: RuleBase) -> list[Group]:
+    def around_winner(self, winner: RuleBase) -> list[StartGroup]:
         return []
 
 

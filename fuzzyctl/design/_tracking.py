@@ -48,7 +48,8 @@ def tune_tracking(
     """As `tune`, but the cost is the RMSE over the `scored` samples of each row of `references`, with no margin."""
     rows = np.atleast_2d(finite_array("references", references))
     plant = sampled_plant(plant, dt, [family])
-    size, n_samples = 0.1 * float(np.ptp(rows)) or 1.0, rows.shape[1]
+    size = 0.1 * float(np.ptp(rows)) or 1.0
+    n_samples = rows.shape[1]
     problem = Problem(plant, Task(steps=(size, size), duration=(n_samples - 1) * plant.dt, directions=(1,)))
     cases = Cases.of(n_samples, np.array([_Given(path=row - problem.scales.origin) for row in rows]))
     first, last, _ = scored.indices(n_samples)

@@ -60,7 +60,8 @@ def warn_of_noise(problem: Problem, strict: bool) -> None:
 
 def handed_over(problem: Problem, controller: Controller, strict: bool) -> float:
     """The controller's least disk margin. If `strict`, an unstable loop is an error, and other faults warn."""
-    disk, wanted = least_disk(problem, controller), problem.task.margin
+    disk = least_disk(problem, controller)
+    wanted = problem.task.margin
     if strict and isinstance(plant := problem.plant, LearntPlant) and plant.quality and not plant.quality.passed:
         message = f"the plant's model failed its own validation. {' '.join(plant.quality.faults)}"
         warnings.warn(message, ModelWarning, stacklevel=3)

@@ -26,7 +26,8 @@ def chains(coupling: Coupling) -> list[list[int]]:
     """
     from scipy.optimize import linear_sum_assignment
 
-    channels, array = coupling.channels, relative_gains(coupling.gain)
+    channels = coupling.channels
+    array = relative_gains(coupling.gain)
     misfits = np.where(array > 0, np.abs(np.log(np.maximum(array, np.finfo(float).tiny))), _REVERSED - array)
     rows, paired = linear_sum_assignment(misfits)
     found: list[list[int]] = [[] for _ in channels.inputs]

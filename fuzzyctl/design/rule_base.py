@@ -87,7 +87,7 @@ class _Place(NamedTuple):
     column: int
 
 
-class Consequent(NamedTuple):
+class MatrixRule(NamedTuple):
     """A rule: the set that it asks of each signal, and its matrix (`Wiring.concluded`, `Wiring.read` and offset)."""
 
     sets: Mapping[str, NamedSet]
@@ -217,7 +217,7 @@ class Wiring:
         name: str,
         partitions: Sequence[Partition],
         knots: Mapping[str, Array],
-        rules: Mapping[str, Consequent],
+        rules: Mapping[str, MatrixRule],
         feedforward: Mapping[str, Array],
     ) -> FuzzyController | MultiFuzzyController:
         """The controller of some rules on some partitions. Each rule's key names its consequents."""
@@ -325,7 +325,7 @@ class RuleBase:
         for sets, leaf, sign in self.tree.rules(shown.knots):
             matrix = wiring.matrix(shown.gains.at(leaf))
             matrix[:, _OFFSET] *= sign
-            rules[", ".join(own.name for own in sets.values()) or "always"] = Consequent(sets, matrix)
+            rules[", ".join(own.name for own in sets.values()) or "always"] = MatrixRule(sets, matrix)
         return wiring.controller("distilled", self.tree.partitions, shown.knots, rules, shown.feedforward)
 
 

@@ -30,7 +30,8 @@ class FOPDT(NamedTuple):
     def amigo(self) -> dict[str, float]:
         """The fields of a PID by the rule of Åström and Hägglund."""
         gain, lag, dead = self
-        kp, td = (0.2 + 0.45 * lag / dead) / gain, 0.5 * dead * lag / (0.3 * dead + lag)
+        kp = (0.2 + 0.45 * lag / dead) / gain
+        td = 0.5 * dead * lag / (0.3 * dead + lag)
         ti = dead * (0.4 * dead + 0.8 * lag) / (dead + 0.1 * lag)
         return {"kp": kp, "ki": kp / ti, "kd": kp * td, "tf": _DERIVATIVE_FILTER * td, "b": 0.0 if dead <= lag else 1.0}
 
@@ -42,10 +43,12 @@ TEXTBOOK: dict[str, Callable[[FOPDT], dict[str, float]]] = {
 
 
 def _step_response(plant: LinearisedPlant, n_samples: int) -> Array:
-    state, response = np.zeros(len(plant.system) - 1), np.zeros(n_samples + plant.delay)
+    state = np.zeros(len(plant.system) - 1)
+    response = np.zeros(n_samples + plant.delay)
     for k in range(n_samples):
         following = plant.system @ np.append(state, 1.0)
-        state, response[plant.delay + k] = following[:-1], following[-1]
+        state = following[:-1]
+        response[plant.delay + k] = following[-1]
     return response[:n_samples]
 
 
@@ -55,7 +58,8 @@ def fit_fopdt(problem: Problem) -> FOPDT | None:
 
     if problem.scales.coupling:
         return None
-    dt, t = problem.plant.dt, np.arange(problem.n_samples) * problem.plant.dt
+    dt = problem.plant.dt
+    t = np.arange(problem.n_samples) * problem.plant.dt
     early = round(problem.scales.quick[0] / dt) + 1
     try:
         plant = max((point.plant for point in problem.points), key=lambda plant: abs(_step_response(plant, early)[-1]))

@@ -40,7 +40,7 @@ def _names(controller: Controller, n_states: int) -> list[str]:
     return [known.get(place, f"state{place}") for place in range(n_states)]
 
 
-class _Block:
+class _PureController:
     """A running controller with its state passed in and out, as the change from its start.
 
     A state that keeps its value is a pole at 1 to python-control, which linearises by moving one state at a time. So
@@ -109,7 +109,7 @@ def as_nlsys(start: RunningController, name: str | None) -> "NonlinearIOSystem":
     """See `Controller.to_control`."""
     import control
 
-    block = _Block(start)
+    block = _PureController(start)
     r, y, u = _labels(start.controller.named_channels)
     return control.nlsys(
         lambda t, x, ry, params: block.update(x, ry),

@@ -39,7 +39,8 @@ class _Attempts:
         except OverflowError:
             work[:-1] = np.nan
         except (ValueError, ZeroDivisionError) as error:
-            work[:-1], self.last_error = np.nan, error
+            work[:-1] = np.nan
+            self.last_error = error
 
 
 _integrate = integrator(_Attempts.make)
@@ -88,8 +89,10 @@ class ODEPlant(Plant):
 
     def flow(self, x: Array, u: Array, time: float) -> Array:
         """The plant's own states after `time` under a held input."""
-        state, attempts = np.array(x[: self.n_states], dtype=np.float64), _Attempts(self)
-        held, work = np.array(u, dtype=np.float64, ndmin=1), np.empty(2 * state.size + 1)
+        state = np.array(x[: self.n_states], dtype=np.float64)
+        attempts = _Attempts(self)
+        held = np.array(u, dtype=np.float64, ndmin=1)
+        work = np.empty(2 * state.size + 1)
         with np.errstate(all="ignore"):
             _integrate(attempts, state, held, time, self.dt / self.max_substeps, work)
         if attempts.last_error:

@@ -30,7 +30,8 @@ def held(a: Array, b: Array, time: float) -> tuple[Array, Array]:
 
     n, m = b.shape
     both = np.zeros((n + m, n + m))
-    both[:n, :n], both[:n, n:] = a * time, b * time
+    both[:n, :n] = a * time
+    both[:n, n:] = b * time
     both = expm(both)
     return both[:n, :n], both[:n, n:]
 
@@ -44,7 +45,8 @@ def _driven_basis(a: Array, b: Array) -> Array:
             fresh = fresh - basis @ (basis.T @ fresh)
         directions, sizes, _ = np.linalg.svd(fresh, full_matrices=False)
         found = directions[:, sizes > _RANK_TOLERANCE]
-        basis, fresh = np.hstack([basis, found]), a @ found / (np.linalg.norm(a, 2) or 1.0)
+        basis = np.hstack([basis, found])
+        fresh = a @ found / (np.linalg.norm(a, 2) or 1.0)
     return basis
 
 
@@ -79,7 +81,8 @@ class Paths(NamedTuple):
 
         if (delays == delays[0]).all():
             return cls(a, b, c, d, np.arange(b.shape[1]), delays[0])
-        links, parts = reaches(a), []
+        links = reaches(a)
+        parts = []
         for source, column in enumerate(delays.T):
             for delay in np.unique(column):
                 reading, direct = (np.where((column == delay)[:, None], m, 0.0) for m in (c, d[:, [source]]))

@@ -51,7 +51,8 @@ class RunningController:
         self._parameters = np.array(controller.parameters(), dtype=np.float64)
         self._memory = start_state(controller)
         self._n_references = len(controller.named_channels.tracked)
-        self._ry, self._u = np.empty(self._n_references + controller.n_measurements), np.empty(controller.n_commands)
+        self._ry = np.empty(self._n_references + controller.n_measurements)
+        self._u = np.empty(controller.n_commands)
 
     def retune(self, controller: Controller) -> None:
         """Go on with other settings, without a jump: the next command is the one that the old would have given."""
@@ -63,11 +64,14 @@ class RunningController:
         self._successor = controller
 
     def _switch(self, successor: Controller) -> None:
-        before, ry = self.state.copy(), self._ry
+        before = self.state.copy()
+        ry = self._ry
         guarded_step(self._kernel, self._parameters, self._memory, ry, self._u, self._guard)
-        state, self._successor = successor.carrying_on(self.controller, before, self._u), None
+        state = successor.carrying_on(self.controller, before, self._u)
+        self._successor = None
         self._adopt(successor, self._u)
-        self.state[:], self._ry[:] = state, ry
+        self.state[:] = state
+        self._ry[:] = ry
 
     @property
     def controller(self) -> Controller:
@@ -101,7 +105,8 @@ class RunningController:
         """Take in the signals of a sample, and with the first good ones any new settings."""
         n = self._n_references
         try:
-            self._ry[:n], self._ry[n:] = r, y
+            self._ry[:n] = r
+            self._ry[n:] = y
             fits = self._ry.size == _SINGLE or (np.size(r), np.size(y)) == (n, self._ry.size - n)
         except (TypeError, ValueError):
             fits = False

@@ -72,7 +72,8 @@ def _inverse(matrix: Array) -> Array:
 
 def implicit_step(rate: Rate, x: Array, h: Number) -> tuple[Array, Array]:
     """As `explicit_step`, for stiff plants: the linearly implicit Euler method, extrapolated to order 5."""
-    jacobian, first_rate = _jacobian(rate, x, h), rate(x)
+    jacobian = _jacobian(rate, x, h)
+    first_rate = rate(x)
     table: list[Array] = []
     for i, count in enumerate(_SUBSTEPS):
         gain = _inverse(np.eye(x.size) - jacobian * (h / count)) * (h / count)
@@ -102,12 +103,16 @@ def integrator(
     """
 
     def integrate(context: Context, x: Array, u: Array, time: float, shortest: float, work: Array) -> None:
-        n, h, method = x.size, time, EXPLICIT
-        stiffness_known, spare_attempts = False, time / shortest
+        n = x.size
+        h = time
+        method = EXPLICIT
+        stiffness_known = False
+        spare_attempts = time / shortest
         while time > 0.0:
             work[-1] = h = min(h, time)
             attempt(context, method, x, u, work)
-            largest, accurate = 0.0, True
+            largest = 0.0
+            accurate = True
             for i in range(n):
                 largest = max(largest, abs(x[i]), abs(work[i]))
             for i in range(n):
@@ -119,7 +124,8 @@ def integrator(
                 attempt(context, STIFFNESS, x, u, work)
                 stiffness_known = True
                 if work[0] * shortest > _STIFF:
-                    method, h = IMPLICIT, time
+                    method = IMPLICIT
+                    h = time
                 else:
                     h *= 0.5
             elif not accurate and h > 1.001 * floor:

@@ -73,7 +73,8 @@ class Trace(Displayed):
         tolerance : the same in the output's units; it overrides `band`
         output : which output to measure, where several are tracked
         """
-        r, y = self.r.reshape(self.t.size, -1), self.y.reshape(self.t.size, -1)
+        r = self.r.reshape(self.t.size, -1)
+        y = self.y.reshape(self.t.size, -1)
         tracked = self.tracked or range(y.shape[1])
         index = tracked[0] if output is None and len(tracked) == 1 else output
         if index is None or index not in tracked:

@@ -11,7 +11,7 @@ from fuzzyctl._jit import Array, contiguous, is_compiled
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._purity import purely
 from fuzzyctl.loop.contracts import Controller, Plant, same_period, split_delay
-from fuzzyctl.loop.engine import Laws, Process, Rollouts, Signals, actuator_of, guard_of, run
+from fuzzyctl.loop.engine import ControllerData, PlantData, Rollouts, Signals, actuator_of, guard_of, run
 from fuzzyctl.loop.kernels import controller_kernel, fill, output_of, plant_kernel, start_state
 from fuzzyctl.loop.parallel import share
 
@@ -78,21 +78,23 @@ class Loop:
     ) -> None:
         check_pair(plant, controller)
         controller = controller.placed(plant)
-        self.plant, self.controller = plant, controller
+        self.plant = plant
+        self.controller = controller
         self.starts = _starts(plant, initial_state)
         self._kernels = plant_kernel(plant, forgiving=forgiving), controller_kernel(controller)
         blocks: list[Plant | Controller] = [plant, controller]
         pairs = zip(blocks, self._kernels, strict=True)
         self.plain_blocks = [block for block, kernel in pairs if not is_compiled(kernel)]
         self.is_compiled = not self.plain_blocks
-        self._process = Process(
+        self._process = PlantData(
             np.array(plant.parameters(), dtype=np.float64),
             np.hstack([self.starts, np.zeros((len(self.starts), plant.work_size))]),
             np.array([output_of(plant, state) for state in self.starts]),
             actuator_of(plant),
             split_delay(plant.delay, plant.dt)[0],
         )
-        self.law_state, given = start_state(controller), handed_over(plant, controller)
+        self.law_state = start_state(controller)
+        given = handed_over(plant, controller)
         if given is not None:
             self.law_state[: controller.n_states] = controller.taking_over(given)
         self.tracked = controller.named_channels.tracked
@@ -109,7 +111,7 @@ class Loop:
         process = self._process
         if len(self.starts) > 1:
             process = process._replace(states=process.states[cases], outputs=process.outputs[cases])
-        laws = Laws(contiguous(parameters), *self._law_start)
+        laws = ControllerData(contiguous(parameters), *self._law_start)
         run(*self._kernels, process, laws, signals.select(cases), Rollouts(*(a[:, cases] for a in out)))
         if self.plant.wrap:
             out.y[:, cases] = np.unwrap(out.y[:, cases], period=self.plant.wrap, axis=2)

@@ -30,12 +30,12 @@ SafeCommand = float | str | tuple[float | str, ...]
 HOLD = "hold"
 
 
-def checked_limits(name: str, limits: Any) -> Limits:
+def checked_limits(name: str, limits: object) -> Limits:
     """One (low, high) for all channels, or one for each. None means no limit."""
     if limits is None:
         return UNLIMITED
     if np.ndim(np.array(limits, dtype=object)) == 2:
-        return tuple(interval(name, pair, endless=True) for pair in limits)
+        return tuple(interval(name, pair, endless=True) for pair in np.array(limits, dtype=object).tolist())
     return interval(name, limits, endless=True)
 
 
@@ -129,9 +129,9 @@ class _Block:
         """The flat array that the kernel gets as its first argument."""
         return np.zeros(0)
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A copy with some fields changed."""
-        return replace(self, **changes)
+        return replace(self, **changes)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -215,11 +215,11 @@ class Plant(_Block):
         """Outputs that wrap, moved by whole periods to lie nearest to some others."""
         return y + self.wrap * np.round((near - y) / self.wrap) if self.wrap else y
 
-    def output(self, x: Array) -> Any:
+    def output(self, x: Array) -> ArrayLike:
         """The output at state `x`."""
         raise FuzzyctlError(f"{type(self).__name__} needs a method output(self, x).")
 
-    def step(self, x: Array, u: Array) -> Any:
+    def step(self, x: Array, u: Array) -> ArrayLike:
         """The state one sample later, under the held input `u`, after any whole samples of dead time."""
         if self.kernel is None:
             raise FuzzyctlError(f"{type(self).__name__} needs a method step(self, x, u), or a kernel.")
@@ -362,11 +362,12 @@ class Controller(_Block):
         entries = self.safe_command if isinstance(self.safe_command, tuple) else [self.safe_command] * self.n_commands
         return np.array([math.nan if entry == HOLD else entry for entry in entries], dtype=np.float64)
 
-    def step(self, x: Array, r: Array, y: Array) -> tuple[Any, Any]:
+    def step(self, x: Array, r: Array, y: Array) -> tuple[ArrayLike, ArrayLike]:
         """The next state and the command. It must not change `x` or `self`."""
         if self.kernel is None:
             raise FuzzyctlError(f"{type(self).__name__} needs a method step(self, x, r, y), or a kernel.")
-        state, u = np.concatenate([x, np.zeros(self.work_size)]), np.empty(self.n_commands)
+        state = np.concatenate([x, np.zeros(self.work_size)])
+        u = np.empty(self.n_commands)
         self.kernel(self.parameters(), state, np.hstack([r, y], dtype=np.float64), u)
         return state[: len(x)], u
 

@@ -21,12 +21,12 @@ from fuzzyctl.formula import Memory, Number, Program, Value, as_value, jacobian,
 from fuzzyctl.formula.program import substituted
 from fuzzyctl.fuzzy import FuzzySystem, Sugeno
 from fuzzyctl.fuzzy.symbolic import NoFormulaError, outputs
-from fuzzyctl.loop import Controller, Law
 from fuzzyctl.loop._drift import differenced_gains
+from fuzzyctl.loop.contracts import Controller
 from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, controller_kernel, start_state
-from fuzzyctl.loop.parts import Tick
+from fuzzyctl.loop.law import Law
 from fuzzyctl.loop.state_space import MAX_STATES, connected
-from fuzzyctl.loop.tick import Consult
+from fuzzyctl.loop.tick import Consult, Tick
 
 T = TypeVar("T")
 Origin = tuple[float, ...]  #: the outputs at which a loop rests
@@ -227,11 +227,14 @@ def _advanced(kernel: Kernel, p: Array, memory: Array, z: Array, rest: _Rest) ->
 @register_jitable
 def _at_rest(kernel: Kernel, p: Array, start: Array, n: int, rest: _Rest) -> tuple[Array, Array]:
     """(state, y) at rest, and for each about as much as a small change in an output moves it."""
-    memory, z, reach = start.copy(), np.append(start[:n], rest.y), np.zeros(n + rest.y.size)
+    memory = start.copy()
+    z = np.append(start[:n], rest.y)
+    reach = np.zeros(n + rest.y.size)
     for _ in range(_WARM_UP):
         z = np.append(_advanced(kernel, p, memory, z, rest)[:n], rest.y)
     for output in range(rest.y.size):
-        moved, y = z, rest.y.copy()
+        moved = z
+        y = rest.y.copy()
         y[output] += rest.size
         for _ in range(_WARM_UP):
             moved = _advanced(kernel, p, memory, np.append(moved[:n], y), rest)
@@ -318,8 +321,11 @@ def linearise_controller(controller: Controller, origin: Origin, size: float) ->
         rules = resting_rules(controller, origin)
         return rules._replace(matrix=with_rows(controller, origin, rules.matrix))
     free = controller.unlimited()
-    kernel, p, start = controller_kernel(free), np.array(free.parameters(), dtype=np.float64), start_state(free)
-    system, rest = kernel_systems(free, p[None], origin, size)[0], _Rest.of(free, origin, size)
+    kernel = controller_kernel(free)
+    p = np.array(free.parameters(), dtype=np.float64)
+    start = start_state(free)
+    system = kernel_systems(free, p[None], origin, size)[0]
+    rest = _Rest.of(free, origin, size)
     n = len(system) - free.n_commands
     z, steps = _at_rest(kernel, p, start, n, rest)
     smooth = _predicts(lambda point: _advanced(kernel, p, start, point, rest)[n:], z, steps, system[n:])

@@ -63,7 +63,7 @@ class Signals(NamedTuple):
         return Signals(self.n_samples, *(a[cases] if len(a) > 1 else a for a in self[1:]))
 
 
-class Process(NamedTuple):
+class PlantData(NamedTuple):
     """A plant as the loop takes it. `states` and `outputs` have a row for each case's start, or one for all."""
 
     parameters: Array
@@ -73,7 +73,7 @@ class Process(NamedTuple):
     delay: int
 
 
-class Laws(NamedTuple):
+class ControllerData(NamedTuple):
     """Controllers that share a kernel, a start, a guard and the outputs that they track, with parameters for each."""
 
     parameters: Array
@@ -175,7 +175,8 @@ def quantised(value: Signal, quantum: float) -> Signal:
 @register_jitable(forceinline=True)
 def _sense(now: _Now, k: int, reference: Array, tracked: Indices, noise: Array, y_out: Array) -> bool:
     """Record the output and give the controller its inputs. Returns whether the output is still finite."""
-    n, finite = now.y.size, True
+    n = now.y.size
+    finite = True
     for i in range(n):
         finite = finite and abs(now.y[i]) < OVERFLOW
     for i in range(n):
@@ -237,14 +238,31 @@ def _actuate(now: _Now, k: int, actuator: Array, delay: float, gain: float, load
 
 @register_jitable(forceinline=True)
 def _run_case(
-    plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signals, out: Rollouts, now: _Now, c: int, n: int
+    plant: Kernel,
+    law: Kernel,
+    process: PlantData,
+    laws: ControllerData,
+    signals: Signals,
+    out: Rollouts,
+    now: _Now,
+    c: int,
+    n: int,
 ) -> None:
     """Law `c` on case `n`."""
-    plant_p, actuator = borrow(process.parameters), borrow(process.actuator)
-    law_p, guard, tracked = _row(laws.parameters, c), now.guard, borrow(laws.tracked)
-    reference, load, noise = _row(signals.reference, n), _row(signals.load, n), _row(signals.noise, n)
-    y_out, u_out, status, visits = _row(out.y, c)[n], _row(out.u, c)[n], _row(out.status, c)[n], _row(out.visits, c)[n]
-    faults, has_faults = borrow(signals.faults), signals.faults.size > 0
+    plant_p = borrow(process.parameters)
+    actuator = borrow(process.actuator)
+    law_p = _row(laws.parameters, c)
+    guard = now.guard
+    tracked = borrow(laws.tracked)
+    reference = _row(signals.reference, n)
+    load = _row(signals.load, n)
+    noise = _row(signals.noise, n)
+    y_out = _row(out.y, c)[n]
+    u_out = _row(out.u, c)[n]
+    status = _row(out.status, c)[n]
+    visits = _row(out.visits, c)[n]
+    faults = borrow(signals.faults)
+    has_faults = signals.faults.size > 0
     rest_tolerance = signals.rest_tolerance[n] if signals.rest_tolerance.size else 0.0
     _copy(_row(process.states, n), now.x)
     _copy(_row(process.outputs, n), now.y)
@@ -253,7 +271,8 @@ def _run_case(
         _copy(borrow(laws.guard)[i], guard[i])
     quiet = 0
     for k in range(signals.n_samples):
-        finite, delay = _sense(now, k, reference, tracked, noise, y_out), float(process.delay)
+        finite = _sense(now, k, reference, tracked, noise, y_out)
+        delay = float(process.delay)
         if has_faults:
             _mistime(now, k, faults[n, k], y_out)
             delay += faults[n, k, LATE]
@@ -286,7 +305,7 @@ _patience = register_jitable(patience)
 
 
 def _run_all(
-    plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signals, out: Rollouts, own: _Now
+    plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts, own: _Now
 ) -> None:
     now = _Now(
         borrow(own.x),
@@ -307,8 +326,8 @@ def _compiled_loop() -> Callable[..., None]:
     """One compilation serves every plant and controller, because kernels are passed as function pointers."""
     vector, matrix, signal, result = (np.zeros((1,) * rank) for rank in (1, 2, 3, 4))
     examples = (
-        Process(vector, matrix, matrix, matrix, 0),
-        Laws(matrix, vector, matrix, np.zeros(1, np.int64)),
+        PlantData(vector, matrix, matrix, matrix, 0),
+        ControllerData(matrix, vector, matrix, np.zeros(1, np.int64)),
         Signals(1, vector, signal, signal, signal),
         Rollouts(result, result, signal.astype(np.uint8), result),
         _Now(*[vector] * len(_Now._fields))._replace(guard=matrix),
@@ -316,9 +335,10 @@ def _compiled_loop() -> Callable[..., None]:
     return compiled(_run_all).compile((KERNEL, KERNEL, *map(typeof, examples)))  # type: ignore[attr-defined]
 
 
-def run(plant: Kernel, law: Kernel, process: Process, laws: Laws, signals: Signals, out: Rollouts) -> None:
+def run(plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts) -> None:
     """Run each law on each case: compiled if both kernels are, and as plain Python otherwise."""
-    n_outputs, n_inputs = process.outputs.shape[1], len(process.actuator)
+    n_outputs = process.outputs.shape[1]
+    n_inputs = len(process.actuator)
     sizes = process.states.shape[1], n_outputs, laws.state.size, laws.tracked.size + n_outputs, n_inputs, n_inputs
     now = _Now._make(map(np.empty, (*sizes, laws.guard.shape)))
     if is_compiled(plant) and is_compiled(law):

@@ -154,10 +154,12 @@ def trim(plant: P, *, output: ArrayLike | None = None, input: ArrayLike | None =
         check_pure(plant)
     if output is not None and input is None:
         places = plant.named_channels.tracking(track).tracked
-        name, values = "output", _one_for_each("output", output, len(places))
+        name = "output"
+        values = _one_for_each("output", output, len(places))
         found = rest_point(plant, dict(zip(places, values.tolist(), strict=True)))
     elif input is not None and output is None:
-        name, values = "input", _one_for_each("input", input, plant.n_inputs)
+        name = "input"
+        values = _one_for_each("input", input, plant.n_inputs)
         found = rest_point(plant, {}, values)
     else:
         raise FuzzyctlError("give either the output or the input to rest at.")

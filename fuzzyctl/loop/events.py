@@ -161,7 +161,8 @@ class _Devices:
         self.applied = plant_input(self.arriving, self.load, self.signals.gain[0], self.rest)
 
     def sensor(self) -> Process:
-        period, timing = self.ticks(self.timing.sensor_period) or _TICKS, self.timing
+        period = self.ticks(self.timing.sensor_period) or _TICKS
+        timing = self.timing
         for k in range((self.signals.n_samples - 1) * _TICKS // period + 1):
             shift, late, lost = self.rng.random(3)
             yield self.until(max(k * period + round((2 * shift - 1) * self.ticks(timing.jitter)), 0), _SENSE)

@@ -24,7 +24,8 @@ def _e(tick: Tick) -> Value:
 
 def difference(tick: Tick) -> Value:
     """The change of C r - y over one sample, through a filter with the constants POLE and SHARE."""
-    k, y = tick.k, tick.keep("y", tick.y[0])
+    k = tick.k
+    y = tick.keep("y", tick.y[0])
     change = k.C * _dr(tick) + (tick.recall("y", start=y) - y)
     return tick.keep("change", named("change", k.POLE * tick.recall("change") + k.SHARE * change))
 
@@ -174,7 +175,8 @@ class FuzzyController(Law):
         def factors(names: Sequence[str], values: Sequence[float]) -> list[Number]:
             return [change(f"gain_{name}", value) for name, value in zip(names, values, strict=True)]
 
-        gains, output_gains = factors(self.signals, self.gains), factors(self.roles, self.output_gains)
+        gains = factors(self.signals, self.gains)
+        output_gains = factors(self.roles, self.output_gains)
         return unchecked(super().adjusted(change), gains=gains, output_gains=output_gains)
 
     @cached_property
@@ -193,7 +195,8 @@ class FuzzyController(Law):
         }
 
     def equations(self, tick: Tick) -> list[Value]:
-        k, n = tick.k, len(self.signals)
+        k = tick.k
+        n = len(self.signals)
         gains = [getattr(k, f"GAIN{i}") for i in range(n + len(self.roles))]
         rule_outputs = tick.consult(
             [gain * SIGNALS[name](tick) for gain, name in zip(gains, self.signals, strict=False)]

@@ -47,7 +47,9 @@ Adjustment = Callable[[str, float], Number]  #: from the name of a gain and its 
 
 # A law's kernel parameters: two addresses and four sizes, then its constants, then those of its inner kernel.
 _ASK, _FINISH, _N_CONSTANTS, _N_STATES, _N_RULE_INPUTS, _N_RULE_OUTPUTS, FIRST_CONSTANT = range(7)
-_STATE, _EXCHANGE = 1, 3  # Its routines take the constants, the state, r and y, and what it exchanges with the kernel.
+# Its routines take the constants, the state, r and y, and what it exchanges with the kernel.
+_STATE = 1
+_EXCHANGE = 3
 
 
 class Inner(NamedTuple):
@@ -76,7 +78,8 @@ class Written(NamedTuple):
 
     def rewritten(self, rule: Callable[[Value, Sequence[Value]], Value]) -> Self:
         """With what `rule` makes of each value, given what it made of the operands."""
-        new, groups = translated(self.results, rule), ("rule_inputs", "commands", "following")
+        new = translated(self.results, rule)
+        groups = ("rule_inputs", "commands", "following")
         return self._replace(**{group: [new[value] for value in getattr(self, group)] for group in groups})
 
 
@@ -110,11 +113,14 @@ def _around(consulted: Kernel, p: Array, x: Array, ry: Array, u: Array) -> int:
 
     Around a kernel in plain Python it runs as that too, so it must call nothing that only compiled code can.
     """
-    n_rule_inputs, n_rule_outputs = int(p[_N_RULE_INPUTS]), int(p[_N_RULE_OUTPUTS])
+    n_rule_inputs = int(p[_N_RULE_INPUTS])
+    n_rule_outputs = int(p[_N_RULE_OUTPUTS])
     first = x.size - n_rule_inputs - n_rule_outputs - u.size
-    exchange, inner_state = x[first:], x[int(p[_N_STATES]) : first]
+    exchange = x[first:]
+    inner_state = x[int(p[_N_STATES]) : first]
     call(p[_ASK], p[FIRST_CONSTANT:], x, ry, exchange)
-    rule_inputs, rule_outputs = exchange[:n_rule_inputs], exchange[n_rule_inputs : n_rule_inputs + n_rule_outputs]
+    rule_inputs = exchange[:n_rule_inputs]
+    rule_outputs = exchange[n_rule_inputs : n_rule_inputs + n_rule_outputs]
     status = consulted(p[FIRST_CONSTANT + int(p[_N_CONSTANTS]) :], inner_state, rule_inputs, rule_outputs)
     if status & BAD_COMMAND:
         return status
@@ -137,7 +143,8 @@ def _consult(inference: Inference, p: Array, work: Array, inputs: Array, outputs
     status = 0
     for o in range(outputs.size):
         if math.isnan(outputs[o]):
-            outputs[o], status = midpoint(p, o), NO_RULE
+            outputs[o] = midpoint(p, o)
+            status = NO_RULE
     return status
 
 
@@ -387,7 +394,8 @@ class Law(Controller):
 
     def parameters(self) -> Array:
         """They hold addresses of machine code, so they serve this process only."""
-        routines, constants = self._routines, self.constants()
+        routines = self._routines
+        constants = self.constants()
         head = [
             routines.ask.address if self.inner else 0.0,
             routines.finish.address,

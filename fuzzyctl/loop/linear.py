@@ -63,8 +63,10 @@ def _state_space(system: LTI) -> "StateSpace":
     gather = np.kron(np.eye(system.noutputs), np.ones(system.ninputs))
     # A companion matrix of fast or slow poles spans many decades, so its states are rescaled.
     a, (scale, _) = matrix_balance(stacked.A, permute=False, separate=True) if stacked.nstates else (stacked.A, ([], 0))
-    b, c = stacked.B / np.reshape(scale, (-1, 1)), stacked.C * scale
-    b, c = b @ spread, gather @ c
+    b = stacked.B / np.reshape(scale, (-1, 1))
+    c = stacked.C * scale
+    b = b @ spread
+    c = gather @ c
     if not system.issiso():
         a, b, c = without_copies(a, b, c, continuous=system.isctime())
     return control.ss(a, b, c, gather @ stacked.D @ spread, system.dt)
@@ -86,11 +88,15 @@ def _check_matrices(block: "LinearPlant | LTIController") -> None:
     n = len(np.atleast_2d(a)) if a.size else 0
     try:
         if n:
-            a, b, c = a.reshape(n, n), b.reshape(n, -1) if b.ndim < 2 else b, np.atleast_2d(c)
+            a = a.reshape(n, n)
+            b = b.reshape(n, -1) if b.ndim < 2 else b
+            c = np.atleast_2d(c)
             d = np.zeros((len(c), b.shape[1])) if d.size <= 1 and not d.any() else np.atleast_2d(d)
         else:
             d = np.atleast_2d(d)
-            a, b, c = np.zeros((0, 0)), b.reshape(0, d.shape[1]), c.reshape(len(d), 0)
+            a = np.zeros((0, 0))
+            b = b.reshape(0, d.shape[1])
+            c = c.reshape(len(d), 0)
         if np.block([[a, b], [c, d]]).ndim != 2 or b.shape[0] != n or c.shape[1] != n or not d.size:
             raise ValueError
     except ValueError:
@@ -100,7 +106,8 @@ def _check_matrices(block: "LinearPlant | LTIController") -> None:
 
 
 def _arrays(block: "LinearPlant | LTIController") -> tuple[Array, Array, Array, Array]:
-    n, (p, m) = len(block.A), np.shape(block.D)
+    n = len(block.A)
+    (p, m) = np.shape(block.D)
     return np.reshape(block.A, (n, n)), np.reshape(block.B, (n, m)), np.reshape(block.C, (p, n)), np.array(block.D)
 
 
@@ -202,7 +209,8 @@ class LinearPlant(Plant):
     @classmethod
     def from_control(cls, system: LTI, *, dt: float | None = None, **settings: object) -> Self:
         """From a linear python-control system; a continuous one needs `dt`. `settings` are the other fields."""
-        ss, fields = _state_space(system), {**own_names(system), **settings}
+        ss = _state_space(system)
+        fields = {**own_names(system), **settings}
         return cls(ss.A, ss.B, ss.C, ss.D, ss.isctime(), dt=sample_time(ss, dt), **fields)  # type: ignore[arg-type]
 
     def _paths(self, more_delay: float) -> Paths:
@@ -262,7 +270,8 @@ class LinearPlant(Plant):
         """With `path_delays`, the state that it returns is longer: it ends with the inputs that are on their way."""
         if not self.is_continuous:
             return super().flow(x, u, time)
-        model, push = self._model, u - self.offsets[0]
+        model = self._model
+        push = u - self.offsets[0]
         n = len(model.a)
         if not self.path_delays:
             a, b = held(model.a, model.b, time)

@@ -80,7 +80,8 @@ def settling_time(now: Sample, past: Memory) -> Value:
     An oscillation may happen to end inside the band. So the last stay must be longer than every earlier visit, or
     cover a tenth of the run.
     """
-    inside, entered = abs(now.error) < now.band, past.state()
+    inside = abs(now.error) < now.band
+    entered = past.state()
     longest_visit = past.peak(where(inside | (entered <= 0), 0.0, now.k - entered))
     entered = past.keep(entered, where(inside, entered, now.k + 1))
     stay = now.n_samples - entered
@@ -123,8 +124,10 @@ def control_effort(now: Sample, past: Memory) -> Value:
 def diverged(now: Sample, past: Memory) -> Value:
     """1 if the output overflowed, or ended far away and still growing."""
     first = past.total(where(now.k <= 0, now.y, 0.0))
-    asked, (at_end, _) = past.peak(abs(now.r - first)), now.last(4)
-    late, early = past.peak(where(at_end, abs(now.error), 0.0)), past.peak(where(at_end, 0.0, abs(now.error)))
+    asked = past.peak(abs(now.r - first))
+    (at_end, _) = now.last(4)
+    late = past.peak(where(at_end, abs(now.error), 0.0))
+    early = past.peak(where(at_end, 0.0, abs(now.error)))
     overflowed = past.peak(where(abs(now.y) < math.inf, 0.0, 1.0))
     return overflowed | ((asked > 0) & (late > _RUNAWAY * asked) & (late > _GROWTH * early))
 
@@ -226,7 +229,8 @@ def worst_of(
     tracked: Sequence[int],
 ) -> list[Value]:
     """Each figure over the tracked outputs. `clock` is (n_samples, dt), and `signals` is (r, y, u)."""
-    (r, y, u), (n_samples, dt) = signals, map(as_value, clock)
+    (r, y, u) = signals
+    (n_samples, dt) = map(as_value, clock)
     samples = []
     for i in tracked:
         start, step, band = sizes[N_SIZES * i : N_SIZES * (i + 1)]
@@ -236,8 +240,12 @@ def worst_of(
 
 @cache
 def _over_traces(figures: tuple[Figure, ...], n_outputs: int, n_inputs: int, tracked: tuple[int, ...]) -> Recurrence:
-    memory, clock, sizes = Memory(), symbols(2), symbols(N_SIZES * n_outputs)
-    r, y, u = symbols(n_outputs), symbols(n_outputs), symbols(n_inputs)
+    memory = Memory()
+    clock = symbols(2)
+    sizes = symbols(N_SIZES * n_outputs)
+    r = symbols(n_outputs)
+    y = symbols(n_outputs)
+    u = symbols(n_inputs)
     results = worst_of(figures, memory, clock, (r, y, u), sizes, tracked)
     return Recurrence.of(memory, results, shared=clock, cases=sizes, streams=[*r, *y, *u], lanes=1)
 
@@ -306,7 +314,8 @@ def metrics_of(t: Array, r: Array, y: Array, u: Array, band: float, tolerance: f
     """The metrics of one output."""
     changes = np.flatnonzero(np.diff(r))
     first, start = (changes[0] + 1, r[0]) if changes.size else (0, y[0])
-    step, dt = r[-1] - start, float(t[1] - t[0])
+    step = r[-1] - start
+    dt = float(t[1] - t[0])
     sizes = np.array([[start, step, band * abs(step) if tolerance is None else tolerance]])
 
     def found(wanted: Sequence[Figure], first: int) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,7 +50,8 @@ class ControlPlant(Plant):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        x, u = Plant.initial_state(self)[: self.system.nstates], self.rest_input()
+        x = Plant.initial_state(self)[: self.system.nstates]
+        u = self.rest_input()
         rng = np.random.default_rng(0)
         sizes = np.geomspace(0.01, 100, _PROBES)
         probes = [
@@ -63,10 +64,11 @@ class ControlPlant(Plant):
                 self._refuse_feed_through(self.whole_state(state), push, probing=True)
 
     @classmethod
-    def from_control(cls, system: NonlinearIOSystem, *, dt: float | None = None, **settings: Any) -> "ControlPlant":
+    def from_control(cls, system: NonlinearIOSystem, *, dt: float | None = None, **settings: object) -> "ControlPlant":
         """From a discrete or continuous `nlsys`; the second needs `dt`. `settings` are the fields of a `Plant`."""
-        kind, fields = ContinuousControlPlant if system.isctime() else cls, {**own_names(system), **settings}
-        return kind(system, dt=sample_time(system, dt), **fields)
+        kind = ContinuousControlPlant if system.isctime() else cls
+        fields = {**own_names(system), **settings}
+        return kind(system, dt=sample_time(system, dt), **fields)  # type: ignore[arg-type]
 
     def _reads_time(self, x: Array, u: Array) -> bool:
         try:

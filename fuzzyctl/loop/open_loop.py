@@ -81,7 +81,8 @@ def respond(
     >>> respond(control.tf(1, [1, 0]), [1.0, 1.0, 0.0], dt=0.5).round(6).tolist()
     [0.0, 0.5, 1.0]
     """
-    plant, commands = as_plant(plant, dt), finite_array("u", u)
+    plant = as_plant(plant, dt)
+    commands = finite_array("u", u)
     if commands.ndim not in (1, 2) or commands.size == 0 or commands.size != len(commands) * plant.n_inputs:
         raise FuzzyctlError(f"u needs a row for each sample and {plant.n_inputs} column(s), not {commands.shape}.")
     loop = Loop(plant, playback(plant, commands), initial_state, forgiving=forgiving)
@@ -92,7 +93,7 @@ def respond(
 
 
 @dataclass(frozen=True)
-class _Recording(Plant):
+class _RecordedOutputs(Plant):
     """Shows recorded outputs, whatever it is sent."""
 
     outputs: Array
@@ -119,13 +120,14 @@ class Replay:
     """Feeds a recorded reference and output to controllers that are like the given one."""
 
     def __init__(self, controller: Controller, r: Array, y: Array) -> None:
-        self._loop, zero = Loop(self.plant(y, controller.dt), controller), np.zeros((1, 1, 1))
+        self._loop = Loop(self.plant(y, controller.dt), controller)
+        zero = np.zeros((1, 1, 1))
         self._signals = Signals(len(y), np.ones(1), np.array(r, dtype=np.float64).reshape(1, -1, 1), zero, zero)
 
     @staticmethod
     def plant(y: Array, dt: float) -> Plant:
         """The plant that shows these outputs."""
-        return _Recording(y, dt=dt)
+        return _RecordedOutputs(y, dt=dt)
 
     def commands(self, parameters: Array) -> Array:
         """For each row of kernel parameters, the command at each sample."""

@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import LinearPlant, Plant, limit_rows
-from fuzzyctl.loop.contracts import split_delay
+from fuzzyctl.loop.contracts import Plant, limit_rows, split_delay
 from fuzzyctl.loop.kernels import output_of, own_kernel
+from fuzzyctl.loop.linear import LinearPlant
 from fuzzyctl.loop.state_space import MAX_STATES, Response, blocks, connected
 
-_PUSH, _PUSHED_SAMPLES = 0.5, 5  # The first is a share of the actuator's reach.
+_PUSH = 0.5  # of the actuator's reach
+_PUSHED_SAMPLES = 5
 
 
 class LinearisedPlant(NamedTuple):
@@ -50,7 +51,9 @@ def plant_system(
     plant: Plant, step: Callable[[Array, Array], ArrayLike], x: Array, u: Array, nudge: float | Array
 ) -> Array:
     """The slopes of a plant that advances by `step`, at the state `x` and input `u`, by central differences."""
-    y, n, nudges = output_of(plant, x), x.size, np.broadcast_to(nudge, u.size)
+    y = output_of(plant, x)
+    n = x.size
+    nudges = np.broadcast_to(nudge, u.size)
 
     def advance(z: Array) -> Array:
         return np.append(step(z[:n].copy(), z[n:].copy()), plant.unwrapped(output_of(plant, z[:n]), y))
@@ -60,9 +63,11 @@ def plant_system(
     for push in np.diag(nudges):
         moved = still = x
         for _ in range(min(n + 1, 50)):
-            moved, still = advance(np.append(moved, u + push))[:n], advance(np.append(still, u))[:n]
+            moved = advance(np.append(moved, u + push))[:n]
+            still = advance(np.append(still, u))[:n]
             reach = np.maximum(reach, np.abs(moved - still))
-    sizes, z = np.append(np.maximum(np.where(reach > 0, reach, nudges[0]), 1e-6 * np.abs(x)), nudges), np.append(x, u)
+    sizes = np.append(np.maximum(np.where(reach > 0, reach, nudges[0]), 1e-6 * np.abs(x)), nudges)
+    z = np.append(x, u)
     return np.column_stack([(advance(z + h) - advance(z - h)) / (2 * h.sum()) for h in np.diag(sizes)])
 
 
@@ -87,7 +92,9 @@ def whole_system(plant: Plant) -> Array:
 
 
 def _linearised(plant: Plant, x: Array, u: Array) -> LinearisedPlant:
-    nudges, delay, m = _nudges(plant), split_delay(plant.delay, plant.dt)[0], plant.n_inputs
+    nudges = _nudges(plant)
+    delay = split_delay(plant.delay, plant.dt)[0]
+    m = plant.n_inputs
     if x.size + m * delay > MAX_STATES:
         raise FuzzyctlError(f"the loop has over {MAX_STATES} states, too many to linearise.")
     if (exact := _exact_system(plant)) is not None:
@@ -106,7 +113,8 @@ def _linearised(plant: Plant, x: Array, u: Array) -> LinearisedPlant:
 
 def linearise_sliding(plant: Plant) -> LinearisedPlant:
     """A plant once a steady push has taken it past any friction or dead zone."""
-    x, u = np.ravel(plant.initial_state()).astype(np.float64), plant.rest_input()
+    x = np.ravel(plant.initial_state()).astype(np.float64)
+    u = plant.rest_input()
     reach = np.array([max(ends, key=abs) for ends in limit_rows(plant.input_limits, u.size) - u[:, None]])
     pushed = u + np.where(np.isfinite(reach), _PUSH * reach, 1.0)
     for _ in range(_PUSHED_SAMPLES):

@@ -146,7 +146,9 @@ def simulate_batch(
     """
     start = None if initial_state is None else finite_array("initial_state", initial_state).ravel()
     loop = Loop(*as_pair(plant, controller, dt), start, forgiving=False)
-    n, ny, nu = len(references), loop.plant.n_outputs, loop.plant.n_inputs
+    n = len(references)
+    ny = loop.plant.n_outputs
+    nu = loop.plant.n_inputs
     gain = finite_array("gain", gains).ravel()
     if n == 0 or gain.size not in (1, n) or len(disturbances) not in (1, n):
         raise FuzzyctlError("give one or more references, and one gain and disturbance for each or for all.")

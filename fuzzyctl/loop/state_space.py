@@ -18,7 +18,8 @@ def blocks(system: Array, n_inputs: int = 1) -> tuple[Array, Array, Array, Array
 def on_path(system: Array, n_states: int) -> NDArray[np.bool_]:
     """Which states of a system matter: those that an input drives and an output shows."""
     n_rows, n_columns = system.shape
-    driven, seen = np.arange(n_columns) >= n_states, np.arange(n_rows) >= n_states
+    driven = np.arange(n_columns) >= n_states
+    seen = np.arange(n_rows) >= n_states
     growing = True
     while growing:
         growing = False
@@ -49,13 +50,16 @@ class Response:
         if a.size:
             balanced, (scale, _) = matrix_balance(a, permute=False, separate=True)
             self._form, basis = schur(balanced, output="complex")
-            self._into, self._out = basis.conj().T @ (b / scale[:, None]), (c * scale) @ basis
+            self._into = basis.conj().T @ (b / scale[:, None])
+            self._out = (c * scale) @ basis
         self.poles = np.diag(self._form).astype(complex)
 
     def matrices(self, z: ArrayLike) -> Array:
         """C (zI - A)^-1 B + D at each z: (points, outputs, inputs)."""
-        points, (n, m) = np.ravel(z), self._into.shape
-        into, each = np.tile(self._into, points.size), np.repeat(points, m)
+        points = np.ravel(z)
+        (n, m) = self._into.shape
+        into = np.tile(self._into, points.size)
+        each = np.repeat(points, m)
         states = np.zeros(into.shape, dtype=complex)
         for i in reversed(range(n)):
             states[i] = (into[i] + self._form[i, i + 1 :] @ states[i + 1 :]) / (each - self.poles[i])

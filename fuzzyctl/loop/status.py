@@ -3,7 +3,11 @@
 from enum import IntFlag
 
 # As plain numbers, for compiled code.
-NO_RULE, BAD_SIGNAL, BAD_COMMAND, DIVERGED, DROPPED = 1, 2, 4, 8, 16
+NO_RULE = 1
+BAD_SIGNAL = 2
+BAD_COMMAND = 4
+DIVERGED = 8
+DROPPED = 16
 
 LONG_FAILURE = 2  #: bad samples in a row, after which the signals from before them are stale
 

@@ -99,10 +99,13 @@ class Tick:
 
         Its constant KP is the whole law's NAME_KP.
         """
-        other, prefix = copy(self), f"{name.upper()}_"
+        other = copy(self)
+        prefix = f"{name.upper()}_"
         own = {key.removeprefix(prefix): value for key, value in vars(self.k).items() if key.startswith(prefix)}
         other.k = SimpleNamespace(**{**own, "LOW": limits[0], "HIGH": limits[1]})
-        other.r, other.y, other._prefix = r, y, f"{self._prefix}{name}_"
+        other.r = r
+        other.y = y
+        other._prefix = f"{self._prefix}{name}_"
         other.turned = [0.0] * len(y)
         return other
 

@@ -45,7 +45,9 @@ _integrate = register_jitable(integrator(_attempt))
 @cache
 def _routine(program: Program, n_states: int, n_inputs: int, method: Callable[..., object] | None = None) -> Routine:
     """The program, or a step of the solver on it, from (its numbers, x, u) to the fourth array."""
-    numbers, x, u = symbols(len(program.numbers)), symbols(n_states), symbols(n_inputs)
+    numbers = symbols(len(program.numbers))
+    x = symbols(n_states)
+    u = symbols(n_inputs)
     work: list[Value] = []
     results: ArrayLike = as_array(program([*x, *u], numbers))
     if method:
@@ -136,7 +138,9 @@ class TracedPlant(Plant):
         return [*program.numbers[: len(program.numbers) - len(values)], *values]
 
     def parameters(self) -> Array:
-        sizes, solver, shortest = (self.n_own, self.n_inputs), [0.0] * 3, 0.0
+        sizes = (self.n_own, self.n_inputs)
+        solver = [0.0] * 3
+        shortest = 0.0
         if isinstance(self.source, ODEPlant):
             solver = [_address(self.law, *sizes, method) for method in (explicit_step, implicit_step, stiffness)]
             shortest = self.dt / self.source.max_substeps
@@ -155,8 +159,11 @@ class TracedPlant(Plant):
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
-        n_own, n_states = index(p[_N_OWN]), index(p[_N_STATES])
-        own, last_input, work = x[:n_own], x[n_own:n_states], x[n_states:]
+        n_own = index(p[_N_OWN])
+        n_states = index(p[_N_STATES])
+        own = x[:n_own]
+        last_input = x[n_own:n_states]
+        work = x[n_states:]
         if p[_SHORTEST] == 0.0:
             call(p[_LAW], p[_NUMBERS:], own, u, own)
         else:
@@ -169,9 +176,11 @@ class TracedPlant(Plant):
 
     def _steps_agree(self, visits: Array) -> bool:
         """Whether whole samples agree too: where the copy stops being finite, moves most, and here and there."""
-        before, after = visits[:, :-1], visits[:, 1:, : self.n_states]
+        before = visits[:, :-1]
+        after = visits[:, 1:, : self.n_states]
         in_range = (np.abs(before) < _DIVERGED).all(axis=2)
-        before, after = before[in_range], after[in_range]
+        before = before[in_range]
+        after = after[in_range]
         if not before.size:
             return True
         with np.errstate(all="ignore"):
@@ -186,7 +195,8 @@ class TracedPlant(Plant):
     def agrees(self, visits: Array) -> bool:
         """Whether the source gives what the copy gave, along some runs: (runs, samples, states and inputs)."""
         places = _distinct(visits)
-        x, u = np.ascontiguousarray(places[:, : self.n_own]), np.ascontiguousarray(places[:, self.n_states :])
+        x = np.ascontiguousarray(places[:, : self.n_own])
+        u = np.ascontiguousarray(places[:, self.n_states :])
         law = getattr(self.source, law_of(self.source) or "step")
         pairs = (
             (asked(law, self.n_own, x, u), evaluated(self.law, x, u)),

@@ -57,7 +57,8 @@ class Coupling:
 
 def _step_responses(linear: LinearisedPlant, n_samples: int) -> Array:
     a, b, c, _ = blocks(linear.system, linear.n_inputs)
-    x, found = np.zeros(b.shape), [np.zeros((len(c), linear.n_inputs))] * (linear.delay + 1)
+    x = np.zeros(b.shape)
+    found = [np.zeros((len(c), linear.n_inputs))] * (linear.delay + 1)
     while len(found) < n_samples and np.abs(x).max() < _OVERFLOW:
         x = a @ x + b
         found.append(c @ x)
@@ -110,8 +111,6 @@ def coupling_of(plant: Plant, task: Task, n_samples: int, reach: Array) -> Coupl
     gain = response.matrices(np.exp(_SETTLED / n_samples))[0, list(channels.tracked)].real
     ends = np.array([task.bounds.get(name, (-np.inf, np.inf)) for name in channels.outputs])
     bounds = np.abs(ends - origin[:, None]).min(axis=1)
-    responses, is_unstable = (
-        _step_responses(linear, n_samples),
-        np.abs(response.poles).max() > np.exp(_SETTLED / n_samples),
-    )
+    responses = _step_responses(linear, n_samples)
+    is_unstable = np.abs(response.poles).max() > np.exp(_SETTLED / n_samples)
     return Coupling(channels, setting, linear, gain, responses, holding, resting, bounds, bool(is_unstable))

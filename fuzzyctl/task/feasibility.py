@@ -29,7 +29,8 @@ _NOTHING = (math.inf, 0.0)  # as a span
 
 def _out_of_reach(plant: Plant, task: Task, held: float | Array, loads: Sequence[float]) -> str | None:
     """The command that some change of the inputs takes over the gains and loads, if an actuator cannot give it."""
-    channels, limits = plant.named_channels, limit_rows(plant.input_limits, plant.n_inputs)
+    channels = plant.named_channels
+    limits = limit_rows(plant.input_limits, plant.n_inputs)
     for name, (low, high), rest, change in zip(
         channels.inputs, limits, plant.rest_input(), np.broadcast_to(held, len(limits)), strict=True
     ):
@@ -96,7 +97,7 @@ def _move_obstacle(plant: Plant, task: Task, scales: Scales, farthest: Array, mo
     return f"even a full command falls {lag:.3g} behind a move of {move:g}{start}"
 
 
-class _Way:
+class _Travel:
     """The steps or the moves of one plant, in one direction, on one output."""
 
     def __init__(self, plant: Plant, task: Task, scales: Scales, kind: Kind, direction: int, output: int) -> None:
@@ -110,7 +111,8 @@ class _Way:
 
     def obstacle(self, size: float, time_share: float = 1.0) -> str | None:
         """Why a distance cannot be done within a share of the run; None if nothing is known against it."""
-        plant, task = self._plant, self._task
+        plant = self._plant
+        task = self._task
         step = self._direction * size
         # Targets among the set-points have been checked with those.
         if not task.setpoints and (why := _holding_obstacle(plant, task, self._output, step)):
@@ -166,7 +168,7 @@ class _Survey:
         self._task = task
         self._kind = kind
         self._direction = direction
-        self._ways = [_Way(plant, task, scales, kind, direction, output) for plant in variants.plants]
+        self._ways = [_Travel(plant, task, scales, kind, direction, output) for plant in variants.plants]
         self._own = np.arange(variants.listed.count(0))
         self._smallest, largest = task.sizes(kind) or (0.0, 0.0)
         room = np.full(len(starts), math.inf)
@@ -209,7 +211,8 @@ class _Survey:
         """The largest distances, or the smallest, or both. `output` names it in a phrase, if there are several."""
         if not self.reason:
             return
-        (shortest, longest), largest = self.spans[self._has_room].T, self._largest[self._has_room]
+        (shortest, longest) = self.spans[self._has_room].T
+        largest = self._largest[self._has_room]
         is_cut = longest < largest
         is_raised = (shortest > 0) & (shortest <= longest)
         ranges = []

@@ -68,7 +68,8 @@ class Problem(Bench):
 
     def _schedule(self) -> tuple[tuple[float, float], ...]:
         """The plant's gain at each set-point, at about the frequency where a loop must answer; 1 if it has none."""
-        own, z = self.plants[: self._listed.count(0)], np.exp(1j * self.plant.dt / self.scales.quick[0])
+        own = self.plants[: self._listed.count(0)]
+        z = np.exp(1j * self.plant.dt / self.scales.quick[0])
         try:
             gains = [abs(Response(linearise_plant(plant).system)(z).item()) for plant in own]
         except FuzzyctlError:

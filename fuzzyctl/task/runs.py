@@ -109,9 +109,12 @@ class Bench:
         threads: bool = True,
         checked: bool = True,
     ) -> None:
-        self.plants, self.plant = list(plants), plants[0]
+        self.plants = list(plants)
+        self.plant = plants[0]
         self.channels = self.plant.named_channels.tracking(track)
-        self.tracing_is_false, self._threads, self._checked = False, threads, checked
+        self.tracing_is_false = False
+        self._threads = threads
+        self._checked = checked
         self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
         self._tracer = Tracer(plants)
         self.rest_outputs = np.array([origin_of(plant) for plant in plants])
@@ -173,7 +176,10 @@ class Bench:
             self.tracing_is_false = True
             loop = Loop(self.plants[variant], controller, states)
             out = loop.run(signals, **how)
-        r, y, u, status = np.broadcast_to(signals.reference, out.y[0].shape), out.y[0], out.u[0], out.status[0]
+        r = np.broadcast_to(signals.reference, out.y[0].shape)
+        y = out.y[0]
+        u = out.u[0]
+        status = out.status[0]
         if points > 1:
             y = outputs_between(loop.plant, y, out.visits[0], points)
             r, u, status = (np.repeat(held, points, axis=1)[:, : y.shape[1]] for held in (r, u, status))

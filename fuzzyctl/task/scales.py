@@ -92,7 +92,8 @@ class Scales:
     @property
     def feedforward(self) -> tuple[float, float]:
         """About the command that a unit of speed takes, and a unit of acceleration."""
-        (time, gain), (long_time, long_gain) = self.quick, self.horizons[-1]
+        (time, gain) = self.quick
+        (long_time, long_gain) = self.horizons[-1]
         return long_gain * long_time, gain * time**2 / 2
 
     def operating_points(self, n: int) -> tuple[Array, Array]:
@@ -141,7 +142,8 @@ def _sign(response: Array) -> float:
 
 def _horizons(sizes: Array, n_samples: int, dt: float) -> tuple[tuple[float, float], ...]:
     """From the size of the response to a unit step, which may end before the run does."""
-    size, last = np.maximum.accumulate(sizes), len(sizes) - 1
+    size = np.maximum.accumulate(sizes)
+    last = len(sizes) - 1
     first = int(np.argmax(size > 1e-12 * size[min(last, int(np.argmax(size > 0)) + 20)]))
     samples = np.unique(np.geomspace(first, max(min(n_samples // 4, last), first), 10).round().astype(int))
     return tuple((float(k * dt), float(1 / size[k])) for k in samples)

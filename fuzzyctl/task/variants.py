@@ -150,7 +150,8 @@ def _at_outputs(plant: Plant, outputs: Array, track: Sequence[str]) -> list[Plan
     """The plant with its tracked outputs at rest at each value, sought from the nearest rest that is known."""
     first = plant.named_channels.tracking(track).tracked[0]
     known = {origin_of(plant)[first]: plant}
-    found, (start,) = {}, known
+    found = {}
+    (start,) = known
     for output in sorted(outputs.tolist(), key=lambda output: abs(output - start)):
         try:
             found[output] = known[output] = trim(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl.analysis.proof._forms import GAIN, LOAD, ROUNDING, STEP
-from fuzzyctl.analysis.proof._tape import Family
+from fuzzyctl.analysis.proof._tape import CaseFamily
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
@@ -56,7 +56,7 @@ class Box(NamedTuple):
     depth, leant_at : how often it has been cut, and how often when it was last leant
     """
 
-    family: Family
+    family: CaseFamily
     ends: tuple[Ends, ...]
     steps: Ends
     share: float
@@ -98,7 +98,8 @@ class Box(NamedTuple):
         )
 
     def _halves(self, side: int) -> list["Box"]:
-        (low, high), middle = self.ends[side], _middle(self.ends[side])
+        (low, high) = self.ends[side]
+        middle = _middle(self.ends[side])
         parts = [(*self.ends[:side], half, *self.ends[side + 1 :]) for half in ((low, middle), (middle, high))]
         halves = [self._replace(ends=ends, depth=self.depth + 1) for ends in parts]
         needed = [half for half in halves if not any(self.slopes) or operator.le(*half.region.step)]
@@ -124,17 +125,19 @@ def _octaves(sizes: Ends, signs: Sequence[int]) -> Iterator[Ends]:
 
 def first_boxes(problem: Problem) -> list[Box]:
     """For each family and sign, the sizes in octaves."""
-    task, tracked = problem.task, problem.channels.tracked
-    inputs, variants = range(problem.plant.n_inputs), range(problem.n_named)
-    found: list[tuple[Family, tuple[Ends, ...]]] = []
+    task = problem.task
+    tracked = problem.channels.tracked
+    inputs = range(problem.plant.n_inputs)
+    variants = range(problem.n_named)
+    found: list[tuple[CaseFamily, tuple[Ends, ...]]] = []
     if task.steps:
         for v, y, u, sign in product(variants, tracked, inputs if task.load else [0], task.directions):
             smallest, largest = map(float, problem.reach.sizes(task, Kind.STEP, sign, v, y))
             octaves = _octaves((smallest, largest), [sign]) if smallest <= largest else ()
-            found += [(Family(v, Kind.STEP, y, u), (own, task.gain, (-task.load, task.load))) for own in octaves]
+            found += [(CaseFamily(v, Kind.STEP, y, u), (own, task.gain, (-task.load, task.load))) for own in octaves]
     if task.upsets:
         upsets = product(variants, inputs, _octaves(task.upsets, (1, -1)))
-        found += [(Family(v, Kind.UPSET, tracked[0], u), ((0.0, 0.0), task.gain, own)) for v, u, own in upsets]
+        found += [(CaseFamily(v, Kind.UPSET, tracked[0], u), ((0.0, 0.0), task.gain, own)) for v, u, own in upsets]
     return [Box(family, ends, ends[STEP], 1 / len(found)) for family, ends in found]
 
 

@@ -31,13 +31,14 @@ from fuzzyctl.analysis.proof._tape import ADD, INVERT, LEAST, LESS, MOST, MULTIP
 HOLDS, LOST, TOO_SLOW, RESTLESS, OUT_OF_WORK = range(5)  # how a box ends
 _OVERFLOW = 1e60
 _NAMING_PERIOD = 4  # samples. A slack grows like a plain interval until it gets a symbol.
-_FIRST_TRY, _BETWEEN_TRIES = 4, 0.4  # The second is a share of the samples so far.
+_FIRST_TRY = 4  # samples
+_BETWEEN_TRIES = 0.4  # of the samples so far
 _WIDENING = 2.0
 _HOPELESS = 0.25  # of the step: an error from which an enclosure seldom recovers
 _OVERHEAD = 40  # An operation takes about as long as so many more terms.
 
 
-class Goals(NamedTuple):
+class Targets(NamedTuple):
     """A box is given up if it may be outside the band at `settled` or later, or pass the target by over `past` steps.
 
     It must be shown to stay by the sample `horizon`, and within so much `work`. The induction is not content with a
@@ -51,7 +52,7 @@ class Goals(NamedTuple):
     resting_past: float
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
     """What an enclosure works in. It is `work`, as an array of one, that counts the terms which were computed."""
 
     run: Forms
@@ -82,9 +83,11 @@ def _operate(f: Forms, operations: Indices, spare: int) -> None:
 @inner
 def advance(f: Forms, tape: Tape, k: int) -> int:
     """Compute the checks of sample k, and then move the states on. Returns the work."""
-    n_states, spare = tape.following.size, tape.numbers.size
+    n_states = tape.following.size
+    spare = tape.numbers.size
     _operate(f, tape.operations[: tape.n_needed], spare)
-    in_states, blame = f.n_symbols[0], (f.blame[STEP], f.blame[GAIN], f.blame[LOAD])
+    in_states = f.n_symbols[0]
+    blame = (f.blame[STEP], f.blame[GAIN], f.blame[LOAD])
     _operate(f, tape.operations[tape.n_needed :], spare)
     f.n_symbols[0] = in_states  # The errors of the checks do not last, so their symbols are free again.
     f.blame[STEP], f.blame[GAIN], f.blame[LOAD] = blame
@@ -106,7 +109,7 @@ def _is_in_band(f: Forms, tape: Tape) -> bool:
 
 
 @inlined
-def _is_allowed(f: Forms, tape: Tape, goals: Goals) -> bool:
+def _is_allowed(f: Forms, tape: Tape, goals: Targets) -> bool:
     """Whether the sample kept to the requirements, and left states that are far from overflow."""
     found = f.highs[tape.past] <= goals.past
     for place in tape.beyond:
@@ -137,10 +140,11 @@ def _distance(f: Forms, state: int, mark: Array, own: int) -> float:
 
 
 @inner
-def _mark(room: Room, n_states: int) -> None:
+def _mark(room: Workspace, n_states: int) -> None:
     """Make each state a line in the parameters, give or take a width. That holds the state, and its likely drift."""
     for i in range(n_states):
-        mark, place = room.marks[i], N_PARAMETERS + i
+        mark = room.marks[i]
+        place = N_PARAMETERS + i
         drifted = _distance(room.run, i, mark, -1)
         mark[0] = room.run.centres[place]
         for j in range(N_PARAMETERS):
@@ -149,7 +153,7 @@ def _mark(room: Room, n_states: int) -> None:
 
 
 @inner
-def _has_returned(room: Room, n_states: int) -> bool:
+def _has_returned(room: Workspace, n_states: int) -> bool:
     """Whether every state of the trial lies within its width of its line."""
     for i in range(n_states):
         own = abs(term(room.trial, N_PARAMETERS + i, N_PARAMETERS + i))
@@ -160,26 +164,33 @@ def _has_returned(room: Room, n_states: int) -> bool:
 
 
 @inner
-def _stays(room: Room, tape: Tape, goals: Goals, n_samples: int, span: Array) -> bool:
+def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int, span: Array) -> bool:
     """The induction: whether the set of `_mark` comes back into itself within some samples, in the band all the way.
 
     If so, every run in it does that again and again. `span` gets the least and the most of `past` on the way.
     """
-    f, n_states = room.trial, tape.following.size
+    f = room.trial
+    n_states = tape.following.size
     for place in range(tape.numbers.size):
         if place < N_PARAMETERS:
             copy(f, place, room.run, place)
         else:
             set_number(f, place, tape.numbers[place], 0.0)
     for i in range(n_states):
-        place, mark, width = N_PARAMETERS + i, room.marks[i], room.widths[i]
-        f.centres[place], f.lengths[place], total = mark[0], place + 1, width
+        place = N_PARAMETERS + i
+        mark = room.marks[i]
+        width = room.widths[i]
+        f.centres[place] = mark[0]
+        f.lengths[place] = place + 1
+        total = width
         for j in range(place):
             f.terms[place, j] = mark[1 + j] if j < N_PARAMETERS else 0.0
             total += abs(f.terms[place, j])
         f.terms[place, place] = width
         set_radius(f, place, total * OUTWARD)
-    f.n_symbols[0], span[0], span[1] = N_PARAMETERS + n_states, np.inf, -np.inf
+    f.n_symbols[0] = N_PARAMETERS + n_states
+    span[0] = np.inf
+    span[1] = -np.inf
     for k in range(n_samples):
         room.work[0] += advance(f, tape, k)
         if not (_is_allowed(f, tape, goals) and _is_in_band(f, tape)):
@@ -198,29 +209,40 @@ def begin(f: Forms, tape: Tape, box: Array) -> None:
     for place in range(tape.numbers.size):
         set_number(f, place, tape.numbers[place], 0.0)
     for j in range(N_PARAMETERS):
-        low, high = box[j, 0], box[j, 1]
+        low = box[j, 0]
+        high = box[j, 1]
         centre = (low + high) / 2
         for other in range(j):
             f.terms[j, other] = 0.0
-        f.centres[j], f.lengths[j], f.blame[j], f.lean[j] = centre, j + 1, 0.0, 0.0
+        f.centres[j] = centre
+        f.lengths[j] = j + 1
+        f.blame[j] = 0.0
+        f.lean[j] = 0.0
         f.terms[j, j] = max(high - centre, centre - low) * OUTWARD
         set_radius(f, j, f.terms[j, j])
-    f.n_symbols[0], slopes, spare = N_PARAMETERS, box[N_PARAMETERS], tape.numbers.size
+    f.n_symbols[0] = N_PARAMETERS
+    slopes = box[N_PARAMETERS]
+    spare = tape.numbers.size
     if slopes[0] or slopes[1]:
         combine(f, spare, slopes[0], GAIN, slopes[1], LOAD, 0.0, 0.0)
         combine(f, STEP, 1.0, STEP, 1.0, spare, 0.0, 0.0)
 
 
 @compiled
-def enclose(room: Room, tape: Tape, box: Array, goals: Goals, envelope: Array) -> tuple[int, int, int]:
+def enclose(room: Workspace, tape: Tape, box: Array, goals: Targets, envelope: Array) -> tuple[int, int, int]:
     """How the box ends; the sample from which its runs were in the band; and the last that was needed.
 
     If it HOLDS, `envelope` has the least and the most of `past` at each sample. Its last row is for all later ones.
     """
-    f, n_states, last = room.run, tape.following.size, len(envelope) - 1
+    f = room.run
+    n_states = tape.following.size
+    last = len(envelope) - 1
     begin(f, tape, box)
-    room.marks[:], room.work[0], span = 0.0, 0.0, np.empty(2)
-    envelope[:, 0], envelope[:, 1] = np.inf, -np.inf
+    room.marks[:] = 0.0
+    room.work[0] = 0.0
+    span = np.empty(2)
+    envelope[:, 0] = np.inf
+    envelope[:, 1] = -np.inf
     settled = next_try = 0
     for k in range(goals.horizon):
         room.work[0] += advance(f, tape, k)

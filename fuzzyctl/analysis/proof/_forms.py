@@ -46,7 +46,8 @@ class Forms(NamedTuple):
     @classmethod
     def zeros(cls, n_forms: int, max_symbols: int) -> Self:
         centres, slacks, radii, lows, highs = np.zeros((5, n_forms))
-        terms, lengths = np.empty((n_forms, max_symbols)), np.zeros(n_forms, np.int64)
+        terms = np.empty((n_forms, max_symbols))
+        lengths = np.zeros(n_forms, np.int64)
         blame, lean = np.zeros((2, N_PARAMETERS))
         return cls(centres, terms, slacks, lengths, radii, lows, highs, np.array([N_PARAMETERS]), blame, lean)
 
@@ -69,14 +70,20 @@ def term(f: Forms, a: int, symbol: int) -> float:
 
 @inlined
 def set_number(f: Forms, out: int, centre: float, slack: float) -> None:
-    f.centres[out], f.slacks[out], f.lengths[out] = centre, slack, 0
+    f.centres[out] = centre
+    f.slacks[out] = slack
+    f.lengths[out] = 0
     set_radius(f, out, slack)
 
 
 @inlined
 def copy(f: Forms, out: int, source: Forms, a: int) -> None:
-    f.centres[out], f.slacks[out], f.radii[out] = source.centres[a], source.slacks[a], source.radii[a]
-    f.lengths[out], f.lows[out], f.highs[out] = source.lengths[a], source.lows[a], source.highs[a]
+    f.centres[out] = source.centres[a]
+    f.slacks[out] = source.slacks[a]
+    f.radii[out] = source.radii[a]
+    f.lengths[out] = source.lengths[a]
+    f.lows[out] = source.lows[a]
+    f.highs[out] = source.highs[a]
     for j in range(source.lengths[a]):
         f.terms[out, j] = source.terms[a, j]
 
@@ -88,7 +95,8 @@ def name_slack(f: Forms, a: int) -> None:
     if f.slacks[a] > 0 and symbol < f.terms.shape[1]:
         for j in range(f.lengths[a], symbol):
             f.terms[a, j] = 0.0
-        f.terms[a, symbol], f.slacks[a] = f.slacks[a], 0.0
+        f.terms[a, symbol] = f.slacks[a]
+        f.slacks[a] = 0.0
         f.lengths[a] = f.n_symbols[0] = symbol + 1
 
 
@@ -152,7 +160,8 @@ def multiply(f: Forms, out: int, a: int, b: int) -> None:
 @inlined
 def invert(f: Forms, out: int, a: int) -> None:
     """1 / a = 2 / c - a / c^2 + (a - c)^2 / (c^2 a), for the centre c."""
-    centre, radius = f.centres[a], f.radii[a]
+    centre = f.centres[a]
+    radius = f.radii[a]
     if not radius < abs(centre):
         set_number(f, out, np.nan, np.nan)
         return
@@ -164,7 +173,8 @@ def invert(f: Forms, out: int, a: int) -> None:
 @inlined
 def _difference(f: Forms, a: int, b: int, spare: int) -> tuple[float, float]:
     """The least and the most of a - b. If their bounds leave its sign open, its form goes to `spare`."""
-    low, high = f.lows[a] - f.highs[b], f.highs[a] - f.lows[b]
+    low = f.lows[a] - f.highs[b]
+    high = f.highs[a] - f.lows[b]
     if low >= 0 or high < 0:
         return low, high
     add(f, spare, a, -1.0, b)

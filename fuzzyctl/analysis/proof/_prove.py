@@ -97,7 +97,8 @@ def _unfinished(prover: Prover, boxes: Sequence[Box]) -> Proof:
 
 def _proved(prover: Prover, problem: Problem) -> Proof:
     bounds = prover.bounds()
-    seconds, envelope = bounds.settled * problem.plant.dt, 1 + bounds.envelope[:-1] if problem.task.steps else None
+    seconds = bounds.settled * problem.plant.dt
+    envelope = 1 + bounds.envelope[:-1] if problem.task.steps else None
     reason = "Every case settles in time, stays settled for ever, and meets the task's requirements."
     if problem.reach.left_out:
         reason = f"{reason.replace('Every case', 'Every feasible case')} {left_out_sentence(problem.reach.left_out)}"
@@ -126,7 +127,8 @@ def _decided(problem: Problem, controller: Controller, limit: float, work: float
         return _uncovered(f"a law this large, since {error}")
     if case := prover.failure(worst.cases):
         return _refuted(case)
-    deadline, proved_at = time.monotonic() + limit, math.inf
+    deadline = time.monotonic() + limit
+    proved_at = math.inf
     if not prover.comes_to_rest():
         return Proof("unknown", "The loop comes to rest too slowly for its size, if at all, to show that it stays so.")
 

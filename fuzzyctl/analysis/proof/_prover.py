@@ -12,7 +12,7 @@ from numba import typeof
 
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis.proof._boxes import Box, first_boxes
-from fuzzyctl.analysis.proof._enclose import HOLDS, OUT_OF_WORK, RESTLESS, Goals, Room, enclose
+from fuzzyctl.analysis.proof._enclose import HOLDS, OUT_OF_WORK, RESTLESS, Targets, Workspace, enclose
 from fuzzyctl.analysis.proof._forms import MAX_SYMBOLS, N_PARAMETERS, OUTWARD, Forms
 from fuzzyctl.analysis.proof._tape import Tape, tape_of
 from fuzzyctl.analysis.severity import LONG, Case, case_of, measure_cases
@@ -23,8 +23,12 @@ from fuzzyctl.task.problem import Problem
 
 _MAX_TERMS = 8_000_000  # in the forms of one run, and in the envelopes that wait: 64 MB each
 _MOST_WORK_FOR_A_BOX = 5e9  # about a second
-_WORK_PER_BOX, _WORK_PER_SAMPLE = 3e5, 500  # what the bookkeeping and a simulation take, in the same units
-_SLACK_SAMPLES, _SLACK_POINTS, _SLACK_SHARE = 1, 0.6, 0.05  # Bounds this near the worst case seen are left as they are.
+_WORK_PER_BOX = 3e5  # what its bookkeeping takes, in the same units
+_WORK_PER_SAMPLE = 500  # of a simulation
+# Bounds this near the worst case seen are left as they are.
+_SLACK_SAMPLES = 1
+_SLACK_POINTS = 0.6
+_SLACK_SHARE = 0.05
 _DEPTH_FOR_PATIENCE = 8  # cuts, after which a box may take twice as long to come to rest
 
 
@@ -48,12 +52,12 @@ class _Waiting(NamedTuple):
     bounds: Bounds | None
 
 
-def _room_for(tapes: Sequence[Tape]) -> Room:
+def _workspace_for(tapes: Sequence[Tape]) -> Workspace:
     n_states = max(tape.following.size for tape in tapes)
     n_forms = max(tape.numbers.size for tape in tapes) + 1 + n_states
     n_symbols = max(min(MAX_SYMBOLS, _MAX_TERMS // n_forms), N_PARAMETERS + n_states)
     run, trial = (Forms.zeros(n_forms, n_symbols) for _ in range(2))
-    return Room(run, trial, np.zeros((n_states, 1 + N_PARAMETERS)), np.zeros(n_states), np.zeros(1))
+    return Workspace(run, trial, np.zeros((n_states, 1 + N_PARAMETERS)), np.zeros(n_states), np.zeros(1))
 
 
 @cache
@@ -72,21 +76,38 @@ class Prover:
     """
 
     def __init__(self, problem: Problem, controller: Controller) -> None:
-        self._problem, self._controller, task, n = problem, controller, problem.task, problem.n_samples
+        self._problem = problem
+        self._controller = controller
+        task = problem.task
+        n = problem.n_samples
         first = first_boxes(problem)
         families = dict.fromkeys(box.family for box in first)
         self._tapes = {own: tape_of(problem.plants[own.variant], controller, task, own) for own in families}
-        self._room, self._envelope = _room_for(list(self._tapes.values())), np.empty((n + 1, 2))
-        examples = self._room, self._tapes[first[0].family], self._envelope, Goals(0, 0.0, 0, 0.0, 0.0), self._envelope
+        self._workspace = _workspace_for(list(self._tapes.values()))
+        self._envelope = np.empty((n + 1, 2))
+        examples = (
+            self._workspace,
+            self._tapes[first[0].family],
+            self._envelope,
+            Targets(0, 0.0, 0, 0.0, 0.0),
+            self._envelope,
+        )
         self._enclose = _entry(*map(typeof, examples))
         latest = math.floor(n - max(n / 10, 2))  # A shorter stay does not count as settled.
         required = (task.settling_time or math.inf) * (1 + 1e-9) / problem.plant.dt
         self._latest = {Kind.STEP: min(latest, required), Kind.UPSET: latest}
         self._most_past = (task.overshoot or math.inf) / 100 / OUTWARD**2
-        self._seen_settled, self._seen_overshoot, self._patience = 0.0, 0.0, math.inf
-        self._order, self.waiting, self.stuck = count(0, -1), list[_Waiting](), list[Box]()
+        self._seen_settled = 0.0
+        self._seen_overshoot = 0.0
+        self._patience = math.inf
+        self._order = count(0, -1)
+        self.waiting = list[_Waiting]()
+        self.stuck = list[Box]()
         self._kept = Bounds(0, np.tile([np.inf, -np.inf], (n + 1, 1)))
-        self.work, self.boxes, self.unproved, self.proved_share = 0.0, 0, len(first), 0.0
+        self.work = 0.0
+        self.boxes = 0
+        self.unproved = len(first)
+        self.proved_share = 0.0
         for box in first:
             heapq.heappush(self.waiting, _Waiting(-1, next(self._order), box, None))
 
@@ -108,11 +129,13 @@ class Prover:
         """The box's bounds, if it holds; how its enclosure ended; and at which sample."""
         worth_waiting = min(self._latest[box.family.kind], 1.5 * self._seen_settled + 10)
         horizon = min(LONG * self._problem.n_samples, self._patience * (1 + box.depth / _DEPTH_FOR_PATIENCE))
-        work, resting = min(most_work, _MOST_WORK_FOR_A_BOX), (self._seen_overshoot + _SLACK_POINTS / 2) / 100
-        goals = Goals(int(worth_waiting), self._most_past, int(horizon), work, resting if tightly else math.inf)
+        work = min(most_work, _MOST_WORK_FOR_A_BOX)
+        resting = (self._seen_overshoot + _SLACK_POINTS / 2) / 100
+        goals = Targets(int(worth_waiting), self._most_past, int(horizon), work, resting if tightly else math.inf)
         ends = np.array([*box.ends, box.slopes])
-        end, settled, sample = self._enclose(self._room, self._tapes[box.family], ends, goals, self._envelope)
-        self.work, self.boxes = self.work + self._room.work[0] + _WORK_PER_BOX, self.boxes + 1
+        end, settled, sample = self._enclose(self._workspace, self._tapes[box.family], ends, goals, self._envelope)
+        self.work = self.work + self._workspace.work[0] + _WORK_PER_BOX
+        self.boxes = self.boxes + 1
         return Bounds(settled, self._envelope.copy()) if end == HOLDS else None, end, sample
 
     def comes_to_rest(self) -> bool:
@@ -143,11 +166,12 @@ class Prover:
             within = np.clip(bounds.envelope, known.envelope[:, :1], known.envelope[:, 1:])
             bounds = Bounds(min(known.settled, bounds.settled), within)
         elif bounds:
-            self.unproved, self.proved_share = self.unproved - 1, self.proved_share + box.share
+            self.unproved = self.unproved - 1
+            self.proved_share = self.proved_share + box.share
         bounds = bounds or known
         looseness = self._looseness(bounds) if bounds else math.inf
         is_wanted = not bounds or (looseness > 1 and len(self.waiting) * self._envelope.size < _MAX_TERMS)
-        parts = box.parts(self._room.run.blame.tolist(), self._room.run.lean.tolist()) if is_wanted else None
+        parts = box.parts(self._workspace.run.blame.tolist(), self._workspace.run.lean.tolist()) if is_wanted else None
         if parts is None and bounds:
             self._keep(box, bounds)
             return None

@@ -55,7 +55,7 @@ _REWRITTEN: Mapping[str, Callable[..., Value]] = {
 }
 
 
-class Family(NamedTuple):
+class CaseFamily(NamedTuple):
     """Cases that differ only in their step, gain and load. `output` moves, and `input` has the load."""
 
     variant: int
@@ -128,7 +128,8 @@ def _controller(loop: Loop, example: Array) -> ControllerModel:
 
 def _simplified(inputs: Sequence[Value], results: Sequence[Value]) -> Program:
     """With only the operations that forms have."""
-    program, values = Program.of(inputs, results), list[Value]()
+    program = Program.of(inputs, results)
+    values = list[Value]()
     for operation, places, position, _ in program.instructions:
         operands = [values[place] for place in places]
         if operation == "unknown":
@@ -149,7 +150,9 @@ def _tape(
     states = memory.used_by(checks)
     inputs = [*parameters, *states]
     program = _simplified(inputs, [*(memory.following[state] for state in states), *checks])
-    numbers, places, operations = [0.0] * N_PARAMETERS + [memory.starts[state].number for state in states], [], []
+    numbers = [0.0] * N_PARAMETERS + [memory.starts[state].number for state in states]
+    places = []
+    operations = []
     for operation, operands, position, _ in program.instructions:
         places.append(position if operation == "unknown" else len(numbers))
         if operation != "unknown":
@@ -162,7 +165,7 @@ def _tape(
     return Tape(np.array(operations), int(n_needed), np.array(numbers), following, int(first), *others)
 
 
-def tape_of(plant: Plant, controller: Controller, task: Task, family: Family) -> Tape:
+def tape_of(plant: Plant, controller: Controller, task: Task, family: CaseFamily) -> Tape:
     """The loop of one family. What the method cannot take raises `OutsideError`."""
     model = PlantModel.of(plant, _linear_program(plant))
     loop = Loop(plant, controller)
