@@ -28,7 +28,7 @@ _OUT = Path("out")
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.  [default: out]")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same results.")]
 Saved = Annotated[Path, typer.Argument(help="A .json, .fis, .fcl or .fll file.")]
-Log = Annotated[Path, typer.Argument(help="A CSV, TSV, text, .xlsx, .mat, .parquet or .tdms file.")]
+LogPath = Annotated[Path, typer.Argument(help="A CSV, TSV, text, .xlsx, .mat, .parquet or .tdms file.")]
 MaxRules = Annotated[int, typer.Option(metavar="N", help="The most rules.")]
 Time = Annotated[str | None, typer.Option(metavar="COLUMN", help="The time column, if its name does not show it.")]
 TimeUnit = Annotated[str | None, typer.Option(metavar="UNIT", help="Its unit: ns, us, ms, s, min, h, d, hh:mm, mm:ss.")]
@@ -233,7 +233,7 @@ def identify(
 
 @app.command()
 def distill(
-    log: Log,
+    log: LogPath,
     reference: Annotated[str, typer.Option(metavar="COLUMN", help="The reference.")] = "r",
     output: Annotated[str, typer.Option(metavar="COLUMN", help="The plant's measured output.")] = "y",
     input: Annotated[str, typer.Option(metavar="COLUMN", help="The plant's input: the controller's command.")] = "u",

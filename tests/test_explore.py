@@ -18,7 +18,7 @@ from conftest import ROOT
 from exploring import FAN, SERVOS, Client, exploring
 
 import fuzzyctl as fz
-from fuzzyctl.analysis.robustness import Tolerance
+from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.controllers import PDFLC, PID
 from fuzzyctl.errors import FuzzyctlWarning
 from fuzzyctl.explore import Explorer, _fields, listen
@@ -182,14 +182,14 @@ def test_the_full_verdict_is_that_of_a_run_and_can_overturn_the_first_look(cli, 
 
 
 def test_a_newer_edit_ends_a_full_verdict(tmp_path, monkeypatch):
-    explorer, measure = Explorer(SERVOS / "pid_tuned.json", "hdd_servo", folder=tmp_path), Tolerance.measure
+    explorer, measure = Explorer(SERVOS / "pid_tuned.json", "hdd_servo", folder=tmp_path), Robustness.measure
 
     def edited_meanwhile(*arguments, **options):
         monkeypatch.undo()
         explorer.response({0: "0.02"}, "step")
         return measure(*arguments, **options)
 
-    monkeypatch.setattr(Tolerance, "measure", edited_meanwhile)
+    monkeypatch.setattr(Robustness, "measure", edited_meanwhile)
     with pytest.raises(SupersededError):
         explorer.verdict({})
     assert explorer.verdict({}).verdict.is_full

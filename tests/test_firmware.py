@@ -17,7 +17,7 @@ from test_fixed_point import LAWS, MOVES, distilled
 import fuzzyctl as fz
 from fuzzyctl.codegen._bit_exact_model import SingleModel
 from fuzzyctl.codegen._conditioning import compensated, well_conditioned
-from fuzzyctl.codegen.step import Step
+from fuzzyctl.codegen.step import ControllerStep
 from fuzzyctl.codegen.verification import LoopResult
 from fuzzyctl.controllers import PID, LTIController, ScheduledPID
 from fuzzyctl.formula import clip
@@ -126,7 +126,7 @@ def test_double_equals_python_and_float_equals_the_simulation_that_checks_it(nam
     trace = fz.simulate(HDDServo(), law, MOVES)
     double, single = (Firmware(law, tmp_path, precision) for precision in ("double", "float"))
     np.testing.assert_allclose(double.replay(trace.r, trace.y), trace.u, rtol=0, atol=1e-12)
-    twin = SingleModel.of(compensated(Step.of(well_conditioned(law)))).start()
+    twin = SingleModel.of(compensated(ControllerStep.of(well_conditioned(law)))).start()
     expected = [twin.step(r, y) for r, y in zip(trace.r, trace.y, strict=True)]
     np.testing.assert_array_equal(single.replay(trace.r, trace.y), expected)
     assert double.self_test() == single.self_test() == 0 and 0 < single.verification.difference < 1e-4

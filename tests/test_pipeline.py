@@ -75,7 +75,7 @@ def test_compare_and_assess_decide_as_a_scenario_does(cli):
 def test_the_first_entry_gets_the_verdict_even_if_a_rival_is_better(result):
     assert not result.passed and result.verdict.unmet[0].name == "Settles"
     assert result.table["passed"].to_dict() == {"<b>$mine$": False, "good": True}
-    assert result.table.loc["good", "disk_margin"] == result.entries[1].tolerance.least_disk > 0.4
+    assert result.table.loc["good", "disk_margin"] == result.entries[1].robustness.least_disk > 0.4
     assert contents(result.save("out"))["results.json"]["verdict"][0].startswith("Do not use <b>$mine$")
     assert fz.load("out/controllers/_b__mine_.json") == result.controllers["<b>$mine$"]
 
@@ -157,9 +157,9 @@ def test_design_takes_dt_and_every_result_shows_itself(result):
     rules = fz.distill(LAG, PI, TASK, dt=0.25, max_rules=1, strict=False, proof_work=0, **EFFORT)
     assert rules.controller.dt == 0.25
     verdict = result.verdict
-    tolerance = verdict.tolerance
+    robustness = verdict.robustness
     swept = fz.sweep(PLANT, GOOD, TASK, cases=5, jobs=1)
-    parts = (verdict.score, verdict.proof, tolerance.margins, tolerance.stress, result.subject.largest)
+    parts = (verdict.score, verdict.proof, robustness.margins, robustness.stress, result.subject.largest)
     for shown in (tuned, rules, swept, result, verdict, *parts):
         assert repr(shown).startswith(f"<{type(shown).__name__}: ") and len(repr(shown)) < 200
         assert "<table" in shown._repr_html_()

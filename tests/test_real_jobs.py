@@ -11,7 +11,7 @@ import pytest
 from scipy.optimize import brentq
 
 import fuzzyctl as fz
-from fuzzyctl.analysis.robustness import Tolerance
+from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.controllers import PID, ScheduledPID
 from fuzzyctl.design.textbook import FOPDT, fit_fopdt
 from fuzzyctl.errors import ImpossibleTaskError
@@ -71,10 +71,10 @@ def disk_of(plant, law, dt):
 
 
 def test_a_plant_that_sticks_has_the_margin_of_its_sliding_mass():
-    tolerance = Tolerance.measure(Problem(Axis(), fz.Task(moves=MOVES, gain=(0.9, 1.1), duration=1.3)), HAND_PLACED)
+    robustness = Robustness.measure(Problem(Axis(), fz.Task(moves=MOVES, gain=(0.9, 1.1), duration=1.3)), HAND_PLACED)
     mass = control.tf(35_150, [95.1, 203.5, 0]).sample(0.002)
     expected = min(disk_of(gain * mass, lambda s: 61 + 1500 / s + 0.8 * s, 0.002) for gain in (0.9, 1.1))
-    assert tolerance.least_disk == pytest.approx(expected, rel=0.005) and tolerance.where.endswith("while it slides")
+    assert robustness.least_disk == pytest.approx(expected, rel=0.005) and robustness.where.endswith("while it slides")
 
 
 def ph_of(acid, buffer):
@@ -96,7 +96,7 @@ def test_the_ph_plant_solves_its_charge_balance_over_the_whole_range():
 
 def test_the_least_margin_over_ph_6_to_8_agrees_with_python_control():
     task = fz.Task(steps=(0.2, 1), setpoints=(6, 8), duration=100)
-    found, disks = Tolerance.measure(Problem(Neutralisation(), task), PID(1.5, 0.02, dt=5.0)), []
+    found, disks = Robustness.measure(Problem(Neutralisation(), task), PID(1.5, 0.02, dt=5.0)), []
     for ph in np.linspace(6, 8, 20):
         base = brentq(lambda u, ph=ph: ph_of(*mixture(u)) - ph, 5, 25)
         gain = (ph_of(*mixture(base + 1e-5)) - ph_of(*mixture(base - 1e-5))) / 2e-5

@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 
 import numpy as np
 
-import fuzzyctl
+from fuzzyctl import __version__
 from fuzzyctl._cache import SOURCE
 from fuzzyctl._jit import is_compiled
 from fuzzyctl.formula.tracing import names_in
@@ -22,7 +22,7 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, Path,
 
 def own_code() -> str:
     """The version of fuzzyctl, and a hash of its source."""
-    return f"{fuzzyctl.__version__} ({SOURCE[:8]})"
+    return f"{__version__} ({SOURCE[:8]})"
 
 
 def _is_library(module: str | None) -> bool:

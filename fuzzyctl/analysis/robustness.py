@@ -1,4 +1,4 @@
-"""All that a controller tolerates on a problem: its margins on every listed variant, and what long runs found."""
+"""The robustness of a controller on a problem: its margins on every listed variant, and what long runs found."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from fuzzyctl.task.problem import Problem
 
 
 def least_disk(problem: Problem, controller: Controller) -> float:
-    """The least disk margin over a task: 0 if the loop is not stable somewhere, and NaN if the plant has no slope."""
+    """The least disk margin over a task: 0 if the loop is not stable somewhere; NaN if the plant has no Jacobian."""
     try:
         return min(disk_margins(problem.points, controller))
     except FuzzyctlError:
@@ -20,7 +20,7 @@ def least_disk(problem: Problem, controller: Controller) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Tolerance:
+class Robustness:
     """A controller's margins on the nominal plant, or `why` it has none; and its least disk margin, and `where`."""
 
     margins: Margins | None

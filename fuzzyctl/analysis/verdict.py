@@ -15,7 +15,7 @@ from fuzzyctl._display import Displayed, margin, number
 from fuzzyctl._jit import one_thread
 from fuzzyctl.analysis.monte_carlo import Sweep, sweep
 from fuzzyctl.analysis.proof._prove import Proof, prove
-from fuzzyctl.analysis.robustness import Tolerance
+from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.analysis.score import Score, evaluate
 from fuzzyctl.analysis.severity import LONG, SETTLES, STAYS_SETTLED, Case
 from fuzzyctl.analysis.sweep_plan import Spec
@@ -107,27 +107,27 @@ def _goals(score: Score) -> Iterator[Requirement]:
         yield _checked(goal.title, goal not in score.missed, finding)
 
 
-def stability(tolerance: Tolerance) -> Requirement:
+def stability(robustness: Robustness) -> Requirement:
     """The loop must be stable at rest, on every listed variant."""
     name = "Stable at rest"
-    if tolerance.margins is None:
-        return Requirement(name, "not checked", f"could not be checked for stability: {tolerance.why.rstrip('.')}")
-    if not tolerance.margins.stable:
-        return Requirement(name, "missed", _AT_REST[tolerance.margins.status])
-    if not tolerance.least_disk:
-        return Requirement(name, "missed", f"is unstable at rest {tolerance.where}")
+    if robustness.margins is None:
+        return Requirement(name, "not checked", f"could not be checked for stability: {robustness.why.rstrip('.')}")
+    if not robustness.margins.stable:
+        return Requirement(name, "missed", _AT_REST[robustness.margins.status])
+    if not robustness.least_disk:
+        return Requirement(name, "missed", f"is unstable at rest {robustness.where}")
     return Requirement(name, "met", "has every pole inside the unit circle")
 
 
-def _disk_margin(tolerance: Tolerance, wanted: float) -> Requirement:
+def _disk_margin(robustness: Robustness, wanted: float) -> Requirement:
     name = f"Disk margin at least {wanted:g}"
-    if tolerance.margins is None:
+    if robustness.margins is None:
         return Requirement(name, "not checked", "has no known margin; to go by simulation alone, set margin = 0")
-    disk = tolerance.least_disk
-    kind = "a" if tolerance.margins.smooth else "an estimated"
+    disk = robustness.least_disk
+    kind = "a" if robustness.margins.smooth else "an estimated"
     finding = f"has {kind} disk margin of {margin(disk)}" if disk else "has no disk margin"
-    if tolerance.where:
-        finding += f" {tolerance.where}"
+    if robustness.where:
+        finding += f" {robustness.where}"
     if disk < wanted:
         finding += f", and the task asks for {wanted:g}"
     return _checked(name, disk >= wanted, finding)
@@ -183,14 +183,14 @@ class Verdict(Displayed):
     ----------
     requirements : each `Requirement`, with its status and what was found
     score : the results on the held-out cases
-    tolerance : the margins, and what the long runs and the search for the worst case found
+    robustness : the margins, and what the long runs and the search for the worst case found
     sweep : the robustness sweep, if one was asked for
     proof : what `prove` found; None if it has not been tried, as for the rivals in a comparison
     """
 
     requirements: Sequence[Requirement]
     score: Score
-    tolerance: Tolerance
+    robustness: Robustness
     sweep: Sweep | None = None
     proof: Proof | None = None
 
@@ -252,19 +252,19 @@ class Assessor:
         """On the held-out cases, which are the same for every controller."""
         return evaluate(self.problem, controller, self.problem.task, n_cases=self.n_cases, seed=self.seed)
 
-    def verdict(self, score: Score, tolerance: Tolerance, swept: Sweep | None = None) -> Verdict:
+    def verdict(self, score: Score, robustness: Robustness, swept: Sweep | None = None) -> Verdict:
         """From the evidence so far. With no margin required, long runs are check enough on a plant with no Jacobian."""
         wanted = self.problem.task.margin
         listed = [*valid_model(self.problem.plant), _settling(score), *_goals(score)]
-        if wanted or tolerance.margins:
-            listed.append(stability(tolerance))
+        if wanted or robustness.margins:
+            listed.append(stability(robustness))
         if wanted:
-            listed.append(_disk_margin(tolerance, wanted))
-        if tolerance.stress:
-            listed = _overruled([*listed, _staying_settled(tolerance.stress.unsettled)], tolerance.stress.failures)
+            listed.append(_disk_margin(robustness, wanted))
+        if robustness.stress:
+            listed = _overruled([*listed, _staying_settled(robustness.stress.unsettled)], robustness.stress.failures)
         if swept:
             listed.append(passing_sweep(swept))
-        return Verdict(listed, score, tolerance, swept)
+        return Verdict(listed, score, robustness, swept)
 
     def time_domain(self, controller: Controller, score: Score) -> list[Requirement]:
         """Only what the held-out cases and the worst case show, for a controller that has no Jacobian."""
@@ -275,14 +275,14 @@ class Assessor:
         """With the margins, the long runs, the worst case and any sweep: all but the proof."""
         problem = self.problem
         progress(0.0)
-        tolerance = Tolerance.measure(problem, controller, diverges=score.any_diverged)
+        robustness = Robustness.measure(problem, controller, diverges=score.any_diverged)
         progress(0.0)
         if self.sweep is None:
-            return self.verdict(score, tolerance)
+            return self.verdict(score, robustness)
         swept = sweep(
             problem, controller, problem.task, **self.sweep, seed=self.seed, jobs=self.jobs, progress=progress
         )
-        return self.verdict(score, tolerance, swept)
+        return self.verdict(score, robustness, swept)
 
     def proof(self, controller: Controller, progress: Progress | None = None) -> Proof:
         """Its budget is a count of operations, so the answer is the same on any machine."""
@@ -344,14 +344,14 @@ class ImitationVerdict(NamedTuple):
 
     Attributes
     ----------
-    trace, tolerance : if there is a plant, its run under the rules and the logged reference, and their margins
+    trace, robustness : if there is a plant, its run under the rules and the logged reference, and their margins
     requirements, score : those of the task; or with no task, stability if that can be judged
     """
 
     passed: bool
     logged_rmse: float
     trace: Trace | None = None
-    tolerance: Tolerance | None = None
+    robustness: Robustness | None = None
     requirements: Sequence[Requirement] = ()
     score: Score | None = None
 
@@ -366,13 +366,13 @@ def assess_imitation(
     trace = simulate(plant, controller, r)
     score = None
     if task is None:
-        tolerance = Tolerance.measure(plant, controller, diverges=trace.metrics().diverged)
-        listed = [stability(tolerance)] if tolerance.margins else []
+        robustness = Robustness.measure(plant, controller, diverges=trace.metrics().diverged)
+        listed = [stability(robustness)] if robustness.margins else []
     else:
         verdict = assess(plant, controller, task, seed=seed)
-        tolerance = verdict.tolerance
+        robustness = verdict.robustness
         score = verdict.score
         listed = [item for item in verdict.requirements if item not in valid_model(plant)]
     tracks = trace.metrics().rmse <= _MOST_TRACKING_ERROR * logged_rmse
     passed = fit >= _LEAST_FIT and tracks and all(item.met for item in [*listed, *valid_model(plant)])
-    return ImitationVerdict(passed, logged_rmse, trace, tolerance, listed, score)
+    return ImitationVerdict(passed, logged_rmse, trace, robustness, listed, score)

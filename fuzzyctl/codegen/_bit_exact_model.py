@@ -10,7 +10,7 @@ import numpy as np
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.codegen._fixed_point import FixedStep
 from fuzzyctl.codegen._range_analysis import NARROW, assemble, execute
-from fuzzyctl.codegen.step import Step
+from fuzzyctl.codegen.step import ControllerStep
 from fuzzyctl.formula import Number, Value, apply
 from fuzzyctl.formula.program import again
 from fuzzyctl.formula.value import CONDITIONS
@@ -29,10 +29,10 @@ _Y_SCALE, _U_SCALE, _N_STATES, _N_SETTINGS, _N_VALUES, _SCALES = range(6)  # par
 class _BitExactModel(Controller):
     """It has the channels and the limits of the law that it stands for."""
 
-    source: Step
+    source: ControllerStep
 
     @classmethod
-    def of(cls, source: Step, *more: FixedStep) -> Self:
+    def of(cls, source: ControllerStep, *more: FixedStep) -> Self:
         law = source.law
         return cls(source, *more, dt=law.dt, limits=law.limits, rate_limits=law.rate_limits, wrap=law.wrap)
 
@@ -104,7 +104,7 @@ class FixedPointModel(_BitExactModel):
         return len(self.fixed.states)
 
     @cached_property
-    def _step(self) -> Step:
+    def _step(self) -> ControllerStep:
         return self.fixed.in_integers()
 
     @property

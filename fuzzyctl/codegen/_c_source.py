@@ -12,7 +12,7 @@ from fuzzyctl.codegen._c_inference import inference
 from fuzzyctl.codegen._fixed_point import GAIN_REACH, FixedStep
 from fuzzyctl.codegen.body import body_of
 from fuzzyctl.codegen.printer import identifier
-from fuzzyctl.codegen.step import Step
+from fuzzyctl.codegen.step import ControllerStep
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop.tick import CARRY_ON, FOLLOW, TAKE_OVER
 
@@ -54,13 +54,15 @@ def _helpers_for(code: str, helpers: str) -> str:
     return "".join(used)
 
 
-def sources(subject: FuzzySystem | Step | FixedStep, stem: str, dialect: C, vectors: Vectors | None = None) -> Sources:
+def sources(
+    subject: FuzzySystem | ControllerStep | FixedStep, stem: str, dialect: C, vectors: Vectors | None = None
+) -> Sources:
     """Without `vectors`, they are for use inside another file: all is static, and only what a step needs is there."""
     name = identifier(stem)
     fixed = subject if isinstance(subject, FixedStep) else None
     own = subject.in_integers(f"{name.upper()}_BEYOND_SPAN") if isinstance(subject, FixedStep) else subject
-    step = own if isinstance(own, Step) else None
-    rules = own.law.fuzzy_system if isinstance(own, Step) else own
+    step = own if isinstance(own, ControllerStep) else None
+    rules = own.law.fuzzy_system if isinstance(own, ControllerStep) else own
     is_public = vectors is not None
     is_inferred = not fixed and (is_public or bool(step and step.obstacle))
     values = {

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import matrix_balance, schur
 
-from fuzzyctl.codegen.printer import Names
-from fuzzyctl.codegen.step import Step
+from fuzzyctl.codegen.printer import Identifiers
+from fuzzyctl.codegen.step import ControllerStep
 from fuzzyctl.formula import Value, apply, as_value, named, symbols, where
 from fuzzyctl.formula.program import again, in_order
 from fuzzyctl.loop import Filtered, Law, LTIController
@@ -72,7 +72,7 @@ def _as_sum(value: Value, state: Value, numbers: dict[Value, float]) -> _Sum | N
     return None
 
 
-def compensated(step: Step) -> Step:
+def compensated(step: ControllerStep) -> ControllerStep:
     """The same step, with a further state for each running sum.
 
     A float drops a change that is under 6e-8 of it, so an integral or a slow filter stops short of its target. Here
@@ -84,7 +84,7 @@ def compensated(step: Step) -> Step:
         for end in _ends(following):
             if own := _as_sum(end, state, step.constants):
                 sums[end] = own
-    names = Names(state.name for state in written.states)
+    names = Identifiers(state.name for state in written.states)
     summing = dict.fromkeys(own.state for own in sums.values())
     residues = dict(zip(summing, symbols(names.fresh(f"{state.name}_lost") for state in summing), strict=True))
     new: dict[Value, Value] = {}

@@ -19,7 +19,7 @@ from fuzzyctl.codegen._q_format import (
     exponent_for,
 )
 from fuzzyctl.codegen._range_analysis import NARROW, Integer
-from fuzzyctl.codegen.step import Step
+from fuzzyctl.codegen.step import ControllerStep
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, as_value, clip, most, symbols, where
 from fuzzyctl.formula.program import again
@@ -77,7 +77,7 @@ class Peaks(NamedTuple):
     commands: Array
 
 
-def _peaks_of(step: Step, spans: Array) -> Peaks:
+def _peaks_of(step: ControllerStep, spans: Array) -> Peaks:
     """Under errors of every size and either sign. `spans` has a row for each output.
 
     Small errors matter, since an integral does not grow while a large one holds the command at its limit.
@@ -115,7 +115,7 @@ class Interface(NamedTuple):
     settings: dict[Value, Format]
 
     @classmethod
-    def of(cls, step: Step, spans: Array) -> Self:
+    def of(cls, step: ControllerStep, spans: Array) -> Self:
         """A measurement may overshoot its span by half of it, so that a loop which is sent to an end still works."""
         law = step.law
         limits = limit_rows(step.law.limits, step.law.n_commands)
@@ -148,7 +148,7 @@ class _Lowering:
     commands : within their limits
     """
 
-    def __init__(self, step: Step, interface: Interface, states: list[Format]) -> None:
+    def __init__(self, step: ControllerStep, interface: Interface, states: list[Format]) -> None:
         self.arithmetic = Arithmetic()
         self._formats = states
         self._checks: list[Integer] = []
@@ -207,7 +207,7 @@ class _Lowering:
         return Written([*self.states], following, [*self.signals], [], [], self.commands)
 
 
-def _first_formats(step: Step, interface: Interface) -> list[Format]:
+def _first_formats(step: ControllerStep, interface: Interface) -> list[Format]:
     """Of the states. Those that a hand-over sets have their whole range, and the others start at 0."""
     formats = {MODE: Format(0, RUN, FOLLOW), MISSED: Format(0, 0, LONG_FAILURE)}
     reach = 2**GAIN_BITS if step.settings else 2**U_BITS
@@ -217,7 +217,7 @@ def _first_formats(step: Step, interface: Interface) -> list[Format]:
     return [formats.get(state.name, Format(0, 0, 0)) for state in step.written.states]
 
 
-def _state_formats(step: Step, interface: Interface, peaks: Array) -> list[Format]:
+def _state_formats(step: ControllerStep, interface: Interface, peaks: Array) -> list[Format]:
     """A state that only repeats signals or flags keeps their format. Any other has 64 bits, and saturates."""
     formats = _first_formats(step, interface)
     designed = step.as_designed()
@@ -243,7 +243,7 @@ def _state_formats(step: Step, interface: Interface, peaks: Array) -> list[Forma
 class FixedStep:
     """A `step` with the scales that suit its `spans`."""
 
-    step: Step
+    step: ControllerStep
     spans: Array
     peaks: Peaks
     interface: Interface
@@ -251,7 +251,7 @@ class FixedStep:
     lowering: _Lowering
 
     @classmethod
-    def of(cls, step: Step, spans: Array) -> Self:
+    def of(cls, step: ControllerStep, spans: Array) -> Self:
         """`spans` has the (low, high) of each output."""
         if step.obstacle:
             raise FuzzyctlError(f"fixed point cannot take {step.obstacle}. Distil the controller, or {_REMEDY}")
@@ -285,7 +285,7 @@ class FixedStep:
         reach = 2.0**GAIN_BITS / self.u_scale
         return [round(min(max(own.number, -reach), reach) * self.u_scale) for own in self.step.safe]
 
-    def in_integers(self, flag: str = "") -> Step:
+    def in_integers(self, flag: str = "") -> ControllerStep:
         """The step in counts. `flag` names the status bit for an input that had to be held."""
         step = self.step
         interface = self.interface

@@ -116,7 +116,7 @@ def usual_spans(law: Law) -> Array:
     return centres[:, None] + np.minimum(reaches, law.wrap or np.inf)[:, None] * [-1, 1]
 
 
-class Stimulus(NamedTuple):
+class InputSignals(NamedTuple):
     """References, measurements and manual commands, a row for each sample. The last are NaN in automatic."""
 
     r: Array
@@ -201,7 +201,7 @@ SINGLE = Precision(
 )
 
 
-class Replay(NamedTuple):
+class OpenLoopCheck(NamedTuple):
     """An export and its original on the same signals, which the export can represent exactly.
 
     Attributes
@@ -210,7 +210,7 @@ class Replay(NamedTuple):
     doubt : its last bit, and how far it moves when y changes in its own. That is far if the law alone is unstable.
     """
 
-    stimulus: Stimulus
+    stimulus: InputSignals
     original: Array
     exported: Array
     swing: Array
@@ -218,7 +218,7 @@ class Replay(NamedTuple):
     precision: Precision
 
     @classmethod
-    def of(cls, law: Law, model: Controller, stimulus: Stimulus, precision: Precision) -> Self:
+    def of(cls, law: Law, model: Controller, stimulus: InputSignals, precision: Precision) -> Self:
         original = replay(law, *stimulus)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], stimulus.y.shape)
         sizes = np.maximum(np.abs(stimulus.y), law.wrap)  # An output that wraps may be anywhere in its period.

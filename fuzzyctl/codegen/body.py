@@ -17,7 +17,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from fuzzyctl.codegen.printer import Dialect, Printer, is_finite
-from fuzzyctl.codegen.step import Step
+from fuzzyctl.codegen.step import ControllerStep
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, apply, as_value, clip, named, symbols, where
 from fuzzyctl.fuzzy.symbolic import NoFormulaError
@@ -60,10 +60,10 @@ def _all(conditions: Iterable[Value]) -> Value:
     return reduce(operator.and_, tests) if tests else as_value(1.0)
 
 
-class _Controller:
+class _Statements:
     """The symbols of a controller's code, and the assignments among them."""
 
-    def __init__(self, step: Step, dialect: Dialect) -> None:
+    def __init__(self, step: ControllerStep, dialect: Dialect) -> None:
         self.step = step
         self.dialect = dialect
         law = step.written
@@ -166,7 +166,7 @@ class _Controller:
         return compute + printer.declarations(), commands_are_good, commit
 
 
-def body_of(step: Step, dialect: Dialect) -> Body:
+def body_of(step: ControllerStep, dialect: Dialect) -> Body:
     """The statements of a step in a dialect."""
     if step.written.rule_outputs and not dialect.infers:
         try:
@@ -175,7 +175,7 @@ def body_of(step: Step, dialect: Dialect) -> Body:
             raise FuzzyctlError(
                 f"{dialect.language} cannot take {error}. Distil the controller, or export it as C."
             ) from None
-    controller = _Controller(step, dialect)
+    controller = _Statements(step, dialect)
     are_finite = _all(map(controller.is_finite, step.written.signals))
     compute, commands_are_good, commit = controller.sample()
     return Body(

@@ -56,7 +56,7 @@ def identifier(text: str) -> str:
     return name if re.match("[A-Za-z]", name) else f"fuzzy_{name}".rstrip("_")
 
 
-class Names:
+class Identifiers:
     """Gives out identifiers that differ by more than letter case, which some languages ignore."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
@@ -196,7 +196,7 @@ class Printer:
     ) -> None:
         self._dialect = dialect
         self._variables = dict(variables)
-        self._names = Names([*dialect.reserved, *(re.split(r"\W", text)[0] for text in variables.values())])
+        self._names = Identifiers([*dialect.reserved, *(re.split(r"\W", text)[0] for text in variables.values())])
         self._lines: list[str] = []
         self._shared = _shared(results)
         self._roots = [self._shared[result] for result in results]

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Self
 
 from fuzzyctl.codegen._gain_schedule import GainSchedule, NoScheduleError
-from fuzzyctl.codegen.printer import Names, identifier, is_finite
+from fuzzyctl.codegen.printer import Identifiers, identifier, is_finite
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, as_value, named, symbols, where
 from fuzzyctl.formula.program import again
@@ -45,7 +45,7 @@ class _Symbols:
         self.settings: dict[Value, float] = {}
         self._is_tunable = is_tunable
         self._tunes_zeros = tunes_zeros
-        self._names = Names()
+        self._names = Identifiers()
 
     def constant(self, name: str, value: Number) -> Value:
         """Terms whose constant is 0 drop out, and so do factors of 1."""
@@ -70,7 +70,7 @@ class _Symbols:
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class ControllerStep:
     """What exported code computes at each sample.
 
     Attributes

@@ -10,7 +10,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Score
 from fuzzyctl.analysis.verdict import Assessor, Requirement
 from fuzzyctl.codegen._fixed_point import FixedStep
-from fuzzyctl.codegen._replay import LastBit, Player, Replay, Stimulus, sensitivity
+from fuzzyctl.codegen._replay import InputSignals, LastBit, OpenLoopCheck, Player, sensitivity
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Law, limit_rows
 from fuzzyctl.loop.tick import UNWRAPPED
@@ -52,26 +52,26 @@ def check_resolution(fixed: FixedStep) -> None:
         )
 
 
-def _turning(law: Law, stimulus: Stimulus) -> Stimulus:
+def _turning(law: Law, stimulus: InputSignals) -> InputSignals:
     """The tracked outputs keep turning, and their references with them."""
     tracked = list(law.named_channels.tracked)
     angles = np.arange(_LONG_RUN) % _SAMPLES_PER_TURN * (law.wrap / _SAMPLES_PER_TURN)
     y = np.tile(stimulus.y[0], (_LONG_RUN, 1))
     y[:, tracked] = angles.astype(np.float32)[:, None]
-    return Stimulus.automatic(y[:, tracked], y, law.n_commands)
+    return InputSignals.automatic(y[:, tracked], y, law.n_commands)
 
 
-def _endurance_tests(law: Law, stimulus: Stimulus, manual: Array) -> Iterator[tuple[str, Stimulus]]:
+def _endurance_tests(law: Law, stimulus: InputSignals, manual: Array) -> Iterator[tuple[str, InputSignals]]:
     """Signals on which to compare an export with its original, each with a phrase for it."""
     short = stimulus.first(_SHORT)
     yield "in a long run", stimulus.first(_LONG_RUN)
-    yield "after a long time in manual", Stimulus.joined(short, stimulus.first(_LONG_RUN).following(manual), short)
-    yield "at a failed sensor", Stimulus.joined(short, stimulus.first(_FAILURE).failed(), short)
+    yield "after a long time in manual", InputSignals.joined(short, stimulus.first(_LONG_RUN).following(manual), short)
+    yield "at a failed sensor", InputSignals.joined(short, stimulus.first(_FAILURE).failed(), short)
     if law.wrap:
-        yield "after many turns", Stimulus.joined(_turning(law, stimulus), short)
+        yield "after many turns", InputSignals.joined(_turning(law, stimulus), short)
 
 
-def _check_manual(law: Law, stimulus: Stimulus, manual: Array) -> None:
+def _check_manual(law: Law, stimulus: InputSignals, manual: Array) -> None:
     """Refuse a law with a state that grows in manual. The time doubles until each has been seen to slow down."""
     short = stimulus.first(_SHORT).following(manual)
     if law.wrap:  # Larger jumps would be read as turns.
@@ -95,7 +95,7 @@ def _check_manual(law: Law, stimulus: Stimulus, manual: Array) -> None:
     raise FuzzyctlError(f"in manual, its state {names[is_growing][0]} would grow without bound. Bound it with clip.")
 
 
-def _check_failure(law: Law, model: Controller, stimulus: Stimulus, last_bit: LastBit) -> None:
+def _check_failure(law: Law, model: Controller, stimulus: InputSignals, last_bit: LastBit) -> None:
     """Refuse an export that answers a failed sensor with anything but the safe command."""
     player = Player(model)
     last = player.play(*stimulus.first(_SHORT))[-1]
@@ -108,7 +108,7 @@ def _check_failure(law: Law, model: Controller, stimulus: Stimulus, last_bit: La
         )
 
 
-def _counts_turns(law: Law, stimulus: Stimulus) -> bool:
+def _counts_turns(law: Law, stimulus: InputSignals) -> bool:
     """Whether a state grows for as long as a shaft keeps turning."""
     if not law.wrap:
         return False
@@ -118,7 +118,7 @@ def _counts_turns(law: Law, stimulus: Stimulus) -> bool:
     return any(abs(value) > half_of_all for name, value in player.states.items() if name.startswith(UNWRAPPED))
 
 
-def endure(law: Law, model: Controller, replay: Replay) -> list[str]:
+def endure(law: Law, model: Controller, replay: OpenLoopCheck) -> list[str]:
     """Refuse an export that fails a long run, a turning shaft, manual or a failed sensor. Returns notes for its user.
 
     The signals are those of the `replay`. In double precision, the bit-exact `model` is the law itself.
@@ -134,7 +134,7 @@ def endure(law: Law, model: Controller, replay: Replay) -> list[str]:
         notes.append(f"Note that {finding}.")
     if model is not law:
         for when, signals in _endurance_tests(law, stimulus, replay.usual_command):
-            Replay.of(law, model, signals, replay.precision).check(when)
+            OpenLoopCheck.of(law, model, signals, replay.precision).check(when)
     return notes
 
 
@@ -204,7 +204,9 @@ class Verification:
         return "\n".join([*lines, *self._closed_loop()])
 
 
-def verify(law: Law, model: Controller, replay: Replay, problem: Problem | None, notes: Sequence[str]) -> Verification:
+def verify(
+    law: Law, model: Controller, replay: OpenLoopCheck, problem: Problem | None, notes: Sequence[str]
+) -> Verification:
     """Refuse an export in reduced precision that changes the verdict. `model` is its bit-exact model."""
     found = Verification(replay.precision.name, float(replay.difference.max()), notes=tuple(notes))
     if problem is None:

@@ -37,7 +37,7 @@ def _system_of(model: FuzzySystem | Controller) -> FuzzySystem | None:
 
 
 @dataclass(frozen=True)
-class _Draft:
+class _EditedModel:
     """The model with some edits, and the warnings that building it gave."""
 
     model: FuzzySystem | Controller
@@ -92,18 +92,18 @@ class Explorer:
         if self._scenario:
             self.response({}, next(iter(self._scenario.titles)))
 
-    def _as_draft(self, model: FuzzySystem | Controller, warned: list[str]) -> _Draft:
+    def _as_draft(self, model: FuzzySystem | Controller, warned: list[str]) -> _EditedModel:
         loop = LiveLoop(self._scenario, model) if self._scenario and isinstance(model, Controller) else None
-        return _Draft(model, warned, loop)
+        return _EditedModel(model, warned, loop)
 
-    def _build(self, numbers: frozenset[tuple[int, float]]) -> _Draft:
+    def _build(self, numbers: frozenset[tuple[int, float]]) -> _EditedModel:
         with warnings.catch_warnings(record=True, action="always") as caught:
             model = with_numbers(self._original.model, {self._fields[place].keys: value for place, value in numbers})
         # A system that was not built again gave no warnings again, but they stand.
         standing = self._original.warnings if _system_of(model) is self._original.system else []
         return self._as_draft(model, [*standing, *_warned(caught)])
 
-    def _draft(self, edits: Edits) -> _Draft:
+    def _draft(self, edits: Edits) -> _EditedModel:
         if not all(0 <= place < len(self._fields) for place in edits):
             raise FuzzyctlError("the page belongs to another file; reload it.")
         numbers = {place: self._fields[place].read(text) for place, text in edits.items()}

@@ -21,7 +21,7 @@ Key = str | int
 _FIXED = frozenset({"dt", "limits", "rate_limits", "wrap", "safe_command", "range", "rules", "defaults"})
 
 
-class Link(NamedTuple):
+class Accessor(NamedTuple):
     """One step inwards: a field of a dataclass, a key of a mapping or a place in a sequence."""
 
     owner: object
@@ -46,12 +46,12 @@ def _with_parts(value: object, changed: Mapping[Key, object]) -> object:
     return parts if isinstance(value, Mapping) else tuple(parts.values())
 
 
-def numbers_in(value: object, way: tuple[Link, ...] = ()) -> Iterator[tuple[tuple[Link, ...], float]]:
+def numbers_in(value: object, way: tuple[Accessor, ...] = ()) -> Iterator[tuple[tuple[Accessor, ...], float]]:
     """Each finite float, with the way to it."""
     if isinstance(value, float) and math.isfinite(value):
         yield way, value
     for key, part in _parts(value).items():
-        yield from numbers_in(part, (*way, Link(value, key)))
+        yield from numbers_in(part, (*way, Accessor(value, key)))
 
 
 def with_numbers(value: T, numbers: Mapping[tuple[Key, ...], float]) -> T:
@@ -118,7 +118,7 @@ def _step(value: float, at_zero: float, most: float = math.inf) -> float:
     return 10.0 ** math.floor(math.log10(size))
 
 
-def _keys(way: Sequence[Link]) -> tuple[Key, ...]:
+def _keys(way: Sequence[Accessor]) -> tuple[Key, ...]:
     return tuple(link.key for link in way)
 
 
@@ -129,7 +129,7 @@ def _parameter(term: FuzzySet, place: int) -> str:
     return names[own] if len(names) == len(term.params) else f"{names[own]} {repeat + 1}"
 
 
-def _of_term(way: Sequence[Link], value: float, system: FuzzySystem, place: int) -> Field:
+def _of_term(way: Sequence[Accessor], value: float, system: FuzzySystem, place: int) -> Field:
     """`way[place]` leads from a variable to its terms."""
     variable, name, term, last = way[place].owner, way[place + 1].key, way[place + 2].owner, way[-1].key
     assert isinstance(variable, Variable)
@@ -149,10 +149,10 @@ def _of_term(way: Sequence[Link], value: float, system: FuzzySystem, place: int)
     return Field(_keys(way), group, row, label, value, step, is_knot=term.shape in _CORNERS)
 
 
-def _words(way: Sequence[Link]) -> list[str]:
+def _words(way: Sequence[Accessor]) -> list[str]:
     """Each field on the way, and the name or the number of each entry of a sequence."""
     words = []
-    for before, link in itertools.pairwise([Link(None, ""), *way]):
+    for before, link in itertools.pairwise([Accessor(None, ""), *way]):
         if isinstance(link.key, str):
             words.append(link.key)
         else:
@@ -161,7 +161,7 @@ def _words(way: Sequence[Link]) -> list[str]:
     return words
 
 
-def _field(way: Sequence[Link], value: float) -> Field:
+def _field(way: Sequence[Accessor], value: float) -> Field:
     owners = [link.owner for link in way]
     for place, owner in enumerate(owners):
         if isinstance(owner, Variable) and isinstance(system := owners[place - 2], FuzzySystem):

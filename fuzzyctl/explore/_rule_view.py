@@ -79,7 +79,7 @@ class Fired:
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputView:
     """One output. Its `value`, and the `original` system's, are NaN where no rule fires.
 
     In a type-2 system, the value is the middle of the two ends of its `centroid`.
@@ -112,7 +112,7 @@ class RuleView:
     n_rules: int
     n_fired: int
     fired: list[Fired]
-    outputs: list[Output]
+    outputs: list[OutputView]
     surface: Surface
 
 
@@ -166,11 +166,11 @@ def _fired(system: FuzzySystem, point: Array) -> list[Fired]:
     return [Fired(rule + 1, sentences[rule], strengths[rule], lowers[rule]) for rule in order if strengths[rule] > 0]
 
 
-def _outputs(original: FuzzySystem, edited: FuzzySystem, point: Array) -> list[Output]:
+def _outputs(original: FuzzySystem, edited: FuzzySystem, point: Array) -> list[OutputView]:
     values, originals = edited.where_fired(point)[0], original.where_fired(point)[0]
     centroids = edited.centroid(point) if isinstance(edited, Type2System) else [None] * len(values)
     return [
-        Output(
+        OutputView(
             name=output.name,
             range=output.range,
             value=values[place],

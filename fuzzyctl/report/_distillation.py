@@ -7,18 +7,18 @@ from fuzzyctl.loop.mimo import signal_kind
 from fuzzyctl.report._partition import partition_over_run, partition_over_samples
 from fuzzyctl.report._scores import score_columns
 from fuzzyctl.report.comparison import Comparison, Entry
-from fuzzyctl.report.page import Grid, Section
+from fuzzyctl.report.page import ReportSection, ReportTable
 from fuzzyctl.report.rules import law_text, readable_law, rules_blocks, rules_table, scheduling_variable
 from fuzzyctl.report.verdict_text import compared
 
 
-def rules_summary(comparison: Comparison, entry: Entry) -> Grid:
+def rules_summary(comparison: Comparison, entry: Entry) -> ReportTable:
     """The table of a distilled controller's rules."""
     caption = f"The {counted(entry.n_rules or 1, 'rule')} of {entry.name}"
     return rules_table(caption, entry.controller, comparison.units, entry.rule_margins)
 
 
-def rules_section(comparison: Comparison, entry: Entry) -> Section:
+def rules_section(comparison: Comparison, entry: Entry) -> ReportSection:
     """The rules in a table, and where they hold."""
     assert entry.distillation is not None
     law = readable_law(entry.controller)
@@ -32,7 +32,7 @@ def rules_section(comparison: Comparison, entry: Entry) -> Section:
         if signal_kind(signal) != "y" or entry.examples.keys() != {"upset"}:  # An upset hardly moves the output.
             pictures.append(partition_over_run(law, entry.largest, units))
     blocks = [law_text(law), pictures, *rules_blocks(law.system, "In words", folded=True)]
-    return Section("The rules", [rules_summary(comparison, entry), *blocks])
+    return ReportSection("The rules", [rules_summary(comparison, entry), *blocks])
 
 
 def _what_clusters_add(done: Distillation) -> str:
@@ -45,7 +45,7 @@ def _what_clusters_add(done: Distillation) -> str:
     }[compared(done.scores["clusters"], done.scores["even knots"])]
 
 
-def stages_section(comparison: Comparison, entry: Entry) -> Section:
+def stages_section(comparison: Comparison, entry: Entry) -> ReportSection:
     """Each stage on the held-out cases, beside what can be had without it."""
     done = entry.distillation
     assert done is not None
@@ -65,7 +65,7 @@ def stages_section(comparison: Comparison, entry: Entry) -> Section:
         for key, (name, rules) in stages.items()
         if key in done.scores
     ]
-    table = Grid(
+    table = ReportTable(
         "Each stage on the held-out cases",
         ["Stage", "Rules", *score_columns(entry.score, duration)],
         rows,
@@ -86,4 +86,4 @@ def stages_section(comparison: Comparison, entry: Entry) -> Section:
         text += " The result splits three rules on the operating point by the error, which did better still."
     if repairs := sum(trial.origin == "counterexamples" for trial in done.trials):
         text += f" {counted(repairs, 'further refinement')} took in the cases that refuted the result."
-    return Section(f"What each stage of {entry.name} contributed", [text.strip(), table])
+    return ReportSection(f"What each stage of {entry.name} contributed", [text.strip(), table])

@@ -10,7 +10,7 @@ from fuzzyctl.analysis import Beyond
 from fuzzyctl.analysis.long_runs import FARTHEST
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.drawing import colour, picture
-from fuzzyctl.report.page import Grid, Section
+from fuzzyctl.report.page import ReportSection, ReportTable
 from fuzzyctl.task import Kind
 from fuzzyctl.task.problem import Problem
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def _noise(entry: Entry) -> float:
-    return entry.tolerance.margins.noise_gain if entry.tolerance.margins else np.nan
+    return entry.robustness.margins.noise_gain if entry.robustness.margins else np.nan
 
 
 def _travel(entry: Entry) -> float:
@@ -27,7 +27,7 @@ def _travel(entry: Entry) -> float:
 
 
 def _beyond(entry: Entry) -> Beyond | None:
-    return entry.tolerance.stress.beyond if entry.tolerance.stress and not entry.unmet else None
+    return entry.robustness.stress.beyond if entry.robustness.stress and not entry.unmet else None
 
 
 def _beyond_sentence(name: str, beyond: Beyond, problem: Problem) -> str:
@@ -54,8 +54,8 @@ def price(comparison: Comparison) -> Iterator[str]:
         return
     if plain and np.isfinite(_noise(subject) + _noise(plain)):
         yield (
-            f"The price, against {plain.name}: a disk margin of {margin(subject.tolerance.least_disk, 2)} for "
-            f"{margin(plain.tolerance.least_disk, 2)}, "
+            f"The price, against {plain.name}: a disk margin of {margin(subject.robustness.least_disk, 2)} for "
+            f"{margin(plain.robustness.least_disk, 2)}, "
             f"{_noise(subject) / _noise(plain):.2f} times the command's noise, and "
             f"{_travel(subject) / _travel(plain):.2f} times the actuator's travel."
         )
@@ -63,7 +63,7 @@ def price(comparison: Comparison) -> Iterator[str]:
         yield _beyond_sentence(subject.name, beyond, comparison.problem)
 
 
-def price_section(comparison: Comparison) -> Section:
+def price_section(comparison: Comparison) -> ReportSection:
     """Each controller's costs, and what a required margin costs in speed if that was measured."""
     task = comparison.problem.task
     header = [
@@ -78,7 +78,7 @@ def price_section(comparison: Comparison) -> Section:
     rows = [
         [
             entry.name,
-            margin(entry.tolerance.least_disk),
+            margin(entry.robustness.least_disk),
             *map(number, (_noise(entry), _travel(entry), entry.score.summary()["mean_control_effort"])),
             number(beyond.holds_to if (beyond := _beyond(entry)) else None),
         ][:width]
@@ -93,7 +93,7 @@ def price_section(comparison: Comparison) -> Section:
             " A controller works up to the last step at which every requirement held, in samples over the task's "
             f"gains, loads, variants, directions and set-points. Steps up to {FARTHEST:g} times its largest were tried."
         )
-    table = Grid("What each controller costs", header[:width], rows, [comparison.subject.name])
+    table = ReportTable("What each controller costs", header[:width], rows, [comparison.subject.name])
 
     def draw(axes: "Axes") -> None:
         by_law = zip(*comparison.trade.values(), strict=True)
@@ -106,4 +106,4 @@ def price_section(comparison: Comparison) -> Section:
     label = "mean settling" if task.kinds == [Kind.STEP] else "mean figure"
     caption = "Each is designed anew for each margin; lower is better. A point is missing where a case did not settle."
     pictures = [picture(caption, draw, "required disk margin", label)] if comparison.trade else []
-    return Section("The price", [text, table, pictures])
+    return ReportSection("The price", [text, table, pictures])

@@ -3,7 +3,7 @@
 from fuzzyctl._display import margin, number, percent
 from fuzzyctl.analysis import Score, Verdict
 from fuzzyctl.report.comparison import Comparison, Entry
-from fuzzyctl.report.page import Grid, time_unit
+from fuzzyctl.report.page import ReportTable, time_unit
 from fuzzyctl.task import Kind
 
 
@@ -34,7 +34,7 @@ def score_columns(score: Score, duration: float) -> dict[str, str]:
     return columns
 
 
-def task_table(comparison: Comparison) -> Grid:
+def task_table(comparison: Comparison) -> ReportTable:
     """Every controller on the held-out cases."""
     rows = [
         {
@@ -42,15 +42,15 @@ def task_table(comparison: Comparison) -> Grid:
             "Rules": number(entry.n_rules),
             **score_columns(entry.score, comparison.problem.task.duration),
             "Mean travel": number(entry.score.summary()["mean_travel"]),
-            "Least disk margin": margin(entry.tolerance.least_disk),
+            "Least disk margin": margin(entry.robustness.least_disk),
         }
         for entry in comparison.entries
     ]
     cells = [list(row.values()) for row in rows]
-    return Grid("The whole task, on held-out cases", list(rows[0]), cells, [comparison.subject.name])
+    return ReportTable("The whole task, on held-out cases", list(rows[0]), cells, [comparison.subject.name])
 
 
-def step_table(comparison: Comparison) -> Grid:
+def step_table(comparison: Comparison) -> ReportTable:
     """Every controller on the single step, beside any published figures."""
     size, unit = time_unit(comparison.problem.task.duration)
     header = ["Controller", "Rules", "RMSE", f"Settling ({unit})", "Overshoot"]
@@ -68,10 +68,10 @@ def step_table(comparison: Comparison) -> Grid:
     if quoted:
         header += ["Paper's rules", "Paper's RMSE", f"Paper's settling ({unit})", "Paper's overshoot"]
     caption = f"One step of {number(comparison.step)}; RMSE up to {number(comparison.rmse_until / size)} {unit}"
-    return Grid(caption, header, rows, [comparison.subject.name])
+    return ReportTable(caption, header, rows, [comparison.subject.name])
 
 
-def by_step_table(comparison: Comparison) -> Grid:
+def by_step_table(comparison: Comparison) -> ReportTable:
     """Every controller on some sizes of step."""
     size, unit = time_unit(comparison.problem.task.duration)
     sizes = list(comparison.subject.by_step)
@@ -85,11 +85,13 @@ def by_step_table(comparison: Comparison) -> Grid:
     header = ["Controller", *(f"Step of {number(step)}" for step in sizes)]
     rows = [[entry.name, *(cell(entry, step) for step in sizes)] for entry in comparison.entries]
     caption = f"Mean (and worst) settling in {unit}, on every listed variant at both ends of the gain"
-    return Grid(caption, header, rows, [comparison.subject.name])
+    return ReportTable(caption, header, rows, [comparison.subject.name])
 
 
-def requirements_table(name: str, verdict: Verdict) -> Grid:
+def requirements_table(name: str, verdict: Verdict) -> ReportTable:
     """Those that fail stand out."""
     rows = [[item.name, item.status, f"It {item.finding}."] for item in verdict.requirements]
     failing = [item.name for item in verdict.unmet]
-    return Grid(f"What is required of {name}", ["Requirement", "Status", "Finding"], rows, failing, worded=(1, 2))
+    return ReportTable(
+        f"What is required of {name}", ["Requirement", "Status", "Finding"], rows, failing, worded=(1, 2)
+    )

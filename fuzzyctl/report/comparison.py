@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fuzzyctl._display import Displayed
 from fuzzyctl.analysis import Following, Requirement, Score, Verdict
-from fuzzyctl.analysis.robustness import Tolerance
+from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.design import Distillation
 from fuzzyctl.loop import Array, Controller, Metrics, Trace
 from fuzzyctl.task import Kind
@@ -28,7 +28,7 @@ class Units(NamedTuple):
     inputs: Sequence[str] = ()
 
 
-class Example(NamedTuple):
+class ShownCase(NamedTuple):
     """A case to show, as `Problem.response` takes it."""
 
     size: float
@@ -75,9 +75,9 @@ class Entry:
         return self.verdict.score
 
     @property
-    def tolerance(self) -> Tolerance:
+    def robustness(self) -> Robustness:
         """Its margins, and what long runs found."""
-        return self.verdict.tolerance
+        return self.verdict.robustness
 
     def at_step(self, size: float) -> dict[str, float]:
         """The figures for one size of `by_step`."""
@@ -119,7 +119,7 @@ class Entry:
             "held_out": self.score.summary(),
             "stages": {name: score.summary() for name, score in stages.items()},
             "published": dict(self.published),
-            **self.tolerance.results(),
+            **self.robustness.results(),
             "rule_margins": list(self.rule_margins),
             "by_step": [self.at_step(size) for size in self.by_step],
             "following_rms": None if self.following is None else self.following.tolist(),
@@ -149,7 +149,7 @@ class Comparison(Displayed):
     problem: Problem
     entries: Sequence[Entry]
     subject: Entry
-    cases: Mapping[str, Example]
+    cases: Mapping[str, ShownCase]
     step: float | None
     rmse_until: float
     seed: int
@@ -189,7 +189,7 @@ class Comparison(Displayed):
                 "passed": not entry.unmet,
                 "rules": entry.n_rules or 0,
                 **entry.score.summary(),
-                "disk_margin": entry.tolerance.least_disk,
+                "disk_margin": entry.robustness.least_disk,
                 "proof": entry.verdict.proof.status if entry.verdict.proof else "not tried",
             }
             for entry in self.entries

@@ -15,7 +15,7 @@ from fuzzyctl.report._price import price_section
 from fuzzyctl.report._scores import by_step_table, requirements_table, step_table, task_table
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.margins import margins_section
-from fuzzyctl.report.page import Grid, Listing, Page, Section, time_unit, timed_in, with_unit
+from fuzzyctl.report.page import Listing, Page, ReportSection, ReportTable, time_unit, timed_in, with_unit
 from fuzzyctl.report.proof import proof_section
 from fuzzyctl.report.rules import filters_text
 from fuzzyctl.report.sweep import sweep_table, sweep_text
@@ -126,7 +126,7 @@ def _settings(entry: Entry) -> str:
     return " ".join(filter(None, sentences))
 
 
-def method_section(comparison: Comparison) -> Section:
+def method_section(comparison: Comparison) -> ReportSection:
     """The plant, the tuning, and each controller's settings."""
     plant, margin = comparison.problem.plant, comparison.problem.task.margin
     size, unit = time_unit(2 * plant.dt)
@@ -142,10 +142,10 @@ def method_section(comparison: Comparison) -> Section:
         f"has more numbers to find, and makes several shorter searches. The seed was {comparison.seed}."
     )
     settings = Listing("The controllers", [_settings(entry) for entry in comparison.entries])
-    return Section("Plant and method", [comparison.description, text, settings])
+    return ReportSection("Plant and method", [comparison.description, text, settings])
 
 
-def _following_section(comparison: Comparison, how: Following) -> Section:
+def _following_section(comparison: Comparison, how: Following) -> ReportSection:
     errors = {entry.name: entry.following for entry in comparison.entries if entry.following is not None}
     sines = ", ".join(f"{size:g} at {hertz:g} Hz" for hertz, size in how.runout) or "nothing"
     text = (
@@ -155,8 +155,8 @@ def _following_section(comparison: Comparison, how: Following) -> Section:
     )
     rows = [[name, number(3 * rms[0]), number(3 * rms.max())] for name, rms in errors.items()]
     caption = with_unit("Three times the RMS of the true error", comparison.units.output)
-    table = Grid(caption, ["Controller", "Nominal plant", "Worst variant"], rows, [comparison.subject.name])
-    return Section("Holding position", [text, table])
+    table = ReportTable(caption, ["Controller", "Nominal plant", "Worst variant"], rows, [comparison.subject.name])
+    return ReportSection("Holding position", [text, table])
 
 
 def _page(comparison: Comparison) -> Page:
@@ -169,7 +169,9 @@ def _page(comparison: Comparison) -> Page:
     required = requirements_table(subject.name, subject.verdict)
     sections = [
         *(rules_section(comparison, entry) for entry in distilled),
-        Section("The whole task", [task_text(comparison), *tables, required, figures.frames(comparison), pictures]),
+        ReportSection(
+            "The whole task", [task_text(comparison), *tables, required, figures.frames(comparison), pictures]
+        ),
         *(
             [proof_section(subject.name, subject.verdict.proof, problem, subject.examples)]
             if subject.verdict.proof
@@ -179,19 +181,21 @@ def _page(comparison: Comparison) -> Page:
     ]
     if "step" in subject.examples:
         tables.insert(0, step_table(comparison))
-        sections.append(Section("One step", [comparison.source, tables[0], figures.responses(comparison, "step")]))
+        sections.append(
+            ReportSection("One step", [comparison.source, tables[0], figures.responses(comparison, "step")])
+        )
     if comparison.following:
         sections.append(_following_section(comparison, comparison.following))
-    tolerances = {entry.name: entry.tolerance for entry in entries}
+    robustness = {entry.name: entry.robustness for entry in entries}
     sections.append(
-        margins_section(tolerances, problem.plant.dt, figures.line_styles(comparison), problem.channels.inputs)
+        margins_section(robustness, problem.plant.dt, figures.line_styles(comparison), problem.channels.inputs)
     )
     if sweeps := {entry.name: entry.verdict.sweep for entry in entries if entry.verdict.sweep}:
         tables.append(sweep_table(sweeps))
-        sections.append(Section("Robustness sweep", [sweep_text(sweeps[subject.name]), tables[-1]]))
+        sections.append(ReportSection("Robustness sweep", [sweep_text(sweeps[subject.name]), tables[-1]]))
     sections += [stages_section(comparison, entry) for entry in distilled]
     if surfaces := figures.surfaces(comparison):
-        sections.append(Section("Control surfaces", [surfaces]))
+        sections.append(ReportSection("Control surfaces", [surfaces]))
     sections.append(method_section(comparison))
     summary = [*tables, *(rules_summary(comparison, entry) for entry in distilled)]
     return Page(comparison.title, verdict_sentences(comparison), sections, summary, passed=comparison.passed)

@@ -45,7 +45,7 @@ def _columns(signal: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class _Panel:
+class _SignalPlot:
     """One signal of every controller over time, with any settling `band` and `bounds`."""
 
     name: str
@@ -92,7 +92,7 @@ def _case_title(comparison: Comparison, case: str) -> str:
     return f"A {kind.name.lower()} of {number(size)} {place}"
 
 
-def _panels(comparison: Comparison, case: str) -> Iterator[_Panel]:
+def _panels(comparison: Comparison, case: str) -> Iterator[_SignalPlot]:
     """Each output and each command in one case. In upsets and moves, an unbounded tracked output shows its error."""
     task = comparison.problem.task
     channels = comparison.problem.channels
@@ -125,11 +125,11 @@ def _panels(comparison: Comparison, case: str) -> Iterator[_Panel]:
         elif i in channels.tracked and not bounds:
             name = "error" if output in plain_names else f"error of {name}"
             shown = lines([trace.r - trace.tracked_y for trace in traces], channels.tracked.index(i))
-        yield _Panel(name, time, with_unit(name, units.outputs[i]), shown, settles, band, bounds)
+        yield _SignalPlot(name, time, with_unit(name, units.outputs[i]), shown, settles, band, bounds)
     for i, command in enumerate(channels.inputs):
         name = plain_names.get(command, command)
         shown = lines([trace.u for trace in traces], i)
-        yield _Panel(name, time, with_unit(name, units.inputs[i]), shown, settles, is_command=True)
+        yield _SignalPlot(name, time, with_unit(name, units.inputs[i]), shown, settles, is_command=True)
 
 
 def responses(comparison: Comparison, case: str) -> list[Picture]:

@@ -15,7 +15,7 @@ from fuzzyctl.identify.dynamics.model_plots import ModelPlots
 from fuzzyctl.identify.dynamics.recordings import Recordings
 from fuzzyctl.report.drawing import colour, picture, thinned
 from fuzzyctl.report.model_notes import uncertainty
-from fuzzyctl.report.page import Block, Grid, Listing, Page, Picture, Section, time_unit
+from fuzzyctl.report.page import Content, Listing, Page, Picture, ReportSection, ReportTable, time_unit
 from fuzzyctl.report.rules import rules_blocks
 from fuzzyctl.report.verdict_text import outcome
 
@@ -131,7 +131,7 @@ def _verdict(result: Identified) -> Iterator[str]:
     yield from (*quality.notes, *result.notes)
 
 
-def _errors_table(result: Identified) -> Grid:
+def _errors_table(result: Identified) -> ReportTable:
     names = result.log.output_names
     rows = []
     free_names = [] if result.model.needs_feedback else names
@@ -146,13 +146,13 @@ def _errors_table(result: Identified) -> Grid:
         "What it is",
     ]
     caption = f"RMSE on the {'held-out' if result.is_held_out else 'fitted'} rows"
-    return Grid(caption, header, rows, ["NARX"], worded=[len(header) - 1])
+    return ReportTable(caption, header, rows, ["NARX"], worded=[len(header) - 1])
 
 
-def _model_blocks(result: Identified) -> list[Block]:
+def _model_blocks(result: Identified) -> list[Content]:
     model = result.model
     use = 'In a scenario, use it as file = "model.json" under [plant].'
-    choice = Grid(
+    choice = ReportTable(
         "Validation error within the fitted rows, as a share of the output's spread",
         ["Rules", "Error"],
         [[str(count), percent(100 * error)] for count, error in sorted(result.validation.items())],
@@ -182,9 +182,9 @@ def narx_page(title: str, result: Identified) -> Page:
     behaviour = response_pictures(log, dt, result.plots, is_linear=result.model.system.n_rules == 1)
     judged = [f"The model is drawn as its prediction {result.steps} samples ahead."] * result.model.needs_feedback
     sections = [
-        Section("Fit", [table, *judged, fit_pictures(log, dt, result.tested, runs)]),
-        Section("Is it the plant?", [behaviour]),
-        Section("The model", _model_blocks(result)),
+        ReportSection("Fit", [table, *judged, fit_pictures(log, dt, result.tested, runs)]),
+        ReportSection("Is it the plant?", [behaviour]),
+        ReportSection("The model", _model_blocks(result)),
     ]
     return Page(title, list(_verdict(result)), sections, [table], result.quality.passed)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzyctl._display import counted, number, percent
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis.robustness import Tolerance
+from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.analysis.verdict import ImitationVerdict, stability
 from fuzzyctl.design import Imitation
 from fuzzyctl.loop import Trace
@@ -15,7 +15,7 @@ from fuzzyctl.report._partition import partition_over_samples
 from fuzzyctl.report.comparison import Units
 from fuzzyctl.report.drawing import colour, picture, thinned
 from fuzzyctl.report.margins import margins_section
-from fuzzyctl.report.page import Grid, Page, Picture, Section, time_unit
+from fuzzyctl.report.page import Page, Picture, ReportSection, ReportTable, time_unit
 from fuzzyctl.report.rules import law_text, rules_blocks, rules_table
 from fuzzyctl.task.reach import left_out_sentence
 
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _closed_loop_sentences(verdict: ImitationVerdict, trace: Trace, tolerance: Tolerance) -> Iterator[str]:
+def _closed_loop_sentences(verdict: ImitationVerdict, trace: Trace, robustness: Robustness) -> Iterator[str]:
     rmse = trace.metrics().rmse
     tracking = f"track with an RMSE of {number(rmse)}" if np.isfinite(rmse) else "diverge"
     yield f"On the plant, under the logged reference, they {tracking}; the log has {number(verdict.logged_rmse)}."
-    yield from (f"The controller {item.finding}." for item in verdict.requirements or [stability(tolerance)])
+    yield from (f"The controller {item.finding}." for item in verdict.requirements or [stability(robustness)])
     if verdict.score and verdict.score.left_out:
         yield left_out_sentence(verdict.score.left_out)
 
@@ -66,15 +66,15 @@ def imitation_page(
         _overlay("The logged command, and the rules' when r and y are replayed.", "command", law.dt, u, done.command)
     ]
     margins = []
-    if verdict.trace and verdict.tolerance:
+    if verdict.trace and verdict.robustness:
         rmse = verdict.trace.metrics().rmse
-        results["closed_loop"] = {"rmse": rmse, "logged_rmse": verdict.logged_rmse, **verdict.tolerance.results()}
+        results["closed_loop"] = {"rmse": rmse, "logged_rmse": verdict.logged_rmse, **verdict.robustness.results()}
         if verdict.score:
             results["held_out"] = verdict.score.summary()
-        sentences += _closed_loop_sentences(verdict, verdict.trace, verdict.tolerance)
+        sentences += _closed_loop_sentences(verdict, verdict.trace, verdict.robustness)
         caption = "The logged output, and the plant's under the rules."
         pictures.append(_overlay(caption, "output", law.dt, y, verdict.trace.y))
-        margins.append(margins_section({"distilled": verdict.tolerance}, law.dt))
+        margins.append(margins_section({"distilled": verdict.robustness}, law.dt))
     else:
         sentences.append(
             "They were not tried in closed loop, and a good fit does not prove a stable one. Give --plant."
@@ -82,14 +82,16 @@ def imitation_page(
     if not verdict.passed:
         sentences[0] = f"Do not use this controller. {sentences[0]}"
     rows = [[name, *(number(end, 4) for end in ends)] for name, ends in covered.items()]
-    region_table = Grid("The region that the log covers", ["Signal", "From", "To"], rows)
+    region_table = ReportTable("The region that the log covers", ["Signal", "From", "To"], rows)
     rules = rules_table("The rules", law, Units())
     partition = [partition_over_samples(law, done.initial_rules, Units())] if law.system.n_rules > 1 else []
     text = "The fit is 100% less the RMS error over the command's spread. The command is held within its logged range."
     sections = [
-        Section("The rules", [rules, law_text(law), partition, *rules_blocks(law.system, "In words", folded=True)]),
-        Section("Fit", [text, pictures]),
-        Section("Where the rules hold", ["Outside this region the rules are a guess.", region_table]),
+        ReportSection(
+            "The rules", [rules, law_text(law), partition, *rules_blocks(law.system, "In words", folded=True)]
+        ),
+        ReportSection("Fit", [text, pictures]),
+        ReportSection("Where the rules hold", ["Outside this region the rules are a guess.", region_table]),
         *margins,
     ]
     return Page(title, [*sentences, *notes], sections, [rules, region_table], verdict.passed), results

@@ -6,10 +6,10 @@ from typing import Literal
 
 from fuzzyctl._display import margin, number, percent
 from fuzzyctl.analysis import Requirement, Verdict
-from fuzzyctl.analysis.robustness import Tolerance
+from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.loop import Array, Status, Trace
 from fuzzyctl.report._scores import score_columns
-from fuzzyctl.report.comparison import Example, Units
+from fuzzyctl.report.comparison import ShownCase, Units
 from fuzzyctl.report.drawing import busy_until, thinned
 from fuzzyctl.report.margins import gain_range
 from fuzzyctl.report.page import time_unit, timed_in, with_unit
@@ -50,7 +50,7 @@ class LiveSummary:
     problem: Problem
     units: Units
 
-    def title(self, example: Example) -> str:
+    def title(self, example: ShownCase) -> str:
         """Such as "A step of 1 in level"."""
         channels, size = self.problem.channels, number(example.size)
         if example.kind is Kind.UPSET:
@@ -78,7 +78,7 @@ class LiveSummary:
             panels.append(Panel(time, label, {name: line(run.u, i) for name, run in runs.items()}, is_held=True))
         return panels
 
-    def of_run(self, example: Example, run: Trace) -> dict[str, str]:
+    def of_run(self, example: ShownCase, run: Trace) -> dict[str, str]:
         """The figures of one response."""
         metrics, (size, unit) = self.problem.metrics(run), self._time_unit()
         found = {}
@@ -89,9 +89,9 @@ class LiveSummary:
         found["RMSE"] = metrics.status if metrics.diverged else number(metrics.rmse, 4)
         return found | {label: str(count) for status, label in _MISHAPS.items() if (count := run.count(status))}
 
-    def of_margins(self, tolerance: Tolerance) -> dict[str, str]:
+    def of_margins(self, robustness: Robustness) -> dict[str, str]:
         """The margins on the plant as it is, and the least over the task."""
-        if (nominal := tolerance.margins) is None:
+        if (nominal := robustness.margins) is None:
             return {"At rest": "not linearised"}
         size, unit = self._time_unit()
         return {
@@ -100,7 +100,7 @@ class LiveSummary:
             "Phase (degrees)": number(nominal.phase),
             f"Delay ({unit})": number(nominal.delay / size),
             "Disk margin": margin(nominal.disk),
-            "Least over the task": margin(tolerance.least_disk),
+            "Least over the task": margin(robustness.least_disk),
         }
 
     def of_verdict(self, verdict: Verdict) -> VerdictSummary:

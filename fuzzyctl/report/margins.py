@@ -7,10 +7,10 @@ import numpy as np
 
 from fuzzyctl._display import literal, margin, number
 from fuzzyctl.analysis import Margins, Stress
-from fuzzyctl.analysis.robustness import Tolerance
+from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.loop import Array
 from fuzzyctl.report.drawing import Style, colour, picture, plain_ticks
-from fuzzyctl.report.page import Block, Grid, Picture, Section, frequency_unit, time_unit
+from fuzzyctl.report.page import Content, Picture, ReportSection, ReportTable, frequency_unit, time_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,13 +21,13 @@ def gain_range(m: Margins) -> str:
     return f"{m.gain[0]:.2f} to {number(m.gain[1]) if m.gain[1] < 1e6 else 'any'}" if m.stable else number(None)
 
 
-def _local_row(tolerance: Tolerance, size: float) -> list[str]:
-    if (m := tolerance.margins) is None:
+def _local_row(robustness: Robustness, size: float) -> list[str]:
+    if (m := robustness.margins) is None:
         return ["not linearised", *[number(None)] * 8]
     state = m.status if m.smooth else f"{m.status} (estimate)"
     figures = number(m.phase), number(m.delay / size), margin(m.disk), number(m.peak_sensitivity)
     radius = f"1 - {1 - m.pole_radius:.1g}" if 0 < 1 - m.pole_radius < 1e-4 else number(m.pole_radius, 5)
-    return [state, radius, gain_range(m), *figures, margin(tolerance.least_disk), tolerance.where]
+    return [state, radius, gain_range(m), *figures, margin(robustness.least_disk), robustness.where]
 
 
 def _sampled_row(found: Stress) -> list[str]:
@@ -76,7 +76,7 @@ def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Style]) -> li
     ]
 
 
-def _by_loop(nominal: Mapping[str, Margins], inputs: Sequence[str]) -> list[Block]:
+def _by_loop(nominal: Mapping[str, Margins], inputs: Sequence[str]) -> list[Content]:
     text = (
         "The loops are broken at the plant's inputs. The disk margin above, which the task requires, lets all of them "
         "change together, each in its own way. The other figures are the worst of one loop at a time, with the others "
@@ -85,7 +85,7 @@ def _by_loop(nominal: Mapping[str, Margins], inputs: Sequence[str]) -> list[Bloc
     rows = [[name, *map(margin, (*m.loop_disks, m.disk))] for name, m in nominal.items() if m.stable]
     return [
         text,
-        Grid(
+        ReportTable(
             "Disk margins, on the nominal plant",
             ["Controller", *(f"{name} alone" for name in inputs), "All together"],
             rows,
@@ -94,8 +94,8 @@ def _by_loop(nominal: Mapping[str, Margins], inputs: Sequence[str]) -> list[Bloc
 
 
 def margins_section(
-    found: Mapping[str, Tolerance], dt: float, styles: Mapping[str, Style] | None = None, inputs: Sequence[str] = ()
-) -> Section:
+    found: Mapping[str, Robustness], dt: float, styles: Mapping[str, Style] | None = None, inputs: Sequence[str] = ()
+) -> ReportSection:
     """What linearisation proves, and what simulation sampled, for each controller."""
     size, unit = time_unit(100 * dt)
     styles = styles or {
@@ -108,28 +108,30 @@ def margins_section(
     rows = [[name, *_local_row(t, size)][: len(header)] for name, t in found.items()]
     sampled = {name: t.stress for name, t in found.items() if t.stress}
     nominal = {name: t.margins for name, t in found.items() if t.margins}
-    blocks: list[Block] = [
+    blocks: list[Content] = [
         "Proved, but only locally: these are the margins of the loop linearised at rest, with ideal timing, so they "
         "hold for small signals that reach no limit. The loop stays stable for any one of: a gain within the factors, "
         "that much more phase lag, or that much more delay. The disk margin covers gain and phase together; 0.5 "
         "allows a gain of 0.6 to 1.67, or 28°. A law with a kink at rest has no linearisation, so its row is an "
         "estimate and proves nothing. A law that was seen to run away in its task gets no margins. A "
         "plant that sticks is linearised while it slides.",
-        Grid("Margins at rest, on the nominal plant", header, rows, worded=[9]),
+        ReportTable("Margins at rest, on the nominal plant", header, rows, worded=[9]),
         *(_by_loop(nominal, inputs) if len(inputs) > 1 else []),
         *(f"{name} was not linearised: {t.why}" for name, t in found.items() if t.why),
         *([_pictures(nominal, styles)] if nominal else []),
     ]
     if not (tried := next(iter(sampled.values()), None)):
-        return Section("Margins", [*blocks, "Without a task of steps, large signals were not searched for failures."])
+        return ReportSection(
+            "Margins", [*blocks, "Without a task of steps, large signals were not searched for failures."]
+        )
     blocks += [
         f"Only sampled: {tried.runs} long runs of each controller on the nominal plant with ideal timing, with steps "
         f"from {number(tried.tried[0])} to {number(tried.tried[1])}, which goes well beyond the task. Finding no "
         "failure does not prove that there is none.",
-        Grid(
+        ReportTable(
             "Failures found by simulation",
             ["Controller", "Limit cycle", "Divergence", "Gain factor at which a small step no longer dies down"],
             [[name, *_sampled_row(one)] for name, one in sampled.items()],
         ),
     ]
-    return Section("Margins", blocks)
+    return ReportSection("Margins", blocks)

@@ -40,7 +40,7 @@ def time_unit(seconds: float) -> tuple[float, str]:
 
 
 @dataclass(frozen=True)
-class Grid:
+class ReportTable:
     """A table. The first column names the row, and rows whose name is in `strong` stand out."""
 
     caption: str
@@ -69,15 +69,15 @@ class Listing:
     folded: bool = False
 
 
-Block: TypeAlias = str | Grid | Listing | Sequence[Picture]
+Content: TypeAlias = str | ReportTable | Listing | Sequence[Picture]
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     """A heading over blocks. Text is a paragraph."""
 
     title: str
-    blocks: Sequence[Block]
+    blocks: Sequence[Content]
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ class Page:
 
     title: str
     verdict: Sequence[str]
-    sections: Sequence[Section]
-    summary: Sequence[Grid] = field(default=())  #: the tables that the command line prints
+    sections: Sequence[ReportSection]
+    summary: Sequence[ReportTable] = field(default=())  #: the tables that the command line prints
     passed: bool = True
 
     def html(self) -> str:

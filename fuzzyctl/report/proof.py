@@ -9,7 +9,7 @@ from fuzzyctl._display import number, rounded_up
 from fuzzyctl.analysis import Proof
 from fuzzyctl.loop import Array, Trace
 from fuzzyctl.report.drawing import busy_until, colour, picture
-from fuzzyctl.report.page import Block, Page, Picture, Section, time_unit, timed_in
+from fuzzyctl.report.page import Content, Page, Picture, ReportSection, time_unit, timed_in
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.reach import left_out_sentence
 
@@ -80,9 +80,9 @@ def _counterexample(run: Trace, is_late: bool) -> Picture:
     return picture("The counterexample, run again.", draw, f"time ({unit})", "error")
 
 
-def proof_section(name: str, proof: Proof, problem: Problem, runs: Mapping[str, Trace]) -> Section:
+def proof_section(name: str, proof: Proof, problem: Problem, runs: Mapping[str, Trace]) -> ReportSection:
     """`runs` has some steps on the nominal plant, whose names hold "step", and any "counterexample"."""
-    blocks: list[Block] = [proof_sentence(name, proof, problem)]
+    blocks: list[Content] = [proof_sentence(name, proof, problem)]
     if proof.status == "proved":
         blocks.append(f"{_ASSUMED} It enclosed {proof.boxes:,} boxes of cases.")
     if proof.envelope is not None:
@@ -92,7 +92,7 @@ def proof_section(name: str, proof: Proof, problem: Problem, runs: Mapping[str, 
         blocks.append([_counterexample(runs["counterexample"], case.duration > problem.task.duration)])
     if proof.left:
         blocks.append("No simulated case failed. The command fuzzyctl prove can give it more time.")
-    return Section("Proof", blocks)
+    return ReportSection("Proof", blocks)
 
 
 def proof_page(
@@ -102,4 +102,4 @@ def proof_page(
     with timed_in(time):
         verdict, section = [proof_sentence(name, proof, problem)], proof_section(name, proof, problem, runs)
     verdict += filter(None, [left_out_sentence(proof.left_out)])
-    return Page(title, verdict, [Section(section.title, section.blocks[1:])], passed=proof.status == "proved")
+    return Page(title, verdict, [ReportSection(section.title, section.blocks[1:])], passed=proof.status == "proved")

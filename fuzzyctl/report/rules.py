@@ -13,7 +13,7 @@ from fuzzyctl.loop import Controller, Filter, Filtered, FuzzyController, MultiFu
 from fuzzyctl.loop.controller_linearisation import consequents
 from fuzzyctl.loop.mimo import LARGEST_ERROR, SUMMARIES, rule_inputs, rule_outputs
 from fuzzyctl.report.comparison import Units
-from fuzzyctl.report.page import Grid, Listing, time_unit, with_unit
+from fuzzyctl.report.page import Listing, ReportTable, time_unit, with_unit
 
 ReadableLaw = FuzzyController | MultiFuzzyController
 
@@ -24,7 +24,7 @@ _TAKING_OVER = (
 _MINUS = "\N{MINUS SIGN}"
 
 
-def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> list[Grid | Listing]:
+def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> list[ReportTable | Listing]:
     """A rule base in words, and the table of its input sets."""
     rows = [
         [f"{variable.name} is {name}", term.shape, ", ".join(number(value, 4) for value in term.params)]
@@ -32,7 +32,7 @@ def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> 
         for name, term in variable.sets.items()
     ]
     legend = "The sets. trimf and trapmf have their corners, and gaussmf has (width, centre)."
-    sets = Grid(legend, ["Set", "Shape", "Parameters"], rows, folded=True)
+    sets = ReportTable(legend, ["Set", "Shape", "Parameters"], rows, folded=True)
     return [Listing(caption, system.sentences(), folded), *([sets] if rows else [])]
 
 
@@ -139,7 +139,7 @@ def _as_matrices(law: MultiFuzzyController, system: Sugeno) -> tuple[dict[str, l
     return {"Gives": [output.name for output in system.outputs] * system.n_rules, **cells}, 1
 
 
-def rules_table(caption: str, controller: Controller, units: Units, margins: Sequence[float] = ()) -> Grid:
+def rules_table(caption: str, controller: Controller, units: Units, margins: Sequence[float] = ()) -> ReportTable:
     """Readable rules, with the whole law and its filters below. `margins` are those of the rules' own linear laws."""
     law = readable_law(controller)
     system = law.system
@@ -159,7 +159,7 @@ def rules_table(caption: str, controller: Controller, units: Units, margins: Seq
         columns["Own disk margin"] = once_per_rule([margin(disk) if disk else "unstable" for disk in margins])
     rows = list(zip(*columns.values(), strict=True))
     note = f"{_whole_law(law)} {filters_text(controller)}".rstrip()
-    return Grid(caption, list(columns), rows, worded=range(1, len(heads) + n_worded), note=note)
+    return ReportTable(caption, list(columns), rows, worded=range(1, len(heads) + n_worded), note=note)
 
 
 def law_text(law: ReadableLaw) -> str:

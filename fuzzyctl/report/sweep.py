@@ -11,14 +11,14 @@ from fuzzyctl.analysis import Sweep
 from fuzzyctl.analysis.verdict import passing_sweep
 from fuzzyctl.loop import Trace
 from fuzzyctl.report.drawing import colour, picture
-from fuzzyctl.report.page import Grid, Page, Section, time_unit, timed_in
+from fuzzyctl.report.page import Page, ReportSection, ReportTable, time_unit, timed_in
 from fuzzyctl.task.reach import left_out_sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def sweep_table(sweeps: Mapping[str, Sweep]) -> Grid:
+def sweep_table(sweeps: Mapping[str, Sweep]) -> ReportTable:
     """Each controller's pass rate."""
     plan = next(iter(sweeps.values())).plan
     size, unit = time_unit(plan.task.duration)
@@ -42,7 +42,7 @@ def sweep_table(sweeps: Mapping[str, Sweep]) -> Grid:
         for name, s in sweeps.items()
     ]
     header = ["Controller", "Passed", "Pass rate", "95% interval", "Never settled", "Diverged"]
-    return Grid(caption, [*header, f"Mean settling ({unit})", "Worst case"], rows)
+    return ReportTable(caption, [*header, f"Mean settling ({unit})", "Worst case"], rows)
 
 
 def sweep_text(result: Sweep) -> str:
@@ -73,7 +73,7 @@ def _page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> 
     ]
     table, worst = (
         sweep_table({name: result}),
-        Grid("The worst cases", ["Case", *keys, f"Settling ({unit})", "Overshoot"], rows),
+        ReportTable("The worst cases", ["Case", *keys, f"Settling ({unit})", "Overshoot"], rows),
     )
 
     def draw(axes: "Axes") -> None:
@@ -88,7 +88,7 @@ def _page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> 
     runs = [
         picture("The worst cases, run again.", draw, f"time ({unit})", "output, as a share of the step or the peak")
     ]
-    sections = [Section("The sweep", [sweep_text(result), table, worst, runs])]
+    sections = [ReportSection("The sweep", [sweep_text(result), table, worst, runs])]
     verdict = [headline, *filter(None, [left_out_sentence(result.plan.reach.left_out)])]
     return Page(title, verdict, sections, [table, worst], passing_sweep(result).met)
 

@@ -66,7 +66,7 @@ def _figures(score: Score) -> str:
 
 
 def _headline(comparison: Comparison) -> Iterator[str]:
-    subject, disk = comparison.subject, comparison.subject.tolerance.least_disk
+    subject, disk = comparison.subject, comparison.subject.robustness.least_disk
     if comparison.passed:
         score, text = subject.score, f"{_named(subject)} settles in all {len(subject.score)} held-out cases"
         parts = [_result(score, kind) for kind in score.kinds if kind in (Kind.UPSET, Kind.MOVE)]
@@ -90,7 +90,7 @@ def _headline(comparison: Comparison) -> Iterator[str]:
     elif not any(entry.score.all_settled for entry in comparison.entries):
         yield "No controller did the task: allow more time, a wider band, a lower margin, or less load or noise."
     tuned = [entry for entry in comparison.entries if entry.origin in ("tuned", "distilled")]
-    reached = max((entry.tolerance.least_disk for entry in tuned), default=math.nan)
+    reached = max((entry.robustness.least_disk for entry in tuned), default=math.nan)
     if subject.score.missed and comparison.problem.task.margin <= disk < _BINDS * comparison.problem.task.margin:
         yield f"The margin binds: design is held at {margin(disk, 2)}. A lower margin may let it meet the rest."
     elif subject.score.missed and disk >= comparison.problem.task.margin and subject.origin != "given":
@@ -164,10 +164,10 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
     if subject.score.all_settled and subject.score.chatter.max() > _CHATTERS * task.chatter:
         moves = percent(100 * subject.score.chatter.max())
         yield f"{subject.name} chatters: once settled, its command moves by {moves} of its range per sample."
-    if not task.margin and 0 < subject.tolerance.least_disk < _THIN_MARGIN:
+    if not task.margin and 0 < subject.robustness.least_disk < _THIN_MARGIN:
         yield f"The disk margin of {subject.name} is thin. A margin in the task buys more."
-    if not task.margin and subject.tolerance.margins is None:
-        yield f"The loop was not linearised, so only simulation speaks for its stability: {subject.tolerance.why}"
+    if not task.margin and subject.robustness.margins is None:
+        yield f"The loop was not linearised, so only simulation speaks for its stability: {subject.robustness.why}"
     if subject.following is not None:
         errors = {e.name: float(e.following.max()) for e in comparison.entries if e.following is not None}
         if errors[best := min(errors, key=errors.__getitem__)] * TIE < errors[subject.name]:

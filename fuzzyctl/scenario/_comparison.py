@@ -36,7 +36,7 @@ from fuzzyctl.formats.saved_json import to_json
 from fuzzyctl.formats.validation import Table, validated
 from fuzzyctl.loop import Controller, FuzzyController, Trace
 from fuzzyctl.loop.simulation import PlantLike
-from fuzzyctl.report.comparison import Comparison, Entry, Example, Units
+from fuzzyctl.report.comparison import Comparison, Entry, ShownCase, Units
 from fuzzyctl.report.control import control_page
 from fuzzyctl.report.control_figures import response_figure
 from fuzzyctl.report.model_notes import model_notes
@@ -192,7 +192,7 @@ class Study:
         return self.design.budget or default_budget(self.problem)
 
     @cached_property
-    def cases(self) -> dict[str, Example]:
+    def cases(self) -> dict[str, ShownCase]:
         """The cases that a report shows, by the names of `Entry.examples`."""
         task = self.problem.task
         channels = self.problem.channels
@@ -209,7 +209,7 @@ class Study:
         for name, (size, kind) in kinds.items():
             for channel in range(len(channels.inputs if kind is Kind.UPSET else channels.tracked)):
                 own = self.problem.largest(kind, channel) if size is None else size
-                found[f"{name}_{channel + 1}" if channel else name] = Example(own, kind, channel)
+                found[f"{name}_{channel + 1}" if channel else name] = ShownCase(own, kind, channel)
         return found
 
     def examples(self, controller: Controller, proof: Proof | None = None) -> dict[str, Trace]:
@@ -312,7 +312,7 @@ class Study:
         metrics = None
         if step := examples.get("step"):
             metrics = replace(problem.metrics(step), rmse=problem.metrics(step.until(self._rmse_until)).rmse)
-        has_rule_margins = made.distillation and verdict.tolerance.margins
+        has_rule_margins = made.distillation and verdict.robustness.margins
         return Entry(
             name=name,
             origin=recipe.origin,

@@ -20,7 +20,7 @@ from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report.comparison import Units
 from fuzzyctl.scenario._comparison import DesignSettings, StepSettings, Study, controller_file
 from fuzzyctl.scenario._controllers import read_recipes
-from fuzzyctl.scenario._job import Heading, Job, Outcome
+from fuzzyctl.scenario._job import Job, Outcome, ScenarioFile
 from fuzzyctl.scenario._log_files import PlantLog
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._recipes import default_recipes
@@ -30,7 +30,7 @@ from fuzzyctl.task.problem import Problem
 _MODEL = "model.json"
 
 
-class _Units(Table):
+class _UnitsTable(Table):
     output: str | tuple[str, ...] = ""
     input: str | tuple[str, ...] = ""
     time: str = ""
@@ -47,7 +47,7 @@ class _Units(Table):
         return Units(outputs[channels.tracked[0]], inputs[0], self.time, outputs, inputs)
 
 
-class ControlFile(Heading):
+class ControlFile(ScenarioFile):
     """The whole file. The tables that are left as dicts have readers of their own."""
 
     plant: dict[str, object]
@@ -57,11 +57,11 @@ class ControlFile(Heading):
     following: dict[str, object] | None = None
     sweep: dict[str, object] | None = None
     step: StepSettings | None = None
-    units: _Units = _Units()
+    units: _UnitsTable = _UnitsTable()
     design: DesignSettings = DesignSettings()
 
 
-class _Sweep(Table):
+class _SweepTable(Table):
     cases: int = 1000
     settling_time: float = math.inf
     overshoot: float = math.inf
@@ -94,7 +94,7 @@ def _dotted(table: Mapping[str, JsonValue]) -> dict[str, ArrayLike]:
 
 def read_sweep(table: Mapping[str, object]) -> SweepSettings:
     """The [sweep] table."""
-    given = validated(_Sweep, table)
+    given = validated(_SweepTable, table)
     spec = Spec(settling_time=given.settling_time, overshoot=given.overshoot)
     return {"spec": spec, "cases": given.cases, "uniform": _dotted(given.uniform), "grid": _dotted(given.grid)}
 

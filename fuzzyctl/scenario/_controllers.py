@@ -21,17 +21,17 @@ from fuzzyctl.scenario._settings import read_clusterer, split_type
 from fuzzyctl.task.problem import Problem
 
 
-class _Published(Table):
+class _QuotedFigures(Table):
     rules: int | None = None
     rmse: float | None = None
     settling_time: float | None = None
     overshoot: float | None = None
 
 
-class _Common(Table):
+class _ControllerTable(Table):
     model_config = ConfigDict(extra="allow")
     about: str = ""
-    published: _Published = _Published()
+    published: _QuotedFigures = _QuotedFigures()
     safe_command: object = None
 
 
@@ -53,7 +53,7 @@ class _OneStep(Table):
     distill_one_step: str
 
 
-class _File(Table):
+class _FromFile(Table):
     model_config = ConfigDict(extra="allow")
     file: str
 
@@ -74,7 +74,7 @@ def _with_loops(settings: dict[str, object], dt: float) -> dict[str, object]:
 def _controller(settings: dict[str, object], problem: Problem, folder: Path) -> Controller:
     plant = problem.plant
     if "file" in map(str.lower, settings):
-        table = validated(_File, settings)
+        table = validated(_FromFile, settings)
         found, wiring = load(folder / table.file), table.model_extra or {}
         if isinstance(found, FuzzySystem):
             return wired(found, wiring, problem)
@@ -117,7 +117,7 @@ def _recipe(settings: dict[str, object], earlier: list[str], problem: Problem, f
     return given(_controller(settings, problem, folder), problem)
 
 
-def _with_common_keys(recipe: Recipe, common: _Common, problem: Problem) -> Recipe:
+def _with_common_keys(recipe: Recipe, common: _ControllerTable, problem: Problem) -> Recipe:
     recipe = replace(
         recipe, about=common.about or recipe.about, published=common.published.model_dump(exclude_none=True)
     )
@@ -133,7 +133,7 @@ def read_recipes(tables: Mapping[str, Mapping[str, object]], problem: Problem, f
     for name, table in tables.items():
         with naming(f"[controllers.{name}]"):
             check_names([*recipes, name])
-            common = validated(_Common, table)
+            common = validated(_ControllerTable, table)
             recipe = _recipe(dict(common.model_extra or {}), list(recipes), problem, folder)
             recipes[name] = _with_common_keys(recipe, common, problem)
     return recipes

@@ -23,7 +23,7 @@ from fuzzyctl.report.page import Page
 Stages = Callable[[str], Progress]
 
 
-class Heading(Table):
+class ScenarioFile(Table):
     """The keys that every scenario file may have."""
 
     kind: str = "control"

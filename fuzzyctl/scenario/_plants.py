@@ -98,7 +98,7 @@ class _OperatingPoint(Table):
     output: float | tuple[float, ...] | None = None
 
 
-class _Common(Table):
+class _PlantTable(Table):
     model_config = ConfigDict(extra="allow")
     operating_point: _OperatingPoint | None = None
     file: str | None = None
@@ -144,7 +144,7 @@ def read_plant(
     table: Mapping[str, object], folder: Path, learnt: Plant | None = None, track: Sequence[str] = ()
 ) -> Plant:
     """Build the plant, or adopt one that was `learnt`, at its operating point. Files are looked for in `folder`."""
-    common = validated(_Common, table)
+    common = validated(_PlantTable, table)
     settings = ({"type": common.file} if common.file else {}) | (common.model_extra or {})
     plant = _adopt(learnt, settings) if learnt else _build(*split_type(settings), folder)
     if learnt and plant.dt != learnt.dt:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import cloudpickle
 
-import fuzzyctl
 from fuzzyctl.errors import FuzzyctlError
 
 
@@ -42,7 +41,7 @@ def import_object(reference: str, folder: Path) -> object:
 
 def _users_frame(error: BaseException) -> traceback.FrameSummary | None:
     """The innermost frame below our own first one that is neither ours nor a library's."""
-    root = Path(fuzzyctl.__file__).parent
+    root = Path(__file__).parents[1]
     ours = [root, *(root.parent / name for name in ("plants", "controllers") if not (root / name).is_dir())]
     known = [*ours, *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib"))]
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]

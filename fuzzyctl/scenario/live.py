@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fuzzyctl._checks import choice, whole
 from fuzzyctl.analysis import Score, Verdict
-from fuzzyctl.analysis.robustness import Tolerance
+from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
 from fuzzyctl.fuzzy import FuzzySystem
@@ -68,7 +68,7 @@ class LiveLoop:
         self._summary = scenario.summary
         self._controller = controller
         self._runs: dict[str, Trace] = {}
-        self._at_rest: Tolerance | None = None
+        self._at_rest: Robustness | None = None
         self._score: Score | None = None
         self._full: Judged | None = None
 
@@ -86,16 +86,16 @@ class LiveLoop:
 
     def margins(self) -> dict[str, str]:
         """Of the loop at rest."""
-        return self._summary.of_margins(self._tolerance())
+        return self._summary.of_margins(self._robustness())
 
     @users_errors()
     def first_look(self) -> Judged:
         """The held-out cases and the margins."""
         score = self._scored()
-        tolerance = self._tolerance()
+        robustness = self._robustness()
         if score.any_diverged:
-            tolerance = Tolerance.measure(self._problem, self._controller, diverges=True, long_runs=False)
-        return self._judged(self._assessor.verdict(score, tolerance))
+            robustness = Robustness.measure(self._problem, self._controller, diverges=True, long_runs=False)
+        return self._judged(self._assessor.verdict(score, robustness))
 
     @users_errors()
     def in_full(self, checkpoint: Callable[[], None]) -> Judged:
@@ -105,12 +105,12 @@ class LiveLoop:
         return self._full
 
     def _judged(self, verdict: Verdict) -> Judged:
-        return Judged(self._summary.of_verdict(verdict), self._summary.of_margins(verdict.tolerance))
+        return Judged(self._summary.of_verdict(verdict), self._summary.of_margins(verdict.robustness))
 
     @users_errors()
-    def _tolerance(self) -> Tolerance:
+    def _robustness(self) -> Robustness:
         if self._at_rest is None:
-            self._at_rest = Tolerance.measure(self._problem, self._controller, long_runs=False)
+            self._at_rest = Robustness.measure(self._problem, self._controller, long_runs=False)
         return self._at_rest
 
     def _scored(self) -> Score:

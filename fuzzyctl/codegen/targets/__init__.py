@@ -11,8 +11,8 @@ from typing import NamedTuple
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import one_thread
-from fuzzyctl.codegen._replay import DOUBLE, Replay, Stimulus, usual_spans
-from fuzzyctl.codegen.step import Step, exportable
+from fuzzyctl.codegen._replay import DOUBLE, InputSignals, OpenLoopCheck, usual_spans
+from fuzzyctl.codegen.step import ControllerStep, exportable
 from fuzzyctl.codegen.verification import Verification, endure
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.task.problem import Problem
@@ -45,13 +45,15 @@ class Export(NamedTuple):
     beside: tuple[tuple[str, bytes], ...] = ()
 
 
-def in_double_precision(model: object, options: Options) -> tuple[Step, Verification]:
+def in_double_precision(model: object, options: Options) -> tuple[ControllerStep, Verification]:
     """A controller's step with the original's arithmetic, once it has passed the checks that every export must."""
     if options.precision != "double" or options.span is not None:
         raise FuzzyctlError("only C can be written in float or fixed point, and only C takes a span.")
     law = exportable(model, options.problem)
-    replay = Replay.of(law, law, Stimulus.within(usual_spans(law), law, DOUBLE.rounded), DOUBLE)
-    return Step.of(law, tunable=options.tunable), Verification("double", notes=tuple(endure(law, law, replay)))
+    replay = OpenLoopCheck.of(law, law, InputSignals.within(usual_spans(law), law, DOUBLE.rounded), DOUBLE)
+    return ControllerStep.of(law, tunable=options.tunable), Verification(
+        "double", notes=tuple(endure(law, law, replay))
+    )
 
 
 def suffixes() -> list[str]:

@@ -12,9 +12,9 @@ from fuzzyctl.codegen._c_dialects import Double, FixedPoint, Single
 from fuzzyctl.codegen._c_source import Sources, Vectors, sources
 from fuzzyctl.codegen._conditioning import compensated, well_conditioned
 from fuzzyctl.codegen._fixed_point import FixedStep
-from fuzzyctl.codegen._replay import DOUBLE, SINGLE, Precision, Replay, Stimulus, usual_spans
+from fuzzyctl.codegen._replay import DOUBLE, SINGLE, InputSignals, OpenLoopCheck, Precision, usual_spans
 from fuzzyctl.codegen.printer import identifier
-from fuzzyctl.codegen.step import Step, exportable
+from fuzzyctl.codegen.step import ControllerStep, exportable
 from fuzzyctl.codegen.targets import Export, Options
 from fuzzyctl.codegen.verification import Verification, check_resolution, endure, verify
 from fuzzyctl.errors import FuzzyctlError
@@ -38,12 +38,12 @@ def _spans(span: ArrayLike, law: Law) -> Array:
     return np.array([interval("span, the range of r and y,", pair) for pair in pairs])
 
 
-def _self_test(step: Step, model: Controller, replay: Replay) -> tuple[Array, Replay]:
+def _self_test(step: ControllerStep, model: Controller, replay: OpenLoopCheck) -> tuple[Array, OpenLoopCheck]:
     """Its inputs, and its run, which has a spell in manual and a failed sensor."""
     signals = replay.stimulus.first(_SAMPLES)
     stimulus = signals.following(replay.usual_command, slice(_MANUAL.start, _MANUAL.stop))
     stimulus = stimulus.failed(slice(_FAILED.start, _FAILED.stop))
-    return np.hstack([signals.r, signals.y]), Replay.of(step.law, model, stimulus, replay.precision)
+    return np.hstack([signals.r, signals.y]), OpenLoopCheck.of(step.law, model, stimulus, replay.precision)
 
 
 def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
@@ -51,12 +51,12 @@ def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Ver
         raise FuzzyctlError(
             "fixed point needs the range of r and y: give span=(low, high), or --span LOW HIGH on the command line."
         )
-    step = Step.of(well_conditioned(law), tunable=options.tunable, tunes_zeros=False)
+    step = ControllerStep.of(well_conditioned(law), tunable=options.tunable, tunes_zeros=False)
     fixed = FixedStep.of(step, _spans(options.span, law))
     check_resolution(fixed)
     model = FixedPointModel.of(step, fixed)
     precision = Precision.in_counts(fixed)
-    replay = Replay.of(law, model, Stimulus.within(fixed.spans, law, precision.rounded), precision)
+    replay = OpenLoopCheck.of(law, model, InputSignals.within(fixed.spans, law, precision.rounded), precision)
     replay.check()
     note = f"One count is {1 / fixed.y_scale:.3g} in r and y, and {1 / fixed.u_scale:.3g} in the command."
     verification = verify(law, model, replay, options.problem, [note, *endure(step.law, model, replay)])
@@ -67,18 +67,18 @@ def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Ver
 
 def _in_floating_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
     spans = usual_spans(law) if options.span is None else _spans(options.span, law)
-    stimulus = Stimulus.within(spans, law, SINGLE.rounded)
+    stimulus = InputSignals.within(spans, law, SINGLE.rounded)
     model: Controller = law
     if options.precision == "float":
-        step = compensated(Step.of(well_conditioned(law), tunable=options.tunable))
+        step = compensated(ControllerStep.of(well_conditioned(law), tunable=options.tunable))
         model = SingleModel.of(step)
-        replay = Replay.of(law, model, stimulus, SINGLE)
+        replay = OpenLoopCheck.of(law, model, stimulus, SINGLE)
         replay.check()
         notes = ["In this check, the rules themselves were inferred in double precision."] if step.obstacle else []
         verification = verify(law, model, replay, options.problem, [*notes, *endure(step.law, model, replay)])
     else:
-        step = Step.of(law, tunable=options.tunable)
-        replay = Replay.of(law, law, stimulus.first(_SAMPLES), DOUBLE)
+        step = ControllerStep.of(law, tunable=options.tunable)
+        replay = OpenLoopCheck.of(law, law, stimulus.first(_SAMPLES), DOUBLE)
         notes = ["In double precision, the export has the original's arithmetic.", *endure(law, law, replay)]
         verification = Verification("double", notes=tuple(notes))
     inputs, run = _self_test(step, model, replay)

@@ -17,8 +17,8 @@ from typing import NamedTuple
 from fuzzyctl.analysis import margins
 from fuzzyctl.codegen._c_dialects import Double, comment, render
 from fuzzyctl.codegen._c_source import sources
-from fuzzyctl.codegen.printer import Names, identifier
-from fuzzyctl.codegen.step import Step
+from fuzzyctl.codegen.printer import Identifiers, identifier
+from fuzzyctl.codegen.step import ControllerStep
 from fuzzyctl.codegen.targets import Export, Options, in_double_precision
 from fuzzyctl.codegen.verification import Verification
 from fuzzyctl.errors import FuzzyctlError
@@ -56,7 +56,7 @@ def _build(name: str, source: str) -> bytes:
         return Path(folder, "unit.bin").read_bytes()
 
 
-class _Variable(NamedTuple):
+class _ScalarVariable(NamedTuple):
     """One of the real variables. Its place among them is its value reference."""
 
     name: str
@@ -66,22 +66,26 @@ class _Variable(NamedTuple):
     start: float | None = None
 
 
-def _variables(step: Step) -> list[_Variable]:
+def _variables(step: ControllerStep) -> list[_ScalarVariable]:
     """In the order that unit.c expects."""
     r, y, u = ([comment(label) for label in labels] for labels in step.law.named_channels.labels)
     limits = {end for pair in step.limits for end in pair}
-    found = [_Variable(name, "reference", "input", "continuous", 0.0) for name in r]
-    found += [_Variable(name, "measurement", "input", "continuous", 0.0) for name in y]
-    found += [_Variable(name, "command", "output", "discrete") for name in u]
-    found += [_Variable(f"{name}_manual", "the command while manual is true", "input", "continuous", 0.0) for name in u]
+    found = [_ScalarVariable(name, "reference", "input", "continuous", 0.0) for name in r]
+    found += [_ScalarVariable(name, "measurement", "input", "continuous", 0.0) for name in y]
+    found += [_ScalarVariable(name, "command", "output", "discrete") for name in u]
+    found += [
+        _ScalarVariable(f"{name}_manual", "the command while manual is true", "input", "continuous", 0.0) for name in u
+    ]
     about_start = f"the command from which it takes over, or {_NO_LIMIT:g} for none"
-    found += [_Variable(f"{name}_start", about_start, "parameter", "fixed", _NO_LIMIT) for name in u]
+    found += [_ScalarVariable(f"{name}_start", about_start, "parameter", "fixed", _NO_LIMIT) for name in u]
     for setting, value in step.settings.items():
         start = min(max(value, -_NO_LIMIT), _NO_LIMIT)
-        found.append(_Variable(setting.name, "limit" if setting in limits else "gain", "parameter", "tunable", start))
+        found.append(
+            _ScalarVariable(setting.name, "limit" if setting in limits else "gain", "parameter", "tunable", start)
+        )
     for place, variable in enumerate(found):  # An input may be called like another one's limit.
         if variable.name in (taken := [earlier.name for earlier in found[:place]]):
-            found[place] = variable._replace(name=Names(taken).fresh(variable.name))
+            found[place] = variable._replace(name=Identifiers(taken).fresh(variable.name))
     return found
 
 

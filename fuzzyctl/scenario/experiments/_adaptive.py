@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fuzzyctl import plugins
 from fuzzyctl._display import number
-from fuzzyctl.analysis.robustness import Tolerance
+from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.design import tune_tracking
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
@@ -18,7 +18,7 @@ from fuzzyctl.loop import Array, Controller, Plant, Trace, respond, simulate_bat
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.drawing import colour, picture
 from fuzzyctl.report.margins import margins_section
-from fuzzyctl.report.page import Grid, Picture, Section
+from fuzzyctl.report.page import Picture, ReportSection, ReportTable
 from fuzzyctl.report.verdict_text import outcome
 from fuzzyctl.scenario._job import Job, trace_rows
 from fuzzyctl.scenario._plants import read_plant
@@ -129,10 +129,10 @@ class _Comparison:
             for name, own in traces.items()
         }
 
-        def margins() -> Section:
-            section = margins_section({n: Tolerance.measure(plant, own) for n, own in controllers.items()}, plant.dt)
+        def margins() -> ReportSection:
+            section = margins_section({n: Robustness.measure(plant, own) for n, own in controllers.items()}, plant.dt)
             note = "These hold at the start of the first run: before the plant changes."
-            return Section(section.title, [note, *section.blocks])
+            return ReportSection(section.title, [note, *section.blocks])
 
         ours, fixed, hindsight = results.values()
         verb = {"win": "beats", "tie": "ties with", "loss": "loses to"}[outcome(ours["after"], fixed["after"])]
@@ -142,7 +142,7 @@ class _Comparison:
             f"{np.sum(after['adaptive'] < after['pid_tuned'])} of {self.file.held_out} references; the worst has "
             f"{number(ours['worst_after'])} against {number(fixed['worst_after'])}. "
             f"A PID tuned with knowledge of the change has {number(hindsight['after'])}.",
-            table=Grid(
+            table=ReportTable(
                 title,
                 ["Controller", "RMSE before", "RMSE after", "Worst RMSE after", "Largest command"],
                 [[name, *map(number, row.values())] for name, row in results.items()],

@@ -17,7 +17,7 @@ from fuzzyctl.formats.validation import Table
 from fuzzyctl.loop import Array
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.drawing import colour, picture
-from fuzzyctl.report.page import Grid, Picture
+from fuzzyctl.report.page import Picture, ReportTable
 from fuzzyctl.scenario._job import Job
 from fuzzyctl.scenario._log_files import DataFile, MissingDataError
 from fuzzyctl.scenario._settings import read_clusterer
@@ -94,7 +94,7 @@ class _Example(Table):
         return Finding(
             sentence=sentence,
             description=f"{self.description} {self.data.source if self.data else ''}".strip(),
-            table=Grid(self.title, ["Method", "Clusters", "Centre error"], rows),
+            table=ReportTable(self.title, ["Method", "Clusters", "Centre error"], rows),
             details=[[self._picture(points, name, model) for name, model in models.items()]],
             results={name: {"centres": own.tolist(), "centre_error": errors[name]} for name, own in centres.items()},
             traces=(

@@ -17,7 +17,7 @@ from fuzzyctl.identify import GSETSK
 from fuzzyctl.loop import Array
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.drawing import colour, picture
-from fuzzyctl.report.page import Grid, Picture, Section
+from fuzzyctl.report.page import Picture, ReportSection, ReportTable
 from fuzzyctl.report.rules import rules_blocks
 from fuzzyctl.scenario._job import Job
 from fuzzyctl.scenario._settings import choose
@@ -109,14 +109,14 @@ class _Stream(Regression):
             f"{f', so {best} wins' * (rivals[best] < worst)}. It ends with {model.n_rules_} rules, after a peak of "
             f"{peak} and {model.n_born_} births.",
             description=self.description,
-            table=Grid(
+            table=ReportTable(
                 f"{self.title}: RMSE",
                 ["Forecast", *(f"Rows {first} to {min(end, len(target)) - 1}" for first, end in self.windows)],
                 [[name, *map(number, errors)] for name, errors in rmse.items()],
                 ["GSETSK"],
             ),
             details=[f"Linear RLS has a forgetting factor of {forgetting:g}.", _pictures(rows, squares, history)],
-            appendix=lambda: Section("The rules at the end", rules_blocks(model.system_, self.title)),
+            appendix=lambda: ReportSection("The rules at the end", rules_blocks(model.system_, self.title)),
             results={
                 "windows": self.windows,
                 "rmse": rmse,

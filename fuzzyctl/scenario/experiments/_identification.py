@@ -18,7 +18,7 @@ from fuzzyctl.identify import ANFIS, TSKRegressor
 from fuzzyctl.loop import Array
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.drawing import colour, literal, picture
-from fuzzyctl.report.page import Grid, Picture, Section
+from fuzzyctl.report.page import Picture, ReportSection, ReportTable
 from fuzzyctl.report.rules import rules_blocks
 from fuzzyctl.scenario._job import Job, check_names
 from fuzzyctl.scenario._settings import choose, read_clusterer
@@ -116,7 +116,7 @@ class _Benchmark(Regression):
             text += f" {best} does better: {number(errors[best])} with {rules[best]} rule(s)."
         return text + " These are errors on the training rows, which favour more rules." * (len(parts) == 1)
 
-    def _main_table(self, title: str, results: Mapping[str, _Result], parts: Sequence[str]) -> Grid:
+    def _main_table(self, title: str, results: Mapping[str, _Result], parts: Sequence[str]) -> ReportTable:
         metric = self.metric.upper()
         header = ["Model", "Rules", *(f"{part} {metric}" for part in parts)]
         rows = [[name, _spread(own.rules), *map(_spread, own.figures[self.metric].T)] for name, own in results.items()]
@@ -126,7 +126,7 @@ class _Benchmark(Regression):
                 quoted = [*own.published, *[np.nan] * len(parts)][: len(parts)]
                 row += [number(own.published_rules), *(number(error, 5) for error in quoted)]
         draws = f"; median (range) of {self.repeats} draws" if self.repeats > 1 else ""
-        return Grid(f"{title}: {metric}{draws}", header, rows, ["default"])
+        return ReportTable(f"{title}: {metric}{draws}", header, rows, ["default"])
 
     def _pictures(self, results: Mapping[str, _Result], draw: _Draw) -> list[Picture]:
         part = list(draw)[-1]
@@ -181,10 +181,10 @@ class _Benchmark(Regression):
             description=self.description,
             table=self._main_table(title, results, parts),
             details=[
-                Grid("Median MSE, RMSE and variance accounted for", header, rows, ["default"], folded=True),
+                ReportTable("Median MSE, RMSE and variance accounted for", header, rows, ["default"], folded=True),
                 self._pictures(results, drawn[0]),
             ],
-            appendix=lambda: Section(
+            appendix=lambda: ReportSection(
                 "The rules of the default model", rules_blocks(results["default"].system, f"{title}, first draw")
             ),
             results={

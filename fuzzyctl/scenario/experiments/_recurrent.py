@@ -17,7 +17,7 @@ from fuzzyctl.identify import RecurrentSystem, signal, train
 from fuzzyctl.loop import Array, Plant, respond
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.drawing import colour, picture
-from fuzzyctl.report.page import Grid, Listing, Picture
+from fuzzyctl.report.page import Listing, Picture, ReportTable
 from fuzzyctl.scenario._job import Job
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario.experiments._records import Settings, drive
@@ -72,7 +72,7 @@ class _Model(Table):
         return Finding(
             sentence=f"{model.n_rules} rules run freely from an unseen start with an error of "
             f"{number(100 * results['test'], 2)}% of half the range.",
-            table=Grid(
+            table=ReportTable(
                 "Free-run RMSE over half the range, for the worst output",
                 ["Model", "Rules", "Training", "Unseen start", "Always 0, unseen start"],
                 [[self.title, *map(number, results.values())]],
@@ -80,7 +80,7 @@ class _Model(Table):
             details=[
                 [shown(name) for name in outputs],
                 Listing("The rules", [link.sentence for link in model.links]),
-                Grid("The sets after training", ["Set", "Shape", "Width or slope", "Centre"], sets, folded=True),
+                ReportTable("The sets after training", ["Set", "Shape", "Width or slope", "Centre"], sets, folded=True),
             ],
             results=results,
             traces=(

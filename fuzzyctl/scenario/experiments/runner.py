@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple
 
 from fuzzyctl.formats.validation import validated
 from fuzzyctl.loop.parallel import Progress
-from fuzzyctl.report.page import Block, Grid, Page, Section
-from fuzzyctl.scenario._job import Heading, Job, Outcome, as_csv
+from fuzzyctl.report.page import Content, Page, ReportSection, ReportTable
+from fuzzyctl.scenario._job import Job, Outcome, ScenarioFile, as_csv
 
 KINDS = ("identification", "clustering", "evolving", "recurrent", "adaptive")
 PALE = "#b5bcc5"  # the colour of what a model or a controller is to follow
@@ -21,9 +21,9 @@ class Finding:
 
     sentence: str
     description: str = ""
-    table: Grid  #: is also printed by the command line
-    details: Sequence[Block]
-    appendix: Callable[[], Section] | None = None  #: only that of the first experiment is made and shown
+    table: ReportTable  #: is also printed by the command line
+    details: Sequence[Content]
+    appendix: Callable[[], ReportSection] | None = None  #: only that of the first experiment is made and shown
     results: Mapping[str, object]
     traces: Iterable[Sequence[object]]
     models: Sequence[object] = ()  #: in the order of the experiment's `model_files`
@@ -37,7 +37,7 @@ class Experiment(NamedTuple):
     model_files: Sequence[str] = ()
 
 
-class ExperimentFile(Heading):
+class ExperimentFile(ScenarioFile):
     """The keys of one kind of scenario."""
 
     results_key: ClassVar[str]  #: under which results.json has the findings, by title
@@ -54,9 +54,9 @@ class ExperimentFile(Heading):
         return ""
 
 
-def _joined(tables: Iterable[Grid]) -> list[Grid]:
+def _joined(tables: Iterable[ReportTable]) -> list[ReportTable]:
     """Tables that have one caption, as one."""
-    joined: dict[str, Grid] = {}
+    joined: dict[str, ReportTable] = {}
     for table in tables:
         earlier = joined[table.caption].rows if table.caption in joined else []
         joined[table.caption] = replace(table, rows=[*earlier, *table.rows])
@@ -79,11 +79,11 @@ class ExperimentScenario:
         told = ""
         for title, finding in findings:
             description = "" if finding.description == told else finding.description
-            sections.append(Section(title, [description, finding.table, *finding.details]))
+            sections.append(ReportSection(title, [description, finding.table, *finding.details]))
             told = finding.description
         sections += [finding.appendix() for _, finding in findings[:1] if finding.appendix]
         if any(notes := [self.file.description, self.file.method, self.file.source]):
-            sections.append(Section("Method", notes))
+            sections.append(ReportSection("Method", notes))
         verdict = [f"{title}: {finding.sentence}" for title, finding in findings] + self.not_run
         return Page(self.file.title or self.job.name, verdict, sections, _joined(own.table for _, own in findings))
 
