@@ -1,11 +1,9 @@
 """Built-in controllers. Each uses only public names of the core, so each is an example to copy."""
 
 from fuzzyctl.controllers.adaptive import Adaptive
-from fuzzyctl.controllers.multi_pid import MultiPID
 from fuzzyctl.controllers.pdflc import PDFLC
-from fuzzyctl.controllers.pid import PID
+from fuzzyctl.controllers.pid import PID, MultiPID, ScheduledPID
 from fuzzyctl.controllers.ptos import PTOS
-from fuzzyctl.controllers.scheduled import ScheduledPID
 from fuzzyctl.design import LinearRule
 from fuzzyctl.loop import Filtered, FuzzyController, LTIController, MultiFuzzyController
 

@@ -65,13 +65,22 @@ class Adaptive(Controller):
 
     Parameters
     ----------
-    order : how many past commands and outputs the model sees
+    order : how many samples of past commands and outputs the model sees
     speed : the share of the error to remove in each sample, up to 1
     caution : holds back the command where the model's gain is small, relative to the plant's overall gain
     stride : the largest change of the command in one sample, as a share of the actuator's range
     dither : a steady probing signal, as a share of the actuator's range, which keeps the model identifiable
     direction : 1 if the output rises with the input, or -1
     radius, forgetting, max_rules : as in `GSETSK`
+
+    Examples
+    --------
+    >>> running = Adaptive(dt=1.0, limits=(0, 10)).start()
+    >>> y = 0.0
+    >>> for _ in range(200):
+    ...     y = 0.5 * y + running.step(4.0, y)
+    >>> round(y, 1)
+    4.0
     """
 
     order: int = 1

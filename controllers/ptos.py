@@ -16,6 +16,18 @@ class PTOS(Law):
 
     The speed per sample is v = y(k) - y(k-1) + c u(k-1). The wanted speed is f = k1 e for |e| <= `zone`,
     and sign(e) k1 (2 sqrt(zone |e|) - zone) beyond: the curve along which the plant can still brake.
+
+    Parameters
+    ----------
+    k1 : the wanted speed for each unit of error, per sample
+    k2 : the command for each unit of missing speed, which is in units of output per sample
+    c : the speed that a unit of the last command adds, which corrects the lag of a difference
+    zone : the error within which the law is linear, in the output's units
+
+    Examples
+    --------
+    >>> PTOS(k1=0.5, k2=2.0, c=0.0, zone=1.0, dt=0.001).start().step(4.0, 0.0)
+    3.0
     """
 
     k1: float

@@ -1,3 +1,6 @@
+import doctest
+import importlib
+
 import control
 import dense
 import numpy as np
@@ -83,3 +86,9 @@ def test_a_running_controller_cannot_be_swapped():
     with pytest.raises(AttributeError, match="cannot be swapped"):
         running.controller = PID(2, dt=0.1)
     assert running.step(1.0, 0.0) == 1
+
+
+@pytest.mark.parametrize("name", ["pid", "ptos", "adaptive"])
+def test_the_examples_in_the_docstrings_hold(name):
+    results = doctest.testmod(importlib.import_module(f"fuzzyctl.controllers.{name}"))
+    assert results.attempted and not results.failed

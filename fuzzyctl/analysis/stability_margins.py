@@ -24,6 +24,7 @@ from fuzzyctl.loop.controller_linearisation import (
 )
 from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.events import flows
+from fuzzyctl.loop.mimo import resting_value, signal_kind
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, plant_system
 from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_pair
 from fuzzyctl.loop.state_space import blocks, connected
@@ -231,16 +232,18 @@ def rule_margins(points: Sequence[Point], controller: Controller) -> list[float]
     found = []
     if not (law and isinstance(core, FuzzyController | MultiFuzzyController) and isinstance(system, Sugeno)):
         raise FuzzyctlError("only the rules of a Takagi-Sugeno controller have margins of their own.")
-    inputs = (
-        list(zip(system.inputs, core.signals, core.gains, strict=True)) if isinstance(core, FuzzyController) else []
-    )
-    levels = {variable.name: (variable, gain) for variable, signal, gain in inputs if signal in ("r", "y")}
+    levels = {}  # what each variable on the operating point reads, at each point
+    for i, variable in enumerate(system.inputs):
+        signal, gain = (core.signals[i], core.gains[i]) if isinstance(core, FuzzyController) else (variable.name, 1.0)
+        if signal_kind(signal) in ("r", "y"):
+            values = [resting_value(core.named_channels, signal, point.origin) for point in points]
+            levels[variable.name] = variable, gain * np.array(values)
     for rule in range(system.n_rules):
         strengths = np.ones(len(points))  # A rule with "or", "not" or a hedge answers for every point.
         for clause in system.rules[rule].clauses if system.rules[rule].is_conjunction else ():
             if clause.variable in levels:
-                variable, gain = levels[clause.variable]
-                strengths *= variable.sets[clause.term](np.array([gain * point.origin[0] for point in points]))
+                variable, at_points = levels[clause.variable]
+                strengths *= variable.sets[clause.term](at_points)
         held = [point for point, strength in zip(points, strengths, strict=True) if strength == strengths.max()]
         matrix = with_rows(law, held[0].origin, consequents(system, rule))
         found.append(min(_closed(point.plant, matrix).disk for point in held))

@@ -112,6 +112,15 @@ def signal_kind(name: str) -> str:
     return next((kind for kind, summary in SUMMARIES.items() if name == summary), name.partition("_")[0])
 
 
+def resting_value(channels: Channels, name: str, outputs: Sequence[float]) -> float:
+    """The value of a signal of the kind "y" or "r", while the loop rests at some outputs."""
+    names = rule_inputs(channels)
+    places = dict(zip(names["y"] + names["r"], [*range(len(outputs)), *channels.tracked], strict=True))
+    return (
+        outputs[places[name]] if name in places else sum(outputs[i] for i in channels.tracked) / len(channels.tracked)
+    )
+
+
 @dataclass(frozen=True)
 class MultiFuzzyController(MultiLaw):
     """A fuzzy system in a MIMO loop: a `FuzzyController` whose signals and commands are named after their channels.

@@ -1,7 +1,7 @@
 """For a law or a goal of your own: the types of its arguments, and the blocks that the built-in laws share."""
 
 from fuzzyctl._checks import whole
-from fuzzyctl.loop.fuzzy_controller import difference, feedforward, integral
+from fuzzyctl.loop.fuzzy_controller import derivative_filter, difference, feedforward, integral
 from fuzzyctl.loop.law import Adjustment, Constants, Inner, unchecked
 from fuzzyctl.loop.metrics import Figure, Sample
 from fuzzyctl.loop.mimo import MultiLaw
@@ -19,6 +19,7 @@ __all__ = [
     "MultiLaw",
     "Sample",
     "Tick",
+    "derivative_filter",
     "difference",
     "feedforward",
     "integral",

@@ -63,12 +63,14 @@ class _TransferFunctionController(TransferFunction):
 
 
 def _with_loops(settings: dict[str, object], dt: float) -> dict[str, object]:
-    """Each table among the `loops` of a `MultiPID` is a PID's."""
+    """Each table among the `loops` of a `MultiPID` is a PID's, or with `points` a `ScheduledPID`'s."""
     tables = settings.get("loops")
     if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
         return settings
+    kinds = (plugins.find("controllers", "ScheduledPID" if "points" in own else "PID") for own in tables)
     with naming("loops"):
-        return settings | {"loops": [construct(plugins.find("controllers", "PID"), {"dt": dt} | own) for own in tables]}
+        loops = [construct(kind, {"dt": dt} | own) for kind, own in zip(kinds, tables, strict=True)]
+    return settings | {"loops": loops}
 
 
 def _controller(settings: dict[str, object], problem: Problem, folder: Path) -> Controller:

@@ -63,18 +63,24 @@ class Problem(Bench):
         self.task, self.reach = feasible_part(variants, task, self.scales)
         super().__init__(plants, track=task.track)
         self.goals = self.task.all_goals(self.channels)
-        if task.setpoints and not self.scales.coupling:
+        if task.setpoints:
             self.scales = replace(self.scales, schedule=self._schedule())
 
     def _schedule(self) -> tuple[tuple[float, float], ...]:
-        """The plant's gain at each set-point, at about the frequency where a loop must answer; 1 if it has none."""
+        """The plant's gain at each set-point, at about the frequency where a loop must answer; 1 if it has none.
+
+        That of a MIMO plant is the geometric mean of its singular values.
+        """
         own = self.plants[: self._listed.count(0)]
         z = np.exp(1j * self.plant.dt / self.scales.quick[0])
+        tracked = list(self.channels.tracked)
         try:
-            gains = [abs(Response(linearise_plant(plant).system)(z).item()) for plant in own]
+            responses = [Response(linearise_plant(plant).system, plant.n_inputs).matrices(z)[0] for plant in own]
+            gains = np.linalg.svd(np.array(responses)[:, tracked], compute_uv=False).prod(axis=1) ** (1 / len(tracked))
         except FuzzyctlError:
-            gains = [1.0] * len(own)
-        return tuple(sorted((origin_of(plant)[0], gain / gains[0]) for plant, gain in zip(own, gains, strict=True)))
+            gains = np.ones(len(own))
+        levels = [origin_of(plant)[tracked[0]] for plant in own]
+        return tuple(sorted(zip(levels, (gains / gains[0]).tolist(), strict=True)))
 
     @property
     def n_variants(self) -> int:
