@@ -7,18 +7,20 @@ from pathlib import Path
 import control
 import numpy as np
 import pytest
-from coupled import CART_TASK, GAINS, LAGS, blt, lags, random_loop, two_rules, wood_berry
+from coupled import CART_TASK, DELAYS, GAINS, LAGS, blt, lags, random_loop, two_rules, wood_berry
 
 import fuzzyctl as fz
 from fuzzyctl.analysis.robustness import least_disk
 from fuzzyctl.analysis.stability_margins import rule_margins
-from fuzzyctl.controllers import PDFLC, PID, PTOS, LinearRule
+from fuzzyctl.controllers import PDFLC, PID, PTOS, Filtered, LinearRule, ScheduledPID
 from fuzzyctl.design import chains
 from fuzzyctl.design._batch_margins import BatchMargins
 from fuzzyctl.design._batch_simulation import EngineSimulator, VectorSimulator
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._decoupled_space import DecoupledSpace
 from fuzzyctl.design._family import Candidates, Family
+from fuzzyctl.design._filtering import Filters, with_filters
+from fuzzyctl.design._rule_space import SplitByError
 from fuzzyctl.design._search import search_context
 from fuzzyctl.design.initial_rules import fitted
 from fuzzyctl.design.pairing import relative_gains
@@ -26,7 +28,7 @@ from fuzzyctl.design.partition import Partition
 from fuzzyctl.design.rule_base import NO_KNOTS
 from fuzzyctl.design.samples import Samples
 from fuzzyctl.errors import ImpossibleTaskError
-from fuzzyctl.loop import LinearPlant, trim
+from fuzzyctl.loop import LinearPlant, lowpass, notch, trim
 from fuzzyctl.loop.mimo import scheduling_signal
 from fuzzyctl.loop.simulation import as_plant
 from fuzzyctl.plants import CartPole, QuadrupleTank
@@ -35,6 +37,8 @@ from fuzzyctl.task.problem import Problem
 
 STEPS = fz.Task(steps=(0.2, 1), gain=(0.9, 1.1), duration=100)
 NON_MINIMUM_PHASE = QuadrupleTank(pumps=(3.14, 3.29), splits=(0.43, 0.34), u0=(3.15, 3.15), dt=10)
+SLOW_TANKS = QuadrupleTank(dt=20)  # Over a sample this long, its gain depends on the levels.
+ANY_LEVEL = fz.Task(setpoints=(1, 9), steps=(0.2, 0.5), duration=600)
 PROBLEMS = {
     "cart": lambda: Problem(CartPole(), replace(CART_TASK, duration=1.0)),
     "column": lambda: Problem(wood_berry(input_limits=((-1, 1), (-0.3, 0.4))), replace(STEPS, load=0.02, noise=0.01)),
@@ -79,6 +83,90 @@ def test_the_search_sees_the_figures_and_margins_of_the_built_controllers(name, 
     for kind, plants in ((VectorSimulator, search_context(problem).plants), (EngineSimulator, problem)):
         found = kind(plants, candidates.family, objective.figures, 0.0).prepare(episodes)(candidates, False)
         np.testing.assert_allclose(found[best], list(expected.values()), rtol=1e-3, atol=1e-3)
+
+
+def filtered_rules(scales):
+    return with_filters(five_rules(scales), Filters([notch(0.3 / scales.dt)], [lowpass(0.1 / scales.dt)]), scales.dt)
+
+
+def rules_on_level_and_error(scales):
+    level = DecoupledSpace(Partition("mean_output", 1, mirrored=False, centre=5.0), scales)
+    single, split = DecoupledSpace(Partition(), scales), SplitByError(level, Partition("largest_error", 1), scales)
+    rules = single.rules(single.from_plant(scales).starts[0]).on_knots(level.tree.partition, np.array([[0.5, 4]] * 2))
+    return split.around(split.starts(rules, np.random.default_rng(0)))
+
+
+@pytest.fixture(scope="module")
+def at_any_level():
+    return Problem(SLOW_TANKS, replace(ANY_LEVEL, duration=200))
+
+
+@pytest.mark.parametrize("space", [filtered_rules, rules_on_level_and_error, ScheduledPID.search_space])
+def test_the_search_sees_filters_and_gain_schedules_as_they_are_built(at_any_level, space):
+    problem = at_any_level
+    family, objective = Family(space(problem.scales), problem.plant), task_objective(problem)
+    candidates = Candidates(
+        family, family.starts[1:4] + 0.1 * np.random.default_rng(0).normal(size=family.starts[1:4].shape)
+    )
+    cases = objective.draw(16, np.random.default_rng(1))
+    found = VectorSimulator(search_context(problem).plants, family, objective.figures, 0.0).prepare(cases)(
+        candidates, False
+    )
+    disks = BatchMargins(problem, family, search_context(problem).grids)(candidates, fine=True)[0]
+    law = candidates.controllers[disks.argmax()]
+    expected = problem.run(law, cases).figures(objective.figures, problem.task.bands(cases.step))
+    np.testing.assert_allclose(found[disks.argmax()], list(expected.values()), rtol=2e-3, atol=2e-3)
+    exact = min([least_disk(problem, law), *(rule_margins(problem.points, law) if law.fuzzy_system else [])])
+    assert disks.max() > 0.1 and disks.max() == pytest.approx(exact, rel=0.02)
+
+
+@pytest.mark.slow
+def test_the_quadruple_tank_gets_rules_on_its_levels_and_a_scheduled_rival(cli):
+    text = """
+    plant = { type = "QuadrupleTank", dt = 20 }
+    task = { setpoints = [1, 9], steps = [0.2, 0.5], duration = 600 }
+    design = { budget = 4000, held_out = 30 }
+    """
+    assert cli("run", "job.toml", text=text)[0] == 0
+    laws = {path.stem: fz.load(path) for path in Path("out/controllers").glob("*.json")}
+    assert all(isinstance(loop, ScheduledPID) for loop in laws["pid_scheduled"].loops)
+    level = laws["distilled"].system.inputs[-1]
+    assert level.name in ("mean_output", "mean_reference") and {"low", "middle", "high"} <= level.terms.keys()
+    assert f"{level.name} is low" in Path("out/report.html").read_text()
+    scores = {
+        name: fz.evaluate(SLOW_TANKS, laws[name], ANY_LEVEL, n_cases=60, seed=7)
+        for name in ("distilled", "linear_tuned")
+    }
+    assert scores["distilled"].slowness < 0.8 * scores["linear_tuned"].slowness
+
+
+def test_the_column_takes_a_gain_schedule():
+    task = replace(STEPS, setpoints=(-1, 1), duration=200)
+    tuned = fz.tune(wood_berry(), ScheduledPID, task, budget=600, strict=False)
+    assert [loop.points[-1] - loop.points[0] for loop in tuned.controller.loops] == pytest.approx([2, 2])
+    assert tuned.disk > 0
+
+
+@pytest.mark.slow
+def test_a_column_with_a_resonance_gets_a_notch_on_each_command_and_its_rules_keep_them():
+    mode = 1.5  # rad per minute
+    denominators = [[np.polymul([lag, 1], [1 / mode**2, 0.04 / mode, 1]) for lag in row] for row in LAGS]
+    plant = LinearPlant.from_control(control.tf(GAINS[..., None].tolist(), denominators), dt=0.5, delay=DELAYS)
+    task = replace(STEPS, duration=300)
+    plain, notched = (fz.tune(plant, LinearRule, task, notches=n, budget=4000, strict=False) for n in (0, 1))
+    rules = fz.distill(plant, notched.controller, task, max_rules=2, budget=4000, n_cases=20, linear=notched).controller
+    for law in (notched.controller, rules):
+        assert isinstance(law, Filtered) and law.command[0].frequency == pytest.approx(mode / (2 * np.pi), rel=0.15)
+        assert fz.margins(plant, law).disk >= 0.5 and not fz.margins(plant, law.controller).stable
+    assert notched.cost < 0.8 * plain.cost
+
+
+@pytest.mark.parametrize("plant", [wood_berry(), QuadrupleTank()], ids=["column", "tanks"])
+def test_a_notch_needs_a_resonance_but_a_reference_filter_does_not(plant):
+    with pytest.raises(fz.FuzzyctlError, match=r"notches is 1, but the plant has 0 lightly damped"):
+        fz.tune(plant, PID, STEPS, notches=1)
+    tuned = fz.tune(plant, PID, STEPS, reference_filter=True, budget=300, strict=False)
+    assert len(tuned.controller.reference) == 1 and tuned.disk > 0
 
 
 def test_least_squares_finds_a_linear_law_again_from_its_runs():
