@@ -44,7 +44,7 @@ def _review(x: Array, y: float, trend: float, small: float) -> bool:
 def _command(p: Array, memory: Array, last: float, wanted: float, gain: float, caution: float, dither: float) -> float:
     """The command that changes the output by `wanted`, within the stride, the limits and the ground already covered."""
     width = p[_HIGH] - p[_LOW]
-    (least, greatest) = range_of(memory, 0)
+    least, greatest = range_of(memory, 0)
     move = p[_SIGN] * wanted * gain / (gain**2 + caution**2)
     command = last + min(max(move, -p[_STRIDE] * width), p[_STRIDE] * width) + dither
     return min(max(command, least - _VENTURE * width, p[_LOW]), greatest + _VENTURE * width, p[_HIGH])
@@ -166,7 +166,8 @@ class Adaptive(Controller):
         last = past[0]
         trend = y - past[order]
         for j in range(order - 1, 0, -1):
-            past[j], past[order + j] = past[j - 1], past[order + j - 1]
+            past[j] = past[j - 1]
+            past[order + j] = past[order + j - 1]
         past[order] = y
         # The golden ratio spreads the probe evenly over -1 to 1, with no random generator in the state.
         probe = (2.0 * (x[_COUNT] * 0.6180339887498949 % 1.0) - 1.0) * (high - low)

@@ -1,16 +1,14 @@
 """Design: the tuner, distillation into readable rules, and what a controller's `search_space` is made of."""
 
 from fuzzyctl.design._distill import Distillation, distill
-from fuzzyctl.design._feedforward import move_fields, move_parameters, move_starts
 from fuzzyctl.design._imitate import Imitation, imitate
 from fuzzyctl.design._linear_starts import linear_starts
 from fuzzyctl.design._one_step import distill_one_step
 from fuzzyctl.design._parameters import Linear, Log, Ordered, Parameter, Parameters, Signed
 from fuzzyctl.design._rule_modules import modules_space
-from fuzzyctl.design._space import RuleFormula, SearchSpace, Tunable
+from fuzzyctl.design._space import RuleFormula, SearchSpace, Tunable, move_fields, move_parameters, move_starts
 from fuzzyctl.design._starts import LinearRule
-from fuzzyctl.design._tracking import tune_tracking
-from fuzzyctl.design._tune import Tuned, tune
+from fuzzyctl.design._tune import Tuned, tune, tune_tracking
 from fuzzyctl.design.initial_rules import Clusterer
 from fuzzyctl.design.pairing import chains
 from fuzzyctl.design.rule_base import Gains

@@ -29,20 +29,20 @@ _FAINT = 1e-10  # the weight on every state, so that each mode has one
 def _with_delay_and_sums(coupling: Coupling, has_integral: bool) -> tuple[Array, Array, Array, Array]:
     """A, B and C with states for the dead time and the sums of the errors; and the rows that give those sums."""
     a, b, c, _ = blocks(coupling.linear.system, coupling.linear.n_inputs)
-    (n, m) = b.shape
-    tracked = c[list(coupling.channels.tracked)]
-    line = m * min(coupling.linear.delay, _LONGEST_LINE)
-    n_sums = len(tracked) if has_integral else 0
-    size = n + line + n_sums
-    both = np.zeros((size, size + m))
-    sums = np.eye(size)[n + line :]
-    sources = [*range(size, size + m), *range(n, n + line)]
-    both[range(n, n + line), sources[:-m]] = 1.0
-    both[:n, :n] = a
-    both[:n, sources[-m:]] = b
-    both[n + line :, :size] = sums
-    both[n + line :, :n] = -tracked[:n_sums]
-    return both[:, :size], both[:, size:], np.hstack([c, np.zeros((len(c), size - n))]), sums
+    n_states, n_inputs = b.shape
+    n_delayed = n_inputs * min(coupling.linear.delay, _LONGEST_LINE)
+    n_sums = len(coupling.channels.tracked) if has_integral else 0
+    first_sum = n_states + n_delayed
+    size = first_sum + n_sums
+    both = np.zeros((size, size + n_inputs))  # A and B
+    sums = np.eye(size)[first_sum:]
+    line = [*range(size, size + n_inputs), *range(n_states, first_sum)]  # the inputs, and then their earlier values
+    both[range(n_states, first_sum), line[:-n_inputs]] = 1.0
+    both[:n_states, :n_states] = a
+    both[:n_states, line[-n_inputs:]] = b
+    both[first_sum:, :size] = sums
+    both[first_sum:, :n_states] = -c[list(coupling.channels.tracked[:n_sums])]
+    return both[:, :size], both[:, size:], np.hstack([c, np.zeros((len(c), size - n_states))]), sums
 
 
 def _on_signals(a: Array, b: Array, c: Array, k: Array, scales: Scales, coupling: Coupling) -> Gains:

@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
-from fuzzyctl.design._parameters import Linear, Log, Parameters
+from fuzzyctl.design._parameters import Linear, Log, Parameter, Parameters, Signed
 from fuzzyctl.formula import Number, Value
 from fuzzyctl.loop import Controller, FuzzyController
 from fuzzyctl.loop.parts import Constants, unchecked
-from fuzzyctl.task import Scales
+from fuzzyctl.task import Kind, Scales
+
+_SPEED_UNIT = 0.3  # of the feedforward that the plant was seen to take
+_ACCELERATION_UNIT = 0.2
 
 Outputs = Callable[[SimpleNamespace, Sequence[Value]], Sequence[Value]]
 
@@ -141,3 +144,24 @@ def gain_space(law: FuzzyController, scales: Scales) -> SearchSpace:
     own |= {"way": 3.0, "inputs": np.abs(law.gains) + 1e-12, "outputs": np.abs(law.output_gains) + 1e-12}
     starts = [own, *({**guess, "way": way} for guess in guesses for way in (3.0, -3.0))]
     return SearchSpace.over(law.replace(**scales.setting()), parameters, fields, starts)
+
+
+def move_parameters(scales: Scales) -> dict[str, Parameter]:
+    """For a task with moves, the gains "kv" and "ka" on the reference's speed and acceleration, without their sign."""
+    if Kind.MOVE not in scales.kinds:
+        return {}
+    speed, acceleration = scales.feedforward
+    return {"kv": Signed(_SPEED_UNIT * speed), "ka": Linear(_ACCELERATION_UNIT * acceleration)}
+
+
+def move_starts(scales: Scales) -> dict[str, float]:
+    """Where `move_parameters` start."""
+    return {"kv": 0.0, "ka": scales.feedforward[1]}
+
+
+def move_fields(scales: Scales, p: SimpleNamespace) -> dict[str, float | Array]:
+    """A law's fields for `move_parameters`. Without steps, its derivative acts on the whole error."""
+    if Kind.MOVE not in scales.kinds:
+        return {}
+    fields = {"kv": scales.sign * p.kv, "ka": scales.sign * p.ka}
+    return fields if Kind.STEP in scales.kinds else {**fields, "c": 1.0}

@@ -5,21 +5,31 @@ import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzyctl._checks import finite_array, whole
 from fuzzyctl._display import Displayed, margin
-from fuzzyctl._jit import one_thread
+from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis.robustness import least_disk
-from fuzzyctl.design._cost import task_objective
+from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._filtering import starting_filters, with_filters
 from fuzzyctl.design._repair import repaired, worst_failure
 from fuzzyctl.design._search import search
 from fuzzyctl.design._space import SearchSpace, Tunable, gain_space
 from fuzzyctl.design.trials import Trials
 from fuzzyctl.errors import FuzzyctlError, MarginWarning, ModelWarning, NoiseWarning, UnstableError
+from fuzzyctl.formula import Memory, Value, apply, where
 from fuzzyctl.identify import LearntPlant
 from fuzzyctl.loop import Controller, FuzzyController
 from fuzzyctl.loop.parallel import Progress
+from fuzzyctl.loop.parts import Sample
+from fuzzyctl.loop.simulation import PlantLike, sampled_plant
 from fuzzyctl.task import Task
+from fuzzyctl.task.cases import Cases, Kind, Stimulus
 from fuzzyctl.task.problem import Problem, ProblemLike
+
+_SCATTERED = 800  # starts of `tune_tracking`
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,3 +145,60 @@ def tune(
     controller = repaired(repairs, found.controller, around, partial(worst_failure, problem))
     evaluations = found.evaluations + sum(trial.evaluations for trial in repairs.trials)
     return Tuned(controller, found.cost, evaluations, handed_over(problem, controller, strict))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Given(Stimulus):
+    """A reference that is given sample by sample."""
+
+    kind = Kind.MOVE
+    path: Array
+
+    def reference(self, cases: Cases, t: Array) -> Array:
+        return self.path[None]
+
+
+def tune_tracking(
+    plant: PlantLike,
+    family: Tunable | FuzzyController | SearchSpace,
+    references: ArrayLike,
+    *,
+    scored: slice = slice(None),
+    seed: int = 0,
+    budget: int | None = None,
+    progress: Progress | None = None,
+    dt: float | None = None,
+) -> Tuned:
+    """As `tune`, but the cost is the RMS tracking error on given reference signals, with no margin.
+
+    Parameters
+    ----------
+    references : (runs, samples), in the output's units
+    scored : the samples that count
+
+    Returns
+    -------
+    Tuned
+        The `controller`, and its RMSE as the `cost`.
+    """
+    rows = np.atleast_2d(finite_array("references", references))
+    plant = sampled_plant(plant, dt, [family])
+    size = 0.1 * float(np.ptp(rows)) or 1.0
+    n_samples = rows.shape[1]
+    problem = Problem(plant, Task(steps=(size, size), duration=(n_samples - 1) * plant.dt, directions=(1,)))
+    cases = Cases.of(n_samples, np.array([_Given(path=row - problem.scales.origin) for row in rows]))
+    first, last, _ = scored.indices(n_samples)
+
+    def rmse(now: Sample, past: Memory) -> Value:
+        return apply("sqrt", past.total(where((now.k >= first) & (now.k < last), now.error**2, 0.0)) / (last - first))
+
+    objective = Objective((rmse,), lambda _: lambda found: found["rmse"], lambda n, rng: cases, True, 0.0, None)
+    space = space_of(family, problem)
+    if hasattr(family, "search_space"):
+        # One probing step says little about a plant that is far from linear, so starts are also scattered widely.
+        starts = np.atleast_2d(space.starts)
+        scattered = np.resize(starts, (_SCATTERED, starts.shape[1]))
+        scattered = scattered + 3 * np.random.default_rng(whole("seed", seed, 0)).standard_normal(scattered.shape)
+        space = replace(space, starts=np.vstack([starts, scattered]))
+    found = search(problem, space, objective, seed, budget, progress)
+    return Tuned(found.controller, found.cost, found.evaluations)

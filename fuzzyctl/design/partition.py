@@ -179,8 +179,9 @@ class RuleTree:
     @cached_property
     def partitions(self) -> list[Partition]:
         """Each once, with the root's last."""
-        found = self.fold(repeat([]), lambda tree, parts: [*(own for part in parts for own in part), tree.partition])
-        return list(dict.fromkeys(found))
+        if self.is_leaf:
+            return []
+        return list(dict.fromkeys([*(own for branch in self.branches for own in branch.partitions), self.partition]))
 
     @cached_property
     def has_offset(self) -> list[bool]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
 from fuzzyctl.design._filtering import Filters
@@ -52,8 +51,8 @@ class Samples:
         y: Array,
         u: Array,
         *,
-        bias: ArrayLike = 0.0,
-        origin: ArrayLike = 0.0,
+        bias: float | Array = 0.0,
+        origin: float | Array = 0.0,
         limits: Limits = UNLIMITED,
     ) -> Self:
         """Of one run, whose signals are as in a `Trace`. `bias` and `origin` are the commands and outputs at rest."""

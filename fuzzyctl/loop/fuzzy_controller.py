@@ -77,7 +77,7 @@ def command(tick: Tick, base: Value, direct: Number, change: Number) -> Value:
     return wanted
 
 
-def derivative_filter(tf: float, dt: float) -> Constants:
+def derivative_filter(tf: float, dt: float) -> dict[str, float]:
     """The constants of `difference`, for a first-order filter with the time constant `tf`."""
     return {"POLE": tf / (tf + dt), "SHARE": dt / (tf + dt)}
 

@@ -50,7 +50,8 @@ def scheduling_variable(law: ReadableLaw) -> Variable:
 
 def where_full(term: FuzzySet) -> tuple[float, float]:
     """The span in which a triangle or a trapezoid is 1."""
-    low, high = term.params[1], term.params[-2]
+    low = term.params[1]
+    high = term.params[-2]
     return -math.inf if low <= -FAR else low, math.inf if high >= FAR else high
 
 
