@@ -27,6 +27,7 @@ _OUT = Path("out")
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.  [default: out]")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same results.")]
+Data = Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")]
 Saved = Annotated[Path, typer.Argument(help="A .json, .fis, .fcl or .fll file.")]
 LogPath = Annotated[Path, typer.Argument(help="A CSV, TSV, text, .xlsx, .mat, .parquet or .tdms file.")]
 MaxRules = Annotated[int, typer.Option(metavar="N", help="The most rules.")]
@@ -76,20 +77,20 @@ def _progress_bars() -> Iterator[Callable[[str], Callable[[float], None]]]:
 
 def _present(page: "Page", folder: Path, wanted: Path | None = None) -> None:
     console = _console()
-    for grid in page.summary:
+    for shown in page.summary:
         table = Table(
-            title=grid.caption, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1)
+            title=shown.caption, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1)
         )
-        for i, name in enumerate(grid.header):
-            widest = max(len(text) for text in (*name.split(), *(row[i] for row in grid.rows)))
+        for i, name in enumerate(shown.header):
+            widest = max(len(text) for text in (*name.split(), *(row[i] for row in shown.rows)))
             table.add_column(
-                name, justify="right" if i and i not in grid.worded else "left", min_width=widest, overflow="fold"
+                name, justify="right" if i and i not in shown.worded else "left", min_width=widest, overflow="fold"
             )
-        for row in grid.rows:
-            table.add_row(*row, style="bold" if row[0] in grid.strong else None)
+        for row in shown.rows:
+            table.add_row(*row, style="bold" if row[0] in shown.strong else None)
         console.print(table, crop=False)
-        if grid.note:
-            console.print(f"{grid.note}\n", soft_wrap=True)
+        if shown.note:
+            console.print(f"{shown.note}\n", soft_wrap=True)
     for sentence in page.verdict:
         console.print(sentence, soft_wrap=True)
     console.print()
@@ -128,7 +129,7 @@ def run(
     scenario: Annotated[str | None, typer.Argument(help="A scenario's name, or a .toml file.")] = None,
     out: Out = None,
     seed: Seed = 0,
-    data: Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")] = None,
+    data: Data = None,
 ) -> None:
     """Run a scenario and write its report. With no argument, list the scenarios."""
     from fuzzyctl.scenario import list_scenarios, run_scenario
@@ -146,13 +147,13 @@ def run(
 def sweep(
     scenario: Annotated[str, typer.Argument(help="A scenario's name, or a .toml file: the plant, task and [sweep].")],
     controller: Annotated[Path, typer.Argument(help="A saved controller.")],
-    cases: Annotated[int | None, typer.Option(metavar="N", help="How many, at each point of the grid.")] = None,
+    cases: Annotated[int | None, typer.Option(metavar="N", help="How many, at each point of the shown.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: out/sweep-SCENARIO-CONTROLLER]")] = None,
     seed: Seed = 0,
     jobs: Annotated[int | None, typer.Option(metavar="N", help="How many local cores.  [default: all]")] = None,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
     replay: Annotated[int | None, typer.Option(metavar="CASE", help="Only print this case's run, as CSV.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")] = None,
+    data: Data = None,
 ) -> None:
     """Count the cases in which a controller meets a specification. If interrupted, the same command resumes."""
     from fuzzyctl.scenario.commands import replay_case, sweep_scenario
@@ -173,7 +174,7 @@ def prove(
     controller: Annotated[Path, typer.Argument(help="A saved controller.")],
     seconds: Annotated[float, typer.Option(metavar="S", help="The time after which it gives up.")] = 60.0,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: out/prove-SCENARIO-CONTROLLER]")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")] = None,
+    data: Data = None,
 ) -> None:
     """Prove that a controller does every case of a task, or find one that it fails. Only a proof exits with 0."""
     from fuzzyctl.scenario.commands import prove_scenario
@@ -288,7 +289,7 @@ def evaluate(
     from fuzzyctl.scenario.saved import TableFile, evaluate_file
 
     source = (
-        TableFile(table, decimal, separator, _header(header), encoding, sheet, skip_broken, date_order=date_order)
+        TableFile(table, decimal, separator, _header(header), encoding, sheet, skip_broken, date_order)
         if table
         else None
     )
@@ -301,7 +302,7 @@ def plot(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="A .png, .svg or .pdf.  [default: NAME.png]")] = None,
     at: Annotated[str | None, typer.Option(metavar="X1,X2", help="Also show the rules fired at this point.")] = None,
 ) -> None:
-    """Draw the sets and the surfaces of a saved system or controller, or the response of anything else."""
+    """Draw the membership functions and surfaces of a saved system or controller, or else its step response."""
     from fuzzyctl.scenario.saved import plot_file
 
     print(f"Wrote {plot_file(file, out, at)}")
@@ -315,7 +316,7 @@ def explore(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="On 127.0.0.1; 0 takes a free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Whether to open the page.")] = True,
     seed: Seed = 0,
-    data: Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")] = None,
+    data: Data = None,
 ) -> None:
     """Open a page on which to try a system's inputs, and to edit its knots and gains beside the original."""
     from fuzzyctl.explore import Explorer, address_of, listen
@@ -340,7 +341,7 @@ def export(
     scenario: Annotated[
         str | None, typer.Option(metavar="NAME", help="Or a .toml file: check it in that loop.")
     ] = None,
-    data: Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")] = None,
+    data: Data = None,
     rules_only: Annotated[bool, typer.Option("--rules-only", help="Export only the fuzzy system inside it.")] = False,
 ) -> None:
     """Write a saved model in another format. C is checked against the original first."""

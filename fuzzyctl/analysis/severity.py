@@ -1,6 +1,6 @@
 """How near each of some cases comes to failing, and one such case in words."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,6 +21,16 @@ STAYS_SETTLED = "Stays settled"
 _NEVER = 2.0  # stands for the share of the duration that a case takes if it does not settle
 _OVERFLOWED = 1e150
 _VALUES_AT_ONCE = 20_000_000
+
+
+def case_in_words(
+    kind: Kind, step: float, load: float, gain: float, shown: Callable[[float], str], place: str = ""
+) -> str:
+    """Such as "a step of 2 at a gain of 0.9". Any `place` follows the size, and each number is as `shown` gives it."""
+    if kind == Kind.UPSET:
+        return f"an upset of {shown(load)}{place} at a gain of {shown(gain)}"
+    text = f"a {'move' if kind == Kind.MOVE else 'step'} of {shown(step)}{place} at a gain of {shown(gain)}"
+    return f"{text} with a load of {shown(load)}" if load else text
 
 
 @dataclass(frozen=True)
@@ -81,10 +91,7 @@ class Case:
         return {name: getattr(self, name) for name in names}
 
     def __str__(self) -> str:
-        text = f"an upset of {self.load:.8g} at a gain of {self.gain:.8g}"
-        if self.kind is not Kind.UPSET:
-            text = f"a {'move' if self.kind is Kind.MOVE else 'step'} of {self.step:.8g} at a gain of {self.gain:.8g}"
-            text += f" with a load of {self.load:.8g}" if self.load else ""
+        text = case_in_words(self.kind, self.step, self.load, self.gain, "{:.8g}".format)
         return f"{text}, {self.where}" if self.where else text
 
 

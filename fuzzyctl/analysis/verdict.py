@@ -17,7 +17,7 @@ from fuzzyctl.analysis.monte_carlo import Sweep, sweep
 from fuzzyctl.analysis.proof._prove import Proof, prove
 from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.analysis.score import Score, evaluate
-from fuzzyctl.analysis.severity import LONG, SETTLES, STAYS_SETTLED, Case
+from fuzzyctl.analysis.severity import LONG, SETTLES, STAYS_SETTLED, Case, case_in_words
 from fuzzyctl.analysis.sweep_plan import Spec
 from fuzzyctl.analysis.worst_case_search import worst_cases
 from fuzzyctl.errors import unknown
@@ -71,15 +71,10 @@ def _worst_case(score: Score, figure: str) -> str:
     """The case in which a figure is worst, in words."""
     worst = int(np.argmax(score.column(figure)))
     kind, start, step, gain, load = (score.column(name)[worst] for name in ("kind", "start", "step", "gain", "load"))
-    text = (
-        f"an upset of {number(load)} at"
-        if kind == Kind.UPSET
-        else f"a {'move' if kind == Kind.MOVE else 'step'} of {number(step)} from"
-    )
+    place = "at" if kind == Kind.UPSET else "from"
     if len(score.channels.tracked) > 1 and kind != Kind.UPSET:
-        text = f"{text.removesuffix(' from')} in {score.channels.outputs[score.column('output')[worst]]} from"
-    text += f" {number(start, 4)}, at a gain of {number(gain)}"
-    text += f" with a load of {number(load)}" if load and kind != Kind.UPSET else ""
+        place = f"in {score.channels.outputs[score.column('output')[worst]]} from"
+    text = case_in_words(kind, step, load, gain, number, f" {place} {number(start, 4)},")
     variant = score.variants[score.column("variant")[worst]]
     return f"{text}, on {variant}" if variant else text
 

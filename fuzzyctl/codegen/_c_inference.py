@@ -13,16 +13,16 @@ from fuzzyctl.fuzzy.packing import table_of
 from fuzzyctl.fuzzy.sets import SHAPES
 
 MAX_RULES = 5000
+_FAMILIES = {SHAPES["trapmf"].code: "trapezoid", SHAPES["pimf"].code: "spline"}  # Each has one function in C.
 
 
 def _membership(dialect: C, term: FuzzySet, x: str, side: str) -> str:
     """Of `x` in a type-1 set, by the piece that holds `side`."""
-    record = term.record()
-    shape = {0: "trapezoid", 7: "spline"}.get(int(record[0]), term.shape)
+    shape = _FAMILIES.get(SHAPES[term.shape].code, term.shape)
     if shape == "discretemf":
         return f"polyline({x}, {side}, {len(term.params) // 2}, (const real[]){{{dialect.literals(term.params)}}})"
     is_sided = shape in ("trapezoid", "spline", "concavemf", "cosinemf")
-    values = record[3:] if SHAPES[term.shape].corners else term.params
+    values = term.record()[3:] if SHAPES[term.shape].corners else term.params
     return f"{shape}({', '.join([x, *([side] if is_sided else []), *map(dialect.literal, values)])})"
 
 
@@ -31,8 +31,16 @@ def _joined(connective: str, operands: list[str]) -> str:
     return reduce(lambda left, right: f"{connective}_of({left}, {right})", operands or ["1"])
 
 
-def _degree(dialect: C, clause: Clause, term: FuzzySet, x: str, side: str) -> str:
-    text = _membership(dialect, term, x, side)
+def _hedged(hedge: str, text: str) -> str:
+    return f"hedge_{hedge}({text})"
+
+
+def _scaled(dialect: C, factor: float, text: str) -> str:
+    return text if factor == 1 else f"{dialect.literal(factor)} * {text}"
+
+
+def _modified(dialect: C, clause: Clause | Edge, text: str) -> str:
+    """A degree of membership, after any power and negation."""
     if clause.power != 1:
         text = f"MATH(pow)(most({text}, 0), {dialect.literal(clause.power)})"
     return f"1 - {text}" if clause.negated else text
@@ -49,18 +57,18 @@ def _weighted_rows(system: FuzzySystem, output: Variable, own: list[tuple[int, C
 
 def _general(system: FuzzySystem, dialect: C) -> dict[str, object]:
     """Each distinct premise and conclusion once, and the rules in terms of them."""
-    place = {variable.name: (i, variable) for i, variable in enumerate(system.inputs)}
+    inputs = {variable.name: (f"x[{i}]", variable) for i, variable in enumerate(system.inputs)}
     premises = {clause: i for i, clause in enumerate(dict.fromkeys(c for r in system.rules for c in r.clauses))}
     strengths = []
     for rule in system.rules:
-        text = rule.fold(lambda clause: f"mu[{premises[clause]}]", _joined, lambda word, text: f"hedge_{word}({text})")
-        strengths.append(text if rule.weight == 1 else f"{dialect.literal(rule.weight)} * {text}")
+        text = rule.fold(lambda clause: f"mu[{premises[clause]}]", _joined, _hedged)
+        strengths.append(_scaled(dialect, rule.weight, text))
     sets: dict[Clause, str] = {}
     outputs: list[dict[str, object]] = []
     for output in system.outputs:
         own = [(r, c) for r, rule in enumerate(system.rules) for c in rule.conclusions if c.variable == output.name]
         if isinstance(system, Mamdani):
-            sets |= {c: _degree(dialect, c, output.sets[c.term], "x", "side") for _, c in own}
+            sets |= {c: _modified(dialect, c, _membership(dialect, output.sets[c.term], "x", "side")) for _, c in own}
             order = {clause: i for i, clause in enumerate(sets)}
             pairs = sorted((order[c], r) for r, c in own)
             straight = all(t.is_linear for t in output.sets.values()) and all(c.power == 1 for _, c in own)
@@ -68,9 +76,10 @@ def _general(system: FuzzySystem, dialect: C) -> dict[str, object]:
             outputs.append({"place": len(outputs), "pairs": pairs, **shape})
         else:
             outputs.append({"place": len(outputs), "pairs": _weighted_rows(system, output, own)})
-    degrees = [
-        _degree(dialect, c, place[c.variable][1].sets[c.term], *[f"x[{place[c.variable][0]}]"] * 2) for c in premises
-    ]
+    degrees = []
+    for clause in premises:
+        x, variable = inputs[clause.variable]
+        degrees.append(_modified(dialect, clause, _membership(dialect, variable.sets[clause.term], x, x)))
     return {
         "premises": list(zip(premises, degrees, strict=True)),
         "strengths": strengths,
@@ -85,11 +94,7 @@ def _edge(dialect: C, edge: Edge, x: str, side: str) -> str:
         left, right = map(dialect.literal, edge.lag)
         lag = left if left == right else f"{side} < {dialect.literal(edge.peak)} ? {left} : {right}"
         text = f"lagging({text}, {lag})"
-    if edge.scale != 1:
-        text = f"{dialect.literal(edge.scale)} * {text}"
-    if edge.power != 1:
-        text = f"MATH(pow)(most({text}, 0), {dialect.literal(edge.power)})"
-    return f"1 - {text}" if edge.negated else text
+    return _modified(dialect, edge, _scaled(dialect, edge.scale, text))
 
 
 def _type2(system: Type2System, dialect: C) -> str:
@@ -106,8 +111,8 @@ def _type2(system: Type2System, dialect: C) -> str:
 
     strengths = []
     for rule in system.rules:
-        both = fold_both(rule, read, _joined, lambda word, text: f"hedge_{word}({text})")
-        strengths.append([text if rule.weight == 1 else f"{dialect.literal(rule.weight)} * {text}" for text in both])
+        both = fold_both(rule, read, _joined, _hedged)
+        strengths.append([_scaled(dialect, rule.weight, text) for text in both])
     sets: dict[Clause, list[str]] = {}
     outputs = []
     for place, output in enumerate(system.outputs):
@@ -139,7 +144,7 @@ def inference(system: FuzzySystem, dialect: C) -> str:
         details = dict(zip(("inputs", "outputs"), table_of(system), strict=True))
     elif system.path == "gaussian":
         n = len(system.inputs)
-        size = 1 + 2 * len(system.inputs) + len(system.outputs) * (len(system.inputs) + 1)
+        size = 1 + 2 * n + len(system.outputs) * (n + 1)
         rows = system.packed[-system.n_rules * size :].reshape(system.n_rules, size)
         name = "gaussian"
         details = {"rows": [np.split(row, [1, 1 + n, 1 + 2 * n]) for row in rows]}

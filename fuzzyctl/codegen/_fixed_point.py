@@ -208,7 +208,7 @@ class _Lowering:
 
 
 def _first_formats(step: ControllerStep, interface: Interface) -> list[Format]:
-    """Of the states. Those that a hand-over sets have their whole range, and the others start at 0."""
+    """Of the states. Those that a bumpless transfer sets have their whole range, and the others start at 0."""
     formats = {MODE: Format(0, RUN, FOLLOW), MISSED: Format(0, 0, LONG_FAILURE)}
     reach = 2**GAIN_BITS if step.settings else 2**U_BITS
     for stem in (GIVEN, FORCED):

@@ -151,7 +151,7 @@ class InputSignals(NamedTuple):
     def within(cls, spans: Array, law: Law, rounded: Callable[[Array], Array]) -> Self:
         """The outputs swing towards targets near and far. All signals are `rounded` to what the export can hold."""
         rng = np.random.default_rng(0)
-        (low, high) = spans.T
+        low, high = spans.T
         level = spans.mean(axis=1)
         time = np.arange(_SAMPLES_PER_MOVE)[:, None]
         targets = []
@@ -207,14 +207,14 @@ class OpenLoopCheck(NamedTuple):
     Attributes
     ----------
     swing : how far each of the original's commands moves
-    doubt : its last bit, and how far it moves when y changes in its own. That is far if the law alone is unstable.
+    rounding_error : its last bit, and how far it moves when y changes in its own; far if the law alone is unstable
     """
 
     stimulus: InputSignals
     original: Array
     exported: Array
     swing: Array
-    doubt: Array
+    rounding_error: Array
     precision: Precision
 
     @classmethod
@@ -223,10 +223,10 @@ class OpenLoopCheck(NamedTuple):
         signs = np.random.default_rng(0).choice([-1.0, 1.0], stimulus.y.shape)
         sizes = np.maximum(np.abs(stimulus.y), law.wrap)  # An output that wraps may be anywhere in its period.
         nudged = stimulus._replace(y=stimulus.y + signs * precision.y_bit(sizes))
-        doubt = np.abs(replay(law, *nudged) - original) + precision.u_bit(original)
+        rounding_error = np.abs(replay(law, *nudged) - original) + precision.u_bit(original)
         swing = np.maximum(np.ptp(original, axis=0), _LEAST_SWING * np.abs(original).max(axis=0))
         exported = original if model is law else replay(model, *stimulus)
-        return cls(stimulus, original, exported, swing, doubt.max(axis=0), precision)
+        return cls(stimulus, original, exported, swing, rounding_error.max(axis=0), precision)
 
     @property
     def difference(self) -> Array:
@@ -235,7 +235,7 @@ class OpenLoopCheck(NamedTuple):
 
     def tolerance(self, share: float) -> Array:
         """For each command: a share of its swing, or more if the signals' own rounding does more."""
-        return np.maximum(share * self.swing, _LEEWAY * self.doubt)
+        return np.maximum(share * self.swing, _LEEWAY * self.rounding_error)
 
     @property
     def usual_command(self) -> Array:

@@ -118,7 +118,7 @@ def _counts_turns(law: Law, stimulus: InputSignals) -> bool:
     return any(abs(value) > half_of_all for name, value in player.states.items() if name.startswith(UNWRAPPED))
 
 
-def endure(law: Law, model: Controller, replay: OpenLoopCheck) -> list[str]:
+def check_endurance(law: Law, model: Controller, replay: OpenLoopCheck) -> list[str]:
     """Refuse an export that fails a long run, a turning shaft, manual or a failed sensor. Returns notes for its user.
 
     The signals are those of the `replay`. In double precision, the bit-exact `model` is the law itself.

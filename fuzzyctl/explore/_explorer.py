@@ -67,7 +67,9 @@ class Explorer:
     def __init__(
         self, file: Path, scenario: str | None = None, *, folder: Path, seed: int = 0, data: Path | None = None
     ) -> None:
-        self._file, self._folder, self._token = file, folder.resolve(), secrets.token_hex(8)
+        self._file = file
+        self._folder = folder.resolve()
+        self._token = secrets.token_hex(8)
         check_writable(self._folder)
         with warnings.catch_warnings(record=True, action="always") as caught:
             model = load(file)
@@ -77,7 +79,8 @@ class Explorer:
                 f"For the rules inside a model, first run: fuzzyctl export {file} rules.json --rules-only"
             )
         self._scenario = None if scenario is None else LiveScenario(scenario, seed=seed, data=data)
-        self._quick, self._slow = threading.RLock(), threading.Lock()  # A long verdict never holds up a redraw.
+        self._quick = threading.RLock()  # A long verdict never holds up a redraw.
+        self._slow = threading.Lock()
         self._n_redraws = 0
         self._built = lru_cache(_DRAFTS_KEPT)(self._build)
         with naming(file):
@@ -123,7 +126,9 @@ class Explorer:
 
     def outline(self) -> dict[str, object]:
         """What never changes: the names, the fields, and the cases to choose from."""
-        model, system, scenario = self._original.model, self._original.system, self._scenario
+        model = self._original.model
+        system = self._original.system
+        scenario = self._scenario
         return {
             "token": self._token,
             "file": self._file.name,
@@ -141,7 +146,8 @@ class Explorer:
 
     def rules(self, edits: Edits, viewpoint: Viewpoint) -> RuleView:
         """The inference at one point, and the surface through it."""
-        original, edited = self._original.system, self._draft(edits).system
+        original = self._original.system
+        edited = self._draft(edits).system
         if original is None or edited is None:
             raise FuzzyctlError("this controller has no rules.")
         with self._quick:
@@ -165,7 +171,8 @@ class Explorer:
 
     def verdict(self, edits: Edits) -> Judged:
         """The full verdict. It raises `SupersededError` if a response is asked for in the meantime."""
-        loop, asked_at = self._loop(edits), self._n_redraws
+        loop = self._loop(edits)
+        asked_at = self._n_redraws
 
         def checkpoint() -> None:
             if self._n_redraws != asked_at:

@@ -17,6 +17,12 @@ from fuzzyctl.fuzzy.sets import SHAPES
 T = TypeVar("T")
 Key = str | int
 
+MAX_FIELDS = 10_000
+
+_STEP_AT_ZERO = 0.01  # of a gain, or as a share of a variable's range
+_CORNERS = ("trimf", "trapmf", "linsmf", "linzmf", "smf", "zmf", "pimf", "rectmf")  # Each parameter is a knot.
+# For a sequence in a controller, the field beside it that names its entries.
+_NAMED_BY = {"gains": "signals", "output_gains": "roles", "bias": "input_names", "origin": "output_names"}
 # What belongs to the plant or to the structure of the rules, and is neither a knot nor a gain.
 _FIXED = frozenset({"dt", "limits", "rate_limits", "wrap", "safe_command", "range", "rules", "defaults"})
 
@@ -66,19 +72,12 @@ def with_numbers(value: T, numbers: Mapping[tuple[Key, ...], float]) -> T:
     within: dict[Key, dict[tuple[Key, ...], float]] = defaultdict(dict)
     for keys, number in numbers.items():
         within[keys[0]][keys[1:]] = number
-    parts, changed = _parts(value), {}
+    parts = _parts(value)
+    changed = {}
     for key, own in within.items():
         with naming(key) if isinstance(value, Mapping) else nullcontext():  # A shared knot may upset another set.
             changed[key] = with_numbers(parts[key], own)
     return cast(T, _with_parts(value, changed))
-
-
-MAX_FIELDS = 10_000
-
-_STEP_AT_ZERO = 0.01  # of a gain, or as a share of a variable's range
-_CORNERS = ("trimf", "trapmf", "linsmf", "linzmf", "smf", "zmf", "pimf", "rectmf")  # Each parameter is a knot.
-# For a sequence in a controller, the field beside it that names its entries.
-_NAMED_BY = {"gains": "signals", "output_gains": "roles", "bias": "input_names", "origin": "output_names"}
 
 
 @dataclass(frozen=True)
@@ -131,7 +130,10 @@ def _parameter(term: FuzzySet, place: int) -> str:
 
 def _of_term(way: Sequence[Accessor], value: float, system: FuzzySystem, place: int) -> Field:
     """`way[place]` leads from a variable to its terms."""
-    variable, name, term, last = way[place].owner, way[place + 1].key, way[place + 2].owner, way[-1].key
+    variable = way[place].owner
+    name = way[place + 1].key
+    term = way[place + 2].owner
+    last = way[-1].key
     assert isinstance(variable, Variable)
     group = f"{'Input' if way[place - 2].key == 'inputs' else 'Output'} {variable.name}"
     nudge = _STEP_AT_ZERO * (variable.range[1] - variable.range[0])
@@ -139,11 +141,13 @@ def _of_term(way: Sequence[Accessor], value: float, system: FuzzySystem, place: 
         label = system.inputs[last].name if isinstance(last, int) else "constant"
         return Field(_keys(way), group, str(name), label, value, _step(value, _STEP_AT_ZERO))
     assert isinstance(term, FuzzySet)
-    row, edge = f"{name} ({term.shape})", way[-2].owner
+    row = f"{name} ({term.shape})"
+    edge = way[-2].owner
     if way[-2].key != "params":  # the scale or a lag of a type-2 set
         return Field(_keys(way), group, row, " ".join(_words(way[place + 2 :])), value, _STEP_AT_ZERO)
     assert isinstance(edge, FuzzySet) and isinstance(last, int)
-    label, step = _parameter(edge, last), _step(value, nudge, most=nudge)
+    label = _parameter(edge, last)
+    step = _step(value, nudge, most=nudge)
     if edge is not term:
         return Field(_keys(way), group, row, f"lower {label}", value, step)
     return Field(_keys(way), group, row, label, value, step, is_knot=term.shape in _CORNERS)

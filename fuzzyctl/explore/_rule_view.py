@@ -11,6 +11,11 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Type2Set, Type2System, Variable
 
+MAX_RULES_SHOWN = 30
+
+_CROWDED = 0.1  # of a range
+_POINTS_ALONG = 401  # of a surface over one input
+_POINTS_ACROSS = 61  # of each side of one over two
 _SAMPLES = 120  # of a curved set, beside its knots
 
 
@@ -43,12 +48,6 @@ def concluded(system: FuzzySystem, output: Variable, point: Array) -> Curve:
         values, lower, upper = system.footprint(point, output.name)
         return Curve("concluded", values, upper, lower, stems=not output.sets)
     return Curve("concluded", *system.output_set(point, output.name), stems=not output.sets)
-
-
-MAX_RULES_SHOWN = 30
-
-_CROWDED = 0.1  # of a range
-_POINTS_ALONG, _POINTS_ACROSS = 401, 61  # of a surface over one input, and of each side of one over two
 
 
 class Viewpoint(NamedTuple):
@@ -118,7 +117,8 @@ class RuleView:
 
 def close_span(variable: Variable) -> tuple[float, float]:
     """The surroundings of its knots, if they crowd into a small part of its range, as distilled ones do. Else that."""
-    (low, high), inner = variable.range, variable.knots()[1:-1]
+    low, high = variable.range
+    inner = variable.knots()[1:-1]
     if inner.size < 2 or not all(term.is_linear for term in variable.sets.values()):
         return variable.range
     width = float(np.ptp(inner))
@@ -160,14 +160,16 @@ def _surface(
 
 def _fired(system: FuzzySystem, point: Array) -> list[Fired]:
     """The strongest first."""
-    strengths, sentences = system.firing_strengths(point), system.sentences()
+    strengths = system.firing_strengths(point)
+    sentences = system.sentences()
     lowers = system.firing_intervals(point)[:, 0] if isinstance(system, Type2System) else [None] * system.n_rules
     order = np.argsort(-strengths, kind="stable").tolist()
     return [Fired(rule + 1, sentences[rule], strengths[rule], lowers[rule]) for rule in order if strengths[rule] > 0]
 
 
 def _outputs(original: FuzzySystem, edited: FuzzySystem, point: Array) -> list[OutputView]:
-    values, originals = edited.where_fired(point)[0], original.where_fired(point)[0]
+    values = edited.where_fired(point)[0]
+    originals = original.where_fired(point)[0]
     centroids = edited.centroid(point) if isinstance(edited, Type2System) else [None] * len(values)
     return [
         OutputView(

@@ -27,7 +27,8 @@ def free_name(model: FuzzySystem | Controller, original: Path, folder: Path) -> 
     stem = f"{original.stem}-edited"
     if not _PLAIN_NAME.fullmatch(f"{stem}-999{suffix}"):
         stem = "edited"
-    name, number = f"{stem}{suffix}", 1
+    name = f"{stem}{suffix}"
+    number = 1
     while os.path.lexists(folder / name):
         number += 1
         name = f"{stem}-{number}{suffix}"

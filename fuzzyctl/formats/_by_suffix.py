@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
@@ -21,15 +21,20 @@ from fuzzyctl.fuzzy import Mamdani, MamdaniType2, Sugeno, SugenoType2
 
 if TYPE_CHECKING:
     from fuzzyctl.codegen import Verification
+    from fuzzyctl.fuzzy import FuzzySystem
+    from fuzzyctl.identify import GSETSK
+    from fuzzyctl.loop import Controller, Plant
     from fuzzyctl.task import Task
     from fuzzyctl.task.problem import ProblemLike
+
+Model: TypeAlias = "FuzzySystem | Controller | Plant | GSETSK"
 
 MAX_MEGABYTES = 64
 _MAX_MEGABYTES_OF_RULES = 16
 _READABLE = (".json", ".fis", ".fcl", ".fll")
 
 
-def load(path: PathLike, *, resolution: int | None = None, block: str | None = None) -> Any:
+def load(path: PathLike, *, resolution: int | None = None, block: str | None = None) -> Model:
     """Read a model from a .json file, or a fuzzy system from a .fis, .fcl or .fll. It never runs code from the file.
 
     Parameters
@@ -58,7 +63,7 @@ def load(path: PathLike, *, resolution: int | None = None, block: str | None = N
             raise FuzzyctlError("only a .fcl file has function blocks to choose from.")
         data = read_bytes(file, MAX_MEGABYTES if suffix == ".json" else _MAX_MEGABYTES_OF_RULES)
         if suffix in (".json", ".fis"):
-            model = from_fis(decode(data)) if suffix == ".fis" else from_json(data)
+            model = from_fis(decode(data)) if suffix == ".fis" else cast("Model", from_json(data))
         else:
             from fuzzyctl.formats.languages._fcl_reader import from_fcl
             from fuzzyctl.formats.languages._fll_reader import from_fll

@@ -1,4 +1,4 @@
-"""The sets of readable rules, drawn over the traces that they came from and over one that they make."""
+"""The membership functions of distilled rules, drawn over the teacher's samples and over a run of their own."""
 
 from typing import TYPE_CHECKING
 
@@ -40,7 +40,7 @@ def _places(signal: Variable, values: Array) -> Array:
 
 
 def partition_over_samples(law: ReadableLaw, initial: InitialRules, units: Units) -> Picture:
-    """The sets, over the clustered samples that proposed them."""
+    """The membership functions, over the clustered samples that proposed them."""
     signal = scheduling_variable(law)
     values, commands = initial.points.T
     places = _places(signal, values)
@@ -64,7 +64,9 @@ def partition_over_samples(law: ReadableLaw, initial: InitialRules, units: Units
         axes.set_xlim(places[0], places[-1])
 
     command = "command" if law.named_channels.is_single else law.named_channels.inputs[0]
-    caption = "The sets, from 0 to 1, over the samples that were clustered. Neighbouring clusters alternate in shade."
+    caption = (
+        "The membership functions, from 0 to 1, over the clustered samples. Neighbouring clusters alternate in shade."
+    )
     return picture(caption, draw, with_unit(signal.name, units.output), with_unit(command, units.input))
 
 

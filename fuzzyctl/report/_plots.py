@@ -125,7 +125,8 @@ def _draw_output_set(system: FuzzySystem, output: Variable, point: Array, ax: "A
         ax.plot(values, degrees, "o", color=colour(0), markersize=4)
     if isinstance(system, Type2System):
         _draw_lower_edge(system, output, point, ax)
-    label, result = output.name, system.where_fired(point)[0, system.outputs.index(output)]
+    label = output.name
+    result = system.where_fired(point)[0, system.outputs.index(output)]
     if np.isfinite(result):
         ax.axvline(result, color=colour(1))
         label += f" = {result:.4g}"

@@ -8,8 +8,9 @@ from fuzzyctl.task import Kind
 
 
 def score_columns(score: Score, duration: float) -> dict[str, str]:
-    """A score's main figures, by the heading of their column. Each kind of episode has its own."""
-    summary, (size, unit) = score.summary(), time_unit(duration)
+    """A score's main figures, by the heading of their column. Each kind of case has its own."""
+    summary = score.summary()
+    size, unit = time_unit(duration)
 
     def if_settled(text: str) -> str:
         return text if score.all_settled else "never"
@@ -57,7 +58,8 @@ def step_table(comparison: Comparison) -> ReportTable:
     quoted = any(entry.published for entry in comparison.entries)
     rows = []
     for entry in (*comparison.entries, *filter(None, [comparison.one_step_rule])):
-        m, paper = entry.metrics, entry.published
+        m = entry.metrics
+        paper = entry.published
         assert m is not None
         settling = number(m.settling_time / size) if m.settled else m.status
         rows.append([entry.name, number(entry.n_rules), number(m.rmse, 4), settling, percent(m.overshoot)])

@@ -15,7 +15,7 @@ from fuzzyctl.report._price import price_section
 from fuzzyctl.report._scores import by_step_table, requirements_table, step_table, task_table
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.margins import margins_section
-from fuzzyctl.report.page import Listing, Page, ReportSection, ReportTable, time_unit, timed_in, with_unit
+from fuzzyctl.report.page import Listing, Page, ReportSection, ReportTable, time_unit, with_unit
 from fuzzyctl.report.proof import proof_section
 from fuzzyctl.report.rules import filters_text
 from fuzzyctl.report.sweep import sweep_table, sweep_text
@@ -41,8 +41,9 @@ def _disturbances(problem: Problem) -> Iterator[str]:
         yield f"The event-driven engine runs each case, with {', '.join(faults) or 'ideal timing'}."
 
 
-def _episodes(comparison: Comparison) -> Iterator[str]:
-    task, units = comparison.problem.task, comparison.units
+def _kinds_of_case(comparison: Comparison) -> Iterator[str]:
+    task = comparison.problem.task
+    units = comparison.units
     signs = {1: "upwards", -1: "downwards", 0: "of both signs"}[sum(task.directions)]
 
     def span(ends: tuple[float, float], unit: str) -> str:
@@ -55,8 +56,9 @@ def _episodes(comparison: Comparison) -> Iterator[str]:
         yield f"Steps from rest of {span(task.steps, units.output)}, {signs}. Their minimum time is {minimum}."
     if task.upsets:
         yield (
-            f"Upsets of {span(task.upsets, units.input)}, of both signs, on a loop that is holding still. It has "
-            f"settled once its error stays within {RECOVERED:.0%} of its peak, or within the task's tolerance or noise."
+            f"Upsets (load disturbances) of {span(task.upsets, units.input)}, of both signs, on a loop that is holding "
+            f"still. It has settled once its error stays within {RECOVERED:.0%} of its peak, or within the task's "
+            "tolerance or noise."
         )
     if task.moves:
         limits = f"a speed of {task.moves.speed:g} and an acceleration of {task.moves.acceleration:g}"
@@ -79,9 +81,10 @@ def _episodes(comparison: Comparison) -> Iterator[str]:
 
 def task_text(comparison: Comparison) -> str:
     """The task, and the figures that score it."""
-    task, (size, unit) = comparison.problem.task, time_unit(comparison.problem.task.duration)
+    task = comparison.problem.task
+    size, unit = time_unit(comparison.problem.task.duration)
     sentences = [
-        *_episodes(comparison),
+        *_kinds_of_case(comparison),
         f"A run takes {number(task.duration / size)} {unit}.",
         *_disturbances(comparison.problem),
     ]
@@ -106,7 +109,8 @@ def _numbers(law: Controller) -> str:
 
 def _loops(law: Controller) -> Iterator[str]:
     """Those of a `MultiPID`."""
-    loops, spans = iter(getattr(law, "loops", ())), iter(getattr(law, "spans", ()))
+    loops = iter(getattr(law, "loops", ()))
+    spans = iter(getattr(law, "spans", ()))
     for command, chain in zip(law.named_channels.inputs, getattr(law, "chains", ()), strict=False):
         for source, target in pairwise([*chain, command]):
             span = next(spans, math.inf)
@@ -117,7 +121,8 @@ def _loops(law: Controller) -> Iterator[str]:
 
 def _settings(entry: Entry) -> str:
     law = entry.controller.unfiltered
-    kind, shown = type(law).__name__, "; ".join(_loops(law)) or _numbers(law)
+    kind = type(law).__name__
+    shown = "; ".join(_loops(law)) or _numbers(law)
     if shown and not entry.distillation:
         kind += f" with {shown}"
     sentences = [f"{entry.name}: {entry.about} {kind}.", filters_text(entry.controller)]
@@ -128,7 +133,8 @@ def _settings(entry: Entry) -> str:
 
 def method_section(comparison: Comparison) -> ReportSection:
     """The plant, the tuning, and each controller's settings."""
-    plant, margin = comparison.problem.plant, comparison.problem.task.margin
+    plant = comparison.problem.plant
+    margin = comparison.problem.task.margin
     size, unit = time_unit(2 * plant.dt)
     spans = [f"from {low:g} to {high:g}" for low, high in limit_rows(plant.input_limits, plant.n_inputs)]
     if len(set(spans)) > 1:
@@ -159,8 +165,11 @@ def _following_section(comparison: Comparison, how: Following) -> ReportSection:
     return ReportSection("Holding position", [text, table])
 
 
-def _page(comparison: Comparison) -> Page:
-    entries, subject, problem = comparison.entries, comparison.subject, comparison.problem
+def control_page(comparison: Comparison) -> Page:
+    """The report."""
+    entries = comparison.entries
+    subject = comparison.subject
+    problem = comparison.problem
     distilled = [entry for entry in entries if entry.distillation]
     tables = [task_table(comparison), by_step_table(comparison)] if subject.by_step else [task_table(comparison)]
     pictures = figures.against_step_size(comparison)
@@ -172,13 +181,10 @@ def _page(comparison: Comparison) -> Page:
         ReportSection(
             "The whole task", [task_text(comparison), *tables, required, figures.frames(comparison), pictures]
         ),
-        *(
-            [proof_section(subject.name, subject.verdict.proof, problem, subject.examples)]
-            if subject.verdict.proof
-            else []
-        ),
-        price_section(comparison),
     ]
+    if subject.verdict.proof:
+        sections.append(proof_section(subject.name, subject.verdict.proof, problem, subject.examples))
+    sections.append(price_section(comparison))
     if "step" in subject.examples:
         tables.insert(0, step_table(comparison))
         sections.append(
@@ -199,9 +205,3 @@ def _page(comparison: Comparison) -> Page:
     sections.append(method_section(comparison))
     summary = [*tables, *(rules_summary(comparison, entry) for entry in distilled)]
     return Page(comparison.title, verdict_sentences(comparison), sections, summary, passed=comparison.passed)
-
-
-def control_page(comparison: Comparison) -> Page:
-    """The report."""
-    with timed_in(comparison.units.time):
-        return _page(comparison)

@@ -170,10 +170,13 @@ def response_figure(comparison: Comparison) -> "Figure":
 
 def against_step_size(comparison: Comparison) -> list[Picture]:
     """Settling time at nominal gain, and overshoot in the held-out cases."""
-    entries, styles, nominal = comparison.entries, line_styles(comparison), comparison.subject.by_size
+    entries = comparison.entries
+    styles = line_styles(comparison)
+    nominal = comparison.subject.by_size
     if nominal is None:
         return []
-    sizes, (size, unit) = np.abs(nominal.column("step")), time_unit(comparison.problem.task.duration)
+    sizes = np.abs(nominal.column("step"))
+    size, unit = time_unit(comparison.problem.task.duration)
 
     def logarithmic(axes: "Axes") -> None:
         if sizes[-1] >= 20 * sizes[0]:
@@ -230,7 +233,9 @@ def _as_fuzzy(controller: Controller) -> FuzzyController | None:
 
 
 def _surface(comparison: Comparison, entry: Entry, law: FuzzyController, path: Trace) -> Picture:
-    errors, changes, units = path.r - path.y, -np.diff(path.y, prepend=path.y[0]), comparison.units
+    errors = path.r - path.y
+    changes = -np.diff(path.y, prepend=path.y[0])
+    units = comparison.units
     wide, high = (1.15 * np.abs(values).max() or 1.0 for values in (errors, changes))
     e, de = np.meshgrid(*(np.linspace(-extent, extent, _SURFACE_POINTS) for extent in (wide, high)))
     u = _commands(law, e, de, comparison.problem.scales.origin)
@@ -258,7 +263,8 @@ def surfaces(comparison: Comparison) -> list[Picture]:
     """Each fuzzy controller's command over (e, de), with its own path through one step."""
     found = []
     for entry in comparison.entries:
-        law, path = _as_fuzzy(entry.controller), entry.examples["step"] if entry.origin == "one step" else entry.largest
+        law = _as_fuzzy(entry.controller)
+        path = entry.examples["step"] if entry.origin == "one step" else entry.largest
         if law and not path.metrics().diverged:
             found.append(_surface(comparison, entry, law, path))
     return found
@@ -266,15 +272,14 @@ def surfaces(comparison: Comparison) -> list[Picture]:
 
 def frames(comparison: Comparison) -> list[Picture]:
     """The plant under the verdict's controller at even times through its largest example, if it can be drawn."""
-    plant, subject = comparison.problem.plant, comparison.subject
+    plant = comparison.problem.plant
+    subject = comparison.subject
     run = subject.largest
     if not np.isfinite(run.y).all() or not plant.drawing(_columns(run.y)[0]):
         return []
     end = min(comparison.problem.metrics(run).settling_time, busy_until(run))
-    samples, (size, unit) = (
-        np.searchsorted(run.t, np.linspace(0, end, _FRAMES)).clip(max=run.t.size - 1),
-        time_unit(end),
-    )
+    samples = np.searchsorted(run.t, np.linspace(0, end, _FRAMES)).clip(max=run.t.size - 1)
+    size, unit = time_unit(end)
     drawings = [plant.drawing(_columns(run.y)[k]) for k in samples]
     height = 1.15 * np.ptp(np.vstack([line for lines in drawings for line in lines])[:, 1])
 

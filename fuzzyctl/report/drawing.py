@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b6b6b", "#8c6d31")
+LOG_COLOUR = "#b5bcc5"  #: of measurements, behind the lines of a model
 
 _QUIET = 0.02  # of the largest error
 _LEGEND_COLUMNS = 3

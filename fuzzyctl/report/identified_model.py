@@ -13,11 +13,14 @@ from fuzzyctl.identify import NARXModel, ProcessModel, Quality, TwoStageModel
 from fuzzyctl.identify.dynamics.learnt_plant import MOST_ERROR
 from fuzzyctl.identify.dynamics.model_plots import ModelPlots
 from fuzzyctl.identify.dynamics.recordings import Recordings
-from fuzzyctl.report.drawing import colour, picture, thinned
+from fuzzyctl.report.drawing import LOG_COLOUR, colour, picture, thinned
 from fuzzyctl.report.model_notes import uncertainty
 from fuzzyctl.report.page import Content, Listing, Page, Picture, ReportSection, ReportTable, time_unit
 from fuzzyctl.report.rules import rules_blocks
 from fuzzyctl.report.verdict_text import outcome
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_LISTED = 10_000  # rows
 _ABOUT = {
@@ -26,11 +29,6 @@ _ABOUT = {
     "linear ARX": "of order 5, by least squares",
     "last reading": "the prediction that nothing changes",
 }
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_LOG_COLOUR = "#b5bcc5"
 _MISSING_COLOUR = "#b00020"
 _LAGS = 60
 _MOST_MARKS = 500
@@ -214,14 +212,14 @@ def _output_pictures(log: Recordings, i: int, dt: float, tested: Array, runs: Ma
     marked = missing[:: 1 + len(missing) // _MOST_MARKS]
 
     def fit(axes: "Axes") -> None:
-        axes.plot(*thinned(t, measured), color=_LOG_COLOUR, linewidth=2.5, label="log")
+        axes.plot(*thinned(t, measured), color=LOG_COLOUR, linewidth=2.5, label="log")
         _draw_runs(axes, t, tested, {model: run[:, i] for model, run in runs.items()}, room)
         if marked.size:
             axes.plot(t[marked], measured[marked], "x", color=_MISSING_COLOUR, label="left out", zorder=10)
         for join in np.cumsum([len(part.y) for part in log.parts[:-1]], dtype=int):
             axes.axvline(float(t[join]), color="k", linestyle=":", linewidth=1)
 
-    def likeness(axes: "Axes") -> None:
+    def cross_correlation(axes: "Axes") -> None:
         errors = residuals["NARX"] - residuals["NARX"].mean()
         for k, column in enumerate(log.input_names):
             u = log.u[tested, k] - log.u[tested, k].mean()
@@ -238,7 +236,7 @@ def _output_pictures(log: Recordings, i: int, dt: float, tested: Array, runs: Ma
     return [
         picture(f"The log, and the models over {rows}.{joins}{marks}", fit, f"time ({unit})", name),
         picture("Their residuals.", draw_residuals, f"time ({unit})", f"error in {name}"),
-        picture(caption, likeness, "lag (samples)", "correlation"),
+        picture(caption, cross_correlation, "lag (samples)", "correlation"),
     ]
 
 
@@ -248,7 +246,7 @@ def fit_pictures(log: Recordings, dt: float, tested: Array, runs: Mapping[str, A
 
 
 def _path_pictures(own: ModelPlots, i: int, names: tuple[str, str], dt: float, is_linear: bool) -> Iterator[Picture]:
-    (source, output) = names
+    source, output = names
     steps = list(own.steps.items())[: 1 if is_linear else None]
     size, unit = time_unit(len(steps[0][1]) * dt)
 
@@ -263,7 +261,7 @@ def _path_pictures(own: ModelPlots, i: int, names: tuple[str, str], dt: float, i
             axes.plot(own.seen[:, 0], own.seen[:, 1 + i], "o", color=colour(1), label="rests in the log")
 
     has_rests = np.isfinite(own.rests[:, i]).sum() > 1
-    caption = f"The model's answer to a step of {source}, for each unit of it."
+    caption = f"The model's response to a step of {source}, for each unit of it."
     if not has_rests:
         caption += " It does not come to rest, so it has no static curve."
     yield picture(caption, responses, f"time ({unit})", f"change in {output}")

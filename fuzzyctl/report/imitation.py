@@ -13,7 +13,7 @@ from fuzzyctl.design import Imitation
 from fuzzyctl.loop import Trace
 from fuzzyctl.report._partition import partition_over_samples
 from fuzzyctl.report.comparison import Units
-from fuzzyctl.report.drawing import colour, picture, thinned
+from fuzzyctl.report.drawing import LOG_COLOUR, colour, picture, thinned
 from fuzzyctl.report.margins import margins_section
 from fuzzyctl.report.page import Page, Picture, ReportSection, ReportTable, time_unit
 from fuzzyctl.report.rules import law_text, rules_blocks, rules_table
@@ -37,7 +37,7 @@ def _overlay(caption: str, label: str, dt: float, logged: Array, ours: Array) ->
     t = np.arange(len(logged)) * dt / size
 
     def draw(axes: "Axes") -> None:
-        axes.plot(*thinned(t, logged), color="#b5bcc5", linewidth=3, label="log")
+        axes.plot(*thinned(t, logged), color=LOG_COLOUR, linewidth=3, label="log")
         axes.plot(*thinned(t, ours), color=colour(0), linewidth=1, label="rules")
 
     return picture(caption, draw, f"time ({unit})", label)

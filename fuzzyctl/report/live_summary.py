@@ -52,20 +52,25 @@ class LiveSummary:
 
     def title(self, example: ShownCase) -> str:
         """Such as "A step of 1 in level"."""
-        channels, size = self.problem.channels, number(example.size)
+        channels = self.problem.channels
+        size = number(example.size)
         if example.kind is Kind.UPSET:
-            text, place = f"An upset of {size}", f" at {channels.inputs[example.channel]}"
+            text = f"An upset of {size}"
+            place = f" at {channels.inputs[example.channel]}"
         else:
-            text, place = f"A {example.kind.name.lower()} of {size}", f" in {channels.track[example.channel]}"
+            text = f"A {example.kind.name.lower()} of {size}"
+            place = f" in {channels.track[example.channel]}"
         return text if channels.is_single else text + place
 
     def panels(self, original: Trace, edited: Trace) -> list[Panel]:
         """Each output and each command of two runs of one case, for as long as either is busy."""
-        channels, end = self.problem.channels, max(busy_until(original), busy_until(edited))
+        channels = self.problem.channels
+        end = max(busy_until(original), busy_until(edited))
         runs = {"original": original.until(end), "edited": edited.until(end)}
         with timed_in(self.units.time):
             size, unit = time_unit(end)
-        t, time = runs["edited"].t / size, f"time ({unit})"
+        t = runs["edited"].t / size
+        time = f"time ({unit})"
 
         def line(signal: Array, channel: int) -> tuple[Array, Array]:
             return thinned(t, signal.reshape(t.size, -1)[:, channel])
@@ -80,7 +85,8 @@ class LiveSummary:
 
     def of_run(self, example: ShownCase, run: Trace) -> dict[str, str]:
         """The figures of one response."""
-        metrics, (size, unit) = self.problem.metrics(run), self._time_unit()
+        metrics = self.problem.metrics(run)
+        size, unit = self._time_unit()
         found = {}
         if example.kind is Kind.STEP:
             found[f"Settling ({unit})"] = number(metrics.settling_time / size) if metrics.settled else metrics.status

@@ -1,4 +1,4 @@
-"""The parts of a closed-loop report that say how much each controller tolerates."""
+"""The parts of a closed-loop report that give each controller's stability margins."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -65,10 +65,8 @@ def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Style]) -> li
             axes.plot(m.poles.real, m.poles.imag, "x", markersize=5, **styles[name])
         axes.set(xlim=(-1.7, 1.7), ylim=(-1.1, 1.1), aspect="equal")
 
-    gain, hertz = (
-        bode(lambda values: 20 * np.log10(np.abs(values) + 1e-300), 0, (-50, 80)),
-        f"frequency ({frequency_unit()})",
-    )
+    gain = bode(lambda values: 20 * np.log10(np.abs(values) + 1e-300), 0, (-50, 80))
+    hertz = f"frequency ({frequency_unit()})"
     return [
         picture("Bode plot: the loop's gain at rest, on the nominal plant.", gain, hertz, "gain (dB)"),
         picture("Bode plot: the loop's phase.", bode(phase, -180, (-360, 0)), hertz, "phase (degrees)"),

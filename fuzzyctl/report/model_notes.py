@@ -49,7 +49,8 @@ def on_model(page: Page, plant: Plant | None) -> Page:
 
 def model_notes(problem: Problem) -> Iterator[str]:
     """Its quality, and where the task leaves the range of its log."""
-    plant, task = problem.plant, problem.task
+    plant = problem.plant
+    task = problem.task
     if not isinstance(plant, LearntPlant):
         return
     if plant.quality is None:
@@ -66,7 +67,8 @@ def model_notes(problem: Problem) -> Iterator[str]:
         yield from _sensor(problem, plant.quality)
     farthest = max(problem.scales.steps[1], task.moves.distance[1] if task.moves else 0.0)
     for output in problem.channels.tracked if plant.covered else ():
-        (low, high), start = plant.covered[output], problem.rest_outputs[0, output]
+        low, high = plant.covered[output]
+        start = problem.rest_outputs[0, output]
         ends = np.array(task.setpoints or start + farthest * np.array(task.directions))
         if ends.min() < low or ends.max() > high:
             name = "the output" if problem.channels.is_single else problem.channels.outputs[output]

@@ -9,7 +9,7 @@ from fuzzyctl._display import number, rounded_up
 from fuzzyctl.analysis import Proof
 from fuzzyctl.loop import Array, Trace
 from fuzzyctl.report.drawing import busy_until, colour, picture
-from fuzzyctl.report.page import Content, Page, Picture, ReportSection, time_unit, timed_in
+from fuzzyctl.report.page import Content, Page, Picture, ReportSection, time_unit
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.reach import left_out_sentence
 
@@ -51,7 +51,8 @@ def _moving_error(trace: Trace) -> tuple[Array, float]:
 
 def _envelope(proof: Proof, envelope: Array, problem: Problem, steps: Mapping[str, Trace]) -> list[Picture]:
     t = np.arange(len(envelope)) * problem.plant.dt
-    shown, (size, unit) = t <= 1.6 * proof.settling_time + 4 * t[1], time_unit(problem.task.duration)
+    shown = t <= 1.6 * proof.settling_time + 4 * t[1]
+    size, unit = time_unit(problem.task.duration)
 
     def draw(axes: "Axes") -> None:
         axes.fill_between(t[shown] / size, *envelope[shown].T, color=colour(0), alpha=0.2, linewidth=0, label="proved")
@@ -95,11 +96,8 @@ def proof_section(name: str, proof: Proof, problem: Problem, runs: Mapping[str, 
     return ReportSection("Proof", blocks)
 
 
-def proof_page(
-    title: str, name: str, proof: Proof, problem: Problem, runs: Mapping[str, Trace], time: str = ""
-) -> Page:
-    """The report of one proof, which passes only if it is proved. `time` is the unit, if not seconds."""
-    with timed_in(time):
-        verdict, section = [proof_sentence(name, proof, problem)], proof_section(name, proof, problem, runs)
-    verdict += filter(None, [left_out_sentence(proof.left_out)])
+def proof_page(title: str, name: str, proof: Proof, problem: Problem, runs: Mapping[str, Trace]) -> Page:
+    """The report of one proof, which passes only if it is proved."""
+    section = proof_section(name, proof, problem, runs)
+    verdict = [proof_sentence(name, proof, problem), *filter(None, [left_out_sentence(proof.left_out)])]
     return Page(title, verdict, [ReportSection(section.title, section.blocks[1:])], passed=proof.status == "proved")

@@ -17,21 +17,21 @@ from fuzzyctl.report.page import Listing, ReportTable, time_unit, with_unit
 
 ReadableLaw = FuzzyController | MultiFuzzyController
 
-_TAKING_OVER = (
-    "A running sum stops while its command is at a limit. A controller that takes over from a command has that one "
-    "in place of its constant."
+_INTEGRAL_NOTE = (
+    "A running sum stops while its command is at a limit (anti-windup). After a bumpless transfer, the command that "
+    "was taken over stands in place of the constant."
 )
 _MINUS = "\N{MINUS SIGN}"
 
 
 def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> list[ReportTable | Listing]:
-    """A rule base in words, and the table of its input sets."""
+    """A rule base in words, and the table of its inputs' membership functions."""
     rows = [
         [f"{variable.name} is {name}", term.shape, ", ".join(number(value, 4) for value in term.params)]
         for variable in system.inputs
         for name, term in variable.sets.items()
     ]
-    legend = "The sets. trimf and trapmf have their corners, and gaussmf has (width, centre)."
+    legend = "The membership functions. trimf and trapmf have their corners, and gaussmf has (width, centre)."
     sets = ReportTable(legend, ["Set", "Shape", "Parameters"], rows, folded=True)
     return [Listing(caption, system.sentences(), folded), *([sets] if rows else [])]
 
@@ -186,7 +186,7 @@ def law_text(law: ReadableLaw) -> str:
     sentences += [
         f"{name} is {meanings[kind]} {', '.join(channels.track)}." for kind, name in SUMMARIES.items() if name in read
     ]
-    return " ".join([*sentences, _TAKING_OVER] if law.integrates else sentences)
+    return " ".join([*sentences, _INTEGRAL_NOTE] if law.integrates else sentences)
 
 
 def _filter_text(section: Filter) -> str:

@@ -11,7 +11,7 @@ from fuzzyctl.analysis import Sweep
 from fuzzyctl.analysis.verdict import passing_sweep
 from fuzzyctl.loop import Trace
 from fuzzyctl.report.drawing import colour, picture
-from fuzzyctl.report.page import Page, ReportSection, ReportTable, time_unit, timed_in
+from fuzzyctl.report.page import Page, ReportSection, ReportTable, time_unit
 from fuzzyctl.task.reach import left_out_sentence
 
 if TYPE_CHECKING:
@@ -59,7 +59,8 @@ def sweep_text(result: Sweep) -> str:
     )
 
 
-def _page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> Page:
+def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> Page:
+    """The report of one sweep, with the runs of some cases by their index."""
     size, unit = time_unit(result.plan.task.duration)
     keys = [key for key in result.worst[0] if key not in ("index", "seed", "passed", "settling_time", "overshoot")]
     rows = [
@@ -71,10 +72,8 @@ def _page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> 
         ]
         for case in result.worst
     ]
-    table, worst = (
-        sweep_table({name: result}),
-        ReportTable("The worst cases", ["Case", *keys, f"Settling ({unit})", "Overshoot"], rows),
-    )
+    table = sweep_table({name: result})
+    worst = ReportTable("The worst cases", ["Case", *keys, f"Settling ({unit})", "Overshoot"], rows)
 
     def draw(axes: "Axes") -> None:
         for i, (index, trace) in enumerate(list(traces.items())[:6]):
@@ -91,9 +90,3 @@ def _page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]) -> 
     sections = [ReportSection("The sweep", [sweep_text(result), table, worst, runs])]
     verdict = [headline, *filter(None, [left_out_sentence(result.plan.reach.left_out)])]
     return Page(title, verdict, sections, [table, worst], passing_sweep(result).met)
-
-
-def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace], time: str = "") -> Page:
-    """The report of one sweep, with the runs of some cases by their index. `time` is the unit, if not seconds."""
-    with timed_in(time):
-        return _page(title, name, result, traces)

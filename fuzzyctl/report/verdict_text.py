@@ -66,9 +66,11 @@ def _figures(score: Score) -> str:
 
 
 def _headline(comparison: Comparison) -> Iterator[str]:
-    subject, disk = comparison.subject, comparison.subject.robustness.least_disk
+    subject = comparison.subject
+    disk = comparison.subject.robustness.least_disk
     if comparison.passed:
-        score, text = subject.score, f"{_named(subject)} settles in all {len(subject.score)} held-out cases"
+        score = subject.score
+        text = f"{_named(subject)} settles in all {len(subject.score)} held-out cases"
         parts = [_result(score, kind) for kind in score.kinds if kind in (Kind.UPSET, Kind.MOVE)]
         if Kind.STEP in score.kinds:
             text += f", on average in {_result(score, Kind.STEP)}"
@@ -112,7 +114,8 @@ def _against(subject: Entry, rival: Entry, is_best: bool) -> str:
         has = f", and has {' and '.join(errors)}" if errors and not rival.score.any_diverged else ""
         return f"{_named(rival)} {_unsettled(rival)}{has}."
     name = f"The best rival, {_named(rival)}," if is_best else _named(rival)
-    ours, theirs = subject.score.slowness, rival.score.slowness
+    ours = subject.score.slowness
+    theirs = rival.score.slowness
     figures = _figures(rival.score)
     worse = (
         "takes {:.2f} times as long"
@@ -131,9 +134,11 @@ def _against(subject: Entry, rival: Entry, is_best: bool) -> str:
 
 
 def _on_one_step(comparison: Comparison, rival: Entry) -> str:
-    subject, (size, unit) = comparison.subject, time_unit(comparison.problem.task.duration)
+    subject = comparison.subject
+    size, unit = time_unit(comparison.problem.task.duration)
     assert subject.metrics and rival.metrics
-    ours, theirs = subject.metrics.settling_time, rival.metrics.settling_time
+    ours = subject.metrics.settling_time
+    theirs = rival.metrics.settling_time
     its_time, our_time = (f"{number(t / size)} {unit}" if t < math.inf else "never" for t in (theirs, ours))
     verb = {"win": "is slower than", "tie": "ties with", "loss": "beats"}[outcome(ours, theirs)]
     elsewhere = f"overshoots by up to {percent(rival.score.worst_overshoot)}"
@@ -160,7 +165,8 @@ def _why_one_rule(one: Score, several: Score) -> str:
 
 
 def _cautions(comparison: Comparison) -> Iterator[str]:
-    subject, task = comparison.subject, comparison.problem.task
+    subject = comparison.subject
+    task = comparison.problem.task
     if subject.score.all_settled and subject.score.chatter.max() > _CHATTERS * task.chatter:
         moves = percent(100 * subject.score.chatter.max())
         yield f"{subject.name} chatters: once settled, its command moves by {moves} of its range per sample."

@@ -18,16 +18,15 @@ from fuzzyctl.formats.validation import Table, construct, validated
 from fuzzyctl.loop import Timing
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report.comparison import Units
-from fuzzyctl.scenario._comparison import DesignSettings, StepSettings, Study, controller_file
+from fuzzyctl.scenario._comparison import controller_file
 from fuzzyctl.scenario._controllers import read_recipes
-from fuzzyctl.scenario._job import Job, Outcome, ScenarioFile
+from fuzzyctl.scenario._job import MODEL_FILE, Job, Outcome, ScenarioFile
 from fuzzyctl.scenario._log_files import PlantLog
 from fuzzyctl.scenario._plants import read_plant
-from fuzzyctl.scenario._recipes import default_recipes
+from fuzzyctl.scenario._recipes import DesignSettings, default_recipes
+from fuzzyctl.scenario._study import StepSettings, Study
 from fuzzyctl.task import Moves, Task
 from fuzzyctl.task.problem import Problem
-
-_MODEL = "model.json"
 
 
 class _UnitsTable(Table):
@@ -132,9 +131,9 @@ class ControlScenario:
             stage=job.stage,
         )
         self._recipes = read_recipes(file.controllers, problem, job.folder) or default_recipes(problem)
-        if not self.study.shown_step and any(recipe.origin == "one step" for recipe in self._recipes.values()):
+        if not self.study.step_size and any(recipe.origin == "one step" for recipe in self._recipes.values()):
             raise FuzzyctlError("distill_one_step needs a [step] table, or steps in the task.")
-        self._plants = {_MODEL: plant} if learnt else {}
+        self._plants = {MODEL_FILE: plant} if learnt else {}
         self.model_files = [*map(controller_file, self._recipes), *self._plants]
 
     @one_thread()

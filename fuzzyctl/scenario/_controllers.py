@@ -77,7 +77,8 @@ def _controller(settings: dict[str, object], problem: Problem, folder: Path) -> 
     plant = problem.plant
     if "file" in map(str.lower, settings):
         table = validated(_FromFile, settings)
-        found, wiring = load(folder / table.file), table.model_extra or {}
+        found = load(folder / table.file)
+        wiring = table.model_extra or {}
         if isinstance(found, FuzzySystem):
             return wired(found, wiring, problem)
         if not isinstance(found, Controller) or wiring:

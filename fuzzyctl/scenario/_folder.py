@@ -14,13 +14,13 @@ from fuzzyctl.analysis.fingerprint import own_code
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import checksum, is_among, plain_contents
 from fuzzyctl.formats.writing import check_writable, make_folders, rescue, write_files, writing_to
-from fuzzyctl.scenario._job import Job
+from fuzzyctl.scenario._job import MODEL_FILE, Job
 
 _OUT = Path("out")
 _REPORT_FILES = ("report.html", "results.json", "traces.csv")
 
 _LOCK = ".fuzzyctl.lock"
-_TAKEN_NAMES = {"controllers", "models", "model.json", *_REPORT_FILES}  # `out` uses these for its own results.
+_TAKEN_NAMES = {"controllers", "models", MODEL_FILE, *_REPORT_FILES}  # `out` uses these for its own results.
 _ANYONE_MAY_LOCK = 0o666  # A folder may be shared between users.
 _ON_THE_COMMAND_LINE = "choose another folder with --out"
 _MANIFEST = ".fuzzyctl.json"  # lists the files that fuzzyctl wrote
@@ -252,8 +252,8 @@ def _hold(folder: Path, held: ExitStack) -> str | None:
 
 
 @contextmanager
-def reserve_checkpoint(job: Job, out: Path | None, name: str, inputs: list[Path]) -> Iterator[tuple[Destination, Path]]:
-    """Give a sweep `out`, or the first of out/NAME, out/NAME-2, ... that is free, and the checkpoint there.
+def reserve_checkpoint(job: Job, out: Path | None, name: str, inputs: list[Path]) -> Iterator[Path]:
+    """Give a sweep its checkpoint in `out`, or in the first of out/NAME, out/NAME-2, ... that is free.
 
     The checkpoint is deleted if the block succeeds.
     """
@@ -261,7 +261,7 @@ def reserve_checkpoint(job: Job, out: Path | None, name: str, inputs: list[Path]
         with ExitStack() as held:
             if refusal := Destination(job, out, [], inputs).obstacle(folder) or _hold(folder, held):
                 continue
-            yield Destination(job, folder, [], inputs), folder / _CHECKPOINT
+            yield folder / _CHECKPOINT
             with suppress(OSError):  # The results are written, and a finished checkpoint does no harm.
                 (folder / _CHECKPOINT).unlink()
             return

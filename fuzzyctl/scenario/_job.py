@@ -22,6 +22,8 @@ from fuzzyctl.report.page import Page
 
 Stages = Callable[[str], Progress]
 
+MODEL_FILE = "model.json"  #: where an identified plant is saved among the results
+
 
 class ScenarioFile(Table):
     """The keys that every scenario file may have."""
@@ -90,14 +92,15 @@ def check_names(names: Iterable[str]) -> None:
         seen.add(name.lower())
 
 
-def trace_header(channels: Channels) -> list[str]:
-    """For `trace_rows`."""
-    return ["t", *(label for labels in channels.labels for label in labels)]
-
-
 def trace_rows(trace: Trace) -> list[list[float]]:
     """t, r, y and u of each sample."""
     return np.column_stack([trace.t, trace.r, trace.y, trace.u]).tolist()
+
+
+def traces_as_csv(header: Sequence[str], traces: Mapping[tuple[str | int, ...], Trace], channels: Channels) -> bytes:
+    """Each row starts with its trace's key, whose parts the `header` names."""
+    signals = [label for labels in channels.labels for label in labels]
+    return as_csv([*header, "t", *signals], ((*key, *row) for key, run in traces.items() for row in trace_rows(run)))
 
 
 def numbers_as_csv(header: Sequence[str], table: Array) -> bytes:

@@ -47,7 +47,8 @@ class TransferFunction(Table):
         """As a python-control system."""
         import control
 
-        num, den = self._matrix("num"), self._matrix("den")
+        num = self._matrix("num")
+        den = self._matrix("den")
         shapes = _shape("num", num), _shape("den", den)
         if shapes[0] != shapes[1]:
             raise FuzzyctlError(

@@ -1,29 +1,46 @@
 """How each controller of a comparison is made: given, tuned, by a textbook rule, or distilled."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
+from pydantic import Field
 
 from fuzzyctl import plugins
 from fuzzyctl._checks import choice
-from fuzzyctl.design import Clusterer, SearchSpace, Tunable
+from fuzzyctl.analysis import Score
+from fuzzyctl.analysis.verdict import PROOF_WORK
+from fuzzyctl.design import (
+    Clusterer,
+    Distillation,
+    LinearRule,
+    SearchSpace,
+    Tunable,
+    Tuned,
+    distill,
+    distill_one_step,
+    tune,
+)
 from fuzzyctl.design.textbook import TEXTBOOK, fit_fopdt
+from fuzzyctl.design.trials import default_budget
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formats.validation import construct
+from fuzzyctl.formats.validation import Table, construct
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, FuzzyController, MultiFuzzyController
 from fuzzyctl.loop.contracts import SafeCommand
 from fuzzyctl.loop.parts import MultiLaw
 from fuzzyctl.loop.simulation import ControllerLike, as_controller
 from fuzzyctl.report.comparison import Origin
+from fuzzyctl.scenario._job import Stages
+from fuzzyctl.task import Task
 from fuzzyctl.task.problem import Problem
 
 Contender: TypeAlias = "ControllerLike | Tunable | SearchSpace"
 
 _MIMO_FORMS = {
-    "PID": "One loop for each pair by the relative gain array, in cascade where there is a sensor to spare. ",
+    "PID": "One loop for each pair by the relative gain array, in cascade where an output is not tracked. ",
     "LinearRule": "One linear law on the same signals as the rules, started from LQR designs. ",
     "PDFLC": "Single-input rule modules: seven rules bend each tracked error, before a linear law on all signals. ",
 }
@@ -53,7 +70,7 @@ def for_plant(cls: type[Controller], settings: Mapping[str, object], problem: Pr
     unset = getattr(cls, "__dataclass_fields__", {}).keys() - map(str.lower, settings)
     scales = problem.scales
     if scales.coupling and "bias" in unset and not issubclass(cls, MultiLaw):
-        raise FuzzyctlError(f"a {cls.__name__} is for one input and one output; give a MultiPID, or tune one.")
+        raise FuzzyctlError(f"a {cls.__name__} is for one input and one output (SISO); give a MultiPID, or tune one.")
     defaults = scales.coupling.setting if scales.coupling else scales.setting()
     return construct(cls, {key: value for key, value in defaults.items() if key in unset} | dict(settings))
 
@@ -125,3 +142,139 @@ def default_recipes(problem: Problem) -> dict[str, Recipe]:
         "pd_flc": tuned(family_named("PDFLC"), problem),
         "distilled": distilled("pd_flc"),
     }
+
+
+class DesignSettings(Table):
+    """[design]: the effort and the filters that every controller gets."""
+
+    budget: int | None = Field(default=None, ge=1, le=100_000_000)
+    held_out: int = Field(default=400, ge=1, le=100_000)
+    notches: int = Field(default=0, ge=0, le=16)
+    reference_filter: bool = False
+    margins: list[Annotated[float, Field(ge=0, lt=2)]] = Field(default=[], max_length=12)
+
+
+class Designed(NamedTuple):
+    """A controller, and what its design left behind."""
+
+    controller: Controller
+    evaluations: int = 0
+    tuned: Tuned | None = None
+    distillation: Distillation | None = None
+
+
+@dataclass
+class Designer:
+    """Follows recipes, with the same budget and filters for each.
+
+    Attributes
+    ----------
+    asked : the task as it was given, before the problem took in what is feasible and what a model adds
+    step : the size of the single step, for controllers that are designed on that alone
+    """
+
+    problem: Problem
+    asked: Task
+    settings: DesignSettings
+    step: float | None
+    seed: int
+    stage: Stages
+
+    @property
+    def budget(self) -> int:
+        """Of every search. It falls if the plant's compiled copy is given up."""
+        return self.settings.budget or default_budget(self.problem)
+
+    @cached_property
+    def _one_step(self) -> Problem:
+        """The single step, on the plant as it is."""
+        size = self.step
+        assert size is not None
+        task = replace(self.asked, steps=(abs(size), abs(size)), directions=(int(np.sign(size)),), setpoints=None)
+        task = replace(task, upsets=None, moves=None, retarget=False)
+        task = replace(task, gain=(1, 1), load=0, noise=0, variants=(), vary={}, timing=None)
+        return Problem(self.problem.plant, task)
+
+    def _tune(
+        self, name: str, family: Tunable | FuzzyController | SearchSpace, problem: Problem, design: DesignSettings
+    ) -> Tuned:
+        return tune(
+            problem,
+            family,
+            problem.task,
+            notches=design.notches,
+            reference_filter=design.reference_filter,
+            seed=self.seed,
+            budget=self.budget,
+            progress=self.stage(name),
+            strict=False,
+        )
+
+    def _distill(self, name: str, recipe: Recipe, teacher: Designed, linear: Tuned | None) -> Distillation:
+        return distill(
+            self.problem,
+            teacher.controller,
+            self.problem.task,
+            max_rules=recipe.max_rules,
+            clusterer=recipe.clusterer,
+            n_cases=self.settings.held_out,
+            seed=self.seed,
+            budget=self.budget,
+            progress=self.stage(name),
+            strict=False,
+            linear=linear if teacher.tuned else None,  # A given teacher may have other filters.
+            contrast=True,
+            proof_work=PROOF_WORK,
+        )
+
+    def _make(self, name: str, recipe: Recipe, made: Mapping[str, Designed], linear: Tuned | None) -> Designed:
+        if recipe.given is not None:
+            return Designed(recipe.given)
+        if recipe.teacher:
+            done = self._distill(name, recipe, made[recipe.teacher], linear)
+            return Designed(done.controller, done.evaluations, distillation=done)
+        assert recipe.family is not None
+        if recipe.origin == "one step":
+            assert self.step and not isinstance(recipe.family, FuzzyController | SearchSpace)
+            # The paper's rules read only e and de, so its teacher must do with those.
+            space = recipe.family.search_space(replace(self._one_step.scales, signals=("e", "de")))
+            tuned = self._tune(name, space, self._one_step, DesignSettings())
+            rules = distill_one_step(self.problem.plant, tuned.controller, self.step)
+            return Designed(rules, tuned.evaluations)
+        tuned = self._tune(name, recipe.family, self.problem, self.settings)
+        return Designed(tuned.controller, tuned.evaluations, tuned)
+
+    def make_all(self, recipes: Mapping[str, Recipe]) -> dict[str, Designed]:
+        """In their order, so a teacher must come before its student."""
+        made: dict[str, Designed] = {}
+        linear = None
+        for name, recipe in recipes.items():
+            done = self._make(name, recipe, made, linear)
+            made[name] = done._replace(controller=recipe.finished(done.controller))
+            if recipe.family is LinearRule:
+                linear = linear or done.tuned
+        return made
+
+    def linear_for_one_step(self, name: str) -> Designed:
+        """One linear rule, tuned on the single step alone."""
+        tuned = self._tune(name, LinearRule, self._one_step, self.settings)
+        return Designed(tuned.controller, tuned.evaluations)
+
+    def margin_trade_off(self, recipe: Recipe, teacher: Controller) -> dict[float, tuple[Score, Score]]:
+        """The scores of the linear rule and of the distilled rules, designed again for each of the `margins`."""
+        found = {}
+        for margin in sorted(self.settings.margins):
+            scores = distill(
+                self.problem,
+                teacher,
+                replace(self.problem.task, margin=margin),
+                max_rules=recipe.max_rules,
+                n_cases=self.settings.held_out,
+                seed=self.seed,
+                budget=self.budget,
+                progress=self.stage(f"margin {margin:g}"),
+                strict=False,
+                proof_work=0,
+            ).scores
+            found[margin] = scores["linear"], scores["refined"]
+        return found

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from fuzzyctl import plugins
@@ -10,15 +10,12 @@ from fuzzyctl._checks import choice, whole
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import PathLike, before_reading, naming, read_bytes
 from fuzzyctl.formats.writing import write_files
-from fuzzyctl.loop.parallel import Progress, n_cores
+from fuzzyctl.loop.parallel import n_cores
 from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._folder import Destination
-from fuzzyctl.scenario._job import Job, Outcome, silent
+from fuzzyctl.scenario._job import Job, Outcome, Stages, silent
 from fuzzyctl.scenario._user_code import users_errors
 from fuzzyctl.scenario.experiments.runner import KINDS, ExperimentScenario
-
-# What the commands that start from a log save. Their jobs are named COMMAND-LOG.
-_MODEL_FILES = {"identify": ["model.json"], "distill": ["controllers/distilled.json"]}
 
 
 def read_toml(path: Path) -> dict[str, object]:
@@ -68,19 +65,23 @@ def prepare(document: Mapping[str, object], job: Job) -> ControlScenario | Exper
     return ControlScenario(document, job)
 
 
-def deliver_to(destination: Destination, work: Callable[[Job], Outcome]) -> tuple[Outcome, Path]:
-    """Check that the results can be written, do the work, and write them. No file that the work reads is replaced."""
+def deliver(
+    job: Job,
+    out: PathLike | None,
+    work: Callable[[Job], Outcome],
+    model_files: Sequence[str] = (),
+    inputs: Sequence[Path] = (),
+) -> tuple[Outcome, Path]:
+    """Check that the results can be written, do the work, and write them. No file that the work reads is replaced.
+
+    `model_files` are those that the work will give, and `inputs` the files that were read before it.
+    """
+    destination = Destination(job, None if out is None else Path(out), model_files, list(inputs))
     destination.check()
     n_cores()
     with users_errors(), before_reading(destination.protect):
-        outcome = work(destination.job)
-    return outcome, destination.write(outcome.files(destination.job))
-
-
-def deliver(job: Job, out: PathLike | None, work: Callable[[Job], Outcome]) -> tuple[Outcome, Path]:
-    """`deliver_to`, for a command that starts from a log."""
-    model_files = _MODEL_FILES.get(job.name.partition("-")[0], [])
-    return deliver_to(Destination(job, None if out is None else Path(out), model_files), work)
+        outcome = work(job)
+    return outcome, destination.write(outcome.files(job))
 
 
 def run_scenario(
@@ -89,7 +90,7 @@ def run_scenario(
     *,
     seed: int = 0,
     data: PathLike | None = None,
-    stage: Callable[[str], Progress] = silent,
+    stage: Stages = silent,
 ) -> tuple[Outcome, Path]:
     """Run a scenario and write its results, as `fuzzyctl run` does.
 
@@ -115,7 +116,7 @@ def run_scenario(
         with naming(scenario), users_errors():
             return prepared.run()
 
-    return deliver_to(Destination(job, None if out is None else Path(out), prepared.model_files, inputs), work)
+    return deliver(job, out, work, prepared.model_files, inputs)
 
 
 def write_template(path: Path) -> None:

@@ -16,18 +16,23 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import load, save
 from fuzzyctl.formats.files import before_reading, checksum, naming, plain_contents
 from fuzzyctl.formats.writing import backup_of, edited_error, locked, make_folders, write_files, writing_to
-from fuzzyctl.loop import Controller, Trace
-from fuzzyctl.loop.channels import Channels
+from fuzzyctl.loop import Controller
 from fuzzyctl.report.model_notes import on_model
+from fuzzyctl.report.page import timed_in
 from fuzzyctl.report.proof import proof_page
 from fuzzyctl.report.sweep import sweep_page
-from fuzzyctl.scenario._comparison import Study
 from fuzzyctl.scenario._control import ControlScenario
-from fuzzyctl.scenario._folder import Destination, reserve_checkpoint
-from fuzzyctl.scenario._job import Job, Outcome, Stages, as_csv, silent, trace_header, trace_rows
-from fuzzyctl.scenario._run import deliver_to, locate, read_toml
+from fuzzyctl.scenario._folder import reserve_checkpoint
+from fuzzyctl.scenario._job import Job, Outcome, Stages, silent, traces_as_csv
+from fuzzyctl.scenario._run import deliver, locate, read_toml
+from fuzzyctl.scenario._study import Study
 from fuzzyctl.scenario._user_code import users_errors
 from fuzzyctl.scenario.saved import check_differs, rules_in
+
+T = TypeVar("T")
+
+_RECORD = ".fuzzyctl-exports.json"
+_CHECKSUMS = TypeAdapter(dict[str, str])  # by the name of the file
 
 
 def with_scenario(scenario: str, file: Path, job: Job) -> tuple[Study, Controller]:
@@ -36,11 +41,6 @@ def with_scenario(scenario: str, file: Path, job: Job) -> tuple[Study, Controlle
         raise FuzzyctlError(f"{file} does not hold a controller; give one from the controllers folder of a run.")
     with naming(scenario), users_errors():
         return ControlScenario(read_toml(locate(scenario)), job).study, controller
-
-
-def _csv(traces: dict[int, Trace], channels: Channels) -> bytes:
-    rows = ((i, *row) for i, run in traces.items() for row in trace_rows(run))
-    return as_csv(["case", *trace_header(channels)], rows)
 
 
 def _read(scenario: str, file: Path, job: Job, cases: int | None) -> tuple[Study, Controller, SweepSettings]:
@@ -57,7 +57,7 @@ def replay_case(
     study, controller, how = _read(scenario, file, job, cases)
     with users_errors():
         trace = study.sweep_plan(how).replay(controller, index)
-    return _csv({index: trace}, study.problem.channels).decode()
+    return traces_as_csv(["case"], {(index,): trace}, study.problem.channels).decode()
 
 
 def sweep_scenario(
@@ -92,12 +92,13 @@ def sweep_scenario(
             progress=stage("sweep"),
         )
         traces = {index: result.replay(index) for index in (int(case["index"]) for case in result.worst)}
-        page = sweep_page(f"{file.stem} swept over {path.stem}", file.stem, result, traces, study.units.time)
-        page = on_model(page, study.problem.plant)
-        return Outcome(page, {"sweep": result.summary()}, _csv(traces, study.problem.channels))
+        with timed_in(study.units.time):
+            page = sweep_page(f"{file.stem} swept over {path.stem}", file.stem, result, traces)
+        table = traces_as_csv(["case"], {(index,): run for index, run in traces.items()}, study.problem.channels)
+        return Outcome(on_model(page, study.problem.plant), {"sweep": result.summary()}, table)
 
-    with reserve_checkpoint(job, out, f"{job.name}-{file.stem}", inputs) as (destination, checkpoint):
-        return deliver_to(destination, work)
+    with reserve_checkpoint(job, out, f"{job.name}-{file.stem}", inputs) as checkpoint:
+        return deliver(job, checkpoint.parent, work, inputs=inputs)
 
 
 def prove_scenario(
@@ -115,18 +116,12 @@ def prove_scenario(
         with naming(file):
             proof = prove(problem, controller, problem.task, seconds=seconds, progress=stage("prove"))
         runs = study.examples(controller, proof)
-        page = proof_page(f"{file.stem} over all of {path.stem}", file.stem, proof, problem, runs, study.units.time)
-        rows = ((name, *row) for name, run in runs.items() for row in trace_rows(run))
-        page = on_model(page, problem.plant)
-        return Outcome(page, {"proof": proof.summary()}, as_csv(["case", *trace_header(problem.channels)], rows))
+        with timed_in(study.units.time):
+            page = proof_page(f"{file.stem} over all of {path.stem}", file.stem, proof, problem, runs)
+        table = traces_as_csv(["case"], {(name,): run for name, run in runs.items()}, problem.channels)
+        return Outcome(on_model(page, problem.plant), {"proof": proof.summary()}, table)
 
-    return deliver_to(Destination(job, out, [], inputs), work)
-
-
-T = TypeVar("T")
-
-_RECORD = ".fuzzyctl-exports.json"
-_CHECKSUMS = TypeAdapter(dict[str, str])  # by the name of the file
+    return deliver(job, out, work, inputs=inputs)
 
 
 def _recorded(record: Path) -> dict[str, str]:

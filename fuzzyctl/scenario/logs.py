@@ -1,6 +1,6 @@
 """The commands that start from a log: identify a plant, or distil a controller."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,8 +25,9 @@ from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.identified_model import Identified, narx_page
 from fuzzyctl.report.imitation import imitation_page
 from fuzzyctl.report.model_notes import on_model
+from fuzzyctl.scenario._comparison import controller_file
 from fuzzyctl.scenario._control import read_task
-from fuzzyctl.scenario._job import Job, Outcome, as_csv, numbers_as_csv
+from fuzzyctl.scenario._job import MODEL_FILE, Job, Outcome, Stages, as_csv, numbers_as_csv
 from fuzzyctl.scenario._log_files import Columns, LogFile, LoggedSignals, fitted
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._run import deliver, read_toml
@@ -35,6 +36,7 @@ from fuzzyctl.task import Task
 __all__ = ["Columns", "LogFile", "distill_log", "identify_logs"]
 
 MAX_TRACE_ROWS = 200_000
+_RULES_FILE = controller_file("distilled")
 _MOST_PLOTTED = 4
 _EXACT = 1e-4  # of the outputs' spread
 _PLAIN_WINS = (
@@ -56,7 +58,7 @@ def _splits(whole_log: Recordings, held_out: float) -> list[int] | None:
     return splits if is_each_fitted and is_tested and not before.is_step_test else None
 
 
-class _Test:
+class _ValidationRuns:
     """Runs over the rows from each split on, which start from the rows before it; with no splits, over all rows."""
 
     def __init__(self, log: Recordings, splits: Sequence[int] | None, dead_samples: int) -> None:
@@ -95,7 +97,7 @@ class _Test:
         )
 
 
-def _gives_way(model: NARX, plain: NARX, error: float, plain_error: float) -> bool:
+def _arx_wins(model: NARX, plain: NARX, error: float, plain_error: float) -> bool:
     """Whether plain ARX is clearly better. It is blind to feedback and to other causes, so it saves no failed model."""
     is_open_to_choice = model.quality_.passed and not model.quality_.in_loop and plain.quality_.passed
     return is_open_to_choice and ARX_MARGIN * plain_error + _EXACT < error
@@ -109,7 +111,7 @@ def _identified(signals: LoggedSignals, max_rules: int, held_out: float, steps: 
     splits = _splits(log, held_out)
     seen = signals.until(splits) if splits else signals
     model = fitted(seen, max_rules, progress)
-    test = _Test(log, splits, model.plant_.dead_samples)
+    test = _ValidationRuns(log, splits, model.plant_.dead_samples)
     notes = left_out
     if model.plant_.needs_feedback:
         runs = {"NARX": test.prediction(model, steps), "last reading": test.last_readings(steps)}
@@ -118,7 +120,7 @@ def _identified(signals: LoggedSignals, max_rules: int, held_out: float, steps: 
         plain = NARX(order=5, lag=1, max_rules=1, refine=False, dt=signals.dt).fit(seen.u, seen.readings)
         plants = {"NARX": model.plant_, "best linear": model.linear_, "linear ARX": plain.plant_}
         runs = {name: test.free_run(plant) for name, plant in plants.items()}
-        if splits and _gives_way(model, plain, *(test.rmse(runs[name]) for name in ("NARX", "linear ARX"))):
+        if splits and _arx_wins(model, plain, *(test.rmse(runs[name]) for name in ("NARX", "linear ARX"))):
             notes = [*notes, _PLAIN_WINS.format(test.rmse(runs["linear ARX"]), test.rmse(runs["NARX"]))]
             model = plain
             runs["NARX"] = runs["linear ARX"]
@@ -156,7 +158,7 @@ def _traces(result: Identified) -> bytes:
 
 
 def identify_logs(
-    files: Sequence[LogFile], columns: Columns, out: Path | None, stage: Callable[[str], Progress],
+    files: Sequence[LogFile], columns: Columns, out: Path | None, stage: Stages,
     *, max_rules: int = 8, held_out: float = 0.25, steps: int = 10,
 ) -> tuple[Outcome, Path]:  # fmt: skip
     """Fit a model to the first part of each log, and test it on the rest, freely and `steps` samples ahead."""
@@ -170,9 +172,9 @@ def identify_logs(
             result = _identified(signals, max_rules, held_out, ahead, stage("identify"))
         stage("report")
         page = narx_page(f"A model of {', '.join(file.path.name for file in files)}", result)
-        return Outcome(page, result.results(), _traces(result), {"model.json": result.model})
+        return Outcome(page, result.results(), _traces(result), {MODEL_FILE: result.model})
 
-    return deliver(Job(f"identify-{files[0].path.stem}", files[0].path.parent, 0, None, stage), out, work)
+    return deliver(Job(f"identify-{files[0].path.stem}", files[0].path.parent, 0, None, stage), out, work, [MODEL_FILE])
 
 
 def _plant_and_task(path: Path) -> tuple[Plant, Task | None]:
@@ -193,7 +195,7 @@ def _plant_and_task(path: Path) -> tuple[Plant, Task | None]:
 
 
 def distill_log(
-    source: LogFile, columns: Columns, out: Path | None, stage: Callable[[str], Progress],
+    source: LogFile, columns: Columns, out: Path | None, stage: Stages,
     *, plant_file: Path | None = None, max_rules: int = 9, seed: int = 0,
 ) -> tuple[Outcome, Path]:  # fmt: skip
     """Fit a few rules to the reference, output and input of a log, and try them in closed loop if there is a plant."""
@@ -217,6 +219,6 @@ def distill_log(
         page, results = imitation_page(f"Rules from {source.path.name}", done, (r, y, u), verdict, sampled.notes)
         rows = np.column_stack([np.arange(len(r)) * sampled.dt, r, y, u, done.command])[:MAX_TRACE_ROWS].tolist()
         traces = as_csv(["t", "r", "y", "u", "distilled u"], rows)
-        return Outcome(on_model(page, plant), results, traces, {"controllers/distilled.json": done.controller})
+        return Outcome(on_model(page, plant), results, traces, {_RULES_FILE: done.controller})
 
-    return deliver(Job(f"distill-{source.path.stem}", source.path.parent, seed, None, stage), out, work)
+    return deliver(Job(f"distill-{source.path.stem}", source.path.parent, seed, None, stage), out, work, [_RULES_FILE])

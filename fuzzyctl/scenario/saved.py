@@ -30,6 +30,8 @@ from fuzzyctl.scenario._log_files import LogFile
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MAX_PANELS = 18
+_STEP_SAMPLES = 60
 _PANEL_INCHES = (5, 3.6)
 _DOTS_PER_INCH = 110
 
@@ -59,9 +61,6 @@ def _default_picture_file(model_file: Path) -> Path:
     return next(path for path in paths if not os.path.lexists(path) or _is_our_picture(path))
 
 
-_MAX_PANELS = 18
-
-
 def rules_in(model: object) -> FuzzySystem | None:
     """The fuzzy system that a saved model is or holds."""
     found = model if isinstance(model, FuzzySystem) else getattr(model, "system", getattr(model, "system_", None))
@@ -79,7 +78,8 @@ def describe(file: Path) -> str:
 def _signature(model: object) -> tuple[list[str], list[str], Callable[[Array], ArrayLike]]:
     """The names of a model's inputs and outputs, and the function from rows to rows."""
     if isinstance(model, Controller):
-        running, (r, y, u) = model.start(), model.named_channels.labels
+        running = model.start()
+        r, y, u = model.named_channels.labels
         return [*r, *y], list(u), lambda rows: np.array([running.step(row[: len(r)], row[len(r) :]) for row in rows])
     if isinstance(model, Plant):  # Each row's output is the one after its input has acted.
         _, y, u = Channels.of(model.n_outputs, model.n_inputs, model.output_names, model.input_names).labels
@@ -116,9 +116,9 @@ def evaluate_file(file: Path, values: Sequence[float], table: TableFile | None, 
 
 def _step_response(model: Controller | Plant, ax: "Axes") -> None:
     inputs, outputs, function = _signature(model)
-    rows = np.zeros((60, len(inputs))) + (model.rest_input() if isinstance(model, Plant) else 0)
+    rows = np.zeros((_STEP_SAMPLES, len(inputs))) + (model.rest_input() if isinstance(model, Plant) else 0)
     rows[:, 0] += 1
-    ax.step(np.arange(60) * model.dt, np.reshape(function(rows), (60, -1)), where="post")
+    ax.step(np.arange(_STEP_SAMPLES) * model.dt, np.reshape(function(rows), (_STEP_SAMPLES, -1)), where="post")
     ax.set(xlabel="time (s)", ylabel=", ".join(outputs), title=f"After a unit step in {inputs[0]}")
 
 
@@ -132,7 +132,8 @@ def plot_file(file: Path, out: Path | None, at: str | None) -> Path:
     """Draw a saved model into an image file, and return that file."""
     from matplotlib.figure import Figure
 
-    model, out = load(file), out or _default_picture_file(file)
+    model = load(file)
+    out = out or _default_picture_file(file)
     check_differs(out, file)
     kind = choice("kind of image", out.suffix.lower(), (".png", ".svg", ".pdf"))[1:]
     panels: list[Callable[[Axes], object]] = []
@@ -144,7 +145,8 @@ def plot_file(file: Path, out: Path | None, at: str | None) -> Path:
     columns = min(len(panels), 2 if len(panels) == 4 else 3)
     rows = -(-len(panels) // columns)
     width, height = _PANEL_INCHES
-    figure, image = Figure(figsize=(width * columns, height * rows), layout="constrained"), io.BytesIO()
+    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+    image = io.BytesIO()
     for i, draw in enumerate(panels, 1):
         draw(figure.add_subplot(rows, columns, i))
     with warnings.catch_warnings(action="once"):

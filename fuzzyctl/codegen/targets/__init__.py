@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from fuzzyctl._jit import one_thread
 from fuzzyctl.codegen._replay import DOUBLE, InputSignals, OpenLoopCheck, usual_spans
 from fuzzyctl.codegen.step import ControllerStep, exportable
-from fuzzyctl.codegen.verification import Verification, endure
+from fuzzyctl.codegen.verification import Verification, check_endurance
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.task.problem import Problem
 
@@ -52,7 +52,7 @@ def in_double_precision(model: object, options: Options) -> tuple[ControllerStep
     law = exportable(model, options.problem)
     replay = OpenLoopCheck.of(law, law, InputSignals.within(usual_spans(law), law, DOUBLE.rounded), DOUBLE)
     return ControllerStep.of(law, tunable=options.tunable), Verification(
-        "double", notes=tuple(endure(law, law, replay))
+        "double", notes=tuple(check_endurance(law, law, replay))
     )
 
 

@@ -16,7 +16,7 @@ from fuzzyctl.codegen._replay import DOUBLE, SINGLE, InputSignals, OpenLoopCheck
 from fuzzyctl.codegen.printer import identifier
 from fuzzyctl.codegen.step import ControllerStep, exportable
 from fuzzyctl.codegen.targets import Export, Options
-from fuzzyctl.codegen.verification import Verification, check_resolution, endure, verify
+from fuzzyctl.codegen.verification import Verification, check_endurance, check_resolution, verify
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Law
@@ -59,7 +59,7 @@ def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Ver
     replay = OpenLoopCheck.of(law, model, InputSignals.within(fixed.spans, law, precision.rounded), precision)
     replay.check()
     note = f"One count is {1 / fixed.y_scale:.3g} in r and y, and {1 / fixed.u_scale:.3g} in the command."
-    verification = verify(law, model, replay, options.problem, [note, *endure(step.law, model, replay)])
+    verification = verify(law, model, replay, options.problem, [note, *check_endurance(step.law, model, replay)])
     inputs, run = _self_test(step, model, replay)
     vectors = Vectors(fixed.y_scale * inputs, fixed.u_scale * run.exported, np.zeros(law.n_commands), _MANUAL, _FAILED)
     return sources(fixed, stem, FixedPoint(), vectors), verification
@@ -75,11 +75,11 @@ def _in_floating_point(law: Law, stem: str, options: Options) -> tuple[Sources, 
         replay = OpenLoopCheck.of(law, model, stimulus, SINGLE)
         replay.check()
         notes = ["In this check, the rules themselves were inferred in double precision."] if step.obstacle else []
-        verification = verify(law, model, replay, options.problem, [*notes, *endure(step.law, model, replay)])
+        verification = verify(law, model, replay, options.problem, [*notes, *check_endurance(step.law, model, replay)])
     else:
         step = ControllerStep.of(law, tunable=options.tunable)
         replay = OpenLoopCheck.of(law, law, stimulus.first(_SAMPLES), DOUBLE)
-        notes = ["In double precision, the export has the original's arithmetic.", *endure(law, law, replay)]
+        notes = ["In double precision, the export has the original's arithmetic.", *check_endurance(law, law, replay)]
         verification = Verification("double", notes=tuple(notes))
     inputs, run = _self_test(step, model, replay)
     tolerance = np.maximum(*(own.tolerance(_SELF_TEST_SHARE[options.precision]) for own in (replay, run)))

@@ -95,7 +95,7 @@ def _steps_per_sample(law: Law, problem: Problem | None) -> int:
         return _USUAL_STEPS
     try:
         tolerated = margins(problem.plant, law).delay
-    except FuzzyctlError:  # The plant has no slope, so nothing is known of the loop.
+    except FuzzyctlError:  # The plant has no Jacobian, so nothing is known of the loop.
         return _USUAL_STEPS
     return max(_USUAL_STEPS, math.ceil(law.dt / (_MARGIN_SHARE * tolerated))) if tolerated > 0 else _USUAL_STEPS
 

@@ -1,0 +1,226 @@
+"""A study: make every controller of a comparison, and judge them all on the same cases."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from pydantic import Field
+
+from fuzzyctl._checks import finite, whole
+from fuzzyctl._jit import one_thread
+from fuzzyctl.analysis import Following, Proof, Score, Spec
+from fuzzyctl.analysis.score import score_on
+from fuzzyctl.analysis.stability_margins import rule_margins
+from fuzzyctl.analysis.sweep_plan import Plan
+from fuzzyctl.analysis.verdict import Assessor, SweepSettings, with_proof
+from fuzzyctl.design import (
+    LinearRule,
+)
+from fuzzyctl.errors import FuzzyctlError, NoiseWarning
+from fuzzyctl.formats.files import naming
+from fuzzyctl.formats.validation import Table
+from fuzzyctl.loop import Controller, Trace
+from fuzzyctl.report.comparison import Entry, ShownCase, Units
+from fuzzyctl.report.model_notes import model_notes
+from fuzzyctl.scenario._comparison import ComparisonResult
+from fuzzyctl.scenario._job import Stages, silent
+from fuzzyctl.scenario._recipes import Designed, Designer, DesignSettings, Recipe
+from fuzzyctl.task import Kind, Task
+from fuzzyctl.task.problem import Problem
+
+_PLOTTED_SIZES = 120
+
+
+class StepSettings(Table):
+    """[step]: the single step that a report shows."""
+
+    size: float
+    rmse_until: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    source: str = ""
+    table: list[float] = Field(default=[], max_length=12)
+
+
+def _default_subject(entries: Sequence[Entry]) -> Entry:
+    """The first distilled controller, or else the best."""
+    distilled = [entry for entry in entries if entry.origin == "distilled"]
+    return distilled[0] if distilled else min(entries, key=Entry.rank)
+
+
+@dataclass(kw_only=True)
+class Study:
+    """The settings of a comparison, which are checked at once. `run` does the long work.
+
+    Attributes
+    ----------
+    asked : as in `Designer`
+    step : the single step, if the user names one. `step_size` is its size, or else the middle of the task's steps.
+    notes : what limits the result
+    """
+
+    problem: Problem
+    asked: Task
+    title: str
+    units: Units
+    description: str = ""
+    design: DesignSettings = field(default_factory=DesignSettings)
+    step: StepSettings | None = None
+    following: Following | None = None
+    sweep: SweepSettings | None = None
+    notes: Sequence[str] = ()
+    seed: int = 0
+    stage: Stages = silent
+
+    def __post_init__(self) -> None:
+        problem = self.problem
+        self.assessor = Assessor(problem, self.design.held_out, whole("seed", self.seed, 0), self.sweep)
+        self.step_size = self.step.size if self.step else None
+        if problem.task.steps and not self.step:
+            self.step_size = math.copysign(math.sqrt(math.prod(problem.task.steps)), problem.largest())
+        if self.step and not all(finite("[step] size", size) for size in (self.step.size, *self.step.table)):
+            raise FuzzyctlError("[step] size must not be 0.")
+        self._designer = Designer(problem, self.asked, self.design, self.step_size, self.seed, self.stage)
+        self._rmse_until = min((self.step and self.step.rmse_until) or np.inf, problem.task.duration)
+        if self.sweep is not None:
+            with naming("[sweep]"):
+                self.sweep_plan(self.sweep)
+
+    def sweep_plan(self, settings: SweepSettings) -> Plan:
+        """The cases of a sweep."""
+        problem = self.problem
+        given: SweepSettings = {"spec": Spec(), "uniform": {}, "grid": {}, "cases": 1000, **settings}
+        return Plan(problem.plant, problem.task, problem.reach, **given, seed=self.seed)
+
+    @cached_property
+    def cases(self) -> dict[str, ShownCase]:
+        """The cases that a report shows, by the names of `Entry.examples`."""
+        task = self.problem.task
+        channels = self.problem.channels
+        kinds: dict[str, tuple[float | None, Kind]] = {}
+        if self.step_size:
+            kinds["step"] = self.step_size, Kind.STEP
+        if task.steps:
+            kinds["largest_step"] = None, Kind.STEP
+        if task.upsets:
+            kinds["upset"] = task.upsets[1], Kind.UPSET
+        if task.moves:
+            kinds["move"] = None, Kind.MOVE
+        found = {}
+        for name, (size, kind) in kinds.items():
+            for channel in range(len(channels.inputs if kind is Kind.UPSET else channels.tracked)):
+                own = self.problem.largest(kind, channel) if size is None else size
+                found[f"{name}_{channel + 1}" if channel else name] = ShownCase(own, kind, channel)
+        return found
+
+    def examples(self, controller: Controller, proof: Proof | None = None) -> dict[str, Trace]:
+        """A controller's runs in those cases, and in a proof's counterexample."""
+        found = {name: self.problem.response(controller, *case) for name, case in self.cases.items()}
+        if proof and proof.counterexample:
+            found["counterexample"] = proof.counterexample.trace(controller)
+        return found
+
+    def _on_variants(self, controller: Controller, step: float) -> Score:
+        task = self.problem.task
+        variant, gain = (a.ravel() for a in np.meshgrid(np.arange(self.problem.n_named), task.gain))
+        cases = self.problem.steps(step, variant=variant, gain=gain, noise=task.noise, seed=np.arange(gain.size))
+        return score_on(self.problem, controller, cases, task.timing)
+
+    def _by_size(self, controller: Controller) -> Score | None:
+        problem = self.problem
+        if not problem.task.steps:
+            return None
+        direction = np.sign(problem.largest())
+        sizes = direction * np.geomspace(*problem.task.steps, _PLOTTED_SIZES)
+        return score_on(problem, controller, problem.steps(sizes, variant=problem.roomiest(direction)))
+
+    def _entry(self, name: str, recipe: Recipe, made: Designed, assessor: Assessor) -> Entry:
+        """A controller, with every test of it but the proof."""
+        problem = self.problem
+        controller = made.controller
+        score = made.distillation.scores["refined"] if made.distillation else assessor.score(controller)
+        verdict = assessor.simulated(controller, score)
+        examples = self.examples(controller)
+        metrics = None
+        if step := examples.get("step"):
+            metrics = replace(problem.metrics(step), rmse=problem.metrics(step.until(self._rmse_until)).rmse)
+        has_rule_margins = made.distillation and verdict.robustness.margins
+        return Entry(
+            name=name,
+            origin=recipe.origin,
+            about=recipe.about,
+            controller=controller,
+            verdict=verdict,
+            examples=examples,
+            metrics=metrics,
+            by_size=self._by_size(controller),
+            evaluations=made.evaluations,
+            distillation=made.distillation,
+            teacher=recipe.teacher,
+            published=recipe.published,
+            rule_margins=rule_margins(problem.points, controller) if has_rule_margins else (),
+            by_step={size: self._on_variants(controller, size) for size in (self.step.table if self.step else ())},
+            following=self.following.errors(problem, controller, self.seed) if self.following else None,
+        )
+
+    def _proved(self, entry: Entry) -> Entry:
+        """With its proof, which a distillation has made already."""
+        proof = entry.distillation.proof if entry.distillation else self.assessor.proof(entry.controller)
+        examples = self.examples(entry.controller, proof) if proof.counterexample else entry.examples
+        return replace(entry, verdict=with_proof(entry.verdict, proof), examples=examples)
+
+    def _one_step_rule(self) -> Entry | None:
+        """Where the user names a step, what a linear law can do on that step alone."""
+        if not self.step or self.step.table:
+            return None
+        name = "linear, this step"
+        recipe = Recipe("tuned", "Tuned on the single step.", family=LinearRule)
+        return self._entry(name, recipe, self._designer.linear_for_one_step(name), replace(self.assessor, sweep=None))
+
+    def _notes(self, has_tuned: bool) -> list[str]:
+        notes = [*model_notes(self.problem), *self.notes]
+        if has_tuned and self.problem.fast(0).kernel is None:
+            why = "The plant could not be compiled"
+            if self.problem.tracing_is_false:
+                why = "A compiled copy departed from the plant"
+            notes.append(f"{why}, so tuning ran on its own code, and was brief. See the manual's page on plugins.")
+        return notes
+
+    @one_thread()
+    def run(self, recipes: Mapping[str, Recipe], *, judge_first: bool = False) -> ComparisonResult:
+        """Design and judge. The verdict is about the first controller if asked, or else the default subject."""
+        with naming("[task]"):
+            if noise := self.problem.noise_warning:
+                warnings.warn(noise, NoiseWarning, stacklevel=1)
+        made = self._designer.make_all(recipes)
+        student = next((recipe for recipe in recipes.values() if recipe.teacher), None)
+        one_step_rule = self._one_step_rule() if student else None
+        advance = self.stage("scores and margins")
+        entries: list[Entry] = []
+        for name, recipe in recipes.items():
+            entries.append(self._entry(name, recipe, made[name], self.assessor))
+            advance(len(entries) / len(made))
+        entries = [self._proved(entry) if entry.distillation else entry for entry in entries]
+        # One that is refuted may no longer be the best.
+        while (subject := entries[0] if judge_first else _default_subject(entries)).verdict.proof is None:
+            self.stage(f"proof of {subject.name}")
+            entries[entries.index(subject)] = self._proved(subject)
+        return ComparisonResult(
+            title=self.title,
+            description=self.description,
+            problem=self.problem,
+            entries=entries,
+            subject=subject,
+            cases=self.cases,
+            step=self.step_size,
+            rmse_until=self._rmse_until,
+            seed=self.seed,
+            budget=self._designer.budget,
+            units=self.units,
+            one_step_rule=one_step_rule,
+            source=self.step.source if self.step else "",
+            notes=self._notes(any(recipe.given is None for recipe in recipes.values())),
+            following=self.following,
+            trade=self._designer.margin_trade_off(student, made[student.teacher].controller) if student else {},
+        )
