@@ -13,12 +13,14 @@ from fuzzyctl.design.initial_rules import Clusterer
 from fuzzyctl.design.pairing import chains
 from fuzzyctl.design.rule_base import Gains
 from fuzzyctl.design.trials import Trial
+from fuzzyctl.task import Kind, Scales
 
 __all__ = [
     "Clusterer",
     "Distillation",
     "Gains",
     "Imitation",
+    "Kind",
     "Linear",
     "LinearRule",
     "Log",
@@ -26,6 +28,7 @@ __all__ = [
     "Parameter",
     "Parameters",
     "RuleFormula",
+    "Scales",
     "SearchSpace",
     "Signed",
     "Trial",

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.page import Page
 
 Stages = Callable[[str], Progress]
+_Key = TypeVar("_Key", bound=tuple[str | int, ...])
 
 MODEL_FILE = "model.json"  #: where an identified plant is saved among the results
 
@@ -97,7 +99,7 @@ def trace_rows(trace: Trace) -> list[list[float]]:
     return np.column_stack([trace.t, trace.r, trace.y, trace.u]).tolist()
 
 
-def traces_as_csv(header: Sequence[str], traces: Mapping[tuple[str | int, ...], Trace], channels: Channels) -> bytes:
+def traces_as_csv(header: Sequence[str], traces: Mapping[_Key, Trace], channels: Channels) -> bytes:
     """Each row starts with its trace's key, whose parts the `header` names."""
     signals = [label for labels in channels.labels for label in labels]
     return as_csv([*header, "t", *signals], ((*key, *row) for key, run in traces.items() for row in trace_rows(run)))

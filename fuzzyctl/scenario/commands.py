@@ -169,7 +169,7 @@ def export_file(
     data: Path | None,
 ) -> Verification | None:
     """Save a saved model, or just its fuzzy system, in the target's format."""
-    model = load(file)
+    model: object = load(file)
     problem = None
     check_differs(target, file)
     if scenario is not None:

@@ -114,8 +114,9 @@ def evaluate_file(file: Path, values: Sequence[float], table: TableFile | None, 
     return "".join(f"{name} = {value:.10g}\n" for name, value in zip(outputs, results[0], strict=True))
 
 
-def _step_response(model: Controller | Plant, ax: "Axes") -> None:
+def _step_response(model: object, ax: "Axes") -> None:
     inputs, outputs, function = _signature(model)
+    assert isinstance(model, Controller | Plant)  # Anything else has rules to draw, or was refused.
     rows = np.zeros((_STEP_SAMPLES, len(inputs))) + (model.rest_input() if isinstance(model, Plant) else 0)
     rows[:, 0] += 1
     ax.step(np.arange(_STEP_SAMPLES) * model.dt, np.reshape(function(rows), (_STEP_SAMPLES, -1)), where="post")
