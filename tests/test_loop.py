@@ -208,3 +208,13 @@ def test_filters_go_around_a_controller_in_plain_python():
     lag = LinearPlant.from_control(control.tf(1, [1, 1]), dt=0.1)
     laws = (Filtered(law, [lowpass(2.0)], [lowpass(1.0)]) for law in (Proportional(dt=0.1), PID(2.0, dt=0.1)))
     np.testing.assert_allclose(*(fz.simulate(lag, law, 1.0, 3.0).y for law in laws), atol=1e-12)
+
+
+def test_a_filtered_controller_takes_new_limits_for_the_one_within():
+    law = Filtered(PID(50.0, dt=DT), [lowpass(500)]).replace(limits=(-1, 1))
+    assert law.controller.limits == (-1, 1) and np.abs(fz.simulate(HDDServo(), law, 9.0, 0.01).u).max() == 1
+
+
+def test_a_controllers_class_is_refused_with_the_way_to_tune_it():
+    with pytest.raises(fz.FuzzyctlError, match="let tune"):
+        fz.simulate(HDDServo(), PID, 1.0, 0.01)

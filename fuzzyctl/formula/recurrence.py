@@ -1,7 +1,8 @@
 """A formula that is repeated sample after sample, for many cases side by side in vector lanes."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -88,7 +89,8 @@ class _Sizes(NamedTuple):
     lines: int
 
 
-class Recurrence(NamedTuple):
+@dataclass(frozen=True)
+class Recurrence:
     """Runs a formula over the samples, and gives its results at the last one.
 
     The program's results are: whether to stop early, the states' starts, their next values, what enters each delay
@@ -133,6 +135,11 @@ class Recurrence(NamedTuple):
         """How many figures a run gives."""
         return len(self.program.results) - 1 - 2 * self.sizes.states - self.sizes.lines
 
+    @cached_property
+    def _address(self) -> float:
+        """Equal recurrences share their machine code, but comparing them takes as long as a short run."""
+        return _address(self)
+
     def run(self, n_samples: int, shared: Array, cases: Array, streams: Array) -> Array:
         """The results as (rows of `shared`, results, cases).
 
@@ -145,7 +152,7 @@ class Recurrence(NamedTuple):
         counted[:, 0], counted[:, 1:] = n_samples, shared
         out = np.empty((len(shared), self.n_results, len(cases), self.lanes))
         scratch = np.zeros((self.n_results + sum(self.delays), self.lanes))
-        _each_block(_address(self), counted, contiguous(cases), contiguous(streams), scratch, out)
+        _each_block(self._address, counted, contiguous(cases), contiguous(streams), scratch, out)
         return out.reshape(len(shared), self.n_results, -1)
 
     def assembly(self) -> str:

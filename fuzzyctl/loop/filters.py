@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -202,7 +202,9 @@ class Filtered(Law):
         return self.replace(controller=self.controller.unlimited())
 
     def replace(self, **changes: object) -> Self:
-        """A copy with some fields changed. Another controller brings its own safe command."""
+        """A copy with some fields changed. Another controller brings its own safe command, `dt` and limits."""
+        if placing := {own.name: changes.pop(own.name) for own in fields(self) if not own.init and own.name in changes}:
+            changes["controller"] = cast(Controller, changes.get("controller", self.controller)).replace(**placing)
         return super().replace(**{"safe_command": None, **changes})
 
     def rest_command(self) -> Array:

@@ -60,9 +60,11 @@ def as_controller(controller: ControllerLike, dt: float) -> Controller:
     if hasattr(controller, "isctime") and is_lti(controller):
         controller = LTIController.from_control(controller, dt=_period(controller) or dt)
     if not isinstance(controller, Controller):
-        remedy = (
-            "Give its .controller" if hasattr(controller, "controller") else "Wrap a fuzzy system in a FuzzyController"
-        )
+        remedy = "Wrap a fuzzy system in a FuzzyController"
+        if isinstance(controller, type):
+            remedy = "Give it its gains, or let tune() or compare() find them"
+        elif hasattr(controller, "controller"):
+            remedy = "Give its .controller"
         raise FuzzyctlError(
             f"the controller must be an instance of a Controller or a linear python-control system, not "
             f"{controller!r}. {remedy}."
