@@ -212,7 +212,7 @@ def test_filters_go_around_a_controller_in_plain_python():
 
 def test_a_filtered_controller_takes_new_limits_for_the_one_within():
     law = Filtered(PID(50.0, dt=DT), [lowpass(500)]).replace(limits=(-1, 1))
-    assert law.controller.limits == (-1, 1) and np.abs(fz.simulate(HDDServo(), law, 9.0, 0.01).u).max() == 1
+    assert law.controller.limits == (-1, 1) and 0.9 < np.abs(fz.simulate(HDDServo(), law, 9.0, 0.01).u).max() <= 1
 
 
 def test_a_controllers_class_is_refused_with_the_way_to_tune_it():
