@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -132,12 +131,8 @@ class _Distiller:
         self.stages = {"teacher": teacher}
         self.initial = self._fitter.on(_on_error(self._problem, 0))[0]
 
-    @cached_property
-    def _teacher_slowness(self) -> float:
-        return self._trials.slowness(self._teacher)
-
     def _needed_improvement(self, fewer: Refined) -> float:
-        return self._trials.needed_improvement(fewer.controller, self._teacher_slowness)
+        return self._trials.needed_improvement(fewer.controller, self._teacher)
 
     def _follows_teacher(self, ours: Refined) -> bool:
         return self._starts.follows_teacher and self._needed_improvement(ours) < MIN_IMPROVEMENT

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl.analysis.score import score_on
+from fuzzyctl.analysis.score import Score, score_on
 from fuzzyctl.design._cost import Objective, task_objective
 from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._rule_space import RuleSpace
@@ -74,6 +74,7 @@ class Trials:
         self.trials: list[Trial] = []
         self._budget = budget
         self._progress = progress
+        self._scored: dict[int, tuple[Controller, Score]] = {}  # Holding a controller keeps its id from being reused.
 
     def _report(self, share: float) -> None:
         """How many searches there will be is not known, so each takes a third of what is left of the bar."""
@@ -118,12 +119,18 @@ class Trials:
         return Refined(self.trials[-1], rules, found.controller, replace(filtered, starts=[found.vector]))
 
     def slowness(self, controller: Controller) -> float:
-        """As `Score` has it, on some design cases."""
-        cases = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), Stream.DESIGN)
-        return score_on(self.problem, controller, cases, self.problem.task.timing).slowness
+        """As `Score` has it, on some design cases. Each controller is simulated once."""
+        if id(controller) not in self._scored:
+            cases = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), Stream.DESIGN)
+            self._scored[id(controller)] = (
+                controller,
+                score_on(self.problem, controller, cases, self.problem.task.timing),
+            )
+        _, score = self._scored[id(controller)]
+        return score.slowness
 
-    def needed_improvement(self, fewer: Controller, teacher_slowness: float) -> float:
+    def needed_improvement(self, fewer: Controller, teacher: Controller) -> float:
         """By how much more rules must lower the cost. A small gain will do while fewer fail or lag the teacher."""
         slowness = self.slowness(fewer)
-        is_behind = math.isinf(slowness) or teacher_slowness < (1 - _IMPROVEMENT_IF_BEHIND) * slowness
+        is_behind = math.isinf(slowness) or self.slowness(teacher) < (1 - _IMPROVEMENT_IF_BEHIND) * slowness
         return _IMPROVEMENT_IF_BEHIND if is_behind else MIN_IMPROVEMENT
