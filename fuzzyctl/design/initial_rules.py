@@ -112,6 +112,7 @@ def fitted(
 
     With an integral, the samples' u_prev holds a part that cannot be seen, so it is left out. If the laws are `tied`,
     they differ only in their offsets and their gains on the tracked errors, which leaves few enough unknowns to fit it.
+    Samples at a limit, where anti-windup changes that part, are then left out instead.
     """
     signals = samples.signals
     values = samples.signal(partition.signal) if partition.levels else np.zeros(len(samples.u))
@@ -124,15 +125,16 @@ def fitted(
     is_own = np.isin(parts, "offset" if tied else ("e", "de", "dr", "u_prev", "offset"))  # to each law
     is_own[list(samples.channels.tracked)] = True
     coefficients = np.empty((partition.n_branches, samples.u.shape[1], parts.size))
+    weights = samples.weights * ~(tied & samples.saturation.any(axis=1))
     misfits = []
     for j, (command, saturation) in enumerate(zip(samples.u.T, samples.saturation.T, strict=True)):
         if tied or not has_integral:
             blocks["u_prev"] = signals["u_prev"][:, [j]]
-        columns = np.hstack(list(blocks.values())) * samples.weights[:, None]
+        columns = np.hstack(list(blocks.values())) * weights[:, None]
         by_law = degrees[:, :, None] * columns[:, None, is_own]
         by_law[:, 0, -1] = 0.0  # The middle law has no offset.
         columns = np.hstack([by_law.reshape(len(values), -1), columns[:, ~is_own]])
-        found, misfit = _censored_fit(columns, command * samples.weights, saturation, _TIED_RIDGE if tied else _RIDGE)
+        found, misfit = _censored_fit(columns, command * weights, saturation, _TIED_RIDGE if tied else _RIDGE)
         coefficients[:, j, is_own] = found[: by_law[0].size].reshape(by_law[0].shape)
         coefficients[:, j, ~is_own] = found[by_law[0].size :]
         misfits.append(misfit)
