@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_OVERSHOOT = 1000  # percent
+_PAST_SETTLING = 1.2
 _FRAMES = 9
 _PANEL_INCHES = (5.6, 2.4)
 _LEGEND_INCHES = 0.9
@@ -99,7 +100,10 @@ def _panels(comparison: Comparison, case: str) -> Iterator[_SignalPlot]:
     units = comparison.units
     step, kind, _ = comparison.cases[case]
     traces = [entry.examples[case] for entry in comparison.entries]
+    settled = comparison.problem.metrics(comparison.subject.examples[case]).settling_time
     end = float(np.median([busy_until(trace) for trace in traces]))
+    if end < settled < np.inf:  # The controller that is judged is shown until it has settled, however slow it is.
+        end = min(_PAST_SETTLING * settled, float(traces[0].t[-1]))
     traces = [trace.until(end) for trace in traces]
     size, unit = time_unit(end)
     time = f"time ({unit})"

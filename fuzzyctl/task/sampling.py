@@ -16,6 +16,11 @@ _LOADS_ON_EDGES = 0.1
 _GAINS_ON_EDGES = 0.25
 
 
+def _one_of(choices: Array, sampler: Sampler) -> Array:
+    """Nothing is drawn where there is no choice."""
+    return sampler.among(choices) if choices.size > 1 else choices.repeat(sampler.n)
+
+
 @dataclass(frozen=True, eq=False)
 class CaseSet:
     """All the cases of a task on some of its `variants`, as far as they are within `reach`."""
@@ -32,18 +37,17 @@ class CaseSet:
         load = task.load * (2 * sampler.share(_LOADS_ON_EDGES) - 1)
         if sampler.spread is Spread.EDGES:
             load[sampler.rng.random(sampler.n) < _UNLOADED] = 0.0
-        stimuli = np.array(task.stimuli)
-        chosen = sampler.among(stimuli) if stimuli.size > 1 else stimuli.repeat(sampler.n)
+        chosen = _one_of(np.array(task.stimuli), sampler)
         columns = {"load": load}
-        for stimulus in stimuli:
+        for stimulus in task.stimuli:
             for name, values in stimulus.draw(sampler).items():
                 columns[name] = np.where(chosen == stimulus, values, columns.get(name, 0.0))
         columns["gain"] = task.gain[0] + np.ptp(task.gain) * sampler.share(_GAINS_ON_EDGES)
         columns["variant"] = sampler.among(self.variants)
         cases = Cases.of(self.n_samples, chosen, noise=task.noise, **columns).reseeded(sampler.rng)
-        if not self.channels.is_single:
-            output = np.where(cases.kind == Kind.UPSET, self.channels.tracked[0], sampler.among(self.channels.tracked))
-            cases = cases.replace(output=output, input=sampler.among(range(len(self.channels.inputs))))
+        tracked = np.array(self.channels.tracked)
+        output = np.where(cases.kind == Kind.UPSET, tracked[0], _one_of(tracked, sampler))
+        cases = cases.replace(output=output, input=_one_of(np.arange(len(self.channels.inputs)), sampler))
         return self._within_setpoints(self._within_reach(cases, sampler.rng))
 
     def _within_reach(self, cases: Cases, rng: np.random.Generator) -> Cases:
