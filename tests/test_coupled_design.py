@@ -162,11 +162,11 @@ def test_a_column_with_a_resonance_gets_a_notch_on_each_command_and_its_rules_ke
 
 
 @pytest.mark.parametrize("plant", [wood_berry(), QuadrupleTank()], ids=["column", "tanks"])
-def test_a_notch_needs_a_resonance_but_a_reference_filter_does_not(plant):
-    with pytest.raises(fz.FuzzyctlError, match=r"notches is 1, but the plant has 0 lightly damped"):
-        fz.tune(plant, PID, STEPS, notches=1)
-    tuned = fz.tune(plant, PID, STEPS, reference_filter=True, budget=300, strict=False)
-    assert len(tuned.controller.reference) == 1 and tuned.disk > 0
+def test_a_plant_without_a_resonance_takes_notches_and_a_reference_filter_too(plant):
+    with pytest.raises(fz.FuzzyctlError, match=r"give 1 to \d+ filters"):
+        fz.tune(plant, PID, STEPS, notches=99)
+    tuned = fz.tune(plant, PID, STEPS, notches=2, reference_filter=True, budget=300, strict=False)
+    assert (len(tuned.controller.command), len(tuned.controller.reference)) == (2, 1) and tuned.disk > 0
 
 
 def test_least_squares_finds_a_linear_law_again_from_its_runs():

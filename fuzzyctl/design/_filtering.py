@@ -10,7 +10,6 @@ from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
 from fuzzyctl.design._parameters import Linear, Parameters, rounded
 from fuzzyctl.design._space import SearchSpace
-from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Filter, Filtered, lowpass, notch
 from fuzzyctl.loop.parts import Constants, unchecked
 from fuzzyctl.loop.plant_linearisation import linearise_plant
@@ -19,6 +18,10 @@ from fuzzyctl.task.problem import Problem
 
 _LIGHT_DAMPING = 0.3
 _SAME_MODE = 5  # decimals of the angle. A matrix of transfer functions may repeat a pole in each of its entries.
+_DEPTH = 0.05
+_WIDTH = 0.2
+_SPARE_FREQUENCIES = (0.4, 0.25)  # of the sampling rate
+_SPARE_DEPTH = 0.5
 _HIGHEST = 0.495  # of the sampling rate, so that a rounded frequency stays below half of it
 
 
@@ -37,7 +40,10 @@ class Filters(NamedTuple):
 
 
 def starting_filters(problem: Problem, notches: int, reference_filter: bool) -> Filters:
-    """A notch on each of the plant's strongest resonances, as sampling shows them, and a low-pass on the reference."""
+    """A notch on each of the plant's strongest resonances, as sampling shows them, and a low-pass on the reference.
+
+    Notches beyond its resonances start shallow and far above the loop's bandwidth, where they do little harm.
+    """
     dt = problem.plant.dt
     found = []
     if whole("notches", notches, 0):
@@ -45,11 +51,11 @@ def starting_filters(problem: Problem, notches: int, reference_filter: bool) -> 
         poles = response.poles[response.poles.imag > 1e-3]
         angles = np.angle(poles[-np.log(np.abs(poles)) < _LIGHT_DAMPING * np.angle(poles)])
         angles = angles[np.sort(np.unique(angles.round(_SAME_MODE), return_index=True)[1])]
-        if angles.size < notches:
-            raise FuzzyctlError(f"notches is {notches}, but the plant has {angles.size} lightly damped mode(s).")
         peaks = np.abs(response.matrices(np.exp(1j * angles) * 1.0001)).max(axis=(1, 2))
         strongest = np.argsort(-peaks)[:notches]
-        found = [notch(angle / (2 * np.pi * dt), 0.05, 0.2) for angle in np.sort(angles[strongest])]
+        found = [notch(angle / (2 * np.pi * dt), _DEPTH, _WIDTH) for angle in np.sort(angles[strongest])]
+        spare = np.linspace(*_SPARE_FREQUENCIES, notches - len(found))
+        found += [notch(share / dt, _SPARE_DEPTH, _WIDTH) for share in spare]
     corner = min([0.1 / dt, *(0.6 * section.frequency for section in found)])
     return Filters(found, [lowpass(corner)] if reference_filter else [])
 

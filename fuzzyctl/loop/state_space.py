@@ -63,7 +63,7 @@ class Response:
         states = np.zeros(into.shape, dtype=complex)
         for i in reversed(range(n)):
             states[i] = (into[i] + self._form[i, i + 1 :] @ states[i + 1 :]) / (each - self.poles[i])
-        return (self._out @ states).reshape(-1, points.size, m).transpose(1, 0, 2) + self._direct
+        return (self._out @ states).reshape(len(self._out), points.size, m).transpose(1, 0, 2) + self._direct
 
     def __call__(self, z: ArrayLike) -> Array:
         """The same for one input and one output: (points,)."""
