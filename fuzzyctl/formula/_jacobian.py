@@ -8,7 +8,8 @@ from fuzzyctl.formula.value import CONDITIONS, Number, Value, apply, as_value, i
 
 def _partials(value: Value) -> tuple[Number, ...]:
     """The derivative of a smooth operation in each of its operands."""
-    a, b = value.operands[0], value.operands[-1]
+    a = value.operands[0]
+    b = value.operands[-1]
     match value.operation:
         case "named" | "single":
             return (1.0,)
@@ -68,7 +69,8 @@ def _derivative(value: Value, of_operands: Sequence[Value]) -> Value:
 
 def jacobian(results: Sequence[Value], inputs: Sequence[Value]) -> list[list[Value]]:
     """The derivative of each result (the rows) in each input, on the side of every choice that is taken."""
-    values, columns = list(in_order(results)), []
+    values = list(in_order(results))
+    columns = []
     for unknown in inputs:
         found = {id(unknown): as_value(1.0)}
         for value in values:

@@ -15,7 +15,8 @@ from fuzzyctl.formula.program import Instruction, Program
 from fuzzyctl.formula.value import CONDITIONS, LIBRARY
 
 N_ARRAYS = 4  # Every routine takes this many pointers to floats, as a kernel does.
-DOUBLE, INTEGER = ir.DoubleType(), ir.IntType(64)
+DOUBLE = ir.DoubleType()
+INTEGER = ir.IntType(64)
 SIGNATURE = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * N_ARRAYS)
 
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negate": "fneg"}
@@ -42,7 +43,8 @@ class Emitter:
     """Builds one routine from a program, on `lanes` values at once."""
 
     def __init__(self, program: Program, lanes: int) -> None:
-        self.program, self.lanes = program, lanes
+        self.program = program
+        self.lanes = lanes
         self.type = DOUBLE if lanes == 1 else ir.VectorType(DOUBLE, lanes)
         self.module = ir.Module()
         self.function = ir.Function(self.module, SIGNATURE, f"routine{next(_numbers)}")
@@ -101,7 +103,8 @@ class Emitter:
         return join(*map(self.truth, places))
 
     def _computed(self, place: int, instruction: Instruction) -> ir.Value:
-        operation, builder = instruction.operation, self.builder
+        operation = instruction.operation
+        builder = self.builder
         operands = [self.values[operand] for operand in instruction.operands]
         if operation == "number":
             return self.constant(self.program.numbers[instruction.position])
@@ -135,7 +138,8 @@ class Emitter:
     def address(self) -> int:
         """Compile the finished routine."""
         with _lock:
-            engine, module = _engine(), binding.parse_assembly(str(self.module))
+            engine = _engine()
+            module = binding.parse_assembly(str(self.module))
             engine.add_module(module)
             engine.finalize_object()
             address = int(engine.get_function_address(self.function.name))

@@ -35,7 +35,8 @@ class Memory:
     def state(self, name: str = "", start: Number = 0.0) -> Value:
         """A new state, as the last sample left it. `start` must be known before the first sample."""
         (state,) = symbols([name])
-        self.starts[state], self.following[state] = as_value(start), state
+        self.starts[state] = as_value(start)
+        self.following[state] = state
         return state
 
     def keep(self, state: Value, value: Number) -> Value:
@@ -149,7 +150,8 @@ class Recurrence:
         if (shared.shape[1], cases.shape[1:], streams.shape[1:]) != expected or len(cases) != len(streams):
             raise ValueError(f"the shapes {shared.shape}, {cases.shape} and {streams.shape} do not fit {expected}")
         counted = np.empty((len(shared), 1 + self.sizes.shared))
-        counted[:, 0], counted[:, 1:] = n_samples, shared
+        counted[:, 0] = n_samples
+        counted[:, 1:] = shared
         out = np.empty((len(shared), self.n_results, len(cases), self.lanes))
         scratch = np.zeros((self.n_results + sum(self.delays), self.lanes))
         _each_block(self._address, counted, contiguous(cases), contiguous(streams), scratch, out)
@@ -189,7 +191,9 @@ class _LoopWriter:
     """
 
     def __init__(self, recurrence: Recurrence) -> None:
-        self.recurrence, self.program, self.sizes = recurrence, recurrence.program, recurrence.sizes
+        self.recurrence = recurrence
+        self.program = recurrence.program
+        self.sizes = recurrence.sizes
         self.emitter = Emitter(self.program, recurrence.lanes)
         self.builder = self.emitter.builder
         cuts = np.cumsum([1, self.sizes.states, self.sizes.states, self.sizes.lines])
@@ -215,7 +219,9 @@ class _LoopWriter:
             first += length
 
     def _input(self, position: int) -> ir.Value:
-        emitter, builder, sizes = self.emitter, self.builder, self.sizes
+        emitter = self.emitter
+        builder = self.builder
+        sizes = self.sizes
         kind = int(np.searchsorted(np.cumsum(sizes), position, side="right"))
         index = position - sum(sizes[:kind])
         match (*sizes._fields, "sample")[kind]:
@@ -245,11 +251,15 @@ class _LoopWriter:
         return self.builder.icmp_signed("==", self.builder.bitcast(self.emitter.truth(self.stop), bits), bits(-1))
 
     def write(self) -> Emitter:
-        emitter, builder, values = self.emitter, self.builder, self.emitter.values
+        emitter = self.emitter
+        builder = self.builder
+        values = self.emitter.values
         everything = set(range(len(self.program.instructions)))
         self._emit(everything - self._changing())
-        n_samples, before = builder.fptosi(emitter.scalar(_SHARED, 0), INTEGER), builder.block
-        loop, after = emitter.function.append_basic_block(), emitter.function.append_basic_block()
+        n_samples = builder.fptosi(emitter.scalar(_SHARED, 0), INTEGER)
+        before = builder.block
+        loop = emitter.function.append_basic_block()
+        after = emitter.function.append_basic_block()
         builder.branch(loop)
 
         builder.position_at_end(loop)

@@ -29,7 +29,8 @@ from fuzzyctl.formula.value import LIBRARY, NUMPY_NAMES, Number, Value, apply, c
 
 T = TypeVar("T")
 
-_MAX_WAYS, _MAX_DECISIONS = 512, 40
+_MAX_WAYS = 512
+_MAX_DECISIONS = 40
 _FUNCTIONS = (*LIBRARY, "fabs", "sqrt", "floor", "copysign")
 _LIBRARIES = ("builtins", "numpy", "scipy", "numba", "control", "abc", "dataclasses", "functools", "random")
 _MEMOISED = type(cache(len))
@@ -201,7 +202,8 @@ class _ModuleView:
     """A module as the copy of a function sees it."""
 
     def __init__(self, module: ModuleType, recorder: "Recorder") -> None:
-        self._module, self._recorder = module, recorder
+        self._module = module
+        self._recorder = recorder
 
     def __getattr__(self, name: str) -> object:
         return self._recorder.view(getattr(self._module, name), f"{self._module.__name__}.{name}")

@@ -47,7 +47,10 @@ class Value:
     __slots__ = ("name", "number", "operands", "operation")
 
     def __init__(self, operation: str, operands: tuple["Value", ...] = (), number: float = 0.0, name: str = "") -> None:
-        self.operation, self.operands, self.number, self.name = operation, operands, number, name
+        self.operation = operation
+        self.operands = operands
+        self.number = number
+        self.name = name
 
     def _apply(self, operation: str, *operands: "Number") -> Self:
         if any(isinstance(operand, np.ndarray) and operand.ndim for operand in operands):
@@ -271,7 +274,8 @@ def select(is_before: Callable[[int], Number], entries: Sequence[Number], first:
     if len(entries) == 1:
         return as_value(entries[0])
     half = len(entries) // 2
-    earlier, later = select(is_before, entries[:half], first), select(is_before, entries[half:], first + half)
+    earlier = select(is_before, entries[:half], first)
+    later = select(is_before, entries[half:], first + half)
     return where(is_before(first + half), earlier, later)
 
 

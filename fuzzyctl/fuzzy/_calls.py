@@ -108,7 +108,8 @@ def _degrees(p: Array, at: int, x: Array, row: Array) -> None:
 @apart
 def _join(p: Array, at: int, degrees: Array, row: Array) -> None:
     """`p[at]` is 1 for "or"; the number of premises and their indices follow."""
-    n, operator = index(p[at + 1]), index(p[OR] if p[at] else p[AND])
+    n = index(p[at + 1])
+    operator = index(p[OR] if p[at] else p[AND])
     if n == 0:
         _fill(row, 1.0)
         return
@@ -136,18 +137,21 @@ def load_block(p: Array, points: Array, first: int, x: Array) -> bool:
 def fire_block(p: Array, x: Array, strengths: Array, degrees: Array) -> None:
     """Write the strength of each rule, its weight included."""
     at = index(p[body(p)])
-    n_clauses, n_groups = index(p[at]), index(p[at + 1])
+    n_clauses = index(p[at])
+    n_groups = index(p[at + 1])
     for c in range(n_clauses):
         _degrees(p, index(p[at + 3 + 2 * c]), x[index(p[at + 2 + 2 * c])], degrees[c])
     at += 2 + 2 * n_clauses
     for g in range(n_groups):
-        own, row = index(p[at + g]), degrees[n_clauses + g]
+        own = index(p[at + g])
+        row = degrees[n_clauses + g]
         _join(p, own + 1, degrees, row)
         if p[own] != NO_HEDGE:
             for k in range(row.size):
                 row[k] = apply_hedge(index(p[own]), row[k])
     for r in range(index(p[N_RULES])):
-        own, row = index(p[at + n_groups + r]), strengths[r]
+        own = index(p[at + n_groups + r])
+        row = strengths[r]
         _join(p, own + 1, degrees, row)
         weight = p[own]
         if weight != 1.0:
@@ -169,7 +173,10 @@ def _affine(p: Array, at: int, x: Array, row: Array) -> None:
 @apart
 def sugeno_block(p: Array, at: int, how: Codes, strengths: Array, x: Array, work: Array) -> None:
     """Write the output whose block is at `p[at]`."""
-    total, weighted, strength, value = work[_TOTAL], work[_WEIGHTED], work[_STRENGTH], work[RESULT]
+    total = work[_TOTAL]
+    weighted = work[_WEIGHTED]
+    strength = work[_STRENGTH]
+    value = work[RESULT]
     for row in (total, weighted, strength):
         _fill(row, 0.0)
     end = at + 1 + 2 * index(p[at])
@@ -190,19 +197,28 @@ def sugeno_block(p: Array, at: int, how: Codes, strengths: Array, x: Array, work
 @apart
 def banded_block(p: Array, at: int, strengths: Array, work: Array) -> None:
     """Write the centroid of the output whose block is at `p[at]`."""
-    area, moment, centroid = work[_TOTAL], work[_WEIGHTED], work[RESULT]
+    area = work[_TOTAL]
+    moment = work[_WEIGHTED]
+    centroid = work[RESULT]
     _fill(area, 0.0)
     _fill(moment, 0.0)
     for s in range(index(p[at + N_SETS])):
-        own, level = at + SETS + SET * s, work[N_SUMS + s]
+        own = at + SETS + SET * s
+        level = work[N_SUMS + s]
         _fill(level, 0.0)
         for j in range(index(p[own + RULES_START]), index(p[own + RULES_END])):
             _combine_into(MAX, level, strengths[index(p[j])])
     for band in range(index(p[at + BANDS_START]), index(p[at + BANDS_END]), BAND):
-        first, second = work[N_SUMS + index(p[band + MEMBERS])], work[N_SUMS + index(p[band + MEMBERS + 1])]
-        third, foot, height = work[N_SUMS + index(p[band + MEMBERS + 2])], p[band + FOOT], p[band + HEIGHT]
-        a1, a2 = p[band + AREAS], p[band + AREAS + 1]
-        m1, m2, m3 = p[band + MOMENTS], p[band + MOMENTS + 1], p[band + MOMENTS + 2]
+        first = work[N_SUMS + index(p[band + MEMBERS])]
+        second = work[N_SUMS + index(p[band + MEMBERS + 1])]
+        third = work[N_SUMS + index(p[band + MEMBERS + 2])]
+        foot = p[band + FOOT]
+        height = p[band + HEIGHT]
+        a1 = p[band + AREAS]
+        a2 = p[band + AREAS + 1]
+        m1 = p[band + MOMENTS]
+        m2 = p[band + MOMENTS + 1]
+        m3 = p[band + MOMENTS + 2]
         for k in range(area.size):
             filled = min(max(min(first[k], second[k], third[k]) - foot, 0.0), height)
             area[k] += filled * (a1 + filled * a2)
@@ -223,7 +239,10 @@ def _at_point(kernel: Inference, p: Array, work_size: int, a: float, b: float, c
     if not math.isfinite(a + b + c + d):
         return math.nan
     memory = np.empty(POINT_INPUTS + 1 + work_size)
-    memory[0], memory[1], memory[2], memory[3] = a, b, c, d
+    memory[0] = a
+    memory[1] = b
+    memory[2] = c
+    memory[3] = d
     kernel(p, memory[:POINT_INPUTS], memory[POINT_INPUTS : POINT_INPUTS + 1], memory[POINT_INPUTS + 1 :])
     return memory[POINT_INPUTS]
 
@@ -247,7 +266,10 @@ def point_entry(has_closed_form: bool) -> Callable[..., float]:
 
 @compiled
 def _one_by_one(p: Array, points: Array, out: Array, work: Array) -> bool:
-    p, points, out, work = borrow(p), borrow(points), borrow(out), borrow(work)
+    p = borrow(p)
+    points = borrow(points)
+    out = borrow(out)
+    work = borrow(work)
     has_missing = False
     for k in range(len(points)):
         check = 0.0
@@ -263,7 +285,8 @@ def _one_by_one(p: Array, points: Array, out: Array, work: Array) -> bool:
 
 @compiled
 def _closed_form_blocks(p: Array, points: Array, out: Array, x: Array, strengths: Array, work: Array) -> bool:
-    values, has_missing = work[RESULT], False
+    values = work[RESULT]
+    has_missing = False
     for first in range(0, len(points), x.shape[1]):
         if not load_block(p, points, first, x):
             return True
@@ -283,9 +306,12 @@ def _closed_form_blocks(p: Array, points: Array, out: Array, x: Array, strengths
 @compiled
 def _mamdani_blocks(p: Array, points: Array, out: Array, x: Array, strengths: Array, work: Array) -> bool:
     """The rules fire in blocks, and each point is defuzzified alone."""
-    p, out, has_missing = borrow(p), borrow(out), False
+    p = borrow(p)
+    out = borrow(out)
+    has_missing = False
     memory = borrow(work).reshape(work.size)
-    own, rest = memory[: index(p[N_RULES])], memory[index(p[N_RULES]) :]
+    own = memory[: index(p[N_RULES])]
+    rest = memory[index(p[N_RULES]) :]
     for first in range(0, len(points), x.shape[1]):
         if not load_block(p, points, first, x):
             return True

@@ -17,7 +17,9 @@ from fuzzyctl.fuzzy._overlaps import Line
 from fuzzyctl.fuzzy.rules import Clause
 from fuzzyctl.fuzzy.variables import Variable
 
-MAX_SETS, MAX_ENTRIES = 64, 50_000  # An output with more has no cells.
+# An output with more has no cells.
+MAX_SETS = 64
+MAX_ENTRIES = 50_000
 
 # Lobatto's rule of four points, and Kronrod's extension of it to seven, on a cell from 0 to 1.
 NODES = (0.0, *(0.5 + 0.5 * x for x in (-math.sqrt(2 / 3), -math.sqrt(0.2), 0, math.sqrt(0.2), math.sqrt(2 / 3))), 1.0)
@@ -28,7 +30,8 @@ CELL_A, CELL_B, N_ENTRIES, ENTRIES = range(4)
 # An entry: the number of its set; 1 if that is curved here; its mean and its moment about the middle, on a cell from
 # 0 to 1; and its degrees at the nodes.
 OF_SET, CURVED, MEAN, TILT, DEGREES = range(5)
-LAST_DEGREE, ENTRY = DEGREES + len(NODES) - 1, DEGREES + len(NODES)
+LAST_DEGREE = DEGREES + len(NODES) - 1
+ENTRY = DEGREES + len(NODES)
 
 #: The table may be off by this much in a degree, beside a share of about 1e-8 of it.
 NEGLIGIBLE = 2e-15
@@ -49,7 +52,9 @@ class Cells(NamedTuple):
 
     def lines(self) -> list[dict[int, Line]]:
         """For each cell of straight-sided sets, those by number, the highest first."""
-        records, at, cells = self.records.tolist(), 0, []
+        records = self.records.tolist()
+        at = 0
+        cells = []
         while at < len(records):
             a, b, count = records[at : at + ENTRIES]
             entries = [
@@ -89,7 +94,8 @@ class _Sets:
 
     def __init__(self, output: Variable, clauses: Sequence[Clause]) -> None:
         records = [output.sets[clause.term].record(clause.negated, clause.power) for clause in clauses]
-        self._stored, self._places = np.concatenate(records), np.cumsum([0, *map(len, records[:-1])])
+        self._stored = np.concatenate(records)
+        self._places = np.cumsum([0, *map(len, records[:-1])])
         self.are_curved = np.array([not output.sets[c.term].is_linear or c.power != 1 for c in clauses])
 
     def sample(self, a: Array, b: Array, steps: Sequence[float]) -> Array:
@@ -102,7 +108,8 @@ class _Sets:
 
     def refined(self, knots: Array) -> Array:
         """With further knots, which halve each cell until its curves are smooth."""
-        a, b = knots[:-1], knots[1:]
+        a = knots[:-1]
+        b = knots[1:]
         for _ in range(_HALVINGS):
             if not a.size or self.are_too_many(knots):
                 break
@@ -110,19 +117,25 @@ class _Sets:
             errors = np.abs(degrees @ np.kron([1, -0.5, -0.5], WEIGHTS))
             rough = (errors > _SMOOTH * degrees.max(axis=2) + NEGLIGIBLE).any(axis=1)
             middles = 0.5 * (a + b)[rough]
-            a, b, knots = np.append(a[rough], middles), np.append(middles, b[rough]), np.union1d(knots, middles)
+            a = np.append(a[rough], middles)
+            b = np.append(middles, b[rough])
+            knots = np.union1d(knots, middles)
         return knots
 
     def crossings(self, knots: Array) -> Array:
         """Where one set rises above another."""
-        a, b, steps = knots[:-1], knots[1:], np.linspace(0, 1, _PROBES + 1 if self.are_curved.any() else 2)
-        degrees, found = self.sample(a, b, steps.tolist()), [np.empty(0)]
+        a = knots[:-1]
+        b = knots[1:]
+        steps = np.linspace(0, 1, _PROBES + 1 if self.are_curved.any() else 2)
+        degrees = self.sample(a, b, steps.tolist())
+        found = [np.empty(0)]
         for first in range(1, self._places.size):
             leads = degrees[:, first, None] - degrees[:, :first]
             is_clear = np.maximum(np.abs(leads[..., :-1]), np.abs(leads[..., 1:])) > NEGLIGIBLE
             cell, second, step = np.nonzero(np.diff(leads > 0) & is_clear)
             width = (b - a)[cell]
-            low, high = a[cell] + width * steps[step], a[cell] + width * steps[step + 1]
+            low = a[cell] + width * steps[step]
+            high = a[cell] + width * steps[step + 1]
             _bisect(self._stored, np.full(cell.size, self._places[first]), self._places[second], low, high)
             found.append(low[np.minimum(low - a[cell], b[cell] - low) > _AT_END * width])
         return np.concatenate(found)
@@ -130,13 +143,16 @@ class _Sets:
 
 def _records(a: Array, b: Array, degrees: Array, are_curved: Array) -> Cells:
     entries = np.empty((*degrees.shape[:2], ENTRY))
-    entries[..., OF_SET], entries[..., DEGREES:] = np.arange(degrees.shape[1]), degrees
+    entries[..., OF_SET] = np.arange(degrees.shape[1])
+    entries[..., DEGREES:] = degrees
     entries[..., CURVED] = are_curved & (degrees[..., 0] != degrees[..., -1])
-    entries[..., MEAN], entries[..., TILT] = degrees @ WEIGHTS, degrees @ (np.subtract(NODES, 0.5) * WEIGHTS)
+    entries[..., MEAN] = degrees @ WEIGHTS
+    entries[..., TILT] = degrees @ (np.subtract(NODES, 0.5) * WEIGHTS)
     is_present = degrees.max(axis=2) > 0
     counts = is_present.sum(axis=1)
     sizes = np.where(counts > 0, ENTRIES + ENTRY * counts, 0)
-    ends, records = np.cumsum(sizes), [np.empty(0)]
+    ends = np.cumsum(sizes)
+    records = [np.empty(0)]
     for c in np.flatnonzero(counts):
         own = entries[c, is_present[c]]
         records += [np.array([a[c], b[c], len(own)]), own[np.argsort(-own[:, MEAN], kind="stable")].ravel()]
@@ -159,7 +175,8 @@ def tabulate(output: Variable, clauses: Sequence[Clause], in_order: bool) -> Cel
         knots = sets.refined(knots)
     if in_order and not sets.are_too_many(knots):
         knots = np.union1d(knots, sets.crossings(knots))
-    a, b = knots[:-1], knots[1:]
+    a = knots[:-1]
+    b = knots[1:]
     has_width = (a < 0.5 * (a + b)) & (0.5 * (a + b) < b)
     if sets.are_too_many(knots) or not has_width.any():
         return None

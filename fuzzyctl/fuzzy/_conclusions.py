@@ -30,7 +30,8 @@ class Conclusions(NamedTuple):
 
     def remarks(self, by_area: bool) -> list[str]:
         """A sentence for each kind of conclusion that counts for less than its author will expect."""
-        name, (low, high) = self.output.name, self.output.range
+        name = self.output.name
+        (low, high) = self.output.range
         remarks = []
         if self.empty:
             remarks.append(
@@ -61,7 +62,8 @@ def _has_area(term: FuzzySet, negated: bool, low: float, high: float) -> bool:
 def _classify(output: Variable, used: Iterable[tuple[str, bool]]) -> Conclusions:
     found = Conclusions(output, [], {}, [])
     for name, negated in used:
-        term, label = output.sets[name], f"not {name}" if negated else name
+        term = output.sets[name]
+        label = f"not {name}" if negated else name
         places = [] if negated else term.singletons(*output.range).tolist()
         if places:
             found.singletons[label] = places
@@ -104,10 +106,8 @@ def aggregated_sets(output: Variable, fired: Fired, methods: Methods) -> OutputS
     """A Mamdani output's set over its range, with vertical edges and singletons upright."""
     outlines = [output.sets[term].outline(*output.range, 2)[0] for term in {clause.term for clause, _ in fired}]
     values = np.unique(np.concatenate([np.linspace(*output.range, _SAMPLES), *outlines]))
-    degrees, operators = (
-        np.zeros(values.size),
-        [OPERATORS.index(methods.implication), OPERATORS.index(methods.aggregation)],
-    )
+    degrees = np.zeros(values.size)
+    operators = [OPERATORS.index(methods.implication), OPERATORS.index(methods.aggregation)]
     for clause, strength in fired:
         record = np.array(output.sets[clause.term].record(clause.negated, clause.power))
         _add(record, strength, operators[0], operators[1], values, degrees)

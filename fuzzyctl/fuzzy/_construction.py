@@ -27,7 +27,8 @@ _TermsByVariable = Mapping[str, dict[str, FuzzySet | Consequent]]
 
 
 def check_output_settings(system: FuzzySystem) -> None:
-    names, keys = {output.name: None for output in system.outputs}, [k for k in Methods._fields if k in system.choices]
+    names = {output.name: None for output in system.outputs}
+    keys = [k for k in Methods._fields if k in system.choices]
     for setting, given in (("defaults", system.defaults), ("per_output", system.per_output)):
         if not isinstance(given, Mapping):
             raise FuzzyctlError(f"{setting} must be a dict by the names of outputs, not {given!r}.")

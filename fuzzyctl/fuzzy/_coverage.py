@@ -48,7 +48,9 @@ def _find_flips(record: Array, points: Array, knots: Indices, flips: Indices) ->
 
     `knots` are the indices of the set's own knots. Between two it is monotonic, so it flips once at most.
     """
-    count, before, was_zero = 0, -1, False
+    count = 0
+    before = -1
+    was_zero = False
     for knot in knots:
         for probe in range(max(knot - 1, before + 1), min(knot + 2, points.size)):  # An edge may be vertical.
             if _is_zero(record, points[probe]) != was_zero:
@@ -60,7 +62,8 @@ def _find_flips(record: Array, points: Array, knots: Indices, flips: Indices) ->
                     else:
                         flip = middle
                 flips[count] = flip
-                count, was_zero = count + 1, not was_zero
+                count = count + 1
+                was_zero = not was_zero
             before = probe
     return count
 
@@ -72,7 +75,8 @@ class _Axis:
         knots = variable.knots()
         self.variable = variable
         self.points = np.empty(2 * knots.size - 1)
-        self.points[::2], self.points[1::2] = knots, 0.5 * (knots[:-1] + knots[1:])
+        self.points[::2] = knots
+        self.points[1::2] = 0.5 * (knots[:-1] + knots[1:])
         self._knots = knots
         self._flips: dict[Clause, list[int]] = {}
 
@@ -131,14 +135,16 @@ def _certain(options: Sequence[dict[int, float]], everything: int) -> list[int]:
 
 def _search(options: dict[str, dict[int, float]], n_conjunctions: int) -> _Search:
     """Choose an option for each input in turn, depth first, until no conjunction is alive."""
-    levels, everything = list(options.values()), (1 << n_conjunctions) - 1
+    levels = list(options.values())
+    everything = (1 << n_conjunctions) - 1
     certain = _certain(levels, everything)
 
     def choices(alive: int, point: tuple[float, ...]) -> Iterator[tuple[int, tuple[float, ...]]]:
         return ((alive & bits, (*point, value)) for bits, value in levels[len(point)].items())
 
     stack: list[Iterator[tuple[int, tuple[float, ...]]]] = [iter([(everything, ())])]
-    seen, steps = set[tuple[int, int]](), 0
+    seen = set[tuple[int, int]]()
+    steps = 0
     while stack:
         for alive, point in stack[-1]:
             if alive == 0:

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from fuzzyctl.fuzzy.system import FuzzySystem
 
 _SHOWN = 100  # rules, and sets of a variable
-_WIDTH, _HEIGHT, _MARGIN = 240, 40, 2  # pixels
+_WIDTH = 240  # pixels
+_HEIGHT = 40
+_MARGIN = 2
 _SAMPLES = 121
 
 
@@ -27,7 +29,8 @@ def _drawn_set(name: str, term: FuzzySet, low: float, high: float, colour: str) 
     """A line, with a dot on each singleton. The footprint of a type-2 set is shaded."""
 
     def pixels(x: Array, degrees: Array) -> Iterator[tuple[str, str]]:
-        across, down = _MARGIN + _WIDTH * (x - low) / (high - low), _MARGIN + _HEIGHT * (1 - degrees)
+        across = _MARGIN + _WIDTH * (x - low) / (high - low)
+        down = _MARGIN + _HEIGHT * (1 - degrees)
         return ((f"{a:.1f}", f"{d:.1f}") for a, d in zip(across, down, strict=True))
 
     points = " ".join(f"{x},{y}" for x, y in pixels(*term.outline(low, high, _SAMPLES)))

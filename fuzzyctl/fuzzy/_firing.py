@@ -34,8 +34,11 @@ def _fire_rules(p: Array, at: int, and_method: int, or_method: int, strengths: A
 @inlined
 def fire(p: Array, x: Array, strengths: Array, work: Array) -> None:
     """Write the strength of each rule, its weight included."""
-    at, and_method, or_method = index(p[body(p)]), index(p[AND]), index(p[OR])
-    n_clauses, n_groups = index(p[at]), index(p[at + 1])
+    at = index(p[body(p)])
+    and_method = index(p[AND])
+    or_method = index(p[OR])
+    n_clauses = index(p[at])
+    n_groups = index(p[at + 1])
     for c in range(n_clauses):
         work[c] = degree_at(p, index(p[at + 3 + 2 * c]), input_value(p, x, index(p[at + 2 + 2 * c])))
     at += 2 + 2 * n_clauses

@@ -24,7 +24,8 @@ NOT, VERY, SOMEWHAT, EXTREMELY, INDEED, SELDOM = range(6)
 
 @apart
 def _combine_rarely(operator: int, a: float, b: float) -> float:
-    least, most = min(a, b), max(a, b)
+    least = min(a, b)
+    most = max(a, b)
     if operator == HAMACHER_PRODUCT:
         return a * b / (a + b - a * b) if least > 0.0 else 0.0
     if operator == HAMACHER_SUM:
@@ -110,7 +111,8 @@ def _spline(t: float) -> float:
 @inlined
 def _polyline(p: Array, at: int, x: float, side: float) -> float:
     """`p[at]` is the number of points; x and the degree of each follow. Three at one x can make a singleton."""
-    first, last = at + 1, at + 2 * int(p[at]) - 1
+    first = at + 1
+    last = at + 2 * int(p[at]) - 1
     singleton = 0.0
     for q in range(first, last, 2):
         if side < p[q + 2]:
@@ -176,7 +178,9 @@ def degree(p: Array, at: int, x: float, side: float) -> float:
 @inlined
 def trapezoid_at(x: float, a: float, b: float, c: float, d: float) -> float:
     """It has no branch, which a changing input would mispredict."""
-    rise, fall = (x - a) / (b - a), (d - x) / (d - c)  # NaN on a vertical edge and for an open side, where it is 1
+    # NaN on a vertical edge and for an open side, where it is 1.
+    rise = (x - a) / (b - a)
+    fall = (d - x) / (d - c)
     value = min(rise if rise < 1.0 else 1.0, fall if fall < 1.0 else 1.0)
     return value if value > 0.0 else 0.0
 
@@ -184,7 +188,8 @@ def trapezoid_at(x: float, a: float, b: float, c: float, d: float) -> float:
 @inlined
 def pi_at(x: float, a: float, b: float, c: float, d: float) -> float:
     """As `trapezoid_at`, with splines for its sides."""
-    rise, fall = trapezoid_at(x, a, b, math.inf, math.inf), trapezoid_at(x, -math.inf, -math.inf, c, d)
+    rise = trapezoid_at(x, a, b, math.inf, math.inf)
+    fall = trapezoid_at(x, -math.inf, -math.inf, c, d)
     return _spline(rise) * _spline(fall)
 
 

@@ -16,7 +16,12 @@ from fuzzyctl.fuzzy._layout import BANDS_END, BANDS_START, KNOTS, N_KNOTS, N_SET
 
 MAX_MEMBERS = 3  # An output in which more sets overlap has no bands.
 # A band: three members, with repeats; its foot and height; the coefficients of area and moment, from the first power.
-MEMBERS, FOOT, HEIGHT, AREAS, MOMENTS, BAND = 0, 3, 4, 5, 7, 10
+MEMBERS = 0
+FOOT = 3
+HEIGHT = 4
+AREAS = 5
+MOMENTS = 7
+BAND = 10
 _STRAIGHT = 1e-14  # A corner by which a degree changes less is none.
 _MAX_LINES = 64  # of one overlap; more are no faster than the cells
 
@@ -51,8 +56,10 @@ def _bands(lines: list[Line], origin: float) -> Iterator[list[float]]:
             for x, side, degree in ((a, -1, left), (b, 1, right)):  # the ends of the stretch in which it is higher
                 slope = (b - a) / (right - left) if degree <= foot else 0.0
                 start = x + slope * (foot - degree) - origin
-                width, narrowing = width + side * start, narrowing + side * slope / 2
-                moment, bend = moment + side * start * start / 2, bend + side * start * slope / 2
+                width = width + side * start
+                narrowing = narrowing + side * slope / 2
+                moment = moment + side * start * start / 2
+                bend = bend + side * start * slope / 2
                 twist += side * slope * slope / 6
         yield [foot, top - foot, width, narrowing, moment, bend, twist]
 

@@ -9,12 +9,15 @@ from fuzzyctl.fuzzy._membership import EINSTEIN_PRODUCT, EINSTEIN_SUM, MIN, PROB
 from fuzzyctl.fuzzy._sweep import AT_A, AT_B, END, ROW, START, STRENGTH, WHERE
 
 N_NODES = len(NODES)
-FOR_AREAS, FOR_PLACES = 1e-4, 1e-13  # precisions of a crossing. An area's error is of the square of it.
+# Precisions of a crossing. An area's error is of the square of it.
+FOR_AREAS = 1e-4
+FOR_PLACES = 1e-13
 _MAX_STEPS = 60
 # Lobatto's rule of five points, without the last: that is a crossing, where a correction is 0.
 _STEPS = (0.0, 0.5 - math.sqrt(3 / 28), 0.5, 0.5 + math.sqrt(3 / 28))
 _STEP_WEIGHTS = (1 / 20, 49 / 180, 16 / 45, 49 / 180)
-_NO_CROSSING, _TINY = -1.0, 1e-300
+_NO_CROSSING = -1.0
+_TINY = 1e-300
 
 Nodes = tuple[float, float, float, float, float, float, float]
 NO_HEIGHTS: Nodes = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
@@ -23,11 +26,14 @@ NO_HEIGHTS: Nodes = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 @apart
 def _curve_crossing(p: Array, entry: int, where: int, level: float, a: float, b: float, precision: float) -> float:
     """By false position from the neighbouring nodes, with Anderson and Björck's damping of the end that stays."""
-    is_below, k = p[entry + DEGREES] < level, 1
+    is_below = p[entry + DEGREES] < level
+    k = 1
     while k < N_NODES - 1 and (p[entry + DEGREES + k] < level) == is_below:
         k += 1
-    kept, t = NODES[k - 1], NODES[k]
-    at_kept, at_t = p[entry + DEGREES + k - 1] - level, p[entry + DEGREES + k] - level
+    kept = NODES[k - 1]
+    t = NODES[k]
+    at_kept = p[entry + DEGREES + k - 1] - level
+    at_t = p[entry + DEGREES + k] - level
     for step in range(_MAX_STEPS):
         guess = t - at_t * (t - kept) / (at_t - at_kept)
         if step and abs(guess - t) <= precision:
@@ -36,11 +42,13 @@ def _curve_crossing(p: Array, entry: int, where: int, level: float, a: float, b:
         if value == 0.0:
             return guess
         if (value < 0.0) != (at_t < 0.0):
-            kept, at_kept = t, at_t
+            kept = t
+            at_kept = at_t
         else:
             damping = 1.0 - value / at_t
             at_kept *= damping if damping > 0.0 else 0.5
-        t, at_t = guess, value
+        t = guess
+        at_t = value
     return t
 
 
@@ -68,7 +76,8 @@ def _clipped_curve(p: Array, entry: int, where: int, level: float, a: float, b: 
         t = end + way * _STEPS[k]
         value = degree(p, where, a + (b - a) * t, 0.5 * (a + b)) if k else at_end
         excess = _STEP_WEIGHTS[k] * abs(way * (value - level))
-        mean, tilt = mean - excess, tilt - excess * (t - 0.5)
+        mean = mean - excess
+        tilt = tilt - excess * (t - 0.5)
     return mean, tilt
 
 
@@ -84,7 +93,8 @@ def clipped_line(left: float, right: float, level: float) -> tuple[float, float]
 @inlined
 def clipped(p: Array, entry: int, where: int, level: float, a: float, b: float) -> tuple[float, float]:
     """Of a set that is cut off at a level."""
-    left, right = p[entry + DEGREES], p[entry + LAST_DEGREE]
+    left = p[entry + DEGREES]
+    right = p[entry + LAST_DEGREE]
     if level >= max(left, right):
         return p[entry + MEAN], p[entry + TILT]
     if level <= min(left, right):
@@ -143,7 +153,8 @@ def sums(heights: Nodes) -> tuple[float, float, float]:
 @inlined
 def _row_degree(p: Array, fired: Array, i: int, t: float, a: float, b: float, slight: float) -> float:
     """A curve that changes by less than `slight` is taken for a line."""
-    left, right = fired[i + AT_A], fired[i + AT_B]
+    left = fired[i + AT_A]
+    right = fired[i + AT_B]
     if p[index(fired[i + START]) + CURVED] and abs(right - left) > slight and 0.0 < t < 1.0:
         return degree(p, index(fired[i + WHERE]), a + (b - a) * t, 0.5 * (a + b))
     return left + (right - left) * t
@@ -158,7 +169,9 @@ def _is_mostly_flat(fired: Array, i: int) -> bool:
 @inlined
 def _correction(p: Array, how: Codes, fired: Array, own: int, t: float, a: float, b: float, slight: float) -> float:
     """What the aggregate gains at `t` if one row is clipped rightly, after the rows that cross nearer the middle."""
-    rest, gap, sampled = 0.0, abs(fired[own + END] - 0.5), fired[own + START]
+    rest = 0.0
+    gap = abs(fired[own + END] - 0.5)
+    sampled = fired[own + START]
     value = own_degree = _row_degree(p, fired, own, t, a, b, slight)
     for i in range(0, fired.size, ROW):
         strength = fired[i + STRENGTH]
@@ -166,7 +179,8 @@ def _correction(p: Array, how: Codes, fired: Array, own: int, t: float, a: float
             continue
         if strength > min(fired[i + AT_A], fired[i + AT_B]):
             if fired[i + START] != sampled:
-                value, sampled = _row_degree(p, fired, i, t, a, b, slight), fired[i + START]
+                value = _row_degree(p, fired, i, t, a, b, slight)
+                sampled = fired[i + START]
             is_done = fired[i + END] == _NO_CROSSING or (abs(fired[i + END] - 0.5), i) < (gap, own)
             if is_done:
                 strength = min(strength, value)
@@ -188,7 +202,8 @@ def clipped_cell(p: Array, how: Codes, fired: Array, a: float, b: float, slight:
     """
     heights = NO_HEIGHTS
     for i in range(0, fired.size, ROW):
-        entry, strength = index(fired[i + START]), fired[i + STRENGTH]
+        entry = index(fired[i + START])
+        strength = fired[i + STRENGTH]
         fired[i + END] = _NO_CROSSING
         if min(fired[i + AT_A], fired[i + AT_B]) < strength < max(fired[i + AT_A], fired[i + AT_B]):
             fired[i + END] = crossing(p, entry, index(fired[i + WHERE]), strength, a, b, FOR_AREAS)
@@ -204,5 +219,6 @@ def clipped_cell(p: Array, how: Codes, fired: Array, a: float, b: float, slight:
             for k in range(len(_STEPS)):
                 t = end + way * _STEPS[k]
                 gain = _STEP_WEIGHTS[k] * abs(way) * _correction(p, how, fired, i, t, a, b, slight)
-                mean, tilt = mean + gain, tilt + gain * (t - 0.5)
+                mean = mean + gain
+                tilt = tilt + gain * (t - 0.5)
     return mean, tilt, error

@@ -23,14 +23,17 @@ MODE, ORIGIN, AREA, MOMENT, HEIGHT, GOAL, FIRST, LAST, LENGTH, COUNT, PLACES, NE
 INTEGRATE, HALVE, MEASURE_HEIGHT, FIND_PEAKS = range(4)
 
 LEVEL = 1.0 - 1e-12  # within rounding of the greatest height
-UNDER, OVER = 1.0 - 1e-13, 1.0 + 1e-13  # within rounding of half the area
+# Within rounding of half the area.
+UNDER = 1.0 - 1e-13
+OVER = 1.0 + 1e-13
 _SAME_PEAK = 1e-5  # Peaks within this share of the range count as one.
 
 
 @inlined
 def _vertex(fa: float, fm: float, fb: float) -> tuple[float, float]:
     """Place (0 to 1) and value of the top of a parabola, or of its middle if the top is not inside."""
-    slope, curve = 4.0 * fm - 3.0 * fa - fb, 2.0 * (fa + fb) - 4.0 * fm
+    slope = 4.0 * fm - 3.0 * fa - fb
+    curve = 2.0 * (fa + fb) - 4.0 * fm
     if curve < -1e-12 * fm and 0.0 < slope < -2.0 * curve:
         t = -0.5 * slope / curve
         return t, fa + t * (slope + t * curve)
@@ -42,16 +45,19 @@ def _halve(total: Array, a: float, b: float, fa: float, fm: float, fb: float) ->
     """Track where the area reaches just under and just over half, which differ across an empty stretch."""
     before = total[AREA]
     total[AREA] += (b - a) * (fa + 4.0 * fm + fb) / 6.0
-    slope, curve = 4.0 * fm - 3.0 * fa - fb, 2.0 * (fa + fb) - 4.0 * fm
+    slope = 4.0 * fm - 3.0 * fa - fb
+    curve = 2.0 * (fa + fb) - 4.0 * fm
     for slot, goal in ((FIRST, total[GOAL] * UNDER), (LAST, total[GOAL] * OVER)):
         if not before < goal <= total[AREA]:
             continue
         if fm == 0.5 * (fa + fb):  # Under a line, the area is a quadratic.
-            share, rise = (goal - before) / ((b - a) * fm), (fb - fa) / fm
+            share = (goal - before) / ((b - a) * fm)
+            rise = (fb - fa) / fm
             root = math.sqrt(max((fa / fm) ** 2 + 2.0 * rise * share, 0.0))
             total[slot] = a + (b - a) * min(2.0 * share / (fa / fm + root), 1.0)
         else:
-            low, high = 0.0, 1.0
+            low = 0.0
+            high = 1.0
             for _ in range(53):
                 t = 0.5 * (low + high)
                 if before + (b - a) * t * (fa + t * (slope / 2.0 + t * curve / 3.0)) < goal:
@@ -113,46 +119,65 @@ def _on_line(left: float, right: float, t: float) -> float:
 @apart
 def straight_cell(how: Codes, fired: Array, total: Array, a: float, b: float) -> None:
     """Visit a cell in which every set is a line, under max or sum aggregation."""
-    clip, x = how.implication == MIN, a
+    clip = how.implication == MIN
+    x = a
     while x < b:
         end = b
         if clip:
             for i in range(0, fired.size, ROW):
-                va, vb = fired[i + AT_A], fired[i + AT_B]
+                va = fired[i + AT_A]
+                vb = fired[i + AT_B]
                 if min(va, vb) < fired[i + STRENGTH] < max(va, vb):
                     crossing = a + (b - a) * (fired[i + STRENGTH] - va) / (vb - va)
                     if x < crossing < end:
                         end = crossing
         f0 = f1 = 0.0
-        t0, t1 = (x - a) / (b - a), (end - a) / (b - a)
+        t0 = (x - a) / (b - a)
+        t1 = (end - a) / (b - a)
         for i in range(0, fired.size, ROW):
-            va, vb, strength = fired[i + AT_A], fired[i + AT_B], fired[i + STRENGTH]
-            v0, v1 = _on_line(va, vb, t0), _on_line(va, vb, t1)
+            va = fired[i + AT_A]
+            vb = fired[i + AT_B]
+            strength = fired[i + STRENGTH]
+            v0 = _on_line(va, vb, t0)
+            v1 = _on_line(va, vb, t1)
             if not clip:
-                v0, v1 = v0 * strength, v1 * strength
+                v0 = v0 * strength
+                v1 = v1 * strength
             elif v0 + v1 >= 2.0 * strength:
                 v0 = v1 = strength
             else:
-                v0, v1 = min(v0, strength), min(v1, strength)
-            fired[i + START], fired[i + END] = v0, v1
+                v0 = min(v0, strength)
+                v1 = min(v1, strength)
+            fired[i + START] = v0
+            fired[i + END] = v1
             if how.aggregation == SUM:
-                f0, f1 = f0 + v0, f1 + v1
+                f0 = f0 + v0
+                f1 = f1 + v1
             elif v0 > f0 or (v0 == f0 and v1 > f1):
-                f0, f1 = v0, v1
+                f0 = v0
+                f1 = v1
         t = 0.0
         while t < 1.0:  # Follow the top line, (f0, f1), until a steeper one crosses it.
-            until, g0, g1 = 1.0, f0, f1
+            until = 1.0
+            g0 = f0
+            g1 = f1
             if how.aggregation == MAX:
                 for i in range(0, fired.size, ROW):
-                    v0, v1 = fired[i + START], fired[i + END]
+                    v0 = fired[i + START]
+                    v1 = fired[i + END]
                     if v1 > f1:
                         crossing = max(t, (f0 - v0) / (f0 - v0 + v1 - f1)) if f0 > v0 else t
                         if crossing < until:
-                            until, g0, g1 = crossing, v0, v1
-            fa, fb = f0 + t * (f1 - f0), f0 + until * (f1 - f0)
+                            until = crossing
+                            g0 = v0
+                            g1 = v1
+            fa = f0 + t * (f1 - f0)
+            fb = f0 + until * (f1 - f0)
             if until > t and fa + fb > 0.0:
                 visit(total, x + t * (end - x), x + until * (end - x), fa, 0.5 * (fa + fb), fb)
-            t, f0, f1 = until, g0, g1
+            t = until
+            f0 = g0
+            f1 = g1
         x = end
 
 
@@ -170,7 +195,8 @@ def aggregate(p: Array, how: Codes, fired: Array, x: float, side: float) -> floa
 def _clipping_point(p: Array, at: int, strength: float, a: float, b: float) -> float:
     """Where a set that is monotonic from `a` to `b` meets `strength`, on the clipped side; else `b`."""
     side = 0.5 * (a + b)
-    va, vb = degree(p, at, a, side), degree(p, at, b, side)
+    va = degree(p, at, a, side)
+    vb = degree(p, at, b, side)
     if not min(va, vb) < strength < max(va, vb):
         return b
     below, above = (a, b) if va < vb else (b, a)
@@ -190,7 +216,9 @@ def curved_cell(p: Array, how: Codes, fired: Array, total: Array, a: float, b: f
     for i in range(0, fired.size, ROW):
         clipped = how.implication == MIN
         fired[i + END] = _clipping_point(p, index(fired[i + WHERE]), fired[i + STRENGTH], a, b) if clipped else b
-    x, f0, width = a, aggregate(p, how, fired, a, side), b - a
+    x = a
+    f0 = aggregate(p, how, fired, a, side)
+    width = b - a
     while x < b:
         end = min(b, x + width)
         if end <= x:  # The step is below the spacing of floats here.
@@ -199,10 +227,13 @@ def curved_cell(p: Array, how: Codes, fired: Array, total: Array, a: float, b: f
             if x < fired[i + END] < end:
                 end = fired[i + END]
         h = 0.25 * (end - x)
-        f2, f4 = aggregate(p, how, fired, x + 2.0 * h, side), aggregate(p, how, fired, end, side)
+        f2 = aggregate(p, how, fired, x + 2.0 * h, side)
+        f4 = aggregate(p, how, fired, end, side)
         while True:
-            f1, f3 = aggregate(p, how, fired, x + h, side), aggregate(p, how, fired, x + 3.0 * h, side)
-            left, right = f0 - 3.0 * (f1 - f2) - f3, f1 - 3.0 * (f2 - f3) - f4
+            f1 = aggregate(p, how, fired, x + h, side)
+            f3 = aggregate(p, how, fired, x + 3.0 * h, side)
+            left = f0 - 3.0 * (f1 - f2) - f3
+            right = f1 - 3.0 * (f2 - f3) - f4
             # An integral is exact for a cubic; the other modes read each half as a parabola.
             misfit = abs(left - right) if total[MODE] == INTEGRATE else abs(left) + abs(right)
             if misfit * h <= tolerance or h < 1e-9 * (b - a) or x + h == x:
@@ -217,7 +248,9 @@ def curved_cell(p: Array, how: Codes, fired: Array, total: Array, a: float, b: f
         else:
             visit(total, x, x + 2.0 * h, f0, f1, f2)
             visit(total, x + 2.0 * h, end, f2, f3, f4)
-        x, f0, width = end, f4, max(2.0 * width, 8.0 * h)
+        x = end
+        f0 = f4
+        width = max(2.0 * width, 8.0 * h)
 
 
 @inlined
@@ -243,7 +276,8 @@ def start(total: Array, low: float, high: float) -> None:
 @inlined
 def start_peaks(total: Array, span: float) -> None:
     """Go on to find where the set has the height that was measured."""
-    total[MODE], total[GOAL] = FIND_PEAKS, _SAME_PEAK * span
+    total[MODE] = FIND_PEAKS
+    total[GOAL] = _SAME_PEAK * span
 
 
 @inlined
@@ -279,13 +313,16 @@ def _visit_cells(
     p: Array, how: Codes, fired: Array, knots: Array, straight: bool, tolerance: float, total: Array
 ) -> None:
     for k in range(knots.size - 1):
-        a, b = knots[k], knots[k + 1]
+        a = knots[k]
+        b = knots[k + 1]
         if not a < 0.5 * (a + b) < b:  # Between neighbouring floats, a singleton would pass for a wide set.
             continue
         if straight:
             for i in range(0, fired.size, ROW):
-                at, side = index(fired[i + WHERE]), 0.5 * (a + b)
-                fired[i + AT_A], fired[i + AT_B] = degree(p, at, a, side), degree(p, at, b, side)
+                at = index(fired[i + WHERE])
+                side = 0.5 * (a + b)
+                fired[i + AT_A] = degree(p, at, a, side)
+                fired[i + AT_B] = degree(p, at, b, side)
             straight_cell(how, fired, total, a, b)
         else:
             curved_cell(p, how, fired, total, a, b, tolerance)
@@ -313,12 +350,15 @@ def _balance_singletons(p: Array, how: Codes, fired: Array, singletons: Array) -
     weight = moment = 0.0
     for place in singletons:
         height = aggregate(p, how, fired, place, place)
-        weight, moment = weight + height, moment + height * place
+        weight = weight + height
+        moment = moment + height * place
     if weight == 0.0:
         return math.nan
     if how.defuzzifier == CENTROID:
         return moment / weight
-    running, under, over = 0.0, singletons[0], singletons[0]
+    running = 0.0
+    under = singletons[0]
+    over = singletons[0]
     for place in singletons:
         if 2.0 * running < weight * UNDER:
             under = place
@@ -341,7 +381,9 @@ def _on_grid(
     p: Array, how: Codes, fired: Array, singletons: Array, n_singletons: int, low: float, high: float
 ) -> float:
     """MATLAB's way: plain sums over evenly spaced points. A singleton between two of them is a further point."""
-    n, method, near = how.resolution, how.defuzzifier, _ON_GRID * (high - low)
+    n = how.resolution
+    method = how.defuzzifier
+    near = _ON_GRID * (high - low)
     area = moment = height = running = places = count = 0.0
     chosen = last = math.nan
     for second in range(2):
@@ -351,12 +393,15 @@ def _on_grid(
             if s < n_singletons and singletons[s] <= x + near:
                 if singletons[s] >= x - near:
                     k += 1
-                x, s = singletons[s], s + 1
+                x = singletons[s]
+                s = s + 1
             else:
                 k += 1
             value = aggregate(p, how, fired, x, x)
             if not second:
-                area, moment, height = area + value, moment + x * value, max(height, value)
+                area = area + value
+                moment = moment + x * value
+                height = max(height, value)
                 continue
             running += value
             if method == BISECTOR and running >= 0.5 * area:
@@ -364,7 +409,9 @@ def _on_grid(
             if method == FIRST_MOM and count and value < height:
                 break
             if value == height:
-                places, count, last = places + x, count + 1.0, x
+                places = places + x
+                count = count + 1.0
+                last = x
                 if count == 1.0 or _is_preferred(method, x, chosen):
                     chosen = x
         if method == CENTROID or area == 0.0:
@@ -396,7 +443,8 @@ def defuzzify(p: Array, how: Codes, fired: Array, knots: Array, singletons: Arra
     if method == BISECTOR:
         total[MODE] = HALVE
         _sweep(p, how, fired, knots, singletons, linear, total)
-        total[GOAL], total[AREA] = 0.5 * total[AREA], 0.0
+        total[GOAL] = 0.5 * total[AREA]
+        total[AREA] = 0.0
         _sweep(p, how, fired, knots, singletons, linear, total)
         return (
             0.5 * (total[FIRST] + total[LAST]) if total[GOAL] > 0.0 else _balance_singletons(p, how, fired, singletons)

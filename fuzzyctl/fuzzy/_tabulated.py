@@ -123,7 +123,9 @@ class Call(NamedTuple):
 @inlined
 def survey(p: Array, at: int, how: Codes, strengths: Array, levels: Array) -> Call:
     """Write the level of each set."""
-    first, end, rough_area = float(p.size), 0.0, 0.0
+    first = float(p.size)
+    end = 0.0
+    rough_area = 0.0
     for s in range(levels.size):
         own = index(at + SETS + SET * s)
         levels[s] = level_of(p, own, how.aggregation == SUM and how.implication == PROD, strengths)
@@ -132,7 +134,8 @@ def survey(p: Array, at: int, how: Codes, strengths: Array, levels: Array) -> Ca
         end = max(end, p[own + CELLS_END] if counts else end)
         rough_area = max(rough_area, levels[s] * p[own + SET_AREA])
     knots = index(p[at + KNOTS])
-    low, high = p[knots], p[knots + index(p[at + N_KNOTS]) - 1]
+    low = p[knots]
+    high = p[knots + index(p[at + N_KNOTS]) - 1]
     return Call(at + SETS, index(first), index(end), low, high, rough_area / (high - low), p[at + LINEAR] != 0.0)
 
 
@@ -145,7 +148,8 @@ def add_rows(p: Array, own: int, how: Codes, strengths: Array, fired: Array, siz
         if size > first and how.aggregation == MAX:
             fired[first + STRENGTH] = max(fired[first + STRENGTH], strength)
         elif strength > 0.0:
-            fired[size + WHERE], fired[size + STRENGTH] = p[own + SET_PLACE], strength
+            fired[size + WHERE] = p[own + SET_PLACE]
+            fired[size + STRENGTH] = strength
             size += ROW
     return size
 
@@ -163,18 +167,25 @@ def gather(
 
     Under max, a set is left out if one above it fires as strongly.
     """
-    size, covered, straight = 0, 0.0, True
+    size = 0
+    covered = 0.0
+    straight = True
     for entry in range(cell + ENTRIES, next_cell(p, cell), ENTRY):
-        s, first = index(p[entry + OF_SET]), size
+        s = index(p[entry + OF_SET])
+        first = size
         if levels[s] <= covered:
             continue
         if how.aggregation == MAX:
-            fired[size + WHERE], fired[size + STRENGTH] = p[call.sets + SET * s + SET_PLACE], levels[s]
-            size, covered = size + ROW, levels[s]
+            fired[size + WHERE] = p[call.sets + SET * s + SET_PLACE]
+            fired[size + STRENGTH] = levels[s]
+            size = size + ROW
+            covered = levels[s]
         else:
             size = add_rows(p, call.sets + SET * s, how, strengths, fired, size)
         for i in range(first, size, ROW):
-            fired[i + AT_A], fired[i + AT_B], fired[i + START] = p[entry + DEGREES], p[entry + LAST_DEGREE], entry
+            fired[i + AT_A] = p[entry + DEGREES]
+            fired[i + AT_B] = p[entry + LAST_DEGREE]
+            fired[i + START] = entry
         straight = straight and not p[entry + CURVED]
     return size, straight
 
@@ -185,16 +196,24 @@ def plateaus(p: Array, how: Codes, call: Call, levels: Array, n_sets: int, total
     for s in range(n_sets):
         total[HEIGHT] = max(total[HEIGHT], combine(how.implication, levels[s], p[call.sets + SET * s + SET_PEAK]))
     start_peaks(total, call.high - call.low)
-    cell, end, goal = call.end_of_cells, call.first_cell, total[HEIGHT] * LEVEL
+    cell = call.end_of_cells
+    end = call.first_cell
+    goal = total[HEIGHT] * LEVEL
     for s in range(n_sets):
         own = call.sets + SET * s
         if combine(how.implication, levels[s], p[own + SET_PEAK]) >= goal:
-            cell, end = min(cell, index(p[own + CELLS_START])), max(end, index(p[own + CELLS_END]))
+            cell = min(cell, index(p[own + CELLS_START]))
+            end = max(end, index(p[own + CELLS_END]))
     while cell < end:
-        a, b = p[cell + CELL_A], p[cell + CELL_B]
-        until, since = -1.0, 2.0  # The peaks are the stretch up to the one share of the cell, and from the other.
+        a = p[cell + CELL_A]
+        b = p[cell + CELL_B]
+        # The peaks are the stretch up to the one share of the cell, and from the other.
+        until = -1.0
+        since = 2.0
         for entry in range(cell + ENTRIES, next_cell(p, cell), ENTRY):
-            s, left, right = index(p[entry + OF_SET]), p[entry + DEGREES], p[entry + LAST_DEGREE]
+            s = index(p[entry + OF_SET])
+            left = p[entry + DEGREES]
+            right = p[entry + LAST_DEGREE]
             if combine(how.implication, levels[s], max(left, right)) < goal:
                 continue
             where = index(p[call.sets + SET * s + SET_PLACE])
@@ -245,7 +264,9 @@ UNDECIDED = math.inf
 _FAINT = 1e7 * NEGLIGIBLE  # a mean height
 _THIN = 1e-3  # of the mean height. Where the set is lower, an error in the area moves the bisector far.
 _CLEAR_LEAD = 1.02  # A curve that leads by this factor at every node does so between them too.
-_CURVES_AGREE, _LINES_AGREE = 5e-4, 1e-9  # the share by which the two rules of quadrature may differ
+# The share by which the two rules of quadrature may differ.
+_CURVES_AGREE = 5e-4
+_LINES_AGREE = 1e-9
 _SLIGHT = 1e-8  # of the mean height
 
 
@@ -261,7 +282,9 @@ def _layers(p: Array, call: Call, cell: int, levels: Array) -> tuple[float, floa
             where = index(p[call.sets + SET * s + SET_PLACE])
             upper = clipped(p, entry, where, levels[s], p[cell + CELL_A], p[cell + CELL_B])
             lower = clipped(p, entry, where, covered, p[cell + CELL_A], p[cell + CELL_B])
-            mean, tilt, covered = mean + upper[0] - lower[0], tilt + upper[1] - lower[1], levels[s]
+            mean = mean + upper[0] - lower[0]
+            tilt = tilt + upper[1] - lower[1]
+            covered = levels[s]
     return mean, tilt
 
 
@@ -270,11 +293,14 @@ def _layers_of_lines(p: Array, cell: int, levels: Array) -> tuple[float, float]:
     """`_layers` without a branch that depends on the input."""
     mean = tilt = covered = 0.0
     for entry in range(cell + ENTRIES, next_cell(p, cell), ENTRY):
-        left, right = p[entry + DEGREES], p[entry + LAST_DEGREE]
+        left = p[entry + DEGREES]
+        right = p[entry + LAST_DEGREE]
         level = max(covered, levels[index(p[entry + OF_SET])])
         upper = clipped_line(left, right, level)
         lower = clipped_line(left, right, covered) if entry > cell + ENTRIES else (0.0, 0.0)
-        mean, tilt, covered = mean + (upper[0] - lower[0]), tilt + (upper[1] - lower[1]), level
+        mean = mean + (upper[0] - lower[0])
+        tilt = tilt + (upper[1] - lower[1])
+        covered = level
     return mean, tilt
 
 
@@ -291,7 +317,8 @@ def _summed(p: Array, call: Call, cell: int, strengths: Array, levels: Array) ->
             more = clipped(
                 p, entry, index(p[own + SET_PLACE]), strengths[index(p[j])], p[cell + CELL_A], p[cell + CELL_B]
             )
-            mean, tilt = mean + more[0], tilt + more[1]
+            mean = mean + more[0]
+            tilt = tilt + more[1]
     return mean, tilt
 
 
@@ -301,7 +328,8 @@ def _scaled(p: Array, cell: int, levels: Array) -> tuple[float, float]:
     mean = tilt = 0.0
     for entry in range(cell + ENTRIES, next_cell(p, cell), ENTRY):
         level = levels[index(p[entry + OF_SET])]
-        mean, tilt = mean + level * p[entry + MEAN], tilt + level * p[entry + TILT]
+        mean = mean + level * p[entry + MEAN]
+        tilt = tilt + level * p[entry + TILT]
     return mean, tilt
 
 
@@ -331,7 +359,8 @@ def _add(total: Array, a: float, b: float, mean: float, tilt: float) -> None:
 @apart
 def _visit_rows(p: Array, how: Codes, call: Call, cell: int, fired: Array, straight: bool, total: Array) -> None:
     """As the sweep does it."""
-    a, b = p[cell + CELL_A], p[cell + CELL_B]
+    a = p[cell + CELL_A]
+    b = p[cell + CELL_B]
     if straight and keeps_lines_straight(how):
         straight_cell(how, fired, total, a, b)
     else:
@@ -355,7 +384,9 @@ def _smooth(p: Array, how: Codes, call: Call, cell: int, strengths: Array, level
     """The `sums` of a cell. Where a set is clipped, the error is infinite."""
     heights = NO_HEIGHTS
     for entry in range(cell + ENTRIES, next_cell(p, cell), ENTRY):
-        s, left, right = index(p[entry + OF_SET]), p[entry + DEGREES], p[entry + LAST_DEGREE]
+        s = index(p[entry + OF_SET])
+        left = p[entry + DEGREES]
+        right = p[entry + LAST_DEGREE]
         if levels[s] == 0.0 or (max(left, right) < _SLIGHT * call.rough_height and not call.linear):
             continue
         own = call.sets + SET * s
@@ -370,15 +401,21 @@ def _smooth(p: Array, how: Codes, call: Call, cell: int, strengths: Array, level
 @apart
 def _integrate_rows(p: Array, how: Codes, call: Call, cell: int, fired: Array, straight: bool, total: Array) -> None:
     """A cell in which sets are clipped, or may cross."""
-    a, b = p[cell + CELL_A], p[cell + CELL_B]
-    mean, tilt, error = 0.0, 0.0, math.inf
+    a = p[cell + CELL_A]
+    b = p[cell + CELL_B]
+    mean = 0.0
+    tilt = 0.0
+    error = math.inf
     if how.implication == MIN and _is_smooth(how):
         mean, tilt, error = clipped_cell(p, how, fired, a, b, _SLIGHT * call.rough_height)
     elif how.implication == PROD and how.aggregation == MAX:
         best = _leader(p, fired, straight)
         if best >= 0:
-            entry, strength = index(fired[best + START]), fired[best + STRENGTH]
-            mean, tilt, error = strength * p[entry + MEAN], strength * p[entry + TILT], 0.0
+            entry = index(fired[best + START])
+            strength = fired[best + STRENGTH]
+            mean = strength * p[entry + MEAN]
+            tilt = strength * p[entry + TILT]
+            error = 0.0
     if _is_accurate(call, mean, error):
         _add(total, a, b, mean, tilt)
     else:
@@ -390,9 +427,11 @@ def _integrate(
     p: Array, how: Codes, call: Call, goal: float, strengths: Array, levels: Array, fired: Array, total: Array
 ) -> int:
     """Add the cells to the totals. Returns the first with which the area would reach `goal`, or the end."""
-    cell, is_smooth = call.first_cell, _is_smooth(how)
+    cell = call.first_cell
+    is_smooth = _is_smooth(how)
     while cell < call.end_of_cells:
-        before, error = total[AREA], 0.0
+        before = total[AREA]
+        error = 0.0
         if how.aggregation == MAX and how.implication == MIN:
             mean, tilt = _layers_of_lines(p, cell, levels) if call.linear else _layers(p, call, cell, levels)
         elif how.aggregation == SUM and how.implication == MIN:
@@ -402,7 +441,9 @@ def _integrate(
         elif is_smooth:
             mean, tilt, error = _smooth(p, how, call, cell, strengths, levels)
         else:
-            mean, tilt, error = 0.0, 0.0, math.inf
+            mean = 0.0
+            tilt = 0.0
+            error = math.inf
         if error == 0.0 or _is_accurate(call, mean, error):
             _add(total, p[cell + CELL_A], p[cell + CELL_B], mean, tilt)
         else:
@@ -422,7 +463,10 @@ def _bisector(p: Array, how: Codes, call: Call, strengths: Array, levels: Array,
     area = total[AREA]
     total[AREA] = 0.0
     cell = _integrate(p, how, call, 0.5 * area * UNDER, strengths, levels, fired, total)
-    total[MODE], total[GOAL], total[FIRST], total[LAST] = HALVE, 0.5 * area, UNDECIDED, UNDECIDED
+    total[MODE] = HALVE
+    total[GOAL] = 0.5 * area
+    total[FIRST] = UNDECIDED
+    total[LAST] = UNDECIDED
     while cell < call.end_of_cells and total[AREA] < 0.5 * area * OVER:
         size, straight = gather(p, how, call, cell, strengths, levels, fired)
         _visit_rows(p, how, call, cell, fired[:size], straight, total)
@@ -438,8 +482,10 @@ def _bisector(p: Array, how: Codes, call: Call, strengths: Array, levels: Array,
 def from_cells(p: Array, at: int, how: Codes, strengths: Array, work: Array) -> float:
     """The crisp value of the output whose block is at `p[at]`: NaN if its set is empty, or `UNDECIDED`."""
     n_sets = index(p[at + N_SETS])
-    total, levels = work[:TOTALS], work[TOTALS : TOTALS + n_sets]
-    fired, call = work[TOTALS + n_sets :], survey(p, at, how, strengths, levels)
+    total = work[:TOTALS]
+    levels = work[TOTALS : TOTALS + n_sets]
+    fired = work[TOTALS + n_sets :]
+    call = survey(p, at, how, strengths, levels)
     if call.first_cell >= call.end_of_cells:
         return math.nan
     if not call.linear and call.rough_height < _FAINT:
@@ -461,11 +507,15 @@ def from_cells(p: Array, at: int, how: Codes, strengths: Array, work: Array) -> 
 
 @pasted
 def _swept(p: Array, at: int, how: Codes, strengths: Array, work: Array) -> float:
-    n_knots, n_singletons, knots_at = index(p[at + N_KNOTS]), index(p[at + N_SINGLETONS]), index(p[at + KNOTS])
-    fired, size = work[TOTALS:], 0
+    n_knots = index(p[at + N_KNOTS])
+    n_singletons = index(p[at + N_SINGLETONS])
+    knots_at = index(p[at + KNOTS])
+    fired = work[TOTALS:]
+    size = 0
     for own in range(at + SETS, at + SETS + SET * index(p[at + N_SETS]), SET):
         size = add_rows(p, own, how, strengths, fired, size)
-    knots, singletons = p[knots_at : knots_at + n_knots], p[knots_at + n_knots : knots_at + n_knots + n_singletons]
+    knots = p[knots_at : knots_at + n_knots]
+    singletons = p[knots_at + n_knots : knots_at + n_knots + n_singletons]
     return defuzzify(p, how, fired[:size], knots, singletons, p[at + LINEAR] != 0.0, work) if size else math.nan
 
 

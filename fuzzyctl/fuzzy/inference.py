@@ -58,7 +58,8 @@ def _sugeno_output(p: Array, at: int, how: Codes, strengths: Array, x: Array) ->
 def _rule_by_rule(p: Array, x: Array, out: Array, work: Array) -> None:
     """A Takagi-Sugeno system, or a Mamdani one with bands for every output."""
     n_rules = index(p[N_RULES])
-    strengths, rest = work[:n_rules], work[n_rules:]
+    strengths = work[:n_rules]
+    rest = work[n_rules:]
     fire(p, x, strengths, rest)
     for i in range(index(p[N_INPUTS])):
         rest[i] = input_value(p, x, i)
@@ -73,44 +74,58 @@ def _rule_by_rule(p: Array, x: Array, out: Array, work: Array) -> None:
 @inlined
 def _table(p: Array, x: Array, out: Array, work: Array, n_inputs: int, n_outputs: int) -> None:
     """Triangular partitions: at most two sets of each input fire, and the centroid has a closed form."""
-    at, corners, use_min = RANGES + 2 * (n_inputs + n_outputs), 1, p[AND] == MIN
-    work[0], work[1] = 1.0, 0.0  # (strength, place in the rule table) of each corner of the input's cell
+    at = RANGES + 2 * (n_inputs + n_outputs)
+    corners = 1
+    use_min = p[AND] == MIN
+    # (strength, place in the rule table) of each corner of the input's cell.
+    work[0] = 1.0
+    work[1] = 0.0
     for i in range(n_inputs):
-        n, value = index(p[at]), input_value(p, x, i)
+        n = index(p[at])
+        value = input_value(p, x, i)
         k = at + 1
         span = n - 1
         while span > 1:  # a binary search without branches
             half = span >> 1
             k += half * (value >= p[k + half])
             span -= half
-        left, right = p[k + n], p[k + n + 1]
+        left = p[k + n]
+        right = p[k + n + 1]
         t = 0.0 if left == right else min(max((value - p[k]) / (p[k + 1] - p[k]), 0.0), 1.0)
         for c in range(0, 2 * corners, 2):
-            strength, place = work[c], work[c + 1]
-            work[c], work[c + 1] = min(strength, 1.0 - t) if use_min else strength * (1.0 - t), place + left
+            strength = work[c]
+            place = work[c + 1]
+            work[c] = min(strength, 1.0 - t) if use_min else strength * (1.0 - t)
+            work[c + 1] = place + left
             work[c + 2 * corners] = min(strength, t) if use_min else strength * t
             work[c + 2 * corners + 1] = place + right
-        at, corners = at + 1 + 2 * n, 2 * corners
-    cells, levels = index(p[at]), 2 * corners
+        at = at + 1 + 2 * n
+        corners = 2 * corners
+    cells = index(p[at])
+    levels = 2 * corners
     at += 1
     for o in range(n_outputs):
         n = index(p[at])
         table = at + 1 + n
         for k in range(n + 1):
             work[levels + k] = 0.0
-        first, last = n, 0
+        first = n
+        last = 0
         for c in range(0, 2 * corners, 2):
             k = index(p[table + index(work[c + 1])])
             work[levels + k] = max(work[levels + k], work[c])
-            first, last = min(first, k), max(last, k)
+            first = min(first, k)
+            last = max(last, k)
         area = moment = 0.0
         for k in range(max(first - 1, 0), min(last + 1, n - 1)):
             # On t from 0 to 1, max(min(a, 1 - t), min(b, t)) is their sum less the part they share.
-            a, b = work[levels + k], work[levels + k + 1]
+            a = work[levels + k]
+            b = work[levels + k + 1]
             shared = min(a, b, 0.5)
             piece = a - 0.5 * a * a + b - 0.5 * b * b - shared + shared * shared
             tilt = b * b * (0.25 - b * (1.0 / 6.0)) - a * a * (0.25 - a * (1.0 / 6.0))
-            x0, x1 = p[at + 1 + k], p[at + 2 + k]
+            x0 = p[at + 1 + k]
+            x1 = p[at + 2 + k]
             area += (x1 - x0) * piece
             moment += (x1 - x0) * (0.5 * (x0 + x1) * piece + (x1 - x0) * tilt)
         out[o] = moment / area if area > 0.0 else math.nan
@@ -120,13 +135,16 @@ def _table(p: Array, x: Array, out: Array, work: Array, n_inputs: int, n_outputs
 @inlined
 def _gaussian(p: Array, x: Array, out: Array, work: Array, n: int, n_outputs: int) -> None:
     """Gaussian premises, normalised in the log domain so that a distant input never gives 0 / 0."""
-    n_rules, use_min = index(p[N_RULES]), p[AND] == MIN
-    start, stride = RANGES + 2 * (n + n_outputs), 1 + 2 * n + n_outputs * (n + 1)
+    n_rules = index(p[N_RULES])
+    use_min = p[AND] == MIN
+    start = RANGES + 2 * (n + n_outputs)
+    stride = 1 + 2 * n + n_outputs * (n + 1)
     for i in range(n):
         work[i] = input_value(p, x, i)
     best = -math.inf
     for r in range(n_rules):
-        at, distance = start + r * stride, 0.0
+        at = start + r * stride
+        distance = 0.0
         for i in range(n):
             z = min(abs(work[i] - p[at + 1 + i]) * p[at + 1 + n + i], 1e150)
             distance = max(distance, z * z) if use_min else distance + z * z
@@ -148,7 +166,8 @@ def _gaussian(p: Array, x: Array, out: Array, work: Array, n: int, n_outputs: in
 @inner
 def infer_closed_form(p: Array, x: Array, out: Array, work: Array) -> None:
     """`infer` for a system that `has_closed_form`. It compiles in a fraction of the time."""
-    n, m = index(p[N_INPUTS]), index(p[N_OUTPUTS])
+    n = index(p[N_INPUTS])
+    m = index(p[N_OUTPUTS])
     # The commonest sizes are passed as constants, so that the compiler unrolls their loops.
     if p[PATH] == TABLE and n == 2 and m == 1:
         _table(p, x, out, work, 2, 1)

@@ -64,7 +64,8 @@ def work_size(system: FuzzySystem) -> int:
     premises += sum(map(_count_groups, system.rules))
     table = 2 * 2 ** min(n_inputs, _MAX_TABLE_INPUTS) + 4 + max(len(v.terms) for v in system.outputs)
     concluded = Counter(clause for rule in system.rules for clause in rule.conclusions)
-    sets, rows = Counter[str](), Counter[str]()
+    sets = Counter[str]()
+    rows = Counter[str]()
     for clause, count in concluded.items():
         sets[clause.variable] += 1
         rows[clause.variable] += 1 if system.methods(clause.variable).aggregation == "max" else count
@@ -116,7 +117,8 @@ def _mamdani_block(
     singletons: tuple[float, ...],
 ) -> list[float]:
     """The block that `_layout` describes, to stand at `p[at]`. After it come the rules, knots, singletons and table."""
-    knots, counts = output.knots(), np.array([len(rules) for rules in concluded.values()])
+    knots = output.knots()
+    counts = np.array([len(rules) for rules in concluded.values()])
     rules_at = at + layout.SETS + layout.SET * len(concluded)
     knots_at = rules_at + int(counts.sum())
     sets = np.zeros((len(concluded), layout.SET))
@@ -125,14 +127,17 @@ def _mamdani_block(
     sets[:, layout.RULES_START] = sets[:, layout.RULES_END] - counts
     cells = None if singletons or how.resolution else tabulate(output, list(concluded), how.aggregation == MAX)
     linear = all(output.sets[clause.term].is_linear and clause.power == 1 for clause in concluded)
-    table_at, table = knots_at + knots.size + len(singletons), []
+    table_at = knots_at + knots.size + len(singletons)
+    table = []
     if cells and linear and how == (MIN, MAX, layout.CENTROID, 0):
         table = bands(cells.lines(), sum(output.range) / 2)
     has_cells = bool(cells and not table)
     head = [len(concluded), knots.size, len(singletons), knots_at, linear, has_cells, table_at, table_at + len(table)]
     if cells and has_cells:
-        sets[:, layout.CELLS_START], sets[:, layout.CELLS_END] = table_at + cells.starts, table_at + cells.ends
-        sets[:, layout.SET_AREA], sets[:, layout.SET_PEAK] = cells.areas, cells.peaks
+        sets[:, layout.CELLS_START] = table_at + cells.starts
+        sets[:, layout.CELLS_END] = table_at + cells.ends
+        sets[:, layout.SET_AREA] = cells.areas
+        sets[:, layout.SET_PEAK] = cells.peaks
         table = cells.records.tolist()
     rules = chain.from_iterable(concluded.values())
     return [*head, *sets.ravel().tolist(), *rules, *knots.tolist(), *singletons, *table]
@@ -285,7 +290,8 @@ def pack_gaussian(system: FuzzySystem) -> Array | None:
             term = variable.sets[clause.term]
             if term.shape != "gaussmf" or premise[n + i]:
                 return None
-            premise[i], premise[n + i] = term.params[1], 1 / abs(term.params[0])
+            premise[i] = term.params[1]
+            premise[n + i] = 1 / abs(term.params[0])
         p += [math.log(rule.weight), *premise]
         for output in system.outputs:
             p += output.consequents[conclusions[output.name]].row(n)
@@ -294,13 +300,16 @@ def pack_gaussian(system: FuzzySystem) -> Array | None:
 
 def table_of(system: FuzzySystem) -> tuple[list[tuple[Array, Array]], list[tuple[Array, Array]]]:
     """A system on the table path, unpacked: (nodes, steps) of each input, and (nodes, table) of each output."""
-    p, inputs, outputs = system.packed, [], []
+    p = system.packed
+    inputs = []
+    outputs = []
     at = layout.RANGES + 2 * (len(system.inputs) + len(system.outputs))
     for _ in system.inputs:
         n = int(p[at])
         inputs.append((p[at + 1 : at + 1 + n], p[at + 1 + n : at + 1 + 2 * n].astype(int)))
         at += 1 + 2 * n
-    cells, at = int(p[at]), at + 1
+    cells = int(p[at])
+    at = at + 1
     for _ in system.outputs:
         n = int(p[at])
         outputs.append((p[at + 1 : at + 1 + n], p[at + 1 + n : at + 1 + n + cells].astype(int)))

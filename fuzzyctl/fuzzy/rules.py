@@ -158,9 +158,11 @@ class Rule:
     weight: float = 1.0
 
     def __post_init__(self) -> None:
-        premises, connective = _as_premises(self.premises), choice("connective", self.connective, ("and", "or"))
+        premises = _as_premises(self.premises)
+        connective = choice("connective", self.connective, ("and", "or"))
         while len(premises) == 1 and isinstance(only := premises[0], Group) and not only.hedges:
-            premises, connective = only.premises, only.connective
+            premises = only.premises
+            connective = only.connective
         assign(
             self,
             premises=premises,

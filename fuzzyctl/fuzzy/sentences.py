@@ -60,7 +60,8 @@ class SentenceReader:
         """Take a name."""
         if not self.at_name():
             raise self.fail("a name (in double quotes, unless it is one plain word)")
-        kind, text = self.peek()[0], self.take()
+        kind = self.peek()[0]
+        text = self.take()
         try:
             return json.loads(text, strict=False) if kind == "quoted" else text
         except ValueError:
@@ -86,7 +87,8 @@ class SentenceReader:
     def clause(self, variable: str) -> Premise:
         """Take what follows a variable's name: `is`, hedges, and a term."""
         self.expect("is")
-        hedges, term = self.hedges(), self.name()
+        hedges = self.hedges()
+        term = self.name()
         return hedged(hedges, Clause(variable, term, power=self.number() if self.accept("^") else 1.0))
 
     def _operand(self, depth: int) -> Premise:
@@ -111,7 +113,8 @@ class SentenceReader:
 
 
 def _formula(reader: SentenceReader, inputs: Collection[str]) -> Consequent:
-    slopes, offset = dict[str, float](), 0.0
+    slopes = dict[str, float]()
+    offset = 0.0
     sign = reader.accept("+", "-") or "+"
     while sign:
         value = (1.0 if reader.at_name() else reader.number()) * (-1 if sign == "-" else 1)

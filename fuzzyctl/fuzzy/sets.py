@@ -24,7 +24,8 @@ class _Shape(NamedTuple):
     widths: tuple[int, ...] = ()  # parameters that must not be zero
 
 
-LEFT, RIGHT = -2, -1
+LEFT = -2
+RIGHT = -1
 SHAPES = {
     "trimf": _Shape(mf.TRAPEZOID, "a b c", (0, 1, 1, 2), ((0, 1, 2),)),
     "trapmf": _Shape(mf.TRAPEZOID, "a b c d", (0, 1, 2, 3), ((0, 1, 2, 3),)),
@@ -133,7 +134,8 @@ class FuzzySet:
     @cached_property
     def knots(self) -> Array:
         """Sorted points between which the set is smooth and monotonic, and linear if `is_linear`."""
-        p, code = self.params, SHAPES[self.shape].code
+        p = self.params
+        code = SHAPES[self.shape].code
         if self.is_linear:
             return np.unique(p[::2] if code == mf.POLYLINE else p)
         if code == mf.PI:

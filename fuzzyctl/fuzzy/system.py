@@ -500,7 +500,8 @@ class Sugeno(FuzzySystem):
         >>> Sugeno.from_gaussians([x], [y], [[0], [1]], [[0.5], [0.5]], [[[0, 1]], [[0, 3]]])(x=0.5)
         2.0
         """
-        middles, sigmas = finite_array("centres", centres), floats("widths", widths)
+        middles = finite_array("centres", centres)
+        sigmas = floats("widths", widths)
         rows = finite_array("coefficients", coefficients).reshape(len(middles), len(outputs), len(inputs) + 1)
         labels: list[dict[FuzzySet, str]] = [{} for _ in inputs]
         taken: list[dict[str, int]] = [{} for _ in inputs]

@@ -71,7 +71,8 @@ def _read_block(draft: Draft, block: Section, outputs: dict[str, Output], rules:
             f"line {block.line_of('activation')}: the activation {quoted(block.settings['activation'].text)} is not "
             "supported. Use General, under which every rule counts."
         )
-    operators, concluded = _connectives(draft, block), dict[str, None]()
+    operators = _connectives(draft, block)
+    concluded = dict[str, None]()
     for line, _, text in block.rules:
         with at(line):
             made, connectives = rules.read(text, line)
@@ -161,7 +162,8 @@ def _build(
     declared = _connectives(draft, draft.blocks[0])
     settings = {f"{word}_method": agreed.get(key) or declared[word] for word, key in _KEYS.items()} | common
     differing = {name: {k: v for k, v in methods.items() if v not in ("", common[k])} for name, methods in own.items()}
-    kind, outside = Sugeno if is_sugeno else Mamdani, _outside(draft)
+    kind = Sugeno if is_sugeno else Mamdani
+    outside = _outside(draft)
     given: dict[str, object] = {key: value for key, value in settings.items() if value}
     if draft.notes.resolution and not is_sugeno:
         given["resolution"] = draft.notes.resolution
@@ -181,7 +183,8 @@ def _build(
 
 def _check_memory(draft: Draft, system: FuzzySystem, outputs: Sequence[Output]) -> None:
     """A system has no state, so it can stand in for one that keeps its last output only where a rule always fires."""
-    gaps, feature = {gap.output for gap in system.gaps}, "keeping the previous output (lock-previous, NC)"
+    gaps = {gap.output for gap in system.gaps}
+    feature = "keeping the previous output (lock-previous, NC)"
     for output in outputs:
         if output.section.flag("lock-previous"):
             line = output.section.line_of("lock-previous")

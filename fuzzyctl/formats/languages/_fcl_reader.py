@@ -86,7 +86,9 @@ def _heading(token: Token) -> tuple[str, Section]:
 def _add(section: Section, keyword: str, token: Token) -> None:
     if not (found := _STATEMENT.fullmatch(token.rstrip("; \t\n"))):
         raise FuzzyctlError(f"expected a statement like 'KEY : value;', but found {quoted(token)}.")
-    label, line, text = found["key"].upper(), token.line or 1, found["text"].strip()
+    label = found["key"].upper()
+    line = token.line or 1
+    text = found["text"].strip()
     if label not in _KEYS[keyword]:
         raise unknown(f"or unsupported statement in {keyword},", found["key"][:60], _KEYS[keyword])
     key = _KEYS[keyword][label]
@@ -165,10 +167,12 @@ def _chosen(blocks: list[Tree[Token]], name: str | None) -> Tree[Token]:
 def from_fcl(text: str, block: str | None = None) -> FuzzySystem:
     """The system in a .fcl file, or in the function block of that name."""
     text = plain_lines(text)
-    notes, tree = notes_in(text), _parse(_without_comments(text))
+    notes = notes_in(text)
+    tree = _parse(_without_comments(text))
     chosen = _chosen(list(tree.find_data("function_block")), block)
     title = _heading(_tokens(chosen)[0])[1]
-    draft, parts = Draft(title.line, title.name, "iec", notes), [p for p in chosen.children if isinstance(p, Tree)]
+    draft = Draft(title.line, title.name, "iec", notes)
+    parts = [p for p in chosen.children if isinstance(p, Tree)]
     if len(parts) > MAX_SECTIONS:
         raise FuzzyctlError(f"line {title.line}: a function block has at most {MAX_SECTIONS} sections.")
     for part in sorted(parts, key=lambda part: part.data != "declarations"):

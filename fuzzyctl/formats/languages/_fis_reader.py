@@ -145,7 +145,8 @@ def _rule(text: str, inputs: _Names, outputs: _Names, unsaid: dict[str, str]) ->
     found = _RULE.fullmatch(text)
     if not found or len(weight := _numbers(found[3])) != 1 or (connective := _numbers(found[4])) not in ([1], [2]):
         raise FuzzyctlError(f"expected a rule like '1 2, 3 (1) : 1', but found {quoted(text)}.")
-    premises, conclusions = _clauses(found[1], inputs, "input"), _clauses(found[2], outputs, "output")
+    premises = _clauses(found[1], inputs, "input")
+    conclusions = _clauses(found[2], outputs, "output")
     if unsaid:
         said = {clause.variable: clause for clause in conclusions}
         conclusions = tuple(said.get(output, Clause(output, term)) for output, term in unsaid.items())

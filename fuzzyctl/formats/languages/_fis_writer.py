@@ -45,7 +45,8 @@ def _names(names: Sequence[str]) -> list[tuple[str, str]]:
 
     fuzzylite drops all but letters, digits, _ and . from a name, which could make two names equal.
     """
-    taken, written = set[str](), []
+    taken = set[str]()
+    written = []
     for name in names:
         kept = re.sub(r"[^A-Za-z0-9_.]", "", name)
         plain = name
@@ -101,7 +102,8 @@ def _as_rows(system: FuzzySystem, rule: Rule) -> list[Rule]:
     """Rules without parentheses that have exactly the effect of a rule."""
     if rule.is_flat and not (rule.connective == "or" and _names_an_input_twice(rule.clauses)):
         return [rule]
-    hedges, options = group_hedges(rule), alternatives(rule)
+    hedges = group_hedges(rule)
+    options = alternatives(rule)
     obeys_de_morgan = DUALS[system.and_method] == system.or_method
     if options is not None and (not hedges or (hedges == {"not"} and obeys_de_morgan)):
         clauses = [clause for option in options for clause in option]
@@ -176,7 +178,8 @@ def to_fis(system: object) -> str:
             f"a .fis holds only a fuzzy system, not the state, gains and limits of a {type(system).__name__}. "
             "Save it as .json, .c or .fmu, or save just its rules: model.system, or --rules-only on the command line."
         )
-    inputs, settings = list(system.inputs), _settings(system)
+    inputs = list(system.inputs)
+    settings = _settings(system)
     rules = [row for rule in system.rules for row in _as_rows(system, rule)]
     anything: tuple[Clause, ...] = ()
     if not all(rule.premises for rule in system.rules):  # Other programs need a premise in each rule.

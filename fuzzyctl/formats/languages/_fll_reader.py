@@ -36,7 +36,9 @@ def _add(section: Section, heading: str, statement: Statement) -> None:
 def from_fll(text: str) -> FuzzySystem:
     """The system in a .fll file."""
     text = plain_lines(text)
-    draft, heading, section = Draft(1, "", "fll", notes_in(text)), "engine", Section(1, "")
+    draft = Draft(1, "", "fll", notes_in(text))
+    heading = "engine"
+    section = Section(1, "")
     engines: list[Section] = []
     groups = dict(zip(_KEYS, (engines, draft.inputs, draft.outputs, draft.blocks), strict=True))
     for number, line in enumerate(text.split("\n"), 1):
@@ -49,10 +51,12 @@ def from_fll(text: str) -> FuzzySystem:
             if label.lower() not in groups:
                 _add(section, heading, Statement(number, label, value))
                 continue
-            heading, section = label.lower(), Section(number, value)
+            heading = label.lower()
+            section = Section(number, value)
             groups[heading].append(section)
             if len(engines) > 1:
                 raise FuzzyctlError("a second Engine is not supported; put each in a file of its own.")
     if engines:
-        draft.line, draft.name = engines[0].line, engines[0].name
+        draft.line = engines[0].line
+        draft.name = engines[0].name
     return assemble(draft)

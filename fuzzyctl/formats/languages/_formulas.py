@@ -98,7 +98,8 @@ def read_formula(text: str, inputs: Spellings) -> Consequent:
     except (ArithmeticError, ValueError):
         raise FuzzyctlError(f"the formula {quoted(text)} has no finite value.") from None
     assert isinstance(terms, dict)
-    offset, slopes = terms.pop(_OFFSET, 0.0), dict.fromkeys(inputs, 0.0)
+    offset = terms.pop(_OFFSET, 0.0)
+    slopes = dict.fromkeys(inputs, 0.0)
     for written, value in terms.items():
         if (name := inputs.find(written)) is None:
             raise _not_linear(f"{quoted(written)}, which is not an input,")

@@ -39,7 +39,8 @@ class Outline(NamedTuple):
 
 def identifiers(names: Iterable[str]) -> dict[str, str]:
     """For each name, one of ASCII letters, digits and _ that is no keyword and differs in more than letter case."""
-    taken, found = set[str](), {}
+    taken = set[str]()
+    found = {}
     for name in names:
         plain = re.sub(r"\W+", "_", name, flags=re.ASCII)
         if not plain[:1].isalpha() or _RESERVED.fullmatch(plain):
@@ -68,7 +69,8 @@ def _with_own_sets(system: FuzzySystem, has_hedges: bool) -> tuple[dict[str, Var
 
     No dialect has our hedges in a conclusion: they change the set, and fuzzylite's change the strength.
     """
-    variables, replaced = {v.name: v for v in (*system.inputs, *system.outputs)}, dict[Clause, Clause]()
+    variables = {v.name: v for v in (*system.inputs, *system.outputs)}
+    replaced = dict[Clause, Clause]()
     powers = (c for rule in system.rules for c in rule.clauses if c.power != 1)
     unsaid = [c._replace(negated=False) for c in powers if not has_hedges or math.log2(c.power) % 1]
     unsaid += [c for rule in system.rules for c in rule.conclusions if not c.is_plain]
@@ -79,7 +81,8 @@ def _with_own_sets(system: FuzzySystem, has_hedges: bool) -> tuple[dict[str, Var
         name = f"{'not_' if clause.negated else 'hedged_'}{clause.term}"
         while name in variable.terms:
             name += "_"
-        variables[clause.variable], replaced[clause] = variable.with_term(name, term), Clause(clause.variable, name)
+        variables[clause.variable] = variable.with_term(name, term)
+        replaced[clause] = Clause(clause.variable, name)
     return variables, replaced
 
 
@@ -126,7 +129,8 @@ def _notes(system: FuzzySystem, title: str, names: dict[str, str], terms: dict[s
 def outline(system: FuzzySystem, has_hedges: bool) -> Outline:
     """`has_hedges` says whether the dialect knows "very" and "somewhat"."""
     variables, replaced = _with_own_sets(system, has_hedges)
-    names, terms = identifiers(variables), {name: identifiers(v.terms) for name, v in variables.items()}
+    names = identifiers(variables)
+    terms = {name: identifiers(v.terms) for name, v in variables.items()}
 
     def renamed(clause: Clause) -> Clause:
         if clause in replaced:
@@ -148,7 +152,10 @@ def outline(system: FuzzySystem, has_hedges: bool) -> Outline:
         Variable(names[name], v.range, {terms[name][label]: term for label, term in v.terms.items()})
         for name, v in variables.items()
     ]
-    inputs, outputs, methods, defaults = written[: len(system.inputs)], [], {}, {}
+    inputs = written[: len(system.inputs)]
+    outputs = []
+    methods = {}
+    defaults = {}
     for real, output in zip(system.outputs, written[len(inputs) :], strict=True):
         own = _methods(system, real)
         if _is_mean_of_singletons(system, variables[real.name]):  # A grid would miss them.
@@ -157,7 +164,8 @@ def outline(system: FuzzySystem, has_hedges: bool) -> Outline:
         if own.defuzzifier in ("wtaver", "wtsum") and not _shares_conclusions(output, rules, len(inputs)):
             own = own._replace(aggregation="sum")
         has_default = real.name in system.defaults or system.no_rule == "midpoint"
-        methods[output.name], defaults[output.name] = own, system.fallback(real) if has_default else math.nan
+        methods[output.name] = own
+        defaults[output.name] = system.fallback(real) if has_default else math.nan
         outputs.append(output)
     title = identifiers([system.name])[system.name] if system.name else "rules"
     return Outline(title, inputs, outputs, rules, methods, defaults, _notes(system, title, names, terms))

@@ -37,7 +37,9 @@ class Rules:
     """
 
     def __init__(self, inputs: dict[str, Names], outputs: dict[str, Names], aggregations: Mapping[str, str]) -> None:
-        self._inputs, self._outputs, self._aggregations = inputs, outputs, aggregations
+        self._inputs = inputs
+        self._outputs = outputs
+        self._aggregations = aggregations
         self._variables = Spellings([*inputs, *outputs])
         self._concluding: dict[Clause, list[Rule]] = {}
         self._size = 0
@@ -83,7 +85,8 @@ class Rules:
         found: list[_Conclusion] = []
         hedges: list[str] = []
         while not found or reader.accept("and", ","):
-            in_parentheses, output = reader.accept("("), reader.name()
+            in_parentheses = reader.accept("(")
+            output = reader.name()
             reader.expect("is")
             # fuzzylite hedges the rule's strength, not the set, and the conclusions that follow inherit that strength.
             hedges = [*reader.hedges(), *hedges]
@@ -147,7 +150,9 @@ class _Reader(SentenceReader):
 
     def __init__(self, text: str, rules: Rules, line: int) -> None:
         super().__init__(text)
-        self._rules, self._line, self.connectives = rules, line, set[str]()
+        self._rules = rules
+        self._line = line
+        self.connectives = set[str]()
 
     def accept(self, *words: str) -> str:
         if (word := super().accept(*words)) in ("and", "or"):

@@ -45,7 +45,8 @@ def fuzzylite_sentences(rule: Rule, first_input: str, obeys_de_morgan: bool) -> 
         return [f"if {first_input} is {ANY} then {endings[0]}{weight}"]
     whole = joined(rule.connective, rule.premises)
     if isinstance(whole, Group) and whole.hedges and len(whole.premises) > 1 and rule.weight == 1:
-        hedges, whole = " ".join(_their_hedges(whole.hedges, rule)), replace(whole, hedges=())
+        hedges = " ".join(_their_hedges(whole.hedges, rule))
+        whole = replace(whole, hedges=())
         endings = [f"{clause.variable} is {hedges} {clause.term}" for clause in rule.conclusions]
     condition = _fuzzylite_premise(whole, rule, obeys_de_morgan)
     condition = condition[1:-1] if condition.startswith("(") else condition

@@ -16,7 +16,9 @@ _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf(?:inity
 _POINT = re.compile(r"\(([^(),]*),([^(),]*)\)\s*,?\s*")
 _NEGLIGIBLE = 1e-6  # of a degree
 # How far jFuzzyLogic lets a curved set reach: in widths, or down to a degree of 1 / (1 + odds).
-_GAUSS_REACH, _SIGMOID_REACH, _BELL_ODDS = 4, 9, 999
+_GAUSS_REACH = 4
+_SIGMOID_REACH = 9
+_BELL_ODDS = 999
 
 
 class _Shape(NamedTuple):

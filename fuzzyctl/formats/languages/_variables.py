@@ -42,12 +42,14 @@ class Output:
 
 def names_of(draft: Draft, section: Section) -> Names:
     """How rules refer to a variable and its terms."""
-    written, notes = Spellings([term.label for term in section.terms]), draft.notes
+    written = Spellings([term.label for term in section.terms])
+    notes = draft.notes
     return Names(notes.names.get(section.name, section.name), written, notes.terms.get(section.name, {}))
 
 
 def _hull(places: list[float]) -> tuple[float, float]:
-    low, high = min(places, default=0.0), max(places, default=1.0)
+    low = min(places, default=0.0)
+    high = max(places, default=1.0)
     return (low, high) if low < high else (low - max(1.0, abs(low)), high + max(1.0, abs(high)))
 
 
@@ -73,7 +75,8 @@ def _variable(draft: Draft, section: Section, terms: dict[str, Term], places: li
             raise FuzzyctlError(f"line {section.line_of('lock-range')}: lock-range needs a range with two finite ends.")
         within = [place for place in (*places, low, high) if low <= place <= high and abs(place) < FAR]
         guess = _hull(within)
-        low, high = guess[0] if abs(low) == FAR else low, guess[1] if abs(high) == FAR else high
+        low = guess[0] if abs(low) == FAR else low
+        high = guess[1] if abs(high) == FAR else high
     names = names_of(draft, section)
     with section.at("range"):
         return Variable(names.real, (low, high), {names.real_terms.get(name, name): t for name, t in terms.items()})
@@ -166,7 +169,8 @@ def _with_numbers(draft: Draft, section: Section, inputs: list[Variable], defuzz
 
 def read_output(draft: Draft, section: Section, inputs: list[Variable]) -> Output:
     """Without a range, it spans its sets or the values of its conclusions."""
-    defuzzifier, default = _defuzzifier(draft, section), _default(section)
+    defuzzifier = _defuzzifier(draft, section)
+    default = _default(section)
     if defuzzifier == "wtaver" and any(term.text.lower().startswith("singletons") for term in section.terms):
         defuzzifier = "centroid"
     is_weighted = defuzzifier in WEIGHTED

@@ -42,7 +42,8 @@ def _blocks(plan: Outline, with_aggregation: bool) -> dict[tuple[str, str], list
 
 def _for_fuzzylite(system: FuzzySystem) -> tuple[Outline, list[tuple[str, list[str]]]]:
     """The outline, and the implication and sentences of each block."""
-    plan, obeys_de_morgan = outline(system, has_hedges=True), DUALS[system.and_method] == system.or_method
+    plan = outline(system, has_hedges=True)
+    obeys_de_morgan = DUALS[system.and_method] == system.or_method
     for name, methods in plan.methods.items():
         if methods.defuzzifier in WEIGHTED and methods.aggregation != "sum":
             raise FuzzyctlError(
@@ -135,7 +136,9 @@ def _iec_connective(system: FuzzySystem) -> str:
 
 def _jfuzzylogic_fcl(system: FuzzySystem) -> tuple[Outline, list[str]]:
     plan = outline(system, has_hedges=False)
-    first, names, always = plan.inputs[0], [variable.name for variable in plan.inputs], _ALWAYS
+    first = plan.inputs[0]
+    names = [variable.name for variable in plan.inputs]
+    always = _ALWAYS
     while always.lower() in map(str.lower, first.terms):
         always += "_"
     if not all(rule.premises for rule in plan.rules):

@@ -16,14 +16,16 @@ IS_MAMDANI, IMPLICATION, AGGREGATION, RESOLUTION, N_CONCLUSIONS, N_KNOTS, CONCLU
 RULE, LOWER, UPPER, CONCLUSION = range(4)
 # A fired conclusion: for each edge, the strength and the place. A number has its value in both places.
 LOWER_STRENGTH, LOWER_PLACE, UPPER_STRENGTH, UPPER_PLACE, FIRED = range(5)
-LOWER_EDGE, UPPER_EDGE = LOWER_STRENGTH, UPPER_STRENGTH
+LOWER_EDGE = LOWER_STRENGTH
+UPPER_EDGE = UPPER_STRENGTH
 # A cell between two knots: for each edge, the area and the moment about the cell's left end.
 CELL = 4
 
 _TOLERANCE = 1e-10  # of a stretch's area, for each step of quadrature
 _FINEST = 1e-9  # of a stretch: the shortest step
 _CONVERGED = 1e-13  # of an output's range
-_MOST_ROUNDS, _HALVINGS = 1000, 40
+_MOST_ROUNDS = 1000
+_HALVINGS = 40
 
 
 @inner
@@ -57,7 +59,9 @@ def _fire(p: Array, x: Array, strengths: Array, work: Array) -> None:
         work[e] = edge(p, index(p[at + 1]), value, value)
         at += 2
     for s in range(strengths.size):
-        weight, end, top = p[at], at + 2 + index(p[at + 1]), n_edges
+        weight = p[at]
+        end = at + 2 + index(p[at + 1])
+        top = n_edges
         work[top] = 1.0  # for a rule with no premise
         for step in range(at + 2, end, 2):
             if p[step] == LOAD:
@@ -68,7 +72,8 @@ def _fire(p: Array, x: Array, strengths: Array, work: Array) -> None:
                 work[top] = combine(index(p[step + 1]), work[top], work[top + 1])
             else:
                 work[top] = apply_hedge(index(p[step + 1]), work[top])
-        strengths[s], at = weight * work[top], end
+        strengths[s] = weight * work[top]
+        at = end
 
 
 @inner
@@ -86,11 +91,16 @@ def _height(p: Array, block: int, fired: Array, which: int, x: float, side: floa
 def _until_clipped(p: Array, fired: Array, which: int, a: float, b: float, side: float) -> float:
     """The first place after `a` at which a set meets its strength, or `b`. A dip could hide in a step across one."""
     for i in range(which, fired.size, FIRED):
-        at, strength = index(fired[i + 1]), fired[i]
-        first, last = edge(p, at, a, side) - strength, edge(p, at, b, side) - strength
+        at = index(fired[i + 1])
+        strength = fired[i]
+        first = edge(p, at, a, side) - strength
+        last = edge(p, at, b, side) - strength
         if min(first, last) >= 0.0 or max(first, last) <= 0.0:
             continue
-        before, after, x = a, b, a + (b - a) * first / (first - last)  # For a straight set, this is the place.
+        # For a straight set, this is the place.
+        before = a
+        after = b
+        x = a + (b - a) * first / (first - last)
         for _ in range(_HALVINGS):
             miss = edge(p, at, x, side) - strength
             if abs(miss) <= _TOLERANCE * strength:
@@ -105,19 +115,25 @@ def _until_clipped(p: Array, fired: Array, which: int, a: float, b: float, side:
 @inner
 def _integrate(p: Array, block: int, fired: Array, which: int, a: float, b: float) -> tuple[float, float]:
     """The area of an edge within one cell, and its moment about `a`, by Boole's rule in steps that adapt."""
-    side, x, width = 0.5 * (a + b), a, b - a
+    side = 0.5 * (a + b)
+    x = a
+    width = b - a
     f0 = _height(p, block, fired, which, a, side)
     tolerance = _TOLERANCE * width * max(f0, _height(p, block, fired, which, b, side))
-    area, moment, cut = 0.0, 0.0, a
+    area = 0.0
+    moment = 0.0
+    cut = a
     while x < b and tolerance > 0.0:  # Each set is monotonic in a cell, so one that is 0 at both ends is empty.
         if x >= cut:
             cut = _until_clipped(p, fired, which, x, b, side) if p[block + IMPLICATION] == MIN else b
             width = cut - x
         end = min(cut, x + width) if x + width > x else cut
         h = 0.25 * (end - x)
-        f2, f4 = _height(p, block, fired, which, x + 2.0 * h, side), _height(p, block, fired, which, end, side)
+        f2 = _height(p, block, fired, which, x + 2.0 * h, side)
+        f4 = _height(p, block, fired, which, end, side)
         while True:
-            f1, f3 = _height(p, block, fired, which, x + h, side), _height(p, block, fired, which, x + 3.0 * h, side)
+            f1 = _height(p, block, fired, which, x + h, side)
+            f3 = _height(p, block, fired, which, x + 3.0 * h, side)
             misfit = abs(f0 - 3.0 * (f1 - f2) - f3) + abs(f1 - 3.0 * (f2 - f3) - f4)
             if misfit * h <= tolerance or h < _FINEST * (b - a) or x + h == x:
                 break
@@ -125,7 +141,9 @@ def _integrate(p: Array, block: int, fired: Array, which: int, a: float, b: floa
         piece = (7.0 * (f0 + f4) + 32.0 * (f1 + f3) + 12.0 * f2) * h / 22.5
         area += piece
         moment += piece * (x + 2.0 * h - a) + (14.0 * (f4 - f0) + 32.0 * (f3 - f1)) * h * h / 22.5
-        x, f0, width = end, f4, 16.0 * h
+        x = end
+        f0 = f4
+        width = 16.0 * h
     return area, moment
 
 
@@ -136,7 +154,8 @@ def _of_cells(
     """The area, and the moment about `switch`, of the set that follows one edge left of there and one right of it."""
     area = moment = 0.0
     for k in range(knots.size - 1):
-        a, b = knots[k], knots[k + 1]
+        a = knots[k]
+        b = knots[k + 1]
         if a < switch < b:
             before, turn_before = _integrate(p, block, fired, left, a, switch)
             after, turn_after = _integrate(p, block, fired, right, switch, b)
@@ -191,14 +210,17 @@ def _extreme(p: Array, block: int, fired: Array, knots: Array, cells: Array, tow
 @inner
 def _gather(p: Array, block: int, x: Array, strengths: Array, fired: Array) -> int:
     """Write the conclusions that fire, and return how much that took. Under max, equal ones become one."""
-    size, n_inputs = 0, index(p[N_INPUTS])
+    size = 0
+    n_inputs = index(p[N_INPUTS])
     for at in range(
         block + CONCLUSIONS, block + CONCLUSIONS + CONCLUSION * index(p[block + N_CONCLUSIONS]), CONCLUSION
     ):
-        low, high = strengths[2 * index(p[at + RULE])], strengths[2 * index(p[at + RULE]) + 1]
+        low = strengths[2 * index(p[at + RULE])]
+        high = strengths[2 * index(p[at + RULE]) + 1]
         if high == 0.0:
             continue
-        lower, upper = p[at + LOWER], p[at + UPPER]
+        lower = p[at + LOWER]
+        upper = p[at + UPPER]
         if not p[block + IS_MAMDANI]:
             lower = p[index(upper) + n_inputs]
             for i in range(n_inputs):
@@ -206,9 +228,12 @@ def _gather(p: Array, block: int, x: Array, strengths: Array, fired: Array) -> i
             upper = lower
         elif size and p[block + AGGREGATION] == MAX and fired[size - FIRED + UPPER_PLACE] == upper:
             size -= FIRED
-            low, high = max(low, fired[size + LOWER_STRENGTH]), max(high, fired[size + UPPER_STRENGTH])
-        fired[size + LOWER_STRENGTH], fired[size + LOWER_PLACE] = low, lower
-        fired[size + UPPER_STRENGTH], fired[size + UPPER_PLACE] = high, upper
+            low = max(low, fired[size + LOWER_STRENGTH])
+            high = max(high, fired[size + UPPER_STRENGTH])
+        fired[size + LOWER_STRENGTH] = low
+        fired[size + LOWER_PLACE] = lower
+        fired[size + UPPER_STRENGTH] = high
+        fired[size + UPPER_PLACE] = upper
         size += FIRED
     return size
 
@@ -219,16 +244,21 @@ def _reduce(p: Array, output: int, x: Array, strengths: Array, work: Array) -> t
     block = index(p[body(p) + 1 + output])
     size = _gather(p, block, x, strengths, work)
     first_knot = block + CONCLUSIONS + CONCLUSION * index(p[block + N_CONCLUSIONS])
-    fired, knots = work[:size], p[first_knot : first_knot + index(p[block + N_KNOTS])]
+    fired = work[:size]
+    knots = p[first_knot : first_knot + index(p[block + N_KNOTS])]
     n_cells = knots.size - 1 if p[block + IS_MAMDANI] and not p[block + RESOLUTION] else 0
-    cells, first, last, lower_area = work[size : size + CELL * n_cells], -1, -1, 0.0
+    cells = work[size : size + CELL * n_cells]
+    first = -1
+    last = -1
+    lower_area = 0.0
     for k in range(n_cells):
         for which in (LOWER_EDGE, UPPER_EDGE):
             at = CELL * k + which
             cells[at], cells[at + 1] = _integrate(p, block, fired, which, knots[k], knots[k + 1])
         lower_area += cells[CELL * k + LOWER_EDGE]
         if cells[CELL * k + UPPER_EDGE] > 0.0:
-            first, last = k if first < 0 else first, k
+            first = k if first < 0 else first
+            last = k
     if first >= 0 and lower_area == 0.0:  # A sliver at either end is then a set within the footprint.
         return knots[first], knots[last + 1]
     return _extreme(p, block, fired, knots, cells, -1.0), _extreme(p, block, fired, knots, cells, 1.0)
@@ -237,7 +267,8 @@ def _reduce(p: Array, output: int, x: Array, strengths: Array, work: Array) -> t
 @inner
 def infer_type2(p: Array, x: Array, out: Array, work: Array) -> None:
     """As `infer`: each output is the middle of its centroid."""
-    strengths, rest = work[: 2 * index(p[N_RULES])], work[2 * index(p[N_RULES]) :]
+    strengths = work[: 2 * index(p[N_RULES])]
+    rest = work[2 * index(p[N_RULES]) :]
     _fire(p, x, strengths, rest)
     for o in range(index(p[N_OUTPUTS])):
         low, high = _reduce(p, o, x, strengths, rest)
@@ -254,7 +285,8 @@ def fire_rows(p: Array, x: Array, strengths: Array, work: Array) -> None:
 @compiled
 def reduce_rows(p: Array, x: Array, ends: Array, work: Array) -> None:
     """For each row of `x` and each output, the two ends of the centroid."""
-    strengths, rest = work[: 2 * index(p[N_RULES])], work[2 * index(p[N_RULES]) :]
+    strengths = work[: 2 * index(p[N_RULES])]
+    rest = work[2 * index(p[N_RULES]) :]
     for k in range(len(x)):
         _fire(p, x[k], strengths, rest)
         for o in range(ends.shape[1]):

@@ -29,7 +29,8 @@ def fold_both(
         return join(connective, [low for low, _ in members]), join(connective, [high for _, high in members])
 
     def hedge_both(word: str, member: tuple[T, T]) -> tuple[T, T]:
-        low, high = hedge(word, member[0]), hedge(word, member[1])
+        low = hedge(word, member[0])
+        high = hedge(word, member[1])
         return (high, low) if word == "not" else (low, high)
 
     return rule.fold(read, join_both, hedge_both)
@@ -73,7 +74,8 @@ def _rule_block(system: FuzzySystem, place: Callable[[Edge], int]) -> Iterator[f
 def pack(system: FuzzySystem) -> Array:
     """The body starts with the places of the rule block and of each output's block. `_kernel` names their parts."""
     p = header(system, TYPE2)
-    directory, places = len(p), dict[tuple[float, ...], int]()
+    directory = len(p)
+    places = dict[tuple[float, ...], int]()
     p += [0.0] * (1 + len(system.outputs))
 
     def stored(values: tuple[float, ...]) -> int:
@@ -92,7 +94,8 @@ def pack(system: FuzzySystem) -> Array:
                 rows += [rule, both, both + len(lower)]
             else:
                 rows += [rule, *[stored(output.consequents[clause.term].row(len(system.inputs)))] * 2]
-        methods, knots = system.methods(output.name), knots_of(output).tolist() if output.sets else []
+        methods = system.methods(output.name)
+        knots = knots_of(output).tolist() if output.sets else []
         operators = OPERATORS.index(methods.implication), OPERATORS.index(methods.aggregation)
         resolution = (getattr(system, "resolution", None) or 0) if knots else 0
         blocks.append([bool(knots), *operators, resolution, len(conclusions), len(knots), *rows, *knots])

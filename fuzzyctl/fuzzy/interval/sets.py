@@ -47,7 +47,8 @@ class Edge(NamedTuple):
         """Those of the base, and the feet at which it meets the lag."""
         from scipy.optimize import brentq
 
-        knots, feet = self.base.knots, []
+        knots = self.base.knots
+        feet = []
         for a, b in pairwise(knots):
             lag = self.lag[0] if b <= self.peak else self.lag[1]
             if (self.base(a) - lag) * (self.base(b) - lag) < 0:

@@ -98,14 +98,16 @@ class Type2System(FuzzySystem):
     def footprint(self, x: Named, output: str | None = None) -> Footprint:
         """The aggregated type-2 set of an output (by default the first) at one point. See `output_set`."""
         variable, point = self._output_at(x, output)
-        strengths, methods = self.firing_intervals(point), self.methods(variable.name)
+        strengths = self.firing_intervals(point)
+        methods = self.methods(variable.name)
         fired = [(clause, strengths[r]) for clause, r in packing.conclusions_of(self, variable) if strengths[r].any()]
         lower, upper = ([(clause, float(both[end])) for clause, both in fired] for end in range(2))
         if not variable.sets:
             least, most = (aggregated_numbers(variable, own, methods, self._clamped(point)) for own in (lower, upper))
             return Footprint(most.values, least.degrees, most.degrees)
         values = np.union1d(aggregated_sets(variable, upper, methods).values, packing.knots_of(variable))
-        implication, aggregation = OPERATORS.index(methods.implication), OPERATORS.index(methods.aggregation)
+        implication = OPERATORS.index(methods.implication)
+        aggregation = OPERATORS.index(methods.aggregation)
         degrees = np.zeros((2, values.size))
         for clause, both in fired:
             for end, own in enumerate(edges_of(clause, variable.sets[clause.term])):
