@@ -1,9 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 SCENARIO ?= hdd_servo
-# The control scenarios that the tests do not run.
-SCENARIOS = dc_motor dead_time tank pendulum conical_tank ph axis hdd_resonant hdd_jitter quadruple_tank quadruple_tank_nmp
+# The control scenarios that the tests do not run, the longest first.
+SCENARIOS = hdd_jitter hdd_resonant conical_tank ph axis quadruple_tank quadruple_tank_nmp dead_time tank dc_motor pendulum
 BIN = $(VENV)/bin
+# Two processes at a time fill two cores, so further threads of the linear algebra would only spin.
+test slow scenarios lowest: export OPENBLAS_NUM_THREADS = 1
+test slow scenarios lowest: export OMP_NUM_THREADS = 1
 
 .PHONY: run test slow lint reference lowest scenarios bench
 

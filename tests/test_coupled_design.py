@@ -70,6 +70,7 @@ def candidates_of(space, problem, n):
 
 @pytest.mark.parametrize("space", SPACES)
 @pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.slow
 def test_the_search_sees_the_figures_and_margins_of_the_built_controllers(name, space):
     problem = PROBLEMS[name]()
     candidates, objective = candidates_of(space, problem, 8), task_objective(problem)

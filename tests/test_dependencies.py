@@ -49,12 +49,14 @@ def test_the_command_line(cli):
     assert cli("identify", "log.csv")[0] == cli("run", "--seed", "x")[0] == 2
 
 
+@pytest.mark.slow
 def test_a_tuned_pid_with_margins_and_a_sweep(cli):
     assert cli("run", "job.toml", text=SCENARIO)[0] == 0
     assert json.loads(Path("out/results.json").read_text())["controllers"]["pid"]["margins"]["least_disk"] > 0
     assert cli("sweep", "job.toml", "out/controllers/pid.json", "--jobs", "2")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_sweep_on_dask(cli):
     from distributed import LocalCluster
 

@@ -169,6 +169,7 @@ max_rules = 1
 """
 
 
+@pytest.mark.slow
 def test_a_scenario_gives_it_to_any_controller_and_a_student_has_its_teachers(cli, tmp_path):
     (tmp_path / "loop.toml").write_text(SCENARIO % "[1, 2]")
     status, _, error = cli("run", "loop.toml", "--out", "out")

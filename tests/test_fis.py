@@ -271,6 +271,7 @@ def test_an_imported_system_is_compared_tuned_and_distilled(cli):
     assert laws[0].system == laws[1].system and tuned < given
 
 
+@pytest.mark.slow
 def test_a_real_gain_scheduled_pid_is_tuned(shared):
     law = fz.FuzzyController(
         fz.load(shared / "fis" / "pid_gains_dc_drive.fis").replace(outside="clamp"),

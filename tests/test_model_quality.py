@@ -201,6 +201,7 @@ controllers.pi = { type = 'PID', kp = 0.2, ki = 0.02 }
 """
 
 
+@pytest.mark.slow
 def test_the_closed_loop_log_of_the_ph_plant_fails_and_so_does_a_design_on_it(shared, cli):
     log = shared / "faults" / "logs" / "ph_closed_loop.csv"
     status, out, _ = cli("identify", str(log), "--input", "base", "--output", "pH", "--max-rules", "2", "--out", "fit")

@@ -52,6 +52,7 @@ def contents(folder):
     return files | {"results.json": json.loads(files["results.json"]) | {"scenario": None}}
 
 
+@pytest.mark.slow
 def test_run_writes_what_a_scenario_without_controllers_writes(cli):
     status = cli("run", "job.toml", "--out", "file", "--seed", "3", text=FILE)[0]
     result = fz.run(PLANT, TASK, seed=3, **EFFORT)

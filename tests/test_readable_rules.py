@@ -64,6 +64,7 @@ def test_the_margin_describes_the_loop_as_it_runs(design):
     assert found.smooth and found.disk >= task.margin and found.poles.real.min() > -0.81
 
 
+@pytest.mark.slow
 def test_where_one_rule_is_as_good_the_report_says_so(cli):
     text = """
     plant = { type = "transfer_function", num = [1], den = [2, 1], dt = 0.5, delay = 3, input_limits = [-3, 3] }

@@ -53,6 +53,7 @@ def test_a_killed_process_loses_and_repeats_no_case():
     assert killed
 
 
+@pytest.mark.slow
 def test_one_core_two_cores_and_dask_agree_though_a_worker_is_killed():
     from distributed import Client, LocalCluster
 

@@ -86,6 +86,7 @@ def test_other_rules_are_refused(model):
         model.plant_.replace(system=model.linear_.system)
 
 
+@pytest.mark.slow
 def test_the_command_reports_it_under_the_logs_names(cli):
     u, y = record(0, 1100)
     pd.DataFrame({"t": np.arange(u.size), "pump": u, "stage": y}).to_csv("log.csv", index=False)
@@ -95,6 +96,7 @@ def test_the_command_reports_it_under_the_logs_names(cli):
     assert "a stage that is not measured" in Path("model/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_cascaded_tanks(shared):
     train, test = (fz.read_log(shared / "data" / f"cascaded_tanks_{part}.csv") for part in ("train", "test"))
     assert rmse(NARX().fit(train.u, train.y), test.u.to_numpy(), test.y.to_numpy()) <= 0.41

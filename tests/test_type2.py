@@ -259,6 +259,7 @@ def test_in_c(tmp_path):
 
 
 @pytest.mark.parametrize("sugeno", [False, True])
+@pytest.mark.slow
 def test_in_a_closed_loop_and_in_its_c(sugeno, tmp_path):
     plant = LinearPlant([[-0.2]], [[0.4]], [[1.0]], dt=0.1, input_limits=(-5, 5))
     rules = PDFLC.standard_system()

@@ -88,6 +88,7 @@ def test_design_on_a_slow_resonance_is_stable_or_fails(run):
     assert status == 1 or np.abs(late - 1).max() < 0.02
 
 
+@pytest.mark.slow
 def test_a_margin_out_of_reach_fails_with_what_can_be_reached(run):
     plant = 'plant = { type = "transfer_function", num = [1], den = [1, -1], delay = 0.5, dt = 0.05 }\n'
     task = "task = { steps = [0.5, 1], duration = 30, margin = 0.9 }\ndesign = { budget = 4000, held_out = 20 }\n"
@@ -99,6 +100,7 @@ def test_a_margin_out_of_reach_fails_with_what_can_be_reached(run):
     )
 
 
+@pytest.mark.slow
 def test_a_margin_that_cannot_be_checked_is_no_pass(run):
     Path("stepped.py").write_text(
         "import control, numpy as np\n"
