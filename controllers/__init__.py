@@ -5,15 +5,17 @@ from fuzzyctl.controllers.pdflc import PDFLC
 from fuzzyctl.controllers.pid import PID, MultiPID, ScheduledPID
 from fuzzyctl.controllers.ptos import PTOS
 from fuzzyctl.design import LinearRule
-from fuzzyctl.loop import Filtered, FuzzyController, LTIController, MultiFuzzyController
+from fuzzyctl.loop import Feedforward, Filtered, FuzzyController, GainTable, LTIController, MultiFuzzyController
 
 __all__ = [
     "PDFLC",
     "PID",
     "PTOS",
     "Adaptive",
+    "Feedforward",
     "Filtered",
     "FuzzyController",
+    "GainTable",
     "LTIController",
     "LinearRule",
     "MultiFuzzyController",

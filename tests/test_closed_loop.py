@@ -166,8 +166,8 @@ def test_a_new_signal_is_a_field_of_the_plant_that_changes_and_reaches_the_contr
 
     plant, memory = Buck(dt=DT, input_limits=(0, 1)), Memory()
     d = dict(zip(("vin", "resistance"), symbols(2), strict=True))
-    case = CaseInputs(x0=[1.0, 2.0], y0=[2.024], r=[12.0], noise=[0.0], gain=1.0, load=[0.0], d=d, measured=["vin"])
-    controller = ControllerModel(fz.Controller(dt=DT), feedforward)
+    case = CaseInputs(x0=[1.0, 2.0], y0=[2.024], r=[12.0], noise=[0.0], gain=1.0, load=[0.0], d=d)
+    controller = ControllerModel(fz.Controller(dt=DT, measured="vin"), feedforward)
     loop = close_loop(memory, discretised(traced(plant, list(d)), disturbances=list(d)), controller, case)
     rows = np.random.default_rng(0).uniform([10, 2], [30, 20], (N, 2))
     found = Stepper(memory, list(d.values()), [*loop.y, *loop.u]).run(rows)[1]
@@ -183,9 +183,9 @@ def test_a_new_signal_is_a_field_of_the_plant_that_changes_and_reaches_the_contr
     assert 0 < np.mean(found[:, 1] == 1) < 1
 
 
-def test_a_disturbance_that_was_not_traced_as_a_symbol_is_refused():
-    with pytest.raises(fz.FuzzyctlError, match="resistance"):
-        discretised(traced(Buck(dt=DT), ["vin"]), disturbances=["resistance"])
+def test_a_disturbance_that_was_not_traced_as_a_symbol_gives_no_formula():
+    assert discretised(traced(Buck(dt=DT), ["vin"]), disturbances=["vin"])
+    assert discretised(traced(Buck(dt=DT), ["vin"]), disturbances=["resistance"]) is None
 
 
 @dataclass(frozen=True)

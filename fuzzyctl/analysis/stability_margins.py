@@ -1,7 +1,7 @@
 """How much a loop tolerates at rest: the margins of its linearisation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -17,14 +17,15 @@ from fuzzyctl.loop.batch import check_pair, handed_over
 from fuzzyctl.loop.contracts import split_delay
 from fuzzyctl.loop.controller_linearisation import (
     Linearisation,
-    Origin,
     consequents,
     linearise_controller,
     with_rows,
 )
+from fuzzyctl.loop.drive import check_disturbance
 from fuzzyctl.loop.equilibrium import origin_of
-from fuzzyctl.loop.events import flows
+from fuzzyctl.loop.kernels import flows
 from fuzzyctl.loop.mimo import resting_value, signal_kind
+from fuzzyctl.loop.named_values import value_of
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, plant_system
 from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_pair
 from fuzzyctl.loop.state_space import blocks, connected
@@ -183,11 +184,12 @@ def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> floa
     return float(low)
 
 
-def _runs_away(plant: Plant, controller: Controller, law: Linearisation, origin: Origin) -> bool:
+def _runs_away(plant: Plant, controller: Controller, law: Linearisation, measured: Mapping[str, float]) -> bool:
     """Whether the loop leaves for good after a small step, as it may if the law is not linear or not at rest."""
     resting = controller.unlimited().start(handed_over(plant, controller))
     channels = controller.named_channels
-    command = resting.command([origin[i] for i in channels.tracked], origin)
+    origin = origin_of(plant)
+    command = resting.command([origin[i] for i in channels.tracked], origin, **measured)
     reach = np.abs(rooms(plant)).max(axis=1).min()
     gain = np.abs(blocks(law.matrix, len(origin))[3]).max()
     if (law.is_linear and np.allclose(command, plant.rest_input())) or not gain:
@@ -275,12 +277,13 @@ def margins(plant: PlantLike, controller: ControllerLike, *, dt: float | None = 
     plant, controller = as_pair(plant, controller, dt)
     check_pair(plant, controller)
     resting = linearise_plant(plant)
-    law = linearise_controller(controller, origin_of(plant), resting.size)
+    measured = {name: value_of(plant, check_disturbance(plant, name)) for name in controller.measured}
+    law = linearise_controller(controller, (*origin_of(plant), *measured.values()), resting.size)
     loop = _closed(resting, law.matrix)
     if not loop.stable:
         status = "marginal" if np.abs(loop.poles).max() < 1 + ON_CIRCLE else "unstable"
         return Margins(loop, plant.dt, status, law.smooth)
-    if _runs_away(plant, controller, law, origin_of(plant)):
+    if _runs_away(plant, controller, law, measured):
         return Margins(loop, plant.dt, "runs away", law.smooth)
     each = [loop.broken_at(i) for i in range(plant.n_inputs)]
     phase, delay = np.min([_phase_and_delay(one, plant.dt) for one in each], axis=0).tolist()

@@ -16,14 +16,16 @@ from fuzzyctl.analysis.score import joined, judged
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant, Timing, Trace
 from fuzzyctl.loop.batch import count_samples
+from fuzzyctl.loop.changed_plant import changed
 from fuzzyctl.loop.kernels import controller_kernel, own_kernel
 from fuzzyctl.loop.metrics import diverged, overshoot, settling_time
+from fuzzyctl.loop.named_values import changeable
 from fuzzyctl.task import Goal, Kind, Task
 from fuzzyctl.task.cases import Cases, Sampler, Spread, Stream
 from fuzzyctl.task.reach import Reach
 from fuzzyctl.task.runs import Bench, Runs
 from fuzzyctl.task.sampling import CaseSet
-from fuzzyctl.task.variants import changeable, changed, variants_of
+from fuzzyctl.task.variants import variants_of
 
 WORST = 10
 MAX_CASES = 1_000_000_000

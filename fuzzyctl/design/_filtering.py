@@ -93,7 +93,7 @@ def with_filters(space: SearchSpace, filters: Filters, dt: float) -> SearchSpace
 
     def constants(vectors: Array) -> Constants:
         assert space.constants is not None
-        return {**space.constants(vectors[:, :size]), **Filtered.filter_constants(*moved(vectors), dt)}
+        return {**space.constants(vectors[:, :size]), **Filtered.filter_constants(*moved(vectors), (), dt)}
 
     return replace(
         space,

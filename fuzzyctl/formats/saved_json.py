@@ -14,12 +14,15 @@ from fuzzyctl.formats._upgrade import MAX_DEPTH, VERSION, Json, too_deep, upgrad
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table, construct, validated
 from fuzzyctl.fuzzy import Consequent, FuzzySet, Mamdani, MamdaniType2, Rule, Sugeno, SugenoType2, Type2Set, Variable
-from fuzzyctl.loop import Filter, LinearPlant
+from fuzzyctl.loop import Feedforward, Filter, GainTable, LinearPlant
 
 if TYPE_CHECKING:
     from fuzzyctl.identify.saved_learner import SavedLearner
 
-_CORE = {cls.__name__: cls for cls in (Mamdani, MamdaniType2, Sugeno, SugenoType2, Variable, LinearPlant, Filter)}
+_CORE = {
+    cls.__name__: cls
+    for cls in (Mamdani, MamdaniType2, Sugeno, SugenoType2, Variable, LinearPlant, Filter, Feedforward, GainTable)
+}
 # These are in `identify`.
 _LEARNT = ("NARXModel", "ProcessModel", "TwoStageModel", "Process", "Quality", "RecurrentSystem", "GSETSK")
 

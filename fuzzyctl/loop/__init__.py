@@ -12,6 +12,7 @@ from fuzzyctl.loop._trace import Trace
 from fuzzyctl.loop.contracts import Controller, Limits, Plant, limit_rows
 from fuzzyctl.loop.equilibrium import trim
 from fuzzyctl.loop.events import Timing
+from fuzzyctl.loop.feedforward import Feedforward, GainTable
 from fuzzyctl.loop.filters import Filter, Filtered, lowpass, notch
 from fuzzyctl.loop.fuzzy_controller import FuzzyController
 from fuzzyctl.loop.law import Law
@@ -25,9 +26,11 @@ from fuzzyctl.loop.status import Status
 __all__ = [
     "Array",
     "Controller",
+    "Feedforward",
     "Filter",
     "Filtered",
     "FuzzyController",
+    "GainTable",
     "LTIController",
     "Law",
     "Limits",

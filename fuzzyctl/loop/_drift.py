@@ -64,7 +64,7 @@ class _Running(Tick):
 
 
 class _Equations:
-    """A law without limits. Its inputs are the states, r, y, how far y was turned, and the rules' outputs."""
+    """A law without limits. Its inputs are the states, r, y, w, how far y was turned, and the rules' outputs."""
 
     def __init__(self, law: "Law", constants: dict[str, Number]) -> None:
         self.memory = Memory()
@@ -73,12 +73,13 @@ class _Equations:
         r = symbols(len(law.named_channels.tracked))
         y = symbols(law.n_measurements)
         turned = symbols(law.n_measurements)
-        tick = _Running({**constants, "LOW": -math.inf, "HIGH": math.inf}, self.memory, r, y, self._consult)
+        w = dict(zip(law.measured, symbols(len(law.measured)), strict=True))
+        tick = _Running({**constants, "LOW": -math.inf, "HIGH": math.inf}, self.memory, r, y, w, self._consult)
         if law.wrap:
             tick.turned = turned
         self.commands = list(law.equations(tick))
         self.states = self.memory.used_by([*self.rule_inputs, *self.commands])
-        self.inputs = [*self.states, *r, *y, *turned, *self.rule_outputs]
+        self.inputs = [*self.states, *r, *y, *w.values(), *turned, *self.rule_outputs]
         self.results = [*(self.memory.following[state] for state in self.states), *self.commands, *self.rule_inputs]
 
     def _consult(self, rule_inputs: Sequence[Value]) -> list[Value]:

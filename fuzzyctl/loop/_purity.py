@@ -45,7 +45,8 @@ def _probes(block: Block, count: int) -> list[Callable[[], ArrayLike]]:
             return lambda: np.append(block.output(x[: block.n_states or None].copy()), block.step(x.copy(), u.copy()))
         r = size * rng.uniform(-1, 1, len(block.named_channels.tracked))
         y = size * rng.uniform(-1, 1, block.n_measurements)
-        return lambda: np.append(*block.step(x.copy(), r.copy(), y.copy()))
+        measured = {name: size * rng.uniform(-1, 1) for name in block.measured}
+        return lambda: np.append(*block.step(x.copy(), r.copy(), y.copy(), **measured))
 
     return [probe(size) for size in np.resize(_PROBE_SIZES, count)]
 

@@ -1,13 +1,15 @@
 """A controller inside someone else's loop."""
 
 import warnings
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuzzyctl._checks import finite_array
+from fuzzyctl._checks import finite_array, floats
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
+from fuzzyctl.loop.channels import in_order_of
 from fuzzyctl.loop.contracts import Controller, limit_rows, same_period
 from fuzzyctl.loop.engine import HIGH, HOLDS, LOW, SAFE, guard_of, guarded_step
 from fuzzyctl.loop.kernels import controller_kernel, start_state
@@ -51,13 +53,16 @@ class RunningController:
         self._parameters = np.array(controller.parameters(), dtype=np.float64)
         self._memory = start_state(controller)
         self._n_references = len(controller.named_channels.tracked)
-        self._ry = np.empty(self._n_references + controller.n_measurements)
+        self._first_measured = self._n_references + controller.n_measurements
+        self._ry = np.empty(self._first_measured + len(controller.measured))
         self._u = np.empty(controller.n_commands)
 
     def retune(self, controller: Controller) -> None:
         """Go on with other settings, without a jump: the next command is the one that the old would have given."""
         own = self.controller
-        new, old = ((law.named_channels.tracked, law.n_measurements, law.n_commands) for law in (controller, own))
+        new, old = (
+            (law.named_channels.tracked, law.n_measurements, law.n_commands, law.measured) for law in (controller, own)
+        )
         if not same_period(controller.dt, own.dt) or new != old:
             raise FuzzyctlError("new settings must have the same sample time, measurements and commands as the old.")
         controller.carrying_on(own, self.state, controller.rest_command())  # It refuses now, not within a step.
@@ -101,13 +106,14 @@ class RunningController:
     def status(self) -> Status:
         return Status(self._status)
 
-    def _read(self, r: ArrayLike, y: ArrayLike) -> None:
+    def _read(self, r: ArrayLike, y: ArrayLike, measured: Mapping[str, float]) -> None:
         """Take in the signals of a sample, and with the first good ones any new settings."""
         n = self._n_references
+        end = self._first_measured
         try:
             self._ry[:n] = r
-            self._ry[n:] = y
-            fits = self._ry.size == _SINGLE or (np.size(r), np.size(y)) == (n, self._ry.size - n)
+            self._ry[n:end] = y
+            fits = end == _SINGLE or (np.size(r), np.size(y)) == (n, end - n)
         except (TypeError, ValueError):
             fits = False
         if not fits:
@@ -116,16 +122,20 @@ class RunningController:
                 f"r must be {n} number(s), one for each tracked output ({', '.join(channels.track)}), and y must be "
                 f"{len(channels.outputs)}, one for each output ({', '.join(channels.outputs)}); not {r!r} and {y!r}."
             )
+        if self._controller.measured:
+            self._ry[end:] = floats(
+                "the measured disturbances", in_order_of(self._controller.measured, measured)
+            ).ravel()
         if self._successor and np.isfinite(self._ry).all():
             self._switch(self._successor)
 
-    def command(self, r: ArrayLike, y: ArrayLike) -> Array:
+    def command(self, r: ArrayLike, y: ArrayLike, **measured: float) -> Array:
         """As `step`, but always an array, which the next call overwrites, and with no warning: read `status`."""
-        self._read(r, y)
+        self._read(r, y, measured)
         self._status = guarded_step(self._kernel, self._parameters, self._memory, self._ry, self._u, self._guard)
         return self._u
 
-    def follow(self, r: ArrayLike, y: ArrayLike, u: ArrayLike) -> float | Array:
+    def follow(self, r: ArrayLike, y: ArrayLike, u: ArrayLike, **measured: float) -> float | Array:
         """In place of `step` while the command `u` comes from elsewhere, as in manual. Returns it, within the limits.
 
         The transfer back to `step` is bumpless. A bad signal shows in `status`, and does not override `u`.
@@ -133,7 +143,7 @@ class RunningController:
         given = finite_array("u", u).ravel()
         if given.size != self._u.size:
             raise FuzzyctlError(f"u must be {self._u.size} command(s), not {u!r}.")
-        self._read(r, y)
+        self._read(r, y, measured)
         given = np.clip(given, self._guard[:, LOW], self._guard[:, HIGH])
         following = self.controller.following(self.state, given)
         if np.isfinite(self._ry).all():
@@ -144,14 +154,14 @@ class RunningController:
         np.copyto(self.safe, given, where=guard[:, HOLDS] > 0)
         return self._u.item() if self._u.size == 1 else self._u.copy()
 
-    def step(self, r: ArrayLike, y: ArrayLike) -> float | Array:
+    def step(self, r: ArrayLike, y: ArrayLike, **measured: float) -> float | Array:
         """The command for this sample, within the limits: a float, or an array if there are several.
 
         `r` has an entry for each tracked output, and `y` for each output. Where there is one, a float will do.
-        If `r` or `y` is not finite, the state is kept, the result is the controller's safe command,
-        and there is a `SignalWarning`.
+        The controller's `measured` disturbances go by name. If a signal is not finite, the state is kept, the result
+        is the controller's safe command, and there is a `SignalWarning`.
         """
-        self.command(r, y)
+        self.command(r, y, **measured)
         if self._status == NO_RULE:
             warnings.warn(
                 "no rule fired; the fuzzy output is its default or the middle of its range.",

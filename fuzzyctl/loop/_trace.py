@@ -1,6 +1,7 @@
 """The record of one closed-loop run."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -32,6 +33,7 @@ class Trace(Displayed):
     status : `Status` bits; 0 where nothing went wrong
     tracked : which outputs have a reference; () stands for all
     output_names, input_names : the plant's, if it has any
+    disturbances : those that were given by name
     """
 
     t: Array
@@ -42,6 +44,7 @@ class Trace(Displayed):
     tracked: tuple[int, ...] = ()
     output_names: tuple[str, ...] = ()
     input_names: tuple[str, ...] = ()
+    disturbances: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of(cls, t: Array, r: Array, y: Array, u: Array, status: NDArray[np.uint8], tracked: tuple[int, ...]) -> Self:
@@ -62,7 +65,14 @@ class Trace(Displayed):
     def until(self, time: float) -> "Trace":
         """The part up to `time`, included."""
         n = max(int(np.searchsorted(self.t, positive("time", time) * (1 + 1e-9), side="right")), 2)
-        return replace(self, t=self.t[:n], r=self.r[:n], y=self.y[:n], u=self.u[:n], status=self.status[:n])
+        signals = {name: getattr(self, name)[:n] for name in ("t", "r", "y", "u", "status")}
+        return replace(self, **signals, disturbances={name: values[:n] for name, values in self.disturbances.items()})
+
+    def with_disturbances(self, names: Sequence[str], values: Array) -> "Trace":
+        """With some disturbances, which have a row for each of the controller's samples, or one for all."""
+        points = (self.t.size - 1) // max(len(values) - 1, 1)
+        held = values[np.minimum(np.arange(self.t.size) // points, len(values) - 1)]
+        return replace(self, disturbances=dict(zip(names, held.T, strict=True)))
 
     def metrics(self, *, band: float = 0.02, tolerance: float | None = None, output: int | None = None) -> Metrics:
         """Measure the response.
@@ -95,7 +105,7 @@ class Trace(Displayed):
         Returns
         -------
         A pandas DataFrame with a row for each sample, and the columns t, r, y, u and status. Several channels have a
-        column each, such as y1 and y2, or y_angle if the plant names them.
+        column each, such as y1 and y2, or y_angle if the plant names them. A disturbance vin has the column d_vin.
 
         Examples
         --------
@@ -106,10 +116,12 @@ class Trace(Displayed):
         import pandas as pd
 
         names = ["t", *(label for labels in self.channels.labels for label in labels)]
-        return pd.DataFrame(np.column_stack([self.t, self.r, self.y, self.u]), columns=names).assign(status=self.status)
+        names += [f"d_{name}" for name in self.disturbances]
+        columns = np.column_stack([self.t, self.r, self.y, self.u, *self.disturbances.values()])
+        return pd.DataFrame(columns, columns=names).assign(status=self.status)
 
     def plot(self, figure: "Figure | None" = None, *, label: str = "") -> "Figure":
-        """Draw each output with its reference, and below them each command, over time.
+        """Draw each output with its reference, and below them each command and each disturbance, over time.
 
         Parameters
         ----------
@@ -129,14 +141,14 @@ class Trace(Displayed):
         import matplotlib.pyplot as plt
 
         channels = self.channels
-        names = [*channels.outputs, *channels.inputs]
+        names = [*channels.outputs, *channels.inputs, *self.disturbances]
         if figure is None:
             figure, _ = plt.subplots(
                 len(names), sharex=True, figsize=(6.4, 0.8 + 1.9 * len(names)), layout="constrained"
             )
         elif len(getattr(figure, "axes", ())) != len(names):
             raise FuzzyctlError(f"give a figure with {len(names)} axes, one for each of {', '.join(names)}.")
-        signals = np.column_stack([self.y, self.u]).T
+        signals = np.column_stack([self.y, self.u, *self.disturbances.values()]).T
         for place, (axes, name, values) in enumerate(zip(figure.axes, names, signals, strict=True)):
             drawstyle = "default" if place < len(channels.outputs) else "steps-post"
             axes.plot(self.t, values, drawstyle=drawstyle, label=literal(label or name))

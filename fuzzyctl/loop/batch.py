@@ -10,9 +10,11 @@ from fuzzyctl._checks import finite_array, positive
 from fuzzyctl._jit import Array, contiguous, is_compiled
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._purity import purely
-from fuzzyctl.loop.contracts import Controller, Plant, same_period, split_delay
+from fuzzyctl.loop.contracts import Controller, Plant, same_period
+from fuzzyctl.loop.drive import Drive
 from fuzzyctl.loop.engine import ControllerData, PlantData, Rollouts, Signals, actuator_of, guard_of, run
-from fuzzyctl.loop.kernels import controller_kernel, fill, output_of, plant_kernel, start_state
+from fuzzyctl.loop.kernels import controller_kernel, fill, output_of, start_state
+from fuzzyctl.loop.named_values import Ranges
 from fuzzyctl.loop.parallel import share
 
 MAX_VALUES = 250_000_000  # 2 GB of float64
@@ -69,29 +71,39 @@ class Loop:
     """A plant and a kind of controller, checked against each other and ready to run many times.
 
     The controller is `placed`, and takes over at the plant's operating point.
-    `initial_state` is one state, or a row for each case.
+    `initial_state` is one state, or a row for each case. `disturbances` name the columns of those in the signals.
     Design tries extremes, so it is `forgiving`; see `plant_kernel`.
     """
 
     def __init__(
-        self, plant: Plant, controller: Controller, initial_state: ArrayLike | None = None, *, forgiving: bool = True
+        self,
+        plant: Plant,
+        controller: Controller,
+        initial_state: ArrayLike | None = None,
+        *,
+        disturbances: Ranges | None = None,
+        forgiving: bool = True,
     ) -> None:
         check_pair(plant, controller)
         controller = controller.placed(plant)
         self.plant = plant
         self.controller = controller
         self.starts = _starts(plant, initial_state)
-        self._kernels = plant_kernel(plant, forgiving=forgiving), controller_kernel(controller)
-        blocks: list[Plant | Controller] = [plant, controller]
+        drive = self.drive = Drive(plant, disturbances or {}, controller.measured, forgiving=forgiving)
+        self._kernels = drive.kernel, controller_kernel(controller)
+        blocks: list[Plant | Controller] = [drive.source, controller]
         pairs = zip(blocks, self._kernels, strict=True)
         self.plain_blocks = [block for block, kernel in pairs if not is_compiled(kernel)]
         self.is_compiled = not self.plain_blocks
         self._process = PlantData(
-            np.array(plant.parameters(), dtype=np.float64),
-            np.hstack([self.starts, np.zeros((len(self.starts), plant.work_size))]),
+            drive.parameters,
+            np.hstack([self.starts, np.zeros((len(self.starts), drive.source.work_size))]),
             np.array([output_of(plant, state) for state in self.starts]),
             actuator_of(plant),
-            split_delay(plant.delay, plant.dt)[0],
+            drive.delay,
+            drive.actuators,
+            drive.to_inputs,
+            drive.to_parameters,
         )
         self.law_state = start_state(controller)
         given = handed_over(plant, controller)
@@ -99,11 +111,12 @@ class Loop:
             self.law_state[: controller.n_states] = controller.taking_over(given)
         self.tracked = controller.named_channels.tracked
         self.guard = guard_of(controller, given)
-        self._law_start = self.law_state, self.guard, np.array(self.tracked, np.int64)
+        self.measured = drive.columns(controller.measured)
+        self._law_start = self.law_state, self.guard, np.array(self.tracked, np.int64), self.measured
 
     def _allocate(self, n_laws: int, signals: Signals, visits: bool) -> Rollouts:
         shape = (n_laws, len(signals.gain), signals.n_samples)
-        visited = self.starts.shape[1] + self.plant.n_inputs if visits else 0
+        visited = self.starts.shape[1] + self.drive.source.n_inputs if visits else 0
         y, u, places = (np.empty((*shape, n)) for n in (self.plant.n_outputs, self.plant.n_inputs, visited))
         return Rollouts(y, u, np.empty(shape, np.uint8), places)
 
@@ -112,7 +125,9 @@ class Loop:
         if len(self.starts) > 1:
             process = process._replace(states=process.states[cases], outputs=process.outputs[cases])
         laws = ControllerData(contiguous(parameters), *self._law_start)
-        run(*self._kernels, process, laws, signals.select(cases), Rollouts(*(a[:, cases] for a in out)))
+        own = signals.select(cases)
+        own = own._replace(disturbances=self.drive.completed(own.disturbances))
+        run(*self._kernels, process, laws, own, Rollouts(*(a[:, cases] for a in out)))
         if self.plant.wrap:
             out.y[:, cases] = np.unwrap(out.y[:, cases], period=self.plant.wrap, axis=2)
 
@@ -134,6 +149,13 @@ class Loop:
 
         given = {"the plant's parameters": self._process.parameters, "the controller's parameters": parameters}
         return purely(self.plain_blocks, work, results=lambda out: (out.y, out.u), parameters=given)
+
+    def fields_along(self, signals: Signals) -> dict[str, Array]:
+        """The values of each field that changes, (cases, samples), by name."""
+        names = list(self.drive.fields)
+        shape = len(signals.gain), signals.n_samples
+        columns = zip(names, self.drive.columns(names), strict=True)
+        return {name: np.broadcast_to(signals.disturbances[..., column], shape) for name, column in columns}
 
     def score(self, parameters: Array, signals: Signals, measure: Callable[[Rollouts], Array]) -> Array:
         """`measure` of the rollouts of each row of kernel parameters, of which only a few are held at a time."""

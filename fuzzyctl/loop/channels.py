@@ -1,15 +1,41 @@
 """The names of a loop's signals, and which outputs have a reference."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 from fuzzyctl._checks import choice
 from fuzzyctl.errors import FuzzyctlError
 
+#: The loop's own signals, and the other arguments of a step.
+_TAKEN = ("r", "y", "u", "x", "e", "de", "de_dt", "ie", "u_prev", "dr", "du", "self")
+
 
 def as_names(given: str | Sequence[str]) -> tuple[str, ...]:
     """One name or several, as a tuple."""
     return (given,) if isinstance(given, str) else tuple(given)
+
+
+def measured_names(given: str | Sequence[str]) -> tuple[str, ...]:
+    """Those of some measured disturbances, each once."""
+    names = tuple(dict.fromkeys(as_names(given)))
+    for name in names:
+        if not (isinstance(name, str) and name.strip()) or name in _TAKEN:
+            raise FuzzyctlError(
+                f"a measured disturbance cannot be named {name!r}, since {', '.join(_TAKEN)} are the loop's own "
+                "signals. Give it another name in the plant."
+            )
+    return names
+
+
+def in_order_of(names: Sequence[str], measured: Mapping[str, float]) -> list[float]:
+    """The values of the measured disturbances that a controller reads. It ignores others, which its rivals may need."""
+    try:
+        return [measured[name] for name in names]
+    except KeyError as missing:
+        example = ", ".join(f"{name}=..." for name in names)
+        raise FuzzyctlError(
+            f"the measured disturbance {missing} is missing; give it by name, as in step(r, y, {example})."
+        ) from None
 
 
 def _numbered(letter: str, count: int) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ The search runs it in vector lanes, and the proof on sets of cases. `engine` is 
 """
 
 import math
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -22,6 +22,7 @@ from fuzzyctl.loop.batch import handed_over
 from fuzzyctl.loop.contracts import Controller, Plant, limit_rows, split_delay
 from fuzzyctl.loop.engine import actuator_of
 from fuzzyctl.loop.law import Law
+from fuzzyctl.loop.named_values import held_inputs
 from fuzzyctl.loop.tick import RUN, TAKE_OVER, Handover, Tick, nearest_turn, operate
 
 
@@ -44,6 +45,7 @@ class PlantModel:
     program : from the state, the inputs and the `disturbances` to the next state and its output
     actuators : a row for each input, with the fields of `Actuator`
     delay : whole samples of dead time
+    held : those of the disturbances that are inputs, and so have that dead time too
     """
 
     program: Program
@@ -51,10 +53,12 @@ class PlantModel:
     delay: int
     wrap: float
     disturbances: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, plant: Plant, program: Program, disturbances: Sequence[str] = ()) -> Self:
-        return cls(program, actuator_of(plant), split_delay(plant.delay, plant.dt)[0], plant.wrap, tuple(disturbances))
+        delay = split_delay(plant.delay, plant.dt)[0]
+        return cls(program, actuator_of(plant), delay, plant.wrap, tuple(disturbances), held_inputs(plant))
 
     @property
     def parameters(self) -> Array:
@@ -93,8 +97,10 @@ class ControllerModel(NamedTuple):
         """A law whose constants may be symbols. It takes over from the plant's input at rest, if it can."""
 
         def commands(memory: Memory, inputs: ControlInputs) -> list[Value]:
-            given = law.rest_command().tolist() if handed_over(plant, law) is None else inputs.rest
-            tick = Tick(constants, memory, inputs.r, inputs.y, law.rule_formula)
+            bias = law.rest_command()
+            is_placed_here = law.starts_anywhere and np.array_equal(bias, plant.rest_input())
+            given = inputs.rest if is_placed_here or handed_over(plant, law) is not None else bias.tolist()
+            tick = Tick(constants, memory, inputs.r, inputs.y, inputs.w, law.rule_formula)
             mode = where(memory.sample <= 0, TAKE_OVER, RUN) if law.integrates else RUN
             return operate(law, law.equations, tick, Handover(mode, given))
 
@@ -110,7 +116,7 @@ class CaseInputs:
     x0, y0 : the plant's state at the start, and its output there
     r, noise : for each output
     gain, load : the factor on the plant's inputs; and for each of them, what is added
-    d, measured : the model's disturbances by name, and which of them the controller is given
+    d : by name, the model's disturbances and any others that the controller measures
     p : in place of the model's own `parameters`
     """
 
@@ -121,7 +127,6 @@ class CaseInputs:
     gain: Number
     load: Sequence[Number]
     d: Mapping[str, Number] = field(default_factory=dict)
-    measured: Collection[str] = ()
     p: Sequence[Number] | None = None
 
 
@@ -178,7 +183,7 @@ def close_loop(memory: Memory, plant: PlantModel, controller: ControllerModel, c
     inputs = ControlInputs(
         r=[r[i] for i in controller.controller.named_channels.tracked],
         y=[output + error for output, error in zip(y, case.noise, strict=True)],
-        w={name: as_value(case.d[name]) for name in case.measured},
+        w={name: as_value(case.d[name]) for name in controller.controller.measured},
         rest=[actuator.rest for actuator in actuators],
     )
     commands = controller.commands(memory, inputs)
@@ -190,12 +195,22 @@ def close_loop(memory: Memory, plant: PlantModel, controller: ControllerModel, c
         for sent, load, actuator in zip(u, case.load, actuators, strict=True)
     ]
 
-    following = plant.program([*x, *applied, *(case.d[name] for name in plant.disturbances)], numbers)
+    d = [
+        _arriving(memory, as_value(case.d[name]), plant.delay) if name in plant.held else case.d[name]
+        for name in plant.disturbances
+    ]
+    following = plant.program([*x, *applied, *d], numbers)
     for state, value in zip([*x, *y], following, strict=True):
         memory.keep(state, value)
     if plant.wrap:
         y = [_unwrapped(memory, output, start, plant.wrap) for output, start in zip(y, case.y0, strict=True)]
     return LoopSignals(x, r, y, u, applied)
+
+
+def _arriving(memory: Memory, value: Value, delay: int) -> Value:
+    """After a dead time, before which it had its first value."""
+    first = memory.total(where(memory.sample <= 0, value, 0.0))
+    return where(memory.sample >= delay, memory.delayed(value, delay, 0.0), first) if delay else value
 
 
 def _unwrapped(memory: Memory, output: Value, start: Number, period: float) -> Value:

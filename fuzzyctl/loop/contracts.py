@@ -15,7 +15,7 @@ from fuzzyctl._checks import assign, finite_array, interval, non_negative, posit
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop.channels import Channels, as_names
+from fuzzyctl.loop.channels import Channels, as_names, in_order_of, measured_names
 
 if TYPE_CHECKING:
     from control import NonlinearIOSystem, StateSpace
@@ -151,6 +151,7 @@ class Plant(_Block):
     rate_limits : how fast the command can fall and rise, per second: (down, up), such as (-2, 2)
     wrap : the period of an output that wraps round, such as 360 for a heading; 0 if it does not
     output_names, input_names : by default "y" and "u", or "y1", "y2" and so on where there are several
+    state_names : of its first states, so that a task can put bounds on them
     """
 
     input_limits: Limits = UNLIMITED
@@ -161,6 +162,7 @@ class Plant(_Block):
     wrap: float = 0.0
     output_names: tuple[str, ...] = ()
     input_names: tuple[str, ...] = ()
+    state_names: tuple[str, ...] = ()
 
     #: Whether `step` or the kernel itself applies the part of `delay` that is less than one sample.
     fractional_delay: ClassVar[bool] = False
@@ -175,6 +177,7 @@ class Plant(_Block):
             wrap=non_negative("wrap", self.wrap),
             output_names=as_names(self.output_names),
             input_names=as_names(self.input_names),
+            state_names=as_names(self.state_names),
             x0=tuple(finite_array("x0", self.x0).ravel().tolist()),
             u0=tuple(finite_array("u0", self.u0).ravel().tolist()),
         )
@@ -266,17 +269,20 @@ class Controller(_Block):
         must do so itself.
     safe_command : what is sent at once, within the limits, while a signal or the result is not finite: a number, or
         "hold" for the last command; or one of those for each command
+    measured : the names of the measured disturbances that it is given. They go to `step` by name, and follow the
+        measurements in `ry`.
     """
 
     limits: Limits = UNLIMITED
     rate_limits: Limits = UNLIMITED
     wrap: float = 0.0
     safe_command: SafeCommand = 0.0
+    measured: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         assign(self, limits=checked_limits("limits", self.limits), rate_limits=checked_rates(self.rate_limits))
-        assign(self, wrap=non_negative("wrap", self.wrap))
+        assign(self, wrap=non_negative("wrap", self.wrap), measured=measured_names(self.measured))
         n_commands = self.n_commands if isinstance(self.safe_command, list | tuple | np.ndarray) else 1
         assign(self, safe_command=checked_safe_command(self.safe_command, n_commands))
 
@@ -362,13 +368,14 @@ class Controller(_Block):
         entries = self.safe_command if isinstance(self.safe_command, tuple) else [self.safe_command] * self.n_commands
         return np.array([math.nan if entry == HOLD else entry for entry in entries], dtype=np.float64)
 
-    def step(self, x: Array, r: Array, y: Array) -> tuple[ArrayLike, ArrayLike]:
+    def step(self, x: Array, r: Array, y: Array, **measured: float) -> tuple[ArrayLike, ArrayLike]:
         """The next state and the command. It must not change `x` or `self`."""
         if self.kernel is None:
             raise FuzzyctlError(f"{type(self).__name__} needs a method step(self, x, r, y), or a kernel.")
         state = np.concatenate([x, np.zeros(self.work_size)])
         u = np.empty(self.n_commands)
-        self.kernel(self.parameters(), state, np.hstack([r, y], dtype=np.float64), u)
+        signals = np.hstack([r, y, in_order_of(self.measured, measured)], dtype=np.float64)
+        self.kernel(self.parameters(), state, signals, u)
         return state[: len(x)], u
 
     def _repr_html_(self) -> str:
@@ -378,7 +385,8 @@ class Controller(_Block):
     def start(self, u: ArrayLike | None = None) -> RunningController:
         """A fresh state for someone else's loop: call `.step(r, y)` on it once every `dt`.
 
-        With `u` it takes over from manual: at r == y, that is its first command.
+        With `u` it takes over from manual: at r == y, that is its first command. Measured disturbances go to `step` by
+        name, as in `.step(r, y, vin=24.0)`.
         """
         from fuzzyctl.loop._running import RunningController
 

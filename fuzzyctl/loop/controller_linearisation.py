@@ -29,7 +29,7 @@ from fuzzyctl.loop.state_space import MAX_STATES, connected
 from fuzzyctl.loop.tick import Consult, Tick
 
 T = TypeVar("T")
-Origin = tuple[float, ...]  #: the outputs at which a loop rests
+Origin = tuple[float, ...]  #: where a loop rests: its outputs, and then the controller's measured disturbances
 
 _WARM_UP = 3  # samples, which pass any special case of the first one
 _NUDGE = 1e-7  # of the range of an input of the rules: the step of a difference
@@ -43,6 +43,15 @@ def _references(controller: Controller, origin: Sequence[T]) -> list[T]:
     return [origin[i] for i in controller.named_channels.tracked]
 
 
+def _split(controller: Controller, origin: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
+    """The outputs, and the measured disturbances."""
+    return origin[: controller.n_measurements], origin[controller.n_measurements :]
+
+
+def _by_name(controller: Controller, measured: Sequence[Number]) -> dict[str, Value]:
+    return dict(zip(controller.measured, map(as_value, measured), strict=True))
+
+
 def _law_system(
     law: Law,
     constants: Mapping[str, Number],
@@ -52,14 +61,16 @@ def _law_system(
     *,
     from_references: bool,
 ) -> tuple[list[list[Value]], list[Value]]:
-    """The rows, and the states. The system's inputs are y, or `from_references` r and then y."""
+    """The rows, and the states. The system's inputs are y, or `from_references` r, y and the measured disturbances."""
     memory = Memory()
-    y = symbols(len(origin))
+    resting_y, resting_w = _split(law, origin)
+    y = symbols(len(resting_y))
+    w = _by_name(law, symbols(len(resting_w)) if from_references else resting_w)
     resting_r = _references(law, origin)
     r = symbols(len(resting_r)) if from_references else [*map(as_value, resting_r)]
-    signals = [*r, *y] if from_references else y
-    resting_signals = [*resting_r, *origin] if from_references else origin
-    commands = law.equations(Tick({**constants, "LOW": -np.inf, "HIGH": np.inf}, memory, r, y, consult))
+    signals = [*r, *y, *w.values()] if from_references else y
+    resting_signals = [*resting_r, *origin] if from_references else resting_y
+    commands = law.equations(Tick({**constants, "LOW": -np.inf, "HIGH": np.inf}, memory, r, y, w, consult))
     states = memory.used_by(commands)
     following = [memory.following[state] for state in states]
     given = [*inputs, *states, *signals]
@@ -159,14 +170,14 @@ def _tangent_plane(system: FuzzySystem, point: tuple[float, ...]) -> Linearisati
 def _resting_inputs(law: Law, constants: Mapping[str, Number], origin: Sequence[Number]) -> list[Value]:
     """What a law gives its rules at r = y = `origin`."""
     memory = Memory()
-    y = [*map(as_value, origin)]
+    y, measured = _split(law, [*map(as_value, origin)])
     rule_inputs: list[Value] = []
 
     def consult(values: Sequence[Value]) -> list[Value]:
         rule_inputs.extend(values)
         return [as_value(0.0)] * (law.inner.n_rule_outputs if law.inner else 0)
 
-    law.equations(Tick(constants, memory, _references(law, y), y, consult))
+    law.equations(Tick(constants, memory, _references(law, y), y, _by_name(law, measured), consult))
     return substituted(rule_inputs, dict.fromkeys(memory.starts, 0.0))
 
 
@@ -197,21 +208,23 @@ def resting_rules(law: Law, origin: Origin) -> Linearisation:
 def with_rows(law: Law, origin: Origin, rows: Array) -> Array:
     """The system of a law whose rules are replaced by one plane."""
     system = law_system(law, _constants(law), origin, linear_rules(rows[:, :-1], rows[:, -1]))
-    return connected(_numbers(system), len(origin))
+    return connected(_numbers(system), law.n_measurements)
 
 
 class _Rest(NamedTuple):
-    """Where a kernel is linearised: its references and measurements, a small change in those, and room for u."""
+    """Where a kernel is linearised: its signals, a small change in y, and room for u."""
 
     r: Array
     y: Array
+    w: Array
     size: float
     u: Array
 
     @classmethod
     def of(cls, controller: Controller, origin: Origin, size: float) -> "_Rest":
-        r, y = (np.array(values, dtype=np.float64) for values in (_references(controller, origin), origin))
-        return cls(r, y, float(size), np.zeros(controller.n_commands))
+        signals = _references(controller, origin), *_split(controller, origin)
+        r, y, w = (np.array(values, dtype=np.float64) for values in signals)
+        return cls(r, y, w, float(size), np.zeros(controller.n_commands))
 
 
 @register_jitable
@@ -220,7 +233,7 @@ def _advanced(kernel: Kernel, p: Array, memory: Array, z: Array, rest: _Rest) ->
     n = z.size - rest.y.size
     for i in range(n):
         memory[i] = z[i]
-    kernel(p, memory, np.append(rest.r, z[n:]), rest.u)
+    kernel(p, memory, np.append(np.append(rest.r, z[n:]), rest.w), rest.u)
     return np.append(memory[:n], rest.u)
 
 
@@ -292,7 +305,7 @@ def _differences(kernel: Kernel, rows: Array, start: Array, rest: _Rest, systems
 @cache
 def _compiled_differences() -> Callable[..., None]:
     vector = np.zeros(1)
-    examples = np.zeros((1, 1)), vector, _Rest(vector, vector, 0.0, vector), np.zeros((1, 1, 1))
+    examples = np.zeros((1, 1)), vector, _Rest(vector, vector, vector, 0.0, vector), np.zeros((1, 1, 1))
     return compiled(_differences).compile((KERNEL, *map(typeof, examples)))  # type: ignore[attr-defined]
 
 
@@ -329,11 +342,11 @@ def linearise_controller(controller: Controller, origin: Origin, size: float) ->
     n = len(system) - free.n_commands
     z, steps = _at_rest(kernel, p, start, n, rest)
     smooth = _predicts(lambda point: _advanced(kernel, p, start, point, rest)[n:], z, steps, system[n:])
-    return Linearisation(connected(system, len(origin)), is_linear=False, smooth=smooth)
+    return Linearisation(connected(system, free.n_measurements), is_linear=False, smooth=smooth)
 
 
 def two_degrees_of_freedom(controller: Controller, origin: Origin, size: float) -> tuple[Array, list[str]]:
-    """The same from r and y to u, with every state. It gives their names too, unless they are the kernel's."""
+    """The same from r, y and w to u, with every state. It gives their names too, unless they are the kernel's."""
     if isinstance(controller, Law) and controller.has_equations:
         plane = resting_rules(controller, origin).matrix
         rules = linear_rules(plane[:, :-1], plane[:, -1])
@@ -341,5 +354,5 @@ def two_degrees_of_freedom(controller: Controller, origin: Origin, size: float) 
         return _numbers(rows), [state.name for state in states]
     free = controller.unlimited()
     rest = _Rest.of(free, origin, size)
-    all_moving = rest._replace(r=np.zeros(0), y=np.append(rest.r, rest.y))
+    all_moving = rest._replace(r=np.zeros(0), y=np.concatenate([rest.r, rest.y, rest.w]), w=np.zeros(0))
     return _kernel_systems(free, np.array([free.parameters()], dtype=np.float64), all_moving)[0], []

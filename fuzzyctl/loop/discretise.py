@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl._checks import choice
 from fuzzyctl._jit import Array
 from fuzzyctl.formula import Number, Program, Value, symbols
 from fuzzyctl.formula.routine import Routine, call_rows
 from fuzzyctl.loop._solver import Rate, explicit_step, implicit_step
 from fuzzyctl.loop.closed_loop import PlantModel
 from fuzzyctl.loop.contracts import Plant, split_delay
+from fuzzyctl.loop.named_values import HeldInputs, held_inputs, unheld, value_of
 from fuzzyctl.loop.traced_kernel import traced_kernel
 from fuzzyctl.loop.traced_plant import TracedPlant, as_array
 
@@ -64,17 +64,25 @@ def _sampled(plant: TracedPlant, scheme: Scheme, disturbances: Sequence[str]) ->
 def discretised(plant: Plant, scheme: Scheme = SCHEMES[0], disturbances: Sequence[str] = ()) -> PlantModel | None:
     """A traced plant, or one with a kernel, as a model; None if it has no formula of a useful length.
 
-    The `disturbances`, which must have been traced as symbols, become inputs of the model.
+    The `disturbances` become inputs of the model. Those that are fields must have been traced as symbols.
     """
-    for name in disturbances:
-        choice("disturbance", name, plant.symbolic if isinstance(plant, TracedPlant) else ())
-    if np.size(plant.initial_state()) > MAX_STATES:
+    source = unheld(plant)
+    fields = [name for name in disturbances if name not in held_inputs(plant)]
+    symbolic = source.symbolic if isinstance(source, TracedPlant) else ()
+    if np.size(plant.initial_state()) > MAX_STATES or not set(fields) <= set(symbolic):
         return None
+    x = symbols(np.size(plant.initial_state()))
+    u = symbols(plant.n_inputs)
+    d = dict(zip(disturbances, symbols(len(disturbances)), strict=True))
+    inputs: Sequence[Number] = u
+    if isinstance(plant, HeldInputs):
+        known = dict(zip(plant.input_names, u, strict=True)) | d
+        inputs = [known[name] if name in known else value_of(plant, name) for name in source.named_channels.inputs]
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = _sampled(plant, scheme, disturbances) if isinstance(plant, TracedPlant) else traced_kernel(plant)
-        inputs = symbols(np.size(plant.initial_state()) + plant.n_inputs + len(disturbances))
-        program = Program.of(inputs, program(inputs, series=True))
+            program = _sampled(source, scheme, fields) if isinstance(source, TracedPlant) else traced_kernel(source)
+        following = program([*x, *inputs, *(d[name] for name in fields)], series=True)
+        program = Program.of([*x, *u, *d.values()], following)
     except Exception:  # Whatever a kernel does with a stand-in, it still runs in the reference engine.
         return None
     return PlantModel.of(plant, program, disturbances) if len(program.instructions) <= MAX_OPERATIONS else None

@@ -26,6 +26,7 @@ LOW, HIGH, SAFE, HOLDS, FORCED_AT, MISSED_AT = range(6)  # columns of a controll
 _NOWHERE = -1
 REST, DOWN, UP = range(SAFE, SAFE + 3)  # An actuator has LOW and HIGH, the input at rest, and its most in a sample.
 LOST, SKEW, LATE, QUANTUM, COMMAND_QUANTUM, N_FAULTS = range(6)  # columns of `Signals.faults`
+COLUMN, PLACE = range(2)  # of a route: which disturbance, and where it goes
 OVERFLOW = 1e150  #: Beyond this an output has diverged; its square is still finite.
 
 
@@ -42,6 +43,7 @@ class Signals(NamedTuple):
         late (mixing two).
     rest_tolerance : for each case, or empty. A search may cut a run short once every tracked error has long stayed
         below this, and the remaining samples then repeat the last one.
+    disturbances : the plant's values that change. One that changes at a sample shows in the output from the next.
     """
 
     n_samples: int
@@ -51,6 +53,7 @@ class Signals(NamedTuple):
     noise: Array
     faults: Array = np.zeros((0, 0, N_FAULTS))
     rest_tolerance: Array = np.zeros(0)
+    disturbances: Array = np.zeros((1, 1, 0))
 
     @classmethod
     def at_rest(cls, n_samples: int, plant: Plant, gain: float = 1.0, load: float = 0.0) -> "Signals":
@@ -64,22 +67,29 @@ class Signals(NamedTuple):
 
 
 class PlantData(NamedTuple):
-    """A plant as the loop takes it. `states` and `outputs` have a row for each case's start, or one for all."""
+    """A plant as the loop takes it. `states` and `outputs` have a row for each case's start, or one for all.
+
+    The last three are those of a `Drive`.
+    """
 
     parameters: Array
     states: Array
     outputs: Array
     actuator: Array
     delay: int
+    actuated: Indices
+    to_inputs: Indices
+    to_parameters: Indices
 
 
 class ControllerData(NamedTuple):
-    """Controllers that share a kernel, a start, a guard and the outputs that they track, with parameters for each."""
+    """Controllers that share a kernel, a start, a guard and their signals, with parameters for each."""
 
     parameters: Array
     state: Array
     guard: Array
     tracked: Indices
+    measured: Indices  #: columns of the disturbances
 
 
 class Rollouts(NamedTuple):
@@ -94,7 +104,8 @@ class Rollouts(NamedTuple):
 class _Now(NamedTuple):
     """The loop's values at one sample."""
 
-    x: Array  # the plant's state
+    p: Array  # the plant's parameters
+    x: Array  # its state
     y: Array
     z: Array  # the controller's state
     ry: Array
@@ -188,9 +199,21 @@ def _sense(now: _Now, k: int, reference: Array, tracked: Indices, noise: Array, 
 
 
 @register_jitable(forceinline=True)
-def _mistime(now: _Now, k: int, faults: Array, y_out: Array) -> None:
-    """Take the measurements late, and round them."""
-    first = now.ry.size - now.y.size
+def _disturb(now: _Now, k: int, process: PlantData, measured: Indices, disturbances: Array) -> None:
+    """Give the disturbances to the controller and to the plant, whose inputs all have its dead time."""
+    present = min(k, len(disturbances) - 1)
+    arriving = min(max(k - process.delay, 0), len(disturbances) - 1)
+    for i in range(measured.size):
+        now.ry[now.ry.size - measured.size + i] = disturbances[present, measured[i]]
+    for i in range(len(process.to_inputs)):
+        now.applied[process.to_inputs[i, PLACE]] = disturbances[arriving, process.to_inputs[i, COLUMN]]
+    for i in range(len(process.to_parameters)):
+        now.p[process.to_parameters[i, PLACE]] = disturbances[present, process.to_parameters[i, COLUMN]]
+
+
+@register_jitable(forceinline=True)
+def _mistime(now: _Now, k: int, first: int, faults: Array, y_out: Array) -> None:
+    """Take the measurements late, and round them. They start at the `first` of the controller's signals."""
     for i in range(now.y.size):
         skewed = now.ry[first + i] + faults[SKEW] * (y_out[k, i] - y_out[max(k - 1, 0), i])
         now.ry[first + i] = quantised(skewed, faults[QUANTUM])
@@ -224,7 +247,9 @@ def plant_input(arriving: Signal, load: Signal, gain: float, rest: Signal) -> Si
 
 
 @register_jitable(forceinline=True)
-def _actuate(now: _Now, k: int, actuator: Array, delay: float, gain: float, load: Array, u_out: Array) -> None:
+def _actuate(
+    now: _Now, k: int, actuator: Array, actuated: Indices, delay: float, gain: float, load: Array, u_out: Array
+) -> None:
     """Record the command, and find the plant's input after the limits, `delay` samples, the load and the gain."""
     whole = int(delay)
     for i in range(now.u.size):
@@ -233,7 +258,7 @@ def _actuate(now: _Now, k: int, actuator: Array, delay: float, gain: float, load
         arriving = _sent(u_out, k - whole, i, rest)
         if delay > whole:
             arriving += (delay - whole) * (_sent(u_out, k - whole - 1, i, rest) - arriving)
-        now.applied[i] = plant_input(arriving, load[min(k, len(load) - 1), i], gain, rest)
+        now.applied[actuated[i]] = plant_input(arriving, load[min(k, len(load) - 1), i], gain, rest)
 
 
 @register_jitable(forceinline=True)
@@ -249,8 +274,10 @@ def _run_case(
     n: int,
 ) -> None:
     """Law `c` on case `n`."""
-    plant_p = borrow(process.parameters)
     actuator = borrow(process.actuator)
+    actuated = borrow(process.actuated)
+    measured = borrow(laws.measured)
+    disturbances = _row(signals.disturbances, n)
     law_p = _row(laws.parameters, c)
     guard = now.guard
     tracked = borrow(laws.tracked)
@@ -272,9 +299,11 @@ def _run_case(
     quiet = 0
     for k in range(signals.n_samples):
         finite = _sense(now, k, reference, tracked, noise, y_out)
+        if disturbances.size:
+            _disturb(now, k, process, measured, disturbances)
         delay = float(process.delay)
         if has_faults:
-            _mistime(now, k, faults[n, k], y_out)
+            _mistime(now, k, tracked.size, faults[n, k], y_out)
             delay += faults[n, k, LATE]
         if has_faults and faults[n, k, LOST]:
             status[k] = DROPPED
@@ -285,9 +314,9 @@ def _run_case(
         if has_faults:
             for i in range(now.u.size):
                 now.u[i] = quantised(now.u[i], faults[n, k, COMMAND_QUANTUM])
-        _actuate(now, k, actuator, delay, signals.gain[n], load, u_out)
+        _actuate(now, k, actuator, actuated, delay, signals.gain[n], load, u_out)
         if visits.size:
-            n_states = visits.shape[1] - now.u.size
+            n_states = visits.shape[1] - now.applied.size
             _copy(now.x[:n_states], visits[k])
             _copy(now.applied, visits[k, n_states:])
         quiet = quiet + 1 if rest_tolerance and _is_quiet(now, tracked, rest_tolerance) else 0
@@ -298,7 +327,7 @@ def _run_case(
                 status[later] = 0
             break
         if finite and k + 1 < signals.n_samples:
-            plant(plant_p, now.x, now.applied, now.y)
+            plant(now.p, now.x, now.applied, now.y)
 
 
 _patience = register_jitable(patience)
@@ -308,6 +337,7 @@ def _run_all(
     plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts, own: _Now
 ) -> None:
     now = _Now(
+        borrow(own.p),
         borrow(own.x),
         borrow(own.y),
         borrow(own.z),
@@ -325,9 +355,11 @@ def _run_all(
 def _compiled_loop() -> Callable[..., None]:
     """One compilation serves every plant and controller, because kernels are passed as function pointers."""
     vector, matrix, signal, result = (np.zeros((1,) * rank) for rank in (1, 2, 3, 4))
+    places = vector.astype(np.int64)
+    routes = matrix.astype(np.int64)
     examples = (
-        PlantData(vector, matrix, matrix, matrix, 0),
-        ControllerData(matrix, vector, matrix, np.zeros(1, np.int64)),
+        PlantData(vector, matrix, matrix, matrix, 0, places, routes, routes),
+        ControllerData(matrix, vector, matrix, places, places),
         Signals(1, vector, signal, signal, signal),
         Rollouts(result, result, signal.astype(np.uint8), result),
         _Now(*[vector] * len(_Now._fields))._replace(guard=matrix),
@@ -339,8 +371,16 @@ def run(plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, si
     """Run each law on each case: compiled if both kernels are, and as plain Python otherwise."""
     n_outputs = process.outputs.shape[1]
     n_inputs = len(process.actuator)
-    sizes = process.states.shape[1], n_outputs, laws.state.size, laws.tracked.size + n_outputs, n_inputs, n_inputs
-    now = _Now._make(map(np.empty, (*sizes, laws.guard.shape)))
+    now = _Now(
+        p=process.parameters.copy() if process.to_parameters.size else process.parameters,
+        x=np.empty(process.states.shape[1]),
+        y=np.empty(n_outputs),
+        z=np.empty(laws.state.size),
+        ry=np.empty(laws.tracked.size + n_outputs + laws.measured.size),
+        u=np.empty(n_inputs),
+        applied=np.empty(n_inputs + len(process.to_inputs)),
+        guard=np.empty(laws.guard.shape),
+    )
     if is_compiled(plant) and is_compiled(law):
         signals = Signals(int(signals.n_samples), *(contiguous(a) for a in signals[1:]))
         _compiled_loop()(as_pointer(plant), as_pointer(law), process, laws, signals, out, now)

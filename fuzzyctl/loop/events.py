@@ -14,7 +14,8 @@ from fuzzyctl.loop._trace import Trace
 from fuzzyctl.loop.batch import MAX_VALUES, Loop
 from fuzzyctl.loop.contracts import Plant, split_delay
 from fuzzyctl.loop.engine import OVERFLOW, REST, SAFE, Signals, actuator_of, limited, plant_input, quantised
-from fuzzyctl.loop.kernels import last_to_define
+from fuzzyctl.loop.kernels import flows
+from fuzzyctl.loop.named_values import changer
 from fuzzyctl.loop.status import DIVERGED, DROPPED
 
 if TYPE_CHECKING:
@@ -22,13 +23,8 @@ if TYPE_CHECKING:
 
 Process = Generator["Event", object, None]
 
-_SENSE, _ARRIVE, _CLOCK, _SEND, _TAKE_UP, _ACT, _RECORD, _N_RANKS = range(8)
+_SENSE, _ARRIVE, _CLOCK, _SEND, _TAKE_UP, _ACT, _RECORD, _DISTURB, _N_RANKS = range(9)
 _TICKS = 2**40  # in one sample. Time is a whole number of ticks, so events that coincide do so exactly.
-
-
-def flows(plant: Plant) -> bool:
-    """Whether a plant exists between its samples. A subclass with a step of its own has left its parent's flow."""
-    return plant.is_continuous and last_to_define(plant, "flow", "step", "kernel")[1] == "flow"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +112,11 @@ class _Devices:
         self.signals = signals
         self.rng = np.random.default_rng(seed)
         self.plant = loop.plant
-        self.flow = self.plant.flow if flows(self.plant) else partial(Plant.flow, self.plant)
+        self.drive = loop.drive
+        self.source = loop.drive.source  # with the present values of its disturbances
+        self.is_flowing = flows(self.plant)
+        self.disturbances = loop.drive.completed(signals.disturbances)[0]
+        self.measured = dict(zip(loop.controller.measured, self.disturbances.T[loop.measured], strict=True))
         self.x = loop.starts[0]
         self.at = 0  # the tick to which the plant has been advanced
         self.tracked = list(loop.tracked)
@@ -125,7 +125,8 @@ class _Devices:
         self.running.safe[:] = loop.guard[:, SAFE]
         self.actuators = actuator_of(self.plant)
         self.rest = self.actuators[:, REST]
-        self.applied = self.command = self.sent = self.arriving = self.rest.copy()
+        self.command = self.sent = self.arriving = self.rest.copy()
+        self.applied = np.array(self.source.rest_input(), dtype=np.float64)
         self.commanded_at = -_TICKS
         self.load = np.zeros_like(self.rest)
         self.newest: tuple[int, Array] | None = None
@@ -150,15 +151,16 @@ class _Devices:
     def output(self) -> Array:
         if self.now > self.at and np.isfinite(self.x).all():
             span = (self.now - self.at) / _TICKS * self.plant.dt
-            self.x = np.ravel(self.flow(self.x, self.applied, span))
+            flow = self.source.flow if self.is_flowing else partial(Plant.flow, self.source)
+            self.x = np.ravel(flow(self.x, self.applied.copy(), span))
         self.at = self.now
-        y = np.ravel(self.plant.output(self.x[: self.plant.n_states or None])) if np.isfinite(self.x).all() else np.nan
+        y = np.ravel(self.source.output(self.x[: self.plant.n_states or None])) if np.isfinite(self.x).all() else np.nan
         return np.where(np.abs(y) < OVERFLOW, y, np.full(self.plant.n_outputs, np.nan))
 
     def push(self) -> None:
         """The plant's input has changed, or its load."""
         self.output()
-        self.applied = plant_input(self.arriving, self.load, self.signals.gain[0], self.rest)
+        self.applied[self.drive.actuators] = plant_input(self.arriving, self.load, self.signals.gain[0], self.rest)
 
     def sensor(self) -> Process:
         period = self.ticks(self.timing.sensor_period) or _TICKS
@@ -188,7 +190,8 @@ class _Devices:
 
     def controller(self, k: int, y: Array) -> Process:
         r = self.signals.reference[0, min(k, self.signals.reference.shape[1] - 1), self.tracked]
-        command = self.running.command(r, y)
+        measured = {name: values[min(k, len(values) - 1)] for name, values in self.measured.items()}
+        command = self.running.command(r, y, **measured)
         self.status[k] |= self.running.status.value
         u = quantised(command, self.timing.command_quantum)
         yield self.until(self.now + self.ticks(self.timing.computation_delay), _SEND)
@@ -217,6 +220,21 @@ class _Devices:
             self.load = load
             self.push()
 
+    def field_changer(self) -> Process:
+        changed = changer(self.source, self.drive.fields)
+        for k, values in enumerate(self.disturbances[:, self.drive.columns(list(self.drive.fields))].tolist()):
+            yield self.until(k * _TICKS, _DISTURB)
+            self.output()
+            self.source = changed(values)
+
+    def input_changer(self) -> Process:
+        """An input that is a disturbance has the plant's dead time."""
+        columns, places = self.drive.to_inputs.T
+        for k, values in enumerate(self.disturbances[:, columns]):
+            yield self.until(k * _TICKS + self.ticks(self.plant.delay), _ACT)
+            self.output()
+            self.applied[places] = values
+
     def recorder(self, rows: list[Array]) -> Process:
         for i in range((self.signals.n_samples - 1) * self.timing.points + 1):
             yield self.until(i * _TICKS // self.timing.points, _RECORD)
@@ -233,6 +251,10 @@ def run_events(loop: Loop, signals: Signals, timing: Timing, seed: Sequence[int]
     rows: list[Array] = []
     devices.env.process(devices.sensor())
     devices.env.process(devices.disturber())
+    if loop.drive.fields:
+        devices.env.process(devices.field_changer())
+    if loop.drive.to_inputs.size:
+        devices.env.process(devices.input_changer())
     if timing.sensor_period:
         devices.env.process(devices.clock())
     if timing.actuator_period:

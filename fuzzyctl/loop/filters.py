@@ -1,7 +1,7 @@
-"""Notch and low-pass filters in series with any controller."""
+"""Notch and low-pass filters in series with any controller, and feedforward beside it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Self, cast
@@ -11,10 +11,11 @@ import numpy as np
 from fuzzyctl._checks import assign, non_negative, positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Value, clip, named, where
+from fuzzyctl.formula import Number, Value, clip, named, total, where
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop.channels import Channels
+from fuzzyctl.loop.channels import Channels, measured_names
 from fuzzyctl.loop.contracts import UNLIMITED, Controller, Limits, Plant, SafeCommand
+from fuzzyctl.loop.feedforward import Feedforward
 from fuzzyctl.loop.kernels import controller_kernel
 from fuzzyctl.loop.law import Adjustment, Constants, Inner, Law, unchecked
 from fuzzyctl.loop.tick import Tick, tracked_outputs
@@ -129,7 +130,10 @@ def _through(tick: Tick, signal: str, channel: int, filters: Sequence[Filter], r
 
 @dataclass(frozen=True)
 class Filtered(Law):
-    """A controller with filters on its reference and on its command. It takes its `dt` and limits from that one.
+    """A controller with filters on its reference and on its command, and with feedforward from measured disturbances.
+
+    It takes its `dt` and limits from that one. The feedforward joins the command before its filters, and the
+    anti-windup of a `Law` within allows for it.
 
     The reference's filters start at the first measurement, and the command's where it was resting. The command is
     limited before and after its filters. A `safe_command` replaces that of the controller within. In a MIMO loop every
@@ -139,6 +143,8 @@ class Filtered(Law):
     controller: Controller
     command: Sequence[Filter] = ()
     reference: Sequence[Filter] = ()
+    feedforward: Sequence[Feedforward] = ()
+    measured: tuple[str, ...] = field(default=(), init=False)
     dt: float = field(default=1.0, init=False)
     limits: Limits = field(default=UNLIMITED, init=False)
     rate_limits: Limits = field(default=UNLIMITED, init=False)
@@ -154,16 +160,25 @@ class Filtered(Law):
         assign(self, controller=inner, safe_command=inner.safe_command)
         assign(self, dt=inner.dt, limits=inner.limits, rate_limits=inner.rate_limits, wrap=inner.wrap)
         assign(self, command=tuple(self.command), reference=tuple(self.reference))
-        if not 0 < len(self.reference) + len(self.command) <= MAX_FILTERS:
-            raise FuzzyctlError(f"give 1 to {MAX_FILTERS} filters, made with notch() or lowpass().")
-        self.filter_constants(self.command, self.reference, self.dt)
+        assign(self, feedforward=tuple(self.feedforward))
+        n_filters = len(self.reference) + len(self.command)
+        if not (self.feedforward or n_filters) or n_filters > MAX_FILTERS:
+            raise FuzzyctlError(f"give 1 to {MAX_FILTERS} filters, made with notch() or lowpass(); or feedforward.")
+        if not all(isinstance(term, Feedforward) and term.command < inner.n_commands for term in self.feedforward):
+            raise FuzzyctlError(f"feedforward is a list of Feedforward, for the commands 0 to {inner.n_commands - 1}.")
+        read = (name for term in self.feedforward for name in term.measured)
+        assign(self, measured=measured_names([*inner.measured, *read]))
+        self.filter_constants(self.command, self.reference, self.feedforward, self.dt)
 
     @staticmethod
-    def filter_constants(command: Sequence[Filter], reference: Sequence[Filter], dt: float) -> Constants:
+    def filter_constants(
+        command: Sequence[Filter], reference: Sequence[Filter], feedforward: Sequence[Feedforward], dt: float
+    ) -> Constants:
         """What some filters add to the constants of a law."""
+        groups: dict[str, Sequence[Filter | Feedforward]] = {"R": reference, "U": command, "FF": feedforward}
         return {
             f"{signal}{i}_{name}": value
-            for signal, filters in (("R", reference), ("U", command))
+            for signal, filters in groups.items()
             for i, section in enumerate(filters)
             for name, value in section.constants(dt).items()
         }
@@ -216,7 +231,11 @@ class Filtered(Law):
 
     def adjusted(self, change: Adjustment) -> Self:
         law = self.controller.as_law
-        return unchecked(self, controller=law.adjusted(change)) if law else self
+        terms = [
+            unchecked(term, gain=change(f"feedforward{place}", term.gain))
+            for place, term in enumerate(self.feedforward, 1)
+        ]
+        return unchecked(self, controller=law.adjusted(change) if law else self.controller, feedforward=terms)
 
     @cached_property
     def inner(self) -> Inner | None:
@@ -229,16 +248,28 @@ class Filtered(Law):
     def constants(self) -> Constants:
         law = self.controller.as_law
         own = law.constants() if law else super().constants()
-        filters = self.filter_constants(self.command, self.reference, self.dt)
+        filters = self.filter_constants(self.command, self.reference, self.feedforward, self.dt)
         return {**own, **filters}
+
+    def _fed_forward(self, tick: Tick, term_of: Callable[[Feedforward, Tick], Value]) -> list[Number]:
+        """For each command, the sum of its terms."""
+        parts = [(term, tick.part(f"ff{i}", tick.r, (), UNLIMITED)) for i, term in enumerate(self.feedforward)]
+        return [total(term_of(term, part) for term, part in parts if term.command == j) for j in range(self.n_commands)]
+
+    def static_feedforward(self, tick: Tick) -> list[Number]:
+        return self._fed_forward(tick, Feedforward.static)
 
     def equations(self, tick: Tick) -> list[Value]:
         pairs = enumerate(zip(tracked_outputs(self, tick.y), tick.r, strict=True))
         references = [_through(tick, "r", i, self.reference, y, r) for i, (y, r) in pairs]
         law = self.controller.as_law
-        wanted = law.equations(tick.with_reference(references)) if law else tick.consult([*references, *tick.y])
+        within = tick.with_reference(references)
+        added = self._fed_forward(within, Feedforward.added)
+        measured = [tick.w[name] for name in self.controller.measured]
+        own = law.equations(within.before_adding(added)) if law else tick.consult([*references, *tick.y, *measured])
         commands = []
-        for j, u in enumerate(wanted):
+        for j, (feedback, feedforward) in enumerate(zip(own, added, strict=True)):
+            u = feedback + feedforward
             limits = (tick.k.LOW, tick.k.HIGH) if self.named_channels.is_single else tick.limits_of(j)
             limited = where(abs(u) < math.inf, clip(u, *limits), u)
             commands.append(_through(tick, "u", j, self.command, tick.before(j, limited), limited))

@@ -102,7 +102,7 @@ class FuzzyController(Law):
     signals : what feeds each input of the system; by default the inputs' own names. One of
         "e" (r - y); "de" (the change of c r - y over one sample, filtered; 0 at rest); "de_dt" (that per second);
         "ie" (the integral of e, held while u is at a limit); "u_prev" (the last command, less the terms
-        up to I); "dr" (the change of r over one sample; r - y at the first); "r"; "y".
+        up to I); "dr" (the change of r over one sample; r - y at the first); "r"; "y"; or one of `measured`.
     gains : a factor for each input; 1 by default
     roles : for each output, "u", "du", "kp", "ki" or "kd"; by default its own name, or "u" for a lone output
     output_gains : a factor for each output; 1 by default
@@ -148,9 +148,10 @@ class FuzzyController(Law):
             raise FuzzyctlError(f"a FuzzyController needs a Mamdani or Sugeno system, not {self.system!r}.")
         inputs, outputs = ([v.name for v in group] for group in (self.system.inputs, self.system.outputs))
         usual = ["u"] if len(outputs) == 1 and outputs[0] not in ROLES else [name.lower() for name in outputs]
+        known = [*SIGNALS, *self.measured]
         assign(
             self,
-            signals=tuple(choice("entry of signals,", name, SIGNALS) for name in tuple(self.signals) or inputs),
+            signals=tuple(choice("entry of signals,", name, known) for name in tuple(self.signals) or inputs),
             gains=_factors("gains", self.gains, len(inputs)),
             roles=tuple(choice("entry of roles,", name, ROLES) for name in tuple(self.roles) or usual),
             output_gains=_factors("output_gains", self.output_gains, len(outputs)),
@@ -198,9 +199,8 @@ class FuzzyController(Law):
         k = tick.k
         n = len(self.signals)
         gains = [getattr(k, f"GAIN{i}") for i in range(n + len(self.roles))]
-        rule_outputs = tick.consult(
-            [gain * SIGNALS[name](tick) for gain, name in zip(gains, self.signals, strict=False)]
-        )
+        signals = [tick.w[name] if name in self.measured else SIGNALS[name](tick) for name in self.signals]
+        rule_outputs = tick.consult([gain * signal for gain, signal in zip(gains, signals, strict=False)])
         scaled = list(zip(self.roles, gains[n:], rule_outputs, strict=True))
         rules = {role: total(gain * answer for own, gain, answer in scaled if own == role) for role in ROLES}
 

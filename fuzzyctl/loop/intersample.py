@@ -1,6 +1,6 @@
-"""The output of a continuous plant between its samples, from the states and inputs of a sampled run."""
+"""The outputs and states of a continuous plant between its samples, from the states and inputs of a sampled run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import TypeGuard
@@ -10,9 +10,9 @@ from numba import typeof
 
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.loop.contracts import Plant, split_delay
-from fuzzyctl.loop.events import flows
-from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, output_of, own_kernel
+from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, flows, output_of, own_kernel
 from fuzzyctl.loop.linear import LinearPlant
+from fuzzyctl.loop.named_values import changer, ranges_of, unheld
 from fuzzyctl.loop.traced_plant import TracedPlant
 
 _FEWEST_POINTS = 13  # A prime, so that no lower multiple of the sampling rate can hide between them.
@@ -31,6 +31,7 @@ def _is_linear(plant: Plant) -> TypeGuard[LinearPlant]:
 
 def points_per_sample(plant: Plant) -> int:
     """At how many times in each sample to look at a plant: 1 if it exists only at its samples."""
+    plant = unheld(plant)
     if not _is_linear(plant):
         return _FEWEST_POINTS if flows(plant) else 1
     poles = np.linalg.eigvals(np.reshape(plant.A, (len(plant.A), len(plant.A)))) * plant.dt
@@ -41,18 +42,19 @@ def points_per_sample(plant: Plant) -> int:
 
 def _step_rows(kernel: Kernel, p: Array, x: Array, u: Array, y: Array) -> None:
     for row in range(len(x)):
-        kernel(p, x[row], u[row], y[row])
+        kernel(p[row % len(p)], x[row], u[row], y[row])
 
 
 @cache
 def _compiled_rows() -> Callable[..., None]:
-    vector = typeof(np.zeros(1))
     matrix = typeof(np.zeros((1, 1)))
-    return compiled(_step_rows).compile((KERNEL, vector, matrix, matrix, matrix))  # type: ignore[attr-defined]
+    return compiled(_step_rows).compile((KERNEL, matrix, matrix, matrix, matrix))  # type: ignore[attr-defined]
 
 
-def _compiled_flow(copy: TracedPlant) -> Flow:
-    parameters = copy.parameters()
+def _compiled_flow(copy: TracedPlant, names: Sequence[str], values: Array) -> Flow:
+    parameters = np.tile(copy.parameters(), (len(values) if names else 1, 1))
+    for places, column in zip(copy.parameter_places(names).values(), values.T, strict=True):
+        parameters[:, places] = column[:, None]
 
     def flow(x: Array, u: Array, time: float) -> tuple[Array, Array]:
         states = np.hstack([x, np.zeros((len(x), copy.work_size))])
@@ -63,67 +65,93 @@ def _compiled_flow(copy: TracedPlant) -> Flow:
     return flow
 
 
-def _plain_flow(plant: Plant) -> Flow:
+def _plain_flow(plant: Plant, names: Sequence[str], values: Array) -> Flow:
+    changed = changer(plant, ranges_of(names, values))
+
     def flow(x: Array, u: Array, time: float) -> tuple[Array, Array]:
         states = np.full((len(x), plant.n_states), np.nan)
         y = np.full((len(x), plant.n_outputs), np.nan)
         for row in np.flatnonzero(np.isfinite(x).all(axis=1)):
+            own = changed(values[row].tolist())
             with suppress(ValueError, ArithmeticError):  # It has left the domain of its equations, and so diverged.
-                states[row] = plant.flow(x[row], u[row], time)
-                y[row] = output_of(plant, states[row])
+                states[row] = own.flow(x[row], u[row], time)
+                y[row] = output_of(own, states[row])
         return states, y
 
     return flow
 
 
-def _by_flow(plant: Plant, x: Array, u: Array, points: int) -> Array:
-    """Until the part of a sample that the dead time takes has passed, the last input acts. It ends the state."""
-    flow = _compiled_flow(plant) if isinstance(plant, TracedPlant) else _plain_flow(plant)
-    late = split_delay(plant.delay, plant.dt)[1]
-    last_input = x[:, -plant.n_inputs :]
-    interval = plant.dt / points
-    outputs = []
-    for point in range(points - 1):
-        waiting = float(np.clip(late - point * interval, 0.0, interval))
-        for held, time in ((last_input, waiting), (u, interval - waiting)):
-            if time > 0:
-                x, y = flow(x, held, time)
-        outputs.append(y)
-    return np.stack(outputs, axis=1)
+class _Between:
+    """Follows a plant through its samples. Each is a row: the state, the inputs, and the values of some fields."""
+
+    def __init__(self, plant: Plant, names: Sequence[str], n_watched: int, points: int) -> None:
+        self._plant = plant
+        self._names = names
+        self._n_watched = n_watched
+        self._points = points
+
+    def by_flow(self, rows: Array) -> Array:
+        """Until the part of a sample that the dead time takes has passed, the last input acts. It ends the state."""
+        plant = self._plant
+        first_value = rows.shape[1] - len(self._names)
+        x, u, values = np.split(rows, [first_value - plant.n_inputs, first_value], axis=1)
+        if isinstance(plant, TracedPlant):
+            flow = _compiled_flow(plant, self._names, values)
+        else:
+            flow = _plain_flow(plant, self._names, values)
+        late = split_delay(plant.delay, plant.dt)[1]
+        last_input = x[:, -plant.n_inputs :]
+        interval = plant.dt / self._points
+        found = []
+        for point in range(self._points - 1):
+            waiting = float(np.clip(late - point * interval, 0.0, interval))
+            for held, time in ((last_input, waiting), (u, interval - waiting)):
+                if time > 0:
+                    x, y = flow(x, held, time)
+            found.append(np.hstack([y, x[:, : self._n_watched]]))
+        return np.stack(found, axis=1)
+
+    def by_plain_flow(self, rows: Array, following: Array) -> Array:
+        """A call for each row is slow. Where the `following` values are affine in all rows, a basis of them will do."""
+        from scipy.linalg import qr
+
+        scaled = np.column_stack([rows, np.ones(len(rows))])
+        scaled = scaled / np.maximum(np.abs(scaled).max(axis=0), np.finfo(float).tiny)
+        basis = qr(scaled.T, mode="r", pivoting=True)[1][: scaled.shape[1]]
+        weights = scaled @ np.linalg.pinv(scaled[basis])
+        if np.abs(weights @ following[basis] - following).max() <= _AFFINE * np.ptp(following):
+            return np.tensordot(weights, self.by_flow(rows[basis]), axes=1)
+        return self.by_flow(rows)
 
 
-def _by_plain_flow(plant: Plant, x: Array, u: Array, following: Array, points: int) -> Array:
-    """A call for each row is slow. Where the `following` outputs are affine in all rows, a basis of them will do."""
-    from scipy.linalg import qr
-
-    rows = np.column_stack([x, u, np.ones(len(x))])
-    rows = rows / np.maximum(np.abs(rows).max(axis=0), np.finfo(float).tiny)
-    basis = qr(rows.T, mode="r", pivoting=True)[1][: rows.shape[1]]
-    weights = rows @ np.linalg.pinv(rows[basis])
-    if np.abs(weights @ following[basis] - following).max() <= _AFFINE * np.ptp(following):
-        return np.tensordot(weights, _by_flow(plant, x[basis], u[basis], points), axes=1)
-    return _by_flow(plant, x, u, points)
-
-
-def outputs_between(plant: Plant, y: Array, visits: Array, points: int) -> Array:
+def outputs_between(
+    plant: Plant, y: Array, visits: Array, points: int, fields: Mapping[str, Array] | None = None
+) -> Array:
     """The outputs `y` of some runs, (runs, samples, outputs), with `points` - 1 more after each sample but the last.
 
-    `visits` has the state and the input at each sample. A plant that exists only at its samples keeps its output.
+    Any further columns of `y` are the first states. `visits` has the state and the input at each sample, and `fields`
+    the values of those that changed. A plant that exists only at its samples keeps its values.
     """
-    n_runs, n_samples, n_outputs = y.shape
+    n_runs, n_samples, width = y.shape
+    n_outputs = plant.n_outputs
     fine = np.repeat(y[:, :, None], points, axis=2)
     is_finite = np.isfinite(y).all(axis=(1, 2))
-    x, u = np.split(visits[is_finite, :-1].reshape(-1, visits.shape[2]), [-plant.n_inputs], axis=1)
+    visits = np.dstack([visits, *(fields or {}).values()])
+    rows = visits[is_finite, :-1].reshape(-1, visits.shape[2])
+    if isinstance(plant, TracedPlant) and not plant.is_integrated:
+        plant = plant.source
+    follower = _Between(plant, list(fields or ()), width - n_outputs, points)
     between = None
     with np.errstate(all="ignore"):
-        if _is_linear(plant):
-            deviations = np.hstack([x, u - plant.offsets[0]])
-            between = np.tensordot(deviations, plant.readings(points)[:-1], axes=(1, 2)) + plant.offsets[1]
-        elif x.size and isinstance(plant, TracedPlant) and flows(plant.source):
-            between = _by_flow(plant, x, u, points)
-        elif x.size and flows(plant):
-            between = _by_plain_flow(plant, x, u, y[is_finite, 1:].reshape(-1, n_outputs), points)
+        if _is_linear(plant) and not fields and (width == n_outputs or plant.path_delays):
+            rows[:, -plant.n_inputs :] -= plant.offsets[0]
+            between = np.tensordot(rows, plant.readings(points)[:-1], axes=(1, 2)) + plant.offsets[1]
+        elif rows.size and isinstance(plant, TracedPlant) and flows(plant.source):
+            between = follower.by_flow(rows)
+        elif rows.size and flows(plant):
+            between = follower.by_plain_flow(rows, y[is_finite, 1:].reshape(-1, width))
         if between is not None:
-            between = between.reshape(-1, n_samples - 1, points - 1, n_outputs)
-            fine[is_finite, :-1, 1:] = plant.unwrapped(between, y[is_finite, :-1, None])
-    return fine.reshape(n_runs, -1, n_outputs)[:, : (n_samples - 1) * points + 1]
+            between = between.reshape(-1, n_samples - 1, points - 1, between.shape[2])
+            between[..., :n_outputs] = plant.unwrapped(between[..., :n_outputs], y[is_finite, :-1, None, :n_outputs])
+            fine[is_finite, :-1, 1:, : between.shape[3]] = between
+    return fine.reshape(n_runs, -1, width)[:, : (n_samples - 1) * points + 1]

@@ -32,6 +32,11 @@ def last_to_define(block: Plant | Controller, *names: str) -> tuple[type, str]:
     return next((cls, name) for cls in type(block).__mro__ for name in names if name in vars(cls))
 
 
+def flows(plant: Plant) -> bool:
+    """Whether a plant exists between its samples. A subclass with a step of its own has left its parent's flow."""
+    return plant.is_continuous and last_to_define(plant, "flow", "step", "kernel")[1] == "flow"
+
+
 def own_kernel(block: Plant | Controller) -> Kernel | None:
     """The block's kernel, unless a subclass has since replaced it with methods in plain Python."""
     methods = ("step", "output") if isinstance(block, Plant) else ("step",)
@@ -75,7 +80,9 @@ def controller_kernel(controller: Controller) -> Kernel:
 
     def kernel(p: Array, x: Array, ry: Array, u: Array) -> int:
         state = x[: x.size - controller.work_size]
-        following, command = controller.step(state.copy(), *np.split(ry.copy(), [-controller.n_measurements]))
+        first_measured = ry.size - len(controller.measured)
+        r, y, w = np.split(ry.copy(), [first_measured - controller.n_measurements, first_measured])
+        following, command = controller.step(state.copy(), r, y, **dict(zip(controller.measured, w, strict=True)))
         fill(state, following, controller, "next state")
         fill(u, command, controller, "command")
         return 0

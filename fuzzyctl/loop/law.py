@@ -31,6 +31,7 @@ from fuzzyctl.loop.tick import (
     MODE,
     RESET,
     RUN,
+    START,
     TAKE_OVER,
     Handover,
     Range,
@@ -47,7 +48,7 @@ Adjustment = Callable[[str, float], Number]  #: from the name of a gain and its 
 
 # A law's kernel parameters: two addresses and four sizes, then its constants, then those of its inner kernel.
 _ASK, _FINISH, _N_CONSTANTS, _N_STATES, _N_RULE_INPUTS, _N_RULE_OUTPUTS, FIRST_CONSTANT = range(7)
-# Its routines take the constants, the state, r and y, and what it exchanges with the kernel.
+# Its routines take the constants, the state, the signals, and what it exchanges with the kernel.
 _STATE = 1
 _EXCHANGE = 3
 
@@ -217,8 +218,12 @@ class Law(Controller):
         return {"LOW": low, "HIGH": high}
 
     def equations(self, tick: Tick) -> Sequence[Value]:
-        """The commands, before the limits, from `tick.r`, `tick.y`, `tick.k` and what `tick.recall` gives."""
+        """The commands, before the limits, from `tick.r`, `tick.y`, `tick.w`, `tick.k` and what `tick.recall` gives."""
         raise NotImplementedError
+
+    def static_feedforward(self, tick: Tick) -> Sequence[Number]:
+        """What the measured disturbances add to each command at rest."""
+        return [0.0] * self.n_commands
 
     @property
     def inner(self) -> Inner | None:
@@ -271,7 +276,8 @@ class Law(Controller):
         memory = Memory()
         r = symbols(len(self.named_channels.tracked))
         y = symbols(self.n_measurements)
-        signals = [*r, *y]
+        w = dict(zip(self.measured, symbols(len(self.measured)), strict=True))
+        signals = [*r, *y, *w.values()]
         rule_inputs: list[Value] = []
         rule_outputs = symbols(self.inner.n_rule_outputs if self.inner else 0)
 
@@ -279,11 +285,15 @@ class Law(Controller):
             rule_inputs[:] = values  # Those of the sample itself come last, after the ones at rest.
             return rule_outputs
 
-        tick = Tick(constants, memory, r, y, rules)
+        tick = Tick(constants, memory, r, y, w, rules)
         mode = tick.recall(MODE)
         missed = tick.recall(MISSED)
         given = [tick.recall(name) for name in state_names(self, GIVEN)]
         forced = [tick.recall(name) for name in state_names(self, FORCED)]
+        if self.measured:
+            pairs = zip(given, self.static_feedforward(tick), strict=True)
+            given = [where(mode < RUN, bias + added, bias) for bias, added in pairs]
+            mode = abs(mode)
         handover = Handover(mode, given, apply("equal", mode, FOLLOW), missed, forced)
         tick.keep(MODE, RUN)
         tick.keep(MISSED, 0.0)
@@ -321,10 +331,8 @@ class Law(Controller):
             len(law.rule_outputs),
         )
 
-    def in_loop(
-        self, memory: Memory, start: Array, second: Array, r: Sequence[Value], y: Sequence[Value]
-    ) -> list[Value]:
-        """The kernel's commands as formulas, with its states in `memory`. Its rules are their `rule_formula`.
+    def in_loop(self, memory: Memory, start: Array, second: Array, signals: Sequence[Value]) -> list[Value]:
+        """The kernel's commands as formulas of r, y and w, with its states in `memory` and its `rule_formula`.
 
         `start` is the state before the first sample, and `second` the one after it. What a hand-over settles there
         depends on r only by whether r == y, and never changes again, so it enters as plain numbers.
@@ -337,7 +345,7 @@ class Law(Controller):
             for place, settled in zip(places, is_settled, strict=True)
         ]
         inputs = [*law.states, *law.signals]
-        given = [*states, *r, *y]
+        given = [*states, *signals]
         rule_outputs = self.rule_formula(Program.of(inputs, law.rule_inputs)(given))
         results = Program.of([*inputs, *law.rule_outputs], [*law.following, *law.commands])([*given, *rule_outputs])
         for state, settled, value in zip(states, is_settled, results, strict=False):
@@ -356,7 +364,8 @@ class Law(Controller):
 
     def initial_state(self) -> Array:
         state = np.append(np.zeros(len(self._routines.states)), self.inner.state if self.inner else [])
-        return with_handover(self, state, TAKE_OVER if self.integrates else RUN, self.rest_command())
+        first = START if self.measured else TAKE_OVER
+        return with_handover(self, state, first if self.integrates else RUN, self.rest_command())
 
     @property
     def starts(self) -> dict[str, float]:

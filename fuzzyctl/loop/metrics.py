@@ -31,6 +31,7 @@ class Sample(NamedTuple):
     start, step, band : where the step starts, its signed size, and how close counts as settled. An output that must
         hold still while another moves has a step of 0.
     outputs : every output, tracked or not
+    states : those that the plant names, in the order of its `state_names`
     """
 
     k: Value
@@ -43,6 +44,7 @@ class Sample(NamedTuple):
     step: Value
     band: Value
     outputs: Sequence[Value]
+    states: Sequence[Value] = ()
 
     @property
     def error(self) -> Value:
@@ -227,6 +229,7 @@ def worst_of(
     signals: tuple[Sequence[Value], Sequence[Value], Sequence[Value]],
     sizes: Sequence[Value],
     tracked: Sequence[int],
+    states: Sequence[Value] = (),
 ) -> list[Value]:
     """Each figure over the tracked outputs. `clock` is (n_samples, dt), and `signals` is (r, y, u)."""
     (r, y, u) = signals
@@ -234,20 +237,23 @@ def worst_of(
     samples = []
     for i in tracked:
         start, step, band = sizes[N_SIZES * i : N_SIZES * (i + 1)]
-        samples.append(Sample(memory.sample, n_samples, dt, r[i], y[i], u, start, step, band, y))
+        samples.append(Sample(memory.sample, n_samples, dt, r[i], y[i], u, start, step, band, y, states))
     return [_combined(figure, memory, samples) for figure in figures]
 
 
 @cache
-def _over_traces(figures: tuple[Figure, ...], n_outputs: int, n_inputs: int, tracked: tuple[int, ...]) -> Recurrence:
+def _over_traces(
+    figures: tuple[Figure, ...], n_outputs: int, n_inputs: int, n_states: int, tracked: tuple[int, ...]
+) -> Recurrence:
     memory = Memory()
     clock = symbols(2)
     sizes = symbols(N_SIZES * n_outputs)
     r = symbols(n_outputs)
     y = symbols(n_outputs)
     u = symbols(n_inputs)
-    results = worst_of(figures, memory, clock, (r, y, u), sizes, tracked)
-    return Recurrence.of(memory, results, shared=clock, cases=sizes, streams=[*r, *y, *u], lanes=1)
+    x = symbols(n_states)
+    results = worst_of(figures, memory, clock, (r, y, u), sizes, tracked, x)
+    return Recurrence.of(memory, results, shared=clock, cases=sizes, streams=[*r, *y, *u, *x], lanes=1)
 
 
 def measure(
@@ -259,11 +265,13 @@ def measure(
     dt: float,
     sizes: Array,
     tracked: tuple[int, ...] = (0,),
+    states: Array | None = None,
 ) -> Array:
     """(figures, runs), from signals of shape (runs, samples, channels) and `sizes` of (runs, outputs, N_SIZES)."""
     n_runs, n_samples, n_outputs = y.shape
-    streams = np.concatenate([np.broadcast_to(r, y.shape), y, u], axis=2, dtype=np.float64)
-    recurrence = _over_traces(figures, n_outputs, u.shape[2], tracked)
+    x = y[..., :0] if states is None else states
+    streams = np.concatenate([np.broadcast_to(r, y.shape), y, u, x], axis=2, dtype=np.float64)
+    recurrence = _over_traces(figures, n_outputs, u.shape[2], x.shape[2], tracked)
     return recurrence.run(n_samples, np.array([[n_samples, dt]]), sizes.reshape(n_runs, -1, 1), streams[..., None])[0]
 
 

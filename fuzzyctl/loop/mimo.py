@@ -131,6 +131,7 @@ class MultiFuzzyController(MultiLaw):
     - y_X: the output itself; r_X: its reference; dr_X: how far that rose;
     - u_prev_U: the last command, less its bias, feedforward and sum;
     - over the tracked outputs, largest_error: the size of the largest e; and mean_output and mean_reference;
+    - each of `measured`, by its name;
 
     and may give u_U and du_U. Each command is its bias, plus kr (r - origin), plus the running sum of du_U, plus u_U.
     For anti-windup, a sum does not grow past where its command reaches a limit.
@@ -161,6 +162,9 @@ class MultiFuzzyController(MultiLaw):
         if not isinstance(self.system, FuzzySystem):
             raise FuzzyctlError(f"a MultiFuzzyController needs a Mamdani or Sugeno system, not {self.system!r}.")
         inputs = [*chain(*rule_inputs(self.named_channels).values()), *SUMMARIES.values()]
+        if taken := set(inputs) & set(self.measured):
+            raise FuzzyctlError(f"{taken.pop()!r} is one of the loop's own signals; rename that disturbance.")
+        inputs += self.measured
         outputs = [*chain(*rule_outputs(self.named_channels).values())]
         for variables, names in ((self.system.inputs, inputs), (self.system.outputs, outputs)):
             for variable in variables:
@@ -202,7 +206,7 @@ class MultiFuzzyController(MultiLaw):
         signals[LARGEST_ERROR] = most(*(abs(SIGNALS["e"](part)) for part in tracked))
         for kind in ("y", "r"):
             signals[SUMMARIES[kind]] = total(map(SIGNALS[kind], tracked)) * (1 / len(tracked))
-        return signals
+        return {**signals, **tick.w}
 
     def equations(self, tick: Tick) -> list[Value]:
         k = vars(tick.k)

@@ -13,6 +13,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._nonlinear import ODEPlant
 from fuzzyctl.loop.contracts import Plant
 from fuzzyctl.loop.linear import own_names, sample_time
+from fuzzyctl.loop.named_values import ParametrisedPlant, is_number
 
 if TYPE_CHECKING:
     from control import NonlinearIOSystem
@@ -39,7 +40,7 @@ class _NoTime:
 
 
 @dataclass(frozen=True)
-class ControlPlant(Plant):
+class ControlPlant(ParametrisedPlant):
     """A discrete python-control `nlsys`. Its output must not depend directly on its input.
 
     If it reads the time, a clock in samples follows its own states, and starts at 0 in each run.
@@ -67,14 +68,22 @@ class ControlPlant(Plant):
     def from_control(cls, system: NonlinearIOSystem, *, dt: float | None = None, **settings: object) -> "ControlPlant":
         """From a discrete or continuous `nlsys`; the second needs `dt`. `settings` are the fields of a `Plant`."""
         kind = ContinuousControlPlant if system.isctime() else cls
-        fields = {**own_names(system), **settings}
+        labels = system.state_labels
+        states = {} if labels == [f"x[{i}]" for i in range(len(labels))] else {"state_names": tuple(labels)}
+        fields = {**own_names(system), **states, **settings}
         return kind(system, dt=sample_time(system, dt), **fields)  # type: ignore[arg-type]
+
+    @property
+    def default_params(self) -> dict[str, float]:
+        """With those of the parts of an interconnected system."""
+        systems = [*getattr(self.system, "syslist", ()), self.system]
+        return {name: value for own in systems for name, value in own.params.items() if is_number(value)}
 
     def _reads_time(self, x: Array, u: Array) -> bool:
         try:
             with suppress(Exception):  # A probe may lie outside the system's domain.
-                self.system.dynamics(_NoTime(), x, u)
-                self.system.output(_NoTime(), x, u)
+                self.system.dynamics(_NoTime(), x, u, self.params or None)
+                self.system.output(_NoTime(), x, u, self.params or None)
         except _ReadsTime:
             return True
         return False
@@ -82,7 +91,7 @@ class ControlPlant(Plant):
     def _call(self, function: str, x: Array, u: Array) -> Array:
         time = x[self.system.nstates] * self.dt if self.has_clock else _NoTime()
         try:
-            return np.ravel(getattr(self.system, function)(time, x[: self.system.nstates], u))
+            return np.ravel(getattr(self.system, function)(time, x[: self.system.nstates], u, self.params or None))
         except _ReadsTime:
             raise FuzzyctlError(
                 "this system reads the time t, but only far from its start, so it was given no clock. "

@@ -1,8 +1,9 @@
 """Closed-loop simulation for users."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle, groupby
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -14,12 +15,15 @@ from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
 from fuzzyctl.loop._purity import check_pure, purely
 from fuzzyctl.loop._signals import SignalLike, sample
 from fuzzyctl.loop._trace import Trace
-from fuzzyctl.loop.batch import Loop, count_samples
+from fuzzyctl.loop.batch import Loop, check_pair, count_samples
+from fuzzyctl.loop.changed_plant import changed
 from fuzzyctl.loop.contracts import Controller, Plant, same_period
+from fuzzyctl.loop.drive import check_disturbance
 from fuzzyctl.loop.engine import Signals
 from fuzzyctl.loop.events import Timing, run_events
 from fuzzyctl.loop.kernels import own_kernel
 from fuzzyctl.loop.linear import LinearPlant, LTIController, is_lti
+from fuzzyctl.loop.named_values import holding, ranges_of, value_of, with_values
 from fuzzyctl.loop.nlsys import ControlPlant
 from fuzzyctl.loop.status import Status
 
@@ -28,6 +32,7 @@ if TYPE_CHECKING:
 
 PlantLike: TypeAlias = "Plant | InputOutputSystem"
 ControllerLike: TypeAlias = "Controller | InputOutputSystem"
+DisturbanceLike: TypeAlias = SignalLike | Mapping[str, SignalLike]  #: a load at the inputs, or disturbances by name
 
 
 def as_plant(plant: PlantLike, dt: float | None = None) -> Plant:
@@ -73,9 +78,10 @@ def as_controller(controller: ControllerLike, dt: float) -> Controller:
 
 
 def as_pair(plant: PlantLike, controller: ControllerLike, dt: float | None) -> tuple[Plant, Controller]:
-    """Both, where either may be a python-control system."""
+    """Both, where either may be a python-control system. An input that the controller measures is no actuator."""
     plant = sampled_plant(plant, dt, [controller])
-    return plant, as_controller(controller, plant.dt)
+    controller = as_controller(controller, plant.dt)
+    return holding(plant, controller.measured), controller
 
 
 def _stack(name: str, signals: Sequence[SignalLike], t: Array, channels: int) -> Array:
@@ -84,18 +90,52 @@ def _stack(name: str, signals: Sequence[SignalLike], t: Array, channels: int) ->
     return np.array([np.broadcast_to(row, shape) for row in rows], order="C")
 
 
-def _traces(loop: Loop, signals: Signals, timing: Timing | None, seed: int) -> list[Trace]:
+def _by_name(plant: Plant, disturbances: Sequence[DisturbanceLike], names: Sequence[str], t: Array) -> Array:
+    """(runs, samples, names). One that a run does not give keeps the plant's own value."""
+    runs = [given if isinstance(given, Mapping) else {} for given in disturbances]
+    columns = [_stack(name, [run.get(name, value_of(plant, name)) for run in runs], t, 1) for name in names]
+    return np.concatenate(np.broadcast_arrays(*columns), axis=2) if names else np.zeros((1, 1, 0))
+
+
+def _traces(loop: Loop, signals: Signals, timing: Timing | None, seed: int, first: int) -> list[Trace]:
+    """Of some runs, from the `first` on."""
     if timing is not None:
         cases = range(len(signals.gain))
         return purely(
             loop.plain_blocks,
-            lambda: [run_events(loop, signals.select(slice(n, n + 1)), timing, [seed, 1, n]) for n in cases],
+            lambda: [run_events(loop, signals.select(slice(n, n + 1)), timing, [seed, 1, first + n]) for n in cases],
             results=lambda traces: [signal for trace in traces for signal in (trace.y, trace.u)],
         )
     out = loop.run(signals)
     t = np.arange(signals.n_samples) * loop.plant.dt
     r = np.broadcast_to(signals.reference, out.y.shape[1:])
     return [Trace.of(t, *run, loop.tracked) for run in zip(r, out.y[0], out.u[0], out.status[0], strict=True)]
+
+
+def _disturbed_traces(
+    plant: Plant,
+    controller: Controller,
+    signals: Signals,
+    names: Sequence[str],
+    start: Array | None,
+    timing: Timing | None,
+    seed: int,
+) -> list[Trace]:
+    """Unless it is given a `start`, a plant that rests does so at the first values of each run's disturbances."""
+    controller = controller.placed(plant)
+    track = [plant.named_channels.outputs[i] for i in controller.named_channels.tracked]
+    firsts = np.resize(signals.disturbances[:, 0], (len(signals.gain), len(names))).tolist()
+    traces: list[Trace] = []
+    for first, alike in groupby(firsts):
+        own = signals.select(slice(len(traces), len(traces) + len(list(alike))))
+        values = {name: value for name, value in zip(names, first, strict=True) if value != value_of(plant, name)}
+        resting = plant
+        if values:
+            resting = changed(plant, values, track) if start is None else with_values(plant, values)
+        loop = Loop(resting, controller, start, disturbances=ranges_of(names, own.disturbances), forgiving=False)
+        runs = zip(_traces(loop, own, timing, seed, len(traces)), cycle(own.disturbances))
+        traces += [trace.with_disturbances(names, given) if names else trace for trace, given in runs]
+    return traces
 
 
 def _warn(traces: Sequence[Trace]) -> None:
@@ -117,7 +157,7 @@ def simulate_batch(
     duration: float,
     *,
     gains: ArrayLike = 1.0,
-    disturbances: Sequence[SignalLike] = (0.0,),
+    disturbances: Sequence[DisturbanceLike] = (0.0,),
     noise: ArrayLike = 0.0,
     seed: int = 0,
     initial_state: ArrayLike | None = None,
@@ -147,35 +187,41 @@ def simulate_batch(
     [1.0, 2.0]
     """
     start = None if initial_state is None else finite_array("initial_state", initial_state).ravel()
-    loop = Loop(*as_pair(plant, controller, dt), start, forgiving=False)
+    plant, controller = as_pair(plant, controller, dt)
+    given = dict.fromkeys(name for run in disturbances if isinstance(run, Mapping) for name in run)
+    names = [check_disturbance(plant, name) for name in given]
+    plant = holding(plant, names)
+    check_pair(plant, controller)
+    tracked = controller.named_channels.tracked
     n = len(references)
-    ny = loop.plant.n_outputs
-    nu = loop.plant.n_inputs
+    ny = plant.n_outputs
+    nu = plant.n_inputs
     gain = finite_array("gain", gains).ravel()
     if n == 0 or gain.size not in (1, n) or len(disturbances) not in (1, n):
         raise FuzzyctlError("give one or more references, and one gain and disturbance for each or for all.")
-    t = np.arange(count_samples(duration, loop.plant.dt, n * (4 * ny + 2 * nu))) * loop.plant.dt
+    t = np.arange(count_samples(duration, plant.dt, n * (4 * ny + 2 * nu + 2 * len(names)))) * plant.dt
     spread = finite_array("noise", noise)
     if (spread < 0).any() or spread.shape not in ((), (ny,)):
         raise FuzzyctlError(f"noise is a standard deviation, 0 or more, for all outputs or each; not {noise!r}.")
     rng = np.random.default_rng(whole("seed", seed, 0))
-    targets = _stack("the reference", references, t, len(loop.tracked))
+    targets = _stack("the reference", references, t, len(tracked))
     reference = np.zeros((*targets.shape[:2], ny))
-    reference[..., loop.tracked] = targets
+    reference[..., tracked] = targets
     signals = Signals(
         t.size,
         np.resize(gain, n),
         reference,
-        _stack("the disturbance", disturbances, t, nu),
+        _stack("the disturbance", [0.0 if isinstance(run, Mapping) else run for run in disturbances], t, nu),
         spread * rng.standard_normal((n, t.size, ny)) if spread.any() else np.zeros((1, 1, ny)),
+        disturbances=_by_name(plant, disturbances, names, t),
     )
     traces = [
-        replace(trace, output_names=loop.plant.output_names, input_names=loop.plant.input_names)
-        for trace in _traces(loop, signals, timing, seed)
+        replace(trace, output_names=plant.output_names, input_names=plant.input_names)
+        for trace in _disturbed_traces(plant, controller, signals, names, start, timing, seed)
     ]
     _warn(traces)
-    if loop.plant.wrap:
-        return [replace(trace, r=loop.plant.unwrapped(trace.r, trace.tracked_y)) for trace in traces]
+    if plant.wrap:
+        return [replace(trace, r=plant.unwrapped(trace.r, trace.tracked_y)) for trace in traces]
     return traces
 
 
@@ -186,7 +232,7 @@ def simulate(
     duration: float | None = None,
     *,
     gain: float = 1.0,
-    disturbance: SignalLike = 0.0,
+    disturbance: DisturbanceLike = 0.0,
     noise: ArrayLike = 0.0,
     seed: int = 0,
     initial_state: ArrayLike | None = None,
@@ -203,7 +249,9 @@ def simulate(
         column for each output that the controller tracks.
     duration : seconds; an array reference gives its own
     gain : scales the plant's input about its rest value, to model an uncertain gain
-    disturbance : added to the plant's input after the limits and the dead time; given like `reference`
+    disturbance : added to the plant's input after the limits and the dead time; given like `reference`. Or such
+        signals by name, for numeric fields of the plant, its system's parameters, or inputs that are then no actuators.
+        A plant that starts at rest does so at their first values, and the controller gets those that it measures.
     noise : standard deviation of white Gaussian noise on the measurement, drawn from `seed`
     initial_state : replaces the plant's own
     dt : the sample time, needed only if plant and controller are both continuous

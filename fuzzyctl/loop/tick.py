@@ -20,6 +20,7 @@ Range = tuple[Number, Number]
 #: What the next sample does with a command that was handed over. TAKE_OVER gives it if r == y, and the later two in any
 #: case: CARRY_ON once, for new settings, and FOLLOW in manual, where no state may wind up.
 RUN, TAKE_OVER, CARRY_ON, FOLLOW = range(4)
+START = -TAKE_OVER  #: as TAKE_OVER, where nobody gave a command: the feedforward is then added to the bias
 # The states around a law's own.
 MODE = "mode"
 STARTED = "started"
@@ -40,6 +41,7 @@ class Tick:
     ----------
     k : the law's constants, by name
     r, y : the references of the tracked outputs, and the measurements of all
+    w : the measured disturbances, by name
     limits : where there are several commands, the (low, high) of each at this sample; see `limits_of`
     rules : what `consult` calls
     turned : for each output that wraps, what was added to it and to its reference at this sample, to drop whole turns.
@@ -49,11 +51,18 @@ class Tick:
     """
 
     def __init__(
-        self, constants: Mapping[str, Number], memory: Memory, r: Sequence[Value], y: Sequence[Value], rules: Consult
+        self,
+        constants: Mapping[str, Number],
+        memory: Memory,
+        r: Sequence[Value],
+        y: Sequence[Value],
+        w: Mapping[str, Value],
+        rules: Consult,
     ) -> None:
         self.k = SimpleNamespace(**constants)
         self.r = r
         self.y = y
+        self.w = w
         self.rules = rules
         self.memory = memory
         self.before: Callable[[int, Value], Value] = lambda place, command: command
@@ -90,6 +99,20 @@ class Tick:
         other.r = r
         return other
 
+    def before_adding(self, added: Sequence[Number]) -> "Tick":
+        """The same sample, for a law to whose commands something is then added. Its limits leave room for that."""
+
+        def less(limits: Range, amount: Number) -> Range:
+            low, high = (end if isinstance(end, float) and math.isinf(end) else end - amount for end in limits)
+            return low, high
+
+        other = copy(self)
+        other.limits = {i: less(limits, added[i]) for i, limits in self.limits.items()}
+        if hasattr(self.k, "LOW"):
+            other.k = copy(self.k)
+            other.k.LOW, other.k.HIGH = less((self.k.LOW, self.k.HIGH), added[0])
+        return other
+
     def limits_of(self, command: int) -> Range:
         """Those of one of several commands. A law with one command reads the constants LOW and HIGH."""
         return self.limits.get(command, (-math.inf, math.inf))
@@ -114,7 +137,7 @@ class _AtRest(Tick):
     """The first sample as it would be with r == y and no limits. It leaves no states behind."""
 
     def __init__(self, tick: Tick, r: Sequence[Value]) -> None:
-        super().__init__({**vars(tick.k), "LOW": -math.inf, "HIGH": math.inf}, Memory(), r, tick.y, tick.rules)
+        super().__init__({**vars(tick.k), "LOW": -math.inf, "HIGH": math.inf}, Memory(), r, tick.y, tick.w, tick.rules)
         self._is_so = reduce(operator.and_, (apply("equal", *pair) for pair in zip(tick.r, r, strict=True)))
 
     def consult(self, rule_inputs: Sequence[Value]) -> list[Value]:

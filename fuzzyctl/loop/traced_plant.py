@@ -18,6 +18,7 @@ from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.contracts import Plant, split_delay
 from fuzzyctl.loop.engine import Rollouts, Signals
 from fuzzyctl.loop.kernels import last_to_define, output_of
+from fuzzyctl.loop.named_values import changer, ranges_of, value_of
 from fuzzyctl.loop.nlsys import ContinuousControlPlant, ControlPlant
 
 # The kernel's parameters: the addresses of the solver's three routines and of the whole law, sizes and times, and
@@ -61,10 +62,11 @@ def _address(program: Program, n_states: int, n_inputs: int, method: Callable[..
     return _routine(program._replace(numbers=(0.0,) * len(program.numbers)), n_states, n_inputs, method).address
 
 
-def evaluated(program: Program, x: Array, u: Array) -> Array:
-    """A program's results at each row of states and inputs."""
+def evaluated(program: Program, x: Array, u: Array, numbers: Array | None = None) -> Array:
+    """A program's results at each row of states and inputs, and of any other `numbers` than its own."""
+    rows = np.array([program.numbers]) if numbers is None else contiguous(numbers)
     out = np.empty((len(x), len(program.results)))
-    call_rows(_address(program, x.shape[1], u.shape[1]), np.array([program.numbers]), contiguous(x), contiguous(u), out)
+    call_rows(_address(program, x.shape[1], u.shape[1]), rows, contiguous(x), contiguous(u), out)
     return out
 
 
@@ -78,7 +80,7 @@ def law_of(plant: Plant) -> str | None:
 
 def field_values(plant: Plant, names: Sequence[str]) -> list[float]:
     """The numbers in some fields, each of which is a number or a tuple of them."""
-    return [float(value) for name in names for value in np.ravel(getattr(plant, name))]
+    return [float(value) for name in names for value in np.ravel(value_of(plant, name))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +139,23 @@ class TracedPlant(Plant):
             values += [changed[name]] if name in changed else field_values(self.source, [name])
         return [*program.numbers[: len(program.numbers) - len(values)], *values]
 
+    def _number_places(self, program: Program, names: Sequence[str]) -> list[int]:
+        """Where `law` or `reading` has some of the `symbolic` fields among its numbers."""
+        marks = dict(zip(names, symbols(len(names)), strict=True))
+        numbers = self.numbers(program, marks)
+        return [next(place for place, number in enumerate(numbers) if number is marks[name]) for name in names]
+
+    def parameter_places(self, names: Sequence[str]) -> dict[str, list[int]]:
+        """The same in `parameters`."""
+        first = _NUMBERS + len(self.law.numbers)
+        places = zip(names, self._number_places(self.law, names), self._number_places(self.reading, names), strict=True)
+        return {name: [_NUMBERS + in_law, first + in_reading] for name, in_law, in_reading in places}
+
+    def _evaluated(self, program: Program, x: Array, u: Array, names: Sequence[str], values: Array) -> Array:
+        numbers = np.tile(program.numbers, (len(x) if names else 1, 1))
+        numbers[:, self._number_places(program, names)] = values[: len(numbers)]
+        return evaluated(program, x, u, numbers)
+
     def parameters(self) -> Array:
         sizes = (self.n_own, self.n_inputs)
         solver = [0.0] * 3
@@ -152,8 +171,8 @@ class TracedPlant(Plant):
     def over(parameters: Array, time: float) -> Array:
         """The `parameters` of an integrated copy, changed so that its kernel advances by `time`, with no dead time."""
         changed = parameters.copy()
-        changed[_DT] = time
-        changed[_LATE] = 0.0
+        changed[..., _DT] = time
+        changed[..., _LATE] = 0.0
         return changed
 
     @staticmethod
@@ -174,7 +193,7 @@ class TracedPlant(Plant):
         call(p[_OUTPUT], p[index(p[_OUTPUT_NUMBERS]) :], own, u, y)
         return 0
 
-    def _steps_agree(self, visits: Array) -> bool:
+    def _steps_agree(self, visits: Array, step: Callable[[Array, Array, Array], ArrayLike]) -> bool:
         """Whether whole samples agree too: where the copy stops being finite, moves most, and here and there."""
         before = visits[:, :-1]
         after = visits[:, 1:, : self.n_states]
@@ -189,20 +208,33 @@ class TracedPlant(Plant):
         failed = np.flatnonzero(~np.isfinite(after).all(axis=1))
         half = int(np.clip(2 * len(visits), *_WHOLE_STEPS)) // 2
         rows = np.unique([*failed, *order[:half], *order[:: 1 + len(order) // half]])
-        x, u = np.split(before[rows], [self.n_states], axis=1)
-        return close(asked(self.source.step, self.n_states, x, u), after[rows], _typical(moves), 1e-5)
+        columns = np.split(before[rows], [self.n_states, self.n_states + self.n_inputs], axis=1)
+        return close(asked(step, self.n_states, *columns), after[rows], _typical(moves), 1e-5)
 
-    def agrees(self, visits: Array) -> bool:
-        """Whether the source gives what the copy gave, along some runs: (runs, samples, states and inputs)."""
-        places = _distinct(visits)
-        x = np.ascontiguousarray(places[:, : self.n_own])
-        u = np.ascontiguousarray(places[:, self.n_states :])
-        law = getattr(self.source, law_of(self.source) or "step")
+    def agrees(self, visits: Array, fields: Mapping[str, Array] | None = None) -> bool:
+        """Whether the source gives what the copy gave, along some runs: (runs, samples, states and inputs).
+
+        `fields` has the values, (runs, samples), of those that changed on the way.
+        """
+        names = list(fields or ())
+        visits = np.dstack([visits, *(fields or {}).values()])
+        first_value = self.n_states + self.n_inputs
+        changed = changer(self.source, ranges_of(names, visits[..., first_value:]))
+
+        def method(name: str) -> Callable[..., ArrayLike]:
+            """The source's, with the fields' values as its last argument."""
+            own = getattr(self.source, name)
+            return lambda *given: (getattr(changed(given[-1].tolist()), name) if names else own)(*given[:-1])
+
+        x, _, u, values = np.split(_distinct(visits), [self.n_own, self.n_states, first_value], axis=1)
+        law = asked(method(law_of(self.source) or "step"), self.n_own, x, u, values)
+        reading = asked(method("output"), self.n_outputs, x, values)
         pairs = (
-            (asked(law, self.n_own, x, u), evaluated(self.law, x, u)),
-            (asked(self.source.output, self.n_outputs, x), evaluated(self.reading, x, u[:, :0].copy())),
+            (law, self._evaluated(self.law, x, u, names, values)),
+            (reading, self._evaluated(self.reading, x, u[:, :0], names, values)),
         )
-        return all(close(theirs, ours, _typical(ours), 1e-8) for theirs, ours in pairs) and self._steps_agree(visits)
+        are_close = all(close(theirs, ours, _typical(ours), 1e-8) for theirs, ours in pairs)
+        return are_close and self._steps_agree(visits, method("step"))
 
 
 def _typical(rows: Array) -> Array:
@@ -246,7 +278,8 @@ def asked(function: Callable[..., ArrayLike], size: int, *columns: Array) -> Arr
 
 def checked_run(loop: Loop, signals: Signals, *, visits: bool = False, threads: bool = True) -> Rollouts | None:
     """The controller on every case. None if the plant is a `TracedPlant` that departs from its source on these runs."""
-    if not isinstance(loop.plant, TracedPlant):
+    plant = loop.drive.source
+    if not isinstance(plant, TracedPlant):
         return loop.run(signals, visits=visits, threads=threads)
     out = loop.run(signals, visits=True, threads=threads)
-    return out if purely([loop.plant.source], partial(loop.plant.agrees, out.visits[0])) else None
+    return out if purely([plant.source], partial(plant.agrees, out.visits[0], loop.fields_along(signals))) else None

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from itertools import islice
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +16,19 @@ from fuzzyctl.loop._nonlinear import ODEPlant
 from fuzzyctl.loop._purity import check_pure
 from fuzzyctl.loop._snapshot import Snapshot
 from fuzzyctl.loop.contracts import Plant
-from fuzzyctl.loop.kernels import plant_kernel
+from fuzzyctl.loop.kernels import own_kernel, plant_kernel
+from fuzzyctl.loop.named_values import (
+    HeldInputs,
+    Ranges,
+    as_fields,
+    changeable,
+    derives_from,
+    differences,
+    held_inputs,
+    is_number,
+    unheld,
+    value_of,
+)
 from fuzzyctl.loop.nlsys import ControlPlant
 from fuzzyctl.loop.traced_plant import TracedPlant, field_values, law_of
 
@@ -43,20 +54,35 @@ def _n_read(plant: Plant) -> int:
     return plant.n_states if isinstance(plant, ODEPlant) else int(np.size(plant.initial_state()))
 
 
-def _recorded(plant: Plant, name: str, symbolic: Sequence[str]) -> TracedPlant:
+def _derive_anew(twin: Plant, recorder: Recorder) -> None:
+    """Let a twin whose fields are now symbols compute again what it keeps beside them."""
+    for cls in type(twin).__mro__:
+        for name, member in vars(cls).items():
+            if isinstance(member, cached_property):
+                vars(twin).pop(name, None)
+    recorder.view(type(twin).__post_init__)(twin)
+
+
+def _recorded(plant: Plant, name: str, symbolic: Sequence[str], derives: bool) -> TracedPlant:
     recorder = Recorder()
     twin = recorder.twin(plant)
     if isinstance(plant, ControlPlant):
         vars(twin)["system"] = recorder.twin(plant.system)
+    if kernel := own_kernel(plant):
+        vars(twin)["kernel"] = recorder.view(kernel)
     n_states = _n_read(plant)
     values = field_values(plant, symbolic)
 
     def program_of(method: Callable[[Array], ArrayLike], n_inputs: int, n_results: int) -> Program:
         def function(arguments: Array) -> ArrayLike:
             stand_ins = iter(arguments[n_inputs:])
+            given = {}
             for field in symbolic:
-                own = getattr(plant, field)
-                vars(twin)[field] = tuple(islice(stand_ins, len(own))) if isinstance(own, tuple) else next(stand_ins)
+                own = value_of(plant, field)
+                given[field] = tuple(islice(stand_ins, len(own))) if isinstance(own, tuple) else next(stand_ins)
+            vars(twin).update(as_fields(plant, given))
+            if derives:
+                _derive_anew(twin, recorder)
             return method(arguments[:n_inputs])
 
         return _with_numbers(record(function, n_inputs + len(values), n_results), n_inputs, values)
@@ -66,21 +92,24 @@ def _recorded(plant: Plant, name: str, symbolic: Sequence[str]) -> TracedPlant:
     return TracedPlant(plant, law, reading, tuple(symbolic), **_settings(plant))  # type: ignore[arg-type]
 
 
-def traced(plant: Plant, symbolic: Sequence[str] = ()) -> Plant:
+def traced(plant: Plant, symbolic: Sequence[str] = (), changing: Ranges | None = None) -> Plant:
     """A plant in plain Python as a `TracedPlant`, if it can be; and else the plant itself.
 
     Tracing follows arithmetic, comparisons, `if`, and the common functions of `math` and numpy. The `symbolic` fields
-    are traced as symbols, so that the formula holds for other values of them too.
+    are traced as symbols, so that the formula holds for other values of them too. So are the fields that are
+    `changing` during a run, for which a plant with a kernel is traced as well.
     """
     name = law_of(plant)
-    if name is None or is_compiled(plant_kernel(plant)):
+    if name is None or (is_compiled(plant_kernel(plant)) and not changing):
         return plant
+    derives = bool(changing and derives_from(plant, changing))
+    symbolic = list(dict.fromkeys([*(() if derives else symbolic), *(changing or ())]))
     check_pure(plant)
     roots = {"plant": plant}
     before = Snapshot(roots)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _recorded(plant, name, symbolic)
+            return _recorded(plant, name, symbolic, derives)
     except Exception:  # Whatever the user's code does with a stand-in, the plain plant still works.
         return plant
     finally:
@@ -89,19 +118,7 @@ def traced(plant: Plant, symbolic: Sequence[str] = ()) -> Plant:
 
 
 def _is_numeric(value: object) -> bool:
-    entries = value if isinstance(value, tuple) else [value]
-    return all(isinstance(entry, Real) and not isinstance(entry, bool) for entry in entries)
-
-
-def _is_same(a: object, b: object) -> bool:
-    return a is b or (isinstance(a, Real | str | tuple) and type(a) is type(b) and repr(a) == repr(b))
-
-
-def _differences(plant: Plant, other: Plant) -> set[str]:
-    """The attributes in which two plants may differ. One that a plant has derived from its fields counts too."""
-    own = vars(plant)
-    theirs = vars(other)
-    return {name for name in own.keys() | theirs.keys() if not _is_same(own.get(name), theirs.get(name))}
+    return all(map(is_number, value if isinstance(value, tuple) else [value]))
 
 
 class Tracer:
@@ -110,33 +127,37 @@ class Tracer:
     Any other is traced by itself, as all are if those fields go where a symbol cannot, such as into a library.
     """
 
-    def __init__(self, plants: Sequence[Plant]) -> None:
-        self._nominal = plants[0]
-        differing = {
-            name for plant in plants if type(plant) is type(plants[0]) for name in _differences(plant, plants[0])
-        }
-        names = (field.name for field in fields(self._nominal))
-        self._symbolic = [name for name in names if name in differing and _is_numeric(getattr(self._nominal, name))]
+    def __init__(self, plants: Sequence[Plant], disturbances: Ranges | None = None) -> None:
+        held = held_inputs(plants[0])
+        self._changing = {name: ends for name, ends in (disturbances or {}).items() if name not in held}
+        nominal = self._nominal = unheld(plants[0])
+        alike = (plant for plant in map(unheld, plants) if type(plant) is type(nominal))
+        differing = {name for plant in alike for name in differences(plant, nominal)}
+        self._symbolic = [name for name in changeable(nominal) if name in differing]
+        self._symbolic = [name for name in self._symbolic if _is_numeric(value_of(nominal, name))]
 
     @cached_property
     def _shared(self) -> Plant:
-        return traced(self._nominal, self._symbolic)
+        return traced(self._nominal, self._symbolic, self._changing)
 
-    def _fits(self, plant: Plant) -> bool:
+    def _fits(self, plant: Plant, symbolic: Sequence[str]) -> bool:
         nominal = self._nominal
         if type(plant) is not type(nominal) or _n_read(plant) != _n_read(nominal):
             return False
-        pairs = ((getattr(plant, name), getattr(nominal, name)) for name in self._symbolic)
+        pairs = ((value_of(plant, name), value_of(nominal, name)) for name in symbolic)
         are_alike = all(_is_numeric(own) and np.shape(own) == np.shape(theirs) for own, theirs in pairs)
-        return are_alike and _differences(plant, nominal) <= set(self._symbolic)
+        return are_alike and differences(plant, nominal) <= set(symbolic)
 
     def __call__(self, plant: Plant) -> Plant:
         """One of the variants, as `traced` gives it."""
+        if isinstance(plant, HeldInputs):
+            source = self(plant.source)
+            return plant if source is plant.source else HeldInputs.of(source, plant.held)
         shared = self._shared
         if plant is self._nominal and (isinstance(shared, TracedPlant) or not self._symbolic):
             return shared
-        if not (isinstance(shared, TracedPlant) and self._fits(plant)):
-            return traced(plant)
+        if not (isinstance(shared, TracedPlant) and self._fits(plant, shared.symbolic)):
+            return traced(plant, changing=self._changing)
         check_pure(plant)
         own = replace(shared, source=plant, **_settings(plant))  # type: ignore[arg-type]
         law, reading = (program._replace(numbers=tuple(own.numbers(program, {}))) for program in (own.law, own.reading))  # type: ignore[arg-type]

@@ -14,9 +14,9 @@ from fuzzyctl.loop import Controller, Plant, Timing, Trace
 from fuzzyctl.loop.batch import Loop, check_pair
 from fuzzyctl.loop.engine import Signals
 from fuzzyctl.loop.equilibrium import origin_of
-from fuzzyctl.loop.events import flows, run_events
+from fuzzyctl.loop.events import run_events
 from fuzzyctl.loop.intersample import outputs_between, points_per_sample
-from fuzzyctl.loop.kernels import output_of
+from fuzzyctl.loop.kernels import flows, output_of
 from fuzzyctl.loop.metrics import measure
 from fuzzyctl.loop.parts import Figure
 from fuzzyctl.loop.traced_plant import checked_run
@@ -181,7 +181,7 @@ class Bench:
         u = out.u[0]
         status = out.status[0]
         if points > 1:
-            y = outputs_between(loop.plant, y, out.visits[0], points)
+            y = outputs_between(loop.drive.source, y, out.visits[0], points)
             r, u, status = (np.repeat(held, points, axis=1)[:, : y.shape[1]] for held in (r, u, status))
         return r, y, u, status
 

@@ -1,108 +1,28 @@
 """The plants that a task must hold for, and the uncertainty that an identified model adds."""
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl._checks import choice
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
 from fuzzyctl.identify import LearntPlant, ProcessModel
-from fuzzyctl.loop import LinearPlant, Plant, limit_rows, trim
+from fuzzyctl.loop import LinearPlant, Plant, trim
+from fuzzyctl.loop.changed_plant import at_own_rest, changed, is_meant_to_rest, name_of, with_start_kept
 from fuzzyctl.loop.contracts import UNLIMITED, same_period
-from fuzzyctl.loop.equilibrium import is_at_rest, origin_of, rest_point
+from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.simulation import PlantLike, as_plant
 from fuzzyctl.task.specification import NOISY_BAND, Task
 
 MAX_VARIANTS = 256
 BETWEEN = 48  # plants drawn between the listed values, for design, and as many others for scoring
-_NEAR_REST = 0.05  # of each state and input
 _WIDEST_BAND = 0.75  # of the smallest step, for the noise of an identified model
 _SETPOINTS = 33  # over their range, unless there are many variants
-
-
-def changeable(plant: Plant) -> list[str]:
-    """The fields in which a variant may differ."""
-    return [field.name for field in dataclasses.fields(plant) if field.init and field.name != "dt"]
-
-
-def _tracked_outputs(plant: Plant, track: Sequence[str]) -> dict[int, float]:
-    """At the plant's start, by their places."""
-    outputs = origin_of(plant)
-    return {place: outputs[place] for place in plant.named_channels.tracking(track).tracked}
-
-
-def _is_meant_to_rest(plant: Plant, track: Sequence[str]) -> bool:
-    """Whether its start is a rest point, if only to a few digits."""
-    if is_at_rest(plant):
-        return True
-    found = rest_point(plant, _tracked_outputs(plant, track))
-    start = np.append(plant.initial_state(), plant.rest_input())
-    return found is not None and bool(np.allclose(np.append(*found), start, rtol=_NEAR_REST, atol=1e-9))
-
-
-def _sets_its_own_start(plant: Plant) -> bool:
-    """Whether it ignores x0, so that it cannot be moved."""
-    start = np.ravel(plant.initial_state())
-    return np.array_equal(np.ravel(plant.replace(x0=start[: plant.n_states] + 1).initial_state()), start)
-
-
-def _at_rest(variant: Plant, like: Plant, track: Sequence[str], name: str) -> Plant:
-    """A variant at its own rest, with the outputs at which `like` starts; or with its input, if that is on a limit."""
-    outputs = _tracked_outputs(like, track)
-    is_there = np.allclose([*_tracked_outputs(variant, track).values()], [*outputs.values()], rtol=1e-9, atol=1e-12)
-    if is_there and is_at_rest(variant):
-        return variant
-    rest = like.rest_input()
-    with suppress(FuzzyctlError):
-        if (rest[:, None] == limit_rows(like.input_limits, like.n_inputs)).any():
-            return trim(variant, input=rest)
-    place = ", ".join(f"{output:.4g}" for output in outputs.values())
-    try:
-        resting = trim(variant, output=[*outputs.values()], track=track)
-    except FuzzyctlError:
-        if _sets_its_own_start(variant):
-            return variant
-        raise ImpossibleTaskError(f"{name} cannot rest at the operating point of {place}; choose another.") from None
-    for command, (low, high) in zip(resting.rest_input(), limit_rows(resting.input_limits, rest.size), strict=True):
-        if not low <= command <= high:
-            raise ImpossibleTaskError(
-                f"the task is impossible: for {name} to rest at {place} takes a command of {command:.4g}, and the "
-                f"actuator's limits are {low:g} to {high:g}. Choose another operating point, or widen the limits."
-            )
-    return resting
-
-
-def _with_values(plant: Plant, values: Mapping[str, float]) -> Plant:
-    names = changeable(plant)
-    fields = {choice(f"field of {type(plant).__name__},", name, names): value for name, value in values.items()}
-    return _with_whole_start(plant, plant.replace(**fields))
-
-
-def _with_whole_start(plant: Plant, other: Plant) -> Plant:
-    """A linear plant's state ends with its last inputs, whose number changes with the dead time."""
-    if not (isinstance(other, LinearPlant) and plant.x0 and other.x0 == plant.x0 and len(other.x0) != other.n_states):
-        return other
-    return other.replace(x0=(), u0=())
-
-
-def _name_of(values: Mapping[str, float]) -> str:
-    return f"the plant with {', '.join(f'{name} = {value:g}' for name, value in values.items())}"
-
-
-def changed(plant: Plant, values: Mapping[str, float], track: Sequence[str] = ()) -> Plant:
-    """The plant with other values in some of its fields. If it starts at rest, so does the result."""
-    other = _with_values(plant, values)
-    if not values.keys().isdisjoint(("x0", "u0")) or not _is_meant_to_rest(plant, track):
-        return other
-    return _at_rest(other, plant, track, _name_of(values))
 
 
 def _like_the_plant(given: PlantLike, plant: Plant, task: Task, name: str) -> Plant:
@@ -124,9 +44,9 @@ def _like_the_plant(given: PlantLike, plant: Plant, task: Task, name: str) -> Pl
     if isinstance(variant, LinearPlant) and not has_start:  # Its matrices describe deviations, as the plant's do.
         fields["offsets"] = plant.offsets if isinstance(plant, LinearPlant) else (plant.rest_input(), origin_of(plant))
     variant = variant.replace(**fields) if fields else variant
-    if task.setpoints or not _is_meant_to_rest(plant, task.track):
+    if task.setpoints or not is_meant_to_rest(plant, task.track):
         return variant
-    return _at_rest(variant, variant if has_start else plant, task.track, name)
+    return at_own_rest(variant, variant if has_start else plant, task.track, name)
 
 
 class Variants(NamedTuple):
@@ -180,19 +100,19 @@ def variants_of(plant: Plant, task: Task) -> Variants:
         raise FuzzyctlError(f"a task has at most {MAX_VARIANTS} variants; list fewer values, or use a sweep.")
     combinations = dict.fromkeys(itertools.product(*task.vary.values()))
     corners = [dict(zip(task.vary, values, strict=True)) for values in combinations]
-    varied = _with_values if task.setpoints else partial(changed, track=task.track)  # Set-points say where it rests.
+    varied = with_start_kept if task.setpoints else partial(changed, track=task.track)  # Set-points say where it rests.
     corners = [corner for corner in corners if not _are_its_own(corner, plant)]
     numbered = {f"variant {i}": other for i, other in enumerate(task.variants, 1)}
     later = _later(plant)
     named = [plant, *(_like_the_plant(other, plant, task, name) for name, other in numbered.items())]
     named += [*(varied(plant, corner) for corner in corners), *later]
-    names = ["", *numbered, *map(_name_of, corners), *(["the model with its longest dead time"] * len(later))]
+    names = ["", *numbered, *map(name_of, corners), *(["the model with its longest dead time"] * len(later))]
     rng = np.random.default_rng(0)
     n_between = 2 * BETWEEN if task.vary else 0
     draws = [{k: rng.uniform(min(v), max(v)) for k, v in task.vary.items()} for _ in range(n_between)]
     between = [varied(plant, values) for values in draws]
     if not task.setpoints:
-        names += map(_name_of, draws)
+        names += map(name_of, draws)
         return Variants([*named, *between], list(range(len(named))), len(named) + n_between // 2, names)
     half = int(np.clip(MAX_VARIANTS // (2 * len(named)), 2, _SETPOINTS // 2))
     outputs = np.roll(np.linspace(*task.setpoints, 2 * half + 1), -half)
@@ -201,7 +121,7 @@ def variants_of(plant: Plant, task: Task) -> Variants:
     if not task.vary:
         others = _at_outputs(plant, rng.uniform(*task.setpoints, _SETPOINTS // 2), task.track)
     listed = np.repeat(range(len(named)), outputs.size).tolist()
-    names = [*(names[variant] for variant in listed), *(map(_name_of, draws) if task.vary else [""] * len(others))]
+    names = [*(names[variant] for variant in listed), *(map(name_of, draws) if task.vary else [""] * len(others))]
     return Variants([*resting, *others], listed, len(resting) + n_between // 2, names)
 
 

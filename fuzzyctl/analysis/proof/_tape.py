@@ -121,9 +121,11 @@ def _controller(loop: Loop, example: Array) -> ControllerModel:
     law = loop.controller.as_law
     if law is None or not law.has_equations:
         raise OutsideError("a controller that is not written as a Law")
+    if law.measured:
+        raise OutsideError("measured disturbances")
     second = loop.law_state.copy()
     law.kernel(law.parameters(), second, example, np.empty(law.n_commands))
-    return ControllerModel(law, lambda memory, given: law.in_loop(memory, loop.law_state, second, given.r, given.y))
+    return ControllerModel(law, lambda memory, given: law.in_loop(memory, loop.law_state, second, [*given.r, *given.y]))
 
 
 def _simplified(inputs: Sequence[Value], results: Sequence[Value]) -> Program:
