@@ -79,9 +79,11 @@ class LinearLoop:
 
     def gain(self, angles: ArrayLike) -> Array:
         """L at some frequencies, in radians per sample. Of several loops it is one's, with the others closed."""
-        if self.n_inputs == 1:
-            return self._matrices(angles)[:, 0, 0]
-        return 1 / self._sensitivities(angles)[:, self._broken, self._broken] - 1
+        loop = self._matrices(angles)
+        own = [self._broken]
+        others = [i for i in range(self.n_inputs) if i != self._broken]
+        closed = np.linalg.solve(np.eye(len(others)) + loop[:, others][:, :, others], loop[:, others][:, :, own])
+        return (loop[:, own][:, :, own] - loop[:, own][:, :, others] @ closed)[:, 0, 0]  # the Schur complement
 
     @cached_property
     def angles(self) -> Array:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -153,21 +154,40 @@ def _gain_range(loop: LinearLoop) -> tuple[float, float]:
     return max((f for f in factors if f < 1), default=0.0), min((f for f in factors if f >= 1), default=math.inf)
 
 
-def _true_delay(plant: Plant, nudge: float, law: Array, estimate: float) -> float:
-    """The least extra dead time at which a continuous plant's loop is unstable, with the hold shifted in between."""
+def _true_delay(plant: Plant, nudges: Array, law: Array, estimate: float) -> float:
+    """The least extra dead time, at any one input, at which a continuous plant's loop is unstable.
+
+    Part of a sample shifts that input's hold, so that its last command acts until the new one arrives.
+    """
     u = plant.rest_input()
     dt = plant.dt
     x = np.ravel(plant.initial_state())[: plant.flow(np.ravel(plant.initial_state()), u, dt).size]
-    a, b, c, _ = blocks(plant_system(plant, lambda state, push: plant.flow(state, push, dt), x, u, nudge))
+    a, b, c, _ = blocks(plant_system(plant, lambda state, push: plant.flow(state, push, dt), x, u, nudges), u.size)
+
+    @cache
+    def arriving(place: int, late: float) -> Array:
+        """The column of B for a command that comes some seconds into the sample."""
+        push = np.diag(nudges)[place]
+        return (plant.flow(x, u + push, dt - late) - plant.flow(x, u - push, dt - late)) / (2 * nudges[place])
+
+    def delayed(delays: Array) -> LinearLoop:
+        """With a dead time for each input. Its past commands are states, beyond the samples that all inputs share."""
+        splits = [split_delay(delay, dt) for delay in delays.tolist()]
+        shared = min(whole for whole, _ in splits)
+        starts = np.cumsum([x.size, *(whole - shared + 1 for whole, _ in splits)])
+        n = starts[-1]
+        system = np.zeros((n + len(c), n + u.size))
+        system[: x.size, : x.size] = a
+        system[n:, : x.size] = c
+        for place, (_, late) in enumerate(splits):
+            line = [n + place, *range(starts[place], starts[place + 1])]  # u[k], u[k - 1], ...
+            system[line[1:], line[:-1]] = 1.0
+            system[: x.size, line[-2]] = arriving(place, late)
+            system[: x.size, line[-1]] = b[:, place] - arriving(place, late)
+        return LinearLoop(connected(system, u.size), shared, law, u.size)
 
     def stable(extra: float) -> bool:
-        whole, late = split_delay(plant.delay + extra, dt)
-        new = (plant.flow(x, u + nudge, dt - late) - plant.flow(x, u - nudge, dt - late)) / (2 * nudge)
-        system = np.zeros((x.size + 1 + len(c), x.size + 2))  # The last input is one more state.
-        system[: x.size] = np.column_stack([a, b[:, 0] - new, new])
-        system[x.size, -1] = 1.0
-        system[x.size + 1 :, : x.size] = c
-        return LinearLoop(connected(system), whole, law).stable
+        return all(delayed(delays).stable for delays in plant.delay + extra * np.eye(u.size))
 
     # Aliasing can make some part of a sample worse than a whole one, even where the loop gain never reaches 1.
     trials = np.linspace(0, dt, 9)[1:]
@@ -287,9 +307,9 @@ def margins(plant: PlantLike, controller: ControllerLike, *, dt: float | None = 
         return Margins(loop, plant.dt, "runs away", law.smooth)
     each = [loop.broken_at(i) for i in range(plant.n_inputs)]
     phase, delay = np.min([_phase_and_delay(one, plant.dt) for one in each], axis=0).tolist()
-    has_one_hold = plant.n_inputs == 1 and not getattr(plant, "path_delays", ())
+    has_one_hold = not getattr(plant, "path_delays", ())  # A matrix of dead times shifts it for each output.
     if has_one_hold and flows(plant) and not resting.sliding and len(loop.open) <= _MOST_STATES:
-        delay = _true_delay(plant, resting.nudge, law.matrix, delay)
+        delay = _true_delay(plant, resting.nudges, law.matrix, delay)
     lowers, uppers = zip(*map(_gain_range, each), strict=True)
     return Margins(
         loop,

@@ -56,7 +56,7 @@ class Signals(NamedTuple):
     disturbances: Array = np.zeros((1, 1, 0))
 
     @classmethod
-    def at_rest(cls, n_samples: int, plant: Plant, gain: float = 1.0, load: float = 0.0) -> "Signals":
+    def at_rest(cls, n_samples: int, plant: Plant, gain: float = 1.0, load: float | Array = 0.0) -> "Signals":
         """One case with a reference of 0, a constant load on every input, and no noise."""
         still = np.zeros((1, 1, plant.n_outputs))
         return cls(n_samples, np.array([gain]), still, np.full((1, 1, plant.n_inputs), load), still)

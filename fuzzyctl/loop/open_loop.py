@@ -55,7 +55,7 @@ def respond(
     u: ArrayLike,
     *,
     gain: float = 1.0,
-    disturbance: float = 0.0,
+    disturbance: ArrayLike = 0.0,
     initial_state: ArrayLike | None = None,
     dt: float | None = None,
     forgiving: bool = False,
@@ -66,7 +66,8 @@ def respond(
     ----------
     plant : a `Plant` or a python-control system
     u : the input at each sample: (samples,) or (samples, inputs)
-    gain, disturbance : a factor on the input about its value at rest, and a constant that is added to it
+    gain, disturbance : a factor on the input about its value at rest, and a constant that is added to it,
+        or one for each input
     initial_state : replaces the plant's own
     dt : the sample time in seconds, for a continuous python-control system
     forgiving : whether a plant that leaves the domain of its equations gives NaN, in place of its error
@@ -85,10 +86,11 @@ def respond(
     commands = finite_array("u", u)
     if commands.ndim not in (1, 2) or commands.size == 0 or commands.size != len(commands) * plant.n_inputs:
         raise FuzzyctlError(f"u needs a row for each sample and {plant.n_inputs} column(s), not {commands.shape}.")
+    loads = finite_array("disturbance", disturbance)
+    if loads.shape not in ((), (plant.n_inputs,)):
+        raise FuzzyctlError(f"disturbance must be one number, or one for each of {plant.n_inputs} input(s).")
     loop = Loop(plant, playback(plant, commands), initial_state, forgiving=forgiving)
-    y = loop.run(Signals.at_rest(len(commands), plant, finite("gain", gain), finite("disturbance", disturbance))).y[
-        0, 0
-    ]
+    y = loop.run(Signals.at_rest(len(commands), plant, finite("gain", gain), loads)).y[0, 0]
     return y[:, 0] if plant.n_outputs == 1 else y
 
 

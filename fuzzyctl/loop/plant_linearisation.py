@@ -20,12 +20,12 @@ _PUSHED_SAMPLES = 5
 class LinearisedPlant(NamedTuple):
     """A plant where it rests: its system, the whole samples of dead time on top, and small changes in u and y.
 
-    If it is `sliding`, it was linearised on the move, under a steady push. `nudge` is that of the first input.
+    If it is `sliding`, it was linearised on the move, under a steady push.
     """
 
     system: Array
     delay: int
-    nudge: float
+    nudges: Array
     size: float
     sliding: bool = False
     n_inputs: int = 1
@@ -108,7 +108,7 @@ def _linearised(plant: Plant, x: Array, u: Array) -> LinearisedPlant:
     if not np.abs(changes[0] - changes[-1]).max() < 0.1 * largest:
         raise FuzzyctlError("the plant has no definite slope where it rests; choose another operating point.")
     size = max(largest, 1e-9 * np.abs(output_of(plant, x)).max())
-    return LinearisedPlant(systems[0], delay, float(nudges[0]), size, n_inputs=m)
+    return LinearisedPlant(systems[0], delay, nudges, size, n_inputs=m)
 
 
 def linearise_sliding(plant: Plant) -> LinearisedPlant:

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import product
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import choice
 from fuzzyctl._display import rounded_down, rounded_up
@@ -57,36 +58,50 @@ def _holding_obstacle(plant: Plant, task: Task, moved: int, step: float) -> str 
     return f"to hold a step of {step:g} in {channels.outputs[moved]}{others} takes {why}"
 
 
+def _in_output(plant: Plant, output: int) -> str:
+    channels = plant.named_channels
+    return "" if channels.is_single else f" in {channels.outputs[output]}"
+
+
 def _with_load(task: Task) -> str:
     return f" and a load of {task.load:g}" if task.load else ""
 
 
-def _farthest(plant: Plant, task: Task, scales: Scales, direction: int) -> Array | None:
-    """How far any command can take the output by each sample, at the lowest gain; None if there is no limit.
+def _farthest(plant: Plant, task: Task, scales: Scales, direction: int, output: int) -> Array | None:
+    """How far any commands can take an output by each sample, at the lowest gain; None if there is no limit.
 
-    Where a full command makes it swing back, the opposite one gains that much, and so pumps up an oscillation.
+    All inputs push together, against a load on the one where it hinders most. Where an input's share of the response
+    swings back, its opposite command gains that much, and so pumps up an oscillation.
     """
-    push = direction * scales.sign
-    full, opposite = rooms(plant)[0, :: -int(push)]
-    if not np.isfinite(full):
+    n_samples = count_samples(task.duration, plant.dt)
+
+    def response(change: Array, load: ArrayLike = 0.0) -> Array:
+        return direction * open_loop(plant, change, n_samples, task.gain[0], load)[:, output]
+
+    pushes = np.where(direction * np.array(scales.signs[output]) < 0, -1.0, 1.0)
+    down, up = rooms(plant).T
+    full, opposite = np.where(pushes > 0, [up, down], [down, up])
+    if not np.isfinite(full).all():
         return None
-    n = count_samples(task.duration, plant.dt)
-    moved = direction * open_loop(plant, full, n, task.gain[0], -push * task.load)[:, 0]
-    if not np.isfinite(moved).all():
-        return None
-    unloaded = direction * open_loop(plant, full, n, task.gain[0])[:, 0] if task.load else moved
-    swung_back = np.cumsum(np.maximum(-np.diff(unloaded, prepend=0.0), 0.0))
-    if not (full and swung_back[-1] > _STILL * np.abs(unloaded).max()):
-        return moved
-    return moved + swung_back * (1 + abs(opposite / full)) if np.isfinite(opposite) else None
+    unloaded = response(full)
+    loaded = [response(full, load) for load in np.diag(-pushes * task.load)] if task.load else [unloaded]
+    farthest = min(loaded, key=np.max)
+    for place, alone in enumerate(np.eye(plant.n_inputs)):
+        eased = full[place] or pushes[place] * scales.commands[place]  # back to rest, unless that is its limit
+        share = unloaded - response(full - eased * alone)
+        swung_back = np.cumsum(np.maximum(-np.diff(share, prepend=0.0), 0.0))
+        if not swung_back[-1] <= _STILL * np.abs(unloaded).max():
+            with np.errstate(invalid="ignore"):
+                farthest = farthest + swung_back * abs((full[place] - opposite[place]) / eased)
+    return farthest if np.isfinite(farthest).all() else None
 
 
-def _move_obstacle(plant: Plant, task: Task, scales: Scales, farthest: Array, move: float) -> str | None:
+def _move_obstacle(plant: Plant, task: Task, scales: Scales, farthest: Array, move: float, output: int) -> str | None:
     assert task.moves is not None
     t = np.arange(farthest.size) * plant.dt
     fastest = np.diff(farthest).max() / plant.dt
     wanted = np.diff(task.moves.profile(abs(move), t)).max() / plant.dt
-    start = f" from {origin_of(plant)[0]:.4g}" if task.setpoints else ""
+    start = _in_output(plant, output) + (f" from {origin_of(plant)[output]:.4g}" if task.setpoints else "")
     if fastest < wanted:
         return f"a full command reaches a speed of only {fastest:.3g}, and a move of {move:g}{start} takes {wanted:.3g}"
     lag = (
@@ -107,7 +122,7 @@ class _Travel:
         self._kind = kind
         self._direction = direction
         self._output = output
-        self._farthest = cache(lambda: None if scales.coupling else _farthest(plant, task, scales, direction))
+        self._farthest = cache(lambda: _farthest(plant, task, scales, direction, output))
 
     def obstacle(self, size: float, time_share: float = 1.0) -> str | None:
         """Why a distance cannot be done within a share of the run; None if nothing is known against it."""
@@ -120,13 +135,14 @@ class _Travel:
         if (task.setpoints and self._kind is Kind.STEP) or (farthest := self._farthest()) is None:
             return None
         if self._kind is Kind.MOVE:
-            return _move_obstacle(plant, task, self._scales, farthest, step)
+            return _move_obstacle(plant, task, self._scales, farthest, step, self._output)
         reached = farthest[: math.ceil(time_share * farthest.size)].max()
         if reached >= size - task.bands(np.array(size)):
             return None
         return (
             f"with the lowest gain{_with_load(task)}, a full command moves the output by only "
             f"{self._direction * reached + 0.0:.4g} within {task.duration:g} s, short of the step of {step:g}"
+            f"{_in_output(plant, self._output)}"
         )
 
     def _edge(self, feasible: float, blocked: float) -> float:

@@ -4,11 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
+
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import LinearPlant, Plant
 from fuzzyctl.loop.controller_linearisation import Origin
 from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, linearise_sliding
+from fuzzyctl.loop.state_space import blocks
 from fuzzyctl.task.scales import Scales
 from fuzzyctl.task.specification import Task
 
@@ -21,10 +24,20 @@ class Point(NamedTuple):
     where: str = ""
 
 
-def _linearisations(plant: Plant, scales: Scales) -> Iterator[LinearisedPlant]:
-    """Friction makes another plant of one that is on the move. Only one that integrates can keep moving."""
+def _is_unstable(linear: LinearisedPlant, n_samples: float) -> bool:
+    """Whether a mode grows e-fold within a run."""
+    poles = np.linalg.eigvals(blocks(linear.system, linear.n_inputs)[0])
+    return bool((np.abs(poles) > np.exp(1 / n_samples)).any())
+
+
+def _linearisations(plant: Plant, task: Task, scales: Scales) -> Iterator[LinearisedPlant]:
+    """Friction makes another plant of one that is on the move.
+
+    Only one that integrates can keep moving, and a steady push does not make an unstable one slide, but fall.
+    """
     yield (first := linearise_plant(plant))
-    if scales.integrates and not scales.coupling and not first.sliding and not isinstance(plant, LinearPlant):
+    may_slide = scales.integrates and not first.sliding and not isinstance(plant, LinearPlant)
+    if may_slide and not _is_unstable(first, task.duration / plant.dt):
         with suppress(FuzzyctlError):
             yield linearise_sliding(plant)
 
@@ -36,7 +49,7 @@ def points_of(plants: Sequence[Plant], names: Sequence[str], task: Task, scales:
     for plant, name in zip(plants, names, strict=False):
         origin = origin_of(plant)
         level = origin[plant.named_channels.tracking(task.track).tracked[0]]
-        for linear in _linearisations(plant, scales):
+        for linear in _linearisations(plant, task, scales):
             for gain in sorted(set(task.gain)):
                 where = {
                     f"at an output of {level:.4g}": task.setpoints,

@@ -120,7 +120,7 @@ def _errors(task: Task, horizons: tuple[tuple[float, float], ...]) -> tuple[floa
     return min(sizes), max(sizes)
 
 
-def open_loop(plant: Plant, change: ArrayLike, n_samples: int, gain: float = 1.0, load: float = 0.0) -> Array:
+def open_loop(plant: Plant, change: ArrayLike, n_samples: int, gain: float = 1.0, load: ArrayLike = 0.0) -> Array:
     """The change in each output under a constant change in the inputs: (samples, outputs)."""
     u = np.tile(plant.rest_input() + change, (n_samples, 1))
     y = respond(plant, u, gain=gain, disturbance=load, forgiving=True).reshape(n_samples, -1)
