@@ -113,6 +113,21 @@ def _header(text: str | None) -> int | bool | None:
         raise FuzzyctlError(f"--header must be the line of the names, counted from 1, or none; not {text!r}.") from None
 
 
+def _ranges(texts: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """The values of --range, as `save` takes them."""
+    found = {}
+    for text in texts:
+        name, _, ends = text.rpartition("=")
+        try:
+            low, high = map(float, ends.split(","))
+        except ValueError:
+            name = ""
+        if not name:
+            raise FuzzyctlError(f"--range must be NAME=LOW,HIGH, such as vin=18,30; not {text!r}.")
+        found[name] = low, high
+    return found
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"fuzzyctl {__version__}")
@@ -274,7 +289,10 @@ def show(file: Saved) -> None:
 @app.command("eval", context_settings={"ignore_unknown_options": True})
 def evaluate(
     file: Saved,
-    values: Annotated[list[float] | None, typer.Argument(help="One for each input; r and y for a controller.")] = None,
+    values: Annotated[
+        list[float] | None,
+        typer.Argument(help="One for each input. A controller takes r, y and its measured disturbances."),
+    ] = None,
     table: Annotated[Path | None, typer.Option(metavar="LOG", help="A file with a row for each point.")] = None,
     resolution: Annotated[int | None, typer.Option(metavar="N", help="Sum over N points; MATLAB uses 101.")] = None,
     decimal: Decimal = None,
@@ -337,6 +355,10 @@ def export(
     span: Annotated[
         tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The range of r and y, for fixed point.")
     ] = None,
+    ranges: Annotated[
+        list[str] | None,
+        typer.Option("--range", metavar="NAME=LOW,HIGH", help="That of a measured disturbance; repeat it for several."),
+    ] = None,
     tunable: Annotated[bool, typer.Option("--tunable", help="Let C change its gains and limits as it runs.")] = False,
     scenario: Annotated[
         str | None, typer.Option(metavar="NAME", help="Or a .toml file: check it in that loop.")
@@ -352,6 +374,7 @@ def export(
         target,
         precision=precision,
         span=span,
+        ranges=_ranges(ranges or ()),
         tunable=tunable,
         rules_only=rules_only,
         scenario=scenario,

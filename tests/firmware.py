@@ -34,24 +34,30 @@ class Firmware:
         build = [*STRICT, *flags, "-O1", "-shared", "-fPIC", f"-D{name.upper()}_SELF_TEST", f"{name}.c", "-lm"]
         subprocess.run([program("cc"), *build, "-o", f"{name}.so"], cwd=folder, check=True)
         self.library, self.state = ctypes.CDLL(str(folder / f"{name}.so")), ctypes.create_string_buffer(_STATE_BYTES)
-        scales = dict(re.findall(rf"#define {name.upper()}_([YU])_SCALE (\S+)", (folder / f"{name}.h").read_text()))
+        self.header = (folder / f"{name}.h").read_text()
+        scales = dict(re.findall(rf"#define {name.upper()}_(\w+)_SCALE (\S+)", self.header))
+        arguments = re.findall(r"(\w+): the measured disturbance", self.header)
+        self.w_scales = [float(scales.get(argument.upper(), 1)) for argument in arguments]
         self.y_scale, self.u_scale = (float(scales.get(signal, 1)) for signal in "YU")
         self._function("init")(self.state)
 
     def _function(self, name):
         return getattr(self.library, f"{self.name}_{name}")
 
-    def _argument(self, values, scale):
+    def _argument(self, values, scale, is_number=False):
         numbers = [round(v * scale) if self.real is ctypes.c_int32 else v for v in np.ravel(values).tolist()]
-        return self.real(*numbers) if self.law.named_channels.is_single else (self.real * len(numbers))(*numbers)
+        is_array = not (is_number or self.law.named_channels.is_single)
+        return (self.real * len(numbers))(*numbers) if is_array else self.real(*numbers)
 
     def start(self, u):
         self._function("start")(self.state, self._argument(u, self.u_scale))
 
-    def step(self, r, y, manual=None):
+    def step(self, r, y, manual=None, **measured):
         """With `manual`, it follows that command."""
         function = self._function("step" if manual is None else "follow")
         signals = [self._argument(signal, self.y_scale) for signal in (r, y)]
+        for name, scale in zip(self.law.measured, self.w_scales, strict=True):
+            signals.append(self._argument(measured[name], scale, is_number=True))
         u = self._argument(np.zeros(self.law.n_commands) if manual is None else manual, self.u_scale)
         if not self.law.named_channels.is_single:
             function(self.state, *signals, u)

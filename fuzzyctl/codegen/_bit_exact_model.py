@@ -22,7 +22,8 @@ from fuzzyctl.loop.parts import Constants, Inner
 from fuzzyctl.loop.tick import TAKE_OVER, Range, input_states, with_handover
 
 _EXACT = ("named", "where", "pick", "index", "negate", "fabs", "least", "most", *CONDITIONS)
-_Y_SCALE, _U_SCALE, _N_STATES, _N_SETTINGS, _N_VALUES, _SCALES = range(6)  # parameters; the integers follow the scales
+# Parameters. The scales are those of the signals and then of the states, and the integers follow them.
+_U_SCALE, _N_STATES, _N_SETTINGS, _N_VALUES, _SCALES = range(5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,15 @@ class _BitExactModel(Controller):
     @classmethod
     def of(cls, source: ControllerStep, *more: FixedStep) -> Self:
         law = source.law
-        return cls(source, *more, dt=law.dt, limits=law.limits, rate_limits=law.rate_limits, wrap=law.wrap)
+        return cls(
+            source,
+            *more,
+            dt=law.dt,
+            limits=law.limits,
+            rate_limits=law.rate_limits,
+            wrap=law.wrap,
+            measured=law.measured,
+        )
 
     @property
     def n_measurements(self) -> int:
@@ -47,6 +56,10 @@ class _BitExactModel(Controller):
     @property
     def named_channels(self) -> Channels:
         return self.source.law.named_channels
+
+    @property
+    def measured_origins(self) -> dict[str, float]:
+        return self.source.law.measured_origins
 
     @property
     def starts_anywhere(self) -> bool:
@@ -142,9 +155,9 @@ class FixedPointModel(_BitExactModel):
         written = self._step.written
         settings = self._step.settings
         code, n_values = assemble([*written.signals, *settings, *written.states], written.results)
-        sizes = [self.fixed.y_scale, self.fixed.u_scale, self.n_states, len(settings), n_values]
+        sizes = [self.fixed.u_scale, self.n_states, len(settings), n_values]
         integers = np.array([*settings.values(), *code], dtype=np.int64)
-        return np.concatenate([sizes, self._scales, integers.view(np.float64)])
+        return np.concatenate([sizes, self.fixed.signal_scales, self._scales, integers.view(np.float64)])
 
     def parameters(self) -> Array:
         return self._packed.copy()
@@ -155,14 +168,15 @@ class FixedPointModel(_BitExactModel):
         n_states = int(p[_N_STATES])
         n_settings = int(p[_N_SETTINGS])
         n_values = int(p[_N_VALUES])
-        scales = p[_SCALES : _SCALES + n_states]
-        integers = p[_SCALES + n_states :].view(np.int64)
+        first_state = _SCALES + ry.size
+        scales = p[first_state : first_state + n_states]
+        integers = p[first_state + n_states :].view(np.int64)
         memory = x.view(np.int64)
         code = integers[n_settings:]
         inputs = memory[n_states:-n_values]
         values = memory[-n_values:]
         for i in range(ry.size):
-            inputs[i] = np.rint(min(max(ry[i] * p[_Y_SCALE], -NARROW), NARROW))
+            inputs[i] = np.rint(min(max(ry[i] * p[_SCALES + i], -NARROW), NARROW))
         for i in range(n_settings):
             inputs[ry.size + i] = integers[i]
         for i in range(n_states):

@@ -39,6 +39,7 @@ _STATE_BITS = WIDE_BITS - 1
 _REMEDY = "export it in float."
 _OCTAVES = 30  # of the errors that drive a law hard, from the whole span down to its resolution
 _PEAK_SAMPLES = 2**14  # for which each is held
+_LEVELS = 3  # that a measured disturbance takes in turn meanwhile
 _STATES, _PEAKS = range(2)  # among the arrays of the routine that does so
 
 
@@ -78,7 +79,7 @@ class Peaks(NamedTuple):
 
 
 def _peaks_of(step: ControllerStep, spans: Array) -> Peaks:
-    """Under errors of every size and either sign. `spans` has a row for each output.
+    """Under errors of every size and either sign, while measured disturbances jump about in their ranges.
 
     Small errors matter, since an integral does not grow while a large one holds the command at its limit.
     """
@@ -97,10 +98,13 @@ def _peaks_of(step: ControllerStep, spans: Array) -> Peaks:
     is_finite = np.ones(len(law.states), dtype=bool)
     tracked = list(step.law.named_channels.tracked)
     samples = np.empty((_PEAK_SAMPLES, 0))
-    for target, other_end in (spans.T, spans.T[::-1]):
+    outputs, measured = np.split(spans, [step.law.n_measurements])
+    levels = np.linspace(*measured.T, _LEVELS)
+    for target, other_end in (outputs.T, outputs.T[::-1]):
         states = start.copy()  # Without anti-windup, the second direction would only undo the first.
         for octave in range(_OCTAVES):
-            signals = np.concatenate([target[tracked], target + (other_end - target) / 2**octave])
+            y = target + (other_end - target) / 2**octave
+            signals = np.concatenate([target[tracked], y, levels[octave % _LEVELS]])
             call_rows(routine.address, states, found, contiguous(signals[None]), samples)
         is_finite &= np.isfinite(states[0])
     of_states, of_commands = np.split(found[0], [len(law.states)])
@@ -108,7 +112,7 @@ def _peaks_of(step: ControllerStep, spans: Array) -> Peaks:
 
 
 class Interface(NamedTuple):
-    """The formats of the references and then the measurements, of the commands, and of the settings."""
+    """The formats of the signals (r, y and the measured disturbances), of the commands, and of the settings."""
 
     signals: list[Format]
     commands: list[Format]
@@ -116,12 +120,16 @@ class Interface(NamedTuple):
 
     @classmethod
     def of(cls, step: ControllerStep, spans: Array) -> Self:
-        """A measurement may overshoot its span by half of it, so that a loop which is sent to an end still works."""
+        """A measurement may overshoot its span by half of it, so that a loop which is sent to an end still works.
+
+        So may a measured disturbance. Each of those has its own unit, and so its own scale.
+        """
         law = step.law
         limits = limit_rows(step.law.limits, step.law.n_commands)
-        measured = spans + np.diff(spans) * [-0.5, 0.5]
-        y_exponent = exponent_for(np.abs(measured).max(), Y_BITS)
-        signals = [Format.within(y_exponent, *ends) for ends in (*spans[list(law.named_channels.tracked)], *measured)]
+        outputs, measured = np.split(spans + np.diff(spans) * [-0.5, 0.5], [law.n_measurements])
+        y_exponent = exponent_for(np.abs(outputs).max(), Y_BITS)
+        signals = [Format.within(y_exponent, *ends) for ends in (*spans[list(law.named_channels.tracked)], *outputs)]
+        signals += [Format.within(exponent_for(np.abs(ends).max(), Y_BITS), *ends) for ends in measured]
         u_exponent = exponent_for(max(np.abs(limits).max(), np.abs(law.rest_command()).max()), U_BITS)
         widest = Format(u_exponent, -(2**GAIN_BITS), 2**GAIN_BITS)
         ends = {end for pair in step.limits for end in pair}
@@ -159,7 +167,7 @@ class _Lowering:
             Integer("unknown", (), form.low, form.high, own.name, form.exponent)
             for own, form in zip(written.states, states, strict=True)
         ]
-        names = [f"{name}_held" for name, channels in step.arguments.items() for _ in channels]
+        names = [f"{name}_held" for name, channels in step.arguments.items() for _ in channels or [name]]
         varying = dict(zip(written.signals, map(self._admitted, self.signals, interface.signals, names), strict=True))
         varying |= {own: Scaled(new, new.exponent) for own, new in zip(written.states, self.states, strict=True)}
         settings = {own: self._admitted(self.settings[own], form, own.name) for own, form in interface.settings.items()}
@@ -209,7 +217,8 @@ class _Lowering:
 
 def _first_formats(step: ControllerStep, interface: Interface) -> list[Format]:
     """Of the states. Those that a bumpless transfer sets have their whole range, and the others start at 0."""
-    formats = {MODE: Format(0, RUN, FOLLOW), MISSED: Format(0, 0, LONG_FAILURE)}
+    least_mode = min(int(step.starts[MODE]), RUN)
+    formats = {MODE: Format(0, least_mode, FOLLOW), MISSED: Format(0, 0, LONG_FAILURE)}
     reach = 2**GAIN_BITS if step.settings else 2**U_BITS
     for stem in (GIVEN, FORCED):
         for name, own in zip(state_names(step.law, stem), interface.commands, strict=True):
@@ -252,7 +261,7 @@ class FixedStep:
 
     @classmethod
     def of(cls, step: ControllerStep, spans: Array) -> Self:
-        """`spans` has the (low, high) of each output."""
+        """`spans` has the (low, high) of each output, and then of each measured disturbance."""
         if step.obstacle:
             raise FuzzyctlError(f"fixed point cannot take {step.obstacle}. Distil the controller, or {_REMEDY}")
         if step.law.wrap:
@@ -271,9 +280,14 @@ class FixedStep:
         return cls(step, spans, peaks, interface, states, _Lowering(step, interface, states))
 
     @property
-    def y_scale(self) -> float:
-        """The integer that stands for 1 in r and y."""
-        return 2.0 ** -self.interface.signals[0].exponent
+    def signal_scales(self) -> Array:
+        """For each signal, the integer that stands for 1. Those of r and y are all the same."""
+        return np.array([2.0**-own.exponent for own in self.interface.signals])
+
+    @property
+    def sensor_scales(self) -> Array:
+        """The same for each row of the `spans`."""
+        return self.signal_scales[-len(self.spans) :]
 
     @property
     def u_scale(self) -> float:

@@ -1,7 +1,10 @@
-"""An export beside its original on made-up signals, with no plant to close the loop."""
+"""An export beside its original on made-up signals, with no plant to close the loop.
+
+Here `y` has a column for each sensor: the outputs, and then the measured disturbances. `spans` has a row for each.
+"""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import NamedTuple, Self
 
@@ -22,6 +25,7 @@ _MOVES = 200
 _SAMPLES_PER_MOVE = 24
 _ALL = slice(None)
 _DECADES = 4  # below the span, that the sizes of the moves cover
+_MEASURED_DECADES = 1  # the same for a measured disturbance, so that a few moves cross a whole schedule
 _KICK = 1e-7  # a step in y, as a share of its span
 _KICK_SAMPLES = 8  # for which its effect is watched
 _ANY_SIZE = np.logspace(-12, 12, 49)
@@ -83,41 +87,57 @@ def replay(controller: Controller, r: Array, y: Array, manual: Array | None = No
     return Player(controller).play(r, y, manual)
 
 
-def _kicked(law: Controller, resting: Array, output: int, sizes: Iterable[float]) -> Array:
-    """(sizes, commands): the most that each command moves soon after a step in one output."""
+def _kicked(law: Controller, resting: Array, sensor: int, sizes: Iterable[float]) -> Array:
+    """(sizes, commands): the most that each command moves soon after a step in one sensor."""
     y = np.tile(resting, (_KICK_SAMPLES, 1))
     r = y[:, list(law.named_channels.tracked)]
     usual = replay(law, r, y)
     found = []
     for size in sizes:
-        y[1:, output] = resting[output] + size
+        y[1:, sensor] = resting[sensor] + size
         found.append(np.abs(replay(law, r, y) - usual).max(axis=0))
     return np.array(found)
 
 
 def sensitivity(law: Law, spans: Array) -> Array:
-    """(outputs, commands): how far a command moves for each unit of a small step in mid-span, before any filter."""
-    free = law.unfiltered.unlimited()
-    kicks = _KICK * np.ptp(spans, axis=1)
-    return np.vstack([_kicked(free, spans.mean(axis=1), output, [kick]) / kick for output, kick in enumerate(kicks)])
+    """(sensors, commands): how far a command moves for each unit of a small step in mid-span.
 
-
-def usual_spans(law: Law) -> Array:
-    """For each output, a range about its operating point: some times the step that has half of the effect that any has.
-
-    A linear law without limits has no such step, and any range will do for it.
+    For an output that is before any filter.
     """
-    centres = np.zeros(law.n_measurements) + getattr(law.unfiltered, "origin", 0.0)
-    reaches = []
-    for output in range(law.n_measurements):
-        effects = _kicked(law, centres, output, _ANY_SIZE).max(axis=1)
+    feedback = law.unfiltered.unlimited()
+    middles = spans.mean(axis=1)
+    found = []
+    for sensor, kick in enumerate(_KICK * np.ptp(spans, axis=1)):
+        free = feedback if sensor < law.n_measurements else law.unlimited()
+        found.append(_kicked(free, middles[: law.n_measurements + len(free.measured)], sensor, [kick]) / kick)
+    return np.vstack(found)
+
+
+def periods(law: Law) -> Array:
+    """Of each sensor, or 0 if it does not wrap."""
+    return np.repeat([law.wrap, 0.0], [law.n_measurements, len(law.measured)])
+
+
+def usual_spans(law: Law, known: Mapping[int, tuple[float, float]]) -> Array:
+    """For each sensor, a range about its operating point: some times the step that has half of the effect that any has.
+
+    A linear law without limits has no such step, and any range will do for it. Some are `known`, by their place.
+    """
+    origins = np.zeros(law.n_measurements) + getattr(law.unfiltered, "origin", 0.0)
+    centres = np.append(origins, [law.measured_origins.get(name, 0.0) for name in law.measured])
+    centres[list(known)] = [sum(ends) / 2 for ends in known.values()]
+
+    def span(sensor: int, period: float) -> Array:
+        effects = _kicked(law, centres, sensor, _ANY_SIZE).max(axis=1)
         telling = _ANY_SIZE[np.argmax(effects >= effects.max() / 2)]
-        reaches.append(_BANDS * telling if _ANY_SIZE[0] < telling < _ANY_SIZE[-1] else 1.0)
-    return centres[:, None] + np.minimum(reaches, law.wrap or np.inf)[:, None] * [-1, 1]
+        reach = _BANDS * telling if _ANY_SIZE[0] < telling < _ANY_SIZE[-1] else 1.0
+        return centres[sensor] + min(reach, period or np.inf) * np.array([-1, 1])
+
+    return np.array([known.get(sensor) or span(sensor, period) for sensor, period in enumerate(periods(law))])
 
 
 class InputSignals(NamedTuple):
-    """References, measurements and manual commands, a row for each sample. The last are NaN in automatic."""
+    """References, sensors and manual commands, a row for each sample. The last are NaN in automatic."""
 
     r: Array
     y: Array
@@ -141,30 +161,31 @@ class InputSignals(NamedTuple):
         manual[samples] = commands
         return self._replace(manual=manual)
 
-    def failed(self, samples: slice = _ALL) -> Self:
-        """Without the last of the sensors."""
+    def failed(self, sensor: int, samples: slice = _ALL) -> Self:
+        """Without one of the sensors."""
         y = self.y.copy()
-        y[samples, -1] = np.nan
+        y[samples, sensor] = np.nan
         return self._replace(y=y)
 
     @classmethod
     def within(cls, spans: Array, law: Law, rounded: Callable[[Array], Array]) -> Self:
-        """The outputs swing towards targets near and far. All signals are `rounded` to what the export can hold."""
+        """The sensors swing towards targets near and far. All signals are `rounded` to what the export can hold."""
         rng = np.random.default_rng(0)
         low, high = spans.T
         level = spans.mean(axis=1)
         time = np.arange(_SAMPLES_PER_MOVE)[:, None]
+        decades = np.repeat([_DECADES, _MEASURED_DECADES], [law.n_measurements, len(law.measured)])
         targets = []
         outputs = []
         for _ in range(_MOVES):
-            size = (high - low) * 10 ** rng.uniform(-_DECADES, 0)
+            size = (high - low) * 10 ** (decades * rng.uniform(-1, 0))
             target = np.clip(level + size * rng.uniform(-1, 1, level.size), low, high)
             left = (level - target) * rng.uniform(0.5, 0.95) ** time * np.cos(rng.uniform(0, 0.5) * time)
             targets.append(np.broadcast_to(target, left.shape))
             outputs.append(np.clip(target + left, low, high))
             level = outputs[-1][-1]
-        r = np.vstack(targets)[:, list(law.named_channels.tracked)]
-        return cls.automatic(rounded(r), rounded(np.vstack(outputs)), law.n_commands)
+        r = rounded(np.vstack(targets))[:, list(law.named_channels.tracked)]
+        return cls.automatic(r, rounded(np.vstack(outputs)), law.n_commands)
 
 
 class Precision(NamedTuple):
@@ -178,8 +199,10 @@ class Precision(NamedTuple):
 
     @classmethod
     def in_counts(cls, fixed: FixedStep) -> Self:
-        count = 1 / fixed.y_scale
+        count = 1 / fixed.sensor_scales
         remedy = "Check that the span holds the task's r and y, and that it and the limits are no wider than need be."
+        if measured := fixed.step.law.measured:
+            remedy += f" Check the range of {', '.join(measured)} too."
         return cls("fixed", lambda y: count * np.rint(y / count), lambda y: count, lambda u: 1 / fixed.u_scale, remedy)
 
 
@@ -221,7 +244,7 @@ class OpenLoopCheck(NamedTuple):
     def of(cls, law: Law, model: Controller, stimulus: InputSignals, precision: Precision) -> Self:
         original = replay(law, *stimulus)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], stimulus.y.shape)
-        sizes = np.maximum(np.abs(stimulus.y), law.wrap)  # An output that wraps may be anywhere in its period.
+        sizes = np.maximum(np.abs(stimulus.y), periods(law))  # An output that wraps may be anywhere in its period.
         nudged = stimulus._replace(y=stimulus.y + signs * precision.y_bit(sizes))
         rounding_error = np.abs(replay(law, *nudged) - original) + precision.u_bit(original)
         swing = np.maximum(np.ptp(original, axis=0), _LEAST_SWING * np.abs(original).max(axis=0))

@@ -8,7 +8,8 @@ A target only puts them in its own functions and branches, in this order:
                else: limit_given; record_missed, with `status` BAD_SIGNAL
     start      reset; and to take over from a command: hand_over, with `mode` TAKE_OVER
 
-The statements read the step's `arguments`, and read or set the commands `u`. With several channels, all are arrays.
+The statements read the step's `arguments`, and read or set the commands `u`. With several channels, all are arrays
+but the measured disturbances.
 """
 
 import operator
@@ -84,7 +85,7 @@ class _Statements:
         }
 
     def _elements(self, name: str, count: int) -> list[str]:
-        if self.step.law.named_channels.is_single:
+        if self.step.law.named_channels.is_single or not count:
             return [name]
         return [self.dialect.element(name, str(place)) for place in range(count)]
 

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Self
@@ -20,6 +20,7 @@ from fuzzyctl.loop.tick import state_names
 from fuzzyctl.task.problem import Problem
 
 _LAST = "last_command"  # a state of each command that a failed sensor holds
+_OWN_NAMES = ("w_step", "w_state", "w_settings")  # of a controller whose file is named w
 
 
 def exportable(model: object, problem: Problem | None) -> Law:
@@ -37,15 +38,21 @@ def exportable(model: object, problem: Problem | None) -> Law:
     return placed
 
 
+def measured_arguments(law: Law) -> dict[str, str]:
+    """For each measured disturbance, its identifier. No language has a keyword or a macro that starts as they do."""
+    names = Identifiers(_OWN_NAMES)
+    return {name: names.fresh(identifier(f"w_{name}")) for name in law.measured}
+
+
 class _Symbols:
     """Gives each number that the code shows by name a symbol to stand for it."""
 
-    def __init__(self, is_tunable: bool, tunes_zeros: bool) -> None:
+    def __init__(self, is_tunable: bool, tunes_zeros: bool, taken: Iterable[str]) -> None:
         self.constants: dict[Value, float] = {}
         self.settings: dict[Value, float] = {}
         self._is_tunable = is_tunable
         self._tunes_zeros = tunes_zeros
-        self._names = Identifiers()
+        self._names = Identifiers(taken)
 
     def constant(self, name: str, value: Number) -> Value:
         """Terms whose constant is 0 drop out, and so do factors of 1."""
@@ -100,7 +107,7 @@ class ControllerStep:
     @classmethod
     def of(cls, law: Law, *, tunable: bool = False, tunes_zeros: bool = True) -> Self:
         """If it is `tunable`, its gains and limits are settings."""
-        known = _Symbols(tunable, tunes_zeros)
+        known = _Symbols(tunable, tunes_zeros, measured_arguments(law).values())
         commands = law.named_channels.labels.u
         rows = zip(state_names(law, ""), commands, limit_rows(law.limits, len(commands)).tolist(), strict=True)
         limits = [known.limits(place, command, *ends) for place, command, ends in rows]
@@ -122,9 +129,17 @@ class ControllerStep:
 
     @property
     def arguments(self) -> dict[str, tuple[str, ...]]:
-        """What the code is given at each sample, each with the names of its channels. Together they are the signals."""
+        """What the code is given at each sample, each with the names of its channels. Together they are the signals.
+
+        Each measured disturbance follows r and y as a plain number, which has no channels.
+        """
         channels = self.law.named_channels
-        return {"r": channels.track, "y": channels.outputs}
+        return {"r": channels.track, "y": channels.outputs, **dict.fromkeys(self.measured.values(), ())}
+
+    @property
+    def measured(self) -> dict[str, str]:
+        """For each measured disturbance, the name of its argument."""
+        return measured_arguments(self.law)
 
     def with_rules_inline(self) -> Self:
         """With the rules' own formula in place of their outputs. Raises `NoFormulaError` if they have none."""

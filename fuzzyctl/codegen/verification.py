@@ -10,7 +10,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.analysis import Score
 from fuzzyctl.analysis.verdict import Assessor, Requirement
 from fuzzyctl.codegen._fixed_point import FixedStep
-from fuzzyctl.codegen._replay import InputSignals, LastBit, OpenLoopCheck, Player, sensitivity
+from fuzzyctl.codegen._replay import InputSignals, LastBit, OpenLoopCheck, Player, periods, sensitivity
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Law, limit_rows
 from fuzzyctl.loop.tick import UNWRAPPED
@@ -42,14 +42,20 @@ def check_resolution(fixed: FixedStep) -> None:
             f"the limits are too wide for 32 bits: the command would come in steps of {1 / fixed.u_scale:.3g}, and "
             f"within the span it gets to about {used[is_coarse].min():.2g}. Give the controller the actuator's limits."
         )
-    jumps = sensitivity(law, fixed.spans) / fixed.y_scale / np.ptp(limit_rows(law.limits, law.n_commands), axis=1)
-    if jumps.max() > _COARSEST:
-        allowed = np.abs(fixed.spans).max() * _COARSEST / jumps.max()
-        raise FuzzyctlError(
-            f"the span is too wide for 32 bits: y would come in steps of {1 / fixed.y_scale:.3g}, and one such step "
-            f"moves the command by {100 * jumps.max():.2g}% of its range. Keep the span within about {allowed:.2g} "
-            "of 0, by measuring r and y from a nearer origin if need be."
-        )
+    shares = sensitivity(law, fixed.spans) / np.ptp(limit_rows(law.limits, law.n_commands), axis=1)
+    counts = 1 / fixed.sensor_scales
+    jumps = shares.max(axis=1) * counts
+    groups = [(slice(0, law.n_measurements), "the span", "y", "r and y")]
+    for place, name in enumerate(law.measured, law.n_measurements):
+        groups.append((slice(place, place + 1), f"the range of {name}", name, name))
+    for sensors, span, signal, signals in groups:
+        if (jump := jumps[sensors].max()) > _COARSEST:
+            allowed = np.abs(fixed.spans[sensors]).max() * _COARSEST / jump
+            raise FuzzyctlError(
+                f"{span} is too wide for 32 bits: {signal} would come in steps of {counts[sensors][0]:.3g}, and one "
+                f"such step moves the command by {100 * jump:.2g}% of its range. Keep {span} within about "
+                f"{allowed:.2g} of 0, by measuring {signals} from a nearer origin if need be."
+            )
 
 
 def _turning(law: Law, stimulus: InputSignals) -> InputSignals:
@@ -61,12 +67,20 @@ def _turning(law: Law, stimulus: InputSignals) -> InputSignals:
     return InputSignals.automatic(y[:, tracked], y, law.n_commands)
 
 
+def _failures(law: Law, stimulus: InputSignals) -> Iterator[tuple[str, InputSignals]]:
+    """Of the last output's sensor, and of each measured disturbance's, each with a phrase for it."""
+    phrases = ["at a failed sensor", *(f"at a failed sensor of {name}" for name in law.measured)]
+    for sensor, phrase in enumerate(phrases, law.n_measurements - 1):
+        yield phrase, stimulus.first(_FAILURE).failed(sensor)
+
+
 def _endurance_tests(law: Law, stimulus: InputSignals, manual: Array) -> Iterator[tuple[str, InputSignals]]:
     """Signals on which to compare an export with its original, each with a phrase for it."""
     short = stimulus.first(_SHORT)
     yield "in a long run", stimulus.first(_LONG_RUN)
     yield "after a long time in manual", InputSignals.joined(short, stimulus.first(_LONG_RUN).following(manual), short)
-    yield "at a failed sensor", InputSignals.joined(short, stimulus.first(_FAILURE).failed(), short)
+    for when, failure in _failures(law, stimulus):
+        yield when, InputSignals.joined(short, failure, short)
     if law.wrap:
         yield "after many turns", InputSignals.joined(_turning(law, stimulus), short)
 
@@ -75,7 +89,8 @@ def _check_manual(law: Law, stimulus: InputSignals, manual: Array) -> None:
     """Refuse a law with a state that grows in manual. The time doubles until each has been seen to slow down."""
     short = stimulus.first(_SHORT).following(manual)
     if law.wrap:  # Larger jumps would be read as turns.
-        short = short._replace(y=np.clip(short.y, short.y[0] - law.wrap / 5, short.y[0] + law.wrap / 5))
+        reach = np.where(periods(law), law.wrap / 5, np.inf)
+        short = short._replace(y=np.clip(short.y, short.y[0] - reach, short.y[0] + reach))
     far = np.broadcast_to(stimulus.r.max(axis=0), short.r.shape)
     player = Player(law)
     names = np.array(list(player.states))
@@ -98,14 +113,16 @@ def _check_manual(law: Law, stimulus: InputSignals, manual: Array) -> None:
 def _check_failure(law: Law, model: Controller, stimulus: InputSignals, last_bit: LastBit) -> None:
     """Refuse an export that answers a failed sensor with anything but the safe command."""
     player = Player(model)
-    last = player.play(*stimulus.first(_SHORT))[-1]
-    sent = player.play(*stimulus.first(_FAILURE).failed())
-    safe = np.clip(np.where(np.isnan(law.safe_commands), last, law.safe_commands), *limit_rows(law.limits, len(last)).T)
-    if not (np.abs(sent - safe) <= last_bit(safe)).all():
-        raise FuzzyctlError(
-            f"at a failed sensor it would send {sent[-1].tolist()}, and not the safe command {safe.tolist()}. "
-            "Export it in double."
-        )
+    limits = limit_rows(law.limits, law.n_commands).T
+    for when, failure in _failures(law, stimulus):
+        last = player.play(*stimulus.first(_SHORT))[-1]
+        sent = player.play(*failure)
+        safe = np.clip(np.where(np.isnan(law.safe_commands), last, law.safe_commands), *limits)
+        if not (np.abs(sent - safe) <= last_bit(safe)).all():
+            raise FuzzyctlError(
+                f"{when} it would send {sent[-1].tolist()}, and not the safe command {safe.tolist()}. "
+                "Export it in double."
+            )
 
 
 def _counts_turns(law: Law, stimulus: InputSignals) -> bool:

@@ -13,6 +13,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
 from fuzzyctl.fuzzy import Consequent, FuzzySet, FuzzySystem, Variable
 from fuzzyctl.fuzzy.sets import SHAPES
+from fuzzyctl.loop import Feedforward, Filtered, GainTable
 
 T = TypeVar("T")
 Key = str | int
@@ -20,6 +21,7 @@ Key = str | int
 MAX_FIELDS = 10_000
 
 _STEP_AT_ZERO = 0.01  # of a gain, or as a share of a variable's range
+_TIMES = ("lead", "lag")  # From 0 they step by about a sample.
 _CORNERS = ("trimf", "trapmf", "linsmf", "linzmf", "smf", "zmf", "pimf", "rectmf")  # Each parameter is a knot.
 # For a sequence in a controller, the field beside it that names its entries.
 _NAMED_BY = {"gains": "signals", "output_gains": "roles", "bias": "input_names", "origin": "output_names"}
@@ -165,9 +167,34 @@ def _words(way: Sequence[Accessor]) -> list[str]:
     return words
 
 
+def _of_feedforward(way: Sequence[Accessor], value: float, law: Filtered, place: int) -> Field:
+    """`way[place]` leads from a term of the law's feedforward to one of its fields."""
+    position = int(way[place - 1].key)
+    term = law.feedforward[position]
+    group = f"Feedforward{_ordinal(law.feedforward, position)} from {term.signal}"
+    if law.n_commands > 1:
+        group += f" to {law.named_channels.inputs[term.command]}"
+    if isinstance(table := way[-2].owner, GainTable):
+        row = f"Table{_ordinal(term.tables, int(way[-3].key))} over {table.signal}"
+        entry = int(way[-1].key) + 1
+        if way[-2].key == "factors":
+            return Field(_keys(way), group, row, f"factor {entry}", value, _step(value, _STEP_AT_ZERO))
+        nudge = _STEP_AT_ZERO * (table.points[-1] - table.points[0])
+        return Field(_keys(way), group, row, f"point {entry}", value, _step(value, nudge, most=nudge))
+    label = str(way[-1].key)
+    return Field(_keys(way), group, "", label, value, _step(value, law.dt if label in _TIMES else _STEP_AT_ZERO))
+
+
+def _ordinal(parts: Sequence[Feedforward | GainTable], place: int) -> str:
+    """The number of a part, if its signal does not tell it from the others."""
+    return f" {place + 1}" if sum(part.signal == parts[place].signal for part in parts) > 1 else ""
+
+
 def _field(way: Sequence[Accessor], value: float) -> Field:
     owners = [link.owner for link in way]
     for place, owner in enumerate(owners):
+        if isinstance(owner, Feedforward) and isinstance(law := owners[place - 2], Filtered):
+            return _of_feedforward(way, value, law, place)
         if isinstance(owner, Variable) and isinstance(system := owners[place - 2], FuzzySystem):
             return _of_term(way, value, system, place)
     *row, label = _words(way)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
 
@@ -83,6 +84,7 @@ def save(
     *,
     precision: str = "double",
     span: ArrayLike | None = None,
+    ranges: Mapping[str, ArrayLike] | None = None,
     tunable: bool = False,
     plant: ProblemLike | None = None,
     task: Task | None = None,
@@ -103,6 +105,8 @@ def save(
     path : the file. Missing folders are made.
     precision : of C: "double", "float" or "fixed"
     span : the (low, high) of r and y in their own units, or one such pair for each output. Fixed point needs it.
+    ranges : the (low, high) of measured disturbances, by name. By default the task's, or else those that the
+        controller's tables and rules cover. Fixed point needs one for each.
     tunable : whether C keeps the gains and the limits in its state, where they can be changed. An FMU always does.
     plant, task : the closed loop in which to check the export. One that changes the verdict is refused.
     dialect : of FCL: "fuzzylite" or "jfuzzylogic". By default the first of them that can hold the system.
@@ -132,10 +136,12 @@ def save(
         if (plant is None) != (task is None):
             raise FuzzyctlError("to check an export in closed loop, give both the plant and the task.")
     if suffix not in _READABLE:
-        return _export(model, file, precision, span, tunable, plant, task)
+        return _export(model, file, precision, span, ranges or {}, tunable, plant, task)
     with naming(file):
         if precision != "double" or span is not None:
             raise FuzzyctlError("only C can be written in float or fixed point, and only C takes a span.")
+        if ranges:
+            raise FuzzyctlError("only C and FMUs take ranges.")
         if tunable or task:
             raise FuzzyctlError("only C and FMUs can be tunable, or checked in closed loop.")
         if suffix in (".json", ".fis"):
@@ -153,6 +159,7 @@ def _export(
     file: Path,
     precision: str,
     span: ArrayLike | None,
+    ranges: Mapping[str, ArrayLike],
     tunable: bool,
     plant: ProblemLike | None,
     task: Task | None,
@@ -164,7 +171,8 @@ def _export(
     with naming(file):
         suffix = choice("suffix", file.suffix.lower(), (*_READABLE, *targets.suffixes()))
         problem = None if plant is None or task is None else Problem.of(plant, task, controllers=[model])
-        export = targets.generate(model, file.stem, suffix, targets.Options(precision, span, tunable, problem))
+        options = targets.Options(precision, span, tunable, problem, ranges)
+        export = targets.generate(model, file.stem, suffix, options)
     files = {file.with_suffix(own): contents for own, contents in export.beside} | {file: export.contents}
     if export.comment:
         write_sources(file, files, export.comment)

@@ -1,11 +1,12 @@
 """A controller as a python-control system: a nonlinear block, or its linearisation."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuzzyctl._checks import finite_array
+from fuzzyctl._checks import choice, finite, finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._running import RunningController
@@ -34,6 +35,18 @@ def _labels(channels: Channels) -> Labels:
     return Labels(*map(numbered, "ryu", map(len, (channels.tracked, channels.outputs, channels.inputs))))
 
 
+def _measured_labels(controller: Controller) -> list[str]:
+    """They are the disturbances' own names, by which a plant's inputs are connected too."""
+    taken = [label for group in _labels(controller.named_channels) for label in group]
+    labels = [name.replace(".", "_") for name in controller.measured]
+    for label in labels:
+        if [*taken, *labels].count(label) > 1:
+            raise FuzzyctlError(
+                f"python-control connects signals by name, and two are named {label!r}. Rename the disturbance."
+            )
+    return labels
+
+
 def _names(controller: Controller, n_states: int) -> list[str]:
     """Of each state of its kernel. One that has no name is numbered."""
     known = {place: name for name, place in controller.state_places.items()}
@@ -52,6 +65,7 @@ class _PureController:
     def __init__(self, running: RunningController) -> None:
         controller = running.controller
         self._running = running
+        self._ends = np.cumsum([len(controller.named_channels.tracked), controller.n_measurements])  # of r and of y
         self._holds = np.isnan(controller.safe_commands)
         self._start = self._whole_state()
         held = [name for name, holds in zip(state_names(controller, "held"), self._holds, strict=True) if holds]
@@ -86,7 +100,7 @@ class _PureController:
     def _whole_state(self) -> Array:
         return np.concatenate([self._running.state, self._running.safe[self._holds]])
 
-    def command(self, x: Array, ry: Array) -> Array:
+    def command(self, x: Array, signals: Array) -> Array:
         running = self._running
         state = self._start.copy()
         state[self._places] += x
@@ -94,11 +108,11 @@ class _PureController:
         for offset, reset in self._resets.items():
             state[offset] = state[reset] = sorted(x[self._places == offset])[1]
         running.state[:], running.safe[self._holds] = np.split(state, [running.state.size])
-        n_references = len(ry) - running.controller.n_measurements
-        return running.command(ry[:n_references], ry[n_references:]).copy()
+        r, y, w = np.split(signals, self._ends)
+        return running.command(r, y, **dict(zip(running.controller.measured, w, strict=True))).copy()
 
-    def update(self, x: Array, ry: Array) -> Array:
-        self.command(x, ry)
+    def update(self, x: Array, signals: Array) -> Array:
+        self.command(x, signals)
         state = self._whole_state()
         if self._missed is not None and not state[self._missed]:
             state[self._forced] = 0.0
@@ -112,9 +126,9 @@ def as_nlsys(start: RunningController, name: str | None) -> "NonlinearIOSystem":
     block = _PureController(start)
     r, y, u = _labels(start.controller.named_channels)
     return control.nlsys(
-        lambda t, x, ry, params: block.update(x, ry),
-        lambda t, x, ry, params: block.command(x, ry),
-        inputs=[*r, *y],
+        lambda t, x, signals, params: block.update(x, signals),
+        lambda t, x, signals, params: block.command(x, signals),
+        inputs=[*r, *y, *_measured_labels(start.controller)],
         outputs=list(u),
         states=list(block.places),
         dt=start.controller.dt,
@@ -122,7 +136,20 @@ def as_nlsys(start: RunningController, name: str | None) -> "NonlinearIOSystem":
     )
 
 
-def linearised(controller: Controller, point: ArrayLike | None, name: str | None) -> "StateSpace":
+def _measured_at_rest(controller: Controller, given: Mapping[str, float]) -> list[float]:
+    for name in given:
+        choice("measured disturbance", name, controller.measured)
+    values = {**controller.measured_origins, **given}
+    if missing := [name for name in controller.measured if name not in values]:
+        raise FuzzyctlError(
+            f"the controller has no usual value of {missing[0]!r}; give one, as in measured={{{missing[0]!r}: 1.0}}."
+        )
+    return [finite(name, values[name]) for name in controller.measured]
+
+
+def linearised(
+    controller: Controller, point: ArrayLike | None, measured: Mapping[str, float], name: str | None
+) -> "StateSpace":
     """See `Controller.linearize`."""
     import control
 
@@ -132,10 +159,12 @@ def linearised(controller: Controller, point: ArrayLike | None, name: str | None
     origin = finite_array("y", point).ravel()
     if origin.size != len(y):
         raise FuzzyctlError(f"y must be {len(y)} number(s), one for each of {', '.join(y)}; not {point!r}.")
-    system, names = two_degrees_of_freedom(controller, tuple(origin.tolist()), _SMALL * max(1.0, np.abs(origin).max()))
-    a, b, c, d = blocks(system, len(r) + len(y))
+    inputs = [*r, *y, *_measured_labels(controller)]
+    at_rest = (*origin.tolist(), *_measured_at_rest(controller, measured))
+    system, names = two_degrees_of_freedom(controller, at_rest, _SMALL * max(1.0, np.abs(origin).max()))
+    a, b, c, d = blocks(system, len(inputs))
     kept = np.flatnonzero(on_path(np.ascontiguousarray(system), len(a)))
     names = names or _names(controller, len(a))
     states = [names[place].replace(".", "_") for place in kept]
     matrices = a[np.ix_(kept, kept)], b[kept], c[:, kept], d
-    return control.ss(*matrices, controller.dt, inputs=[*r, *y], outputs=list(u), states=states, name=name)
+    return control.ss(*matrices, controller.dt, inputs=inputs, outputs=list(u), states=states, name=name)

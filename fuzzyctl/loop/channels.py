@@ -1,6 +1,6 @@
 """The names of a loop's signals, and which outputs have a reference."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from fuzzyctl._checks import choice
@@ -36,6 +36,15 @@ def in_order_of(names: Sequence[str], measured: Mapping[str, float]) -> list[flo
         raise FuzzyctlError(
             f"the measured disturbance {missing} is missing; give it by name, as in step(r, y, {example})."
         ) from None
+
+
+def widest_ranges(ranges: Iterable[tuple[str, Sequence[float]]]) -> dict[str, tuple[float, float]]:
+    """For each name, the (low, high) of all the values that come with it."""
+    found: dict[str, tuple[float, float]] = {}
+    for name, values in ranges:
+        known = (*values, *found.get(name, ()))
+        found[name] = min(known), max(known)
+    return found
 
 
 def _numbered(letter: str, count: int) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -302,6 +303,16 @@ class Controller(_Block):
         return Channels.of(self.n_measurements, self.n_commands)
 
     @property
+    def measured_ranges(self) -> dict[str, tuple[float, float]]:
+        """The (low, high) of each measured disturbance that its tables or its rules cover."""
+        return {}
+
+    @property
+    def measured_origins(self) -> dict[str, float]:
+        """The usual value of each that has one: the `origin` of its feedforward, or else the middle of its range."""
+        return {name: (low + high) / 2 for name, (low, high) in self.measured_ranges.items()}
+
+    @property
     def unfiltered(self) -> Controller:
         """The controller within any notch or low-pass filters."""
         return self
@@ -403,8 +414,9 @@ class Controller(_Block):
         Returns
         -------
         A discrete python-control `nlsys` with inputs r and y, output u, and named states. Named channels keep the
-        plant's names, with "r_" before those of the references. Its zero state is `start(u)`. That is before the first
-        sample and no equilibrium, so use `control.linearize` at an operating point, or else `linearize`.
+        plant's names, with "r_" before those of the references. Each measured disturbance is a further input, by its
+        name. Its zero state is `start(u)`. That is before the first sample and no equilibrium, so use
+        `control.linearize` at an operating point, or else `linearize`.
 
         Examples
         --------
@@ -416,7 +428,9 @@ class Controller(_Block):
 
         return as_nlsys(self.start(u), name)
 
-    def linearize(self, y: ArrayLike | None = None, *, name: str | None = None) -> StateSpace:
+    def linearize(
+        self, y: ArrayLike | None = None, *, measured: Mapping[str, float] | None = None, name: str | None = None
+    ) -> StateSpace:
         """The controller's linear model at rest, without its limits. `margins` measures the same model.
 
         At a kink, as a Mamdani table has at rest, each gain of the rules is the mean of its two slopes.
@@ -424,12 +438,13 @@ class Controller(_Block):
         Parameters
         ----------
         y : the operating point: each output, with its reference equal to it. By default the controller's `origin`.
+        measured : the measured disturbances there, by name. By default their `measured_origins`.
         name : of the python-control system
 
         Returns
         -------
-        A discrete python-control `StateSpace` from r and y to u, as deviations from that point. Its signals are named
-        as in `to_control`, and its states are those that r or y moves and u shows.
+        A discrete python-control `StateSpace` from r, y and any measured disturbances to u, as deviations from that
+        point. Its signals are named as in `to_control`, and its states are those that an input moves and u shows.
 
         Examples
         --------
@@ -440,4 +455,4 @@ class Controller(_Block):
         """
         from fuzzyctl.loop._control_systems import linearised
 
-        return linearised(self, y, name)
+        return linearised(self, y, measured or {}, name)

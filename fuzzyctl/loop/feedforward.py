@@ -103,7 +103,8 @@ class Feedforward:
                 points, factors = (
                     [k[f"{own}{t}_{i}"] for i in range(len(table.points))] for own in ("POINT", "FACTOR")
                 )
-                value = value * named("factor", blend(points, signal, factors))
+                # The factor comes first: fixed point takes that as the gain, which has fewer bits.
+                value = named("factor", blend(points, signal, factors)) * value
         return value
 
     def _filter_input(self, tick: Tick) -> Value:

@@ -13,7 +13,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, clip, named, total, where
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop.channels import Channels, measured_names
+from fuzzyctl.loop.channels import Channels, measured_names, widest_ranges
 from fuzzyctl.loop.contracts import UNLIMITED, Controller, Limits, Plant, SafeCommand
 from fuzzyctl.loop.feedforward import Feedforward
 from fuzzyctl.loop.kernels import controller_kernel
@@ -203,6 +203,20 @@ class Filtered(Law):
     @property
     def named_channels(self) -> Channels:
         return self.controller.named_channels
+
+    @property
+    def measured_ranges(self) -> dict[str, tuple[float, float]]:
+        tables = [(table.signal, table.points) for term in self.feedforward for table in term.tables]
+        ranges = widest_ranges([*self.controller.measured_ranges.items(), *tables])
+        return {name: ranges[name] for name in self.measured if name in ranges}
+
+    @property
+    def measured_origins(self) -> dict[str, float]:
+        ranges = self.measured_ranges
+        origins = {
+            term.signal: float(np.clip(term.origin, *ranges.get(term.signal, UNLIMITED))) for term in self.feedforward
+        }
+        return super().measured_origins | self.controller.measured_origins | origins
 
     @property
     def integrates(self) -> bool:

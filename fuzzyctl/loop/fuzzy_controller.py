@@ -14,6 +14,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, clip, least, most, named, total, where
 from fuzzyctl.formula.value import is_zero
 from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop.channels import widest_ranges
 from fuzzyctl.loop.law import Adjustment, Constants, Inner, Law, as_inner, unchecked
 from fuzzyctl.loop.tick import Tick
 
@@ -166,6 +167,15 @@ class FuzzyController(Law):
     @property
     def integrates(self) -> bool:
         return bool(self.ki) or not {"du", "ki"}.isdisjoint(self.roles) or "ie" in self.signals
+
+    @property
+    def measured_ranges(self) -> dict[str, tuple[float, float]]:
+        inputs = zip(self.signals, self.gains, self.system.inputs, strict=True)
+        return widest_ranges(
+            (name, [end / gain for end in variable.range])
+            for name, gain, variable in inputs
+            if gain and name in self.measured
+        )
 
     def rest_command(self) -> Array:
         return np.array([self.bias])

@@ -181,6 +181,10 @@ class MultiFuzzyController(MultiLaw):
     def integrates(self) -> bool:
         return any(variable.name in rule_outputs(self.named_channels)["du"] for variable in self.system.outputs)
 
+    @property
+    def measured_ranges(self) -> dict[str, tuple[float, float]]:
+        return {variable.name: variable.range for variable in self.system.inputs if variable.name in self.measured}
+
     @cached_property
     def inner(self) -> Inner:
         return as_inner(self.system)

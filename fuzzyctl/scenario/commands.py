@@ -1,7 +1,8 @@
 """The commands that try a saved controller on a scenario: sweep, prove and export."""
 
 import tempfile
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,12 @@ from pydantic import TypeAdapter, ValidationError
 from fuzzyctl.analysis import prove, sweep
 from fuzzyctl.analysis.verdict import SweepSettings
 from fuzzyctl.codegen import Verification
-from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.errors import ExportWarning, FuzzyctlError
 from fuzzyctl.formats import load, save
 from fuzzyctl.formats.files import before_reading, checksum, naming, plain_contents
 from fuzzyctl.formats.writing import backup_of, edited_error, locked, make_folders, write_files, writing_to
-from fuzzyctl.loop import Controller
+from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop import Controller, Filtered
 from fuzzyctl.report.model_notes import on_model
 from fuzzyctl.report.page import timed_in
 from fuzzyctl.report.proof import proof_page
@@ -157,12 +159,27 @@ def export_through(save: Callable[[Path], T], target: Path) -> T:
     return result
 
 
+def _rules_only(model: object, file: Path) -> FuzzySystem:
+    if (rules := rules_in(model)) is None:
+        raise FuzzyctlError(f"{file} holds no fuzzy system.")
+    if isinstance(model, Filtered) and model.feedforward:
+        signals = ", ".join(dict.fromkeys(term.signal for term in model.feedforward))
+        warnings.warn(
+            f"the feedforward from {signals} is no part of the rules, and is left out. `fuzzyctl show` prints it; "
+            "to keep it, export the whole controller as .json, .c or .fmu.",
+            ExportWarning,
+            stacklevel=2,
+        )
+    return rules
+
+
 def export_file(
     file: Path,
     target: Path,
     *,
     precision: str,
     span: tuple[float, float] | None,
+    ranges: Mapping[str, tuple[float, float]],
     tunable: bool,
     rules_only: bool,
     scenario: str | None,
@@ -174,9 +191,11 @@ def export_file(
     check_differs(target, file)
     if scenario is not None:
         problem = with_scenario(scenario, file, Job(target.stem, locate(scenario).parent, 0, data, silent))[0].problem
-    if rules_only and (model := rules_in(model)) is None:
-        raise FuzzyctlError(f"{file} holds no fuzzy system.")
+    if rules_only:
+        model = _rules_only(model, file)
     task = problem.task if problem else None
-    saved = partial(save, model, precision=precision, span=span, tunable=tunable, plant=problem, task=task)
+    saved = partial(
+        save, model, precision=precision, span=span, ranges=ranges, tunable=tunable, plant=problem, task=task
+    )
     with users_errors():
         return saved(target) if target.suffix.lower() == ".c" else export_through(saved, target)

@@ -80,7 +80,12 @@ def _signature(model: object) -> tuple[list[str], list[str], Callable[[Array], A
     if isinstance(model, Controller):
         running = model.start()
         r, y, u = model.named_channels.labels
-        return [*r, *y], list(u), lambda rows: np.array([running.step(row[: len(r)], row[len(r) :]) for row in rows])
+
+        def step(row: Array) -> float | Array:
+            references, outputs, measured = np.split(row, [len(r), len(r) + len(y)])
+            return running.step(references, outputs, **dict(zip(model.measured, measured, strict=True)))
+
+        return [*r, *y, *model.measured], list(u), lambda rows: np.array([step(row) for row in rows])
     if isinstance(model, Plant):  # Each row's output is the one after its input has acted.
         _, y, u = Channels.of(model.n_outputs, model.n_inputs, model.output_names, model.input_names).labels
         return list(u), list(y), lambda rows: respond(model, np.vstack([rows, rows[-1]]))[1:]
@@ -118,6 +123,8 @@ def _step_response(model: object, ax: "Axes") -> None:
     inputs, outputs, function = _signature(model)
     assert isinstance(model, Controller | Plant)  # Anything else has rules to draw, or was refused.
     rows = np.zeros((_STEP_SAMPLES, len(inputs))) + (model.rest_input() if isinstance(model, Plant) else 0)
+    if isinstance(model, Controller) and model.measured:
+        rows[:, -len(model.measured) :] = [model.measured_origins.get(name, 0.0) for name in model.measured]
     rows[:, 0] += 1
     ax.step(np.arange(_STEP_SAMPLES) * model.dt, np.reshape(function(rows), (_STEP_SAMPLES, -1)), where="post")
     ax.set(xlabel="time (s)", ylabel=", ".join(outputs), title=f"After a unit step in {inputs[0]}")

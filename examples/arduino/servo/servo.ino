@@ -3,6 +3,7 @@
 //     fuzzyctl export out/controllers/distilled.json examples/arduino/servo/law.c --precision fixed --span -600 600
 //
 // Then open this sketch, and set the pins and the two ranges below to those of your hardware.
+// A controller with measured disturbances takes each after y, on a scale of its own: see law.h.
 // An Uno is too slow for the disk servo's 4 kHz: the LED lights if a step overruns its sample.
 #include "law.h"
 

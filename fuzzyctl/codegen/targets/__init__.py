@@ -4,17 +4,20 @@ A target has a function `export(model, stem, options)` that returns an `Export`.
 """
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from fuzzyctl._jit import one_thread
+from fuzzyctl._checks import choice, interval
+from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.codegen._replay import DOUBLE, InputSignals, OpenLoopCheck, usual_spans
 from fuzzyctl.codegen.step import ControllerStep, exportable
 from fuzzyctl.codegen.verification import Verification, check_endurance
 from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.loop import Law
 from fuzzyctl.task.problem import Problem
 
 
@@ -25,6 +28,30 @@ class Options(NamedTuple):
     span: ArrayLike | None
     tunable: bool
     problem: Problem | None
+    ranges: Mapping[str, ArrayLike]
+
+    def measured_ranges(self, law: Law) -> dict[str, tuple[float, float]]:
+        """Of each measured disturbance that has one: the user's, or else the task's, or else the controller's own."""
+        found = law.measured_ranges
+        for name, ends in self.ranges.items():
+            found[choice("measured disturbance in ranges,", name, law.measured)] = interval(
+                f"the range of {name}", ends
+            )
+        return found
+
+    def spans(self, law: Law) -> Array:
+        """The (low, high) of each output, and then of each measured disturbance. Any that is not known is guessed."""
+        known = {}
+        if self.span is not None:
+            given = np.array(self.span, dtype=object)
+            pairs = given if given.ndim == 2 else [self.span] * law.n_measurements
+            if len(pairs) != law.n_measurements:
+                outputs = ", ".join(law.named_channels.outputs)
+                raise FuzzyctlError(f"span needs one (low, high), or one for each of {outputs}.")
+            known = {place: interval("span, the range of r and y,", pair) for place, pair in enumerate(pairs)}
+        for name, ends in self.measured_ranges(law).items():
+            known[law.n_measurements + law.measured.index(name)] = ends
+        return usual_spans(law, known)
 
 
 class Export(NamedTuple):
@@ -50,7 +77,7 @@ def in_double_precision(model: object, options: Options) -> tuple[ControllerStep
     if options.precision != "double" or options.span is not None:
         raise FuzzyctlError("only C can be written in float or fixed point, and only C takes a span.")
     law = exportable(model, options.problem)
-    replay = OpenLoopCheck.of(law, law, InputSignals.within(usual_spans(law), law, DOUBLE.rounded), DOUBLE)
+    replay = OpenLoopCheck.of(law, law, InputSignals.within(options.spans(law), law, DOUBLE.rounded), DOUBLE)
     return ControllerStep.of(law, tunable=options.tunable), Verification(
         "double", notes=tuple(check_endurance(law, law, replay))
     )

@@ -3,16 +3,14 @@
 import re
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from fuzzyctl._checks import interval
 from fuzzyctl._jit import Array
 from fuzzyctl.codegen._bit_exact_model import FixedPointModel, SingleModel
 from fuzzyctl.codegen._c_dialects import Double, FixedPoint, Single
 from fuzzyctl.codegen._c_source import Sources, Vectors, sources
 from fuzzyctl.codegen._conditioning import compensated, well_conditioned
 from fuzzyctl.codegen._fixed_point import FixedStep
-from fuzzyctl.codegen._replay import DOUBLE, SINGLE, InputSignals, OpenLoopCheck, Precision, usual_spans
+from fuzzyctl.codegen._replay import DOUBLE, SINGLE, InputSignals, OpenLoopCheck, Precision
 from fuzzyctl.codegen.printer import identifier
 from fuzzyctl.codegen.step import ControllerStep, exportable
 from fuzzyctl.codegen.targets import Export, Options
@@ -30,44 +28,57 @@ _POINTS = 60  # in the self-test of a system
 _SELF_TEST_SHARE = {"double": 1e-6, "float": 1e-3}
 
 
-def _spans(span: ArrayLike, law: Law) -> Array:
-    given = np.array(span, dtype=object)
-    pairs = given if given.ndim == 2 else [span] * law.n_measurements
-    if len(pairs) != law.n_measurements:
-        raise FuzzyctlError(f"span needs one (low, high), or one for each of {', '.join(law.named_channels.outputs)}.")
-    return np.array([interval("span, the range of r and y,", pair) for pair in pairs])
-
-
 def _self_test(step: ControllerStep, model: Controller, replay: OpenLoopCheck) -> tuple[Array, OpenLoopCheck]:
     """Its inputs, and its run, which has a spell in manual and a failed sensor."""
     signals = replay.stimulus.first(_SAMPLES)
     stimulus = signals.following(replay.usual_command, slice(_MANUAL.start, _MANUAL.stop))
-    stimulus = stimulus.failed(slice(_FAILED.start, _FAILED.stop))
+    stimulus = stimulus.failed(-1, slice(_FAILED.start, _FAILED.stop))
     return np.hstack([signals.r, signals.y]), OpenLoopCheck.of(step.law, model, stimulus, replay.precision)
 
 
-def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
+def _check_ranges(law: Law, options: Options) -> None:
+    """Fixed point takes its scales from them, so none may be a guess."""
     if options.span is None:
         raise FuzzyctlError(
             "fixed point needs the range of r and y: give span=(low, high), or --span LOW HIGH on the command line."
         )
+    if missing := [name for name in law.measured if name not in options.measured_ranges(law)]:
+        name = missing[0]
+        raise FuzzyctlError(
+            f"fixed point needs the range of the measured disturbance {name!r}: give the scenario or the task, "
+            f"or ranges={{{name!r}: (low, high)}}, or --range {name}=LOW,HIGH on the command line."
+        )
+
+
+def _resolution_notes(fixed: FixedStep) -> list[str]:
+    law = fixed.step.law
+    counts = 1 / fixed.sensor_scales
+    notes = [f"One count is {counts[0]:.3g} in r and y, and {1 / fixed.u_scale:.3g} in the command."]
+    for place, name in enumerate(law.measured, law.n_measurements):
+        low, high = fixed.spans[place]
+        notes.append(f"One count is {counts[place]:.3g} in {name}, whose range is {low:g} to {high:g}.")
+    return notes
+
+
+def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
+    _check_ranges(law, options)
     step = ControllerStep.of(well_conditioned(law), tunable=options.tunable, tunes_zeros=False)
-    fixed = FixedStep.of(step, _spans(options.span, law))
+    fixed = FixedStep.of(step, options.spans(law))
     check_resolution(fixed)
     model = FixedPointModel.of(step, fixed)
     precision = Precision.in_counts(fixed)
     replay = OpenLoopCheck.of(law, model, InputSignals.within(fixed.spans, law, precision.rounded), precision)
     replay.check()
-    note = f"One count is {1 / fixed.y_scale:.3g} in r and y, and {1 / fixed.u_scale:.3g} in the command."
-    verification = verify(law, model, replay, options.problem, [note, *check_endurance(step.law, model, replay)])
+    notes = [*_resolution_notes(fixed), *check_endurance(step.law, model, replay)]
+    verification = verify(law, model, replay, options.problem, notes)
     inputs, run = _self_test(step, model, replay)
-    vectors = Vectors(fixed.y_scale * inputs, fixed.u_scale * run.exported, np.zeros(law.n_commands), _MANUAL, _FAILED)
+    counts = fixed.signal_scales * inputs
+    vectors = Vectors(counts, fixed.u_scale * run.exported, np.zeros(law.n_commands), _MANUAL, _FAILED)
     return sources(fixed, stem, FixedPoint(), vectors), verification
 
 
 def _in_floating_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
-    spans = usual_spans(law) if options.span is None else _spans(options.span, law)
-    stimulus = InputSignals.within(spans, law, SINGLE.rounded)
+    stimulus = InputSignals.within(options.spans(law), law, SINGLE.rounded)
     model: Controller = law
     if options.precision == "float":
         step = compensated(ControllerStep.of(well_conditioned(law), tunable=options.tunable))
@@ -88,9 +99,9 @@ def _in_floating_point(law: Law, stem: str, options: Options) -> tuple[Sources, 
 
 
 def _rules_alone(system: FuzzySystem, stem: str, options: Options) -> tuple[Sources, Verification]:
-    if options.precision == "fixed" or options.tunable or options.problem or options.span is not None:
+    if options.precision == "fixed" or options.tunable or options.problem or options.ranges or options.span is not None:
         raise FuzzyctlError(
-            "fixed point, span, tunable and a closed loop are for a controller, and these are only rules. "
+            "fixed point, span, ranges, tunable and a closed loop are for a controller, and these are only rules. "
             "Wrap them in a FuzzyController."
         )
     inputs, outputs = (np.array([variable.range for variable in group]) for group in (system.inputs, system.outputs))

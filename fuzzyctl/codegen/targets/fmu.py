@@ -31,6 +31,7 @@ _PLATFORMS = {"linux": ("linux", ".so"), "darwin": ("darwin", ".dylib"), "win32"
 _FLAGS = ("-std=c99", "-O2", "-ffp-contract=off", "-shared", "-fPIC", "-DFMI2_OVERRIDE_FUNCTION_PREFIX")
 _USUAL_STEPS = 100  # in each sample. One of them costs under 2 degrees of phase, even at half the sampling rate.
 _MARGIN_SHARE = 0.1
+_OTHER_VARIABLES = ("manual", "status")  # that are not real
 _NO_LIMIT = 1e300  # Not every tool reads an infinite start value.
 
 
@@ -72,6 +73,9 @@ def _variables(step: ControllerStep) -> list[_ScalarVariable]:
     limits = {end for pair in step.limits for end in pair}
     found = [_ScalarVariable(name, "reference", "input", "continuous", 0.0) for name in r]
     found += [_ScalarVariable(name, "measurement", "input", "continuous", 0.0) for name in y]
+    for name in step.law.measured:  # One that is left unconnected then adds no feedforward.
+        start = step.law.measured_origins.get(name, 0.0)
+        found.append(_ScalarVariable(comment(name), "measured disturbance", "input", "continuous", start))
     found += [_ScalarVariable(name, "command", "output", "discrete") for name in u]
     found += [
         _ScalarVariable(f"{name}_manual", "the command while manual is true", "input", "continuous", 0.0) for name in u
@@ -84,7 +88,7 @@ def _variables(step: ControllerStep) -> list[_ScalarVariable]:
             _ScalarVariable(setting.name, "limit" if setting in limits else "gain", "parameter", "tunable", start)
         )
     for place, variable in enumerate(found):  # An input may be called like another one's limit.
-        if variable.name in (taken := [earlier.name for earlier in found[:place]]):
+        if variable.name in (taken := [*_OTHER_VARIABLES, *(earlier.name for earlier in found[:place])]):
             found[place] = variable._replace(name=Identifiers(taken).fresh(variable.name))
     return found
 

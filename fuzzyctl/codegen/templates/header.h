@@ -15,11 +15,15 @@ extern "C" {
 /* An integer is the value times its scale. */
 #define {{ NAME }}_Y_SCALE {{ scale_text(fixed.interface.signals[0].exponent) }} /* of r and y */
 #define {{ NAME }}_U_SCALE {{ scale_text(fixed.interface.commands[0].exponent) }} /* of the command */
+{% for measured, argument in step.measured.items() %}
+{% set low, high = fixed.spans[-loop.revindex] %}
+#define {{ NAME }}_{{ argument | upper }}_SCALE {{ scale_text(fixed.interface.signals[-loop.revindex].exponent) }} /* of {{ comment(measured) }} (from {{ low }} to {{ high }}, and beyond by half of that) */
+{% endfor %}
 
 #define {{ NAME }}_BAD_SIGNAL 2 /* the status after {{ name }}_fail */
 
 /* The status of a step is 0, or this bit if an input was held at the end of its range. That of r is the span,
- * {% for low, high in fixed.spans %}{{ low }} to {{ high }}{{ "," if loop.last else "; " }}{% endfor %} and y may go beyond by half of it. */
+ * {% for low, high in fixed.spans[:model.n_measurements] %}{{ low }} to {{ high }}{{ "," if loop.last else "; " }}{% endfor %} and y may go beyond by half of it. */
 #define {{ NAME }}_BEYOND_SPAN 32
 {% else %}
 /* Status bits; 0 means that all is well. */
@@ -44,7 +48,7 @@ int {{ name }}_eval(const {{ real }} in[{{ system.inputs | length }}], {{ real }
 
 #define {{ NAME }}_DT {{ model.dt if fixed else number(model.dt) }} /* the sample time, in seconds */
 {% if not channels.is_single %}
-{% for array, names in dict(step.arguments, u=channels.inputs).items() %}
+{% for array, names in dict(step.arguments, u=channels.inputs).items() if names %}
 #define {{ NAME }}_N_{{ array | upper }} {{ names | length }} /* {{ array }}: {{ comment(names | join(", ")) }} */
 {% endfor %}
 {% endif %}
@@ -81,6 +85,9 @@ typedef struct {
 {{ signature("init") }};
 
 /* Call once every {{ NAME }}_DT with the reference and the measurement.
+{% for measured, argument in step.measured.items() %}
+ *   {{ argument }}: the measured disturbance {{ comment(measured) }}
+{% endfor %}
 {% if channels.is_single %}
  * Returns the command, within its limits.
 {%- else %}
@@ -93,7 +100,7 @@ typedef struct {
 {{ signature("step") }};
 {% if is_public %}
 
-/* In place of {{ name }}_step while the sensor is known to have failed. It gives the safe command: {{ safe_words }}, within the limits. */
+/* In place of {{ name }}_step while {{ "any" if step.measured else "the" }} sensor is known to have failed. It gives the safe command: {{ safe_words }}, within the limits. */
 {{ signature("fail") }};
 
 /* In place of {{ name }}_init, to take over from manual: at r == y, the first command is u. */
@@ -101,7 +108,7 @@ typedef struct {
 {% endif %}
 
 /* In place of {{ name }}_step while the command u comes from elsewhere: from an operator, or from another controller.
- * It gives u within the limits, whatever r and y are, and {{ name }}_step then carries on from there without a jump. */
+ * It gives u within the limits, whatever {{ "the signals" if step.measured else "r and y" }} are, and {{ name }}_step then carries on from there without a jump. */
 {{ signature("follow") }};
 {% if is_public and body.settings %}
 

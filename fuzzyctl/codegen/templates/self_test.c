@@ -29,12 +29,13 @@ int {{ name }}_self_test(void)
         {{ name }}_eval(in, out);
 {% else %}
 {% set is_single = model.named_channels.is_single %}
-{% set signals = "in[0], in[1]" if is_single else "in, in + %s_N_R" % NAME %}
+{% set n_measured = step.measured | length %}
+{% set signals %}{{ "in[0], in[1]" if is_single else "in, in + %s_N_R" % NAME }}{% for place in range(n_in - n_measured, n_in) %}, in[{{ place }}]{% endfor %}{% endset %}
 {% set result, and_out = ("out[0] = ", "") if is_single else ("", ", out") %}
         const int is_manual = call >= {{ vectors.manual.start }} && call < {{ vectors.manual.stop }};
         const int has_failed = call >= {{ vectors.failed.start }} && call < {{ vectors.failed.stop }};
 {% if not fixed %}
-        if (has_failed) in[{{ n_in - 1 }}] = (real)NAN;
+        if (has_failed) in[{{ n_in - 1 }}{{ " - call %% %d" % (n_measured + 1) if n_measured else "" }}] = (real)NAN;
 {% endif %}
 {% if not is_single %}
         memcpy(out, expected, sizeof out);

@@ -1,7 +1,7 @@
 {% macro signature(function) %}
 {% set state = name ~ "_state *s" %}
 {% set is_single = model.named_channels.is_single %}
-{% macro parameter(signal, qualifier="const ") %}{{ "%s %s" % (real, signal) if is_single else "%s%s %s[%s_N_%s]" % (qualifier, real, signal, NAME, signal | upper) }}{% endmacro %}
+{% macro parameter(signal, qualifier="const ") %}{{ "%s %s" % (real, signal) if is_single or signal in step.measured.values() else "%s%s %s[%s_N_%s]" % (qualifier, real, signal, NAME, signal | upper) }}{% endmacro %}
 {% set signals %}{% for signal in step.arguments %}{{ parameter(signal) }}{{ "" if loop.last else ", " }}{% endfor %}{% endset %}
 {% set result = real if is_single else "int" %}
 {% set command = parameter("u") %}

@@ -1,5 +1,6 @@
 {% set n_r, n_y, n_u = law.named_channels.labels | map("length") %}
 {% set is_single = law.named_channels.is_single %}
+{% set measured %}{% for name in law.measured %}, v[W + {{ loop.index0 }}]{% endfor %}{% endset %}
 {{ controller.header }}
 {{ controller.source }}
 /* The FMI 2.0 interfaces. The controller runs at the start time and every CONTROLLER_DT after it.
@@ -49,8 +50,8 @@ typedef struct {
 } event_info;
 
 /* Where the references of each group of real variables start. */
-enum { N_U = {{ n_u }}, R = 0, Y = {{ n_r }}, U = Y + {{ n_y }}, U_MANUAL = U + N_U, U_START = U_MANUAL + N_U, SETTINGS = U_START + N_U };
-enum { N_VALUES = SETTINGS + {{ settings | length }} };
+enum { N_U = {{ n_u }}, R = 0, Y = {{ n_r }}, W = Y + {{ n_y }}, U = W + {{ law.measured | length }}, U_MANUAL = U + N_U, U_START = U_MANUAL + N_U };
+enum { SETTINGS = U_START + N_U, N_VALUES = SETTINGS + {{ settings | length }} };
 static const double STARTS[N_VALUES] = { {{- variables | map(attribute="start") | map("default", 0.0, true) | join(", ") -}} };
 static const double RESTING[N_U] = { {{- resting | join(", ") -}} };
 static const double SAME_TIME = 1e-6 * CONTROLLER_DT;
@@ -101,10 +102,10 @@ static void take_sample(progress *p)
 {% endfor %}
     if (!p->has_started) take_over(p);
 {% if is_single %}
-    v[U] = p->manual ? controller_follow(&p->state, v[R], v[Y], v[U_MANUAL]) : controller_step(&p->state, v[R], v[Y]);
+    v[U] = p->manual ? controller_follow(&p->state, v[R], v[Y]{{ measured }}, v[U_MANUAL]) : controller_step(&p->state, v[R], v[Y]{{ measured }});
 {% else %}
     memcpy(v + U, v + U_MANUAL, N_U * sizeof *v);
-    (p->manual ? controller_follow : controller_step)(&p->state, v + R, v + Y, v + U);
+    (p->manual ? controller_follow : controller_step)(&p->state, v + R, v + Y{{ measured }}, v + U);
 {% endif %}
     p->samples += 1;
     p->has_started = 1;
