@@ -37,7 +37,23 @@ class Mixer(fz.Plant):
         return (x + 1) % self.wrap - 1 if self.wrap else x
 
 
-def random_loop(seed):
+def random_hardware(seed, n):
+    """A resolution and either play or a relay, each on some channels or none."""
+    rng = np.random.default_rng([seed, 1])
+
+    def on_some(low, high):
+        return rng.uniform(low, high, n) * (rng.random(n) < 0.7)
+
+    relay = on_some(1, 1)
+    times = {"cycle_time": (0.2, 0.9), "min_on_time": (0.05, 0.4), "min_off_time": (0.05, 0.4)}
+    return {
+        "resolution": on_some(0.01, 0.2),
+        **{name: on_some(0.05, 0.4) * (1 - relay * (seed % 4 > 1)) for name in ("deadband", "backlash")},
+        **{name: on_some(*ends) * relay * (seed % 4 > 1) for name, ends in times.items()},
+    }
+
+
+def random_loop(seed, real=False):
     """One to three channels, with or without limits, rate limits, dead time, an operating point, filters and wrap."""
     rng = np.random.default_rng(seed)
     n = 1 + seed % 3
@@ -47,6 +63,8 @@ def random_loop(seed):
         "input_limits": tuple(zip(-rng.uniform(1, 3, n), rng.uniform(1, 3, n), strict=True)),
         "rate_limits": [None, (-rng.uniform(2, 9), rng.uniform(2, 9))][rng.integers(2)],
     }
+    if real:
+        settings |= random_hardware(seed, n)
     a, b = np.diag(rng.uniform(0.8, 1, n)), 0.2 * np.eye(n) + rng.uniform(-0.03, 0.03, (n, n))
     if seed % 2:
         plant = Mixer(tuple(map(tuple, a)), tuple(map(tuple, b)), wrap=rng.choice([0, 2.5]), **settings)
@@ -127,6 +145,24 @@ def test_the_formula_equals_the_reference_engine_and_its_jacobian_equals_differe
         is_smooth = np.abs(ahead + behind - 2 * states[k + 1]) < 1e-12  # A command may lie just on a limit.
         assert is_smooth.mean() > 0.9
         np.testing.assert_allclose(matrix.T[is_smooth], ((ahead - behind) / 2e-7)[is_smooth], atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_the_formula_equals_both_engines_with_real_sensors_and_actuators(seed):
+    rng, plant, law = random_loop(seed, real=True)
+    if seed % 8 == 3:  # The controller alone has the relays.
+        plant = plant.replace(cycle_time=0, min_on_time=0, min_off_time=0)
+    n, gain = plant.n_outputs, rng.uniform(0.7, 1.3)
+    r = output_of(plant, plant.initial_state()) + rng.uniform(-1, 1, (6, n)).repeat(N // 6, axis=0)
+    load = rng.normal(0, 0.1, (N, n))
+    rows = np.hstack([r, load, 0.01 * np.random.default_rng(seed).standard_normal((N, n))])
+    found = formula_of(plant, law, gain).run(rows)[1]
+    case = {"gain": gain, "disturbance": load, "noise": 0.01, "seed": seed}
+    for timing in (None, fz.Timing()):
+        trace = fz.simulate(plant, law, r, timing=timing, **case)
+        np.testing.assert_allclose(found, np.column_stack([trace.y, trace.u]), rtol=0, atol=1e-9)
+    ideal = plant.replace(**dict.fromkeys(random_hardware(seed, n), 0.0))
+    assert np.abs(fz.simulate(ideal, law.replace(relays=()), r, **case).y - trace.y).max() > 1e-3
 
 
 @pytest.mark.parametrize("seed", range(0, 12, 2))

@@ -24,6 +24,7 @@ from fuzzyctl.loop.controller_linearisation import (
 )
 from fuzzyctl.loop.drive import check_disturbance
 from fuzzyctl.loop.equilibrium import origin_of
+from fuzzyctl.loop.hardware import rest_command
 from fuzzyctl.loop.kernels import flows
 from fuzzyctl.loop.mimo import resting_value, signal_kind
 from fuzzyctl.loop.named_values import value_of
@@ -212,7 +213,7 @@ def _runs_away(plant: Plant, controller: Controller, law: Linearisation, measure
     command = resting.command([origin[i] for i in channels.tracked], origin, **measured)
     reach = np.abs(rooms(plant)).max(axis=1).min()
     gain = np.abs(blocks(law.matrix, len(origin))[3]).max()
-    if (law.is_linear and np.allclose(command, plant.rest_input())) or not gain:
+    if (law.is_linear and np.allclose(command, rest_command(plant))) or not gain:
         return False
     if not np.isfinite(reach):
         reach = 1 + np.abs(command - plant.rest_input()).max()
@@ -240,7 +241,7 @@ def disk_margins(points: Sequence[Point], controller: Controller) -> list[float]
     """At each point; 0 where the loop is not stable."""
     sizes = {point.origin: point.plant.size for point in points}
     laws = {origin: linearise_controller(controller, origin, size).matrix for origin, size in sizes.items()}
-    return [_closed(point.plant, laws[point.origin]).disk for point in points]
+    return [_closed(plant.behind(controller.relays, controller.dt), laws[origin]).disk for plant, origin, *_ in points]
 
 
 def rule_margins(points: Sequence[Point], controller: Controller) -> list[float]:
@@ -296,7 +297,7 @@ def margins(plant: PlantLike, controller: ControllerLike, *, dt: float | None = 
     """
     plant, controller = as_pair(plant, controller, dt)
     check_pair(plant, controller)
-    resting = linearise_plant(plant)
+    resting = linearise_plant(plant).behind(controller.relays, plant.dt)
     measured = {name: value_of(plant, check_disturbance(plant, name)) for name in controller.measured}
     law = linearise_controller(controller, (*origin_of(plant), *measured.values()), resting.size)
     loop = _closed(resting, law.matrix)
@@ -308,7 +309,7 @@ def margins(plant: PlantLike, controller: ControllerLike, *, dt: float | None = 
     each = [loop.broken_at(i) for i in range(plant.n_inputs)]
     phase, delay = np.min([_phase_and_delay(one, plant.dt) for one in each], axis=0).tolist()
     has_one_hold = not getattr(plant, "path_delays", ())  # A matrix of dead times shifts it for each output.
-    if has_one_hold and flows(plant) and not resting.sliding and len(loop.open) <= _MOST_STATES:
+    if has_one_hold and flows(plant) and not (resting.sliding or resting.relay_lag) and len(loop.open) <= _MOST_STATES:
         delay = _true_delay(plant, resting.nudges, law.matrix, delay)
     lowers, uppers = zip(*map(_gain_range, each), strict=True)
     return Margins(

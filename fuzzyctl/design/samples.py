@@ -12,6 +12,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Limits, limit_rows
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.loop.contracts import UNLIMITED
+from fuzzyctl.loop.hardware import rest_command
 from fuzzyctl.loop.metrics import RECOVERED
 from fuzzyctl.loop.mimo import LARGEST_ERROR, SUMMARIES, rule_inputs, signal_kind
 from fuzzyctl.task.cases import Stream
@@ -100,8 +101,8 @@ class Samples:
 
 
 def _within_filters(teacher: Controller, r: Array, y: Array, u: Array, rest: Array) -> tuple[Array, Array]:
-    """The references that the teacher's law saw, and the commands that it gave, inside any filters."""
-    if not any(filters := Filters.of(teacher)):
+    """The references that the teacher's law saw, and the commands that it gave, inside any filters and relays."""
+    if not (any(filters := Filters.of(teacher)) or teacher.relays):
         return r, u
     from scipy.signal import lfilter
 
@@ -109,7 +110,7 @@ def _within_filters(teacher: Controller, r: Array, y: Array, u: Array, rest: Arr
     moved = r - start
     for b0, b1, b2, a1, a2 in (section.coefficients(teacher.dt) for section in filters.reference):
         moved = lfilter([b0, b1, b2], [1, a1, a2], moved, axis=0)
-    running = teacher.unfiltered.start(rest if teacher.starts_anywhere else None)
+    running = teacher.unfiltered.replace(relays=()).start(rest if teacher.starts_anywhere else None)
     return start + moved, np.array([running.step(*pair) for pair in zip(start + moved, y, strict=True)])
 
 
@@ -124,7 +125,7 @@ def transients(problem: Problem, teacher: Controller, seed: int) -> Samples:
     tracked = list(problem.channels.tracked)
     parts = []
     for trace, variant, band in zip(map(runs.trace, range(len(cases))), cases.variant, bands, strict=True):
-        rest = problem.plants[variant].rest_input()
+        rest = rest_command(problem.plants[variant])
         r, y, u = (signal.reshape(len(signal), -1) for signal in (trace.r, trace.y, trace.u))
         errors = np.abs(r - y[:, tracked]).max(axis=1)
         largest = np.abs((u - rest) * problem.scales.command_weights).max()
@@ -134,7 +135,7 @@ def transients(problem: Problem, teacher: Controller, seed: int) -> Samples:
         is_busy = errors >= (band if moves.any() else max(band, RECOVERED * errors.max()))
         is_busy[1:] |= np.diff(r, axis=0).any(axis=1)
         busy = slice(np.flatnonzero(is_busy).max(initial=0) + _SAMPLES_AFTER + 1)
-        r, u = _within_filters(teacher, r[busy], y[busy], u[busy], rest)
+        r, u = _within_filters(problem.placed(teacher), r[busy], y[busy], u[busy], rest)
         run = Samples.of(problem.channels, r, y[busy], u, bias=rest, origin=y[0], limits=problem.scales.limits)
         parts.append(replace(run, weights=run.weights / largest).thinned(_SAMPLES_PER_CASE))
     if not parts:

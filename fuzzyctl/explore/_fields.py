@@ -26,7 +26,7 @@ _CORNERS = ("trimf", "trapmf", "linsmf", "linzmf", "smf", "zmf", "pimf", "rectmf
 # For a sequence in a controller, the field beside it that names its entries.
 _NAMED_BY = {"gains": "signals", "output_gains": "roles", "bias": "input_names", "origin": "output_names"}
 # What belongs to the plant or to the structure of the rules, and is neither a knot nor a gain.
-_FIXED = frozenset({"dt", "limits", "rate_limits", "wrap", "safe_command", "range", "rules", "defaults"})
+_FIXED = frozenset({"dt", "limits", "rate_limits", "wrap", "relays", "safe_command", "range", "rules", "defaults"})
 
 
 class Accessor(NamedTuple):

@@ -14,14 +14,25 @@ from fuzzyctl.formats._upgrade import MAX_DEPTH, VERSION, Json, too_deep, upgrad
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table, construct, validated
 from fuzzyctl.fuzzy import Consequent, FuzzySet, Mamdani, MamdaniType2, Rule, Sugeno, SugenoType2, Type2Set, Variable
-from fuzzyctl.loop import Feedforward, Filter, GainTable, LinearPlant
+from fuzzyctl.loop import Feedforward, Filter, GainTable, LinearPlant, Relay
 
 if TYPE_CHECKING:
     from fuzzyctl.identify.saved_learner import SavedLearner
 
 _CORE = {
     cls.__name__: cls
-    for cls in (Mamdani, MamdaniType2, Sugeno, SugenoType2, Variable, LinearPlant, Filter, Feedforward, GainTable)
+    for cls in (
+        Mamdani,
+        MamdaniType2,
+        Sugeno,
+        SugenoType2,
+        Variable,
+        LinearPlant,
+        Filter,
+        Feedforward,
+        GainTable,
+        Relay,
+    )
 }
 # These are in `identify`.
 _LEARNT = ("NARXModel", "ProcessModel", "TwoStageModel", "Process", "Quality", "RecurrentSystem", "GSETSK")

@@ -9,7 +9,7 @@ from fuzzyctl.loop._nonlinear import ODEPlant
 from fuzzyctl.loop._running import RunningController
 from fuzzyctl.loop._signals import Ramp, Sine, Step
 from fuzzyctl.loop._trace import Trace
-from fuzzyctl.loop.contracts import Controller, Limits, Plant, limit_rows
+from fuzzyctl.loop.contracts import Controller, Limits, PerChannel, Plant, limit_rows
 from fuzzyctl.loop.equilibrium import trim
 from fuzzyctl.loop.events import Timing
 from fuzzyctl.loop.feedforward import Feedforward, GainTable
@@ -20,6 +20,7 @@ from fuzzyctl.loop.linear import LinearPlant, LTIController
 from fuzzyctl.loop.metrics import Metrics
 from fuzzyctl.loop.mimo import MultiFuzzyController
 from fuzzyctl.loop.open_loop import respond
+from fuzzyctl.loop.relay import Relay
 from fuzzyctl.loop.simulation import simulate, simulate_batch
 from fuzzyctl.loop.status import Status
 
@@ -38,8 +39,10 @@ __all__ = [
     "Metrics",
     "MultiFuzzyController",
     "ODEPlant",
+    "PerChannel",
     "Plant",
     "Ramp",
+    "Relay",
     "RunningController",
     "Sine",
     "Status",

@@ -11,12 +11,13 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
 from fuzzyctl.loop.channels import in_order_of
 from fuzzyctl.loop.contracts import Controller, limit_rows, same_period
-from fuzzyctl.loop.engine import HIGH, HOLDS, LOW, SAFE, guard_of, guarded_step
+from fuzzyctl.loop.engine import CYCLE, DUTY, HIGH, HOLDS, LOW, N_RELAY_STATES, SAFE, guard_of, guarded_step, switched
+from fuzzyctl.loop.hardware import relay_rows
 from fuzzyctl.loop.kernels import controller_kernel, start_state
 from fuzzyctl.loop.status import NO_RULE, Status
 
 _SINGLE = 2  # numbers in r and y together. With more, numpy would spread one number over several channels.
-_Saved = tuple[Controller, Array, Array, int, Controller | None]
+_Saved = tuple[Controller, Array, Array, Array, int, Controller | None]
 
 
 def _within_limits(controller: Controller, u: ArrayLike) -> Array:
@@ -36,11 +37,13 @@ class RunningController:
     state : the state, which `step` updates in place
     safe : the commands that a bad signal would now give, before the limits
     status : the `Status` of the last step
+    relay_states : a row for each command. They go on through `retune`, manual and a failed sensor.
     """
 
     def __init__(self, controller: Controller, u: ArrayLike | None = None) -> None:
         given = None if u is None else _within_limits(controller, u)
         self._adopt(controller, given)
+        self.relay_states = np.zeros((controller.n_commands, N_RELAY_STATES))
         self._successor: Controller | None = None
         self._status = 0
         if given is not None:
@@ -56,9 +59,14 @@ class RunningController:
         self._first_measured = self._n_references + controller.n_measurements
         self._ry = np.empty(self._first_measured + len(controller.measured))
         self._u = np.empty(controller.n_commands)
+        self._relays = relay_rows(controller.relays, controller.n_commands, controller.dt)
+        self._switched = np.flatnonzero(self._relays[:, CYCLE]).tolist()
 
     def retune(self, controller: Controller) -> None:
-        """Go on with other settings, without a jump: the next command is the one that the old would have given."""
+        """Go on with other settings, without a jump: the next command is the one that the old would have given.
+
+        Settings without relays keep those of the old.
+        """
         own = self.controller
         new, old = (
             (law.named_channels.tracked, law.n_measurements, law.n_commands, law.measured) for law in (controller, own)
@@ -66,7 +74,7 @@ class RunningController:
         if not same_period(controller.dt, own.dt) or new != old:
             raise FuzzyctlError("new settings must have the same sample time, measurements and commands as the old.")
         controller.carrying_on(own, self.state, controller.rest_command())  # It refuses now, not within a step.
-        self._successor = controller
+        self._successor = controller.replace(relays=own.relays) if own.relays and not controller.relays else controller
 
     def _switch(self, successor: Controller) -> None:
         before = self.state.copy()
@@ -88,11 +96,11 @@ class RunningController:
 
     def __getstate__(self) -> _Saved:
         """Without the kernel and its parameters, which serve one process only."""
-        return self._controller, self._memory, self._guard, self._status, self._successor
+        return self._controller, self._memory, self._guard, self.relay_states, self._status, self._successor
 
     def __setstate__(self, saved: _Saved) -> None:
         RunningController.__init__(self, saved[0])
-        self._memory[:], self._guard[:], self._status, self._successor = saved[1:]
+        self._memory[:], self._guard[:], self.relay_states[:], self._status, self._successor = saved[1:]
 
     @property
     def state(self) -> Array:
@@ -105,6 +113,16 @@ class RunningController:
     @property
     def status(self) -> Status:
         return Status(self._status)
+
+    @property
+    def duty(self) -> Array:
+        """For each relay, the share of the time that the last command asked it to be on."""
+        return self.relay_states[self._switched, DUTY]
+
+    def _proportion(self) -> None:
+        """Turn the commands of any relays into on and off."""
+        for i in self._switched:
+            self._u[i] = switched(self._u[i], 1.0, self._relays, self.relay_states, i)
 
     def _read(self, r: ArrayLike, y: ArrayLike, measured: Mapping[str, float]) -> None:
         """Take in the signals of a sample, and with the first good ones any new settings."""
@@ -133,12 +151,14 @@ class RunningController:
         """As `step`, but always an array, which the next call overwrites, and with no warning: read `status`."""
         self._read(r, y, measured)
         self._status = guarded_step(self._kernel, self._parameters, self._memory, self._ry, self._u, self._guard)
+        self._proportion()
         return self._u
 
     def follow(self, r: ArrayLike, y: ArrayLike, u: ArrayLike, **measured: float) -> float | Array:
         """In place of `step` while the command `u` comes from elsewhere, as in manual. Returns it, within the limits.
 
         The transfer back to `step` is bumpless. A bad signal shows in `status`, and does not override `u`.
+        For a relay, `u` is a duty between its levels, and the result is on or off.
         """
         given = finite_array("u", u).ravel()
         if given.size != self._u.size:
@@ -152,10 +172,13 @@ class RunningController:
         guard[:, SAFE] = given
         self._status = guarded_step(self._kernel, self._parameters, self._memory, self._ry, self._u, guard)
         np.copyto(self.safe, given, where=guard[:, HOLDS] > 0)
+        self._proportion()
         return self._u.item() if self._u.size == 1 else self._u.copy()
 
     def step(self, r: ArrayLike, y: ArrayLike, **measured: float) -> float | Array:
         """The command for this sample, within the limits: a float, or an array if there are several.
+
+        That of a relay is one of its two levels.
 
         `r` has an entry for each tracked output, and `y` for each output. Where there is one, a float will do.
         The controller's `measured` disturbances go by name. If a signal is not finite, the state is kept, the result

@@ -10,9 +10,10 @@ from fuzzyctl._checks import finite_array, positive
 from fuzzyctl._jit import Array, contiguous, is_compiled
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._purity import purely
-from fuzzyctl.loop.contracts import Controller, Plant, same_period
+from fuzzyctl.loop.contracts import Controller, Plant, relays_of, same_period
 from fuzzyctl.loop.drive import Drive
 from fuzzyctl.loop.engine import ControllerData, PlantData, Rollouts, Signals, actuator_of, guard_of, run
+from fuzzyctl.loop.hardware import relay_rows, resolutions, rest_command
 from fuzzyctl.loop.kernels import controller_kernel, fill, output_of, start_state
 from fuzzyctl.loop.named_values import Ranges
 from fuzzyctl.loop.parallel import share
@@ -63,7 +64,7 @@ def _starts(plant: Plant, given: ArrayLike | None) -> Array:
 
 def handed_over(plant: Plant, controller: Controller) -> Array | None:
     """The command that holds a plant at its operating point, if it has one and the controller can rest there."""
-    rest = plant.rest_input()
+    rest = rest_command(plant)
     return rest if (plant.u0 or rest.any()) and controller.starts_anywhere else None
 
 
@@ -95,11 +96,14 @@ class Loop:
         pairs = zip(blocks, self._kernels, strict=True)
         self.plain_blocks = [block for block, kernel in pairs if not is_compiled(kernel)]
         self.is_compiled = not self.plain_blocks
+        self.relays = relay_rows([*controller.relays, *relays_of(plant)], plant.n_inputs, plant.dt)
         self._process = PlantData(
             drive.parameters,
             np.hstack([self.starts, np.zeros((len(self.starts), drive.source.work_size))]),
             np.array([output_of(plant, state) for state in self.starts]),
+            resolutions(plant),
             actuator_of(plant),
+            self.relays,
             drive.delay,
             drive.actuators,
             drive.to_inputs,

@@ -6,8 +6,9 @@ from contextlib import suppress
 import numpy as np
 
 from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
-from fuzzyctl.loop.contracts import Plant, limit_rows
+from fuzzyctl.loop.contracts import Plant
 from fuzzyctl.loop.equilibrium import is_at_rest, origin_of, rest_point, trim
+from fuzzyctl.loop.hardware import input_range
 from fuzzyctl.loop.linear import LinearPlant
 from fuzzyctl.loop.named_values import HeldInputs, unheld, with_values
 
@@ -43,7 +44,7 @@ def at_own_rest(variant: Plant, like: Plant, track: Sequence[str], name: str) ->
         return variant
     rest = like.rest_input()
     with suppress(FuzzyctlError):
-        if (rest[:, None] == limit_rows(like.input_limits, like.n_inputs)).any():
+        if (rest[:, None] == input_range(like)).any():
             return trim(variant, input=rest)
     place = ", ".join(f"{output:.4g}" for output in outputs.values())
     try:
@@ -52,7 +53,7 @@ def at_own_rest(variant: Plant, like: Plant, track: Sequence[str], name: str) ->
         if _sets_its_own_start(variant):
             return variant
         raise ImpossibleTaskError(f"{name} cannot rest at the operating point of {place}; choose another.") from None
-    for command, (low, high) in zip(resting.rest_input(), limit_rows(resting.input_limits, rest.size), strict=True):
+    for command, (low, high) in zip(resting.rest_input(), input_range(resting), strict=True):
         if not low <= command <= high:
             raise ImpossibleTaskError(
                 f"the task is impossible: for {name} to rest at {place} takes a command of {command:.4g}, and the "

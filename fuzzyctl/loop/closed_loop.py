@@ -1,10 +1,10 @@
 """One sample of the closed loop, written once as a formula with named signals and parameters.
 
     plant        x+ = f(x, applied, d; p)      y+ = h(x+, d; p)     d: disturbances, p: uncertain parameters
-    sensors      measurement = y + noise       w: those of d that are measured
+    sensors      measurement = y + noise, rounded to the resolution              w: those of d that are measured
     controller   command = g(r, measurement, w), with its states in the memory
-    actuator     u = the command within the rate limits and the limits
-                 applied = rest + gain * (u after the dead time + load - rest)
+    actuator     u = the command within the rate limits and the limits, switched by any relay
+                 applied = rest + gain * (u after the dead time, the dead band and the backlash + load - rest)
 
 The search runs it in vector lanes, and the proof on sets of cases. `engine` is its independent reference.
 """
@@ -12,28 +12,35 @@ The search runs it in vector lanes, and the proof on sets of cases. `engine` is 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula import Memory, Number, Program, Value, as_value, clip, where
+from fuzzyctl.formula import Memory, Number, Program, Value, apply, as_value, clip, most, where
+from fuzzyctl.formula.value import is_zero
 from fuzzyctl.loop.batch import handed_over
-from fuzzyctl.loop.contracts import Controller, Plant, limit_rows, split_delay
+from fuzzyctl.loop.contracts import Controller, Plant, limit_rows, relays_of, split_delay
 from fuzzyctl.loop.engine import actuator_of
+from fuzzyctl.loop.hardware import relay_rows, resolutions, rest_command
 from fuzzyctl.loop.law import Law
 from fuzzyctl.loop.named_values import held_inputs
+from fuzzyctl.loop.relay import RelaySamples, RelayState, switched
 from fuzzyctl.loop.tick import RUN, TAKE_OVER, Handover, Tick, nearest_turn, operate
 
 
 class Actuator(NamedTuple):
-    """Of one input: its limits, the input at rest, and the most that it can fall and rise in a sample."""
+    """Of one input: limits, the command at rest, its most in a sample, the plant's input at rest, and play."""
 
     low: Number
     high: Number
     rest: Number
     down: Number
     up: Number
+    rest_input: Number
+    deadband: Number
+    backlash: Number
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +50,16 @@ class PlantModel:
     Attributes
     ----------
     program : from the state, the inputs and the `disturbances` to the next state and its output
-    actuators : a row for each input, with the fields of `Actuator`
+    resolutions : for each output
+    actuators, relays : a row for each input, with the fields of `Actuator` and of `RelaySamples`
     delay : whole samples of dead time
     held : those of the disturbances that are inputs, and so have that dead time too
     """
 
     program: Program
+    resolutions: Array
     actuators: Array
+    relays: Array
     delay: int
     wrap: float
     disturbances: tuple[str, ...] = ()
@@ -58,12 +68,13 @@ class PlantModel:
     @classmethod
     def of(cls, plant: Plant, program: Program, disturbances: Sequence[str] = ()) -> Self:
         delay = split_delay(plant.delay, plant.dt)[0]
-        return cls(program, actuator_of(plant), delay, plant.wrap, tuple(disturbances), held_inputs(plant))
+        hardware = resolutions(plant), actuator_of(plant), relay_rows(relays_of(plant), plant.n_inputs, plant.dt)
+        return cls(program, *hardware, delay, plant.wrap, tuple(disturbances), held_inputs(plant))
 
     @property
     def parameters(self) -> Array:
-        """Its own p: the numbers of the actuators, and then those of the program."""
-        return np.append(self.actuators, self.program.numbers)
+        """Its own p: the numbers of the sensors, the actuators and the relays, and then those of the program."""
+        return np.concatenate([self.resolutions, self.actuators.ravel(), self.relays.ravel(), self.program.numbers])
 
     @property
     def structure(self) -> Hashable:
@@ -98,7 +109,7 @@ class ControllerModel(NamedTuple):
 
         def commands(memory: Memory, inputs: ControlInputs) -> list[Value]:
             bias = law.rest_command()
-            is_placed_here = law.starts_anywhere and np.array_equal(bias, plant.rest_input())
+            is_placed_here = law.starts_anywhere and np.array_equal(bias, rest_command(plant))
             given = inputs.rest if is_placed_here or handed_over(plant, law) is not None else bias.tolist()
             tick = Tick(constants, memory, inputs.r, inputs.y, inputs.w, law.rule_formula)
             mode = where(memory.sample <= 0, TAKE_OVER, RUN) if law.integrates else RUN
@@ -149,11 +160,28 @@ class StateMemory(Memory):
         return value
 
 
-def _split(model: PlantModel, p: Sequence[Number]) -> tuple[list[Actuator], Sequence[Number]]:
-    """The actuators, and the numbers of the program."""
-    width = len(Actuator._fields)
-    end = model.actuators.size
-    return [Actuator(*p[first : first + width]) for first in range(0, end, width)], p[end:]
+class _Parameters(NamedTuple):
+    resolutions: list[Number]
+    actuators: list[Actuator]
+    relays: list[RelaySamples]
+    numbers: list[Number]
+
+    @classmethod
+    def of(cls, model: PlantModel, p: Sequence[Number]) -> Self:
+        """From a sequence like the model's `parameters`."""
+        rest = iter(p)
+        return cls(
+            list(islice(rest, model.resolutions.size)),
+            [Actuator(*islice(rest, row.size)) for row in model.actuators],
+            [RelaySamples(*islice(rest, row.size)) for row in model.relays],
+            list(rest),
+        )
+
+
+def _reading(value: Value, resolution: Number) -> Value:
+    if is_zero(resolution):
+        return value
+    return where(as_value(resolution) > 0, resolution * apply("floor", value / resolution + 0.5), value)
 
 
 def _is_known_within(value: Number, low: Number, high: Number) -> bool:
@@ -173,33 +201,66 @@ def _sent(memory: Memory, command: Value, limits: Sequence[float], actuator: Act
     return memory.keep(last, sent)
 
 
+def _through_relay(memory: Memory, command: Value, plants: RelaySamples, controllers: RelaySamples) -> Value:
+    """Where both have a relay, the plant's levels and the longer times hold."""
+    if is_zero(plants.cycle) and is_zero(controllers.cycle):
+        return command
+    has_own = as_value(plants.cycle) > 0
+    relay = RelaySamples(
+        off=where(has_own, plants.off, controllers.off),
+        on=where(has_own, plants.on, controllers.on),
+        cycle=most(plants.cycle, controllers.cycle),
+        min_on=most(plants.min_on, controllers.min_on),
+        min_off=most(plants.min_off, controllers.min_off),
+    )
+    states = RelayState(*(memory.state() for _ in RelayState._fields))
+    sent, following = switched(command, relay, states)
+    for state, value in zip(states, following, strict=True):
+        memory.keep(state, value)
+    return where(as_value(relay.cycle) > 0, sent, command)
+
+
+def _applied(memory: Memory, arriving: Value, load: Number, gain: Number, actuator: Actuator) -> Value:
+    """The plant's input, from the command that has passed the dead time."""
+    position = arriving
+    if not is_zero(actuator.deadband):
+        position = position - clip(position, -actuator.deadband, actuator.deadband)
+    if not is_zero(actuator.backlash):
+        last = memory.state(start=actuator.rest_input)
+        position = memory.keep(last, clip(last, position - 0.5 * actuator.backlash, position + 0.5 * actuator.backlash))
+    return actuator.rest_input + gain * (position + load - actuator.rest_input)
+
+
 def close_loop(memory: Memory, plant: PlantModel, controller: ControllerModel, case: CaseInputs) -> LoopSignals:
     """Write one sample into `memory`, whose states then carry the loop from each sample to the next."""
-    actuators, numbers = _split(plant, plant.parameters.tolist() if case.p is None else case.p)
+    p = _Parameters.of(plant, plant.parameters.tolist() if case.p is None else case.p)
+    law = controller.controller
     x = [memory.state(start=value) for value in case.x0]
     y = [memory.state(start=value) for value in case.y0]
     r = [as_value(value) for value in case.r]
 
     inputs = ControlInputs(
-        r=[r[i] for i in controller.controller.named_channels.tracked],
-        y=[output + error for output, error in zip(y, case.noise, strict=True)],
-        w={name: as_value(case.d[name]) for name in controller.controller.measured},
-        rest=[actuator.rest for actuator in actuators],
+        r=[r[i] for i in law.named_channels.tracked],
+        y=[_reading(output + error, step) for output, error, step in zip(y, case.noise, p.resolutions, strict=True)],
+        w={name: as_value(case.d[name]) for name in law.measured},
+        rest=[actuator.rest for actuator in p.actuators],
     )
     commands = controller.commands(memory, inputs)
 
-    limits = limit_rows(controller.controller.limits, len(commands)).tolist()
-    u = [_sent(memory, *channel) for channel in zip(commands, limits, actuators, strict=True)]
+    limits = limit_rows(law.limits, len(commands)).tolist()
+    limited = [_sent(memory, *channel) for channel in zip(commands, limits, p.actuators, strict=True)]
+    own_relays = map(RelaySamples._make, relay_rows(law.relays, len(commands), law.dt).tolist())
+    u = [_through_relay(memory, *channel) for channel in zip(limited, p.relays, own_relays, strict=True)]
     applied = [
-        actuator.rest + case.gain * (memory.delayed(sent, plant.delay, actuator.rest) + load - actuator.rest)
-        for sent, load, actuator in zip(u, case.load, actuators, strict=True)
+        _applied(memory, memory.delayed(sent, plant.delay, actuator.rest), load, case.gain, actuator)
+        for sent, load, actuator in zip(u, case.load, p.actuators, strict=True)
     ]
 
     d = [
         _arriving(memory, as_value(case.d[name]), plant.delay) if name in plant.held else case.d[name]
         for name in plant.disturbances
     ]
-    following = plant.program([*x, *applied, *d], numbers)
+    following = plant.program([*x, *applied, *d], p.numbers)
     for state, value in zip([*x, *y], following, strict=True):
         memory.keep(state, value)
     if plant.wrap:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -16,7 +16,9 @@ from fuzzyctl._checks import assign, finite_array, interval, non_negative, posit
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.loop._own_names import make_room, own_names, uncover_members
 from fuzzyctl.loop.channels import Channels, as_names, in_order_of, measured_names
+from fuzzyctl.loop.relay import TIMES, Relay
 
 if TYPE_CHECKING:
     from control import NonlinearIOSystem, StateSpace
@@ -29,6 +31,9 @@ UNLIMITED = (-math.inf, math.inf)
 MAX_DELAY_SAMPLES = 10_000_000
 SafeCommand = float | str | tuple[float | str, ...]
 HOLD = "hold"
+PerChannel = float | tuple[float, ...]
+ACTUATOR_KEYS = ("deadband", "backlash", *TIMES)
+HARDWARE = ("resolution", *ACTUATOR_KEYS)  #: the fields of a plant that the loop applies around its equations
 
 
 def checked_limits(name: str, limits: object) -> Limits:
@@ -75,6 +80,47 @@ def limit_rows(limits: Limits, channels: int) -> Array:
     if len(rows) not in (1, channels):
         raise FuzzyctlError(f"there are {len(rows)} pairs of limits for {channels} inputs; give one for each.")
     return np.repeat(rows, channels // len(rows), axis=0)
+
+
+def _checked_sizes(name: str, given: object) -> PerChannel:
+    if not isinstance(given, list | tuple | np.ndarray) or np.ndim(np.array(given, dtype=object)) == 0:
+        return non_negative(name, given)
+    return tuple(non_negative(name, size) for size in given)
+
+
+def loop_keys(plant: Plant) -> list[str]:
+    """Those of `HARDWARE` that the plant's own code does not apply."""
+    own = own_names(type(plant), HARDWARE)
+    return [name for name in HARDWARE if name not in own]
+
+
+def hardware_keys(plant: Plant) -> dict[str, PerChannel]:
+    """Those of its `loop_keys` that are not 0, with their values."""
+    values = {name: getattr(plant, name) for name in loop_keys(plant)}
+    return {name: value for name, value in values.items() if (any(value) if isinstance(value, tuple) else value)}
+
+
+def by_channel(plant: Plant, name: str) -> Array:
+    """One of `HARDWARE`, for each input or output."""
+    kind, count = ("input", plant.n_inputs) if name in ACTUATOR_KEYS else ("output", plant.n_outputs)
+    values = np.array(hardware_keys(plant).get(name, 0.0), ndmin=1)
+    if values.size not in (1, count):
+        raise FuzzyctlError(f"{name} has {values.size} numbers for {count} {kind}(s); give one, or one for each.")
+    return np.resize(values, count)
+
+
+def relays_of(plant: Plant) -> tuple[Relay, ...]:
+    """A plant's on/off actuators."""
+    if hardware_keys(plant).keys().isdisjoint(TIMES):
+        return ()
+    times = np.column_stack([by_channel(plant, name) for name in TIMES])
+    limits = limit_rows(plant.input_limits, plant.n_inputs)
+    places = np.flatnonzero(times.any(axis=1)).tolist()
+    if not np.isfinite(limits[places]).all():
+        raise FuzzyctlError("an on/off actuator switches between its input_limits; give them, such as (0, 100).")
+    if (by_channel(plant, "deadband") + by_channel(plant, "backlash"))[places].any():
+        raise FuzzyctlError("an on/off actuator has no deadband or backlash; make them 0 for that input.")
+    return tuple(Relay(tuple(limits[i]), command=i, **dict(zip(TIMES, times[i], strict=True))) for i in places)
 
 
 def same_period(a: float, b: float) -> bool:
@@ -153,6 +199,15 @@ class Plant(_Block):
     wrap : the period of an output that wraps round, such as 360 for a heading; 0 if it does not
     output_names, input_names : by default "y" and "u", or "y1", "y2" and so on where there are several
     state_names : of its first states, so that a task can put bounds on them
+    resolution : the sensor rounds each reading to a multiple of this
+    deadband : a command within this distance of 0 does nothing, and a larger one acts less this much
+    backlash : the whole width of the play: after a reversal, the command moves this far before the input follows
+    cycle_time, min_on_time, min_off_time : in seconds. With any of them the actuator is a `Relay`, which is either
+        at its low limit or at its high one.
+
+    Each of the last six is one number, or one for each channel. The loop applies them, so `step` and `u0` have the
+    input behind them. A subclass may declare one to give it a default. If its code reads it too, that code is taken
+    to apply it, and the loop does not.
     """
 
     input_limits: Limits = UNLIMITED
@@ -164,12 +219,24 @@ class Plant(_Block):
     output_names: tuple[str, ...] = ()
     input_names: tuple[str, ...] = ()
     state_names: tuple[str, ...] = ()
+    # A factory leaves no class attribute, which a subclass's field of the same name would take as its default.
+    resolution: PerChannel = field(default_factory=float)
+    deadband: PerChannel = field(default_factory=float)
+    backlash: PerChannel = field(default_factory=float)
+    cycle_time: PerChannel = field(default_factory=float)
+    min_on_time: PerChannel = field(default_factory=float)
+    min_off_time: PerChannel = field(default_factory=float)
 
     #: Whether `step` or the kernel itself applies the part of `delay` that is less than one sample.
     fractional_delay: ClassVar[bool] = False
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        make_room(cls, HARDWARE)
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        uncover_members(self, HARDWARE)
         assign(
             self,
             input_limits=checked_limits("input_limits", self.input_limits),
@@ -181,6 +248,7 @@ class Plant(_Block):
             state_names=as_names(self.state_names),
             x0=tuple(finite_array("x0", self.x0).ravel().tolist()),
             u0=tuple(finite_array("u0", self.u0).ravel().tolist()),
+            **{name: _checked_sizes(name, getattr(self, name)) for name in loop_keys(self)},
         )
         if split_delay(self.delay, self.dt)[1] and not self.fractional_delay:
             raise FuzzyctlError(
@@ -272,6 +340,7 @@ class Controller(_Block):
         "hold" for the last command; or one of those for each command
     measured : the names of the measured disturbances that it is given. They go to `step` by name, and follow the
         measurements in `ry`.
+    relays : its on/off actuators, likewise taken from the plant. Whoever runs it turns those commands into on and off.
     """
 
     limits: Limits = UNLIMITED
@@ -279,6 +348,7 @@ class Controller(_Block):
     wrap: float = 0.0
     safe_command: SafeCommand = 0.0
     measured: tuple[str, ...] = ()
+    relays: Sequence[Relay] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -286,6 +356,9 @@ class Controller(_Block):
         assign(self, wrap=non_negative("wrap", self.wrap), measured=measured_names(self.measured))
         n_commands = self.n_commands if isinstance(self.safe_command, list | tuple | np.ndarray) else 1
         assign(self, safe_command=checked_safe_command(self.safe_command, n_commands))
+        if not isinstance(self.relays, list | tuple) or not all(isinstance(relay, Relay) for relay in self.relays):
+            raise FuzzyctlError(f"relays is a list of Relay, not {self.relays!r}.")
+        assign(self, relays=tuple(self.relays))
 
     @property
     def n_measurements(self) -> int:
@@ -328,15 +401,20 @@ class Controller(_Block):
         return False
 
     def placed(self, plant: Plant) -> Controller:
-        """The controller with the plant's limits, rate limits and wrap, where it has none of its own."""
-        offered = {"limits": plant.input_limits, "rate_limits": plant.rate_limits, "wrap": plant.wrap}
-        unset = (UNLIMITED, 0.0)
+        """The controller with the plant's limits, rate limits, wrap and relays, where it has none of its own."""
+        offered = {
+            "limits": plant.input_limits,
+            "rate_limits": plant.rate_limits,
+            "wrap": plant.wrap,
+            "relays": relays_of(plant),
+        }
+        unset = (UNLIMITED, 0.0, ())
         taken = {name: value for name, value in offered.items() if getattr(self, name) in unset and value not in unset}
         return self.replace(**taken) if taken else self
 
     def unlimited(self) -> Controller:
-        """A copy without limits."""
-        return self.replace(limits=UNLIMITED, rate_limits=UNLIMITED)
+        """A copy without limits or relays."""
+        return self.replace(limits=UNLIMITED, rate_limits=UNLIMITED, relays=())
 
     @property
     def starts_anywhere(self) -> bool:

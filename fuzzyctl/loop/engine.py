@@ -15,8 +15,10 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array, Indices, borrow, compiled, contiguous, is_compiled
-from fuzzyctl.loop.contracts import Controller, Plant, limit_rows
+from fuzzyctl.loop.contracts import Controller, Plant, by_channel, limit_rows
+from fuzzyctl.loop.hardware import rest_command
 from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, own_kernel
+from fuzzyctl.loop.relay import IS_OFF, IS_ON, NOT_STARTED
 from fuzzyctl.loop.status import BAD_COMMAND, BAD_SIGNAL, DIVERGED, DROPPED, LONG_FAILURE
 from fuzzyctl.loop.tick import FORCED, MISSED, state_names
 
@@ -24,7 +26,10 @@ Signal = TypeVar("Signal", float, Array)
 
 LOW, HIGH, SAFE, HOLDS, FORCED_AT, MISSED_AT = range(6)  # columns of a controller's guard
 _NOWHERE = -1
-REST, DOWN, UP = range(SAFE, SAFE + 3)  # An actuator has LOW and HIGH, the input at rest, and its most in a sample.
+# An actuator has LOW and HIGH, the command at rest, its most in a sample, the plant's input at rest, and its play.
+REST, DOWN, UP, REST_INPUT, DEADBAND, BACKLASH = range(SAFE, SAFE + 6)
+OFF, ON, CYCLE, MIN_ON, MIN_OFF = range(5)  # of a relay, as in `RelaySamples`
+POSITION, LOCK, START_LOCK, DEBT, DUTY, N_RELAY_STATES = range(6)  # and as in `RelayState`
 LOST, SKEW, LATE, QUANTUM, COMMAND_QUANTUM, N_FAULTS = range(6)  # columns of `Signals.faults`
 COLUMN, PLACE = range(2)  # of a route: which disturbance, and where it goes
 OVERFLOW = 1e150  #: Beyond this an output has diverged; its square is still finite.
@@ -75,7 +80,9 @@ class PlantData(NamedTuple):
     parameters: Array
     states: Array
     outputs: Array
+    resolutions: Array
     actuator: Array
+    relays: Array
     delay: int
     actuated: Indices
     to_inputs: Indices
@@ -111,6 +118,9 @@ class _Now(NamedTuple):
     ry: Array
     u: Array
     applied: Array
+    last: Array  # the last commands, before any relay
+    positions: Array  # of the actuators, behind their play
+    relays: Array  # their states
     guard: Array
 
 
@@ -130,9 +140,10 @@ def guard_of(controller: Controller, given: Array | None = None) -> Array:
 
 
 def actuator_of(plant: Plant) -> Array:
-    """For each input: LOW, HIGH, REST, DOWN and UP."""
+    """For each input, the columns from LOW to BACKLASH."""
     limits, rates = (limit_rows(pairs, plant.n_inputs) for pairs in (plant.input_limits, plant.rate_limits))
-    return np.column_stack([limits, plant.rest_input(), plant.dt * rates])
+    play = by_channel(plant, "deadband"), by_channel(plant, "backlash")
+    return np.column_stack([limits, rest_command(plant), plant.dt * rates, plant.rest_input(), *play])
 
 
 def patience(n_samples: int, delay: int) -> int:
@@ -212,11 +223,17 @@ def _disturb(now: _Now, k: int, process: PlantData, measured: Indices, disturban
 
 
 @register_jitable(forceinline=True)
-def _mistime(now: _Now, k: int, first: int, faults: Array, y_out: Array) -> None:
-    """Take the measurements late, and round them. They start at the `first` of the controller's signals."""
+def _mistime(now: _Now, k: int, first: int, skew: float, y_out: Array) -> None:
+    """Take the measurements late. They start at the `first` of the controller's signals."""
     for i in range(now.y.size):
-        skewed = now.ry[first + i] + faults[SKEW] * (y_out[k, i] - y_out[max(k - 1, 0), i])
-        now.ry[first + i] = quantised(skewed, faults[QUANTUM])
+        now.ry[first + i] += skew * (y_out[k, i] - y_out[max(k - 1, 0), i])
+
+
+@register_jitable(forceinline=True)
+def round_readings(readings: Array, first: int, resolutions: Array, quantum: float) -> None:
+    """In place, from the `first` on. A timing's `quantum` replaces the plant's resolutions."""
+    for i in range(resolutions.size):
+        readings[first + i] = quantised(readings[first + i], quantum if quantum else resolutions[i])
 
 
 @register_jitable(forceinline=True)
@@ -240,25 +257,79 @@ def limited(command: float, last: float, samples: float, actuator: Array, i: int
     return min(max(reachable, actuator[i, LOW]), actuator[i, HIGH])
 
 
+@register_jitable
+def switched(command: float, samples: float, relays: Array, states: Array, i: int) -> float:
+    """What relay `i` sends for a command, so many `samples` after the last one. Its state is updated in place."""
+    position = states[i, POSITION]
+    lock = max(states[i, LOCK] - samples, 0.0)
+    start_lock = max(states[i, START_LOCK] - samples, 0.0)
+    debt = states[i, DEBT] + samples * (states[i, DUTY] - (1.0 if position == IS_ON else 0.0))
+    duty = min(max((command - relays[i, OFF]) / (relays[i, ON] - relays[i, OFF]), 0.0), 1.0)
+    idle = 1 - duty
+    swing = max(relays[i, CYCLE] * duty * idle, relays[i, MIN_ON] * idle, relays[i, MIN_OFF] * duty) / 2
+    if duty == 0 or idle == 0:
+        debt = min(max(debt, -swing), swing)
+        wants_on = idle == 0
+    elif position == NOT_STARTED:
+        wants_on = duty >= idle
+    elif position == IS_ON:
+        wants_on = debt - idle / 2 > -swing
+    else:
+        wants_on = debt + duty / 2 >= swing
+    if lock == 0 and wants_on and position != IS_ON and start_lock == 0:
+        position = IS_ON
+        lock = relays[i, MIN_ON]
+        start_lock = relays[i, CYCLE]
+    elif lock == 0 and not wants_on and position != IS_OFF:
+        position = IS_OFF
+        lock = relays[i, MIN_OFF]
+    states[i, POSITION] = position
+    states[i, LOCK] = lock
+    states[i, START_LOCK] = start_lock
+    states[i, DEBT] = debt
+    states[i, DUTY] = duty
+    return relays[i, ON] if position == IS_ON else relays[i, OFF]
+
+
+@register_jitable(forceinline=True)
+def past_play(command: float, position: float, actuator: Array, i: int) -> float:
+    """Where actuator `i` goes from its last `position`: through the dead band, and then the backlash."""
+    if actuator[i, DEADBAND]:
+        command = math.copysign(max(abs(command) - actuator[i, DEADBAND], 0.0), command)
+    slack = actuator[i, BACKLASH] / 2
+    if not slack:
+        return command
+    return position if abs(command - position) <= slack else command - math.copysign(slack, command - position)
+
+
 @register_jitable(forceinline=True)
 def plant_input(arriving: Signal, load: Signal, gain: float, rest: Signal) -> Signal:
-    """From the command that has passed the dead time. The gain acts about the input at rest."""
+    """From the command that has passed the dead time and the play. The gain acts about the input at rest."""
     return rest + gain * (arriving + load - rest)
+
+
+@register_jitable(forceinline=True)
+def _send(now: _Now, k: int, actuator: Array, relays: Array, u_out: Array) -> None:
+    """Record the command, after the limits and any relay."""
+    for i in range(now.u.size):
+        now.last[i] = limited(now.u[i], now.last[i], 1.0, actuator, i)
+        u_out[k, i] = switched(now.last[i], 1.0, relays, now.relays, i) if relays[i, CYCLE] else now.last[i]
 
 
 @register_jitable(forceinline=True)
 def _actuate(
     now: _Now, k: int, actuator: Array, actuated: Indices, delay: float, gain: float, load: Array, u_out: Array
 ) -> None:
-    """Record the command, and find the plant's input after the limits, `delay` samples, the load and the gain."""
+    """Find the plant's input, after `delay` samples, the play, the load and the gain."""
     whole = int(delay)
     for i in range(now.u.size):
         rest = actuator[i, REST]
-        u_out[k, i] = limited(now.u[i], _sent(u_out, k - 1, i, rest), 1.0, actuator, i)
         arriving = _sent(u_out, k - whole, i, rest)
         if delay > whole:
             arriving += (delay - whole) * (_sent(u_out, k - whole - 1, i, rest) - arriving)
-        now.applied[actuated[i]] = plant_input(arriving, load[min(k, len(load) - 1), i], gain, rest)
+        now.positions[i] = past_play(arriving, now.positions[i], actuator, i)
+        added = load[min(k, len(load) - 1), i]
+        now.applied[actuated[i]] = plant_input(now.positions[i], added, gain, actuator[i, REST_INPUT])
 
 
 @register_jitable(forceinline=True)
@@ -274,7 +345,9 @@ def _run_case(
     n: int,
 ) -> None:
     """Law `c` on case `n`."""
+    resolutions = borrow(process.resolutions)
     actuator = borrow(process.actuator)
+    relays = borrow(process.relays)
     actuated = borrow(process.actuated)
     measured = borrow(laws.measured)
     disturbances = _row(signals.disturbances, n)
@@ -296,6 +369,10 @@ def _run_case(
     _copy(borrow(laws.state), now.z)
     for i in range(len(guard)):
         _copy(borrow(laws.guard)[i], guard[i])
+        now.last[i] = actuator[i, REST]
+        now.positions[i] = actuator[i, REST_INPUT]
+        for state in range(N_RELAY_STATES):
+            now.relays[i, state] = 0.0
     quiet = 0
     for k in range(signals.n_samples):
         finite = _sense(now, k, reference, tracked, noise, y_out)
@@ -303,17 +380,18 @@ def _run_case(
             _disturb(now, k, process, measured, disturbances)
         delay = float(process.delay)
         if has_faults:
-            _mistime(now, k, tracked.size, faults[n, k], y_out)
+            _mistime(now, k, tracked.size, faults[n, k, SKEW], y_out)
             delay += faults[n, k, LATE]
+        round_readings(now.ry, tracked.size, resolutions, faults[n, k, QUANTUM] if has_faults else 0.0)
         if has_faults and faults[n, k, LOST]:
             status[k] = DROPPED
-            for i in range(now.u.size):
-                now.u[i] = _sent(u_out, k - 1, i, actuator[i, REST])
+            _copy(now.last, now.u)
         else:
             status[k] = guarded_step(law, law_p, now.z, now.ry, now.u, guard) | (0 if finite else DIVERGED)
         if has_faults:
             for i in range(now.u.size):
                 now.u[i] = quantised(now.u[i], faults[n, k, COMMAND_QUANTUM])
+        _send(now, k, actuator, relays, u_out)
         _actuate(now, k, actuator, actuated, delay, signals.gain[n], load, u_out)
         if visits.size:
             n_states = visits.shape[1] - now.applied.size
@@ -344,6 +422,9 @@ def _run_all(
         borrow(own.ry),
         borrow(own.u),
         borrow(own.applied),
+        borrow(own.last),
+        borrow(own.positions),
+        borrow(own.relays),
         borrow(own.guard),
     )
     for c in range(len(laws.parameters)):
@@ -358,11 +439,11 @@ def _compiled_loop() -> Callable[..., None]:
     places = vector.astype(np.int64)
     routes = matrix.astype(np.int64)
     examples = (
-        PlantData(vector, matrix, matrix, matrix, 0, places, routes, routes),
+        PlantData(vector, matrix, matrix, vector, matrix, matrix, 0, places, routes, routes),
         ControllerData(matrix, vector, matrix, places, places),
         Signals(1, vector, signal, signal, signal),
         Rollouts(result, result, signal.astype(np.uint8), result),
-        _Now(*[vector] * len(_Now._fields))._replace(guard=matrix),
+        _Now(*[vector] * len(_Now._fields))._replace(relays=matrix, guard=matrix),
     )
     return compiled(_run_all).compile((KERNEL, KERNEL, *map(typeof, examples)))  # type: ignore[attr-defined]
 
@@ -379,6 +460,9 @@ def run(plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, si
         ry=np.empty(laws.tracked.size + n_outputs + laws.measured.size),
         u=np.empty(n_inputs),
         applied=np.empty(n_inputs + len(process.to_inputs)),
+        last=np.empty(n_inputs),
+        positions=np.empty(n_inputs),
+        relays=np.empty((n_inputs, N_RELAY_STATES)),
         guard=np.empty(laws.guard.shape),
     )
     if is_compiled(plant) and is_compiled(law):

@@ -13,7 +13,23 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._trace import Trace
 from fuzzyctl.loop.batch import MAX_VALUES, Loop
 from fuzzyctl.loop.contracts import Plant, split_delay
-from fuzzyctl.loop.engine import OVERFLOW, REST, SAFE, Signals, actuator_of, limited, plant_input, quantised
+from fuzzyctl.loop.engine import (
+    CYCLE,
+    N_RELAY_STATES,
+    OVERFLOW,
+    REST,
+    REST_INPUT,
+    SAFE,
+    Signals,
+    actuator_of,
+    limited,
+    past_play,
+    plant_input,
+    quantised,
+    round_readings,
+    switched,
+)
+from fuzzyctl.loop.hardware import resolutions
 from fuzzyctl.loop.kernels import flows
 from fuzzyctl.loop.named_values import changer
 from fuzzyctl.loop.status import DIVERGED, DROPPED
@@ -37,7 +53,8 @@ class Timing:
     network_delay, network_jitter : from sensor to controller: a fixed part, and up to this much more at random
     computation_delay : from the controller's start to its command
     drop : the chance that a sample is lost. The controller then skips its turn, and the last command stays.
-    quantum, command_quantum : the sensor's and the actuator's resolution, in their own units
+    quantum, command_quantum : the sensor's and the actuator's resolution, in their own units. The first replaces
+        the plant's `resolution`.
     sensor_period : the sensor's own period. The controller then runs on its own clock, on the newest sample.
     actuator_period : the actuator's own period; it then takes up the newest command only at its ticks
     points : how many times the output is recorded in each sample
@@ -120,12 +137,18 @@ class _Devices:
         self.x = loop.starts[0]
         self.at = 0  # the tick to which the plant has been advanced
         self.tracked = list(loop.tracked)
-        self.running = loop.controller.start()
+        self.running = (loop.controller.replace(relays=()) if loop.controller.relays else loop.controller).start()
         self.running.state[:] = loop.law_state[: self.running.state.size]
         self.running.safe[:] = loop.guard[:, SAFE]
         self.actuators = actuator_of(self.plant)
-        self.rest = self.actuators[:, REST]
-        self.command = self.sent = self.arriving = self.rest.copy()
+        self.resolutions = resolutions(self.plant)
+        self.relays = loop.relays
+        self.relay_states = np.zeros((len(self.relays), N_RELAY_STATES))
+        self.rest = self.actuators[:, REST_INPUT]
+        self.positions = self.rest.copy()
+        self.sent = self.actuators[:, REST].copy()  # by the controller
+        self.last = self.sent.copy()  # within the limits
+        self.command = self.sent.copy()  # after any relay
         self.applied = np.array(self.source.rest_input(), dtype=np.float64)
         self.commanded_at = -_TICKS
         self.load = np.zeros_like(self.rest)
@@ -160,7 +183,7 @@ class _Devices:
     def push(self) -> None:
         """The plant's input has changed, or its load."""
         self.output()
-        self.applied[self.drive.actuators] = plant_input(self.arriving, self.load, self.signals.gain[0], self.rest)
+        self.applied[self.drive.actuators] = plant_input(self.positions, self.load, self.signals.gain[0], self.rest)
 
     def sensor(self) -> Process:
         period = self.ticks(self.timing.sensor_period) or _TICKS
@@ -169,7 +192,8 @@ class _Devices:
             shift, late, lost = self.rng.random(3)
             yield self.until(max(k * period + round((2 * shift - 1) * self.ticks(timing.jitter)), 0), _SENSE)
             nearest = min(round(k * period / _TICKS), self.signals.noise.shape[1] - 1)
-            y = quantised(self.output() + self.signals.noise[0, nearest], timing.quantum)
+            y = self.output() + self.signals.noise[0, nearest]
+            round_readings(y, 0, self.resolutions, timing.quantum)
             if lost < timing.drop:
                 self.status[k * period // _TICKS] |= DROPPED
             else:
@@ -206,11 +230,15 @@ class _Devices:
 
     def actuate(self) -> Process:
         samples = max(self.now - self.commanded_at, 1) / _TICKS
-        pairs = enumerate(zip(self.sent, self.command, strict=True))
-        u = self.command = np.array([limited(sent, last, samples, self.actuators, i) for i, (sent, last) in pairs])
+        pairs = enumerate(zip(self.sent, self.last, strict=True))
+        self.last = np.array([limited(sent, last, samples, self.actuators, i) for i, (sent, last) in pairs])
+        u = self.last.copy()
+        for i in np.flatnonzero(self.relays[:, CYCLE]).tolist():
+            u[i] = switched(u[i], samples, self.relays, self.relay_states, i)
+        self.command = u
         self.commanded_at = self.now
         yield self.until(self.now + self.ticks(self.plant.delay), _ACT)
-        self.arriving = u
+        self.positions = np.array([past_play(u[i], self.positions[i], self.actuators, i) for i in range(u.size)])
         self.push()
 
     def disturber(self) -> Process:

@@ -18,6 +18,7 @@ from fuzzyctl.loop.contracts import UNLIMITED, Controller, Limits, Plant, SafeCo
 from fuzzyctl.loop.feedforward import Feedforward
 from fuzzyctl.loop.kernels import controller_kernel
 from fuzzyctl.loop.law import Adjustment, Constants, Inner, Law, unchecked
+from fuzzyctl.loop.relay import Relay
 from fuzzyctl.loop.tick import Tick, tracked_outputs
 
 MAX_FILTERS = 32
@@ -149,6 +150,7 @@ class Filtered(Law):
     limits: Limits = field(default=UNLIMITED, init=False)
     rate_limits: Limits = field(default=UNLIMITED, init=False)
     wrap: float = field(default=0.0, init=False)
+    relays: Sequence[Relay] = field(default=(), init=False)
     safe_command: SafeCommand | None = field(default=None, kw_only=True)  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
@@ -157,7 +159,7 @@ class Filtered(Law):
             raise FuzzyctlError("Filtered needs a controller that has no filters yet.")
         if self.safe_command is not None:
             inner = inner.replace(safe_command=self.safe_command)
-        assign(self, controller=inner, safe_command=inner.safe_command)
+        assign(self, controller=inner, safe_command=inner.safe_command, relays=inner.relays)
         assign(self, dt=inner.dt, limits=inner.limits, rate_limits=inner.rate_limits, wrap=inner.wrap)
         assign(self, command=tuple(self.command), reference=tuple(self.reference))
         assign(self, feedforward=tuple(self.feedforward))

@@ -16,7 +16,8 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import assign, choice, finite
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop.contracts import Plant, limit_rows
+from fuzzyctl.loop.contracts import ACTUATOR_KEYS, HARDWARE, Plant, by_channel, limit_rows, loop_keys
+from fuzzyctl.loop.hardware import settings_of
 from fuzzyctl.loop.kernels import flows, output_of
 
 P = TypeVar("P", bound=Plant)
@@ -70,7 +71,10 @@ class HeldInputs(Plant):
             raise FuzzyctlError(
                 f"every input ({', '.join(names)}) is named as a disturbance; leave one as the actuator."
             )
-        settings = {own.name: getattr(source, own.name) for own in fields(Plant)}
+        settings = settings_of(source)
+        for name in ACTUATOR_KEYS:
+            if isinstance(settings[name], tuple):
+                settings[name] = by_channel(source, name)[kept]
         for name in _LIMITS:
             rows = tuple(map(tuple, limit_rows(settings[name], len(names))[kept].tolist()))
             settings[name] = rows if len(set(rows)) > 1 else rows[0]
@@ -94,6 +98,8 @@ class HeldInputs(Plant):
         source = self.source
         for name in changes.keys() & _LIMITS:
             changes[name] = self._whole(cast(Array, changes[name]), limit_rows(getattr(source, name), source.n_inputs))
+        for name in set(ACTUATOR_KEYS).intersection(changes, loop_keys(source)):
+            changes[name] = self._whole(cast(Array, changes[name]), by_channel(source, name))
         if np.size(rest := cast(Array, changes.get("u0", ()))):
             changes["u0"] = self._whole(rest, source.rest_input())
         return self.of(source.replace(**changes), self.held)
@@ -186,7 +192,8 @@ def value_of(plant: Plant, name: str) -> float:
 
 def named_values(plant: Plant) -> dict[str, float]:
     """The numbers that can change during a run: all but the settings that every plant has, such as its dead time."""
-    settings = {"max_substeps", *(own.name for own in fields(Plant))}
+    settings = {"max_substeps", *(own.name for own in fields(Plant) if own.name not in HARDWARE)}
+    settings.update(loop_keys(unheld(plant)))
     values = {name: value_of(plant, name) for name in changeable(plant) if name not in settings}
     return {name: float(value) for name, value in values.items() if is_number(value)}
 

@@ -1,6 +1,6 @@
 """Plants linearised where they rest: linear ones exactly, and others by central differences of their own code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop.contracts import Plant, limit_rows, split_delay
+from fuzzyctl.loop.contracts import Plant, limit_rows, relays_of, split_delay
+from fuzzyctl.loop.hardware import relay_lag
 from fuzzyctl.loop.kernels import output_of, own_kernel
 from fuzzyctl.loop.linear import LinearPlant
+from fuzzyctl.loop.relay import Relay
 from fuzzyctl.loop.state_space import MAX_STATES, Response, blocks, connected
 
 _PUSH = 0.5  # of the actuator's reach
@@ -21,6 +23,7 @@ class LinearisedPlant(NamedTuple):
     """A plant where it rests: its system, the whole samples of dead time on top, and small changes in u and y.
 
     If it is `sliding`, it was linearised on the move, under a steady push.
+    Its on/off actuators count as their mean, `relay_lag` samples late. That is part of the `delay`.
     """
 
     system: Array
@@ -29,6 +32,12 @@ class LinearisedPlant(NamedTuple):
     size: float
     sliding: bool = False
     n_inputs: int = 1
+    relay_lag: int = 0
+
+    def behind(self, relays: Sequence[Relay], dt: float) -> "LinearisedPlant":
+        """Driven through some relays, as far as they are slower than its own."""
+        lag = max(relay_lag(relays, dt), self.relay_lag)
+        return self._replace(delay=self.delay + lag - self.relay_lag, relay_lag=lag)
 
     def times(self, gain: float) -> "LinearisedPlant":
         """With a factor on its inputs."""
@@ -95,7 +104,8 @@ def _linearised(plant: Plant, x: Array, u: Array) -> LinearisedPlant:
     nudges = _nudges(plant)
     delay = split_delay(plant.delay, plant.dt)[0]
     m = plant.n_inputs
-    if x.size + m * delay > MAX_STATES:
+    relays = relays_of(plant)
+    if x.size + m * (delay + relay_lag(relays, plant.dt)) > MAX_STATES:
         raise FuzzyctlError(f"the loop has over {MAX_STATES} states, too many to linearise.")
     if (exact := _exact_system(plant)) is not None:
         systems = [connected(exact, m)]
@@ -108,7 +118,7 @@ def _linearised(plant: Plant, x: Array, u: Array) -> LinearisedPlant:
     if not np.abs(changes[0] - changes[-1]).max() < 0.1 * largest:
         raise FuzzyctlError("the plant has no definite slope where it rests; choose another operating point.")
     size = max(largest, 1e-9 * np.abs(output_of(plant, x)).max())
-    return LinearisedPlant(systems[0], delay, nudges, size, n_inputs=m)
+    return LinearisedPlant(systems[0], delay, nudges, size, n_inputs=m).behind(relays, plant.dt)
 
 
 def linearise_sliding(plant: Plant) -> LinearisedPlant:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -16,6 +16,7 @@ from fuzzyctl.loop._nonlinear import ODEPlant
 from fuzzyctl.loop._purity import check_pure
 from fuzzyctl.loop._snapshot import Snapshot
 from fuzzyctl.loop.contracts import Plant
+from fuzzyctl.loop.hardware import settings_of
 from fuzzyctl.loop.kernels import own_kernel, plant_kernel
 from fuzzyctl.loop.named_values import (
     HeldInputs,
@@ -43,10 +44,6 @@ def _with_numbers(program: Program, n_inputs: int, values: Sequence[float]) -> P
         for own in program.instructions
     )
     return Program(tuple(instructions), program.results, (*program.numbers, *values))
-
-
-def _settings(plant: Plant) -> dict[str, object]:
-    return {field.name: getattr(plant, field.name) for field in fields(Plant)}
 
 
 def _n_read(plant: Plant) -> int:
@@ -89,7 +86,7 @@ def _recorded(plant: Plant, name: str, symbolic: Sequence[str], derives: bool) -
 
     law = program_of(lambda xu: getattr(twin, name)(xu[:n_states], xu[n_states:]), n_states + plant.n_inputs, n_states)
     reading = program_of(lambda x: twin.output(x[: plant.n_states or None]), n_states, plant.n_outputs)
-    return TracedPlant(plant, law, reading, tuple(symbolic), **_settings(plant))  # type: ignore[arg-type]
+    return TracedPlant(plant, law, reading, tuple(symbolic), **settings_of(plant))  # type: ignore[arg-type]
 
 
 def traced(plant: Plant, symbolic: Sequence[str] = (), changing: Ranges | None = None) -> Plant:
@@ -159,6 +156,6 @@ class Tracer:
         if not (isinstance(shared, TracedPlant) and self._fits(plant, shared.symbolic)):
             return traced(plant, changing=self._changing)
         check_pure(plant)
-        own = replace(shared, source=plant, **_settings(plant))  # type: ignore[arg-type]
+        own = replace(shared, source=plant, **settings_of(plant))  # type: ignore[arg-type]
         law, reading = (program._replace(numbers=tuple(own.numbers(program, {}))) for program in (own.law, own.reading))  # type: ignore[arg-type]
         return replace(own, law=law, reading=reading)

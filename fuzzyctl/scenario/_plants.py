@@ -11,7 +11,7 @@ from fuzzyctl._checks import finite_array
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import load
 from fuzzyctl.formats.validation import Table, construct, validated
-from fuzzyctl.loop import Limits, LinearPlant, Plant, trim
+from fuzzyctl.loop import Limits, LinearPlant, PerChannel, Plant, trim
 from fuzzyctl.loop.linear import is_lti
 from fuzzyctl.loop.nlsys import ControlPlant
 from fuzzyctl.scenario._settings import split_type
@@ -81,6 +81,12 @@ class _Sampling(Table):
     wrap: float | None = None
     output_names: tuple[str, ...] | None = None
     input_names: tuple[str, ...] | None = None
+    resolution: PerChannel | None = None
+    deadband: PerChannel | None = None
+    backlash: PerChannel | None = None
+    cycle_time: PerChannel | None = None
+    min_on_time: PerChannel | None = None
+    min_off_time: PerChannel | None = None
 
     def fields(self) -> dict[str, object]:
         return self.model_dump(include=set(_Sampling.model_fields), exclude_none=True)

@@ -10,6 +10,7 @@ from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import Limits, Plant
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.loop.equilibrium import origin_of
+from fuzzyctl.loop.hardware import rest_command
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant
 from fuzzyctl.loop.state_space import Response, blocks
 from fuzzyctl.task.specification import Task
@@ -105,7 +106,7 @@ def coupling_of(plant: Plant, task: Task, n_samples: int, reach: Array) -> Coupl
         "output_names": channels.outputs,
         "input_names": channels.inputs,
         "track": channels.track,
-        "bias": tuple(plant.rest_input().tolist()),
+        "bias": tuple(rest_command(plant).tolist()),
         "origin": tuple(origin.tolist()),
     }
     gain = response.matrices(np.exp(_SETTLED / n_samples))[0, list(channels.tracked)].real

@@ -12,9 +12,10 @@ from fuzzyctl._checks import choice
 from fuzzyctl._display import rounded_down, rounded_up
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import ImpossibleTaskError
-from fuzzyctl.loop import Plant, limit_rows
+from fuzzyctl.loop import Plant
 from fuzzyctl.loop.batch import count_samples
 from fuzzyctl.loop.equilibrium import origin_of, rest_point
+from fuzzyctl.loop.hardware import input_range
 from fuzzyctl.task.cases import Kind
 from fuzzyctl.task.reach import LONGEST, SHORTEST, LeftOut, Reach, place_of
 from fuzzyctl.task.scales import Scales, open_loop, rooms
@@ -31,7 +32,7 @@ _NOTHING = (math.inf, 0.0)  # as a span
 def _out_of_reach(plant: Plant, task: Task, held: float | Array, loads: Sequence[float]) -> str | None:
     """The command that some change of the inputs takes over the gains and loads, if an actuator cannot give it."""
     channels = plant.named_channels
-    limits = limit_rows(plant.input_limits, plant.n_inputs)
+    limits = input_range(plant)
     for name, (low, high), rest, change in zip(
         channels.inputs, limits, plant.rest_input(), np.broadcast_to(held, len(limits)), strict=True
     ):

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
-from fuzzyctl.loop import Limits, Plant, limit_rows, respond
+from fuzzyctl.loop import Limits, Plant, respond
 from fuzzyctl.loop.batch import count_samples
 from fuzzyctl.loop.equilibrium import equilibrium, is_at_rest, origin_of
+from fuzzyctl.loop.hardware import idealised, input_range, rest_command
 from fuzzyctl.task.cases import Kind
 from fuzzyctl.task.coupling import Coupling, coupling_of
 from fuzzyctl.task.specification import Task
@@ -123,13 +124,13 @@ def _errors(task: Task, horizons: tuple[tuple[float, float], ...]) -> tuple[floa
 def open_loop(plant: Plant, change: ArrayLike, n_samples: int, gain: float = 1.0, load: ArrayLike = 0.0) -> Array:
     """The change in each output under a constant change in the inputs: (samples, outputs)."""
     u = np.tile(plant.rest_input() + change, (n_samples, 1))
-    y = respond(plant, u, gain=gain, disturbance=load, forgiving=True).reshape(n_samples, -1)
+    y = respond(idealised(plant), u, gain=gain, disturbance=load, forgiving=True).reshape(n_samples, -1)
     return y - y[0]
 
 
 def rooms(plant: Plant) -> Array:
-    """How far each command can go down and up from rest: (inputs, 2)."""
-    return limit_rows(plant.input_limits, plant.n_inputs) - plant.rest_input()[:, None]
+    """How far each input can go down and up from rest: (inputs, 2)."""
+    return input_range(plant) - plant.rest_input()[:, None]
 
 
 def _sign(response: Array) -> float:
@@ -239,7 +240,7 @@ def probe(plant: Plant, task: Task) -> Scales:
     return Scales(
         dt=plant.dt,
         limits=plant.input_limits,
-        bias=float(plant.rest_input()[0]),
+        bias=float(rest_command(plant)[0]),
         origin=origin_of(plant)[tracked[0]],
         sign=1.0 if coupling else float(reaction.signs.item()),
         command=float(commands.min()),

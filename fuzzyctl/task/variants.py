@@ -14,7 +14,7 @@ from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
 from fuzzyctl.identify import LearntPlant, ProcessModel
 from fuzzyctl.loop import LinearPlant, Plant, trim
 from fuzzyctl.loop.changed_plant import at_own_rest, changed, is_meant_to_rest, name_of, with_start_kept
-from fuzzyctl.loop.contracts import UNLIMITED, same_period
+from fuzzyctl.loop.contracts import UNLIMITED, hardware_keys, loop_keys, same_period
 from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.simulation import PlantLike, as_plant
 from fuzzyctl.task.specification import NOISY_BAND, Task
@@ -26,7 +26,7 @@ _SETPOINTS = 33  # over their range, unless there are many variants
 
 
 def _like_the_plant(given: PlantLike, plant: Plant, task: Task, name: str) -> Plant:
-    """A listed variant at rest, with the plant's names; and its limits and operating point, where it has none."""
+    """A listed variant at rest, with the plant's names; and its limits, hardware and start, where it has none."""
     variant = as_plant(given, plant.dt)
     if (variant.n_outputs, variant.n_inputs) != (plant.n_outputs, plant.n_inputs):
         raise FuzzyctlError("each variant must have as many inputs and outputs as the plant.")
@@ -38,6 +38,8 @@ def _like_the_plant(given: PlantLike, plant: Plant, task: Task, name: str) -> Pl
         for field in ("input_limits", "rate_limits", "wrap")
         if getattr(variant, field) in unset and getattr(plant, field) not in unset
     }
+    unstated = set(loop_keys(variant)) - hardware_keys(variant).keys()
+    fields |= {name: value for name, value in hardware_keys(plant).items() if name in unstated}
     if variant.named_channels != plant.named_channels:
         fields |= {"output_names": plant.named_channels.outputs, "input_names": plant.named_channels.inputs}
     has_start = bool(variant.x0 or variant.u0 or np.any(np.hstack(getattr(variant, "offsets", [0.0]))))
@@ -128,11 +130,11 @@ def variants_of(plant: Plant, task: Task) -> Variants:
 def logged_noise(plant: Plant, task: Task) -> float:
     """The deviation of the noise and rounding in an identified model's log, for the noisiest tracked output; or 0.
 
-    Rounding counts as white noise, unless the task's timing rounds the readings itself.
+    Rounding counts as white noise, unless the plant's resolution or the task's timing rounds the readings.
     """
     if not isinstance(plant, LearntPlant) or plant.quality is None or not plant.quality.noise:
         return 0.0
-    is_rounded = bool(task.timing and task.timing.quantum)
+    is_rounded = bool(task.timing and task.timing.quantum) or "resolution" in hardware_keys(plant)
     tracked = plant.named_channels.tracking(task.track).tracked
     return max(plant.quality.deviation(output, rounding=not is_rounded) for output in tracked)
 

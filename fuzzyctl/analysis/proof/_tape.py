@@ -16,6 +16,7 @@ from fuzzyctl.identify import NARXModel
 from fuzzyctl.loop import Controller, Plant
 from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, PlantModel, StateMemory, close_loop
+from fuzzyctl.loop.contracts import hardware_keys
 from fuzzyctl.loop.kernels import output_of, own_kernel
 from fuzzyctl.loop.metrics import RECOVERED
 from fuzzyctl.loop.traced_kernel import check_exactly, traced_kernel
@@ -98,6 +99,8 @@ def _linear_program(plant: Plant) -> Program:
     """From (x, u) to the next x and y."""
     if plant.wrap:
         raise OutsideError("an output that wraps")
+    if keys := hardware_keys(plant):
+        raise OutsideError(f"a plant's {' and '.join(keys)}")
     if own_kernel(plant) is None:
         raise OutsideError("a plant that is nonlinear or in plain Python")
     if np.size(plant.initial_state()) > MAX_PLANT_STATES:
@@ -121,6 +124,8 @@ def _controller(loop: Loop, example: Array) -> ControllerModel:
     law = loop.controller.as_law
     if law is None or not law.has_equations:
         raise OutsideError("a controller that is not written as a Law")
+    if law.relays:
+        raise OutsideError("an on/off actuator")
     if law.measured:
         raise OutsideError("measured disturbances")
     second = loop.law_state.copy()
