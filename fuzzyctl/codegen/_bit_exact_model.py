@@ -43,6 +43,7 @@ class _BitExactModel(Controller):
             rate_limits=law.rate_limits,
             wrap=law.wrap,
             measured=law.measured,
+            relays=law.relays,
         )
 
     @property

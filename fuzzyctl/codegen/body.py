@@ -9,7 +9,7 @@ A target only puts them in its own functions and branches, in this order:
     start      reset; and to take over from a command: hand_over, with `mode` TAKE_OVER
 
 The statements read the step's `arguments`, and read or set the commands `u`. With several channels, all are arrays
-but the measured disturbances.
+but the measured disturbances. `commit` and `record_missed` end by turning the command of any relay into on or off.
 """
 
 import operator
@@ -22,6 +22,9 @@ from fuzzyctl.codegen.step import ControllerStep
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, apply, as_value, clip, named, symbols, where
 from fuzzyctl.fuzzy.symbolic import NoFormulaError
+from fuzzyctl.loop import Law
+from fuzzyctl.loop.hardware import relay_rows
+from fuzzyctl.loop.relay import RelaySamples, RelayState, switched
 from fuzzyctl.loop.status import BAD_SIGNAL, LONG_FAILURE
 from fuzzyctl.loop.tick import FORCED, GIVEN, MISSED, MODE, state_names
 
@@ -41,6 +44,7 @@ class Body(NamedTuple):
     limit_given : holds `u` within the limits, or makes it the safe command where it is not finite
     record_missed : ends a sample at which `u` is sent in place of the law's command, and sets the status to `status`
     hand_over : has the next sample take `u` as `mode` says. It is limited first, as it would wind the law up.
+    demands : by the place of each relay's command, the state that holds it as it was before the switching
     """
 
     states: list[Value]
@@ -54,6 +58,26 @@ class Body(NamedTuple):
     limit_given: list[str]
     record_missed: list[str]
     hand_over: list[str]
+    demands: dict[int, Value]
+
+
+class _Relay(NamedTuple):
+    """The symbols of one relay's states."""
+
+    samples: RelaySamples
+    state: RelayState
+    demand: Value
+
+
+def _relays(law: Law) -> dict[int, _Relay]:
+    """By the place of their command."""
+    rows = map(RelaySamples._make, relay_rows(law.relays, law.n_commands, law.dt).tolist())
+    found = {}
+    for place, (samples, stem) in enumerate(zip(rows, state_names(law, "relay"), strict=True)):
+        if samples.cycle:
+            *state, demand = symbols(f"{stem}_{name}" for name in (*RelayState._fields, "demand"))
+            found[place] = _Relay(samples, RelayState(*state), demand)
+    return found
 
 
 def _all(conditions: Iterable[Value]) -> Value:
@@ -71,7 +95,9 @@ class _Statements:
         self.u = symbols(state_names(step.law, "u"))
         self.status, self.stored_status, self.mode = symbols(["status", "status", "mode"])
         self.last_commands = {safe: u for safe, u in zip(step.safe, self.u, strict=True) if safe.operation == "unknown"}
-        self.states = {state.name: state for state in (*law.states, *self.last_commands)}
+        self.relays = _relays(step.law)
+        of_relays = [state for relay in self.relays.values() for state in (*relay.state, relay.demand)]
+        self.states = {state.name: state for state in (*law.states, *self.last_commands, *of_relays)}
         self.limits = [tuple(as_value(step.constants.get(end, end)) for end in ends) for ends in step.limits]
         self.safe = [clip(safe, *ends) for safe, ends in zip(step.safe, self.limits, strict=True)]
         arguments = [text for name, own in step.arguments.items() for text in self._elements(name, len(own))]
@@ -119,13 +145,22 @@ class _Statements:
         rows = zip(self.u, self.limits, self.safe, strict=True)
         return [where(self.is_finite(u), clip(u, *ends), safe) for u, ends, safe in rows]
 
+    def sending(self, commands: Sequence[Value]) -> dict[Value, Value]:
+        """Assignments that send some commands through any relays, and keep those that a failed sensor holds."""
+        changes = dict(zip(self.u, commands, strict=True))
+        changes |= {last: changes[u] for last, u in self.last_commands.items()}
+        for place, relay in self.relays.items():
+            changes[self.u[place]], following = switched(commands[place], relay.samples, relay.state)
+            changes |= zip((*relay.state, relay.demand), (*following, commands[place]), strict=True)
+        return changes
+
     def reset(self) -> list[str]:
         starts = {state: self.step.starts.get(name, 0.0) for name, state in self.states.items()}
         numbers = starts | self.step.settings | {self.stored_status: 0.0}
         return self.block({symbol: Value("number", number=number) for symbol, number in numbers.items()})
 
     def record_missed(self) -> list[str]:
-        lines = self.block(self.each_command(FORCED, self.u) | self.last_commands | {self.stored_status: self.status})
+        lines = self.block(self.each_command(FORCED, self.u) | self.sending(self.u) | {self.stored_status: self.status})
         if (missed := self.states.get(MISSED)) is None:
             return lines
         count = self.dialect.assignment.format(name=self.variables[missed], value=self.text(missed + 1))
@@ -154,15 +189,15 @@ class _Statements:
             is_good = where(is_good, where(apply("equal", self.status, BAD_SIGNAL), 0.0, 1.0), 0.0)
         changes = dict(zip(law.states, law.following, strict=True))
         changes[self.stored_status] = self.status if rule_inputs else step.status
-        changes |= zip(self.u, sent, strict=True)
+        changes |= self.sending(sent)
 
-        printer = self.printer([*rule_inputs, is_good, *changes.values(), *self.last_commands.values()])
+        printer = self.printer([*rule_inputs, is_good, *changes.values()])
         texts = [printer.expression(own).text for own in rule_inputs]
         compute = printer.declarations()
         if rule_inputs:
             compute += self.dialect.inference(texts, len(law.rule_outputs))
         printer.prepare([*step.order, *commands])
-        commit = printer.assignments(changes) + printer.assignments(self.last_commands)
+        commit = printer.assignments(changes)
         commands_are_good = printer.expression(is_good).text
         return compute + printer.declarations(), commands_are_good, commit
 
@@ -191,4 +226,5 @@ def body_of(step: ControllerStep, dialect: Dialect) -> Body:
         limit_given=controller.block(dict(zip(controller.u, controller.limited, strict=True))),
         record_missed=controller.record_missed(),
         hand_over=controller.hand_over(),
+        demands={place: relay.demand for place, relay in controller.relays.items()},
     )

@@ -13,6 +13,7 @@ from fuzzyctl.loop._running import RunningController
 from fuzzyctl.loop.channels import Channels, Labels
 from fuzzyctl.loop.contracts import Controller
 from fuzzyctl.loop.controller_linearisation import two_degrees_of_freedom
+from fuzzyctl.loop.relay import RelayState
 from fuzzyctl.loop.state_space import blocks, on_path
 from fuzzyctl.loop.tick import FORCED, GIVEN, MISSED, MODE, OFFSET, RESET, RUN, STARTED, state_names
 
@@ -67,9 +68,12 @@ class _PureController:
         self._running = running
         self._ends = np.cumsum([len(controller.named_channels.tracked), controller.n_measurements])  # of r and of y
         self._holds = np.isnan(controller.safe_commands)
+        self._switched = sorted({relay.command for relay in controller.relays})
         self._start = self._whole_state()
         held = [name for name, holds in zip(state_names(controller, "held"), self._holds, strict=True) if holds]
-        names = [*_names(controller, running.state.size), *held]
+        stems = [state_names(controller, "relay")[place] for place in self._switched]
+        of_relays = [f"{stem}_{name}" for stem in stems for name in RelayState._fields]
+        names = [*_names(controller, running.state.size), *held, *of_relays]
         places = controller.state_places
         constant: set[str] = set()
         self._flags: list[int] = []
@@ -98,7 +102,8 @@ class _PureController:
         self._places = np.array(list(self.places.values()), dtype=np.intp)
 
     def _whole_state(self) -> Array:
-        return np.concatenate([self._running.state, self._running.safe[self._holds]])
+        running = self._running
+        return np.concatenate([running.state, running.safe[self._holds], *running.relay_states[self._switched]])
 
     def command(self, x: Array, signals: Array) -> Array:
         running = self._running
@@ -107,7 +112,9 @@ class _PureController:
         state[self._flags] = np.rint(state[self._flags])
         for offset, reset in self._resets.items():
             state[offset] = state[reset] = sorted(x[self._places == offset])[1]
-        running.state[:], running.safe[self._holds] = np.split(state, [running.state.size])
+        ends = np.cumsum([running.state.size, self._holds.sum()])
+        running.state[:], running.safe[self._holds], of_relays = np.split(state, ends)
+        running.relay_states[self._switched] = of_relays.reshape(-1, len(RelayState._fields))
         r, y, w = np.split(signals, self._ends)
         return running.command(r, y, **dict(zip(running.controller.measured, w, strict=True))).copy()
 

@@ -61,6 +61,11 @@ def _resolution_notes(fixed: FixedStep) -> list[str]:
 
 
 def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
+    if law.relays:
+        raise FuzzyctlError(
+            "fixed point cannot time a relay. Export in float; or export controller.replace(relays=()) without the "
+            "plant, and give its command to a PWM of your own."
+        )
     _check_ranges(law, options)
     step = ControllerStep.of(well_conditioned(law), tunable=options.tunable, tunes_zeros=False)
     fixed = FixedStep.of(step, options.spans(law))

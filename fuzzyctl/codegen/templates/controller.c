@@ -12,7 +12,7 @@
 }
 
 /* Ends a sample at which the law could not run. The next good one takes up from this command. */
-static {{ result }} send_instead({{ name }}_state *s, int status, {{ commands }})
+static {{ result }} send_instead({{ name }}_state *s, int status, {{ commands | replace("const ", "") if body.demands else commands }})
 {
 {{ statements(body.record_missed + ([] if is_single else ["(void)u;"])) }}
     return {{ "u" if is_single else "status" }};
@@ -74,7 +74,10 @@ static void hand_over({{ name }}_state *s, {{ real }} mode, {{ commands }})
 {{ signature("retune") }}
 {
     {{ name }}_state as_before = *s;
-    {{ "const %s u = " % real if is_single else "" }}{{ name }}_step(&as_before, {{ arguments }});
+    {{ "const %s u = " % real if is_single and not body.demands else "" }}{{ name }}_step(&as_before, {{ arguments }});
+{% for place, demand in body.demands.items() %}
+    {{ "const %s u" % real if is_single else "u[%d]" % place }} = as_before.{{ demand.name }};
+{% endfor %}
 {% if not fixed %}
     if (as_before.status & ({{ NAME }}_BAD_SIGNAL | {{ NAME }}_BAD_COMMAND)) return {{ name }}_step(s, {{ arguments }});
 {% endif %}

@@ -52,6 +52,11 @@ int {{ name }}_eval(const {{ real }} in[{{ system.inputs | length }}], {{ real }
 #define {{ NAME }}_N_{{ array | upper }} {{ names | length }} /* {{ array }}: {{ comment(names | join(", ")) }} */
 {% endfor %}
 {% endif %}
+{% for relay in model.relays %}
+
+/* {{ "The command" if channels.is_single else "u[%d]" % relay.command }} drives a relay: every call gives {{ relay.levels[0] }} for off or {{ relay.levels[1] }} for on. It stays on for at least {{ relay.min_on_time }} s and off for {{ relay.min_off_time }} s,
+ * and starts at most once in {{ relay.cycle_time }} s, also in manual and at a failed sensor. A manual or safe command between those levels is a duty. */
+{% endfor %}
 {% if body.settings %}
 
 /* Gains and limits. Change them in the state at any time, or without a jump by {{ name }}_retune.

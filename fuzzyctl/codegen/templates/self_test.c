@@ -46,6 +46,9 @@ int {{ name }}_self_test(void)
 {% endif %}
         else {{ result }}{{ name }}_step(&s, {{ signals }}{{ and_out }});
         if (has_failed && s.status != {{ NAME }}_BAD_SIGNAL) return call + 1;
+{% for place, demand in body.demands.items() %}
+        out[{{ place }}] = s.{{ demand.name }}; /* Rounding may move a switching by a sample. */
+{% endfor %}
 {% endif %}
         for (int o = 0; o < {{ n_out }}; o++) {
             if (!(out[o] >= expected[o] - tolerances[o] && out[o] <= expected[o] + tolerances[o])) return call + 1;
