@@ -46,6 +46,11 @@ _SMALLEST_GAIN = 1e-9
 _SHORTEST_TD = 0.05  # samples
 
 
+def _weighs_reference(scales: Scales) -> bool:
+    """Whether the set-point weights are worth tuning."""
+    return Kind.STEP in scales.kinds or scales.has_profile
+
+
 def _starts(scales: Scales, **others: float) -> list[dict[str, ArrayLike]]:
     """For each time in which a loop might answer, some ratios of the integral and derivative times to it."""
     plain = {"filter_share": 0.1, "b": 1, "c": 0, **move_starts(scales), **others}
@@ -128,12 +133,12 @@ class PID(Law):
         A MIMO plant gets a `MultiPID`.
         """
         if scales.coupling:
-            return _Loops(scales, scheduled=False).space()
+            return _Loops(scales).space()
         declared: dict[str, Parameter] = {"gain": Log(), "td": Log(), "filter_share": Log(), **move_parameters(scales)}
         if scales.needs_integral:
             declared["ti"] = Log()
         weights = ["c", "b"] if scales.needs_integral else ["c"]
-        weights = weights if Kind.STEP in scales.kinds else []
+        weights = weights if _weighs_reference(scales) else []
         parameters = Parameters(**declared, **dict.fromkeys(weights, Linear(0.5, 0, 1)))
 
         def fields(p: SimpleNamespace) -> dict[str, object]:
@@ -148,15 +153,16 @@ class PID(Law):
 
 @dataclass(frozen=True)
 class ScheduledPID(Law):
-    """A `PID` with gain scheduling: its gains are interpolated in y between some points, and held beyond them.
+    """A `PID` with gain scheduling: its gains are interpolated in a signal between some points, and held beyond them.
 
-    It sums ki(y) e, so that a change of gain does not scale what has been summed. The weight `b` acts likewise, on
+    It sums ki e, so that a change of gain does not scale what has been summed. The weight `b` acts likewise, on
     each change of the reference. The other fields are those of `PID`.
 
     Parameters
     ----------
-    points : two or more rising values of the output
+    points : two or more rising values of the signal
     kp, ki, kd : the gains at each point, in the units of `PID`
+    signal : "y" for the output, or the name of a measured disturbance
 
     Examples
     --------
@@ -175,10 +181,12 @@ class ScheduledPID(Law):
     kv: float = 0.0
     ka: float = 0.0
     bias: float = 0.0
+    signal: str = "y"
 
     adjustable = _TABLES
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "measured", () if self.signal == "y" else (self.signal,))
         super().__post_init__()
         for name in ("points", *_TABLES):
             object.__setattr__(self, name, tuple(finite(name, value) for value in getattr(self, name)))
@@ -213,7 +221,8 @@ class ScheduledPID(Law):
         def table(name: str) -> list[Value]:
             return [getattr(k, f"{name.upper()}{i}") for i in range(len(self.points))]
 
-        kp, ki, kd = (named(name, blend(table("points"), y, table(name))) for name in _TABLES)
+        signal = tick.w[self.signal] if self.measured else y
+        kp, ki, kd = (named(name, blend(table("points"), signal, table(name))) for name in _TABLES)
         e = named("e", r - y)
         dr = r - tick.recall("r", start=y)
         # On a turning shaft this sum and the integral would grow against each other, so each turn merges them.
@@ -223,16 +232,21 @@ class ScheduledPID(Law):
         return [rest + integral(tick, ki * e - merged, rest)]
 
     @classmethod
-    def search_space(cls, scales: Scales) -> SearchSpace:
+    def search_space(cls, scales: Scales, signal: str = "") -> SearchSpace:
         """One PID, scaled by the plant's gain at each point, and each point's departure from that.
 
-        A MIMO plant gets a `MultiPID`, each of whose outer loops is scheduled on its own output.
+        The `signal` is by default the one on which that gain depends most. A MIMO plant gets a `MultiPID`, each of
+        whose outer loops is scheduled on it, or on its own output.
         """
-        if not scales.schedule:
-            raise FuzzyctlError("a ScheduledPID is tuned over a range, so its task needs setpoints.")
+        signal = signal or next(iter(scales.scheduling_signals), "y")
+        if not scales.schedule_on(signal):
+            raise FuzzyctlError(
+                "a ScheduledPID is tuned over a range, so its task needs setpoints, or a measured disturbance that "
+                "changes the plant's gain."
+            )
         if scales.coupling:
-            return _Loops(scales, scheduled=True).space()
-        points, gains = scales.operating_points(_POINTS)
+            return _Loops(scales, signal).space()
+        points, gains = scales.operating_points(_POINTS, signal)
         declared: dict[str, Parameter] = {
             "gain": Log(),
             "ti": Log(),
@@ -241,7 +255,7 @@ class ScheduledPID(Law):
             **move_parameters(scales),
         }
         declared |= {f"log_{name}": Linear(0.2, size=_POINTS) for name in _TABLES}
-        weights = ("b", "c") if Kind.STEP in scales.kinds else ()
+        weights = ("b", "c") if _weighs_reference(scales) else ()
         parameters = Parameters(**declared, **dict.fromkeys(weights, Linear(0.5, 0, 1)))
 
         def fields(p: SimpleNamespace) -> dict[str, object]:
@@ -256,7 +270,9 @@ class ScheduledPID(Law):
 
         starts = _starts(scales, **{f"log_{name}": 0 for name in _TABLES})
         ones = [1.0] * _POINTS
-        template = cls(points.tolist(), ones, ones, ones, dt=scales.dt, limits=scales.limits, bias=scales.bias)
+        template = cls(
+            points.tolist(), ones, ones, ones, dt=scales.dt, limits=scales.limits, bias=scales.bias, signal=signal
+        )
         return replace(SearchSpace.over(template, parameters, fields, starts), scheduled=True)
 
 
@@ -269,7 +285,7 @@ class MultiPID(MultiLaw):
     Parameters
     ----------
     chains : for each input, the outputs that its loops read, from the outer to the inner. With none, it stays at rest.
-    loops : a `PID` or a `ScheduledPID` for each of those, in the same order. A schedule's points count from `origin`.
+    loops : a `PID` or a `ScheduledPID` for each of those, in the same order. Points on y count from `origin`.
     spans : for each loop, how far from the origin it may put the next one's set-point; no limit by default
 
     Examples
@@ -285,6 +301,7 @@ class MultiPID(MultiLaw):
     spans: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "measured", [name for pid in self.loops for name in getattr(pid, "measured", ())])
         super().__post_init__()
         read = [name for chain in self.chains for name in chain]
         if len(self.chains) != self.n_commands or not set(read) <= set(self.output_names):
@@ -344,21 +361,21 @@ class MultiPID(MultiLaw):
         """One loop for each pair by the relative gain array, with an inner loop where there is a sensor to spare."""
         if not scales.coupling:
             raise FuzzyctlError("a MultiPID is for a plant with several inputs or outputs; tune PID.")
-        return _Loops(scales, scheduled=False).space()
+        return _Loops(scales).space()
 
 
 class _Loops:
     """Each loop's gain, derivative time, filter and weight c; and an outer one's integral time, weight b and span.
 
-    If they are `scheduled`, the outer loops' gains follow the plant's, with a departure from that at each point.
+    With a `signal` to schedule on, the outer loops' gains follow the plant's, with a departure from that at each point.
     """
 
-    def __init__(self, scales: Scales, *, scheduled: bool) -> None:
+    def __init__(self, scales: Scales, signal: str = "") -> None:
         assert scales.coupling is not None
         self.scales = scales
         self.coupling = scales.coupling
         self.chains = chains(scales.coupling)
-        self.schedule = scales.operating_points(_POINTS) if scheduled else None
+        self.schedule = scales.operating_points(_POINTS, signal) if signal else None
         self.is_outer = [depth == 0 for chain in self.chains for depth in range(len(chain))]
         self.is_last = [depth == len(chain) - 1 for chain in self.chains for depth in range(len(chain))]
         n = len(self.is_outer)
@@ -376,7 +393,8 @@ class _Loops:
         if self.schedule:
             declared |= {f"log_{name}": Linear(0.2, size=n_outer * _POINTS) for name in _TABLES}
             ones = [1.0] * _POINTS
-            outer = ScheduledPID((self.schedule[0] - scales.origin).tolist(), ones, ones, ones, dt=scales.dt)
+            points = self.schedule[0] - (scales.origin if signal == "y" else 0.0)
+            outer = ScheduledPID(points.tolist(), ones, ones, ones, dt=scales.dt, signal=signal)
             loops = [outer if is_outer else inner for is_outer, inner in zip(self.is_outer, loops, strict=True)]
         self.parameters = Parameters(**declared)
         names = tuple(tuple(self.coupling.channels.outputs[i] for i in chain) for chain in self.chains)

@@ -3,6 +3,7 @@
 from fuzzyctl.plants.axis import Axis
 from fuzzyctl.plants.cart_pole import CartPole
 from fuzzyctl.plants.classics import JuangLin, MackeyGlass, Narendra
+from fuzzyctl.plants.disturbed import CSTR, Buck, Lane, Oven
 from fuzzyctl.plants.hdd_resonant import HDDResonant
 from fuzzyctl.plants.hdd_servo import HDDServo
 from fuzzyctl.plants.process_loops import ConicalTank, Neutralisation
@@ -10,16 +11,20 @@ from fuzzyctl.plants.processes import InvertedPendulum, Tank
 from fuzzyctl.plants.quadruple_tank import QuadrupleTank
 
 __all__ = [
+    "CSTR",
     "Axis",
+    "Buck",
     "CartPole",
     "ConicalTank",
     "HDDResonant",
     "HDDServo",
     "InvertedPendulum",
     "JuangLin",
+    "Lane",
     "MackeyGlass",
     "Narendra",
     "Neutralisation",
+    "Oven",
     "QuadrupleTank",
     "Tank",
 ]

@@ -232,7 +232,7 @@ def stress(plant: ProblemLike, controller: ControllerLike, task: Task, *, dt: fl
     widest = int(ends.amplitude.argmax())
     worst = worst_cases(problem, controller)
     own = worst.cases.take(slice(_WORST_CASES)).quiet()
-    left = np.where(own.kind == Kind.UPSET, own.load, own.step)[~_ends(problem, controller, own).stayed]
+    left = np.where(own.kind == Kind.UPSET, own.load + own.change, own.step)[~_ends(problem, controller, own).stayed]
     return Stress(
         tried=(float(sizes[0]), float(sizes[-1])),
         runs=steps.size + len(own),

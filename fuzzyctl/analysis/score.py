@@ -31,6 +31,7 @@ class Score(Displayed):
     Attributes
     ----------
     figures : those of `Metrics` and of the task's goals, by name; also "kind", "start", "step", "gain", "load",
+        "disturbance" (the name of the one that changes), "change",
         "settled", "diverged", "no_rule_fired", "peak_error", "travel", and "chatter":
         the command's RMS change per sample at the end, as a share of a large command. With several tracked
         outputs each figure is the worst one's, but "iae" and "itae" are sums; "output" is the place of the one that
@@ -119,6 +120,12 @@ class Score(Displayed):
         """Likewise, of how far they go the wrong way."""
         return self._over(np.max, "undershoot", Kind.STEP, Kind.MOVE)
 
+    @property
+    def peak_errors(self) -> dict[str, float]:
+        """For each disturbance that changes, the worst."""
+        names = self.column("disturbance")
+        return {str(name): float(self.column("peak_error")[names == name].max()) for name in np.unique(names) if name}
+
     def worst(self, goal: Goal) -> float:
         """A goal's largest figure, over the cases in which it counts."""
         return self._over(np.max, goal.name, *goal.kinds)
@@ -153,6 +160,7 @@ class Score(Displayed):
                 "mean_iae": self.mean(Kind.UPSET),
                 "worst_peak_error": self._over(np.max, "peak_error", Kind.UPSET),
             }
+        found |= {f"peak_error_{name}": peak for name, peak in self.peak_errors.items()}
         if Kind.MOVE in self.kinds:
             found["mean_following_error"] = self.mean(Kind.MOVE)
             found["worst_following_error"] = self._over(np.max, "peak_error", Kind.MOVE)
@@ -209,6 +217,8 @@ def _figures(problem: Problem, controller: Controller, cases: Cases, timing: Tim
         "step": cases.step,
         "gain": cases.gain,
         "load": cases.load,
+        "disturbance": cases.disturbance,
+        "change": cases.change,
         "chatter": of_commands["chatter"] / problem.scales.command,
         "travel": of_commands["travel"],
         "no_rule_fired": np.bitwise_or.reduce(runs.status, axis=1) & Status.NO_RULE.value > 0,

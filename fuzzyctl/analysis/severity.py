@@ -24,9 +24,18 @@ _VALUES_AT_ONCE = 20_000_000
 
 
 def case_in_words(
-    kind: Kind, step: float, load: float, gain: float, shown: Callable[[float], str], place: str = ""
+    kind: Kind,
+    step: float,
+    load: float,
+    gain: float,
+    shown: Callable[[float], str],
+    place: str = "",
+    change: tuple[str, float] = ("", 0.0),
 ) -> str:
     """Such as "a step of 2 at a gain of 0.9". Any `place` follows the size, and each number is as `shown` gives it."""
+    name, size = change
+    if name:
+        return f"a change of {shown(size)} in {name}{place} at a gain of {shown(gain)}"
     if kind == Kind.UPSET:
         return f"an upset of {shown(load)}{place} at a gain of {shown(gain)}"
     text = f"a {'move' if kind == Kind.MOVE else 'step'} of {shown(step)}{place} at a gain of {shown(gain)}"
@@ -40,6 +49,7 @@ class Case:
     Attributes
     ----------
     step, load : signed sizes, on the `output` and the `input` at those places
+    change : the name of the disturbance that changes, if any, and by how much
     duration : the task's, or longer if the fault shows only later
     missed : for the title of each requirement that it misses, a phrase whose subject is the controller
     where : the set-point and the variant in words, if the task has several
@@ -57,13 +67,14 @@ class Case:
     duration: float
     missed: Mapping[str, str] = field(hash=False)
     where: str
+    change: tuple[str, float]
     noise: float = field(repr=False)
     seed: int = field(repr=False)
     timing: Timing | None = field(repr=False)
     plant: Plant = field(repr=False, compare=False)
     nominal: Plant = field(repr=False, compare=False)
     reference: Array = field(repr=False, compare=False)
-    disturbance: Array = field(repr=False, compare=False)
+    disturbance: Array | Mapping[str, Array] = field(repr=False, compare=False)
     row: Cases = field(repr=False, compare=False)
 
     @property
@@ -88,10 +99,10 @@ class Case:
     def summary(self) -> dict[str, object]:
         """As plain values."""
         names = ("step", "gain", "load", "variant", "output", "input", "duration", "noise", "seed", "where", "finding")
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names} | ({"change": self.change} if self.change[0] else {})
 
     def __str__(self) -> str:
-        text = case_in_words(self.kind, self.step, self.load, self.gain, "{:.8g}".format)
+        text = case_in_words(self.kind, self.step, self.load, self.gain, "{:.8g}".format, change=self.change)
         return f"{text}, {self.where}" if self.where else text
 
 
@@ -216,6 +227,7 @@ def case_of(problem: Problem, controller: Controller, cases: Cases, place: int) 
         own = own.lasting(LONG * problem.n_samples)
     signals = problem.signals(own.quiet())
     variant = int(own.variant[0])
+    name = own.stimulus[0].disturbance
     return Case(
         step=float(own.step[0]),
         gain=float(own.gain[0]),
@@ -227,12 +239,13 @@ def case_of(problem: Problem, controller: Controller, cases: Cases, place: int) 
         duration=duration,
         missed=missed,
         where=problem.where(variant),
+        change=(name, float(own.change[0])),
         noise=float(noise),
         seed=int(own.seed[0]),
         timing=timing,
         plant=problem.plants[variant],
         nominal=problem.plant,
         reference=np.squeeze(signals.reference[0][:, list(controller.named_channels.tracked)]),
-        disturbance=np.squeeze(signals.load[0]),
+        disturbance={name: signals.disturbances[0, :, 0]} if name else np.squeeze(signals.load[0]),
         row=own.lasting(problem.n_samples),
     )

@@ -28,7 +28,7 @@ from fuzzyctl.loop.hardware import rest_command
 from fuzzyctl.loop.kernels import flows
 from fuzzyctl.loop.mimo import resting_value, signal_kind
 from fuzzyctl.loop.named_values import value_of
-from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, plant_system
+from fuzzyctl.loop.plant_linearisation import LinearisedPlant, first_alike, linearise_plant, plant_system
 from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_pair
 from fuzzyctl.loop.state_space import blocks, connected
 from fuzzyctl.task.cases import Cases
@@ -239,9 +239,17 @@ def _phase_and_delay(loop: LinearLoop, dt: float) -> tuple[float, float]:
 
 def disk_margins(points: Sequence[Point], controller: Controller) -> list[float]:
     """At each point; 0 where the loop is not stable."""
-    sizes = {point.origin: point.plant.size for point in points}
-    laws = {origin: linearise_controller(controller, origin, size).matrix for origin, size in sizes.items()}
-    return [_closed(plant.behind(controller.relays, controller.dt), laws[origin]).disk for plant, origin, *_ in points]
+    feedback = controller.feedback_part
+    origins = [point.origin_for(feedback) for point in points]
+    sizes = {origin: point.plant.size for origin, point in zip(origins, points, strict=True)}
+    laws = {origin: linearise_controller(feedback, origin, size).matrix for origin, size in sizes.items()}
+    disks: dict[tuple[int, bytes], float] = {}
+    found = []
+    for twin, origin in zip(first_alike([point.plant for point in points]), origins, strict=True):
+        if (key := (twin, laws[origin].tobytes())) not in disks:
+            disks[key] = _closed(points[twin].plant.behind(controller.relays, controller.dt), laws[origin]).disk
+        found.append(disks[key])
+    return found
 
 
 def rule_margins(points: Sequence[Point], controller: Controller) -> list[float]:
@@ -249,7 +257,7 @@ def rule_margins(points: Sequence[Point], controller: Controller) -> list[float]
 
     A rule that is chosen by the operating point answers only for the point where it is strongest.
     """
-    law = controller.as_law
+    law = controller.feedback_part.as_law
     system = controller.fuzzy_system
     core = controller.unfiltered
     found = []
@@ -258,7 +266,9 @@ def rule_margins(points: Sequence[Point], controller: Controller) -> list[float]
     levels = {}  # what each variable on the operating point reads, at each point
     for i, variable in enumerate(system.inputs):
         signal, gain = (core.signals[i], core.gains[i]) if isinstance(core, FuzzyController) else (variable.name, 1.0)
-        if signal_kind(signal) in ("r", "y"):
+        if signal in core.measured:
+            levels[variable.name] = variable, gain * np.array([point.measured[signal] for point in points])
+        elif signal_kind(signal) in ("r", "y"):
             values = [resting_value(core.named_channels, signal, point.origin) for point in points]
             levels[variable.name] = variable, gain * np.array(values)
     for rule in range(system.n_rules):
@@ -268,8 +278,10 @@ def rule_margins(points: Sequence[Point], controller: Controller) -> list[float]
                 variable, at_points = levels[clause.variable]
                 strengths *= variable.sets[clause.term](at_points)
         held = [point for point, strength in zip(points, strengths, strict=True) if strength == strengths.max()]
-        matrix = with_rows(law, held[0].origin, consequents(system, rule))
-        found.append(min(_closed(point.plant, matrix).disk for point in held))
+        matrix = with_rows(law, held[0].origin_for(law), consequents(system, rule))
+        found.append(
+            min(_closed(held[twin].plant, matrix).disk for twin in set(first_alike([own.plant for own in held])))
+        )
     return found
 
 

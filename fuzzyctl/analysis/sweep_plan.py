@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypedDict
@@ -19,7 +19,7 @@ from fuzzyctl.loop.batch import count_samples
 from fuzzyctl.loop.changed_plant import changed
 from fuzzyctl.loop.kernels import controller_kernel, own_kernel
 from fuzzyctl.loop.metrics import diverged, overshoot, settling_time
-from fuzzyctl.loop.named_values import changeable
+from fuzzyctl.loop.named_values import changeable, unheld
 from fuzzyctl.task import Goal, Kind, Task
 from fuzzyctl.task.cases import Cases, Sampler, Spread, Stream
 from fuzzyctl.task.reach import Reach
@@ -136,11 +136,15 @@ class Plan:
     @cached_property
     def _bench(self) -> Bench:
         """Without threads, since the sweep shares out whole chunks."""
-        return Bench(variants_of(self.plant, self.task).plants, track=self.task.track, threads=False)
+        return self._bench_of(variants_of(self.plant, self.task).plants, threads=False)
+
+    def _bench_of(self, plants: Sequence[Plant], **how: bool) -> Bench:
+        task = self.task
+        return Bench(plants, track=task.track, disturbances=task.changing, n_watched=task.n_watched(self.plant), **how)
 
     @property
     def _goals(self) -> list[Goal]:
-        return self.task.all_goals(self._bench.channels)
+        return self.task.all_goals(self.plant)
 
     @property
     def n_cases(self) -> int:
@@ -160,7 +164,9 @@ class Plan:
     def is_compiled(self, controller: Controller) -> bool:
         """Whether whole chunks run in compiled code, which threads can share."""
         return (
-            not self.one_by_one and is_compiled(own_kernel(self.plant)) and is_compiled(controller_kernel(controller))
+            not self.one_by_one
+            and is_compiled(own_kernel(unheld(self.plant)))
+            and is_compiled(controller_kernel(controller))
         )
 
     @property
@@ -194,6 +200,7 @@ class Plan:
             *(["kind", "first"] if self.task.kinds != [Kind.STEP] else []),
             *(["switch"] if Kind.RETARGET in self.task.kinds else []),
             *_OF_A_CASE,
+            *(["disturbance", "change"] if self.task.changing else []),
             "variant",
             "seed",
             *([] if self._bench.channels.is_single else ["output", "input"]),
@@ -218,7 +225,7 @@ class Plan:
 
     def _alone(self, controller: Controller, one: _Chunk) -> Runs:
         plant, timing = self._setup(one.cases.variant[0], {name: values.item() for name, values in one.fields.items()})
-        bench = Bench([plant], track=self.task.track, copies=False)  # For one run, tracing saves nothing.
+        bench = self._bench_of([plant], copies=False)  # For one run, tracing saves nothing.
         return bench.run(controller.placed(self.plant), one.cases.replace(variant=np.zeros(1, np.int64)), timing)
 
     def replay(self, controller: Controller, index: int) -> Trace:

@@ -23,6 +23,7 @@ from fuzzyctl.analysis.worst_case_search import worst_cases
 from fuzzyctl.errors import unknown
 from fuzzyctl.identify import LearntPlant
 from fuzzyctl.loop import Array, Controller, Plant, Trace, simulate
+from fuzzyctl.loop.named_values import unheld
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Kind, Task
@@ -71,10 +72,11 @@ def _worst_case(score: Score, figure: str) -> str:
     """The case in which a figure is worst, in words."""
     worst = int(np.argmax(score.column(figure)))
     kind, start, step, gain, load = (score.column(name)[worst] for name in ("kind", "start", "step", "gain", "load"))
+    change = score.column("disturbance")[worst], score.column("change")[worst]
     place = "at" if kind == Kind.UPSET else "from"
     if len(score.channels.tracked) > 1 and kind != Kind.UPSET:
         place = f"in {score.channels.outputs[score.column('output')[worst]]} from"
-    text = case_in_words(kind, step, load, gain, number, f" {place} {number(start, 4)},")
+    text = case_in_words(kind, step, load, gain, number, f" {place} {number(start, 4)},", change)
     variant = score.variants[score.column("variant")[worst]]
     return f"{text}, on {variant}" if variant else text
 
@@ -143,7 +145,8 @@ def passing_sweep(result: Sweep) -> Requirement:
 
 def valid_model(plant: Plant | None) -> list[Requirement]:
     """An identified model must have passed its validation. Nothing is required of one that never had any."""
-    if not isinstance(plant, LearntPlant) or (quality := plant.quality) is None:
+    model = plant and unheld(plant)
+    if not isinstance(model, LearntPlant) or (quality := model.quality) is None:
         return []
     finding = f"was designed on a model that misses by {quality.error:.1%}, beyond the noise, on {quality.method}"
     if not quality.passed:

@@ -44,7 +44,7 @@ class Worst(NamedTuple):
 
 def cases_per_round(problem: Problem) -> int:
     """Long runs, plants in plain Python and tasks in which nothing varies get fewer."""
-    if problem.task.is_one_case or not problem.fast(0).kernel:
+    if problem.task.is_one_case or not problem.is_compiled:
         return _FEW_CASES
     return int(np.clip(_SAMPLES_PER_ROUND // (LONG * problem.n_samples), _FEWEST, _MOST))
 
@@ -52,7 +52,7 @@ def cases_per_round(problem: Problem) -> int:
 def some_corners(problem: Problem, rng: np.random.Generator, sizes: Range | None = None) -> Cases:
     """The task's corners in a random order: all of them, unless there are very many."""
     corners = problem.corners(rng, sizes)
-    most = _SAMPLES_FOR_CORNERS // problem.n_samples if problem.fast(0).kernel else _SLOW_PLANT_CORNERS
+    most = _SAMPLES_FOR_CORNERS // problem.n_samples if problem.is_compiled else _SLOW_PLANT_CORNERS
     return corners.take(rng.permutation(len(corners))[:most])
 
 

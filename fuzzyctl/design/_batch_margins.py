@@ -21,13 +21,14 @@ from fuzzyctl.loop.controller_linearisation import (
     resting_rules,
     tangent_rules,
 )
-from fuzzyctl.loop.plant_linearisation import LinearisedPlant
+from fuzzyctl.loop.plant_linearisation import LinearisedPlant, first_alike
 from fuzzyctl.loop.state_space import Response, blocks
 from fuzzyctl.loop.tick import Consult
 from fuzzyctl.task.operating_points import Point
-from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.problem import Near, Problem
 
 MAX_STATES = 64  # of a controller whose margin the search watches
+_ORIGIN = 1  # among the arrays of a regime's routine
 _RINGING = 0.8  # No pole may lie between minus this and -1: the command would alternate from sample to sample.
 _SLOWEST = 1e-6  # rad per sample. A pole closer to 1 than this counts as not stable.
 _SLOW = 1e-3  # Few loops cross over below this, so it gets fewer points.
@@ -75,21 +76,27 @@ class Grids(NamedTuple):
 
     coarse: FrequencyGrid
     fine: FrequencyGrid
-    origins: Sequence[Origin]
-    size: float  #: a small change in y
+    points: Sequence[Point]
+    rows: Sequence[int]  #: of each point in the grids. Those with the same linearisation share one.
 
     @classmethod
     def of(cls, points: Sequence[Point]) -> "Grids":
-        plants = [point.plant for point in points]
-        return cls(_grid(plants, 1), _grid(plants, 8), [point.origin for point in points], plants[0].size)
+        firsts, rows = np.unique(first_alike([point.plant for point in points]), return_inverse=True)
+        plants = [points[first].plant for first in firsts]
+        return cls(_grid(plants, 1), _grid(plants, 8), points, rows.tolist())
 
-    def by_origin(self, grid: FrequencyGrid, every: int) -> list[tuple[Origin, FrequencyGrid]]:
-        """For every so many of the outputs at which the plant rests, the part of a grid that lies there."""
-        members = {origin: [own == origin for own in self.origins] for origin in sorted(set(self.origins))[::every]}
-        return [
-            (origin, grid._replace(numerators=grid.numerators[own], denominators=grid.denominators[own]))
-            for origin, own in members.items()
-        ]
+    def by_origin(
+        self, grid: FrequencyGrid, origins: Sequence[Origin | None], every: int
+    ) -> list[tuple[Origin, FrequencyGrid]]:
+        """For every so many of the points' `origins`, and the last, the part of a grid that lies there."""
+        distinct = sorted({origin for origin in origins if origin is not None})
+        found = []
+        for origin in dict.fromkeys([*distinct[::every], distinct[-1]]):
+            rows = sorted({row for row, own in zip(self.rows, origins, strict=True) if own == origin})
+            found.append(
+                (origin, grid._replace(numerators=grid.numerators[rows], denominators=grid.denominators[rows]))
+            )
+        return found
 
 
 class _Regime(NamedTuple):
@@ -102,36 +109,56 @@ class _Regime(NamedTuple):
 class BatchMargins:
     """Measures the margins of a family's candidates."""
 
-    def __init__(self, problem: Problem, family: Family, grids: Grids) -> None:
+    def __init__(self, problem: Problem, family: Family, grids: Grids, near: Near = None) -> None:
         self._family = family
-        self._size = grids.size
+        self._size = grids.points[0].plant.size
         self._kernel = siso_margins if problem.channels.is_single else mimo_margins
-        nominal = tuple(problem.rest_outputs[0].tolist())
-        self._regimes = self._written(nominal) if family.law and family.example.has_equations else []
+        is_written = bool(family.law and family.example.has_equations)
+        self._controller = family.example.feedback_part if is_written else family.example
+        nominal = grids.points[0].origin_for(self._controller)
+        self._regimes = self._written(nominal) if is_written else []
         self._has_own_rules = not family.law and family.example.fuzzy_system and family.example.has_equations
-        self._coarse, self._fine = ([(nominal, grid)] for grid in (grids.coarse, grids.fine))
-        if problem.task.setpoints and (family.space.scheduled or not self._regimes):
-            self._coarse = grids.by_origin(grids.coarse, 2)
-            self._fine = grids.by_origin(grids.fine, 1)
+        is_read = self._reads(problem, len(nominal))
+        origins = [
+            tuple(np.where(is_read, point.origin_for(self._controller), nominal).tolist())
+            if not near or near[1][0] <= point.measured[near[0]] <= near[1][1]
+            else None
+            for point in grids.points
+        ]
+        self._coarse = grids.by_origin(grids.coarse, origins, 2)
+        self._fine = grids.by_origin(grids.fine, origins, 1)
+
+    def _reads(self, problem: Problem, size: int) -> list[bool]:
+        """For each entry of an origin, whether the family's linearisation may depend on it."""
+        n_outputs = problem.plant.n_outputs
+        measures = bool(self._controller.measured)
+        reads_outputs = bool(problem.task.setpoints) and (self._family.space.scheduled or not self._regimes)
+        if measures and self._regimes:
+            read = {slot for regime in self._regimes for slot in regime.routine.read_slots}
+            reads_outputs &= any((_ORIGIN, place) in read for place in range(n_outputs))
+        return [reads_outputs] * n_outputs + [True] * (size - n_outputs)
 
     def _written(self, nominal: Origin) -> list[_Regime]:
         family = self._family
         rules = self._family.space.rules
         origin = symbols(len(nominal))
         constants, varying = family.symbols()
-        law = family.example.as_law
+        law = self._controller.as_law
         assert law is not None
         planes: list[Consult]
-        if rules and family.space.scheduled:
+        is_scheduled = family.space.scheduled or bool(law.measured)
+        if rules and is_scheduled:
             planes = [partial(outputs, SimpleNamespace(**constants)) for outputs in rules.scheduled or [rules.outputs]]
         elif rules and rules.regimes:
             planes = [linear_rules(gains) for gains in rules.regimes(SimpleNamespace(**constants))]
         elif rules:
             planes = [tangent_rules(law, constants, nominal, partial(rules.outputs, SimpleNamespace(**constants)))]
+        elif law.measured and law.fuzzy_system:
+            planes = [law.rule_formula]
         else:
             rows = resting_rules(law, nominal).matrix
             planes = [linear_rules(rows[:, :-1], rows[:, -1])]
-        at = origin if family.space.scheduled else nominal
+        at = origin if is_scheduled else nominal
         found = []
         for system in (law_system(law, constants, at, consult, [*varying, *origin]) for consult in planes):
             entries = {(3, i): entry for i, entry in enumerate(entry for row in system for entry in row)}

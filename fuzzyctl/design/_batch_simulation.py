@@ -16,6 +16,7 @@ from fuzzyctl.loop.contracts import split_delay
 from fuzzyctl.loop.discretise import Scheme, discretised, good_scheme
 from fuzzyctl.loop.engine import Rollouts, Signals, patience
 from fuzzyctl.loop.metrics import BAND, N_SIZES, RECOVERED, START, Figure, measure, peak_error, worst_of
+from fuzzyctl.loop.named_values import unheld
 from fuzzyctl.loop.open_loop import playback
 from fuzzyctl.loop.parallel import share
 from fuzzyctl.task.cases import Cases
@@ -34,7 +35,7 @@ def _scheme(problem: Problem) -> Scheme | None:
     """How to discretise the plant, found along some open-loop runs within reach of the task."""
     plant = problem.fast(0)
     scales = problem.scales
-    if plant.kernel is None:
+    if not problem.is_compiled:
         return None
     n = min(problem.n_samples, _PROBING_SAMPLES) + split_delay(plant.delay, plant.dt)[0]
     levels = np.random.default_rng(0).uniform(-1, 1, (n // _PROBING_HOLD + 1, plant.n_inputs))
@@ -46,8 +47,8 @@ def _scheme(problem: Problem) -> Scheme | None:
         out = loop.run(Signals.at_rest(n, plant), visits=True)
         near = np.abs(out.y[0, 0, :-1, problem.channels.tracked[0]] - scales.origin) <= 2 * scales.steps[1]
         visits.append(out.visits[0, 0, :-1][near])
-        following.append(out.visits[0, 0, 1:, : -plant.n_inputs][near])
-    return good_scheme(plant, np.vstack(visits), np.vstack(following))
+        following.append(out.visits[0, 0, 1:, : loop.starts.shape[1]][near])
+    return good_scheme(unheld(plant), np.vstack(visits), np.vstack(following))
 
 
 class PlantModels:
@@ -62,7 +63,8 @@ class PlantModels:
         scheme = None if self.problem.task.timing else _scheme(self.problem)
         if scheme is None:
             return []
-        found = [discretised(self.problem.fast(variant), scheme) for variant in range(self.problem.n_for_design)]
+        plants = map(self.problem.fast, range(self.problem.n_for_design))
+        found = [discretised(plant, scheme, list(self.problem.disturbances)) for plant in plants]
         return [model for model in found if model] if all(found) else []
 
     @cached_property
@@ -83,6 +85,7 @@ class _Streams(NamedTuple):
     reference: bool = False
     load: bool = False
     noise: bool = False
+    disturbances: bool = False
 
 
 def _in_order(parts: Sequence[tuple[Indices, Runner]]) -> Runner:
@@ -102,6 +105,7 @@ class VectorSimulator:
         self._figures = figures
         self._rest_tolerance = rest_tolerance
         self._streams = _Streams()
+        self._disturbances = list(dict.fromkeys([*plants.problem.disturbances, *family.example.measured]))
         self._uncertain = cache(plants.uncertain)
         self._recurrence = cache(self._written)
 
@@ -115,11 +119,13 @@ class VectorSimulator:
         uncertain = symbols(int(self._uncertain(structure).sum()))
         p = np.array(model.parameters.tolist(), dtype=object)
         p[self._uncertain(structure)] = uncertain
-        (gain,) = symbols(1)
+        gain, last_change = symbols(2)
         x0 = symbols(np.size(plant.initial_state()))
         sizes = symbols(N_SIZES * plant.n_outputs)
-        r, load, noise = signals = [symbols(n) for n in (plant.n_outputs, plant.n_inputs, plant.n_outputs)]
-        case = CaseInputs(x0=x0, y0=sizes[START::N_SIZES], r=r, noise=noise, gain=gain, load=load, p=p.tolist())
+        widths = plant.n_outputs, plant.n_inputs, plant.n_outputs, len(self._disturbances)
+        r, load, noise, disturbances = signals = [symbols(n) for n in widths]
+        d = dict(zip(self._disturbances, disturbances, strict=True))
+        case = CaseInputs(x0=x0, y0=sizes[START::N_SIZES], r=r, noise=noise, gain=gain, load=load, d=d, p=p.tolist())
         memory = Memory()
         loop = close_loop(memory, model, ControllerModel.of(self._family.law, constants, plant), case)
 
@@ -128,26 +134,34 @@ class VectorSimulator:
         if peak_error in self._figures:  # An upset has no step to set its band.
             band = most(band, RECOVERED * memory.peak(error))
         quiet = memory.state()
+        is_quiet = error < rest_tolerance * band
+        if streams.disturbances:
+            is_quiet &= memory.sample > last_change
+        ran = r, loop.y, loop.u
+        watched = loop.x[: problem.n_watched]
         steady, changing = (
             [value for values, varies in zip(signals, streams, strict=True) if varies == wanted for value in values]
             for wanted in (False, True)
         )
         return Recurrence.of(
             memory,
-            worst_of(
-                self._figures, memory, (n_samples, plant.dt), (r, loop.y, loop.u), sizes, problem.channels.tracked
-            ),
+            worst_of(self._figures, memory, (n_samples, plant.dt), ran, sizes, problem.channels.tracked, watched),
             shared=[*shared, *varying],
-            cases=[gain, *uncertain, *x0, *sizes, *steady],
+            cases=[gain, last_change, *uncertain, *x0, *sizes, *steady],
             streams=changing,
-            stop=memory.keep(quiet, where(error < rest_tolerance * band, quiet + 1, 0.0)) > wait,
+            stop=memory.keep(quiet, where(is_quiet, quiet + 1, 0.0)) > wait,
         )
 
     def _prepare(self, structure: int, cases: Cases) -> Runner:
         problem = self._plants.problem
         n = cases.n_samples
         given = problem.signals(cases)
-        signals = given.reference, given.load, given.noise
+        values = np.broadcast_arrays(
+            np.zeros((len(cases), 1)), *(problem.values(cases, name) for name in self._disturbances)
+        )
+        disturbances = np.stack(values, axis=2)[..., 1:]
+        last_change = (disturbances != disturbances[:, -1:]).any(axis=2).sum(axis=1)
+        signals = given.reference, given.load, given.noise, disturbances
         # A signal that has varied stays a stream, so that a few cases in which it does not need no new machine code.
         self._streams = _Streams(*(own.shape[1] > 1 or was for own, was in zip(signals, self._streams, strict=True)))
         recurrence = self._recurrence(structure, self._streams)
@@ -155,7 +169,8 @@ class VectorSimulator:
         p = np.array([self._plants.models[variant].parameters[self._uncertain(structure)] for variant in variants])
         x0 = np.array([np.ravel(problem.plants[variant].initial_state()) for variant in variants])
         sizes = sizes_of(problem.origins(cases), given.reference, problem.task.bands(cases.step))
-        steady = [cases.gain, p[rows], cases.state if cases.state.size else x0[rows], sizes.reshape(len(cases), -1)]
+        starts = cases.state if cases.state.size else x0[rows]
+        steady = [cases.gain, last_change, p[rows], starts, sizes.reshape(len(cases), -1)]
         changing = [np.zeros((len(cases), n, 0))]
         for signal, varies in zip(signals, self._streams, strict=True):
             if varies:
@@ -192,7 +207,11 @@ class EngineSimulator:
         self._family = family
         self._figures = tuple(figures)
         self._rest_tolerance = rest_tolerance
-        self._loop = cache(lambda variant: Loop(problem.fast(variant), family.law or family.example))
+        self._loop = cache(self._new_loop)
+
+    def _new_loop(self, variant: int, changing: tuple[str, ...]) -> Loop:
+        ranges = {name: self._problem.disturbances[name] for name in changing}
+        return Loop(self._problem.fast(variant), self._family.law or self._family.example, disturbances=ranges)
 
     def _prepare(self, cases: Cases) -> Runner:
         problem = self._problem
@@ -200,23 +219,31 @@ class EngineSimulator:
         plant = problem.fast(variant)
         signals = problem.signals(cases, problem.task.timing)
         bands = problem.task.bands(cases.step)
-        stopping = signals._replace(rest_tolerance=self._rest_tolerance * bands)
+        changing = problem.changing(cases)
+        stopping = signals._replace(rest_tolerance=self._rest_tolerance * bands * (cases.change == 0))
         sizes = sizes_of(problem.origins(cases), signals.reference, bands)
         states = cases.state if cases.state.size else None
-        loop = self._loop(variant) if states is None else Loop(plant, self._loop(variant).controller, states)
+        loop = self._loop(variant, tuple(changing))
+        if states is not None:
+            loop = Loop(plant, loop.controller, states, disturbances=changing)
+        watches = problem.n_watched > 0
 
         def figures(out: Rollouts) -> Array:
             n_laws = len(out.y)
-            y, u = (signal.reshape(-1, *signal.shape[2:]) for signal in (out.y, out.u))
+            ran = out.y, out.u, out.visits[..., : problem.n_watched]
+            y, u, x = (signal.reshape(n_laws * len(cases), *signal.shape[2:]) for signal in ran)
             r, all_sizes = (np.tile(values, (n_laws, 1, 1)) for values in (signals.reference, sizes))
-            found = measure(self._figures, r, y, u, dt=plant.dt, sizes=all_sizes, tracked=problem.channels.tracked)
+            found = measure(
+                self._figures, r, y, u, dt=plant.dt, sizes=all_sizes, tracked=problem.channels.tracked, states=x
+            )
             return found.reshape(len(found), n_laws, -1).transpose(1, 0, 2)
 
         def run(candidates: Candidates, stop_at_rest: bool) -> Array:
             driving = stopping if stop_at_rest else signals
             if self._family.is_compiled:
-                return loop.score(candidates.parameters, driving, figures)
-            return np.vstack([figures(Loop(plant, law, states).run(driving)) for law in candidates.controllers])
+                return loop.score(candidates.parameters, driving, figures, watches)
+            loops = (Loop(plant, law, states, disturbances=changing) for law in candidates.controllers)
+            return np.vstack([figures(own.run(driving, visits=watches)) for own in loops])
 
         return run
 

@@ -1,6 +1,7 @@
 """What the tuner minimises. Every controller is tuned on the same cost, which is made of figures of each case."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from fuzzyctl.loop.metrics import (
 from fuzzyctl.loop.parts import Figure
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Cases, Stream
-from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.problem import Near, Problem
 
 WORST_WEIGHT = 0.04  # of the worst case, beside the mean
 OVERSHOOT_WEIGHT = 2.0  # the share that is added for overshoot beyond what is free, times log(1 + the percent beyond)
@@ -34,6 +35,8 @@ INTERACTION_WEIGHT = 0.5  # With several tracked outputs, their IAE over the ste
 CHATTER_WEIGHT = 4.0
 UNREST_WEIGHT = 0.5  # after an upset or a move
 _USUAL_IAE = 8.0
+_USUAL_SHARE = 0.3  # of the error that a disturbance's largest change makes on the worst plant
+_USUAL_RECOVERY = 4.0  # quick horizons
 REQUIRED_WEIGHT = 20.0  # for each share by which a required goal is missed
 _FREE_OVERSHOOT = 2.0  # percent, or the band if that is wider. Beyond the band it costs settling time anyway.
 _FREE_UNDERSHOOT = 1.0  # percent, beyond the plant's own
@@ -41,6 +44,7 @@ _TIGHTEST = 0.3  # of a required figure, however much of it hides between the sa
 _SMALL_OFFSET = 0.05  # bands
 _IN_HAND = 0.97  # of a required figure, since fresh cases may be a little worse than those of the search
 _DRAWS_PER_FAILURE = 8
+_DRAWS_PER_KEPT = 2
 _CLOSE = 0.02  # of each range
 
 Figures = Mapping[str, Array]
@@ -58,6 +62,7 @@ class Objective(NamedTuple):
     is_fixed : whether it always gives the same ones
     rest_tolerance : a run may end early once its error has long stayed below this share of its band
     margin : the least disk margin; None leaves stability to the cases
+    near : if it is only for a part of the range of a measured disturbance, its name and that part
     """
 
     figures: tuple[Figure, ...]
@@ -66,6 +71,7 @@ class Objective(NamedTuple):
     is_fixed: bool
     rest_tolerance: float
     margin: float | None
+    near: Near = None
 
 
 def overall(costs: Array, hard: Array | None = None) -> Array:
@@ -84,7 +90,7 @@ def _unrest(problem: Problem, found: Figures, late: Array) -> Array:
 
 def _free_undershoot(problem: Problem, cases: Cases) -> Array:
     """The plant's own, and what noise can add. A load forces more, so only cases without one count."""
-    counts = np.isin(cases.kind, (Kind.STEP, Kind.MOVE)) & (cases.load == 0)
+    counts = np.isin(cases.kind, (Kind.STEP, Kind.MOVE)) & (cases.load == 0) & (cases.stimulus != problem.task.followed)
     by_noise = 100 * problem.task.noise / np.abs(cases.step[counts])
     free = np.full(len(cases), np.inf, np.float32)
     free[counts] = problem.forced_undershoot + _FREE_UNDERSHOOT + by_noise
@@ -118,23 +124,40 @@ def _of_steps(problem: Problem, cases: Cases) -> Price:
     return costs
 
 
+def _rejection(problem: Problem, cases: Cases) -> Price:
+    """The peak and the IAE after a disturbance changes. Beyond their usual sizes they count in their logarithm."""
+    errors = dict(problem.scales.disturbed)
+    usual = [max(_USUAL_SHARE * errors.get(name, 0.0), problem.task.tolerance) for name in cases.disturbance]
+    peak = np.array(usual, np.float32)
+    area = _USUAL_RECOVERY * problem.scales.quick[0] * peak
+    return lambda found: 0.5 * (np.log1p(found["peak_error"] / peak) + np.log1p(found["iae"] / area))
+
+
 def _of_upsets(problem: Problem, cases: Cases) -> Price:
     """The least IAE, and then rest. A PI that answers in `time` leaves an IAE of a few times load * time / gain."""
     (time, gain) = problem.scales.quick
     band = float(problem.task.bands(np.zeros(1))[0])
-    yardstick = _USUAL_IAE * float(np.mean(problem.task.sizes(Kind.UPSET) or 0.0)) * time / gain
+    yardstick = _USUAL_IAE * float(np.mean(problem.task.sizes(Kind.UPSET) or 1.0)) * time / gain
+    is_named = cases.disturbance != ""
+    rejection = _rejection(problem, cases) if is_named.any() else None
 
     def costs(found: Figures) -> Array:
         late = found["late_error"] * band / np.maximum(band, RECOVERED * found["peak_error"])
-        return found["iae"] / yardstick + UNREST_WEIGHT * _unrest(problem, found, late)
+        error = found["iae"] / yardstick
+        if rejection:
+            error = np.where(is_named, rejection(found), error)
+        return error + UNREST_WEIGHT * _unrest(problem, found, late)
 
     return costs
 
 
 def _of_moves(problem: Problem, cases: Cases) -> Price:
     """The least following error, and then rest."""
-    assert problem.task.moves is not None
-    yardstick = problem.task.moves.acceleration * problem.scales.quick[0] ** 2 / 2
+    task = problem.task
+    time = problem.scales.quick[0]
+    of_moves = task.moves.acceleration * time**2 / 2 if task.moves else 0.0
+    of_profile = task.followed.most_within(time) if task.followed else 0.0
+    yardstick = np.where(cases.stimulus == task.followed, of_profile, of_moves).astype(np.float32)
 
     def costs(found: Figures) -> Array:
         errors = found["peak_error"] + found["iae"] / problem.task.duration
@@ -172,6 +195,7 @@ def task_objective(
     sizes: tuple[float, float] | None = None,
     failures: Cases | None = None,
     hidden: Mapping[str, float] | None = None,
+    near: Near = None,
 ) -> Objective:
     """The natural goal of each kind of case, and the task's own goals. With `sizes`, only steps of those sizes.
 
@@ -218,7 +242,7 @@ def task_objective(
         return costs
 
     def draw(n: int, rng: np.random.Generator) -> Cases:
-        cases = problem.draw(1 if is_one_case else n, rng, Stream.DESIGN, sizes)
+        cases = problem.draw(1 if is_one_case else n, rng, Stream.DESIGN, sizes, near)
         if failures and not is_one_case:
             count = max(n // _DRAWS_PER_FAILURE, 1)
             repeated = failures.take(np.resize(rng.permutation(len(failures)), count))
@@ -227,6 +251,16 @@ def task_objective(
         return cases.take(np.argsort(np.abs(cases.step), kind="stable"))  # Neighbours end together.
 
     rest_tolerance = 0.02 if scales.needs_integral else 0.25
-    if task.noise or task.goals or not task.has_constant_cases:
+    if task.noise or task.goals or not task.may_end_at_rest:
         rest_tolerance = 0.0
-    return Objective(tuple(dict.fromkeys(figures)), price, draw, is_one_case, rest_tolerance, task.margin)
+    return Objective(tuple(dict.fromkeys(figures)), price, draw, is_one_case, rest_tolerance, task.margin, near)
+
+
+def rejection_objective(problem: Problem, names: Collection[str]) -> Objective:
+    """Only the errors after some disturbances change, with no noise or margin."""
+
+    def draw(n: int, rng: np.random.Generator) -> Cases:
+        cases = problem.draw(_DRAWS_PER_KEPT * n * len(problem.task.stimuli), rng, Stream.DESIGN).quiet()
+        return cases.take(np.resize(np.flatnonzero(np.isin(cases.disturbance, list(names))), n))
+
+    return Objective((peak_error, iae), partial(_rejection, problem), draw, False, 0.0, None)

@@ -16,6 +16,7 @@ from fuzzyctl.design._rule_space import PartitionSpace, SplitByError, flat_top
 from fuzzyctl.design._search import EarlyStop
 from fuzzyctl.design._starts import StartGroup, even_knots, starts_for
 from fuzzyctl.design._tune import Tuned, handed_over, warn_of_noise
+from fuzzyctl.design.feedforward import feedforward_for
 from fuzzyctl.design.initial_rules import Clusterer, InitialRules
 from fuzzyctl.design.partition import MAX_LEVELS, Partition, RuleTree
 from fuzzyctl.design.rule_base import RuleBase
@@ -25,11 +26,13 @@ from fuzzyctl.loop import Controller
 from fuzzyctl.loop.mimo import scheduling_signal
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.simulation import ControllerLike
-from fuzzyctl.task import Kind, Task
+from fuzzyctl.task import Kind, Scales, Task
 from fuzzyctl.task.problem import Problem, ProblemLike
 
 _ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps or ranges of 0.
 _UNEVEN = 1.3  # From this ratio of the plant's gains over the set-points, rules are scheduled on those.
+_MOST_MEASURED = 2  # disturbances to try a gain schedule on
+_MEASURED_LEVELS = 2  # which give as many rules as a scheduled PID has points
 _CLEARLY_BETTER = 0.7  # Another signal than the error must leave at most this share of its misfit,
 _NEGLIGIBLE_MISFIT = 0.005  # and that must be more than this.
 _NEAR = 0.1  # of the cost
@@ -42,7 +45,7 @@ class Distillation(Displayed):
     Attributes
     ----------
     controller : the result: a `FuzzyController`, or in a MIMO loop a `MultiFuzzyController`; inside a `Filtered` if
-        the teacher had filters
+        the teacher had filters, or it has feedforward from measured disturbances
     initial_rules : the teacher's clustered samples, and rules on some of the clusters after least squares
     linear : the best single linear rule on the same signals
     origin : that of the trial which gave the result
@@ -82,8 +85,16 @@ def _on_error(problem: Problem, levels: int) -> Partition:
     return Partition(scheduling_signal(problem.channels, "e") or "", levels)
 
 
+def _schedule_centre(scales: Scales, signal: str) -> float | None:
+    """The middle of a gain schedule on the output or a measured disturbance, if one may pay and can be written."""
+    low, centre, high = scales.operating_points(3, signal)[0].tolist()
+    return centre if scales.unevenness(signal) > _UNEVEN and abs(centre) < _ROUNDED_KNOTS * (high - low) else None
+
+
 def _partitions(problem: Problem, levels: int) -> list[Partition]:
-    """On the error; on the operating point, if the plant's answer depends on it; and for moves, on their speed."""
+    """On the error; on the operating point and measured disturbances, if the plant's answer depends on them; and for
+    moves, on their speed.
+    """
     scales = problem.scales
     task = problem.task
 
@@ -94,15 +105,16 @@ def _partitions(problem: Problem, levels: int) -> list[Partition]:
     error = _on_error(problem, levels)
     found = [replace(error, mirrored=not error.is_signed or len(task.directions) == 1 or problem.is_symmetric)]
     if scales.schedule:
-        low, centre, high = scales.operating_points(3)[0].tolist()
-        gains = [gain for _, gain in scales.schedule]
-        if max(gains) > _UNEVEN * min(gains) and abs(centre) < _ROUNDED_KNOTS * (high - low):
+        if (centre := _schedule_centre(scales, "y")) is not None:
             schedules = on(["y", "r"] if task.steps else ["y"], mirrored=False, centre=centre)
             found = schedules if task.kinds == [Kind.UPSET] else [*schedules, *found]
     elif task.steps and not problem.is_symmetric:
         centre = float(problem.rest_outputs[0, list(problem.channels.tracked)].mean())
         if abs(centre) < _ROUNDED_KNOTS * scales.steps[0]:
             found += on(["y"], mirrored=False, centre=centre)
+    centres = {name: _schedule_centre(scales, name) for name in scales.scheduling_signals if name in task.measured}
+    measured = [Partition(name, levels, False, at, is_measured=True) for name, at in centres.items() if at is not None]
+    found += measured[:_MOST_MEASURED] if levels <= _MEASURED_LEVELS else []
     return found + on(["dr"] if task.moves else [])
 
 
@@ -140,6 +152,10 @@ class _Distiller:
     def _space(self, partition: Partition) -> PartitionSpace:
         return self._starts.rule_space(partition, self._problem.scales)
 
+    def _filters_of(self, controller: Controller) -> Filters:
+        """With the feedforward that every tuned controller gets."""
+        return Filters.of(controller)._replace(feedforward=feedforward_for(self._problem, self._trials.seed))
+
     def _refine(
         self, groups: Sequence[StartGroup], like: Controller, origin: str, early_stop: EarlyStop | None = None
     ) -> Refined:
@@ -147,7 +163,7 @@ class _Distiller:
         space = self._space(groups[0].bases[0].partition)
         starts = self._starts.vectors(space, groups)
         self._results.append(
-            self._trials.refine(space, space.around(starts), Filters.of(like), origin, early_stop=early_stop)
+            self._trials.refine(space, space.around(starts), self._filters_of(like), origin, early_stop=early_stop)
         )
         return self._results[-1]
 
@@ -156,7 +172,7 @@ class _Distiller:
         single = self._space(Partition())
         if tuned is None:
             found = self._trials.refine(
-                single, single.from_plant(self._problem.scales), Filters.of(self._teacher), "linear"
+                single, single.from_plant(self._problem.scales), self._filters_of(self._teacher), "linear"
             )
             self._results.append(found)
         else:
@@ -173,9 +189,11 @@ class _Distiller:
         choices = [self._fitter.on(partition, flat_top(partition, self._problem.scales)) for partition in partitions]
         if self._problem.task.setpoints or self._problem.task.moves:
             return choices  # A teacher that is not scheduled cannot show which signal helps with those.
-        first, *others = choices
+        measured = [own for own, partition in zip(choices, partitions, strict=True) if partition.is_measured]
+        first, *others = (own for own, partition in zip(choices, partitions, strict=True) if not partition.is_measured)
         best = min(others, key=lambda own: own[0].misfit, default=first)
-        return [best if max(best[0].misfit, _NEGLIGIBLE_MISFIT) < _CLEARLY_BETTER * first[0].misfit else first]
+        is_clearly_better = max(best[0].misfit, _NEGLIGIBLE_MISFIT) < _CLEARLY_BETTER * first[0].misfit
+        return [*measured, best if is_clearly_better else first]
 
     def _from_one_rule(self, choices: Sequence[Sequence[RuleBase]], linear: Refined, origin: str) -> Refined:
         """A search for each choice of signal, and perhaps one more around the winner."""
@@ -199,7 +217,7 @@ class _Distiller:
         """With as many levels of sets as earn their place."""
         for levels in range(1, MAX_LEVELS + 1):
             partitions = [own for own in _partitions(self._problem, levels) if own.n_sets <= self._max_rules]
-            if not partitions:
+            if not partitions or (best.rules.partition.is_measured and levels > _MEASURED_LEVELS):
                 break
             share = self._needed_improvement(best)
             choices = self._choices(partitions)
@@ -220,7 +238,7 @@ class _Distiller:
             key=lambda initial: np.abs(np.log(initial.rules.root_knots / refined.rules.root_knots)).sum(),
         )
         fitted = self.initial.rules.controller(self._space(partition).wiring)
-        self.stages["fitted"] = Filters.of(self._teacher).around(fitted).placed(self._problem.plant)
+        self.stages["fitted"] = self._filters_of(self._teacher).around(fitted).placed(self._problem.plant)
         self.stages["clusters"] = refined.controller
 
     def _against_even_knots(self, best: Refined, linear: Refined) -> Refined:
@@ -244,7 +262,7 @@ class _Distiller:
 
     def _split_by_error(self, best: Refined) -> Refined:
         """The best three rules on the set-points, each split by the error, if that earns its place."""
-        schedules = [own for own in self._first_results if own.rules.partition.is_operating_point]
+        schedules = [own for own in self._first_results if own.rules.partition.kind in ("y", "r")]
         three = min((own for own in schedules if own.rules.partition.levels == 1), key=_cost, default=None)
         if not (three and self._problem.task.steps and self._problem.task.setpoints):
             return best
@@ -304,8 +322,8 @@ def distill(
     The rules read "if e is small then u = a e + b de + c u_prev + w dr". Where the task needs an integral, each also
     gives its change, du = k e. In a MIMO loop each rule has such a row for each actuator, on the signals of all
     outputs. Rules are added for as long as they earn their place: on the error, or for gain scheduling on the operating
-    point, or on both. Every number has three digits, and every rule's own linear law has the task's margin. The
-    teacher's filters, if it has any, are kept and tuned again.
+    point, or on both; or on a measured disturbance. Every number has three digits, and every rule's own linear law has
+    the task's margin. The teacher's filters, if it has any, are kept and tuned again.
 
     Parameters
     ----------

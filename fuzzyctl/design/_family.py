@@ -52,6 +52,9 @@ class _WithFormula(Law):
     def rest_command(self) -> Array:
         return self.law.rest_command()
 
+    def static_feedforward(self, tick: Tick) -> Sequence[Number]:
+        return self.law.static_feedforward(tick)
+
     def equations(self, tick: Tick) -> Sequence[Value]:
         tick.rules = lambda inputs: self.outputs(tick.k, inputs)
         return self.law.equations(tick)

@@ -10,7 +10,7 @@ from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
 from fuzzyctl.design._parameters import Linear, Parameters, rounded
 from fuzzyctl.design._space import SearchSpace
-from fuzzyctl.loop import Controller, Filter, Filtered, lowpass, notch
+from fuzzyctl.loop import Controller, Feedforward, Filter, Filtered, lowpass, notch
 from fuzzyctl.loop.parts import Constants, unchecked
 from fuzzyctl.loop.plant_linearisation import linearise_plant
 from fuzzyctl.loop.state_space import Response
@@ -26,17 +26,22 @@ _HIGHEST = 0.495  # of the sampling rate, so that a rounded frequency stays belo
 
 
 class Filters(NamedTuple):
-    """The filters around a controller."""
+    """The filters around a controller, and its feedforward."""
 
     command: Sequence[Filter] = ()
     reference: Sequence[Filter] = ()
+    feedforward: Sequence[Feedforward] = ()
 
     @classmethod
     def of(cls, controller: Controller) -> Self:
-        return cls(controller.command, controller.reference) if isinstance(controller, Filtered) else cls()
+        if not isinstance(controller, Filtered):
+            return cls()
+        return cls(controller.command, controller.reference, controller.feedforward)
 
     def around(self, controller: Controller) -> Controller:
-        return Filtered(controller, *self) if any(self) else controller
+        """A controller that has filters of its own keeps them."""
+        parts = [own or given for own, given in zip(Filters.of(controller), self, strict=True)]
+        return Filtered(controller.unfiltered, *parts) if any(self) else controller
 
 
 def starting_filters(problem: Problem, notches: int, reference_filter: bool) -> Filters:
@@ -61,10 +66,13 @@ def starting_filters(problem: Problem, notches: int, reference_filter: bool) -> 
 
 
 def with_filters(space: SearchSpace, filters: Filters, dt: float) -> SearchSpace:
-    """The family behind filters, whose frequency, damping and depth are searched around the given ones."""
+    """The family behind filters, whose frequency, damping and depth are searched around the given ones.
+
+    The feedforward stays as it is.
+    """
     sections = [*filters.command, *filters.reference]
     n_command = len(filters.command)
-    if not sections:
+    if not any(filters):
         return space
     starts = np.atleast_2d(space.starts)
     size = starts.shape[-1]
@@ -89,11 +97,11 @@ def with_filters(space: SearchSpace, filters: Filters, dt: float) -> SearchSpace
                 "depth": rounded(section.depth * np.exp(next(depths))) if is_notch else None,
             }
             found.append(replace(section, **fields) if vectors.ndim == 1 else unchecked(section, **fields))  # type: ignore[arg-type]
-        return Filters(found[:n_command], found[n_command:])
+        return Filters(found[:n_command], found[n_command:], filters.feedforward)
 
     def constants(vectors: Array) -> Constants:
         assert space.constants is not None
-        return {**space.constants(vectors[:, :size]), **Filtered.filter_constants(*moved(vectors), (), dt)}
+        return {**space.constants(vectors[:, :size]), **Filtered.filter_constants(*moved(vectors), dt)}
 
     return replace(
         space,

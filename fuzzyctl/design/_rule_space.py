@@ -26,8 +26,8 @@ TRIES = 240  # from which each run of a search takes its start
 
 def flat_top(partition: Partition, scales: Scales) -> float:
     """The least distance from the centre within which one rule holds alone."""
-    if partition.is_operating_point and scales.schedule:
-        return _NARROW_TOP * (scales.schedule[-1][0] - scales.schedule[0][0])
+    if partition.is_operating_point and (schedule := scales.schedule_on(partition.signal)):
+        return _NARROW_TOP * (schedule[-1][0] - schedule[0][0])
     return _NARROW_TOP * scales.steps[1] if partition.kind == "dr" else FLAT_TOP * scales.steps[0]
 
 
@@ -63,7 +63,7 @@ class RuleSpace(ABC):
             spread=self.spread(),
             constants=lambda vectors: self.rules(vectors).constants(self.wiring),
             rules=rule_formula(self.tree, self.wiring),
-            scheduled=self.tree.partition.is_operating_point and bool(self.wiring.setpoints),
+            scheduled=bool(self.wiring.range_of(self.tree.partition)),
         )
 
 
@@ -94,8 +94,8 @@ class PartitionSpace(RuleSpace):
     def from_values(self, p: SimpleNamespace) -> RuleBase:
         partition = self.tree.partition
         knots = np.array([getattr(p, f"knots{side}") for side in range(partition.n_sides)])
-        if partition.is_operating_point and self.wiring.setpoints:  # The outermost rules lie on the ends of the range.
-            for side, end in enumerate(reversed(self.wiring.setpoints)):
+        if ends := self.wiring.range_of(partition):  # The outermost rules lie on the ends of the range.
+            for side, end in enumerate(reversed(ends)):
                 knots[side] *= abs(end - partition.centre) / knots[side, -1]
         return RuleBase.on(partition, knots, *self.from_knots(p, knots))
 

@@ -74,7 +74,7 @@ class SearchContext:
                 batch = 32 if n < 500 else 16
                 return Effort(batch, int(np.clip(1e11 / (32 * n * operations), 15_000, 26_000)))
             return Effort(batch, int(np.clip(4e10 / (batch * n * operations), 10_000, 40_000)))
-        if compiled and self._problem.fast(0).kernel:
+        if compiled and self._problem.is_compiled:
             batch = int(np.clip(4000 / n, 16, 40))
             return Effort(batch, int(np.clip(6e7 / (batch * n), 6000, 40_000)))
         return Effort(4, int(np.clip(3e5 / n, 1200, 10_000)))
@@ -127,7 +127,7 @@ class CostEvaluator:
             self.engine = EngineSimulator(problem, family, objective.figures, objective.rest_tolerance)
         self.margins = None
         if objective.margin is not None and family.example.n_states <= MAX_STATES and context.grids:
-            self.margins = BatchMargins(problem, family, context.grids)
+            self.margins = BatchMargins(problem, family, context.grids, objective.near)
 
     def prepare(self, cases: Cases) -> Callable[[Candidates, bool], Array]:
         """The function from candidates, and whether runs may end at rest, to their cost in each case."""

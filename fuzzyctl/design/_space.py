@@ -160,8 +160,8 @@ def move_starts(scales: Scales) -> dict[str, float]:
 
 
 def move_fields(scales: Scales, p: SimpleNamespace) -> dict[str, float | Array]:
-    """A law's fields for `move_parameters`. Without steps, its derivative acts on the whole error."""
+    """A law's fields for `move_parameters`. Without steps or a profile, its derivative acts on the whole error."""
     if Kind.MOVE not in scales.kinds:
         return {}
     fields = {"kv": scales.sign * p.kv, "ka": scales.sign * p.ka}
-    return fields if Kind.STEP in scales.kinds else {**fields, "c": 1.0}
+    return fields if Kind.STEP in scales.kinds or scales.has_profile else {**fields, "c": 1.0}

@@ -6,7 +6,7 @@ This is where SISO and MIMO design differ: in the coordinates of a search, and i
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ from fuzzyctl.loop.controller_linearisation import resting_rules
 from fuzzyctl.task import Kind, Scales
 from fuzzyctl.task.problem import Problem
 
+_LOCAL_BOUNDS = 9  # cut a range into the parts for which local rules are tuned
 _KNOT_SCATTER = 0.3  # in the logarithm
 _KICK_SCATTER = 0.4
 _SOFTEST = 0.25  # The gains of an outer rule start at this share of the given ones, or more.
@@ -44,8 +45,8 @@ def even_knots(problem: Problem, partition: Partition) -> Array:
     """Over the range of the signal. Set-points are spaced by how fast the plant's gain changes."""
     scales = problem.scales
     levels = partition.levels
-    if partition.is_operating_point and scales.schedule:
-        distances = np.abs(scales.operating_points(2 * levels + 1)[0] - partition.centre)
+    if partition.is_operating_point and scales.schedule_on(partition.signal):
+        distances = np.abs(scales.operating_points(2 * levels + 1, partition.signal)[0] - partition.centre)
         return np.maximum([distances[levels:], distances[levels::-1]], flat_top(partition, scales))
     moves = problem.task.moves
     largest = moves.speed * scales.dt if moves and partition.kind == "dr" else scales.steps[1]
@@ -86,6 +87,8 @@ class Starts(ABC):
     def __init__(self, trials: Trials) -> None:
         self.trials = trials
         self.problem = trials.problem
+        self._linear: Refined | None = None
+        self._local_rules = cache(self._tuned_locally)
 
     @staticmethod
     @abstractmethod
@@ -112,25 +115,49 @@ class Starts(ABC):
     def _at_one_setpoint(self) -> RuleBase:
         """The best single rule at the nominal set-point alone, for the smallest steps and moves."""
         task = self.problem.task
+        assert self._linear
+        if not (task.steps or task.moves or task.upsets):
+            return self._linear.rules
         steps = task.steps and (task.steps[0],) * 2
         moves = task.moves and replace(task.moves, distance=(task.moves.distance[0],) * 2)
-        local = Problem(
-            self.problem.plant, replace(task, setpoints=None, steps=steps, moves=moves, variants=(), vary={})
-        )
+        kinds = {"steps": steps, "moves": moves, "upsets": task.upsets, "retarget": task.retarget}
+        local = Problem(self.problem.plant, task.only(**kinds, setpoints=None, variants=(), vary={}))
+        local.scales = replace(local.scales, needs_integral=local.scales.needs_integral or bool(task.changing))
         space = self.rule_space(Partition(), local.scales)
         return space.rules(self.trials.attempt(space.from_plant(local.scales), "one set-point", problem=local).vector)
 
+    def _tuned_locally(self, signal: str) -> RuleBase:
+        """Rules on a measured disturbance, of which each is the best single one near its own value."""
+        assert self._linear
+        scales = self.problem.scales
+        bounds = scales.operating_points(_LOCAL_BOUNDS, signal)[0].tolist()
+        middle = len(bounds) // 2
+        partition = Partition(signal, 1, mirrored=False, centre=bounds[middle], is_measured=True)
+        single = self.rule_space(Partition(), scales)
+        plain = single.from_plant(scales)
+        space = replace(plain, starts=np.vstack([single.vector(self._linear.rules), plain.starts]))
+        filters = Filters.of(self._linear.controller)
+        laws = []
+        for low, high in ((bounds[middle - 1], bounds[middle + 1]), bounds[-2:], bounds[:2]):  # as the branches go
+            objective = task_objective(self.problem, near=(signal, (low, high)))
+            laws.append(self.trials.refine(single, space, filters, "one value", objective=objective).rules)
+        gains = Gains.stacked([rules.gains.at(0) for rules in laws])
+        return RuleBase.on(partition, even_knots(self.problem, partition), gains, laws[0].feedforward)
+
     def _gain_schedules(self, partition: Partition, fitted: Sequence[RuleBase]) -> list[RuleBase]:
-        """The rule for one set-point, scaled to the plant's gain at even knots, and then at those of each fit."""
+        """Local rules, or that of one set-point scaled to the plant's gain: at even knots, and at each fit's."""
         choices = [even_knots(self.problem, partition), *(rules.root_knots for rules in fitted)]
+        if partition.is_measured:
+            return [self._local_rules(partition.signal).on_knots(partition, own) for own in choices]
         return [_by_plant_gain(self._at_one_setpoint.on_knots(partition, own), self.problem.scales) for own in choices]
 
     def _is_gain_schedule(self, partition: Partition) -> bool:
-        return partition.is_operating_point and bool(self.problem.task.setpoints)
+        return partition.is_measured or (partition.is_operating_point and bool(self.problem.task.setpoints))
 
     def first(self, fitted: Sequence[RuleBase], linear: Refined) -> list[StartGroup]:
         """For the first rules on a partition: from the fitted laws, and from the linear rule on their knots."""
         partition = fitted[0].partition
+        self._linear = linear
         if self._is_gain_schedule(partition):
             scaled = self._gain_schedules(partition, fitted)
             even = linear.rules.on_knots(partition, even_knots(self.problem, partition))
@@ -243,7 +270,7 @@ class MIMOStarts(Starts):
         law = teacher.unfiltered.as_law
         middle = None
         if law and (feedforward := wiring.feedforward_of(law)) is not None:
-            at_rest = resting_rules(law, tuple(self.problem.rest_outputs[0].tolist())).matrix
+            at_rest = resting_rules(law, self.problem.origin_for(law)).matrix
             gains = wiring.gains(at_rest)
             gains.offset[:] = 0.0
             middle = RuleBase(RuleTree(), {}, Gains.stacked([gains]), feedforward)

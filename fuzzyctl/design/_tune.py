@@ -17,11 +17,13 @@ from fuzzyctl.design._filtering import starting_filters, with_filters
 from fuzzyctl.design._repair import repaired, worst_failure
 from fuzzyctl.design._search import search
 from fuzzyctl.design._space import SearchSpace, Tunable, gain_space
+from fuzzyctl.design.feedforward import feedforward_for
 from fuzzyctl.design.trials import Trials
 from fuzzyctl.errors import FuzzyctlError, MarginWarning, ModelWarning, NoiseWarning, UnstableError
 from fuzzyctl.formula import Memory, Value, apply, where
 from fuzzyctl.identify import LearntPlant
 from fuzzyctl.loop import Controller, FuzzyController
+from fuzzyctl.loop.named_values import unheld
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.parts import Sample
 from fuzzyctl.loop.simulation import PlantLike, sampled_plant
@@ -72,7 +74,12 @@ def handed_over(problem: Problem, controller: Controller, strict: bool) -> float
     """The controller's least disk margin. If `strict`, an unstable loop is an error, and other faults warn."""
     disk = least_disk(problem, controller)
     wanted = problem.task.margin
-    if strict and isinstance(plant := problem.plant, LearntPlant) and plant.quality and not plant.quality.passed:
+    if (
+        strict
+        and isinstance(plant := unheld(problem.plant), LearntPlant)
+        and plant.quality
+        and not plant.quality.passed
+    ):
         message = f"the plant's model failed its own validation. {' '.join(plant.quality.faults)}"
         warnings.warn(message, ModelWarning, stacklevel=3)
     if strict and disk == 0:
@@ -104,7 +111,8 @@ def tune(
 ) -> Tuned:
     """Find the controller of a family that does the task best, with the task's margin.
 
-    If it then fails in the task's worst case, it is refined on that, up to three times.
+    If it then fails in the task's worst case, it is refined on that, up to three times. Where the task has
+    measured disturbances, it comes back as a `Filtered`, with the feedforward that every family gets.
 
     Parameters
     ----------
@@ -136,9 +144,9 @@ def tune(
     """
     problem = Problem.of(plant, task, dt, [family])
     warn_of_noise(problem, strict)
-    space = with_filters(
-        space_of(family, problem), starting_filters(problem, notches, reference_filter), problem.plant.dt
-    )
+    own = space_of(family, problem)
+    filters = starting_filters(problem, notches, reference_filter)
+    space = with_filters(own, filters._replace(feedforward=feedforward_for(problem, seed)), problem.plant.dt)
     found = search(problem, space, task_objective(problem), seed, budget, progress)
     repairs = Trials(problem, seed, budget)
     around = replace(space, starts=[found.vector])

@@ -49,22 +49,24 @@ class Partition:
     ----------
     signal : the name of an input of the rules. An error or a rate rests at 0, and an output or reference at `centre`.
     mirrored : whether the two sides share their knots and their branches, with opposite offsets
+    is_measured : whether the signal is a measured disturbance
     """
 
     signal: str = "e"
     levels: int = 0
     mirrored: bool = True
     centre: float = 0.0
+    is_measured: bool = False
 
     @property
     def kind(self) -> str:
-        """That of the signal: "e", "de", "dr", "y" or "r"."""
-        return signal_kind(self.signal)
+        """That of the signal: "e", "de", "dr", "y", "r", or "w" if it is measured."""
+        return "w" if self.is_measured else signal_kind(self.signal)
 
     @property
     def is_operating_point(self) -> bool:
-        """Whether the partition is for gain scheduling on the output or the reference."""
-        return self.kind in ("y", "r")
+        """Whether the partition is for gain scheduling on the output, the reference or a measured disturbance."""
+        return self.kind in ("y", "r", "w")
 
     @property
     def is_signed(self) -> bool:

@@ -104,6 +104,7 @@ class Wiring:
     summed : the places of the actuators that get an integral
     reach : how large a signal may get, by its kind, for all channels or for each; and as "u", each command
     setpoints : the range of the operating point, if the task has one
+    measured : the range of each measured disturbance
     """
 
     channels: Channels
@@ -111,20 +112,27 @@ class Wiring:
     summed: Sequence[int]
     reach: Mapping[str, float | Array]
     setpoints: tuple[float, float] | None = None
+    measured: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, scales: Scales) -> Self:
         """For a task."""
         step = scales.steps[1]
         setpoints = (scales.schedule[0][0], scales.schedule[-1][0]) if scales.schedule else None
+        measured = {name: (schedule[0][0], schedule[-1][0]) for name, schedule in scales.measured}
         reach: dict[str, float | Array] = dict.fromkeys(("e", "de", "dr"), step)
         reach |= dict.fromkeys(("y", "r"), setpoints[1] - setpoints[0] if setpoints else step)
         reach |= dict.fromkeys(("u", "u_prev"), np.array(scales.commands or [scales.command]))
         if (coupling := scales.coupling) is None:
-            return cls(Channels.of(1, 1), scales.setting(), [0] if scales.needs_integral else [], reach, setpoints)
+            summed = [0] if scales.needs_integral else []
+            return cls(Channels.of(1, 1), scales.setting(), summed, reach, setpoints, measured)
         reach |= dict.fromkeys(("e", "de"), np.where(np.isfinite(coupling.bounds), coupling.bounds, step))
         summed = summed_inputs(coupling) if scales.needs_integral else []
-        return cls(coupling.channels, coupling.setting, summed, reach, setpoints)
+        return cls(coupling.channels, coupling.setting, summed, reach, setpoints, measured)
+
+    def range_of(self, partition: Partition) -> tuple[float, float] | None:
+        """That over which a partition is a gain schedule, if it is one."""
+        return self.measured.get(partition.signal, self.setpoints) if partition.is_operating_point else None
 
     @cached_property
     def read(self) -> list[str]:
@@ -202,6 +210,8 @@ class Wiring:
 
     def _variable(self, name: str, partition: Partition | None, knots: Mapping[str, Array]) -> Variable:
         """An input of the rules, with the sets of its partition if it has one."""
+        if partition and partition.is_measured:
+            return Variable(name, self.measured[name], {own.name: own.shape for own in partition.sets(knots[name])})
         names = rule_inputs(self.channels)
         kind = next((kind for kind in READ if name in names[kind]), signal_kind(name))
         reaches = np.broadcast_to(self.reach[kind], len(names[kind]))
@@ -238,9 +248,12 @@ class Wiring:
             for term, rule in rules.items()
         ]
         system = Sugeno(inputs, outputs, sentences, name=name, outside="extend")
+        measured = tuple(partition.signal for partition in partitions if partition.is_measured)
         if self.channels.is_single:
-            return FuzzyController(system, **{own: gain.item() for own, gain in feedforward.items()}, **self.setting)
-        return MultiFuzzyController(system, np.add(feedforward.get("kr", ()), 0.0).tolist(), **self.setting)
+            gains = {own: gain.item() for own, gain in feedforward.items()}
+            return FuzzyController(system, **gains, measured=measured, **self.setting)
+        kr = np.add(feedforward.get("kr", ()), 0.0).tolist()
+        return MultiFuzzyController(system, kr, measured=measured, **self.setting)
 
 
 @dataclass(frozen=True, eq=False)

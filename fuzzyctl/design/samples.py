@@ -18,6 +18,7 @@ from fuzzyctl.loop.mimo import LARGEST_ERROR, SUMMARIES, rule_inputs, signal_kin
 from fuzzyctl.task.cases import Stream
 from fuzzyctl.task.problem import Problem
 
+MEASURED = "measured "
 _TRACED_CASES = 96
 _SAMPLES_PER_CASE = 100
 _SAMPLES_AFTER = 3  # the last one that is outside the band
@@ -31,6 +32,7 @@ class Samples:
     ----------
     signals : a column for each channel, by the kind of signal. Beside those that rules read there are "moved" (r less
         the origin) and "sum" (of the tracked errors, paused while a command is at a limit). u_prev is a whole command.
+        A measured disturbance is under its name, after MEASURED.
     u : the commands, less their bias
     saturation : 1 or -1 where a command is at a limit, and else 0
     weights : in a fit
@@ -55,6 +57,7 @@ class Samples:
         bias: float | Array = 0.0,
         origin: float | Array = 0.0,
         limits: Limits = UNLIMITED,
+        measured: Mapping[str, Array] | None = None,
     ) -> Self:
         """Of one run, whose signals are as in a `Trace`. `bias` and `origin` are the commands and outputs at rest."""
         r, y, u = (np.reshape(signal, (len(signal), -1)) for signal in (r, y, u))
@@ -74,6 +77,7 @@ class Samples:
             "y": y,
             "moved": r - origins[tracked],
             "sum": np.cumsum(np.where(saturation.any(axis=1, keepdims=True), 0.0, errors[:, tracked]), axis=0),
+            **{MEASURED + name: values for name, values in (measured or {}).items()},
         }
         return cls(channels, signals, commands, saturation, np.ones(len(y)), np.full(len(y), 1 / len(y)))
 
@@ -93,6 +97,8 @@ class Samples:
 
     def signal(self, name: str) -> Array:
         """The values of a signal that rules may be scheduled on."""
+        if MEASURED + name in self.signals:
+            return self.signals[MEASURED + name]
         kind = signal_kind(name)
         if name not in SUMMARIES.values():
             return self.signals[kind][:, rule_inputs(self.channels)[kind].index(name)]
@@ -100,7 +106,9 @@ class Samples:
         return np.abs(tracked).max(axis=1) if name == LARGEST_ERROR else tracked.mean(axis=1)
 
 
-def _within_filters(teacher: Controller, r: Array, y: Array, u: Array, rest: Array) -> tuple[Array, Array]:
+def _within_filters(
+    teacher: Controller, r: Array, y: Array, u: Array, rest: Array, measured: Mapping[str, Array]
+) -> tuple[Array, Array]:
     """The references that the teacher's law saw, and the commands that it gave, inside any filters and relays."""
     if not (any(filters := Filters.of(teacher)) or teacher.relays):
         return r, u
@@ -111,7 +119,9 @@ def _within_filters(teacher: Controller, r: Array, y: Array, u: Array, rest: Arr
     for b0, b1, b2, a1, a2 in (section.coefficients(teacher.dt) for section in filters.reference):
         moved = lfilter([b0, b1, b2], [1, a1, a2], moved, axis=0)
     running = teacher.unfiltered.replace(relays=()).start(rest if teacher.starts_anywhere else None)
-    return start + moved, np.array([running.step(*pair) for pair in zip(start + moved, y, strict=True)])
+    seen = start + moved
+    commands = [running.step(seen[k], y[k], **{name: own[k] for name, own in measured.items()}) for k in range(len(y))]
+    return seen, np.array(commands)
 
 
 def transients(problem: Problem, teacher: Controller, seed: int) -> Samples:
@@ -124,7 +134,9 @@ def transients(problem: Problem, teacher: Controller, seed: int) -> Samples:
     bands = problem.task.bands(cases.step)
     tracked = list(problem.channels.tracked)
     parts = []
-    for trace, variant, band in zip(map(runs.trace, range(len(cases))), cases.variant, bands, strict=True):
+    values = {name: problem.values(cases, name) for name in (*problem.task.measured, *teacher.measured)}
+    for case, (variant, band) in enumerate(zip(cases.variant, bands, strict=True)):
+        trace = runs.trace(case)
         rest = rest_command(problem.plants[variant])
         r, y, u = (signal.reshape(len(signal), -1) for signal in (trace.r, trace.y, trace.u))
         errors = np.abs(r - y[:, tracked]).max(axis=1)
@@ -135,8 +147,10 @@ def transients(problem: Problem, teacher: Controller, seed: int) -> Samples:
         is_busy = errors >= (band if moves.any() else max(band, RECOVERED * errors.max()))
         is_busy[1:] |= np.diff(r, axis=0).any(axis=1)
         busy = slice(np.flatnonzero(is_busy).max(initial=0) + _SAMPLES_AFTER + 1)
-        r, u = _within_filters(problem.placed(teacher), r[busy], y[busy], u[busy], rest)
-        run = Samples.of(problem.channels, r, y[busy], u, bias=rest, origin=y[0], limits=problem.scales.limits)
+        measured = {name: np.broadcast_to(own[case], len(y))[busy] for name, own in values.items()}
+        r, u = _within_filters(problem.placed(teacher), r[busy], y[busy], u[busy], rest, measured)
+        limits = problem.scales.limits
+        run = Samples.of(problem.channels, r, y[busy], u, bias=rest, origin=y[0], limits=limits, measured=measured)
         parts.append(replace(run, weights=run.weights / largest).thinned(_SAMPLES_PER_CASE))
     if not parts:
         raise FuzzyctlError("the teacher diverges or does nothing in every case of the task; tune it first.")

@@ -25,6 +25,7 @@ _SHARES = {
     "linear": 0.3,
     "small steps": 0.4,
     "one set-point": 0.4,
+    "one value": 0.12,
     "clusters": 0.6,
     "even knots": 0.6,
     "two signals": 1.0,
@@ -42,8 +43,8 @@ def default_budget(problem: Problem) -> int:
 class Trial(NamedTuple):
     """One search of a distillation, and its cost on the design cases.
 
-    `origin` is "linear", "small steps" or "one set-point" (one rule for those alone), "clusters", "even knots",
-    "two signals", "the teacher's laws" or "counterexamples".
+    `origin` is "linear", "small steps", "one set-point" or "one value" of a measured disturbance (one rule for those
+    alone), "clusters", "even knots", "two signals", "the teacher's laws" or "counterexamples".
     """
 
     n_rules: int

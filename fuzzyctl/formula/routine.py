@@ -33,6 +33,11 @@ class Routine(NamedTuple):
         return cls(program, reads, tuple(results))
 
     @property
+    def read_slots(self) -> set[Slot]:
+        """Those on which its results depend."""
+        return {self.reads[own.position] for own in self.program.instructions if own.operation == "unknown"}
+
+    @property
     def address(self) -> float:
         """For `call`, in this process only. It is a float, so that it can stand among a kernel's parameters."""
         return _address(self)

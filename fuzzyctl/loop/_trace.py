@@ -33,7 +33,7 @@ class Trace(Displayed):
     status : `Status` bits; 0 where nothing went wrong
     tracked : which outputs have a reference; () stands for all
     output_names, input_names : the plant's, if it has any
-    disturbances : those that were given by name
+    disturbances, states : those that were given by name, and the states that the plant names
     """
 
     t: Array
@@ -45,6 +45,7 @@ class Trace(Displayed):
     output_names: tuple[str, ...] = ()
     input_names: tuple[str, ...] = ()
     disturbances: Mapping[str, Array] = field(default_factory=dict)
+    states: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of(cls, t: Array, r: Array, y: Array, u: Array, status: NDArray[np.uint8], tracked: tuple[int, ...]) -> Self:
@@ -66,7 +67,8 @@ class Trace(Displayed):
         """The part up to `time`, included."""
         n = max(int(np.searchsorted(self.t, positive("time", time) * (1 + 1e-9), side="right")), 2)
         signals = {name: getattr(self, name)[:n] for name in ("t", "r", "y", "u", "status")}
-        return replace(self, **signals, disturbances={name: values[:n] for name, values in self.disturbances.items()})
+        disturbances, states = ({name: own[name][:n] for name in own} for own in (self.disturbances, self.states))
+        return replace(self, **signals, disturbances=disturbances, states=states)
 
     def with_disturbances(self, names: Sequence[str], values: Array) -> "Trace":
         """With some disturbances, which have a row for each of the controller's samples, or one for all."""

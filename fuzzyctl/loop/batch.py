@@ -90,6 +90,8 @@ class Loop:
         self.plant = plant
         self.controller = controller
         self.starts = _starts(plant, initial_state)
+        if not len(set(plant.state_names)) == len(plant.state_names) <= self.starts.shape[1]:
+            raise FuzzyctlError(f"state_names must differ, and be at most one for each of {plant.n_states} states.")
         drive = self.drive = Drive(plant, disturbances or {}, controller.measured, forgiving=forgiving)
         self._kernels = drive.kernel, controller_kernel(controller)
         blocks: list[Plant | Controller] = [drive.source, controller]
@@ -135,9 +137,9 @@ class Loop:
         if self.plant.wrap:
             out.y[:, cases] = np.unwrap(out.y[:, cases], period=self.plant.wrap, axis=2)
 
-    def rollouts(self, parameters: Array, signals: Signals) -> Rollouts:
+    def rollouts(self, parameters: Array, signals: Signals, visits: bool = False) -> Rollouts:
         """Each row of kernel parameters on each case, in this thread."""
-        out = self._allocate(len(parameters), signals, visits=False)
+        out = self._allocate(len(parameters), signals, visits)
         self._run(parameters, signals, out, slice(None))
         return out
 
@@ -161,14 +163,16 @@ class Loop:
         columns = zip(names, self.drive.columns(names), strict=True)
         return {name: np.broadcast_to(signals.disturbances[..., column], shape) for name, column in columns}
 
-    def score(self, parameters: Array, signals: Signals, measure: Callable[[Rollouts], Array]) -> Array:
+    def score(
+        self, parameters: Array, signals: Signals, measure: Callable[[Rollouts], Array], visits: bool = False
+    ) -> Array:
         """`measure` of the rollouts of each row of kernel parameters, of which only a few are held at a time."""
         steps = len(signals.gain) * signals.n_samples
         block = max(1, _STEPS_PER_BLOCK // steps)
 
         def work(part: slice) -> list[Array]:
             rows = parameters[part]
-            return [measure(self.rollouts(rows[i : i + block], signals)) for i in range(0, len(rows), block)]
+            return [measure(self.rollouts(rows[i : i + block], signals, visits)) for i in range(0, len(rows), block)]
 
         parts = share(len(parameters), len(parameters) * steps if self.is_compiled else 0, work)
         return np.concatenate([result for results in parts for result in results])

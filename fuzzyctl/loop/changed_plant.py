@@ -52,12 +52,15 @@ def at_own_rest(variant: Plant, like: Plant, track: Sequence[str], name: str) ->
     except FuzzyctlError:
         if _sets_its_own_start(variant):
             return variant
-        raise ImpossibleTaskError(f"{name} cannot rest at the operating point of {place}; choose another.") from None
+        raise ImpossibleTaskError(
+            f"{name} cannot rest at the operating point of {place}; choose another, or a narrower range."
+        ) from None
     for command, (low, high) in zip(resting.rest_input(), input_range(resting), strict=True):
         if not low <= command <= high:
             raise ImpossibleTaskError(
                 f"the task is impossible: for {name} to rest at {place} takes a command of {command:.4g}, and the "
-                f"actuator's limits are {low:g} to {high:g}. Choose another operating point, or widen the limits."
+                f"actuator's limits are {low:g} to {high:g}. Choose another operating point or a narrower "
+                "range, or widen the limits."
             )
     return resting
 
@@ -71,9 +74,9 @@ def with_start_kept(plant: Plant, values: Mapping[str, float]) -> Plant:
     return other.replace(x0=()) if isinstance(other, HeldInputs) else other.replace(x0=(), u0=())
 
 
-def name_of(values: Mapping[str, float]) -> str:
+def name_of(values: Mapping[str, float], whose: str = "the plant") -> str:
     """In words."""
-    return f"the plant with {', '.join(f'{name} = {value:g}' for name, value in values.items())}"
+    return f"{whose} with {', '.join(f'{name} = {value:g}' for name, value in values.items())}"
 
 
 def changed(plant: Plant, values: Mapping[str, float], track: Sequence[str] = ()) -> Plant:

@@ -391,6 +391,11 @@ class Controller(_Block):
         return self
 
     @property
+    def feedback_part(self) -> Controller:
+        """The controller without its feedforward from disturbances, which no margin depends on."""
+        return self
+
+    @property
     def as_law(self) -> Law | None:
         """Itself, if it is a `Law` whose equations no subclass has replaced with a step or a kernel."""
         return None

@@ -1,7 +1,7 @@
 """Timing faults: SimPy schedules the reference engine's sensor, controller and actuator, each in its own time."""
 
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -266,7 +266,8 @@ class _Devices:
     def recorder(self, rows: list[Array]) -> Process:
         for i in range((self.signals.n_samples - 1) * self.timing.points + 1):
             yield self.until(i * _TICKS // self.timing.points, _RECORD)
-            rows.append(np.concatenate([self.value(self.signals.reference), self.output(), self.command]))
+            signals = self.value(self.signals.reference), self.output(), self.command
+            rows.append(np.concatenate([*signals, self.x[: len(self.plant.state_names)]]))
 
 
 def run_events(loop: Loop, signals: Signals, timing: Timing, seed: Sequence[int]) -> Trace:
@@ -289,11 +290,11 @@ def run_events(loop: Loop, signals: Signals, timing: Timing, seed: Sequence[int]
         devices.env.process(devices.actuator())
     with np.errstate(all="ignore"):
         devices.env.run(devices.env.process(devices.recorder(rows)))
-    r, y, u = np.split(np.array(rows), [plant.n_outputs, 2 * plant.n_outputs], axis=1)
+    r, y, u, x = np.split(np.array(rows), np.cumsum([plant.n_outputs, plant.n_outputs, plant.n_inputs]), axis=1)
     if plant.wrap:
         y = np.unwrap(y, period=plant.wrap, axis=0)
     status = np.zeros(len(y), np.uint8)
     status[:: timing.points] = devices.status
     status[np.isnan(y).any(axis=1)] |= DIVERGED
     t = np.arange(len(y)) * plant.dt / timing.points
-    return Trace.of(t, r, y, u, status, loop.tracked)
+    return replace(Trace.of(t, r, y, u, status, loop.tracked), states=dict(zip(plant.state_names, x.T, strict=True)))

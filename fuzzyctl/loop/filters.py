@@ -194,6 +194,12 @@ class Filtered(Law):
     def unfiltered(self) -> Controller:
         return self.controller
 
+    @cached_property
+    def feedback_part(self) -> Controller:
+        if not self.feedforward:
+            return self
+        return self.replace(feedforward=()) if self.command or self.reference else self.controller
+
     @property
     def n_measurements(self) -> int:
         return self.controller.n_measurements

@@ -207,7 +207,11 @@ class Law(Controller):
 
     def __getstate__(self) -> dict[str, object]:
         """The fields alone, without the kernels that were made from them."""
-        return {name: value for name, value in vars(self).items() if name not in ("inner", "_drift", "_routines")}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("inner", "feedback_part", "_drift", "_routines")
+        }
 
     def constants(self) -> Constants:
         """The numbers that the equations read, by name in capitals. These are the limits of the first command.

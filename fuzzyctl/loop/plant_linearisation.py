@@ -15,6 +15,7 @@ from fuzzyctl.loop.linear import LinearPlant
 from fuzzyctl.loop.relay import Relay
 from fuzzyctl.loop.state_space import MAX_STATES, Response, blocks, connected
 
+_ALIKE = 1e-6  # of each entry
 _PUSH = 0.5  # of the actuator's reach
 _PUSHED_SAMPLES = 5
 
@@ -138,3 +139,17 @@ def linearise_plant(plant: Plant) -> LinearisedPlant:
         return _linearised(plant, np.ravel(plant.initial_state()).astype(np.float64), plant.rest_input())
     except FuzzyctlError:
         return linearise_sliding(plant)
+
+
+def first_alike(plants: Sequence[LinearisedPlant]) -> list[int]:
+    """For each, the place of the first one that differs from it only by the rounding of its slopes."""
+    firsts: dict[tuple[object, ...], list[int]] = {}
+    found = []
+    for place, plant in enumerate(plants):
+        known = firsts.setdefault((plant.delay, plant.system.shape), [])
+        gaps = np.abs(np.array([plants[other].system for other in [*known, place]]) - plant.system)
+        twin = int((gaps <= _ALIKE * np.abs(plant.system)).all(axis=(1, 2)).argmax())
+        if twin == len(known):
+            known.append(place)
+        found.append(known[twin])
+    return found

@@ -106,10 +106,15 @@ def _traces(loop: Loop, signals: Signals, timing: Timing | None, seed: int, firs
             lambda: [run_events(loop, signals.select(slice(n, n + 1)), timing, [seed, 1, first + n]) for n in cases],
             results=lambda traces: [signal for trace in traces for signal in (trace.y, trace.u)],
         )
-    out = loop.run(signals)
+    names = loop.plant.state_names
+    out = loop.run(signals, visits=bool(names))
     t = np.arange(signals.n_samples) * loop.plant.dt
     r = np.broadcast_to(signals.reference, out.y.shape[1:])
-    return [Trace.of(t, *run, loop.tracked) for run in zip(r, out.y[0], out.u[0], out.status[0], strict=True)]
+    traces = [Trace.of(t, *run, loop.tracked) for run in zip(r, out.y[0], out.u[0], out.status[0], strict=True)]
+    if not names:
+        return traces
+    pairs = zip(traces, out.visits[0], strict=True)
+    return [replace(trace, states=dict(zip(names, visits.T, strict=False))) for trace, visits in pairs]
 
 
 def _disturbed_traces(

@@ -13,7 +13,7 @@ from fuzzyctl.loop.mimo import LARGEST_ERROR, signal_kind
 from fuzzyctl.report.comparison import Units
 from fuzzyctl.report.drawing import busy_until, colour, picture, plain_ticks, thinned
 from fuzzyctl.report.page import Picture, time_unit, with_unit
-from fuzzyctl.report.rules import ReadableLaw, scheduling_variable, where_full
+from fuzzyctl.report.rules import ReadableLaw, scheduling_variable, signal_unit, where_full
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,11 +22,12 @@ _WIDE_RANGE = 8.0  # Samples that reach this many times past the middle set are 
 _GREYS = ("#1c2430", "#9aa5b1")  # Neighbouring clusters take turns.
 
 
-def _knee(signal: Variable, values: Array) -> float | None:
+def _knee(law: ReadableLaw, signal: Variable, values: Array) -> float | None:
     """Where the scale turns logarithmic, if it should."""
     middle = list(signal.sets.values())[0 if signal.name == LARGEST_ERROR else len(signal.sets) // 2]
     end = middle.params[-1]
-    return None if signal_kind(signal.name) in ("y", "r") or np.abs(values).max() < _WIDE_RANGE * end else end
+    is_schedule = law.measured or signal_kind(signal.name) in ("y", "r")
+    return None if is_schedule or np.abs(values).max() < _WIDE_RANGE * end else end
 
 
 def _places(signal: Variable, values: Array) -> Array:
@@ -58,7 +59,7 @@ def partition_over_samples(law: ReadableLaw, initial: InitialRules, units: Units
             axes.plot(
                 values[own], commands[own] + law.rest_command()[0], ".", markersize=2.5, color=grey, markeredgewidth=0
             )
-        if knee := _knee(signal, values):
+        if knee := _knee(law, signal, values):
             axes.set_xscale("symlog", linthresh=knee)
             plain_ticks(axes.xaxis)
         axes.set_xlim(places[0], places[-1])
@@ -67,7 +68,7 @@ def partition_over_samples(law: ReadableLaw, initial: InitialRules, units: Units
     caption = (
         "The membership functions, from 0 to 1, over the clustered samples. Neighbouring clusters alternate in shade."
     )
-    return picture(caption, draw, with_unit(signal.name, units.output), with_unit(command, units.input))
+    return picture(caption, draw, with_unit(signal.name, signal_unit(law, units)), with_unit(command, units.input))
 
 
 def partition_over_run(law: ReadableLaw, run: Trace, units: Units) -> Picture:
@@ -75,7 +76,9 @@ def partition_over_run(law: ReadableLaw, run: Trace, units: Units) -> Picture:
     signal = scheduling_variable(law)
     shown = run.until(busy_until(run))
     with np.errstate(invalid="ignore"):
-        values = Samples.of(law.named_channels, shown.r, shown.y, shown.u).signal(signal.name)
+        values = Samples.of(law.named_channels, shown.r, shown.y, shown.u, measured=shown.disturbances).signal(
+            signal.name
+        )
     values = np.nan_to_num(values, posinf=0.0, neginf=0.0)
     places = _places(signal, values)
     size, unit = time_unit(shown.t[-1])
@@ -85,10 +88,10 @@ def partition_over_run(law: ReadableLaw, run: Trace, units: Units) -> Picture:
             leading = places[term(places) >= 0.5 - 1e-9]
             axes.axhspan(leading.min(), leading.max(), color=colour(i), alpha=0.2, linewidth=0, label=literal(name))
         axes.plot(*thinned(shown.t / size, values), "k.-" if values.size < 100 else "k-", markersize=4)
-        if knee := _knee(signal, values):
+        if knee := _knee(law, signal, values):
             axes.set_yscale("symlog", linthresh=knee)
             plain_ticks(axes.yaxis)
         axes.set_ylim(places[0], places[-1])
 
     caption = "The rule that leads at each moment of the task's largest example."
-    return picture(caption, draw, f"time ({unit})", with_unit(signal.name, units.output))
+    return picture(caption, draw, f"time ({unit})", with_unit(signal.name, signal_unit(law, units)))

@@ -29,6 +29,7 @@ def score_columns(score: Score, duration: float) -> dict[str, str]:
         columns[f"With a new target ({unit})"] = if_settled(number(score.mean(Kind.RETARGET) / size))
     if Kind.UPSET in score.kinds:
         columns |= {"Upsets: mean IAE": number(summary["mean_iae"]), "Worst peak": number(summary["worst_peak_error"])}
+    columns |= {f"Peak: {name}": number(peak) for name, peak in score.peak_errors.items()}
     if Kind.MOVE in score.kinds:
         columns["Moves: mean peak error"] = number(summary["mean_following_error"])
         columns["Worst following error"] = number(summary["worst_following_error"])

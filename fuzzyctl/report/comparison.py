@@ -10,6 +10,7 @@ from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.design import Distillation
 from fuzzyctl.loop import Array, Controller, Metrics, Trace
 from fuzzyctl.task import Kind
+from fuzzyctl.task.cases import Stimulus
 from fuzzyctl.task.problem import Problem
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class ShownCase(NamedTuple):
     size: float
     kind: Kind
     channel: int
+    stimulus: Stimulus | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,8 +44,8 @@ class Entry:
 
     Attributes
     ----------
-    examples : its response to any of the comparison's "step", and the task's "largest_step", "upset" and "move".
-        Those on a second channel end in "_2", and so on.
+    examples : its response to any of the comparison's "step", and the task's "largest_step", "upset", "move",
+        "profile" and "disturbance". Those on a second channel or disturbance end in "_2", and so on.
     metrics : of the first of those
     by_size : its results on the nominal plant, for steps of rising size
     published : figures quoted from a paper: any of rules, rmse, settling_time and overshoot
@@ -94,7 +96,8 @@ class Entry:
     @property
     def largest(self) -> Trace:
         """The example that goes farthest."""
-        return next(self.examples[name] for name in ("largest_step", "move", "upset") if name in self.examples)
+        names = ("largest_step", "move", "profile", "upset", "disturbance")
+        return next(self.examples[name] for name in names if name in self.examples)
 
     @property
     def unmet(self) -> list[Requirement]:

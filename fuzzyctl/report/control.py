@@ -35,6 +35,13 @@ def _disturbances(problem: Problem) -> Iterator[str]:
     if problem.n_variants > 1:
         between = ", or lies between them" if task.vary else ""
         yield f"The plant is one of {problem.n_variants} listed variants{between}."
+    for name, how in task.disturbances.items():
+        change = ""
+        if how.changes:
+            verb = f"ramps at {how.rate:g} per second" if how.rate else "jumps"
+            change = f" In some upsets it {verb} by up to {how.largest_change(task.duration):.4g}."
+        seen = "is measured" if how.measured else "is not measured"
+        yield f"{name} {seen}, and starts anywhere from {how.range[0]:g} to {how.range[1]:g}.{change}"
     if task.timing:
         ideal = dataclasses.asdict(Timing())
         faults = [f"{key} = {value:g}" for key, value in dataclasses.asdict(task.timing).items() if value != ideal[key]]
@@ -63,6 +70,13 @@ def _kinds_of_case(comparison: Comparison) -> Iterator[str]:
     if task.moves:
         limits = f"a speed of {task.moves.speed:g} and an acceleration of {task.moves.acceleration:g}"
         yield f"Moves of {span(task.moves.distance, units.output)}, {signs}, at {limits}."
+    if task.changing and not task.upsets:
+        yield f"An upset has settled once its error stays within {RECOVERED:.0%} of its peak, or {task.tolerance:.3g}."
+    if task.followed:
+        yield (
+            f"The profile counts as a move. Design also met it rounded to {task.followed.quantum:g}, as a set-point "
+            "that arrives in steps."
+        )
     channels = comparison.problem.channels
     if len(channels.tracked) > 1:
         yield (
@@ -88,7 +102,7 @@ def task_text(comparison: Comparison) -> str:
         f"A run takes {number(task.duration / size)} {unit}.",
         *_disturbances(comparison.problem),
     ]
-    if task.steps or task.moves:
+    if task.steps or task.moves or task.profile:
         bands = [f"{100 * task.band:g}% of its step"] if task.band else []
         if task.tolerance:
             bands.append(f"{task.tolerance:g}")
@@ -121,7 +135,7 @@ def _loops(law: Controller) -> Iterator[str]:
 
 def _settings(entry: Entry) -> str:
     law = entry.controller.unfiltered
-    kind = type(law).__name__
+    kind = type(law).__name__ + (f" on {', '.join(law.measured)}" if law.measured else "")
     shown = "; ".join(_loops(law)) or _numbers(law)
     if shown and not entry.distillation:
         kind += f" with {shown}"

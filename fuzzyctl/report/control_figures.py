@@ -85,8 +85,13 @@ class _SignalPlot:
 
 def _case_title(comparison: Comparison, case: str) -> str:
     channels = comparison.problem.channels
-    size, kind, channel = comparison.cases[case]
+    size, kind, channel, stimulus = comparison.cases[case]
     start = number(_columns(comparison.subject.examples[case].tracked_y)[0, 0], 4)
+    if stimulus and stimulus.disturbance:
+        first, last = comparison.subject.examples[case].disturbances[stimulus.disturbance][[0, -1]]
+        return f"{stimulus.disturbance} goes from {number(first, 4)} to {number(last, 4)}, at {start}"
+    if stimulus:
+        return "The profile"
     if kind is Kind.UPSET:
         return f"The largest upset {f'at {start}' if channels.is_single else f'on {channels.inputs[channel]}'}"
     place = f"from {start}" if channels.is_single else f"in {channels.track[channel]}"
@@ -98,7 +103,7 @@ def _panels(comparison: Comparison, case: str) -> Iterator[_SignalPlot]:
     task = comparison.problem.task
     channels = comparison.problem.channels
     units = comparison.units
-    step, kind, _ = comparison.cases[case]
+    step, kind, _, stimulus = comparison.cases[case]
     traces = [entry.examples[case] for entry in comparison.entries]
     settled = comparison.problem.metrics(comparison.subject.examples[case]).settling_time
     end = float(np.median([busy_until(trace) for trace in traces]))
@@ -130,6 +135,14 @@ def _panels(comparison: Comparison, case: str) -> Iterator[_SignalPlot]:
             name = "error" if output in plain_names else f"error of {name}"
             shown = lines([trace.r - trace.tracked_y for trace in traces], channels.tracked.index(i))
         yield _SignalPlot(name, time, with_unit(name, units.outputs[i]), shown, settles, band, bounds)
+    for name in (name for name in traces[0].states if name in task.bounds and name not in channels.outputs):
+        yield _SignalPlot(
+            name, time, name, lines([trace.states[name] for trace in traces], 0), settles, None, task.bounds[name]
+        )
+    if stimulus:
+        name = stimulus.disturbance or "reference"
+        cause = traces[0].disturbances.get(stimulus.disturbance, traces[0].r)
+        yield _SignalPlot(name, time, name, [(traces[0].t / size, cause, {"color": "k"})], [True])
     for i, command in enumerate(channels.inputs):
         name = plain_names.get(command, command)
         shown = lines([trace.u for trace in traces], i)

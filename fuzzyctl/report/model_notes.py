@@ -9,6 +9,7 @@ from fuzzyctl._display import number
 from fuzzyctl.analysis.verdict import valid_model
 from fuzzyctl.identify import LearntPlant, Quality
 from fuzzyctl.loop import Plant
+from fuzzyctl.loop.named_values import unheld
 from fuzzyctl.report.page import Page
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.variants import logged_noise
@@ -42,6 +43,7 @@ def on_model(page: Page, plant: Plant | None) -> Page:
     """A report on a model that failed its validation fails too, and says so first."""
     if all(requirement.met for requirement in valid_model(plant)):
         return page
+    plant = plant and unheld(plant)
     assert isinstance(plant, LearntPlant) and plant.quality
     warning = f"Do not rely on this: the plant's model failed its own validation. {' '.join(plant.quality.faults)}"
     return replace(page, verdict=[warning, *page.verdict], passed=False)
@@ -49,7 +51,7 @@ def on_model(page: Page, plant: Plant | None) -> Page:
 
 def model_notes(problem: Problem) -> Iterator[str]:
     """Its quality, and where the task leaves the range of its log."""
-    plant = problem.plant
+    plant = unheld(problem.plant)
     task = problem.task
     if not isinstance(plant, LearntPlant):
         return

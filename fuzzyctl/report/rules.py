@@ -9,7 +9,7 @@ from fuzzyctl._display import margin, number
 from fuzzyctl.design.partition import FAR
 from fuzzyctl.design.rule_base import local_pid
 from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Rule, Sugeno, Variable
-from fuzzyctl.loop import Controller, Filter, Filtered, FuzzyController, MultiFuzzyController
+from fuzzyctl.loop import Controller, Feedforward, Filter, Filtered, FuzzyController, MultiFuzzyController
 from fuzzyctl.loop.controller_linearisation import consequents
 from fuzzyctl.loop.mimo import LARGEST_ERROR, SUMMARIES, rule_inputs, rule_outputs
 from fuzzyctl.report.comparison import Units
@@ -46,6 +46,11 @@ def readable_law(controller: Controller) -> ReadableLaw:
 def scheduling_variable(law: ReadableLaw) -> Variable:
     """The input whose sets choose among several readable rules; of two, the operating point."""
     return next(variable for variable in reversed(law.system.inputs) if variable.terms)
+
+
+def signal_unit(law: ReadableLaw, units: Units) -> str:
+    """That of the `scheduling_variable`. A measured disturbance has its own, which is not known."""
+    return "" if law.measured else units.output
 
 
 def where_full(term: FuzzySet) -> tuple[float, float]:
@@ -154,7 +159,10 @@ def rules_table(caption: str, controller: Controller, units: Units, margins: Seq
     heads = {"When": once_per_rule(["always"])}
     if system.n_rules > 1:
         conditions, spans = zip(*(_condition(system, rule) for rule in system.rules), strict=True)
-        heads = {"When": once_per_rule(conditions), with_unit("Holds alone", units.output): once_per_rule(spans)}
+        heads = {
+            "When": once_per_rule(conditions),
+            with_unit("Holds alone", signal_unit(law, units)): once_per_rule(spans),
+        }
     columns = heads | laws
     if margins:
         columns["Own disk margin"] = once_per_rule([margin(disk) if disk else "unstable" for disk in margins])
@@ -194,9 +202,24 @@ def _filter_text(section: Filter) -> str:
     return f"a low-pass {text}" if section.depth is None else f"a notch {text}, depth {number(section.depth)}"
 
 
+def _feedforward_text(term: Feedforward, command: str) -> str:
+    moved = f"({_sum([term.signal], [1, -term.origin]).removeprefix('1 ')})" if term.origin else term.signal
+    parts = [f"Feedforward adds {_sum([moved], [term.gain, 0])} to {command}"]
+    for table in term.tables:
+        factors, points = (", ".join(f"{value:.4g}" for value in own) for own in (table.factors, table.points))
+        parts.append(f"times {factors} at {table.signal} = {points}")
+    if term.lead != term.lag:
+        size, unit = time_unit(max(abs(term.lead), term.lag))
+        parts.append(f"with a lead of {number(term.lead / size)} and a lag of {number(term.lag / size)} {unit}")
+    return f"{'; '.join(parts)}."
+
+
 def filters_text(controller: Controller) -> str:
-    """The filters around a controller, if it has any."""
+    """The filters around a controller and its feedforward, if it has any."""
     if not isinstance(controller, Filtered):
         return ""
     signals = {"reference": controller.reference, "command": controller.command}
-    return " ".join(f"On the {name}: {'; '.join(map(_filter_text, own))}." for name, own in signals.items() if own)
+    commands = ["the command"] if controller.named_channels.is_single else controller.named_channels.inputs
+    sentences = [_feedforward_text(term, commands[term.command]) for term in controller.feedforward]
+    sentences += [f"On the {name}: {'; '.join(map(_filter_text, own))}." for name, own in signals.items() if own]
+    return " ".join(sentences)

@@ -26,7 +26,9 @@ from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._recipes import DesignSettings, default_recipes
 from fuzzyctl.scenario._study import StepSettings, Study
 from fuzzyctl.task import Moves, Task
+from fuzzyctl.task.disturbances import checked_disturbances
 from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.profile import checked_profile
 
 
 class _UnitsTable(Table):
@@ -68,6 +70,17 @@ class _SweepTable(Table):
     grid: dict[str, JsonValue] = Field(default={})
 
 
+def _task_of(table: Mapping[str, object], folder: Path) -> Task:
+    """A profile's file is looked for in the `folder`."""
+    settings = dict(table)
+    for key, value in table.items():
+        if key.lower() == "disturbances":
+            settings[key] = checked_disturbances(cast(Mapping[str, object], value))
+        elif key.lower() == "profile":
+            settings[key] = checked_profile(folder / value if isinstance(value, str) else cast(ArrayLike, value))
+    return construct(Task, settings, without=("variants", "goals"))
+
+
 def read_task(table: Mapping[str, object], timing: Mapping[str, object] | None, folder: Path) -> Task:
     """The task. Each of its `variants` is a table like [plant]."""
     with naming("[task]"):
@@ -75,7 +88,7 @@ def read_task(table: Mapping[str, object], timing: Mapping[str, object] | None, 
         plain |= {k: [v] for k, v in plain.items() if k.lower() == "track" and isinstance(v, str)}
         with naming("moves"):
             plain |= {k: construct(Moves, v) for k, v in plain.items() if k.lower() == "moves" and isinstance(v, dict)}
-        task = construct(Task, plain, without=("variants", "goals"))
+        task = _task_of(plain, folder)
         tables = next((value for key, value in table.items() if key.lower() == "variants"), [])
         if not (isinstance(tables, list) and all(isinstance(variant, dict) for variant in tables)):
             raise FuzzyctlError("variants must be tables like [plant], each under the heading [[task.variants]].")

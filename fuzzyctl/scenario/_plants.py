@@ -87,6 +87,7 @@ class _Sampling(Table):
     cycle_time: PerChannel | None = None
     min_on_time: PerChannel | None = None
     min_off_time: PerChannel | None = None
+    state_names: tuple[str, ...] | None = None
 
     def fields(self) -> dict[str, object]:
         return self.model_dump(include=set(_Sampling.model_fields), exclude_none=True)

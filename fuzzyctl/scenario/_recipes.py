@@ -23,6 +23,7 @@ from fuzzyctl.design import (
     distill_one_step,
     tune,
 )
+from fuzzyctl.design.feedforward import with_feedforward
 from fuzzyctl.design.textbook import TEXTBOOK, fit_fopdt
 from fuzzyctl.design.trials import default_budget
 from fuzzyctl.errors import FuzzyctlError
@@ -39,6 +40,7 @@ from fuzzyctl.task.problem import Problem
 
 Contender: TypeAlias = "ControllerLike | Tunable | SearchSpace"
 
+_MOST_SCHEDULED = 3  # signals, which are as many as distillation tries
 _MIMO_FORMS = {
     "PID": "One loop for each pair by the relative gain array, in cascade where an output is not tracked. ",
     "LinearRule": "One linear law on the same signals as the rules, started from LQR designs. ",
@@ -133,10 +135,12 @@ def default_recipes(problem: Problem) -> dict[str, Recipe]:
     """PID, one linear rule, the teacher and its rules. A process loop also gets the rivals that an engineer tries."""
     task = problem.task
     recipes = {"pid_tuned": tuned(family_named("PID"), problem)}
-    if (task.upsets or task.setpoints) and fit_fopdt(problem):
+    if (task.upsets or task.setpoints or task.changing) and fit_fopdt(problem):
         recipes |= {f"pid_{name.lower()}": textbook(name, problem) for name in TEXTBOOK}
-    if task.setpoints and not np.allclose([gain for _, gain in problem.scales.schedule], 1, rtol=0.01):
-        recipes["pid_scheduled"] = tuned(family_named("ScheduledPID"), problem)
+    scheduled = plugins.find("controllers", "ScheduledPID")
+    for place, signal in enumerate(problem.scales.scheduling_signals[:_MOST_SCHEDULED]):
+        name = f"pid_scheduled_{place + 1}" if place else "pid_scheduled"
+        recipes[name] = tuned(scheduled.search_space(problem.scales, signal), problem)
     return recipes | {
         "linear_tuned": tuned(family_named("LinearRule"), problem),
         "pd_flc": tuned(family_named("PDFLC"), problem),
@@ -190,8 +194,7 @@ class Designer:
         """The single step, on the plant as it is."""
         size = self.step
         assert size is not None
-        task = replace(self.asked, steps=(abs(size), abs(size)), directions=(int(np.sign(size)),), setpoints=None)
-        task = replace(task, upsets=None, moves=None, retarget=False)
+        task = self.asked.only(steps=(abs(size), abs(size)), directions=(int(np.sign(size)),), setpoints=None)
         task = replace(task, gain=(1, 1), load=0, noise=0, variants=(), vary={}, timing=None)
         return Problem(self.problem.plant, task)
 
@@ -229,7 +232,8 @@ class Designer:
 
     def _make(self, name: str, recipe: Recipe, made: Mapping[str, Designed], linear: Tuned | None) -> Designed:
         if recipe.given is not None:
-            return Designed(recipe.given)
+            is_textbook = recipe.origin == "textbook"
+            return Designed(with_feedforward(self.problem, recipe.given, self.seed) if is_textbook else recipe.given)
         if recipe.teacher:
             done = self._distill(name, recipe, made[recipe.teacher], linear)
             return Designed(done.controller, done.evaluations, distillation=done)

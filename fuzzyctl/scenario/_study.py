@@ -112,6 +112,12 @@ class Study:
             for channel in range(len(channels.inputs if kind is Kind.UPSET else channels.tracked)):
                 own = self.problem.largest(kind, channel) if size is None else size
                 found[f"{name}_{channel + 1}" if channel else name] = ShownCase(own, kind, channel)
+        if task.followed:
+            found["profile"] = ShownCase(task.followed.farthest, Kind.MOVE, 0, task.followed)
+        for place, change in enumerate(task.changes):
+            found[f"disturbance_{place + 1}" if place else "disturbance"] = ShownCase(
+                change.sizes[1], Kind.UPSET, 0, change
+            )
         return found
 
     def examples(self, controller: Controller, proof: Proof | None = None) -> dict[str, Trace]:
@@ -180,7 +186,7 @@ class Study:
 
     def _notes(self, has_tuned: bool) -> list[str]:
         notes = [*model_notes(self.problem), *self.notes]
-        if has_tuned and self.problem.fast(0).kernel is None:
+        if has_tuned and not self.problem.is_compiled:
             why = "The plant could not be compiled"
             if self.problem.tracing_is_false:
                 why = "A compiled copy departed from the plant"

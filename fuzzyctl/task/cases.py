@@ -42,11 +42,12 @@ class Spread(Enum):
 
 @dataclass(frozen=True)
 class Sampler:
-    """Draws a value for each of `n` cases."""
+    """Draws a value for each of `n` cases. Those `for_design` may be harder than any that the task holds."""
 
     n: int
     rng: np.random.Generator
     spread: Spread
+    for_design: bool = False
 
     def share(self, on_edges: float = 0.0) -> Array:
         """From 0 to 1. With `Spread.EDGES`, about the share `on_edges` lies at each end."""
@@ -74,13 +75,15 @@ class Stimulus:
 
     Attributes
     ----------
-    sizes : the smallest and the largest, without their sign: of the load in an UPSET, and else of the step
+    sizes : the smallest and the largest, without their sign: of the change or the load in an UPSET, else of the step
     directions : their signs
+    disturbance : the name of the one that changes, if any
     """
 
     kind: ClassVar[Kind]
     sizes: Range = (0.0, 0.0)
     directions: tuple[int, ...] = (1, -1)
+    disturbance: str = ""
 
     def draw(self, sampler: Sampler) -> dict[str, Array]:
         """The columns of `Cases` that it decides. The task gives the gain, the variant, the channels and any load."""
@@ -94,6 +97,10 @@ class Stimulus:
     def load(self, cases: "Cases", t: Array) -> Array:
         """The disturbance at the case's `input`."""
         return cases.load[:, None]
+
+    def change(self, cases: "Cases", t: Array) -> Array:
+        """How far its `disturbance` is from its start."""
+        return np.zeros((len(cases), 1))
 
     def noise(self, cases: "Cases", t: Array, n_outputs: int) -> Array:
         """The error of each sensor, along a third axis."""
@@ -116,6 +123,8 @@ class Cases:
     output, step : which output's reference moves, and how far from its start it ends
     first, switch : where it heads for first; and when a RETARGET gets its final target, in seconds
     input, load : which input is disturbed, and by how much
+    change : by how much the stimulus's disturbance changes
+    quantum : to which a profile is rounded, if at all
     noise, seed : the standard deviation of the sensors' noise; and the seed of that and of any timing faults
     """
 
@@ -131,13 +140,16 @@ class Cases:
     switch: Array
     input: Indices
     load: Array
+    change: Array
+    quantum: Array
     noise: Array
     seed: Indices
 
     @classmethod
     def of(cls, n_samples: int, stimulus: Stimulus | NDArray[np.object_], **columns: ArrayLike) -> Self:
         """From some columns, each with a value for each case or one for all. `first` is by default the `step`."""
-        real = {"gain": 1.0, "step": 0.0, "first": columns.get("step", 0.0), "switch": 0.0, "load": 0.0, "noise": 0.0}
+        real = {"gain": 1.0, "first": columns.get("step", 0.0)}
+        real |= dict.fromkeys(("step", "switch", "load", "change", "quantum", "noise"), 0.0)
         whole = dict.fromkeys(("variant", "output", "input", "seed"), 0)
         given = {**real, **whole, **columns}
         stimuli, *values = np.broadcast_arrays(np.ravel(np.array(stimulus)), *map(np.ravel, given.values()))
@@ -183,6 +195,11 @@ class Cases:
     def distance(self) -> Array:
         """How far each reference goes: to its target, or in a move to where it may turn round."""
         return np.where(self.kind == Kind.MOVE, self.first, self.step)
+
+    @property
+    def disturbance(self) -> NDArray[np.str_]:
+        """The name of the one that changes in each case; empty if none does."""
+        return np.array([stimulus.disturbance for stimulus in self.stimulus], dtype=np.str_)
 
     def grouped(self, column: Array) -> Iterator[tuple[Indices, Self]]:
         """For each value in a column, the places of the cases that have it, and those cases."""

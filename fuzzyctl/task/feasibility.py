@@ -289,16 +289,18 @@ def check_starts(plants: Sequence[Plant], task: Task) -> None:
         channels = plant.named_channels.tracking(task.track)
         outputs = origin_of(plant)
         y = outputs[channels.tracked[0]]
-        if task.setpoints or Kind.UPSET in task.kinds:
+        if task.setpoints or task.disturbances or Kind.UPSET in task.kinds:
             load = max([task.load, *(task.sizes(Kind.UPSET) or ())])
             if why := _out_of_reach(plant, task, 0.0, (-load, load)):
                 against = f" against a load of {load:g}" if load else ""
                 raise ImpossibleTaskError(
                     f"the task is impossible: to hold the output at {y:.4g}{against} takes {why}. Narrow the "
-                    "set-points or the upsets, or widen the limits."
+                    "set-points, the upsets or the disturbances, or widen the limits."
                 )
+        starts = dict(zip(plant.state_names, np.ravel(plant.initial_state()).tolist(), strict=False))
+        starts |= dict(zip(channels.outputs, outputs, strict=True))
         for name, (low, high) in task.bounds.items():
-            y = outputs[channels.outputs.index(choice("output in bounds,", name, channels.outputs))]
+            y = starts[choice("output or named state in bounds,", name, starts)]
             if not low <= y <= high:
                 raise ImpossibleTaskError(
                     f"{name} starts at {y:.4g}, outside its bounds of {low:g} to {high:g}; widen them."

@@ -8,7 +8,7 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import Plant
-from fuzzyctl.loop.plant_linearisation import whole_system
+from fuzzyctl.loop.plant_linearisation import first_alike, whole_system
 from fuzzyctl.loop.state_space import MAX_STATES, blocks
 from fuzzyctl.task.operating_points import Point
 from fuzzyctl.task.specification import NOISY_BAND, Task
@@ -53,7 +53,9 @@ _MIRRORED_ZERO = 100 * (2 / math.sqrt(math.e) - 1)  # percent: the undershoot of
 
 def _systems(points: Sequence[Point]) -> list[tuple[Array, Array, Array]]:
     """The (A, B, C) of each that does not have too many states."""
-    return [blocks(plant.system, plant.n_inputs)[:3] for plant, _, _ in points if len(plant.system) <= _MOST_STATES]
+    plants = [point.plant for point in points]
+    distinct = (plants[first] for first in dict.fromkeys(first_alike(plants)))
+    return [blocks(plant.system, plant.n_inputs)[:3] for plant in distinct if len(plant.system) <= _MOST_STATES]
 
 
 def _inverse_zero(a: Array, b: Array, c: Array) -> float:

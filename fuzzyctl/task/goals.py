@@ -101,15 +101,15 @@ def settling_goal(seconds: float) -> Goal:
 
 
 @cache
-def bounds_goal(channels: Channels, name: str, low: float, high: float, scale: float) -> Goal:
+def bounds_goal(channels: Channels, states: tuple[str, ...], name: str, low: float, high: float, scale: float) -> Goal:
     """For a task's `bounds`. Its figure is 1 on a bound, and grows by 1 for each `scale` beyond."""
 
     def bounds(now: Sample, past: Memory) -> Value:
-        y = now.outputs[channels.outputs.index(name)]
+        y = [*now.outputs, *now.states][[*channels.outputs, *states].index(name)]
         beyond = where(abs(y) < math.inf, most(y - high, low - y), math.inf)
         return past.peak(1 + beyond * (1 / scale))
 
-    if not channels.is_single:
+    if not channels.is_single or name not in channels.outputs:
         bounds.__name__ = f"bounds_{name}"
 
     def phrase(value: float) -> str:

@@ -1,15 +1,16 @@
 """The points at which a loop must have its margin: over the set-points, variants and gains, and while it slides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import LinearPlant, Plant
+from fuzzyctl.loop import Controller, LinearPlant, Plant
 from fuzzyctl.loop.controller_linearisation import Origin
 from fuzzyctl.loop.equilibrium import origin_of
+from fuzzyctl.loop.named_values import named_values
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, linearise_sliding
 from fuzzyctl.loop.state_space import blocks
 from fuzzyctl.task.scales import Scales
@@ -22,6 +23,11 @@ class Point(NamedTuple):
     plant: LinearisedPlant
     origin: Origin
     where: str = ""
+    measured: Mapping[str, float] = {}  #: the plant's values there, by name
+
+    def origin_for(self, controller: Controller) -> Origin:
+        """With the disturbances that a controller measures."""
+        return (*self.origin, *(self.measured[name] for name in controller.measured))
 
 
 def _is_unstable(linear: LinearisedPlant, n_samples: float) -> bool:
@@ -48,6 +54,7 @@ def points_of(plants: Sequence[Plant], names: Sequence[str], task: Task, scales:
     found = []
     for plant, name in zip(plants, names, strict=False):
         origin = origin_of(plant)
+        values = named_values(plant)
         level = origin[plant.named_channels.tracking(task.track).tracked[0]]
         for linear in _linearisations(plant, task, scales):
             for gain in sorted(set(task.gain)):
@@ -59,5 +66,5 @@ def points_of(plants: Sequence[Plant], names: Sequence[str], task: Task, scales:
                     "with the timing's fixed delays": lag,
                 }
                 text = ", ".join(text for text, holds in where.items() if holds)
-                found.append(Point(linear.times(gain).delayed(lag, plant.dt), origin, text))
+                found.append(Point(linear.times(gain).delayed(lag, plant.dt), origin, text, values))
     return found

@@ -12,11 +12,12 @@ from fuzzyctl._jit import Array, Indices
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Metrics, Plant, Trace
 from fuzzyctl.loop.batch import count_samples
+from fuzzyctl.loop.controller_linearisation import Origin
 from fuzzyctl.loop.equilibrium import origin_of
-from fuzzyctl.loop.plant_linearisation import linearise_plant
+from fuzzyctl.loop.named_values import value_of
 from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_controller, as_plant, sampled_plant
-from fuzzyctl.loop.state_space import Response
-from fuzzyctl.task.cases import Cases, Kind, Range, Sampler, Spread, Stream
+from fuzzyctl.task.cases import Cases, Kind, Range, Sampler, Spread, Stimulus, Stream
+from fuzzyctl.task.effects import Schedule, measured_schedules, relative_gains
 from fuzzyctl.task.feasibility import check_move_time, check_starts, feasible_part
 from fuzzyctl.task.fundamental_limits import check_modes, forced_undershoot, noise_warning
 from fuzzyctl.task.operating_points import Point, points_of
@@ -28,6 +29,7 @@ from fuzzyctl.task.specification import Task
 from fuzzyctl.task.stimuli import LoadUpset, StepChange
 from fuzzyctl.task.variants import variants_of, with_doubts
 
+Near: TypeAlias = tuple[str, Range] | None  #: a measured disturbance, and a part of its range
 _VALUES_PER_SAMPLE = 6000  # that design may hold; with the limit on values, this bounds the length of a run
 
 
@@ -57,30 +59,25 @@ class Problem(Bench):
         self.n_samples = count_samples(task.duration, plants[0].dt, _VALUES_PER_SAMPLE)
         plants[0].named_channels.tracking(task.track)
         check_modes(plants[0])
-        self.scales = probe(plants[0], task)
+        self.scales = probe(plants[0], task, plants[1 : self.n_named] if task.disturbances else ())
+        if task.changing and not task.tolerance:  # Feedforward may leave next to no error, of which a share is no band.
+            task = replace(task, tolerance=task.band * min([self.scales.steps[0], *(low for low, _ in task.distances)]))
         check_starts(plants[: self.n_named], task)
         check_move_time(task)
         self.task, self.reach = feasible_part(variants, task, self.scales)
-        super().__init__(plants, track=task.track)
-        self.goals = self.task.all_goals(self.channels)
-        if task.setpoints:
-            self.scales = replace(self.scales, schedule=self._schedule())
+        values = {name: np.array([value_of(own, name) for own in plants]) for name in task.disturbances}
+        self.reach = replace(self.reach, values=values)
+        super().__init__(plants, track=task.track, disturbances=task.changing, n_watched=task.n_watched(plants[0]))
+        self.goals = self.task.all_goals(self.plant)
+        measured = measured_schedules(self.plant, task, self.scales.quick[0])
+        self.scales = replace(self.scales, schedule=self._schedule() if task.setpoints else (), measured=measured)
 
-    def _schedule(self) -> tuple[tuple[float, float], ...]:
-        """The plant's gain at each set-point, at about the frequency where a loop must answer; 1 if it has none.
-
-        That of a MIMO plant is the geometric mean of its singular values.
-        """
+    def _schedule(self) -> Schedule:
+        """The plant's gain at each set-point."""
         own = self.plants[: self._listed.count(0)]
-        z = np.exp(1j * self.plant.dt / self.scales.quick[0])
-        tracked = list(self.channels.tracked)
-        try:
-            responses = [Response(linearise_plant(plant).system, plant.n_inputs).matrices(z)[0] for plant in own]
-            gains = np.linalg.svd(np.array(responses)[:, tracked], compute_uv=False).prod(axis=1) ** (1 / len(tracked))
-        except FuzzyctlError:
-            gains = np.ones(len(own))
-        levels = [origin_of(plant)[tracked[0]] for plant in own]
-        return tuple(sorted(zip(levels, (gains / gains[0]).tolist(), strict=True)))
+        gains = relative_gains(own, self.channels.tracked, self.scales.quick[0])
+        levels = [origin_of(plant)[self.channels.tracked[0]] for plant in own]
+        return tuple(sorted(zip(levels, gains.tolist(), strict=True)))
 
     @property
     def n_variants(self) -> int:
@@ -131,6 +128,10 @@ class Problem(Bench):
         """The plant itself, and the variants that the task lists."""
         return self.plants[: self.n_named]
 
+    def origin_for(self, controller: Controller) -> Origin:
+        """Where the plant itself rests, as a controller sees it."""
+        return (*self.rest_outputs[0].tolist(), *(value_of(self.plant, name) for name in controller.measured))
+
     def where(self, variant: int) -> str:
         """One of `plants` in words: its set-point and which variant it is, if the task has several."""
         start = self.rest_outputs[variant, self.channels.tracked[0]]
@@ -178,13 +179,20 @@ class Problem(Bench):
         between = np.arange(first, self.n_for_design if stream is Stream.DESIGN else len(self.plants))
         return np.concatenate([np.tile(np.arange(self.n_named), max(between.size // self.n_named, 1)), between])
 
-    def draw(self, n: int, rng: np.random.Generator, stream: Stream, sizes: Range | None = None) -> Cases:
+    def draw(
+        self, n: int, rng: np.random.Generator, stream: Stream, sizes: Range | None = None, near: Near = None
+    ) -> Cases:
         """Cases of the task: for DESIGN, HELD_OUT from it, or among which to seek the WORST.
 
-        With `sizes`, only steps of those sizes.
+        With `sizes`, only steps of those sizes. With `near`, only those that start there.
         """
-        sampler = Sampler(n, rng, Spread.EVEN if stream is Stream.HELD_OUT else Spread.EDGES)
-        return self._case_set(self._variants(stream), sizes).draw(sampler)
+        sampler = Sampler(n, rng, Spread.EVEN if stream is Stream.HELD_OUT else Spread.EDGES, stream is Stream.DESIGN)
+        variants = self._variants(stream)
+        if near:
+            name, (low, high) = near
+            values = self.reach.values[name][variants]
+            variants = variants[(low <= values) & (values <= high)]
+        return self._case_set(variants, sizes).draw(sampler)
 
     def corners(self, rng: np.random.Generator, sizes: Range | None = None) -> Cases:
         """Those at the ends of every range, on each listed variant. With `sizes`, only steps of those sizes."""
@@ -195,12 +203,13 @@ class Problem(Bench):
         return self._case_set(cases.variant, None).nearby(cases, stride, rng)
 
     def _case_set(self, variants: Indices, sizes: Range | None) -> CaseSet:
-        task = self.task if sizes is None else replace(self.task, steps=sizes, upsets=None, moves=None, retarget=False)
+        task = self.task if sizes is None else self.task.only(steps=sizes)
         return CaseSet(task, self.n_samples, self.channels, variants, self.reach)
 
     def cases(self, kind: Kind | Indices, **columns: ArrayLike) -> Cases:
         """Cases of the task's length. By default they are on the plant as it is, with no load or noise."""
-        stimuli = {own.kind: own for own in reversed([*self.task.stimuli, StepChange(), LoadUpset()])}
+        known = [*self.task.stimuli, StepChange(), LoadUpset()]
+        stimuli = {own.kind: own for own in reversed(known) if not own.disturbance}
         stimulus = np.array([stimuli[own] for own in np.ravel(kind)])
         return Cases.of(self.n_samples, stimulus, **{"output": self.channels.tracked[0], **columns})
 
@@ -222,20 +231,39 @@ class Problem(Bench):
             (way * float(self.reach.sizes(self.task, kind, way, own, output)[LONGEST].max()) for way in ways), key=abs
         )
 
+    def _telling_case(self, stimulus: Stimulus) -> Cases:
+        """The profile on the plant as it is; or a disturbance's largest change, as near that plant as it fits."""
+        corners = self._case_set(np.arange(self.n_named), None).corners()
+        own = corners.take(corners.stimulus == stimulus)
+        away = [np.abs(values[own.variant] - values[0]) / np.ptp(values) for values in self.reach.values.values()]
+        away.append(np.abs(self.rest_outputs[own.variant] - self.rest_outputs[0]).max(axis=1) / self.scales.steps[1])
+        nearest = np.lexsort((-own.change, np.sum(away, axis=0).round(6), -np.abs(own.change).astype(np.float32)))[0]
+        return own.take([nearest]).replace(gain=np.ones(1), load=np.zeros(1))
+
     def response(
-        self, controller: Controller, size: float, kind: Kind = Kind.STEP, channel: int = 0, *, quiet: bool = False
+        self,
+        controller: Controller,
+        size: float,
+        kind: Kind = Kind.STEP,
+        channel: int = 0,
+        stimulus: Stimulus | None = None,
+        *,
+        quiet: bool = False,
     ) -> Trace:
         """One step, upset or move on the plant as it is, with the task's noise and timing unless it is `quiet`.
 
-        `channel` counts the tracked outputs, or for an upset the inputs.
+        `channel` counts the tracked outputs, or for an upset the inputs. A `stimulus` is the task's profile or one of
+        its disturbances, and has a size of its own.
         """
         noise = 0.0 if quiet else self.task.noise
-        if kind is Kind.UPSET:
+        if stimulus:
+            case = self._telling_case(stimulus).replace(noise=np.full(1, noise))
+        elif kind is Kind.UPSET:
             case = self.cases(kind, load=size, input=channel, noise=noise)
         else:
             variant = 0 if self.reach.allows(kind, size, 0, self.channels.tracked[0]) else self.roomiest(size, kind)
             case = self.cases(kind, step=size, output=self.channels.tracked[channel], variant=variant, noise=noise)
-        return self.run(controller, case, None if quiet else self.task.timing).trace(0)
+        return self.trace(controller, case, None if quiet else self.task.timing)
 
     def metrics(self, trace: Trace) -> Metrics:
         """A response's figures, within the task's band, for the output that moves."""

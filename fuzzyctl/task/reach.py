@@ -1,8 +1,8 @@
 """How far the steps and moves of a task go from each start, and what the actuator rules out of them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -61,11 +61,13 @@ class Reach:
     starts : (plants, outputs): where each of a problem's plants rests
     spans : the SHORTEST and the LONGEST distance, by [steps, moves][down, up][plant][output]; 0 and inf where only the
         task's own sizes limit it
+    values : of each disturbance, where each plant rests
     """
 
     starts: Array
     spans: Array
     left_out: tuple[LeftOut, ...] = ()
+    values: Mapping[str, Array] = field(default_factory=dict)
 
     def span(self, kind: ArrayLike, direction: ArrayLike, variant: ArrayLike, output: ArrayLike) -> tuple[Array, Array]:
         """The shortest and the longest distance of some cases."""

@@ -18,18 +18,25 @@ from fuzzyctl.loop.events import run_events
 from fuzzyctl.loop.intersample import outputs_between, points_per_sample
 from fuzzyctl.loop.kernels import flows, output_of
 from fuzzyctl.loop.metrics import measure
+from fuzzyctl.loop.named_values import Ranges, unheld, value_of
 from fuzzyctl.loop.parts import Figure
 from fuzzyctl.loop.traced_plant import checked_run
 from fuzzyctl.loop.tracing import Tracer
 from fuzzyctl.task.cases import Cases
 
+_SIGNALS = ("r", "y", "u", "status", "x")
 _DRIFT = 0.01  # of its size: an error that changes by less is an offset
 _OVERFLOWED = 1e100
 
 
 def sizes_of(starts: Array, r: Array, bands: Array) -> Array:
-    """What metrics need of each run and output. An output that holds has the band of the one that moves."""
-    return np.stack(np.broadcast_arrays(starts, r[:, -1] - starts, bands[:, None]), axis=2)
+    """What metrics need of each run and output. An output that holds has the band of the one that moves.
+
+    The step of a reference that turns round is as far as it goes.
+    """
+    moved = r[:, ::-1] - starts[:, None]
+    steps = np.take_along_axis(moved, np.abs(moved).argmax(axis=1, keepdims=True), axis=1)[:, 0]
+    return np.stack(np.broadcast_arrays(starts, steps, bands[:, None]), axis=2)
 
 
 def _on_channel(signals: Array, places: Indices, n_channels: int) -> Array:
@@ -51,12 +58,16 @@ def _timing_seed(seed: int) -> list[int]:
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """Responses, as (runs, samples, channels). `points` of the samples fall in each of the controller's."""
+    """Responses, as (runs, samples, channels). `points` of the samples fall in each of the controller's.
+
+    `x` has the plant's first states, as far as they are watched.
+    """
 
     r: Array
     y: Array
     u: Array
     status: NDArray[np.uint8]
+    x: Array
     dt: float
     points: int = 1
     tracked: tuple[int, ...] = (0,)
@@ -73,17 +84,19 @@ class Runs:
 
     def until(self, n_samples: int) -> "Runs":
         """The first so many samples."""
-        return replace(self, **{name: getattr(self, name)[:, :n_samples] for name in ("r", "y", "u", "status")})
+        return replace(self, **{name: getattr(self, name)[:, :n_samples] for name in _SIGNALS})
 
     def at_samples(self) -> "Runs":
         """Without the points between the controller's samples."""
-        r, y, u, status = (signal[:, :: self.points] for signal in (self.r, self.y, self.u, self.status))
-        return Runs(r, y, u, status, self.dt * self.points, tracked=self.tracked)
+        signals = {name: getattr(self, name)[:, :: self.points] for name in _SIGNALS}
+        return replace(self, **signals, dt=self.dt * self.points, points=1)
 
     def figures(self, figures: Sequence[Figure], bands: Array) -> dict[str, Array]:
         """Each figure of each run, by name. `bands` has an entry for each run."""
         sizes = sizes_of(self.y[:, 0], self.r, bands)
-        values = measure(tuple(figures), self.r, self.y, self.u, dt=self.dt, sizes=sizes, tracked=self.tracked)
+        values = measure(
+            tuple(figures), self.r, self.y, self.u, dt=self.dt, sizes=sizes, tracked=self.tracked, states=self.x
+        )
         return {figure.__name__: row for figure, row in zip(figures, values, strict=True)}
 
 
@@ -95,6 +108,8 @@ class Bench:
     plants : as the user gave them
     channels : their names, and which outputs are tracked
     rest_outputs : the outputs at which each starts
+    disturbances : the ranges of those that cases may change
+    n_watched : how many of the first states are recorded
     tracing_is_false : whether a compiled copy was seen to depart from its plant. From then on none is used.
         A bench that is not `checked` never sees that, has only a first-order copy of timing faults, and serves a
         search only.
@@ -105,6 +120,8 @@ class Bench:
         plants: Sequence[Plant],
         *,
         track: Sequence[str] = (),
+        disturbances: Ranges | None = None,
+        n_watched: int = 0,
         copies: bool = True,
         threads: bool = True,
         checked: bool = True,
@@ -112,11 +129,13 @@ class Bench:
         self.plants = list(plants)
         self.plant = plants[0]
         self.channels = self.plant.named_channels.tracking(track)
+        self.disturbances = disturbances or {}
+        self.n_watched = n_watched
         self.tracing_is_false = False
         self._threads = threads
         self._checked = checked
         self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
-        self._tracer = Tracer(plants)
+        self._tracer = Tracer(plants, self.disturbances)
         self.rest_outputs = np.array([origin_of(plant) for plant in plants])
 
     def fast(self, variant: int) -> Plant:
@@ -126,6 +145,11 @@ class Bench:
         if variant not in self._copies:
             self._copies[variant] = self._tracer(self.plants[variant])
         return self._copies[variant]
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the `fast` plant has a kernel."""
+        return unheld(self.fast(0)).kernel is not None
 
     def unchecked(self) -> "Bench":
         """The same plants and compiled copies, for a search that has its result checked afterwards."""
@@ -140,14 +164,32 @@ class Bench:
         starts = zip(cases.variant.tolist(), cases.state, strict=True)
         return np.array([output_of(self.plants[variant], state) for variant, state in starts])
 
+    def changing(self, cases: Cases) -> Ranges:
+        """Those of the `disturbances` that change in any of some cases."""
+        names = set(cases.disturbance) if self.disturbances else ()
+        return {name: ends for name, ends in self.disturbances.items() if name in names}
+
+    def values(self, cases: Cases, name: str) -> Array:
+        """A disturbance in each case, by sample. It has a single sample if it is constant in all."""
+        starts = {variant: value_of(self.plants[variant], name) for variant in set(cases.variant.tolist())}
+        start = np.array([[starts[variant]] for variant in cases.variant.tolist()], dtype=np.float64)
+        if not (changes := cases.disturbance == name).any():
+            return start
+        t = np.arange(cases.n_samples) * self.plant.dt
+        moved = start + changes[:, None] * cases.by_sample(lambda kind, own: kind.change(own, t))
+        low, high = self.disturbances[name]
+        return np.clip(moved, np.minimum(low, start), np.maximum(high, start))
+
     def signals(self, cases: Cases, timing: Timing | None = None) -> Signals:
-        """Some cases sample by sample, as the engines take them."""
+        """Some cases sample by sample, as the engines take them, with the disturbances that are `changing`."""
         n_outputs = self.plant.n_outputs
         t = np.arange(cases.n_samples) * self.plant.dt
         moved = _on_channel(cases.by_sample(lambda kind, own: kind.reference(own, t)), cases.output, n_outputs)
         load = _on_channel(cases.by_sample(lambda kind, own: kind.load(own, t)), cases.input, self.plant.n_inputs)
         noise = cases.by_sample(lambda kind, own: kind.noise(own, t, n_outputs))
         signals = Signals(cases.n_samples, cases.gain, moved + self.origins(cases)[:, None], load, noise)
+        if names := self.changing(cases):
+            signals = signals._replace(disturbances=np.stack([self.values(cases, name) for name in names], axis=2))
         if not timing:
             return signals
         seeds = map(_timing_seed, cases.seed.tolist())
@@ -169,37 +211,42 @@ class Bench:
         variant = int(cases.variant[0])
         signals = self.signals(cases, timing)
         states = cases.state if cases.state.size else None
-        loop = Loop(self.fast(variant), controller, states)
-        how = {"threads": self._threads, "visits": points > 1}
+        loop = Loop(self.fast(variant), controller, states, disturbances=self.changing(cases))
+        how = {"threads": self._threads, "visits": points > 1 or self.n_watched > 0}
         out = checked_run(loop, signals, **how) if self._checked else loop.run(signals, **how)
         if out is None:
             self.tracing_is_false = True
-            loop = Loop(self.plants[variant], controller, states)
+            loop = Loop(self.plants[variant], controller, states, disturbances=self.changing(cases))
             out = loop.run(signals, **how)
         r = np.broadcast_to(signals.reference, out.y[0].shape)
         y = out.y[0]
         u = out.u[0]
         status = out.status[0]
+        x = out.visits[0, ..., : self.n_watched]
         if points > 1:
-            y = outputs_between(loop.drive.source, y, out.visits[0], points)
+            fine = outputs_between(
+                loop.drive.source, np.dstack([y, x]), out.visits[0], points, loop.fields_along(signals)
+            )
+            y, x = np.split(fine, [y.shape[2]], axis=2)
             r, u, status = (np.repeat(held, points, axis=1)[:, : y.shape[1]] for held in (r, u, status))
-        return r, y, u, status
+        return r, y, u, status, x
 
     def _in_events(self, controller: Controller, cases: Cases, timing: Timing) -> Sequence[Array]:
         """The same in the event engine."""
         plant = self.plants[cases.variant[0]]
-        loop = Loop(plant, controller)
+        loop = Loop(plant, controller, disturbances=self.changing(cases))
         signals = self.signals(cases)
         traces = []
         for i, seed in enumerate(cases.seed.tolist()):
             if cases.state.size:
-                loop = Loop(plant, controller, cases.state[i])
+                loop = Loop(plant, controller, cases.state[i], disturbances=self.changing(cases))
             traces.append(run_events(loop, signals.select(slice(i, i + 1)), timing, _timing_seed(seed)))
         shape = len(traces), traces[0].t.size, -1
         given, y, u = (np.reshape([getattr(trace, name) for trace in traces], shape) for name in "ryu")
         r = np.repeat(signals.reference[:, :1], shape[1], axis=1)
         r[..., list(loop.tracked)] = given
-        return r, y, u, np.array([trace.status for trace in traces])
+        x = np.array([np.column_stack([y[0, :, :0], *trace.states.values()]) for trace in traces])
+        return r, y, u, np.array([trace.status for trace in traces]), x[..., : self.n_watched]
 
     def check(self, controller: Controller) -> None:
         """Refuse a controller that does not fit the plant, or is not given the reference of a tracked output."""
@@ -228,8 +275,18 @@ class Bench:
             parts = [self._in_events(controller, own, timing) for own in groups]
         else:
             parts = [self._in_step(controller, own, timing, points) for own in groups]
-        r, y, u, status = parts[0]
+        r, y, u, status, x = parts[0]
         if len(parts) > 1:
             order = np.argsort(np.concatenate(places))
-            r, y, u, status = (np.concatenate(signal)[order] for signal in zip(*parts, strict=True))
-        return Runs(r, y, u, status, self.plant.dt / points, points, self.channels.tracked)
+            r, y, u, status, x = (np.concatenate(signal)[order] for signal in zip(*parts, strict=True))
+        return Runs(r, y, u, status, x, self.plant.dt / points, points, self.channels.tracked)
+
+    def trace(self, controller: Controller, case: Cases, timing: Timing | None = None) -> Trace:
+        """One case, with its watched states, and the disturbances that change in it or that the controller measures."""
+        runs = self.run(controller, case, timing)
+        trace = replace(runs.trace(0), states=dict(zip(self.plant.state_names, runs.x[0].T, strict=False)))
+        if not (names := list(dict.fromkeys([*self.changing(case), *controller.measured]))):
+            return trace
+        return trace.with_disturbances(
+            names, np.column_stack(np.broadcast_arrays(*(self.values(case, name)[0] for name in names)))
+        )

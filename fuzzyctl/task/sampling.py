@@ -8,12 +8,14 @@ import numpy as np
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.task.cases import Cases, Kind, Sampler, Spread
+from fuzzyctl.task.disturbances import DisturbanceChange
 from fuzzyctl.task.reach import Reach
 from fuzzyctl.task.specification import Task
 
 _UNLOADED = 0.15  # the share of design's cases that have no load
 _LOADS_ON_EDGES = 0.1
 _GAINS_ON_EDGES = 0.25
+_SAME_START = 1e-4  # of a profile's span
 
 
 def _one_of(choices: Array, sampler: Sampler) -> Array:
@@ -37,7 +39,9 @@ class CaseSet:
         load = task.load * (2 * sampler.share(_LOADS_ON_EDGES) - 1)
         if sampler.spread is Spread.EDGES:
             load[sampler.rng.random(sampler.n) < _UNLOADED] = 0.0
-        chosen = _one_of(np.array(task.stimuli), sampler)
+        repeats = max(len(task.changes) // 2, 1)  # Many disturbances must not crowd out the other kinds.
+        shares = [1 if stimulus.disturbance else repeats for stimulus in task.stimuli]
+        chosen = _one_of(np.repeat(np.array(task.stimuli), shares), sampler)
         columns = {"load": load}
         for stimulus in task.stimuli:
             for name, values in stimulus.draw(sampler).items():
@@ -48,14 +52,37 @@ class CaseSet:
         tracked = np.array(self.channels.tracked)
         output = np.where(cases.kind == Kind.UPSET, tracked[0], _one_of(tracked, sampler))
         cases = cases.replace(output=output, input=_one_of(np.arange(len(self.channels.inputs)), sampler))
-        return self._within_setpoints(self._within_reach(cases, sampler.rng))
+        cases = self._within_setpoints(self._within_reach(cases, sampler.rng))
+        return self._within_ranges(self._at_profile_start(cases, sampler.rng))
+
+    @property
+    def _profile_starts(self) -> Indices:
+        """The variants that rest where the profile begins."""
+        assert self.task.followed
+        distances = np.abs(self.reach.starts[self.variants, self.channels.tracked[0]] - self.task.followed.values[0])
+        return self.variants[distances <= distances.min() + _SAME_START * abs(self.task.followed.farthest)]
+
+    def _at_profile_start(self, cases: Cases, rng: np.random.Generator) -> Cases:
+        if not self.task.followed:
+            return cases
+        starts = rng.choice(self._profile_starts, len(cases))
+        return cases.replace(variant=np.where(cases.stimulus == self.task.followed, starts, cases.variant))
+
+    def _within_ranges(self, cases: Cases) -> Cases:
+        change = cases.change.copy()
+        for stimulus in self.task.changes:
+            own = cases.stimulus == stimulus
+            change[own] = stimulus.within_range(
+                change[own], self.reach.values[stimulus.disturbance][cases.variant[own]]
+            )
+        return cases.replace(change=change)
 
     def _within_reach(self, cases: Cases, rng: np.random.Generator) -> Cases:
         """A case that is out of reach gets a start from which it is not; or else a distance that is within reach."""
         variant = cases.variant.copy()
         distance = cases.distance
         factor = np.ones(len(cases))
-        for i in np.flatnonzero(~self.reach.holds(cases)):
+        for i in np.flatnonzero(~self.reach.holds(cases) & (cases.stimulus != self.task.followed)):
             kind = Kind(cases.kind[i])
             starts = self.variants[self.reach.allows(kind, distance[i], self.variants, cases.output[i])]
             if starts.size:
@@ -75,7 +102,9 @@ class CaseSet:
         if not self.task.setpoints:
             return cases
         down, up = (end - self.reach.starts[cases.variant, cases.output] for end in self.task.setpoints)
-        step, first = np.where(cases.kind == Kind.UPSET, 0.0, np.clip([cases.step, cases.first], down, up))
+        given = [cases.step, cases.first]
+        is_as_given = (cases.kind == Kind.UPSET) | (cases.stimulus == self.task.followed)
+        step, first = np.where(is_as_given, given, np.clip(given, down, up))
         return cases.replace(step=step, first=first)
 
     def corners(self) -> Cases:
@@ -83,26 +112,39 @@ class CaseSet:
         task = self.task
         inputs = range(len(self.channels.inputs))
         loads = [(0.0, 0), *product((task.load, -task.load) if task.load else (), inputs)]
+        held = self.channels.tracked[0]
         rows: list[tuple[object, ...]] = []
         for stimulus in task.stimuli:
-            if stimulus.kind is Kind.UPSET:
+            if isinstance(stimulus, DisturbanceChange):
+                starts = self.reach.values[stimulus.disturbance][self.variants]
+                changes = np.transpose([stimulus.within_range(way * stimulus.sizes[1], starts) for way in (1, -1)])
+                for variant, own in zip(self.variants, changes.tolist(), strict=True):
+                    rows += [(stimulus, 0.0, variant, held, 0.0, 0, change) for change in dict.fromkeys(own)]
+            elif task.followed and stimulus is task.followed:
+                starts_and_loads = product(self._profile_starts, loads)
+                rows += [
+                    (stimulus, task.followed.farthest, start, held, *load, 0.0) for start, load in starts_and_loads
+                ]
+            elif stimulus.kind is Kind.UPSET:
                 upsets = product(self.variants, dict.fromkeys(stimulus.sizes), stimulus.directions, inputs)
-                held = self.channels.tracked[0]
-                rows += [(stimulus, 0.0, variant, held, sign * size, i) for variant, size, sign, i in upsets]
+                rows += [(stimulus, 0.0, variant, held, sign * size, i, 0.0) for variant, size, sign, i in upsets]
             elif stimulus.kind is not Kind.RETARGET:  # Its corners are those of a step.
                 for direction, output in product(stimulus.directions, self.channels.tracked):
                     spans = self.reach.sizes(task, stimulus.kind, direction, self.variants, output)
                     for variant, shortest, longest in zip(self.variants, *spans, strict=True):
                         ends = product(dict.fromkeys((shortest, longest)) if shortest <= longest else (), loads)
-                        rows += [(stimulus, direction * size, variant, output, *load) for size, load in ends]
+                        rows += [(stimulus, direction * size, variant, output, *load, 0.0) for size, load in ends]
         table = np.array([(*row, gain) for row, gain in product(rows, dict.fromkeys(task.gain))])
-        names = ("step", "variant", "output", "load", "input", "gain")
+        names = ("step", "variant", "output", "load", "input", "change", "gain")
         stimuli, *columns = table.reshape(-1, 1 + len(names)).T
         return Cases.of(self.n_samples, stimuli, noise=task.noise, **dict(zip(names, columns, strict=True)))
 
     def nearby(self, cases: Cases, stride: float, rng: np.random.Generator) -> Cases:
         """Others with the same stimuli, variants and signs. `stride` is the usual change, as a share of each range."""
-        smallest, largest = np.transpose([stimulus.sizes for stimulus in cases.stimulus])
+        is_profile = cases.stimulus == self.task.followed
+        smallest, largest = np.where(
+            is_profile, np.abs(cases.step), np.transpose([own.sizes for own in cases.stimulus])
+        )
 
         def resized(values: Array) -> Array:
             factor = (largest / smallest) ** rng.normal(0, stride, len(cases))
@@ -115,6 +157,8 @@ class CaseSet:
         fits = (cases.first == cases.step) & self.reach.holds(cases.replace(step=step, first=step))
         upset = resized(cases.load)
         load = shifted(cases.load, -self.task.load, self.task.load)
+        if self.task.changes:
+            cases = self._within_ranges(cases.replace(change=resized(cases.change)))
         return cases.replace(
             step=np.where(fits, step, cases.step),
             first=np.where(fits, step, cases.first),

@@ -1,5 +1,6 @@
 """Natural sizes of a control problem, found by probing the plant, so that no gain is set by hand."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
@@ -14,6 +15,7 @@ from fuzzyctl.loop.equilibrium import equilibrium, is_at_rest, origin_of
 from fuzzyctl.loop.hardware import idealised, input_range, rest_command
 from fuzzyctl.task.cases import Kind
 from fuzzyctl.task.coupling import Coupling, coupling_of
+from fuzzyctl.task.effects import Schedule, early_errors
 from fuzzyctl.task.specification import Task
 
 MAX_INPUTS = 6
@@ -21,6 +23,9 @@ MAX_OUTPUTS = 8
 _TEST_STEPS = (0.05, 0.7)  # of the actuator's reach
 _SAME_COMMAND = 1e-6  # of a large one
 _UNMOVED = 1e-4  # of a large command or a step
+_EVEN = 1.015  # Gains within this ratio count as one.
+_ANSWER = 2.0  # quick horizons, in which a loop has stopped an error from growing
+_SMALL_CHANGE = 0.2  # of a disturbance's largest
 _QUICK = 2.0  # times as long as the plant takes to start moving
 
 
@@ -55,6 +60,9 @@ class Scales:
         first input and the first tracked output, and `command` is that of the input with the least range.
     commands : the size of a large command of each input
     signs : for each output and input, 1 if the output ends up rising with it, and -1 if falling
+    measured : for each measured disturbance by name, pairs like those of `schedule`
+    disturbed : for each disturbance that changes, by name, about the error that it makes before a loop can answer
+    has_profile : whether a reference is given point by point, so that its derivative may be rough
     """
 
     dt: float
@@ -68,11 +76,14 @@ class Scales:
     integrates: bool
     steps: tuple[float, float]
     kinds: tuple[Kind, ...]
-    schedule: tuple[tuple[float, float], ...] = ()
+    schedule: Schedule = ()
     signals: tuple[str, ...] = ("e", "de", "u_prev", "dr")
     coupling: Coupling | None = None
     commands: tuple[float, ...] = ()
     signs: tuple[tuple[float, ...], ...] = ()
+    measured: tuple[tuple[str, Schedule], ...] = ()
+    disturbed: tuple[tuple[str, float], ...] = ()
+    has_profile: bool = False
 
     def setting(self) -> Setting:
         """The keyword arguments that place a PID or a fuzzy controller in this loop."""
@@ -97,9 +108,24 @@ class Scales:
         (long_time, long_gain) = self.horizons[-1]
         return long_gain * long_time, gain * time**2 / 2
 
-    def operating_points(self, n: int) -> tuple[Array, Array]:
-        """So many outputs from the `schedule`, closer together where the gain changes fast; and the gains there."""
-        outputs, gains = np.array(self.schedule).T
+    def schedule_on(self, signal: str) -> Schedule:
+        """That of a measured disturbance; or for any other signal, `schedule`."""
+        return dict(self.measured).get(signal, self.schedule)
+
+    def unevenness(self, signal: str) -> float:
+        """The plant's largest gain over its least, along `schedule_on` a signal."""
+        gains = [gain for _, gain in self.schedule_on(signal)] or [1.0]
+        return max(gains) / min(gains)
+
+    @property
+    def scheduling_signals(self) -> list[str]:
+        """Of the output "y" and the measured disturbances, those on which the gain depends; the strongest first."""
+        signals = [signal for signal in ("y", *dict(self.measured)) if self.unevenness(signal) > _EVEN]
+        return sorted(signals, key=self.unevenness, reverse=True)
+
+    def operating_points(self, n: int, signal: str = "y") -> tuple[Array, Array]:
+        """So many values of a signal, closer together where the plant's gain changes fast; and the gains there."""
+        outputs, gains = np.array(self.schedule_on(signal)).T
         distances = np.hypot(np.diff(outputs) / np.ptp(outputs), np.diff(np.log(gains)))
         along = np.append(0, np.cumsum(distances))
         points = np.interp(np.linspace(0, along[-1], n), along, outputs)
@@ -110,14 +136,20 @@ def _quick(horizons: tuple[tuple[float, float], ...]) -> tuple[float, float]:
     return next((pair for pair in horizons if pair[0] >= _QUICK * horizons[0][0]), horizons[-1])
 
 
-def _errors(task: Task, horizons: tuple[tuple[float, float], ...]) -> tuple[float, float]:
-    """The task's steps, or else the errors that its upsets and moves bring about before a loop can answer."""
+def _errors(task: Task, horizons: tuple[tuple[float, float], ...], disturbed: Sequence[float]) -> tuple[float, float]:
+    """The task's steps, or else the errors that its other cases bring about before a loop can answer."""
     if task.steps:
         return task.steps
     time, gain = _quick(horizons)
     sizes = [load / gain for load in task.sizes(Kind.UPSET) or ()]
     if task.moves:
         sizes += [task.moves.acceleration * time**2 / 2, task.moves.speed * time]
+    if task.followed:
+        sizes += [task.followed.most_within(time) / 2, task.followed.most_within(_ANSWER * time)]
+    if largest := max(disturbed, default=0.0):
+        sizes += [_SMALL_CHANGE * largest, largest]
+    if not sizes:
+        raise ImpossibleTaskError(f"the output does not respond to {' or '.join(task.changing)}; add steps or upsets.")
     return min(sizes), max(sizes)
 
 
@@ -205,8 +237,8 @@ def _check(plant: Plant) -> None:
         )
 
 
-def probe(plant: Plant, task: Task) -> Scales:
-    """Measure how a plant answers a step of each input.
+def probe(plant: Plant, task: Task, variants: Sequence[Plant] = ()) -> Scales:
+    """Measure how a plant answers a step of each input, and how it and its `variants` answer the disturbances.
 
     A SISO search starts from a step test, as a PID's tuning does. A MIMO search starts from the linearisation, since
     it must tell the couplings apart.
@@ -225,7 +257,8 @@ def probe(plant: Plant, task: Task) -> Scales:
     if not slowest.any():
         raise _no_response(task)
     horizons = _horizons(slowest, n_samples, plant.dt)
-    errors = _errors(task, horizons)
+    disturbed = early_errors([plant, *variants], task, _ANSWER * _quick(horizons)[0])
+    errors = _errors(task, horizons, [error for _, error in disturbed])
     time, gain = horizons[len(horizons) // 2]
     strengths = sizes[: round(time / plant.dt) + 1].max(axis=0)
     shares = (strengths / strengths.max(axis=1, keepdims=True)).max(axis=0)  # A weak input gets large commands.
@@ -237,6 +270,8 @@ def probe(plant: Plant, task: Task) -> Scales:
         integrates = _integrates(plant, task.directions[0] * errors[1], commands[0])
     others_move = coupling is not None and (np.abs(coupling.resting[list(channels.untracked)]) > _UNMOVED).any()
     drifts = drift.any() and not is_at_rest(plant)
+    rests = (variant.rest_input() for variant in variants if task.disturbances)
+    rests_vary = any((np.abs(rest - plant.rest_input()) > _SAME_COMMAND * commands).any() for rest in rests)
     return Scales(
         dt=plant.dt,
         limits=plant.input_limits,
@@ -245,11 +280,13 @@ def probe(plant: Plant, task: Task) -> Scales:
         sign=1.0 if coupling else float(reaction.signs.item()),
         command=float(commands.min()),
         horizons=horizons,
-        needs_integral=bool(_is_disturbed(task) or not integrates or others_move or drifts),
+        needs_integral=bool(_is_disturbed(task) or not integrates or others_move or drifts or rests_vary),
         integrates=bool(integrates),
         steps=errors,
         kinds=tuple(task.kinds),
         coupling=coupling,
         commands=tuple(commands.tolist()),
         signs=tuple(map(tuple, reaction.signs.tolist())),
+        disturbed=disturbed,
+        has_profile=task.profile is not None,
     )

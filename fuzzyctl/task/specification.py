@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from os import PathLike
 from typing import Self
 
 import numpy as np
@@ -10,16 +11,19 @@ import numpy as np
 from fuzzyctl._checks import assign, choice, finite_array, interval, non_negative, positive
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Timing
-from fuzzyctl.loop.channels import Channels, as_names
+from fuzzyctl.loop import Plant, Timing
+from fuzzyctl.loop.channels import as_names
 from fuzzyctl.loop.metrics import overshoot, undershoot
 from fuzzyctl.task.cases import Kind, Range, Stimulus
+from fuzzyctl.task.disturbances import Disturbance, DisturbanceChange, checked_disturbances
 from fuzzyctl.task.goals import Goal, bounds_goal, settling_goal, swing_goal
+from fuzzyctl.task.profile import FollowProfile, Pairs, checked_profile
 from fuzzyctl.task.stimuli import LoadUpset, Moves, Retarget, SmoothMove, StepChange
 
 DEFAULT_MARGIN = 0.5
 NOISY_BAND = 3.0  #: standard deviations of the noise that a band must hold
 _LATEST_RETARGET = 0.1  # of the run
+_MOVING_SHARE = 0.8  # of a run whose length a profile sets
 _NARROWEST_BAND = 1e-12
 
 
@@ -37,23 +41,28 @@ _BOTH_WAYS = _UnstatedDirections((1, -1))
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """Follow steps and moves, and hold against upsets, though the plant is uncertain. Give at least one of the three.
+    """Follow steps, moves or a profile, and hold against upsets and disturbances, though the plant is uncertain.
 
     Parameters
     ----------
     steps : smallest and largest size of a step; sizes are drawn evenly in their logarithm
     upsets : likewise, of a step of load at the plant's input, of either sign, on a loop that is holding still
     moves : smooth references: `Moves`, or a mapping of its fields
+    profile : a reference as (time in seconds, value) pairs, or a file of them. It starts at rest at its first value.
+        Without steps or moves, its range is by default the `setpoints`.
+    disturbances : by name, each a `Disturbance` or a mapping of its fields. A name is that of a numeric field of the
+        plant, of a parameter of its system, or of an input, which is then no actuator.
     retarget : whether some steps and moves get a new target before the loop has come to rest
     setpoints : runs start at rest anywhere in this range of the output, and their targets stay in it
     track : the outputs that have a reference; by default all. A step or a move is on one of them, while the others
         must hold within its band. An upset or a load is on one of the inputs.
-    duration : the length of each run, in seconds
+    duration : the length of each run, in seconds. With a profile it may be left out.
     gain : the plant's gain lies within these factors of its nominal value
     load : the largest constant disturbance at the plant's input, of either sign, which starts with a step or move
     noise : the standard deviation of the sensor's noise; by default none, or on an identified model that of its log
     band : a response has settled once it stays within this fraction of its step
-    tolerance : the band is never narrower than this, in the output's units
+    tolerance : the band is never narrower than this, in the output's units. Where a disturbance changes, it is by
+        default the band of the smallest step.
     chatter : once settled, the command's RMS change per sample should stay below this share of a large command
     effort : a price on the command's total movement, in units of a large command; try 0.1
     directions : the signs of the steps and moves, all of which must then be feasible. By default both, as far as the
@@ -67,7 +76,7 @@ class Task:
         the loop need only be stable.
     overshoot, undershoot : the most that a step or move may pass its target, and go the wrong way, in percent of it
     settling_time : required of every step, in seconds
-    bounds : for an output by name, the (low, high) that it must keep to
+    bounds : for an output or a named state, the (low, high) that it must keep to
     goals : further figures to minimise or to require
 
     Examples
@@ -80,10 +89,12 @@ class Task:
     steps: Range | None = None
     upsets: Range | None = None
     moves: Moves | None = None
+    profile: Pairs | str | PathLike[str] | None = None
+    disturbances: Mapping[str, Disturbance] = field(default_factory=dict)
     retarget: bool = False
     setpoints: Range | None = None
     track: tuple[str, ...] = ()
-    duration: float
+    duration: float = 0.0
     gain: Range = (1.0, 1.0)
     load: float = 0.0
     noise: float = _UNSTATED_NOISE
@@ -103,6 +114,8 @@ class Task:
     goals: Sequence[Goal] = ()
 
     def __post_init__(self) -> None:
+        assign(self, disturbances=checked_disturbances(self.disturbances))
+        self._check_profile()
         self._check_sizes()
         for name in ("overshoot", "undershoot", "settling_time"):
             if getattr(self, name) is not None:
@@ -133,6 +146,18 @@ class Task:
         if sorted(self.directions) not in ([1], [-1], [-1, 1]):
             raise FuzzyctlError(f"directions must be (1,), (-1,) or (1, -1), not {self.directions!r}.")
 
+    def _check_profile(self) -> None:
+        if self.profile is not None:
+            assign(self, profile=checked_profile(self.profile))
+        if (profile := self.followed) is None:
+            return
+        shortest = profile.end / _MOVING_SHARE
+        assign(self, duration=self.duration or max(shortest, float(profile.times[-1])))
+        if positive("duration", self.duration) < profile.end:
+            raise FuzzyctlError(f"the profile moves until {profile.end:g} s; give a longer duration, or leave it out.")
+        if self.setpoints is None and not (self.steps or self.moves):
+            assign(self, setpoints=(profile.values.min(), profile.values.max()))
+
     def _check_sizes(self) -> None:
         if isinstance(self.moves, Mapping):
             if self.moves.keys() != {"distance", "speed", "acceleration"}:
@@ -144,8 +169,41 @@ class Task:
         for name, sizes in (("steps", self.steps), ("upsets", self.upsets)):
             if sizes:
                 positive(f"the smallest of {name} (a size, without its sign)", sizes[0])
-        if not (self.steps or self.upsets or self.moves):
-            raise FuzzyctlError("a task needs steps, upsets or moves, such as steps = [0.5, 2].")
+        if not (self.steps or self.upsets or self.moves or self.profile or self.changing):
+            raise FuzzyctlError(
+                "a task needs steps, upsets or moves, such as steps = [0.5, 2]; or a profile, or a disturbance that "
+                "changes."
+            )
+        if self.duration == 0:
+            raise FuzzyctlError("duration is missing or 0; give the length of each run, in seconds.")
+
+    @cached_property
+    def followed(self) -> FollowProfile | None:
+        """Its profile, as a kind of case."""
+        if self.profile is None:
+            return None
+        times, values = np.transpose(np.array(self.profile))
+        return FollowProfile(times=times, values=values)
+
+    @property
+    def changing(self) -> dict[str, Range]:
+        """The ranges of the disturbances that change during a run."""
+        return {name: how.range for name, how in self.disturbances.items() if how.changes}
+
+    @cached_property
+    def changes(self) -> list[DisturbanceChange]:
+        """The same, as kinds of case."""
+        return [DisturbanceChange.of(name, self.disturbances[name], self.duration) for name in self.changing]
+
+    @property
+    def measured(self) -> list[str]:
+        """The disturbances that a controller is given."""
+        return [name for name, how in self.disturbances.items() if how.measured]
+
+    def only(self, **changes: object) -> Self:
+        """The task with no kind of case but those among the `changes`, and no disturbances."""
+        nothing = {"steps": None, "upsets": None, "moves": None, "profile": None, "retarget": False, "disturbances": {}}
+        return replace(self, **{**nothing, **changes})  # type: ignore[arg-type]
 
     @property
     def states_noise(self) -> bool:
@@ -163,7 +221,7 @@ class Task:
 
     @cached_property
     def stimuli(self) -> tuple[Stimulus, ...]:
-        """The kinds of case that it holds. Each gets an equal share of the cases that are drawn."""
+        """The kinds of case that it holds."""
         found: list[Stimulus] = []
         if self.steps:
             found.append(StepChange(self.steps, self.directions))
@@ -173,7 +231,7 @@ class Task:
             found.append(LoadUpset(self.upsets))
         if self.moves:
             found.append(SmoothMove(self.moves.distance, self.directions, moves=self.moves, may_turn=self.retarget))
-        return tuple(found)
+        return (*found, *filter(None, [self.followed]), *self.changes)
 
     @property
     def kinds(self) -> list[Kind]:
@@ -185,9 +243,15 @@ class Task:
         """Whether the reference and the load of every case stay as they are from the first sample on."""
         return all(type(stimulus) in (StepChange, LoadUpset) for stimulus in self.stimuli)
 
+    @property
+    def may_end_at_rest(self) -> bool:
+        """Whether a run has no more to show once its disturbances are still and its error has died down."""
+        return all(type(stimulus) in (StepChange, LoadUpset, DisturbanceChange) for stimulus in self.stimuli)
+
     def sizes(self, kind: Kind) -> Range | None:
-        """The smallest and the largest step, move or upset, if the task has any."""
-        ends = [end for stimulus in self.stimuli if stimulus.kind is kind for end in stimulus.sizes]
+        """The smallest and the largest step, move or upset of load, if the task has any."""
+        own = (stimulus for stimulus in self.stimuli if stimulus.kind is kind and not stimulus.disturbance)
+        ends = [end for stimulus in own if stimulus is not self.followed for end in stimulus.sizes]
         return (min(ends), max(ends)) if ends else None
 
     @property
@@ -195,17 +259,25 @@ class Task:
         """The `sizes` of its steps and of its moves."""
         return [sizes for sizes in map(self.sizes, (Kind.STEP, Kind.MOVE)) if sizes]
 
-    def all_goals(self, channels: Channels) -> list[Goal]:
+    def all_goals(self, plant: Plant) -> list[Goal]:
         """`goals`, and those that stand for `overshoot`, `undershoot`, `settling_time` and `bounds`."""
+        channels = plant.named_channels.tracking(self.track)
         swings = {overshoot: self.overshoot, undershoot: self.undershoot}
         found = [swing_goal(figure, percent) for figure, percent in swings.items() if percent]
         if self.settling_time:
             found.append(settling_goal(self.settling_time))
         for name, (low, high) in self.bounds.items():
-            scale = min([(high - low) / 2, *(largest for _, largest in self.distances)])
+            is_state = name not in channels.outputs
+            scale = min([(high - low) / 2, *(largest for _, largest in self.distances if not is_state)])
             scale = scale if np.isfinite(scale) else min(abs(low), abs(high)) or 1.0
-            found.append(bounds_goal(channels, choice("output in bounds,", name, channels.outputs), low, high, scale))
+            choice("output in bounds,", name, [*channels.outputs, *plant.state_names])
+            found.append(bounds_goal(channels, plant.state_names, name, low, high, scale))
         return [goal for goal in (*found, *self.goals) if set(goal.kinds) & set(self.kinds)]
+
+    def n_watched(self, plant: Plant) -> int:
+        """How many of a plant's first states its goals may read."""
+        is_read = self.goals or self.bounds.keys() - set(plant.named_channels.outputs)
+        return len(plant.state_names) if is_read else 0
 
     def bands(self, steps: Array) -> Array:
         """How close each response must stay, in the output's units. With no step, it is only the narrowest band."""
@@ -218,4 +290,4 @@ class Task:
         if len(self.stimuli) > 1 or self.setpoints or not self.steps:
             return False
         fixed = self.steps[0] == self.steps[1] and self.gain[0] == self.gain[1] and len(self.directions) == 1
-        return fixed and not (self.load or self.noise or self.variants or self.vary or self.timing)
+        return fixed and not (self.load or self.noise or self.variants or self.vary or self.disturbances or self.timing)

@@ -69,14 +69,20 @@ class Proof(Displayed):
         return found | {"counterexample": case, "left_out": [part.summary() for part in self.left_out]}
 
 
-def _outside(task: Task) -> str:
+def _outside(problem: Problem) -> str:
     """What a task has that the method does not take."""
+    task = problem.task
     has = {
         "noise": task.noise,
         "timing faults": task.timing,
         "moves": task.moves,
         "new targets on the way": task.retarget,
-        "cases of your own": not (task.has_constant_cases or task.moves or task.retarget),
+        "cases of your own": not (
+            task.has_constant_cases or task.moves or task.retarget or task.profile or task.changing
+        ),
+        "a profile": task.profile,
+        "disturbances by name": task.disturbances,
+        "bounds on states": task.bounds.keys() - set(problem.channels.outputs),
         "a range of set-points": task.setpoints,
         "a required goal of your own": any(goal.is_required for goal in task.goals),
     }
@@ -117,7 +123,7 @@ def _decided(problem: Problem, controller: Controller, limit: float, work: float
     worst = worst_cases(problem, controller)
     if worst.case.finding:
         return _refuted(worst.case)
-    if what := _outside(problem.task):
+    if what := _outside(problem):
         return _uncovered(what)
     try:
         prover = Prover(problem, problem.placed(controller))
