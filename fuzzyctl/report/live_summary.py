@@ -63,7 +63,7 @@ class LiveSummary:
         return text if channels.is_single else text + place
 
     def panels(self, original: Trace, edited: Trace) -> list[Panel]:
-        """Each output and each command of two runs of one case, for as long as either is busy."""
+        """Each output and command of two runs of one case, and each disturbance that moves, while either is busy."""
         channels = self.problem.channels
         end = max(busy_until(original), busy_until(edited))
         runs = {"original": original.until(end), "edited": edited.until(end)}
@@ -81,6 +81,9 @@ class LiveSummary:
             panels.append(Panel(time, label, lines | {name: line(run.y, i) for name, run in runs.items()}))
         for i, label in enumerate(map(with_unit, channels.inputs, self.units.inputs)):
             panels.append(Panel(time, label, {name: line(run.u, i) for name, run in runs.items()}, is_held=True))
+        for name, values in runs["edited"].disturbances.items():
+            if values.min() < values.max():
+                panels.append(Panel(time, name, {"disturbance": line(values, 0)}, is_held=True))
         return panels
 
     def of_run(self, example: ShownCase, run: Trace) -> dict[str, str]:

@@ -9,6 +9,7 @@ export const STYLES = {
   reference: { colour: "#1c2430", look: "dashed" },
   original: { colour: "#e6b566", look: "original" },
   edited: { colour: PALETTE[0] },
+  disturbance: { colour: PALETTE[2] },
 };
 
 export const colourOf = (place) => PALETTE[place % PALETTE.length];

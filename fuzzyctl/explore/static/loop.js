@@ -11,6 +11,7 @@ const HEIGHT = 210;
 const RUNAWAY = 3; // times the original's range. What goes farther leaves the chart, and does not flatten the rest.
 
 function rangeOf(lines) {
+  if (lines.disturbance) return extent(lines.disturbance[1], 0.05);
   const [low, high] = extent([...(lines.reference?.[1] ?? []), ...lines.original[1]]);
   const [least, most] = extent(lines.edited[1].concat(low, high));
   const room = RUNAWAY * (high - low);
@@ -40,9 +41,10 @@ export class LoopViewer {
       this.#frames.push(new Frame(HEIGHT));
       byId("responses").append(this.#frames.at(-1).element);
     }
+    for (const spare of this.#frames.splice(panels.length)) spare.element.remove();
     panels.forEach((panel, place) =>
       drawLines(this.#frames[place], {
-        x: { label: panel.x_label, range: extent(panel.lines.edited[0]) },
+        x: { label: panel.x_label, range: extent((panel.lines.edited ?? panel.lines.disturbance)[0]) },
         y: { label: panel.y_label, range: rangeOf(panel.lines) },
         lines: Object.entries(panel.lines).map(([name, [x, y]]) => ({ name, x, y, isHeld: panel.is_held, ...STYLES[name] })),
       }),
