@@ -37,6 +37,7 @@ from fuzzyctl.loop.parts import (
     feedforward,
     integral,
     unchecked,
+    widest_ranges,
 )
 from fuzzyctl.task import Kind, Scales
 
@@ -200,6 +201,10 @@ class ScheduledPID(Law):
     def integrates(self) -> bool:
         return any(self.ki)
 
+    @property
+    def measured_ranges(self) -> dict[str, tuple[float, float]]:
+        return dict.fromkeys(self.measured, (self.points[0], self.points[-1]))
+
     def rest_command(self) -> Array:
         return np.array([self.bias])
 
@@ -317,6 +322,10 @@ class MultiPID(MultiLaw):
     @property
     def integrates(self) -> bool:
         return any(pid.integrates for pid in self.loops)
+
+    @property
+    def measured_ranges(self) -> dict[str, tuple[float, float]]:
+        return widest_ranges(entry for pid in self.loops for entry in pid.measured_ranges.items())
 
     def adjusted(self, change: Adjustment) -> Self:
         """A loop's gains are named after the output that it reads."""

@@ -1,6 +1,7 @@
 """For a law or a goal of your own: the types of its arguments, and the blocks that the built-in laws share."""
 
 from fuzzyctl._checks import whole
+from fuzzyctl.loop.channels import widest_ranges
 from fuzzyctl.loop.fuzzy_controller import derivative_filter, difference, feedforward, integral
 from fuzzyctl.loop.law import Adjustment, Constants, Inner, unchecked
 from fuzzyctl.loop.metrics import Figure, Sample
@@ -25,4 +26,5 @@ __all__ = [
     "integral",
     "unchecked",
     "whole",
+    "widest_ranges",
 ]

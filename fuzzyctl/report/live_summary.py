@@ -15,6 +15,7 @@ from fuzzyctl.report.margins import gain_range
 from fuzzyctl.report.page import time_unit, timed_in, with_unit
 from fuzzyctl.report.proof import proof_sentence
 from fuzzyctl.task import Kind
+from fuzzyctl.task.disturbances import DisturbanceChange
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.reach import left_out_sentence
 
@@ -52,6 +53,11 @@ class LiveSummary:
 
     def title(self, example: ShownCase) -> str:
         """Such as "A step of 1 in level"."""
+        if isinstance(change := example.stimulus, DisturbanceChange):
+            text = f"A {'ramp' if change.how.rate else 'jump'} in {change.disturbance}"
+            return f"{text}, which is measured" if change.how.measured else text
+        if example.stimulus:
+            return "The profile"
         channels = self.problem.channels
         size = number(example.size)
         if example.kind is Kind.UPSET:
@@ -95,6 +101,9 @@ class LiveSummary:
             found[f"Settling ({unit})"] = number(metrics.settling_time / size) if metrics.settled else metrics.status
             found["Overshoot"] = percent(metrics.overshoot)
             found["Undershoot"] = percent(metrics.undershoot)
+        else:
+            peak = abs(run.r - run.tracked_y).max()
+            found["Peak error"] = metrics.status if metrics.diverged else number(peak, 4)
         found["RMSE"] = metrics.status if metrics.diverged else number(metrics.rmse, 4)
         return found | {label: str(count) for status, label in _MISHAPS.items() if (count := run.count(status))}
 

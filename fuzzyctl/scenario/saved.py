@@ -24,6 +24,7 @@ from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Plant, respond
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report import plot_rules, plot_sets, plot_surface
+from fuzzyctl.report.rules import filters_text
 from fuzzyctl.scenario._job import as_csv
 from fuzzyctl.scenario._log_files import LogFile
 
@@ -72,6 +73,8 @@ def describe(file: Path) -> str:
     model = load(file)
     rules = rules_in(model)
     text = str(model) if rules in (None, model) else f"{model}\n\n{rules}"
+    if isinstance(model, Controller) and (around := filters_text(model)):
+        text += f"\n\n{around}"
     return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
 
 

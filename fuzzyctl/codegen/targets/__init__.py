@@ -32,7 +32,9 @@ class Options(NamedTuple):
 
     def measured_ranges(self, law: Law) -> dict[str, tuple[float, float]]:
         """Of each measured disturbance that has one: the user's, or else the task's, or else the controller's own."""
-        found = law.measured_ranges
+        found = dict(law.measured_ranges)
+        if self.problem:
+            found |= {name: own.range for name, own in self.problem.task.disturbances.items() if name in law.measured}
         for name, ends in self.ranges.items():
             found[choice("measured disturbance in ranges,", name, law.measured)] = interval(
                 f"the range of {name}", ends
