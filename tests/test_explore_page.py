@@ -1,6 +1,7 @@
 """The explorer's page in Chromium."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from conftest import program
@@ -8,14 +9,26 @@ from exploring import FAN, SERVOS, exploring
 from playwright.sync_api import expect, sync_playwright
 
 import fuzzyctl as fz
+from fuzzyctl.controllers import Feedforward, Filtered, GainTable
 from fuzzyctl.errors import CoverageWarning
-from fuzzyctl.fuzzy import trapmf, trimf
-from fuzzyctl.plants import HDDServo
+from fuzzyctl.fuzzy import linear, trapmf, trimf
+from fuzzyctl.plants import HDDServo, Lane
+from fuzzyctl.scenario.live import LiveScenario
 
 PATIENCE = 120_000  # ms; a first verdict may have to compile
 PEAK, DAMPING = "Input temperature, mild (trimf), b", "Output u, small, de"
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 WIDE, NARROW = {"width": 1400, "height": 900}, {"width": 360, "height": 740}
+ROAD = """
+[plant]
+type = "Lane"
+[task]
+steps = [0.1, 0.2]
+duration = 4.0
+[task.disturbances]
+speed = { range = [5.0, 35.0], rate = 3.0, measured = true }
+curvature = { range = [0.0, 0.002], measured = true }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +158,39 @@ def test_editing_a_loop(visit, tmp_path, size):
     page.get_by_role("button", name="Undo").click()
     expect(edited).to_have_attribute("data-status", "fails")
     expect(field(page, DAMPING)).to_have_value("0.45")
+
+
+def test_feedforward_is_edited_and_saved_beside_the_response_to_its_disturbance(visit, tmp_path):
+    sets = {"low": trapmf(0, 0, 5, 19), "middle": trapmf(5, 19, 20, 35), "high": trapmf(20, 35, 99, 99)}
+    inputs = [fz.Variable("e", (-1, 1)), fz.Variable("de", (-1, 1)), fz.Variable("speed", (5, 35), sets)]
+    u = fz.Variable("u", (-1, 1), {name: linear([kp, 1, 0]) for name, kp in zip(sets, (0.1, 0.04, 0.02), strict=True)})
+    system = fz.Sugeno(inputs, [u], [f"if speed is {name} then u is {name}" for name in sets])
+    fz.save(system, tmp_path / "rules.json")
+    (tmp_path / "road.toml").write_text(ROAD)
+    wired = LiveScenario(str(tmp_path / "road.toml")).fitted(system)
+    assert wired.measured == ("speed",)
+    road = Feedforward("curvature", 3.0, tables=[GainTable("speed", [5, 35], [0.8, 1.4])])
+    fz.save(Filtered(wired, feedforward=[road]), tmp_path / "law.json")
+
+    page = visit(tmp_path / "law.json", str(tmp_path / "road.toml"))
+    expect(page.get_by_role("slider", name="speed")).to_have_attribute("min", "5")  # A narrow top earns no zoom.
+    enter(page, "Value of speed", "35")
+    expect(page.locator("#fired li")).to_contain_text(["if speed is high"])
+    page.locator("#case").select_option(label="A jump in curvature, which is measured")
+    expect(page.locator("#responses .legend").last).to_have_text("disturbance")
+    enter(page, "Feedforward from curvature, Table over speed, factor 1", "0.5")
+    expect(page.locator("#undo")).to_have_attribute("aria-disabled", "false")
+    field(page, "Feedforward from curvature, lead").press("ArrowUp")
+    page.get_by_role("button", name="Save as new").click()
+    expect(page.locator("#saved")).to_contain_text("Saved")
+    laws = fz.load(tmp_path / "law-edited.json"), fz.load(tmp_path / "law.json")
+    assert laws[0].feedforward == (replace(road, lead=0.01, tables=[GainTable("speed", [5, 35], [0.5, 1.4])]),)
+    speed = float(cells(page, "figures", "With speed at").first.inner_text())
+    bend = {"speed": speed, "curvature": fz.Step(0.002, at=0.02)}
+    peaks = [abs(fz.simulate(Lane(), law, 0.0, 4.0, disturbance=bend).y).max() for law in laws]
+    expect(cells(page, "figures", "Peak error")).to_have_text([f"{peak:.4g}" for peak in peaks])
+    page.locator("#case").select_option(index=0)
+    expect(page.locator("#responses .chart")).to_have_count(2)
 
 
 def test_an_earlier_verdict_never_stands_for_a_new_edit(visit):

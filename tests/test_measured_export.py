@@ -17,7 +17,7 @@ from test_fmu import Unit
 
 import fuzzyctl as fz
 from fuzzyctl.codegen._fixed_point import FixedStep
-from fuzzyctl.controllers import PID, Feedforward, Filtered, GainTable, MultiFuzzyController
+from fuzzyctl.controllers import PID, Feedforward, Filtered, GainTable, MultiFuzzyController, MultiPID, ScheduledPID
 from fuzzyctl.fuzzy import linear
 from fuzzyctl.loop import LinearPlant, notch
 from fuzzyctl.scenario.commands import export_file
@@ -80,6 +80,11 @@ def mimo():
     return Loop(plant, Filtered(inner, [notch(2.0)], feedforward=terms), r, {"speed": SPEED, "wind": WIND})
 
 
+def scheduled():
+    pid = ScheduledPID([5, 15, 35], [3, 1, 0.4], [2, 1, 0.3], [0.1, 0, 0], b=0.5, signal="speed", dt=DT, limits=(-9, 9))
+    return rules()._replace(law=pid)
+
+
 def close(loop, step):
     """The commands when `step(r, y, **measured)` runs the plant, in a plain loop from the first output of ours."""
     y = np.atleast_1d(loop.expected().y[0])
@@ -102,8 +107,14 @@ def firmware(loop, folder, precision, **options):
 
 
 def c_cases():
-    quick = [(supply, "fixed", False), (rules, "float", True), (mimo, "double", False), (mimo, "fixed", True)]
-    for make in (supply, rules, mimo):
+    quick = [
+        (supply, "fixed", False),
+        (rules, "float", True),
+        (mimo, "double", False),
+        (mimo, "fixed", True),
+        (scheduled, "fixed", True),
+    ]
+    for make in (supply, rules, mimo, scheduled):
         for precision in TOLERANCES:
             tunable = next((own[2] for own in quick if own[:2] == (make, precision)), make is not mimo)
             marks = () if (make, precision, tunable) in quick else pytest.mark.slow
@@ -268,6 +279,32 @@ def test_a_rule_file_never_drops_the_feedforward_silently(cli, suffix):
             data=None,
         )
     assert "the feedforward from wind" in str(caught[0].message)
+
+
+def test_schedules_give_their_range():
+    pid = scheduled().law.unlimited()
+    loops = [pid, pid.replace(points=(0, 10, 20))]
+    both = MultiPID((("top",), ("bottom",)), loops, dt=DT, **coupled.COLUMN)
+    assert (pid.measured_ranges, both.measured_ranges) == ({"speed": (5, 35)}, {"speed": (0, 35)})
+    assert both.linearize().D[1, 3] == pytest.approx(both.linearize(measured={"speed": 17.5}).D[1, 3])
+
+
+def test_a_task_gives_the_range_and_refuses_one_that_changes_its_verdict(tmp_path):
+    wind = {"wind": {"range": (-1000, 1000), "measured": True}}
+    task = fz.Task(disturbances=wind, tolerance=0.01, duration=4.0)
+    law = Filtered(PID(0.5, 0.01, dt=DT, limits=(-9, 9)), feedforward=[Feedforward("wind", -1e-3)])
+    options = {"precision": "fixed", "span": (-5, 5), "plant": lags(["y"], ["u", "wind"], [[1, 1e-3]]), "task": task}
+    found = fz.save(law, tmp_path / "law.c", **options)
+    assert "whose range is -1000 to 1000" in repr(found) and found.exported.n_settled == len(found.exported.score)
+    with pytest.raises(fz.FuzzyctlError, match=r"would change the verdict: it settles in.*range of wind"):
+        fz.save(law, tmp_path / "law.c", ranges={"wind": (-100, 100)}, **options)
+
+
+def test_the_command_line_shows_the_feedforward_in_words(cli):
+    fz.save(LAW, "law.json")
+    assert (
+        "(vin \N{MINUS SIGN} 24) to the command; times 1.333, 1, 0.8 at vin = 18, 24, 30" in cli("show", "law.json")[1]
+    )
 
 
 def test_the_checks_move_the_measured_disturbances(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Type2Set, Type2System, Variabl
 MAX_RULES_SHOWN = 30
 
 _CROWDED = 0.1  # of a range
+_TELLING = 0.5  # If no degree changes by this much among crowded knots, they are only a narrow top.
 _POINTS_ALONG = 401  # of a surface over one input
 _POINTS_ACROSS = 61  # of each side of one over two
 _SAMPLES = 120  # of a curved set, beside its knots
@@ -124,7 +125,9 @@ def close_span(variable: Variable) -> tuple[float, float]:
     width = float(np.ptp(inner))
     if width > _CROWDED * (high - low):
         return variable.range
-    return max(float(inner[0]) - width, low), min(float(inner[-1]) + width, high)
+    span = max(float(inner[0]) - width, low), min(float(inner[-1]) + width, high)
+    changes = (np.ptp(term([*span, *inner])) for term in variable.sets.values())
+    return span if max(changes) >= _TELLING else variable.range
 
 
 def first_viewpoint(system: FuzzySystem) -> Viewpoint:

@@ -93,10 +93,11 @@ class LiveSummary:
         return panels
 
     def of_run(self, example: ShownCase, run: Trace) -> dict[str, str]:
-        """The figures of one response."""
+        """The figures of one response, after the values of the disturbances that stand still in it."""
         metrics = self.problem.metrics(run)
         size, unit = self._time_unit()
-        found = {}
+        held = {name: values[0] for name, values in run.disturbances.items() if values.min() == values.max()}
+        found = {f"With {name} at": number(value) for name, value in held.items()}
         if example.kind is Kind.STEP:
             found[f"Settling ({unit})"] = number(metrics.settling_time / size) if metrics.settled else metrics.status
             found["Overshoot"] = percent(metrics.overshoot)

@@ -1,6 +1,6 @@
 """How each controller of a comparison is made: given, tuned, by a textbook rule, or distilled."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, NamedTuple, TypeAlias
@@ -78,9 +78,11 @@ def for_plant(cls: type[Controller], settings: Mapping[str, object], problem: Pr
 
 
 def wired(system: FuzzySystem, wiring: Mapping[str, object], problem: Problem) -> Controller:
-    """A bare fuzzy system as a controller of the problem's plant."""
+    """A bare fuzzy system as a controller of the problem's plant, with the measured disturbances that it reads."""
     cls = MultiFuzzyController if problem.scales.coupling else FuzzyController
-    return for_plant(cls, {"system": system, **wiring}, problem)
+    read = wiring.get("signals") or [variable.name for variable in system.inputs]
+    measured = [name for name in problem.task.measured if isinstance(read, Sequence) and name in read]
+    return for_plant(cls, {"system": system, "measured": measured, **wiring}, problem)
 
 
 def family_named(name: str) -> Tunable:
