@@ -160,6 +160,7 @@ def test_editing_a_loop(visit, tmp_path, size):
     expect(field(page, DAMPING)).to_have_value("0.45")
 
 
+@pytest.mark.slow
 def test_feedforward_is_edited_and_saved_beside_the_response_to_its_disturbance(visit, tmp_path):
     sets = {"low": trapmf(0, 0, 5, 19), "middle": trapmf(5, 19, 20, 35), "high": trapmf(20, 35, 99, 99)}
     inputs = [fz.Variable("e", (-1, 1)), fz.Variable("de", (-1, 1)), fz.Variable("speed", (5, 35), sets)]

@@ -10,6 +10,7 @@ import coupled
 import numpy as np
 import pytest
 from conftest import program
+from exploring import exploring
 from firmware import SANITIZE, Firmware, run_main
 from fmpy.validation import validate_fmu
 from test_disturbed_loop import DT, FEEDFORWARD, LAW, SUPPLY, Compiled, N, T, converter
@@ -305,6 +306,18 @@ def test_the_command_line_shows_the_feedforward_in_words(cli):
     assert (
         "(vin \N{MINUS SIGN} 24) to the command; times 1.333, 1, 0.8 at vin = 18, 24, 30" in cli("show", "law.json")[1]
     )
+
+
+def test_the_explorer_names_and_saves_each_term_of_the_feedforward(tmp_path):
+    law = mimo().law
+    law = law.replace(feedforward=[*law.feedforward, Feedforward("wind", 2e-3)])
+    fz.save(law, tmp_path / "law.json")
+    with exploring(tmp_path / "law.json", tmp_path) as client:
+        edits = {"Feedforward 1 from wind to steam, lag": 0.5, "Feedforward from speed to reflux, origin": 7}
+        client.ask("save", edits, name="new.json")
+        assert "lag must be 0 or more" in client.refusal("check", {"Feedforward 3 from wind to reflux, lag": -1})
+    terms = [Feedforward("wind", -1e-3, lag=0.5, command=1), Feedforward("speed", -0.02, 7.0), law.feedforward[2]]
+    assert fz.load(tmp_path / "new.json") == law.replace(feedforward=terms)
 
 
 def test_the_checks_move_the_measured_disturbances(tmp_path, monkeypatch):
