@@ -99,7 +99,7 @@ def _peaks_of(step: ControllerStep, spans: Array) -> Peaks:
     tracked = list(step.law.named_channels.tracked)
     samples = np.empty((_PEAK_SAMPLES, 0))
     outputs, measured = np.split(spans, [step.law.n_measurements])
-    levels = np.linspace(*measured.T, _LEVELS)
+    levels = np.linspace(measured[:, 0], measured[:, 1], _LEVELS)
     for target, other_end in (outputs.T, outputs.T[::-1]):
         states = start.copy()  # Without anti-windup, the second direction would only undo the first.
         for octave in range(_OCTAVES):
