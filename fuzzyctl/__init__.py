@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fuzzyctl.fuzzy import Mamdani, MamdaniType2, Sugeno, SugenoType2, Variable
     from fuzzyctl.loop import (
         Controller,
+        FMUPlant,
         FuzzyController,
         ODEPlant,
         Plant,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Controller",
+    "FMUPlant",
     "FuzzyController",
     "FuzzyctlError",
     "Goal",

@@ -64,12 +64,16 @@ def _class_named(name: Json) -> type:
         return _saved_learner() if name == "GSETSK" else getattr(identify, name)
     for group in ("controllers", "plants"):
         if isinstance(name, str) and name in plugins.names(group):
-            return plugins.find(group, name)
+            if getattr(found := plugins.find(group, name), "is_native", False):
+                raise FuzzyctlError(f"a {name} runs native code, which no saved file may load. Name it in a scenario.")
+            return found
     error = unknown("type", name, [*_CORE, *_LEARNT, *plugins.names("controllers"), *plugins.names("plants")])
     raise FuzzyctlError(f"{error} If it is a plugin's, install that plugin.")
 
 
 def _name_of(cls: type) -> str:
+    if getattr(cls, "is_native", False):
+        raise FuzzyctlError(f"{cls.__name__} runs native code, so it cannot be saved; name its file in a scenario.")
     if _CORE.get(cls.__name__) is cls or (cls.__name__ in _LEARNT and getattr(identify, cls.__name__) is cls):
         return cls.__name__
     if name := plugins.name_of("controllers", cls) or plugins.name_of("plants", cls):

@@ -14,6 +14,7 @@ from fuzzyctl.loop.equilibrium import trim
 from fuzzyctl.loop.events import Timing
 from fuzzyctl.loop.feedforward import Feedforward, GainTable
 from fuzzyctl.loop.filters import Filter, Filtered, lowpass, notch
+from fuzzyctl.loop.fmu import FMUPlant
 from fuzzyctl.loop.fuzzy_controller import FuzzyController
 from fuzzyctl.loop.law import Law
 from fuzzyctl.loop.linear import LinearPlant, LTIController
@@ -27,6 +28,7 @@ from fuzzyctl.loop.status import Status
 __all__ = [
     "Array",
     "Controller",
+    "FMUPlant",
     "Feedforward",
     "Filter",
     "Filtered",

@@ -19,16 +19,16 @@ Context = TypeVar("Context")
 EXPLICIT, IMPLICIT, STIFFNESS = range(3)  # what `attempt` is asked for
 
 # Cash and Karp's pair of orders 5 and 4: the stages, the solution, and its difference from the lower order.
-_STAGES = (
+STAGES = (
     (1 / 5,),
     (3 / 40, 9 / 40),
     (3 / 10, -9 / 10, 6 / 5),
     (-11 / 54, 5 / 2, -70 / 27, 35 / 27),
     (1631 / 55296, 175 / 512, 575 / 13824, 44275 / 110592, 253 / 4096),
 )
-_SOLUTION = (37 / 378, 0, 250 / 621, 125 / 594, 0, 512 / 1771)
-_ERROR = (-277 / 64512, 0, 6925 / 370944, -6925 / 202752, -277 / 14336, 277 / 7084)
-_SUBSTEPS = (2, 3, 4, 5, 6)  # of the implicit method, which is extrapolated to infinitely many
+SOLUTION = (37 / 378, 0, 250 / 621, 125 / 594, 0, 512 / 1771)
+ERROR = (-277 / 64512, 0, 6925 / 370944, -6925 / 202752, -277 / 14336, 277 / 7084)
+SUBSTEPS = (2, 3, 4, 5, 6)  # of the implicit method, which is extrapolated to infinitely many
 
 _TOLERANCE = 1e-8  # of each state's size
 _SMALL_STATE = 1e-4  # A state counts as at least this share of the largest.
@@ -44,9 +44,9 @@ def _weighted(weights: tuple[float, ...], rates: list[Array]) -> Array:
 def explicit_step(rate: Rate, x: Array, h: Number) -> tuple[Array, Array]:
     """The state after `h` and an estimate of its error, by a Runge-Kutta method of order 5."""
     rates = [rate(x)]
-    for weights in _STAGES:
+    for weights in STAGES:
         rates.append(rate(x + _weighted(weights, rates) * h))
-    return x + _weighted(_SOLUTION, rates) * h, _weighted(_ERROR, rates) * h
+    return x + _weighted(SOLUTION, rates) * h, _weighted(ERROR, rates) * h
 
 
 def _jacobian(rate: Rate, x: Array, h: Number) -> Array:
@@ -75,14 +75,14 @@ def implicit_step(rate: Rate, x: Array, h: Number) -> tuple[Array, Array]:
     jacobian = _jacobian(rate, x, h)
     first_rate = rate(x)
     table: list[Array] = []
-    for i, count in enumerate(_SUBSTEPS):
+    for i, count in enumerate(SUBSTEPS):
         gain = _inverse(np.eye(x.size) - jacobian * (h / count)) * (h / count)
         state = x + (gain * first_rate).sum(axis=1)
         for _ in range(count - 1):
             state = state + (gain * rate(state)).sum(axis=1)
         row = [state]
         for j, coarser in enumerate(table, 1):
-            row.append(row[-1] + (row[-1] - coarser) / (count / _SUBSTEPS[i - j] - 1))
+            row.append(row[-1] + (row[-1] - coarser) / (count / SUBSTEPS[i - j] - 1))
         table = row
     return table[-1], table[-1] - table[-2]
 

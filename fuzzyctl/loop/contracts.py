@@ -229,6 +229,8 @@ class Plant(_Block):
 
     #: Whether `step` or the kernel itself applies the part of `delay` that is less than one sample.
     fractional_delay: ClassVar[bool] = False
+    #: Whether its kernel calls machine code from elsewhere, which cannot be traced and which no saved file may load.
+    is_native: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -164,6 +164,8 @@ def trim(plant: P, *, output: ArrayLike | None = None, input: ArrayLike | None =
     else:
         raise FuzzyctlError("give either the output or the input to rest at.")
     if found is None:
+        if plant.is_native:  # If the search has shown that it cannot be a plant, this says why.
+            plant.step(plant.initial_state(), plant.rest_input())
         place = ", ".join(f"{value:g}" for value in values)
         raise FuzzyctlError(f"found no rest point with the {name} at {place}; give x0 and u0 near one.")
     x, u = found

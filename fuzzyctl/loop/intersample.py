@@ -10,6 +10,7 @@ from numba import typeof
 
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.loop.contracts import Plant, split_delay
+from fuzzyctl.loop.fmu import FMUPlant
 from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, flows, output_of, own_kernel
 from fuzzyctl.loop.linear import LinearPlant
 from fuzzyctl.loop.named_values import changer, ranges_of, unheld
@@ -51,13 +52,19 @@ def _compiled_rows() -> Callable[..., None]:
     return compiled(_step_rows).compile((KERNEL, matrix, matrix, matrix, matrix))  # type: ignore[attr-defined]
 
 
-def _compiled_flow(copy: TracedPlant, names: Sequence[str], values: Array) -> Flow:
+def _has_compiled_flow(plant: Plant) -> TypeGuard[TracedPlant | FMUPlant]:
+    if isinstance(plant, TracedPlant):
+        return flows(plant.source)
+    return isinstance(plant, FMUPlant) and flows(plant) and own_kernel(plant) is not None
+
+
+def _compiled_flow(copy: TracedPlant | FMUPlant, names: Sequence[str], values: Array) -> Flow:
     parameters = np.tile(copy.parameters(), (len(values) if names else 1, 1))
     for places, column in zip(copy.parameter_places(names).values(), values.T, strict=True):
         parameters[:, places] = column[:, None]
 
     def flow(x: Array, u: Array, time: float) -> tuple[Array, Array]:
-        states = np.hstack([x, np.zeros((len(x), copy.work_size))])
+        states = np.hstack([x[:, : copy.n_states], np.zeros((len(x), copy.work_size))])
         y = np.empty((len(x), copy.n_outputs))
         _compiled_rows()(as_pointer(copy.kernel), copy.over(parameters, time), states, np.ascontiguousarray(u), y)
         return states[:, : copy.n_states], y
@@ -95,7 +102,7 @@ class _Between:
         plant = self._plant
         first_value = rows.shape[1] - len(self._names)
         x, u, values = np.split(rows, [first_value - plant.n_inputs, first_value], axis=1)
-        if isinstance(plant, TracedPlant):
+        if _has_compiled_flow(plant):
             flow = _compiled_flow(plant, self._names, values)
         else:
             flow = _plain_flow(plant, self._names, values)
@@ -146,7 +153,7 @@ def outputs_between(
         if _is_linear(plant) and not fields and (width == n_outputs or plant.path_delays):
             rows[:, -plant.n_inputs :] -= plant.offsets[0]
             between = np.tensordot(rows, plant.readings(points)[:-1], axes=(1, 2)) + plant.offsets[1]
-        elif rows.size and isinstance(plant, TracedPlant) and flows(plant.source):
+        elif rows.size and _has_compiled_flow(plant):
             between = follower.by_flow(rows)
         elif rows.size and flows(plant):
             between = follower.by_plain_flow(rows, y[is_finite, 1:].reshape(-1, width))

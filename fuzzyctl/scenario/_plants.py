@@ -11,7 +11,7 @@ from fuzzyctl._checks import finite_array
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import load
 from fuzzyctl.formats.validation import Table, construct, validated
-from fuzzyctl.loop import Limits, LinearPlant, PerChannel, Plant, trim
+from fuzzyctl.loop import FMUPlant, Limits, LinearPlant, PerChannel, Plant, trim
 from fuzzyctl.loop.linear import is_lti
 from fuzzyctl.loop.nlsys import ControlPlant
 from fuzzyctl.scenario._settings import split_type
@@ -135,6 +135,8 @@ def _build(kind: str, settings: Mapping[str, object], folder: Path) -> Plant:
         matrix = {key: value for key, value in settings.items() if key.lower() == "delay" and isinstance(value, list)}
         linear = construct(LinearPlant, {key: value for key, value in settings.items() if key not in matrix})
         return linear.replace(**validated(_Sampling, matrix).fields()) if matrix else linear
+    if kind.lower().endswith(".fmu"):
+        return construct(FMUPlant, {**settings, "file": str(folder / kind)})
     if kind.lower().endswith(".json"):
         if not isinstance(saved := load(folder / kind), Plant):
             raise FuzzyctlError(f"{kind} holds a {type(saved).__name__}, not a plant.")
