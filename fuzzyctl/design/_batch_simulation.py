@@ -33,9 +33,9 @@ _OPERATIONS_PER_KERNEL_STEP = 50_000  # `share` counts in steps of the reference
 
 def _scheme(problem: Problem) -> Scheme | None:
     """How to discretise the plant, found along some open-loop runs within reach of the task."""
-    plant = problem.fast(0)
+    plant = problem.searched(0)
     scales = problem.scales
-    if not problem.is_compiled:
+    if unheld(plant).kernel is None:
         return None
     n = min(problem.n_samples, _PROBING_SAMPLES) + split_delay(plant.delay, plant.dt)[0]
     levels = np.random.default_rng(0).uniform(-1, 1, (n // _PROBING_HOLD + 1, plant.n_inputs))
@@ -63,7 +63,7 @@ class PlantModels:
         scheme = None if self.problem.task.timing else _scheme(self.problem)
         if scheme is None:
             return []
-        plants = map(self.problem.fast, range(self.problem.n_for_design))
+        plants = map(self.problem.searched, range(self.problem.n_for_design))
         found = [discretised(plant, scheme, list(self.problem.disturbances)) for plant in plants]
         return [model for model in found if model] if all(found) else []
 
@@ -211,12 +211,12 @@ class EngineSimulator:
 
     def _new_loop(self, variant: int, changing: tuple[str, ...]) -> Loop:
         ranges = {name: self._problem.disturbances[name] for name in changing}
-        return Loop(self._problem.fast(variant), self._family.law or self._family.example, disturbances=ranges)
+        return Loop(self._problem.searched(variant), self._family.law or self._family.example, disturbances=ranges)
 
     def _prepare(self, cases: Cases) -> Runner:
         problem = self._problem
         variant = int(cases.variant[0])
-        plant = problem.fast(variant)
+        plant = problem.searched(variant)
         signals = problem.signals(cases, problem.task.timing)
         bands = problem.task.bands(cases.step)
         changing = problem.changing(cases)

@@ -18,9 +18,11 @@ from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design.cma_es import CMAES
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.named_values import unheld
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.task.cases import Cases, Stream
 from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.runs import Runs
 
 _BATCHES = 12  # The generations take these in turn.
 _VALIDATION = 12  # batches' worth of cases, on which a run's best must defend its place
@@ -39,6 +41,7 @@ _COARSE_IN_HAND = 1.008  # A grid can miss the top of a peak.
 _FINE_IN_HAND = 1.002
 _HUGE = 1e18  # Its square is still finite in single precision.
 _CANDIDATES_AT_ONCE = 512
+_CHECKED_CASES = 32
 
 
 class Effort(NamedTuple):
@@ -48,12 +51,17 @@ class Effort(NamedTuple):
     budget: int
 
 
+def _version(problem: Problem) -> tuple[bool, int]:
+    """It changes with the plants that a search runs."""
+    return problem.tracing_is_false, problem.fast_model.revision
+
+
 class SearchContext:
     """What the searches on one problem share."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self.tracing_is_false = problem.tracing_is_false
+        self.version = _version(problem)
         self.plants = PlantModels(problem)
 
     @cached_property
@@ -74,7 +82,7 @@ class SearchContext:
                 batch = 32 if n < 500 else 16
                 return Effort(batch, int(np.clip(1e11 / (32 * n * operations), 15_000, 26_000)))
             return Effort(batch, int(np.clip(4e10 / (batch * n * operations), 10_000, 40_000)))
-        if compiled and self._problem.is_compiled:
+        if compiled and unheld(self._problem.searched(0)).kernel:
             batch = int(np.clip(4000 / n, 16, 40))
             return Effort(batch, int(np.clip(6e7 / (batch * n), 6000, 40_000)))
         return Effort(4, int(np.clip(3e5 / n, 1200, 10_000)))
@@ -84,8 +92,8 @@ _contexts: WeakKeyDictionary[Problem, SearchContext] = WeakKeyDictionary()
 
 
 def search_context(problem: Problem) -> SearchContext:
-    """The problem's own, made anew once its compiled copies have been given up."""
-    if problem not in _contexts or _contexts[problem].tracing_is_false != problem.tracing_is_false:
+    """The problem's own, made anew once its compiled copies or its fast model have changed."""
+    if problem not in _contexts or _contexts[problem].version != _version(problem):
         _contexts[problem] = SearchContext(problem)
     return _contexts[problem]
 
@@ -295,6 +303,23 @@ def _raced(
     return Found(evaluator.family.build(race.best[0]), race.best[0], float(race.best_costs[0]), evaluator.evaluations)
 
 
+def _check_on_plant(problem: Problem, controller: Controller, objective: Objective, seed: int) -> None:
+    """Run a winner on the plant itself, which revises or ends any stand-in that it shows to be wrong."""
+    if not problem.fast_model.plants and problem.fast(0) is problem.plant:
+        return
+    cases = objective.draw(_CHECKED_CASES, np.random.default_rng([seed, Stream.DESIGN]))
+
+    def cost(runs: Runs) -> float:
+        figures = runs.figures(objective.figures, problem.task.bands(cases.step))
+        found = {name: np.fmax(np.fmin(values, _HUGE), -_HUGE)[None] for name, values in figures.items()}
+        return float(objective.price(cases)(found).mean())
+
+    if problem.fast_model.plants:
+        problem.fast_model.check(controller, cases, cost)
+    else:
+        problem.run(controller, cases)
+
+
 def search(
     problem: Problem,
     space: SearchSpace,
@@ -304,14 +329,14 @@ def search(
     progress: Progress | None = None,
     early_stop: EarlyStop | None = None,
 ) -> Found:
-    """The member of a space with the least cost. If the plant's compiled copy proves false, its own code takes over.
+    """The member of a space with the least cost. If what stood in for the plant proves false, it is sought again.
 
     A winner that misses the margin is searched for again with the margin first, so that it shows what can be reached.
     """
     family = Family(space, problem.plant)
     spent = 0
     while True:
-        trusted = not problem.tracing_is_false
+        version = _version(problem)
         evaluator = CostEvaluator(problem, family, objective)
         limit = evaluator.effort.budget if budget is None else whole("budget", budget)
         with one_thread(), np.errstate(all="ignore"):
@@ -320,7 +345,6 @@ def search(
                 spent += found.evaluations
                 found = _raced(CostEvaluator(problem, family, objective, margin_first=True), seed, limit, None, None)
         spent += found.evaluations
-        if trusted and problem.fast(0) is not problem.plant:
-            problem.run(found.controller, objective.draw(32, np.random.default_rng([seed, Stream.DESIGN])))
-        if not (trusted and problem.tracing_is_false):
+        _check_on_plant(problem, found.controller, objective, seed)
+        if _version(problem) == version:
             return found._replace(evaluations=spent)

@@ -162,7 +162,7 @@ class TracedPlant(Plant):
         sizes = (self.n_own, self.n_inputs)
         solver = [0.0] * 3
         shortest = 0.0
-        if isinstance(self.source, ODEPlant):
+        if self.is_integrated and isinstance(self.source, ODEPlant):
             solver = [_address(self.law, *sizes, method) for method in (explicit_step, implicit_step, stiffness)]
             shortest = self.dt / self.source.max_substeps
         head = [*solver, _address(self.law, *sizes), self.n_own, self.n_states, self.dt]

@@ -34,7 +34,7 @@ from fuzzyctl.loop.nlsys import ControlPlant
 from fuzzyctl.loop.traced_plant import TracedPlant, field_values, law_of
 
 
-def _with_numbers(program: Program, n_inputs: int, values: Sequence[float]) -> Program:
+def with_numbers(program: Program, n_inputs: int, values: Sequence[float]) -> Program:
     """A program whose inputs after the first so many have become its last numbers."""
     shift = len(program.numbers) - n_inputs
     instructions = (
@@ -82,7 +82,7 @@ def _recorded(plant: Plant, name: str, symbolic: Sequence[str], derives: bool) -
                 _derive_anew(twin, recorder)
             return method(arguments[:n_inputs])
 
-        return _with_numbers(record(function, n_inputs + len(values), n_results), n_inputs, values)
+        return with_numbers(record(function, n_inputs + len(values), n_results), n_inputs, values)
 
     law = program_of(lambda xu: getattr(twin, name)(xu[:n_states], xu[n_states:]), n_states + plant.n_inputs, n_states)
     reading = program_of(lambda x: twin.output(x[: plant.n_states or None]), n_states, plant.n_outputs)
@@ -114,7 +114,8 @@ def traced(plant: Plant, symbolic: Sequence[str] = (), changing: Ranges | None =
             before.restore()
 
 
-def _is_numeric(value: object) -> bool:
+def is_numeric(value: object) -> bool:
+    """A number, or a tuple of them."""
     return all(map(is_number, value if isinstance(value, tuple) else [value]))
 
 
@@ -131,7 +132,7 @@ class Tracer:
         alike = (plant for plant in map(unheld, plants) if type(plant) is type(nominal))
         differing = {name for plant in alike for name in differences(plant, nominal)}
         self._symbolic = [name for name in changeable(nominal) if name in differing]
-        self._symbolic = [name for name in self._symbolic if _is_numeric(value_of(nominal, name))]
+        self._symbolic = [name for name in self._symbolic if is_numeric(value_of(nominal, name))]
 
     @cached_property
     def _shared(self) -> Plant:
@@ -142,7 +143,7 @@ class Tracer:
         if type(plant) is not type(nominal) or _n_read(plant) != _n_read(nominal):
             return False
         pairs = ((value_of(plant, name), value_of(nominal, name)) for name in symbolic)
-        are_alike = all(_is_numeric(own) and np.shape(own) == np.shape(theirs) for own, theirs in pairs)
+        are_alike = all(is_numeric(own) and np.shape(own) == np.shape(theirs) for own, theirs in pairs)
         return are_alike and differences(plant, nominal) <= set(symbolic)
 
     def __call__(self, plant: Plant) -> Plant:

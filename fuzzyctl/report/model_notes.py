@@ -1,4 +1,4 @@
-"""What a report on a loop must say when its plant is an identified model."""
+"""What a report on a loop must say when its plant, or what tuning ran on, is an identified model."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -78,3 +78,22 @@ def model_notes(problem: Problem) -> Iterator[str]:
                 f"The task takes {name} to {' and '.join(f'{end:.4g}' for end in ends)}, outside the range that the "
                 f"model's log covers ({low:.4g} to {high:.4g}). There the model is a guess."
             )
+
+
+def search_notes(problem: Problem) -> Iterator[str]:
+    """What tuning ran on, unless that was the plant's own arithmetic, compiled."""
+    model = problem.fast_model
+    why = "A compiled copy departed from the plant" if problem.tracing_is_false else "The plant could not be traced"
+    if model.plants:
+        yield (
+            f"{why}, so tuning ran on a fast model that was identified from it. That model's outputs missed the "
+            f"plant's by at most {model.misfit:.1%} of the tracking error. Every figure here is on the plant itself."
+        )
+    elif model.has_misled or not problem.is_compiled or unheld(problem.plant).is_native:
+        failure = (
+            "a fast model that was identified from it misled the search"
+            if model.has_misled
+            else "it is too large for a fast model"
+        )
+        effort = "" if problem.is_compiled else ", and was brief"
+        yield f"{why}, and {failure}. So tuning ran on its own code{effort}. See the manual's page on plugins."

@@ -24,7 +24,7 @@ from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.report.comparison import Entry, ShownCase, Units
-from fuzzyctl.report.model_notes import model_notes
+from fuzzyctl.report.model_notes import model_notes, search_notes
 from fuzzyctl.scenario._comparison import ComparisonResult
 from fuzzyctl.scenario._job import Stages, silent
 from fuzzyctl.scenario._recipes import Designed, Designer, DesignSettings, Recipe
@@ -185,13 +185,7 @@ class Study:
         return self._entry(name, recipe, self._designer.linear_for_one_step(name), replace(self.assessor, sweep=None))
 
     def _notes(self, has_tuned: bool) -> list[str]:
-        notes = [*model_notes(self.problem), *self.notes]
-        if has_tuned and not self.problem.is_compiled:
-            why = "The plant could not be compiled"
-            if self.problem.tracing_is_false:
-                why = "A compiled copy departed from the plant"
-            notes.append(f"{why}, so tuning ran on its own code, and was brief. See the manual's page on plugins.")
-        return notes
+        return [*model_notes(self.problem), *self.notes, *(search_notes(self.problem) if has_tuned else ())]
 
     @one_thread()
     def run(self, recipes: Mapping[str, Recipe], *, judge_first: bool = False) -> ComparisonResult:

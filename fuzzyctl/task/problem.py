@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -14,10 +14,12 @@ from fuzzyctl.loop import Controller, Metrics, Plant, Trace
 from fuzzyctl.loop.batch import count_samples
 from fuzzyctl.loop.controller_linearisation import Origin
 from fuzzyctl.loop.equilibrium import origin_of
-from fuzzyctl.loop.named_values import value_of
+from fuzzyctl.loop.kernels import own_kernel
+from fuzzyctl.loop.named_values import unheld, value_of
 from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_controller, as_plant, sampled_plant
 from fuzzyctl.task.cases import Cases, Kind, Range, Sampler, Spread, Stimulus, Stream
 from fuzzyctl.task.effects import Schedule, measured_schedules, relative_gains
+from fuzzyctl.task.fast_model import FastModel
 from fuzzyctl.task.feasibility import check_move_time, check_starts, feasible_part
 from fuzzyctl.task.fundamental_limits import check_modes, forced_undershoot, noise_warning
 from fuzzyctl.task.operating_points import Point, points_of
@@ -68,6 +70,7 @@ class Problem(Bench):
         values = {name: np.array([value_of(own, name) for own in plants]) for name in task.disturbances}
         self.reach = replace(self.reach, values=values)
         super().__init__(plants, track=task.track, disturbances=task.changing, n_watched=task.n_watched(plants[0]))
+        self._fast_models: dict[bool, FastModel] = {}
         self.goals = self.task.all_goals(self.plant)
         measured = measured_schedules(self.plant, task, self.scales.quick[0])
         self.scales = replace(self.scales, schedule=self._schedule() if task.setpoints else (), measured=measured)
@@ -78,6 +81,20 @@ class Problem(Bench):
         gains = relative_gains(own, self.channels.tracked, self.scales.quick[0])
         levels = [origin_of(plant)[self.channels.tracked[0]] for plant in own]
         return tuple(sorted(zip(levels, gains.tolist(), strict=True)))
+
+    @property
+    def fast_model(self) -> FastModel:
+        """Identified at its first use, for those variants of design that have no formula and no kernel of their own."""
+        if self.tracing_is_false not in self._fast_models:
+            copies = (unheld(self.fast(variant)) for variant in range(self.n_for_design))
+            slow = [variant for variant, own in enumerate(copies) if own.is_native or own_kernel(own) is None]
+            model = FastModel(self, self.scales, slow, partial(self.draw, stream=Stream.DESIGN))
+            self._fast_models[self.tracing_is_false] = model
+        return self._fast_models[self.tracing_is_false]
+
+    def searched(self, variant: int) -> Plant:
+        """What a search runs in place of a variant: its fast model if it has one, and else its `fast` copy."""
+        return self.fast_model.plants.get(variant) or self.fast(variant)
 
     @property
     def n_variants(self) -> int:

@@ -1,6 +1,6 @@
 """Cases run on a plant's own code, or on a compiled copy that is checked against that code along each run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -155,6 +155,13 @@ class Bench:
         """The same plants and compiled copies, for a search that has its result checked afterwards."""
         other = copy(self)
         other._checked = False
+        return other
+
+    def with_copies(self, copies: Mapping[int, Plant]) -> "Bench":
+        """An `unchecked` bench that runs other plants in place of some variants."""
+        other = self.unchecked()
+        other.tracing_is_false = False
+        other._copies = {**(dict(enumerate(self.plants)) if self.tracing_is_false else self._copies), **copies}
         return other
 
     def origins(self, cases: Cases) -> Array:
