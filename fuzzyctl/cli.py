@@ -5,17 +5,17 @@ import sys
 import threading
 import warnings
 import webbrowser
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich import box, progress
+from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from fuzzyctl import __version__
+from fuzzyctl._progress import ShownStages
 from fuzzyctl.errors import FuzzyctlError
 
 if TYPE_CHECKING:
@@ -50,29 +50,8 @@ def _console(stderr: bool = False) -> Console:
     return console
 
 
-@contextmanager
-def _progress_bars() -> Iterator[Callable[[str], Callable[[float], None]]]:
-    """Gives the function that opens the bar of a new stage, which completes the bar before it."""
-    label = progress.TextColumn("{task.description}", markup=False)
-    columns = label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
-    bars = progress.Progress(*columns, console=_console(stderr=True), refresh_per_second=4)
-
-    def complete() -> None:
-        for task in bars.task_ids:
-            bars.update(task, completed=1.0)
-
-    def stage(name: str) -> Callable[[float], None]:
-        complete()
-        task = bars.add_task(name, total=1.0)
-        bars.start()
-        return lambda share: bars.update(task, completed=min(share, 0.99))
-
-    try:
-        yield stage
-        complete()
-    finally:
-        if bars.task_ids:
-            bars.stop()
+def _progress_bars() -> ShownStages:
+    return ShownStages(_console(stderr=True))
 
 
 def _present(page: "Page", folder: Path, wanted: Path | None = None) -> None:

@@ -120,6 +120,8 @@ class ControlScenario:
         task = read_task(file.task, file.timing, job.folder)
         with naming("[plant]"):
             table = dict(file.plant)
+            if unit := next((own for own in table.values() if str(own).lower().endswith(".fmu")), None):
+                job.stage(f"loading {unit!r}, which runs its native code")
             with naming("log"):
                 learnt = validated(PlantLog, table.pop("log")).identified(job) if "log" in table else None
             plant = read_plant(table, job.folder, learnt.plant if learnt else None, task.track)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -33,6 +33,14 @@ class ScenarioFile(Table):
     kind: str = "control"
     title: str = ""
     description: str = ""
+
+
+@runtime_checkable
+class PlannedStages(Protocol):
+    """`Stages` that estimate the time left of the whole run."""
+
+    def expect(self, weights: Mapping[str, float]) -> None:
+        """The stages to come, each with about its share of the time."""
 
 
 def silent(label: str) -> Progress:

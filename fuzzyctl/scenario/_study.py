@@ -26,12 +26,18 @@ from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.report.comparison import Entry, ShownCase, Units
 from fuzzyctl.report.model_notes import model_notes, search_notes
 from fuzzyctl.scenario._comparison import ComparisonResult
-from fuzzyctl.scenario._job import Stages, silent
+from fuzzyctl.scenario._job import PlannedStages, Stages, silent
 from fuzzyctl.scenario._recipes import Designed, Designer, DesignSettings, Recipe
 from fuzzyctl.task import Kind, Task
 from fuzzyctl.task.problem import Problem
 
 _PLOTTED_SIZES = 120
+_FAST_MODEL = "fast model"
+_SCORES = "scores and margins"
+# About how long stages take, where one search takes 1: judging a controller on a compiled plant and in plain Python,
+# and a distillation, which searches and judges several times.
+_JUDGING = (0.5, 6.0)
+_DISTILLING = 3.0
 
 
 class StepSettings(Table):
@@ -187,16 +193,32 @@ class Study:
     def _notes(self, has_tuned: bool) -> list[str]:
         return [*model_notes(self.problem), *self.notes, *(search_notes(self.problem) if has_tuned else ())]
 
+    def _begin(self, recipes: Mapping[str, Recipe]) -> None:
+        """Announce the stages, and identify the fast model if the searches need one."""
+        problem = self.problem
+        searched = {name: recipe for name, recipe in recipes.items() if recipe.given is None}
+        needs_model = bool(searched and problem.untraced)
+        judging = _JUDGING[not problem.is_compiled]
+        weights = {
+            name: _DISTILLING * (1 + judging) if recipe.teacher else 1 + judging / 4
+            for name, recipe in searched.items()
+        }
+        if isinstance(self.stage, PlannedStages):
+            self.stage.expect({_FAST_MODEL: 0.5 * needs_model, **weights, _SCORES: judging * len(recipes)})
+        if needs_model:
+            problem.identify_fast_model(self.stage(_FAST_MODEL))
+
     @one_thread()
     def run(self, recipes: Mapping[str, Recipe], *, judge_first: bool = False) -> ComparisonResult:
         """Design and judge. The verdict is about the first controller if asked, or else the default subject."""
         with naming("[task]"):
             if noise := self.problem.noise_warning:
                 warnings.warn(noise, NoiseWarning, stacklevel=1)
+        self._begin(recipes)
         made = self._designer.make_all(recipes)
         student = next((recipe for recipe in recipes.values() if recipe.teacher), None)
         one_step_rule = self._one_step_rule() if student else None
-        advance = self.stage("scores and margins")
+        advance = self.stage(_SCORES)
         entries: list[Entry] = []
         for name, recipe in recipes.items():
             entries.append(self._entry(name, recipe, made[name], self.assessor))

@@ -18,6 +18,7 @@ from fuzzyctl.loop import Controller, Plant, limit_rows
 from fuzzyctl.loop.contracts import HARDWARE, loop_keys, split_delay
 from fuzzyctl.loop.hardware import settings_of
 from fuzzyctl.loop.named_values import HeldInputs, changeable, differences, held_inputs, unheld, value_of
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.traced_plant import TracedPlant, evaluated, field_values
 from fuzzyctl.loop.tracing import is_numeric, with_numbers
 from fuzzyctl.task.cases import Cases, Stream
@@ -30,6 +31,7 @@ _EXPLORED_SAMPLES = 20_000
 _RUNS = (24, 160)  # the fewest and the most
 _ROWS = 2500  # from each exploration, and as many beside them
 _BESIDE = 0.15  # of the spread of a run's states
+_EXPLORING = 0.7  # of the time
 _MOST_REFITS = 2
 _CLOSE = 0.05  # of the plant's tracking error, by which the model's output may miss
 _MISLEADING = 1.25  # the cost on the plant over that on the model
@@ -217,7 +219,12 @@ class FastModel:
     """
 
     def __init__(
-        self, bench: Bench, scales: Scales, variants: Sequence[int], draw: Callable[[int, np.random.Generator], Cases]
+        self,
+        bench: Bench,
+        scales: Scales,
+        variants: Sequence[int],
+        draw: Callable[[int, np.random.Generator], Cases],
+        progress: Progress | None = None,
     ) -> None:
         self._bench = bench
         self._rng = np.random.default_rng([0, Stream.DESIGN])
@@ -232,15 +239,18 @@ class FastModel:
             groups[next((i for i in groups if _are_alike(own, unheld(bench.plants[i]))), variant)].append(variant)
         self._families = [_Family(bench, scales, members) for members in groups.values()]
         self._families = [family for family in self._families if 0 < family.n_variables <= MAX_VARIABLES]
-        with one_thread(), np.errstate(all="ignore"):
-            for family in self._families:
-                n_runs = int(np.clip(_EXPLORED_SAMPLES // draw(1, self._rng).n_samples, *_RUNS))
-                cases = draw(n_runs, self._rng)
-                is_own = np.isin(cases.variant, family.variants)
-                cases = cases.replace(
-                    variant=np.where(is_own, cases.variant, self._rng.choice(family.variants, len(cases)))
-                )
-                family.add([explore(bench, scales, cases.take([i]), self._rng) for i in range(len(cases))], self._rng)
+        for done, family in enumerate(self._families):
+            n_runs = int(np.clip(_EXPLORED_SAMPLES // draw(1, self._rng).n_samples, *_RUNS))
+            cases = draw(n_runs, self._rng)
+            others = self._rng.choice(family.variants, len(cases))
+            cases = cases.replace(variant=np.where(np.isin(cases.variant, family.variants), cases.variant, others))
+            runs: list[Visits] = []
+            with one_thread(), np.errstate(all="ignore"):
+                for i in range(len(cases)):
+                    runs.append(explore(bench, scales, cases.take([i]), self._rng))
+                    if progress:
+                        progress((done + _EXPLORING * len(runs) / len(cases)) / len(self._families))
+                family.add(runs, self._rng)
                 self.plants.update(family.models())
 
     def _refit(self, controller: Controller, cases: Cases) -> None:

@@ -16,6 +16,7 @@ from fuzzyctl.loop.controller_linearisation import Origin
 from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.kernels import own_kernel
 from fuzzyctl.loop.named_values import unheld, value_of
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_controller, as_plant, sampled_plant
 from fuzzyctl.task.cases import Cases, Kind, Range, Sampler, Spread, Stimulus, Stream
 from fuzzyctl.task.effects import Schedule, measured_schedules, relative_gains
@@ -83,14 +84,22 @@ class Problem(Bench):
         return tuple(sorted(zip(levels, gains.tolist(), strict=True)))
 
     @property
-    def fast_model(self) -> FastModel:
-        """Identified at its first use, for those variants of design that have no formula and no kernel of their own."""
+    def untraced(self) -> list[int]:
+        """The variants of design that are in plain Python and have no compiled copy, or are native code."""
+        copies = (unheld(self.fast(variant)) for variant in range(self.n_for_design))
+        return [variant for variant, own in enumerate(copies) if own.is_native or own_kernel(own) is None]
+
+    def identify_fast_model(self, progress: Progress | None = None) -> FastModel:
+        """That of the `untraced` variants, unless it is known already."""
         if self.tracing_is_false not in self._fast_models:
-            copies = (unheld(self.fast(variant)) for variant in range(self.n_for_design))
-            slow = [variant for variant, own in enumerate(copies) if own.is_native or own_kernel(own) is None]
-            model = FastModel(self, self.scales, slow, partial(self.draw, stream=Stream.DESIGN))
+            model = FastModel(self, self.scales, self.untraced, partial(self.draw, stream=Stream.DESIGN), progress)
             self._fast_models[self.tracing_is_false] = model
         return self._fast_models[self.tracing_is_false]
+
+    @property
+    def fast_model(self) -> FastModel:
+        """It is identified at its first use."""
+        return self.identify_fast_model()
 
     def searched(self, variant: int) -> Plant:
         """What a search runs in place of a variant: its fast model if it has one, and else its `fast` copy."""
