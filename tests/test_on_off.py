@@ -10,7 +10,9 @@ from firmware import Firmware, run_main
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID, MultiPID
+from fuzzyctl.design._cost import task_objective
 from fuzzyctl.loop import Filtered, LinearPlant, Relay, lowpass, respond
+from fuzzyctl.task.problem import Problem
 
 DT, CYCLE, MIN_ON, MIN_OFF = 10.0, 30, 6, 9  # the times are in samples
 TIMES = {"cycle_time": CYCLE * DT, "min_on_time": MIN_ON * DT, "min_off_time": MIN_OFF * DT}
@@ -146,3 +148,54 @@ def test_margins_count_half_a_cycle_as_dead_time():
 def test_a_relay_that_cannot_be_is_refused(keys, message):
     with pytest.raises(fz.FuzzyctlError, match=message):
         respond(ROOM.replace(**keys), [1.0, 2.0])
+
+
+ROOM_TASK = {"steps": (1, 3), "upsets": (5, 15), "gain": (0.8, 1.2), "duration": 10_000}
+
+
+def check_in_a_plain_loop(law, band, n_cases):
+    """A room of the test's own, over three times the task's duration."""
+    a, b, c, _ = map(np.array, control.ssdata(control.ss(control.tf(0.3, np.polymul([400, 1], [3000, 1]))).sample(DT)))
+    rng = np.random.default_rng(7)
+    for case in range(n_cases):
+        size = rng.choice([-1, 1]) * rng.uniform(1, 3)
+        target, load = (20 + size, 0.0) if case % 2 else (20.0, 5 * size)
+        running, x, gain, y, u = law.start(40.0), np.zeros(2), rng.uniform(0.8, 1.2), [], []
+        for _ in range(3000):
+            y.append(20 + (c @ x).item())
+            u.append(running.step(target, round(y[-1], 1)))
+            x = a @ x + b[:, 0] * gain * (u[-1] + load - 40)
+        assert check_times(u) > 100
+        assert np.abs(np.array(y[1000:]) - target).max() < band
+
+
+def test_a_room_with_an_on_off_heater_keeps_its_least_times_and_its_temperature():
+    room, task = ROOM.replace(resolution=0.1), fz.Task(**ROOM_TASK)
+    law = fz.tune(room, PID, task, budget=1000).controller
+    check_in_a_plain_loop(law, band=0.3, n_cases=8)
+    score = fz.evaluate(room, law, task, n_cases=20)
+    assert score.all_settled and not score.chatter.any()
+    np.testing.assert_allclose(score.column("switches"), score.column("travel") / 100)
+    assert 55 < score.summary()["mean_switches"] <= 2 * 1001 / CYCLE + 1
+
+
+def test_the_tuner_pays_for_each_switch():
+    problem = Problem(ROOM, fz.Task(steps=(1, 3), duration=10_000))
+    objective = task_objective(problem)
+    cases = objective.draw(8, np.random.default_rng(0))
+    found = problem.run(PI, cases).figures(objective.figures, problem.task.bands(cases.step))
+    costs = [
+        objective.price(cases)({name: values[None] for name, values in (found | {"switches": switches}).items()})
+        for switches in (found["switches"], found["switches"] / 2)
+    ]
+    assert (costs[0] - costs[1] > 0.05).all()
+
+
+@pytest.mark.slow
+def test_the_rules_for_a_room_keep_its_times_and_the_report_prices_the_switching(tmp_path):
+    result = fz.run(ROOM.replace(resolution=0.1), fz.Task(**ROOM_TASK), budget=600, n_cases=40)
+    assert result.passed
+    check_in_a_plain_loop(result.controllers["distilled"], band=0.3, n_cases=20)
+    result.save(tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "Mean switches" in page and "starts an hour" in page

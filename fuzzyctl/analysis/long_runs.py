@@ -98,7 +98,8 @@ class Stress(Displayed):
     tried : the smallest and largest step, and `runs` how many runs
     limit_cycle : (step, amplitude) of the largest sustained oscillation, or None
     diverges_from : the smallest step after which the output ran away, or None
-    gain_limit : the least factor on the gain, up to 100, at which a small step no longer dies down
+    gain_limit : the least factor on the gain, up to 100, at which a small step no longer dies down; NaN with an
+        on/off actuator, whose loop never does
     unsettled : the size of a case of the task itself that is outside its band in the second half of a long run, or None
     worst, failures : the task's worst case; and the worst for each requirement that is missed
     beyond : if that passes, up to which step the task could go; or None
@@ -166,7 +167,8 @@ def _ends(problem: Problem, controller: Controller, cases: Cases, bench: Bench |
     turns = (np.diff(np.sign(np.diff(fourth, axis=1)), axis=1) != 0).sum(axis=1)
     # A chaotic swing may happen to shrink, but one that is wider than the step has not died down.
     is_steady = ((last > 0.9 * before) & (last > 1e-4 * sizes)) | (last > sizes)
-    sustained = is_steady & (turns >= 3) & ~ran_away
+    is_hardware = last <= problem.narrowest_band.usual * np.maximum(cases.gain, 1.0)  # It ripples or hunts in any loop.
+    sustained = is_steady & (turns >= 3) & ~ran_away & ~is_hardware
     peaks = np.abs(each[:, : problem.n_samples]).max(axis=(1, 2))
     allowed = np.where(sizes > 0, bands, np.maximum(bands, RECOVERED * peaks))
     return _Ends(np.where(sustained, last, 0.0), ran_away, farthest < allowed)
@@ -174,6 +176,8 @@ def _ends(problem: Problem, controller: Controller, cases: Cases, bench: Bench |
 
 def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
     """It is sought on the plant's fast copy. The two runs that it then rests on are checked."""
+    if problem.relays or controller.relays:
+        return math.nan
 
     def first_failure(factors: Array, bench: Bench) -> int | None:
         ends = _ends(problem, controller, problem.steps(step, gain=factors), bench)
@@ -238,7 +242,7 @@ def stress(plant: ProblemLike, controller: ControllerLike, task: Task, *, dt: fl
         runs=steps.size + len(own),
         limit_cycle=(float(steps[widest]), float(ends.amplitude[widest])) if ends.amplitude.any() else None,
         diverges_from=float(np.abs(steps[ends.ran_away]).min()) if ends.ran_away.any() else None,
-        gain_limit=_gain_limit(problem, controller, task.directions[0] * sizes[0]),
+        gain_limit=_gain_limit(problem, controller, task.directions[0] * max(sizes[0], problem.narrowest_band.usual)),
         unsettled=float(left[0]) if left.size else None,
         worst=worst.case,
         failures=worst.failures,

@@ -11,7 +11,8 @@ from fuzzyctl._display import Displayed
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.loop import Controller, Status, Timing
 from fuzzyctl.loop.channels import SINGLE, Channels
-from fuzzyctl.loop.metrics import STANDARD, chatter, peak_error, recovery_time, travel, weighted
+from fuzzyctl.loop.hardware import switched_inputs
+from fuzzyctl.loop.metrics import STANDARD, peak_error, recovery_time, smooth_chatter, switching, travel, weighted
 from fuzzyctl.loop.parts import Figure
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Goal, Kind, Task
@@ -35,7 +36,8 @@ class Score(Displayed):
         "settled", "diverged", "no_rule_fired", "peak_error", "travel", and "chatter":
         the command's RMS change per sample at the end, as a share of a large command. With several tracked
         outputs each figure is the worst one's, but "iae" and "itae" are sums; "output" is the place of the one that
-        moves, and "interaction" the largest error of the others, in percent of its step.
+        moves, and "interaction" the largest error of the others, in percent of its step. An on/off actuator
+        has no chatter; "switches" counts how often it goes on or off.
     relative : whether the plant states its minimum time, so that `slowness` is relative to it
     left_out : what the actuator rules out of the task, and is not among the cases
     variants : in words, for each value of the figure "variant"; empty for the plant itself
@@ -152,6 +154,8 @@ class Score(Displayed):
             "mean_control_effort": float(self.column("control_effort").mean()),
             "mean_travel": float(self.column("travel").mean()),
         }
+        if "switches" in self.figures:
+            found["mean_switches"] = float(self.column("switches").mean())
         if "interaction" in self.figures and len(steps := self.of(Kind.STEP)):
             found["mean_iae_per_step"] = float(np.mean(steps.column("iae") / np.abs(steps.column("step"))))
             found["worst_interaction"] = float(steps.column("interaction").max())
@@ -205,8 +209,11 @@ def _figures(problem: Problem, controller: Controller, cases: Cases, timing: Tim
     runs = problem.run(controller, cases, timing)
     bands = problem.task.bands(cases.step)
     weights = problem.scales.command_weights
-    of_commands = runs.at_samples().figures([weighted(chatter, weights), weighted(travel, weights)], bands)
+    switched = switched_inputs([*problem.relays, *controller.relays])
+    of_commands = runs.at_samples().figures([smooth_chatter(weights, switched), weighted(travel, weights)], bands)
     found = judged(runs, cases.kind, bands, [*STANDARD, peak_error, *(goal.figure for goal in problem.goals)])
+    if switched:
+        found |= runs.figures([switching(switched)], bands)
     if len(runs.tracked) > 1:
         found["interaction"] = _interaction(runs, cases)
     return found | {

@@ -81,13 +81,15 @@ def _worst_case(score: Score, figure: str) -> str:
     return f"{text}, on {variant}" if variant else text
 
 
-def _settling(score: Score) -> Requirement:
+def _settling(score: Score, problem: Problem) -> Requirement:
     failed = len(score) - score.column("settled").sum()
     finding = f"settles in all {len(score)} held-out cases; the slowest is {_worst_case(score, 'settling_time')}"
     if failed:
         finding = f"fails to settle in {failed} of {len(score)} held-out cases"
     if diverged := score.column("diverged").sum():
         finding += f", and diverges in {diverged}"
+    if causes := problem.narrowest_band.causes:
+        finding += f" (with {causes}, and a tolerance of {problem.task.tolerance:.3g})"
     return _checked(SETTLES, not failed, finding)
 
 
@@ -253,7 +255,7 @@ class Assessor:
     def verdict(self, score: Score, robustness: Robustness, swept: Sweep | None = None) -> Verdict:
         """From the evidence so far. With no margin required, long runs are check enough on a plant with no Jacobian."""
         wanted = self.problem.task.margin
-        listed = [*valid_model(self.problem.plant), _settling(score), *_goals(score)]
+        listed = [*valid_model(self.problem.plant), _settling(score, self.problem), *_goals(score)]
         if wanted or robustness.margins:
             listed.append(stability(robustness))
         if wanted:
@@ -266,7 +268,7 @@ class Assessor:
 
     def time_domain(self, controller: Controller, score: Score) -> list[Requirement]:
         """Only what the held-out cases and the worst case show, for a controller that has no Jacobian."""
-        listed = [_settling(score), *_goals(score), _staying_settled(None)]
+        listed = [_settling(score, self.problem), *_goals(score), _staying_settled(None)]
         return _overruled(listed, worst_cases(self.problem, controller).failures)
 
     def simulated(self, controller: Controller, score: Score, progress: Progress = _silent) -> Verdict:

@@ -64,7 +64,7 @@ class Body(NamedTuple):
 class _Relay(NamedTuple):
     """The symbols of one relay's states."""
 
-    samples: RelaySamples
+    samples: RelaySamples[float]
     state: RelayState
     demand: Value
 

@@ -7,15 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
+from fuzzyctl.loop.hardware import is_ideal, switched_inputs
 from fuzzyctl.loop.metrics import (
     RECOVERED,
-    chatter,
     iae,
     late_error,
     overshoot,
     peak_error,
+    smooth_chatter,
     soft_settling,
     steady_state_error,
+    switching,
     travel,
     undershoot,
     weighted,
@@ -33,6 +35,7 @@ HARD_SHARE = 0.03  # of the mean, for the cases that were hardest at the last va
 OFFSET_WEIGHT = 0.3
 INTERACTION_WEIGHT = 0.5  # With several tracked outputs, their IAE over the step counts this much beside settling.
 CHATTER_WEIGHT = 4.0
+SWITCHING_WEIGHT = 0.2  # for relays that go on and off in every cycle
 UNREST_WEIGHT = 0.5  # after an upset or a move
 _USUAL_IAE = 8.0
 _USUAL_SHARE = 0.3  # of the error that a disturbance's largest change makes on the worst plant
@@ -42,6 +45,7 @@ _FREE_OVERSHOOT = 2.0  # percent, or the band if that is wider. Beyond the band 
 _FREE_UNDERSHOOT = 1.0  # percent, beyond the plant's own
 _TIGHTEST = 0.3  # of a required figure, however much of it hides between the samples
 _SMALL_OFFSET = 0.05  # bands
+_LASTING_OFFSET = 0.5  # of the band that the hardware leaves
 _IN_HAND = 0.97  # of a required figure, since fresh cases may be a little worse than those of the search
 _DRAWS_PER_FAILURE = 8
 _DRAWS_PER_KEPT = 2
@@ -91,10 +95,16 @@ def _unrest(problem: Problem, found: Figures, late: Array) -> Array:
 def _free_undershoot(problem: Problem, cases: Cases) -> Array:
     """The plant's own, and what noise can add. A load forces more, so only cases without one count."""
     counts = np.isin(cases.kind, (Kind.STEP, Kind.MOVE)) & (cases.load == 0) & (cases.stimulus != problem.task.followed)
-    by_noise = 100 * problem.task.noise / np.abs(cases.step[counts])
+    by_noise = 100 * (problem.task.noise + problem.narrowest_band.usual) / np.abs(cases.step[counts])
     free = np.full(len(cases), np.inf, np.float32)
     free[counts] = problem.forced_undershoot + _FREE_UNDERSHOOT + by_noise
     return free
+
+
+def _most_switches(problem: Problem) -> float:
+    """In a run, with every relay going on and off in each of its cycles."""
+    cycles = {relay.command: relay.in_samples(problem.plant.dt).cycle for relay in reversed(problem.relays)}
+    return sum(2 * problem.n_samples / cycle for cycle in cycles.values())
 
 
 def _of_steps(problem: Problem, cases: Cases) -> Price:
@@ -111,11 +121,12 @@ def _of_steps(problem: Problem, cases: Cases) -> Price:
     per_iae = INTERACTION_WEIGHT / (np.abs(step) * scales.dt) if len(problem.channels.tracked) > 1 else None
     overshoot_weight = np.where(is_pushed, PUSHED_WEIGHT, OVERSHOOT_WEIGHT)
     yardstick, allowed, overshoot_weight, band = np.array([yardstick, allowed, overshoot_weight, band], np.float32)
+    small_offset = np.maximum(_SMALL_OFFSET * band, _LASTING_OFFSET * problem.narrowest_band.usual)
 
     def costs(found: Figures) -> Array:
         unrest = _unrest(problem, found, found["late_error"])  # Each unit counts as an eighth of the run.
         if scales.needs_integral:
-            unrest += OFFSET_WEIGHT * np.log1p((found["steady_state_error"] / (_SMALL_OFFSET * band)) ** 2)
+            unrest += OFFSET_WEIGHT * np.log1p((found["steady_state_error"] / small_offset) ** 2)
         cost = (found["soft_settling"] + unrest * n_samples / 8) / yardstick
         if per_iae is not None:
             cost += found["iae"] * (per_iae / yardstick)
@@ -207,7 +218,10 @@ def task_objective(
     goals = problem.goals
     is_one_case = task.is_one_case and len(problem.channels.tracked) == 1
     figures = [figure for kind in task.kinds for figure in _NATURAL[kind][0]]
-    figures += [late_error, weighted(chatter, scales.command_weights), *(goal.figure for goal in goals)]
+    switched = switched_inputs(problem.relays)
+    figures += [late_error, smooth_chatter(scales.command_weights, switched), *(goal.figure for goal in goals)]
+    if switched:
+        figures.append(switching(switched))
     if scales.needs_integral and task.steps:
         figures.append(steady_state_error)
     minds_undershoot = bool(task.distances) and not task.undershoot
@@ -231,6 +245,8 @@ def task_objective(
             cost = natural(found)
             if free_undershoot is not None:
                 cost *= 1 + UNDERSHOOT_WEIGHT * np.log(np.maximum(found["undershoot"] / free_undershoot, 1))
+            if switched:
+                cost += SWITCHING_WEIGHT / _most_switches(problem) * found["switches"]
             if task.effort:
                 cost += task.effort * found["travel"] / scales.command
             for goal, limit, counted in zip(goals, limits, counts, strict=True):
@@ -251,7 +267,8 @@ def task_objective(
         return cases.take(np.argsort(np.abs(cases.step), kind="stable"))  # Neighbours end together.
 
     rest_tolerance = 0.02 if scales.needs_integral else 0.25
-    if task.noise or task.goals or not task.may_end_at_rest:
+    is_real = not all(map(is_ideal, problem.named))  # Such a loop may hunt after a long rest.
+    if is_real or task.noise or task.goals or not task.may_end_at_rest:
         rest_tolerance = 0.0
     return Objective(tuple(dict.fromkeys(figures)), price, draw, is_one_case, rest_tolerance, task.margin, near)
 

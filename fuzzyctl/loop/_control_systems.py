@@ -13,6 +13,7 @@ from fuzzyctl.loop._running import RunningController
 from fuzzyctl.loop.channels import Channels, Labels
 from fuzzyctl.loop.contracts import Controller
 from fuzzyctl.loop.controller_linearisation import two_degrees_of_freedom
+from fuzzyctl.loop.hardware import switched_inputs
 from fuzzyctl.loop.relay import RelayState
 from fuzzyctl.loop.state_space import blocks, on_path
 from fuzzyctl.loop.tick import FORCED, GIVEN, MISSED, MODE, OFFSET, RESET, RUN, STARTED, state_names
@@ -68,7 +69,7 @@ class _PureController:
         self._running = running
         self._ends = np.cumsum([len(controller.named_channels.tracked), controller.n_measurements])  # of r and of y
         self._holds = np.isnan(controller.safe_commands)
-        self._switched = sorted({relay.command for relay in controller.relays})
+        self._switched = list(switched_inputs(controller.relays))
         self._start = self._whole_state()
         held = [name for name, holds in zip(state_names(controller, "held"), self._holds, strict=True) if holds]
         stems = [state_names(controller, "relay")[place] for place in self._switched]

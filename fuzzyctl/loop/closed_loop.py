@@ -163,7 +163,7 @@ class StateMemory(Memory):
 class _Parameters(NamedTuple):
     resolutions: list[Number]
     actuators: list[Actuator]
-    relays: list[RelaySamples]
+    relays: list[RelaySamples[Number]]
     numbers: list[Number]
 
     @classmethod
@@ -201,7 +201,9 @@ def _sent(memory: Memory, command: Value, limits: Sequence[float], actuator: Act
     return memory.keep(last, sent)
 
 
-def _through_relay(memory: Memory, command: Value, plants: RelaySamples, controllers: RelaySamples) -> Value:
+def _through_relay(
+    memory: Memory, command: Value, plants: RelaySamples[Number], controllers: RelaySamples[Number]
+) -> Value:
     """Where both have a relay, the plant's levels and the longer times hold."""
     if is_zero(plants.cycle) and is_zero(controllers.cycle):
         return command

@@ -273,9 +273,9 @@ def switched(command: float, samples: float, relays: Array, states: Array, i: in
     elif position == NOT_STARTED:
         wants_on = duty >= idle
     elif position == IS_ON:
-        wants_on = debt - idle / 2 > -swing
+        wants_on = debt + duty * max(start_lock, relays[i, MIN_OFF]) - 0.5 > swing
     else:
-        wants_on = debt + duty / 2 >= swing
+        wants_on = debt + duty / 2 + max(duty * relays[i, CYCLE] - relays[i, MIN_ON], 0.0) >= swing
     if lock == 0 and wants_on and position != IS_ON and start_lock == 0:
         position = IS_ON
         lock = relays[i, MIN_ON]

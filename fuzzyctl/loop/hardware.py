@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop.contracts import HARDWARE, Plant, by_channel, hardware_keys, limit_rows, relays_of
+from fuzzyctl.loop.contracts import HARDWARE, Plant, by_channel, hardware_keys, limit_rows
 from fuzzyctl.loop.relay import Relay, RelaySamples
 
 
@@ -68,6 +68,6 @@ def relay_lag(relays: Iterable[Relay], dt: float) -> int:
     return max((int(np.ceil(relay.in_samples(dt).cycle / 2)) for relay in relays), default=0)
 
 
-def switched_inputs(plant: Plant) -> tuple[int, ...]:
-    """The places of the on/off actuators."""
-    return tuple(relay.command for relay in relays_of(plant))
+def switched_inputs(relays: Iterable[Relay]) -> tuple[int, ...]:
+    """The places of the commands that some relays take."""
+    return tuple(sorted({relay.command for relay in relays}))

@@ -1,7 +1,7 @@
 """Metrics of a run, each defined once, sample by sample. Traces, scores, sweeps, the tuner and the proof use these."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce, wraps
 from typing import NamedTuple
@@ -148,6 +148,22 @@ def chatter(now: Sample, past: Memory) -> Value:
     """The command's RMS change per sample over the last eighth of the run."""
     at_end, count = now.last(8)
     return apply("sqrt", past.total(where(at_end, _command_change(now, past) ** 2, 0.0)) / count)
+
+
+@cache
+def switching(places: tuple[int, ...]) -> Figure:
+    """The figure "switches": how often the on/off actuators at some places have gone on or off."""
+
+    def switches(now: Sample, past: Memory) -> Value:
+        changes = (where(abs(now.u[i] - past.previous(now.u[i])) > 0, 1.0, 0.0) for i in places)
+        return past.total(where(now.k > 0, total(changes), 0.0))
+
+    return switches
+
+
+def smooth_chatter(weights: Sequence[float], switched: Collection[int]) -> Figure:
+    """The `weighted` chatter of the commands that are not `switched`."""
+    return weighted(chatter, tuple(0.0 if place in switched else weight for place, weight in enumerate(weights)))
 
 
 @cache

@@ -1,30 +1,31 @@
 """An on/off actuator, and the time-proportioning that drives it, as a formula. `engine` has its reference.
 
-The command is a duty: the share of the way from off to on. The relay sums what it owes, the duty less what it gave,
-and switches when that debt reaches the swing of a steady cycle. So its mean is the duty, also where a least time
-stretches a pulse. It never starts twice within a cycle.
+The command is a duty: the share of the way from off to on. The relay sums what it owes, the duty less what it gave.
+It starts once in a cycle, and stops when that debt would be back at the top of its steady swing by the next start.
+A pulse that would be too short waits until enough is owed. So the mean is the duty, whatever the least times.
 """
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from fuzzyctl._checks import assign, interval, non_negative, whole
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, apply, clip, most, named, where
 
+N = TypeVar("N", bound=Number, covariant=True)
 IS_OFF, NOT_STARTED, IS_ON = -1.0, 0.0, 1.0
 TIMES = ("cycle_time", "min_on_time", "min_off_time")
 
 
-class RelaySamples(NamedTuple):
+class RelaySamples(NamedTuple, Generic[N]):
     """A relay's two commands, and its times in samples. An actuator that is no relay has only zeros."""
 
-    off: Number = 0.0
-    on: Number = 0.0
-    cycle: Number = 0.0
-    min_on: Number = 0.0
-    min_off: Number = 0.0
+    off: N
+    on: N
+    cycle: N
+    min_on: N
+    min_off: N
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Relay:
         if not any(getattr(self, name) for name in TIMES):
             raise FuzzyctlError("a relay needs a cycle_time, a min_on_time or a min_off_time, in seconds.")
 
-    def in_samples(self, dt: float) -> RelaySamples:
+    def in_samples(self, dt: float) -> RelaySamples[float]:
         """With each time rounded up to whole samples of `dt` seconds."""
         if 0 < self.cycle_time < 2 * dt * (1 - 1e-9):
             raise FuzzyctlError(
@@ -88,7 +89,7 @@ class RelayState(NamedTuple):
     duty: Value
 
 
-def switched(command: Value, relay: RelaySamples, last: RelayState) -> tuple[Value, RelayState]:
+def switched(command: Value, relay: RelaySamples[Number], last: RelayState) -> tuple[Value, RelayState]:
     """What a relay sends for a command, and its next state."""
     was_on = named("was_on", where(last.position > NOT_STARTED, 1.0, 0.0))
     lock = named("lock", most(last.lock - 1, 0.0))
@@ -98,8 +99,10 @@ def switched(command: Value, relay: RelaySamples, last: RelayState) -> tuple[Val
     swing = named("swing", 0.5 * most(relay.cycle * duty * idle, relay.min_on * idle, relay.min_off * duty))
     owed = named("owed", last.debt + (last.duty - was_on))
     debt = named("debt", where((duty > 0) & (duty < 1), owed, clip(owed, -swing, swing)))
-    stays_on = (duty >= 1) | ((duty > 0) & (debt - 0.5 * idle > -swing))
-    starts = (start_lock <= 0) & ((duty >= 1) | ((duty > 0) & (debt + 0.5 * duty >= swing)))
+    at_next_start = named("at_next_start", debt + duty * most(start_lock, relay.min_off))
+    to_spare = named("to_spare", most(duty * relay.cycle - relay.min_on, 0.0))
+    stays_on = (duty >= 1) | ((duty > 0) & (at_next_start - 0.5 > swing))
+    starts = (start_lock <= 0) & ((duty >= 1) | ((duty > 0) & (debt + 0.5 * duty + to_spare >= swing)))
     wanted = where(
         last.position > NOT_STARTED,
         where(stays_on, IS_ON, IS_OFF),

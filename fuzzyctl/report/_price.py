@@ -17,6 +17,8 @@ from fuzzyctl.task.problem import Problem
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_HOUR = 3600.0  # seconds
+
 
 def _noise(entry: Entry) -> float:
     return entry.robustness.margins.noise_gain if entry.robustness.margins else np.nan
@@ -24,6 +26,10 @@ def _noise(entry: Entry) -> float:
 
 def _travel(entry: Entry) -> float:
     return entry.score.summary()["mean_travel"]
+
+
+def _switches(entry: Entry) -> float:
+    return entry.score.summary().get("mean_switches", np.nan)
 
 
 def _beyond(entry: Entry) -> Beyond | None:
@@ -59,6 +65,14 @@ def price(comparison: Comparison) -> Iterator[str]:
             f"{_noise(subject) / _noise(plain):.2f} times the command's noise, and "
             f"{_travel(subject) / _travel(plain):.2f} times the actuator's travel."
         )
+    if np.isfinite(switches := _switches(subject)):
+        against = f", against {number(_switches(plain))} for {plain.name}" if plain else ""
+        hourly = _HOUR / comparison.problem.task.duration * switches / 2
+        yield f"On average it switches {number(switches)} times in a case ({number(hourly)} starts an hour){against}."
+    hardware = comparison.problem.narrowest_band
+    if hardware.causes:
+        tolerance = number(comparison.problem.task.tolerance)
+        yield f"With {hardware.causes}, the output never comes to rest exactly. The tolerance is {tolerance}."
     if beyond := _beyond(subject):
         yield _beyond_sentence(subject.name, beyond, comparison.problem)
 
@@ -93,7 +107,12 @@ def price_section(comparison: Comparison) -> ReportSection:
             " A controller works up to the last step at which every requirement held, in samples over the task's "
             f"gains, loads, variants, directions and set-points. Steps up to {FARTHEST:g} times its largest were tried."
         )
-    table = ReportTable("What each controller costs", header[:width], rows, [comparison.subject.name])
+    header = header[:width]
+    if np.isfinite(_switches(comparison.subject)):
+        header.append("Mean switches")
+        rows = [[*row, number(_switches(entry))] for row, entry in zip(rows, comparison.entries, strict=True)]
+        text += " A switch is an on/off actuator going on or off, and the noise is that of its duty."
+    table = ReportTable("What each controller costs", header, rows, [comparison.subject.name])
 
     def draw(axes: "Axes") -> None:
         by_law = zip(*comparison.trade.values(), strict=True)

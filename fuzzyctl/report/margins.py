@@ -35,7 +35,7 @@ def _sampled_row(found: Stress) -> list[str]:
     return [
         f"amplitude {number(cycle[1])} after a step of {number(cycle[0])}" if cycle else "none found",
         f"from a step of {number(found.diverges_from)}" if found.diverges_from else "none found",
-        number(found.gain_limit) if found.gain_limit <= 100 else "above 100",
+        "above 100" if found.gain_limit > 100 else number(found.gain_limit),
     ]
 
 

@@ -10,6 +10,7 @@ from fuzzyctl.loop import Plant
 from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.changed_plant import changed
 from fuzzyctl.loop.engine import Signals
+from fuzzyctl.loop.hardware import idealised
 from fuzzyctl.loop.named_values import value_of
 from fuzzyctl.loop.open_loop import playback
 from fuzzyctl.loop.plant_linearisation import linearise_plant
@@ -28,6 +29,7 @@ _SCHEDULE_POINTS = 9
 
 def _effect(plant: Plant, stimulus: DisturbanceChange, task: Task, n_samples: int) -> Array:
     """How far the largest change has moved any tracked output by each sample, with no control."""
+    plant = idealised(plant)
     name = stimulus.disturbance
     start = np.array([value_of(plant, name)])
     change = max((stimulus.within_range(way * stimulus.sizes[1], start) for way in (1, -1)), key=abs)

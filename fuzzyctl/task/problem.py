@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Controller, Metrics, Plant, Trace
+from fuzzyctl.loop import Controller, Metrics, Plant, Relay, Trace
 from fuzzyctl.loop.batch import count_samples
+from fuzzyctl.loop.contracts import relays_of
 from fuzzyctl.loop.controller_linearisation import Origin
 from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.kernels import own_kernel
@@ -23,6 +24,7 @@ from fuzzyctl.task.effects import Schedule, measured_schedules, relative_gains
 from fuzzyctl.task.fast_model import FastModel
 from fuzzyctl.task.feasibility import check_move_time, check_starts, feasible_part
 from fuzzyctl.task.fundamental_limits import check_modes, forced_undershoot, noise_warning
+from fuzzyctl.task.narrowest_band import NarrowestBand
 from fuzzyctl.task.operating_points import Point, points_of
 from fuzzyctl.task.reach import LONGEST
 from fuzzyctl.task.runs import Bench
@@ -47,6 +49,7 @@ class Problem(Bench):
     n_for_design : design sees the first so many, and the others are held out
     task : the task, in the directions that the actuator allows, and with what an identified model adds to it
     reach : how far its steps and moves go on each plant, and what is left out of them
+    narrowest_band : what the sensors and actuators leave of the error for good
     goals : all that it minimises or requires, beside each kind's natural figure
     """
 
@@ -65,6 +68,8 @@ class Problem(Bench):
         self.scales = probe(plants[0], task, plants[1 : self.n_named] if task.disturbances else ())
         if task.changing and not task.tolerance:  # Feedforward may leave next to no error, of which a share is no band.
             task = replace(task, tolerance=task.band * min([self.scales.steps[0], *(low for low, _ in task.distances)]))
+        self.narrowest_band = NarrowestBand.of(plants[: self.n_named], task, self.scales)
+        task = self.narrowest_band.applied_to(task, self._asked)
         check_starts(plants[: self.n_named], task)
         check_move_time(task)
         self.task, self.reach = feasible_part(variants, task, self.scales)
@@ -128,8 +133,14 @@ class Problem(Bench):
 
     @cached_property
     def noise_warning(self) -> str:
-        """A sentence if the noise exceeds the narrowest band. If no loop could filter it out, this is an error."""
-        return noise_warning(self.task, self._known_points()) if self.task.noise else ""
+        """A sentence if noise or the hardware exceeds the narrowest band. Noise that no loop can filter is an error."""
+        noise = noise_warning(self.task, self._known_points()) if self.task.noise else ""
+        return noise or self.narrowest_band.warning(self.task)
+
+    @cached_property
+    def relays(self) -> list[Relay]:
+        """The on/off actuators of the plant and of its listed variants."""
+        return list(dict.fromkeys(relay for plant in self.named for relay in relays_of(plant)))
 
     @classmethod
     def of(

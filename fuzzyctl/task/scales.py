@@ -11,6 +11,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
 from fuzzyctl.loop import Limits, Plant, respond
 from fuzzyctl.loop.batch import count_samples
+from fuzzyctl.loop.contracts import hardware_keys
 from fuzzyctl.loop.equilibrium import equilibrium, is_at_rest, origin_of
 from fuzzyctl.loop.hardware import idealised, input_range, rest_command
 from fuzzyctl.task.cases import Kind
@@ -272,6 +273,7 @@ def probe(plant: Plant, task: Task, variants: Sequence[Plant] = ()) -> Scales:
     drifts = drift.any() and not is_at_rest(plant)
     rests = (variant.rest_input() for variant in variants if task.disturbances)
     rests_vary = any((np.abs(rest - plant.rest_input()) > _SAME_COMMAND * commands).any() for rest in rests)
+    leaves_offset = not integrates or "deadband" in hardware_keys(plant)
     return Scales(
         dt=plant.dt,
         limits=plant.input_limits,
@@ -280,7 +282,7 @@ def probe(plant: Plant, task: Task, variants: Sequence[Plant] = ()) -> Scales:
         sign=1.0 if coupling else float(reaction.signs.item()),
         command=float(commands.min()),
         horizons=horizons,
-        needs_integral=bool(_is_disturbed(task) or not integrates or others_move or drifts or rests_vary),
+        needs_integral=bool(_is_disturbed(task) or leaves_offset or others_move or drifts or rests_vary),
         integrates=bool(integrates),
         steps=errors,
         kinds=tuple(task.kinds),

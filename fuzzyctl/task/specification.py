@@ -36,6 +36,7 @@ class _UnstatedDirections(tuple[int, ...]):
 
 
 _UNSTATED_NOISE = _Unstated(0.0)
+_UNSTATED_BAND = _Unstated(0.02)
 _BOTH_WAYS = _UnstatedDirections((1, -1))
 
 
@@ -62,7 +63,7 @@ class Task:
     noise : the standard deviation of the sensor's noise; by default none, or on an identified model that of its log
     band : a response has settled once it stays within this fraction of its step
     tolerance : the band is never narrower than this, in the output's units. Where a disturbance changes, it is by
-        default the band of the smallest step.
+        default the band of the smallest step. It also leaves room for the plant's resolution, play and ripple.
     chatter : once settled, the command's RMS change per sample should stay below this share of a large command
     effort : a price on the command's total movement, in units of a large command; try 0.1
     directions : the signs of the steps and moves, all of which must then be feasible. By default both, as far as the
@@ -98,7 +99,7 @@ class Task:
     gain: Range = (1.0, 1.0)
     load: float = 0.0
     noise: float = _UNSTATED_NOISE
-    band: float = 0.02
+    band: float = _UNSTATED_BAND
     tolerance: float = 0.0
     chatter: float = 0.02
     effort: float = 0.0
@@ -132,7 +133,8 @@ class Task:
             track=as_names(self.track),
             vary={name: tuple(finite_array(name, values).ravel().tolist()) for name, values in self.vary.items()},
             noise=non_negative("noise", self.noise) if self.states_noise else self.noise,
-            **{name: non_negative(name, getattr(self, name)) for name in ("load", "band", "tolerance", "effort")},
+            band=non_negative("band", self.band) if self.states_band else self.band,
+            **{name: non_negative(name, getattr(self, name)) for name in ("load", "tolerance", "effort")},
         )
         if self.setpoints and any(largest > 1.000001 * np.ptp(self.setpoints) for _, largest in self.distances):
             raise FuzzyctlError("a step or a move is longer than the range of setpoints, in which it must stay.")
@@ -209,6 +211,11 @@ class Task:
     def states_noise(self) -> bool:
         """Whether `noise` was given, even as 0."""
         return not isinstance(self.noise, _Unstated)
+
+    @property
+    def states_band(self) -> bool:
+        """Whether `band` was given."""
+        return not isinstance(self.band, _Unstated)
 
     @property
     def states_directions(self) -> bool:

@@ -19,13 +19,13 @@ from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.named_values import changeable, held_inputs, holding, unheld, value_of
 from fuzzyctl.loop.simulation import PlantLike, as_plant
 from fuzzyctl.task.disturbed_plants import places_of, with_disturbances
+from fuzzyctl.task.narrowest_band import WIDEST_BAND
 from fuzzyctl.task.specification import NOISY_BAND, Task
 
 MAX_VARIANTS = 256
 MAX_DISTURBED = 4096  # listed plants, at the corners of the disturbances and between them
 DISTURBED = -1
 BETWEEN = 48  # plants drawn between the listed values, for design, and as many others for scoring
-_WIDEST_BAND = 0.75  # of the smallest step, for the noise of an identified model
 _SETPOINTS = 33  # over their range, unless there are many variants
 
 
@@ -194,7 +194,7 @@ def logged_noise(plant: Plant, task: Task) -> float:
 
 def _tolerance(task: Task, noise: float) -> float:
     """The task's own, or else one that leaves room for the noise."""
-    return task.tolerance or min([NOISY_BAND * noise, *(_WIDEST_BAND * smallest for smallest, _ in task.distances)])
+    return task.tolerance or min([NOISY_BAND * noise, *(WIDEST_BAND * smallest for smallest, _ in task.distances)])
 
 
 def with_doubts(plant: Plant, task: Task) -> Task:
