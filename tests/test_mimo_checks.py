@@ -11,7 +11,10 @@ import fuzzyctl as fz
 from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import LinearPlant, LTIController, ODEPlant, respond
+from fuzzyctl.loop.plant_linearisation import linearise_plant
 from fuzzyctl.plants import CartPole
+from fuzzyctl.task.fundamental_limits import _least_noise_gain, noise_warning
+from fuzzyctl.task.operating_points import Point
 from fuzzyctl.task.problem import Problem
 
 
@@ -99,6 +102,18 @@ def test_the_farthest_reach_is_that_of_the_best_bang_bang_commands(limits):
     Problem(plant, fz.Task(steps=(0.1, reached), directions=[1], duration=10))
     with pytest.raises(ImpossibleTaskError, match=f"by only {reached:.4g} within"):
         Problem(plant, fz.Task(steps=(0.1, 1.1 * reached), directions=[1], duration=10))
+
+
+def test_noise_that_no_loop_around_two_unstable_poles_could_filter_is_refused():
+    plant = LinearPlant(1.2 * np.eye(2), [[1.0, 0.3], [0.0, 1.0]], np.eye(2), continuous=False, dt=1.0)
+    quietest = LTIController((), (), (), np.linalg.inv(plant.B) * (1.2 - 1 / 1.2), dt=1.0)  # It mirrors the poles.
+    gain = fz.simulate(plant, quietest, [0.0, 0.0], 100_000, noise=1.0, seed=0).y.std()
+    task = fz.Task(steps=(1, 2), noise=1.0, tolerance=0.9, duration=50)
+    mild, wild = ([Point(linearise_plant(own), (0.0, 0.0))] for own in (plant.replace(A=1.01 * np.eye(2)), plant))
+    assert "only a slow loop" in noise_warning(task, mild)
+    with pytest.raises(ImpossibleTaskError, match="no loop can filter it out"):
+        noise_warning(task, wild)
+    assert _least_noise_gain(np.array(plant.A), 2) == pytest.approx(gain, rel=0.02)
 
 
 def test_an_open_loop_takes_a_disturbance_for_each_input():

@@ -32,7 +32,10 @@ _PATIENCE = 4  # validations without a gain, plus one for each four entries
 _GAIN = 0.998  # A cost counts as lower if it is below this share of the last.
 _MOST_RUNS = 16
 _FIRST_GENERATIONS = 20  # at least, before the field is halved
-_GENERATIONS_PER_ENTRY = 4  # The same with several channels, whose gains are tied together more tightly.
+_GENERATIONS_PER_ENTRY = 5  # The same for each entry beyond those of one path, since paths are tied together.
+_SHORT_RUN = 150  # samples, summed over the paths
+_LONG_RUN = 375  # samples, times the share of the further paths
+_OPERATIONS_PER_PATH = 60  # in each sample, of a law and its metrics
 _MARGIN_WEIGHT = 10.0  # the share added to the cost, for each share of the margin that is missing
 _MISSED = 1e3  # the factor on the cost of an entrant that misses the margin, so that any that meets it wins
 _LEAST_MARGIN = 0.05  # where the task asks only for stability
@@ -57,12 +60,20 @@ def _version(problem: Problem) -> tuple[bool, int]:
 
 
 class SearchContext:
-    """What the searches on one problem share."""
+    """What the searches on one problem share.
+
+    Attributes
+    ----------
+    n_paths : through a law, from each sensor to each actuator
+    further_share : the share of a law's numbers that lie beyond those of one path
+    """
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self.version = _version(problem)
         self.plants = PlantModels(problem)
+        self.n_paths = problem.plant.n_inputs * problem.plant.n_outputs
+        self.further_share = 1 - 1 / self.n_paths
 
     @cached_property
     def grids(self) -> Grids | None:
@@ -73,15 +84,16 @@ class SearchContext:
             return None
 
     def effort(self, in_lanes: bool = True, compiled: bool = True) -> Effort:
-        """Long runs and slow engines get less. A long run is finely sampled, so fewer cases will do."""
+        """Long runs and slow engines get less. A long run is finely sampled, so fewer cases will do.
+
+        Further paths bring more numbers to find. They get more candidates, for which long runs give up cases.
+        """
         n = self._problem.n_samples
         if in_lanes and self.plants.models:
-            batch = 64 if n < 150 else 32
-            operations = 60 + self.plants.models[0].program.work
-            if self._problem.scales.coupling:  # It has more numbers to find.
-                batch = 32 if n < 500 else 16
-                return Effort(batch, int(np.clip(1e11 / (32 * n * operations), 15_000, 26_000)))
-            return Effort(batch, int(np.clip(4e10 / (batch * n * operations), 10_000, 40_000)))
+            batch = 64 if n * self.n_paths < _SHORT_RUN else 32 if n * self.further_share < _LONG_RUN else 16
+            operations = _OPERATIONS_PER_PATH * self.n_paths + self.plants.models[0].program.work
+            least = min(5000 * (1 + self.n_paths), 25_000)
+            return Effort(batch, int(np.clip(4e10 / (batch * n * operations), least, 40_000)))
         if compiled and unheld(self._problem.searched(0)).kernel:
             batch = int(np.clip(4000 / n, 16, 40))
             return Effort(batch, int(np.clip(6e7 / (batch * n), 6000, 40_000)))
@@ -126,6 +138,7 @@ class CostEvaluator:
         self.family = family
         self.objective = objective
         self.evaluations = 0
+        self.further_share = context.further_share
         in_lanes = family.law is not None and family.law.inner is None and bool(context.plants.models)
         self.effort = context.effort(in_lanes, family.is_compiled)
         self.engine: VectorSimulator | EngineSimulator
@@ -196,9 +209,7 @@ class _Race:
         size = evaluator.family.starts.shape[1]
         population = 16 if size < 16 else 24 if size < 32 else 32
         n_runs = _MOST_RUNS
-        generations = _FIRST_GENERATIONS
-        if not evaluator.family.example.named_channels.is_single:
-            generations = max(generations, _GENERATIONS_PER_ENTRY * size)
+        generations = max(_FIRST_GENERATIONS, _GENERATIONS_PER_ENTRY * size * evaluator.further_share)
         while n_runs > 1 and n_runs * population * generations * (n_runs.bit_length() - 1) > budget:
             n_runs //= 2
         self.is_wide = n_runs == _MOST_RUNS

@@ -99,10 +99,13 @@ def forced_undershoot(points: Sequence[Point], tracked: list[int], n_samples: in
     return _MIRRORED_ZERO
 
 
-def _least_noise_gain(a: Array) -> float:
-    """The least RMS of the output, under white noise of RMS 1 at the sensor, in any loop that is stable."""
+def _least_noise_gain(a: Array, n_outputs: int) -> float:
+    """The least RMS of the noisiest output, under white noise of RMS 1 at each sensor, in any loop that is stable.
+
+    It follows from Bode's sensitivity integral, whose burden the outputs can at best share evenly.
+    """
     poles = np.abs(np.linalg.eigvals(a))
-    return math.sqrt(np.prod(poles[poles > 1 + _OFF_CIRCLE] ** 2) - 1)
+    return math.sqrt(np.prod(poles[poles > 1 + _OFF_CIRCLE] ** 2) ** (1 / n_outputs) - 1)
 
 
 def noise_warning(task: Task, points: Sequence[Point]) -> str:
@@ -112,7 +115,8 @@ def noise_warning(task: Task, points: Sequence[Point]) -> str:
         return ""
     cause = f"the noise of {task.noise:g} exceeds the band of {band:.3g}, within which the smallest step must settle"
     remedy = f"Set tolerance to about {NOISY_BAND * task.noise:.2g}, or ask for larger steps."
-    gains = (_least_noise_gain(a) for a, b, c in _systems(points) if b.shape[1] == len(c) == 1)
+    # An output that is not tracked has no band, and could take the burden.
+    gains = (_least_noise_gain(a, len(c)) for a, _, c in _systems(points) if len(task.track or c) == len(c))
     if NOISY_BAND * max(gains, default=0.0) * task.noise > band:
         raise ImpossibleTaskError(
             f"the task is impossible: {cause}, and the plant is unstable, so that no loop can filter it out. {remedy}"
