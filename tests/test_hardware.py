@@ -52,6 +52,11 @@ def test_a_plant_rests_at_its_operating_point_and_has_its_margins(tmp_path):
     assert fz.load(tmp_path / "tank.json") == tank
 
 
+def test_a_scenarios_plant_is_refused_if_a_key_does_not_fit_its_channels(tmp_path):
+    with pytest.raises(fz.FuzzyctlError, match="resolution has 2 numbers for 1 output"):
+        read_plant({"type": "Tank", "resolution": [0.1, 0.2]}, tmp_path)
+
+
 def test_each_channel_has_its_own_also_where_an_input_is_a_disturbance():
     three = LinearPlant(np.zeros((3, 3)), np.eye(3), np.eye(3), continuous=False, dt=1.0, deadband=(0.1, 0.2, 0.3))
     np.testing.assert_allclose(respond(three, np.ones((2, 3)))[1], [0.9, 0.8, 0.7])

@@ -71,7 +71,7 @@ class _Relay(NamedTuple):
 
 def _relays(law: Law) -> dict[int, _Relay]:
     """By the place of their command."""
-    rows = map(RelaySamples._make, relay_rows(law.relays, law.n_commands, law.dt).tolist())
+    rows = [RelaySamples[float](*row) for row in relay_rows(law.relays, law.n_commands, law.dt).tolist()]
     found = {}
     for place, (samples, stem) in enumerate(zip(rows, state_names(law, "relay"), strict=True)):
         if samples.cycle:

@@ -251,7 +251,7 @@ def close_loop(memory: Memory, plant: PlantModel, controller: ControllerModel, c
 
     limits = limit_rows(law.limits, len(commands)).tolist()
     limited = [_sent(memory, *channel) for channel in zip(commands, limits, p.actuators, strict=True)]
-    own_relays = map(RelaySamples._make, relay_rows(law.relays, len(commands), law.dt).tolist())
+    own_relays = [RelaySamples[Number](*row) for row in relay_rows(law.relays, len(commands), law.dt).tolist()]
     u = [_through_relay(memory, *channel) for channel in zip(limited, p.relays, own_relays, strict=True)]
     applied = [
         _applied(memory, memory.delayed(sent, plant.delay, actuator.rest), load, case.gain, actuator)

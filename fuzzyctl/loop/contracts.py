@@ -90,7 +90,8 @@ def _checked_sizes(name: str, given: object) -> PerChannel:
 
 def loop_keys(plant: Plant) -> list[str]:
     """Those of `HARDWARE` that the plant's own code does not apply."""
-    own = own_names(type(plant), HARDWARE)
+    cls: type = type(plant)
+    own = own_names(cls, HARDWARE)
     return [name for name in HARDWARE if name not in own]
 
 

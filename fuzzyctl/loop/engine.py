@@ -363,6 +363,7 @@ def _run_case(
     visits = _row(out.visits, c)[n]
     faults = borrow(signals.faults)
     has_faults = signals.faults.size > 0
+    has_resolution = resolutions.any()
     rest_tolerance = signals.rest_tolerance[n] if signals.rest_tolerance.size else 0.0
     _copy(_row(process.states, n), now.x)
     _copy(_row(process.outputs, n), now.y)
@@ -382,7 +383,8 @@ def _run_case(
         if has_faults:
             _mistime(now, k, tracked.size, faults[n, k, SKEW], y_out)
             delay += faults[n, k, LATE]
-        round_readings(now.ry, tracked.size, resolutions, faults[n, k, QUANTUM] if has_faults else 0.0)
+        if has_faults or has_resolution:
+            round_readings(now.ry, tracked.size, resolutions, faults[n, k, QUANTUM] if has_faults else 0.0)
         if has_faults and faults[n, k, LOST]:
             status[k] = DROPPED
             _copy(now.last, now.u)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop.contracts import HARDWARE, Plant, by_channel, hardware_keys, limit_rows
+from fuzzyctl.loop.contracts import HARDWARE, Plant, by_channel, hardware_keys, limit_rows, relays_of
 from fuzzyctl.loop.relay import Relay, RelaySamples
 
 
@@ -61,6 +61,13 @@ def relay_rows(relays: Iterable[Relay], n_commands: int, dt: float) -> Array:
         off, on, *times = relay.in_samples(dt)
         rows[relay.command] = off, on, *np.maximum(times, RelaySamples(*rows[relay.command])[-len(times) :])
     return rows
+
+
+def check_hardware(plant: Plant) -> None:
+    """Refuse keys that do not fit the plant's channels, limits or sample time. A constructor cannot yet know those."""
+    for name in hardware_keys(plant):
+        by_channel(plant, name)
+    relay_rows(relays_of(plant), plant.n_inputs, plant.dt)
 
 
 def relay_lag(relays: Iterable[Relay], dt: float) -> int:

@@ -76,11 +76,11 @@ class HeldInputs(Plant):
             if isinstance(settings[name], tuple):
                 settings[name] = by_channel(source, name)[kept]
         for name in _LIMITS:
-            rows = tuple(map(tuple, limit_rows(settings[name], len(names))[kept].tolist()))
+            rows = tuple(map(tuple, limit_rows(getattr(source, name), len(names))[kept].tolist()))
             settings[name] = rows if len(set(rows)) > 1 else rows[0]
         settings["u0"] = source.u0 and source.rest_input()[kept]
         settings["input_names"] = [names[place] for place in kept]
-        return cls(source, held, **settings)
+        return cls(source, held, **settings)  # type: ignore[arg-type]
 
     @cached_property
     def actuators(self) -> list[int]:

@@ -12,6 +12,7 @@ from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats import load
 from fuzzyctl.formats.validation import Table, construct, validated
 from fuzzyctl.loop import FMUPlant, Limits, LinearPlant, PerChannel, Plant, trim
+from fuzzyctl.loop.hardware import check_hardware
 from fuzzyctl.loop.linear import is_lti
 from fuzzyctl.loop.nlsys import ControlPlant
 from fuzzyctl.scenario._settings import split_type
@@ -159,6 +160,7 @@ def read_plant(
     plant = _adopt(learnt, settings) if learnt else _build(*split_type(settings), folder)
     if learnt and plant.dt != learnt.dt:
         raise FuzzyctlError("the model's sample time is that of its log; give dt in the table log.")
+    check_hardware(plant)
     if (point := common.operating_point) is None:
         return plant
     if isinstance(plant, LinearPlant) and point.input is not None and point.output is not None:

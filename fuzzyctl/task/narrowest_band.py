@@ -13,7 +13,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
 from fuzzyctl.loop import Plant, Relay, limit_rows
 from fuzzyctl.loop.contracts import by_channel, hardware_keys, relays_of
-from fuzzyctl.loop.hardware import resolutions
+from fuzzyctl.loop.hardware import check_hardware, resolutions
 from fuzzyctl.loop.plant_linearisation import linearise_plant
 from fuzzyctl.loop.state_space import Response
 from fuzzyctl.task.cases import Kind
@@ -108,8 +108,8 @@ def _causes(plant: Plant, task: Task, scales: Scales) -> list[_Cause]:
     step = float(resolutions(plant)[tracked].max())
     found = [_Cause("the sensor's resolution", step / 2, step)]
     if hardware_keys(plant).keys() - {"resolution"}:
-        relays_of(plant)  # Its errors are the user's to see, but a plant with no slope just gets no estimate.
-        with suppress(FuzzyctlError):
+        check_hardware(plant)
+        with suppress(FuzzyctlError):  # A plant with no slope gets no estimate.
             found += _of_actuators(plant, task, scales, tracked)
     return [cause for cause in found if cause.usual]
 
