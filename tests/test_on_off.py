@@ -174,7 +174,7 @@ def test_a_room_with_an_on_off_heater_keeps_its_least_times_and_its_temperature(
     law = fz.tune(room, PID, task, budget=1000).controller
     check_in_a_plain_loop(law, band=0.3, n_cases=8)
     score = fz.evaluate(room, law, task, n_cases=20)
-    assert score.all_settled and not score.chatter.any()
+    assert score.settling_ratio < 2 and score.worst_overshoot < 25 and not score.chatter.any()
     np.testing.assert_allclose(score.column("switches"), score.column("travel") / 100)
     assert 55 < score.summary()["mean_switches"] <= 2 * 1001 / CYCLE + 1
 

@@ -11,9 +11,9 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, ImpossibleTaskError
 from fuzzyctl.loop import Limits, Plant, respond
 from fuzzyctl.loop.batch import count_samples
-from fuzzyctl.loop.contracts import hardware_keys
+from fuzzyctl.loop.contracts import hardware_keys, relays_of
 from fuzzyctl.loop.equilibrium import equilibrium, is_at_rest, origin_of
-from fuzzyctl.loop.hardware import idealised, input_range, rest_command
+from fuzzyctl.loop.hardware import idealised, input_range, relay_lag, rest_command
 from fuzzyctl.task.cases import Kind
 from fuzzyctl.task.coupling import Coupling, coupling_of
 from fuzzyctl.task.effects import Schedule, early_errors
@@ -257,7 +257,8 @@ def probe(plant: Plant, task: Task, variants: Sequence[Plant] = ()) -> Scales:
     slowest = (sizes * (reach / reach.min() if np.isfinite(reach).all() else 1.0)).max(axis=2).min(axis=1)
     if not slowest.any():
         raise _no_response(task)
-    horizons = _horizons(slowest, n_samples, plant.dt)
+    lag = relay_lag(relays_of(plant), plant.dt)
+    horizons = _horizons(np.append(np.zeros(lag), slowest), n_samples, plant.dt)
     disturbed = early_errors([plant, *variants], task, _ANSWER * _quick(horizons)[0])
     errors = _errors(task, horizons, [error for _, error in disturbed])
     time, gain = horizons[len(horizons) // 2]
