@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
-from fuzzyctl._jit import Array, compiled, inner
+from fuzzyctl._jit import Array, compiled, contiguous, inner
 
 EUCLIDEAN, GAUSSIAN, TANH = range(3)
 _BLOCK = 256
@@ -153,7 +153,9 @@ class Objective:
     def step(self, x: Array, centres: Array, detail: Array = _NONE) -> tuple[Array, float]:
         """The next centres, and the objective at these."""
         settings = np.array([self.a, self.b, self.m, self.eta, self.sigma])
-        return sweep(x, centres, self.metric, self.gamma, self.kind, settings, detail)
+        return sweep(
+            x, contiguous(centres), contiguous(self.metric), contiguous(self.gamma), self.kind, settings, detail
+        )
 
     def detail(self, x: Array, centres: Array) -> Array:
         """u, t, G and D, each (points, clusters)."""

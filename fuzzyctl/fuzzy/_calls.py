@@ -343,6 +343,8 @@ def _block_memory(p: Array, points: Array, work_size: int) -> tuple[Array, Array
 
 def infer_rows(p: Array, work_size: int, has_closed_form: bool, points: Array, out: Array) -> bool:
     """The outputs of a type-1 system for each row of `points`, with NaN where no rule fires."""
+    if not p.flags.writeable:  # As in a memory map. numba would compile everything anew for it.
+        p = p.copy()
     if p[PATH] in (TABLE, GAUSSIAN):
         return _one_by_one(p, points, out, np.empty(work_size))
     in_blocks = _closed_form_blocks if has_closed_form else _mamdani_blocks

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from fuzzyctl._checks import finite_array, non_negative, positive, whole
-from fuzzyctl._jit import Array
+from fuzzyctl._jit import Array, contiguous
 from fuzzyctl.cluster.estimator import checked_rows
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Sugeno
@@ -145,10 +145,10 @@ class GSETSK(FuzzyRegressor):
     def _stream(self, rows: Array, targets: Array) -> Array:
         out = np.empty((len(rows), len(self._names[1])))
         work = np.empty(evolving.sizes(self._settings[0])[1])
-        rows, targets, self._memory, self._scores = (
-            np.require(a, requirements=["C", "W"]) for a in (rows, targets, self._memory, self._scores)
-        )
-        _contest.stream(self._settings, self._starts, self._memory, self._scores, rows, targets, out, work)
+        self._memory = contiguous(self._memory)
+        self._scores = contiguous(self._scores)
+        settings, rows, targets = map(contiguous, (self._settings, rows, targets))
+        _contest.stream(settings, np.array(self._starts), self._memory, self._scores, rows, targets, out, work)
         return out.reshape(len(rows), *self._target_shape)
 
     def _targets_as_fitted(self, y: ArrayLike) -> ArrayLike:
