@@ -1,7 +1,10 @@
+import gc
 import importlib
+import io
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -11,6 +14,8 @@ from fuzzyctl.cli import main
 from fuzzyctl.scenario import run_scenario
 
 ROOT = Path(__file__).parent.parent
+
+gc.set_threshold(20_000)  # At the default, collecting garbage takes a tenth of numba's time to compile.
 
 
 def missing(reason):
@@ -29,8 +34,29 @@ def shared():
 
 @pytest.fixture(scope="session")
 def hdd_run(tmp_path_factory):
-    """The folder of one full run of the main job."""
-    return run_scenario("hdd_servo", tmp_path_factory.mktemp("hdd_servo"))[1]
+    """The folder of one full run of the main job. A worker that comes later copies that of the first."""
+    own = tmp_path_factory.getbasetemp()
+    finished = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "finished_hdd_servo"
+    if finished.is_dir():
+        return shutil.copytree(finished, own / "hdd_servo")
+    folder = run_scenario("hdd_servo", own / "hdd_servo")[1]
+    with suppress(OSError):  # Another worker may have finished meanwhile.
+        shutil.copytree(folder, own / "hdd_servo_copy").rename(finished)
+    return folder
+
+
+@pytest.fixture
+def blank_pictures(monkeypatch):
+    """A report's figures are set up but not rendered, for tests of where its files go."""
+    from matplotlib.figure import Figure
+
+    savefig = Figure.savefig
+
+    def save(figure, target, **options):
+        if not (isinstance(target, io.BytesIO) and options.get("format") == "svg"):
+            savefig(figure, target, **options)
+
+    monkeypatch.setattr(Figure, "savefig", save)
 
 
 @pytest.fixture

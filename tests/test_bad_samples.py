@@ -31,6 +31,7 @@ def left_out(u, y):
     return np.flatnonzero(screened(Recordings.of(u, y), 1.0).recordings.missing).tolist()
 
 
+@pytest.mark.slow
 def test_the_command_line_leaves_out_a_burst_at_the_step(cli):
     status, out, _ = cli("identify", str(LOGS / "start_burst.csv"), "--input", "u", "--output", "y")
     process = fz.load("out/model.json").processes[0][0]

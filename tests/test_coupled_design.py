@@ -103,6 +103,7 @@ def at_any_level():
 
 
 @pytest.mark.parametrize("space", [filtered_rules, rules_on_level_and_error, ScheduledPID.search_space])
+@pytest.mark.slow
 def test_the_search_sees_filters_and_gain_schedules_as_they_are_built(at_any_level, space):
     problem = at_any_level
     family, objective = Family(space(problem.scales), problem.plant), task_objective(problem)
@@ -203,6 +204,7 @@ def test_a_spare_actuator_gets_no_integral_and_the_loop_is_stable():
     assert tuned.disk >= 0.5 and fz.evaluate(plant, tuned.controller, task, n_cases=40).all_settled
 
 
+@pytest.mark.slow
 def test_any_controller_can_teach():
     plant, task = wood_berry(), replace(STEPS, duration=200)
     done = fz.distill(plant, blt(), task, max_rules=2, budget=8000, n_cases=40)
@@ -296,6 +298,7 @@ def test_loops_are_tuned_and_scored_under_timing_faults(cli):
     assert "jitter = 0.05, drop = 0.05" in Path("out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_rules_from_a_file_are_wired_by_their_names(cli):
     fz.save(two_rules().system, "rules.json")
     fz.save(wood_berry(), "column.json")

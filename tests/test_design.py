@@ -44,6 +44,7 @@ def test_tuning_depends_on_the_seed_and_not_on_the_cores(envelope, monkeypatch):
     assert tuned("1", 0) == tuned("3", 0) != tuned("3", 1)
 
 
+@pytest.mark.slow
 def test_a_plain_python_controller_is_tuned_to_the_known_optimum():
     @dataclass(frozen=True)
     class Proportional(fz.Controller):

@@ -10,6 +10,8 @@ from samples import FIXTURES
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
 
+pytestmark = pytest.mark.usefixtures("blank_pictures")
+
 LAW = PID(2.0, 0.4, dt=0.1)
 SCENARIO = """
 [plant]

@@ -205,6 +205,7 @@ def test_the_order_of_day_and_month(read, order, form):
     assert read(text, date_order=order)["time"].tolist() == stamps.tolist()
 
 
+@pytest.mark.slow
 def test_the_options_on_the_command_line_and_in_a_scenario(cli):
     stamps = pd.date_range("2025-03-04 23:00", periods=len(K), freq="min")
     TABLE.assign(time=stamps.strftime("%m/%d/%Y %H:%M"))[30:].to_csv("log.csv", index=False)

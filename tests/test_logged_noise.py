@@ -88,6 +88,7 @@ def test_a_design_on_the_model_spares_the_true_valve(model):
 @pytest.mark.parametrize(
     "plant", ['file = "model.json"', 'log = { file = "log.csv", inputs = ["u"], outputs = ["y"] }']
 )
+@pytest.mark.slow
 def test_a_scenario_passes_and_says_what_it_took(cli, model, plant):
     u, y = logged()
     pd.DataFrame({"t": 2.0 * np.arange(u.size), "u": u, "y": y}).to_csv("log.csv", index=False)

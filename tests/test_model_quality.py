@@ -129,6 +129,7 @@ def test_under_feedback_the_gain_is_right_where_a_free_run_fit_is_misled(is_logg
     assert model.linear_.simulate(np.append(40, np.full(500, 41)), [60.0])[-1] - 60 < 1.6
 
 
+@pytest.mark.slow
 def test_an_integrator_under_feedback():
     u, y, r = closed_loop(1, integrates=True, n=2000)
     process = NARX(max_rules=1).fit(u, y, reference=r).plant_.processes[0][0]
@@ -187,6 +188,7 @@ def test_a_proportional_controller_is_noticed_however_noisy_its_command(noise, d
     assert Feedback.of(Recordings.of(u, y)).present
 
 
+@pytest.mark.slow
 def test_the_command_line_finds_the_set_point(cli):
     u, y, r = closed_loop(0, n=3000)
     pd.DataFrame({"valve": u, "level": y, "SP (cm)": r}).to_csv("loop.csv")

@@ -37,6 +37,7 @@ def records(plant, low, high, hold, snr, n=1000):
 
 
 @pytest.mark.parametrize(("den", "delay"), [([5, 1], 6.0), ([1, 0.4, 1], 0.0), ([3, 1, 0], 0.0)])
+@pytest.mark.slow
 def test_a_linear_plant_gets_one_rule_and_is_no_worse_than_arx(den, delay):
     data = list(records(LinearPlant.from_control(control.tf(2, den), dt=0.5, delay=delay), -1, 1, 6, 35))
     model = NARX(random_state=0).fit(*data[:2])
@@ -101,6 +102,7 @@ def test_silverbox(shared):
     assert rmse(NARX().fit(u[40650:105712], y[40650:105712]), u[105712:127400], y[105712:127400]) <= 0.64e-3
 
 
+@pytest.mark.slow
 def test_two_inputs_and_two_outputs(shared):
     log = fz.read_log(shared / "data" / "tclab_two_heaters.csv")
     u, y = log[["q1", "q2"]], log[["t1", "t2"]]

@@ -27,6 +27,8 @@ from fuzzyctl.scenario._job import Job, silent
 from fuzzyctl.scenario._run import deliver
 from fuzzyctl.scenario.commands import sweep_scenario
 
+pytestmark = pytest.mark.usefixtures("blank_pictures")
+
 PATIENCE = 120  # seconds, after which a test has hung
 LAW = PID(2.0, 0.4, dt=0.1)
 STREAM = """

@@ -19,6 +19,7 @@ def lagged(u, lag, delay=0):
     return lfilter([0] * (delay + 1) + [1 - pole], [1, -pole], u)
 
 
+@pytest.mark.slow
 def test_the_command_line_names_a_cause_that_looks_like_an_inverse_response(cli):
     feed = 1.0 * (T >= 55)
     temp = lagged(FAN, 8) - 3 * lagged(feed, 20) + 0.005 * NOISE[0]

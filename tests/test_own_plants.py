@@ -112,6 +112,7 @@ def test_one_sided_limits_allow_one_direction_and_impossible_tasks_say_why():
     ],
     ids=["fast and reverse-acting", "unstable", "slow with an operating point"],
 )
+@pytest.mark.slow
 def test_design_scales_itself_and_leaves_no_offset(system, dt, limits, more, steps, load, duration):
     plant = LinearPlant.from_control(system, dt=dt, input_limits=limits, **more)
     task = fz.Task(steps=steps, gain=(0.9, 1.1), load=load, duration=duration)

@@ -349,7 +349,7 @@ def test_mamdani_rules_with_a_closed_form_are_proved():
         (
             LAG,
             Filtered(Overridden(curved().system, dt=0.25), [lowpass(1.5)]),
-            replace(TASK, duration=30),
+            fz.Task(steps=(1, 1), directions=[1], duration=30),  # One case, since it runs in plain Python.
             "not written as a Law",
         ),
         (LAG, PI, replace(TASK, noise=1e-4), "noise"),

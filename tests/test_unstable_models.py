@@ -92,6 +92,7 @@ def test_an_unstable_loop_that_cannot_be_identified_is_not_sent_to_manual():
     assert "manual" not in str(caught[0].message) and "open loop" not in str(caught[0].message)
 
 
+@pytest.mark.slow
 def test_a_free_run_that_misses_widely_is_explained(cli):
     u, y, r = loop([1], [1, 0], kd=0, load=0.1, rows=380)
     pd.DataFrame({"r": r, "u": u, "y": y}).to_csv("loop.csv")
