@@ -188,7 +188,7 @@ class PDFLC(Law):
             "log_spacing": Linear(0.4, -2.5, 2.5, size=3),
         }
         declared |= move_parameters(scales)
-        if "dr" in scales.signals and (Kind.STEP in scales.kinds or scales.has_profile):
+        if "dr" in scales.signals and (Kind.STEP in scales.kinds or scales.quantum > 0):
             declared["c"] = Linear(0.5)
         if "u_prev" in scales.signals:
             declared["pole"] = Linear(0.3)  # about the weight of the last command in the next

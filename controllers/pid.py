@@ -49,7 +49,7 @@ _SHORTEST_TD = 0.05  # samples
 
 def _weighs_reference(scales: Scales) -> bool:
     """Whether the set-point weights are worth tuning."""
-    return Kind.STEP in scales.kinds or scales.has_profile
+    return Kind.STEP in scales.kinds or scales.quantum > 0
 
 
 def _starts(scales: Scales, **others: float) -> list[dict[str, ArrayLike]]:

@@ -13,7 +13,7 @@ from fuzzyctl.formula.recurrence import Recurrence, in_lanes
 from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, PlantModel, close_loop
 from fuzzyctl.loop.contracts import split_delay
-from fuzzyctl.loop.discretise import Scheme, discretised, good_scheme
+from fuzzyctl.loop.discretise import SCHEMES, Scheme, discretised, good_scheme
 from fuzzyctl.loop.engine import Rollouts, Signals, patience
 from fuzzyctl.loop.metrics import BAND, N_SIZES, RECOVERED, START, Figure, measure, peak_error, worst_of
 from fuzzyctl.loop.named_values import unheld
@@ -26,17 +26,18 @@ from fuzzyctl.task.runs import sizes_of
 #: From candidates, and whether their runs may end at rest, to their metrics: (candidates, metrics, cases).
 Runner = Callable[[Candidates, bool], Array]
 
+_ACCURACY = 3e-3  # of a state's largest move in a sample
+_ROUGH_ACCURACY = 0.1
 _PROBING_SAMPLES = 200
 _PROBING_HOLD = 4  # samples
 _OPERATIONS_PER_KERNEL_STEP = 50_000  # `share` counts in steps of the reference engine, which take as long as these.
 
 
-def _scheme(problem: Problem) -> Scheme | None:
-    """How to discretise the plant, found along some open-loop runs within reach of the task."""
-    plant = problem.searched(0)
+def _scheme_for(problem: Problem, variant: int, tolerance: float) -> Scheme | None:
+    """How to discretise one variant, found along some open-loop runs within reach of the task."""
+    plant = problem.searched(variant)
     scales = problem.scales
-    if unheld(plant).kernel is None:
-        return None
+    output = problem.channels.tracked[0]
     n = min(problem.n_samples, _PROBING_SAMPLES) + split_delay(plant.delay, plant.dt)[0]
     levels = np.random.default_rng(0).uniform(-1, 1, (n // _PROBING_HOLD + 1, plant.n_inputs))
     commands = np.array(scales.commands) * levels.repeat(_PROBING_HOLD, axis=0)[:n]
@@ -45,10 +46,19 @@ def _scheme(problem: Problem) -> Scheme | None:
     for size in (0.1, 1.0):
         loop = Loop(plant, playback(plant, plant.rest_input() + size * commands))
         out = loop.run(Signals.at_rest(n, plant), visits=True)
-        near = np.abs(out.y[0, 0, :-1, problem.channels.tracked[0]] - scales.origin) <= 2 * scales.steps[1]
+        near = np.abs(out.y[0, 0, :-1, output] - problem.rest_outputs[variant, output]) <= 2 * scales.steps[1]
         visits.append(out.visits[0, 0, :-1][near])
         following.append(out.visits[0, 0, 1:, : loop.starts.shape[1]][near])
-    return good_scheme(unheld(plant), np.vstack(visits), np.vstack(following))
+    return good_scheme(unheld(plant), np.vstack(visits), np.vstack(following), tolerance)
+
+
+def _scheme(problem: Problem) -> Scheme | None:
+    """One that suits the plant itself, and roughly its fastest variant too."""
+    if unheld(problem.searched(0)).kernel is None or (nominal := _scheme_for(problem, 0, _ACCURACY)) is None:
+        return None
+    fastest = problem.fastest_variant
+    rough = _scheme_for(problem, fastest, _ROUGH_ACCURACY) if fastest else None
+    return max(nominal, rough or nominal, key=SCHEMES.index)
 
 
 class PlantModels:

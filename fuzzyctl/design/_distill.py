@@ -28,13 +28,14 @@ from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Kind, Scales, Task
 from fuzzyctl.task.problem import Problem, ProblemLike
+from fuzzyctl.task.scales import UNEVEN
 
 _ROUNDED_KNOTS = 20  # Three digits can place knots on y only if it rests within so many smallest steps or ranges of 0.
-_UNEVEN = 1.3  # From this ratio of the plant's gains over the set-points, rules are scheduled on those.
 _MOST_MEASURED = 2  # disturbances to try a gain schedule on
 _MEASURED_LEVELS = 2  # which give as many rules as a scheduled PID has points
 _CLEARLY_BETTER = 0.7  # Another signal than the error must leave at most this share of its misfit,
 _NEGLIGIBLE_MISFIT = 0.005  # and that must be more than this.
+_DECISIVE = 0.15  # A schedule on a measured disturbance that lowers the cost by this share is not raced.
 _NEAR = 0.1  # of the cost
 
 
@@ -88,7 +89,7 @@ def _on_error(problem: Problem, levels: int) -> Partition:
 def _schedule_centre(scales: Scales, signal: str) -> float | None:
     """The middle of a gain schedule on the output or a measured disturbance, if one may pay and can be written."""
     low, centre, high = scales.operating_points(3, signal)[0].tolist()
-    return centre if scales.unevenness(signal) > _UNEVEN and abs(centre) < _ROUNDED_KNOTS * (high - low) else None
+    return centre if scales.unevenness(signal) > UNEVEN and abs(centre) < _ROUNDED_KNOTS * (high - low) else None
 
 
 def _partitions(problem: Problem, levels: int) -> list[Partition]:
@@ -114,8 +115,7 @@ def _partitions(problem: Problem, levels: int) -> list[Partition]:
             found += on(["y"], mirrored=False, centre=centre)
     centres = {name: _schedule_centre(scales, name) for name in scales.scheduling_signals if name in task.measured}
     measured = [Partition(name, levels, False, at, is_measured=True) for name, at in centres.items() if at is not None]
-    found += measured[:_MOST_MEASURED] if levels <= _MEASURED_LEVELS else []
-    return found + on(["dr"] if task.moves else [])
+    return found + measured[: _MOST_MEASURED * (levels <= _MEASURED_LEVELS)] + on(["dr"] if task.moves else [])
 
 
 def _cost(result: Refined) -> float:
@@ -187,17 +187,21 @@ class _Distiller:
     def _choices(self, partitions: Sequence[Partition]) -> list[list[InitialRules]]:
         """The initial rules on each partition that is worth a search. The error's is preferred."""
         choices = [self._fitter.on(partition, flat_top(partition, self._problem.scales)) for partition in partitions]
+        measured = [own for own in choices if own[0].rules.partition.is_measured]
+        first, *others = (own for own in choices if not own[0].rules.partition.is_measured)
         if self._problem.task.setpoints or self._problem.task.moves:
-            return choices  # A teacher that is not scheduled cannot show which signal helps with those.
-        measured = [own for own, partition in zip(choices, partitions, strict=True) if partition.is_measured]
-        first, *others = (own for own, partition in zip(choices, partitions, strict=True) if not partition.is_measured)
+            return [*measured, first, *others]  # A teacher that is not scheduled cannot show which signal helps.
         best = min(others, key=lambda own: own[0].misfit, default=first)
         is_clearly_better = max(best[0].misfit, _NEGLIGIBLE_MISFIT) < _CLEARLY_BETTER * first[0].misfit
         return [*measured, best if is_clearly_better else first]
 
     def _from_one_rule(self, choices: Sequence[Sequence[RuleBase]], linear: Refined, origin: str) -> Refined:
         """A search for each choice of signal, and perhaps one more around the winner."""
-        results = [self._refine(self._starts.first(fitted, linear), linear.controller, origin) for fitted in choices]
+        results: list[Refined] = []
+        for fitted in choices:
+            results.append(self._refine(self._starts.first(fitted, linear), linear.controller, origin))
+            if fitted[0].partition.is_measured and results[-1].improves_on(linear, _DECISIVE):
+                break
         self._first_results += results
         winner = min(results, key=_cost)
         if groups := self._starts.around_winner(winner.rules):

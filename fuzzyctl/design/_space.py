@@ -164,4 +164,4 @@ def move_fields(scales: Scales, p: SimpleNamespace) -> dict[str, float | Array]:
     if Kind.MOVE not in scales.kinds:
         return {}
     fields = {"kv": scales.sign * p.kv, "ka": scales.sign * p.ka}
-    return fields if Kind.STEP in scales.kinds or scales.has_profile else {**fields, "c": 1.0}
+    return fields if Kind.STEP in scales.kinds or scales.quantum > 0 else {**fields, "c": 1.0}

@@ -1,14 +1,15 @@
 """Feedforward from a task's measured disturbances. It is designed once, and every tuned controller gets the same."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.design._cost import Objective, rejection_objective, task_objective
+from fuzzyctl.design._cost import rejection_objective, task_objective
 from fuzzyctl.design._family import Family
 from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._parameters import Linear, Log, Parameters, rounded
@@ -17,54 +18,90 @@ from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design._starts import LinearRule
 from fuzzyctl.design._static_feedforward import static_feedforward
 from fuzzyctl.design.trials import default_budget
-from fuzzyctl.loop import Controller, Feedforward, Filtered
-from fuzzyctl.loop.parts import Constants, unchecked
+from fuzzyctl.loop import Controller, Feedforward, Filtered, GainTable
+from fuzzyctl.loop.parts import unchecked
 from fuzzyctl.task.cases import Stream
 from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.scales import UNEVEN
 
 _PILOT_SHARE = 0.15  # of the default budget, for the linear rule beside which the filters are tuned
-_CANDIDATES_PER_TERM = 600
+_CANDIDATES_PER_FILTER = 500
+_POINTS = 4  # of a schedule of filters
+_POINT_DIGITS = 4
 _KICKS = (-4.0, 8.0)  # a filter's first answer to a jump, over its last. More would pass on too much noise.
 _LONGEST_LAG = 0.25  # of a run
-_STARTING_KICKS = (0.3, 1.0, 2.0)
+_STARTING_KICKS = (0.5, 2.0)
 _COMPARED_CASES = 128
 _PAYS = 0.05  # A filter is kept if it takes this share off the cost of the cases that it changes,
 _TRACE = 1e-3  # and more than this off the mean.
 
 
-def _lead_lag_space(problem: Problem, pilot: Controller, terms: Sequence[Feedforward]) -> SearchSpace:
-    """The first start has no lead or lag."""
-    dt = problem.plant.dt
-    moving = [place for place, term in enumerate(terms) if term.signal in problem.task.changing]
-    longest = _LONGEST_LAG * problem.task.duration
-    parameters = Parameters(kick=Linear(1.0, *_KICKS, len(moving)), span=Log(dt, longest + dt, len(moving)))
+class _LeadLags:
+    """The lead-lag filters of the terms whose disturbances change, as a family to search.
 
-    def filtered(vectors: Array) -> list[Feedforward]:
-        p = parameters.values(vectors)
-        found = list(terms)
-        for place, kick, span in zip(moving, p.kick, p.span, strict=True):
-            times = {"lead": rounded(kick * span - dt), "lag": rounded(span - dt)}
-            found[place] = replace(terms[place], **times) if vectors.ndim == 1 else unchecked(terms[place], **times)
+    Where another measured disturbance changes the plant, a term has a filter at each of some of its values.
+
+    Attributes
+    ----------
+    owners : for each filter, the place of its term
+    plain : the vector at which no filter does anything
+    """
+
+    def __init__(self, problem: Problem, terms: Sequence[Feedforward]) -> None:
+        scales = problem.scales
+        self._problem = problem
+        self._terms = terms
+        self._schedules: dict[int, GainTable] = {}
+        owners: list[int] = []
+        strong = [name for name in scales.scheduling_signals if name != "y" and scales.unevenness(name) > UNEVEN]
+        for place, term in enumerate(terms):
+            if term.signal not in problem.task.changing:
+                continue
+            if signal := next((name for name in strong if name != term.signal), None):
+                points = np.unique(rounded(scales.operating_points(_POINTS, signal)[0], _POINT_DIGITS))
+                self._schedules[place] = GainTable(signal, points, leads=0 * points, lags=0 * points)
+            owners += [place] * (len(self._schedules[place].points) if signal else 1)
+        self.owners = np.array(owners)
+        longest = _LONGEST_LAG * problem.task.duration + scales.dt
+        self._parameters = Parameters(kick=Linear(0.5, *_KICKS, len(owners)), span=Log(scales.dt, longest, len(owners)))
+        self.plain = self._parameters.vector({"kick": 1.0, "span": scales.dt})
+
+    def terms(self, vectors: Array) -> list[Feedforward]:
+        """For one vector, or for rows of them."""
+        dt = self._problem.plant.dt
+        p = self._parameters.values(vectors)
+        leads = rounded(p.kick * p.span - dt)
+        lags = rounded(p.span - dt)
+        changed = replace if vectors.ndim == 1 else unchecked
+        found = list(self._terms)
+        for place in set(self.owners.tolist()):
+            term = found[place]
+            own = self.owners == place
+            if place not in self._schedules:
+                found[place] = changed(term, lead=leads[own][0], lag=lags[own][0])
+            elif vectors.ndim > 1 or leads[own].any() or lags[own].any():
+                table = changed(self._schedules[place], leads=leads[own], lags=lags[own])
+                found[place] = changed(term, tables=(*term.tables, table))
         return found
 
-    def constants(vectors: Array) -> Constants:
-        return Filtered.filter_constants((), (), filtered(vectors), dt)
+    def space(self, pilot: Controller) -> SearchSpace:
+        """Beside a feedback law."""
+        dt = self._problem.plant.dt
+        guesses = product(_STARTING_KICKS, self._problem.scales.horizons)
+        starts = [self._parameters.vector({"kick": kick, "span": time}) for kick, (time, _) in guesses]
+        return SearchSpace(
+            [*starts, self.plain],
+            lambda vector: Filtered(pilot, feedforward=self.terms(vector)),
+            constants=lambda vectors: Filtered.filter_constants((), (), self.terms(vectors), dt),
+        )
 
-    guesses = [(1.0, dt), *((kick, time) for kick in _STARTING_KICKS for time, _ in problem.scales.horizons)]
-    starts = [parameters.vector({"kick": kick, "span": span}) for kick, span in guesses]
-    return SearchSpace(starts, lambda vector: Filtered(pilot, feedforward=filtered(vector)), constants=constants)
-
-
-def _where_it_pays(problem: Problem, space: SearchSpace, objective: Objective, vector: Array, seed: int) -> Array:
-    """A vector of `_lead_lag_space`, without each filter that does little for the cost."""
-    evaluator = CostEvaluator(problem, Family(space, problem.plant), objective)
-    costs = evaluator.prepare(objective.draw(_COMPARED_CASES, np.random.default_rng([seed, Stream.DESIGN])))
-    n_filters = vector.size // 2
-    is_dropped = np.tile(np.eye(n_filters, dtype=bool), 2)
-    plain = np.array(space.starts)[0]
-    tuned, *without = costs(evaluator.candidates(np.vstack([vector, np.where(is_dropped, plain, vector)])), False)
-    pays = [(other - tuned).sum() > _PAYS * other[other != tuned].sum() + _TRACE * len(tuned) for other in without]
-    return np.where(np.tile(pays, 2), vector, plain)
+    def where_it_pays(self, vector: Array, costs: Callable[[Array], Array]) -> Array:
+        """Without the filters of each term that does as well without them. `costs` are by vector and case."""
+        places = np.unique(self.owners)
+        is_dropped = np.tile(self.owners == places[:, None], 2)
+        tuned, *without = costs(np.vstack([vector, np.where(is_dropped, self.plain, vector)]))
+        pays = [(other - tuned).sum() > _PAYS * other[other != tuned].sum() + _TRACE * len(tuned) for other in without]
+        return np.where(is_dropped[np.logical_not(pays)].any(axis=0), self.plain, vector)
 
 
 def _with_lead_and_lag(problem: Problem, terms: Sequence[Feedforward], seed: int) -> Sequence[Feedforward]:
@@ -76,9 +113,12 @@ def _with_lead_and_lag(problem: Problem, terms: Sequence[Feedforward], seed: int
     budget = math.ceil(_PILOT_SHARE * default_budget(problem))
     pilot = search(problem, static, task_objective(problem), seed, budget).controller.unfiltered
     objective = rejection_objective(problem, names)
-    space = _lead_lag_space(problem, pilot, terms)
-    found = search(problem, space, objective, seed, _CANDIDATES_PER_TERM * len(terms))
-    return Filters.of(space.build(_where_it_pays(problem, space, objective, found.vector, seed))).feedforward
+    filters = _LeadLags(problem, terms)
+    space = filters.space(pilot)
+    found = search(problem, space, objective, seed, _CANDIDATES_PER_FILTER * filters.owners.size)
+    evaluator = CostEvaluator(problem, Family(space, problem.plant), objective)
+    costs = evaluator.prepare(objective.draw(_COMPARED_CASES, np.random.default_rng([seed, Stream.DESIGN])))
+    return filters.terms(filters.where_it_pays(found.vector, lambda rows: costs(evaluator.candidates(rows), False)))
 
 
 _designed: WeakKeyDictionary[Problem, dict[int, Sequence[Feedforward]]] = WeakKeyDictionary()

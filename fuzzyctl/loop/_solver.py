@@ -49,6 +49,14 @@ def explicit_step(rate: Rate, x: Array, h: Number) -> tuple[Array, Array]:
     return x + _weighted(SOLUTION, rates) * h, _weighted(ERROR, rates) * h
 
 
+def third_order_step(rate: Rate, x: Array, h: Number) -> tuple[Array, Array]:
+    """As `explicit_step` with half the stages, by Heun's method of order 3. It is for a search."""
+    first = rate(x)
+    second = rate(x + first * (h / 3))
+    third = rate(x + second * (2 * h / 3))
+    return x + (first + 3 * third) * (h / 4), (first - 2 * second + third) * (h / 4)
+
+
 def _jacobian(rate: Rate, x: Array, h: Number) -> Array:
     """By differences a little beside `x`, since a plant with friction rests right on a jump."""
     sizes = abs(x) + abs(rate(x)) * np.array(h)

@@ -13,7 +13,7 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.formula import Number, Program, Value, symbols
 from fuzzyctl.formula.routine import Routine, call_rows
-from fuzzyctl.loop._solver import Rate, explicit_step, implicit_step
+from fuzzyctl.loop._solver import Rate, explicit_step, implicit_step, third_order_step
 from fuzzyctl.loop.closed_loop import PlantModel
 from fuzzyctl.loop.contracts import Plant, split_delay
 from fuzzyctl.loop.named_values import HeldInputs, held_inputs, unheld, value_of
@@ -32,6 +32,7 @@ class Scheme(NamedTuple):
 
 
 SCHEMES = (
+    Scheme(third_order_step, 1),
     Scheme(explicit_step, 1),
     Scheme(explicit_step, 2),
     Scheme(explicit_step, 4),
@@ -61,7 +62,7 @@ def _sampled(plant: TracedPlant, scheme: Scheme, disturbances: Sequence[str]) ->
     return Program.of([*x, *u, *d.values()], [*own, *u[: len(last_input)], *disturbed(plant.reading, (), own)])
 
 
-def discretised(plant: Plant, scheme: Scheme = SCHEMES[0], disturbances: Sequence[str] = ()) -> PlantModel | None:
+def discretised(plant: Plant, scheme: Scheme = SCHEMES[1], disturbances: Sequence[str] = ()) -> PlantModel | None:
     """A traced plant, or one with a kernel, as a model; None if it has no formula of a useful length.
 
     The `disturbances` become inputs of the model. Those that are fields must have been traced as symbols.
@@ -88,8 +89,11 @@ def discretised(plant: Plant, scheme: Scheme = SCHEMES[0], disturbances: Sequenc
     return PlantModel.of(plant, program, disturbances) if len(program.instructions) <= MAX_OPERATIONS else None
 
 
-def good_scheme(plant: Plant, visits: Array, following: Array) -> Scheme | None:
-    """The cheapest scheme whose formula takes nearly all `visits` (state and input) to the `following` states."""
+def good_scheme(plant: Plant, visits: Array, following: Array, tolerance: float) -> Scheme | None:
+    """The cheapest scheme whose formula takes nearly all `visits` (state and input) to the `following` states.
+
+    The `tolerance` is a share of each state's largest move.
+    """
     n = following.shape[1]
     moves = np.abs(following - visits[:, :n]).max(axis=0)
     for scheme in SCHEMES if isinstance(plant, TracedPlant) and plant.is_integrated else SCHEMES[:1]:
@@ -99,6 +103,6 @@ def good_scheme(plant: Plant, visits: Array, following: Array) -> Scheme | None:
         routine = Routine.of([inputs], {(3, i): value for i, value in enumerate(model.program(inputs)[:n])})
         found = np.empty_like(following)
         call_rows(routine.address, visits, visits, visits, found)
-        if (np.abs(found - following) <= 1e-3 * moves + 1e-12 * np.abs(following)).all(axis=1).mean() >= 0.95:
+        if (np.abs(found - following) <= tolerance * moves + 1e-12 * np.abs(following)).all(axis=1).mean() >= 0.95:
             return scheme
     return None

@@ -9,7 +9,6 @@ from fuzzyctl._checks import assign, finite, finite_array, non_negative, whole
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, named, total
 from fuzzyctl.fuzzy.symbolic import blend
-from fuzzyctl.loop.fuzzy_controller import derivative_filter
 from fuzzyctl.loop.law import Constants
 from fuzzyctl.loop.tick import Tick
 
@@ -19,12 +18,14 @@ MAX_POINTS = 64
 
 @dataclass(frozen=True)
 class GainTable:
-    """A factor on a gain, interpolated in a signal between some points, and held beyond them.
+    """A gain schedule for a `Feedforward`: numbers that are interpolated in a signal, and held beyond its points.
 
     Parameters
     ----------
     signal : a measured disturbance by name, or "r" for the reference
-    points, factors : two or more rising values of the signal, and the factor at each
+    points : two or more rising values of the signal
+    factors : on the gain, at each point
+    leads, lags : at each point, in seconds. Both together replace the feedforward's own.
 
     Examples
     --------
@@ -34,13 +35,20 @@ class GainTable:
 
     signal: str
     points: Sequence[float]
-    factors: Sequence[float]
+    factors: Sequence[float] = ()
+    _: KW_ONLY
+    leads: Sequence[float] = ()
+    lags: Sequence[float] = ()
 
     def __post_init__(self) -> None:
-        for name in ("points", "factors"):
+        for name in ("points", "factors", "leads", "lags"):
             assign(self, **{name: tuple(finite_array(name, getattr(self, name)).ravel().tolist())})
-        if not 1 < len(self.points) == len(self.factors) <= MAX_POINTS or min(np.diff(self.points)) <= 0:
-            raise FuzzyctlError(f"a gain table needs 2 to {MAX_POINTS} rising points, and one factor for each.")
+        fits = {len(self.factors), len(self.leads)} - {0} == {len(self.points)} and len(self.leads) == len(self.lags)
+        if not (fits and 1 < len(self.points) <= MAX_POINTS) or min(np.diff(self.points)) <= 0:
+            raise FuzzyctlError(
+                f"a gain table needs 2 to {MAX_POINTS} rising points, and one factor for each, or a lead and a lag."
+            )
+        non_negative("each of lags", min(self.lags, default=0.0))
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,7 @@ class Feedforward:
     gain : in command per unit of w
     origin : the w at which it adds nothing
     lead, lag : in seconds
-    tables : factors on the gain. One on w itself acts before the filter, and any other after it.
+    tables : its schedules. A factor on w itself acts before the filter, and any other after it.
     command : which of several commands gets it, from 0
 
     Examples
@@ -79,8 +87,11 @@ class Feedforward:
         assign(self, **{name: finite(name, getattr(self, name)) for name in ("gain", "origin", "lead")})
         assign(self, lag=non_negative("lag", self.lag), tables=tuple(self.tables))
         assign(self, command=whole("command", self.command, 0))
-        if not all(isinstance(table, GainTable) for table in self.tables):
-            raise FuzzyctlError("each of tables must be a GainTable.")
+        if (
+            not all(isinstance(table, GainTable) for table in self.tables)
+            or sum(bool(t.leads) for t in self.tables) > 1
+        ):
+            raise FuzzyctlError("each of tables must be a GainTable, and only one may have leads and lags.")
 
     @property
     def measured(self) -> list[str]:
@@ -89,22 +100,31 @@ class Feedforward:
 
     def constants(self, dt: float) -> Constants:
         """Those that `static` and `added` read."""
-        found = {"GAIN": self.gain, "ORIGIN": self.origin, "LEAD": (self.lead - self.lag) / dt}
+
+        def lead_lag(lead: float, lag: float) -> dict[str, float]:
+            return {"KICK": (lead - lag) / (lag + dt), "POLE": lag / (lag + dt)}
+
+        found = {"GAIN": self.gain, "ORIGIN": self.origin, **lead_lag(self.lead, self.lag)}
         for t, table in enumerate(self.tables):
             found |= {f"POINT{t}_{i}": point for i, point in enumerate(table.points)}
             found |= {f"FACTOR{t}_{i}": factor for i, factor in enumerate(table.factors)}
-        return found | derivative_filter(self.lag, dt)
+            for i, times in enumerate(zip(table.leads, table.lags, strict=True)):
+                found |= {f"{name}{t}_{i}": value for name, value in lead_lag(*times).items()}
+        return found
+
+    def _looked_up(self, tick: Tick, place: int, name: str) -> Value:
+        """The constants of some name in one of the tables, at its signal."""
+        table = self.tables[place]
+        signal = total(tick.r) * (1 / len(tick.r)) if table.signal == REFERENCE else tick.w[table.signal]
+        points, values = (
+            [getattr(tick.k, f"{own}{place}_{i}") for i in range(len(table.points))] for own in ("POINT", name)
+        )
+        return named(name.lower(), blend(points, signal, values))
 
     def _scaled(self, tick: Tick, value: Value, *, before_filter: bool) -> Value:
-        k = vars(tick.k)
-        for t, table in enumerate(self.tables):
-            if (table.signal == self.signal) == before_filter:
-                signal = total(tick.r) * (1 / len(tick.r)) if table.signal == REFERENCE else tick.w[table.signal]
-                points, factors = (
-                    [k[f"{own}{t}_{i}"] for i in range(len(table.points))] for own in ("POINT", "FACTOR")
-                )
-                # The factor comes first: fixed point takes that as the gain, which has fewer bits.
-                value = named("factor", blend(points, signal, factors)) * value
+        for place, table in enumerate(self.tables):
+            if table.factors and (table.signal == self.signal) == before_filter:
+                value = value * self._looked_up(tick, place, "FACTOR")
         return value
 
     def _filter_input(self, tick: Tick) -> Value:
@@ -116,8 +136,11 @@ class Feedforward:
 
     def added(self, tick: Tick) -> Value:
         """What it adds at this sample."""
-        k = tick.k
+        kick = tick.k.KICK
+        pole = tick.k.POLE
+        for place in (place for place, table in enumerate(self.tables) if len(table.leads)):
+            kick, pole = (self._looked_up(tick, place, name) for name in ("KICK", "POLE"))
         wanted = tick.keep("static", named("static", self._filter_input(tick)))
         rise = wanted - tick.recall("static", start=wanted)
-        change = tick.keep("change", named("change", k.POLE * tick.recall("change") + k.SHARE * rise))
-        return named("feedforward", self._scaled(tick, wanted + k.LEAD * change, before_filter=False))
+        fading = tick.keep("fading", named("fading", pole * tick.recall("fading") + rise))
+        return named("feedforward", self._scaled(tick, wanted + kick * fading, before_filter=False))

@@ -16,6 +16,7 @@ from fuzzyctl.loop._purity import purely
 from fuzzyctl.loop._solver import explicit_step, implicit_step, integrator, stiffness
 from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.contracts import Plant, split_delay
+from fuzzyctl.loop.coverage import Coverage
 from fuzzyctl.loop.engine import Rollouts, Signals
 from fuzzyctl.loop.kernels import last_to_define, output_of
 from fuzzyctl.loop.named_values import changer, ranges_of, value_of
@@ -25,7 +26,7 @@ from fuzzyctl.loop.nlsys import ContinuousControlPlant, ControlPlant
 # then the numbers of the recorded program. _SHORTEST is 0 for a discrete plant.
 _LAW, _N_OWN, _N_STATES, _DT, _LATE, _SHORTEST, _OUTPUT, _OUTPUT_NUMBERS, _NUMBERS = range(3, 12)
 
-_RESOLUTION = 1e-4  # A sample is checked once a state or input has moved by this share of its range in that run.
+_LARGE = 0.9  # a quantile
 _DIVERGED = 1e100  # Somewhere beyond this, the engine no longer advances a plant.
 _WHOLE_STEPS = (8, 60)  # How many samples are also integrated again: twice the runs, within these.
 
@@ -213,13 +214,11 @@ class TracedPlant(Plant):
         columns = np.split(before[rows], [self.n_states, self.n_states + self.n_inputs], axis=1)
         return close(asked(step, self.n_states, *columns), after[rows], _typical(moves), 1e-5)
 
-    def agrees(self, visits: Array, fields: Mapping[str, Array] | None = None) -> bool:
-        """Whether the source gives what the copy gave, along some runs: (runs, samples, states and inputs).
+    def agrees(self, visits: Array, places: Array, names: Sequence[str], *, whole_steps: bool) -> bool:
+        """Whether the source gives what the copy gave, at some `places` along some runs.
 
-        `fields` has the values, (runs, samples), of those that changed on the way.
+        `visits` is (runs, samples, signals): the states, the inputs, and the values of the fields with these `names`.
         """
-        names = list(fields or ())
-        visits = np.dstack([visits, *(fields or {}).values()])
         first_value = self.n_states + self.n_inputs
         changed = changer(self.source, ranges_of(names, visits[..., first_value:]))
 
@@ -228,7 +227,7 @@ class TracedPlant(Plant):
             own = getattr(self.source, name)
             return lambda *given: (getattr(changed(given[-1].tolist()), name) if names else own)(*given[:-1])
 
-        x, _, u, values = np.split(_distinct(visits), [self.n_own, self.n_states, first_value], axis=1)
+        x, _, u, values = np.split(places, [self.n_own, self.n_states, first_value], axis=1)
         law = asked(method(law_of(self.source) or "step"), self.n_own, x, u, values)
         reading = asked(method("output"), self.n_outputs, x, values)
         pairs = (
@@ -236,12 +235,13 @@ class TracedPlant(Plant):
             (reading, self._evaluated(self.reading, x, u[:, :0], names, values)),
         )
         are_close = all(close(theirs, ours, _typical(ours), 1e-8) for theirs, ours in pairs)
-        return are_close and self._steps_agree(visits, method("step"))
+        return are_close and (not whole_steps or self._steps_agree(visits, method("step")))
 
 
 def _typical(rows: Array) -> Array:
     """A large value of each column, which a few runs that diverge do not set."""
-    return np.quantile(np.nan_to_num(np.abs(rows), nan=0.0, posinf=0.0), 0.9, axis=0)
+    sizes = np.sort(np.where(np.isfinite(rows), np.abs(rows), 0.0), axis=0)
+    return sizes[int(_LARGE * len(sizes))] if len(sizes) else np.zeros(rows.shape[1])
 
 
 def close(theirs: Array, ours: Array, scale: Array, tolerance: float) -> bool:
@@ -250,18 +250,6 @@ def close(theirs: Array, ours: Array, scale: Array, tolerance: float) -> bool:
         near = np.abs(theirs - ours) <= tolerance * (np.abs(ours) + scale)
     both_failed = ~np.isfinite(theirs).all(axis=1) & ~np.isfinite(ours).all(axis=1)
     return bool((near.all(axis=1) | both_failed).all())
-
-
-def _distinct(visits: Array) -> Array:
-    """The finite samples of some runs, without those that hardly differ from the one before."""
-    finite = np.asarray(np.isfinite(visits).all(axis=2))
-    values = np.where(finite[..., None], visits, visits[:, :1])
-    # On a scale that is logarithmic beyond the first moves, so that a run which ends far away keeps its early samples.
-    moved = values - values[:, :1]
-    usual = np.abs(moved[:, : max(visits.shape[1] // 8, 2)]).max(axis=1, keepdims=True) + 1e-100
-    with np.errstate(over="ignore", invalid="ignore"):
-        cells = np.round(np.arcsinh(moved / usual) / _RESOLUTION)
-        return visits[finite & (np.diff(cells, axis=1, prepend=np.inf) != 0).any(axis=2)]
 
 
 def asked(function: Callable[..., ArrayLike], size: int, *columns: Array) -> Array:
@@ -278,10 +266,19 @@ def asked(function: Callable[..., ArrayLike], size: int, *columns: Array) -> Arr
     return answers
 
 
-def checked_run(loop: Loop, signals: Signals, *, visits: bool = False, threads: bool = True) -> Rollouts | None:
+def checked_run(
+    loop: Loop, signals: Signals, coverage: Coverage, *, visits: bool = False, threads: bool = True
+) -> Rollouts | None:
     """The controller on every case. None if the plant is a `TracedPlant` that departs from its source on these runs."""
     plant = loop.drive.source
     if not isinstance(plant, TracedPlant):
         return loop.run(signals, visits=visits, threads=threads)
     out = loop.run(signals, visits=True, threads=threads)
-    return out if purely([plant.source], partial(plant.agrees, out.visits[0], loop.fields_along(signals))) else None
+    fields = loop.fields_along(signals)
+    visited = np.dstack([out.visits[0], *fields.values()])
+    whole_steps = coverage.is_thorough or not np.isfinite(visited).all()
+    places = coverage.chosen(visited, list(fields))
+    if not (whole_steps or places.size):
+        return out
+    check = partial(plant.agrees, visited, places, list(fields), whole_steps=whole_steps)
+    return out if purely([plant.source], check) else None

@@ -205,12 +205,22 @@ def _filter_text(section: Filter) -> str:
 def _feedforward_text(term: Feedforward, command: str) -> str:
     moved = f"({_sum([term.signal], [1, -term.origin]).removeprefix('1 ')})" if term.origin else term.signal
     parts = [f"Feedforward adds {_sum([moved], [term.gain, 0])} to {command}"]
+
+    def listed(values: Sequence[float], size: float = 1.0) -> str:
+        return ", ".join(f"{value / size:.4g}" for value in values)
+
+    def timed(leads: Sequence[float], lags: Sequence[float]) -> str:
+        size, unit = time_unit(max(*map(abs, leads), *lags, np.finfo(float).tiny))
+        return f"with a lead of {listed(leads, size)} and a lag of {listed(lags, size)} {unit}"
+
     for table in term.tables:
-        factors, points = (", ".join(f"{value:.4g}" for value in own) for own in (table.factors, table.points))
-        parts.append(f"times {factors} at {table.signal} = {points}")
-    if term.lead != term.lag:
-        size, unit = time_unit(max(abs(term.lead), term.lag))
-        parts.append(f"with a lead of {number(term.lead / size)} and a lag of {number(term.lag / size)} {unit}")
+        where = f"at {table.signal} = {listed(table.points)}"
+        if table.factors:
+            parts.append(f"times {listed(table.factors)} {where}")
+        if table.leads:
+            parts.append(f"{timed(table.leads, table.lags)} {where}")
+    if term.lead != term.lag and not any(table.leads for table in term.tables):
+        parts.append(timed([term.lead], [term.lag]))
     return f"{'; '.join(parts)}."
 
 

@@ -24,6 +24,7 @@ class Point(NamedTuple):
     origin: Origin
     where: str = ""
     measured: Mapping[str, float] = {}  #: the plant's values there, by name
+    variant: int = 0
 
     def origin_for(self, controller: Controller) -> Origin:
         """With the disturbances that a controller measures."""
@@ -52,7 +53,7 @@ def points_of(plants: Sequence[Plant], names: Sequence[str], task: Task, scales:
     """For some plants, each a listed variant at some set-point, with the fixed delays of the task's timing."""
     lag = task.timing.network_delay + task.timing.computation_delay if task.timing else 0.0
     found = []
-    for plant, name in zip(plants, names, strict=False):
+    for variant, (plant, name) in enumerate(zip(plants, names, strict=False)):
         origin = origin_of(plant)
         values = named_values(plant)
         level = origin[plant.named_channels.tracking(task.track).tracked[0]]
@@ -66,5 +67,5 @@ def points_of(plants: Sequence[Plant], names: Sequence[str], task: Task, scales:
                     "with the timing's fixed delays": lag,
                 }
                 text = ", ".join(text for text, holds in where.items() if holds)
-                found.append(Point(linear.times(gain).delayed(lag, plant.dt), origin, text, values))
+                found.append(Point(linear.times(gain).delayed(lag, plant.dt), origin, text, values, variant))
     return found

@@ -19,6 +19,7 @@ from fuzzyctl.loop.kernels import own_kernel
 from fuzzyctl.loop.named_values import unheld, value_of
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_controller, as_plant, sampled_plant
+from fuzzyctl.loop.state_space import blocks
 from fuzzyctl.task.cases import Cases, Kind, Range, Sampler, Spread, Stimulus, Stream
 from fuzzyctl.task.effects import Schedule, measured_schedules, relative_gains
 from fuzzyctl.task.fast_model import FastModel
@@ -125,6 +126,17 @@ class Problem(Bench):
             return self.points
         except FuzzyctlError:
             return []
+
+    @property
+    def fastest_variant(self) -> int:
+        """The named one whose modes move most in a sample."""
+
+        def speed(point: Point) -> float:
+            poles = np.linalg.eigvals(blocks(point.plant.system, point.plant.n_inputs)[0])
+            return round(float(np.abs(1 - poles).sum()), 6)
+
+        points = self._known_points()
+        return max(points, key=speed).variant if points else 0
 
     @cached_property
     def forced_undershoot(self) -> float:

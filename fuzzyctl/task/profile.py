@@ -18,7 +18,7 @@ Pairs: TypeAlias = tuple[tuple[float, float], ...]
 MAX_PAIRS = 1_000_000
 _WHOLE_UNITS = (10.0, 1000.0)  # A set-point with such a span is often sent without decimals.
 _LEVELS = 100  # in the span, at least, of any other
-_ROUNDED_SHARE = 0.5  # of design's cases
+_ROUNDED_SHARE = 0.75  # of design's cases
 
 
 def _read(path: str | os.PathLike[str]) -> Array:

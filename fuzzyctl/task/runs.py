@@ -12,6 +12,7 @@ from fuzzyctl._jit import Array, Indices
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant, Timing, Trace
 from fuzzyctl.loop.batch import Loop, check_pair
+from fuzzyctl.loop.coverage import Coverage
 from fuzzyctl.loop.engine import Signals
 from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.events import run_events
@@ -135,6 +136,7 @@ class Bench:
         self._threads = threads
         self._checked = checked
         self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
+        self._coverage = Coverage()
         self._tracer = Tracer(plants, self.disturbances)
         self.rest_outputs = np.array([origin_of(plant) for plant in plants])
 
@@ -220,7 +222,7 @@ class Bench:
         states = cases.state if cases.state.size else None
         loop = Loop(self.fast(variant), controller, states, disturbances=self.changing(cases))
         how = {"threads": self._threads, "visits": points > 1 or self.n_watched > 0}
-        out = checked_run(loop, signals, **how) if self._checked else loop.run(signals, **how)
+        out = checked_run(loop, signals, self._coverage, **how) if self._checked else loop.run(signals, **how)
         if out is None:
             self.tracing_is_false = True
             loop = Loop(self.plants[variant], controller, states, disturbances=self.changing(cases))

@@ -24,7 +24,9 @@ MAX_OUTPUTS = 8
 _TEST_STEPS = (0.05, 0.7)  # of the actuator's reach
 _SAME_COMMAND = 1e-6  # of a large one
 _UNMOVED = 1e-4  # of a large command or a step
+UNEVEN = 1.3  #: From this ratio of the plant's gains along a signal, design tries a schedule on it.
 _EVEN = 1.015  # Gains within this ratio count as one.
+_JOLT = 0.2  # of a large command
 _ANSWER = 2.0  # quick horizons, in which a loop has stopped an error from growing
 _SMALL_CHANGE = 0.2  # of a disturbance's largest
 _QUICK = 2.0  # times as long as the plant takes to start moving
@@ -63,7 +65,7 @@ class Scales:
     signs : for each output and input, 1 if the output ends up rising with it, and -1 if falling
     measured : for each measured disturbance by name, pairs like those of `schedule`
     disturbed : for each disturbance that changes, by name, about the error that it makes before a loop can answer
-    has_profile : whether a reference is given point by point, so that its derivative may be rough
+    quantum : the steps in which the reference of a profile may arrive; 0 without one
     """
 
     dt: float
@@ -84,7 +86,7 @@ class Scales:
     signs: tuple[tuple[float, ...], ...] = ()
     measured: tuple[tuple[str, Schedule], ...] = ()
     disturbed: tuple[tuple[str, float], ...] = ()
-    has_profile: bool = False
+    quantum: float = 0.0
 
     def setting(self) -> Setting:
         """The keyword arguments that place a PID or a fuzzy controller in this loop."""
@@ -104,10 +106,14 @@ class Scales:
 
     @property
     def feedforward(self) -> tuple[float, float]:
-        """About the command that a unit of speed takes, and a unit of acceleration."""
+        """About the command that a unit of speed takes, and a unit of acceleration.
+
+        A reference that arrives in steps has jolts of acceleration, which must not drive the command to its limit.
+        """
         (time, gain) = self.quick
         (long_time, long_gain) = self.horizons[-1]
-        return long_gain * long_time, gain * time**2 / 2
+        bearable = _JOLT * self.command * self.dt**2 / self.quantum if self.quantum else np.inf
+        return long_gain * long_time, min(gain * time**2 / 2, bearable)
 
     def schedule_on(self, signal: str) -> Schedule:
         """That of a measured disturbance; or for any other signal, `schedule`."""
@@ -291,5 +297,5 @@ def probe(plant: Plant, task: Task, variants: Sequence[Plant] = ()) -> Scales:
         commands=tuple(commands.tolist()),
         signs=tuple(map(tuple, reaction.signs.tolist())),
         disturbed=disturbed,
-        has_profile=task.profile is not None,
+        quantum=task.followed.quantum if task.followed else 0.0,
     )
