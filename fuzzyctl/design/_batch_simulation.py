@@ -28,6 +28,8 @@ Runner = Callable[[Candidates, bool], Array]
 
 _ACCURACY = 3e-3  # of a state's largest move in a sample
 _ROUGH_ACCURACY = 0.1
+_AFTER_SETTLING = 1.3  # times the slowest case of the best candidate, so that the last eighth is at rest
+_SHORTEST = 0.25  # of a run
 _PROBING_SAMPLES = 200
 _PROBING_HOLD = 4  # samples
 _OPERATIONS_PER_KERNEL_STEP = 50_000  # `share` counts in steps of the reference engine, which take as long as these.
@@ -107,9 +109,16 @@ def _in_order(parts: Sequence[tuple[Indices, Runner]]) -> Runner:
 
 
 class VectorSimulator:
-    """Runs the formula of a family's law around each plant model, with the cases side by side in vector lanes."""
+    """Runs the formula of a family's law around each plant model, with the cases side by side in vector lanes.
 
-    def __init__(self, plants: PlantModels, family: Family, figures: Sequence[Figure], rest_tolerance: float) -> None:
+    If it `shortens` runs, those for training last only a few times as long as the latest whole ones took to settle.
+    """
+
+    def __init__(
+        self, plants: PlantModels, family: Family, figures: Sequence[Figure], rest_tolerance: float, shortens: bool
+    ) -> None:
+        self._shortens = shortens
+        self._training_samples = plants.problem.n_samples
         self._plants = plants
         self._family = family
         self._figures = figures
@@ -153,16 +162,19 @@ class VectorSimulator:
             [value for values, varies in zip(signals, streams, strict=True) if varies == wanted for value in values]
             for wanted in (False, True)
         )
+        results = worst_of(self._figures, memory, (n_samples, plant.dt), ran, sizes, problem.channels.tracked, watched)
+        if self._shortens:
+            results.append(memory.peak(where(error < band, last_change, memory.sample)))
         return Recurrence.of(
             memory,
-            worst_of(self._figures, memory, (n_samples, plant.dt), ran, sizes, problem.channels.tracked, watched),
+            results,
             shared=[*shared, *varying],
             cases=[gain, last_change, *uncertain, *x0, *sizes, *steady],
             streams=changing,
             stop=memory.keep(quiet, where(is_quiet, quiet + 1, 0.0)) > wait,
         )
 
-    def _prepare(self, structure: int, cases: Cases) -> Runner:
+    def _prepare(self, structure: int, cases: Cases, for_training: bool) -> Runner:
         problem = self._plants.problem
         n = cases.n_samples
         given = problem.signals(cases)
@@ -194,19 +206,26 @@ class VectorSimulator:
 
         def run(candidates: Candidates, stop_at_rest: bool) -> Array:
             shared = np.empty((len(candidates.vectors), recurrence.sizes.shared))
-            shared[:, :3] = n, self._rest_tolerance if stop_at_rest else 0.0, wait
+            length = min(self._training_samples, n) if for_training else n
+            shared[:, :3] = length, self._rest_tolerance if stop_at_rest else 0.0, wait
             shared[:, 3:] = candidates.constants
             steps = len(shared) * work // _OPERATIONS_PER_KERNEL_STEP
-            parts = share(len(shared), steps, lambda part: recurrence.run(n, shared[part], by_case, by_sample))
-            return (parts[0] if len(parts) == 1 else np.concatenate(parts))[..., : len(cases)]
+            parts = share(len(shared), steps, lambda part: recurrence.run(length, shared[part], by_case, by_sample))
+            found = (parts[0] if len(parts) == 1 else np.concatenate(parts))[..., : len(cases)]
+            if self._shortens and not for_training:
+                settled = found[:, -1].max(axis=1).min()
+                self._training_samples = int(max(_AFTER_SETTLING * settled + wait, _SHORTEST * n))
+            return found[:, : len(self._figures)]
 
         return run
 
-    def prepare(self, cases: Cases) -> Runner:
+    def prepare(self, cases: Cases, for_training: bool = False) -> Runner:
         """Lay out some cases, to be run many times."""
         structures = self._plants.structures[cases.variant]
         groups = cases.grouped(structures)
-        return _in_order([(places, self._prepare(int(structures[places[0]]), own)) for places, own in groups])
+        return _in_order(
+            [(places, self._prepare(int(structures[places[0]]), own, for_training)) for places, own in groups]
+        )
 
 
 class EngineSimulator:
@@ -257,6 +276,6 @@ class EngineSimulator:
 
         return run
 
-    def prepare(self, cases: Cases) -> Runner:
-        """Lay out some cases, to be run many times."""
+    def prepare(self, cases: Cases, for_training: bool = False) -> Runner:
+        """Lay out some cases, to be run many times. They always last the whole run."""
         return _in_order([(places, self._prepare(own)) for places, own in cases.grouped(cases.variant)])

@@ -39,6 +39,7 @@ SWITCHING_WEIGHT = 0.2  # for relays that go on and off in every cycle
 UNREST_WEIGHT = 0.5  # after an upset or a move
 _USUAL_IAE = 8.0
 _USUAL_SHARE = 0.3  # of the error that a disturbance's largest change makes on the worst plant
+_FED_FORWARD = 0.03  # of that
 _USUAL_RECOVERY = 4.0  # quick horizons
 REQUIRED_WEIGHT = 20.0  # for each share by which a required goal is missed
 _FREE_OVERSHOOT = 2.0  # percent, or the band if that is wider. Beyond the band it costs settling time anyway.
@@ -67,6 +68,7 @@ class Objective(NamedTuple):
     rest_tolerance : a run may end early once its error has long stayed below this share of its band
     margin : the least disk margin; None leaves stability to the cases
     near : if it is only for a part of the range of a measured disturbance, its name and that part
+    shortens : whether a search may train on runs that end soon after its best candidates have settled
     """
 
     figures: tuple[Figure, ...]
@@ -76,6 +78,7 @@ class Objective(NamedTuple):
     rest_tolerance: float
     margin: float | None
     near: Near = None
+    shortens: bool = False
 
 
 def overall(costs: Array, hard: Array | None = None) -> Array:
@@ -137,9 +140,13 @@ def _of_steps(problem: Problem, cases: Cases) -> Price:
 
 def _rejection(problem: Problem, cases: Cases) -> Price:
     """The peak and the IAE after a disturbance changes. Beyond their usual sizes they count in their logarithm."""
-    errors = dict(problem.scales.disturbed)
-    usual = [max(_USUAL_SHARE * errors.get(name, 0.0), problem.task.tolerance) for name in cases.disturbance]
-    peak = np.array(usual, np.float32)
+    task = problem.task
+    usual = {name: max(_USUAL_SHARE * error, task.tolerance) for name, error in problem.scales.disturbed}
+    if task.noise:  # Feedforward may leave little but the noise that the loop lets through.
+        usual |= {
+            name: min(usual[name], max(task.noise, _FED_FORWARD * usual[name])) for name in usual.keys() & task.measured
+        }
+    peak = np.array([usual.get(name, 1.0) for name in cases.disturbance], np.float32)
     area = _USUAL_RECOVERY * problem.scales.quick[0] * peak
     return lambda found: 0.5 * (np.log1p(found["peak_error"] / peak) + np.log1p(found["iae"] / area))
 
@@ -270,7 +277,10 @@ def task_objective(
     is_real = not all(map(is_ideal, problem.named))  # Such a loop may hunt after a long rest.
     if is_real or task.noise or task.goals or not task.may_end_at_rest:
         rest_tolerance = 0.0
-    return Objective(tuple(dict.fromkeys(figures)), price, draw, is_one_case, rest_tolerance, task.margin, near)
+    shortens = bool(task.changing) and task.may_end_at_rest and not (task.goals or task.effort or switched)
+    return Objective(
+        tuple(dict.fromkeys(figures)), price, draw, is_one_case, rest_tolerance, task.margin, near, shortens
+    )
 
 
 def rejection_objective(problem: Problem, names: Collection[str]) -> Objective:
@@ -280,4 +290,4 @@ def rejection_objective(problem: Problem, names: Collection[str]) -> Objective:
         cases = problem.draw(_DRAWS_PER_KEPT * n * len(problem.task.stimuli), rng, Stream.DESIGN).quiet()
         return cases.take(np.resize(np.flatnonzero(np.isin(cases.disturbance, list(names))), n))
 
-    return Objective((peak_error, iae), partial(_rejection, problem), draw, False, 0.0, None)
+    return Objective((peak_error, iae), partial(_rejection, problem), draw, False, 0.0, None, shortens=True)

@@ -17,6 +17,7 @@ from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design.cma_es import CMAES
 from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.formula.recurrence import LANES
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.named_values import unheld
 from fuzzyctl.loop.parallel import Progress
@@ -36,6 +37,7 @@ _GENERATIONS_PER_ENTRY = 5  # The same for each entry beyond those of one path, 
 _SHORT_RUN = 150  # samples, summed over the paths
 _LONG_RUN = 375  # samples, times the share of the further paths
 _OPERATIONS_PER_PATH = 60  # in each sample, of a law and its metrics
+_OPERATIONS_PER_DISTURBANCE = 60  # likewise, for its feedforward and its further metrics
 _MARGIN_WEIGHT = 10.0  # the share added to the cost, for each share of the margin that is missing
 _MISSED = 1e3  # the factor on the cost of an entrant that misses the margin, so that any that meets it wins
 _LEAST_MARGIN = 0.05  # where the task asks only for stability
@@ -89,11 +91,14 @@ class SearchContext:
         Further paths bring more numbers to find. They get more candidates, for which long runs give up cases.
         """
         n = self._problem.n_samples
+        task = self._problem.task
         if in_lanes and self.plants.models:
             batch = 64 if n * self.n_paths < _SHORT_RUN else 32 if n * self.further_share < _LONG_RUN else 16
             operations = _OPERATIONS_PER_PATH * self.n_paths + self.plants.models[0].program.work
             least = min(5000 * (1 + self.n_paths), 25_000)
-            return Effort(batch, int(np.clip(4e10 / (batch * n * operations), least, 40_000)))
+            operations += _OPERATIONS_PER_DISTURBANCE * len(task.disturbances)
+            budget = int(np.clip(4e10 / (batch * n * operations), least, 40_000))
+            return Effort(LANES if task.stimuli == (task.followed,) else batch, budget)  # A profile has few cases.
         if compiled and unheld(self._problem.searched(0)).kernel:
             batch = int(np.clip(4000 / n, 16, 40))
             return Effort(batch, int(np.clip(6e7 / (batch * n), 6000, 40_000)))
@@ -143,16 +148,18 @@ class CostEvaluator:
         self.effort = context.effort(in_lanes, family.is_compiled)
         self.engine: VectorSimulator | EngineSimulator
         if in_lanes:
-            self.engine = VectorSimulator(context.plants, family, objective.figures, objective.rest_tolerance)
+            self.engine = VectorSimulator(
+                context.plants, family, objective.figures, objective.rest_tolerance, objective.shortens
+            )
         else:
             self.engine = EngineSimulator(problem, family, objective.figures, objective.rest_tolerance)
         self.margins = None
         if objective.margin is not None and family.example.n_states <= MAX_STATES and context.grids:
             self.margins = BatchMargins(problem, family, context.grids, objective.near)
 
-    def prepare(self, cases: Cases) -> Callable[[Candidates, bool], Array]:
+    def prepare(self, cases: Cases, for_training: bool = False) -> Callable[[Candidates, bool], Array]:
         """The function from candidates, and whether runs may end at rest, to their cost in each case."""
-        run = self.engine.prepare(cases)
+        run = self.engine.prepare(cases, for_training)
         price = self.objective.price(cases)
 
         def costs(candidates: Candidates, stop_at_rest: bool) -> Array:
@@ -202,7 +209,9 @@ class _Race:
         batch = evaluator.effort.batch
         self.rng, draws = (np.random.default_rng([seed, stream]) for stream in (Stream.SEARCH, Stream.DESIGN))
         n_batches = 1 if objective.is_fixed else _BATCHES
-        self.batches = cycle([evaluator.prepare(objective.draw(batch, draws)) for _ in range(n_batches)])
+        self.batches = cycle(
+            [evaluator.prepare(objective.draw(batch, draws), for_training=True) for _ in range(n_batches)]
+        )
         self._draws = draws
         self.hard: Callable[[Candidates, bool], Array] | None = None
 
@@ -280,7 +289,7 @@ class _Race:
             hardest = list(dict.fromkeys(ranked.tolist()))[
                 : max(self.evaluator.effort.batch // 4, min(16, self.evaluator.effort.batch // 2))
             ]
-            self.hard = self.evaluator.prepare(self.validation_cases.take(np.sort(hardest)))
+            self.hard = self.evaluator.prepare(self.validation_cases.take(np.sort(hardest)), for_training=True)
 
     def halve(self) -> None:
         order = np.argsort(self.records, kind="stable")

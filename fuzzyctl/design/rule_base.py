@@ -322,9 +322,29 @@ class RuleBase:
         gains = Gains(*(columns[:, :, first:last] for first, last in pairwise(ends)))
         return RuleBase(self.tree, knots, gains, {name: rounded(own) for name, own in self.feedforward.items()})
 
+    def _summed_feedforward(self, wiring: Wiring) -> tuple[Mapping[str, Array], list[tuple[int, int, int, Array]]]:
+        """The feedforward that the rules share; and further entries of their matrices, as (leaf, row, column, gain).
+
+        In a schedule on a measured disturbance, kr follows each rule's gain, as a PID's set-point weight does. It then
+        acts on dr through the running sum, so that a change of the disturbance does not move the command.
+        """
+        n_inputs = len(wiring.channels.inputs)
+        if not (self.partition.is_measured and "kr" in self.feedforward and len(wiring.summed) == n_inputs):
+            return self.feedforward, []
+        sizes = np.abs(self.gains.kp).sum(axis=(1, 2))
+        entries = [
+            (leaf, row, wiring.read.index(name), rounded(self.feedforward["kr"][j, i] * size / sizes[0]))
+            for leaf, size in enumerate(sizes)
+            for row, j in enumerate(wiring.summed, n_inputs)
+            for i, name in enumerate(rule_inputs(wiring.channels)["dr"])
+        ]
+        return {name: gain for name, gain in self.feedforward.items() if name != "kr"}, entries
+
     def constants(self, wiring: Wiring) -> dict[str, Array]:
         """For `rule_formula`."""
-        found = wiring.feedforward_constants(self.feedforward)
+        shared, entries = self._summed_feedforward(wiring)
+        found = wiring.feedforward_constants(shared)
+        found |= {f"G{leaf}_{row}_{column}": gain for leaf, row, column, gain in entries}
         for signal, knots in self.knots.items():
             found |= {f"KNOT{side}_{i}_{signal}": knot for side, own in enumerate(knots) for i, knot in enumerate(own)}
         for leaf, has_offset in enumerate(self.tree.has_offset):
@@ -334,12 +354,15 @@ class RuleBase:
     def controller(self, wiring: Wiring) -> FuzzyController | MultiFuzzyController:
         """The rules as a controller, with three digits in each number."""
         shown = self.rounded()
+        shared, entries = shown._summed_feedforward(wiring)
         rules = {}
         for sets, leaf, sign in self.tree.rules(shown.knots):
             matrix = wiring.matrix(shown.gains.at(leaf))
             matrix[:, _OFFSET] *= sign
+            for _, row, column, gain in (entry for entry in entries if entry[0] == leaf):
+                matrix[row, column] = gain
             rules[", ".join(own.name for own in sets.values()) or "always"] = MatrixRule(sets, matrix)
-        return wiring.controller("distilled", self.tree.partitions, shown.knots, rules, shown.feedforward)
+        return wiring.controller("distilled", self.tree.partitions, shown.knots, rules, shared)
 
 
 def linear_outputs(matrix: Sequence[Sequence[Number]], inputs: Sequence[Value]) -> list[Value]:

@@ -177,8 +177,9 @@ def _of_feedforward(way: Sequence[Accessor], value: float, law: Filtered, place:
     if isinstance(table := way[-2].owner, GainTable):
         row = f"Table{_ordinal(term.tables, int(way[-3].key))} over {table.signal}"
         entry = int(way[-1].key) + 1
-        if way[-2].key == "factors":
-            return Field(_keys(way), group, row, f"factor {entry}", value, _step(value, _STEP_AT_ZERO))
+        if (column := str(way[-2].key).removesuffix("s")) != "point":
+            at_zero = law.dt if column in _TIMES else _STEP_AT_ZERO
+            return Field(_keys(way), group, row, f"{column} {entry}", value, _step(value, at_zero))
         nudge = _STEP_AT_ZERO * (table.points[-1] - table.points[0])
         return Field(_keys(way), group, row, f"point {entry}", value, _step(value, nudge, most=nudge))
     label = str(way[-1].key)

@@ -145,9 +145,11 @@ class Recurrence:
         """The results as (rows of `shared`, results, cases).
 
         `cases` is (blocks, symbols, lanes), and `streams` is (blocks, samples, symbols, lanes); see `in_lanes`.
+        Streams may go on beyond the run.
         """
         expected = (self.sizes.shared, (self.sizes.cases, self.lanes), (n_samples, self.sizes.streams, self.lanes))
-        if (shared.shape[1], cases.shape[1:], streams.shape[1:]) != expected or len(cases) != len(streams):
+        given = shared.shape[1], cases.shape[1:], streams[:, :n_samples].shape[1:]
+        if given != expected or len(cases) != len(streams):
             raise ValueError(f"the shapes {shared.shape}, {cases.shape} and {streams.shape} do not fit {expected}")
         counted = np.empty((len(shared), 1 + self.sizes.shared))
         counted[:, 0] = n_samples

@@ -57,7 +57,8 @@ class Task:
     setpoints : runs start at rest anywhere in this range of the output, and their targets stay in it
     track : the outputs that have a reference; by default all. A step or a move is on one of them, while the others
         must hold within its band. An upset or a load is on one of the inputs.
-    duration : the length of each run, in seconds. With a profile it may be left out.
+    duration : the length of each run, in seconds. With a profile it may be left out, and is lengthened if need be, so
+        that the last fifth is at rest.
     gain : the plant's gain lies within these factors of its nominal value
     load : the largest constant disturbance at the plant's input, of either sign, which starts with a step or move
     noise : the standard deviation of the sensor's noise; by default none, or on an identified model that of its log
@@ -154,9 +155,9 @@ class Task:
         if (profile := self.followed) is None:
             return
         shortest = profile.end / _MOVING_SHARE
-        assign(self, duration=self.duration or max(shortest, float(profile.times[-1])))
-        if positive("duration", self.duration) < profile.end:
+        if 0 < non_negative("duration", self.duration) < profile.end:
             raise FuzzyctlError(f"the profile moves until {profile.end:g} s; give a longer duration, or leave it out.")
+        assign(self, duration=max(self.duration or float(profile.times[-1]), shortest))
         if self.setpoints is None and not (self.steps or self.moves):
             assign(self, setpoints=(profile.values.min(), profile.values.max()))
 
