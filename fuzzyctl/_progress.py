@@ -12,7 +12,7 @@ from rich.console import Console
 
 _FIRST_PAUSE = 2.0  # seconds before the first line. Each is half as long again as the last,
 _LONGEST_PAUSE = 15.0  # up to this.
-_LEAST_SHARE = 0.005  # from which the time left is estimated
+_LEAST_SHARE = 0.001  # from which the time left is estimated
 
 
 def _clock(seconds: float) -> str:

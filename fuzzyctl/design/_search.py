@@ -328,14 +328,15 @@ def _check_on_plant(problem: Problem, controller: Controller, objective: Objecti
     if not problem.fast_model.plants and problem.fast(0) is problem.plant:
         return
     cases = objective.draw(_CHECKED_CASES, np.random.default_rng([seed, Stream.DESIGN]))
+    bands = problem.task.bands(cases.step)
 
     def cost(runs: Runs) -> float:
-        figures = runs.figures(objective.figures, problem.task.bands(cases.step))
+        figures = runs.figures(objective.figures, bands)
         found = {name: np.fmax(np.fmin(values, _HUGE), -_HUGE)[None] for name, values in figures.items()}
         return float(objective.price(cases)(found).mean())
 
     if problem.fast_model.plants:
-        problem.fast_model.check(controller, cases, cost)
+        problem.fast_model.check(controller, cases, bands, cost)
     else:
         problem.run(controller, cases)
 

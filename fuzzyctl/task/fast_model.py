@@ -34,6 +34,8 @@ _BESIDE = 0.15  # of the spread of a run's states
 _EXPLORING = 0.7  # of the time
 _MOST_REFITS = 2
 _CLOSE = 0.05  # of the plant's tracking error, by which the model's output may miss
+_FAR = 0.25
+_LEAST_ERROR = 0.5  # of the band. Feedforward may leave none.
 _MISLEADING = 1.25  # the cost on the plant over that on the model
 
 
@@ -272,18 +274,19 @@ class FastModel:
             family.add(visits, self._rng)
             self.plants.update(family.models())
 
-    def check(self, controller: Controller, cases: Cases, cost: Callable[[Runs], float]) -> None:
+    def check(self, controller: Controller, cases: Cases, bands: Array, cost: Callable[[Runs], float]) -> None:
         """If a winner does not do on the plant what it did on the model, fit that again; and in the end give it up."""
         real = self._bench.run(controller, cases)
         modelled = self._bench.with_copies(self.plants).run(controller, cases)
         with one_thread(), np.errstate(all="ignore"):
-            misses = np.abs(real.errors - modelled.errors).sum(axis=(1, 2)) / np.abs(real.errors).sum(axis=(1, 2))
+            errors = np.maximum(np.abs(real.errors), _LEAST_ERROR * bands[:, None, None]).sum(axis=(1, 2))
+            misses = np.abs(real.errors - modelled.errors).sum(axis=(1, 2)) / errors
             both_fail = ~np.isfinite(real.y).all(axis=(1, 2)) & ~np.isfinite(modelled.y).all(axis=(1, 2))
             is_same = both_fail | (real.errors == modelled.errors).all(axis=(1, 2))
             misfit = float(np.where(is_same, 0.0, np.fmin(misses, 1.0)).mean())
             if misfit > _CLOSE and self.revision < _MOST_REFITS:
                 self._refit(controller, cases)
-            elif misfit > _CLOSE and cost(real) > _MISLEADING * cost(modelled):
+            elif misfit > _FAR or (misfit > _CLOSE and cost(real) > _MISLEADING * cost(modelled)):
                 self.plants = {}
                 self.has_misled = True
             else:
