@@ -82,7 +82,9 @@ def test_a_winner_confirms_a_good_model_and_a_bad_one_is_refitted_and_given_up(m
         problem = Problem(Table(roughness, dt=0.1, input_limits=(-2, 2)), task)
         cases = problem.draw(8, np.random.default_rng(0), Stream.DESIGN)
         for _ in range(3):
-            problem.fast_model.check(law, cases, task.bands(cases.step), lambda runs: np.abs(runs.errors[:, -10:]).mean())
+            problem.fast_model.check(
+                law, cases, task.bands(cases.step), lambda runs: np.abs(runs.errors[:, -10:]).mean()
+            )
         assert problem.fast_model.revision == revision and words in next(search_notes(problem))
     assert problem.searched(0) is problem.plant
 

@@ -157,6 +157,16 @@ def test_bad_settings(reactor, settings, words):
         reactor(**settings)
 
 
+def test_a_copy_never_keeps_the_old_unit_under_another_file(reactor, built):
+    with pytest.raises(fz.FuzzyctlError, match="build the plant again"):
+        reactor(2).replace(file=built(3))
+
+
+def test_a_proof_is_not_claimed(reactor):
+    proof = fz.prove(trim(reactor(), output=340), LAW, fz.Task(steps=(1, 2), duration=1))
+    assert proof.status == "unknown" and "an FMU" in proof.reason
+
+
 def test_bad_files_get_one_line_with_the_remedy(cli, built, monkeypatch):
     def error(file):
         status, _, text = cli(

@@ -194,7 +194,9 @@ def named_values(plant: Plant) -> dict[str, float]:
     """The numbers that can change during a run: all but the settings that every plant has, such as its dead time."""
     settings = {"max_substeps", *(own.name for own in fields(Plant) if own.name not in HARDWARE)}
     settings.update(loop_keys(unheld(plant)))
-    values = {name: value_of(plant, name) for name in changeable(plant) if name not in settings}
+    params = _params(unheld(plant))  # An FMU may have thousands.
+    names = (name for name in changeable(plant) if name not in settings)
+    values = {name: params[name] if name in params else value_of(plant, name) for name in names}
     return {name: float(value) for name, value in values.items() if is_number(value)}
 
 

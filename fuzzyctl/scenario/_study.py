@@ -34,10 +34,10 @@ from fuzzyctl.task.problem import Problem
 _PLOTTED_SIZES = 120
 _FAST_MODEL = "fast model"
 _SCORES = "scores and margins"
-# About how long stages take, where one search takes 1: judging a controller on a compiled plant and in plain Python,
-# and a distillation, which searches and judges several times.
-_JUDGING = (0.5, 6.0)
-_DISTILLING = 3.0
+# About how long the work takes, where one search takes 1
+_JUDGING = (0.5, 25.0)  # a controller, on a compiled plant and in plain Python
+_DISTILLING = 4.5  # beside judging the result
+_REPAIRING = 0.125  # of judging
 
 
 class StepSettings(Table):
@@ -200,11 +200,11 @@ class Study:
         needs_model = bool(searched and problem.untraced)
         judging = _JUDGING[not problem.is_compiled]
         weights = {
-            name: _DISTILLING * (1 + judging) if recipe.teacher else 1 + judging / 4
+            name: _DISTILLING + judging if recipe.teacher else 1 + _REPAIRING * judging
             for name, recipe in searched.items()
         }
         if isinstance(self.stage, PlannedStages):
-            self.stage.expect({_FAST_MODEL: 0.5 * needs_model, **weights, _SCORES: judging * len(recipes)})
+            self.stage.expect({_FAST_MODEL: float(needs_model), **weights, _SCORES: judging * len(recipes)})
         if needs_model:
             problem.identify_fast_model(self.stage(_FAST_MODEL))
 

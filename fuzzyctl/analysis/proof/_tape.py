@@ -101,6 +101,8 @@ def _linear_program(plant: Plant) -> Program:
         raise OutsideError("an output that wraps")
     if keys := hardware_keys(plant):
         raise OutsideError(f"a plant's {next(iter(keys))}")
+    if plant.is_native:
+        raise OutsideError("an FMU")
     if own_kernel(plant) is None:
         raise OutsideError("a plant that is nonlinear or in plain Python")
     if np.size(plant.initial_state()) > MAX_PLANT_STATES:

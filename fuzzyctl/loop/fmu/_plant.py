@@ -89,7 +89,7 @@ class FMUPlant(ParametrisedPlant):
 
     @property
     def _key(self) -> tuple[object, ...]:
-        return self.checksum, self.interface, self.input_names, self.output_names, self.state_names
+        return self.file, self.checksum, self.interface, self.input_names, self.output_names, self.state_names
 
     def _load(self) -> None:
         """Read the file, and fill in the fields that it decides."""

@@ -211,18 +211,22 @@ class ExchangeSession(Session):
         instance.enter_event()
         instance.write(self.input_references, inputs)
         self._handle_event(instance)
-        if (jumped := np.flatnonzero(~np.isclose(instance.states(), point, rtol=1e-12, atol=0))).size:
+        if (jumped := np.flatnonzero(np.abs(instance.states() - point) > 1e-12 * np.abs(point))).size:
             self.unit.refuse(
                 f"makes its state {self._declared[jumped[0]]} jump at an event (reinit), as an impact or a change "
                 "of the selected states does. Model it without the jump, such as a stop by a stiff spring."
             )
+
+    def _parameters(self) -> dict[int, float]:
+        """Without the held inputs, so that what the unit computes at its start is the same at every restart."""
+        return {own: value for own, value in self.starts(self.values).items() if own not in self.input_references}
 
     def _initialise(self, instance: Instance, starts: dict[int, float]) -> None:
         instance.restart(starts)
         self._handle_event(instance)
 
     def _restart(self) -> None:
-        self._initialise(self.instance, self.starts(self.values))
+        self._initialise(self.instance, self._parameters())
         self.tell(**self.instance.addresses())
         self._settle()
 
@@ -232,7 +236,7 @@ class ExchangeSession(Session):
     def _remembers(self, point: Array, nudge: float) -> bool:
         """Whether the instance differs from a new one, a little beside a state and the present inputs."""
         point, inputs = (own + nudge * (np.abs(own) + 1e-3) for own in (point, self.inputs))
-        self._initialise(self.witness, self.starts(self.values))
+        self._initialise(self.witness, self._parameters())
         for instance in (self.instance, self.witness):
             self._move(instance, point, inputs)
         return not _are_close(self._behaviour(self.instance), self._behaviour(self.witness))
@@ -269,7 +273,7 @@ class ExchangeSession(Session):
     def check_time(self) -> None:
         """Refuse equations that read the time, or their own past, where the kernel has last been."""
         with suppress(CallError):
-            self._initialise(self.witness, self.starts(self.values))
+            self._initialise(self.witness, self._parameters())
             self._move(self.witness, self.point, self.inputs)
             first = self._behaviour(self.witness)
             for time in _TIMES:
