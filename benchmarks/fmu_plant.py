@@ -1,7 +1,8 @@
-"""The scenario `cstr` on an FMU from OpenModelica, against the same on its twin in Python.
+"""The scenario `cstr` on FMUs, against the same on its twin in Python.
 
-The target is a result within 10% of the twin's, in at most 5 times the CPU time. It needs OpenModelica's `omc` on the
-path, and takes about ten minutes. Give "co_simulation" for that interface.
+The target is a result within 10% of the twin's, in at most 5 times the CPU time. The units are the tests' reactor in C,
+for FMI 2 and 3, which needs gcc; and OpenModelica's, if its `omc` is on the path. Arguments choose among the plants by
+the start of their names, such as "twin fmi3". Each takes a few minutes.
 """
 
 import shutil
@@ -9,14 +10,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from common import one_core
 
 one_core()
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
-from rich.console import Console
-from rich.table import Table
+import pandas as pd
+from reactors import build_reactor
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
@@ -37,17 +40,18 @@ equation
   der(T) = Tf - T + 5e4 / 239 * reaction - UA / 23900 * (T - Tc);
 end Reactor;
 """
-TASK = fz.Task(
-    setpoints=(330, 370),
-    steps=(1, 10),
-    noise=0.03,
-    tolerance=0.1,
-    duration=5,
-    disturbances={"Tf": {"range": (340, 360), "measured": True}, "UA": {"range": (4e4, 6e4), "step": 0}},
-)
+NOMINAL_UA = CSTR().UA
 
 
-def build(folder: Path) -> Path:
+def task_for(ua: float) -> fz.Task:
+    """That of the scenario, for a plant whose nominal heat transfer is `ua` in its own units."""
+    disturbances = {"Tf": {"range": (340, 360), "measured": True}, "UA": {"range": (0.8 * ua, 1.2 * ua), "step": 0}}
+    return fz.Task(
+        setpoints=(330, 370), steps=(1, 10), noise=0.03, tolerance=0.1, duration=5, disturbances=disturbances
+    )
+
+
+def build_with_openmodelica(folder: Path) -> Path:
     (folder / "Reactor.mo").write_text(MODEL)
     script = 'loadFile("Reactor.mo"); buildModelFMU(Reactor, fmuType="me_cs", platforms={"static"}); getErrorString();'
     (folder / "build.mos").write_text(script)
@@ -55,14 +59,28 @@ def build(folder: Path) -> Path:
     return folder / "Reactor.fmu"
 
 
+def plants(folder: Path) -> Iterator[tuple[str, fz.Plant]]:
+    yield "twin", CSTR()
+    files = {f"fmi{version}": build_reactor(folder, version) for version in (2, 3)}
+    if shutil.which("omc"):
+        files["openmodelica"] = build_with_openmodelica(folder)
+    else:
+        print("OpenModelica's omc is not on the path. conda-forge has it as omcompiler.")
+    for name, file in files.items():
+        for interface in ("model_exchange", "co_simulation"):
+            unit = fz.FMUPlant(file, dt=0.02, input_names=["Tc"], input_limits=(250, 350), interface=interface)
+            yield f"{name}_{interface}", unit
+
+
 def figures(plant: fz.Plant) -> dict[str, float]:
-    """Of a whole run with the defaults. Its controllers are then judged on the twin."""
-    fz.tune(plant, PID, TASK, budget=100, strict=False)  # which compiles
+    """Of a whole run with the defaults. Its controllers are then judged on the twin, on fresh cases."""
+    task = task_for(plant.default_params["UA"] if isinstance(plant, fz.FMUPlant) else NOMINAL_UA)
+    fz.tune(plant, PID, task, budget=100, strict=False)  # which compiles
     start = time.process_time()
-    result = fz.run(plant, TASK)
+    result = fz.run(plant, task)
     found = {"CPU seconds": time.process_time() - start, "passed": float(result.passed)}
     for name, controller in result.controllers.items():
-        score = fz.evaluate(CSTR(), controller, TASK, seed=7).summary()
+        score = fz.evaluate(CSTR(), controller, task_for(NOMINAL_UA), seed=7).summary()
         found[f"{name}: mean settling (min)"] = score["mean_settling_time"]
         found[f"{name}: mean IAE after an upset"] = score["mean_iae"]
     feed = {"Tf": fz.Step(360.0, at=0.1, initial=350.0)}
@@ -70,21 +88,15 @@ def figures(plant: fz.Plant) -> dict[str, float]:
     return found | {"distilled: peak error, feed up by 10 K": float(abs(trace.y - 350).max())}
 
 
-def main(interface: str = "model_exchange") -> None:
-    if not shutil.which("omc"):
-        print("Skipped: OpenModelica's omc is not on the path. conda-forge has it as omcompiler.")
-        return
+def main(chosen: tuple[str, ...]) -> None:
+    found = {}
     with tempfile.TemporaryDirectory() as folder:
-        unit = fz.FMUPlant(
-            build(Path(folder)), dt=0.02, input_names=["Tc"], input_limits=(250, 350), interface=interface
-        )
-        ours = figures(unit)
-    twin = figures(CSTR())
-    table = Table("", "Python twin", "FMU", "Ratio", title=f"The CSTR, by {interface}")
-    for name, value in twin.items():
-        table.add_row(name, f"{value:.4g}", f"{ours[name]:.4g}", f"{ours[name] / value:.2f}" if value else "")
-    Console(width=120).print(table)
+        for name, plant in plants(Path(folder)):
+            if name.startswith(chosen or ""):
+                found[name] = pd.Series(figures(plant))
+                ratios = {"over the twin's": found[name] / found["twin"]} if "twin" in found else {}
+                print(pd.DataFrame({name: found[name], **ratios}).to_string(float_format="{:.4g}".format), flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(tuple(sys.argv[1:]))

@@ -163,7 +163,8 @@ def test_a_copy_never_keeps_the_old_unit_under_another_file(reactor, built):
 
 
 def test_a_proof_is_not_claimed(reactor):
-    proof = fz.prove(trim(reactor(), output=340), LAW, fz.Task(steps=(1, 2), duration=1))
+    settling = PID(15.0, 30.0, 0.3, dt=0.02)  # A law that fails a case is refuted, on any plant.
+    proof = fz.prove(trim(reactor(), output=340), settling, fz.Task(steps=(1, 2), duration=4))
     assert proof.status == "unknown" and "an FMU" in proof.reason
 
 

@@ -120,7 +120,7 @@ def _grown(
 def _pruned(columns: Array, target: Array, most_terms: int, enough: float) -> tuple[list[int], Array]:
     """The columns that are left after backward elimination, and their coefficients. The first always stays."""
     sizes = np.linalg.norm(columns, axis=0)
-    triangle = np.linalg.qr(np.column_stack([columns / sizes, target]), mode="r")
+    triangle = np.asarray(np.linalg.qr(np.column_stack([columns / sizes, target]), mode="r"))
     kept = list(range(sizes.size))
     while True:
         inverse = np.linalg.pinv(triangle[:, kept])

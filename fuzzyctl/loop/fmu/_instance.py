@@ -113,7 +113,7 @@ class Instance:
     def addresses(self) -> dict[str, int]:
         """Of the instance, and of the functions that the kernel calls."""
         found = {key: getattr(self._fmu.dll, names[self._archive.is_fmi3], None) for key, names in _FUNCTIONS.items()}
-        functions = {key: ctypes.cast(function, ctypes.c_void_p).value or 0 for key, function in found.items()}
+        functions = {key: ctypes.cast(function or 0, ctypes.c_void_p).value or 0 for key, function in found.items()}
         return {"component": self._fmu.component, **functions}
 
     def write(self, references: Sequence[int], values: Sequence[float] | Array) -> None:

@@ -27,7 +27,7 @@ ARRAYS = (
     "indicators",
     "last_indicators",
     "work",
-    "flags",
+    "step_flags",
 )
 _SIZES = ("n_states", "n_actuators", "n_inputs", "n_values", "n_indicators", "n_read")
 _SWITCHES = ("is_exchange", "has_discrete_inputs", "may_feed_through", "is_stale", "until_compared", "steps_done")
@@ -57,13 +57,13 @@ def _floats(address: int, size: int) -> Array:
 
 @register_jitable
 def _ask(link: Link, request: int) -> bool:
-    return call_python(link.session, request) != 0  # type: ignore[call-arg]
+    return call_python(link.session, request) != 0
 
 
 @register_jitable(forceinline=True)
 def _is_good(link: Link, status: int) -> bool:
     if status > _DISCARD:
-        call_python(link.session, FAILED + status)  # type: ignore[call-arg]
+        call_python(link.session, FAILED + status)
     return status <= _WARNING
 
 
@@ -265,9 +265,9 @@ def _flow(link: Link, x: Array, u: Array, time: float, shortest: float) -> bool:
     _integrate(link, x, u, time, shortest, work[: 2 * x.size + 1])
     if not _move_to(link, x):
         return False
-    flags = array_at(link.flags, N_FLAGS, np.int64)
+    flags = array_at(link.step_flags, N_FLAGS, np.int64)
     flags[_COMPLETED_EVENT] = flags[_ENDED] = 0
-    status = call_c(link.complete_step, (link.component, 1, link.flags, link.flags + flags.itemsize))
+    status = call_c(link.complete_step, (link.component, 1, link.step_flags, link.step_flags + flags.itemsize))
     return _is_good(link, status) and not flags[_ENDED] and (not flags[_COMPLETED_EVENT] or _ask(link, EVENT))
 
 
@@ -311,10 +311,10 @@ def _co_simulate(link: Link, p: Array, x: Array, u: Array, y: Array) -> bool:
     carries_on = not link.is_stale
     if not (_write_inputs(link, u) and (carries_on or _ask(link, RESTART))):
         return False
-    flags = array_at(link.flags, N_FLAGS, np.int64)
+    flags = array_at(link.step_flags, N_FLAGS, np.int64)
     flags[_ENDED] = 0
     size = flags.itemsize
-    pointers = (link.flags, link.flags + size, link.flags + 2 * size, link.flags + 3 * size)
+    pointers = (link.step_flags, link.step_flags + size, link.step_flags + 2 * size, link.step_flags + 3 * size)
     link.is_stale = 1
     for _ in range(link.steps_done):
         status = call_c(link.do_step, (link.component, link.time, link.step_size, 1) + pointers)  # noqa: RUF005
@@ -338,7 +338,7 @@ def _co_simulate(link: Link, p: Array, x: Array, u: Array, y: Array) -> bool:
 def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
     """The scratch memory after the state keeps the address of this thread's link, from a run's first sample on."""
     if x[-1] == 0:
-        x[-1] = call_python(int(p[CONNECT]), 0)  # type: ignore[call-arg]
+        x[-1] = call_python(int(p[CONNECT]), 0)
     link = array_at(int(x[-1]), 1, LINK)[0]
     values = _floats(link.values, link.n_values)
     n_held = link.n_inputs - link.n_actuators

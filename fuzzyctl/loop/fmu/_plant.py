@@ -138,7 +138,7 @@ class FMUPlant(ParametrisedPlant):
                 x = x if np.isfinite(x).all() else start
             if isinstance(session, ExchangeSession):
                 session.check_time()
-            else:
+            elif isinstance(session, CoSimulationSession):
                 session.whole_state(x[: len(self.state_names)], self._values(), rest)
 
     @property

@@ -105,7 +105,7 @@ class Session:
         self.indicators = np.zeros(n_indicators)
         self.last_indicators = np.zeros(n_indicators)
         self.work = np.zeros(_kernel.WORK_ROWS * n_states)
-        self.flags = np.zeros(_kernel.N_FLAGS, np.int64)
+        self.step_flags = np.zeros(_kernel.N_FLAGS, np.int64)
         self._shared = {name: getattr(self, name) for name in (*_kernel.ARRAYS, "places")}
         for name in ("input_references", "read_references"):
             self._shared[name] = np.array(getattr(self, name), np.uint32)
