@@ -77,7 +77,7 @@ class ShownStages:
     def _write_lines(self) -> None:
         pause = _FIRST_PAUSE
         while not self._has_ended.wait(pause):
-            self._console.print(self._timer.line(), soft_wrap=True)
+            self.show()
             pause = min(1.5 * pause, _LONGEST_PAUSE)
 
     def _complete(self) -> None:
@@ -98,6 +98,11 @@ class ShownStages:
             self._bars.update(task, completed=self._timer.share, left=self._timer.time_left())
 
         return advance
+
+    def show(self) -> None:
+        """A log gets a line for the present stage, however brief that is. A terminal has its bar already."""
+        if not self._console.is_terminal:
+            self._console.print(self._timer.line(), soft_wrap=True)
 
     def __enter__(self) -> Self:
         return self

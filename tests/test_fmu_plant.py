@@ -178,6 +178,7 @@ def test_bad_files_get_one_line_with_the_remedy(cli, built, monkeypatch):
 
     shutil.copy(built(2, platform="win64"), "windows.fmu")
     assert f"no binary for this platform ({fmpy.platform}), only for win64. Export it again for" in error("windows.fmu")
+    assert "loading 'windows.fmu', which runs its native code" in error("windows.fmu")
     assert "Check the path" in error("absent.fmu")
     Path("text.fmu").write_text("no archive")
     assert "cannot be read as an FMU" in error("text.fmu")

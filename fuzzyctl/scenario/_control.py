@@ -20,7 +20,7 @@ from fuzzyctl.loop.channels import Channels
 from fuzzyctl.report.comparison import Units
 from fuzzyctl.scenario._comparison import controller_file
 from fuzzyctl.scenario._controllers import read_recipes
-from fuzzyctl.scenario._job import MODEL_FILE, Job, Outcome, ScenarioFile
+from fuzzyctl.scenario._job import MODEL_FILE, Job, Outcome, PlannedStages, ScenarioFile
 from fuzzyctl.scenario._log_files import PlantLog
 from fuzzyctl.scenario._plants import read_plant
 from fuzzyctl.scenario._recipes import DesignSettings, default_recipes
@@ -122,6 +122,8 @@ class ControlScenario:
             table = dict(file.plant)
             if unit := next((own for own in table.values() if str(own).lower().endswith(".fmu")), None):
                 job.stage(f"loading {unit!r}, which runs its native code")
+                if isinstance(job.stage, PlannedStages):
+                    job.stage.show()
             with naming("log"):
                 learnt = validated(PlantLog, table.pop("log")).identified(job) if "log" in table else None
             plant = read_plant(table, job.folder, learnt.plant if learnt else None, task.track)

@@ -42,6 +42,9 @@ class PlannedStages(Protocol):
     def expect(self, weights: Mapping[str, float]) -> None:
         """The stages to come, each with about its share of the time."""
 
+    def show(self) -> None:
+        """Make sure that the present stage is seen, however brief it is."""
+
 
 def silent(label: str) -> Progress:
     """A stage that shows nothing."""
