@@ -80,8 +80,8 @@ def test_switched_and_stiff_equations_and_part_of_a_sample_of_dead_time(reactor,
     assert np.abs(respond(reactor(3, quirk, **settings), u) - reference).max() < 1e-5
     assert np.ptp(reference) > 0.5
     if quirk == Quirk.RELIEF:
-        ours, theirs = (fz.simulate(plant, LAW, 353.0, 2.0).y for plant in (reactor(3, quirk), twin))
-        assert np.count_nonzero(np.diff(theirs > 353)) > 1 and np.abs(ours - theirs).max() < 1e-5
+        *ours, theirs = (fz.simulate(own, LAW, 353.0, 2.0).y for own in (reactor(2, quirk), reactor(3, quirk), twin))
+        assert np.count_nonzero(np.diff(theirs > 353)) > 1 and np.abs(np.array(ours) - theirs).max() < 1e-5
 
 
 @pytest.mark.parametrize("interface", INTERFACES)
@@ -118,6 +118,13 @@ def test_names_choose_and_order_the_signals(built):
 def test_a_unit_that_is_no_function_of_its_state_is_refused_at_once(reactor, quirk, interface, words):
     with pytest.raises(fz.FuzzyctlError, match=f"reactor2_{quirk.name.lower()}.fmu .*{words}"):
         reactor(2, quirk, interface=interface)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_time_event_that_a_later_event_plans_stops_the_run(reactor, version):
+    cold = reactor(version, Quirk.TIMER, x0=(0.88, 324.5), input_limits=(299, 301))
+    with pytest.raises(fz.FuzzyctlError, match="time event, at 7,"):
+        fz.simulate(cold, LAW, 325.0, 5.0, disturbance={"Tf": fz.Step(400.0, at=0.1, initial=350.0)})
 
 
 def test_a_memory_that_shows_only_during_a_run_stops_it(reactor):

@@ -13,9 +13,9 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop.fmu._archive import MODEL_EXCHANGE, Archive
+from fuzzyctl.loop.fmu._kernel import MOST_EVENT_ITERATIONS
 
 _TOLERANCE = 1e-10  # asked of a unit's own solvers, since a plant is linearised by differences
-_MOST_EVENT_ITERATIONS = 100
 FATAL = 4  # a status
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
 
@@ -26,6 +26,10 @@ _FUNCTIONS = {
     "set_states": ("fmi2SetContinuousStates", "fmi3SetContinuousStates"),
     "get_rates": ("fmi2GetDerivatives", "fmi3GetContinuousStateDerivatives"),
     "get_indicators": ("fmi2GetEventIndicators", "fmi3GetEventIndicators"),
+    "get_states": ("fmi2GetContinuousStates", "fmi3GetContinuousStates"),
+    "enter_event": ("fmi2EnterEventMode", "fmi3EnterEventMode"),
+    "update": ("fmi2NewDiscreteStates", "fmi3UpdateDiscreteStates"),
+    "leave_event": ("fmi2EnterContinuousTimeMode", "fmi3EnterContinuousTimeMode"),
     "complete_step": ("fmi2CompletedIntegratorStep", "fmi3CompletedIntegratorStep"),
     "do_step": ("fmi2DoStep", "fmi3DoStep"),
 }
@@ -158,7 +162,7 @@ class Instance:
         """Iterate the discrete states, and return to continuous time."""
         update = self._fmu.updateDiscreteStates if self._archive.is_fmi3 else self._fmu.newDiscreteStates
         with self._calling():
-            for _ in range(_MOST_EVENT_ITERATIONS):
+            for _ in range(MOST_EVENT_ITERATIONS):
                 goes_on, has_ended, _, _, has_next_time, next_time = update()
                 if has_ended or not goes_on:
                     self._fmu.enterContinuousTimeMode()

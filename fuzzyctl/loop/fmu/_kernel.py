@@ -12,10 +12,11 @@ from fuzzyctl.loop.fmu._native import array_at, call_c, call_python
 # The kernel's parameters. From VALUES on come the held inputs, the unit's parameters, and the actuators at rest.
 CONNECT, SPAN, LATE, SHORTEST, N_STEPS, VALUES = range(6)
 # What it asks of a session, which answers 1, or 0 if the unit has left the domain of its equations.
-RESTART, EVENT, COMPARE, FEEDS_THROUGH, FAILED = range(5)
+RESTART, COMPARE, COMPARE_EVENT, FEEDS_THROUGH, JUMPS, PLANS_EVENT, FAILED = range(7)
 
 _ADDRESSES = ("session", "component", "set_values", "get_values", "set_states", "get_rates", "get_indicators")
 _MORE_ADDRESSES = ("complete_step", "do_step", "input_references", "read_references", "places")
+_EVENT_ADDRESSES = ("get_states", "enter_event", "update", "leave_event", "event_counts")
 #: Arrays of floats. `inputs` are the actuators and then the held inputs, and `point` is a state in the unit's order.
 ARRAYS = (
     "values",
@@ -23,6 +24,7 @@ ARRAYS = (
     "last_inputs",
     "point",
     "last_point",
+    "event_point",
     "reading",
     "indicators",
     "last_indicators",
@@ -33,11 +35,17 @@ _SIZES = ("n_states", "n_actuators", "n_inputs", "n_values", "n_indicators", "n_
 _SWITCHES = ("is_exchange", "has_discrete_inputs", "may_feed_through", "is_stale", "until_compared", "steps_done")
 #: What a session shares with the kernel.
 LINK = np.dtype(
-    [(name, np.int64) for name in (*_ADDRESSES, *_MORE_ADDRESSES, *ARRAYS, *_SIZES, *_SWITCHES)]
+    [(name, np.int64) for name in (*_ADDRESSES, *_MORE_ADDRESSES, *_EVENT_ADDRESSES, *ARRAYS, *_SIZES, *_SWITCHES)]
     + [("time", np.float64), ("step_size", np.float64)]
 )
 N_FLAGS = 4  # that a step reports through pointers
 _COMPLETED_EVENT, _ENDED = range(2)
+# The same memory as an fmi2EventInfo, in 32-bit words. FMI 3 takes a pointer to each.
+_GOES_ON, _TERMINATES, _NEW_NOMINALS, _NEW_STATES, _HAS_NEXT_TIME, _, _NEXT_TIME = range(7)
+MOST_EVENT_ITERATIONS = 100
+EVENT_KINDS = 4093  # counters, among which events are hashed by the signs of their indicators
+_ALWAYS_COMPARED = 8  # times that an event happens. After that, at each power of two.
+SAME_STATE = 1e-12
 _WARNING, _DISCARD = 1, 2  # statuses
 _STAGE_WEIGHTS = np.array([[*weights, *[0.0] * (len(STAGES) - len(weights))] for weights in ((), *STAGES)])
 _SOLUTION = np.array(SOLUTION)
@@ -75,6 +83,77 @@ def _compare_when_due(link: Link) -> None:
 
 
 @register_jitable
+def _set_inputs(link: Link) -> bool:
+    arguments = (link.component, link.input_references, link.n_inputs, link.inputs, link.n_inputs)
+    return _is_good(link, call_c(link.set_values, arguments))
+
+
+@register_jitable
+def _set_states(link: Link) -> bool:
+    return _is_good(link, call_c(link.set_states, (link.component, link.point, link.n_states)))
+
+
+@register_jitable
+def _get_indicators(link: Link) -> bool:
+    arguments = (link.component, link.indicators, link.n_indicators)
+    return link.n_indicators == 0 or _is_good(link, call_c(link.get_indicators, arguments))
+
+
+@register_jitable
+def _iterate_event(link: Link) -> bool:
+    """As `Instance.handle_event`."""
+    info = array_at(link.step_flags, 2 * N_FLAGS, np.int32)
+    first = link.step_flags
+    size = info.itemsize
+    for _ in range(MOST_EVENT_ITERATIONS):
+        info[:] = 0
+        arguments = (
+            link.component,
+            first + size * _GOES_ON,
+            first + size * _TERMINATES,
+            first + size * _NEW_NOMINALS,
+            first + size * _NEW_STATES,
+            first + size * _HAS_NEXT_TIME,
+            first + size * _NEXT_TIME,
+        )
+        if not _is_good(link, call_c(link.update, arguments)) or info[_TERMINATES]:
+            return False
+        if not info[_GOES_ON]:
+            if info[_HAS_NEXT_TIME]:
+                return _ask(link, PLANS_EVENT)
+            return _is_good(link, call_c(link.leave_event, (link.component,)))
+    return False
+
+
+@register_jitable
+def _event(link: Link) -> bool:
+    """Pass through an event at the present state and inputs. Now and then, going back must undo it."""
+    link.is_stale = 1
+    if not (_set_states(link) and _is_good(link, call_c(link.enter_event, (link.component,))) and _set_inputs(link)):
+        return False
+    if not (_iterate_event(link) and _get_indicators(link)):
+        return False
+    if not _is_good(link, call_c(link.get_states, (link.component, link.event_point, link.n_states))):
+        return False
+    point = _floats(link.point, link.n_states)
+    after = _floats(link.event_point, link.n_states)
+    for i in range(point.size):
+        if abs(after[i] - point[i]) > SAME_STATE * abs(point[i]):
+            return _ask(link, JUMPS)
+    link.is_stale = 0
+    now = _floats(link.indicators, link.n_indicators)
+    last = _floats(link.last_indicators, link.n_indicators)
+    kind = 0
+    for i in range(now.size):
+        kind = (4 * kind + 2 * (last[i] > 0) + (now[i] > 0)) % EVENT_KINDS
+        last[i] = now[i]
+    counts = array_at(link.event_counts, EVENT_KINDS, np.int64)
+    counts[kind] += 1
+    is_due = counts[kind] <= _ALWAYS_COMPARED or counts[kind] & (counts[kind] - 1) == 0
+    return not is_due or _ask(link, COMPARE_EVENT)
+
+
+@register_jitable
 def _write_inputs(link: Link, u: Array) -> bool:
     """Those of the actuators, and the held ones."""
     inputs = _floats(link.inputs, link.n_inputs)
@@ -92,9 +171,8 @@ def _write_inputs(link: Link, u: Array) -> bool:
     if is_same or link.is_stale:  # A restart writes them.
         return True
     if link.has_discrete_inputs:
-        return _ask(link, EVENT)
-    arguments = (link.component, link.input_references, link.n_inputs, link.inputs, link.n_inputs)
-    link.is_stale = not _is_good(link, call_c(link.set_values, arguments))
+        return _event(link)
+    link.is_stale = not _set_inputs(link)
     return not link.is_stale
 
 
@@ -118,16 +196,13 @@ def _move_to(link: Link, x: Array) -> bool:
         point[places[i]] = x[i]
     if link.is_stale:
         return _ask(link, RESTART)
-    if not _is_good(link, call_c(link.set_states, (link.component, link.point, link.n_states))):
+    if not (_set_states(link) and _get_indicators(link)):
         return False
-    if link.n_indicators:
-        if not _is_good(link, call_c(link.get_indicators, (link.component, link.indicators, link.n_indicators))):
-            return False
-        now = _floats(link.indicators, link.n_indicators)
-        last = _floats(link.last_indicators, link.n_indicators)
-        for i in range(now.size):
-            if (now[i] > 0) != (last[i] > 0):
-                return _ask(link, EVENT)
+    now = _floats(link.indicators, link.n_indicators)
+    last = _floats(link.last_indicators, link.n_indicators)
+    for i in range(now.size):
+        if (now[i] > 0) != (last[i] > 0):
+            return _event(link)
     return True
 
 
@@ -268,7 +343,7 @@ def _flow(link: Link, x: Array, u: Array, time: float, shortest: float) -> bool:
     flags = array_at(link.step_flags, N_FLAGS, np.int64)
     flags[_COMPLETED_EVENT] = flags[_ENDED] = 0
     status = call_c(link.complete_step, (link.component, 1, link.step_flags, link.step_flags + flags.itemsize))
-    return _is_good(link, status) and not flags[_ENDED] and (not flags[_COMPLETED_EVENT] or _ask(link, EVENT))
+    return _is_good(link, status) and not flags[_ENDED] and (not flags[_COMPLETED_EVENT] or _event(link))
 
 
 @register_jitable

@@ -6,7 +6,6 @@ witness, starts anew from the state alone. If the two ever disagree, the unit ha
 
 import threading
 import weakref
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -20,7 +19,6 @@ from fuzzyctl.loop.fmu import _kernel
 from fuzzyctl.loop.fmu._archive import MODEL_EXCHANGE, Archive, Wiring
 from fuzzyctl.loop.fmu._instance import FATAL, CallError, Instance
 
-_ALWAYS_COMPARED = 8  # times that an event happens. After that, at each power of two.
 _COMPARED_EVERY = 251  # samples
 _SAME_RATES = 1e-6
 _NUDGE = 1e-5  # of each state and input, which takes them off a switching surface
@@ -101,6 +99,7 @@ class Session:
         self.last_inputs = self.inputs.copy()
         self.point = np.zeros(n_states)
         self.last_point = self.point.copy()
+        self.event_point = self.point.copy()
         self.reading = np.zeros(max(n_states, len(read)))
         self.indicators = np.zeros(n_indicators)
         self.last_indicators = np.zeros(n_indicators)
@@ -176,12 +175,19 @@ class ExchangeSession(Session):
         wiring = unit.wiring
         self._declared = [name for name, _ in unit.archive.declared_states()]
         super().__init__(unit, wiring.outputs, [self._declared.index(name) for name in wiring.states])
-        self._events = Counter[bytes]()
+        self._event_counts = np.zeros(_kernel.EVENT_KINDS, np.int64)
+        self.tell(event_counts=self._event_counts.ctypes.data)
         inputs = [unit.variables[name] for name in (*wiring.inputs, *wiring.held)]
         self.tell(has_discrete_inputs=any(own.variability != "continuous" for own in inputs))
         self.tell(may_feed_through=not all(map(self._is_free_of_actuators, wiring.outputs)))
-        self._answers = {_kernel.RESTART: self._restart, _kernel.EVENT: self._event, _kernel.COMPARE: self._compare}
-        self._answers[_kernel.FEEDS_THROUGH] = self._refuse_feed_through
+        self._answers = {
+            _kernel.RESTART: self._restart,
+            _kernel.COMPARE: self._compare,
+            _kernel.COMPARE_EVENT: lambda: self._compare(self.last_point),
+            _kernel.FEEDS_THROUGH: self._refuse_feed_through,
+            _kernel.JUMPS: lambda: self._check_jump(self.point, self.event_point),
+            _kernel.PLANS_EVENT: lambda: self._refuse_time_event(self.step_flags.view(np.float64)[-1]),
+        }
 
     def _is_free_of_actuators(self, output: str) -> bool:
         """Whether the model description says so."""
@@ -195,13 +201,16 @@ class ExchangeSession(Session):
             "output_names, or add a state for the actuator or the sensor."
         )
 
+    def _refuse_time_event(self, time: float) -> None:
+        self.unit.refuse(
+            f"has a time event, at {time:g}, as a sampled block or a timetable has. Export the plant without it: make "
+            "the signal an input, and name that as a disturbance."
+        )
+
     def _handle_event(self, instance: Instance) -> None:
         event = instance.handle_event()
         if event.next_time is not None:
-            self.unit.refuse(
-                f"has a time event, at {event.next_time:g}, as a sampled block or a timetable has. Export the plant "
-                "without it: make the signal an input, and name that as a disturbance."
-            )
+            self._refuse_time_event(event.next_time)
         if event.has_ended:
             raise CallError("it ends the simulation")
 
@@ -211,7 +220,10 @@ class ExchangeSession(Session):
         instance.enter_event()
         instance.write(self.input_references, inputs)
         self._handle_event(instance)
-        if (jumped := np.flatnonzero(np.abs(instance.states() - point) > 1e-12 * np.abs(point))).size:
+        self._check_jump(point, instance.states())
+
+    def _check_jump(self, before: Array, after: Array) -> None:
+        if (jumped := np.flatnonzero(np.abs(after - before) > _kernel.SAME_STATE * np.abs(before))).size:
             self.unit.refuse(
                 f"makes its state {self._declared[jumped[0]]} jump at an event (reinit), as an impact or a change "
                 "of the selected states does. Model it without the jump, such as a stop by a stiff spring."
@@ -256,15 +268,6 @@ class ExchangeSession(Session):
     def _settle(self) -> None:
         self._move(self.instance, self.point, self.inputs)
         self.last_indicators[:] = self.instance.indicators()
-
-    def _event(self) -> None:
-        """Going back to the state before an event must undo it."""
-        before = self.last_indicators.copy()
-        self._settle()
-        kind = (np.append(before, self.last_indicators) > 0).tobytes()
-        count = self._events[kind] = self._events[kind] + 1
-        if count <= _ALWAYS_COMPARED or count.bit_count() == 1:
-            self._compare(self.last_point)
 
     def first_state(self, values: Array, actuators: Array) -> Array:
         self._initialise(self.witness, self.starts(values) | dict(zip(self.input_references, actuators, strict=False)))
