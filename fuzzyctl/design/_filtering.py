@@ -40,7 +40,8 @@ class Filters(NamedTuple):
 
     def around(self, controller: Controller) -> Controller:
         """A controller that has filters of its own keeps them."""
-        parts = [own or given for own, given in zip(Filters.of(controller), self, strict=True)]
+        own = Filters.of(controller)
+        parts = own.command or self.command, own.reference or self.reference, own.feedforward or self.feedforward
         return Filtered(controller.unfiltered, *parts) if any(self) else controller
 
 

@@ -58,8 +58,9 @@ class _LeadLags:
             if term.signal not in problem.task.changing:
                 continue
             if signal := next((name for name in strong if name != term.signal), None):
-                points = np.unique(rounded(scales.operating_points(_POINTS, signal)[0], _POINT_DIGITS))
-                self._schedules[place] = GainTable(signal, points, leads=0 * points, lags=0 * points)
+                points = np.unique(rounded(scales.operating_points(_POINTS, signal)[0], _POINT_DIGITS)).tolist()
+                zeros = [0.0] * len(points)
+                self._schedules[place] = GainTable(signal, points, leads=zeros, lags=zeros)
             owners += [place] * (len(self._schedules[place].points) if signal else 1)
         self.owners = np.array(owners)
         longest = _LONGEST_LAG * problem.task.duration + scales.dt

@@ -107,18 +107,16 @@ class Samples:
 
 
 def _within_filters(
-    teacher: Controller, r: Array, y: Array, u: Array, rest: Array, measured: Mapping[str, Array]
+    teacher: Controller, law: Controller, r: Array, y: Array, rest: Array, measured: Mapping[str, Array]
 ) -> tuple[Array, Array]:
-    """The references that the teacher's law saw, and the commands that it gave, inside any filters and relays."""
-    if not (any(filters := Filters.of(teacher)) or teacher.relays):
-        return r, u
+    """The references that the teacher's `law` saw, and the commands that it gave, inside any filters and relays."""
     from scipy.signal import lfilter
 
     start = y[0, list(teacher.named_channels.tracked)]
     moved = r - start
-    for b0, b1, b2, a1, a2 in (section.coefficients(teacher.dt) for section in filters.reference):
+    for b0, b1, b2, a1, a2 in (section.coefficients(teacher.dt) for section in Filters.of(teacher).reference):
         moved = lfilter([b0, b1, b2], [1, a1, a2], moved, axis=0)
-    running = teacher.unfiltered.replace(relays=()).start(rest if teacher.starts_anywhere else None)
+    running = law.start(rest if teacher.starts_anywhere else None)
     seen = start + moved
     commands = [running.step(seen[k], y[k], **{name: own[k] for name, own in measured.items()}) for k in range(len(y))]
     return seen, np.array(commands)
@@ -133,6 +131,8 @@ def transients(problem: Problem, teacher: Controller, seed: int) -> Samples:
     runs = problem.run(teacher, cases)
     bands = problem.task.bands(cases.step)
     tracked = list(problem.channels.tracked)
+    placed = problem.placed(teacher)
+    law = placed.unfiltered.replace(relays=()) if any(Filters.of(placed)) or placed.relays else None
     parts = []
     values = {name: problem.values(cases, name) for name in (*problem.task.measured, *teacher.measured)}
     for case, (variant, band) in enumerate(zip(cases.variant, bands, strict=True)):
@@ -148,7 +148,7 @@ def transients(problem: Problem, teacher: Controller, seed: int) -> Samples:
         is_busy[1:] |= np.diff(r, axis=0).any(axis=1)
         busy = slice(np.flatnonzero(is_busy).max(initial=0) + _SAMPLES_AFTER + 1)
         measured = {name: np.broadcast_to(own[case], len(y))[busy] for name, own in values.items()}
-        r, u = _within_filters(problem.placed(teacher), r[busy], y[busy], u[busy], rest, measured)
+        r, u = _within_filters(placed, law, r[busy], y[busy], rest, measured) if law else (r[busy], u[busy])
         limits = problem.scales.limits
         run = Samples.of(problem.channels, r, y[busy], u, bias=rest, origin=y[0], limits=limits, measured=measured)
         parts.append(replace(run, weights=run.weights / largest).thinned(_SAMPLES_PER_CASE))

@@ -142,7 +142,8 @@ def _panels(comparison: Comparison, case: str) -> Iterator[_SignalPlot]:
     if stimulus:
         name = stimulus.disturbance or "reference"
         cause = traces[0].disturbances.get(stimulus.disturbance, traces[0].r)
-        yield _SignalPlot(name, time, name, [(traces[0].t / size, cause, {"color": "k"})], [True])
+        black = Style(label=f"_{name}", color="k", linewidth=1.5, zorder=2)
+        yield _SignalPlot(name, time, name, [(traces[0].t / size, cause, black)], [True])
     for i, command in enumerate(channels.inputs):
         name = plain_names.get(command, command)
         shown = lines([trace.u for trace in traces], i)

@@ -104,7 +104,7 @@ class DisturbanceChange(Stimulus):
     def draw(self, sampler: Sampler) -> dict[str, Array]:
         return {"load": np.zeros(sampler.n), "change": sampler.sizes(self.sizes, self.directions)}
 
-    def within_range(self, change: Array, start: Array) -> Array:
+    def within_range(self, change: Array | float, start: Array) -> Array:
         """A change that would leave the range stops at its end, or goes the other way if that end is too near."""
         down, up = (end - start for end in self.how.range)
         kept, turned = (np.clip(own, np.minimum(down, 0), np.maximum(up, 0)) for own in (change, -change))

@@ -54,7 +54,7 @@ def early_errors(plants: Sequence[Plant], task: Task, seconds: float) -> tuple[t
             effect = _effect(plants[place], stimulus, task, 2 * window + 2)
             if not (errors[-1] or effect[-1] or place):  # It may have a long dead time of its own.
                 effect = _effect(plants[place], stimulus, task, round(task.duration / dt / 2) + 1)
-            errors.append(float(effect[min(np.argmax(effect > 0) + window, effect.size - 1)]))
+            errors.append(float(effect[min(int(np.argmax(effect > 0)) + window, effect.size - 1)]))
         found.append((stimulus.disturbance, max(errors)))
     return tuple(found)
 

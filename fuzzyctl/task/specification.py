@@ -205,8 +205,8 @@ class Task:
 
     def only(self, **changes: object) -> Self:
         """The task with no kind of case but those among the `changes`, and no disturbances."""
-        nothing = {"steps": None, "upsets": None, "moves": None, "profile": None, "retarget": False, "disturbances": {}}
-        return replace(self, **{**nothing, **changes})  # type: ignore[arg-type]
+        nothing = dict.fromkeys(("steps", "upsets", "moves", "profile"))
+        return replace(self, **{**nothing, "retarget": False, "disturbances": {}, **changes})  # type: ignore[arg-type]
 
     @property
     def states_noise(self) -> bool:
