@@ -42,7 +42,7 @@ class HDDServo(Plant):
 
     is_continuous = True
 
-    def flow(self, x: Array, u: Array, time: float) -> Array:
+    def state_after(self, x: Array, u: Array, time: float) -> Array:
         """A double integrator. The paper rounds 1.664^2 / 2 to 1.384; a tiny direct term keeps that at the samples."""
         periods = time / _PERIOD
         push = 1.384 * periods + 1.664**2 / 2 * periods * (periods - 1)

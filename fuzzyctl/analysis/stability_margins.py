@@ -162,14 +162,15 @@ def _true_delay(plant: Plant, nudges: Array, law: Array, estimate: float) -> flo
     """
     u = plant.rest_input()
     dt = plant.dt
-    x = np.ravel(plant.initial_state())[: plant.flow(np.ravel(plant.initial_state()), u, dt).size]
-    a, b, c, _ = blocks(plant_system(plant, lambda state, push: plant.flow(state, push, dt), x, u, nudges), u.size)
+    after = plant.state_after
+    x = np.ravel(plant.initial_state())[: after(np.ravel(plant.initial_state()), u, dt).size]
+    a, b, c, _ = blocks(plant_system(plant, lambda state, push: after(state, push, dt), x, u, nudges), u.size)
 
     @cache
     def arriving(place: int, late: float) -> Array:
         """The column of B for a command that comes some seconds into the sample."""
         push = np.diag(nudges)[place]
-        return (plant.flow(x, u + push, dt - late) - plant.flow(x, u - push, dt - late)) / (2 * nudges[place])
+        return (after(x, u + push, dt - late) - after(x, u - push, dt - late)) / (2 * nudges[place])
 
     def delayed(delays: Array) -> LinearLoop:
         """With a dead time for each input. Its past commands are states, beyond the samples that all inputs share."""

@@ -87,7 +87,7 @@ class ODEPlant(Plant):
         x = super().initial_state()
         return np.append(x, self.rest_input()) if split_delay(self.delay, self.dt)[1] else x
 
-    def flow(self, x: Array, u: Array, time: float) -> Array:
+    def state_after(self, x: Array, u: Array, time: float) -> Array:
         """The plant's own states after `time` under a held input."""
         state = np.array(x[: self.n_states], dtype=np.float64)
         attempts = _Attempts(self)
@@ -102,7 +102,7 @@ class ODEPlant(Plant):
     def step(self, x: Array, u: Array) -> ArrayLike:
         late = split_delay(self.delay, self.dt)[1]
         if not late:
-            return self.flow(x, u, self.dt)
+            return self.state_after(x, u, self.dt)
         if len(x) == self.n_states:
             raise FuzzyctlError("with a dead time that is not whole samples, give the start as x0 = (...).")
-        return np.append(self.flow(self.flow(x, x[self.n_states :], late), u, self.dt - late), u)
+        return np.append(self.state_after(self.state_after(x, x[self.n_states :], late), u, self.dt - late), u)

@@ -150,7 +150,7 @@ class Paths(NamedTuple):
             matrix[:, self._column(lengths, self.sources[path], whole + (time <= late))] += self.d[:, path]
         return matrix
 
-    def flow(self, x: Array, history: Array, u: Array, time: float) -> tuple[Array, Array]:
+    def state_after(self, x: Array, history: Array, u: Array, time: float) -> tuple[Array, Array]:
         """The states and the history after `time` under a held input.
 
         `history` has a row for each change of the inputs, the oldest first: how long ago it was, and the inputs.
@@ -167,5 +167,5 @@ class Paths(NamedTuple):
         return x, history[max(np.count_nonzero(history[:, 0] > self.delays.max()) - 1, 0) :]
 
     def resting_history(self, u: Array) -> Array:
-        """For `flow`, of inputs that have been held for as long as matters."""
+        """For `state_after`, of inputs that have been held for as long as matters."""
         return np.array([[math.ceil(self.delays.max()) + 1.0, *u]])

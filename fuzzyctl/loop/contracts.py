@@ -304,10 +304,10 @@ class Plant(_Block):
 
     @property
     def is_continuous(self) -> bool:
-        """Whether `flow` takes any span of time, which lets the event engine look between samples."""
+        """Whether `state_after` takes any span of time, which lets the event engine look between samples."""
         return False
 
-    def flow(self, x: Array, u: Array, time: float) -> Array:
+    def state_after(self, x: Array, u: Array, time: float) -> Array:
         """The state after `time` under a held input, without any dead time. By default, whole samples of `step`."""
         for _ in range(round(time / self.dt)):
             x = np.array(self.step(x.copy(), u.copy()), dtype=np.float64).ravel()

@@ -174,7 +174,7 @@ class _Devices:
     def output(self) -> Array:
         if self.now > self.at and np.isfinite(self.x).all():
             span = (self.now - self.at) / _TICKS * self.plant.dt
-            flow = self.source.flow if self.is_flowing else partial(Plant.flow, self.source)
+            flow = self.source.state_after if self.is_flowing else partial(Plant.state_after, self.source)
             self.x = np.ravel(flow(self.x, self.applied.copy(), span))
         self.at = self.now
         y = np.ravel(self.source.output(self.x[: self.plant.n_states or None])) if np.isfinite(self.x).all() else np.nan

@@ -81,7 +81,7 @@ def _plain_flow(plant: Plant, names: Sequence[str], values: Array) -> Flow:
         for row in np.flatnonzero(np.isfinite(x).all(axis=1)):
             own = changed(values[row].tolist())
             with suppress(ValueError, ArithmeticError):  # It has left the domain of its equations, and so diverged.
-                states[row] = own.flow(x[row], u[row], time)
+                states[row] = own.state_after(x[row], u[row], time)
                 y[row] = output_of(own, states[row])
         return states, y
 

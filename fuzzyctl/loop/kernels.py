@@ -34,7 +34,7 @@ def last_to_define(block: Plant | Controller, *names: str) -> tuple[type, str]:
 
 def flows(plant: Plant) -> bool:
     """Whether a plant exists between its samples. A subclass with a step of its own has left its parent's flow."""
-    return plant.is_continuous and last_to_define(plant, "flow", "step", "kernel")[1] == "flow"
+    return plant.is_continuous and last_to_define(plant, "state_after", "step", "kernel")[1] == "state_after"
 
 
 def own_kernel(block: Plant | Controller) -> Kernel | None:

@@ -266,10 +266,10 @@ class LinearPlant(Plant):
     def _model(self) -> Paths:
         return self._paths(0.0)
 
-    def flow(self, x: Array, u: Array, time: float) -> Array:
+    def state_after(self, x: Array, u: Array, time: float) -> Array:
         """With `path_delays`, the state that it returns is longer: it ends with the inputs that are on their way."""
         if not self.is_continuous:
-            return super().flow(x, u, time)
+            return super().state_after(x, u, time)
         model = self._model
         push = u - self.offsets[0]
         n = len(model.a)
@@ -279,7 +279,7 @@ class LinearPlant(Plant):
         history = x[self.n_states :].reshape(-1, 1 + self.n_inputs)
         if not history.size:
             history = model.resting_history(self.rest_input() - self.offsets[0])
-        own, history = model.flow(x[:n], history, push, time)
+        own, history = model.state_after(x[:n], history, push, time)
         return np.concatenate([own, x[n : self.n_states], history.ravel()])
 
     def rest_input(self) -> Array:

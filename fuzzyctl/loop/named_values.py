@@ -135,8 +135,8 @@ class HeldInputs(Plant):
     def step(self, x: Array, u: Array) -> ArrayLike:
         return self.source.step(x, self._whole(u, self.source.rest_input()))
 
-    def flow(self, x: Array, u: Array, time: float) -> Array:
-        return self.source.flow(x, self._whole(u, self.source.rest_input()), time)
+    def state_after(self, x: Array, u: Array, time: float) -> Array:
+        return self.source.state_after(x, self._whole(u, self.source.rest_input()), time)
 
     def drawing(self, y: Array) -> list[Array]:
         return self.source.drawing(y)

@@ -146,7 +146,7 @@ class ContinuousControlPlant(ControlPlant, ODEPlant):
     derivative = ControlPlant.update
     step = ODEPlant.step
 
-    def flow(self, x: Array, u: Array, time: float) -> Array:
-        following = super().flow(x, u, time)
+    def state_after(self, x: Array, u: Array, time: float) -> Array:
+        following = super().state_after(x, u, time)
         self._refuse_feed_through(following, u)
         return following

@@ -75,7 +75,7 @@ def law_of(plant: Plant) -> str | None:
     """The name of the method that holds a plant's whole behaviour, unless it also has code that cannot be copied."""
     if plant.is_native:
         return None
-    stepping = last_to_define(plant, "step", "flow")[0]
+    stepping = last_to_define(plant, "step", "state_after")[0]
     if isinstance(plant, ODEPlant):
         return "derivative" if stepping in (ODEPlant, ContinuousControlPlant) else None
     return "update" if stepping is ControlPlant else "step"

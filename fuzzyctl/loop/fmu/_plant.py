@@ -232,6 +232,6 @@ class FMUPlant(ParametrisedPlant):
         size = self.n_states + (self.n_inputs if split_delay(self.delay, self.dt)[1] else 0)
         return np.asarray(super().step(self._sized(x, size), self._sized(u, self.n_inputs)))
 
-    def flow(self, x: Array, u: Array, time: float) -> Array:
+    def state_after(self, x: Array, u: Array, time: float) -> Array:
         """The plant's own states after `time` under a held input."""
-        return self._after(x[: self.n_states], u, time)[0] if self.is_continuous else super().flow(x, u, time)
+        return self._after(x[: self.n_states], u, time)[0] if self.is_continuous else super().state_after(x, u, time)
