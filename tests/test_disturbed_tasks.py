@@ -186,8 +186,8 @@ def test_a_disturbance_under_timing_faults_and_in_a_sweep():
     scores = [fz.evaluate(Boiler(), own, task, n_cases=6).summary() for own in (law, PI)]
     assert scores[0]["peak_error_inlet"] < 0.4 * scores[1]["peak_error_inlet"]
     task = fz.Task(steps=(1, 2), disturbances=INLET, tolerance=0.1, duration=150)
-    assert fz.sweep(Boiler(), law, task, grid={"plant.flow": [0.8, 1.2]}, cases=20).passed
-    assert not fz.sweep(Boiler(), law, task, grid={"plant.flow": [0.05, 1.2]}, cases=20).passed
+    wide, narrow = (fz.sweep(Boiler(), law, task, grid={"plant.flow": [low, 1.2]}, cases=20) for low in (0.05, 0.8))
+    assert wide.passed < narrow.passed == 40
 
 
 def test_a_profile_is_followed_from_rest_at_its_first_value():
