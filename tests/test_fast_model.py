@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from reactors import SETTINGS, LibraryReactor, Reactor, build_reactor
 from rich.console import Console
+from scipy.interpolate import CubicSpline
 
 import fuzzyctl as fz
 from fuzzyctl import _progress
@@ -66,6 +67,19 @@ def test_it_covers_setpoints_variants_and_disturbances_of_an_unstable_unit(tmp_p
     modelled = problem.with_copies(problem.fast_model.plants).run(law, cases)
     assert len(problem.fast_model.plants) == problem.n_for_design and (cases.change != 0).any()
     assert 0 < np.abs(real.y - modelled.y).max() < 0.02 * np.abs(real.errors).max()
+
+
+def test_a_rest_within_the_limits_is_preferred_to_one_on_a_spline_beyond_them():
+    curve = CubicSpline([0, 0.25, 0.5, 0.75, 1], [0, 0.12, 0.35, 0.7, 1])
+
+    class Valve(Table):
+        def step(self, x, u):
+            return [x[0] + 0.25 * (80 * float(curve(u[0])) - x[0])]
+
+    assert trim(Valve(dt=1.0), output=35.0).u0[0] > 1
+    assert trim(Valve(dt=1.0, input_limits=(0, 1)), output=35.0).u0 == pytest.approx(
+        curve.solve(35 / 80, extrapolate=False)
+    )
 
 
 def test_a_plant_that_is_traced_gets_none():

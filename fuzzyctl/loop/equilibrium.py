@@ -107,6 +107,21 @@ class _RestEquations:
                         return found
         return None
 
+    def within_limits(self, z: Array) -> Array:
+        """That rest, unless it is beyond the actuator's limits and another is found from midway between them.
+
+        A curve that is fitted to an actuator's range may turn back outside it, and give a second solution there.
+        """
+        low, high = limit_rows(self._plant.input_limits, z.size - self.n_states).T
+
+        def is_within(rest: Array) -> bool:
+            return bool(((low <= rest[self.n_states :]) & (rest[self.n_states :] <= high)).all())
+
+        if self._inputs is not None or is_within(z) or not np.isfinite([low, high]).all():
+            return z
+        other = self.newton(np.append(z[: self.n_states], (low + high) / 2), damped=True)
+        return other if other is not None and is_within(other) else z
+
 
 def rest_point(plant: Plant, outputs: Mapping[int, float], inputs: Array | None = None) -> tuple[Array, Array] | None:
     """A state and inputs at rest near the plant's start, given some outputs by their places, or else the inputs."""
@@ -115,6 +130,8 @@ def rest_point(plant: Plant, outputs: Mapping[int, float], inputs: Array | None 
         z = equations.newton(equations.start, damped=True)
         if z is None:
             z = equations.past_kinks()
+        if z is not None:
+            z = equations.within_limits(z)
     return None if z is None else (z[: equations.n_states], z[equations.n_states :])
 
 

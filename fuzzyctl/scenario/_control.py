@@ -124,6 +124,8 @@ class ControlScenario:
                 job.stage(f"loading {unit!r}, which runs its native code")
                 if isinstance(job.stage, PlannedStages):
                     job.stage.show()
+            elif ":" in (kind := str(table.get("type"))):
+                job.stage(f"loading {kind!r}, which runs its module")
             with naming("log"):
                 learnt = validated(PlantLog, table.pop("log")).identified(job) if "log" in table else None
             plant = read_plant(table, job.folder, learnt.plant if learnt else None, task.track)
