@@ -160,6 +160,7 @@ def test_a_run_that_the_unit_rejects_has_diverged_and_the_next_is_right(reactor)
     ],
 )
 def test_bad_settings(reactor, settings, words):
+    reactor()  # A unit is probed only once.
     with pytest.raises(fz.FuzzyctlError, match=words):
         reactor(**settings)
 

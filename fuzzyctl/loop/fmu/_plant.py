@@ -83,6 +83,7 @@ class FMUPlant(ParametrisedPlant):
         if not self.x0:
             with self._starting():
                 assign(self, x0=tuple(unit.session.first_state(self._values(), self.rest_input()).tolist()))
+        self.initial_state()  # It checks x0, also where the unit has been probed before.
         if (probe := (*self._key, self.dt, self.step_size, self.input_limits)) not in _probed:
             self._probe()
             _probed.add(probe)
