@@ -2,7 +2,7 @@
 
 The target is a result within 10% of the twin's, in at most 5 times the CPU time. The units are the tests' reactor in C,
 for FMI 2 and 3, which needs gcc; and OpenModelica's, if its `omc` is on the path. Arguments choose among the plants by
-the start of their names, such as "twin fmi3". Each takes a few minutes.
+the start of their names, such as "twin fmi3". Each takes about a minute.
 """
 
 import shutil
