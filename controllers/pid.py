@@ -345,19 +345,23 @@ class MultiPID(MultiLaw):
 
     def equations(self, tick: Tick) -> list[Value]:
         k = vars(tick.k)
-        targets = self.targets(tick)
+        references = dict(zip(self.named_channels.tracked, tick.r, strict=True))
         loops = enumerate(self.loops)
         commands = []
         for j, chain in enumerate(self.chains):
             places = [self.output_names.index(name) for name in chain]
             low, high = tick.limits_of(j)
-            wanted = as_value(targets[places[0]] - k[f"ORIGIN{places[0]}"] if places else 0.0)
+            wanted = as_value(0.0)
+            if places and places[0] in references:
+                wanted = references[places[0]] - k[f"ORIGIN{places[0]}"]
             for depth, (place, (n, pid)) in enumerate(zip(places, loops, strict=False), 1):
                 is_last = depth == len(places)
                 span = k[f"SPAN{n}"]
                 limits = (low - k[f"BIAS{j}"], high - k[f"BIAS{j}"]) if is_last else (-span, span)
-                part = tick.part(f"loop{n}", [wanted], [tick.y[place] - k[f"ORIGIN{place}"]], limits)
-                if depth == 1:
+                laps = tick.laps[place]
+                part = tick.part(f"loop{n}", [wanted + laps], [tick.y[place] - k[f"ORIGIN{place}"]], limits)
+                part.k.ORIGIN = getattr(part.k, "ORIGIN", 0.0) + laps
+                if depth == 1 and place in references:
                     part.turned = [tick.turned[place]]
                 (wanted,) = pid.equations(part)
                 if not is_last:

@@ -9,6 +9,7 @@ from unicorn import arm_const
 M0 = ["-mcpu=cortex-m0", "-mthumb"]
 M4F = ["-mcpu=cortex-m4", "-mthumb", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard"]
 _CODE, _RETURN, _STATE, _STACK, _SIZE = 0x1000, 0x80000, 0x90000, 0xF0000, 0x100000
+_R, _Y, _U = 0xA0000, 0xA1000, 0xA2000
 _THUMB = 1
 
 
@@ -53,6 +54,13 @@ class Chip:
         self.cpu.emu_start(self.symbols[f"{self.name}_{function}"] | _THUMB, _RETURN)
         result = self.cpu.reg_read(arm_const.UC_ARM_REG_S0 if in_fpu else arm_const.UC_ARM_REG_R0)
         return struct.unpack(code, struct.pack("I", result))[0], self.instructions
+
+    def step_channels(self, r, y, n_commands):
+        """A step of a MIMO law in fixed point. Gives its commands, and the instructions it took."""
+        for address, counts in ((_R, r), (_Y, y)):
+            self.cpu.mem_write(address, struct.pack(f"{len(counts)}i", *counts))
+        _, instructions = self.call("step", _R, _Y, _U)
+        return list(struct.unpack(f"{n_commands}i", self.cpu.mem_read(_U, 4 * n_commands))), instructions
 
     def worst_step(self, signals):
         """The most instructions that a step takes, from a fresh state over some pairs of r and y."""

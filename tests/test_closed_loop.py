@@ -34,7 +34,7 @@ class Mixer(fz.Plant):
         return np.array(self.a) @ x + np.array(self.b) @ u - 1e-3 * x**3
 
     def output(self, x):
-        return (x + 1) % self.wrap - 1 if self.wrap else x
+        return np.array([(own + 1) % p - 1 if p else own for own, p in zip(x, self.wrap_periods.tolist(), strict=True)])
 
 
 def random_hardware(seed, n):
@@ -67,7 +67,8 @@ def random_loop(seed, real=False):
         settings |= random_hardware(seed, n)
     a, b = np.diag(rng.uniform(0.8, 1, n)), 0.2 * np.eye(n) + rng.uniform(-0.03, 0.03, (n, n))
     if seed % 2:
-        plant = Mixer(tuple(map(tuple, a)), tuple(map(tuple, b)), wrap=rng.choice([0, 2.5]), **settings)
+        periods = rng.choice([0, 2.5]) * np.array([1, 0, 1.5])[:n]
+        plant = Mixer(tuple(map(tuple, a)), tuple(map(tuple, b)), wrap=periods, **settings)
     else:
         settings["delay"] += rng.choice([0, 0.03])
         plant = LinearPlant(np.log(np.diag(a)) * np.eye(n) / DT, b / DT, np.eye(n), offsets=(0.3, 5.0), **settings)
@@ -115,7 +116,7 @@ def formula_of(plant, law, gain=1.0, x0=None):
     """From r, the load and the noise to y and u."""
     n, memory = plant.n_outputs, StateMemory()
     x0 = plant.initial_state() if x0 is None else x0
-    r, load, noise = symbols(n), symbols(n), symbols(n)
+    r, load, noise = symbols(n), symbols(plant.n_inputs), symbols(n)
     case = CaseInputs(x0=x0.tolist(), y0=output_of(plant, x0).tolist(), r=r, noise=noise, gain=gain, load=load)
     loop = close_loop(memory, discretised(traced(plant)), ControllerModel.of(law, law.constants(), plant), case)
     return Stepper(memory, [*r, *load, *noise], [*loop.y, *loop.u])

@@ -217,7 +217,6 @@ REFUSED = {
     "no rule fires": (lambda: with_sets(outside="extend"), {}),
     "the same sum everywhere": (lambda: with_term("small", trapmf(-20, -5, 5, 20)), {}),
     "a vertical edge": (lambda: with_term("small", trapmf(-9, -9, 9, 9)), {}),
-    "wraps": (lambda: controllers()["pid"].replace(wrap=360), {}),
     "grows without bound": (lambda: LTIController.from_control(control.tf(1, [1, -2], DT), limits=(-3, 3)), {}),
     "only rules": (lambda: distilled().system, {}),
     "Adaptive has no C form": (lambda: controllers()["adaptive"], {}),

@@ -27,7 +27,7 @@ from fuzzyctl.formula.routine import Routine, call_rows
 from fuzzyctl.loop import limit_rows
 from fuzzyctl.loop.law import Written
 from fuzzyctl.loop.status import LONG_FAILURE
-from fuzzyctl.loop.tick import FOLLOW, FORCED, GIVEN, MISSED, MODE, RUN, state_names
+from fuzzyctl.loop.tick import FOLLOW, FORCED, GIVEN, MAX_TURNS, MISSED, MODE, RUN, state_names
 
 Y_BITS = 28  # That leaves room in 32 bits for a second difference.
 U_BITS = 29  # That leaves room for limits twice as wide.
@@ -122,13 +122,20 @@ class Interface(NamedTuple):
     def of(cls, step: ControllerStep, spans: Array) -> Self:
         """A measurement may overshoot its span by half of it, so that a loop which is sent to an end still works.
 
-        So may a measured disturbance. Each of those has its own unit, and so its own scale.
+        So may a measured disturbance. Each of those has its own unit, and so its own scale. An output that wraps,
+        and its reference, may also be anywhere within a period of 0.
         """
         law = step.law
         limits = limit_rows(step.law.limits, step.law.n_commands)
         outputs, measured = np.split(spans + np.diff(spans) * [-0.5, 0.5], [law.n_measurements])
-        y_exponent = exponent_for(np.abs(outputs).max(), Y_BITS)
-        signals = [Format.within(y_exponent, *ends) for ends in (*spans[list(law.named_channels.tracked)], *outputs)]
+        references = spans[: law.n_measurements].copy()
+        for i in np.flatnonzero(law.wrap_periods):
+            period = law.wrap_periods[i]
+            for ranges in (references, outputs):
+                ranges[i] = min(ranges[i, 0], -period), max(ranges[i, 1], period)
+        y_exponent = exponent_for(max(np.abs(outputs).max(), MAX_TURNS * law.wrap_periods.max()), Y_BITS)
+        tracked = list(law.named_channels.tracked)
+        signals = [Format.within(y_exponent, *ends) for ends in (*references[tracked], *outputs)]
         signals += [Format.within(exponent_for(np.abs(ends).max(), Y_BITS), *ends) for ends in measured]
         u_exponent = exponent_for(max(np.abs(limits).max(), np.abs(law.rest_command()).max()), U_BITS)
         widest = Format(u_exponent, -(2**GAIN_BITS), 2**GAIN_BITS)
@@ -157,7 +164,7 @@ class _Lowering:
     """
 
     def __init__(self, step: ControllerStep, interface: Interface, states: list[Format]) -> None:
-        self.arithmetic = Arithmetic()
+        self.arithmetic = Arithmetic(step.law.wrap_periods.tolist(), interface.signals[0].exponent)
         self._formats = states
         self._checks: list[Integer] = []
         written = step.written
@@ -264,8 +271,6 @@ class FixedStep:
         """`spans` has the (low, high) of each output, and then of each measured disturbance."""
         if step.obstacle:
             raise FuzzyctlError(f"fixed point cannot take {step.obstacle}. Distil the controller, or {_REMEDY}")
-        if step.law.wrap:
-            raise FuzzyctlError(f"fixed point cannot take an output that wraps; {_REMEDY}")
         if not np.isfinite(step.law.limits).all():
             raise FuzzyctlError(
                 "fixed point takes the command's scale from its limits, and this controller lacks one. "

@@ -70,7 +70,15 @@ def _size(value: Fixed) -> float:
 
 
 class Arithmetic(Integers):
-    """Fixed-point operations, as formulas in integers."""
+    """Fixed-point operations, as formulas in integers.
+
+    Whole multiples of the `periods` of outputs that wrap get the scale of those outputs, so that turns cancel exactly.
+    """
+
+    def __init__(self, periods: Sequence[float], y_exponent: int) -> None:
+        super().__init__()
+        self._periods = periods
+        self._y_exponent = y_exponent
 
     def at(self, value: Fixed, exponent: int) -> Integer:
         """A value as an integer of the given scale."""
@@ -115,7 +123,10 @@ class Arithmetic(Integers):
             return Known((0.0,))
         if _number(signal) is not None:
             gain, signal = signal, gain
-        if (number := _number(gain)) and abs(math.frexp(number)[0]) == 0.5:  # A power of two only changes the scale.
+        number = _number(gain)
+        if number in self._periods and isinstance(signal, Scaled) and not (signal.exponent or signal.counts.is_wide):
+            return Scaled(self.apply("product", signal.counts, self.at(gain, self._y_exponent)), self._y_exponent)
+        if number and abs(math.frexp(number)[0]) == 0.5:  # A power of two only changes the scale.
             counts, exponent = self.scaled(signal if number > 0 else self._negated(signal))
             return Scaled(counts, exponent + exponent_for(number, 1))
         if number and abs(number - 1) < SLOW_POLE:
@@ -178,6 +189,8 @@ class Arithmetic(Integers):
                 return self._binary("most", operands[0], self._negated(operands[0]))
             case "index":
                 return self._named("cell", self._rescaled(operands[0], 0))
+            case "floor":
+                return self._rescaled(operands[0], 0)
             case "multiply":
                 return self._times(*operands)
             case "divide" if divisor := _number(operands[1]):

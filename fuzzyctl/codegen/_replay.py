@@ -115,7 +115,7 @@ def sensitivity(law: Law, spans: Array) -> Array:
 
 def periods(law: Law) -> Array:
     """Of each sensor, or 0 if it does not wrap."""
-    return np.repeat([law.wrap, 0.0], [law.n_measurements, len(law.measured)])
+    return np.append(law.wrap_periods, np.zeros(len(law.measured)))
 
 
 def usual_spans(law: Law, known: Mapping[int, tuple[float, float]]) -> Array:

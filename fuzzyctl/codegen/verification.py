@@ -22,6 +22,7 @@ _LONG_RUN = 2**15  # samples
 _SHORT = 240  # samples of ordinary signals, before and after each endurance test
 _FAILURE = 60  # samples
 _SAMPLES_PER_TURN = 8
+_OFF_START = 0.37  # samples
 _MOST_REPEATS = 2**15  # of the short signals: 8 million samples, in which the slowest filter comes to rest
 _SLOWING = 0.9  # A state comes to rest if it moves less than this share as far in twice the time.
 _ROUNDING = 1e-9  # of the largest state
@@ -59,12 +60,14 @@ def check_resolution(fixed: FixedStep) -> None:
 
 
 def _turning(law: Law, stimulus: InputSignals) -> InputSignals:
-    """The tracked outputs keep turning, and their references with them."""
-    tracked = list(law.named_channels.tracked)
-    angles = np.arange(_LONG_RUN) % _SAMPLES_PER_TURN * (law.wrap / _SAMPLES_PER_TURN)
-    y = np.tile(stimulus.y[0], (_LONG_RUN, 1))
-    y[:, tracked] = angles.astype(np.float32)[:, None]
-    return InputSignals.automatic(y[:, tracked], y, law.n_commands)
+    """The outputs that wrap keep turning, and their references with them.
+
+    No sample lies opposite the start, where rounding would decide which way is the short one.
+    """
+    shares = (np.arange(_LONG_RUN) % _SAMPLES_PER_TURN + _OFF_START) / _SAMPLES_PER_TURN
+    angles = np.outer(shares, periods(law)).astype(np.float32)
+    y = np.where(periods(law), angles, stimulus.y[0])
+    return InputSignals.automatic(y[:, list(law.named_channels.tracked)], y, law.n_commands)
 
 
 def _failures(law: Law, stimulus: InputSignals) -> Iterator[tuple[str, InputSignals]]:
@@ -89,7 +92,7 @@ def _check_manual(law: Law, stimulus: InputSignals, manual: Array) -> None:
     """Refuse a law with a state that grows in manual. The time doubles until each has been seen to slow down."""
     short = stimulus.first(_SHORT).following(manual)
     if law.wrap:  # Larger jumps would be read as turns.
-        reach = np.where(periods(law), law.wrap / 5, np.inf)
+        reach = np.where(periods(law), periods(law) / 5, np.inf)
         short = short._replace(y=np.clip(short.y, short.y[0] - reach, short.y[0] + reach))
     far = np.broadcast_to(stimulus.r.max(axis=0), short.r.shape)
     player = Player(law)
@@ -131,8 +134,8 @@ def _counts_turns(law: Law, stimulus: InputSignals) -> bool:
         return False
     player = Player(law)
     player.play(*_turning(law, stimulus))
-    half_of_all = law.wrap * _LONG_RUN / _SAMPLES_PER_TURN / 2
-    return any(abs(value) > half_of_all for name, value in player.states.items() if name.startswith(UNWRAPPED))
+    half_of_all = law.wrap_periods * _LONG_RUN / _SAMPLES_PER_TURN / 2
+    return any(abs(player.states.get(f"{UNWRAPPED}{i}", 0.0)) > half for i, half in enumerate(half_of_all))
 
 
 def check_endurance(law: Law, model: Controller, replay: OpenLoopCheck) -> list[str]:

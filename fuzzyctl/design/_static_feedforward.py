@@ -29,7 +29,8 @@ class _Rests:
         self._problem = problem
         self.ranges = {name: task.disturbances[name].range for name in task.measured}
         self.nominal = {name: float(value_of(problem.plant, name)) for name in task.measured}
-        if task.setpoints and not problem.plant.wrap:
+        tracked = list(problem.plant.named_channels.tracking(task.track).tracked)
+        if task.setpoints and not problem.plant.wrap_periods[tracked].any():
             self.ranges[REFERENCE] = task.setpoints
         self._at = cache(self._resting)
 

@@ -43,8 +43,8 @@ class Drift(NamedTuple):
     accumulators : its integrals, and whatever else in it does not decay
     has_integral : for each command, whether the law can cancel an offset in it
     trims : for each command, the move of an integral that adds 1 to it for good and does nothing else; or empty
-    shifts : for each output that wraps, how the states move when the output and its reference are counted from
-        another turn, per unit. One is absent if the commands would notice.
+    shifts : for each output that wraps, how the states move when the output and its reference or origin are
+        counted from another turn, per unit. One is absent if the commands would notice.
     """
 
     accumulators: list[Accumulator]
@@ -64,7 +64,7 @@ class _Running(Tick):
 
 
 class _Equations:
-    """A law without limits. Its inputs are the states, r, y, w, how far y was turned, and the rules' outputs."""
+    """A law without limits. Its inputs are the states, r, y, w, `Tick.turned` and `laps`, and the rules' outputs."""
 
     def __init__(self, law: "Law", constants: dict[str, Number]) -> None:
         self.memory = Memory()
@@ -73,13 +73,16 @@ class _Equations:
         r = symbols(len(law.named_channels.tracked))
         y = symbols(law.n_measurements)
         turned = symbols(law.n_measurements)
+        laps = symbols(law.n_measurements)
         w = dict(zip(law.measured, symbols(len(law.measured)), strict=True))
         tick = _Running({**constants, "LOW": -math.inf, "HIGH": math.inf}, self.memory, r, y, w, self._consult)
-        if law.wrap:
-            tick.turned = turned
+        for i in np.flatnonzero(law.wrap_periods):
+            tick.turned[i] = turned[i]
+            if i in law.named_channels.untracked:
+                tick.laps[i] = laps[i]
         self.commands = list(law.equations(tick))
         self.states = self.memory.used_by([*self.rule_inputs, *self.commands])
-        self.inputs = [*self.states, *r, *y, *w.values(), *turned, *self.rule_outputs]
+        self.inputs = [*self.states, *r, *y, *w.values(), *turned, *laps, *self.rule_outputs]
         self.results = [*(self.memory.following[state] for state in self.states), *self.commands, *self.rule_inputs]
 
     def _consult(self, rule_inputs: Sequence[Value]) -> list[Value]:
@@ -130,7 +133,7 @@ class _Probe:
         self.states = slice(0, len(self.names))
         self.commands = slice(self.states.stop, self.states.stop + law.n_commands)
         self.rule_inputs = slice(self.commands.stop, self.n_results)
-        self.signals = slice(self.states.stop, self.n_inputs - len(own.rule_outputs) - law.n_measurements)
+        self.signals = slice(self.states.stop, self.n_inputs - len(own.rule_outputs) - 2 * law.n_measurements)
         self.rule_outputs = slice(self.n_inputs - len(own.rule_outputs), self.n_inputs)
         program = Program.of([*constants, *own.inputs], own.results)
         self._address = _with_derivatives(program, len(constants), self.n_inputs)
@@ -255,14 +258,17 @@ def _is_negligible(probe: _Probe, jacobians: Array, command: int, trim: Directio
     return bool(gain < _EXACT * np.abs(first[probe.commands.start + command, probe.signals]).max())
 
 
-def _shift(probe: _Probe, law: "Law", place: int, output: int) -> Direction | None:
-    """For one output, whose reference has this `place`. It is probed where turns are dropped, on either side."""
-    n_references = len(law.named_channels.tracked)
+def _shift(probe: _Probe, law: "Law", output: int) -> Direction | None:
+    """For one output. It is probed where turns are dropped, on either side."""
+    tracked = law.named_channels.tracked
+    period = law.wrap_periods[output]
+    laps = probe.signals.stop + law.n_measurements + output
+    target = probe.signals.start + tracked.index(output) if output in tracked else laps
     moved = np.zeros(probe.n_inputs)
-    moved[[probe.signals.start + place, probe.signals.start + n_references + output]] = 1.0
+    moved[[target, probe.signals.start + len(tracked) + output]] = 1.0
     turned = np.eye(probe.n_inputs)[probe.signals.stop + output]
     sides = np.resize([-1.0, 1.0], (len(_SIZES), 1))
-    points = probe.points(law.wrap / 4) + sides * (MAX_TURNS + 0.5) * law.wrap * moved
+    points = probe.points(period / 4) + sides * (MAX_TURNS + 0.5) * period * moved
     settings = (probe.designed, probe.retuned)
     jacobians = np.vstack([probe.through_rules(constants, points) for constants in settings])
     changes = _changes(probe, jacobians)
@@ -280,7 +286,7 @@ def _shift(probe: _Probe, law: "Law", place: int, output: int) -> Direction | No
         turn = moved + turned
         turn[probe.states] = found
         before = np.vstack([probe.commands_at(constants, points) for constants in settings])
-        after = np.vstack([probe.commands_at(constants, points + sides * law.wrap * turn) for constants in settings])
+        after = np.vstack([probe.commands_at(constants, points + sides * period * turn) for constants in settings])
         if np.abs(after - before).max() <= _SLOWEST * np.abs(before).max():
             return probe.direction(found)
     return None
@@ -322,6 +328,6 @@ def drift_of(law: "Law") -> Drift:
         if trim and not law.integrates and _is_negligible(probe, jacobians, command, trim):
             has_integral[command] = False
             trims[command] = {}
-    tracked = law.named_channels.tracked if law.wrap and (probe.system or not law.inner) else ()
-    shifts = {output: _shift(probe, law, place, output) for place, output in enumerate(tracked)}
+    wrapping = np.flatnonzero(law.wrap_periods).tolist() if probe.system or not law.inner else []
+    shifts = {output: _shift(probe, law, output) for output in wrapping}
     return Drift(accumulators, has_integral, trims, {i: shift for i, shift in shifts.items() if shift is not None})

@@ -134,8 +134,7 @@ class Loop:
         own = signals.select(cases)
         own = own._replace(disturbances=self.drive.completed(own.disturbances))
         run(*self._kernels, process, laws, own, Rollouts(*(a[:, cases] for a in out)))
-        if self.plant.wrap:
-            out.y[:, cases] = np.unwrap(out.y[:, cases], period=self.plant.wrap, axis=2)
+        self.plant.unwrap_in_time(out.y[:, cases])
 
     def rollouts(self, parameters: Array, signals: Signals, visits: bool = False) -> Rollouts:
         """Each row of kernel parameters on each case, in this thread."""

@@ -53,6 +53,7 @@ class PlantModel:
     resolutions : for each output
     actuators, relays : a row for each input, with the fields of `Actuator` and of `RelaySamples`
     delay : whole samples of dead time
+    periods : of each output, or 0 if it does not wrap
     held : those of the disturbances that are inputs, and so have that dead time too
     """
 
@@ -61,7 +62,7 @@ class PlantModel:
     actuators: Array
     relays: Array
     delay: int
-    wrap: float
+    periods: tuple[float, ...]
     disturbances: tuple[str, ...] = ()
     held: tuple[str, ...] = ()
 
@@ -69,7 +70,8 @@ class PlantModel:
     def of(cls, plant: Plant, program: Program, disturbances: Sequence[str] = ()) -> Self:
         delay = split_delay(plant.delay, plant.dt)[0]
         hardware = resolutions(plant), actuator_of(plant), relay_rows(relays_of(plant), plant.n_inputs, plant.dt)
-        return cls(program, *hardware, delay, plant.wrap, tuple(disturbances), held_inputs(plant))
+        periods = tuple(plant.wrap_periods.tolist())
+        return cls(program, *hardware, delay, periods, tuple(disturbances), held_inputs(plant))
 
     @property
     def parameters(self) -> Array:
@@ -79,7 +81,7 @@ class PlantModel:
     @property
     def structure(self) -> Hashable:
         """What models have in common that differ only in their `parameters`, and so share one formula."""
-        return self.program.shape, self.delay, self.wrap
+        return self.program.shape, self.delay, self.periods
 
 
 class ControlInputs(NamedTuple):
@@ -265,8 +267,7 @@ def close_loop(memory: Memory, plant: PlantModel, controller: ControllerModel, c
     following = plant.program([*x, *applied, *d], p.numbers)
     for state, value in zip([*x, *y], following, strict=True):
         memory.keep(state, value)
-    if plant.wrap:
-        y = [_unwrapped(memory, output, start, plant.wrap) for output, start in zip(y, case.y0, strict=True)]
+    y = [_unwrapped(memory, *channel) for channel in zip(y, case.y0, plant.periods, strict=True)]
     return LoopSignals(x, r, y, u, applied)
 
 
@@ -277,5 +278,7 @@ def _arriving(memory: Memory, value: Value, delay: int) -> Value:
 
 
 def _unwrapped(memory: Memory, output: Value, start: Number, period: float) -> Value:
+    if not period:
+        return output
     last = memory.state(start=start)
     return memory.keep(last, nearest_turn(output, last, period))

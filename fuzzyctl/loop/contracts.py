@@ -88,6 +88,19 @@ def _checked_sizes(name: str, given: object) -> PerChannel:
     return tuple(non_negative(name, size) for size in given)
 
 
+def _checked_wrap(given: object) -> PerChannel:
+    """It is 0 if no output wraps."""
+    periods = _checked_sizes("wrap", given)
+    return periods if np.any(periods) else 0.0
+
+
+def _for_each(name: str, given: PerChannel, count: int, kind: str) -> Array:
+    values = np.array(given, ndmin=1)
+    if values.size not in (1, count):
+        raise FuzzyctlError(f"{name} has {values.size} numbers for {count} {kind}(s); give one, or one for each.")
+    return np.resize(values, count)
+
+
 def loop_keys(plant: Plant) -> list[str]:
     """Those of `HARDWARE` that the plant's own code does not apply."""
     cls: type = type(plant)
@@ -104,10 +117,7 @@ def hardware_keys(plant: Plant) -> dict[str, PerChannel]:
 def by_channel(plant: Plant, name: str) -> Array:
     """One of `HARDWARE`, for each input or output."""
     kind, count = ("input", plant.n_inputs) if name in ACTUATOR_KEYS else ("output", plant.n_outputs)
-    values = np.array(hardware_keys(plant).get(name, 0.0), ndmin=1)
-    if values.size not in (1, count):
-        raise FuzzyctlError(f"{name} has {values.size} numbers for {count} {kind}(s); give one, or one for each.")
-    return np.resize(values, count)
+    return _for_each(name, hardware_keys(plant).get(name, 0.0), count, kind)
 
 
 def relays_of(plant: Plant) -> tuple[Relay, ...]:
@@ -197,7 +207,8 @@ class Plant(_Block):
     delay : dead time at the input, in seconds
     x0, u0 : the state at the start, and the input that holds it there; zeros by default. `trim` finds them.
     rate_limits : how fast the command can fall and rise, per second: (down, up), such as (-2, 2)
-    wrap : the period of an output that wraps round, such as 360 for a heading; 0 if it does not
+    wrap : the period of an output that wraps round, such as 360 for a heading; 0 if it does not. One number for all
+        outputs, or one for each.
     output_names, input_names : by default "y" and "u", or "y1", "y2" and so on where there are several
     state_names : of its first states, so that a task can put bounds on them
     resolution : the sensor rounds each reading to a multiple of this
@@ -216,7 +227,7 @@ class Plant(_Block):
     x0: tuple[float, ...] = ()
     u0: tuple[float, ...] = ()
     rate_limits: Limits = UNLIMITED
-    wrap: float = 0.0
+    wrap: PerChannel = 0.0
     output_names: tuple[str, ...] = ()
     input_names: tuple[str, ...] = ()
     state_names: tuple[str, ...] = ()
@@ -245,7 +256,7 @@ class Plant(_Block):
             input_limits=checked_limits("input_limits", self.input_limits),
             delay=non_negative("delay", self.delay),
             rate_limits=checked_rates(self.rate_limits),
-            wrap=non_negative("wrap", self.wrap),
+            wrap=_checked_wrap(self.wrap),
             output_names=as_names(self.output_names),
             input_names=as_names(self.input_names),
             state_names=as_names(self.state_names),
@@ -286,9 +297,26 @@ class Plant(_Block):
         """The input that holds the plant at its initial state."""
         return _sized("u0", np.array(self.u0), self.n_inputs) if self.u0 else np.zeros(self.n_inputs)
 
-    def unwrapped(self, y: Array, near: Array | float) -> Array:
-        """Outputs that wrap, moved by whole periods to lie nearest to some others."""
-        return y + self.wrap * np.round((near - y) / self.wrap) if self.wrap else y
+    @property
+    def wrap_periods(self) -> Array:
+        """The period of each output, or 0 for one that does not wrap."""
+        return _for_each("wrap", self.wrap, self.n_outputs, "output")
+
+    def unwrapped(self, y: Array, near: Array | float, outputs: Sequence[int] | None = None) -> Array:
+        """Outputs that wrap, moved by whole periods to lie nearest to some others.
+
+        The last axis has all outputs, or those at the places `outputs`.
+        """
+        if not self.wrap:
+            return y
+        periods = self.wrap_periods if outputs is None else self.wrap_periods[list(outputs)]
+        return np.where(periods, y + periods * np.round((near - y) / np.where(periods, periods, 1.0)), y)
+
+    def unwrap_in_time(self, y: Array) -> None:
+        """Remove in place the jumps of the outputs that wrap, from an array of (..., samples, outputs)."""
+        for i, period in enumerate(self.wrap_periods):
+            if period:
+                y[..., i] = np.unwrap(y[..., i], period=period)
 
     def output(self, x: Array) -> ArrayLike:
         """The output at state `x`."""
@@ -348,7 +376,7 @@ class Controller(_Block):
 
     limits: Limits = UNLIMITED
     rate_limits: Limits = UNLIMITED
-    wrap: float = 0.0
+    wrap: PerChannel = 0.0
     safe_command: SafeCommand = 0.0
     measured: tuple[str, ...] = ()
     relays: Sequence[Relay] = ()
@@ -356,7 +384,9 @@ class Controller(_Block):
     def __post_init__(self) -> None:
         super().__post_init__()
         assign(self, limits=checked_limits("limits", self.limits), rate_limits=checked_rates(self.rate_limits))
-        assign(self, wrap=non_negative("wrap", self.wrap), measured=measured_names(self.measured))
+        assign(self, wrap=_checked_wrap(self.wrap), measured=measured_names(self.measured))
+        if isinstance(self.wrap, tuple):
+            _for_each("wrap", self.wrap, self.n_measurements, "output")
         n_commands = self.n_commands if isinstance(self.safe_command, list | tuple | np.ndarray) else 1
         assign(self, safe_command=checked_safe_command(self.safe_command, n_commands))
         if not isinstance(self.relays, list | tuple) or not all(isinstance(relay, Relay) for relay in self.relays):
@@ -377,6 +407,11 @@ class Controller(_Block):
     def named_channels(self) -> Channels:
         """The names of its signals, and which measurements have a reference in r: all, unless overridden."""
         return Channels.of(self.n_measurements, self.n_commands)
+
+    @property
+    def wrap_periods(self) -> Array:
+        """The period of each measurement, or 0 for one that does not wrap."""
+        return _for_each("wrap", self.wrap, self.n_measurements, "output")
 
     @property
     def measured_ranges(self) -> dict[str, tuple[float, float]]:

@@ -40,7 +40,8 @@ class _RestEquations:
     def mismatch(self, z: Array) -> Array:
         x, u = np.split(z, [self.n_states])
         if self._inputs is None:
-            pinned = self._plant.unwrapped(output_of(self._plant, x)[self._places], self._targets) - self._targets
+            outputs = output_of(self._plant, x)[self._places]
+            pinned = self._plant.unwrapped(outputs, self._targets, self._places) - self._targets
         else:
             pinned = u - self._inputs
         return np.nan_to_num(np.append(np.ravel(self._plant.step(x.copy(), u.copy())) - x, pinned), nan=1e30)

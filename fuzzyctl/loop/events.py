@@ -291,8 +291,7 @@ def run_events(loop: Loop, signals: Signals, timing: Timing, seed: Sequence[int]
     with np.errstate(all="ignore"):
         devices.env.run(devices.env.process(devices.recorder(rows)))
     r, y, u, x = np.split(np.array(rows), np.cumsum([plant.n_outputs, plant.n_outputs, plant.n_inputs]), axis=1)
-    if plant.wrap:
-        y = np.unwrap(y, period=plant.wrap, axis=0)
+    plant.unwrap_in_time(y)
     status = np.zeros(len(y), np.uint8)
     status[:: timing.points] = devices.status
     status[np.isnan(y).any(axis=1)] |= DIVERGED

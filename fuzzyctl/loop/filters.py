@@ -14,7 +14,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, clip, named, total, where
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop.channels import Channels, measured_names, widest_ranges
-from fuzzyctl.loop.contracts import UNLIMITED, Controller, Limits, Plant, SafeCommand
+from fuzzyctl.loop.contracts import UNLIMITED, Controller, Limits, PerChannel, Plant, SafeCommand
 from fuzzyctl.loop.feedforward import Feedforward
 from fuzzyctl.loop.kernels import controller_kernel
 from fuzzyctl.loop.law import Adjustment, Constants, Inner, Law, unchecked
@@ -149,7 +149,7 @@ class Filtered(Law):
     dt: float = field(default=1.0, init=False)
     limits: Limits = field(default=UNLIMITED, init=False)
     rate_limits: Limits = field(default=UNLIMITED, init=False)
-    wrap: float = field(default=0.0, init=False)
+    wrap: PerChannel = field(default=0.0, init=False)
     relays: Sequence[Relay] = field(default=(), init=False)
     safe_command: SafeCommand | None = field(default=None, kw_only=True)  # type: ignore[assignment]
 

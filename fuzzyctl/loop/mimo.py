@@ -81,9 +81,9 @@ class MultiLaw(Law):
         return biases | {f"ORIGIN{i}": value for i, value in enumerate(self.origin)}
 
     def targets(self, tick: Tick) -> list[Number]:
-        """For each output, its reference, or its origin if it has none."""
+        """For each output, its reference, or its origin if it has none. If it wraps, that is the nearest turn."""
         references = dict(zip(self.named_channels.tracked, tick.r, strict=True))
-        return [references.get(i, getattr(tick.k, f"ORIGIN{i}")) for i in range(self.n_measurements)]
+        return [references.get(i, getattr(tick.k, f"ORIGIN{i}") + laps) for i, laps in enumerate(tick.laps)]
 
 
 def _names(channels: Channels, kinds: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:

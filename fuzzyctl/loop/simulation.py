@@ -226,7 +226,7 @@ def simulate_batch(
     ]
     _warn(traces)
     if plant.wrap:
-        return [replace(trace, r=plant.unwrapped(trace.r, trace.tracked_y)) for trace in traces]
+        return [replace(trace, r=plant.unwrapped(trace.r, trace.tracked_y, tracked)) for trace in traces]
     return traces
 
 

@@ -46,6 +46,7 @@ class Tick:
     rules : what `consult` calls
     turned : for each output that wraps, what was added to it and to its reference at this sample, to drop whole turns.
         States that hold a position move with it by themselves.
+    laps : for each output that wraps and has no reference, the whole periods that bring its origin nearest to it
     offsets : what is added to each command after a hand-over
     before : from a command's place and its first value, u[-1], which initialises filters for bumpless transfer
     """
@@ -67,7 +68,8 @@ class Tick:
         self.memory = memory
         self.before: Callable[[int, Value], Value] = lambda place, command: command
         self.limits: dict[int, Range] = {}
-        self.turned: Sequence[Number] = [0.0] * len(y)
+        self.turned: list[Number] = [0.0] * len(y)
+        self.laps: list[Number] = [0.0] * len(y)
         self.offsets: Sequence[Number] = ()
         self.states: dict[str, Value] = {}
         self._prefix = ""
@@ -130,6 +132,7 @@ class Tick:
         other.y = y
         other._prefix = f"{self._prefix}{name}_"
         other.turned = [0.0] * len(y)
+        other.laps = [0.0] * len(y)
         return other
 
 
@@ -138,6 +141,7 @@ class _AtRest(Tick):
 
     def __init__(self, tick: Tick, r: Sequence[Value]) -> None:
         super().__init__({**vars(tick.k), "LOW": -math.inf, "HIGH": math.inf}, Memory(), r, tick.y, tick.w, tick.rules)
+        self.laps = tick.laps
         self._is_so = reduce(operator.and_, (apply("equal", *pair) for pair in zip(tick.r, r, strict=True)))
 
     def consult(self, rule_inputs: Sequence[Value]) -> list[Value]:
@@ -179,22 +183,28 @@ def tracked_outputs(controller: Controller, y: Sequence[Value]) -> list[Value]:
 
 
 def _unwrap(controller: Controller, tick: Tick, bounded: Collection[int]) -> None:
-    """Make the measurements continuous, and take the short way to the reference.
+    """Make the measurements continuous, and take the short way to each one's reference, or else to its origin.
 
     The outputs that are `bounded` drop the turns beyond MAX_TURNS.
     """
-    period = controller.wrap
-    unwrapped = []
-    turned = []
-    for i, y in enumerate(tick.y):
+    tracked = controller.named_channels.tracked
+    references = dict(zip(tracked, tick.r, strict=True))
+    outputs = list(tick.y)
+    for i, period in enumerate(controller.wrap_periods.tolist()):
+        if not period:
+            continue
+        y = outputs[i]
         turns = _turns(y, tick.recall(f"{UNWRAPPED}{i}", start=y), period)
         kept = clip(turns, -MAX_TURNS, MAX_TURNS) if i in bounded else turns
-        unwrapped.append(tick.keep(f"{UNWRAPPED}{i}", named("unwrapped", y + period * kept)))
-        turned.append(named("turned", period * (kept - turns)))
-    tick.y = unwrapped
-    tick.turned = turned
-    pairs = zip(tick.r, tracked_outputs(controller, tick.y), strict=True)
-    tick.r = [named("nearest", nearest_turn(r, y, period)) for r, y in pairs]
+        outputs[i] = tick.keep(f"{UNWRAPPED}{i}", named("unwrapped", y + period * kept))
+        tick.turned[i] = named("turned", period * (kept - turns))
+        if i in tracked:
+            references[i] = named("nearest", nearest_turn(references[i], outputs[i], period))
+        else:
+            origin = as_value(getattr(tick.k, f"ORIGIN{i}", 0.0))
+            tick.laps[i] = named("laps", period * _turns(origin, outputs[i], period))
+    tick.y = outputs
+    tick.r = list(references.values())
 
 
 def _suffix(controller: Controller, command: int) -> str:

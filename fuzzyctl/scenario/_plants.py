@@ -79,7 +79,7 @@ class _Sampling(Table):
     x0: tuple[float, ...] | None = None
     u0: tuple[float, ...] | float | None = None
     rate_limits: Limits | None = None
-    wrap: float | None = None
+    wrap: PerChannel | None = None
     output_names: tuple[str, ...] | None = None
     input_names: tuple[str, ...] | None = None
     resolution: PerChannel | None = None
