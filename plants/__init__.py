@@ -3,6 +3,7 @@
 from fuzzyctl.plants.axis import Axis
 from fuzzyctl.plants.cart_pole import CartPole
 from fuzzyctl.plants.classics import JuangLin, MackeyGlass, Narendra
+from fuzzyctl.plants.constrained import Boost, SwingUp
 from fuzzyctl.plants.disturbed import CSTR, Buck, Lane, Oven
 from fuzzyctl.plants.hdd_resonant import HDDResonant
 from fuzzyctl.plants.hdd_servo import HDDServo
@@ -13,6 +14,7 @@ from fuzzyctl.plants.quadruple_tank import QuadrupleTank
 __all__ = [
     "CSTR",
     "Axis",
+    "Boost",
     "Buck",
     "CartPole",
     "ConicalTank",
@@ -26,5 +28,6 @@ __all__ = [
     "Neutralisation",
     "Oven",
     "QuadrupleTank",
+    "SwingUp",
     "Tank",
 ]

@@ -170,8 +170,9 @@ def _ends(problem: Problem, controller: Controller, cases: Cases, bench: Bench |
     is_hardware = last <= problem.narrowest_band.usual * np.maximum(cases.gain, 1.0)  # It ripples or hunts in any loop.
     sustained = is_steady & (turns >= 3) & ~ran_away & ~is_hardware
     peaks = np.abs(each[:, : problem.n_samples]).max(axis=(1, 2))
-    allowed = np.where(sizes > 0, bands, np.maximum(bands, RECOVERED * peaks))
-    return _Ends(np.where(sustained, last, 0.0), ran_away, farthest < allowed)
+    allowed = np.where(cases.kind == Kind.UPSET, np.maximum(bands, RECOVERED * peaks), bands)
+    others_rest = runs.unrest[:, each.shape[1] // 2 :].max(axis=1) < 1
+    return _Ends(np.where(sustained, last, 0.0), ran_away, (farthest < allowed) & others_rest)
 
 
 def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
@@ -229,14 +230,16 @@ def stress(plant: ProblemLike, controller: ControllerLike, task: Task, *, dt: fl
     problem, controller = Problem.with_controller(plant, controller, task, dt)
     task = problem.task
     (smallest, largest) = problem.scales.steps
-    sizes = np.geomspace(smallest / 100, 10 * largest, _SIZES)
+    sizes = np.geomspace(smallest / 100, smallest if task.kinds == [Kind.START] else 10 * largest, _SIZES)
     steps, gains = (a.ravel() for a in np.meshgrid(np.outer(task.directions, sizes), sorted(set(task.gain))))
     outputs = np.resize(problem.channels.tracked, steps.size)
     ends = _ends(problem, controller, problem.steps(steps, gain=gains, output=outputs))
     widest = int(ends.amplitude.argmax())
     worst = worst_cases(problem, controller)
     own = worst.cases.take(slice(_WORST_CASES)).quiet()
-    left = np.where(own.kind == Kind.UPSET, own.load + own.change, own.step)[~_ends(problem, controller, own).stayed]
+    away = np.abs(problem.origins(own) - problem.rest_outputs[own.variant])[:, problem.channels.tracked].max(axis=1)
+    own_sizes = np.select([own.kind == Kind.UPSET, own.kind == Kind.START], [own.load + own.change, away], own.step)
+    left = own_sizes[~_ends(problem, controller, own).stayed]
     return Stress(
         tried=(float(sizes[0]), float(sizes[-1])),
         runs=steps.size + len(own),

@@ -9,7 +9,7 @@ import numpy as np
 from fuzzyctl._checks import choice, whole
 from fuzzyctl._display import Displayed
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.loop import Controller, Status, Timing
+from fuzzyctl.loop import Controller, Relay, Status, Timing
 from fuzzyctl.loop.channels import SINGLE, Channels
 from fuzzyctl.loop.hardware import switched_inputs
 from fuzzyctl.loop.metrics import STANDARD, peak_error, recovery_time, smooth_chatter, switching, travel, weighted
@@ -22,7 +22,8 @@ from fuzzyctl.task.reach import LeftOut
 from fuzzyctl.task.runs import Runs
 
 _SAMPLES_AT_ONCE = 1_000_000
-NATURAL = {Kind.STEP: "settling_time", Kind.RETARGET: "settling_time", Kind.UPSET: "iae", Kind.MOVE: "peak_error"}
+STARTS = "start_"  #: and the name of a state, as a figure
+NATURAL = dict.fromkeys(Kind, "settling_time") | {Kind.UPSET: "iae", Kind.MOVE: "peak_error"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +33,7 @@ class Score(Displayed):
     Attributes
     ----------
     figures : those of `Metrics` and of the task's goals, by name; also "kind", "start", "step", "gain", "load",
-        "disturbance" (the name of the one that changes), "change",
+        "disturbance" (the name of the one that changes), "change", "start_NAME" for each state in `starts`,
         "settled", "diverged", "no_rule_fired", "peak_error", "travel", and "chatter":
         the command's RMS change per sample at the end, as a share of a large command. With several tracked
         outputs each figure is the worst one's, but "iae" and "itae" are sums; "output" is the place of the one that
@@ -101,15 +102,23 @@ class Score(Displayed):
         return float(np.mean(steps.column("settling_time") / steps.minimum_time)) if self.all_settled else np.inf
 
     def mean(self, kind: Kind) -> float:
-        """The natural figure of one kind: settling for steps, IAE for upsets, and the following error for moves."""
+        """The natural figure of one kind: IAE for upsets, the following error for moves, and else settling."""
         if kind is Kind.STEP and self.relative:
             return self.settling_ratio
         return self._over(np.mean, NATURAL[kind], kind)
 
     @property
+    def mean_cost(self) -> float:
+        """By the task's `weights`; NaN if it has none."""
+        return float(self.figures["cost"].mean()) if "cost" in self.figures else np.nan
+
+    @property
     def slowness(self) -> float:
-        """What controllers are ranked by: the geometric mean of each kind's `mean`; inf unless every case settled."""
-        means = [self.mean(kind) for kind in self.kinds]
+        """What controllers are ranked by: the `mean_cost`, or else the geometric mean of each kind's `mean`.
+
+        It is inf unless every case settled.
+        """
+        means = [self.mean_cost] if "cost" in self.figures else [self.mean(kind) for kind in self.kinds]
         return math.prod(means) ** (1 / len(means)) if self.all_settled else np.inf
 
     @property
@@ -145,8 +154,8 @@ class Score(Displayed):
             "cases": len(self),
             **{name: int(self.column(name).sum()) for name in ("settled", "diverged", "no_rule_fired")},
             "settling_ratio": self.settling_ratio,
-            "mean_settling_time": self._over(np.mean, "settling_time", Kind.STEP),
-            "worst_settling_time": self._over(np.max, "settling_time", Kind.STEP),
+            "mean_settling_time": self._over(np.mean, "settling_time", Kind.STEP, Kind.START),
+            "worst_settling_time": self._over(np.max, "settling_time", Kind.STEP, Kind.START),
             "worst_overshoot": self.worst_overshoot,
             "worst_undershoot": self.worst_undershoot,
             "worst_offset": float(100 * offsets.max()) if offsets.size else np.nan,
@@ -154,6 +163,8 @@ class Score(Displayed):
             "mean_control_effort": float(self.column("control_effort").mean()),
             "mean_travel": float(self.column("travel").mean()),
         }
+        if "cost" in self.figures:
+            found["mean_cost"] = self.mean_cost
         if "switches" in self.figures:
             found["mean_switches"] = float(self.column("switches").mean())
         if "interaction" in self.figures and len(steps := self.of(Kind.STEP)):
@@ -179,9 +190,9 @@ class Score(Displayed):
             parts.append(
                 f"mean {self.settling_ratio:.3g} x the minimum time, worst overshoot {self.worst_overshoot:.3g}%"
             )
-        parts += [
-            f"mean {NATURAL[kind]} {self.mean(kind):.3g}" for kind in self.kinds if kind in (Kind.UPSET, Kind.MOVE)
-        ]
+        parts += [f"mean {NATURAL[kind]} {self.mean(kind):.3g}" for kind in self.kinds if kind >= Kind.UPSET]
+        if "cost" in self.figures:
+            parts.append(f"mean cost {self.mean_cost:.4g}")
         parts += [f"without {part}" for part in self.left_out]
         return ", ".join(parts)
 
@@ -193,7 +204,7 @@ def judged(runs: Runs, kinds: Indices, bands: Array, figures: Sequence[Figure]) 
         recovered = runs.figures([recovery_time], bands)["recovery_time"]
         found["settling_time"] = np.where(is_upset, recovered, found["settling_time"])
     for name in found.keys() & {"overshoot", "undershoot"}:
-        found[name] = np.where(is_upset | (kinds == Kind.RETARGET), 0.0, found[name])
+        found[name] = np.where(np.isin(kinds, (Kind.STEP, Kind.MOVE)), found[name], 0.0)
     diverged = found.pop("diverged") > 0
     found = {name: np.where(diverged, np.inf, values) for name, values in found.items()}
     return found | {"diverged": diverged, "settled": np.isfinite(found["settling_time"])}
@@ -206,16 +217,20 @@ def _interaction(runs: Runs, cases: Cases) -> Array:
 
 
 def _figures(problem: Problem, controller: Controller, cases: Cases, timing: Timing | None) -> dict[str, Array]:
-    runs = problem.run(controller, cases, timing)
+    return _figures_of(problem, problem.run(controller, cases, timing), cases, controller.relays)
+
+
+def _figures_of(problem: Problem, runs: Runs, cases: Cases, relays: Sequence[Relay]) -> dict[str, Array]:
     bands = problem.task.bands(cases.step)
     weights = problem.scales.command_weights
-    switched = switched_inputs([*problem.relays, *controller.relays])
+    switched = switched_inputs([*problem.relays, *relays])
     of_commands = runs.at_samples().figures([smooth_chatter(weights, switched), weighted(travel, weights)], bands)
     found = judged(runs, cases.kind, bands, [*STANDARD, peak_error, *(goal.figure for goal in problem.goals)])
     if switched:
         found |= runs.figures([switching(switched)], bands)
     if len(runs.tracked) > 1:
         found["interaction"] = _interaction(runs, cases)
+    found |= {f"{STARTS}{name}": values for name, values in problem.starts(cases).items()}
     return found | {
         "kind": cases.kind,
         "variant": cases.variant,
@@ -249,6 +264,11 @@ def _score(problem: Problem, parts: Sequence[Mapping[str, Array]]) -> Score:
 def score_on(problem: Problem, controller: Controller, cases: Cases, timing: Timing | None = None) -> Score:
     """The controller's results on some cases."""
     return _score(problem, [_figures(problem, controller, cases, timing)])
+
+
+def score_of(problem: Problem, runs: Runs, cases: Cases) -> Score:
+    """The results of some runs that are known already."""
+    return _score(problem, [_figures_of(problem, runs, cases, ())])
 
 
 def evaluate(

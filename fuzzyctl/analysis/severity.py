@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ def case_in_words(
     shown: Callable[[float], str],
     place: str = "",
     change: tuple[str, float] = ("", 0.0),
+    starts: Mapping[str, float] = MappingProxyType({}),
 ) -> str:
     """Such as "a step of 2 at a gain of 0.9". Any `place` follows the size, and each number is as `shown` gives it."""
     name, size = change
@@ -39,6 +41,9 @@ def case_in_words(
     if kind == Kind.UPSET:
         return f"an upset of {shown(load)}{place} at a gain of {shown(gain)}"
     text = f"a {'move' if kind == Kind.MOVE else 'step'} of {shown(step)}{place} at a gain of {shown(gain)}"
+    if kind == Kind.START:
+        state = " and ".join(f"{name} = {shown(value)}" for name, value in starts.items())
+        text = f"a start from {state} at a gain of {shown(gain)}"
     return f"{text} with a load of {shown(load)}" if load else text
 
 
@@ -50,11 +55,12 @@ class Case:
     ----------
     step, load : signed sizes, on the `output` and the `input` at those places
     change : the name of the disturbance that changes, if any, and by how much
+    starts : the named states, if it starts away from rest
     duration : the task's, or longer if the fault shows only later
     missed : for the title of each requirement that it misses, a phrase whose subject is the controller
     where : the set-point and the variant in words, if the task has several
-    plant, reference, disturbance, noise, seed, timing : as `simulate` takes them. If the fault lies between the
-        samples, `timing` records the output there.
+    plant, reference, disturbance, initial_state, noise, seed, timing : as `simulate` takes them. If the fault
+        lies between the samples, `timing` records the output there.
     """
 
     step: float
@@ -68,6 +74,8 @@ class Case:
     missed: Mapping[str, str] = field(hash=False)
     where: str
     change: tuple[str, float]
+    starts: Mapping[str, float] = field(hash=False)
+    initial_state: Array | None = field(repr=False, compare=False)
     noise: float = field(repr=False)
     seed: int = field(repr=False)
     timing: Timing | None = field(repr=False)
@@ -91,6 +99,7 @@ class Case:
             self.duration,
             gain=self.gain,
             disturbance=self.disturbance,
+            initial_state=self.initial_state,
             noise=self.noise,
             seed=self.seed,
             timing=self.timing,
@@ -99,10 +108,11 @@ class Case:
     def summary(self) -> dict[str, object]:
         """As plain values."""
         names = ("step", "gain", "load", "variant", "output", "input", "duration", "noise", "seed", "where", "finding")
-        return {name: getattr(self, name) for name in names} | ({"change": self.change} if self.change[0] else {})
+        more = ["change"] * bool(self.change[0]) + ["starts"] * bool(self.starts)
+        return {name: getattr(self, name) for name in (*names, *more)}
 
     def __str__(self) -> str:
-        text = case_in_words(self.kind, self.step, self.load, self.gain, "{:.8g}".format, change=self.change)
+        text = case_in_words(self.kind, self.step, self.load, self.gain, "{:.8g}".format, "", self.change, self.starts)
         return f"{text}, {self.where}" if self.where else text
 
 
@@ -160,7 +170,8 @@ def _late(problem: Problem, controller: Controller, cases: Cases, bench: Bench, 
     errors = np.nan_to_num(np.abs(runs.errors), nan=_OVERFLOWED)
     bands = problem.task.bands(cases.step)[:, None]
     after_upset = np.maximum(bands, RECOVERED * errors[:, :n].max(axis=1))
-    return (errors[:, n:].max(axis=1) / np.where(cases.step[:, None] == 0, after_upset, bands)).max(axis=1)
+    late = errors[:, n:].max(axis=1) / np.where(cases.kind[:, None] == Kind.UPSET, after_upset, bands)
+    return np.maximum(late.max(axis=1), runs.unrest[:, n:].max(axis=1))
 
 
 def _marks(
@@ -228,6 +239,7 @@ def case_of(problem: Problem, controller: Controller, cases: Cases, place: int) 
     signals = problem.signals(own.quiet())
     variant = int(own.variant[0])
     name = own.stimulus[0].disturbance
+    is_start = own.kind[0] == Kind.START
     return Case(
         step=float(own.step[0]),
         gain=float(own.gain[0]),
@@ -240,6 +252,8 @@ def case_of(problem: Problem, controller: Controller, cases: Cases, place: int) 
         missed=missed,
         where=problem.where(variant),
         change=(name, float(own.change[0])),
+        starts={state: values.item() for state, values in problem.starts(own).items() if is_start},
+        initial_state=problem.states(own)[0] if is_start else None,
         noise=float(noise),
         seed=int(own.seed[0]),
         timing=timing,

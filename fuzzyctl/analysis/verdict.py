@@ -16,7 +16,7 @@ from fuzzyctl._jit import one_thread
 from fuzzyctl.analysis.monte_carlo import Sweep, sweep
 from fuzzyctl.analysis.proof._prove import Proof, prove
 from fuzzyctl.analysis.robustness import Robustness
-from fuzzyctl.analysis.score import Score, evaluate
+from fuzzyctl.analysis.score import STARTS, Score, evaluate
 from fuzzyctl.analysis.severity import LONG, SETTLES, STAYS_SETTLED, Case, case_in_words
 from fuzzyctl.analysis.sweep_plan import Spec
 from fuzzyctl.analysis.worst_case_search import worst_cases
@@ -73,10 +73,11 @@ def _worst_case(score: Score, figure: str) -> str:
     worst = int(np.argmax(score.column(figure)))
     kind, start, step, gain, load = (score.column(name)[worst] for name in ("kind", "start", "step", "gain", "load"))
     change = score.column("disturbance")[worst], score.column("change")[worst]
+    starts = {name.removeprefix(STARTS): own[worst] for name, own in score.figures.items() if name.startswith(STARTS)}
     place = "at" if kind == Kind.UPSET else "from"
     if len(score.channels.tracked) > 1 and kind != Kind.UPSET:
         place = f"in {score.channels.outputs[score.column('output')[worst]]} from"
-    text = case_in_words(kind, step, load, gain, number, f" {place} {number(start, 4)},", change)
+    text = case_in_words(kind, step, load, gain, number, f" {place} {number(start, 4)},", change, starts)
     variant = score.variants[score.column("variant")[worst]]
     return f"{text}, on {variant}" if variant else text
 

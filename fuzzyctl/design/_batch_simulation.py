@@ -19,7 +19,8 @@ from fuzzyctl.loop.metrics import BAND, N_SIZES, RECOVERED, START, Figure, measu
 from fuzzyctl.loop.named_values import unheld
 from fuzzyctl.loop.open_loop import playback
 from fuzzyctl.loop.parallel import share
-from fuzzyctl.task.cases import Cases
+from fuzzyctl.loop.tick import nearest_turn
+from fuzzyctl.task.cases import Cases, Kind
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.runs import sizes_of
 
@@ -115,7 +116,12 @@ class VectorSimulator:
     """
 
     def __init__(
-        self, plants: PlantModels, family: Family, figures: Sequence[Figure], rest_tolerance: float, shortens: bool
+        self,
+        plants: PlantModels,
+        family: Family,
+        figures: Sequence[Figure],
+        rest_tolerance: float,
+        shortens: bool = False,
     ) -> None:
         self._shortens = shortens
         self._training_samples = plants.problem.n_samples
@@ -138,15 +144,32 @@ class VectorSimulator:
         uncertain = symbols(int(self._uncertain(structure).sum()))
         p = np.array(model.parameters.tolist(), dtype=object)
         p[self._uncertain(structure)] = uncertain
-        gain, last_change = symbols(2)
+        gain, last_change, is_start = symbols(3)
         x0 = symbols(np.size(plant.initial_state()))
-        sizes = symbols(N_SIZES * plant.n_outputs)
+        n_rests = 0 if problem.rest_bands is None else plant.n_inputs + problem.n_watched
+        sizes = symbols(N_SIZES * plant.n_outputs + n_rests)
         widths = plant.n_outputs, plant.n_inputs, plant.n_outputs, len(self._disturbances)
         r, load, noise, disturbances = signals = [symbols(n) for n in widths]
         d = dict(zip(self._disturbances, disturbances, strict=True))
-        case = CaseInputs(x0=x0, y0=sizes[START::N_SIZES], r=r, noise=noise, gain=gain, load=load, d=d, p=p.tolist())
+        case = CaseInputs(
+            x0=x0,
+            y0=sizes[START::N_SIZES][: plant.n_outputs],
+            r=r,
+            noise=noise,
+            gain=gain,
+            load=load,
+            d=d,
+            p=p.tolist(),
+        )
         memory = Memory()
         loop = close_loop(memory, model, ControllerModel.of(self._family.law, constants, plant), case)
+        if problem.task.starts:
+            periods = np.broadcast_to(plant.wrap, plant.n_outputs).tolist()
+            turns = zip(loop.y, r, periods, strict=True)
+            y = [
+                where(is_start, nearest_turn(own, rest, period), own) if period else own for own, rest, period in turns
+            ]
+            loop = loop._replace(y=y)
 
         band: Number = sizes[BAND]
         error = most(*(abs(r[i] - loop.y[i]) for i in problem.channels.tracked))
@@ -169,7 +192,7 @@ class VectorSimulator:
             memory,
             results,
             shared=[*shared, *varying],
-            cases=[gain, last_change, *uncertain, *x0, *sizes, *steady],
+            cases=[gain, last_change, is_start, *uncertain, *x0, *sizes, *steady],
             streams=changing,
             stop=memory.keep(quiet, where(is_quiet, quiet + 1, 0.0)) > wait,
         )
@@ -189,10 +212,8 @@ class VectorSimulator:
         recurrence = self._recurrence(structure, self._streams)
         variants, rows = np.unique(cases.variant, return_inverse=True)
         p = np.array([self._plants.models[variant].parameters[self._uncertain(structure)] for variant in variants])
-        x0 = np.array([np.ravel(problem.plants[variant].initial_state()) for variant in variants])
-        sizes = sizes_of(problem.origins(cases), given.reference, problem.task.bands(cases.step))
-        starts = cases.state if cases.state.size else x0[rows]
-        steady = [cases.gain, last_change, p[rows], starts, sizes.reshape(len(cases), -1)]
+        sizes = sizes_of(problem.origins(cases), given.reference, problem.task.bands(cases.step), problem.rests(cases))
+        steady = [cases.gain, last_change, cases.kind == Kind.START, p[rows], problem.states(cases), sizes]
         changing = [np.zeros((len(cases), n, 0))]
         for signal, varies in zip(signals, self._streams, strict=True):
             if varies:
@@ -250,8 +271,8 @@ class EngineSimulator:
         bands = problem.task.bands(cases.step)
         changing = problem.changing(cases)
         stopping = signals._replace(rest_tolerance=self._rest_tolerance * bands * (cases.change == 0))
-        sizes = sizes_of(problem.origins(cases), signals.reference, bands)
-        states = cases.state if cases.state.size else None
+        sizes = sizes_of(problem.origins(cases), signals.reference, bands, problem.rests(cases))
+        states = problem.states(cases) if cases.state.size else None
         loop = self._loop(variant, tuple(changing))
         if states is not None:
             loop = Loop(plant, loop.controller, states, disturbances=changing)
@@ -261,7 +282,10 @@ class EngineSimulator:
             n_laws = len(out.y)
             ran = out.y, out.u, out.visits[..., : problem.n_watched]
             y, u, x = (signal.reshape(n_laws * len(cases), *signal.shape[2:]) for signal in ran)
-            r, all_sizes = (np.tile(values, (n_laws, 1, 1)) for values in (signals.reference, sizes))
+            if problem.task.starts:
+                y = problem.near_rest(y, cases.take(np.tile(np.arange(len(cases)), n_laws)))
+            r = np.tile(signals.reference, (n_laws, 1, 1))
+            all_sizes = np.tile(sizes, (n_laws, 1))
             found = measure(
                 self._figures, r, y, u, dt=plant.dt, sizes=all_sizes, tracked=problem.channels.tracked, states=x
             )

@@ -38,6 +38,8 @@ CHATTER_WEIGHT = 4.0
 SWITCHING_WEIGHT = 0.2  # for relays that go on and off in every cycle
 UNREST_WEIGHT = 0.5  # after an upset or a move
 _USUAL_IAE = 8.0
+_USUAL_SETTLING = 4.0  # A run from a start is about so many times as long as it takes to settle,
+_USUAL_SHORTNESS = 30.0  # and as its largest errors last.
 _USUAL_SHARE = 0.3  # of the error that a disturbance's largest change makes on the worst plant
 _FED_FORWARD = 0.03  # of that
 _USUAL_RECOVERY = 4.0  # quick horizons
@@ -184,16 +186,44 @@ def _of_moves(problem: Problem, cases: Cases) -> Price:
     return costs
 
 
+def _of_starts(problem: Problem, cases: Cases) -> Price:
+    """Come to rest soon. The IAE gives a slope where no run does yet."""
+    n_samples = problem.n_samples
+    area = problem.scales.steps[1] * problem.task.duration
+
+    def costs(found: Figures) -> Array:
+        share = found["soft_settling"] / n_samples + found["iae"] / area
+        return _USUAL_SETTLING * share + UNREST_WEIGHT * _unrest(problem, found, found["late_error"])
+
+    return costs
+
+
+def _of_weights(problem: Problem, cases: Cases) -> Price:
+    """The task's quadratic cost, over about what its largest errors would make of it; and then rest."""
+    channels = problem.channels
+    scales = problem.scales
+    sizes = dict(zip(channels.outputs, scales.excursions, strict=False)) | dict.fromkeys(
+        channels.track, scales.steps[1]
+    )
+    sizes |= dict(zip(channels.inputs, scales.commands, strict=True))
+    rate = sum(weight * sizes.get(name, scales.steps[1]) ** 2 for name, weight in problem.task.weights.items())
+    yardstick = rate * problem.n_samples / _USUAL_SHORTNESS
+    return lambda found: found["cost"] / yardstick + UNREST_WEIGHT * _unrest(problem, found, found["late_error"])
+
+
 #: The natural goal of each kind of case: the figures that it reads, and their price.
 _NATURAL: dict[Kind, tuple[tuple[Figure, ...], Callable[[Problem, Cases], Price]]] = {
     Kind.STEP: ((soft_settling, overshoot), _of_steps),
     Kind.RETARGET: ((soft_settling, overshoot), _of_steps),
     Kind.UPSET: ((iae, peak_error), _of_upsets),
     Kind.MOVE: ((iae, peak_error), _of_moves),
+    Kind.START: ((soft_settling, iae), _of_starts),
 }
 
 
 def _natural_price(problem: Problem, cases: Cases) -> Price:
+    if problem.task.weights:
+        return _of_weights(problem, cases)
     members = {Kind(kind): np.flatnonzero(cases.kind == kind) for kind in np.unique(cases.kind)}
     prices = {kind: _NATURAL[kind][1](problem, cases.take(own)) for kind, own in members.items()}
     if len(prices) == 1:
@@ -224,14 +254,14 @@ def task_objective(
     scales = problem.scales
     goals = problem.goals
     is_one_case = task.is_one_case and len(problem.channels.tracked) == 1
-    figures = [figure for kind in task.kinds for figure in _NATURAL[kind][0]]
+    figures = [figure for kind in task.kinds for figure in _NATURAL[kind][0] if not task.weights]
     switched = switched_inputs(problem.relays)
     figures += [late_error, smooth_chatter(scales.command_weights, switched), *(goal.figure for goal in goals)]
     if switched:
         figures.append(switching(switched))
     if scales.needs_integral and task.steps:
         figures.append(steady_state_error)
-    minds_undershoot = bool(task.distances) and not task.undershoot
+    minds_undershoot = bool(task.distances) and not (task.undershoot or task.weights)
     if minds_undershoot:
         figures.append(undershoot)
     if task.effort:
@@ -275,9 +305,11 @@ def task_objective(
 
     rest_tolerance = 0.02 if scales.needs_integral else 0.25
     is_real = not all(map(is_ideal, problem.named))  # Such a loop may hunt after a long rest.
-    if is_real or task.noise or task.goals or not task.may_end_at_rest:
+    if is_real or task.noise or task.goals or task.weights or not task.may_end_at_rest:
         rest_tolerance = 0.0
-    shortens = bool(task.changing) and task.may_end_at_rest and not (task.goals or task.effort or switched)
+    shortens = (
+        bool(task.changing) and task.may_end_at_rest and not (task.goals or task.weights or task.effort or switched)
+    )
     return Objective(
         tuple(dict.fromkeys(figures)), price, draw, is_one_case, rest_tolerance, task.margin, near, shortens
     )

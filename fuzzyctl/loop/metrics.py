@@ -32,6 +32,7 @@ class Sample(NamedTuple):
         hold still while another moves has a step of 0.
     outputs : every output, tracked or not
     states : those that the plant names, in the order of its `state_names`
+    rests : each output's reference or rest; with starts or weights, also the rest of each command and state
     """
 
     k: Value
@@ -45,6 +46,7 @@ class Sample(NamedTuple):
     band: Value
     outputs: Sequence[Value]
     states: Sequence[Value] = ()
+    rests: Sequence[Value] = ()
 
     @property
     def error(self) -> Value:
@@ -221,6 +223,7 @@ STANDARD: tuple[Figure, ...] = (
     control_effort,
     diverged,
 )
+_OF_SETTLING = (settling_time, soft_settling, late_error)
 START, STEP, BAND, N_SIZES = range(4)  #: what a metric needs to know of each output; see `Sample`
 
 
@@ -247,23 +250,29 @@ def worst_of(
     tracked: Sequence[int],
     states: Sequence[Value] = (),
 ) -> list[Value]:
-    """Each figure over the tracked outputs. `clock` is (n_samples, dt), and `signals` is (r, y, u)."""
+    """Each figure over the tracked outputs. `clock` is (n_samples, dt), and `signals` is (r, y, u).
+
+    `sizes` may go on with the rest of each command and state. The other outputs must then settle in their bands too.
+    """
     (r, y, u) = signals
     (n_samples, dt) = map(as_value, clock)
+    rests = sizes[N_SIZES * len(y) :]
     samples = []
-    for i in tracked:
+    for i in range(len(y)):
         start, step, band = sizes[N_SIZES * i : N_SIZES * (i + 1)]
-        samples.append(Sample(memory.sample, n_samples, dt, r[i], y[i], u, start, step, band, y, states))
-    return [_combined(figure, memory, samples) for figure in figures]
+        samples.append(Sample(memory.sample, n_samples, dt, r[i], y[i], u, start, step, band, y, states, [*r, *rests]))
+    of_tracked = [samples[i] for i in tracked]
+    of_settling = samples if rests else of_tracked
+    return [_combined(figure, memory, of_settling if figure in _OF_SETTLING else of_tracked) for figure in figures]
 
 
 @cache
 def _over_traces(
-    figures: tuple[Figure, ...], n_outputs: int, n_inputs: int, n_states: int, tracked: tuple[int, ...]
+    figures: tuple[Figure, ...], n_outputs: int, n_inputs: int, n_states: int, n_sizes: int, tracked: tuple[int, ...]
 ) -> Recurrence:
     memory = Memory()
     clock = symbols(2)
-    sizes = symbols(N_SIZES * n_outputs)
+    sizes = symbols(n_sizes)
     r = symbols(n_outputs)
     y = symbols(n_outputs)
     u = symbols(n_inputs)
@@ -283,11 +292,11 @@ def measure(
     tracked: tuple[int, ...] = (0,),
     states: Array | None = None,
 ) -> Array:
-    """(figures, runs), from signals of shape (runs, samples, channels) and `sizes` of (runs, outputs, N_SIZES)."""
+    """(figures, runs), from signals of shape (runs, samples, channels) and a row of `sizes` for each run."""
     n_runs, n_samples, n_outputs = y.shape
     x = y[..., :0] if states is None else states
     streams = np.concatenate([np.broadcast_to(r, y.shape), y, u, x], axis=2, dtype=np.float64)
-    recurrence = _over_traces(figures, n_outputs, u.shape[2], x.shape[2], tracked)
+    recurrence = _over_traces(figures, n_outputs, u.shape[2], x.shape[2], sizes[0].size, tracked)
     return recurrence.run(n_samples, np.array([[n_samples, dt]]), sizes.reshape(n_runs, -1, 1), streams[..., None])[0]
 
 

@@ -20,10 +20,11 @@ class Kind(IntEnum):
     """How a case is judged.
 
     A STEP by its settling time and overshoot. A RETARGET, whose target changes on the way, by its settling time. An
-    UPSET, a disturbance on a loop that is holding still, by its IAE and recovery. A MOVE by its following error.
+    UPSET, a disturbance on a loop that is holding still, by its IAE and recovery. A MOVE by its following error. A
+    START, away from rest, by the time until every output has come to rest.
     """
 
-    STEP, RETARGET, UPSET, MOVE = range(4)
+    STEP, RETARGET, UPSET, MOVE, START = range(5)
 
 
 class Stream(IntEnum):
@@ -118,7 +119,7 @@ class Cases:
     ----------
     stimulus, kind : the `Stimulus` that makes its signals from the columns below, and how it is judged
     variant : which of the problem's plants, and so the values of the uncertain parameters
-    state : that plant's state at the start; with no columns, its own
+    state : that plant's first states at the start. Those that are NaN, or have no column, are its own.
     gain : the factor on its input
     output, step : which output's reference moves, and how far from its start it ends
     first, switch : where it heads for first; and when a RETARGET gets its final target, in seconds
@@ -165,7 +166,9 @@ class Cases:
     @classmethod
     def joined(cls, *parts: Self) -> Self:
         """The cases of all parts, in order."""
-        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS}
+        width = max(part.state.shape[1] for part in parts)
+        alike = [part.replace(state=part.padded(width)) for part in parts]
+        columns = {name: np.concatenate([getattr(part, name) for part in alike]) for name in COLUMNS}
         return cls(parts[0].n_samples, **columns)
 
     def __len__(self) -> int:
@@ -178,6 +181,10 @@ class Cases:
     def take(self, which: slice | ArrayLike) -> Self:
         """Some of the cases, by their places or by a mask."""
         return self.replace(**{name: getattr(self, name)[which] for name in COLUMNS})
+
+    def padded(self, width: int) -> Array:
+        """`state`, with so many columns."""
+        return np.pad(self.state, ((0, 0), (0, width - self.state.shape[1])), constant_values=np.nan)
 
     def lasting(self, n_samples: int) -> Self:
         """The same cases, with another length."""

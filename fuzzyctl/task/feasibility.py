@@ -285,6 +285,10 @@ def feasible_part(variants: Variants, task: Task, scales: Scales) -> tuple[Task,
 
 def check_starts(plants: Sequence[Plant], task: Task) -> None:
     """Each plant's start must be one that the actuator can hold, under any upset, and within the task's bounds."""
+    for name in task.starts.keys() & task.bounds.keys():
+        low, high = task.bounds[name]
+        if not low <= task.starts[name][0] <= task.starts[name][1] <= high:
+            raise ImpossibleTaskError(f"{name} may start outside its bounds of {low:g} to {high:g}; narrow its starts.")
     for plant in plants:
         channels = plant.named_channels.tracking(task.track)
         outputs = origin_of(plant)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
 
-from fuzzyctl._checks import assign, non_negative
+from fuzzyctl._checks import assign, choice, non_negative
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Memory, Value, most, where
+from fuzzyctl.formula import Memory, Value, most, total, where
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.loop.metrics import settling_time
 from fuzzyctl.loop.parts import Figure, Sample
@@ -93,7 +93,7 @@ def settling_goal(seconds: float) -> Goal:
     return Goal(
         settling_time,
         at_most=seconds * (1 + 1e-9),  # Whole samples may add up to a little more.
-        kinds=(Kind.STEP,),
+        kinds=(Kind.STEP, Kind.START),
         between_samples=True,
         title=f"Settles within {seconds:g} s",
         phrase=lambda value: f"takes {_beside(value, seconds)} s to settle" if value < math.inf else "does not settle",
@@ -120,3 +120,17 @@ def bounds_goal(channels: Channels, states: tuple[str, ...], name: str, low: flo
 
     title = f"{name} from {low:g} to {high:g}"
     return Goal(bounds, at_most=1.0, strictness=_BOUND_STRICTNESS, between_samples=True, title=title, phrase=phrase)
+
+
+@cache
+def cost_goal(channels: Channels, states: tuple[str, ...], weights: tuple[tuple[str, float], ...]) -> Goal:
+    """For a task's `weights`. The last sample does not count, since no command of the run follows it."""
+    names = [*channels.outputs, *channels.inputs, *states]
+    places = [names.index(choice("name in weights,", name, names)) for name, _ in weights]
+
+    def cost(now: Sample, past: Memory) -> Value:
+        signals = [*now.outputs, *now.u, *now.states]
+        terms = (weight * (signals[i] - now.rests[i]) ** 2 for i, (_, weight) in zip(places, weights, strict=True))
+        return past.total(where(now.k < now.n_samples - 1, total(terms), 0.0))
+
+    return Goal(cost, title="The quadratic cost")

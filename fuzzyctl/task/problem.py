@@ -39,6 +39,17 @@ Near: TypeAlias = tuple[str, Range] | None  #: a measured disturbance, and a par
 _VALUES_PER_SAMPLE = 6000  # that design may hold; with the limit on values, this bounds the length of a run
 
 
+def _with_starts(plant: Plant, task: Task) -> Task:
+    """Where no reference moves and there are more sensors than actuators, the first outputs are by default tracked."""
+    if task.from_start is None:
+        return task
+    task.from_start.check(plant)
+    n_actuators = len(set(plant.named_channels.inputs) - task.disturbances.keys())
+    if task.track or task.distances or task.profile or plant.n_outputs <= n_actuators:
+        return task
+    return replace(task, track=plant.named_channels.outputs[:n_actuators])
+
+
 class Problem(Bench):
     """A plant's variants, the task's cases on them, and the sizes that follow from both.
 
@@ -57,7 +68,7 @@ class Problem(Bench):
     def __init__(self, plant: PlantLike, task: Task) -> None:
         nominal = as_plant(plant)
         self._asked = task
-        task = with_doubts(nominal, task)
+        task = _with_starts(nominal, with_doubts(nominal, task))
         variants = variants_of(nominal, task)
         plants, self._listed, self.n_for_design, self.names = variants
         self.n_named = len(self._listed)
@@ -69,6 +80,10 @@ class Problem(Bench):
         self.scales = probe(plants[0], task, plants[1 : self.n_named] if task.disturbances else ())
         if task.changing and not task.tolerance:  # Feedforward may leave next to no error, of which a share is no band.
             task = replace(task, tolerance=task.band * min([self.scales.steps[0], *(low for low, _ in task.distances)]))
+        excursions = np.array(self.scales.excursions)
+        if task.starts and not task.tolerance:
+            largest = excursions[list(plants[0].named_channels.tracking(task.track).tracked)].max()
+            task = replace(task, tolerance=task.band * min([largest, *(low for low, _ in task.distances)]))
         self.narrowest_band = NarrowestBand.of(plants[: self.n_named], task, self.scales)
         task = self.narrowest_band.applied_to(task, self._asked)
         check_starts(plants[: self.n_named], task)
@@ -76,7 +91,14 @@ class Problem(Bench):
         self.task, self.reach = feasible_part(variants, task, self.scales)
         values = {name: np.array([value_of(own, name) for own in plants]) for name in task.disturbances}
         self.reach = replace(self.reach, values=values)
-        super().__init__(plants, track=task.track, disturbances=task.changing, n_watched=task.n_watched(plants[0]))
+        rest_bands = np.maximum(task.band * excursions, task.bands(np.zeros(1))) if task.starts else np.full(1, np.inf)
+        super().__init__(
+            plants,
+            track=task.track,
+            disturbances=task.changing,
+            n_watched=task.n_watched(plants[0]),
+            rest_bands=np.broadcast_to(rest_bands, plants[0].n_outputs) if task.starts or task.weights else None,
+        )
         self._fast_models: dict[bool, FastModel] = {}
         self.goals = self.task.all_goals(self.plant)
         measured = measured_schedules(self.plant, task, self.scales.quick[0])
@@ -181,6 +203,11 @@ class Problem(Bench):
         """Where the plant itself rests, as a controller sees it."""
         return (*self.rest_outputs[0].tolist(), *(value_of(self.plant, name) for name in controller.measured))
 
+    def starts(self, cases: Cases) -> dict[str, Array]:
+        """For each state in the task's `starts`, its value in some cases; NaN in those that start at rest."""
+        names = self.plant.state_names
+        return {name: cases.padded(len(names))[:, names.index(name)] for name in self.task.starts}
+
     def where(self, variant: int) -> str:
         """One of `plants` in words: its set-point and which variant it is, if the task has several."""
         start = self.rest_outputs[variant, self.channels.tracked[0]]
@@ -253,7 +280,7 @@ class Problem(Bench):
 
     def _case_set(self, variants: Indices, sizes: Range | None) -> CaseSet:
         task = self.task if sizes is None else self.task.only(steps=sizes)
-        return CaseSet(task, self.n_samples, self.channels, variants, self.reach)
+        return CaseSet(task, self.n_samples, self.channels, variants, self.reach, self.plant.state_names)
 
     def cases(self, kind: Kind | Indices, **columns: ArrayLike) -> Cases:
         """Cases of the task's length. By default they are on the plant as it is, with no load or noise."""
@@ -281,7 +308,15 @@ class Problem(Bench):
         )
 
     def _telling_case(self, stimulus: Stimulus) -> Cases:
-        """The profile on the plant as it is; or a disturbance's largest change, as near that plant as it fits."""
+        """The profile on the plant as it is; or a disturbance's largest change, as near that plant as it fits.
+
+        Of the starts, it is the one that is farthest from rest.
+        """
+        if self.task.from_start and stimulus is self.task.from_start:
+            states = self.task.from_start.corners(self.plant.state_names)
+            cases = Cases.of(self.n_samples, stimulus, variant=np.zeros(len(states))).replace(state=states)
+            away = np.abs(self.origins(cases) - self.rest_outputs[0]) / self.rest_bands
+            return cases.take([np.lexsort((np.nansum(np.abs(states), axis=1), -away.max(axis=1).round(6)))[0]])
         corners = self._case_set(np.arange(self.n_named), None).corners()
         own = corners.take(corners.stimulus == stimulus)
         away = [np.abs(values[own.variant] - values[0]) / np.ptp(values) for values in self.reach.values.values()]

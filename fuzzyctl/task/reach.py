@@ -86,7 +86,7 @@ class Reach:
         return self.allows(cases.kind, cases.distance, cases.variant, cases.output)
 
     def allows(self, kind: ArrayLike, distance: ArrayLike, variant: ArrayLike, output: ArrayLike) -> NDArray[np.bool_]:
-        """Whether each of some signed distances is within reach. An upset always is."""
+        """Whether each of some signed distances is within reach. An upset or a start always is."""
         shortest, longest = self.span(kind, distance, variant, output)
         size = np.abs(distance)
-        return ((shortest <= size) & (size <= longest * (1 + _ROUNDING))) | np.equal(kind, Kind.UPSET)
+        return ((shortest <= size) & (size <= longest * (1 + _ROUNDING))) | np.isin(kind, (Kind.UPSET, Kind.START))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from fuzzyctl.loop.coverage import Coverage
 from fuzzyctl.loop.engine import Signals
 from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.events import run_events
+from fuzzyctl.loop.hardware import rest_command
 from fuzzyctl.loop.intersample import outputs_between, points_per_sample
 from fuzzyctl.loop.kernels import flows, output_of
 from fuzzyctl.loop.metrics import measure
@@ -23,21 +25,37 @@ from fuzzyctl.loop.named_values import Ranges, unheld, value_of
 from fuzzyctl.loop.parts import Figure
 from fuzzyctl.loop.traced_plant import checked_run
 from fuzzyctl.loop.tracing import Tracer
-from fuzzyctl.task.cases import Cases
+from fuzzyctl.task.cases import Cases, Kind
+from fuzzyctl.task.starts import short_way, whole_states
 
 _SIGNALS = ("r", "y", "u", "status", "x")
 _DRIFT = 0.01  # of its size: an error that changes by less is an offset
 _OVERFLOWED = 1e100
 
 
-def sizes_of(starts: Array, r: Array, bands: Array) -> Array:
-    """What metrics need of each run and output. An output that holds has the band of the one that moves.
+class Rests(NamedTuple):
+    """For some runs, where the plant must come to rest.
+
+    Attributes
+    ----------
+    values : (runs, commands and watched states)
+    bands : (runs, outputs): of those that are not tracked, and inf where they need not settle; NaN for the others
+    """
+
+    values: Array
+    bands: Array
+
+
+def sizes_of(starts: Array, r: Array, bands: Array, rests: Rests | None) -> Array:
+    """What metrics need of each run, as a row. An output that holds has the band of the one that moves.
 
     The step of a reference that turns round is as far as it goes.
     """
     moved = r[:, ::-1] - starts[:, None]
     steps = np.take_along_axis(moved, np.abs(moved).argmax(axis=1, keepdims=True), axis=1)[:, 0]
-    return np.stack(np.broadcast_arrays(starts, steps, bands[:, None]), axis=2)
+    each = np.where(np.isnan(rests.bands), bands[:, None], rests.bands) if rests else bands[:, None]
+    sizes = np.stack(np.broadcast_arrays(starts, steps, each), axis=2).reshape(len(starts), -1)
+    return np.hstack([sizes, rests.values]) if rests else sizes
 
 
 def _on_channel(signals: Array, places: Indices, n_channels: int) -> Array:
@@ -72,6 +90,7 @@ class Runs:
     dt: float
     points: int = 1
     tracked: tuple[int, ...] = (0,)
+    rests: Rests | None = None
 
     def trace(self, run: int) -> Trace:
         """One of the runs."""
@@ -82,6 +101,14 @@ class Runs:
     def errors(self) -> Array:
         """(runs, samples, tracked outputs)."""
         return (self.r - self.y)[..., list(self.tracked)]
+
+    @property
+    def unrest(self) -> Array:
+        """(runs, samples): in bands, the largest distance from its rest of an output that is not tracked."""
+        if self.rests is None:
+            return np.zeros(self.y.shape[:2])
+        bands = np.nan_to_num(self.rests.bands, nan=np.inf, posinf=np.inf)[:, None]
+        return (np.nan_to_num(np.abs(self.r - self.y), nan=_OVERFLOWED) / bands).max(axis=2)
 
     def until(self, n_samples: int) -> "Runs":
         """The first so many samples."""
@@ -94,7 +121,7 @@ class Runs:
 
     def figures(self, figures: Sequence[Figure], bands: Array) -> dict[str, Array]:
         """Each figure of each run, by name. `bands` has an entry for each run."""
-        sizes = sizes_of(self.y[:, 0], self.r, bands)
+        sizes = sizes_of(self.y[:, 0], self.r, bands, self.rests)
         values = measure(
             tuple(figures), self.r, self.y, self.u, dt=self.dt, sizes=sizes, tracked=self.tracked, states=self.x
         )
@@ -111,6 +138,7 @@ class Bench:
     rest_outputs : the outputs at which each starts
     disturbances : the ranges of those that cases may change
     n_watched : how many of the first states are recorded
+    rest_bands : if runs need their `Rests`, the bands after a start
     tracing_is_false : whether a compiled copy was seen to depart from its plant. From then on none is used.
         A bench that is not `checked` never sees that, has only a first-order copy of timing faults, and serves a
         search only.
@@ -123,6 +151,7 @@ class Bench:
         track: Sequence[str] = (),
         disturbances: Ranges | None = None,
         n_watched: int = 0,
+        rest_bands: Array | None = None,
         copies: bool = True,
         threads: bool = True,
         checked: bool = True,
@@ -132,6 +161,7 @@ class Bench:
         self.channels = self.plant.named_channels.tracking(track)
         self.disturbances = disturbances or {}
         self.n_watched = n_watched
+        self.rest_bands = rest_bands
         self.tracing_is_false = False
         self._threads = threads
         self._checked = checked
@@ -166,12 +196,39 @@ class Bench:
         other._copies = {**(dict(enumerate(self.plants)) if self.tracing_is_false else self._copies), **copies}
         return other
 
+    @cached_property
+    def _own_states(self) -> list[Array]:
+        return [np.ravel(plant.initial_state()) for plant in self.plants]
+
+    def states(self, cases: Cases) -> Array:
+        """The whole state at the start of each of some cases, whose variants have as many states."""
+        return whole_states(cases.state, np.array([self._own_states[variant] for variant in cases.variant.tolist()]))
+
     def origins(self, cases: Cases) -> Array:
-        """The outputs at the start of each case."""
-        if not cases.state.size:
-            return self.rest_outputs[cases.variant]
-        starts = zip(cases.variant.tolist(), cases.state, strict=True)
-        return np.array([output_of(self.plants[variant], state) for variant, state in starts])
+        """The outputs at the start of each case. After a START, one that wraps is within half a turn of its rest."""
+        found = self.rest_outputs[cases.variant]
+        for i in np.flatnonzero(~np.isnan(cases.state).all(axis=1)):
+            variant = cases.variant[i]
+            state = whole_states(cases.state[[i]], self._own_states[variant][None])[0]
+            found[i] = output_of(self.plants[variant], state)
+        return self.near_rest(found[:, None], cases)[:, 0]
+
+    def near_rest(self, y: Array, cases: Cases) -> Array:
+        """Outputs, (runs, samples, outputs). After a START, any turn will do, so they lose their whole turns."""
+        if not (is_start := cases.kind == Kind.START).any():
+            return y
+        rest = self.rest_outputs[cases.variant][:, None]
+        return np.where(is_start[:, None, None], rest + short_way(y - rest, self.plant), y)
+
+    def rests(self, cases: Cases) -> Rests | None:
+        """Those of some cases, if they need any."""
+        if self.rest_bands is None:
+            return None
+        variants, rows = np.unique(cases.variant, return_inverse=True)
+        values = [[*rest_command(self.plants[i]), *self._own_states[i][: self.n_watched]] for i in variants]
+        bands = np.where(cases.kind[:, None] == Kind.START, self.rest_bands, np.inf)
+        bands[:, list(self.channels.tracked)] = np.nan
+        return Rests(np.array(values)[rows], bands)
 
     def changing(self, cases: Cases) -> Ranges:
         """Those of the `disturbances` that change in any of some cases."""
@@ -196,7 +253,11 @@ class Bench:
         moved = _on_channel(cases.by_sample(lambda kind, own: kind.reference(own, t)), cases.output, n_outputs)
         load = _on_channel(cases.by_sample(lambda kind, own: kind.load(own, t)), cases.input, self.plant.n_inputs)
         noise = cases.by_sample(lambda kind, own: kind.noise(own, t, n_outputs))
-        signals = Signals(cases.n_samples, cases.gain, moved + self.origins(cases)[:, None], load, noise)
+        is_start = cases.kind[:, None] == Kind.START
+        before = self.rest_outputs[cases.variant]
+        if cases.state.size and not is_start.all():
+            before = np.where(is_start, before, self.origins(cases))
+        signals = Signals(cases.n_samples, cases.gain, moved + before[:, None], load, noise)
         if names := self.changing(cases):
             signals = signals._replace(disturbances=np.stack([self.values(cases, name) for name in names], axis=2))
         if not timing:
@@ -219,7 +280,7 @@ class Bench:
         """Some cases on one variant, in the fixed-step engine."""
         variant = int(cases.variant[0])
         signals = self.signals(cases, timing)
-        states = cases.state if cases.state.size else None
+        states = self.states(cases) if cases.state.size else None
         loop = Loop(self.fast(variant), controller, states, disturbances=self.changing(cases))
         how = {"threads": self._threads, "visits": points > 1 or self.n_watched > 0}
         out = checked_run(loop, signals, self._coverage, **how) if self._checked else loop.run(signals, **how)
@@ -248,7 +309,7 @@ class Bench:
         traces = []
         for i, seed in enumerate(cases.seed.tolist()):
             if cases.state.size:
-                loop = Loop(plant, controller, cases.state[i], disturbances=self.changing(cases))
+                loop = Loop(plant, controller, self.states(cases.take([i])), disturbances=self.changing(cases))
             traces.append(run_events(loop, signals.select(slice(i, i + 1)), timing, _timing_seed(seed)))
         shape = len(traces), traces[0].t.size, -1
         given, y, u = (np.reshape([getattr(trace, name) for trace in traces], shape) for name in "ryu")
@@ -288,7 +349,8 @@ class Bench:
         if len(parts) > 1:
             order = np.argsort(np.concatenate(places))
             r, y, u, status, x = (np.concatenate(signal)[order] for signal in zip(*parts, strict=True))
-        return Runs(r, y, u, status, x, self.plant.dt / points, points, self.channels.tracked)
+        y = self.near_rest(y, cases)
+        return Runs(r, y, u, status, x, self.plant.dt / points, points, self.channels.tracked, self.rests(cases))
 
     def trace(self, controller: Controller, case: Cases, timing: Timing | None = None) -> Trace:
         """One case, with its watched states, and the disturbances that change in it or that the controller measures."""

@@ -32,6 +32,7 @@ class CaseSet:
     channels: Channels
     variants: Indices
     reach: Reach
+    state_names: tuple[str, ...] = ()
 
     def draw(self, sampler: Sampler) -> Cases:
         """Some at random."""
@@ -53,7 +54,12 @@ class CaseSet:
         output = np.where(cases.kind == Kind.UPSET, tracked[0], _one_of(tracked, sampler))
         cases = cases.replace(output=output, input=_one_of(np.arange(len(self.channels.inputs)), sampler))
         cases = self._within_setpoints(self._within_reach(cases, sampler.rng))
-        return self._within_ranges(self._at_profile_start(cases, sampler.rng))
+        cases = self._within_ranges(self._at_profile_start(cases, sampler.rng))
+        return self._started(cases, task.from_start.states(sampler, self.state_names)) if task.from_start else cases
+
+    @staticmethod
+    def _started(cases: Cases, states: Array) -> Cases:
+        return cases.replace(state=np.where(cases.kind[:, None] == Kind.START, states, np.nan))
 
     @property
     def _profile_starts(self) -> Indices:
@@ -125,6 +131,8 @@ class CaseSet:
                 rows += [
                     (stimulus, task.followed.farthest, start, held, *load, 0.0) for start, load in starts_and_loads
                 ]
+            elif stimulus.kind is Kind.START:
+                rows += [(stimulus, 0.0, variant, held, *load, 0.0) for variant, load in product(self.variants, loads)]
             elif stimulus.kind is Kind.UPSET:
                 upsets = product(self.variants, dict.fromkeys(stimulus.sizes), stimulus.directions, inputs)
                 rows += [(stimulus, 0.0, variant, held, sign * size, i, 0.0) for variant, size, sign, i in upsets]
@@ -137,7 +145,13 @@ class CaseSet:
         table = np.array([(*row, gain) for row, gain in product(rows, dict.fromkeys(task.gain))])
         names = ("step", "variant", "output", "load", "input", "change", "gain")
         stimuli, *columns = table.reshape(-1, 1 + len(names)).T
-        return Cases.of(self.n_samples, stimuli, noise=task.noise, **dict(zip(names, columns, strict=True)))
+        cases = Cases.of(self.n_samples, stimuli, noise=task.noise, **dict(zip(names, columns, strict=True)))
+        if not task.from_start:
+            return cases
+        states = task.from_start.corners(self.state_names)
+        starts = np.flatnonzero(cases.kind == Kind.START)
+        started = cases.take(starts.repeat(len(states))).replace(state=np.tile(states, (starts.size, 1)))
+        return Cases.joined(cases.take(cases.kind != Kind.START), started)
 
     def nearby(self, cases: Cases, stride: float, rng: np.random.Generator) -> Cases:
         """Others with the same stimuli, variants and signs. `stride` is the usual change, as a share of each range."""
@@ -157,6 +171,8 @@ class CaseSet:
         fits = (cases.first == cases.step) & self.reach.holds(cases.replace(step=step, first=step))
         upset = resized(cases.load)
         load = shifted(cases.load, -self.task.load, self.task.load)
+        if self.task.from_start:
+            cases = self._started(cases, self.task.from_start.nearby(cases, stride, rng, self.state_names))
         if self.task.changes:
             cases = self._within_ranges(cases.replace(change=resized(cases.change)))
         return cases.replace(

@@ -28,6 +28,7 @@ UNEVEN = 1.3  #: From this ratio of the plant's gains along a signal, design tri
 _EVEN = 1.015  # Gains within this ratio count as one.
 _JOLT = 0.2  # of a large command
 _ANSWER = 2.0  # quick horizons, in which a loop has stopped an error from growing
+_NEAR_REST = 0.05  # of the largest error after a start
 _SMALL_CHANGE = 0.2  # of a disturbance's largest
 _QUICK = 2.0  # times as long as the plant takes to start moving
 
@@ -65,6 +66,7 @@ class Scales:
     signs : for each output and input, 1 if the output ends up rising with it, and -1 if falling
     measured : for each measured disturbance by name, pairs like those of `schedule`
     disturbed : for each disturbance that changes, by name, about the error that it makes before a loop can answer
+    excursions : in a task with starts, how far each output gets from its rest before a loop can answer
     quantum : the steps in which the reference of a profile may arrive; 0 without one
     """
 
@@ -87,6 +89,7 @@ class Scales:
     measured: tuple[tuple[str, Schedule], ...] = ()
     disturbed: tuple[tuple[str, float], ...] = ()
     quantum: float = 0.0
+    excursions: tuple[float, ...] = ()
 
     def setting(self) -> Setting:
         """The keyword arguments that place a PID or a fuzzy controller in this loop."""
@@ -143,10 +146,12 @@ def _quick(horizons: tuple[tuple[float, float], ...]) -> tuple[float, float]:
     return next((pair for pair in horizons if pair[0] >= _QUICK * horizons[0][0]), horizons[-1])
 
 
-def _errors(task: Task, horizons: tuple[tuple[float, float], ...], disturbed: Sequence[float]) -> tuple[float, float]:
+def _errors(
+    task: Task, horizons: tuple[tuple[float, float], ...], disturbed: Sequence[float], started: float
+) -> tuple[float, float]:
     """The task's steps, or else the errors that its other cases bring about before a loop can answer."""
     if task.steps:
-        return task.steps
+        return task.steps[0], max(task.steps[1], started)
     time, gain = _quick(horizons)
     sizes = [load / gain for load in task.sizes(Kind.UPSET) or ()]
     if task.moves:
@@ -155,6 +160,10 @@ def _errors(task: Task, horizons: tuple[tuple[float, float], ...], disturbed: Se
         sizes += [task.followed.most_within(time) / 2, task.followed.most_within(_ANSWER * time)]
     if largest := max(disturbed, default=0.0):
         sizes += [_SMALL_CHANGE * largest, largest]
+    if started:
+        sizes += [_NEAR_REST * started, started]
+    if not sizes and task.starts:
+        raise ImpossibleTaskError("no tracked output moves from any of the starts; widen them, or track another.")
     if not sizes:
         raise ImpossibleTaskError(f"the output does not respond to {' or '.join(task.changing)}; add steps or upsets.")
     return min(sizes), max(sizes)
@@ -266,7 +275,10 @@ def probe(plant: Plant, task: Task, variants: Sequence[Plant] = ()) -> Scales:
     lag = relay_lag(relays_of(plant), plant.dt)
     horizons = _horizons(np.append(np.zeros(lag), slowest), n_samples, plant.dt)
     disturbed = early_errors([plant, *variants], task, _ANSWER * _quick(horizons)[0])
-    errors = _errors(task, horizons, [error for _, error in disturbed])
+    excursions = np.zeros(plant.n_outputs)
+    if task.from_start:
+        excursions = task.from_start.excursions(plant, round(_ANSWER * _quick(horizons)[0] / plant.dt) + 2)
+    errors = _errors(task, horizons, [error for _, error in disturbed], float(excursions[tracked].max()))
     time, gain = horizons[len(horizons) // 2]
     strengths = sizes[: round(time / plant.dt) + 1].max(axis=0)
     shares = (strengths / strengths.max(axis=1, keepdims=True)).max(axis=0)  # A weak input gets large commands.
@@ -280,7 +292,8 @@ def probe(plant: Plant, task: Task, variants: Sequence[Plant] = ()) -> Scales:
     drifts = drift.any() and not is_at_rest(plant)
     rests = (variant.rest_input() for variant in variants if task.disturbances)
     rests_vary = any((np.abs(rest - plant.rest_input()) > _SAME_COMMAND * commands).any() for rest in rests)
-    leaves_offset = not integrates or "deadband" in hardware_keys(plant)
+    has_one_rest = task.kinds == [Kind.START] and not task.setpoints
+    leaves_offset = (not has_one_rest and (not integrates or others_move)) or "deadband" in hardware_keys(plant)
     return Scales(
         dt=plant.dt,
         limits=plant.input_limits,
@@ -289,7 +302,7 @@ def probe(plant: Plant, task: Task, variants: Sequence[Plant] = ()) -> Scales:
         sign=1.0 if coupling else float(reaction.signs.item()),
         command=float(commands.min()),
         horizons=horizons,
-        needs_integral=bool(_is_disturbed(task) or leaves_offset or others_move or drifts or rests_vary),
+        needs_integral=bool(_is_disturbed(task) or leaves_offset or drifts or rests_vary),
         integrates=bool(integrates),
         steps=errors,
         kinds=tuple(task.kinds),
@@ -298,4 +311,5 @@ def probe(plant: Plant, task: Task, variants: Sequence[Plant] = ()) -> Scales:
         signs=tuple(map(tuple, reaction.signs.tolist())),
         disturbed=disturbed,
         quantum=task.followed.quantum if task.followed else 0.0,
+        excursions=tuple(excursions.tolist()) if task.starts else (),
     )

@@ -16,8 +16,9 @@ from fuzzyctl.loop.channels import as_names
 from fuzzyctl.loop.metrics import overshoot, undershoot
 from fuzzyctl.task.cases import Kind, Range, Stimulus
 from fuzzyctl.task.disturbances import Disturbance, DisturbanceChange, checked_disturbances
-from fuzzyctl.task.goals import Goal, bounds_goal, settling_goal, swing_goal
+from fuzzyctl.task.goals import Goal, bounds_goal, cost_goal, settling_goal, swing_goal
 from fuzzyctl.task.profile import FollowProfile, Pairs, checked_profile
+from fuzzyctl.task.starts import MAX_STARTS, FromStart
 from fuzzyctl.task.stimuli import LoadUpset, Moves, Retarget, SmoothMove, StepChange
 
 DEFAULT_MARGIN = 0.5
@@ -42,7 +43,7 @@ _BOTH_WAYS = _UnstatedDirections((1, -1))
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """Follow steps, moves or a profile, and hold against upsets and disturbances, though the plant is uncertain.
+    """Follow steps, moves or a profile, come to rest from a start, and hold against upsets and disturbances.
 
     Parameters
     ----------
@@ -53,6 +54,10 @@ class Task:
         Without steps or moves, its range is by default the `setpoints`.
     disturbances : by name, each a `Disturbance` or a mapping of its fields. A name is that of a numeric field of the
         plant, of a parameter of its system, or of an input, which is then no actuator.
+    starts : for named states, the (low, high) anywhere in which a run starts. Every output must then come to the
+        plant's rest, by the short way if it wraps.
+    weights : by the name of an output, a state or a command, the weight of its squared distance from its reference or
+        its rest. The sum over the samples is the cost, which design then minimises in place of each kind's own figure.
     retarget : whether some steps and moves get a new target before the loop has come to rest
     setpoints : runs start at rest anywhere in this range of the output, and their targets stay in it
     track : the outputs that have a reference; by default all. A step or a move is on one of them, while the others
@@ -77,7 +82,7 @@ class Task:
     margin : the least disk margin of the loop at rest, over the set-points, gains and listed variants. At 0
         the loop need only be stable.
     overshoot, undershoot : the most that a step or move may pass its target, and go the wrong way, in percent of it
-    settling_time : required of every step, in seconds
+    settling_time : required of every step and start, in seconds
     bounds : for an output or a named state, the (low, high) that it must keep to
     goals : further figures to minimise or to require
 
@@ -93,6 +98,8 @@ class Task:
     moves: Moves | None = None
     profile: Pairs | str | PathLike[str] | None = None
     disturbances: Mapping[str, Disturbance] = field(default_factory=dict)
+    starts: Mapping[str, Range] = field(default_factory=dict)
+    weights: Mapping[str, float] = field(default_factory=dict)
     retarget: bool = False
     setpoints: Range | None = None
     track: tuple[str, ...] = ()
@@ -117,6 +124,7 @@ class Task:
 
     def __post_init__(self) -> None:
         assign(self, disturbances=checked_disturbances(self.disturbances))
+        self._check_starts_and_weights()
         self._check_profile()
         self._check_sizes()
         for name in ("overshoot", "undershoot", "settling_time"):
@@ -149,6 +157,19 @@ class Task:
         if sorted(self.directions) not in ([1], [-1], [-1, 1]):
             raise FuzzyctlError(f"directions must be (1,), (-1,) or (1, -1), not {self.directions!r}.")
 
+    def _check_starts_and_weights(self) -> None:
+        if not isinstance(self.starts, Mapping) or len(self.starts) > MAX_STARTS:
+            raise FuzzyctlError(f"starts gives the ranges of up to {MAX_STARTS} states, such as {{ angle = [-3, 3] }}.")
+        if not isinstance(self.weights, Mapping):
+            raise FuzzyctlError("weights gives a number for each name, such as { angle = 1.0, torque = 0.001 }.")
+        assign(
+            self,
+            starts={name: interval(f"the start of {name}", ends, point=True) for name, ends in self.starts.items()},
+            weights={name: non_negative(f"the weight of {name}", own) for name, own in self.weights.items()},
+        )
+        if self.weights and not any(self.weights.values()):
+            raise FuzzyctlError("all weights are 0, so there is no cost to minimise; give some, or leave them out.")
+
     def _check_profile(self) -> None:
         if self.profile is not None:
             assign(self, profile=checked_profile(self.profile))
@@ -172,13 +193,13 @@ class Task:
         for name, sizes in (("steps", self.steps), ("upsets", self.upsets)):
             if sizes:
                 positive(f"the smallest of {name} (a size, without its sign)", sizes[0])
-        if not (self.steps or self.upsets or self.moves or self.profile or self.changing):
+        if not (self.steps or self.upsets or self.moves or self.profile or self.changing or self.starts):
             raise FuzzyctlError(
-                "a task needs steps, upsets or moves, such as steps = [0.5, 2]; or a profile, or a disturbance that "
-                "changes."
+                "a task needs steps, upsets or moves, such as steps = [0.5, 2]; or starts, a profile, or a "
+                "disturbance that changes."
             )
         if self.duration == 0:
-            raise FuzzyctlError("duration is missing or 0; give the length of each run, in seconds.")
+            raise FuzzyctlError("duration must be greater than 0; give the length of each run, in seconds.")
 
     @cached_property
     def followed(self) -> FollowProfile | None:
@@ -187,6 +208,11 @@ class Task:
             return None
         times, values = np.transpose(np.array(self.profile))
         return FollowProfile(times=times, values=values)
+
+    @cached_property
+    def from_start(self) -> FromStart | None:
+        """Its starts, as a kind of case."""
+        return FromStart(ranges=self.starts) if self.starts else None
 
     @property
     def changing(self) -> dict[str, Range]:
@@ -206,7 +232,7 @@ class Task:
     def only(self, **changes: object) -> Self:
         """The task with no kind of case but those among the `changes`, and no disturbances."""
         nothing = dict.fromkeys(("steps", "upsets", "moves", "profile"))
-        return replace(self, **{**nothing, "retarget": False, "disturbances": {}, **changes})  # type: ignore[arg-type]
+        return replace(self, **{**nothing, "retarget": False, "disturbances": {}, "starts": {}, **changes})  # type: ignore[arg-type]
 
     @property
     def states_noise(self) -> bool:
@@ -239,7 +265,7 @@ class Task:
             found.append(LoadUpset(self.upsets))
         if self.moves:
             found.append(SmoothMove(self.moves.distance, self.directions, moves=self.moves, may_turn=self.retarget))
-        return (*found, *filter(None, [self.followed]), *self.changes)
+        return (*found, *filter(None, [self.followed, self.from_start]), *self.changes)
 
     @property
     def kinds(self) -> list[Kind]:
@@ -268,7 +294,7 @@ class Task:
         return [sizes for sizes in map(self.sizes, (Kind.STEP, Kind.MOVE)) if sizes]
 
     def all_goals(self, plant: Plant) -> list[Goal]:
-        """`goals`, and those that stand for `overshoot`, `undershoot`, `settling_time` and `bounds`."""
+        """`goals`, and those that stand for `overshoot`, `undershoot`, `settling_time`, `bounds` and `weights`."""
         channels = plant.named_channels.tracking(self.track)
         swings = {overshoot: self.overshoot, undershoot: self.undershoot}
         found = [swing_goal(figure, percent) for figure, percent in swings.items() if percent]
@@ -280,11 +306,18 @@ class Task:
             scale = scale if np.isfinite(scale) else min(abs(low), abs(high)) or 1.0
             choice("output in bounds,", name, [*channels.outputs, *plant.state_names])
             found.append(bounds_goal(channels, plant.state_names, name, low, high, scale))
+        if self.weights:
+            found.append(cost_goal(channels, plant.state_names, tuple(self.weights.items())))
         return [goal for goal in (*found, *self.goals) if set(goal.kinds) & set(self.kinds)]
 
     def n_watched(self, plant: Plant) -> int:
         """How many of a plant's first states its goals may read."""
-        is_read = self.goals or self.bounds.keys() - set(plant.named_channels.outputs)
+        channels = plant.named_channels
+        is_read = (
+            self.goals
+            or self.bounds.keys() - {*channels.outputs}
+            or self.weights.keys() - {*channels.outputs, *channels.inputs}
+        )
         return len(plant.state_names) if is_read else 0
 
     def bands(self, steps: Array) -> Array:

@@ -78,9 +78,10 @@ def _outside(problem: Problem) -> str:
         "moves": task.moves,
         "new targets on the way": task.retarget,
         "cases of your own": not (
-            task.has_constant_cases or task.moves or task.retarget or task.profile or task.changing
+            task.has_constant_cases or task.moves or task.retarget or task.profile or task.changing or task.starts
         ),
         "a profile": task.profile,
+        "starts away from rest": task.starts,
         "disturbances by name": task.disturbances,
         "bounds on states": task.bounds.keys() - set(problem.channels.outputs),
         "a range of set-points": task.setpoints,
