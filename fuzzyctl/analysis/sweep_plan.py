@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import assign, choice, finite_array, interval, non_negative, whole
 from fuzzyctl._jit import Array, Indices, is_compiled
-from fuzzyctl.analysis.score import joined, judged
+from fuzzyctl.analysis.score import STARTS, joined, judged
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant, Timing, Trace
 from fuzzyctl.loop.batch import count_samples
@@ -138,9 +138,16 @@ class Plan:
         """Without threads, since the sweep shares out whole chunks."""
         return self._bench_of(variants_of(self.plant, self.task).plants, threads=False)
 
-    def _bench_of(self, plants: Sequence[Plant], **how: bool) -> Bench:
-        task = self.task
-        return Bench(plants, track=task.track, disturbances=task.changing, n_watched=task.n_watched(self.plant), **how)
+    def _bench_of(self, plants: Sequence[Plant], *, copies: bool = True, threads: bool = True) -> Bench:
+        return Bench(
+            plants,
+            track=self.task.track,
+            disturbances=self.task.changing,
+            n_watched=self.task.n_watched(self.plant),
+            rest_bands=self.reach.rest_bands,
+            copies=copies,
+            threads=threads,
+        )
 
     @property
     def _goals(self) -> list[Goal]:
@@ -178,7 +185,9 @@ class Plan:
         index = np.arange(number * self.chunk_size, min((number + 1) * self.chunk_size, self.n_cases))
         rng = np.random.default_rng([self.seed, Stream.SWEEP, number])
         variants = np.arange(len(self._bench.plants))
-        case_set = CaseSet(self.task, self.n_samples, self._bench.channels, variants, self.reach)
+        case_set = CaseSet(
+            self.task, self.n_samples, self._bench.channels, variants, self.reach, self.plant.state_names
+        )
         cases = case_set.draw(Sampler(index.size, rng, Spread.INDEPENDENT))
         swept = {name: rng.uniform(low, high, index.size) for name, (low, high) in self.ranges.items()}
         rest = index
@@ -207,6 +216,10 @@ class Plan:
         ]
         one = self._one(index)
         columns = {name: getattr(one.cases, name) for name in names} | one.fields
+        if one.cases.kind[0] == Kind.START:
+            columns |= {
+                STARTS + name: one.cases.state[:, self.plant.state_names.index(name)] for name in self.task.starts
+            }
         return {"index": index} | {name: values.item() for name, values in columns.items()}
 
     def _setup(self, variant: int, fields: Mapping[str, float]) -> tuple[Plant, Timing | None]:

@@ -202,11 +202,11 @@ def _of_weights(problem: Problem, cases: Cases) -> Price:
     """The task's quadratic cost, over about what its largest errors would make of it; and then rest."""
     channels = problem.channels
     scales = problem.scales
-    sizes = dict(zip(channels.outputs, scales.excursions, strict=False)) | dict.fromkeys(
-        channels.track, scales.steps[1]
-    )
+    largest = scales.steps[1]
+    sizes = dict(zip(channels.outputs, scales.excursions, strict=False)) | dict.fromkeys(channels.track, largest)
     sizes |= dict(zip(channels.inputs, scales.commands, strict=True))
-    rate = sum(weight * sizes.get(name, scales.steps[1]) ** 2 for name, weight in problem.task.weights.items())
+    rates = {name: weight * sizes.get(name, largest) ** 2 for name, weight in problem.task.weights.items()}
+    rate = sum(own for name, own in rates.items() if name not in channels.inputs) or sum(rates.values())
     yardstick = rate * problem.n_samples / _USUAL_SHORTNESS
     return lambda found: found["cost"] / yardstick + UNREST_WEIGHT * _unrest(problem, found, found["late_error"])
 

@@ -72,12 +72,18 @@ def _lqr_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
     step = scales.steps[1]
     other_weights = _OTHER_WEIGHTS if np.isfinite(coupling.bounds[~is_tracked]).any() else [0.0]
     times = np.array(_INTEGRAL_TIMES if scales.needs_integral else [1.0]) * len(coupling.responses)
-    for authority, other_weight, time in product(_AUTHORITY, other_weights, times):
-        seen = np.vstack(
-            [c * np.where(is_tracked, 1 / step, other_weight / coupling.bounds)[:, None], sums / (step * time)]
-        )
+    commands = np.array(scales.commands)
+    choices = [
+        (np.where(is_tracked, 1 / step, other_weight / coupling.bounds), authority * commands)
+        for authority, other_weight in product(_AUTHORITY, other_weights)
+    ]
+    if weights := dict(scales.weights):
+        on_outputs, on_inputs = (np.sqrt([weights.get(name, 0.0) for name in own]) for own in coupling.channels[:2])
+        choices.append((on_outputs, 1 / np.maximum(on_inputs, 1 / (_AUTHORITY[-1] * commands))))
+    for (per_output, large_commands), time in product(choices, times):
+        seen = np.vstack([c * per_output[:, None], sums / (step * time)])
         q = seen.T @ seen
-        r = np.diag((authority * np.array(scales.commands)) ** -2)
+        r = np.diag(large_commands**-2.0)
         try:
             k = control.dlqr(a, b, (q + q.T) / 2 + _FAINT * q.max() * np.eye(len(a)), r, method="scipy")[0]
         except (ValueError, np.linalg.LinAlgError):  # These weights have no solution, but others may.

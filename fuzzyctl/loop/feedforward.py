@@ -124,7 +124,7 @@ class Feedforward:
     def _scaled(self, tick: Tick, value: Value, *, before_filter: bool) -> Value:
         for place, table in enumerate(self.tables):
             if table.factors and (table.signal == self.signal) == before_filter:
-                value = value * self._looked_up(tick, place, "FACTOR")
+                value = self._looked_up(tick, place, "FACTOR") * value
         return value
 
     def _filter_input(self, tick: Tick) -> Value:
@@ -140,7 +140,8 @@ class Feedforward:
         pole = tick.k.POLE
         for place in (place for place, table in enumerate(self.tables) if len(table.leads)):
             kick, pole = (self._looked_up(tick, place, name) for name in ("KICK", "POLE"))
-        wanted = tick.keep("static", named("static", self._filter_input(tick)))
-        rise = wanted - tick.recall("static", start=wanted)
-        fading = tick.keep("fading", named("fading", pole * tick.recall("fading") + rise))
+        wanted = named("static", self._filter_input(tick))
+        lagged = tick.recall("lagged", start=wanted)
+        fading = named("fading", wanted - lagged)
+        tick.keep("lagged", lagged + (1 - pole) * fading)
         return named("feedforward", self._scaled(tick, wanted + kick * fading, before_filter=False))

@@ -80,7 +80,7 @@ class Problem(Bench):
         self.scales = probe(plants[0], task, plants[1 : self.n_named] if task.disturbances else ())
         if task.changing and not task.tolerance:  # Feedforward may leave next to no error, of which a share is no band.
             task = replace(task, tolerance=task.band * min([self.scales.steps[0], *(low for low, _ in task.distances)]))
-        excursions = np.array(self.scales.excursions)
+        excursions = np.array(self.scales.excursions or np.zeros(plants[0].n_outputs))
         if task.starts and not task.tolerance:
             largest = excursions[list(plants[0].named_channels.tracking(task.track).tracked)].max()
             task = replace(task, tolerance=task.band * min([largest, *(low for low, _ in task.distances)]))
@@ -90,14 +90,13 @@ class Problem(Bench):
         check_move_time(task)
         self.task, self.reach = feasible_part(variants, task, self.scales)
         values = {name: np.array([value_of(own, name) for own in plants]) for name in task.disturbances}
-        self.reach = replace(self.reach, values=values)
-        rest_bands = np.maximum(task.band * excursions, task.bands(np.zeros(1))) if task.starts else np.full(1, np.inf)
+        rest_bands = (
+            np.maximum(task.band * excursions, task.bands(np.zeros(1))) if task.starts or task.weights else None
+        )
+        self.reach = replace(self.reach, values=values, rest_bands=rest_bands)
+        n_watched = task.n_watched(plants[0])
         super().__init__(
-            plants,
-            track=task.track,
-            disturbances=task.changing,
-            n_watched=task.n_watched(plants[0]),
-            rest_bands=np.broadcast_to(rest_bands, plants[0].n_outputs) if task.starts or task.weights else None,
+            plants, track=task.track, disturbances=task.changing, n_watched=n_watched, rest_bands=rest_bands
         )
         self._fast_models: dict[bool, FastModel] = {}
         self.goals = self.task.all_goals(self.plant)

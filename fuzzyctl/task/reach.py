@@ -62,12 +62,14 @@ class Reach:
     spans : the SHORTEST and the LONGEST distance, by [steps, moves][down, up][plant][output]; 0 and inf where only the
         task's own sizes limit it
     values : of each disturbance, where each plant rests
+    rest_bands : in a task with starts or weights, how near its rest each output must come after a start
     """
 
     starts: Array
     spans: Array
     left_out: tuple[LeftOut, ...] = ()
     values: Mapping[str, Array] = field(default_factory=dict)
+    rest_bands: Array | None = None
 
     def span(self, kind: ArrayLike, direction: ArrayLike, variant: ArrayLike, output: ArrayLike) -> tuple[Array, Array]:
         """The shortest and the longest distance of some cases."""

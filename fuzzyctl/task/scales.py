@@ -67,6 +67,7 @@ class Scales:
     measured : for each measured disturbance by name, pairs like those of `schedule`
     disturbed : for each disturbance that changes, by name, about the error that it makes before a loop can answer
     excursions : in a task with starts, how far each output gets from its rest before a loop can answer
+    weights : those of the task's cost, by name
     quantum : the steps in which the reference of a profile may arrive; 0 without one
     """
 
@@ -90,6 +91,7 @@ class Scales:
     disturbed: tuple[tuple[str, float], ...] = ()
     quantum: float = 0.0
     excursions: tuple[float, ...] = ()
+    weights: tuple[tuple[str, float], ...] = ()
 
     def setting(self) -> Setting:
         """The keyword arguments that place a PID or a fuzzy controller in this loop."""
@@ -312,4 +314,5 @@ def probe(plant: Plant, task: Task, variants: Sequence[Plant] = ()) -> Scales:
         disturbed=disturbed,
         quantum=task.followed.quantum if task.followed else 0.0,
         excursions=tuple(excursions.tolist()) if task.starts else (),
+        weights=tuple(task.weights.items()),
     )
