@@ -23,7 +23,7 @@ DT = 0.1
 A = np.array([[1, DT], [0, 1]])
 B = np.array([[DT**2 / 2], [DT]])
 NAMES = {"state_names": ("place", "speed"), "output_names": ("place", "speed"), "input_names": ("push",)}
-MASS = LinearPlant(A, B, np.eye(2), dt=DT, **NAMES)
+MASS = LinearPlant([[0, 1], [0, 0]], [[0], [1]], np.eye(2), dt=DT, **NAMES)
 BOX = {"place": (-1, 1), "speed": (-0.5, 0.5)}
 WEIGHTS = {"place": 1.0, "speed": 0.2, "push": 0.1}
 

@@ -27,7 +27,8 @@ from fuzzyctl.task.runs import sizes_of
 #: From candidates, and whether their runs may end at rest, to their metrics: (candidates, metrics, cases).
 Runner = Callable[[Candidates, bool], Array]
 
-_ACCURACY = 3e-3  # of a state's largest move in a sample
+_ACCURACY = 1e-3  # of a state's largest move in a sample
+_DISTURBED_ACCURACY = 3e-3  # Disturbances make many long searches, which also get a cheaper method.
 _ROUGH_ACCURACY = 0.1
 _AFTER_SETTLING = 1.3  # times the slowest case of the best candidate, so that the last eighth is at rest
 _SHORTEST = 0.25  # of a run
@@ -52,12 +53,14 @@ def _scheme_for(problem: Problem, variant: int, tolerance: float) -> Scheme | No
         near = np.abs(out.y[0, 0, :-1, output] - problem.rest_outputs[variant, output]) <= 2 * scales.steps[1]
         visits.append(out.visits[0, 0, :-1][near])
         following.append(out.visits[0, 0, 1:, : loop.starts.shape[1]][near])
-    return good_scheme(unheld(plant), np.vstack(visits), np.vstack(following), tolerance)
+    schemes = SCHEMES if problem.task.disturbances else SCHEMES[1:]
+    return good_scheme(unheld(plant), np.vstack(visits), np.vstack(following), tolerance, schemes)
 
 
 def _scheme(problem: Problem) -> Scheme | None:
     """One that suits the plant itself, and roughly its fastest variant too."""
-    if unheld(problem.searched(0)).kernel is None or (nominal := _scheme_for(problem, 0, _ACCURACY)) is None:
+    accuracy = _DISTURBED_ACCURACY if problem.task.disturbances else _ACCURACY
+    if unheld(problem.searched(0)).kernel is None or (nominal := _scheme_for(problem, 0, accuracy)) is None:
         return None
     fastest = problem.fastest_variant
     rough = _scheme_for(problem, fastest, _ROUGH_ACCURACY) if fastest else None

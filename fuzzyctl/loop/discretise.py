@@ -89,14 +89,16 @@ def discretised(plant: Plant, scheme: Scheme = SCHEMES[1], disturbances: Sequenc
     return PlantModel.of(plant, program, disturbances) if len(program.instructions) <= MAX_OPERATIONS else None
 
 
-def good_scheme(plant: Plant, visits: Array, following: Array, tolerance: float) -> Scheme | None:
-    """The cheapest scheme whose formula takes nearly all `visits` (state and input) to the `following` states.
+def good_scheme(
+    plant: Plant, visits: Array, following: Array, tolerance: float, schemes: Sequence[Scheme]
+) -> Scheme | None:
+    """The first scheme whose formula takes nearly all `visits` (state and input) to the `following` states.
 
     The `tolerance` is a share of each state's largest move.
     """
     n = following.shape[1]
     moves = np.abs(following - visits[:, :n]).max(axis=0)
-    for scheme in SCHEMES if isinstance(plant, TracedPlant) and plant.is_integrated else SCHEMES[:1]:
+    for scheme in schemes if isinstance(plant, TracedPlant) and plant.is_integrated else schemes[:1]:
         if (model := discretised(plant, scheme)) is None:
             continue
         inputs = symbols(visits.shape[1])
