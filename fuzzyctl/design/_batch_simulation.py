@@ -167,7 +167,7 @@ class VectorSimulator:
         memory = Memory()
         loop = close_loop(memory, model, ControllerModel.of(self._family.law, constants, plant), case)
         if problem.task.starts:
-            periods = np.broadcast_to(plant.wrap, plant.n_outputs).tolist()
+            periods = plant.wrap_periods.tolist()
             turns = zip(loop.y, r, periods, strict=True)
             y = [
                 where(is_start, nearest_turn(own, rest, period), own) if period else own for own, rest, period in turns

@@ -26,7 +26,7 @@ from fuzzyctl.loop.parts import Figure
 from fuzzyctl.loop.traced_plant import checked_run
 from fuzzyctl.loop.tracing import Tracer
 from fuzzyctl.task.cases import Cases, Kind
-from fuzzyctl.task.starts import short_way, whole_states
+from fuzzyctl.task.starts import whole_states
 
 _SIGNALS = ("r", "y", "u", "status", "x")
 _DRIFT = 0.01  # of its size: an error that changes by less is an offset
@@ -218,7 +218,7 @@ class Bench:
         if not (is_start := cases.kind == Kind.START).any():
             return y
         rest = self.rest_outputs[cases.variant][:, None]
-        return np.where(is_start[:, None, None], rest + short_way(y - rest, self.plant), y)
+        return np.where(is_start[:, None, None], self.plant.unwrapped(y, rest), y)
 
     def rests(self, cases: Cases) -> Rests | None:
         """Those of some cases, if they need any."""

@@ -69,10 +69,11 @@ class FromStart(Stimulus):
         corners = self.corners(plant.state_names)
         corners = np.random.default_rng(0).permutation(corners)[:_PROBED_CORNERS]
         holding = np.tile(plant.rest_input(), (n_samples, 1))
+        rest = np.array(origin_of(plant))
         found = np.zeros(plant.n_outputs)
         for state in whole_states(corners, np.ravel(plant.initial_state())[None]):
             y = respond(idealised(plant), holding, initial_state=state, forgiving=True).reshape(n_samples, -1)
-            found = np.fmax(found, np.fmax.reduce(np.abs(short_way(y - origin_of(plant), plant))))
+            found = np.fmax(found, np.fmax.reduce(np.abs(plant.unwrapped(y, rest) - rest)))
         return found
 
 
@@ -82,10 +83,3 @@ def whole_states(given: Array, own: Array) -> Array:
     first = states[:, : given.shape[1]]
     first[:] = np.where(np.isnan(given), first, given)
     return states
-
-
-def short_way(distances: Array, plant: Plant) -> Array:
-    """Distances of the outputs, along the last axis, without the whole turns of those that wrap."""
-    periods = np.broadcast_to(plant.wrap, plant.n_outputs)
-    with np.errstate(invalid="ignore"):
-        return distances - periods * np.round(distances / np.where(periods > 0, periods, np.inf))
