@@ -8,6 +8,8 @@ import pytest
 
 import fuzzyctl as fz
 from fuzzyctl import plugins
+from fuzzyctl.cluster import KDEClustering
+from fuzzyctl.identify import TSKRegressor
 from fuzzyctl.scenario import run_scenario
 from fuzzyctl.scenario._job import Job
 from fuzzyctl.scenario._run import prepare
@@ -64,8 +66,38 @@ def test_tables_4_and_5_lie_within_the_spread_over_splits(shared, name):
 def test_table_1_runs_at_the_papers_rule_counts():
     models = first_experiment("narendra", repeats=1)
     for name in ("kde", "subtractive", "anfis"):
-        assert models[name]["rules"] == [models[name]["published"]["rules"]]
-        assert models[name]["mse"]["train"] < models["linear"]["mse"]["train"]
+        assert models[name]["rules"][0] == models[name]["published"]["rules"]
+        assert models[name]["mse"]["train"][0] < models["linear"]["mse"]["train"][0]
+    kde = models["kde"]
+    for ours, paper in zip(kde["mse"].values(), kde["published"]["mse"], strict=True):
+        assert len(ours) == 40 and min(ours) <= paper <= max(ours)
+
+
+def test_unscaled_kde_rules_are_the_papers_equation_6():
+    rng = np.random.default_rng(0)
+    x = rng.normal([[0, 0]] * 40 + [[3, 1]] * 40 + [[1, 8]] * 40, 0.3)
+    model = TSKRegressor(KDEClustering(), scaling="none", refine=False).fit(x, x.sum(axis=1))
+    centres = model.clusterer_.cluster_centers_[:, :2]
+    degrees = np.exp(-4 * len(centres) ** 2 * ((x[:, None] - centres) ** 2).sum(axis=2))
+    assert len(centres) == 3
+    np.testing.assert_allclose(model.system_.firing_strengths(x), degrees, atol=1e-12)
+    for bad in (TSKRegressor(scaling="none"), TSKRegressor(KDEClustering(), scaling="raw")):
+        with pytest.raises(fz.FuzzyctlError, match="scaling"):
+            bad.fit(x, x[:, 0])
+
+
+def test_the_report_says_which_of_the_papers_errors_lie_within_the_spread():
+    path = plugins.find("scenarios", "narendra")
+    document = tomllib.loads(path.read_text(encoding="utf-8"))
+    line = {"max_rules": 1, "repeats": 6, "published": {"rules": 1, "errors": [0.52, 1e-9, 99.0]}}
+    document["experiments"] = [document["experiments"][0] | {"repeats": 1, "models": {"default": line}}]
+    outcome = prepare(document, Job("narendra", path.parent, 0, None, lambda label: float)).run()
+    errors = outcome.results["experiments"]["Table 1"]["default"]["mse"]["train"]
+    assert len(errors) == 6 and min(errors) < 0.52 < max(errors)
+    assert "within our spread between draws: 1 of 3 for default." in outcome.page.verdict[0]
+    line["repeats"] = 1001
+    with pytest.raises(fz.FuzzyctlError, match="repeats can be 1000 at most"):
+        prepare(document, Job("narendra", path.parent, 0, None, lambda label: float))
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ import fuzzyctl as fz
 from fuzzyctl.controllers import PID, MultiPID
 from fuzzyctl.fuzzy import trapmf, trimf
 from fuzzyctl.loop import MultiFuzzyController, trim
+from fuzzyctl.scenario import run_scenario
 
 TURN = 2 * math.pi
 NAMES = {"output_names": ("angle", "speed"), "input_names": ("torque",)}
@@ -100,6 +101,7 @@ def test_each_engine_takes_the_short_way_to_a_reference_or_to_an_origin(track):
 def test_so_does_c(track, precision, tolerance, tmp_path):
     code = Firmware(swing_up(track), tmp_path, precision, AS_ON_M0, span=SPAN)
     assert code.self_test() == 0 and "number of turns" not in str(code.verification)
+    assert (code.verification.difference or 0.0) < 1e-4
     for start in STARTS:
         np.testing.assert_allclose(plain_loop(code.step, start), expected_run(start), atol=tolerance)
 
@@ -139,6 +141,30 @@ def test_an_inner_loop_of_a_cascade_is_the_same_a_turn_later():
     plain = law.replace(wrap=0).start()
     for angle in np.linspace(3.0, 4.0, 20):
         assert running.step(9.0, [short(angle) - TURN, 0.0]) == pytest.approx(plain.step(9.0, [angle, 0.0]))
+
+
+def test_a_scenario_file_gives_a_period_for_each_output(tmp_path):
+    names = {"output_names": ("angle", "speed"), "input_names": ("u",)}
+    (tmp_path / "mine.toml").write_text("""
+        [plant]
+        type = "state_space"
+        A = [[0, 1], [-1, -1]]
+        B = [[0], [1]]
+        C = [[1, 0], [0, 1]]
+        dt = 0.1
+        input_limits = [-5, 5]
+        output_names = ["angle", "speed"]
+        wrap = [360.0, 0.0]
+        [task]
+        steps = [0.1, 1.0]
+        duration = 10.0
+        track = ["angle"]
+        [controllers.mine]
+        file = "mine.json"
+    """)
+    fz.save(MultiPID((("angle",),), [PID(0.5, 0.4, dt=0.1)], dt=0.1, track="angle", **names), tmp_path / "mine.json")
+    run_scenario(tmp_path / "mine.toml", tmp_path / "out")
+    assert fz.load(tmp_path / "out" / "controllers" / "mine.json").wrap == (360, 0)
 
 
 def test_an_operating_point_on_the_seam_is_found_and_linearised():

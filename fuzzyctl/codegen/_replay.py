@@ -26,6 +26,7 @@ _SAMPLES_PER_MOVE = 24
 _ALL = slice(None)
 _DECADES = 4  # below the span, that the sizes of the moves cover
 _MEASURED_DECADES = 1  # the same for a measured disturbance, so that a few moves cross a whole schedule
+_OFF_SEAM = 1e-3  # of its span, that an output which wraps keeps from the ends, where rounding may pick the short way
 _KICK = 1e-7  # a step in y, as a share of its span
 _KICK_SAMPLES = 8  # for which its effect is watched
 _ANY_SIZE = np.logspace(-12, 12, 49)
@@ -171,7 +172,9 @@ class InputSignals(NamedTuple):
     def within(cls, spans: Array, law: Law, rounded: Callable[[Array], Array]) -> Self:
         """The sensors swing towards targets near and far. All signals are `rounded` to what the export can hold."""
         rng = np.random.default_rng(0)
-        low, high = spans.T
+        inset = _OFF_SEAM * np.ptp(spans, axis=1) * (periods(law) > 0)
+        low = spans[:, 0] + inset
+        high = spans[:, 1] - inset
         level = spans.mean(axis=1)
         time = np.arange(_SAMPLES_PER_MOVE)[:, None]
         decades = np.repeat([_DECADES, _MEASURED_DECADES], [law.n_measurements, len(law.measured)])

@@ -64,11 +64,14 @@ class ScaledData:
 
     @classmethod
     def of(cls, X: Array, Y: Array, names: tuple[list[str], list[str]], scaling: str) -> Self:
-        """Scale each column onto [0, 1] ("unit"), or to mean 0 and deviation 1 ("standard")."""
+        """Scale each column onto [0, 1] ("unit"), to mean 0 and deviation 1 ("standard"), or not ("none")."""
         inputs, outputs = ([*map(variable, group, data.T)] for group, data in zip(names, (X, Y), strict=True))
         varying = np.ptp(X, axis=0) > 1e-14 * np.abs(X).max(axis=0)
         both = np.hstack([X[:, varying], Y])
         origin, scale = unit_range(both) if scaling == "unit" else (both.mean(axis=0), spread(both))
+        if scaling == "none":
+            origin = np.zeros_like(origin)
+            scale = np.ones_like(scale)
         x, y = np.split((both - origin) / scale, [varying.sum()], axis=1)
         return cls(np.ascontiguousarray(x), np.ascontiguousarray(y), inputs, outputs, varying, origin, scale)
 

@@ -58,9 +58,11 @@ class TSKRegressor(FuzzyRegressor):
     clusterer : optional
         Any method of `fuzzyctl.cluster`, or a scikit-learn clusterer. It is fitted on scaled data.
     max_rules : the most rules that the default search tries
-    refine : whether centres and widths are then tuned. With a clusterer, False gives its paper's method.
+    refine : whether centres and widths are then tuned. With a clusterer, False gives its paper's sets.
     consequents : "global", "local", "robust" or "recursive" least squares. By default a clusterer's paper decides.
         Refined rules are fitted globally unless "local" is asked for; "robust" leaves out the outliers it finds.
+    scaling : of each column for a clusterer: "unit" (onto 0 to 1), "standard" (mean 0, deviation 1), or "none", with
+        which the result does depend on the units. By default the clusterer decides.
     ridge : the weight of the regularisation; by default 1e-6 for a paper's method, and else chosen by validation
     random_state : seeds a clusterer that has no seed, and the choice of 4,000 rows to refine on where there are more
 
@@ -84,13 +86,17 @@ class TSKRegressor(FuzzyRegressor):
     max_rules: int = 16
     refine: bool = True
     consequents: str | None = None
+    scaling: str | None = None
     ridge: float | None = None
     random_state: Seed = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         method = self.consequents or getattr(self.clusterer, "consequents", "global")
         choice("kind of consequents", method, ("global", "local", "robust", "recursive"))
-        data = self._scaled(X, y, getattr(self.clusterer, "scaling", "standard"))
+        if self.scaling is not None and self.clusterer is None:
+            raise FuzzyctlError("scaling is for a clusterer; give one, or leave scaling out.")
+        scaling = self.scaling or getattr(self.clusterer, "scaling", "standard")
+        data = self._scaled(X, y, choice("scaling", scaling, ("unit", "standard", "none")))
         self.ridge_ = 1e-6 if self.ridge is None else positive("ridge", self.ridge)
         with threadpool_limits(1):  # The matrices are small, and the result must not depend on the cores.
             if self.clusterer is None or not data.x.shape[1]:

@@ -10,7 +10,9 @@ from matplotlib.axes import Axes
 from pydantic import Field
 from sklearn.base import clone
 
+from fuzzyctl._checks import whole
 from fuzzyctl._display import number
+from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table, validated
 from fuzzyctl.fuzzy import Sugeno
@@ -26,6 +28,7 @@ from fuzzyctl.scenario.experiments._records import Part, Regression, RegressionD
 from fuzzyctl.scenario.experiments.runner import PALE, Experiment, Finding
 
 _Draw = Mapping[str, RegressionData]  # by part
+_MAX_REPEATS = 1000
 
 
 class _Published(Table):
@@ -38,6 +41,7 @@ class _Published(Table):
 class _Method(NamedTuple):
     estimator: TSKRegressor | ANFIS
     published: _Published | None
+    repeats: int
 
 
 class _Result(NamedTuple):
@@ -51,13 +55,17 @@ class _Result(NamedTuple):
     published: list[float]
 
 
-def _method(table: Settings) -> _Method:
+def _method(table: Settings, repeats: int) -> _Method:
+    """A model may have its own number of `repeats`, in place of the experiment's."""
     settings = {"type": "TSKRegressor", **table}
     paper = settings.pop("published", None)
+    repeats = whole("repeats", settings.pop("repeats", repeats))
+    if repeats > _MAX_REPEATS:
+        raise FuzzyctlError(f"repeats can be {_MAX_REPEATS} at most, not {repeats}.")
     if isinstance(clusterer := settings.get("clusterer"), dict):
         settings["clusterer"] = read_clusterer(clusterer)
     estimator = choose(settings, {"TSKRegressor": TSKRegressor, "ANFIS": ANFIS})
-    return _Method(estimator, None if paper is None else validated(_Published, paper))
+    return _Method(estimator, None if paper is None else validated(_Published, paper), repeats)
 
 
 def _fitted(method: _Method, draws: Sequence[_Draw], seed: int) -> _Result:
@@ -86,6 +94,43 @@ def _spread(values: Array) -> str:
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
+class _Quoted(NamedTuple):
+    """One of a paper's errors, beside ours in each draw."""
+
+    model: str
+    part: str
+    paper: float
+    ours: Array
+
+    @property
+    def is_within(self) -> bool:
+        return bool(self.ours.min() <= self.paper <= self.ours.max())
+
+    @property
+    def row(self) -> list[str]:
+        as_low = f"{np.count_nonzero(self.ours <= self.paper)} of {self.ours.size}"
+        within = "yes" if self.is_within else "no"
+        return [self.model, self.part, number(self.paper, 5), _spread(self.ours), as_low, within]
+
+
+def _quoted(results: Mapping[str, _Result], parts: Sequence[str], metric: str) -> list[_Quoted]:
+    """Those of the methods that were fitted to several draws."""
+    return [
+        _Quoted(name, *figure)
+        for name, own in results.items()
+        for figure in zip(parts, own.published, own.figures[metric].T, strict=False)
+        if own.rules.size > 1 and np.isfinite(figure[1])
+    ]
+
+
+def _spread_sentence(quoted: Sequence[_Quoted]) -> str:
+    within: dict[str, list[bool]] = {}
+    for figure in quoted:
+        within.setdefault(figure.model, []).append(figure.is_within)
+    counts = ", ".join(f"{sum(own)} of {len(own)} for {model}" for model, own in within.items())
+    return f" The paper's errors that lie within our spread between draws: {counts}." if counts else ""
+
+
 class _Benchmark(Regression):
     """The first part is the training set, and the last decides. Models "linear" and "default" are always fitted."""
 
@@ -93,7 +138,7 @@ class _Benchmark(Regression):
     shuffle: bool = False
     snr: list[float] = Field(default=[np.inf], min_length=1)
     outliers: float = Field(default=0.0, ge=0, lt=0.5)
-    repeats: int = Field(default=1, ge=1, le=1000)
+    repeats: int = Field(default=1, ge=1, le=_MAX_REPEATS)
     metric: Literal["mse", "rmse"] = "rmse"
     models: dict[str, Settings] = Field(default={})
 
@@ -126,6 +171,9 @@ class _Benchmark(Regression):
                 quoted = [*own.published, *[np.nan] * len(parts)][: len(parts)]
                 row += [number(own.published_rules), *(number(error, 5) for error in quoted)]
         draws = f"; median (range) of {self.repeats} draws" if self.repeats > 1 else ""
+        draws += "".join(
+            f"; {name}: {own.rules.size}" for name, own in results.items() if own.rules.size != self.repeats
+        )
         return ReportTable(f"{title}: {metric}{draws}", header, rows, ["default"])
 
     def _pictures(self, results: Mapping[str, _Result], draw: _Draw) -> list[Picture]:
@@ -169,18 +217,25 @@ class _Benchmark(Regression):
         results: dict[str, _Result] = {}
         for name, method in methods.items():
             with naming(f"model {name!r}"):
-                results[name] = _fitted(method, drawn, seed)
+                results[name] = _fitted(method, drawn[: method.repeats], seed)
             progress(len(results) / len(methods))
         header = ["Model", *(f"{part} {figure}" for part in parts for figure in ("MSE", "RMSE", "VAF (%)"))]
         rows = []
         for name, own in results.items():
             medians = np.median(list(own.figures.values()), axis=1).T
             rows.append([name, *(cell for a, b, vaf in medians for cell in (number(a), number(b), f"{vaf:.2f}"))])
+        quoted = _quoted(results, parts, self.metric)
+        spread = ReportTable(
+            f"The paper's {self.metric.upper()} against our spread between draws",
+            ["Model", "Part", "Paper's", "Ours: median (range)", "Draws as low as the paper's", "Within the range"],
+            [figure.row for figure in quoted],
+        )
         return Finding(
-            sentence=self._sentence(results, parts),
+            sentence=self._sentence(results, parts) + _spread_sentence(quoted),
             description=self.description,
             table=self._main_table(title, results, parts),
             details=[
+                *([spread] if quoted else []),
                 ReportTable("Median MSE, RMSE and variance accounted for", header, rows, ["default"], folded=True),
                 self._pictures(results, drawn[0]),
             ],
@@ -221,9 +276,10 @@ class File(RegressionFile):
                 tables: dict[str, Settings] = {"linear": {"max_rules": 1, "ridge": 1e-9}, **entry.models}
                 tables.setdefault("default", {})
                 check_names(tables)
-                methods = {name: _method(table) for name, table in tables.items()}
+                methods = {name: _method(table, entry.repeats) for name, table in tables.items()}
             noise = f"SNR {snr:g} dB" if snr < np.inf else "no noise"
             title = entry.title if len(entry.snr) == 1 else f"{entry.title}, {noise}"
-            draws = map(partial(entry.draw, job, log, snr), range(entry.repeats))
+            repeats = max(method.repeats for method in methods.values())
+            draws = map(partial(entry.draw, job, log, snr), range(repeats))
             run = partial(entry.run, title, methods, draws, job.seed)
             yield Experiment(title, run, [f"models/{i}_{name}.json" for name in methods])
