@@ -54,6 +54,7 @@ LAWS = {
     "linear rule": lambda: fz.load(FIXTURES / "v2" / "linear_tuned.json"),
     "pid": lambda: controllers()["pid"].replace(kv=1e-5, ka=1e-9, origin=17.3, bias=0.1),
     "rate limits": lambda: controllers()["pid"].replace(rate_limits=(-9000, np.inf)),
+    "wrap": lambda: controllers()["pid"].replace(wrap=700.1),
     "scheduled": lambda: ScheduledPID([-99, 99], [0.03, 0.04], [1, 2], [4e-5, 5e-5], b=0.8, **SERVO),
     "lti": lambda: controllers()["lti"],
     "filters": lambda: Filtered(distilled(), [notch(1500, 0.5, 0.1)], [lowpass(400)]),
