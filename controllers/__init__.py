@@ -1,6 +1,7 @@
 """Built-in controllers. Each uses only public names of the core, so each is an example to copy."""
 
 from fuzzyctl.controllers.adaptive import Adaptive
+from fuzzyctl.controllers.fuzzy_pid import FuzzyPID
 from fuzzyctl.controllers.pdflc import PDFLC
 from fuzzyctl.controllers.pid import PID, MultiPID, ScheduledPID
 from fuzzyctl.controllers.ptos import PTOS
@@ -15,6 +16,7 @@ __all__ = [
     "Feedforward",
     "Filtered",
     "FuzzyController",
+    "FuzzyPID",
     "GainTable",
     "LTIController",
     "LinearRule",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Self
 
@@ -21,7 +22,10 @@ from fuzzyctl.design import (
     linear_starts,
     move_fields,
     move_parameters,
-    move_starts,
+    pid_fields,
+    pid_parameters,
+    pid_starts,
+    weighs_reference,
 )
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, as_value, clip, named, where
@@ -45,21 +49,6 @@ _POINTS = 5  # of a tuned gain schedule
 _TABLES = ("kp", "ki", "kd")
 _SMALLEST_GAIN = 1e-9
 _SHORTEST_TD = 0.05  # samples
-
-
-def _weighs_reference(scales: Scales) -> bool:
-    """Whether the set-point weights are worth tuning."""
-    return Kind.STEP in scales.kinds or scales.quantum > 0
-
-
-def _starts(scales: Scales, **others: float) -> list[dict[str, ArrayLike]]:
-    """For each time in which a loop might answer, some ratios of the integral and derivative times to it."""
-    plain = {"filter_share": 0.1, "b": 1, "c": 0, **move_starts(scales), **others}
-    return [
-        {"gain": 0.3 * gain, "ti": ti * time, "td": td * time, **plain}
-        for time, gain in scales.horizons
-        for ti, td in ((2.0, 0.2), (10.0, 1.0), (3.0, 1.0))
-    ]
 
 
 @dataclass(frozen=True)
@@ -128,28 +117,16 @@ class PID(Law):
         return [rest + integral(tick, k.KI_DT * e + k.WITHHELD * tick.turned[0], rest)]
 
     @classmethod
-    def search_space(cls, scales: Scales) -> SearchSpace:
+    def search_space(cls, scales: Scales, *, derivative: bool = True) -> SearchSpace:
         """The gain, the derivative time and its filter; and what the task needs of ti, b, c, kv and ka.
 
-        A MIMO plant gets a `MultiPID`.
+        Without the `derivative` it is a PI. A MIMO plant gets a `MultiPID`.
         """
         if scales.coupling:
             return _Loops(scales).space()
-        declared: dict[str, Parameter] = {"gain": Log(), "td": Log(), "filter_share": Log(), **move_parameters(scales)}
-        if scales.needs_integral:
-            declared["ti"] = Log()
-        weights = ["c", "b"] if scales.needs_integral else ["c"]
-        weights = weights if _weighs_reference(scales) else []
-        parameters = Parameters(**declared, **dict.fromkeys(weights, Linear(0.5, 0, 1)))
-
-        def fields(p: SimpleNamespace) -> dict[str, object]:
-            kp = scales.sign * p.gain
-            found = {"kp": kp, "kd": kp * p.td, "tf": p.filter_share * p.td, **move_fields(scales, p)}
-            found |= {name: getattr(p, name) for name in weights}
-            return found | {"ki": kp / p.ti} if scales.needs_integral else found
-
-        starts = _starts(scales, c=1 if Kind.MOVE in scales.kinds else 0)
-        return SearchSpace.over(cls(1.0, **scales.setting()), parameters, fields, starts)
+        parameters = Parameters(**pid_parameters(scales, derivative=derivative))
+        starts = pid_starts(scales, c=1 if Kind.MOVE in scales.kinds else 0)
+        return SearchSpace.over(cls(1.0, **scales.setting()), parameters, partial(pid_fields, scales), starts)
 
 
 @dataclass(frozen=True)
@@ -260,7 +237,7 @@ class ScheduledPID(Law):
             **move_parameters(scales),
         }
         declared |= {f"log_{name}": Linear(0.2, size=_POINTS) for name in _TABLES}
-        weights = ("b", "c") if _weighs_reference(scales) else ()
+        weights = ("b", "c") if weighs_reference(scales) else ()
         parameters = Parameters(**declared, **dict.fromkeys(weights, Linear(0.5, 0, 1)))
 
         def fields(p: SimpleNamespace) -> dict[str, object]:
@@ -273,7 +250,7 @@ class ScheduledPID(Law):
                 **{name: getattr(p, name) for name in weights},
             }
 
-        starts = _starts(scales, **{f"log_{name}": 0 for name in _TABLES})
+        starts = pid_starts(scales, **{f"log_{name}": 0 for name in _TABLES})
         ones = [1.0] * _POINTS
         template = cls(
             points.tolist(), ones, ones, ones, dt=scales.dt, limits=scales.limits, bias=scales.bias, signal=signal

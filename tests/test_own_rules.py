@@ -89,6 +89,24 @@ def test_the_search_finds_the_margins_of_each_member(form):
     assert disks.min() > 0.4
 
 
+def test_tuning_at_a_kink_sees_the_margin_that_python_control_finds():
+    law = fuzzy_pi().replace(gains=(0.00686, 0.3047), output_gains=(1.7226,))
+    z = control.tf([1, 0], 1, PLANT.dt)
+    on_e, on_de = 1.5 * law.output_gains[0] * np.array(law.gains)  # The slope along each axis is 3/2.
+    loop = (on_e * z / (z - 1) + on_de) * control.c2d(control.tf(2, [10, 7, 1]), PLANT.dt) / z**5
+    sensitivity = 1 / (1 + loop(np.exp(1j * np.geomspace(1e-4, np.pi, 4000))))
+    disk = 1 / np.abs(sensitivity - 0.5).max()
+    assert disk == pytest.approx(0.79, abs=0.01)
+    assert fz.margins(PLANT, law).disk == pytest.approx(disk, abs=0.003)
+
+    problem = Problem(PLANT, TASK)
+    rebuilt = SearchSpace([[0.5]], lambda vector: law.replace(system=fuzzy_pi(np.clip(vector[0], 0.1, 0.9)).system))
+    for space in (gain_space(law, problem.scales), rebuilt):
+        family = Family(space, PLANT)
+        margins = BatchMargins(problem, family, search_context(problem).grids)
+        assert margins(Candidates(family, family.starts[:1]), fine=True)[0] == pytest.approx(disk, abs=0.003)
+
+
 def test_lanes_run_the_rules_as_the_engine_does_even_if_they_are_not_0_at_rest():
     law = fuzzy_pi().replace(roles=["u"], ki=0.05)
     law = law.replace(system=law.system.with_term("du", "Z", trimf(-0.3, 0.1, 0.5)))

@@ -6,7 +6,19 @@ from fuzzyctl.design._linear_starts import linear_starts
 from fuzzyctl.design._one_step import distill_one_step
 from fuzzyctl.design._parameters import Linear, Log, Ordered, Parameter, Parameters, Signed
 from fuzzyctl.design._rule_modules import modules_space
-from fuzzyctl.design._space import RuleFormula, SearchSpace, Tunable, move_fields, move_parameters, move_starts
+from fuzzyctl.design._space import (
+    RuleFormula,
+    SearchSpace,
+    Tunable,
+    gain_space,
+    move_fields,
+    move_parameters,
+    move_starts,
+    pid_fields,
+    pid_parameters,
+    pid_starts,
+    weighs_reference,
+)
 from fuzzyctl.design._starts import LinearRule
 from fuzzyctl.design._tune import Tuned, tune, tune_tracking
 from fuzzyctl.design.initial_rules import Clusterer
@@ -37,12 +49,17 @@ __all__ = [
     "chains",
     "distill",
     "distill_one_step",
+    "gain_space",
     "imitate",
     "linear_starts",
     "modules_space",
     "move_fields",
     "move_parameters",
     "move_starts",
+    "pid_fields",
+    "pid_parameters",
+    "pid_starts",
     "tune",
     "tune_tracking",
+    "weighs_reference",
 ]

@@ -44,8 +44,11 @@ def _hidden(marks: CaseMetrics, known: Mapping[str, float]) -> dict[str, float]:
 
 def repaired(
     trials: Trials, controller: Controller, space: SearchSpace, counterexample_to: Callable[[Controller], Case | None]
-) -> Controller:
-    """The controller once it has no counterexample, or refinement gets no nearer to that. `space` starts from it."""
+) -> tuple[Controller, SearchSpace]:
+    """The controller once it has no counterexample, or refinement gets no nearer to that.
+
+    `space` starts from the given controller, and comes back starting from the result.
+    """
     problem = trials.problem
     failures: list[Cases] = []
     hidden: dict[str, float] = {}
@@ -67,7 +70,7 @@ def repaired(
             break
         controller = found.controller
         space = replace(space, starts=[found.vector])
-    return controller
+    return controller, space
 
 
 def worst_failure(problem: Problem, controller: Controller) -> Case | None:
@@ -85,5 +88,5 @@ def proved(trials: Trials, controller: Controller, space: SearchSpace, work: flo
             proofs.append((law, prove(trials.problem, law, trials.problem.task, seconds=math.inf, work=work)))
         return proofs[-1][1]
 
-    result = repaired(trials, controller, space, lambda law: proof_of(law).counterexample)
+    result, _ = repaired(trials, controller, space, lambda law: proof_of(law).counterexample)
     return result, proof_of(result)

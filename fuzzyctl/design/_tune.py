@@ -3,7 +3,6 @@
 import math
 import warnings
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,13 +11,12 @@ from fuzzyctl._checks import finite_array, whole
 from fuzzyctl._display import Displayed, margin
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis.robustness import least_disk
-from fuzzyctl.design._cost import Objective, task_objective
-from fuzzyctl.design._filtering import starting_filters, with_filters
-from fuzzyctl.design._repair import repaired, worst_failure
+from fuzzyctl.design._cost import Objective
+from fuzzyctl.design._filtering import starting_filters
 from fuzzyctl.design._search import search
 from fuzzyctl.design._space import SearchSpace, Tunable, gain_space
+from fuzzyctl.design._stages import best_member
 from fuzzyctl.design.feedforward import feedforward_for
-from fuzzyctl.design.trials import Trials
 from fuzzyctl.errors import FuzzyctlError, MarginWarning, ModelWarning, NoiseWarning, UnstableError
 from fuzzyctl.formula import Memory, Value, apply, where
 from fuzzyctl.identify import LearntPlant
@@ -146,13 +144,10 @@ def tune(
     warn_of_noise(problem, strict)
     own = space_of(family, problem)
     filters = starting_filters(problem, notches, reference_filter)
-    space = with_filters(own, filters._replace(feedforward=feedforward_for(problem, seed)), problem.plant.dt)
-    found = search(problem, space, task_objective(problem), seed, budget, progress)
-    repairs = Trials(problem, seed, budget)
-    around = replace(space, starts=[found.vector])
-    controller = repaired(repairs, found.controller, around, partial(worst_failure, problem))
-    evaluations = found.evaluations + sum(trial.evaluations for trial in repairs.trials)
-    return Tuned(controller, found.cost, evaluations, handed_over(problem, controller, strict))
+    found = best_member(
+        problem, own, filters._replace(feedforward=feedforward_for(problem, seed)), seed, budget, progress
+    )
+    return Tuned(found.controller, found.cost, found.evaluations, handed_over(problem, found.controller, strict))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -166,7 +166,8 @@ class FuzzyController(Law):
 
     @property
     def integrates(self) -> bool:
-        return bool(self.ki) or not {"du", "ki"}.isdisjoint(self.roles) or "ie" in self.signals
+        schedules_ki = any(gain for role, gain in zip(self.roles, self.output_gains, strict=True) if role == "ki")
+        return bool(self.ki) or schedules_ki or "du" in self.roles or "ie" in self.signals
 
     @property
     def measured_ranges(self) -> dict[str, tuple[float, float]]:
