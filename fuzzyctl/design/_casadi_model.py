@@ -20,6 +20,8 @@ from fuzzyctl.task.problem import Problem
 if TYPE_CHECKING:
     from casadi import SX, Function
 
+_CORNER = 0.004  # of the size of what a min or max compares
+
 
 class NoFormulaError(FuzzyctlError):
     """The plant cannot be given to an optimiser."""
@@ -47,6 +49,11 @@ def translated(program: Program, inputs: Sequence[SX], numbers: Sequence[SX]) ->
     def pick(index: SX, *entries: SX) -> SX:
         return sum(entry * (index == place) for place, entry in enumerate(entries))
 
+    def rounding(a: SX, b: SX) -> SX:
+        """Takes the corner off a saturation, on which Newton's method would cycle. It is 0 away from the corner."""
+        width = _CORNER * (ca.fabs(a) + ca.fabs(b)) + 1e-30
+        return width / 6 * ca.fmax(1 - ca.fabs(a - b) / width, 0) ** 3
+
     operations: dict[str, Callable[..., SX]] = {
         "add": operator.add,
         "subtract": operator.sub,
@@ -59,8 +66,8 @@ def translated(program: Program, inputs: Sequence[SX], numbers: Sequence[SX]) ->
         "equal": operator.eq,
         "both": ca.logic_and,
         "either": ca.logic_or,
-        "least": ca.fmin,
-        "most": ca.fmax,
+        "least": lambda a, b: ca.fmin(a, b) - rounding(a, b),
+        "most": lambda a, b: ca.fmax(a, b) + rounding(a, b),
         "where": ca.if_else,
         "index": ca.floor,
         "pick": pick,

@@ -19,7 +19,7 @@ _PRICE_OF_CHANGE = 0.05  # of a large command, squared; against an error of the 
 _SMOOTHING = 1e-6  # the same price beside a quadratic cost, which may leave the commands free
 _PRICE_OF_UNREST = 1e3  # likewise, of each scaled error and motion at the end, squared
 _EXPANDED = 60_000  # operations, up to which the whole problem is written out
-_IPOPT = {"print_level": 0, "sb": "yes", "max_iter": 150, "tol": 1e-6, "mu_strategy": "adaptive"}
+_IPOPT = {"print_level": 0, "sb": "yes", "max_iter": 80, "tol": 1e-6, "mu_strategy": "adaptive"}
 _IPOPT |= {"mumps_permuting_scaling": 0, "mumps_scaling": 0, "mumps_pivot_order": 0, "mumps_mem_percent": 100}
 _IPOPT |= {"min_refinement_steps": 0, "acceptable_tol": 1e-3, "acceptable_iter": 5, "acceptable_constr_viol_tol": 1e-6}
 
