@@ -47,7 +47,7 @@ def translated(program: Program, inputs: Sequence[SX], numbers: Sequence[SX]) ->
     ca = casadi()
 
     def pick(index: SX, *entries: SX) -> SX:
-        return sum(entry * (index == place) for place, entry in enumerate(entries))
+        return ca.sum1(ca.vertcat(*(entry * (index == place) for place, entry in enumerate(entries))))
 
     def rounding(a: SX, b: SX) -> SX:
         """Takes the corner off a saturation, on which Newton's method would cycle. It is 0 away from the corner."""

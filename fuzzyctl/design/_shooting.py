@@ -128,8 +128,8 @@ class Shooting:
         def unscaled(node: SX) -> tuple[SX, SX]:
             return last + self._commands * node[:n_u], x0 + state_sizes * node[n_u : n_u + n_x]
 
-        def advanced(x: SX, u: SX, k: int) -> tuple[SX, SX]:
-            return self._step(x, rest_input + gain * (u + load[:, k] - rest_input), d[:, k], numbers)
+        def advanced(x: SX, u: SX, k: int) -> list[SX]:
+            return list(self._step.call([x, rest_input + gain * (u + load[:, k] - rest_input), d[:, k], numbers]))
 
         u_before, x = unscaled(before)
         u_after, x_after = unscaled(after)
@@ -189,7 +189,14 @@ class Shooting:
             held(own, n).reshape(self.n_intervals, self.stride * own.shape[1]) for own in (course.load, course.d)
         )
         signals = np.hstack([held(course.r, n + 1)[1:][ends], *streams])
-        fixed = [course.x0, course.last, course.gain, course.rest_input, course.rest_state, 1 / course.sizes]
+        fixed: list[Array | float] = [
+            course.x0,
+            course.last,
+            course.gain,
+            course.rest_input,
+            course.rest_state,
+            1 / course.sizes,
+        ]
         p = np.hstack([signals.ravel(), *fixed, course.state_sizes, self._per_cost(course), course.dynamics.numbers])
         u = (held(guess.u, n)[ends] - course.last) / self._commands
         x = (held(guess.x, n)[ends] - course.x0) / course.state_sizes
