@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fuzzyctl.design import distill, tune
     from fuzzyctl.errors import FuzzyctlError
     from fuzzyctl.formats import load, read_log, save
-    from fuzzyctl.fuzzy import Mamdani, MamdaniType2, Sugeno, SugenoType2, Variable
+    from fuzzyctl.fuzzy import FuzzyTree, Mamdani, MamdaniType2, Sugeno, SugenoType2, Variable
     from fuzzyctl.loop import (
         Controller,
         FMUPlant,
@@ -38,6 +38,7 @@ __all__ = [
     "Controller",
     "FMUPlant",
     "FuzzyController",
+    "FuzzyTree",
     "FuzzyctlError",
     "Goal",
     "Mamdani",

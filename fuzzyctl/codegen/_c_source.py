@@ -13,7 +13,7 @@ from fuzzyctl.codegen._fixed_point import GAIN_REACH, FixedStep
 from fuzzyctl.codegen.body import body_of
 from fuzzyctl.codegen.printer import identifier
 from fuzzyctl.codegen.step import ControllerStep
-from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.fuzzy import FuzzySystem, FuzzyTree
 from fuzzyctl.loop.tick import CARRY_ON, FOLLOW, TAKE_OVER
 
 
@@ -54,6 +54,21 @@ def _helpers_for(code: str, helpers: str) -> str:
     return "".join(used)
 
 
+def _part(part: FuzzySystem, number: int, dialect: C, name: str) -> str:
+    """A part of a tree, with its own operators. All that it defines has its number as a suffix."""
+    code = inference(part, dialect) + dialect.render("evaluate.c", system=part, NAME=name.upper(), is_public=False)
+    code = _helpers_for(code, dialect.render("operators.c", system=part)) + code
+    defined = {"LOWER", "UPPER", *re.findall(r"^(?:static \w+|\}) (\w+)[(;]", code, flags=re.MULTILINE)}
+    words = re.compile(r"/\*.*?\*/|\w+", flags=re.DOTALL)
+    return words.sub(lambda word: f"{word[0]}_{number}" if word[0] in defined else word[0], code)
+
+
+def _inference(system: FuzzySystem, dialect: C, name: str) -> str:
+    if isinstance(system, FuzzyTree):
+        return "\n".join(_part(part, number, dialect, name) for number, part in enumerate(system.parts, 1))
+    return inference(system, dialect)
+
+
 def sources(
     subject: FuzzySystem | ControllerStep | FixedStep, stem: str, dialect: C, vectors: Vectors | None = None
 ) -> Sources:
@@ -81,7 +96,7 @@ def sources(
         "scale_text": _scale_text,
         "gain_reach": GAIN_REACH,
     }
-    code = inference(rules, dialect) + dialect.render("evaluate.c", **values) if rules and is_inferred else ""
+    code = _inference(rules, dialect, name) + dialect.render("evaluate.c", **values) if rules and is_inferred else ""
     if step:
         safe = step.law.safe_commands
         values["safe_words"] = ", ".join("the last" if math.isnan(number) else f"{number:g}" for number in safe)

@@ -67,7 +67,7 @@ class GainSchedule:
 
     def __init__(self, system: FuzzySystem, inputs: Sequence[Value]) -> None:
         if not isinstance(system, Sugeno):
-            raise NoScheduleError("a type-2 system" if system.is_type2 else "a Mamdani system")
+            raise NoScheduleError("a type-2 system" if system.is_type2 else f"a {type(system).__name__} system")
         _check_operators(system)
         self.system = system
         self._inputs = inputs

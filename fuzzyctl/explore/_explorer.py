@@ -19,7 +19,7 @@ from fuzzyctl.explore._saving import free_name, save_new
 from fuzzyctl.formats import load
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.writing import check_writable
-from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.fuzzy import FuzzySystem, FuzzyTree
 from fuzzyctl.loop import Controller
 from fuzzyctl.scenario.live import Judged, LiveLoop, LiveScenario
 
@@ -77,6 +77,11 @@ class Explorer:
             raise FuzzyctlError(
                 f"{file} holds neither a fuzzy system nor a controller. "
                 f"For the rules inside a model, first run: fuzzyctl export {file} rules.json --rules-only"
+            )
+        if isinstance(_system_of(model), FuzzyTree):
+            raise FuzzyctlError(
+                f"{file} holds chained systems, and the explorer edits one system. "
+                "Save a part and open that: fz.save(tree.parts[0], 'part.json')."
             )
         self._scenario = None if scenario is None else LiveScenario(scenario, seed=seed, data=data)
         self._quick = threading.RLock()  # A long verdict never holds up a redraw.

@@ -18,7 +18,7 @@ from fuzzyctl.formats.languages._fis_reader import from_fis
 from fuzzyctl.formats.languages._fis_writer import to_fis
 from fuzzyctl.formats.saved_json import from_json, to_json
 from fuzzyctl.formats.writing import write_files
-from fuzzyctl.fuzzy import Mamdani, MamdaniType2, Sugeno, SugenoType2
+from fuzzyctl.fuzzy import FuzzyTree, Mamdani, MamdaniType2, Sugeno, SugenoType2
 
 if TYPE_CHECKING:
     from fuzzyctl.codegen import Verification
@@ -72,7 +72,7 @@ def load(path: PathLike, *, resolution: int | None = None, block: str | None = N
             model = from_fcl(decode(data), block) if suffix == ".fcl" else from_fll(decode(data))
         if resolution is None or isinstance(model, Sugeno | SugenoType2):
             return model
-        if not isinstance(model, Mamdani | MamdaniType2):
+        if not isinstance(model, Mamdani | MamdaniType2 | FuzzyTree):
             raise FuzzyctlError("resolution applies to a file that holds a Mamdani system.")
         with warnings.catch_warnings(action="ignore", category=CoverageWarning):
             return model.replace(resolution=resolution)

@@ -13,7 +13,18 @@ from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats._upgrade import MAX_DEPTH, VERSION, Json, too_deep, upgrade
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table, construct, validated
-from fuzzyctl.fuzzy import Consequent, FuzzySet, Mamdani, MamdaniType2, Rule, Sugeno, SugenoType2, Type2Set, Variable
+from fuzzyctl.fuzzy import (
+    Consequent,
+    FuzzySet,
+    FuzzyTree,
+    Mamdani,
+    MamdaniType2,
+    Rule,
+    Sugeno,
+    SugenoType2,
+    Type2Set,
+    Variable,
+)
 from fuzzyctl.loop import Feedforward, Filter, GainTable, LinearPlant, Relay
 
 if TYPE_CHECKING:
@@ -22,6 +33,7 @@ if TYPE_CHECKING:
 _CORE = {
     cls.__name__: cls
     for cls in (
+        FuzzyTree,
         Mamdani,
         MamdaniType2,
         Sugeno,

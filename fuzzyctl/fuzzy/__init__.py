@@ -26,6 +26,7 @@ from fuzzyctl.fuzzy.sets import (
     zmf,
 )
 from fuzzyctl.fuzzy.system import FuzzySystem, Mamdani, Sugeno
+from fuzzyctl.fuzzy.tree import FuzzyTree
 from fuzzyctl.fuzzy.variables import Variable
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "Footprint",
     "FuzzySet",
     "FuzzySystem",
+    "FuzzyTree",
     "Gap",
     "Group",
     "Mamdani",

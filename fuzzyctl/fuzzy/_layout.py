@@ -10,7 +10,7 @@ from fuzzyctl._jit import Array, index, inlined
 
 PATH, N_INPUTS, N_OUTPUTS, N_RULES, AND, OR, CLAMP, RANGES = range(8)
 
-MAMDANI, SUGENO, TABLE, GAUSSIAN, TYPE2 = range(5)
+MAMDANI, SUGENO, TABLE, GAUSSIAN, TYPE2, TREE, TSUKAMOTO = range(7)
 
 DEFUZZIFIERS = ("centroid", "bisector", "mom", "som", "lom", "wtaver", "wtsum", "leftmost", "rightmost", "first_mom")
 CENTROID, BISECTOR, MOM, SOM, LOM, WTAVER, WTSUM, LEFTMOST, RIGHTMOST, FIRST_MOM = range(10)

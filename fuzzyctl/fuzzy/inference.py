@@ -19,6 +19,7 @@ from fuzzyctl.fuzzy._layout import (
     TYPE2,
     WTAVER,
     Codes,
+    body,
     input_value,
     output_block,
 )
@@ -204,3 +205,37 @@ def midpoint(p: Array, output: int) -> float:
     """What stands in for an output where no rule fires: its default, or else the middle of its range."""
     at = RANGES + 2 * (index(p[N_INPUTS]) + output)
     return 0.5 * (p[at] + p[at + 1])
+
+
+@pasted
+def infer_tree(inference: Inference, p: Array, x: Array, out: Array, work: Array) -> bool:
+    """As `infer`, for a `FuzzyTree` whose parts `inference` evaluates.
+
+    Where no rule of a part fires, its `midpoint` stands in. Returns whether that happened.
+    """
+    at = body(p)
+    n_slots = index(p[at])
+    n_parts = index(p[at + 1])
+    results = at + 2
+    slot = index(p[N_INPUTS])
+    for i in range(slot):
+        work[i] = x[i]
+    has_missing = False
+    at = results + index(p[N_OUTPUTS])
+    for _ in range(n_parts):
+        wires = at + 1 + index(p[at])
+        part = p[at + 1 : wires]
+        n_inputs = index(part[N_INPUTS])
+        n_outputs = index(part[N_OUTPUTS])
+        for i in range(n_inputs):
+            work[n_slots + i] = work[index(p[wires + i])]
+        inference(part, work[n_slots : n_slots + n_inputs], work[slot : slot + n_outputs], work[n_slots + n_inputs :])
+        for o in range(n_outputs):
+            if math.isnan(work[slot + o]):
+                work[slot + o] = midpoint(part, o)
+                has_missing = True
+        slot += n_outputs
+        at = wires + n_inputs
+    for o in range(index(p[N_OUTPUTS])):
+        out[o] = work[index(p[results + o])]
+    return has_missing

@@ -22,6 +22,7 @@ from fuzzyctl.fuzzy.packing import output_bands, output_partition
 from fuzzyctl.fuzzy.rules import Clause
 from fuzzyctl.fuzzy.sets import SHAPES
 from fuzzyctl.fuzzy.system import FuzzySystem, Sugeno
+from fuzzyctl.fuzzy.tree import FuzzyTree
 from fuzzyctl.fuzzy.variables import Variable
 
 #: By the names of a variable and a term: the `params` of its membership function, or the `row` of its consequent.
@@ -303,6 +304,31 @@ class _Compiler:
         return where(area > 0, sum(output.range) / 2 + moment / area, self.fallbacks[output.name])
 
 
+def _chained(
+    tree: FuzzyTree,
+    inputs: Sequence[Number],
+    terms: TermParameters,
+    weights: Mapping[int, Number],
+    no_rule: float | None,
+) -> list[Value]:
+    """A term stands for every part that has it, and rules count through the parts. `no_rule` is not passed on."""
+    results: dict[str, Value] = {}
+
+    def infer(place: int, x: list[Value]) -> list[Value]:
+        part = tree.parts[place]
+        first = sum(earlier.n_rules for earlier in tree.parts[:place])
+        known = {(v.name, name) for v in (*part.inputs, *part.outputs) for name in v.terms}
+        own = {key: params for key, params in terms.items() if key in known}
+        own_weights = {number - first: weight for number, weight in weights.items()}
+        passed = outputs(part, x, own, own_weights)
+        shown = passed if no_rule is None else outputs(part, x, own, own_weights, no_rule=no_rule)
+        results.update(zip((v.name for v in part.outputs), shown, strict=True))
+        return passed
+
+    tree.propagate(map(as_value, inputs), infer)
+    return [results[name] for name in tree.output_names]
+
+
 def outputs(
     system: FuzzySystem,
     inputs: Sequence[Number],
@@ -317,7 +343,8 @@ def outputs(
 
     Parameters
     ----------
-    system : a `Sugeno` system, or a `Mamdani` one that `has_closed_form`. Any other raises `NoFormulaError`.
+    system : a `Sugeno` system, a `Mamdani` one that `has_closed_form`, or a tree of them. Any other raises
+        `NoFormulaError`.
     inputs : a number or a `Value` for each
     terms : by (variable, term), the parameters of a membership function in MATLAB's order, or the gains and then
         the offset of a consequent. Give a knot that sets share, or both ends of a vertical edge, as one object.
@@ -339,6 +366,8 @@ def outputs(
     >>> formula([0.5, 5.0])[0].number
     3.0
     """
+    if isinstance(system, FuzzyTree):
+        return _chained(system, inputs, terms, weights, no_rule)
     if system.is_type2:
         raise NoFormulaError("a type-2 system")
     compiler = _Compiler(system, inputs, terms, weights)

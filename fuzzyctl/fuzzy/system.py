@@ -20,7 +20,7 @@ from fuzzyctl.fuzzy._construction import check_output_settings, check_variables,
 from fuzzyctl.fuzzy._coverage import Gap, find_gaps
 from fuzzyctl.fuzzy._display import as_html, as_text
 from fuzzyctl.fuzzy._layout import Methods
-from fuzzyctl.fuzzy.rules import DUALS, Clause, Rule, formula, group_hedges, quote
+from fuzzyctl.fuzzy.rules import DUALS, Clause, Group, Premise, Rule, formula, group_hedges, quote
 from fuzzyctl.fuzzy.sets import Consequent, FuzzySet, gaussmf, linear
 from fuzzyctl.fuzzy.variables import Named, Variable, by_name
 
@@ -373,6 +373,46 @@ class FuzzySystem:
             for group in (self.inputs, self.outputs)
         )
         return replace(self, inputs=inputs, outputs=outputs)
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """A copy whose variables have other names, as for chaining in a `FuzzyTree`.
+
+        Parameters
+        ----------
+        names : from old to new
+
+        Returns
+        -------
+        A copy of the system.
+
+        Examples
+        --------
+        >>> x = Variable.triangles("x", (0, 1), ["low", "high"])
+        >>> Sugeno([x], [Variable("y", (0, 4))], ["if x is low or x is high then y = 2*x"]).renamed({"x": "e"})(e=0.5)
+        1.0
+        """
+        new = {v.name: v.name for v in (*self.inputs, *self.outputs)}
+        new |= {choice("variable", old, new): name for old, name in names.items()}
+
+        def clause(own: Clause) -> Clause:
+            return own._replace(variable=new[own.variable])
+
+        def premises(group: tuple[Premise, ...]) -> tuple[Premise, ...]:
+            return tuple(
+                replace(p, premises=premises(p.premises)) if isinstance(p, Group) else clause(p) for p in group
+            )
+
+        return replace(
+            self,
+            inputs=[replace(v, name=new[v.name]) for v in self.inputs],
+            outputs=[replace(v, name=new[v.name]) for v in self.outputs],
+            rules=[
+                replace(rule, premises=premises(rule.premises), conclusions=tuple(map(clause, rule.conclusions)))
+                for rule in self.rules
+            ],
+            defaults={new[name]: value for name, value in self.defaults.items()},
+            per_output={new[name]: own for name, own in self.per_output.items()},
+        )
 
     def sentences(self, *, digits: int = 4) -> list[str]:
         """The rules in words. Formulas are rounded to `digits` significant digits."""

@@ -14,8 +14,8 @@ from fuzzyctl._jit import Array, compiled, inner, is_compiled, pasted
 from fuzzyctl.formula import Memory, Number, Program, Value, apply, as_value, symbols, where
 from fuzzyctl.formula.program import translated
 from fuzzyctl.formula.routine import Routine, call
-from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.fuzzy.inference import Inference, infer, infer_closed_form, midpoint
+from fuzzyctl.fuzzy import FuzzySystem, FuzzyTree
+from fuzzyctl.fuzzy.inference import Inference, infer, infer_closed_form, infer_tree, midpoint
 from fuzzyctl.fuzzy.symbolic import NoFormulaError, outputs
 from fuzzyctl.loop._drift import Drift, drift_of
 from fuzzyctl.loop._tracking import realign, track
@@ -170,13 +170,32 @@ def _around_any_rules(p: Array, x: Array, ry: Array, u: Array) -> int:
     return _around(_any_rules, p, x, ry, u)
 
 
-#: Compiled kernels of laws, by their inner kernel. These two can come from the disk cache.
-_KERNELS: dict[Kernel, Kernel] = {_closed_form_rules: _around_closed_form_rules, _any_rules: _around_any_rules}
+@inner
+def _chained_rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
+    for value in inputs:
+        if not math.isfinite(value):
+            return BAD_COMMAND
+    return NO_RULE if infer_tree(infer, p, inputs, outputs, work) else 0
+
+
+@compiled
+def _around_chained_rules(p: Array, x: Array, ry: Array, u: Array) -> int:
+    return _around(_chained_rules, p, x, ry, u)
+
+
+#: Compiled kernels of laws, by their inner kernel. These can come from the disk cache.
+_KERNELS: dict[Kernel, Kernel] = {
+    _closed_form_rules: _around_closed_form_rules,
+    _any_rules: _around_any_rules,
+    _chained_rules: _around_chained_rules,
+}
 
 
 def as_inner(system: FuzzySystem) -> Inner:
     """A fuzzy system, for a law to consult."""
     kernel = _closed_form_rules if system.has_closed_form else _any_rules
+    if isinstance(system, FuzzyTree):
+        kernel = _chained_rules
     return Inner(kernel, system.packed, np.zeros(0), system.work_size, len(system.outputs))
 
 

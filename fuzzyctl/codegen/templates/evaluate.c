@@ -1,4 +1,7 @@
 
+{% if system.path == "tree" %}
+{% include "tree.c" %}
+{% else %}
 static int evaluate(const real *in, real *out)
 {
     real x[{{ system.inputs | length }}];
@@ -21,6 +24,7 @@ static int evaluate(const real *in, real *out)
 {% endfor %}
     return status;
 }
+{% endif %}
 {% if is_public %}
 
 int {{ name }}_eval(const real in[{{ system.inputs | length }}], real out[{{ system.outputs | length }}]) { return evaluate(in, out); }

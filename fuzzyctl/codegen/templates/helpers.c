@@ -1,12 +1,3 @@
-{% set formulas = {
-    "min": "least(a, b)", "max": "most(a, b)", "prod": "a * b", "sum": "a + b", "probor": "a + b - a * b",
-    "einstein_product": "a * b / (2 - a - b + a * b)", "einstein_sum": "(a + b) / (1 + a * b)",
-    "hamacher_product": "least(a, b) > 0 ? a * b / (a + b - a * b) : 0",
-    "hamacher_sum": "most(a, b) < 1 ? most(a, b) + least(a, b) * (1 - most(a, b)) * (1 - most(a, b)) / (1 - a * b) : 1",
-    "bounded_difference": "most(least(a, b) - (1 - most(a, b)), 0)", "bounded_sum": "least(a + b, 1)",
-    "drastic_product": "most(a, b) == 1 ? least(a, b) : 0", "drastic_sum": "least(a, b) == 0 ? most(a, b) : 1",
-    "nilpotent_minimum": "least(a, b) > 1 - most(a, b) ? least(a, b) : 0",
-    "nilpotent_maximum": "least(a, b) < 1 - most(a, b) ? most(a, b) : 1"} %}
 {% set bits, exponent = ("uint32_t", "UINT32_C(0x7F800000)") if precision == "float" else ("uint64_t", "UINT64_C(0x7FF0000000000000)") %}
 /* Without the sign. A compiler may take it that no number is NaN, but it takes nothing for granted of bits. */
 static {{ bits }} bits_of(real x)
@@ -29,10 +20,7 @@ static real rounded(real x)
 static real least(real a, real b) { return b < a ? b : a; }
 
 static real most(real a, real b) { return b > a ? b : a; }
-{% for name, key in (("and_of", "and_method"), ("or_of", "or_method"), ("imply", "implication"), ("aggregate", "aggregation")) if system and system[key] is defined %}
-
-static real {{ name }}(real a, real b) { return {{ formulas[system[key]] }}; }
-{% endfor %}
+{% include "operators.c" %}
 
 /* The formula is that of the piece which holds `side`, which matters only at a vertical edge. */
 static real trapezoid(real x, real side, real a, real b, real c, real d)

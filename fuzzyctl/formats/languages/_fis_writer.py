@@ -15,6 +15,7 @@ from fuzzyctl.fuzzy import (
     Consequent,
     FuzzySet,
     FuzzySystem,
+    FuzzyTree,
     Rule,
     Sugeno,
     SugenoType2,
@@ -178,6 +179,8 @@ def to_fis(system: object) -> str:
             f"a .fis holds only a fuzzy system, not the state, gains and limits of a {type(system).__name__}. "
             "Save it as .json, .c or .fmu, or save just its rules: model.system, or --rules-only on the command line."
         )
+    if isinstance(system, FuzzyTree):
+        raise FuzzyctlError("a .fis holds one system, not a FuzzyTree. Save each of its parts, or it as .json or .fcl.")
     inputs = list(system.inputs)
     settings = _settings(system)
     rules = [row for rule in system.rules for row in _as_rows(system, rule)]
