@@ -65,7 +65,8 @@ def test_a_part_in_which_no_rule_fires_keeps_its_own_outcome():
     with pytest.raises(fz.FuzzyctlError, match="no rule fires for 'm'"):
         GAPPED.replace(no_rule="error")([1.0, 0.4])
     running = fz.FuzzyController(GAPPED, ["e", "r"], roles=["u"], dt=0.1).start()
-    assert running.step(0.4, -0.6) == pytest.approx(0.2) and running.status == NO_RULE
+    with pytest.warns(NoRuleWarning):
+        assert running.step(0.4, -0.6) == pytest.approx(0.2) and running.status == NO_RULE
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,7 @@ def test_a_part_in_which_no_rule_fires_keeps_its_own_outcome():
         (lambda: TREE.replace(input_names=["e"]), "every input"),
         (lambda: TREE.replace(output_names=["e"]), "unknown entry of output_names"),
         (lambda: TREE.replace(rules=[]), "unknown setting"),
-        (lambda: TREE([0.0, np.nan]), "finite"),
+        (lambda: TREE([0.0, np.nan]), "NaN at row 0"),
         (lambda: fz.save(TREE, "never.fis"), "not a FuzzyTree"),
     ],
 )
@@ -98,7 +99,10 @@ def test_a_tree_in_a_loop(tmp_path):
         before = y
         y += (1 - np.exp(-0.1)) * (u - y)
     assert fz.simulate(plant, law, 1.0, 30.0).y[-1] == pytest.approx(y, abs=1e-3)
-    assert fz.margins(plant, law).stable
+    doubling = Sugeno([three("e")], [Variable("m", (-2, 2))], ["if e is N or e is Z or e is P then m = 2*e"])
+    tangent = Sugeno([three("e"), three("de")], SECOND.outputs, ["if e is Z then du = 2*e + 0.5*de"])
+    chained, flat = (fz.margins(plant, law.replace(system=own)) for own in (TREE.with_part(1, doubling), tangent))
+    assert chained.stable and chained.disk == pytest.approx(flat.disk, rel=1e-4)
     fz.save(law, tmp_path / "law.json")
     assert fz.load(tmp_path / "law.json") == law
     assert Firmware(law, tmp_path).self_test() == 0
