@@ -22,10 +22,9 @@ from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._rule_space import SplitByError
 from fuzzyctl.design._search import search_context
-from fuzzyctl.design.initial_rules import fitted
+from fuzzyctl.design.initial_rules import fitted, terms
 from fuzzyctl.design.pairing import relative_gains
 from fuzzyctl.design.partition import Partition
-from fuzzyctl.design.rule_base import NO_KNOTS
 from fuzzyctl.design.samples import Samples
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import LinearPlant, lowpass, notch, trim
@@ -180,7 +179,7 @@ def test_least_squares_finds_a_linear_law_again_from_its_runs():
     rules = space.rules(vector)
     runs = problem.run(rules.controller(space.wiring), problem.steps([1.0, -0.5], output=[0, 1], load=0.02))
     samples = Samples.joined([Samples.of(problem.channels, *run) for run in zip(runs.r, runs.y, runs.u, strict=True)])
-    fit, misfit = fitted(samples, Partition(), NO_KNOTS, has_integral=True, tied=True)
+    fit, misfit = fitted(samples, RuleTree(), {}, terms(has_integral=True, tied=True), tied=True)
     assert misfit < 1e-4
     for name in ("e", "du", "dr"):
         np.testing.assert_allclose(getattr(fit.gains, name), getattr(rules.gains, name), atol=2e-3)

@@ -99,7 +99,7 @@ def test_least_squares_recovers_rules_from_saturated_samples():
     running = rules.controller(Wiring(SISO, SETTING, [], REACH)).start()
     u = np.array([running.step(*pair) for pair in zip(r, y, strict=True)])
     samples = Samples.of(SISO, r, y, u, limits=SETTING["limits"])
-    found = fitted(samples, rules.partition, rules.root_knots, has_integral=False)[0]
+    found = fitted(samples, rules.tree, rules.knots, terms(has_integral=False, tied=False))[0]
     assert np.mean(np.abs(u) == 3) > 0.3
     np.testing.assert_allclose(found.gains, rules.gains, atol=0.02)  # The ridge biases it a little.
 

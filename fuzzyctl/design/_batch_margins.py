@@ -1,7 +1,7 @@
 """The disk margins of a whole population of candidates, on grids of frequencies that suit the plant."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -28,6 +28,9 @@ from fuzzyctl.task.operating_points import Point
 from fuzzyctl.task.problem import Near, Problem
 
 MAX_STATES = 64  # of a controller whose margin the search watches
+_MANY_POINTS = 70
+_WATCHED = 14  # of those
+_WORST_POINTS = 2  # for each candidate
 _ORIGIN = 1  # among the arrays of a regime's routine
 _RINGING = 0.8  # No pole may lie between minus this and -1: the command would alternate from sample to sample.
 _SLOWEST = 1e-6  # rad per sample. A pole closer to 1 than this counts as not stable.
@@ -127,6 +130,32 @@ class BatchMargins:
         ]
         self._coarse = grids.by_origin(grids.coarse, origins, 2)
         self._fine = grids.by_origin(grids.fine, origins, 1)
+        self._grids = grids
+        self._origins = origins
+        self._watched: list[int] = []
+        if sum(len(grid.numerators) for _, grid in self._coarse) > _MANY_POINTS:
+            places = np.flatnonzero([origin is not None for origin in origins])
+            self._watch(places[np.linspace(0, places.size - 1, _WATCHED // 2, dtype=int)].tolist())
+
+    def _watch(self, places: Sequence[int]) -> None:
+        self._watched = list(dict.fromkeys([*places, *self._watched]))[:_WATCHED]
+        origins = [origin if place in self._watched else None for place, origin in enumerate(self._origins)]
+        self._coarse = self._grids.by_origin(self._grids.coarse, origins, 1)
+
+    def watch_worst(self, candidates: Candidates) -> None:
+        """Of very many points, each generation sees only those at which some good candidates have had least margin."""
+        if not self._watched or self._has_own_rules:
+            return
+        grid = self._grids.coarse
+        systems = cache(partial(self._systems, candidates))
+        disks = np.full((len(self._origins), len(candidates.vectors)), 2.0)
+        for own, row, origin in zip(disks, self._grids.rows, self._origins, strict=True):
+            at_point = grid._replace(
+                numerators=grid.numerators[row : row + 1], denominators=grid.denominators[row : row + 1]
+            )
+            for system in () if origin is None else systems(origin):
+                self._kernel(system, at_point, own, np.zeros(own.size))
+        self._watch(np.argsort(disks, axis=0, kind="stable")[:_WORST_POINTS].ravel().tolist())
 
     def _reads(self, problem: Problem, size: int) -> list[bool]:
         """For each entry of an origin, whether the family's linearisation may depend on it."""

@@ -1,6 +1,6 @@
 """What the tuner minimises. Every controller is tuned on the same cost, which is made of figures of each case."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from fuzzyctl.loop.metrics import (
     weighted,
 )
 from fuzzyctl.loop.parts import Figure
-from fuzzyctl.task import Kind
+from fuzzyctl.task import Goal, Kind
 from fuzzyctl.task.cases import Cases, Stream
 from fuzzyctl.task.problem import Near, Problem
 
@@ -52,6 +52,7 @@ _LASTING_OFFSET = 0.5  # of the band that the hardware leaves
 _IN_HAND = 0.97  # of a required figure, since fresh cases may be a little worse than those of the search
 _DRAWS_PER_FAILURE = 8
 _DRAWS_PER_KEPT = 2
+_NEAR_REST = 0.08  # of each start's distance
 _CLOSE = 0.02  # of each range
 
 Figures = Mapping[str, Array]
@@ -244,6 +245,7 @@ def task_objective(
     failures: Cases | None = None,
     hidden: Mapping[str, float] | None = None,
     near: Near = None,
+    goals: Sequence[Goal] | None = None,
 ) -> Objective:
     """The natural goal of each kind of case, and the task's own goals. With `sizes`, only steps of those sizes.
 
@@ -252,7 +254,7 @@ def task_objective(
     """
     task = problem.task
     scales = problem.scales
-    goals = problem.goals
+    goals = problem.goals if goals is None else goals
     is_one_case = task.is_one_case and len(problem.channels.tracked) == 1
     figures = [figure for kind in task.kinds for figure in _NATURAL[kind][0] if not task.weights]
     switched = switched_inputs(problem.relays)
@@ -313,6 +315,21 @@ def task_objective(
     return Objective(
         tuple(dict.fromkeys(figures)), price, draw, is_one_case, rest_tolerance, task.margin, near, shortens
     )
+
+
+def near_rest_objective(problem: Problem) -> Objective:
+    """The task without its requirements, on its smallest steps and on starts close to rest."""
+    task = problem.task
+    whole = task_objective(problem, goals=[goal for goal in problem.goals if not goal.is_required])
+
+    def draw(n: int, rng: np.random.Generator) -> Cases:
+        cases = whole.draw(n, rng)
+        rests = problem.states(cases.replace(state=cases.state[:, :0]))[:, : cases.state.shape[1]]
+        steps = np.clip(cases.step, -task.steps[0], task.steps[0]) if task.steps else cases.step
+        step, first = np.where(cases.kind == Kind.STEP, steps, [cases.step, cases.first])
+        return cases.replace(step=step, first=first, state=rests + _NEAR_REST * (cases.state - rests))
+
+    return whole._replace(draw=draw)
 
 
 def rejection_objective(problem: Problem, names: Collection[str]) -> Objective:

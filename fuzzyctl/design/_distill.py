@@ -1,5 +1,6 @@
 """Distil a controller into a few readable rules: traces, clusters, least squares, and refinement in closed loop."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,8 +9,10 @@ import numpy as np
 from fuzzyctl._checks import whole
 from fuzzyctl._display import Displayed, counted, margin
 from fuzzyctl._jit import one_thread
-from fuzzyctl.analysis import Proof, Score, evaluate
+from fuzzyctl.analysis import Proof, Score, evaluate, prove
+from fuzzyctl.design._faithful import copied
 from fuzzyctl.design._filtering import Filters, with_filters
+from fuzzyctl.design._growth import TreeGrower
 from fuzzyctl.design._pid_space import MIDDLE_SPREAD
 from fuzzyctl.design._repair import proved
 from fuzzyctl.design._rule_space import PartitionSpace, SplitByError, flat_top
@@ -20,12 +23,12 @@ from fuzzyctl.design.feedforward import feedforward_for
 from fuzzyctl.design.initial_rules import Clusterer, InitialRules
 from fuzzyctl.design.partition import MAX_LEVELS, Partition, RuleTree
 from fuzzyctl.design.rule_base import RuleBase
-from fuzzyctl.design.samples import transients
+from fuzzyctl.design.samples import Samples, samples_of
+from fuzzyctl.design.teachers import Teacher, TeacherLike
 from fuzzyctl.design.trials import MIN_IMPROVEMENT, Refined, Trial, Trials
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.mimo import scheduling_signal
 from fuzzyctl.loop.parallel import Progress
-from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Kind, Scales, Task
 from fuzzyctl.task.problem import Problem, ProblemLike
 from fuzzyctl.task.scales import UNEVEN
@@ -51,11 +54,16 @@ class Distillation(Displayed):
     linear : the best single linear rule on the same signals
     origin : that of the trial which gave the result
     trials : every search, in order
-    scores : on held-out cases, of the "teacher", the "linear" rule and the "refined" result. Unless `max_rules`
+    scores : on held-out cases, of the "teacher" (unless that is an optimiser or a log), the "linear" rule and the
+        "refined" result. Unless `max_rules`
         allows only one rule, also of the initial rules as "fitted", and of as many refined from the "clusters";
         and with `contrast`, of as many refined from "even knots".
     disk : the result's least disk margin
     proof : what `prove` found of the result
+    samples : the teacher's
+    n_failed : how many of an optimiser's solves failed, and were left out of those
+    fidelity : of a faithful copy, 100 (1 - RMS error / deviation) of its command against the teacher's, in percent,
+        on the states that it reaches in fresh cases; else None
     """
 
     controller: Controller
@@ -66,6 +74,9 @@ class Distillation(Displayed):
     scores: dict[str, Score]
     disk: float
     proof: Proof
+    samples: Samples
+    n_failed: int = 0
+    fidelity: float | None = None
 
     @property
     def evaluations(self) -> int:
@@ -75,6 +86,7 @@ class Distillation(Displayed):
     def _headline(self) -> str:
         system = self.controller.fuzzy_system
         rules = counted(system.n_rules if system else 1, "rule")
+        rules += "" if self.fidelity is None else f" that copy {self.fidelity:.0f}% of the teacher's command,"
         return f"{rules} with a disk margin of {margin(self.disk)}; proof: {self.proof.status}"
 
     def _table(self) -> Mapping[str, object]:
@@ -131,20 +143,24 @@ class _Distiller:
     initial : the initial rules from which the last kept level of sets came
     """
 
-    def __init__(self, trials: Trials, teacher: Controller, clusterer: Clusterer | None, max_rules: int) -> None:
+    def __init__(
+        self, trials: Trials, teacher: Teacher, samples: Samples, clusterer: Clusterer | None, max_rules: int
+    ) -> None:
         self._trials = trials
         self._problem = trials.problem
         self._teacher = teacher
         self._max_rules = max_rules
         self._starts = starts_for(self._problem.scales)(trials)
-        self._fitter = self._starts.fitter(transients(self._problem, teacher, trials.seed), teacher, clusterer)
+        self._fitter = self._starts.fitter(samples, teacher.rival, clusterer)
+        self._samples = samples
+        self._clusterer = clusterer
         self._results: list[Refined] = []
         self._first_results: list[Refined] = []
-        self.stages = {"teacher": teacher}
+        self.stages: dict[str, Controller] = {}
         self.initial = self._fitter.on(_on_error(self._problem, 0))[0]
 
     def _needed_improvement(self, fewer: Refined) -> float:
-        return self._trials.needed_improvement(fewer.controller, self._teacher)
+        return self._trials.needed_improvement(fewer.controller, self._teacher.rival)
 
     def _follows_teacher(self, ours: Refined) -> bool:
         return self._starts.follows_teacher and self._needed_improvement(ours) < MIN_IMPROVEMENT
@@ -152,12 +168,13 @@ class _Distiller:
     def _space(self, partition: Partition) -> PartitionSpace:
         return self._starts.rule_space(partition, self._problem.scales)
 
-    def _filters_of(self, controller: Controller) -> Filters:
+    def _filters_of(self, like: Refined | Teacher) -> Filters:
         """With the feedforward that every tuned controller gets."""
-        return Filters.of(controller)._replace(feedforward=feedforward_for(self._problem, self._trials.seed))
+        filters = like.filters if isinstance(like, Teacher) else Filters.of(like.controller)
+        return filters._replace(feedforward=feedforward_for(self._problem, self._trials.seed))
 
     def _refine(
-        self, groups: Sequence[StartGroup], like: Controller, origin: str, early_stop: EarlyStop | None = None
+        self, groups: Sequence[StartGroup], like: Refined | Teacher, origin: str, early_stop: EarlyStop | None = None
     ) -> Refined:
         """A search from some starts on one partition, and from the filters of another controller."""
         space = self._space(groups[0].bases[0].partition)
@@ -199,13 +216,13 @@ class _Distiller:
         """A search for each choice of signal, and perhaps one more around the winner."""
         results: list[Refined] = []
         for fitted in choices:
-            results.append(self._refine(self._starts.first(fitted, linear), linear.controller, origin))
+            results.append(self._refine(self._starts.first(fitted, linear), linear, origin))
             if fitted[0].partition.is_measured and results[-1].improves_on(linear, _DECISIVE):
                 break
         self._first_results += results
         winner = min(results, key=_cost)
         if groups := self._starts.around_winner(winner.rules):
-            return min(winner, self._refine(groups, winner.controller, origin), key=_cost)
+            return min(winner, self._refine(groups, winner, origin), key=_cost)
         return winner
 
     def _from_clusters(self, choices: Sequence[Sequence[InitialRules]], simpler: Refined, share: float) -> Refined:
@@ -215,7 +232,7 @@ class _Distiller:
             return self._from_one_rule(bases, simpler, "clusters")
         fitted = next((own for own in bases if own[0].partition.signal == simpler.rules.partition.signal), bases[0])
         groups = self._starts.further(fitted, simpler.rules)
-        return self._refine(groups, simpler.controller, "clusters", EarlyStop(simpler.trial.cost, share))
+        return self._refine(groups, simpler, "clusters", EarlyStop(simpler.trial.cost, share))
 
     def _grown(self, best: Refined) -> Refined:
         """With as many levels of sets as earn their place."""
@@ -279,7 +296,7 @@ class _Distiller:
             space, space.around(starts), Filters.of(three.controller), "two signals", early_stop=early_stop
         )
         if more.improves_on(best, MIN_IMPROVEMENT):  # It may only have tuned the three further, which need no split.
-            again = self._refine([StartGroup(16, [space.for_small_errors(more.rules)])], more.controller, "clusters")
+            again = self._refine([StartGroup(16, [space.for_small_errors(more.rules)])], more, "clusters")
             best = min(best, again, key=_cost)
         return more if more.improves_on(best, MIN_IMPROVEMENT) else best
 
@@ -293,10 +310,32 @@ class _Distiller:
         near = [own for own in self._results if own is not best and not best.improves_on(own, _NEAR)]
         return min([best, *near], key=lambda own: self._trials.slowness(own.controller))
 
+    @property
+    def _needs_regions(self) -> bool:
+        """From a start; or where a teacher that is not wired as the rules are may use outputs without a reference."""
+        problem = self._problem
+        is_foreign = self._teacher.rival is None or self._teacher.rival.as_law is None
+        return bool(problem.task.starts or (problem.channels.untracked and is_foreign))
+
+    def _on_regions(self, linear: Refined, contrast: bool) -> Refined:
+        grower = TreeGrower(self._trials, self._samples, self._clusterer, self._filters_of(linear))
+        if (best := grower.grown(self._max_rules)) is None:
+            return linear
+        self.initial = grower.initial
+        self.stages["fitted"] = grower.fitted().placed(self._problem.plant)
+        self.stages["clusters"] = best.controller
+        if contrast:
+            even = grower.without_teacher(best.rules.tree)
+            self.stages["even knots"] = even.controller
+            best = min(best, even, key=_cost)
+        return best if best.improves_on(linear, self._needed_improvement(linear)) else linear
+
     def run(self, tuned: Tuned | None, contrast: bool) -> Refined:
         """The best rules. `tuned` is the linear rule, if that is known."""
         linear = self._linear(tuned)
         self.stages["linear"] = linear.controller
+        if self._needs_regions:
+            return self._on_regions(linear, contrast)
         best = self._grown(linear)
         if contrast and not self.initial.rules.tree.is_leaf:
             best = self._against_even_knots(best, linear)
@@ -306,9 +345,10 @@ class _Distiller:
 @one_thread()
 def distill(
     plant: ProblemLike,
-    teacher: ControllerLike,
+    teacher: TeacherLike,
     task: Task,
     *,
+    faithful: bool = False,
     max_rules: int = 9,
     clusterer: Clusterer | None = None,
     n_cases: int = 400,
@@ -332,8 +372,12 @@ def distill(
     Parameters
     ----------
     plant : a `Plant`, or a python-control system
-    teacher : any controller that does the task, however slowly
+    teacher : any controller that does the task, however slowly, such as a tuned `MPC`; a function u = f(r, y), which
+        may take measured disturbances by name; a python-control system; or a log, as a `Trace`, a DataFrame with the
+        columns of `Trace.to_frame`, or a list of those
     task : what the rules must do
+    faithful : copy the teacher as it is, and do not redesign. It labels the states that the rules reach, and the
+        result's `fidelity` says how close they come.
     max_rules : the most rules that the result may have
     clusterer : replaces KDE clustering with any other method, whose largest clusters are kept
     n_cases : how many held-out cases score each stage
@@ -358,19 +402,40 @@ def distill(
     >>> result.scores["refined"].slowness < result.scores["teacher"].slowness
     True
     """
-    problem, teacher = Problem.with_controller(plant, teacher, task, dt)
+    problem = Problem.of(plant, task, dt, [teacher])
     trials = Trials(problem, whole("seed", seed, 0), None if budget is None else whole("budget", budget), progress)
+    whole("max_rules", max_rules)
     warn_of_noise(problem, strict)
-    distiller = _Distiller(trials, teacher, clusterer, whole("max_rules", max_rules))
-    best = distiller.run(linear, contrast)
-    controller, proof = proved(trials, best.controller, best.space, proof_work)
-    if teacher.safe_command != 0:
-        controller = controller.replace(safe_command=teacher.safe_command)
-    stages = {**distiller.stages, "refined": controller}
+    source = Teacher(teacher, problem, seed)
+    fidelity = None
+    if faithful:
+        controller, single, initial, samples, fidelity = copied(problem, source, clusterer, max_rules, seed)
+        stages = {"linear": single}
+        origin = "a faithful copy"
+        proof = prove(problem, controller, problem.task, seconds=math.inf, work=proof_work)
+    else:
+        samples = samples_of(problem, source.within_filters())
+        distiller = _Distiller(trials, source, samples, clusterer, max_rules)
+        best = distiller.run(linear, contrast)
+        controller, proof = proved(trials, best.controller, best.space, proof_work)
+        initial = distiller.initial
+        stages = distiller.stages
+        origin = best.trial.origin
+    if source.controller and source.controller.safe_command != 0:
+        controller = controller.replace(safe_command=source.controller.safe_command)
+    stages = {**({"teacher": source.rival} if source.rival else {}), **stages, "refined": controller}
     distinct = {id(own): own for own in stages.values()}
     scored = {key: evaluate(problem, own, problem.task, n_cases=n_cases, seed=seed) for key, own in distinct.items()}
-    scores = {name: scored[id(own)] for name, own in stages.items()}
-    disk = handed_over(problem, controller, strict)
     return Distillation(
-        controller, distiller.initial, stages["linear"], best.trial.origin, trials.trials, scores, disk, proof
+        controller=controller,
+        initial_rules=initial,
+        linear=stages["linear"],
+        origin=origin,
+        trials=trials.trials,
+        scores={name: scored[id(own)] for name, own in stages.items()},
+        disk=handed_over(problem, controller, strict),
+        proof=proof,
+        samples=samples,
+        n_failed=source.n_failed,
+        fidelity=fidelity,
     )

@@ -1,37 +1,29 @@
 """A few readable rules from the recorded reference, output and command of any controller."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import finite_array, positive, whole
 from fuzzyctl._jit import Array, one_thread
-from fuzzyctl.design._family import Family
 from fuzzyctl.design._pid_space import PIDSpace
+from fuzzyctl.design._replayed_fit import Fit, Imitator
 from fuzzyctl.design.initial_rules import InitialRules, RuleFitter
 from fuzzyctl.design.partition import MAX_LEVELS, Partition
 from fuzzyctl.design.rule_base import READ, RuleBase, Wiring
 from fuzzyctl.design.samples import Samples
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.formula import Value
-from fuzzyctl.loop import FuzzyController, Law
+from fuzzyctl.loop import FuzzyController
 from fuzzyctl.loop.channels import Channels
-from fuzzyctl.loop.law import FIRST_CONSTANT
 from fuzzyctl.loop.open_loop import Replay
-from fuzzyctl.loop.parts import Constants, Tick
 from fuzzyctl.task.scales import Setting
 
 _MIN_ROWS = 30
 _MAX_ROWS = 20_000
-_RESTRAINT = 1e-3  # keeps the numbers that the log does not show near their start
-_PER_RULE = 0.03  # by how much a rule must lower the error,
-_FOR_AN_INTEGRAL = 0.05  # and an integral
-_DIFFERENCE = 1e-6  # the step of the Jacobian's forward differences
-_NEGLIGIBLE = 5e-3  # an error of about what rounding to three digits adds
 _LEAST_FLAT_TOP = 1e-3  # of the largest value
 
 
@@ -61,77 +53,12 @@ class _Log(NamedTuple):
     weights: Array  # of the errors: 0 where a row was filled in
 
 
-class _Fit(NamedTuple):
-    """Refined rules before rounding, wired with their bias; and their RMS error on the fitted rows and the next."""
-
-    rules: RuleBase
-    wiring: Wiring
-    initial: InitialRules
-    errors: tuple[float, float]
-
-    @property
-    def merit(self) -> float:
-        """The lower the better."""
-        price = _PER_RULE * self.rules.tree.n_rules + (_FOR_AN_INTEGRAL if self.wiring.summed else 0.0)
-        return (float(np.sqrt(0.3 * self.errors[0] ** 2 + self.errors[1] ** 2)) + _NEGLIGIBLE) * (1 + price)
-
-
-@dataclass(frozen=True)
-class _RestingAtBias(Law):
-    """A law that takes over no command, so that its start follows a bias that is tuned as a constant."""
-
-    law: Law
-
-    def constants(self) -> Constants:
-        return self.law.constants()
-
-    def equations(self, tick: Tick) -> Sequence[Value]:
-        return self.law.equations(tick)
-
-
-def _refined(rules: RuleBase, initial: InitialRules, wiring: Wiring, flat_top: float, log: _Log, n_fitted: int) -> _Fit:
-    """Tune the rules and the bias on the replayed command, which also gets the integral's windup right."""
-    from scipy.optimize import least_squares
-
-    spread = log.u.std()
-    space = PIDSpace(
-        rules.partition, wiring, flat_top, 1.0 if rules.gains.e.sum() + rules.gains.du.sum() >= 0 else -1.0
-    )
-    space.is_rounded = False
-    start = space.vector(rules)
-    family = Family(space.around(start), Replay.plant(log.y, wiring.setting["dt"]))
-    assert family.law is not None
-    bias_column = FIRST_CONSTANT + list(family.law.constants()).index("BIAS")
-    law = _RestingAtBias(family.law, dt=family.law.dt, limits=family.law.limits)
-    fitted, whole_log = (Replay(law, log.r[:rows], log.y[:rows]) for rows in (n_fitted, None))
-
-    def errors(changes: Array, replay: Replay) -> Array:
-        """For rows of changes: to the bias, and then to the vector."""
-        rows = family.parameters(start + changes[:, 1:])
-        rows[:, bias_column] += spread * changes[:, 0]
-        commands = replay.commands(rows)
-        return (commands - log.u[: commands.shape[1]]) * log.weights[: commands.shape[1]] / spread
-
-    def residuals(changes: Array) -> Array:
-        return np.hstack([errors(changes, fitted) / np.sqrt(n_fitted), _RESTRAINT * changes])
-
-    def jacobian(change: Array) -> Array:
-        both = residuals(change + _DIFFERENCE * np.eye(change.size + 1, change.size))
-        return ((both[:-1] - both[-1]) / _DIFFERENCE).T
-
-    change = least_squares(lambda own: residuals(own[None])[0], np.zeros(1 + start.size), jacobian, max_nfev=40).x
-    before, after = (
-        float(np.sqrt(np.mean(part**2))) for part in np.split(errors(change[None], whole_log)[0], [n_fitted])
-    )
-    setting = cast(Setting, {**wiring.setting, "bias": wiring.setting["bias"] + spread * change[0]})
-    return _Fit(
-        space.rules(family.bounded(start + change[1:])), replace(wiring, setting=setting), initial, (before, after)
-    )
-
-
-def _fits(log: _Log, n_fitted: int, setting: Setting, most_levels: int, seed: int) -> Iterator[_Fit]:
+def _fits(log: _Log, n_fitted: int, setting: Setting, most_levels: int, seed: int) -> Iterator[Fit]:
     """On the error and on its change, for each number of rules: from least squares, and from the fit with fewer."""
     channels = Channels.of(1, 1)
+    is_fitted = np.arange(len(log.u)) < n_fitted
+    r, y, u = (signal[None, :, None] for signal in (log.r, log.y, log.u))
+    imitator = Imitator(r, y, u, None, log.weights[None], is_fitted[None], tunes_bias=True)
     for has_integral, signal in product((False, True), ("e", "de")):
         own: Setting = {**setting, "bias": float(log.u[0])} if has_integral else setting
         fitted_rows = (values[:n_fitted] for values in (log.r, log.y, log.u))
@@ -148,7 +75,9 @@ def _fits(log: _Log, n_fitted: int, setting: Setting, most_levels: int, seed: in
                 initial.rules,
                 *(own.on_knots(initial.rules.partition, initial.rules.root_knots) for own in fewer),
             ]
-            fits = (_refined(rules, initial, wiring, flat_top, log, n_fitted) for rules in starts)
+            signs = (1.0 if rules.gains.e.sum() + rules.gains.du.sum() >= 0 else -1.0 for rules in starts)
+            spaces = (PIDSpace(initial.rules.partition, wiring, flat_top, sign) for sign in signs)
+            fits = (imitator.refined(space, rules, initial) for space, rules in zip(spaces, starts, strict=True))
             best = min(fits, key=lambda fit: fit.merit)
             fewer = [best.rules]
             yield best
@@ -218,7 +147,7 @@ def imitate(
         )
     law = best.rules.controller(best.wiring)
     assert isinstance(law, FuzzyController)
-    command = Replay(law, log.r, log.y).commands(law.parameters()[None])[0]
+    command = Replay(law, log.r[None, :, None], log.y[None, :, None]).commands(law.parameters()[None]).ravel()
     errors = (np.sqrt(np.mean(part**2)) / log.u.std() for part in np.split((command - log.u) * log.weights, [split]))
     fit_before, fit_after = (100 * (1 - float(error)) for error in errors)
     return Imitation(law, best.initial, command, split, (fit_before, fit_after))

@@ -8,10 +8,10 @@ from itertools import product
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.design.initial_rules import fitted
+from fuzzyctl.design.initial_rules import fitted, terms
 from fuzzyctl.design.pairing import chains
-from fuzzyctl.design.partition import Partition
-from fuzzyctl.design.rule_base import NO_KNOTS, Gains
+from fuzzyctl.design.partition import RuleTree
+from fuzzyctl.design.rule_base import Gains
 from fuzzyctl.design.samples import Samples
 from fuzzyctl.loop.state_space import blocks
 from fuzzyctl.task import Scales
@@ -58,7 +58,10 @@ def _on_signals(a: Array, b: Array, c: Array, k: Array, scales: Scales, coupling
     y = states @ c.T
     wanted = -states @ k.T
     samples = Samples.of(coupling.channels, np.zeros((len(y), len(coupling.channels.tracked))), y, wanted + dither)
-    rules, _ = fitted(replace(samples, u=wanted), Partition(), NO_KNOTS, has_integral=scales.needs_integral, tied=True)
+    kinds = [
+        kind for kind in terms(has_integral=scales.needs_integral, tied=True) if kind in (*scales.signals, "du", "kr")
+    ]
+    rules, _ = fitted(replace(samples, u=wanted), RuleTree(), {}, kinds, tied=True)
     return rules.gains.at(0)
 
 

@@ -46,6 +46,10 @@ class RuleSpace(ABC):
     def from_values(self, p: SimpleNamespace) -> RuleBase:
         """The rules that the parameters' values stand for."""
 
+    def vector(self, rules: RuleBase) -> Array:
+        """The nearest member to some rules."""
+        raise NotImplementedError
+
     @abstractmethod
     def spread(self) -> Array:
         """The size of a search's first changes, around rules that are good already."""
@@ -78,10 +82,6 @@ class PartitionSpace(RuleSpace):
     @abstractmethod
     def from_knots(self, p: SimpleNamespace, knots: Array) -> tuple[Gains, dict[str, Array]]:
         """The laws and the feedforward that the parameters' values stand for."""
-
-    @abstractmethod
-    def vector(self, rules: RuleBase) -> Array:
-        """The nearest member to some rules."""
 
     @abstractmethod
     def from_plant(self, scales: Scales) -> SearchSpace:

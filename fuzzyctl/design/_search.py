@@ -32,6 +32,7 @@ _GENERATIONS_PER_VALIDATION = 10
 _PATIENCE = 4  # validations without a gain, plus one for each four entries
 _GAIN = 0.998  # A cost counts as lower if it is below this share of the last.
 _MOST_RUNS = 16
+_LEADERS = 4
 _FIRST_GENERATIONS = 20  # at least, before the field is halved
 _GENERATIONS_PER_ENTRY = 5  # The same for each entry beyond those of one path, since paths are tied together.
 _SHORT_RUN = 150  # samples, summed over the paths
@@ -278,6 +279,9 @@ class _Race:
         by_case = self.validate(candidates, True)
         totals = self.evaluator.total(candidates, overall(by_case), final=True).reshape(n_runs, -1)
         lowest = totals.min(axis=1)
+        if self.evaluator.margins:
+            leaders = self.cma.means[np.argsort(lowest, kind="stable")[:_LEADERS]]
+            self.evaluator.margins.watch_worst(Candidates(self.evaluator.family, leaders))
         own = totals[:, :2].min(axis=1)
         self.stalls = np.where(own < _GAIN * self.records, 0, self.stalls + 1)
         self.records = np.minimum(own, self.records)

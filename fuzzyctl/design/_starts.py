@@ -96,7 +96,7 @@ class Starts(ABC):
         """The rules on a partition, for a task."""
 
     @abstractmethod
-    def fitter(self, samples: Samples, teacher: Controller, clusterer: Clusterer | None) -> RuleFitter:
+    def fitter(self, samples: Samples, teacher: Controller | None, clusterer: Clusterer | None) -> RuleFitter:
         """What turns the teacher's samples into initial rules."""
 
     @abstractmethod
@@ -227,7 +227,7 @@ class SISOStarts(Starts):
         least = flat_top(partition, scales)
         return PIDSpace(partition, Wiring.of(scales), least, scales.sign, steps=Kind.STEP in scales.kinds, moves=moves)
 
-    def fitter(self, samples: Samples, teacher: Controller, clusterer: Clusterer | None) -> RuleFitter:
+    def fitter(self, samples: Samples, teacher: Controller | None, clusterer: Clusterer | None) -> RuleFitter:
         has_integral = self.problem.scales.needs_integral
         return RuleFitter(samples, has_integral=has_integral, seed=self.trials.seed, clusterer=clusterer)
 
@@ -264,10 +264,10 @@ class MIMOStarts(Starts):
     def rule_space(partition: Partition, scales: Scales) -> DecoupledSpace:
         return DecoupledSpace(partition, scales)
 
-    def fitter(self, samples: Samples, teacher: Controller, clusterer: Clusterer | None) -> RuleFitter:
+    def fitter(self, samples: Samples, teacher: Controller | None, clusterer: Clusterer | None) -> RuleFitter:
         """A free fit of all gains would be loose. A teacher that is wired as the rules are gives its law at rest."""
         wiring = Wiring.of(self.problem.scales)
-        law = teacher.unfiltered.as_law
+        law = teacher and teacher.unfiltered.as_law
         middle = None
         if law and (feedforward := wiring.feedforward_of(law)) is not None:
             at_rest = resting_rules(law, self.problem.origin_for(law)).matrix

@@ -1,6 +1,6 @@
 """From samples of a controller at work to initial rules: clusters give the knots, and least squares the laws."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.design.partition import KNOT_SPACING, Partition
+from fuzzyctl.design.partition import KNOT_SPACING, Partition, RuleTree
 from fuzzyctl.design.rule_base import NO_KNOTS, Gains, RuleBase
 from fuzzyctl.design.samples import Samples
 
@@ -91,8 +91,10 @@ def _censored_fit(columns: Array, target: Array, saturation: Array, ridge: float
     A command at a limit shows only that the law was at least that large, so such a sample counts only while the fit
     falls short of the limit.
     """
-    norms = np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
-    columns = columns / norms
+    all_norms = np.linalg.norm(columns, axis=0)
+    is_used = all_norms > 0
+    norms = all_norms[is_used]
+    columns = columns[:, is_used] / norms
     counted = np.ones(len(target), dtype=bool)
     for _ in range(_MOST_REFITS):
         rows = columns[counted]
@@ -102,38 +104,49 @@ def _censored_fit(columns: Array, target: Array, saturation: Array, ridge: float
         counted = saturation * errors <= 0
         if (counted == before).all():
             break
-    return solution / norms, float(np.linalg.norm(errors[counted]) / (np.linalg.norm(target) or 1.0))
+    coefficients = np.zeros(is_used.size)
+    coefficients[is_used] = solution / norms
+    return coefficients, float(np.linalg.norm(errors[counted]) / (np.linalg.norm(target) or 1.0))
+
+
+def terms(*, has_integral: bool, tied: bool) -> list[str]:
+    """Those of a fit on one partition.
+
+    With an integral, a part of the samples' u_prev cannot be seen, so it is left out unless the laws are `tied`.
+    """
+    return ["e", "de", "dr", *["du", "kr"] * has_integral, *["u_prev"] * (tied or not has_integral)]
 
 
 def fitted(
-    samples: Samples, partition: Partition, knots: Array, *, has_integral: bool, tied: bool = False
+    samples: Samples, tree: RuleTree, knots: Mapping[str, Array], kinds: Collection[str], *, tied: bool = False
 ) -> tuple[RuleBase, float]:
-    """The laws on a partition by weighted least squares, for one command at a time, and their mean misfit.
+    """The laws of a tree by weighted least squares, for one command at a time, and their mean misfit.
 
-    With an integral, the samples' u_prev holds a part that cannot be seen, so it is left out. If the laws are `tied`,
-    they differ only in their offsets and their gains on the tracked errors, which leaves few enough unknowns to fit it.
-    Samples at a limit, where anti-windup changes that part, are then left out instead.
+    `kinds` are the fields of `Gains` that they have beside their offsets, and perhaps "kr". If the laws are `tied`,
+    they differ only in their offsets and their gains on the tracked errors, which leaves few enough unknowns to fit
+    u_prev beside an integral. Samples at a limit, where anti-windup changes that, are then left out.
     """
-    signals = samples.signals
-    values = samples.signal(partition.signal) if partition.levels else np.zeros(len(samples.u))
-    degrees = partition.degrees(knots, values)
-    blocks = {kind: signals[kind] for kind in ("e", "de", "dr")}
-    blocks |= {"du": has_integral * signals["sum"], "kr": has_integral * signals["moved"]}
-    blocks["u_prev"] = np.zeros((len(values), 1))
-    blocks["offset"] = partition.has_offsets * np.where(values < partition.centre, -1.0, 1.0)[:, None]
+    signals = {**samples.signals, "du": samples.signals["sum"], "kr": samples.signals["moved"]}
+    n_samples = len(samples.u)
+    degrees = tree.degrees(knots, samples.signal)
+    blocks = {kind: (kind in kinds) * signals[kind] for kind in ("e", "de", "dr", "du", "kr")}
+    blocks["u_prev"] = np.zeros((n_samples, 1))
+    blocks["offset"] = np.ones((n_samples, 1))
+    if not (tree.is_leaf or tree.partition.is_region):
+        blocks["offset"][samples.signal(tree.partition.signal) < tree.partition.centre] = -1.0
     parts = np.repeat(list(blocks), [block.shape[1] for block in blocks.values()])
     is_own = np.isin(parts, "offset" if tied else ("e", "de", "dr", "u_prev", "offset"))  # to each law
     is_own[list(samples.channels.tracked)] = True
-    coefficients = np.empty((partition.n_branches, samples.u.shape[1], parts.size))
+    coefficients = np.empty((tree.n_leaves, samples.u.shape[1], parts.size))
     weights = samples.weights * ~(tied & samples.saturation.any(axis=1))
     misfits = []
     for j, (command, saturation) in enumerate(zip(samples.u.T, samples.saturation.T, strict=True)):
-        if tied or not has_integral:
+        if "u_prev" in kinds:
             blocks["u_prev"] = signals["u_prev"][:, [j]]
         columns = np.hstack(list(blocks.values())) * weights[:, None]
         by_law = degrees[:, :, None] * columns[:, None, is_own]
-        by_law[:, 0, -1] = 0.0  # The middle law has no offset.
-        columns = np.hstack([by_law.reshape(len(values), -1), columns[:, ~is_own]])
+        by_law[:, :, -1] *= tree.has_offset
+        columns = np.hstack([by_law.reshape(n_samples, -1), columns[:, ~is_own]])
         found, misfit = _censored_fit(columns, command * weights, saturation, _TIED_RIDGE if tied else _RIDGE)
         coefficients[:, j, is_own] = found[: by_law[0].size].reshape(by_law[0].shape)
         coefficients[:, j, ~is_own] = found[by_law[0].size :]
@@ -145,7 +158,7 @@ def fitted(
         law["e"][..., list(samples.channels.tracked)] -= pole * law["du"]
         law["dr"] -= pole * law["kr"]
     feedforward = {"kr": law.pop("kr")[0]}
-    return RuleBase.on(partition, knots, Gains(**law), feedforward), float(np.mean(misfits))
+    return RuleBase(tree, knots, Gains(**law), feedforward), float(np.mean(misfits))
 
 
 class _Clusters(NamedTuple):
@@ -181,7 +194,7 @@ class RuleFitter:
         self._clusterer = clusterer
         self._tied = tied
         self._middle = middle
-        self._clusters = cache(self._cluster)
+        self.clusters = cache(self._cluster)
 
     def _cluster(self, signal: str, centre: float) -> _Clusters:
         shares = self._samples.shares
@@ -193,7 +206,9 @@ class RuleFitter:
         return _Clusters(points, np.argsort(np.argsort(centres))[labels], sorted(centres))
 
     def _fitted(self, partition: Partition, knots: Array) -> tuple[RuleBase, float]:
-        rules, misfit = fitted(self._samples, partition, knots, has_integral=self._has_integral, tied=self._tied)
+        kinds = terms(has_integral=self._has_integral, tied=self._tied)
+        by_signal = {partition.signal: knots} if partition.levels else {}
+        rules, misfit = fitted(self._samples, RuleTree(partition), by_signal, kinds, tied=self._tied)
         if self._middle:
             gains = Gains(*(own + (part - part[0]) for own, part in zip(self._middle.gains, rules.gains, strict=True)))
             rules = replace(rules, gains=gains, feedforward=self._middle.feedforward)
@@ -201,7 +216,7 @@ class RuleFitter:
 
     def on(self, partition: Partition, flat_top: float = 0.0) -> list[InitialRules]:
         """Rules for each choice of knots among the clusters' centres, the best fit first. None is within `flat_top`."""
-        points, labels, centres = self._clusters(partition.signal, partition.centre)
+        points, labels, centres = self.clusters(partition.signal, partition.centre)
         choices = [NO_KNOTS]
         if partition.levels:
             farthest = np.abs(points[:, 0] - partition.centre).max()

@@ -30,7 +30,7 @@ _HEIGHTS[4] = ["slightly {}", *_HEIGHTS[3]]
 
 
 class NamedSet(NamedTuple):
-    """A set of a partition: its membership function, the branch that holds in it, and its side as 1, 0 or -1."""
+    """A set of a partition: its membership function, the branch that holds in it, and the sign of that offset."""
 
     name: str
     shape: FuzzySet
@@ -50,6 +50,8 @@ class Partition:
     signal : the name of an input of the rules. An error or a rate rests at 0, and an output or reference at `centre`.
     mirrored : whether the two sides share their knots and their branches, with opposite offsets
     is_measured : whether the signal is a measured disturbance
+    is_region : whether it bounds regions of a transient. Every law away from rest then has an offset of its own, and
+        only the blend at rest has a margin.
     """
 
     signal: str = "e"
@@ -57,6 +59,7 @@ class Partition:
     mirrored: bool = True
     centre: float = 0.0
     is_measured: bool = False
+    is_region: bool = False
 
     @property
     def kind(self) -> str:
@@ -66,7 +69,7 @@ class Partition:
     @property
     def is_operating_point(self) -> bool:
         """Whether the partition is for gain scheduling on the output, the reference or a measured disturbance."""
-        return self.kind in ("y", "r", "w")
+        return self.kind in ("y", "r", "w") and not self.is_region
 
     @property
     def is_signed(self) -> bool:
@@ -76,7 +79,7 @@ class Partition:
     @property
     def has_offsets(self) -> bool:
         """On an error they shape a braking curve, and on dr they make up for friction."""
-        return self.kind in ("e", "dr") and self.is_signed and self.levels > 0
+        return (self.is_region or self.kind in ("e", "dr")) and self.is_signed and self.levels > 0
 
     @property
     def n_sets(self) -> int:
@@ -91,6 +94,11 @@ class Partition:
     def n_branches(self) -> int:
         return 1 + self.n_sides * self.levels
 
+    @property
+    def branch_levels(self) -> list[int]:
+        """For each branch, how many sets it lies from the middle one; negative on a lower side of its own."""
+        return [0, *(way * level for way in (1, -1)[: self.n_sides] for level in range(1, self.levels + 1))]
+
     def _branches_on(self, side: int) -> list[int]:
         """From the middle outwards."""
         first = 1 if self.mirrored else 1 + side * self.levels
@@ -98,7 +106,7 @@ class Partition:
 
     def _names_on(self, side: int) -> list[str]:
         """Of the sets from the middle outwards."""
-        if self.is_operating_point:
+        if self.kind in ("y", "r", "w"):
             return ["middle", *(name.format(("high", "low")[side]) for name in _HEIGHTS[self.levels])]
         sign = (" positive", " negative")[side] if self.is_signed else ""
         return ["small", *(name + sign for name in _SIZES[self.levels])]
@@ -127,7 +135,7 @@ class Partition:
             return [NamedSet(*entry, sign) for entry in named]
 
         middle = NamedSet(self._names_on(UPPER)[0], trapmf(lower[1], lower[0], upper[0], upper[1]), 0, 0.0)
-        below = outer_sets(LOWER, lower, -1.0) if self.is_signed else []
+        below = outer_sets(LOWER, lower, 1.0 if self.is_region else -1.0) if self.is_signed else []
         return [*reversed(below), middle, *outer_sets(UPPER, upper, 1.0)]
 
     def blended(self, knots: Sequence[Sequence[Number]], signal: Value, branches: Sequence[Number]) -> Value:
@@ -138,6 +146,16 @@ class Partition:
         places = [*(-knot for knot in reversed(knots[LOWER])), *knots[UPPER]]
         order = [*reversed(self._branches_on(LOWER)), *self._branches_on(UPPER)]
         return blend(places, distance, [branches[i] for i in order])
+
+
+class Turn(NamedTuple):
+    """On the way to a leaf: a partition, and one of its `branch_levels`."""
+
+    partition: Partition
+    level: int
+
+
+Path = tuple[Turn, ...]
 
 
 class TreeRule(NamedTuple):
@@ -153,7 +171,8 @@ class RuleTree:
     """A partition, whose branches are leaves or may split again on other signals. With no levels it is one leaf.
 
     A signal has the same partition and knots wherever it occurs, so that "e is small" means one thing in all rules.
-    Leaves are numbered depth first. A leaf's offset takes its sign from the side of the partition just above it.
+    Leaves are numbered depth first. A leaf's offset takes its sign from the side of the partition just above it,
+    unless that bounds regions.
 
     Parameters
     ----------
@@ -190,10 +209,41 @@ class RuleTree:
         """For each leaf."""
 
         def join(tree: RuleTree, parts: list[list[bool]]) -> list[bool]:
-            is_outer = [tree.partition.has_offsets and i > 0 and own.is_leaf for i, own in enumerate(tree.branches)]
+            partition = tree.partition
+            branches = enumerate(tree.branches)
+            is_outer = [partition.has_offsets and i > 0 and (own.is_leaf or partition.is_region) for i, own in branches]
             return [outer or has_one for outer, part in zip(is_outer, parts, strict=True) for has_one in part]
 
         return self.fold(repeat([False]), join)
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        """For each leaf, the way to it from the root."""
+
+        def join(tree: RuleTree, parts: list[list[Path]]) -> list[Path]:
+            levels = tree.partition.branch_levels
+            return [
+                (Turn(tree.partition, level), *path) for level, own in zip(levels, parts, strict=True) for path in own
+            ]
+
+        return self.fold(repeat([()]), join)
+
+    def mirror_images(self, symmetric: bool) -> list[int]:
+        """For each leaf of a tree of regions, the one on the other side of the rest; without symmetry, itself."""
+        turned = [
+            tuple(Turn(own, level if own.is_measured or not symmetric else -level) for own, level in path)
+            for path in self.paths
+        ]
+        return [self.paths.index(path) for path in turned]
+
+    def degrees(self, knots: Mapping[str, Array], signal: Callable[[str], Array]) -> Array:
+        """Each leaf's degree at some samples of each signal: (samples, leaves). A lone leaf has a single row."""
+        of_sets = {own.signal: own.degrees(knots[own.signal], signal(own.signal)) for own in self.partitions}
+
+        def join(tree: RuleTree, parts: list[Array]) -> Array:
+            return np.hstack([of_sets[tree.partition.signal][:, [i]] * part for i, part in enumerate(parts)])
+
+        return self.fold(repeat(np.ones((1, 1))), join)
 
     @property
     def n_leaves(self) -> int:
@@ -213,7 +263,11 @@ class RuleTree:
         def join(tree: RuleTree, parts: list[list[TreeRule]]) -> list[TreeRule]:
             signal = tree.partition.signal
             return [
-                TreeRule({signal: own, **rule.sets}, rule.leaf, rule.sign if rule.sets else own.sign)
+                TreeRule(
+                    {signal: own, **rule.sets},
+                    rule.leaf,
+                    1.0 if tree.partition.is_region else rule.sign if rule.sets else own.sign,
+                )
                 for own in tree.partition.sets(knots[signal])
                 for rule in parts[own.branch]
             ]

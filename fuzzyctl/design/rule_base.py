@@ -3,7 +3,7 @@
 The same numbers give a fuzzy system, which users read and run, and a formula, which a search runs for many candidates.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate, pairwise, product
@@ -177,9 +177,9 @@ class Wiring:
             getattr(law, part)[entry] = matrix[row, column]
         return law
 
-    def constants(self, law: Gains, leaf: int, *, has_offset: bool = False) -> dict[str, Array]:
+    def constants(self, law: Gains, leaf: int, unused: Collection[str] = ("offset",)) -> dict[str, Array]:
         """A leaf's law as the constants of a formula. What is always 0 is left out, so that its term drops out."""
-        places = (place for place in self.places if has_offset or place.part != "offset")
+        places = (place for place in self.places if place.part not in unused)
         return {f"G{leaf}_{row}_{column}": getattr(law, part)[entry] for part, entry, row, column in places}
 
     def symbolic_matrix(self, k: SimpleNamespace, leaf: int) -> list[list[Number]]:
@@ -329,7 +329,8 @@ class RuleBase:
         acts on dr through the running sum, so that a change of the disturbance does not move the command.
         """
         n_inputs = len(wiring.channels.inputs)
-        if not (self.partition.is_measured and "kr" in self.feedforward and len(wiring.summed) == n_inputs):
+        is_schedule = self.partition.is_measured and self.partition.is_operating_point
+        if not (is_schedule and "kr" in self.feedforward and len(wiring.summed) == n_inputs):
             return self.feedforward, []
         sizes = np.abs(self.gains.kp).sum(axis=(1, 2))
         entries = [
@@ -340,15 +341,15 @@ class RuleBase:
         ]
         return {name: gain for name, gain in self.feedforward.items() if name != "kr"}, entries
 
-    def constants(self, wiring: Wiring) -> dict[str, Array]:
-        """For `rule_formula`."""
+    def constants(self, wiring: Wiring, unused: Collection[str] = ()) -> dict[str, Array]:
+        """For `rule_formula`, without the fields of `Gains` that are `unused`."""
         shared, entries = self._summed_feedforward(wiring)
         found = wiring.feedforward_constants(shared)
         found |= {f"G{leaf}_{row}_{column}": gain for leaf, row, column, gain in entries}
         for signal, knots in self.knots.items():
             found |= {f"KNOT{side}_{i}_{signal}": knot for side, own in enumerate(knots) for i, knot in enumerate(own)}
         for leaf, has_offset in enumerate(self.tree.has_offset):
-            found |= wiring.constants(self.gains.at(leaf), leaf, has_offset=has_offset)
+            found |= wiring.constants(self.gains.at(leaf), leaf, unused if has_offset else [*unused, "offset"])
         return found
 
     def controller(self, wiring: Wiring) -> FuzzyController | MultiFuzzyController:
@@ -385,7 +386,7 @@ def rule_formula(tree: RuleTree, wiring: Wiring) -> RuleFormula:
             if partition.signal in held:
                 return [[*row[:_OFFSET], 0.0] for row in parts[held[partition.signal]]]
             signal = inputs[names.index(partition.signal)]
-            side = apply("copysign", 1.0, signal - partition.centre)
+            side = 1.0 if partition.is_region else apply("copysign", 1.0, signal - partition.centre)
             signed = [
                 [[*row[:_OFFSET], row[_OFFSET] * side] for row in part] if branch.is_leaf else part
                 for branch, part in zip(node.branches, parts, strict=True)

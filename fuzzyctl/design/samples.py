@@ -7,19 +7,18 @@ from typing import Self
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.design._filtering import Filters
-from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Limits, limit_rows
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.loop.contracts import UNLIMITED
 from fuzzyctl.loop.hardware import rest_command
-from fuzzyctl.loop.metrics import RECOVERED
+from fuzzyctl.loop.metrics import RECOVERED, diverged
 from fuzzyctl.loop.mimo import LARGEST_ERROR, SUMMARIES, rule_inputs, signal_kind
-from fuzzyctl.task.cases import Stream
+from fuzzyctl.task.cases import Cases, Kind
 from fuzzyctl.task.problem import Problem
+from fuzzyctl.task.runs import Runs
 
 MEASURED = "measured "
-_TRACED_CASES = 96
+_FEWEST = 3000  # samples of all runs together, as far as they have them
 _SAMPLES_PER_CASE = 100
 _SAMPLES_AFTER = 3  # the last one that is outside the band
 
@@ -56,10 +55,15 @@ class Samples:
         *,
         bias: float | Array = 0.0,
         origin: float | Array = 0.0,
+        start: Array | None = None,
+        periods: float | Array = 0.0,
         limits: Limits = UNLIMITED,
         measured: Mapping[str, Array] | None = None,
     ) -> Self:
-        """Of one run, whose signals are as in a `Trace`. `bias` and `origin` are the commands and outputs at rest."""
+        """Of one run, whose signals are as in a `Trace`. `bias` and `origin` are the commands and outputs at rest.
+
+        `start` has the outputs at which this run rested, if those are others. `periods` are those of outputs that wrap.
+        """
         r, y, u = (np.reshape(signal, (len(signal), -1)) for signal in (r, y, u))
         tracked = list(channels.tracked)
         low, high = limit_rows(limits, u.shape[1]).T
@@ -67,15 +71,17 @@ class Samples:
         origins = np.zeros(y.shape[1]) + origin
         errors = origins - y
         errors[:, tracked] = r - y[:, tracked]
+        falls = -np.diff(y, axis=0, prepend=y[:1])
+        errors, falls = (own - periods * np.round(own / np.where(periods, periods, np.inf)) for own in (errors, falls))
         commands = u - bias
         signals = {
             "e": errors,
-            "de": -np.diff(y, axis=0, prepend=y[:1]),
+            "de": falls,
             "u_prev": np.vstack([np.zeros_like(commands[:1]), commands[:-1]]),
             "dr": np.diff(r, axis=0, prepend=y[:1, tracked]),
             "r": r,
             "y": y,
-            "moved": r - origins[tracked],
+            "moved": r - (origins if start is None else start)[tracked],
             "sum": np.cumsum(np.where(saturation.any(axis=1, keepdims=True), 0.0, errors[:, tracked]), axis=0),
             **{MEASURED + name: values for name, values in (measured or {}).items()},
         }
@@ -87,6 +93,15 @@ class Samples:
         signals = {kind: np.concatenate([part.signals[kind] for part in parts]) for kind in parts[0].signals}
         others = zip(*((part.u, part.saturation, part.weights, part.shares) for part in parts), strict=True)
         return cls(parts[0].channels, signals, *map(np.concatenate, others))
+
+    def with_mirror_images(self, origin: Array) -> Self:
+        """And each sample as it would be on the other side of the outputs at rest."""
+        centres = {"y": origin, "r": origin[list(self.channels.tracked)]}
+        images = {
+            kind: values if kind.startswith(MEASURED) else 2 * centres.get(kind, 0.0) - values
+            for kind, values in self.signals.items()
+        }
+        return self.joined([self, replace(self, signals=images, u=-self.u, saturation=-self.saturation)])
 
     def thinned(self, most: int) -> Self:
         """At most so many samples. The first stays, since only it may show dr."""
@@ -106,52 +121,70 @@ class Samples:
         return np.abs(tracked).max(axis=1) if name == LARGEST_ERROR else tracked.mean(axis=1)
 
 
-def _within_filters(
-    teacher: Controller, law: Controller, r: Array, y: Array, rest: Array, measured: Mapping[str, Array]
-) -> tuple[Array, Array]:
-    """The references that the teacher's `law` saw, and the commands that it gave, inside any filters and relays."""
-    from scipy.signal import lfilter
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One run of a teacher. Its signals have a row for each sample.
 
-    start = y[0, list(teacher.named_channels.tracked)]
-    moved = r - start
-    for b0, b1, b2, a1, a2 in (section.coefficients(teacher.dt) for section in Filters.of(teacher).reference):
-        moved = lfilter([b0, b1, b2], [1, a1, a2], moved, axis=0)
-    running = law.start(rest if teacher.starts_anywhere else None)
-    seen = start + moved
-    commands = [running.step(seen[k], y[k], **{name: own[k] for name, own in measured.items()}) for k in range(len(y))]
-    return seen, np.array(commands)
-
-
-def transients(problem: Problem, teacher: Controller, seed: int) -> Samples:
-    """The teacher's samples until each case has settled, since the rest would swamp the density.
-
-    A case's weight is 1 / its largest command, so that small steps count as much as large ones.
+    Attributes
+    ----------
+    rest, start : the commands and the outputs at which its plant rests
     """
-    cases = problem.draw(_TRACED_CASES, np.random.default_rng([seed, Stream.TRACES]), Stream.DESIGN).quiet()
-    runs = problem.run(teacher, cases)
+
+    r: Array
+    y: Array
+    u: Array
+    measured: Mapping[str, Array]
+    rest: Array
+    start: Array
+
+
+def recorded(controller: Controller, run: Recording) -> Recording:
+    """The run with the commands that a controller gives at its references and outputs."""
+    running = controller.start(run.rest if controller.starts_anywhere else None)
+    steps = enumerate(zip(run.r, run.y, strict=True))
+    commands = [running.step(r, y, **{name: own[k] for name, own in run.measured.items()}) for k, (r, y) in steps]
+    return replace(run, u=np.reshape(commands, run.u.shape))
+
+
+def transients(problem: Problem, cases: Cases, runs: Runs, measured: Sequence[str] = ()) -> list[Recording]:
+    """Some runs until each has settled, without those that diverge or do nothing."""
     bands = problem.task.bands(cases.step)
     tracked = list(problem.channels.tracked)
-    placed = problem.placed(teacher)
-    law = placed.unfiltered.replace(relays=()) if any(Filters.of(placed)) or placed.relays else None
-    parts = []
-    values = {name: problem.values(cases, name) for name in (*problem.task.measured, *teacher.measured)}
-    for case, (variant, band) in enumerate(zip(cases.variant, bands, strict=True)):
-        trace = runs.trace(case)
+    values = {name: problem.values(cases, name) for name in (*problem.task.measured, *measured)}
+    has_diverged = runs.figures([diverged], bands)["diverged"] > 0
+    found = []
+    for case in np.flatnonzero(~has_diverged):
+        variant = cases.variant[case]
         rest = rest_command(problem.plants[variant])
-        r, y, u = (signal.reshape(len(signal), -1) for signal in (trace.r, trace.y, trace.u))
+        r = runs.r[case][:, tracked]
+        y = runs.y[case]
         errors = np.abs(r - y[:, tracked]).max(axis=1)
-        largest = np.abs((u - rest) * problem.scales.command_weights).max()
-        moves = np.abs(r[-1] - y[0, tracked])
-        if not largest or trace.metrics(output=tracked[moves.argmax()]).diverged:
-            continue
-        is_busy = errors >= (band if moves.any() else max(band, RECOVERED * errors.max()))
+        is_busy = errors >= max(bands[case], RECOVERED * errors.max() * (cases.kind[case] == Kind.UPSET))
+        is_busy |= runs.unrest[case] >= 1
         is_busy[1:] |= np.diff(r, axis=0).any(axis=1)
         busy = slice(np.flatnonzero(is_busy).max(initial=0) + _SAMPLES_AFTER + 1)
-        measured = {name: np.broadcast_to(own[case], len(y))[busy] for name, own in values.items()}
-        r, u = _within_filters(placed, law, r[busy], y[busy], rest, measured) if law else (r[busy], u[busy])
-        limits = problem.scales.limits
-        run = Samples.of(problem.channels, r, y[busy], u, bias=rest, origin=y[0], limits=limits, measured=measured)
-        parts.append(replace(run, weights=run.weights / largest).thinned(_SAMPLES_PER_CASE))
-    if not parts:
-        raise FuzzyctlError("the teacher diverges or does nothing in every case of the task; tune it first.")
+        signals = {name: np.broadcast_to(own[case], len(y))[busy] for name, own in values.items()}
+        if (runs.u[case] != rest).any():
+            found.append(Recording(r[busy], y[busy], runs.u[case, busy], signals, rest, problem.rest_outputs[variant]))
+    return found
+
+
+def samples_of(problem: Problem, recordings: Sequence[Recording], most: int = _SAMPLES_PER_CASE) -> Samples:
+    """At most so many of each run. Its weight is 1 / its largest command, so that small steps count as large ones do."""
+    parts = []
+    for run in recordings:
+        own = Samples.of(
+            problem.channels,
+            run.r,
+            run.y,
+            run.u,
+            bias=run.rest,
+            origin=problem.rest_outputs[0],
+            start=run.start,
+            periods=problem.plant.wrap_periods,
+            limits=problem.scales.limits,
+            measured=run.measured,
+        )
+        largest = np.abs(own.u * problem.scales.command_weights).max() or problem.scales.command
+        parts.append(replace(own, weights=own.weights / largest).thinned(max(most, _FEWEST // len(recordings))))
     return Samples.joined(parts)

@@ -26,6 +26,8 @@ _SHARES = {
     "small steps": 0.4,
     "one set-point": 0.4,
     "one value": 0.12,
+    "near rest": 0.12,
+    "regions": 0.3,
     "clusters": 0.6,
     "even knots": 0.6,
     "two signals": 1.0,
@@ -43,8 +45,8 @@ def default_budget(problem: Problem) -> int:
 class Trial(NamedTuple):
     """One search of a distillation, and its cost on the design cases.
 
-    `origin` is "linear", "small steps", "one set-point" or "one value" of a measured disturbance (one rule for those
-    alone), "clusters", "even knots", "two signals", "the teacher's laws" or "counterexamples".
+    `origin` is "linear"; "small steps", "one set-point", "one value" of a measured disturbance or "near rest" (one rule
+    for those alone); "regions", "clusters", "even knots", "two signals", "the teacher's laws" or "counterexamples".
     """
 
     n_rules: int
@@ -130,8 +132,10 @@ class Trials:
         _, score = self._scored[id(controller)]
         return score.slowness
 
-    def needed_improvement(self, fewer: Controller, teacher: Controller) -> float:
+    def needed_improvement(self, fewer: Controller, teacher: Controller | None) -> float:
         """By how much more rules must lower the cost. A small gain will do while fewer fail or lag the teacher."""
         slowness = self.slowness(fewer)
-        is_behind = math.isinf(slowness) or self.slowness(teacher) < (1 - _IMPROVEMENT_IF_BEHIND) * slowness
+        is_behind = math.isinf(slowness) or bool(
+            teacher and self.slowness(teacher) < (1 - _IMPROVEMENT_IF_BEHIND) * slowness
+        )
         return _IMPROVEMENT_IF_BEHIND if is_behind else MIN_IMPROVEMENT

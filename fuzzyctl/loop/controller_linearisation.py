@@ -5,9 +5,11 @@ each of their own inputs, and the chain rule does the rest. Slopes along the con
 y and its last value would get gains from different sides of the kink, which loses the gain on a steady error.
 """
 
+import math
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
@@ -197,18 +199,55 @@ def _numbers(rows: Sequence[Sequence[Value]]) -> Array:
     return np.array([[entry.number for entry in row] for row in rows])
 
 
+class _AtRest:
+    """A law at any rest. A task may have hundreds, so its equations are traced and differentiated only once."""
+
+    def __init__(self, law: Law) -> None:
+        self.law = law
+        self._constants = _constants(law)
+        self._origin = symbols(law.n_measurements + len(law.measured))
+        self._systems = cache(self._traced_system)
+
+    @cached_property
+    def rule_inputs(self) -> Program:
+        """From the origin."""
+        return Program.of(self._origin, _resting_inputs(self.law, self._constants, self._origin))
+
+    def _traced_system(self, shape: tuple[int, ...]) -> tuple[Program, int]:
+        """From the origin and a plane of some shape to the entries; and how many rows those make."""
+        plane = np.array(symbols(math.prod(shape)), dtype=object).reshape(shape)
+        inputs = [*self._origin, *plane.ravel()]
+        rows = law_system(self.law, self._constants, self._origin, linear_rules(plane[:, :-1], plane[:, -1]), inputs)
+        return Program.of(inputs, [entry for row in rows for entry in row]), len(rows)
+
+    def system(self, origin: Origin, plane: Array) -> Array:
+        """With one plane in place of the rules."""
+        program, n_rows = self._systems(plane.shape)
+        return _numbers([program([*origin, *plane.ravel().tolist()])]).reshape(n_rows, -1)
+
+
+_recent: deque[_AtRest] = deque(maxlen=8)
+
+
+def _at_any_rest(law: Law) -> _AtRest:
+    for known in list(_recent):
+        if known.law is law:
+            return known
+    _recent.append(fresh := _AtRest(law))
+    return fresh
+
+
 def resting_rules(law: Law, origin: Origin) -> Linearisation:
     """The plane of a law's fuzzy system at r = y = `origin`. It has no rows if the law has no rules."""
     if law.fuzzy_system is None or law.inner is None:
         return Linearisation(np.zeros((0, 1)), is_linear=True, smooth=True)
-    x = _resting_inputs(law, _constants(law), origin)
+    x = _at_any_rest(law).rule_inputs(origin)
     return _tangent_plane(law.fuzzy_system, tuple(value.number for value in x))
 
 
 def with_rows(law: Law, origin: Origin, rows: Array) -> Array:
     """The system of a law whose rules are replaced by one plane."""
-    system = law_system(law, _constants(law), origin, linear_rules(rows[:, :-1], rows[:, -1]))
-    return connected(_numbers(system), law.n_measurements)
+    return connected(_at_any_rest(law).system(origin, rows), law.n_measurements)
 
 
 class _Rest(NamedTuple):

@@ -11,6 +11,8 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.contracts import Controller, Plant
 from fuzzyctl.loop.engine import Signals
+from fuzzyctl.loop.linear import LinearPlant
+from fuzzyctl.loop.named_values import holding
 from fuzzyctl.loop.simulation import PlantLike, as_plant
 
 
@@ -94,43 +96,36 @@ def respond(
     return y[:, 0] if plant.n_outputs == 1 else y
 
 
-@dataclass(frozen=True)
-class _RecordedOutputs(Plant):
-    """Shows recorded outputs, whatever it is sent."""
-
-    outputs: Array
-
-    @property
-    def n_states(self) -> int:
-        return 1
-
-    def output(self, x: Array) -> float:
-        return float(self.outputs[int(x[0])])
-
-    def parameters(self) -> Array:
-        return np.asarray(self.outputs)
-
-    @staticmethod
-    @compiled
-    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
-        x[0] += 1
-        y[0] = p[int(x[0])]
-        return 0
-
-
 class Replay:
-    """Feeds a recorded reference and output to controllers that are like the given one."""
+    """Feeds recorded references, outputs and measured disturbances to controllers that are like the given one.
 
-    def __init__(self, controller: Controller, r: Array, y: Array) -> None:
-        self._loop = Loop(self.plant(y, controller.dt), controller)
-        zero = np.zeros((1, 1, 1))
-        self._signals = Signals(len(y), np.ones(1), np.array(r, dtype=np.float64).reshape(1, -1, 1), zero, zero)
+    Each has the shape (runs, samples, channels).
+    """
+
+    def __init__(self, controller: Controller, r: Array, y: Array, measured: Array | None = None) -> None:
+        ranges = dict.fromkeys(controller.measured, (-np.inf, np.inf))
+        self._loop = Loop(self.plant(controller), controller, disturbances=ranges)
+        references = np.zeros(y.shape)
+        references[..., list(controller.named_channels.tracked)] = r
+        no_load = np.zeros((len(y), 1, controller.n_commands))
+        self._signals = Signals(y.shape[1], np.ones(len(y)), references, no_load, y)
+        if ranges:
+            self._signals = self._signals._replace(disturbances=measured)
 
     @staticmethod
-    def plant(y: Array, dt: float) -> Plant:
-        """The plant that shows these outputs."""
-        return _RecordedOutputs(y, dt=dt)
+    def plant(controller: Controller) -> Plant:
+        """One that never moves, so that its sensors read only their noise, which is then the recording."""
+        channels = controller.named_channels
+        inputs = (*channels.inputs, *controller.measured)
+        still = LinearPlant(
+            [[-1.0]],
+            np.zeros((1, len(inputs))),
+            np.zeros((len(channels.outputs), 1)),
+            dt=controller.dt,
+            input_names=inputs,
+        )
+        return holding(still, controller.measured)
 
     def commands(self, parameters: Array) -> Array:
-        """For each row of kernel parameters, the command at each sample."""
-        return self._loop.score(parameters, self._signals, lambda out: out.u[:, 0, :, 0])
+        """For each row of kernel parameters: (runs, samples, commands)."""
+        return self._loop.score(parameters, self._signals, lambda out: out.u)

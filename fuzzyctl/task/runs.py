@@ -102,7 +102,7 @@ class Runs:
         """(runs, samples, tracked outputs)."""
         return (self.r - self.y)[..., list(self.tracked)]
 
-    @property
+    @cached_property
     def unrest(self) -> Array:
         """(runs, samples): in bands, the largest distance from its rest of an output that is not tracked."""
         if self.rests is None:
