@@ -24,7 +24,7 @@ from fuzzyctl.design._rule_space import SplitByError
 from fuzzyctl.design._search import search_context
 from fuzzyctl.design.initial_rules import fitted, terms
 from fuzzyctl.design.pairing import relative_gains
-from fuzzyctl.design.partition import Partition
+from fuzzyctl.design.partition import Partition, RuleTree
 from fuzzyctl.design.samples import Samples
 from fuzzyctl.errors import ImpossibleTaskError
 from fuzzyctl.loop import LinearPlant, lowpass, notch, trim

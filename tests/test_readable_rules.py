@@ -11,7 +11,7 @@ import pytest
 import fuzzyctl as fz
 from fuzzyctl.analysis.stability_margins import rule_margins
 from fuzzyctl.controllers import PID, LinearRule
-from fuzzyctl.design.initial_rules import fitted
+from fuzzyctl.design.initial_rules import fitted, terms
 from fuzzyctl.design.partition import Partition
 from fuzzyctl.design.rule_base import Gains, RuleBase, Wiring, local_pid
 from fuzzyctl.design.samples import Samples

@@ -197,7 +197,7 @@ class _Distiller:
             space = with_filters(single.around(single.vector(rules)), Filters.of(tuned.controller), tuned.controller.dt)
             found = Refined(Trial(1, "linear", tuned.cost, tuned.evaluations), rules, tuned.controller, space)
             self._trials.trials.append(found.trial)
-        if self._follows_teacher(found):  # Its lead may be that of a better linear law.
+        if not self._needs_regions and self._follows_teacher(found):  # Its lead may be that of a better linear law.
             found = min(found, self._refine([StartGroup(1, [self.initial.rules])], self._teacher, "linear"), key=_cost)
         return found
 

@@ -18,7 +18,7 @@ from fuzzyctl.design.partition import Partition, RuleTree
 from fuzzyctl.design.regions import Proposal, RegionFitter, inherited, region_signals
 from fuzzyctl.design.rule_base import Gains, RuleBase, Wiring
 from fuzzyctl.design.samples import Samples
-from fuzzyctl.design.trials import Refined, Trials
+from fuzzyctl.design.trials import PRICE_OF_RULES, Refined, Trials
 from fuzzyctl.loop import Controller
 from fuzzyctl.task import Kind
 from fuzzyctl.task.problem import Problem
@@ -26,7 +26,6 @@ from fuzzyctl.task.symmetry import is_odd, reads_its_state
 
 _TRIED = 2  # proposals, in each round
 _KNOT_CHOICES = 3
-_PER_RULE = 0.01  # the share of the cost by which each further rule must lower it
 
 
 class Regions(NamedTuple):
@@ -136,13 +135,13 @@ class TreeGrower:
 
     def _tried(self, proposal: Proposal, simpler: Refined) -> tuple[Refined, InitialRules]:
         fits = proposal.fits[:_KNOT_CHOICES]
-        share = _PER_RULE * (fits[0].rules.tree.n_rules - simpler.rules.tree.n_rules)
+        share = PRICE_OF_RULES * (fits[0].rules.tree.n_rules ** 2 - simpler.rules.tree.n_rules**2)
         stop = None if simpler.rules.tree.is_leaf else EarlyStop(simpler.trial.cost, share)
         return self._refine(self._starts(fits, simpler.rules), simpler, "regions", stop), fits[0]
 
     @staticmethod
     def _merit(result: Refined) -> float:
-        return result.trial.cost * (1 + _PER_RULE) ** result.rules.tree.n_rules
+        return result.trial.cost * (1 + PRICE_OF_RULES * result.rules.tree.n_rules**2)
 
     def grown(self, max_rules: int) -> Refined | None:
         """The best tree; None if not even one split is allowed."""

@@ -170,7 +170,7 @@ def transients(problem: Problem, cases: Cases, runs: Runs, measured: Sequence[st
 
 
 def samples_of(problem: Problem, recordings: Sequence[Recording], most: int = _SAMPLES_PER_CASE) -> Samples:
-    """At most so many of each run. Its weight is 1 / its largest command, so that small steps count as large ones do."""
+    """At most so many of each run. Its weight is 1 / its largest command, so that small steps count too."""
     parts = []
     for run in recordings:
         own = Samples.of(

@@ -1,4 +1,4 @@
-"""Whatever can teach: a controller, an optimiser, a function such as a neural policy, a python-control system, a log."""
+"""What can teach: a controller, an optimiser, a function such as a neural policy, a python-control system, a log."""
 
 import inspect
 from collections.abc import Callable, Sequence

@@ -2,9 +2,10 @@
 
 from fuzzyctl._display import counted, number
 from fuzzyctl.design import Distillation
-from fuzzyctl.design.trials import MIN_IMPROVEMENT
+from fuzzyctl.design.trials import MIN_IMPROVEMENT, PRICE_OF_RULES
 from fuzzyctl.loop.mimo import signal_kind
 from fuzzyctl.report._partition import partition_over_run, partition_over_samples
+from fuzzyctl.report._regions import regions_over_samples
 from fuzzyctl.report._scores import score_columns
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.page import ReportSection, ReportTable
@@ -25,7 +26,9 @@ def rules_section(comparison: Comparison, entry: Entry) -> ReportSection:
     initial = entry.distillation.initial_rules
     units = comparison.units
     pictures = []
-    if law.system.n_rules > 1:
+    if law.system.n_rules > 1 and initial.rules.partition.is_region:
+        pictures.append(regions_over_samples(law, entry.distillation.samples))
+    elif law.system.n_rules > 1:
         signal = scheduling_variable(law).name
         if signal == initial.rules.partition.signal:
             pictures.append(partition_over_samples(law, initial, units))
@@ -50,13 +53,13 @@ def stages_section(comparison: Comparison, entry: Entry) -> ReportSection:
     done = entry.distillation
     assert done is not None
     duration = comparison.problem.task.duration
-    teacher = next(other for other in comparison.entries if other.name == entry.teacher)
-    partition = done.initial_rules.rules.partition
+    teachers_rules = next((other.n_rules for other in comparison.entries if other.name == entry.teacher), None)
+    tree = done.initial_rules.rules.tree
     stages = {
-        "teacher": (f"1. Teacher: {teacher.name}", teacher.n_rules),
-        "fitted": ("2. Clusters and least squares", partition.n_sets),
-        "clusters": ("3. Closed-loop refinement", partition.n_sets),
-        "even knots": ("For contrast: refined from even knots", partition.n_sets),
+        "teacher": (f"1. Teacher: {entry.teacher}", teachers_rules),
+        "fitted": ("2. Clusters and least squares", tree.n_rules),
+        "clusters": ("3. Closed-loop refinement", tree.n_rules),
+        "even knots": ("For contrast: refined from even knots", tree.n_rules),
         "linear": ("For contrast: one linear rule", 1),
         "refined": ("The result", entry.n_rules),
     }
@@ -72,15 +75,23 @@ def stages_section(comparison: Comparison, entry: Entry) -> ReportSection:
         ["The result"],
     )
     text = "Only one rule was allowed, so the result is the tuned linear rule."
-    if partition.levels:
+    if done.fidelity is not None:
+        text = (
+            "The rules copy the teacher, and are not redesigned. On the states that they reach in fresh cases, their "
+            f"command fits the teacher's by {done.fidelity:.0f}%: 100 (1 - RMS error / deviation)."
+        )
+    elif not tree.is_leaf:
+        signals = " and ".join(partition.signal for partition in reversed(tree.partitions))
+        gain = f"by {MIN_IMPROVEMENT:.0%}, or by less while the teacher is still ahead"
+        if tree.partition.is_region:
+            gain = f"by more than their price, which is {PRICE_OF_RULES:.2%} times the square of their number"
         tried = sorted({trial.n_rules for trial in done.trials})
         text = (
             f"{len(done.initial_rules.points):,} samples of the teacher's transients fell into "
             f"{counted(done.initial_rules.labels.max() + 1, 'cluster')}, whose centres proposed the knots on "
-            f"{partition.signal}. Least squares gave each rule its law, and refinement tuned every number in closed "
+            f"{signals}. Least squares gave each rule its law, and refinement tuned every number in closed "
             f"loop. Design tried {', '.join(map(str, tried[:-1]))} and {tried[-1]} rules. More rules stay if they "
-            f"lower the cost by {MIN_IMPROVEMENT:.0%}, or by less while the teacher is still ahead. "
-            f"{_what_clusters_add(done)}"
+            f"lower the cost {gain}. {_what_clusters_add(done)}"
         )
     if done.origin == "two signals":
         text += " The result splits three rules on the operating point by the error, which did better still."

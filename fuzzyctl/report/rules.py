@@ -49,8 +49,11 @@ def scheduling_variable(law: ReadableLaw) -> Variable:
 
 
 def signal_unit(law: ReadableLaw, units: Units) -> str:
-    """That of the `scheduling_variable`. A measured disturbance has its own, which is not known."""
-    return "" if law.measured else units.output
+    """That of the `scheduling_variable`. Measured disturbances and other outputs have their own."""
+    tracked = [law.named_channels.outputs[i] for i in law.named_channels.tracked]
+    signals = (variable.name for variable in law.system.inputs if variable.terms)
+    is_tracked = all(name in SUMMARIES.values() or name.partition("_")[2] in ("", *tracked) for name in signals)
+    return units.output if is_tracked and not law.measured else ""
 
 
 def where_full(term: FuzzySet) -> tuple[float, float]:
@@ -191,6 +194,8 @@ def law_text(law: ReadableLaw) -> str:
         ]
     meanings = {"e": "the size of the largest e among", "y": "the mean of", "r": "the mean of the references of"}
     read = {variable.name for variable in law.system.inputs}
+    outputs = zip(rule_inputs(channels)["y"], channels.outputs, strict=True)
+    sentences += [f"{name} is {output} itself." for name, output in outputs if name in read and name != output]
     sentences += [
         f"{name} is {meanings[kind]} {', '.join(channels.track)}." for kind, name in SUMMARIES.items() if name in read
     ]

@@ -122,7 +122,7 @@ class Cases:
     state : that plant's first states at the start. Those that are NaN, or have no column, are its own.
     gain : the factor on its input
     output, step : which output's reference moves, and how far from its start it ends
-    first, switch : where it heads for first; and when a RETARGET gets its final target, in seconds
+    first, switch : where it heads for first; and when it gets its final target, in seconds
     input, load : which input is disturbed, and by how much
     change : by how much the stimulus's disturbance changes
     quantum : to which a profile is rounded, if at all

@@ -27,7 +27,7 @@ from fuzzyctl.task.feasibility import check_move_time, check_starts, feasible_pa
 from fuzzyctl.task.fundamental_limits import check_modes, forced_undershoot, noise_warning
 from fuzzyctl.task.narrowest_band import NarrowestBand
 from fuzzyctl.task.operating_points import Point, points_of
-from fuzzyctl.task.reach import LONGEST
+from fuzzyctl.task.reach import LONGEST, Reach
 from fuzzyctl.task.runs import Bench
 from fuzzyctl.task.sampling import CaseSet
 from fuzzyctl.task.scales import open_loop, probe, rooms
@@ -36,6 +36,7 @@ from fuzzyctl.task.stimuli import LoadUpset, StepChange
 from fuzzyctl.task.variants import variants_of, with_doubts
 
 Near: TypeAlias = tuple[str, Range] | None  #: a measured disturbance, and a part of its range
+_SAME_REST = 1e-4
 _VALUES_PER_SAMPLE = 6000  # that design may hold; with the limit on values, this bounds the length of a run
 
 
@@ -48,6 +49,13 @@ def _with_starts(plant: Plant, task: Task) -> Task:
     if task.track or task.distances or task.profile or plant.n_outputs <= n_actuators:
         return task
     return replace(task, track=plant.named_channels.outputs[:n_actuators])
+
+
+def _late_step(reach: Reach, plant: Plant, task: Task) -> float:
+    rests = reach.starts[:, list(plant.named_channels.tracking(task.track).untracked)]
+    return (
+        plant.dt if not np.allclose(rests, rests[0], rtol=_SAME_REST, atol=_SAME_REST * task.tolerance + 1e-9) else 0.0
+    )
 
 
 class Problem(Bench):
@@ -93,7 +101,9 @@ class Problem(Bench):
         rest_bands = (
             np.maximum(task.band * excursions, task.bands(np.zeros(1))) if task.starts or task.weights else None
         )
-        self.reach = replace(self.reach, values=values, rest_bands=rest_bands)
+        self.reach = replace(
+            self.reach, values=values, rest_bands=rest_bands, late_step=_late_step(self.reach, plants[0], task)
+        )
         n_watched = task.n_watched(plants[0])
         super().__init__(
             plants, track=task.track, disturbances=task.changing, n_watched=n_watched, rest_bands=rest_bands

@@ -63,6 +63,8 @@ class Reach:
         task's own sizes limit it
     values : of each disturbance, where each plant rests
     rest_bands : in a task with starts or weights, how near its rest each output must come after a start
+    late_step : when half of the steps come, in seconds. Where an output without a reference rests at different
+        values, rules that take over at rest answer a step otherwise than those that take over as it comes.
     """
 
     starts: Array
@@ -70,6 +72,7 @@ class Reach:
     left_out: tuple[LeftOut, ...] = ()
     values: Mapping[str, Array] = field(default_factory=dict)
     rest_bands: Array | None = None
+    late_step: float = 0.0
 
     def span(self, kind: ArrayLike, direction: ArrayLike, variant: ArrayLike, output: ArrayLike) -> tuple[Array, Array]:
         """The shortest and the longest distance of some cases."""

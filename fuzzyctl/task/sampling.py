@@ -55,7 +55,12 @@ class CaseSet:
         cases = cases.replace(output=output, input=_one_of(np.arange(len(self.channels.inputs)), sampler))
         cases = self._within_setpoints(self._within_reach(cases, sampler.rng))
         cases = self._within_ranges(self._at_profile_start(cases, sampler.rng))
+        if self.reach.late_step:
+            cases = self._late(cases, sampler.share() < 0.5)
         return self._started(cases, task.from_start.states(sampler, self.state_names)) if task.from_start else cases
+
+    def _late(self, cases: Cases, which: Array | bool) -> Cases:
+        return cases.replace(switch=np.where(which & (cases.kind == Kind.STEP), self.reach.late_step, cases.switch))
 
     @staticmethod
     def _started(cases: Cases, states: Array) -> Cases:
@@ -146,6 +151,8 @@ class CaseSet:
         names = ("step", "variant", "output", "load", "input", "change", "gain")
         stimuli, *columns = table.reshape(-1, 1 + len(names)).T
         cases = Cases.of(self.n_samples, stimuli, noise=task.noise, **dict(zip(names, columns, strict=True)))
+        if self.reach.late_step:
+            cases = Cases.joined(cases, self._late(cases.take(cases.kind == Kind.STEP), True))
         if not task.from_start:
             return cases
         states = task.from_start.corners(self.state_names)

@@ -55,9 +55,14 @@ class Moves:
 
 
 class StepChange(Stimulus):
-    """A step of the reference, from rest."""
+    """A step of the reference, from rest. It comes at the case's `switch`, by default at the first sample."""
 
     kind = Kind.STEP
+
+    def reference(self, cases: Cases, t: Array) -> Array:
+        return (
+            np.where(t < cases.switch[:, None], 0.0, cases.step[:, None]) if cases.switch.any() else cases.step[:, None]
+        )
 
 
 class LoadUpset(Stimulus):
