@@ -110,12 +110,12 @@ class RegionFitter:
         self.samples = samples
         self.symmetric = symmetric
         self._clusters = clusters
-        self._signals = signals
+        self.signals = signals
         self._kinds = kinds
 
     def fit(self, tree: RuleTree, knots: Mapping[str, Array]) -> InitialRules:
         """The laws of one tree."""
-        root = self._signals[0] if tree.is_leaf else tree.partition
+        root = self.signals[0] if tree.is_leaf else tree.partition
         points, labels, _ = self._clusters.clusters(root.signal, root.centre)
         return InitialRules(points, labels, *fitted(self.samples, tree, knots, self._kinds))
 
@@ -159,6 +159,6 @@ class RegionFitter:
 
     def proposals(self, rules: RuleBase, max_rules: int) -> list[Proposal]:
         """Each way in which some rules can grow, the best fit first."""
-        trees = larger_trees(rules.tree, self._signals, symmetric=self.symmetric)
+        trees = larger_trees(rules.tree, self.signals, symmetric=self.symmetric)
         found = [self._proposal(rules, tree, signal) for tree, signal in trees if tree.n_rules <= max_rules]
         return sorted(found, key=lambda proposal: proposal.fits[0].misfit)
