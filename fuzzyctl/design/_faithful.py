@@ -6,7 +6,7 @@ That is DAgger, of Ross, Gordon and Bagnell (2011).
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -82,7 +82,7 @@ def _imitator(problem: Problem, runs: Sequence[Recording], *, integrates: bool) 
     """Short runs are filled up. A law with an integral takes over at its bias, so each run's rest is moved there."""
     n = max(len(run.u) for run in runs)
 
-    def stacked(signals: Sequence[Array], mode: str = "edge") -> Array:
+    def stacked(signals: Sequence[Array], mode: Literal["edge", "constant"] = "edge") -> Array:
         return np.array([np.pad(own, [(0, n - len(own)), *[(0, 0)] * (own.ndim - 1)], mode) for own in signals])
 
     bias = rest_command(problem.plant)

@@ -267,7 +267,7 @@ class MIMOStarts(Starts):
     def fitter(self, samples: Samples, teacher: Controller | None, clusterer: Clusterer | None) -> RuleFitter:
         """A free fit of all gains would be loose. A teacher that is wired as the rules are gives its law at rest."""
         wiring = Wiring.of(self.problem.scales)
-        law = teacher and teacher.unfiltered.as_law
+        law = teacher.unfiltered.as_law if teacher else None
         middle = None
         if law and (feedforward := wiring.feedforward_of(law)) is not None:
             at_rest = resting_rules(law, self.problem.origin_for(law)).matrix

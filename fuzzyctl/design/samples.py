@@ -143,7 +143,7 @@ def recorded(controller: Controller, run: Recording) -> Recording:
     running = controller.start(run.rest if controller.starts_anywhere else None)
     steps = enumerate(zip(run.r, run.y, strict=True))
     commands = [running.step(r, y, **{name: own[k] for name, own in run.measured.items()}) for k, (r, y) in steps]
-    return replace(run, u=np.reshape(commands, run.u.shape))
+    return replace(run, u=np.array(commands).reshape(run.u.shape))
 
 
 def transients(problem: Problem, cases: Cases, runs: Runs, measured: Sequence[str] = ()) -> list[Recording]:

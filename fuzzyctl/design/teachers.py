@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -119,24 +119,32 @@ def _measured_by(function: Callable[..., ArrayLike], names: Sequence[str]) -> tu
     return tuple(name for name in names if takes_any or name in parameters)
 
 
+def _sampled_block(system: "NonlinearIOSystem", problem: Problem) -> "NonlinearIOSystem":
+    import control
+
+    dt = problem.plant.dt
+    n_tracked = len(problem.channels.tracked)
+    sizes = n_tracked, n_tracked + problem.plant.n_outputs
+    if is_lti(system):
+        system = control.ss(system.sample(dt) if system.isctime(strict=True) else system)
+    is_sampled = not system.nstates or system.dt is True or same_period(system.dt or 0.0, dt)
+    if system.ninputs not in sizes or not is_sampled:
+        raise FuzzyctlError(
+            f"a python-control system as the teacher needs dt = {dt:g}, and as its inputs the errors "
+            f"({sizes[0]}), or the references and then the outputs ({sizes[1]})."
+        )
+    return system
+
+
 def _as_controller(given: TeacherLike, problem: Problem) -> Controller:
     channels = problem.channels
     dt = problem.plant.dt
     origin = tuple(problem.rest_outputs[0].tolist())
-    is_system = hasattr(given, "isctime")
-    if is_system and not (is_lti(given) and given.ninputs == len(channels.tracked) == len(channels.outputs)):
-        sizes = len(channels.tracked), len(channels.tracked) + len(channels.outputs)
-        system = given.sample(dt) if is_lti(given) and given.isctime(strict=True) else given
-        is_sampled = not system.nstates or system.dt is True or same_period(system.dt or 0.0, dt)
-        if system.ninputs not in sizes or not is_sampled:
-            raise FuzzyctlError(
-                f"a python-control system as the teacher needs dt = {dt:g}, and as its inputs the errors "
-                f"({sizes[0]}), or the references and then the outputs ({sizes[1]})."
-            )
-        import control
-
-        return _Block(control.ss(system) if is_lti(system) else system, dt=dt, channels=channels, origin=origin)
-    if callable(given) and not (is_system or isinstance(given, type | Controller)):
+    if hasattr(given, "isctime"):
+        system = cast("NonlinearIOSystem", given)
+        if not (is_lti(system) and system.ninputs == len(channels.tracked) == len(channels.outputs)):
+            return _Block(_sampled_block(system, problem), dt=dt, channels=channels, origin=origin)
+    elif callable(given) and not isinstance(given, type | Controller):
         measured = _measured_by(given, problem.task.measured)
         return _Function(given, dt=dt, channels=channels, origin=origin, measured=measured)
     return as_controller(given, dt)

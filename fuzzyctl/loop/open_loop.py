@@ -109,7 +109,7 @@ class Replay:
         references[..., list(controller.named_channels.tracked)] = r
         no_load = np.zeros((len(y), 1, controller.n_commands))
         self._signals = Signals(y.shape[1], np.ones(len(y)), references, no_load, y)
-        if ranges:
+        if measured is not None:
             self._signals = self._signals._replace(disturbances=measured)
 
     @staticmethod
@@ -117,13 +117,9 @@ class Replay:
         """One that never moves, so that its sensors read only their noise, which is then the recording."""
         channels = controller.named_channels
         inputs = (*channels.inputs, *controller.measured)
-        still = LinearPlant(
-            [[-1.0]],
-            np.zeros((1, len(inputs))),
-            np.zeros((len(channels.outputs), 1)),
-            dt=controller.dt,
-            input_names=inputs,
-        )
+        b = ((0.0,) * len(inputs),)
+        c = ((0.0,),) * len(channels.outputs)
+        still = LinearPlant(((-1.0,),), b, c, dt=controller.dt, input_names=inputs)
         return holding(still, controller.measured)
 
     def commands(self, parameters: Array) -> Array:

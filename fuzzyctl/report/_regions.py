@@ -46,10 +46,10 @@ def regions_over_samples(law: ReadableLaw, samples: Samples) -> Picture:
         for rule in np.unique(leading):
             is_own = leading == rule
             axes.contourf(across, up, is_own, [0.5, 1.5], colors=[_PASTELS[rule % len(_PASTELS)]])
-            middle = (float(np.median(own[is_own])) for own in plane.values())
+            x, y = (float(np.median(own[is_own])) for own in plane.values())
             box = {"boxstyle": "circle", "facecolor": "white", "edgecolor": "#1c2430"}
-            axes.text(*middle, str(rule + 1), ha="center", va="center", bbox=box, zorder=5)
-        dots = axes.scatter(*values[::every].T, c=commands, s=5, cmap="coolwarm", linewidths=0)
+            axes.text(x, y, str(rule + 1), ha="center", va="center", bbox=box, zorder=5)
+        dots = axes.scatter(values[::every, 0], values[::every, 1], c=commands, s=5, cmap="coolwarm", linewidths=0)
         axes.figure.colorbar(dots, ax=axes, label=literal(law.named_channels.inputs[0]))
         axes.grid(visible=False)
 
