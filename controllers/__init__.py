@@ -5,10 +5,11 @@ from fuzzyctl.controllers.fuzzy_pid import FuzzyPID
 from fuzzyctl.controllers.pdflc import PDFLC
 from fuzzyctl.controllers.pid import PID, MultiPID, ScheduledPID
 from fuzzyctl.controllers.ptos import PTOS
-from fuzzyctl.design import LinearRule
+from fuzzyctl.design import MPC, LinearRule
 from fuzzyctl.loop import Feedforward, Filtered, FuzzyController, GainTable, LTIController, MultiFuzzyController
 
 __all__ = [
+    "MPC",
     "PDFLC",
     "PID",
     "PTOS",

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 def designed(tmp_path):
     def run(name):
         outcome, folder = run_scenario(name, tmp_path / name)
-        assert outcome.passed
+        assert outcome.page.passed
         return {path.stem: fz.load(path) for path in (folder / "controllers").glob("*.json")}
 
     return run

@@ -22,12 +22,14 @@ from fuzzyctl.design._space import (
 from fuzzyctl.design._starts import LinearRule
 from fuzzyctl.design._tune import Tuned, tune, tune_tracking
 from fuzzyctl.design.initial_rules import Clusterer
+from fuzzyctl.design.mpc import MPC
 from fuzzyctl.design.pairing import chains
 from fuzzyctl.design.rule_base import Gains
 from fuzzyctl.design.trials import Trial
 from fuzzyctl.task import Kind, Scales
 
 __all__ = [
+    "MPC",
     "Clusterer",
     "Distillation",
     "Gains",

@@ -57,7 +57,7 @@ def _scheme_for(problem: Problem, variant: int, tolerance: float) -> Scheme | No
     return good_scheme(unheld(plant), np.vstack(visits), np.vstack(following), tolerance, schemes)
 
 
-def _scheme(problem: Problem) -> Scheme | None:
+def scheme_of(problem: Problem) -> Scheme | None:
     """One that suits the plant itself, and roughly its fastest variant too."""
     accuracy = _DISTURBED_ACCURACY if problem.task.disturbances else _ACCURACY
     if unheld(problem.searched(0)).kernel is None or (nominal := _scheme_for(problem, 0, accuracy)) is None:
@@ -76,7 +76,7 @@ class PlantModels:
     @cached_property
     def models(self) -> list[PlantModel]:
         """One for each variant that design uses, or none at all."""
-        scheme = None if self.problem.task.timing else _scheme(self.problem)
+        scheme = None if self.problem.task.timing else scheme_of(self.problem)
         if scheme is None:
             return []
         plants = map(self.problem.searched, range(self.problem.n_for_design))

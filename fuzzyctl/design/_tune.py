@@ -17,6 +17,7 @@ from fuzzyctl.design._search import search
 from fuzzyctl.design._space import SearchSpace, Tunable, gain_space
 from fuzzyctl.design._stages import best_member
 from fuzzyctl.design.feedforward import feedforward_for
+from fuzzyctl.design.mpc import MPC
 from fuzzyctl.errors import FuzzyctlError, MarginWarning, ModelWarning, NoiseWarning, UnstableError
 from fuzzyctl.formula import Memory, Value, apply, where
 from fuzzyctl.identify import LearntPlant
@@ -96,7 +97,7 @@ def handed_over(problem: Problem, controller: Controller, strict: bool) -> float
 @one_thread()
 def tune(
     plant: ProblemLike,
-    family: Tunable | FuzzyController | SearchSpace,
+    family: Tunable | FuzzyController | SearchSpace | type[MPC],
     task: Task,
     *,
     notches: int = 0,
@@ -116,7 +117,7 @@ def tune(
     ----------
     plant : a `Plant`, or a python-control system
     family : a controller class with a `search_space(scales)` class method, such as `PID` or `LinearRule`; a
-        `FuzzyController`, whose gains are tuned; or a `SearchSpace`
+        `FuzzyController`, whose gains are tuned; a `SearchSpace`; or `MPC`, which takes the task's cost as it is
     task : what the controller must do
     notches, reference_filter : how many notches to put on each command, and whether to put a low-pass filter on each
         reference. They are tuned with the controller, which comes back as a `Filtered`.
@@ -142,6 +143,8 @@ def tune(
     """
     problem = Problem.of(plant, task, dt, [family])
     warn_of_noise(problem, strict)
+    if isinstance(family, type) and issubclass(family, MPC):
+        return Tuned(family.of(problem), math.nan, 0)
     own = space_of(family, problem)
     filters = starting_filters(problem, notches, reference_filter)
     found = best_member(

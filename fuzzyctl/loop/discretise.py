@@ -62,10 +62,13 @@ def _sampled(plant: TracedPlant, scheme: Scheme, disturbances: Sequence[str]) ->
     return Program.of([*x, *u, *d.values()], [*own, *u[: len(last_input)], *disturbed(plant.reading, (), own)])
 
 
-def discretised(plant: Plant, scheme: Scheme = SCHEMES[1], disturbances: Sequence[str] = ()) -> PlantModel | None:
+def discretised(
+    plant: Plant, scheme: Scheme = SCHEMES[1], disturbances: Sequence[str] = (), *, series: bool = True
+) -> PlantModel | None:
     """A traced plant, or one with a kernel, as a model; None if it has no formula of a useful length.
 
     The `disturbances` become inputs of the model. Those that are fields must have been traced as symbols.
+    `series` are quicker in vector lanes than the functions that they stand for.
     """
     source = unheld(plant)
     fields = [name for name in disturbances if name not in held_inputs(plant)]
@@ -82,7 +85,7 @@ def discretised(plant: Plant, scheme: Scheme = SCHEMES[1], disturbances: Sequenc
     try:
         with warnings.catch_warnings(action="ignore"):
             program = _sampled(source, scheme, fields) if isinstance(source, TracedPlant) else traced_kernel(source)
-        following = program([*x, *inputs, *(d[name] for name in fields)], series=True)
+        following = program([*x, *inputs, *(d[name] for name in fields)], series=series)
         program = Program.of([*x, *u, *d.values()], following)
     except Exception:  # Whatever a kernel does with a stand-in, it still runs in the reference engine.
         return None
