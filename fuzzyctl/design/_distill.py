@@ -83,6 +83,11 @@ class Distillation(Displayed):
         """Candidates simulated, in all trials."""
         return sum(trial.evaluations for trial in self.trials)
 
+    @property
+    def holds_each_rule(self) -> bool:
+        """Whether each rule's own linear law was held to the margin. In regions or in a copy, none is."""
+        return self.fidelity is None and not self.initial_rules.rules.partition.is_region
+
     def _headline(self) -> str:
         system = self.controller.fuzzy_system
         rules = counted(system.n_rules if system else 1, "rule")

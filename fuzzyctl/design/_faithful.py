@@ -11,13 +11,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis.score import score_of
+from fuzzyctl.analysis.score import score_on
 from fuzzyctl.design._growth import Regions
 from fuzzyctl.design._replayed_fit import Fit, Imitator
 from fuzzyctl.design.initial_rules import Clusterer, InitialRules
 from fuzzyctl.design.partition import RuleTree
 from fuzzyctl.design.samples import Recording, Samples, recorded, samples_of, transients
 from fuzzyctl.design.teachers import Teacher
+from fuzzyctl.design.yardstick import figure
 from fuzzyctl.loop import Controller, limit_rows
 from fuzzyctl.loop.hardware import rest_command
 from fuzzyctl.task import Kind
@@ -116,9 +117,7 @@ def _grown(regions: Regions, imitator: Imitator, max_rules: int) -> tuple[Fit, F
 
 
 def _figure(problem: Problem, controller: Controller, cases: Cases) -> float:
-    """The mean cost, or without weights the mean IAE."""
-    score = score_of(problem, problem.run(controller, cases), cases)
-    return float(score.column("cost" if problem.task.weights else "iae").mean())
+    return figure(score_on(problem, controller, cases))
 
 
 def copied(problem: Problem, teacher: Teacher, clusterer: Clusterer | None, max_rules: int, seed: int) -> Copy:

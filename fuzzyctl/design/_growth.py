@@ -26,6 +26,10 @@ from fuzzyctl.task.symmetry import is_odd, reads_its_state
 
 _TRIED = 2  # proposals, in each round
 _KNOT_CHOICES = 3
+_AT_BOUND = 0.02  # of an output's range
+_MOSTLY = 0.3  # of a region's samples
+_INSIDE = 0.95  # of the way from the rest to a bound
+_OVERRIDES = ((0.7, 0.25), (0.4, 0.1))  # the shares of an output's last change and of its distance that a sample undoes
 
 
 class Regions(NamedTuple):
@@ -130,13 +134,44 @@ class TreeGrower:
             old = inherited(simpler, tree, fit.rules.knots, self.regions.fitter.samples)
             at_rest = np.arange(tree.n_leaves) == 0
             is_old = np.array([path in simpler.tree.paths for path in tree.paths])
+            found += self._holding_bounds(old)
             found += [_joined(old, fit.rules, kept) for kept in (at_rest, at_rest | is_old, at_rest | True)]
         return found
+
+    def _holding_bounds(self, rules: RuleBase) -> list[RuleBase]:
+        """Override control: where the teacher mostly keeps an output at a bound, the law regulates it there.
+
+        Its samples then hardly differ in that output, so least squares cannot find such a law.
+        """
+        problem = self._problem
+        coupling = problem.scales.coupling
+        if coupling is None or "u_prev" not in self.regions.kinds:
+            return []
+        samples = self.regions.fitter.samples
+        degrees = rules.tree.degrees(rules.knots, samples.signal)
+        found = [replace(rules, gains=Gains(*map(np.copy, rules.gains))) for _ in _OVERRIDES]
+        holds_any = False
+        for i, name in enumerate(problem.channels.outputs):
+            first = coupling.responses[np.abs(coupling.responses[:, i]).any(axis=1).argmax(), i]
+            j = int(np.abs(first * problem.scales.commands).argmax())
+            y = samples.signals["y"][:, i]
+            for bound in filter(np.isfinite, problem.task.bounds.get(name, ())):
+                shares = (np.abs(y - bound) < _AT_BOUND * np.ptp(y)) @ degrees / (degrees.sum(axis=0) + 1e-9)
+                for leaf in np.flatnonzero(shares[1:] > _MOSTLY) + 1:
+                    holds_any = True
+                    for own, (damping, pull) in zip(found, _OVERRIDES, strict=True):
+                        for part in own.gains:
+                            part[leaf, j] = 0.0
+                        own.gains.u_prev[leaf, j] = 1.0
+                        own.gains.de[leaf, j, i] = damping / first[j]
+                        own.gains.e[leaf, j, i] = pull / first[j]
+                        own.gains.offset[leaf, j] = pull / first[j] * (_INSIDE * (bound - problem.rest_outputs[0, i]))
+        return found if holds_any else []
 
     def _tried(self, proposal: Proposal, simpler: Refined) -> tuple[Refined, InitialRules]:
         fits = proposal.fits[:_KNOT_CHOICES]
         share = PRICE_OF_RULES * (fits[0].rules.tree.n_rules ** 2 - simpler.rules.tree.n_rules**2)
-        stop = None if simpler.rules.tree.is_leaf else EarlyStop(simpler.trial.cost, share)
+        stop = None if simpler.rules.tree.is_leaf else EarlyStop(simpler.trial.cost, share / 2)
         return self._refine(self._starts(fits, simpler.rules), simpler, "regions", stop), fits[0]
 
     @staticmethod

@@ -9,7 +9,6 @@ from fuzzyctl.design._shooting import Shooting, Situation
 from fuzzyctl.formula import symbols
 from fuzzyctl.formula.routine import Routine, call_rows
 from fuzzyctl.loop import Plant
-from fuzzyctl.loop.closed_loop import Actuator
 from fuzzyctl.loop.kernels import output_of
 
 Guess = tuple[Array, Array]  #: the states after each sample, and the commands. The last of each goes on.
@@ -48,7 +47,7 @@ def at_rest(plant: Plant, program: Shooting, now: Situation) -> Guess:
 def _random_signs(n_samples: int, n_inputs: int) -> Array:
     """(samples, tries, inputs). Each try switches about evenly, at a pace of its own."""
     rng = np.random.default_rng(0)
-    holds = n_samples * np.exp(rng.uniform(*np.log(_HOLDS), (_TRIES, 1, 1)))
+    holds = n_samples * np.exp(rng.uniform(np.log(_HOLDS[0]), np.log(_HOLDS[1]), (_TRIES, 1, 1)))
     lengths = holds * rng.uniform(0.6, 1.4, (_TRIES, n_inputs, round(2 / _HOLDS[0])))
     switches = np.cumsum(lengths, axis=2) - lengths[..., :1] * rng.random((_TRIES, n_inputs, 1))
     counts = (switches < np.arange(n_samples)[:, None, None, None]).sum(axis=3)
@@ -73,8 +72,7 @@ def swings(plant: Plant, program: Shooting, now: Situation) -> list[Guess]:
     rest_u, rest_x = now.rests
     n = program.horizon
     sizes = program.state_sizes
-    actuators = Actuator(*now.model.actuators.T)
-    u = np.clip(rest_u + _random_signs(n, rest_u.size) * program.commands, actuators.low, actuators.high)
+    u = np.clip(rest_u + _random_signs(n, rest_u.size) * program.commands, now.limits[0], now.limits[1])
     x = _rolled_out(now, u).transpose(1, 0, 2)
     u = u.transpose(1, 0, 2)
     rests = _nearest_rests(plant, rest_x, x, sizes)

@@ -23,6 +23,8 @@ _AUTHORITY = np.geomspace(0.03, 100, 8)  # the share of a large command that LQR
 _INTEGRAL_TIMES = (0.03, 0.15)  # of a run
 _OTHER_WEIGHTS = (0.1, 1.0)  # on an untracked output at its bound, beside a tracked one at the largest step
 _DITHERED_SAMPLES = 400
+_WASHOUT_POLES = (0.8, 0.95)
+_UNMOVED = 1e-4
 _FAINT = 1e-10  # the weight on every state, so that each mode has one
 
 
@@ -125,10 +127,23 @@ def _paired_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
         yield _with_pid_terms(kp, tracked, samples, lags)
 
 
+def _others_move(coupling: Coupling) -> bool:
+    return bool((np.abs(coupling.resting[list(coupling.channels.untracked)]) > _UNMOVED).any())
+
+
+def _washed_out(law: Gains, coupling: Coupling, pole: float) -> Gains:
+    """With a washout filter on the outputs that have no reference, so that it does not matter where those rest."""
+    is_tracked = np.isin(range(law.e.shape[1]), coupling.channels.tracked)
+    kd = np.where(is_tracked, law.kd, law.kp / (1 - pole))
+    return Gains.of_pid(law.kp * is_tracked, kd, np.full_like(law.u_prev, pole), law.dr, law.du)
+
+
 @lru_cache(maxsize=4)
 def linear_starts(scales: Scales) -> list[Gains]:
     """Laws from timid to bold. The search finds out which are stable, and which have the margin."""
     assert scales.coupling is not None
     with np.errstate(all="ignore"):
         laws = [law for kind in (_lqr_laws, _decoupled_laws, _paired_laws) for law in kind(scales, scales.coupling)]
+        if scales.needs_integral and "de" in scales.signals and _others_move(scales.coupling):
+            laws += [_washed_out(law, scales.coupling, pole) for law in laws for pole in _WASHOUT_POLES]
     return [law for law in laws if all(np.isfinite(part).all() for part in law)]

@@ -27,6 +27,8 @@ _NARROWEST = 0.01  # of a signal's reach
 _STEEPEST = 1.05  # the ratio of neighbouring knots
 _APART = 0.021  # of their values, so that they still differ in three digits
 _LEAST_SCALE = 0.3
+_MOST_SCALE = 20.0  # A law that is mostly at a limit would grow for ever.
+_FARTHEST = 2.0  # of a coordinate
 _SPREAD = 0.25
 _SPREAD_AT_REST = 0.1
 _INTEGRAL_SAMPLES = 200.0  # The unit of du makes a large command of a usual error in so many samples.
@@ -80,8 +82,8 @@ class RegionSpace(RuleSpace):
             has_offset = tree.has_offset[leaf] and not (symmetric and self._images[leaf] == leaf)
             self._parts[leaf] = [kind for kind in _MIXED if kind in kinds or (kind == "offset" and has_offset)]
             self._unmixing[leaf] = _unmixing(np.hstack([signals[kind] for kind in self._parts[leaf]]), degrees[:, leaf])
-            declared[f"scale{leaf}"] = Log(size=n_inputs)
-            declared[f"law{leaf}"] = Linear(1.0, size=n_inputs * len(self._unmixing[leaf]))
+            declared[f"scale{leaf}"] = Log(high=_MOST_SCALE, size=n_inputs)
+            declared[f"law{leaf}"] = Linear(1.0, -_FARTHEST, _FARTHEST, size=n_inputs * len(self._unmixing[leaf]))
             if "u_prev" in kinds:
                 declared[f"pole{leaf}"] = Linear(0.5, MIMO_POLES[0], 1.0 if leaf else MIMO_POLES[1], size=n_inputs)
             if "du" in kinds:

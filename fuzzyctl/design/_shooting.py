@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _CHANGE_PRICE = 0.02  # on the square of a command's change over a large command, beside errors over the case's size
 _TRACE_PRICE = 1e-7  # the same beside a quadratic cost, which may leave a command free
 _ROUNDED_CORNER = 0.01  # of the case's size: within this, the absolute error is smoothed
-_STILLNESS = 30.0  # on the last move of each state, over its size, for each sample of the horizon
+_STILLNESS = 30.0  # for each sample of the horizon, on the last error and the last move of each state, over their sizes
 _INSIDE = 1e-5  # of a bound's range or value, since the solver meets it only so exactly
 _PROBING_SAMPLES = 8
 _OPTIONS = {
@@ -54,6 +54,18 @@ class Situation(NamedTuple):
     size: float
     others: Array
 
+    @property
+    def limits(self) -> Array:
+        """The lowest and the highest of each command, as two rows."""
+        actuators = Actuator(*self.model.actuators.T)
+        return np.array([actuators.low, actuators.high])
+
+    @property
+    def rates(self) -> Array:
+        """Likewise, of its change in a sample."""
+        actuators = Actuator(*self.model.actuators.T)
+        return np.array([actuators.down, actuators.up])
+
 
 class Plan(NamedTuple):
     """The states after each sample, the outputs there, the commands, and their cost: inf if the solve failed."""
@@ -90,9 +102,8 @@ class Shooting:
         self.sample = sample_function(like.model, like.state.size)
         self._like = like
         self.commands = np.array(problem.scales.commands)
-        self._actuators = Actuator(*like.model.actuators.T)
         self._is_bounded = np.isfinite([like.low, like.high]).any(axis=0)
-        self._is_rated = np.isfinite([self._actuators.down, self._actuators.up]).any(axis=0)
+        self._is_rated = np.isfinite(like.rates).any(axis=0)
 
     @cached_property
     def state_sizes(self) -> Array:
@@ -153,6 +164,7 @@ class Shooting:
         cost += price * ca.sumsqr(ca.diag(1 / self.commands) @ changes)
         last = self.sample(x[:, n], rest_u + gain * (u[:, -1] + load[:, n] - rest_u), d[:, n], numbers)[0]
         cost += _STILLNESS * n * ca.sumsqr((last - x[:, n]) / self.state_sizes)
+        cost += _STILLNESS * n * ca.sumsqr(errors[list(self._problem.channels.tracked), -1] / size)
         gaps = ca.diag(1 / self.state_sizes) @ (following - x[:, 1:])
         rows = ca.vertcat(
             gaps, y[np.flatnonzero(self._is_bounded).tolist(), :], changes[np.flatnonzero(self._is_rated).tolist(), :]
@@ -181,13 +193,12 @@ class Shooting:
         n = self.horizon
         rests = np.concatenate(now.rests)
         sizes = np.append(self.commands, self.state_sizes)
-        actuators = Actuator(*now.model.actuators.T)
-        ends = np.hstack([[actuators.low, actuators.high], _inside(self._state_bounds(now.state.size))])
+        ends = np.hstack([now.limits, _inside(self._state_bounds(now.state.size))])
         rows = np.hstack(
             [
                 np.zeros((2, now.state.size)),
                 _inside(np.array([now.low, now.high]))[:, self._is_bounded],
-                np.array([actuators.down, actuators.up])[:, self._is_rated],
+                now.rates[:, self._is_rated],
             ]
         )
         parameters = np.concatenate([own.ravel() for own in self._parameters(now)])
@@ -202,7 +213,7 @@ class Shooting:
         )
         u, x = np.split(found["x"].full().reshape(n, -1) * sizes + rests, [self.commands.size], axis=1)
         cost = float(found["f"]) if solver.stats()["success"] else np.inf
-        return Plan(x, outputs(found["x"], parameters).full().T, np.clip(u, actuators.low, actuators.high), cost)
+        return Plan(x, outputs(found["x"], parameters).full().T, np.clip(u, now.limits[0], now.limits[1]), cost)
 
 
 def _inside(ends: Array) -> Array:

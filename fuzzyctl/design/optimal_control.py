@@ -10,6 +10,7 @@ import numpy as np
 
 from fuzzyctl.design._batch_simulation import scheme_of
 from fuzzyctl.design._guesses import Guess, at_rest, swings
+from fuzzyctl.design._search import search_context
 from fuzzyctl.design._shooting import Plan, Shooting, Situation, stretched
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula.in_casadi import casadi
@@ -27,6 +28,7 @@ _HORIZONS = (0.25, 0.5, 1.0)  # of a run. A longer one is taken only where a sho
 _SHORTEST = 20  # samples
 _AT_REST = 0.25  # of a band
 _ROOM = 1.5  # times the length of a guess
+_NEIGHBOURS = 3
 _RECENT = 4  # cases
 _CHECKED_SAMPLES = 12
 _AGREES = 0.05  # of a state's largest move in a sample
@@ -138,15 +140,24 @@ class Planner:
         return bool(is_steady and is_near and (errors * now.others < self._problem.task.band).all())
 
     def solved(self, now: Situation, band: float, guess: Guess, least: float = 0) -> Plan:
-        """Over the shortest horizon that has room for the guess, is at `least` so long, and ends at rest."""
+        """Over the shortest horizon that has room for the guess, is at `least` so long, and ends at rest.
+
+        A plan that does not end within its bands has failed.
+        """
         least = min(max(least, _ROOM * len(guess[0])), self.horizons[-1])
         for horizon in (own for own in self.horizons if own >= least):
             plan = self.program(now, horizon).solve(now, *guess)
             if plan.cost < math.inf:
                 guess = plan.x, plan.u
                 if self._ends_at_rest(now, plan, band):
-                    break
-        return plan
+                    return plan
+        misses = np.abs(self._problem.plant.unwrapped(plan.y[-1], now.r[-1]) - now.r[-1])
+        has_arrived = (misses[list(self._problem.channels.tracked)] < band).all()
+        return (
+            plan
+            if has_arrived and (misses * now.others < self._problem.task.band).all()
+            else plan._replace(cost=math.inf)
+        )
 
     def check(self, case: Cases, now: Situation, plan: Plan) -> None:
         """The plant's own code must take some samples of a plan to the next."""
@@ -172,16 +183,33 @@ def planner_of(problem: Problem) -> Planner:
     return _planners[problem]
 
 
+def can_plan(problem: Problem) -> bool:
+    """Whether its plant can be traced, and its runs are short enough."""
+    return problem.n_samples <= MAX_SAMPLES and not problem.untraced and bool(search_context(problem).plants.models)
+
+
 def _solved(problem: Problem, cases: Cases, situations: list[Situation]) -> list[Plan]:
-    """The cheapest from each case's guesses. A horizon that most of the last few cases needed is tried first."""
+    """The cheapest from each case's guesses. A horizon that most of the last few cases needed is tried first.
+
+    A start for which all fail is tried again from the plans of its neighbours.
+    """
     planner = planner_of(problem)
+    bands = problem.task.bands(cases.step)
     found: list[Plan] = []
-    for now, kind, band in zip(situations, cases.kind, problem.task.bands(cases.step), strict=True):
+    for now, kind, band in zip(situations, cases.kind, bands, strict=True):
         usual = min((len(plan.u) for plan in found[-_RECENT:]), default=0) if kind != Kind.START else 0
         tries = (
             planner.solved(now, band, guess, usual * (len(found) % (2 * _RECENT) > 0)) for guess in planner.guesses(now)
         )
         found.append(min(tries, key=lambda plan: plan.cost))
+    starts = np.flatnonzero(cases.kind == Kind.START)
+    states = np.array([situations[i].state for i in starts])
+    for i, state in zip(starts, states, strict=True):
+        if found[i].cost == math.inf:
+            near = starts[np.argsort(np.linalg.norm((states - state) / (np.ptp(states, axis=0) + 1e-300), axis=1))]
+            guesses = [(found[j].x, found[j].u) for j in near if found[j].cost < math.inf][:_NEIGHBOURS]
+            tries = (planner.solved(situations[i], bands[i], guess) for guess in guesses)
+            found[i] = min(tries, key=lambda plan: plan.cost, default=found[i])
     return found
 
 

@@ -20,7 +20,7 @@ from fuzzyctl.task.problem import Problem
 
 MIN_IMPROVEMENT = 0.05  #: More rules are kept if they lower the cost by this share.
 _IMPROVEMENT_IF_BEHIND = 0.012  # The same while the teacher is ahead by this share.
-PRICE_OF_RULES = 6e-4  #: In a tree of regions, the share of the cost for the square of their number.
+PRICE_OF_RULES = 4e-4  #: In a tree of regions, the share of the cost for the square of their number.
 #: Of the budget, for each search.
 _SHARES = {
     "linear": 0.3,

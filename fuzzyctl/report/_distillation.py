@@ -1,5 +1,7 @@
 """The parts of a closed-loop report that show distilled rules, and what each stage of their design gave."""
 
+import numpy as np
+
 from fuzzyctl._display import counted, number
 from fuzzyctl.design import Distillation
 from fuzzyctl.design.trials import MIN_IMPROVEMENT, PRICE_OF_RULES
@@ -33,7 +35,8 @@ def rules_section(comparison: Comparison, entry: Entry) -> ReportSection:
         if signal == initial.rules.partition.signal:
             pictures.append(partition_over_samples(law, initial, units))
         if signal_kind(signal) != "y" or entry.examples.keys() != {"upset"}:  # An upset hardly moves the output.
-            pictures.append(partition_over_run(law, entry.largest, units))
+            moving = (run for run in entry.examples.values() if np.ptp(run.disturbances.get(signal, 0.0)))
+            pictures.append(partition_over_run(law, next(moving, entry.largest), units))
     blocks = [law_text(law), pictures, *rules_blocks(law.system, "In words", folded=True)]
     return ReportSection("The rules", [rules_summary(comparison, entry), *blocks])
 
@@ -41,11 +44,14 @@ def rules_section(comparison: Comparison, entry: Entry) -> ReportSection:
 def _what_clusters_add(done: Distillation) -> str:
     if "even knots" not in done.scores:
         return ""
+    tree = (
+        " Both searches had the tree that the teacher proposed." if done.initial_rules.rules.partition.is_region else ""
+    )
     return {
         "win": "The teacher's clusters helped: rules refined from evenly spaced knots and the linear rule do worse.",
         "tie": "The teacher's clusters did not help here: evenly spaced knots and the linear rule do as well.",
         "loss": "The teacher's clusters did not help here: evenly spaced knots and the linear rule are a better start.",
-    }[compared(done.scores["clusters"], done.scores["even knots"])]
+    }[compared(done.scores["clusters"], done.scores["even knots"])] + tree
 
 
 def stages_section(comparison: Comparison, entry: Entry) -> ReportSection:

@@ -93,5 +93,5 @@ def partition_over_run(law: ReadableLaw, run: Trace, units: Units) -> Picture:
             plain_ticks(axes.yaxis)
         axes.set_ylim(places[0], places[-1])
 
-    caption = "The rule that leads at each moment of the task's largest example."
+    caption = "The rule that leads at each moment of one of the task's largest cases."
     return picture(caption, draw, f"time ({unit})", with_unit(signal.name, signal_unit(law, units)))

@@ -16,9 +16,15 @@ def score_columns(score: Score, duration: float) -> dict[str, str]:
         return text if score.all_settled else "never"
 
     columns = {"Settled": f"{summary['settled']} / {summary['cases']}"}
+    if "mean_cost" in summary:
+        columns |= {"Mean cost": number(summary["mean_cost"], 4), "Worst cost": number(summary["worst_cost"], 4)}
+    if Kind.START in score.kinds:
+        columns[f"From a start ({unit})"] = if_settled(number(score.mean(Kind.START) / size))
     if Kind.STEP in score.kinds:
         columns["Settling / minimum"] = if_settled(f"{score.settling_ratio:.2f}")
-        columns[f"Mean settling ({unit})"] = if_settled(number(summary["mean_settling_time"] / size))
+        columns[f"Mean settling ({unit})"] = if_settled(
+            number(score.of(Kind.STEP).column("settling_time").mean() / size)
+        )
         columns["Worst overshoot"] = "diverged" if summary["diverged"] else percent(score.worst_overshoot)
         columns["Worst undershoot"] = percent(score.worst_undershoot)
         columns["Worst offset"] = percent(summary["worst_offset"])
@@ -48,6 +54,11 @@ def task_table(comparison: Comparison) -> ReportTable:
         }
         for entry in comparison.entries
     ]
+    if yardstick := comparison.yardstick:
+        figures = score_columns(yardstick.score, comparison.problem.task.duration)
+        rows.append(
+            {key: figures.get(key, number(None)) for key in rows[0]} | {"Controller": f"{yardstick.name} (yardstick)"}
+        )
     cells = [list(row.values()) for row in rows]
     return ReportTable("The whole task, on held-out cases", list(rows[0]), cells, [comparison.subject.name])
 

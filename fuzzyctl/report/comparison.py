@@ -8,6 +8,7 @@ from fuzzyctl._display import Displayed
 from fuzzyctl.analysis import Following, Requirement, Score, Verdict
 from fuzzyctl.analysis.robustness import Robustness
 from fuzzyctl.design import Distillation
+from fuzzyctl.design.yardstick import Yardstick
 from fuzzyctl.loop import Array, Controller, Metrics, Trace
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Stimulus
@@ -45,7 +46,7 @@ class Entry:
     Attributes
     ----------
     examples : its response to any of the comparison's "step", and the task's "largest_step", "upset", "move",
-        "profile" and "disturbance". Those on a second channel or disturbance end in "_2", and so on.
+        "profile", "start" and "disturbance". Those on a second channel or disturbance end in "_2", and so on.
     metrics : of the first of those
     by_size : its results on the nominal plant, for steps of rising size
     published : figures quoted from a paper: any of rules, rmse, settling_time and overshoot
@@ -96,7 +97,7 @@ class Entry:
     @property
     def largest(self) -> Trace:
         """The example that goes farthest."""
-        names = ("largest_step", "move", "profile", "upset", "disturbance")
+        names = ("start", "largest_step", "move", "profile", "upset", "disturbance")
         return next(self.examples[name] for name in names if name in self.examples)
 
     @property
@@ -143,6 +144,7 @@ class Comparison(Displayed):
     step, rmse_until : the size of the single step, and the time up to which its RMSE is taken
     one_step_rule : a single linear rule, tuned on the single step alone
     trade : for some required margins, how the linear rule and the distilled rules then do
+    yardstick : an optimiser's results, if there is one among the controllers. It has no entry.
     notes : what limits the result
     source : the paper that the published figures come from
     """
@@ -163,6 +165,7 @@ class Comparison(Displayed):
     notes: Sequence[str] = ()
     following: Following | None = None
     trade: Mapping[float, tuple[Score, Score]] = field(default_factory=dict)
+    yardstick: Yardstick | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -177,13 +180,15 @@ class Comparison(Displayed):
     @property
     def controllers(self) -> dict[str, Controller]:
         """Each controller as it was judged, by name. One that had no limits has the plant's."""
-        return {entry.name: entry.controller for entry in self.entries}
+        optimiser = {self.yardstick.name: self.yardstick.controller} if self.yardstick else {}
+        return {entry.name: entry.controller for entry in self.entries} | optimiser
 
     @property
     def table(self) -> "DataFrame":
         """A row for each controller: "passed", "rules", the figures of `Score.summary`, "disk_margin" and "proof".
 
         The disk margin is the least over the task. Only the subject and distilled controllers are put to the proof.
+        An optimiser has no verdict, and fewer cases; "over_optimum" compares each controller with it on those.
         """
         import pandas as pd
 
@@ -197,6 +202,10 @@ class Comparison(Displayed):
             }
             for entry in self.entries
         ]
+        if self.yardstick:
+            ratios = (self.yardstick.ratio(entry.name) for entry in self.entries)
+            rows = [row | {"over_optimum": ratio} for row, ratio in zip(rows, ratios, strict=True)]
+            rows.append({"rules": 0, **self.yardstick.score.summary(), "proof": "not tried", "over_optimum": 1.0})
         return pd.DataFrame(rows, index=pd.Index(list(self.controllers), name="controller"))
 
     def _headline(self) -> str:
@@ -231,5 +240,6 @@ class Comparison(Displayed):
             ],
             "subject": self.subject.name,
             "controllers": {entry.name: entry.results() for entry in self.entries},
+            **({"yardstick": self.yardstick.results()} if self.yardstick else {}),
             "checks": {entry.name: entry.results() for entry in checks},
         }

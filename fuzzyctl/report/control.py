@@ -13,6 +13,7 @@ from fuzzyctl.report import control_figures as figures
 from fuzzyctl.report._distillation import rules_section, rules_summary, stages_section
 from fuzzyctl.report._price import price_section
 from fuzzyctl.report._scores import by_step_table, requirements_table, step_table, task_table
+from fuzzyctl.report._yardstick import yardstick_section
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.margins import margins_section
 from fuzzyctl.report.page import Listing, Page, ReportSection, ReportTable, time_unit, with_unit
@@ -70,6 +71,14 @@ def _kinds_of_case(comparison: Comparison) -> Iterator[str]:
     if task.moves:
         limits = f"a speed of {task.moves.speed:g} and an acceleration of {task.moves.acceleration:g}"
         yield f"Moves of {span(task.moves.distance, units.output)}, {signs}, at {limits}."
+    if task.starts and comparison.problem.rest_bands is not None:
+        box = " and ".join(f"{name} from {span(ends, '')}" for name, ends in task.starts.items())
+        bands = zip(comparison.problem.channels.outputs, comparison.problem.rest_bands, strict=True)
+        tracked = comparison.problem.channels.track
+        within = ", ".join(
+            f"{name} within {number(task.tolerance if name in tracked else band)}" for name, band in bands
+        )
+        yield f"Runs start with {box}, and have settled once they stay at rest: {within}."
     if task.changing and not task.upsets:
         yield f"An upset has settled once its error stays within {RECOVERED:.0%} of its peak, or {task.tolerance:.3g}."
     if task.followed:
@@ -109,7 +118,12 @@ def task_text(comparison: Comparison) -> str:
         sentences.append(f"A case has settled once it stays within {' or '.join(bands)}.")
     if task.steps:
         sentences.append("The offset is the final error as a share of the step.")
-    if len(task.kinds) > 1:
+    if task.weights:
+        terms = " + ".join(f"{weight:g} {name}\N{SUPERSCRIPT TWO}" for name, weight in task.weights.items())
+        sentences.append(
+            f"Controllers are ranked by the cost: {terms}, from rest or reference, summed over the samples."
+        )
+    elif len(task.kinds) > 1:
         sentences.append("Controllers are ranked by the geometric mean of each kind's own mean figure.")
     return " ".join([*sentences, "No design step saw these cases."])
 
@@ -155,8 +169,8 @@ def method_section(comparison: Comparison) -> ReportSection:
         spans = [", ".join(f"{span} for {name}" for span, name in zip(spans, plant.named_channels.inputs, strict=True))]
     text = (
         f"The sample time is {number(plant.dt / size, 4)} {unit}, and commands run {spans[0]}. Every "
-        "tuned controller had the same tuner (CMA-ES from many starts), the same cost (each kind of case's own "
-        "figure, as the mean over cases plus a share of the worst), the same "
+        "tuned controller had the same tuner (CMA-ES from many starts), the same cost (the task's, or each kind of "
+        "case's own figure, as the mean over cases plus a share of the worst), the same "
         f"least disk margin ({margin:g}) and the same budget of "
         f"{comparison.budget:,} candidates for a search, which ends sooner only when it stops improving. Distillation "
         f"has more numbers to find, and makes several shorter searches. The seed was {comparison.seed}."
@@ -196,6 +210,8 @@ def control_page(comparison: Comparison) -> Page:
             "The whole task", [task_text(comparison), *tables, required, figures.frames(comparison), pictures]
         ),
     ]
+    if comparison.yardstick:
+        sections.append(yardstick_section(comparison, comparison.yardstick))
     if subject.verdict.proof:
         sections.append(proof_section(subject.name, subject.verdict.proof, problem, subject.examples))
     sections.append(price_section(comparison))

@@ -90,6 +90,8 @@ def _case_title(comparison: Comparison, case: str) -> str:
     if stimulus and stimulus.disturbance:
         first, last = comparison.subject.examples[case].disturbances[stimulus.disturbance][[0, -1]]
         return f"{stimulus.disturbance} goes from {number(first, 4)} to {number(last, 4)}, at {start}"
+    if kind is Kind.START:
+        return "The farthest start"
     if stimulus:
         return "The profile"
     if kind is Kind.UPSET:
@@ -131,7 +133,7 @@ def _panels(comparison: Comparison, case: str) -> Iterator[_SignalPlot]:
             target = _columns(traces[0].r)[-1, channels.tracked.index(i)]
             width = float(task.bands(np.array(step)))
             band = (target - width, target + width)
-        elif i in channels.tracked and not bounds:
+        elif i in channels.tracked and not bounds and kind is not Kind.START:
             name = "error" if output in plain_names else f"error of {name}"
             shown = lines([trace.r - trace.tracked_y for trace in traces], channels.tracked.index(i))
         yield _SignalPlot(name, time, with_unit(name, units.outputs[i]), shown, settles, band, bounds)
@@ -139,7 +141,7 @@ def _panels(comparison: Comparison, case: str) -> Iterator[_SignalPlot]:
         yield _SignalPlot(
             name, time, name, lines([trace.states[name] for trace in traces], 0), settles, None, task.bounds[name]
         )
-    if stimulus:
+    if stimulus and kind is not Kind.START:
         name = stimulus.disturbance or "reference"
         cause = traces[0].disturbances.get(stimulus.disturbance, traces[0].r)
         black = Style(label=f"_{name}", color="k", linewidth=1.5, zorder=2)
@@ -169,7 +171,7 @@ def response_figure(comparison: Comparison) -> "Figure":
 
     with timed_in(comparison.units.time):
         columns = {case: list(_panels(comparison, case)) for case in comparison.largest_cases}
-    n_rows = len(next(iter(columns.values())))
+    n_rows = max(map(len, columns.values()))
     width, height = _PANEL_INCHES
     inches = (width * len(columns), height * n_rows + _LEGEND_INCHES)
     with plt.rc_context(STYLE):
@@ -179,10 +181,12 @@ def response_figure(comparison: Comparison) -> "Figure":
         for column, (case, panels) in zip(grid.T, columns.items(), strict=True):
             column[0].set_title(literal(_case_title(comparison, case)))
             column[-1].set_xlabel(literal(panels[-1].x_label))
-            for axes, panel in zip(column, panels, strict=True):
+            for axes in column[: -len(panels)]:
+                axes.set_axis_off()
+            for axes, panel in zip(column[-len(panels) :], panels, strict=True):
                 panel.draw(axes)
                 axes.set_ylabel(literal(panel.y_label))
-        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4 * len(columns))
+        figure.legend(*grid[-1, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4 * len(columns))
     return figure
 
 

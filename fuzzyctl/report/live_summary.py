@@ -56,6 +56,8 @@ class LiveSummary:
         if isinstance(change := example.stimulus, DisturbanceChange):
             text = f"A {'ramp' if change.how.rate else 'jump'} in {change.disturbance}"
             return f"{text}, which is measured" if change.how.measured else text
+        if example.kind is Kind.START:
+            return "The farthest start"
         if example.stimulus:
             return "The profile"
         channels = self.problem.channels
@@ -98,11 +100,12 @@ class LiveSummary:
         size, unit = self._time_unit()
         held = {name: values[0] for name, values in run.disturbances.items() if values.min() == values.max()}
         found = {f"With {name} at": number(value) for name, value in held.items()}
-        if example.kind is Kind.STEP:
+        if example.kind in (Kind.STEP, Kind.START):
             found[f"Settling ({unit})"] = number(metrics.settling_time / size) if metrics.settled else metrics.status
+        if example.kind is Kind.STEP:
             found["Overshoot"] = percent(metrics.overshoot)
             found["Undershoot"] = percent(metrics.undershoot)
-        else:
+        elif example.kind is not Kind.START:
             peak = abs(run.r - run.tracked_y).max()
             found["Peak error"] = metrics.status if metrics.diverged else number(peak, 4)
         found["RMSE"] = metrics.status if metrics.diverged else number(metrics.rmse, 4)

@@ -8,6 +8,7 @@ from fuzzyctl._display import counted, margin, number, percent
 from fuzzyctl.analysis import Score
 from fuzzyctl.analysis.severity import SETTLES
 from fuzzyctl.report._price import price
+from fuzzyctl.report._yardstick import yardstick_sentence
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.page import time_unit
 from fuzzyctl.report.proof import proof_sentence
@@ -47,7 +48,12 @@ def _result(score: Score, kind: Kind) -> str:
     if kind is Kind.STEP and score.relative:
         return f"{score.settling_ratio:.2f} times the minimum time"
     size, unit = time_unit(score.mean(kind))
-    return f"{number(score.mean(kind) / size)} {unit}{' to settle after a new target' if kind is Kind.RETARGET else ''}"
+    after = {Kind.RETARGET: " to settle after a new target", Kind.START: " to come to rest"}
+    return f"{number(score.mean(kind) / size)} {unit}{after.get(kind, '')}"
+
+
+def _cost(score: Score) -> list[str]:
+    return [] if math.isnan(score.mean_cost) else [f"a mean cost of {number(score.mean_cost, 4)}"]
 
 
 def _wrong_way(score: Score) -> bool:
@@ -62,7 +68,7 @@ def _figures(score: Score) -> str:
         parts.insert(2, f"worst undershoot {percent(score.worst_undershoot)}")
     if iae := score.summary().get("mean_iae_per_step"):
         parts.append(f"an IAE of {number(iae)} per unit of step")
-    return ", ".join(parts)
+    return ", ".join([*_cost(score), *parts])
 
 
 def _headline(comparison: Comparison) -> Iterator[str]:
@@ -71,7 +77,7 @@ def _headline(comparison: Comparison) -> Iterator[str]:
     if comparison.passed:
         score = subject.score
         text = f"{_named(subject)} settles in all {len(subject.score)} held-out cases"
-        parts = [_result(score, kind) for kind in score.kinds if kind in (Kind.UPSET, Kind.MOVE)]
+        parts = [*_cost(score), *(_result(score, kind) for kind in score.kinds if kind >= Kind.UPSET)]
         if Kind.STEP in score.kinds:
             text += f", on average in {_result(score, Kind.STEP)}"
             parts.insert(0, f"at most {percent(score.worst_overshoot)} overshoot")
@@ -111,6 +117,7 @@ def _unsettled(entry: Entry) -> str:
 def _against(subject: Entry, rival: Entry, is_best: bool) -> str:
     if not rival.score.all_settled:
         errors = [_result(rival.score, kind) for kind in rival.score.kinds if kind in (Kind.UPSET, Kind.MOVE)]
+        errors += _cost(rival.score)
         has = f", and has {' and '.join(errors)}" if errors and not rival.score.any_diverged else ""
         return f"{_named(rival)} {_unsettled(rival)}{has}."
     name = f"The best rival, {_named(rival)}," if is_best else _named(rival)
@@ -119,7 +126,7 @@ def _against(subject: Entry, rival: Entry, is_best: bool) -> str:
     figures = _figures(rival.score)
     worse = (
         "takes {:.2f} times as long"
-        if Kind.STEP in rival.score.kinds and len(rival.score.kinds) == 1
+        if rival.score.kinds in ([Kind.STEP], [Kind.START]) and not _cost(rival.score)
         else "does {:.2f} times worse"
     )
     if rival.unmet:
@@ -192,6 +199,8 @@ def verdict_sentences(comparison: Comparison) -> list[str]:
         sentences.append(_why_one_rule(subject.score, subject.distillation.scores["clusters"]))
     for rival in rivals:
         sentences.append(_against(subject, rival, is_best=len(rivals) > 1 and rival is rivals[0] and not rival.unmet))
+    if comparison.yardstick:
+        sentences.append(yardstick_sentence(comparison, comparison.yardstick))
     if comparison.one_step_rule:
         sentences.append(_on_one_step(comparison, comparison.one_step_rule))
     if subject.verdict.proof:

@@ -45,7 +45,7 @@ class ComparisonResult(Comparison):
         """The report, the figures, the traces and the controllers, before they are written."""
         runs = {(entry.name, case): trace for entry in self.entries for case, trace in entry.examples.items()}
         traces = traces_as_csv(["controller", "case"], runs, self.problem.channels)
-        controllers = {controller_file(name): controller for name, controller in self.controllers.items()}
+        controllers = {controller_file(entry.name): entry.controller for entry in self.entries}
         with timed_in(self.units.time):
             return Outcome(control_page(self), self.results(), traces, controllers)
 
@@ -61,9 +61,9 @@ class ComparisonResult(Comparison):
         """
         outcome = self.outcome()
         models = dict(outcome.models)
-        for name, controller in self.controllers.items():
+        for name in (entry.name for entry in self.entries):
             try:
-                to_json(controller)
+                to_json(self.controllers[name])
             except FuzzyctlError as error:
                 del models[controller_file(name)]
                 warnings.warn(f"the controller {name} is left out: {error}", ExportWarning, stacklevel=2)

@@ -23,7 +23,7 @@ from fuzzyctl.scenario._controllers import read_recipes
 from fuzzyctl.scenario._job import MODEL_FILE, Job, Outcome, PlannedStages, ScenarioFile
 from fuzzyctl.scenario._log_files import PlantLog
 from fuzzyctl.scenario._plants import read_plant
-from fuzzyctl.scenario._recipes import DesignSettings, default_recipes
+from fuzzyctl.scenario._recipes import DesignSettings, default_recipes, judged
 from fuzzyctl.scenario._study import StepSettings, Study
 from fuzzyctl.task import Moves, Task
 from fuzzyctl.task.disturbances import checked_disturbances
@@ -153,7 +153,7 @@ class ControlScenario:
         if not self.study.step_size and any(recipe.origin == "one step" for recipe in self._recipes.values()):
             raise FuzzyctlError("distill_one_step needs a [step] table, or steps in the task.")
         self._plants = {MODEL_FILE: plant} if learnt else {}
-        self.model_files = [*map(controller_file, self._recipes), *self._plants]
+        self.model_files = [*map(controller_file, judged(self._recipes)), *self._plants]
 
     @one_thread()
     def run(self) -> Outcome:

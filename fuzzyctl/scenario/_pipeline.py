@@ -110,6 +110,7 @@ def run(
     """Design a few fuzzy rules for a plant and compare them with PID, as a scenario without controllers does.
 
     It tunes "pid_tuned", "linear_tuned" and "pd_flc", and distils the last into "distilled", which gets the verdict.
+    With starts, weights or bounds on states, "mpc" teaches in place of "pd_flc".
     A process loop also gets the PIDs of SIMC and AMIGO, and a gain-scheduled one if its gain varies.
 
     Parameters

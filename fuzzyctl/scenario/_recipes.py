@@ -13,6 +13,7 @@ from fuzzyctl._checks import choice
 from fuzzyctl.analysis import Score
 from fuzzyctl.analysis.verdict import PROOF_WORK
 from fuzzyctl.design import (
+    MPC,
     Clusterer,
     Distillation,
     LinearRule,
@@ -24,6 +25,7 @@ from fuzzyctl.design import (
     tune,
 )
 from fuzzyctl.design.feedforward import with_feedforward
+from fuzzyctl.design.optimal_control import can_plan, planner_of
 from fuzzyctl.design.textbook import TEXTBOOK, fit_fopdt
 from fuzzyctl.design.trials import default_budget
 from fuzzyctl.errors import FuzzyctlError
@@ -56,15 +58,30 @@ class Recipe:
     about: str
     published: Mapping[str, float] = field(default_factory=dict)
     given: Controller | None = None
-    family: Tunable | FuzzyController | SearchSpace | None = None
+    family: Tunable | FuzzyController | SearchSpace | type[MPC] | None = None
     teacher: str = ""
     max_rules: int = 9
     clusterer: Clusterer | None = None
     safe_command: SafeCommand | None = None
 
+    @property
+    def is_yardstick(self) -> bool:
+        """Whether it gives an optimiser, which is measured but not judged."""
+        return self.family is MPC
+
     def finished(self, controller: Controller) -> Controller:
         """A controller that was made by it, with the safe command that it asks for."""
         return controller if self.safe_command is None else controller.replace(safe_command=self.safe_command)
+
+
+def judged(recipes: Mapping[str, Recipe]) -> dict[str, Recipe]:
+    """Those that get a verdict."""
+    found = {name: recipe for name, recipe in recipes.items() if not recipe.is_yardstick}
+    if not found or len(recipes) > len(found) + 1:
+        raise FuzzyctlError(
+            "MPC is a yardstick: name it once, beside a controller to judge, such as one distilled from it."
+        )
+    return found
 
 
 def for_plant(cls: type[Controller], settings: Mapping[str, object], problem: Problem) -> Controller:
@@ -88,7 +105,7 @@ def wired(system: FuzzySystem, wiring: Mapping[str, object], problem: Problem) -
 def family_named(name: str) -> Tunable:
     """A built-in or installed kind of controller that can be tuned."""
     family = plugins.find("controllers", name)
-    if not hasattr(family, "search_space"):
+    if not (family is MPC or hasattr(family, "search_space")):
         raise FuzzyctlError(f"{name} cannot be tuned, because it has no search_space. Give its settings with type.")
     return family
 
@@ -98,8 +115,11 @@ def given(controller: Controller, problem: Problem) -> Recipe:
     return Recipe("given", "As given.", given=problem.placed(controller))
 
 
-def tuned(family: Tunable | SearchSpace, problem: Problem) -> Recipe:
+def tuned(family: Tunable | SearchSpace | type[MPC], problem: Problem) -> Recipe:
     """The best of a family. One that does not suit the task says so now, before any long work."""
+    if isinstance(family, type) and issubclass(family, MPC):
+        planner_of(problem)
+        return Recipe("tuned", "An optimiser.", family=MPC)
     if not isinstance(family, SearchSpace):
         family.search_space(problem.scales)
     form = _MIMO_FORMS.get(getattr(family, "__name__", ""), "") if problem.scales.coupling else ""
@@ -128,13 +148,16 @@ def recipe_of(contender: Contender, problem: Problem) -> Recipe:
     """A class or a search space is tuned, and anything else is taken as it is."""
     if not isinstance(contender, type | SearchSpace):
         return given(as_controller(contender, problem.plant.dt), problem)
-    if isinstance(contender, SearchSpace) or hasattr(contender, "search_space"):
+    if isinstance(contender, SearchSpace) or contender is MPC or hasattr(contender, "search_space"):
         return tuned(contender, problem)
     raise FuzzyctlError(f"{contender.__name__} cannot be tuned, because it has no search_space. Give an instance.")
 
 
 def default_recipes(problem: Problem) -> dict[str, Recipe]:
-    """PID, one linear rule, the teacher and its rules. A process loop also gets the rivals that an engineer tries."""
+    """PID, one linear rule, the teacher and its rules. A process loop also gets the rivals that an engineer tries.
+
+    The teacher is an optimiser where the task has starts; and with weights or bounds on states, if it can plan those.
+    """
     task = problem.task
     recipes = {"pid_tuned": tuned(family_named("PID"), problem)}
     if (task.upsets or task.setpoints or task.changing) and fit_fopdt(problem):
@@ -143,11 +166,10 @@ def default_recipes(problem: Problem) -> dict[str, Recipe]:
     for place, signal in enumerate(problem.scales.scheduling_signals[:_MOST_SCHEDULED]):
         name = f"pid_scheduled_{place + 1}" if place else "pid_scheduled"
         recipes[name] = tuned(scheduled.search_space(problem.scales, signal), problem)
-    return recipes | {
-        "linear_tuned": tuned(family_named("LinearRule"), problem),
-        "pd_flc": tuned(family_named("PDFLC"), problem),
-        "distilled": distilled("pd_flc"),
-    }
+    recipes["linear_tuned"] = tuned(family_named("LinearRule"), problem)
+    is_constrained = task.weights or task.bounds.keys() & set(problem.plant.state_names)
+    teacher, family = ("mpc", "MPC") if task.starts or (is_constrained and can_plan(problem)) else ("pd_flc", "PDFLC")
+    return recipes | {teacher: tuned(family_named(family), problem), "distilled": distilled(teacher)}
 
 
 class DesignSettings(Table):
@@ -201,7 +223,11 @@ class Designer:
         return Problem(self.problem.plant, task)
 
     def _tune(
-        self, name: str, family: Tunable | FuzzyController | SearchSpace, problem: Problem, design: DesignSettings
+        self,
+        name: str,
+        family: Tunable | FuzzyController | SearchSpace | type[MPC],
+        problem: Problem,
+        design: DesignSettings,
     ) -> Tuned:
         return tune(
             problem,
@@ -241,7 +267,7 @@ class Designer:
             return Designed(done.controller, done.evaluations, distillation=done)
         assert recipe.family is not None
         if recipe.origin == "one step":
-            assert self.step and not isinstance(recipe.family, FuzzyController | SearchSpace)
+            assert self.step and hasattr(recipe.family, "search_space")
             # The paper's rules read only e and de, so its teacher must do with those.
             space = recipe.family.search_space(replace(self._one_step.scales, signals=("e", "de")))
             tuned = self._tune(name, space, self._one_step, DesignSettings())

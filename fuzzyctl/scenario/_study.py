@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from pydantic import Field
@@ -16,9 +17,8 @@ from fuzzyctl.analysis.score import score_on
 from fuzzyctl.analysis.stability_margins import rule_margins
 from fuzzyctl.analysis.sweep_plan import Plan
 from fuzzyctl.analysis.verdict import Assessor, SweepSettings, with_proof
-from fuzzyctl.design import (
-    LinearRule,
-)
+from fuzzyctl.design import MPC, LinearRule
+from fuzzyctl.design.yardstick import Yardstick
 from fuzzyctl.errors import FuzzyctlError, NoiseWarning
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table
@@ -27,7 +27,7 @@ from fuzzyctl.report.comparison import Entry, ShownCase, Units
 from fuzzyctl.report.model_notes import model_notes, search_notes
 from fuzzyctl.scenario._comparison import ComparisonResult
 from fuzzyctl.scenario._job import PlannedStages, Stages, silent
-from fuzzyctl.scenario._recipes import Designed, Designer, DesignSettings, Recipe
+from fuzzyctl.scenario._recipes import Designed, Designer, DesignSettings, Recipe, judged
 from fuzzyctl.task import Kind, Task
 from fuzzyctl.task.problem import Problem
 
@@ -120,6 +120,8 @@ class Study:
                 found[f"{name}_{channel + 1}" if channel else name] = ShownCase(own, kind, channel)
         if task.followed:
             found["profile"] = ShownCase(task.followed.farthest, Kind.MOVE, 0, task.followed)
+        if task.from_start:
+            found["start"] = ShownCase(0.0, Kind.START, 0, task.from_start)
         for place, change in enumerate(task.changes):
             found[f"disturbance_{place + 1}" if place else "disturbance"] = ShownCase(
                 change.sizes[1], Kind.UPSET, 0, change
@@ -157,7 +159,7 @@ class Study:
         metrics = None
         if step := examples.get("step"):
             metrics = replace(problem.metrics(step), rmse=problem.metrics(step.until(self._rmse_until)).rmse)
-        has_rule_margins = made.distillation and verdict.robustness.margins
+        has_rule_margins = made.distillation and made.distillation.holds_each_rule and verdict.robustness.margins
         return Entry(
             name=name,
             origin=recipe.origin,
@@ -214,13 +216,14 @@ class Study:
         with naming("[task]"):
             if noise := self.problem.noise_warning:
                 warnings.warn(noise, NoiseWarning, stacklevel=1)
+        rivals = judged(recipes)
         self._begin(recipes)
         made = self._designer.make_all(recipes)
         student = next((recipe for recipe in recipes.values() if recipe.teacher), None)
         one_step_rule = self._one_step_rule() if student else None
         advance = self.stage(_SCORES)
         entries: list[Entry] = []
-        for name, recipe in recipes.items():
+        for name, recipe in rivals.items():
             entries.append(self._entry(name, recipe, made[name], self.assessor))
             advance(len(entries) / len(made))
         entries = [self._proved(entry) if entry.distillation else entry for entry in entries]
@@ -228,7 +231,13 @@ class Study:
         while (subject := entries[0] if judge_first else _default_subject(entries)).verdict.proof is None:
             self.stage(f"proof of {subject.name}")
             entries[entries.index(subject)] = self._proved(subject)
+        yardstick = None
+        for name in recipes.keys() - rivals.keys():
+            laws = {entry.name: entry.controller for entry in entries}
+            mpc = cast(MPC, made[name].controller)
+            yardstick = Yardstick.measure(name, mpc, self.problem, laws, subject.largest, self.seed)
         return ComparisonResult(
+            yardstick=yardstick,
             title=self.title,
             description=self.description,
             problem=self.problem,
