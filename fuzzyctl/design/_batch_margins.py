@@ -29,8 +29,7 @@ from fuzzyctl.task.problem import Near, Problem
 
 MAX_STATES = 64  # of a controller whose margin the search watches
 _MANY_POINTS = 70
-_WATCHED = 14  # of those
-_WORST_POINTS = 2  # for each candidate
+_WATCHED = 8  # of those
 _ORIGIN = 1  # among the arrays of a regime's routine
 _RINGING = 0.8  # No pole may lie between minus this and -1: the command would alternate from sample to sample.
 _SLOWEST = 1e-6  # rad per sample. A pole closer to 1 than this counts as not stable.
@@ -106,6 +105,7 @@ class _Regime(NamedTuple):
     """From a candidate's constants and the outputs at rest to the entries of its system, which has this shape."""
 
     routine: Routine
+    address: float
     shape: tuple[int, int]
 
 
@@ -129,23 +129,26 @@ class BatchMargins:
             for point in grids.points
         ]
         self._coarse = grids.by_origin(grids.coarse, origins, 2)
-        self._fine = grids.by_origin(grids.fine, origins, 1)
+        self._fine = self._everywhere = grids.by_origin(grids.fine, origins, 1)
         self._grids = grids
         self._origins = origins
         self._watched: list[int] = []
-        if sum(len(grid.numerators) for _, grid in self._coarse) > _MANY_POINTS:
+        if sum(len(grid.numerators) for _, grid in self._fine) > _MANY_POINTS and not self._has_own_rules:
             places = np.flatnonzero([origin is not None for origin in origins])
             self._watch(places[np.linspace(0, places.size - 1, _WATCHED // 2, dtype=int)].tolist())
 
     def _watch(self, places: Sequence[int]) -> None:
         self._watched = list(dict.fromkeys([*places, *self._watched]))[:_WATCHED]
         origins = [origin if place in self._watched else None for place, origin in enumerate(self._origins)]
-        self._coarse = self._grids.by_origin(self._grids.coarse, origins, 1)
+        self._coarse, self._fine = (self._grids.by_origin(grid, origins, 1) for grid in self._grids[:2])
 
-    def watch_worst(self, candidates: Candidates) -> None:
-        """Of very many points, each generation sees only those at which some good candidates have had least margin."""
-        if not self._watched or self._has_own_rules:
-            return
+    def watch_worst(self, candidates: Candidates) -> bool:
+        """Of very many points, a search sees only those at which good candidates have had least margin.
+
+        It tells whether these candidates add any.
+        """
+        if not self._watched:
+            return False
         grid = self._grids.coarse
         systems = cache(partial(self._systems, candidates))
         disks = np.full((len(self._origins), len(candidates.vectors)), 2.0)
@@ -155,7 +158,10 @@ class BatchMargins:
             )
             for system in () if origin is None else systems(origin):
                 self._kernel(system, at_point, own, np.zeros(own.size))
-        self._watch(np.argsort(disks, axis=0, kind="stable")[:_WORST_POINTS].ravel().tolist())
+        worst = disks.argmin(axis=0).tolist()
+        are_new = not set(worst) <= set(self._watched)
+        self._watch(worst)
+        return are_new
 
     def _reads(self, problem: Problem, size: int) -> list[bool]:
         """For each entry of an origin, whether the family's linearisation may depend on it."""
@@ -191,16 +197,17 @@ class BatchMargins:
         found = []
         for system in (law_system(law, constants, at, consult, [*varying, *origin]) for consult in planes):
             entries = {(3, i): entry for i, entry in enumerate(entry for row in system for entry in row)}
-            found.append(_Regime(Routine.of([varying, origin], entries), (len(system), len(system[0]))))
+            routine = Routine.of([varying, origin], entries)
+            found.append(_Regime(routine, routine.address, (len(system), len(system[0]))))
         return found
 
     def _systems(self, candidates: Candidates, origin: Origin) -> list[Array]:
         family = self._family
         found = []
-        for routine, shape in self._regimes:
+        for routine, address, shape in self._regimes:
             entries = np.empty((len(candidates.vectors), len(routine.writes)))
             constants = candidates.constants
-            call_rows(routine.address, constants, np.array([origin]), constants, entries)
+            call_rows(address, constants, np.array([origin]), constants, entries)
             found.append(entries.reshape(len(entries), *shape))
         if found:
             return found
@@ -209,11 +216,11 @@ class BatchMargins:
         laws = candidates.controllers
         return [np.vstack([kernel_systems(law, law.parameters()[None], origin, self._size) for law in laws])]
 
-    def __call__(self, candidates: Candidates, *, fine: bool = False) -> tuple[Array, Array]:
+    def __call__(self, candidates: Candidates, *, fine: bool = False, everywhere: bool = False) -> tuple[Array, Array]:
         """Each candidate's least disk margin, negative if it is not stable; and how much it rings, from 0 to 1."""
         disks = np.full(len(candidates.vectors), 2.0)
         ringing = np.zeros(len(candidates.vectors))
-        for origin, grid in self._fine if fine else self._coarse:
+        for origin, grid in self._everywhere if everywhere else self._fine if fine else self._coarse:
             if self._has_own_rules:
                 for i, law in enumerate(candidates.controllers):
                     system = linearise_controller(law, origin, self._size).matrix

@@ -37,6 +37,7 @@ INTERACTION_WEIGHT = 0.5  # With several tracked outputs, their IAE over the ste
 CHATTER_WEIGHT = 4.0
 SWITCHING_WEIGHT = 0.2  # for relays that go on and off in every cycle
 UNREST_WEIGHT = 0.5  # after an upset or a move
+BESIDE_WEIGHTS = 0.02  # on each kind's own cost, since a quadratic one hardly sees the small cases
 _USUAL_IAE = 8.0
 _USUAL_SETTLING = 4.0  # A run from a start is about so many times as long as it takes to settle,
 _USUAL_SHORTNESS = 30.0  # and as its largest errors last.
@@ -53,6 +54,7 @@ _IN_HAND = 0.97  # of a required figure, since fresh cases may be a little worse
 _DRAWS_PER_FAILURE = 8
 _DRAWS_PER_KEPT = 2
 _NEAR_REST = 0.08  # of each start's distance
+_MOST_CORNERS = 1024
 _CLOSE = 0.02  # of each range
 
 Figures = Mapping[str, Array]
@@ -72,6 +74,7 @@ class Objective(NamedTuple):
     margin : the least disk margin; None leaves stability to the cases
     near : if it is only for a part of the range of a measured disturbance, its name and that part
     shortens : whether a search may train on runs that end soon after its best candidates have settled
+    corners : if the rare cases at the ends of every range decide, gives some. They join each validation as hard ones.
     """
 
     figures: tuple[Figure, ...]
@@ -82,6 +85,7 @@ class Objective(NamedTuple):
     margin: float | None
     near: Near = None
     shortens: bool = False
+    corners: Callable[[np.random.Generator], Cases] | None = None
 
 
 def overall(costs: Array, hard: Array | None = None) -> Array:
@@ -199,7 +203,7 @@ def _of_starts(problem: Problem, cases: Cases) -> Price:
     return costs
 
 
-def _of_weights(problem: Problem, cases: Cases) -> Price:
+def _of_weights(problem: Problem) -> Price:
     """The task's quadratic cost, over about what its largest errors would make of it; and then rest."""
     channels = problem.channels
     scales = problem.scales
@@ -223,8 +227,6 @@ _NATURAL: dict[Kind, tuple[tuple[Figure, ...], Callable[[Problem, Cases], Price]
 
 
 def _natural_price(problem: Problem, cases: Cases) -> Price:
-    if problem.task.weights:
-        return _of_weights(problem, cases)
     members = {Kind(kind): np.flatnonzero(cases.kind == kind) for kind in np.unique(cases.kind)}
     prices = {kind: _NATURAL[kind][1](problem, cases.take(own)) for kind, own in members.items()}
     if len(prices) == 1:
@@ -256,7 +258,7 @@ def task_objective(
     scales = problem.scales
     goals = problem.goals if goals is None else goals
     is_one_case = task.is_one_case and len(problem.channels.tracked) == 1
-    figures = [figure for kind in task.kinds for figure in _NATURAL[kind][0] if not task.weights]
+    figures = [figure for kind in task.kinds for figure in _NATURAL[kind][0]]
     switched = switched_inputs(problem.relays)
     figures += [late_error, smooth_chatter(scales.command_weights, switched), *(goal.figure for goal in goals)]
     if switched:
@@ -278,10 +280,11 @@ def task_objective(
     def price(cases: Cases) -> Price:
         free_undershoot = _free_undershoot(problem, cases) if minds_undershoot else None
         natural = _natural_price(problem, cases)
+        quadratic = _of_weights(problem) if task.weights else None
         counts = [np.isin(cases.kind, goal.kinds) for goal in goals]
 
         def costs(found: Figures) -> Array:
-            cost = natural(found)
+            cost = quadratic(found) + BESIDE_WEIGHTS * natural(found) if quadratic else natural(found)
             if free_undershoot is not None:
                 cost *= 1 + UNDERSHOOT_WEIGHT * np.log(np.maximum(found["undershoot"] / free_undershoot, 1))
             if switched:
@@ -305,6 +308,10 @@ def task_objective(
             cases = Cases.joined(cases.take(slice(2 * count, None)), repeated, close)
         return cases.take(np.argsort(np.abs(cases.step), kind="stable"))  # Neighbours end together.
 
+    def corners(rng: np.random.Generator) -> Cases:
+        every = problem.corners(rng)
+        return every.take(np.sort(rng.permutation(len(every))[:_MOST_CORNERS]))
+
     rest_tolerance = 0.02 if scales.needs_integral else 0.25
     is_real = not all(map(is_ideal, problem.named))  # Such a loop may hunt after a long rest.
     if is_real or task.noise or task.goals or task.weights or not task.may_end_at_rest:
@@ -312,8 +319,17 @@ def task_objective(
     shortens = (
         bool(task.changing) and task.may_end_at_rest and not (task.goals or task.weights or task.effort or switched)
     )
+    has_corners = (task.bounds or task.starts) and not (is_one_case or sizes or near) and goals is problem.goals
     return Objective(
-        tuple(dict.fromkeys(figures)), price, draw, is_one_case, rest_tolerance, task.margin, near, shortens
+        tuple(dict.fromkeys(figures)),
+        price,
+        draw,
+        is_one_case,
+        rest_tolerance,
+        task.margin,
+        near,
+        shortens,
+        corners if has_corners else None,
     )
 
 

@@ -186,9 +186,10 @@ class TreeGrower:
             winner, fit = min(tried, key=lambda pair: self._merit(pair[0]))
             if best and self._merit(winner) >= self._merit(best):
                 break
-            best = winner
+            # Unless it is tuned to the end, a larger tree would be given the credit for merely tuning on.
+            best = min(winner, self._refine([winner.rules], winner, "clusters"), key=self._merit)
             self.initial = fit
-        return best and min(best, self._refine([best.rules], best, "clusters"), key=self._merit)
+        return best
 
     def fitted(self) -> Controller:
         """The `initial` rules, as least squares left them."""

@@ -19,6 +19,7 @@ from fuzzyctl.design.initial_rules import MIMO_POLES
 from fuzzyctl.design.partition import LOWER, UPPER, Partition, RuleTree
 from fuzzyctl.design.rule_base import Gains, RuleBase, Wiring, rule_formula
 from fuzzyctl.design.samples import Samples
+from fuzzyctl.loop.mimo import rule_inputs
 
 _MIXED = ("e", "de", "dr", "offset")
 _RIDGE = 0.01  # of each signal's mean square
@@ -162,9 +163,11 @@ class RegionSpace(RuleSpace):
     def around(self, starts: ArrayLike) -> SearchSpace:
         """Only the blend at rest is held to the margin. A rule that swings a pendulum up has none of its own."""
         unused = set(Gains._fields) - {*self._kinds, "offset"}
+        names = rule_inputs(self.wiring.channels)
+        vanish = [*names["de"], *(names["e"][i] for i in self.wiring.channels.tracked)]  # at every rest
         return replace(
             super().around(starts),
             constants=lambda vectors: self.rules(vectors).constants(self.wiring, unused),
             rules=RuleFormula(rule_formula(self.tree, self.wiring).outputs),
-            scheduled=self.wiring.setpoints is not None,
+            scheduled=bool(self.wiring.setpoints) and any(own.signal not in vanish for own in self.tree.partitions),
         )

@@ -22,6 +22,7 @@ _SPREAD = 0.3  # of that of the search that gave the controller
 _FAILURES_AT_ONCE = 4
 _PROGRESS = 0.8  # A refinement that still fails is kept if it misses by this share of what the last one did,
 _NEAR_MISS = 0.5  # and by at most this share of the requirement.
+_COMMON = 0.05  # Where this share of all cases does not settle, the search has seen them, and could do no better.
 _FLAGS = {"diverged", "settled"}
 
 
@@ -54,6 +55,8 @@ def repaired(
     hidden: dict[str, float] = {}
     for _ in range(_MOST_REPAIRS):
         if not (case := counterexample_to(controller)) or not (fresh := _failures(problem, controller, case)):
+            break
+        if not failures and trials.unsettled(controller) > _COMMON:
             break
         failures.append(fresh)
         cases = Cases.joined(*failures)

@@ -32,7 +32,7 @@ _GENERATIONS_PER_VALIDATION = 10
 _PATIENCE = 4  # validations without a gain, plus one for each four entries
 _GAIN = 0.998  # A cost counts as lower if it is below this share of the last.
 _MOST_RUNS = 16
-_LEADERS = 4
+_LEADERS = 3
 _FIRST_GENERATIONS = 20  # at least, before the field is halved
 _GENERATIONS_PER_ENTRY = 5  # The same for each entry beyond those of one path, since paths are tied together.
 _SHORT_RUN = 150  # samples, summed over the paths
@@ -190,10 +190,18 @@ class CostEvaluator:
             totals /= np.clip(np.fmax(disks, 0) / wanted, _NO_MARGIN, 1) ** _MARGIN_WEIGHT
         return np.where(missing > 0, _MISSED * totals, totals) if final else totals
 
+    def confirmed(self, candidates: Candidates, costs: Array) -> Array:
+        """The final `total`, in which the leaders' margins are those at their worst points."""
+        totals = self.total(candidates, costs, final=True)
+        leaders = Candidates(self.family, candidates.vectors[np.argsort(totals, kind="stable")[:_LEADERS]])
+        return (
+            self.total(candidates, costs, final=True) if self.margins and self.margins.watch_worst(leaders) else totals
+        )
+
     def misses_margin(self, vector: Array) -> bool:
         if self.margins is None or not self.objective.margin:
             return False
-        disks, _ = self.margins(Candidates(self.family, vector[None]), fine=True)
+        disks, _ = self.margins(Candidates(self.family, vector[None]), everywhere=True)
         return not disks[0] >= self.objective.margin
 
 
@@ -230,6 +238,9 @@ class _Race:
     def draw_validation(self, n_batches: int) -> None:
         """Draw a new validation set, on which no run has a cost yet."""
         self.validation_cases = self.evaluator.objective.draw(n_batches * self.evaluator.effort.batch, self._draws)
+        self._n_drawn = len(self.validation_cases)
+        if corners := self.evaluator.objective.corners:
+            self.validation_cases = Cases.joined(self.validation_cases, corners(self._draws))
         self.validate = self.evaluator.prepare(self.validation_cases)
         self.best_costs = np.full(len(self.best), np.inf)
         self.stalls = np.zeros(len(self.best))
@@ -277,11 +288,11 @@ class _Race:
             entrants = np.hstack([entrants, self.best[:, None]])
         candidates = self.evaluator.candidates(entrants.reshape(-1, size))
         by_case = self.validate(candidates, True)
-        totals = self.evaluator.total(candidates, overall(by_case), final=True).reshape(n_runs, -1)
+        drawn, corners = np.split(by_case, [self._n_drawn], axis=1)
+        totals = self.evaluator.confirmed(candidates, overall(drawn, corners if corners.size else None)).reshape(
+            n_runs, -1
+        )
         lowest = totals.min(axis=1)
-        if self.evaluator.margins:
-            leaders = self.cma.means[np.argsort(lowest, kind="stable")[:_LEADERS]]
-            self.evaluator.margins.watch_worst(Candidates(self.evaluator.family, leaders))
         own = totals[:, :2].min(axis=1)
         self.stalls = np.where(own < _GAIN * self.records, 0, self.stalls + 1)
         self.records = np.minimum(own, self.records)

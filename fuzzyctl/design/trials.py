@@ -122,8 +122,8 @@ class Trials:
         rules = family.rules(found.vector[: family.parameters.size])
         return Refined(self.trials[-1], rules, found.controller, replace(filtered, starts=[found.vector]))
 
-    def slowness(self, controller: Controller) -> float:
-        """As `Score` has it, on some design cases. Each controller is simulated once."""
+    def _score(self, controller: Controller) -> Score:
+        """On some design cases. Each controller is simulated once."""
         if id(controller) not in self._scored:
             cases = self.problem.draw(_COMPARED_CASES, np.random.default_rng([self.seed, Stream.DESIGN]), Stream.DESIGN)
             self._scored[id(controller)] = (
@@ -131,7 +131,15 @@ class Trials:
                 score_on(self.problem, controller, cases, self.problem.task.timing),
             )
         _, score = self._scored[id(controller)]
-        return score.slowness
+        return score
+
+    def slowness(self, controller: Controller) -> float:
+        """As `Score` has it."""
+        return self._score(controller).slowness
+
+    def unsettled(self, controller: Controller) -> float:
+        """The share of the cases that do not settle."""
+        return 1 - float(self._score(controller).column("settled").mean())
 
     def needed_improvement(self, fewer: Controller, teacher: Controller | None) -> float:
         """By how much more rules must lower the cost. A small gain will do while fewer fail or lag the teacher."""

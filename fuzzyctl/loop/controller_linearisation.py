@@ -145,6 +145,14 @@ def _exact_gains(rules: Consult, x: Sequence[Value], system: FuzzySystem) -> lis
     return [list(row) for row in zip(*columns, strict=True)]
 
 
+@lru_cache(maxsize=16)
+def _gains_of(system: FuzzySystem, silent: tuple[int, ...]) -> Program:
+    """From a point at which some rules do not fire to the entries of the system's Jacobian there."""
+    x = symbols(len(system.inputs))
+    rows = _exact_gains(partial(outputs, system, weights=dict.fromkeys(silent, 0.0)), x, system)
+    return Program.of(x, [entry for row in rows for entry in row])
+
+
 @lru_cache(maxsize=64)
 def _tangent_plane(system: FuzzySystem, point: tuple[float, ...]) -> Linearisation:
     """The rows (coefficients, offset) of the plane that touches a fuzzy system."""
@@ -158,9 +166,8 @@ def _tangent_plane(system: FuzzySystem, point: tuple[float, ...]) -> Linearisati
         if np.allclose(around @ rows[:, :-1].T + rows[:, -1], values, rtol=1e-9, atol=0):
             return Linearisation(rows, is_linear=True, smooth=True)
     (gains,) = differenced_gains(system, x[None], steps[None])
-    with suppress(NoFormulaError):
-        formula = partial(outputs, system, weights=dict.fromkeys(np.flatnonzero(~fires).tolist(), 0.0))
-        exact = _numbers(_exact_gains(formula, [*map(as_value, point)], system))
+    with suppress(NoFormulaError, OverflowError):
+        exact = _numbers([_gains_of(system, tuple(np.flatnonzero(~fires).tolist()))(point)]).reshape(gains.shape)
         # Where the rules jump, only the differences show how steep they are.
         if (np.abs(exact - gains) * steps <= _AGREE * np.abs(gains) @ steps[:, None]).all():
             gains = exact

@@ -163,12 +163,12 @@ def default_recipes(problem: Problem) -> dict[str, Recipe]:
     if (task.upsets or task.setpoints or task.changing) and fit_fopdt(problem):
         recipes |= {f"pid_{name.lower()}": textbook(name, problem) for name in TEXTBOOK}
     scheduled = plugins.find("controllers", "ScheduledPID")
-    for place, signal in enumerate(problem.scales.scheduling_signals[:_MOST_SCHEDULED]):
+    is_constrained = task.weights or task.bounds.keys() & set(problem.plant.state_names)
+    teacher, family = ("mpc", "MPC") if task.starts or (is_constrained and can_plan(problem)) else ("pd_flc", "PDFLC")
+    for place, signal in enumerate(problem.scales.scheduling_signals[: 1 if family == "MPC" else _MOST_SCHEDULED]):
         name = f"pid_scheduled_{place + 1}" if place else "pid_scheduled"
         recipes[name] = tuned(scheduled.search_space(problem.scales, signal), problem)
     recipes["linear_tuned"] = tuned(family_named("LinearRule"), problem)
-    is_constrained = task.weights or task.bounds.keys() & set(problem.plant.state_names)
-    teacher, family = ("mpc", "MPC") if task.starts or (is_constrained and can_plan(problem)) else ("pd_flc", "PDFLC")
     return recipes | {teacher: tuned(family_named(family), problem), "distilled": distilled(teacher)}
 
 

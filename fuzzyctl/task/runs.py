@@ -1,6 +1,6 @@
 """Cases run on a plant's own code, or on a compiled copy that is checked against that code along each run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -166,6 +166,7 @@ class Bench:
         self._threads = threads
         self._checked = checked
         self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
+        self._loops: dict[Hashable, Loop] = {}
         self._coverage = Coverage()
         self._tracer = Tracer(plants, self.disturbances)
         self.rest_outputs = np.array([origin_of(plant) for plant in plants])
@@ -276,12 +277,24 @@ class Bench:
             replace(timing, points=max(timing.points, self.points_between)) if all(map(flows, self.plants)) else timing
         )
 
+    def _loop(self, variant: int, controller: Controller, states: Array | None, changing: Ranges) -> Loop:
+        """A search for the worst case runs one controller on each variant many times, so its loops are kept."""
+        plant = self.fast(variant)
+        key = variant, *changing
+        known = self._loops.get(key) if states is None else None
+        if known and known.plant is plant and known.controller is controller:
+            return known
+        loop = Loop(plant, controller, states, disturbances=changing)
+        if states is None and loop.is_compiled:
+            self._loops[key] = loop
+        return loop
+
     def _in_step(self, controller: Controller, cases: Cases, timing: Timing | None, points: int) -> Sequence[Array]:
         """Some cases on one variant, in the fixed-step engine."""
         variant = int(cases.variant[0])
         signals = self.signals(cases, timing)
         states = self.states(cases) if cases.state.size else None
-        loop = Loop(self.fast(variant), controller, states, disturbances=self.changing(cases))
+        loop = self._loop(variant, controller, states, self.changing(cases))
         how = {"threads": self._threads, "visits": points > 1 or self.n_watched > 0}
         out = checked_run(loop, signals, self._coverage, **how) if self._checked else loop.run(signals, **how)
         if out is None:
