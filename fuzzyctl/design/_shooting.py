@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _CHANGE_PRICE = 0.02  # on the square of a command's change over a large command, beside errors over the case's size
 _TRACE_PRICE = 1e-7  # the same beside a quadratic cost, which may leave a command free
-_ROUNDED_CORNER = 0.01  # of the case's size: within this, the absolute error is smoothed
+_ROUNDED_CORNER = 0.03  # of the case's size: within this, the absolute error of an output that wraps is smoothed
 _STILLNESS = 30.0  # for each sample of the horizon, on the last error and the last move of each state, over their sizes
 _INSIDE = 1e-5  # of a bound's range or value, since the solver meets it only so exactly
 _PROBING_SAMPLES = 8
@@ -103,6 +103,9 @@ class Shooting:
         self._like = like
         self.commands = np.array(problem.scales.commands)
         self._is_bounded = np.isfinite([like.low, like.high]).any(axis=0)
+        # An absolute error is the least of the ceilings over it and its negative. That of a wrapped one is smoothed.
+        counted = range(len(like.low)) if problem.task.starts else problem.channels.tracked
+        self._ceiled = [i for i in counted if not (problem.task.weights or problem.plant.wrap_periods[i])]
         self._is_rated = np.isfinite(like.rates).any(axis=0)
 
     @cached_property
@@ -122,14 +125,16 @@ class Shooting:
             sizes = np.fmax(sizes, np.abs(x - rest_x))
         return np.where((sizes > 0) & np.isfinite(sizes), sizes, 1.0)
 
-    def _stage_costs(self, errors: "SX", u: "SX", x: "SX", size: "SX", others: "SX") -> "SX":
+    def _stage_costs(self, errors: "SX", ceilings: "SX", u: "SX", x: "SX", size: "SX", others: "SX") -> "SX":
         """A row over the samples. Commands and states are counted from their rests."""
         ca = casadi()
         problem = self._problem
         channels = problem.channels
         if not problem.task.weights:
             weights = others + np.isin(range(len(channels.outputs)), channels.tracked) / size
-            return weights.T @ ca.sqrt(errors**2 + (_ROUNDED_CORNER * size) ** 2)
+            absolute = ca.sqrt(errors**2 + (_ROUNDED_CORNER * size) ** 2)
+            absolute[self._ceiled, :] = size * ceilings
+            return (weights + _TRACE_PRICE / size).T @ absolute
         names = [*channels.outputs, *channels.inputs, *problem.plant.state_names]
         signals = ca.vertcat(errors, u, x)
         costs = sum(weight * signals[names.index(name), :] ** 2 for name, weight in problem.task.weights.items())
@@ -146,6 +151,7 @@ class Shooting:
         numbers, state, sent, gain, r, load, d, rest_u, rest_x, size, others = given
         scaled_x = ca.SX.sym("x", like.state.size, n)
         scaled_u = ca.SX.sym("u", self.commands.size, n)
+        ceilings = ca.SX.sym("ceilings", len(self._ceiled), n)
         from_rest_x = ca.diag(self.state_sizes) @ scaled_x
         from_rest_u = ca.diag(self.commands) @ scaled_u
         x = ca.horzcat(state, from_rest_x + rest_x)
@@ -160,7 +166,7 @@ class Shooting:
                 errors[i, :] -= period * ca.floor(errors[i, :] / period + 0.5)
         changes = u[:, -n:] - u[:, -n - 1 : -1]
         price = _TRACE_PRICE if self._problem.task.weights else _CHANGE_PRICE
-        cost = ca.sum2(self._stage_costs(errors, from_rest_u, from_rest_x, size, others))
+        cost = ca.sum2(self._stage_costs(errors, ceilings, from_rest_u, from_rest_x, size, others))
         cost += price * ca.sumsqr(ca.diag(1 / self.commands) @ changes)
         last = self.sample(x[:, n], rest_u + gain * (u[:, -1] + load[:, n] - rest_u), d[:, n], numbers)[0]
         cost += _STILLNESS * n * ca.sumsqr((last - x[:, n]) / self.state_sizes)
@@ -169,7 +175,8 @@ class Shooting:
         rows = ca.vertcat(
             gaps, y[np.flatnonzero(self._is_bounded).tolist(), :], changes[np.flatnonzero(self._is_rated).tolist(), :]
         )
-        variables = ca.vec(ca.vertcat(scaled_u, scaled_x))
+        rows = ca.vertcat(rows, *(ceilings + way * errors[self._ceiled, :] / size for way in (1, -1)))
+        variables = ca.vec(ca.vertcat(scaled_u, scaled_x, ceilings))
         parameters = ca.vertcat(*map(ca.vec, given))
         program = {"x": variables, "p": parameters, "f": cost, "g": ca.vec(rows)}
         return ca.nlpsol("plan", "ipopt", program, _OPTIONS), ca.Function("outputs", [variables, parameters], [y])
@@ -191,27 +198,33 @@ class Shooting:
         """From a guess of the states and the commands, which need not agree."""
         solver, outputs = self._solver
         n = self.horizon
-        rests = np.concatenate(now.rests)
-        sizes = np.append(self.commands, self.state_sizes)
-        ends = np.hstack([now.limits, _inside(self._state_bounds(now.state.size))])
+        ceilings = np.ones(len(self._ceiled))
+        rests = np.concatenate([*now.rests, 0 * ceilings])
+        sizes = np.concatenate([self.commands, self.state_sizes, ceilings])
+        ends = np.hstack(
+            [now.limits, _inside(self._state_bounds(now.state.size)), np.outer([-np.inf, np.inf], ceilings)]
+        )
         rows = np.hstack(
             [
                 np.zeros((2, now.state.size)),
                 _inside(np.array([now.low, now.high]))[:, self._is_bounded],
                 now.rates[:, self._is_rated],
+                np.tile([[0.0], [np.inf]], 2 * ceilings.size),
             ]
         )
         parameters = np.concatenate([own.ravel() for own in self._parameters(now)])
         lowest, highest = np.tile((ends - rests) / sizes, n)
         found = solver(
-            x0=np.ravel((stretched(np.hstack([u, x]), n) - rests) / sizes),
+            x0=np.ravel((stretched(np.hstack([u, x, np.tile(ceilings, (len(u), 1))]), n) - rests) / sizes),
             p=parameters,
             lbx=lowest,
             ubx=highest,
             lbg=np.tile(rows[0], n),
             ubg=np.tile(rows[1], n),
         )
-        u, x = np.split(found["x"].full().reshape(n, -1) * sizes + rests, [self.commands.size], axis=1)
+        u, x, _ = np.split(
+            found["x"].full().reshape(n, -1) * sizes + rests, np.cumsum([u.shape[1], x.shape[1]]), axis=1
+        )
         cost = float(found["f"]) if solver.stats()["success"] else np.inf
         return Plan(x, outputs(found["x"], parameters).full().T, np.clip(u, now.limits[0], now.limits[1]), cost)
 

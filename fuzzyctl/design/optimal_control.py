@@ -170,7 +170,10 @@ class Planner:
             own = with_values(plant, dict(zip(now.model.disturbances, now.disturbances[k].tolist(), strict=True)))
             gaps = np.abs(np.ravel(own.step(x[k].copy(), applied[k])) - x[k + 1])
             if not (gaps <= _AGREES * moves + 1e-4 * np.abs(x).max(axis=0) + 1e-9).all():
-                raise _untraced()
+                raise FuzzyctlError(
+                    "the plant does not do what its formula does, so MPC cannot plan for it. Make its equations plain "
+                    "arithmetic, or shorten dt; or name the controllers, with another teacher."
+                )
 
 
 _planners: WeakKeyDictionary[Problem, Planner] = WeakKeyDictionary()
