@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fuzzyctl.design import distill, tune
     from fuzzyctl.errors import FuzzyctlError
     from fuzzyctl.formats import load, read_log, save
-    from fuzzyctl.fuzzy import FuzzyTree, Mamdani, MamdaniType2, Sugeno, SugenoType2, Variable
+    from fuzzyctl.fuzzy import FuzzyTree, Mamdani, MamdaniType2, Sugeno, SugenoType2, Tsukamoto, Variable
     from fuzzyctl.loop import (
         Controller,
         FMUPlant,
@@ -53,6 +53,7 @@ __all__ = [
     "SugenoType2",
     "Task",
     "Timing",
+    "Tsukamoto",
     "Variable",
     "assess",
     "compare",

@@ -28,7 +28,7 @@ _OUT = Path("out")
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.  [default: out]")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same results.")]
 Data = Annotated[Path | None, typer.Option(metavar="PATH", help="The data, for a scenario that needs it.")]
-Saved = Annotated[Path, typer.Argument(help="A .json, .fis, .fcl or .fll file.")]
+Saved = Annotated[Path, typer.Argument(help="A .json, .fis, .t2fis, .fcl or .fll file.")]
 LogPath = Annotated[Path, typer.Argument(help="A CSV, TSV, text, .xlsx, .mat, .parquet or .tdms file.")]
 MaxRules = Annotated[int, typer.Option(metavar="N", help="The most rules.")]
 Time = Annotated[str | None, typer.Option(metavar="COLUMN", help="The time column, if its name does not show it.")]

@@ -74,9 +74,10 @@ def loadable(files, refusals):
 def test_fuzzylites_examples_agree_with_its_tables_in_both_forms(shared):
     files = sorted((shared / "fll").glob("*.f[cl]l"))
     assert len(files) >= 68
-    for path, system in loadable(files, {"takagi-sugeno_approximation": "'sin'", "tsukamoto_tsukamoto": "Tsukamoto"}):
+    for path, system in loadable(files, {"takagi-sugeno_approximation": "'sin'"}):
         x, expected = np.split(np.loadtxt(path.with_suffix(".fld"), skiprows=1), [len(system.inputs)], axis=1)
-        assert_close(system, x, expected, 0.01, path.name)
+        finite = ~np.isinf(expected).any(axis=1)  # fuzzylite inverts a sigmoid at 1.
+        assert_close(system, x[finite], expected[finite], 0.01, path.name)
 
 
 def test_jfuzzylogics_examples_load_and_survive_saving(shared, tmp_path):
@@ -327,7 +328,7 @@ FCL_FAULTS = [
     ("heat IS cool", "hot IS cool", "26: unknown variable 'hot'"),
     ("speed IS slow", "heat IS cool", "26: a rule cannot conclude the input"),
     ("speed IS slow", "speed IS slow" + ", speed IS slow" * 1000, "26: a rule has at most 1000 conclusions"),
-    ("heat IS warm THEN", "speed IS slow THEN", "27: .* only in fuzzylite's dialect"),
+    ("heat IS warm THEN", "speed IS slow THEN", "27: the chain runs in a circle: 'speed' -> 'speed'"),
     ("WITH 0.5", "WITH 5", "28: a rule's weight must be from 0 to 1"),
     ("RULE 3", "END_RULEBLOCK RULEBLOCK b ACCU : SUM; RULE 3", "28: two operators for aggregation.* on line 25"),
 ]

@@ -6,9 +6,9 @@ import numpy as np
 
 from fuzzyctl.codegen._c_dialects import C
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.fuzzy import Clause, FuzzySet, FuzzySystem, Mamdani, Type2System, Variable
+from fuzzyctl.fuzzy import Clause, FuzzySet, FuzzySystem, Mamdani, Tsukamoto, Type2System, Variable
 from fuzzyctl.fuzzy.interval.packing import conclusions_of, fold_both, knots_of
-from fuzzyctl.fuzzy.interval.sets import Edge, edges_of
+from fuzzyctl.fuzzy.interval.sets import Edge, edges_of, ends_of
 from fuzzyctl.fuzzy.packing import table_of
 from fuzzyctl.fuzzy.sets import SHAPES
 
@@ -46,13 +46,23 @@ def _modified(dialect: C, clause: Clause | Edge, text: str) -> str:
     return f"1 - {text}" if clause.negated else text
 
 
-def _weighted_rows(system: FuzzySystem, output: Variable, own: list[tuple[int, Clause]]) -> list[tuple[str, object]]:
-    """Each distinct Takagi-Sugeno conclusion, with the strength of its rules."""
+def _affine(dialect: C, row: tuple[float, ...]) -> str:
+    products = (f"{dialect.literal(gain)} * x[{i}]" for i, gain in enumerate(row[:-1]) if gain)
+    return " + ".join([dialect.literal(row[-1]), *products])
+
+
+def _weighted_values(
+    system: FuzzySystem, dialect: C, output: Variable, own: list[tuple[int, Clause]]
+) -> list[tuple[str, str]]:
+    """The strength and value of each Tsukamoto rule, or of each distinct Takagi-Sugeno conclusion."""
+    if isinstance(system, Tsukamoto):
+        sets = ((f"w[{r}]", output.sets[clause.term]) for r, clause in own)
+        return [(w, f"inverse_{term.shape}({w}, {dialect.literals(term.params)})") for w, term in sets]
     rows: dict[tuple[float, ...], str] = {}
     for r, clause in own:
         row = output.consequents[clause.term].row(len(system.inputs))
         rows[row] = f"aggregate({rows[row]}, w[{r}])" if row in rows else f"w[{r}]"
-    return [(strength, row) for row, strength in rows.items()]
+    return [(strength, _affine(dialect, row)) for row, strength in rows.items()]
 
 
 def _general(system: FuzzySystem, dialect: C) -> dict[str, object]:
@@ -75,7 +85,7 @@ def _general(system: FuzzySystem, dialect: C) -> dict[str, object]:
             shape = {"knots": output.knots(), "singletons": system.singletons[len(outputs)], "straight": straight}
             outputs.append({"place": len(outputs), "pairs": pairs, **shape})
         else:
-            outputs.append({"place": len(outputs), "pairs": _weighted_rows(system, output, own)})
+            outputs.append({"place": len(outputs), "pairs": _weighted_values(system, dialect, output, own)})
     degrees = []
     for clause in premises:
         x, variable = inputs[clause.variable]
@@ -123,7 +133,8 @@ def _type2(system: Type2System, dialect: C) -> str:
                 sets.setdefault(clause, [_edge(dialect, edge, "x", "side") for edge in edges])
                 conclusions.append((list(sets).index(clause), rule))
             else:
-                conclusions.append((output.consequents[clause.term].row(len(inputs)), rule))
+                ends = (_affine(dialect, end.row(len(inputs))) for end in ends_of(output.consequents[clause.term]))
+                conclusions.append((", ".join(ends), rule))
         if conclusions:
             outputs.append({"place": place, "conclusions": conclusions, "knots": knots_of(output) if sets else ()})
     details = {"premises": premises, "strengths": strengths, "sets": sets, "outputs": outputs}

@@ -16,9 +16,10 @@ from fuzzyctl.formats._generated import write_sources
 from fuzzyctl.formats.files import PathLike, naming, read_bytes
 from fuzzyctl.formats.languages._fis_reader import from_fis
 from fuzzyctl.formats.languages._fis_writer import to_fis
+from fuzzyctl.formats.languages._t2fis_reader import from_t2fis
 from fuzzyctl.formats.saved_json import from_json, to_json
 from fuzzyctl.formats.writing import write_files
-from fuzzyctl.fuzzy import FuzzyTree, Mamdani, MamdaniType2, Sugeno, SugenoType2
+from fuzzyctl.fuzzy import FuzzyTree, Mamdani, MamdaniType2, Sugeno, SugenoType2, Tsukamoto
 
 if TYPE_CHECKING:
     from fuzzyctl.codegen import Verification
@@ -36,13 +37,13 @@ _READABLE = (".json", ".fis", ".fcl", ".fll")
 
 
 def load(path: PathLike, *, resolution: int | None = None, block: str | None = None) -> Model:
-    """Read a model from a .json file, or a fuzzy system from a .fis, .fcl or .fll. It never runs code from the file.
+    """Read a model from a .json file, or a fuzzy system from a .fis, .t2fis, .fcl or .fll. It never runs its code.
 
     Parameters
     ----------
     path : the file, whose suffix names its format
     resolution : the points over which a Mamdani system sums, instead of giving the exact value. MATLAB takes 101.
-    block : the function block to read, in a .fcl file that has several
+    block : the function block to read, in a .fcl file that has several. Without it, chained ones make a tree.
 
     Returns
     -------
@@ -59,18 +60,20 @@ def load(path: PathLike, *, resolution: int | None = None, block: str | None = N
     """
     file = Path(path)
     with naming(file):
-        suffix = choice("suffix", file.suffix.lower(), _READABLE)
+        suffix = choice("suffix", file.suffix.lower(), (*_READABLE, ".t2fis"))
         if block is not None and suffix != ".fcl":
             raise FuzzyctlError("only a .fcl file has function blocks to choose from.")
         data = read_bytes(file, MAX_MEGABYTES if suffix == ".json" else _MAX_MEGABYTES_OF_RULES)
-        if suffix in (".json", ".fis"):
-            model = from_fis(decode(data)) if suffix == ".fis" else cast("Model", from_json(data))
+        if suffix == ".json":
+            model = cast("Model", from_json(data))
+        elif suffix in (".fis", ".t2fis"):
+            model = from_fis(decode(data)) if suffix == ".fis" else from_t2fis(decode(data))
         else:
             from fuzzyctl.formats.languages._fcl_reader import from_fcl
             from fuzzyctl.formats.languages._fll_reader import from_fll
 
             model = from_fcl(decode(data), block) if suffix == ".fcl" else from_fll(decode(data))
-        if resolution is None or isinstance(model, Sugeno | SugenoType2):
+        if resolution is None or isinstance(model, Sugeno | SugenoType2 | Tsukamoto):
             return model
         if not isinstance(model, Mamdani | MamdaniType2 | FuzzyTree):
             raise FuzzyctlError("resolution applies to a file that holds a Mamdani system.")
@@ -131,6 +134,8 @@ def save(
     suffix = file.suffix.lower()
     with naming(file):
         choice("precision", precision, ("double", "float", "fixed"))
+        if suffix == ".t2fis":
+            raise FuzzyctlError("a .t2fis is read, but not written. Save a type-2 system as .json, .fis or .c.")
         if dialect is not None and suffix != ".fcl":
             raise FuzzyctlError("only a .fcl file has dialects.")
         if (plant is None) != (task is None):

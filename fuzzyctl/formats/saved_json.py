@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fuzzyctl import identify, plugins
+from fuzzyctl._checks import choice
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.formats._upgrade import MAX_DEPTH, VERSION, Json, too_deep, upgrade
 from fuzzyctl.formats.files import naming
@@ -17,11 +18,13 @@ from fuzzyctl.fuzzy import (
     Consequent,
     FuzzySet,
     FuzzyTree,
+    IntervalConsequent,
     Mamdani,
     MamdaniType2,
     Rule,
     Sugeno,
     SugenoType2,
+    Tsukamoto,
     Type2Set,
     Variable,
 )
@@ -38,6 +41,7 @@ _CORE = {
         MamdaniType2,
         Sugeno,
         SugenoType2,
+        Tsukamoto,
         Variable,
         LinearPlant,
         Filter,
@@ -59,6 +63,11 @@ class _Type2Term(_Term):
     scale: float
     lag: tuple[float, float]
     lower: _Term | None = None
+
+
+class _IntervalTerm(Table):
+    left: _Term
+    width: _Term
 
 
 def _saved_learner() -> "type[SavedLearner]":
@@ -114,6 +123,8 @@ def _encode(value: object) -> Json:
         return str(value)
     if isinstance(value, FuzzySet):
         return _encode_set(value)
+    if isinstance(value, IntervalConsequent):
+        return {"left": _encode(value.left), "width": _encode(value.width)}
     if isinstance(value, Consequent):
         return {"shape": "linear" if value.coefficients else "constant", "params": [*value.coefficients, value.offset]}
     if isinstance(value, tuple | list):
@@ -127,17 +138,24 @@ def _encode(value: object) -> Json:
     return {"type": name, **{f.name: _encode(getattr(value, f.name)) for f in dataclasses.fields(value) if f.init}}
 
 
+def _consequent(term: _Term) -> Consequent:
+    choice("shape of a consequent", term.shape, ("constant", "linear"))
+    if not term.params:
+        raise FuzzyctlError("params is empty; it needs at least the offset.")
+    return Consequent(term.params[:-1], term.params[-1])
+
+
 def _term(data: Json) -> FuzzySet | Consequent:
+    if isinstance(data, dict) and "left" in data:
+        ends = validated(_IntervalTerm, data)
+        left = _consequent(ends.left)
+        return IntervalConsequent(left.coefficients, left.offset, _consequent(ends.width))
     if isinstance(data, dict) and data.keys() & {"scale", "lag", "lower"}:
         band = validated(_Type2Term, data)
         lower = FuzzySet(band.lower.shape, band.lower.params) if band.lower else None
         return Type2Set(band.shape, band.params, band.scale, band.lag, lower)
     term = validated(_Term, data)
-    if term.shape not in ("constant", "linear"):
-        return FuzzySet(term.shape, term.params)
-    if not term.params:
-        raise FuzzyctlError("params is empty; it needs at least the offset.")
-    return Consequent(term.params[:-1], term.params[-1])
+    return _consequent(term) if term.shape in ("constant", "linear") else FuzzySet(term.shape, term.params)
 
 
 def _terms(table: dict[str, Json]) -> dict[str, FuzzySet | Consequent]:
@@ -161,7 +179,7 @@ def _decode(value: Json, depth: int) -> object:
         with naming(key):
             if cls is Variable and key == "terms" and isinstance(item, dict):
                 settings[key] = _terms(item)
-            elif cls in (Mamdani, Sugeno) and key in ("defaults", "per_output"):
+            elif cls in (Mamdani, Sugeno, Tsukamoto) and key in ("defaults", "per_output"):
                 settings[key] = item  # Their keys are users' names, of which "type" may be one.
             elif key != "type":
                 settings[key] = _decode(item, depth + 1)

@@ -3,7 +3,7 @@
 from fuzzyctl.fuzzy._conclusions import OutputSet
 from fuzzyctl.fuzzy._coverage import Gap
 from fuzzyctl.fuzzy._layout import Methods
-from fuzzyctl.fuzzy.interval.sets import Type2Set, type2
+from fuzzyctl.fuzzy.interval.sets import IntervalConsequent, Type2Set, type2
 from fuzzyctl.fuzzy.interval.system import Footprint, MamdaniType2, SugenoType2, Type2System
 from fuzzyctl.fuzzy.rules import Clause, Group, Rule
 from fuzzyctl.fuzzy.sets import (
@@ -27,6 +27,7 @@ from fuzzyctl.fuzzy.sets import (
 )
 from fuzzyctl.fuzzy.system import FuzzySystem, Mamdani, Sugeno
 from fuzzyctl.fuzzy.tree import FuzzyTree
+from fuzzyctl.fuzzy.tsukamoto import Tsukamoto
 from fuzzyctl.fuzzy.variables import Variable
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "FuzzyTree",
     "Gap",
     "Group",
+    "IntervalConsequent",
     "Mamdani",
     "MamdaniType2",
     "Methods",
@@ -45,6 +47,7 @@ __all__ = [
     "Rule",
     "Sugeno",
     "SugenoType2",
+    "Tsukamoto",
     "Type2Set",
     "Type2System",
     "Variable",

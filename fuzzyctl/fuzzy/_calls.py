@@ -33,6 +33,7 @@ from fuzzyctl.fuzzy._layout import (
     SETS,
     SUGENO,
     TABLE,
+    TSUKAMOTO,
     WTAVER,
     Codes,
     body,
@@ -345,7 +346,7 @@ def infer_rows(p: Array, work_size: int, has_closed_form: bool, points: Array, o
     """The outputs of a type-1 system for each row of `points`, with NaN where no rule fires."""
     if not p.flags.writeable:  # As in a memory map. numba would compile everything anew for it.
         p = p.copy()
-    if p[PATH] in (TABLE, GAUSSIAN):
+    if p[PATH] in (TABLE, GAUSSIAN, TSUKAMOTO):
         return _one_by_one(p, points, out, np.empty(work_size))
     in_blocks = _closed_form_blocks if has_closed_form else _mamdani_blocks
     return in_blocks(p, points, out, *_block_memory(p, points, work_size))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from fuzzyctl._checks import assign, choice, finite
 from fuzzyctl.errors import FuzzyctlError, unknown
 from fuzzyctl.fuzzy._layout import Methods
-from fuzzyctl.fuzzy.interval.sets import Type2Set
+from fuzzyctl.fuzzy.interval.sets import IntervalConsequent, Type2Set
 from fuzzyctl.fuzzy.rules import Rule
 from fuzzyctl.fuzzy.sentences import parse_rule
 from fuzzyctl.fuzzy.sets import Consequent, FuzzySet
@@ -63,6 +63,8 @@ def check_variables(system: FuzzySystem, output_terms: type) -> None:
                     raise FuzzyctlError(f"{where} must be {wanted} in a {type(system).__name__} system.")
                 if isinstance(term, Type2Set) and not system.is_type2:
                     raise FuzzyctlError(f"{where} is a type-2 set; use MamdaniType2 or SugenoType2.")
+                if isinstance(term, IntervalConsequent) and not system.is_type2:
+                    raise FuzzyctlError(f"{where} is an interval; use SugenoType2.")
                 if isinstance(term, Consequent) and len(term.coefficients) not in (0, len(system.inputs)):
                     raise FuzzyctlError(f"{where} needs {len(system.inputs)} coefficients, one per input.")
     for name, count in Counter(variable.name for variable in (*system.inputs, *system.outputs)).items():

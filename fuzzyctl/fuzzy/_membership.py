@@ -6,7 +6,9 @@ from fuzzyctl._jit import Array, apart, compiled, inlined
 
 # Every other shape is stored as one of these.
 TRAPEZOID, GAUSS, GAUSS2, BELL, SIGMOID, SIGMOID_DIFFERENCE, SIGMOID_PRODUCT, PI = range(8)
-CONCAVE, COSINE, SPIKE, POLYLINE = range(8, 12)
+CONCAVE, COSINE, SPIKE, POLYLINE, ARC, SEMI_ELLIPSE = range(8, 14)
+
+LEAST_SHORTFALL = 2.0**-53  # of a degree below 1
 
 # A stored set: shape code, 1 if complemented, an exponent, then the shape's parameters.
 SHAPE, NEGATED, POWER, PARAMETERS = range(4)
@@ -109,6 +111,12 @@ def _spline(t: float) -> float:
 
 
 @inlined
+def _circle(t: float) -> float:
+    """The height of a unit circle at `t` from its edge."""
+    return math.sqrt(t * (2.0 - t)) if t > 0.0 else 0.0
+
+
+@inlined
 def _polyline(p: Array, at: int, x: float, side: float) -> float:
     """`p[at]` is the number of points; x and the degree of each follow. Three at one x can make a singleton."""
     first = at + 1
@@ -144,6 +152,10 @@ def _curved(p: Array, at: int, x: float, side: float) -> float:
         return 0.5 + 0.5 * math.cos(2.0 * math.pi * (x - a) / b) if abs(side - a) < 0.5 * abs(b) else 0.0
     if shape == SPIKE:
         return math.exp(-abs(10.0 * (x - a) / b))
+    if shape == ARC:
+        return _circle(min((x - a) / (b - a), 1.0))
+    if shape == SEMI_ELLIPSE:
+        return _circle(2.0 * min((x - a) / (b - a), (b - x) / (b - a)))
     if shape == POLYLINE:
         return _polyline(p, at + PARAMETERS, x, side)
     rise = _trapezoid(x, side, a, b, math.inf, math.inf)
@@ -200,6 +212,21 @@ def degree_at(p: Array, at: int, x: float) -> float:
         a, b, c, d = corners(p, at)
         return _hedged(p, at, trapezoid_at(x, a, b, c, d))
     return degree(p, at, x, x)
+
+
+@compiled
+def inverse_at(p: Array, at: int, level: float) -> float:
+    """Where the monotonic set stored at `p[at]` has a degree, which is above 0 and at most 1."""
+    shape = int(p[at + SHAPE])
+    a, b, c, d = corners(p, at)
+    if shape == SIGMOID:
+        return b + math.log(level / max(1.0 - level, LEAST_SHORTFALL)) / a
+    if shape == CONCAVE:
+        return 2.0 * b - a - (b - a) / level
+    if shape == ARC:
+        return b - (b - a) * _circle(1.0 - level)
+    t = level if shape == TRAPEZOID else apply_hedge(SELDOM, level)  # That hedge is the inverse of the spline.
+    return a + t * (b - a) if c == math.inf else d - t * (d - c)
 
 
 @compiled

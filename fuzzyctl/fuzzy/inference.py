@@ -16,6 +16,7 @@ from fuzzyctl.fuzzy._layout import (
     RANGES,
     SUGENO,
     TABLE,
+    TSUKAMOTO,
     TYPE2,
     WTAVER,
     Codes,
@@ -23,7 +24,7 @@ from fuzzyctl.fuzzy._layout import (
     input_value,
     output_block,
 )
-from fuzzyctl.fuzzy._membership import MIN, combine
+from fuzzyctl.fuzzy._membership import MIN, combine, inverse_at
 from fuzzyctl.fuzzy._overlaps import from_bands
 from fuzzyctl.fuzzy._tabulated import mamdani_outputs
 from fuzzyctl.fuzzy.interval._kernel import infer_type2
@@ -56,8 +57,21 @@ def _sugeno_output(p: Array, at: int, how: Codes, strengths: Array, x: Array) ->
 
 
 @apart
+def _tsukamoto_output(p: Array, at: int, how: Codes, strengths: Array) -> float:
+    total = weighted = 0.0
+    for j in range(at + 1, at + 1 + 2 * index(p[at]), 2):
+        strength = strengths[index(p[j])]
+        if strength > 0.0:
+            total += strength
+            weighted += strength * inverse_at(p, index(p[j + 1]), strength)
+    if total == 0.0:
+        return math.nan
+    return weighted / total if how.defuzzifier == WTAVER else weighted
+
+
+@apart
 def _rule_by_rule(p: Array, x: Array, out: Array, work: Array) -> None:
-    """A Takagi-Sugeno system, or a Mamdani one with bands for every output."""
+    """A Takagi-Sugeno or Tsukamoto system, or a Mamdani one with bands for every output."""
     n_rules = index(p[N_RULES])
     strengths = work[:n_rules]
     rest = work[n_rules:]
@@ -68,6 +82,8 @@ def _rule_by_rule(p: Array, x: Array, out: Array, work: Array) -> None:
         how, at = output_block(p, o)
         if p[PATH] == SUGENO:
             out[o] = _sugeno_output(p, at, how, strengths, rest)
+        elif p[PATH] == TSUKAMOTO:
+            out[o] = _tsukamoto_output(p, at, how, strengths)
         else:
             out[o] = from_bands(p, at, strengths, rest)
 

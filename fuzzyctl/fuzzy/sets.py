@@ -45,12 +45,16 @@ SHAPES = {
     "concavemf": _Shape(mf.CONCAVE, "inflection end"),
     "cosinemf": _Shape(mf.COSINE, "centre width", widths=(1,)),
     "spikemf": _Shape(mf.SPIKE, "centre width", widths=(1,)),
+    "arcmf": _Shape(mf.ARC, "start end"),
+    "semiellipsemf": _Shape(mf.SEMI_ELLIPSE, "start end"),
     "discretemf": _Shape(mf.POLYLINE, "x degree"),  # and further pairs
 }
 MAX_POINTS = 2000
 
 # Knots of a curved set, in widths from its centre: close enough that no feature hides between two.
 _LADDER = np.array([0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 40.0])
+# Knots of a quarter of an ellipse, in radii from its foot, where it is vertical.
+_FROM_FOOT = np.append(0.0, 4.0 ** np.arange(-6, 1))
 # A singleton stands this far above the neighbouring floats, which no slope that can be integrated does.
 _LEAP = 1e-3
 
@@ -61,7 +65,8 @@ class FuzzySet:
 
     Parameters
     ----------
-    shape : MATLAB's name for it, or fuzzylite's "rectmf", "concavemf", "cosinemf", "spikemf" or "discretemf"
+    shape : MATLAB's name for it, or fuzzylite's "rectmf", "concavemf", "cosinemf", "spikemf", "arcmf",
+        "semiellipsemf" or "discretemf"
     params : in their order, and in the units of the variable
 
     Examples
@@ -95,6 +100,8 @@ class FuzzySet:
             if any(self.params[i] > self.params[j] for i, j in pairwise(run)):
                 order = " <= ".join(names[i] for i in run)
                 raise FuzzyctlError(f"the parameters of {self!r} are out of order: they need {order}.")
+        if shape.code in (mf.ARC, mf.SEMI_ELLIPSE) and self.params[0] == self.params[1]:
+            raise FuzzyctlError(f"{self!r} has no width: its start and end must differ.")
         for i in shape.widths:
             if self.params[i] == 0:
                 raise FuzzyctlError(f"{self!r} has no width: {names[i]} must not be 0.")
@@ -138,7 +145,12 @@ class FuzzySet:
         code = SHAPES[self.shape].code
         if self.is_linear:
             return np.unique(p[::2] if code == mf.POLYLINE else p)
-        if code == mf.PI:
+        if code == mf.ARC:
+            points = np.append(p[0] + (p[1] - p[0]) * _FROM_FOOT[:-1], p[1])
+        elif code == mf.SEMI_ELLIPSE:
+            inwards = (p[1] - p[0]) / 2 * _FROM_FOOT
+            points = np.append(p[0] + inwards, p[1] - inwards[:-1])
+        elif code == mf.PI:
             points = np.concatenate([p, np.reshape(p, (-1, 2)).mean(axis=1)])
         else:
             single = {

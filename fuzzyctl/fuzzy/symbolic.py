@@ -23,6 +23,7 @@ from fuzzyctl.fuzzy.rules import Clause
 from fuzzyctl.fuzzy.sets import SHAPES
 from fuzzyctl.fuzzy.system import FuzzySystem, Sugeno
 from fuzzyctl.fuzzy.tree import FuzzyTree
+from fuzzyctl.fuzzy.tsukamoto import Tsukamoto
 from fuzzyctl.fuzzy.variables import Variable
 
 #: By the names of a variable and a term: the `params` of its membership function, or the `row` of its consequent.
@@ -142,6 +143,10 @@ def _sigmoid(x: Value, slope: Number, centre: Number) -> Value:
     return 1 / (1 + apply("exp", slope * (centre - x)))
 
 
+def _circle(t: Value) -> Value:
+    return where(t > 0, apply("sqrt", most(t * (2 - t), sys.float_info.min)), 0.0)
+
+
 _CURVES: Mapping[int, Callable[..., Value]] = {
     mf.GAUSS: _gauss,
     mf.GAUSS2: lambda x, a, b, c, d: _gauss(least(x, b), a, b) * _gauss(most(x, d), c, d),
@@ -151,6 +156,8 @@ _CURVES: Mapping[int, Callable[..., Value]] = {
     mf.SIGMOID_PRODUCT: lambda x, a, b, c, d: _sigmoid(x, a, b) * _sigmoid(x, c, d),
     mf.CONCAVE: lambda x, a, b: where(where(a <= b, x < b, x > b), (b - a) / (2 * b - a - x), 1.0),
     mf.COSINE: lambda x, a, b: where(abs(x - a) < abs(b) / 2, 0.5 + 0.5 * apply("cos", math.tau / b * (x - a)), 0.0),
+    mf.ARC: lambda x, a, b: _circle(least((x - a) / (b - a), 1.0)),
+    mf.SEMI_ELLIPSE: lambda x, a, b: _circle(2 * least((x - a) / (b - a), (b - x) / (b - a))),
     mf.SPIKE: lambda x, a, b: apply("exp", -abs((x - a) * (10 / b))),
 }
 
@@ -368,6 +375,8 @@ def outputs(
     """
     if isinstance(system, FuzzyTree):
         return _chained(system, inputs, terms, weights, no_rule)
+    if isinstance(system, Tsukamoto):
+        raise NoFormulaError("a Tsukamoto system")
     if system.is_type2:
         raise NoFormulaError("a type-2 system")
     compiler = _Compiler(system, inputs, terms, weights)

@@ -20,6 +20,8 @@ from fuzzyctl.fuzzy._construction import check_output_settings, check_variables,
 from fuzzyctl.fuzzy._coverage import Gap, find_gaps
 from fuzzyctl.fuzzy._display import as_html, as_text
 from fuzzyctl.fuzzy._layout import Methods
+from fuzzyctl.fuzzy._reach import find_reach
+from fuzzyctl.fuzzy.interval.sets import IntervalConsequent
 from fuzzyctl.fuzzy.rules import DUALS, Clause, Group, Premise, Rule, formula, group_hedges, quote
 from fuzzyctl.fuzzy.sets import Consequent, FuzzySet, gaussmf, linear
 from fuzzyctl.fuzzy.variables import Named, Variable, by_name
@@ -114,7 +116,7 @@ class FuzzySystem:
             message = "the rule base is too intricate to search for gaps completely; none was found."
         else:
             return
-        warnings.warn(message, CoverageWarning, stacklevel=5 if isinstance(self, Mamdani) else 4)
+        warnings.warn(message, CoverageWarning, stacklevel=5 if self._path in (layout.MAMDANI, layout.TSUKAMOTO) else 4)
 
     def _abrupt_operator(self) -> str:
         """An operator under which the search for gaps, which looks only at the sets, can miss one."""
@@ -344,6 +346,24 @@ class FuzzySystem:
     def _clamped(self, point: Array) -> Array:
         return np.clip(point, *np.transpose([v.range for v in self.inputs])) if self.outside == "clamp" else point
 
+    def reach(self) -> Array:
+        """The least and the greatest value that each output takes within the inputs' ranges, where a rule fires.
+
+        A centroid, for one, never reaches the ends of its range. The values are found by a search from the knots of
+        the sets: each is really taken, but with many inputs a narrow peak can be missed.
+
+        Returns
+        -------
+        An array of shape (outputs, 2), with NaN for an output for which no rule was found to fire.
+
+        Examples
+        --------
+        >>> e, u = (Variable.triangles(name, (-1, 1), ["N", "P"]) for name in ("e", "u"))
+        >>> Mamdani([e], [u], ["if e is N then u is N", "if e is P then u is P"]).reach().round(3)
+        array([[-0.333,  0.333]])
+        """
+        return find_reach(self)
+
     def replace(self, **changes: object) -> Self:
         """A copy with other settings, variables or rules. Nothing is compiled again."""
         return replace(self, **changes)  # type: ignore[arg-type]
@@ -421,6 +441,9 @@ class FuzzySystem:
 
         def word(clause: Clause) -> str:
             term = outputs[clause.variable][clause.term]
+            if isinstance(term, IntervalConsequent):
+                left, right = (formula(end, names, digits) for end in (term.left, term.right))
+                return f"{quote(clause.variable)} = [{left}, {right}]"
             if isinstance(term, Consequent):
                 return f"{quote(clause.variable)} = {formula(term, names, digits)}"
             return str(clause)

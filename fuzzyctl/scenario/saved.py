@@ -31,6 +31,7 @@ from fuzzyctl.scenario._log_files import LogFile
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_NEGLIGIBLE = 1e-9  # of an output's reach
 _MAX_PANELS = 18
 _STEP_SAMPLES = 60
 _PANEL_INCHES = (5, 3.6)
@@ -68,11 +69,22 @@ def rules_in(model: object) -> FuzzySystem | None:
     return found if isinstance(found, FuzzySystem) else None
 
 
+def _reach_text(system: FuzzySystem) -> str:
+    lines = ["Within the inputs' ranges, as far as a search finds:"]
+    for output, ends in zip(system.outputs, system.reach(), strict=True):
+        low, high = np.where(np.abs(ends) < _NEGLIGIBLE * np.ptp(ends), 0.0, ends)
+        found = "has no rule that fires" if np.isnan(low) else f"reaches {low:.4g} to {high:.4g}"
+        lines.append(f"    {output.name} {found}; its range is {output.range[0]:g} to {output.range[1]:g}")
+    return "\n".join(lines)
+
+
 def describe(file: Path) -> str:
     """A saved model in words. Control characters in its names cannot reach the terminal."""
     model = load(file)
     rules = rules_in(model)
     text = str(model) if rules in (None, model) else f"{model}\n\n{rules}"
+    if rules:
+        text += f"\n\n{_reach_text(rules)}"
     if isinstance(model, Controller) and (around := filters_text(model)):
         text += f"\n\n{around}"
     return "".join(c if c.isprintable() or c == "\n" else " " for c in text)

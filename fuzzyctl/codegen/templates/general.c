@@ -39,9 +39,9 @@ static void infer(const real *x, real *out)
         out[{{ o }}] = defuzzify(&f, knots, {{ output.knots | length }}, {{ output.straight | int }});
 {% else %}
         real total = 0, sum = 0;
-{% for strength, row in output.pairs %}
+{% for strength, value in output.pairs %}
         total += {{ strength }};
-        if ({{ strength }} > 0) sum += {{ strength }} * ({{ number(row[-1]) }}{% for c in row[:-1] %}{% if c %} + {{ number(c) }} * x[{{ loop.index0 }}]{% endif %}{% endfor %});
+        if ({{ strength }} > 0) sum += {{ strength }} * ({{ value }});
 {% endfor %}
         out[{{ o }}] = total > 0 ? sum{{ " / total" if system.defuzzifier == "wtaver" else "" }} : (real)NAN;
 {% endif %}

@@ -78,6 +78,27 @@ static real cosinemf(real x, real side, real c, real width)
 
 static real spikemf(real x, real c, real width) { return MATH(exp)(-MATH(fabs)(10 * (x - c) / width)); }
 
+static real circle(real t) { return t > 0 ? MATH(sqrt)(t * (2 - t)) : 0; }
+
+static real arcmf(real x, real a, real b) { return circle(least((x - a) / (b - a), 1)); }
+
+static real semiellipsemf(real x, real a, real b) { return circle(2 * least((x - a) / (b - a), (b - x) / (b - a))); }
+
+/* Where a monotonic set has the degree w. */
+static real inverse_linsmf(real w, real a, real b) { return a + w * (b - a); }
+
+static real inverse_linzmf(real w, real a, real b) { return b - w * (b - a); }
+
+static real inverse_smf(real w, real a, real b) { return a + hedge_seldom(w) * (b - a); }
+
+static real inverse_zmf(real w, real a, real b) { return b - hedge_seldom(w) * (b - a); }
+
+static real inverse_sigmf(real w, real a, real c) { return c + MATH(log)(w / most(1 - w, {{ number(2.0 ** -53) }})) / a; }
+
+static real inverse_concavemf(real w, real a, real b) { return 2 * b - a - (b - a) / w; }
+
+static real inverse_arcmf(real w, real a, real b) { return b - (b - a) * circle(1 - w); }
+
 static real polyline(real x, real side, int n, const real *p)
 {
     real singleton = 0; /* Three points at one x can make one. */

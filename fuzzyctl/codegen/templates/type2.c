@@ -6,7 +6,7 @@ enum { LOWER, UPPER };
 /* The conclusions that fire, each with its lower and upper strength. */
 typedef struct {
     int n;
-    {{ "int set" if sets else "real value" }}[{{ most_fired }}];
+    {{ "int set" if sets else "real value" }}[{{ most_fired }}]{{ "" if sets else "[2]" }};
     real strength[{{ most_fired }}][2];
 {% if sets %}
     const real *knots;
@@ -17,7 +17,7 @@ typedef struct {
 {% endif %}
 } footprint;
 
-static void fire(footprint *f, {{ "int set" if sets else "real value" }}, const real strength[2])
+static void fire(footprint *f, {{ "int set" if sets else "real left, real right" }}, const real strength[2])
 {
     if (strength[UPPER] == 0) return;
 {% if sets and system.aggregation == "max" %}
@@ -26,7 +26,7 @@ static void fire(footprint *f, {{ "int set" if sets else "real value" }}, const 
         return;
     }
 {% endif %}
-    {{ "f->set[f->n] = set" if sets else "f->value[f->n] = value" }};
+    {{ "f->set[f->n] = set" if sets else "f->value[f->n][LOWER] = left, f->value[f->n][UPPER] = right" }};
     f->strength[f->n][LOWER] = strength[LOWER];
     f->strength[f->n++][UPPER] = strength[UPPER];
 }
@@ -104,7 +104,7 @@ static void integrate(const footprint *f, int edge, real a, real b, real sums[2]
 {% endif %}
 
 /* The area, and the moment about `at`, of the set that follows one edge left of there and one right of it. */
-static void switched(const footprint *f, real at, int left, int right, real *area, real *moment)
+static void switched(const footprint *f, real at, int left, int right, {{ "" if sets else "int end, " }}real *area, real *moment)
 {
     *area = *moment = 0;
 {% if cells %}
@@ -127,7 +127,7 @@ static void switched(const footprint *f, real at, int left, int right, real *are
 {% if sets %}
         const real x = f->knots[0] + (f->knots[f->n_cells] - f->knots[0]) * (real)k / {{ system.resolution - 1 }};
 {% else %}
-        const real x = f->value[k];
+        const real x = f->value[k][end];
 {% endif %}
         const int edge = x == at ? UPPER : x < at ? left : right;
         const real weight = {{ "height(f, edge, x, x)" if sets else "f->strength[k][edge]" }};
@@ -144,7 +144,7 @@ static real extreme(const footprint *f, real towards)
     real at = {{ "f->knots[0]" if sets else "0" }}, area, moment;
     int left = UPPER, right = UPPER;
     for (int turn = 0; turn < 1000; turn++) {
-        switched(f, at, left, right, &area, &moment);
+        switched(f, at, left, right, {{ "" if sets else "towards < 0 ? LOWER : UPPER, " }}&area, &moment);
         if (area <= 0) return turn ? at : (real)NAN;
         const real moved = at + moment / area;
         if (turn && towards * (moved - at) <= close) break;
@@ -196,11 +196,7 @@ static void infer(const real *x, real *out)
 {% endif %}
         f.n = 0;
 {% for concluded, rule in output.conclusions %}
-{% if sets %}
         fire(&f, {{ concluded }}, w[{{ rule }}]);
-{% else %}
-        fire(&f, {{ number(concluded[-1]) }}{% for c in concluded[:-1] %}{% if c %} + {{ number(c) }} * x[{{ loop.index0 }}]{% endif %}{% endfor %}, w[{{ rule }}]);
-{% endif %}
 {% endfor %}
         out[{{ output.place }}] = reduce(&f);
     }

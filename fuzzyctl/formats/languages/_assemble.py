@@ -3,14 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from fuzzyctl.errors import FuzzyctlError, RuleFileWarning
-from fuzzyctl.formats.languages._draft import FAR, Draft, Section, at, quoted
+from fuzzyctl.formats.languages._draft import FAR, Draft, Section, TreeNotes, at, quoted
 from fuzzyctl.formats.languages._rule_reader import Rules
 from fuzzyctl.formats.languages._variables import WEIGHTED, Output, names_of, read_output, with_sets
 from fuzzyctl.formats.languages._words import PARTNERS, meaning
-from fuzzyctl.fuzzy import FuzzySystem, Mamdani, Methods, Sugeno, Variable, trapmf
+from fuzzyctl.fuzzy import Consequent, FuzzySystem, FuzzyTree, Mamdani, Methods, Sugeno, Tsukamoto, Variable, trapmf
 from fuzzyctl.fuzzy.rules import DUALS
+from fuzzyctl.fuzzy.tree import MAX_PARTS, stages
 from fuzzyctl.fuzzy.variables import MAX_VARIABLES
 
 _KEYS = {"and": "conjunction", "or": "disjunction"}
@@ -87,14 +89,18 @@ def _read_block(draft: Draft, block: Section, outputs: dict[str, Output], rules:
             agreed.need("implication", implication, block.line_of("implication"), name)
 
 
+def _collector(draft: Draft, aggregations: dict[str, str], kept: Collection[str]) -> Rules:
+    before, after = ({s.name: names_of(draft, s) for s in group} for group in (draft.inputs, draft.outputs))
+    return Rules(before, after, aggregations, kept)
+
+
 def _read_rules(draft: Draft, outputs: Sequence[Output], agreed: _Agreement) -> Rules:
     by_name = {output.variable.name: output for output in outputs}
     chained = {}
     if draft.dialect != "iec":
         for name, output in by_name.items():
             chained[name] = _operator(draft, output.section, "aggregation", Mamdani.choices["aggregation"]) or "sum"
-    before, after = ({s.name: names_of(draft, s) for s in group} for group in (draft.inputs, draft.outputs))
-    rules = Rules(before, after, chained)
+    rules = _collector(draft, chained, by_name)
     for block in draft.blocks:
         if block.flag("enabled", default=True):
             _read_block(draft, block, by_name, rules, agreed)
@@ -149,8 +155,8 @@ def _defaults(draft: Draft, outputs: Sequence[Output]) -> dict[str, float]:
 def _build(
     draft: Draft, inputs: list[Variable], outputs: list[Output], rules: Rules, agreed: _Agreement
 ) -> FuzzySystem:
-    is_sugeno = all(output.defuzzifier in WEIGHTED for output in outputs)
-    if not is_sugeno:
+    is_weighted = all(output.defuzzifier in WEIGHTED for output in outputs)
+    if not is_weighted:
         outputs = [output.as_singletons() if output.defuzzifier in WEIGHTED else output for output in outputs]
     own = {
         (name := output.variable.name): Methods(
@@ -162,10 +168,13 @@ def _build(
     declared = _connectives(draft, draft.blocks[0])
     settings = {f"{word}_method": agreed.get(key) or declared[word] for word, key in _KEYS.items()} | common
     differing = {name: {k: v for k, v in methods.items() if v not in ("", common[k])} for name, methods in own.items()}
-    kind = Sugeno if is_sugeno else Mamdani
+    kind = Tsukamoto if outputs[0].is_tsukamoto else Sugeno if is_weighted else Mamdani
     outside = _outside(draft)
     given: dict[str, object] = {key: value for key, value in settings.items() if value}
-    if draft.notes.resolution and not is_sugeno:
+    if kind is Tsukamoto:
+        given.pop("aggregation", None)
+        differing = {name: {k: v for k, v in own.items() if k == "defuzzifier"} for name, own in differing.items()}
+    if draft.notes.resolution and not is_weighted:
         given["resolution"] = draft.notes.resolution
     with at(draft.line):
         return kind(
@@ -201,19 +210,111 @@ def _check_sums(draft: Draft, system: FuzzySystem, outputs: Sequence[Output]) ->
     shared = {clause.variable for clause, count in uses.items() if count > 1}
     for output in outputs if draft.dialect != "iec" else ():
         stated = _operator(draft, output.section, "aggregation", Mamdani.choices["aggregation"])
-        if output.defuzzifier in WEIGHTED and output.variable.name in shared and stated not in ("", "sum"):
+        if output.is_tsukamoto and output.variable.name in shared:
+            remark = "as in fuzzylite 6, each Tsukamoto rule has its own value; release 8 joins those that share a set"
+            draft.remarks.append((output.section.line_of("defuzzifier"), remark))
+        elif output.defuzzifier in WEIGHTED and output.variable.name in shared and stated not in ("", "sum"):
             remark = f"as in fuzzylite 6, the weighted average sums its rules, although the aggregation is {stated}"
             draft.remarks.append((output.section.line_of("aggregation"), remark))
 
 
-def assemble(draft: Draft) -> FuzzySystem:
-    """The system that a draft describes."""
-    _check_variables(draft)
-    inputs = [with_sets(draft, section) for section in draft.inputs]
-    outputs = [read_output(draft, section, inputs) for section in draft.outputs]
+def _system(draft: Draft, inputs: list[Variable], outputs: list[Output]) -> FuzzySystem:
     agreed = _Agreement()
     system = _build(draft, inputs, outputs, _read_rules(draft, outputs, agreed), agreed)
     _check_memory(draft, system, outputs)
     _check_sums(draft, system, outputs)
+    return system
+
+
+def _needs(draft: Draft, outputs: Sequence[Output]) -> tuple[dict[str, dict[str, None]], int]:
+    """The variables whose values each output's rules read, and the last line that reads an output, or 0."""
+    by_name = {output.variable.name: output for output in outputs}
+    needs: dict[str, dict[str, None]] = {name: {} for name in by_name}
+    rules = _collector(draft, {}, by_name)
+    for block in draft.blocks if draft.dialect == "iec" else ():
+        for line, _, text in block.rules:
+            with at(line):
+                rules.read(text, line)
+    last = 0
+    for rule, line in zip(rules.rules, rules.lines, strict=True):
+        for name in (clause.variable for clause in rule.clauses if clause.variable in by_name):
+            last = line
+            if any(name == clause.variable for clause in rule.conclusions):
+                with at(line):
+                    stages({name: [name]})
+            if not by_name[name].variable.sets:
+                raise FuzzyctlError(
+                    f"line {line}: the terms of the output {name!r} are numbers, which no premise can read. "
+                    "Give it sets, or chain two function blocks."
+                )
+        for conclusion in rule.conclusions:
+            needs[conclusion.variable] |= dict.fromkeys(clause.variable for clause in rule.clauses)
+    return needs, last
+
+
+def _by_kind(outputs: Sequence[Output]) -> list[list[Output]]:
+    """Tsukamoto outputs share no system with others."""
+    kinds = dict.fromkeys(output.is_tsukamoto for output in outputs)
+    return [[output for output in outputs if output.is_tsukamoto == kind] for kind in kinds]
+
+
+def _stage(draft: Draft, inputs: list[Variable], read: list[Variable], outputs: list[Output]) -> FuzzySystem:
+    """The part that gives some outputs from some inputs, and from the earlier outputs that it has `read`."""
+
+    def padded(output: Output) -> Output:
+        terms = {
+            name: Consequent((*term.coefficients, *[0.0] * len(read)), term.offset)
+            for name, term in output.variable.consequents.items()
+            if term.coefficients
+        }
+        return replace(output, variable=replace(output.variable, terms={**output.variable.terms, **terms}))
+
+    return _system(draft, [*inputs, *read], list(map(padded, outputs)))
+
+
+def _in_stages(
+    draft: Draft, inputs: list[Variable], groups: list[list[Output]], needs: dict[str, dict[str, None]]
+) -> FuzzyTree:
+    """An input that no rule reads goes to the first part, and a part with formulas takes all."""
+    if len(groups) > MAX_PARTS:
+        raise FuzzyctlError(f"line {draft.line}: a chain has at most {MAX_PARTS} stages, not {len(groups)}.")
+    given = [output.variable for group in groups for output in group]
+    used = {name for own in needs.values() for name in own}
+    parts: list[FuzzySystem] = []
+    for group in groups:
+        names = {name for output in group for name in needs[output.variable.name]}
+        has_formulas = any(term.coefficients for output in group for term in output.variable.consequents.values())
+        own = [v for v in inputs if has_formulas or v.name in names or (v.name not in used and not parts)]
+        parts.append(_stage(draft, own if names else inputs, [v for v in given if v.name in names], group))
+    return FuzzyTree(parts, name=parts[0].name, input_names=[v.name for v in inputs], output_names=list(needs))
+
+
+def assemble(draft: Draft) -> FuzzySystem:
+    """The system that a draft describes: a tree, if its rules read the value of an output."""
+    _check_variables(draft)
+    inputs = [with_sets(draft, section) for section in draft.inputs]
+    outputs = [read_output(draft, section, inputs) for section in draft.outputs]
+    needs, line = _needs(draft, outputs)
+    by_name = {output.variable.name: output for output in outputs}
+    with at(line):
+        groups = [group for stage in stages(needs) for group in _by_kind([by_name[name] for name in stage])]
+    system = _system(draft, inputs, outputs) if len(groups) == 1 else _in_stages(draft, inputs, groups, needs)
     draft.warn(RuleFileWarning)
     return system
+
+
+def are_chained(drafts: Sequence[Draft]) -> bool:
+    """Whether each reads an output of another or gives it an input, or fuzzyctl wrote them as one tree."""
+    if drafts[0].notes.tree:
+        return True
+    read = [{names_of(draft, section).real for section in draft.inputs} for draft in drafts]
+    given = [{names_of(draft, section).real for section in draft.outputs} for draft in drafts]
+    links = set().union(*read) & set().union(*given)
+    return all((inputs | outputs) & links for inputs, outputs in zip(read, given, strict=True))
+
+
+def chain(drafts: Sequence[Draft]) -> FuzzyTree:
+    """The function blocks or engines of one file, joined by the names of their variables."""
+    parts = [assemble(draft) for draft in drafts]
+    with at(drafts[-1].line):
+        return FuzzyTree(parts, **(drafts[0].notes.tree or TreeNotes()).model_dump())

@@ -36,6 +36,14 @@ def plain_lines(text: str) -> str:
     return re.sub(r"\r{0,2}\n|\r", "\n", text).translate(dict.fromkeys(map(ord, "\x00\x1a\ufeff\u00a0"), " "))
 
 
+class TreeNotes(Table):
+    """The settings of a `FuzzyTree`."""
+
+    name: str = ""
+    input_names: tuple[str, ...] = ()
+    output_names: tuple[str, ...] = ()
+
+
 class Notes(Table):
     """What the languages cannot say. Other programs see a comment. `names` and `terms` go from written to real."""
 
@@ -46,13 +54,14 @@ class Notes(Table):
     mean_of_all_maxima: list[str] = Field(default_factory=list)  # outputs
     names: dict[str, str] = Field(default_factory=dict)
     terms: dict[str, dict[str, str]] = Field(default_factory=dict)
+    tree: TreeNotes | None = None  # above the first of some chained blocks
 
 
-def notes_in(text: str) -> Notes:
-    """The notes of a file that fuzzyctl wrote; of any other, none."""
+def notes_in(text: str, first_line: int = 1) -> Notes:
+    """The notes of a file that fuzzyctl wrote, or of a piece of it; of any other, none."""
     if not (found := _NOTE.search(text)):
         return Notes()
-    with at(text.count("\n", 0, found.start()) + 1):
+    with at(text.count("\n", 0, found.start()) + first_line):
         try:
             return validated(Notes, json.loads(found[1]))
         except (ValueError, RecursionError) as error:

@@ -7,9 +7,20 @@ from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
 from fuzzyctl._checks import choice
 from fuzzyctl.errors import FuzzyctlError, unknown
-from fuzzyctl.formats.languages._assemble import assemble
-from fuzzyctl.formats.languages._draft import Draft, Section, Spellings, Statement, at, notes_in, plain_lines, quoted
+from fuzzyctl.formats.languages._assemble import are_chained, assemble, chain
+from fuzzyctl.formats.languages._draft import (
+    Draft,
+    Notes,
+    Section,
+    Spellings,
+    Statement,
+    at,
+    notes_in,
+    plain_lines,
+    quoted,
+)
 from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.fuzzy.tree import MAX_PARTS
 from fuzzyctl.fuzzy.variables import MAX_VARIABLES
 
 MAX_SECTIONS = 5000
@@ -153,24 +164,7 @@ def _tokens(tree: Tree[Token]) -> list[Token]:
     return [child for child in tree.children if isinstance(child, Token)]
 
 
-def _chosen(blocks: list[Tree[Token]], name: str | None) -> Tree[Token]:
-    headings = [_heading(_tokens(block)[0])[1] for block in blocks]
-    names = [heading.name for heading in headings]
-    if name is None and len(blocks) > 1:
-        raise FuzzyctlError(
-            f"line {headings[1].line}: the file has several function blocks. "
-            f"Choose one, as in load(path, block={quoted(names[0])}), or put each in a file of its own."
-        )
-    return blocks[0 if name is None else names.index(choice("function block", name, names))]
-
-
-def from_fcl(text: str, block: str | None = None) -> FuzzySystem:
-    """The system in a .fcl file, or in the function block of that name."""
-    text = plain_lines(text)
-    notes = notes_in(text)
-    tree = _parse(_without_comments(text))
-    chosen = _chosen(list(tree.find_data("function_block")), block)
-    title = _heading(_tokens(chosen)[0])[1]
+def _draft(chosen: Tree[Token], title: Section, notes: Notes) -> Draft:
     draft = Draft(title.line, title.name, "iec", notes)
     parts = [p for p in chosen.children if isinstance(p, Tree)]
     if len(parts) > MAX_SECTIONS:
@@ -184,4 +178,27 @@ def from_fcl(text: str, block: str | None = None) -> FuzzySystem:
         any("aggregation" in section.settings for section in draft.outputs) or ";" not in ends
     ):
         draft.dialect = "fcl"
-    return assemble(draft)
+    return draft
+
+
+def from_fcl(text: str, block: str | None = None) -> FuzzySystem:
+    """The system in a .fcl file, or in the function block of that name. Blocks that feed each other make a tree."""
+    text = plain_lines(text)
+    blocks = list(_parse(_without_comments(text)).find_data("function_block"))
+    titles = [_heading(_tokens(own)[0])[1] for own in blocks]
+    names = [title.name for title in titles]
+    lines = text.split("\n")
+
+    def draft(place: int) -> Draft:
+        start = titles[place - 1].line if place else 0
+        above = "\n".join(lines[start : titles[place].line]) if len(blocks) > 1 else text
+        return _draft(blocks[place], titles[place], notes_in(above, start + 1))
+
+    if block is not None or len(blocks) == 1:
+        return assemble(draft(0 if block is None else names.index(choice("function block", block, names))))
+    if len(blocks) <= MAX_PARTS and are_chained(drafts := [draft(place) for place in range(len(blocks))]):
+        return chain(drafts)
+    raise FuzzyctlError(
+        f"line {titles[1].line}: the file has several function blocks, which are not a chain of up to {MAX_PARTS}. "
+        f"Choose one, as in load(path, block={quoted(names[0])}), or put each in a file of its own."
+    )

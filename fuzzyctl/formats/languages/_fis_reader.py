@@ -45,7 +45,8 @@ _RULE = re.compile(r"([^,(]*),([^(]*)\(([^)]*)\)\s*:\s*(\S+)")
 _Names = list[tuple[str, list[str]]]  # each variable, with its terms
 
 
-def _numbers(text: str) -> list[float]:
+def read_list(text: str) -> list[float]:
+    """The numbers of a MATLAB list."""
     try:
         values = [float(word) for word in re.split(r"[\s,;]+", text.strip("[] \t")) if word]
     except ValueError:
@@ -88,7 +89,8 @@ def _sections(lines: list[str]) -> tuple[dict[str, Section], dict[int, str]]:
     return sections, real_names
 
 
-def _set(shape: str, p: list[float]) -> FuzzySet:
+def read_set(shape: str, p: list[float]) -> FuzzySet:
+    """A type-1 set, with MATLAB's meaning."""
     if shape == "rampmf" and len(p) >= 2:
         return FuzzySet("linsmf" if p[0] < p[1] else "linzmf", tuple(sorted(p[:2])))
     if shape not in SHAPES:
@@ -119,16 +121,16 @@ def has_curved_lag(term: Type2Set) -> bool:
 def _term(shape: str, lists: str, n_inputs: int | None) -> FuzzySet | Consequent:
     """After the parameters, a type-2 set has its LowerScale and its LowerLag."""
     found = _LISTS.fullmatch(lists)
-    if not found or (found[2] and (n_inputs is not None or len(_numbers(found[2])) != 1)):
+    if not found or (found[2] and (n_inputs is not None or len(read_list(found[2])) != 1)):
         raise FuzzyctlError(f"expected [numbers], or for a type-2 set [numbers],[scale],[lag]; not {quoted(lists)}.")
     if n_inputs is not None:
-        return _consequent(shape, _numbers(found[1]), n_inputs)
-    upper = _set(shape, _numbers(found[1]))
-    return type2(upper, scale=_numbers(found[2])[0], lag=_numbers(found[3])) if found[2] else upper
+        return _consequent(shape, read_list(found[1]), n_inputs)
+    upper = read_set(shape, read_list(found[1]))
+    return type2(upper, scale=read_list(found[2])[0], lag=read_list(found[3])) if found[2] else upper
 
 
 def _clauses(text: str, variables: _Names, what: str) -> tuple[Clause, ...]:
-    if len(indices := _numbers(text)) != len(variables):
+    if len(indices := read_list(text)) != len(variables):
         raise FuzzyctlError(f"the rule has {len(indices)} {what} indices, but the system has {len(variables)}.")
     clauses = []
     for value, (name, terms) in zip(indices, variables, strict=True):
@@ -143,7 +145,7 @@ def _clauses(text: str, variables: _Names, what: str) -> tuple[Clause, ...]:
 def _rule(text: str, inputs: _Names, outputs: _Names, unsaid: dict[str, str]) -> Rule | None:
     """The rule in a row, or None if it concludes nothing. `unsaid` has the term that an index of 0 stands for."""
     found = _RULE.fullmatch(text)
-    if not found or len(weight := _numbers(found[3])) != 1 or (connective := _numbers(found[4])) not in ([1], [2]):
+    if not found or len(weight := read_list(found[3])) != 1 or (connective := read_list(found[4])) not in ([1], [2]):
         raise FuzzyctlError(f"expected a rule like '1 2, 3 (1) : 1', but found {quoted(text)}.")
     premises = _clauses(found[1], inputs, "input")
     conclusions = _clauses(found[2], outputs, "output")
@@ -177,10 +179,11 @@ def _with_zeros(outputs: list[Variable], rules: list[Rule], zeros: dict[str, str
     return [v.with_term(zeros[v.name], constant(0.0)) if v.name in needing else v for v in outputs]
 
 
-class _Reader:
+class FisReader:
     """The draft of a file, and MATLAB's meaning of it. Its blocks are [System], with the operators, and [Rules]."""
 
-    def __init__(self, lines: list[str]) -> None:
+    def __init__(self, text: str) -> None:
+        lines = [line.strip(" \t") for line in plain_lines(text).split("\n")]
         sections, self._real_names = _sections(lines)
         self._head = sections["system"]
         self._body = sections["rules"]
@@ -228,7 +231,7 @@ class _Reader:
         """Compare a stated number with what the file holds, which is what counts."""
         line, _, text = self._value(section, key)
         with at(line):
-            if len(stated := _numbers(text)) != 1:
+            if len(stated := read_list(text)) != 1:
                 raise FuzzyctlError(f"{key} must be one number, not {quoted(text)}; the file has {found} {what}.")
         if stated[0] != found:
             doubt = "the count is stale, or the file is truncated" if stated[0] > found else "all were read"
@@ -243,6 +246,19 @@ class _Reader:
             name = f"{stem} ({copy + len(taken) * (copy > 20)})"
         return name
 
+    def _parts(self, entry: Statement) -> tuple[str, str, str]:
+        """The name, shape and lists of a term."""
+        found = _TERM.fullmatch(entry.text) if len(entry.text) < 100_000 and entry.text.count(":") < 50 else None
+        if not found:
+            raise FuzzyctlError(f"expected 'name':'shape',[numbers], but found {quoted(entry.text)}.")
+        label, shape = (self._unquoted(entry, found[part].strip()) for part in ("name", "shape"))
+        return label, shape.lower(), found["numbers"]
+
+    def _read_term(self, section: Section, entry: Statement, n_inputs: int | None) -> tuple[str, FuzzySet | Consequent]:
+        with at(entry.line):
+            label, shape, lists = self._parts(entry)
+            return label, _term(shape, lists, n_inputs)
+
     def _variable(self, section: Section, n_inputs: int | None = None) -> Variable:
         """`n_inputs` is given for a Sugeno output."""
         keys = [key for key in section.settings if re.fullmatch(r"mf\d+", key)]
@@ -252,14 +268,7 @@ class _Reader:
                 raise FuzzyctlError(f"{key[:40]!r} is not a key of a variable in MATLAB's .fis format; remove it.")
         terms: dict[str, FuzzySet | Consequent] = {}
         for entry in (self._entry(section, f"MF{i}") for i in range(1, len(keys) + 1)):
-            with at(entry.line):
-                found = (
-                    _TERM.fullmatch(entry.text) if len(entry.text) < 100_000 and entry.text.count(":") < 50 else None
-                )
-                if not found:
-                    raise FuzzyctlError(f"expected 'name':'shape',[numbers], but found {quoted(entry.text)}.")
-                label, shape = (self._unquoted(entry, found[part].strip()) for part in ("name", "shape"))
-                term = _term(shape.lower(), found["numbers"], n_inputs)
+            label, term = self._read_term(section, entry, n_inputs)
             if isinstance(term, Type2Set) and has_curved_lag(term):
                 self.draft.remarks.append((entry.line, CURVED_LAG))
             terms[self._name(entry._replace(text=label), terms)] = term
@@ -267,7 +276,7 @@ class _Reader:
         self._taken.add(name)
         line, _, ends = self._value(section, "Range")
         with at(line):
-            return Variable(name, _numbers(ends), terms)  # type: ignore[arg-type]
+            return Variable(name, read_list(ends), terms)  # type: ignore[arg-type]
 
     def _rules(self, inputs: list[Variable], outputs: list[Variable], unsaid: dict[str, str]) -> list[Rule]:
         self._count(self._head, "NumRules", len(self._body.rules), "rules")
@@ -324,4 +333,4 @@ class _Reader:
 
 def from_fis(text: str) -> FuzzySystem:
     """The system in a .fis file. Inputs outside their range are not clamped, as in MATLAB."""
-    return _Reader([line.strip(" \t") for line in plain_lines(text).split("\n")]).system()
+    return FisReader(text).system()

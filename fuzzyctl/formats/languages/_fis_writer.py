@@ -16,9 +16,11 @@ from fuzzyctl.fuzzy import (
     FuzzySet,
     FuzzySystem,
     FuzzyTree,
+    IntervalConsequent,
     Rule,
     Sugeno,
     SugenoType2,
+    Tsukamoto,
     Type2Set,
     Variable,
     type2,
@@ -29,7 +31,7 @@ _MATLAB_POINTS = 101
 _MATLAB_OPERATORS = {"min", "prod", "max", "probor", "sum"}
 _BY_SIZE = {"leftmost": "som", "rightmost": "lom"}  # the same, where no value is negative
 _ONE_LAG = ("gaussmf", "gbellmf", "sigmf", "smf", "zmf")  # MATLAB takes no pair for these.
-_BEYOND_MATLAB = ("rectmf", "concavemf", "cosinemf", "spikemf", "discretemf")
+_BEYOND_MATLAB = ("rectmf", "concavemf", "cosinemf", "spikemf", "discretemf", "arcmf", "semiellipsemf")
 # fuzzylite turns rules into sentences, in which these are keywords, hedges or functions.
 _RESERVED = re.compile(
     r"if|is|then|and|or|with|not|any|very|somewhat|extremely|seldom|gt|ge|eq|neq|le|lt|min|max|a?(sin|cos|tan)h?|"
@@ -74,6 +76,8 @@ def _term(term: FuzzySet | Consequent) -> str:
 
 def _lower_edge(term: FuzzySet | Consequent) -> str:
     """What follows the parameters of a set in a type-2 system."""
+    if isinstance(term, IntervalConsequent):
+        raise FuzzyctlError("a .fis has no conclusions that are intervals. Save it as .json or .c.")
     if isinstance(term, Consequent):
         return ""
     band = term if isinstance(term, Type2Set) else type2(term)
@@ -181,6 +185,8 @@ def to_fis(system: object) -> str:
         )
     if isinstance(system, FuzzyTree):
         raise FuzzyctlError("a .fis holds one system, not a FuzzyTree. Save each of its parts, or it as .json or .fcl.")
+    if isinstance(system, Tsukamoto):
+        raise FuzzyctlError("MATLAB has no Tsukamoto outputs. Save the system as .json, .fll or .fcl.")
     inputs = list(system.inputs)
     settings = _settings(system)
     rules = [row for rule in system.rules for row in _as_rows(system, rule)]

@@ -1,10 +1,13 @@
 """Read FuzzyLite Language: a `key: value` on each line."""
 
+from dataclasses import replace
+
 from fuzzyctl.errors import FuzzyctlError, unknown
-from fuzzyctl.formats.languages._assemble import assemble
-from fuzzyctl.formats.languages._draft import Draft, Section, Statement, at, notes_in, plain_lines, quoted
+from fuzzyctl.formats.languages._assemble import are_chained, assemble, chain
+from fuzzyctl.formats.languages._draft import Draft, Notes, Section, Statement, at, notes_in, plain_lines, quoted
 from fuzzyctl.formats.languages._words import WORDS
 from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.fuzzy.tree import MAX_PARTS
 
 _OF_VARIABLES = ("enabled", "range", "lock-range", "term")
 _KEYS = {
@@ -34,13 +37,12 @@ def _add(section: Section, heading: str, statement: Statement) -> None:
 
 
 def from_fll(text: str) -> FuzzySystem:
-    """The system in a .fll file."""
+    """The system in a .fll file. Engines that feed each other make a tree."""
     text = plain_lines(text)
     draft = Draft(1, "", "fll", notes_in(text))
     heading = "engine"
     section = Section(1, "")
-    engines: list[Section] = []
-    groups = dict(zip(_KEYS, (engines, draft.inputs, draft.outputs, draft.blocks), strict=True))
+    engines: list[Draft] = []
     for number, line in enumerate(text.split("\n"), 1):
         label, colon, value = (part.strip() for part in line.partition("#")[0].partition(":"))
         if not (label or colon) or label.lower() == "description":
@@ -48,15 +50,24 @@ def from_fll(text: str) -> FuzzySystem:
         with at(number):
             if not colon:
                 raise FuzzyctlError(f"expected 'key: value', but found {quoted(label)}. Start a comment with #.")
-            if label.lower() not in groups:
+            if label.lower() not in _KEYS:
                 _add(section, heading, Statement(number, label, value))
                 continue
             heading = label.lower()
             section = Section(number, value)
-            groups[heading].append(section)
-            if len(engines) > 1:
-                raise FuzzyctlError("a second Engine is not supported; put each in a file of its own.")
-    if engines:
-        draft.line = engines[0].line
-        draft.name = engines[0].name
-    return assemble(draft)
+            if heading != "engine":
+                groups = {"inputvariable": draft.inputs, "outputvariable": draft.outputs, "ruleblock": draft.blocks}
+                groups[heading].append(section)
+                continue
+            if len(engines) == MAX_PARTS:
+                raise FuzzyctlError(f"a chain has at most {MAX_PARTS} engines.")
+            draft = Draft(number, value, "fll", Notes()) if engines else replace(draft, line=number, name=value)
+            engines.append(draft)
+    if len(engines) < 2:
+        return assemble(draft)
+    if not are_chained(engines):
+        raise FuzzyctlError(
+            f"line {engines[1].line}: a second Engine is supported only in a chain, where an output of one is named "
+            "as an input of another. Put each in a file of its own."
+        )
+    return chain(engines)

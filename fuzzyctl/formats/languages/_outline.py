@@ -161,7 +161,7 @@ def outline(system: FuzzySystem, has_hedges: bool) -> Outline:
         if _is_mean_of_singletons(system, variables[real.name]):  # A grid would miss them.
             output = replace(output, terms={name: constant(term.params[0]) for name, term in output.sets.items()})
             own = own._replace(defuzzifier="wtaver")
-        if own.defuzzifier in ("wtaver", "wtsum") and not _shares_conclusions(output, rules, len(inputs)):
+        if output.consequents and not _shares_conclusions(output, rules, len(inputs)):
             own = own._replace(aggregation="sum")
         has_default = real.name in system.defaults or system.no_rule == "midpoint"
         methods[output.name] = own

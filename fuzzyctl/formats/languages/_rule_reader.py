@@ -1,7 +1,7 @@
 """Read the rules of a file, and rewrite what only fuzzylite can say as rules of ours with the same effect."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from fuzzyctl.errors import FuzzyctlError, unknown
@@ -33,10 +33,18 @@ class _Conclusion(NamedTuple):
 class Rules:
     """Collects the rules of one system, in the order of the file.
 
-    `aggregations` names, for each output that a premise may read, how the rules that conclude one term combine.
+    `aggregations` names, for each output that a premise reads as fuzzylite does, how the rules that conclude one term
+    combine. Any other is read by its value, like an input. Only conclusions about the outputs in `kept` are collected.
     """
 
-    def __init__(self, inputs: dict[str, Names], outputs: dict[str, Names], aggregations: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        inputs: dict[str, Names],
+        outputs: dict[str, Names],
+        aggregations: Mapping[str, str],
+        kept: Collection[str],
+    ) -> None:
+        self._kept = kept
         self._inputs = inputs
         self._outputs = outputs
         self._aggregations = aggregations
@@ -44,6 +52,7 @@ class Rules:
         self._concluding: dict[Clause, list[Rule]] = {}
         self._size = 0
         self.rules: list[Rule] = []
+        self.lines: list[int] = []  # of each rule
         self.anything: set[Clause] = set()  # the clauses `input is any`, whose term is not in the file
         self.or_methods: dict[str, int] = {}  # those that written-out rules need, each with a line
 
@@ -59,13 +68,11 @@ class Rules:
         return Clause(names.real, names.real_terms.get(found, found) if found else ANY), name in self._inputs
 
     def premise(self, variable: str, term: str, line: int) -> Premise:
-        """`variable is term`. For an output, that is how strongly the rules so far have concluded it."""
+        """`variable is term`. For an output of fuzzylite, that is how strongly the rules so far have concluded it."""
         clause, is_input = self._resolve(variable, term)
-        if is_input:
+        if is_input or clause.variable not in self._aggregations:
             return clause
         earlier = self._concluding.get(clause, [])
-        if clause.variable not in self._aggregations:
-            raise FuzzyctlError(f"the output {variable!r} as a premise is supported only in fuzzylite's dialect.")
         if not earlier or any(rule.weight != 1 or not rule.premises for rule in earlier):
             raise FuzzyctlError(
                 f"the output {variable!r} as a premise is supported only where earlier rules conclude {term!r}, "
@@ -111,7 +118,7 @@ class Rules:
         condition = reader.condition()
         connectives = set(reader.connectives)
         reader.expect("then")
-        conclusions = self._conclusions(reader)
+        conclusions = [own for own in self._conclusions(reader) if own.clause.variable in self._kept]
         made: list[Rule] = []
         for clause, hedges, weight in conclusions:
             premises = () if condition in self.anything and not hedges else (hedged(hedges, condition),)
@@ -122,7 +129,8 @@ class Rules:
                 rule = Rule(premises, (*made.pop().conclusions, clause), weight=rule.weight)
             made.append(rule)
         self.rules += made
-        return made, connectives
+        self.lines += [line] * len(made)
+        return made, connectives if made else set()
 
 
 def _hedged_weight(hedges: list[str], weight: float) -> float:

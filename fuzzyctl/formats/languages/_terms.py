@@ -42,6 +42,8 @@ _FUZZYLITE = {
     "Concave": _Shape("concavemf", (0, 1)),
     "Cosine": _Shape("cosinemf", (0, 1)),
     "Spike": _Shape("spikemf", (0, 1)),
+    "Arc": _Shape("arcmf", (0, 1)),
+    "SemiEllipse": _Shape("semiellipsemf", (0, 1)),
 }
 _JFUZZYLOGIC = {
     "TRIAN": _Shape("trimf", (0, 1, 2)),
@@ -104,7 +106,8 @@ def through(points: Iterable[tuple[float, float]]) -> FuzzySet:
     return _polyline([value for point in points for value in point])
 
 
-def _with_height(term: FuzzySet, height: float) -> FuzzySet:
+def with_height(term: FuzzySet, height: float) -> FuzzySet:
+    """A set scaled in its degrees."""
     if height == 1:
         return term
     if not term.is_linear:
@@ -127,7 +130,7 @@ def _fuzzylite_set(shape: str, p: list[float]) -> FuzzySet:
         term = FuzzySet("linsmf" if p[0] < p[1] else "linzmf", tuple(sorted(p)))
     else:
         term = FuzzySet(_FUZZYLITE[shape].ours, tuple(p[i] for i in _FUZZYLITE[shape].order))
-    return _with_height(term, height)
+    return with_height(term, height)
 
 
 def _sigmoid_difference(p: list[float]) -> FuzzySet:

@@ -11,6 +11,7 @@ from fuzzyctl.formats.languages._rule_reader import Names
 from fuzzyctl.formats.languages._terms import extent, read_numbers, read_term, singleton, through
 from fuzzyctl.formats.languages._words import meaning
 from fuzzyctl.fuzzy import Consequent, FuzzySet, Mamdani, Sugeno, Variable
+from fuzzyctl.fuzzy.tsukamoto import check_invertible
 
 WEIGHTED = Sugeno.choices["defuzzifier"]
 _KINDS_OF_AVERAGE = ("automatic", "takagisugeno", "tsukamoto")  # After the defuzzifier's name; they agree on constants.
@@ -26,6 +27,11 @@ class Output:
     variable: Variable
     defuzzifier: str
     default: float
+
+    @property
+    def is_tsukamoto(self) -> bool:
+        """Whether it is a weighted average or sum of sets."""
+        return self.defuzzifier in WEIGHTED and bool(self.variable.sets)
 
     def as_singletons(self) -> "Output":
         """An average of constants as the centroid of singletons, which is the same and can stand beside sets."""
@@ -95,17 +101,25 @@ def _as_set(draft: Draft, term: Term) -> FuzzySet:
     return through([(-FAR, term.offset), (FAR, term.offset)])
 
 
+def _check_averaged(draft: Draft, section: Section, term: Term, first: Term) -> None:
+    """The terms of a weighted average are all numbers and formulas, or all the sets of a Tsukamoto output."""
+    if isinstance(term, FuzzySet) != isinstance(first, FuzzySet):
+        raise FuzzyctlError("a weighted average of both numbers and sets is not supported; use one kind.")
+    if not isinstance(term, FuzzySet):
+        return
+    if draft.dialect == "iec" or "takagisugeno" in section.word("defuzzifier"):
+        raise FuzzyctlError("a weighted average of sets is supported only as fuzzylite's Tsukamoto output.")
+    check_invertible(term)
+
+
 def _terms(draft: Draft, section: Section, as_sets: bool) -> dict[str, Term]:
     terms: dict[str, Term] = {}
     inputs = Spellings([own.name for own in draft.inputs])
     for line, name, text in section.terms:
         with at(line):
             term = read_term(text, inputs, draft.dialect == "fll")
-            if not as_sets and isinstance(term, FuzzySet):
-                raise FuzzyctlError(
-                    "a weighted average of sets (a Tsukamoto output) is not supported. "
-                    "Use constants or linear terms, or the centroid."
-                )
+            if not as_sets:
+                _check_averaged(draft, section, term, next(iter(terms.values()), term))
             if name not in terms:
                 terms[name] = _as_set(draft, term) if as_sets else term
             elif draft.dialect == "iec":
@@ -158,8 +172,12 @@ def _span(term: Consequent, inputs: list[Variable]) -> list[float]:
 def _with_numbers(draft: Draft, section: Section, inputs: list[Variable], defuzzifier: str) -> Variable:
     terms = _terms(draft, section, as_sets=False)
     places = [place for term in terms.values() if isinstance(term, Consequent) for place in _span(term, inputs)]
+    places += [place for term in terms.values() if isinstance(term, FuzzySet) for place in extent(term)]
+    is_unbounded = defuzzifier == "wtsum" or any(
+        getattr(t, "shape", "") in ("sigmf", "concavemf") for t in terms.values()
+    )
     low, high = _stated_range(section)
-    if section.flag("lock-range") and (defuzzifier == "wtsum" or not all(low <= place <= high for place in places)):
+    if section.flag("lock-range") and (is_unbounded or not all(low <= place <= high for place in places)):
         raise FuzzyctlError(
             f"line {section.line_of('lock-range')}: lock-range is not supported on an output that can leave its "
             "range. Turn it off, and limit the result, as a controller's limits do."

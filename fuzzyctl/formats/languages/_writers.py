@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from fuzzyctl._checks import choice
 from fuzzyctl.errors import ExportWarning, FuzzyctlError
-from fuzzyctl.formats.languages._draft import NOTE
+from fuzzyctl.formats.languages._draft import NOTE, TreeNotes
 from fuzzyctl.formats.languages._outline import Outline, outline
 from fuzzyctl.formats.languages._rule_writer import fuzzylite_sentences, jfuzzylogic_sentence
 from fuzzyctl.formats.languages._terms import fuzzylite_text, jfuzzylogic_text, number, through
 from fuzzyctl.formats.languages._variables import WEIGHTED
 from fuzzyctl.formats.languages._words import PARTNERS, WORDS
-from fuzzyctl.fuzzy import Clause, FuzzySystem, Rule, Variable
+from fuzzyctl.fuzzy import Clause, FuzzySystem, FuzzyTree, Rule, Tsukamoto, Variable
 from fuzzyctl.fuzzy.rules import DUALS
 
 _RESOLUTION = 1000  # points of fuzzylite's grid
@@ -67,7 +67,8 @@ def _fll(system: FuzzySystem) -> tuple[Outline, list[str]]:
         body.append(f"lock-range: {'true' if system.outside == 'clamp' and not own else 'false'}")
         if own:
             is_weighted = own.defuzzifier in WEIGHTED
-            detail = "TakagiSugeno" if is_weighted else plan.notes.resolution or _RESOLUTION
+            average = "Tsukamoto" if isinstance(system, Tsukamoto) else "TakagiSugeno"
+            detail = average if is_weighted else plan.notes.resolution or _RESOLUTION
             body.append(f"aggregation: {'none' if is_weighted else WORDS[own.aggregation].fll}")
             body.append(f"defuzzifier: {WORDS[own.defuzzifier].fll} {detail}")
             body += [f"default: {number(plan.defaults[variable.name])}", "lock-previous: false"]
@@ -135,6 +136,8 @@ def _iec_connective(system: FuzzySystem) -> str:
 
 
 def _jfuzzylogic_fcl(system: FuzzySystem) -> tuple[Outline, list[str]]:
+    if isinstance(system, Tsukamoto):
+        raise FuzzyctlError("it has no Tsukamoto outputs")
     plan = outline(system, has_hedges=False)
     first = plan.inputs[0]
     names = [variable.name for variable in plan.inputs]
@@ -182,8 +185,10 @@ def _losses(system: FuzzySystem, plan: Outline) -> list[str]:
     return [fact for fact, holds in facts.items() if holds]
 
 
-def _write(system: object, writers: dict[str, Writer], comment: str) -> str:
-    """With the first of some writers that can."""
+def _write(
+    system: object, writers: dict[str, Writer], comment: str, tree: FuzzyTree | None = None, place: int = 0
+) -> str:
+    """With the first of some writers that can. The system may be the function block at a `place` of a `tree`."""
     if not isinstance(system, FuzzySystem):
         raise FuzzyctlError(
             f"this format holds only a fuzzy system, not the state, gains and limits of a {type(system).__name__}. "
@@ -198,6 +203,12 @@ def _write(system: object, writers: dict[str, Writer], comment: str) -> str:
         except FuzzyctlError as error:
             refusals.append(f"{language} cannot hold this system: {error}.")
             continue
+        if tree:
+            own = TreeNotes(name=tree.name, input_names=(*tree.input_names,), output_names=(*tree.output_names,))
+            plan = plan._replace(
+                notes=plan.notes.model_copy(update={"name": system.name, "tree": None if place else own})
+            )
+            lines[0] += f"_{place + 1}"
         if losses := _losses(system, plan):
             warnings.warn(f"{'; '.join(losses)}.", ExportWarning, stacklevel=4)
         head = [f"{language}, written by fuzzyctl.", *(f"Note: {loss}." for loss in losses)]
@@ -209,6 +220,11 @@ def _write(system: object, writers: dict[str, Writer], comment: str) -> str:
 
 def to_fll(system: object) -> str:
     """The text of a .fll file."""
+    if isinstance(system, FuzzyTree):
+        raise FuzzyctlError(
+            "FLL cannot hold a FuzzyTree: its premises read an output's degrees, and never its value. "
+            "Save it as .fcl or .json, or save each of its parts."
+        )
     return _write(system, {"FLL": _fll}, "#")
 
 
@@ -216,4 +232,10 @@ def to_fcl(system: object, dialect: str | None = None) -> str:
     """The text of a .fcl file. By default the dialect is fuzzylite's, unless only jFuzzyLogic's holds the system."""
     writers: dict[str, Writer] = {"fuzzylite": _fuzzylite_fcl, "jfuzzylogic": _jfuzzylogic_fcl}
     chosen = list(writers) if dialect is None else [choice("dialect", str(dialect).lower(), writers)]
-    return _write(system, {f"FCL in the dialect {name!r}": writers[name] for name in chosen}, "//")
+    usable = {f"FCL in the dialect {name!r}": writers[name] for name in chosen}
+    if not isinstance(system, FuzzyTree):
+        return _write(system, usable, "//")
+    blocks = [_write(part, usable, "//", system, place) for place, part in enumerate(system.parts)]
+    loss = "other programs do not pass one function block's outputs to the next; their caller must."
+    warnings.warn(loss, ExportWarning, stacklevel=3)
+    return f"// Note: {loss}\n" + "\n".join(blocks)

@@ -170,13 +170,13 @@ def _of_cells(
 
 @inner
 def _of_points(
-    p: Array, block: int, fired: Array, knots: Array, switch: float, left: int, right: int
+    p: Array, block: int, fired: Array, knots: Array, switch: float, left: int, right: int, end: int
 ) -> tuple[float, float]:  # fmt: skip
     """As `_of_cells`, for numbers or for the points of a grid. One at the switch counts with its upper weight."""
     area = moment = 0.0
     n = index(p[block + RESOLUTION])
     for k in range(n if n else fired.size // FIRED):
-        x = knots[0] + (knots[-1] - knots[0]) * k / (n - 1) if n else fired[FIRED * k + LOWER_PLACE]
+        x = knots[0] + (knots[-1] - knots[0]) * k / (n - 1) if n else fired[FIRED * k + end]
         which = UPPER_EDGE if x == switch else left if x < switch else right
         weight = _height(p, block, fired, which, x, x) if n else fired[FIRED * k + which]
         area += weight
@@ -191,12 +191,13 @@ def _extreme(p: Array, block: int, fired: Array, knots: Array, cells: Array, tow
     This is Karnik and Mendel's iteration. It starts from the centroid of the upper edge, and moves one way only.
     """
     left = right = UPPER_EDGE
+    end = LOWER_PLACE if towards < 0.0 else UPPER_PLACE  # of a conclusion that is an interval
     switch, close = (knots[0], _CONVERGED * (knots[-1] - knots[0])) if knots.size else (0.0, 0.0)
     for turn in range(_MOST_ROUNDS):
         if cells.size:
             area, moment = _of_cells(p, block, fired, knots, cells, switch, left, right)
         else:
-            area, moment = _of_points(p, block, fired, knots, switch, left, right)
+            area, moment = _of_points(p, block, fired, knots, switch, left, right, end)
         if area <= 0.0:
             return switch if turn else math.nan
         moved = switch + moment / area
@@ -222,10 +223,13 @@ def _gather(p: Array, block: int, x: Array, strengths: Array, fired: Array) -> i
         lower = p[at + LOWER]
         upper = p[at + UPPER]
         if not p[block + IS_MAMDANI]:
-            lower = p[index(upper) + n_inputs]
+            left = index(lower)
+            right = index(upper)
+            lower = p[left + n_inputs]
+            upper = p[right + n_inputs]
             for i in range(n_inputs):
-                lower += p[index(upper) + i] * input_value(p, x, i)
-            upper = lower
+                lower += p[left + i] * input_value(p, x, i)
+                upper += p[right + i] * input_value(p, x, i)
         elif size and p[block + AGGREGATION] == MAX and fired[size - FIRED + UPPER_PLACE] == upper:
             size -= FIRED
             low = max(low, fired[size + LOWER_STRENGTH])

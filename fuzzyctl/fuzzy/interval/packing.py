@@ -10,7 +10,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.fuzzy._layout import TYPE2
 from fuzzyctl.fuzzy._membership import HEDGES, OPERATORS
 from fuzzyctl.fuzzy.interval._kernel import CELL, FIRED, HEDGE, JOIN, LOAD
-from fuzzyctl.fuzzy.interval.sets import Edge, Type2Set, edges_of
+from fuzzyctl.fuzzy.interval.sets import Edge, Type2Set, edges_of, ends_of
 from fuzzyctl.fuzzy.packing import header
 from fuzzyctl.fuzzy.rules import MAX_DEPTH, Clause, Rule
 from fuzzyctl.fuzzy.system import FuzzySystem
@@ -93,7 +93,10 @@ def pack(system: FuzzySystem) -> Array:
                 both = stored((*lower, *upper))
                 rows += [rule, both, both + len(lower)]
             else:
-                rows += [rule, *[stored(output.consequents[clause.term].row(len(system.inputs)))] * 2]
+                rows += [
+                    rule,
+                    *(stored(end.row(len(system.inputs))) for end in ends_of(output.consequents[clause.term])),
+                ]
         methods = system.methods(output.name)
         knots = knots_of(output).tolist() if output.sets else []
         operators = OPERATORS.index(methods.implication), OPERATORS.index(methods.aggregation)

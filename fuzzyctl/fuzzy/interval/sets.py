@@ -14,7 +14,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy.interval._kernel import edge_degrees
 from fuzzyctl.fuzzy.rules import Clause
-from fuzzyctl.fuzzy.sets import FuzzySet
+from fuzzyctl.fuzzy.sets import Consequent, FuzzySet
 
 _PROBES = 17  # between two knots, at which the edges are compared
 _ROUNDING = 1e-12
@@ -134,6 +134,62 @@ def type2(
     if type(upper) is not FuzzySet:
         raise FuzzyctlError(f"upper must be a type-1 set, such as trimf(0, 1, 2); not {upper!r}.")
     return Type2Set(upper.shape, upper.params, scale, lag, lower)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class IntervalConsequent(Consequent):
+    """What a rule of a `SugenoType2` concludes if that is an interval. Build one with `between`.
+
+    As a `Consequent` it is its left end. `width` is what the right end adds, so that the two move together.
+    """
+
+    width: Consequent
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.width.coefficients) not in (0, len(self.coefficients)):
+            raise FuzzyctlError("the width of an interval needs as many coefficients as its left end, or none.")
+
+    @classmethod
+    def between(cls, left: Consequent, right: Consequent) -> Consequent:
+        """An interval, or a plain consequent if the ends are equal.
+
+        Parameters
+        ----------
+        left, right : what counts for the left and for the right end of the `centroid`
+
+        Returns
+        -------
+        Consequent
+
+        Examples
+        --------
+        >>> from fuzzyctl.fuzzy import constant
+        >>> IntervalConsequent.between(constant(1), constant(3)).right.offset
+        3.0
+        """
+        if len(left.coefficients) != len(right.coefficients):
+            raise FuzzyctlError("both ends of an interval need the same number of coefficients.")
+        slopes = np.subtract(right.coefficients, left.coefficients).tolist()
+        width = Consequent(tuple(slopes), right.offset - left.offset)
+        return left if left == right else cls(left.coefficients, left.offset, width)
+
+    @property
+    def left(self) -> Consequent:
+        """The left end."""
+        return Consequent(self.coefficients, self.offset)
+
+    @property
+    def right(self) -> Consequent:
+        """The right end."""
+        n = len(self.coefficients)
+        *slopes, offset = np.add(self.row(n), self.width.row(n)).tolist()
+        return Consequent(tuple(slopes), offset)
+
+
+def ends_of(term: Consequent) -> tuple[Consequent, Consequent]:
+    """The left and the right end of a conclusion. A plain one is both."""
+    return (term.left, term.right) if isinstance(term, IntervalConsequent) else (term, term)
 
 
 def edges_of(clause: Clause, term: FuzzySet) -> tuple[Edge, Edge]:
