@@ -10,6 +10,7 @@ from fuzzyctl.errors import CoverageWarning, NoRuleWarning
 from fuzzyctl.formula import Program, symbols
 from fuzzyctl.fuzzy import FuzzyTree, Mamdani, MamdaniType2, Sugeno, Variable, gaussmf, trimf, type2
 from fuzzyctl.fuzzy.symbolic import outputs
+from fuzzyctl.identify import NARXModel
 from fuzzyctl.loop.status import NO_RULE
 
 pytestmark = [pytest.mark.filterwarnings(f"ignore::fuzzyctl.errors.{kind}Warning") for kind in ("Coverage", "Export")]
@@ -122,6 +123,11 @@ def test_parts_of_every_kind_in_c(tmp_path, precision):
         return 0;
     }}"""
     assert run_main(tmp_path, main, "-DALL_SELF_TEST", "-DGAP_SELF_TEST") == "0 0 1 0.5"
+
+
+def test_a_tree_is_no_model_of_a_plant():
+    with pytest.raises(fz.FuzzyctlError, match="not a FuzzyTree"):
+        NARXModel(TREE, 1, 0, ((-1, 1),))
 
 
 def test_the_command_line(cli):

@@ -48,7 +48,7 @@ def concluded(system: FuzzySystem, output: Variable, point: Array) -> Curve:
     if isinstance(system, Type2System):
         values, lower, upper = system.footprint(point, output.name)
         return Curve("concluded", values, upper, lower, stems=not output.sets)
-    return Curve("concluded", *system.output_set(point, output.name), stems=not output.sets)
+    return Curve("concluded", *system.output_set(point, output.name), stems=system.methods(output.name).is_weighted)
 
 
 class Viewpoint(NamedTuple):

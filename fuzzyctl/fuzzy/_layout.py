@@ -32,6 +32,11 @@ class Methods(NamedTuple):
     aggregation: str
     defuzzifier: str
 
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the rules conclude values, which are averaged or summed, and no area."""
+        return self.defuzzifier in ("wtaver", "wtsum")
+
 
 class Codes(NamedTuple):
     """`Methods` as the kernels take them, with the number of points of the grid, or 0."""

@@ -25,7 +25,8 @@ def find_reach(system: FuzzySystem) -> Array:
     rng = np.random.default_rng(0)
     low, high = np.transpose([variable.range for variable in system.inputs])
     knots = [variable.knots() for variable in system.inputs]
-    count = min(_MOST_POINTS, max(_EFFORT // system.n_rules, _ROUNDS))
+    grid_points = sum(getattr(part, "resolution", None) or 0 for part in getattr(system, "parts", [system]))
+    count = min(_MOST_POINTS, max(_EFFORT // (system.n_rules + grid_points), _ROUNDS))
     if math.prod(own.size for own in knots) <= count:
         grid = np.array(list(product(*knots)))
     else:

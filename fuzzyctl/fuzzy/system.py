@@ -159,7 +159,7 @@ class FuzzySystem:
 
     @property
     def packed(self) -> Array:
-        """The system as one array, for `fuzzyctl.fuzzy.infer` inside a kernel."""
+        """The system as one array, for `infer` inside a kernel; a tree's is for `infer_tree`."""
         return self._packed.copy()
 
     @cached_property
@@ -174,7 +174,7 @@ class FuzzySystem:
 
     @property
     def path(self) -> str:
-        """Which kernel evaluates the system: "table", "gaussian" or "general"."""
+        """Which kernel evaluates the system: "table", "gaussian", "general", "type2" or "tree"."""
         return {layout.TABLE: "table", layout.GAUSSIAN: "gaussian"}.get(int(self._packed[0]), "general")
 
     def _points(self, x: Named | None, named: Mapping[str, ArrayLike] | None = None) -> Array:

@@ -117,7 +117,7 @@ def _draw_lower_edge(system: Type2System, output: Variable, point: Array, ax: "A
 def _draw_output_set(system: FuzzySystem, output: Variable, point: Array, ax: "Axes") -> None:
     """The aggregated set, with a line at the number that it gives."""
     values, degrees = system.output_set(point, output.name)
-    if output.sets:
+    if not system.methods(output.name).is_weighted:
         ax.fill_between(values, degrees, facecolor=_FILL, edgecolor=colour(0))
         ax.set_xlim(output.range)
     else:

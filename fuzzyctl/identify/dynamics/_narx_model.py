@@ -74,6 +74,8 @@ class _RuleModel(LearntPlant):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.system.path == "tree":
+            raise FuzzyctlError("a model of a plant takes one fuzzy system, not a FuzzyTree.")
         assign(self, bounds=tuple(interval("bounds", pair, point=True) for pair in self.bounds))
 
     @property
