@@ -64,7 +64,14 @@ def test_the_four_files(edited):
     ("name", "old", "new", "message"),
     [
         ("chained.fcl", "IF x IS low", "IF m IS b", "8: .*circle: 'm' -> 'm'"),
-        ("chained.fcl", "IF x IS low", "IF z IS p", "8: the terms of the output 'z' are numbers"),
+        ("chained.fcl", "IF x IS low", "IF z IS p", "12: .*circle: 'm' -> 'z' -> 'm'"),
+        (
+            "chained.fcl",
+            "(0,1) (1,0); TERM b := (0,0) (1,1); METHOD : COG",
+            "0; TERM b := 1; METHOD : COGS",
+            "12: .*numbers",
+        ),
+        ("new_shape.fll", "x is low", "z is q", "15: .*circle: 'z' -> 'z'"),
         ("tsukamoto.fll", "Ramp 4 10", "Triangle 4 5 10", "11: a Tsukamoto output needs sets that only rise"),
         ("tsukamoto.fll", "Ramp 4 10", "Constant 4", "11: .*both numbers and sets"),
         ("tsukamoto.fll", "Tsukamoto", "TakagiSugeno", "10: .*only as fuzzylite's Tsukamoto"),
@@ -86,9 +93,6 @@ def test_chained_blocks(edited, tmp_path):
     with_formula = edited("chained.fcl", "q := 8", "q := FUNCTION 4 * x", "COGS", "COGF")
     m, z = with_formula(x=0.25)
     assert z == pytest.approx(2 * (1 - m) + m)
-    sets = ("p := 2; TERM q := 8; METHOD : COGS", "p := TRIAN 0 1 2; TERM q := TRIAN 1 2 3; METHOD : COG")
-    with pytest.raises(fz.FuzzyctlError, match="circle: 'm' -> 'z' -> 'm'"):
-        edited("chained.fcl", *sets, "IF x IS low", "IF z IS p")
 
 
 def test_a_tree_as_function_blocks_and_engines(tmp_path):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fuzzyctl.errors import FuzzyctlError, RuleFileWarning
 from fuzzyctl.formats.languages._draft import FAR, Draft, Section, TreeNotes, at, quoted
-from fuzzyctl.formats.languages._rule_reader import Rules
+from fuzzyctl.formats.languages._rule_reader import NotYetConcludedError, Rules
 from fuzzyctl.formats.languages._variables import WEIGHTED, Output, names_of, read_output, with_sets
 from fuzzyctl.formats.languages._words import PARTNERS, meaning
 from fuzzyctl.fuzzy import Consequent, FuzzySystem, FuzzyTree, Mamdani, Methods, Sugeno, Tsukamoto, Variable, trapmf
@@ -226,30 +226,31 @@ def _system(draft: Draft, inputs: list[Variable], outputs: list[Output]) -> Fuzz
     return system
 
 
-def _needs(draft: Draft, outputs: Sequence[Output]) -> tuple[dict[str, dict[str, None]], int]:
-    """The variables whose values each output's rules read, and the last line that reads an output, or 0."""
+def _needs(draft: Draft, outputs: Sequence[Output]) -> dict[str, dict[str, None]]:
+    """The variables that each output's rules read. It refuses a circle."""
     by_name = {output.variable.name: output for output in outputs}
     needs: dict[str, dict[str, None]] = {name: {} for name in by_name}
     rules = _collector(draft, {}, by_name)
-    for block in draft.blocks if draft.dialect == "iec" else ():
+    for block in (block for block in draft.blocks if block.flag("enabled", default=True)):
         for line, _, text in block.rules:
             with at(line):
                 rules.read(text, line)
-    last = 0
+    lines: dict[str, int] = {}  # at which each output is first read
     for rule, line in zip(rules.rules, rules.lines, strict=True):
-        for name in (clause.variable for clause in rule.clauses if clause.variable in by_name):
-            last = line
-            if any(name == clause.variable for clause in rule.conclusions):
-                with at(line):
-                    stages({name: [name]})
-            if not by_name[name].variable.sets:
-                raise FuzzyctlError(
-                    f"line {line}: the terms of the output {name!r} are numbers, which no premise can read. "
-                    "Give it sets, or chain two function blocks."
-                )
+        read = dict.fromkeys(clause.variable for clause in rule.clauses)
+        for name in read.keys() & by_name.keys():
+            lines.setdefault(name, line)
         for conclusion in rule.conclusions:
-            needs[conclusion.variable] |= dict.fromkeys(clause.variable for clause in rule.clauses)
-    return needs, last
+            needs[conclusion.variable] |= read
+    with at(max(lines.values(), default=draft.line)):
+        stages(needs)
+    for name, line in lines.items():
+        if draft.dialect == "iec" and not by_name[name].variable.sets:
+            raise FuzzyctlError(
+                f"line {line}: the terms of the output {name!r} are numbers, which no premise can read. "
+                "Give it sets, or chain two function blocks."
+            )
+    return needs
 
 
 def _by_kind(outputs: Sequence[Output]) -> list[list[Output]]:
@@ -294,11 +295,15 @@ def assemble(draft: Draft) -> FuzzySystem:
     _check_variables(draft)
     inputs = [with_sets(draft, section) for section in draft.inputs]
     outputs = [read_output(draft, section, inputs) for section in draft.outputs]
-    needs, line = _needs(draft, outputs)
     by_name = {output.variable.name: output for output in outputs}
-    with at(line):
-        groups = [group for stage in stages(needs) for group in _by_kind([by_name[name] for name in stage])]
-    system = _system(draft, inputs, outputs) if len(groups) == 1 else _in_stages(draft, inputs, groups, needs)
+    # fuzzylite reads an output's degrees so far, and not its value, so its rules need no stages.
+    needs = _needs(draft, outputs) if draft.dialect == "iec" else {name: {} for name in by_name}
+    groups = [group for stage in stages(needs) for group in _by_kind([by_name[name] for name in stage])]
+    try:
+        system = _system(draft, inputs, outputs) if len(groups) == 1 else _in_stages(draft, inputs, groups, needs)
+    except NotYetConcludedError:
+        _needs(draft, outputs)  # A circle is the better explanation.
+        raise
     draft.warn(RuleFileWarning)
     return system
 

@@ -16,6 +16,10 @@ ANY = "any"  # fuzzylite's word for a premise that always holds
 MAX_CLAUSES = 1_000_000  # in all rules, once those that read an output are written out
 
 
+class NotYetConcludedError(FuzzyctlError):
+    """A premise reads a term of an output that no earlier rule concludes."""
+
+
 class Names(NamedTuple):
     """A variable's real name, its terms as written, and the real names of those that differ."""
 
@@ -74,7 +78,7 @@ class Rules:
             return clause
         earlier = self._concluding.get(clause, [])
         if not earlier or any(rule.weight != 1 or not rule.premises for rule in earlier):
-            raise FuzzyctlError(
+            raise (FuzzyctlError if earlier else NotYetConcludedError)(
                 f"the output {variable!r} as a premise is supported only where earlier rules conclude {term!r}, "
                 "each with a premise and without a weight."
             )
