@@ -1,6 +1,6 @@
 """The tuned fuzzy PID against the tuned PID, on the plants of `plants.py`: where does it gain, and at what cost?
 
-Give names to run only some of the plants, and `--up` for steps upwards alone.
+Give names to run only some of the plants.
 """
 
 import resource
@@ -26,10 +26,9 @@ def timed(plant, family, task):
 
 def main() -> None:
     table = Table("Plant", "PID settles (s)", "Fuzzy over PID", "Disk", "PID's CPU (s)", "CPU over PID's")
-    directions = (1,) if "--up" in sys.argv else (1, -1)
-    for name in [name for name in sys.argv[1:] if name != "--up"] or PLANTS:
+    for name in sys.argv[1:] or PLANTS:
         plant, steps, load, duration = PLANTS[name]
-        task = fz.Task(steps=steps, gain=(0.9, 1.1), load=load, duration=duration, directions=directions)
+        task = fz.Task(steps=steps, gain=(0.9, 1.1), load=load, duration=duration)
         fz.tune(plant, PID, task, budget=100, strict=False)  # Neither pays for compiling what both need.
         pid, pid_seconds = timed(plant, PID, task)
         fuzzy, seconds = timed(plant, FuzzyPID, task)

@@ -6,12 +6,15 @@ from functools import cache
 import control
 import numpy as np
 import pytest
+from exploring import exploring
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID, FuzzyPID
 from fuzzyctl.design import gain_space
 from fuzzyctl.design._stages import _is_no_worse
+from fuzzyctl.fuzzy import trimf
 from fuzzyctl.loop import LinearPlant
+from fuzzyctl.report._scheduler_gains import gains_sentence
 from fuzzyctl.task import Moves
 from fuzzyctl.task.problem import Problem
 
@@ -119,3 +122,43 @@ def test_a_mimo_plant_is_refused():
     plant = LinearPlant(-np.eye(2), np.eye(2), np.eye(2), dt=0.1, input_limits=(-5, 5))
     with pytest.raises(fz.FuzzyctlError, match="one input and one output"):
         fz.tune(plant, FuzzyPID, fz.Task(steps=(0.5, 1), duration=5))
+
+
+@pytest.mark.parametrize("precision", ["double", "float", "fixed"])
+def test_it_is_exported_in_each_precision_that_holds_its_rules(precision, tmp_path):
+    options = {"precision": precision, "span": (-4, 4)} if precision != "double" else {}
+    sugeno = imported_pi(kp=0.2, ki=0.05, output_gains=(0.1, 0.03), limits=(-5, 5))
+    fz.save(sugeno, tmp_path / "pi.c", **options)  # An export is checked against its original.
+    assert "pi_step" in (tmp_path / "pi.h").read_text()
+    if precision == "fixed":
+        with pytest.raises(fz.FuzzyctlError, match="cannot take a Mamdani system"):
+            fz.save(tuned(FuzzyPID), tmp_path / "law.c", **options)
+    else:
+        fz.save(tuned(FuzzyPID), tmp_path / "law.c", **options)
+        assert "law_step" in (tmp_path / "law.h").read_text()
+
+
+def test_the_explorer_edits_its_sets(tmp_path):
+    fz.save(tuned(FuzzyPID), tmp_path / "law.json")
+    with exploring(tmp_path / "law.json", tmp_path) as client:
+        view = client.ask("rules", {"Input e, ZE (trimf), b": 0.1}, viewpoint={"point": [0.1, 0], "across": 0, "up": 1})
+    system = tuned(FuzzyPID).system
+    edited = system.with_term("e", "ZE", trimf(-1 / 3, 0.1, 1 / 3))
+    found = [output["value"] for output in view["outputs"]]
+    np.testing.assert_allclose(found, np.ravel(edited([0.1, 0])), atol=1e-12)
+    assert found[0] != pytest.approx(view["outputs"][0]["original"])
+
+
+def test_the_report_says_where_the_rules_gain_and_lose():
+    pid = fz.evaluate(PLANT, tuned(PID), TASK, n_cases=100)
+    step = pid.column("step")
+    median = np.median(np.abs(step))
+    factors = np.where(step > median, 0.5, np.where((step < 0) & (step >= -median), 1.25, 1.02))
+    fuzzy = replace(pid, figures={**pid.figures, "settling_time": factors * pid.column("settling_time")})
+    assert gains_sentence("fuzzy", fuzzy, "pid", pid, 1.05) == (
+        f"Against pid, fuzzy gains in upward steps of over {median:.3g} (0.50 times the settling time); "
+        f"it loses in downward steps of up to {median:.3g} (1.25 times the settling time)."
+    )
+    assert "gain nothing on pid" in gains_sentence("fuzzy", pid, "pid", pid, 1.05)
+    few = fz.evaluate(PLANT, tuned(PID), TASK, n_cases=8)
+    assert "too few" in gains_sentence("fuzzy", few, "pid", few, 1.05)

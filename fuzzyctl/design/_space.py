@@ -14,12 +14,12 @@ from fuzzyctl.design._parameters import Linear, Log, Parameter, Parameters, Sign
 from fuzzyctl.formula import Number, Value
 from fuzzyctl.fuzzy import Variable
 from fuzzyctl.loop import Controller, FuzzyController
+from fuzzyctl.loop.fuzzy_controller import PID_GAINS
 from fuzzyctl.loop.parts import Constants, unchecked
 from fuzzyctl.task import Kind, Scales
 
 _SPEED_UNIT = 0.3  # of the feedforward that the plant was seen to take
 _ACCELERATION_UNIT = 0.2
-_PID_GAINS = ("kp", "ki", "kd")
 _USUAL_SWING = 0.3  # of a gain that rules schedule
 _LEAST_SWING = 1e-4  # This leaves the plain PID, and an output gain still has its sign.
 _LEAST_FILTER_SHARE = 0.01  # of the derivative time
@@ -117,7 +117,7 @@ def gain_space(law: FuzzyController, scales: Scales) -> SearchSpace:
         Its members are of the law's own class.
     """
     law = law.replace(**scales.setting())
-    return _scheduler_space(law, scales) if set(law.roles) <= set(_PID_GAINS) else _command_space(law, scales)
+    return _scheduler_space(law, scales) if law.schedules_pid else _command_space(law, scales)
 
 
 def _extents(variables: Sequence[Variable]) -> Array:
@@ -144,8 +144,8 @@ def _has_term(law: FuzzyController, name: str) -> bool:
 
 def _command_space(law: FuzzyController, scales: Scales) -> SearchSpace:
     """For rules that give the command or its change. `way` turns those round: a table can be written either way."""
-    schedules = not set(_PID_GAINS).isdisjoint(law.roles)
-    parallel = [name for name in _PID_GAINS if schedules and _has_term(law, name)]
+    schedules = not set(PID_GAINS).isdisjoint(law.roles)
+    parallel = [name for name in PID_GAINS if schedules and _has_term(law, name)]
     if scales.needs_integral and "ki" not in parallel and "du" not in law.roles and "ie" not in law.signals:
         parallel.append("ki")
     parameters = Parameters(
@@ -161,7 +161,7 @@ def _command_space(law: FuzzyController, scales: Scales) -> SearchSpace:
         return {
             "gains": _input_gains(law, p.inputs, ("r", "y")),
             "output_gains": [
-                np.copysign(size, given) * (1 if role in _PID_GAINS else way) for role, given, size in outputs
+                np.copysign(size, given) * (1 if role in PID_GAINS else way) for role, given, size in outputs
             ],
             **{name: scales.sign * getattr(p, name) for name in parallel},
         }
@@ -209,7 +209,7 @@ def _scheduler_space(law: FuzzyController, scales: Scales) -> SearchSpace:
     ranges = np.array([output.range for output in law.system.outputs])
     reach = np.maximum(np.abs(ranges - resting[:, None]).max(axis=1), np.abs(resting))
     reach *= [law.roles.count(role) for role in law.roles]  # Outputs of one role share its swing.
-    given = {name: getattr(law, name) + (law.output_gains * resting)[roles == name].sum() for name in _PID_GAINS}
+    given = {name: getattr(law, name) + (law.output_gains * resting)[roles == name].sum() for name in PID_GAINS}
     is_turned = (law.kp or given["kp"] or law.output_gains[0]) * scales.sign < 0
     signs = np.sign(law.output_gains) * (-1 if is_turned else 1)
 
@@ -236,7 +236,7 @@ def _scheduler_space(law: FuzzyController, scales: Scales) -> SearchSpace:
     plain = pid_starts(scales)
     own = plain[0] | {"c": law.c, "kv": scales.sign * law.kv, "ka": scales.sign * law.ka, "swings": _USUAL_SWING}
     own["inputs"] = np.abs(law.gains)
-    if all(given[name] for name in _PID_GAINS if name == "kp" or _has_term(law, name)):
+    if all(given[name] for name in PID_GAINS if name == "kp" or _has_term(law, name)):
         sizes = {name: abs(gain) or 1.0 for name, gain in given.items()}
         td = sizes["kd"] / sizes["kp"]
         own |= {"gain": sizes["kp"], "ti": sizes["kp"] / sizes["ki"], "td": td, "b": 1 + law.kr / given["kp"]}

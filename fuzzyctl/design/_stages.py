@@ -18,7 +18,7 @@ from fuzzyctl.loop import Controller
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.task.problem import Problem
 
-_EFFORT_PER_ENTRY = 0.08  # of the candidates that the nested family took, for each entry that it lacks
+_EFFORT_PER_ENTRY = 0.07  # of the candidates that the nested family took, for each entry that it lacks
 _NESTED_SPREAD = 0.2  # of the usual one, for the entries that are already tuned
 
 

@@ -123,7 +123,8 @@ def tune(
         reference. They are tuned with the controller, which comes back as a `Filtered`.
     seed : of the cases and of the search; the same seed gives the same controller
     budget : about the most candidates to simulate; the search ends sooner once it stops improving.
-        By default 40,000, or fewer if the runs are long or the plant cannot be compiled.
+        By default 40,000, or fewer if the runs are long or the plant cannot be compiled. Rules that schedule a PID
+        start from the tuned PID, and take about a third more.
     progress : called now and then with the share of the budget spent
     strict : raise `UnstableError` if the best loop is unstable, and give a `MarginWarning` if it misses the margin
     dt : the sample time in seconds, for a continuous python-control system

@@ -56,7 +56,8 @@ SIGNALS: dict[str, Callable[[Tick], Value]] = {
     "r": lambda tick: tick.r[0],
     "y": lambda tick: tick.y[0],
 }
-ROLES = ("u", "du", "kp", "ki", "kd")
+PID_GAINS = ("kp", "ki", "kd")
+ROLES = ("u", "du", *PID_GAINS)
 _SETTINGS = ("kp", "ki", "kd", "kr", "c", "cu", "bias", "origin", "kv", "ka")
 
 
@@ -168,6 +169,11 @@ class FuzzyController(Law):
     def integrates(self) -> bool:
         schedules_ki = any(gain for role, gain in zip(self.roles, self.output_gains, strict=True) if role == "ki")
         return bool(self.ki) or schedules_ki or "du" in self.roles or "ie" in self.signals
+
+    @property
+    def schedules_pid(self) -> bool:
+        """Whether the rules only add to the gains of the PID."""
+        return set(self.roles) <= set(PID_GAINS)
 
     @property
     def measured_ranges(self) -> dict[str, tuple[float, float]]:

@@ -8,6 +8,7 @@ from fuzzyctl._display import counted, margin, number, percent
 from fuzzyctl.analysis import Score
 from fuzzyctl.analysis.severity import SETTLES
 from fuzzyctl.report._price import price
+from fuzzyctl.report._scheduler_gains import scheduler_gains
 from fuzzyctl.report._yardstick import yardstick_sentence
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.page import time_unit
@@ -201,6 +202,7 @@ def verdict_sentences(comparison: Comparison) -> list[str]:
         sentences.append(_against(subject, rival, is_best=len(rivals) > 1 and rival is rivals[0] and not rival.unmet))
     if comparison.yardstick:
         sentences.append(yardstick_sentence(comparison, comparison.yardstick))
+    sentences += scheduler_gains(comparison, TIE)
     if comparison.one_step_rule:
         sentences.append(_on_one_step(comparison, comparison.one_step_rule))
     if subject.verdict.proof:
