@@ -1,6 +1,6 @@
 """What the tuner minimises. Every controller is tuned on the same cost, which is made of figures of each case."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from fuzzyctl.loop.metrics import (
     weighted,
 )
 from fuzzyctl.loop.parts import Figure
-from fuzzyctl.task import Goal, Kind
+from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Cases, Stream
 from fuzzyctl.task.problem import Near, Problem
 
@@ -53,6 +53,7 @@ _LASTING_OFFSET = 0.5  # of the band that the hardware leaves
 _IN_HAND = 0.97  # of a required figure, since fresh cases may be a little worse than those of the search
 _DRAWS_PER_FAILURE = 8
 _DRAWS_PER_KEPT = 2
+_SMALL_STEP = 0.4  # of the smallest
 _NEAR_REST = 0.08  # of each start's distance
 _MOST_CORNERS = 1024
 _CLOSE = 0.02  # of each range
@@ -247,7 +248,6 @@ def task_objective(
     failures: Cases | None = None,
     hidden: Mapping[str, float] | None = None,
     near: Near = None,
-    goals: Sequence[Goal] | None = None,
 ) -> Objective:
     """The natural goal of each kind of case, and the task's own goals. With `sizes`, only steps of those sizes.
 
@@ -256,7 +256,7 @@ def task_objective(
     """
     task = problem.task
     scales = problem.scales
-    goals = problem.goals if goals is None else goals
+    goals = problem.goals
     is_one_case = task.is_one_case and len(problem.channels.tracked) == 1
     figures = [figure for kind in task.kinds for figure in _NATURAL[kind][0]]
     switched = switched_inputs(problem.relays)
@@ -319,7 +319,7 @@ def task_objective(
     shortens = (
         bool(task.changing) and task.may_end_at_rest and not (task.goals or task.weights or task.effort or switched)
     )
-    has_corners = (task.bounds or task.starts) and not (is_one_case or sizes or near) and goals is problem.goals
+    has_corners = (task.bounds or task.starts) and not (is_one_case or sizes or near)
     return Objective(
         tuple(dict.fromkeys(figures)),
         price,
@@ -334,18 +334,19 @@ def task_objective(
 
 
 def near_rest_objective(problem: Problem) -> Objective:
-    """The task without its requirements, on its smallest steps and on starts close to rest."""
+    """The task on steps below its smallest, on small changes of disturbances, and on starts close to rest."""
     task = problem.task
-    whole = task_objective(problem, goals=[goal for goal in problem.goals if not goal.is_required])
+    whole = task_objective(problem)
 
     def draw(n: int, rng: np.random.Generator) -> Cases:
         cases = whole.draw(n, rng)
         rests = problem.states(cases.replace(state=cases.state[:, :0]))[:, : cases.state.shape[1]]
-        steps = np.clip(cases.step, -task.steps[0], task.steps[0]) if task.steps else cases.step
+        steps = np.sign(cases.step) * _SMALL_STEP * (task.steps[0] if task.steps else 0.0)
         step, first = np.where(cases.kind == Kind.STEP, steps, [cases.step, cases.first])
-        return cases.replace(step=step, first=first, state=rests + _NEAR_REST * (cases.state - rests))
+        state = rests + _NEAR_REST * (cases.state - rests)
+        return cases.replace(step=step, first=first, change=_SMALL_STEP * cases.change, state=state)
 
-    return whole._replace(draw=draw)
+    return whole._replace(draw=draw, corners=None)
 
 
 def rejection_objective(problem: Problem, names: Collection[str]) -> Objective:

@@ -26,8 +26,9 @@ from fuzzyctl.task.symmetry import is_odd, reads_its_state
 
 _TRIED = 2  # proposals, in each round
 _KNOT_CHOICES = 3
+_NARROWER = (1.0, 0.5)  # factors on the knots, since the law at rest knows no bound
 _AT_BOUND = 0.02  # of an output's range
-_MOSTLY = 0.3  # of a region's samples
+_OFTEN = 0.08  # of a region's samples
 _INSIDE = 0.95  # of the way from the rest to a bound
 _OVERRIDES = ((0.7, 0.25), (0.4, 0.1))  # the shares of an output's last change and of its distance that a sample undoes
 
@@ -111,19 +112,20 @@ class TreeGrower:
         problem = self._problem
         scales = replace(problem.scales, signals=self.regions.kinds)
         objective = near_rest_objective(problem)
-        if "de" in self.regions.kinds or not scales.coupling:
+        if not scales.coupling:
             single = starts_for(scales).rule_space(Partition(), problem.scales)
             return self._trials.refine(
                 single, single.from_plant(problem.scales), self._filters, "near rest", objective=objective
             )
         laws = [RuleBase(RuleTree(), {}, Gains.stacked([law])) for law in linear_starts(scales)]
-        space = self.regions.space(self.initial.rules)
+        # Small steps hardly limit kr, which would then ruin the large ones.
+        space = self.regions._replace(kinds=tuple(set(self.regions.kinds) - {"kr"})).space(self.initial.rules)
         starts = [space.vector(rules) for rules in (self.initial.rules, *laws)]
         return self._trials.refine(space, space.around(starts), self._filters, "near rest", objective=objective)
 
     def _refine(self, bases: Sequence[RuleBase], like: Refined, origin: str, stop: EarlyStop | None = None) -> Refined:
         space = self.regions.space(bases[0])
-        starts = [space.vector(rules) for rules in bases]
+        starts = list(dict.fromkeys(tuple(space.vector(rules)) for rules in bases))
         return self._trials.refine(space, space.around(starts), Filters.of(like.controller), origin, early_stop=stop)
 
     def _starts(self, fits: Sequence[InitialRules], simpler: RuleBase) -> list[RuleBase]:
@@ -135,11 +137,11 @@ class TreeGrower:
             at_rest = np.arange(tree.n_leaves) == 0
             is_old = np.array([path in simpler.tree.paths for path in tree.paths])
             found += self._holding_bounds(old)
-            found += [_joined(old, fit.rules, kept) for kept in (at_rest, at_rest | is_old, at_rest | True)]
-        return found
+            found += [_joined(old, fit.rules, kept) for kept in (at_rest, at_rest | is_old)]
+        return [*found, old]
 
     def _holding_bounds(self, rules: RuleBase) -> list[RuleBase]:
-        """Override control: where the teacher mostly keeps an output at a bound, the law regulates it there.
+        """Override control: where the teacher often keeps an output at a bound, the law regulates it there.
 
         Its samples then hardly differ in that output, so least squares cannot find such a law.
         """
@@ -155,18 +157,22 @@ class TreeGrower:
             first = coupling.responses[np.abs(coupling.responses[:, i]).any(axis=1).argmax(), i]
             j = int(np.abs(first * problem.scales.commands).argmax())
             y = samples.signals["y"][:, i]
-            for bound in filter(np.isfinite, problem.task.bounds.get(name, ())):
-                shares = (np.abs(y - bound) < _AT_BOUND * np.ptp(y)) @ degrees / (degrees.sum(axis=0) + 1e-9)
-                for leaf in np.flatnonzero(shares[1:] > _MOSTLY) + 1:
-                    holds_any = True
-                    for own, (damping, pull) in zip(found, _OVERRIDES, strict=True):
-                        for part in own.gains:
-                            part[leaf, j] = 0.0
-                        own.gains.u_prev[leaf, j] = 1.0
-                        own.gains.de[leaf, j, i] = damping / first[j]
-                        own.gains.e[leaf, j, i] = pull / first[j]
-                        own.gains.offset[leaf, j] = pull / first[j] * (_INSIDE * (bound - problem.rest_outputs[0, i]))
-        return found if holds_any else []
+            bounds = np.array(problem.task.bounds.get(name, (-np.inf, np.inf)))
+            shares = (np.abs(y - bounds[:, None]) < _AT_BOUND * np.ptp(y)) @ degrees / (degrees.sum(axis=0) + 1e-9)
+            for leaf in np.flatnonzero(shares.max(axis=0)[1:] > _OFTEN) + 1:
+                holds_any = True
+                distance = _INSIDE * (bounds[shares[:, leaf].argmax()] - problem.rest_outputs[0, i])
+                for own, (damping, pull) in zip(found, _OVERRIDES, strict=True):
+                    law = own.gains.at(leaf)
+                    for part in law:
+                        part[j] = 0.0
+                    law.u_prev[j] = 1.0
+                    law.dr[j] = -own.feedforward["kr"][j] if "kr" in own.feedforward else 0.0
+                    law.de[j, i] = damping / first[j]
+                    law.e[j, i] = pull / first[j]
+                    law.offset[j] = pull / first[j] * distance
+        narrower = [{signal: share * knots for signal, knots in rules.knots.items()} for share in _NARROWER]
+        return [replace(own, knots=knots) for own in found for knots in narrower] if holds_any else []
 
     def _tried(self, proposal: Proposal, simpler: Refined) -> tuple[Refined, InitialRules]:
         fits = proposal.fits[:_KNOT_CHOICES]
