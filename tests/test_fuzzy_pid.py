@@ -11,7 +11,7 @@ from exploring import exploring
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID, FuzzyPID
 from fuzzyctl.design import gain_space
-from fuzzyctl.design._stages import _is_no_worse
+from fuzzyctl.design._stages import _earns_its_place, _effort_share, is_no_worse
 from fuzzyctl.fuzzy import trimf
 from fuzzyctl.loop import LinearPlant
 from fuzzyctl.report._scheduler_gains import gains_sentence
@@ -105,9 +105,24 @@ def test_a_task_that_needs_no_integral_gets_none():
 def test_rules_that_are_slower_or_have_less_margin_do_not_replace_the_pid():
     problem = Problem(PLANT, TASK)
     pid = tuned(PID)
-    assert _is_no_worse(problem, 0, pid, pid)
-    assert not _is_no_worse(problem, 0, pid.replace(b=0.0, c=0.0, ki=0.5 * pid.ki), pid)
-    assert not _is_no_worse(problem, 0, pid.replace(kp=1.5 * pid.kp, kd=1.5 * pid.kd), pid)
+    assert is_no_worse(problem, 0, pid, pid)
+    assert not is_no_worse(problem, 0, pid.replace(b=0.0, c=0.0, ki=0.5 * pid.ki), pid)
+    assert not is_no_worse(problem, 0, pid.replace(kp=1.5 * pid.kp, kd=1.5 * pid.kd), pid)
+
+
+def test_rules_must_gain_to_replace_the_pid():
+    problem = Problem(PLANT, TASK)
+    pid = tuned(PID)
+    assert _earns_its_place(problem, 0, pid, pid.replace(b=0.0, c=0.0, ki=0.5 * pid.ki))
+    assert not _earns_its_place(problem, 0, pid, pid)
+
+
+def test_rules_without_a_formula_get_a_shorter_search():
+    problem = Problem(PLANT, TASK)
+    law = FuzzyPID(1.0, 1.0, 1.0, dt=0.2)
+    by_bisector = law.replace(system=law.system.replace(defuzzifier="bisector"))
+    usual, shorter = (_effort_share(problem, gain_space(own, problem.scales), 5) for own in (law, by_bisector))
+    assert shorter < usual / 5
 
 
 def test_it_is_saved_with_its_rules(tmp_path):
