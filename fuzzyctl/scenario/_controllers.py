@@ -43,6 +43,7 @@ class _Distill(Table):
     distill: str
     max_rules: int = Field(default=9, ge=1, le=64)
     clusterer: dict[str, object] | None = None
+    faithful: bool = False
 
 
 class _Textbook(Table):
@@ -107,7 +108,10 @@ def _recipe(settings: dict[str, object], earlier: list[str], problem: Problem, f
         if how.distill not in earlier:
             raise FuzzyctlError(f"{unknown('teacher', how.distill, earlier)} A teacher must stand above its student.")
         clusterer = None if how.clusterer is None else read_clusterer(how.clusterer)
-        return replace(distilled(how.distill), max_rules=how.max_rules, clusterer=clusterer)
+        recipe = distilled(how.distill)
+        if how.faithful:
+            recipe = replace(recipe, about=f"A faithful copy of {how.distill}.", faithful=True)
+        return replace(recipe, max_rules=how.max_rules, clusterer=clusterer)
     if "distill_one_step" in keys:
         if problem.scales.coupling:
             raise FuzzyctlError("distill_one_step is for a plant with one input and one output; use distill.")

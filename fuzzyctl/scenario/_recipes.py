@@ -60,6 +60,7 @@ class Recipe:
     given: Controller | None = None
     family: Tunable | FuzzyController | SearchSpace | type[MPC] | None = None
     teacher: str = ""
+    faithful: bool = False
     max_rules: int = 9
     clusterer: Clusterer | None = None
     safe_command: SafeCommand | None = None
@@ -247,6 +248,7 @@ class Designer:
             teacher.controller,
             self.problem.task,
             max_rules=recipe.max_rules,
+            faithful=recipe.faithful,
             clusterer=recipe.clusterer,
             n_cases=self.settings.held_out,
             seed=self.seed,
