@@ -414,7 +414,7 @@ def distill(
     source = Teacher(teacher, problem, seed)
     fidelity = None
     if faithful:
-        controller, single, initial, samples, fidelity = copied(problem, source, clusterer, max_rules, seed)
+        controller, single, initial, samples, fidelity = copied(problem, source, clusterer, max_rules, seed, progress)
         stages = {"linear": single}
         origin = "a faithful copy"
         proof = prove(problem, controller, problem.task, seconds=math.inf, work=proof_work)

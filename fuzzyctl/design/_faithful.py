@@ -21,6 +21,7 @@ from fuzzyctl.design.teachers import Teacher
 from fuzzyctl.design.yardstick import figure
 from fuzzyctl.loop import Controller, limit_rows
 from fuzzyctl.loop.hardware import rest_command
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Cases, Stream
 from fuzzyctl.task.problem import Problem
@@ -120,7 +121,14 @@ def _figure(problem: Problem, controller: Controller, cases: Cases) -> float:
     return figure(score_on(problem, controller, cases))
 
 
-def copied(problem: Problem, teacher: Teacher, clusterer: Clusterer | None, max_rules: int, seed: int) -> Copy:
+def copied(
+    problem: Problem,
+    teacher: Teacher,
+    clusterer: Clusterer | None,
+    max_rules: int,
+    seed: int,
+    progress: Progress | None,
+) -> Copy:
     """Of each round's rules, those whose commands and whose closed loop come nearest to the teacher's."""
     rng = np.random.default_rng([seed, Stream.DESIGN])
     runs = list(teacher.recordings)
@@ -155,5 +163,7 @@ def copied(problem: Problem, teacher: Teacher, clusterer: Clusterer | None, max_
             distance += abs(math.log(_figure(problem, controller, compared) / theirs))
         copies.append((distance, Copy(controller, single, fits[-1].initial, samples, math.nan)))
         runs = runs + labelled if labeller else runs
+        if progress:
+            progress(len(copies) / _ROUNDS)
     _, best = min(copies, key=lambda pair: np.nan_to_num(pair[0], nan=np.inf))
     return best._replace(fidelity=100 * (1 - _misfit(*reached(best.controller, Stream.HELD_OUT))))

@@ -163,7 +163,7 @@ class TreeGrower:
                 holds_any = True
                 distance = _INSIDE * (bounds[shares[:, leaf].argmax()] - problem.rest_outputs[0, i])
                 for own, (damping, pull) in zip(found, _OVERRIDES, strict=True):
-                    law = own.gains.at(leaf)
+                    law = own.gains.at(int(leaf))
                     for part in law:
                         part[j] = 0.0
                     law.u_prev[j] = 1.0

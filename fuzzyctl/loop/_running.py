@@ -1,7 +1,9 @@
 """A controller inside someone else's loop."""
 
+import struct
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +11,7 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import finite_array, floats
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
+from fuzzyctl.loop._bound_step import Arguments, bound_step
 from fuzzyctl.loop.channels import in_order_of
 from fuzzyctl.loop.contracts import Controller, limit_rows, same_period
 from fuzzyctl.loop.engine import CYCLE, DUTY, HIGH, HOLDS, LOW, N_RELAY_STATES, SAFE, guard_of, guarded_step, switched
@@ -26,6 +29,12 @@ def _within_limits(controller: Controller, u: ArrayLike) -> Array:
     if commands.size != low.size or np.any((commands < low) | (commands > high)):
         raise FuzzyctlError(f"u must be {low.size} command(s) within the limits {controller.limits}, not {u!r}.")
     return commands
+
+
+def _listed(signal: object) -> Sequence[object]:
+    if isinstance(signal, np.ndarray):
+        return signal.ravel().tolist()
+    return signal if isinstance(signal, list | tuple) else (signal,)
 
 
 class RunningController:
@@ -61,6 +70,9 @@ class RunningController:
         self._u = np.empty(controller.n_commands)
         self._relays = relay_rows(controller.relays, controller.n_commands, controller.dt)
         self._switched = np.flatnonzero(self._relays[:, CYCLE]).tolist()
+        self._step = bound_step(Arguments(self._kernel, self._parameters, self._memory, self._ry, self._u, self._guard))
+        self._write = partial(struct.Struct(f"{self._ry.size}d").pack_into, self._ry.data, 0)
+        self._commands = self._u.data if self._u.size == 1 else None
 
     def retune(self, controller: Controller) -> None:
         """Go on with other settings, without a jump: the next command is the one that the old would have given.
@@ -79,7 +91,7 @@ class RunningController:
     def _switch(self, successor: Controller) -> None:
         before = self.state.copy()
         ry = self._ry
-        guarded_step(self._kernel, self._parameters, self._memory, ry, self._u, self._guard)
+        self._step()
         state = successor.carrying_on(self.controller, before, self._u)
         self._successor = None
         self._adopt(successor, self._u)
@@ -126,6 +138,21 @@ class RunningController:
 
     def _read(self, r: ArrayLike, y: ArrayLike, measured: Mapping[str, float]) -> None:
         """Take in the signals of a sample, and with the first good ones any new settings."""
+        references = (r,) if isinstance(r, float) else _listed(r)
+        outputs = (y,) if isinstance(y, float) else _listed(y)
+        names = self._controller.measured
+        try:
+            self._write(*references, *outputs, *(in_order_of(names, measured) if names else ()))
+            is_read = len(references) == self._n_references
+        except struct.error:
+            is_read = False
+        if not is_read:
+            self._convert(r, y, measured)
+        if self._successor and np.isfinite(self._ry).all():
+            self._switch(self._successor)
+
+    def _convert(self, r: ArrayLike, y: ArrayLike, measured: Mapping[str, float]) -> None:
+        """Signals that are not plain numbers, or say what is wrong with them."""
         n = self._n_references
         end = self._first_measured
         try:
@@ -144,14 +171,13 @@ class RunningController:
             self._ry[end:] = floats(
                 "the measured disturbances", in_order_of(self._controller.measured, measured)
             ).ravel()
-        if self._successor and np.isfinite(self._ry).all():
-            self._switch(self._successor)
 
     def command(self, r: ArrayLike, y: ArrayLike, **measured: float) -> Array:
         """As `step`, but always an array, which the next call overwrites, and with no warning: read `status`."""
         self._read(r, y, measured)
-        self._status = guarded_step(self._kernel, self._parameters, self._memory, self._ry, self._u, self._guard)
-        self._proportion()
+        self._status = self._step()
+        if self._switched:
+            self._proportion()
         return self._u
 
     def follow(self, r: ArrayLike, y: ArrayLike, u: ArrayLike, **measured: float) -> float | Array:
@@ -184,7 +210,10 @@ class RunningController:
         The controller's `measured` disturbances go by name. If a signal is not finite, the state is kept, the result
         is the controller's safe command, and there is a `SignalWarning`.
         """
-        self.command(r, y, **measured)
+        self._read(r, y, measured)
+        self._status = self._step()
+        if self._switched:
+            self._proportion()
         if self._status == NO_RULE:
             warnings.warn(
                 "no rule fired; the fuzzy output is its default or the middle of its range.",
@@ -193,4 +222,4 @@ class RunningController:
             )
         elif self._status:
             warnings.warn("a signal is not finite; sending the safe command.", SignalWarning, stacklevel=2)
-        return self._u.item() if self._u.size == 1 else self._u.copy()
+        return self._commands[0] if self._commands else self._u.copy()
