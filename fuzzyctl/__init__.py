@@ -13,7 +13,7 @@ if not (Path(__file__).parent / "plants" / "__init__.py").is_file():
 
 if TYPE_CHECKING:
     from fuzzyctl.analysis import Spec, assess, evaluate, margins, prove, sweep
-    from fuzzyctl.design import distill, tune
+    from fuzzyctl.design import distill, tune, tune_system
     from fuzzyctl.errors import FuzzyctlError
     from fuzzyctl.formats import load, read_log, save
     from fuzzyctl.fuzzy import FuzzyTree, Mamdani, MamdaniType2, Sugeno, SugenoType2, Tsukamoto, Variable
@@ -72,6 +72,7 @@ __all__ = [
     "simulate_batch",
     "sweep",
     "tune",
+    "tune_system",
 ]
 
 

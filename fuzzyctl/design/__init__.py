@@ -21,6 +21,7 @@ from fuzzyctl.design._space import (
 )
 from fuzzyctl.design._starts import LinearRule
 from fuzzyctl.design._tune import Tuned, tune, tune_tracking
+from fuzzyctl.design._tune_system import TunedSystem, tune_system
 from fuzzyctl.design.initial_rules import Clusterer
 from fuzzyctl.design.mpc import MPC
 from fuzzyctl.design.pairing import chains
@@ -48,6 +49,7 @@ __all__ = [
     "Trial",
     "Tunable",
     "Tuned",
+    "TunedSystem",
     "chains",
     "distill",
     "distill_one_step",
@@ -62,6 +64,7 @@ __all__ = [
     "pid_parameters",
     "pid_starts",
     "tune",
+    "tune_system",
     "tune_tracking",
     "weighs_reference",
 ]

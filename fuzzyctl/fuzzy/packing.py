@@ -42,7 +42,8 @@ def header(system: FuzzySystem, path: int) -> list[float]:
     ]
 
 
-def _codes(system: FuzzySystem, output: Variable) -> layout.Codes:
+def output_codes(system: FuzzySystem, output: Variable) -> layout.Codes:
+    """An output's methods, as the kernels take them."""
     methods = system.methods(output.name)
     return layout.Codes(
         OPERATORS.index(methods.implication),
@@ -108,13 +109,14 @@ def output_bands(output: Variable, clauses: Sequence[Clause]) -> list[float]:
     return bands(cells.lines(), sum(output.range) / 2) if cells else []
 
 
-def _mamdani_block(
+def mamdani_block(
     at: int,
     output: Variable,
     how: layout.Codes,
     concluded: Mapping[Clause, list[int]],
     places: Mapping[Clause, int],
     singletons: tuple[float, ...],
+    tabulated: bool = True,
 ) -> list[float]:
     """The block that `_layout` describes, to stand at `p[at]`. After it come the rules, knots, singletons and table."""
     knots = output.knots()
@@ -125,7 +127,8 @@ def _mamdani_block(
     sets[:, layout.SET_PLACE] = [places[clause] for clause in concluded]
     sets[:, layout.RULES_END] = rules_at + np.cumsum(counts)
     sets[:, layout.RULES_START] = sets[:, layout.RULES_END] - counts
-    cells = None if singletons or how.resolution else tabulate(output, list(concluded), how.aggregation == MAX)
+    tabulated = tabulated and not singletons and not how.resolution
+    cells = tabulate(output, list(concluded), how.aggregation == MAX) if tabulated else None
     linear = all(output.sets[clause.term].is_linear and clause.power == 1 for clause in concluded)
     table_at = knots_at + knots.size + len(singletons)
     table = []
@@ -172,9 +175,9 @@ def pack_general(system: FuzzySystem, path: int) -> Array:
             concluded[clause.variable].setdefault(clause, []).append(r)
     for o, output in enumerate(system.outputs):
         p[directory + 1 + o] = len(p)
-        p += (how := _codes(system, output))
+        p += (how := output_codes(system, output))
         if path == layout.MAMDANI:
-            p += _mamdani_block(len(p), output, how, concluded[output.name], places, system.singletons[o])
+            p += mamdani_block(len(p), output, how, concluded[output.name], places, system.singletons[o])
         else:
             pairs = sorted((places[clause], r) for clause, rules in concluded[output.name].items() for r in rules)
             p += [len(pairs), *(value for place, r in pairs for value in (r, place))]
