@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from operator import itemgetter
 
 import numpy as np
 
@@ -55,18 +56,27 @@ class Descent:
         vector[entries] = values
         return vector
 
+    def _best_term(self, entry: int) -> tuple[float, Array]:
+        """The least cost that one conclusion can reach alone, and the vector for it."""
+        steps = range(round(self.freedoms.low[entry]), round(self.freedoms.high[entry]) + 1)
+        vectors = [self._with(entry, step) for step in steps if step != round(self.vector[entry])]
+        found = [(self._measured(vector)[1], vector) for vector in vectors if self.evaluations < self.budget]
+        return min([(self.cost, self.vector), *found], key=itemgetter(0))
+
     def choose(self) -> None:
-        """Each free conclusion in turn takes its best neighbouring term, again and again, and then its best of all."""
-        freedoms = self.freedoms
-        for reach in (1, np.inf):
-            before = np.inf
-            while self.cost < before:
-                before = self.cost
-                for i in np.flatnonzero(freedoms.is_choice).tolist():
-                    own = self.vector[i]
-                    for step in range(round(freedoms.low[i]), round(freedoms.high[i]) + 1):
-                        if 0 < abs(step - own) <= reach and self.evaluations < self.budget:
-                            self._try(self._with(i, step))
+        """Change one conclusion at a time. The greatest gain goes first, lest a wrong rule's neighbours make up for it."""
+        before = np.inf
+        while self.cost < before:
+            before = self.cost
+            entries = np.flatnonzero(self.freedoms.is_choice).tolist()
+            gains = {entry: self.cost - self._best_term(entry)[0] for entry in entries}
+            while gains and gains[entry := max(gains, key=gains.__getitem__)] > 0:
+                cost, vector = self._best_term(entry)
+                gains[entry] = self.cost - cost
+                if gains[entry] >= max(gains.values()):
+                    self.vector = vector
+                    self.cost = cost
+                    del gains[entry]
 
     def least_squares(self, free: Array) -> None:
         """A trust-region Gauss-Newton search on some entries."""
