@@ -1,5 +1,9 @@
 """Tuning a given system against data: seeded refits, and the time beside scipy's differential evolution."""
 
+from common import one_core
+
+one_core()
+
 import sys
 import time
 import warnings
@@ -16,7 +20,7 @@ PATIENCE = 120.0  # CPU seconds that differential evolution gets
 
 
 def system(kind: str, peaks: np.ndarray, table: np.ndarray, stretch: np.ndarray) -> FuzzySystem:
-    """Two inputs and one output, whose sets have these `peaks` and are wider by `stretch` unless they are a partition."""
+    """Two inputs and an output, whose sets have these `peaks`. Unless they are a partition, they are stretched."""
     labels = [f"s{i}" for i in range(len(table))]
     variables = []
     for name, own, factors in zip(("e", "de", "u"), peaks, stretch, strict=True):
@@ -74,9 +78,7 @@ def refits(seeds: range = range(20)) -> None:
             began = time.process_time()
             left = np.array([refit(kind, change, seed) for seed in seeds])
             each = (time.process_time() - began) / len(left)
-            print(
-                f"{kind}, {change}: {np.sum(left <= 0.05)} of {len(left)}, at worst {left.max():.1%} left, {each:.1f} s each"
-            )
+            print(f"{kind}, {change}: {np.sum(left <= 0.05)}/{len(left)}, at worst {left.max():.1%}, {each:.1f} s")
 
 
 def against_differential_evolution() -> None:

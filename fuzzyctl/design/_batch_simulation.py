@@ -296,7 +296,7 @@ class EngineSimulator:
 
         def run(candidates: Candidates, stop_at_rest: bool) -> Array:
             driving = stopping if stop_at_rest else signals
-            if self._family.is_compiled:
+            if self._family.shares_kernel:
                 return loop.score(candidates.parameters, driving, figures, watches)
             loops = (Loop(plant, law, states, disturbances=changing) for law in candidates.controllers)
             return np.vstack([figures(own.run(driving, visits=watches)) for own in loops])

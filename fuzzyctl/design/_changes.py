@@ -1,11 +1,12 @@
 """What tuning changed in a system, in words; and dropping the rules that do not matter."""
 
 from collections.abc import Callable
+from itertools import count
 
 import numpy as np
 
 from fuzzyctl.fuzzy import FuzzySet, FuzzySystem, Rule
-from fuzzyctl.fuzzy.freedoms import Freedoms, opens_gap, rebuilt
+from fuzzyctl.fuzzy.freedoms import Freedoms, opens_gap, parts_of, quietly, with_parts
 from fuzzyctl.fuzzy.numbers import Term
 from fuzzyctl.fuzzy.rules import formula
 
@@ -37,7 +38,7 @@ def _rule_change(old: Rule, new: Rule) -> str:
 
 def changes(before: FuzzySystem, tuned: FuzzySystem, dropped: frozenset[int] = frozenset()) -> tuple[str, ...]:
     """A line for each term and rule that differs. `tuned` still has the rules that are `dropped`."""
-    lines = _term_changes(before, tuned)
+    lines = [line for pair in zip(parts_of(before), parts_of(tuned), strict=True) for line in _term_changes(*pair)]
     for r, (old, new) in enumerate(zip(before.rules, tuned.rules, strict=True)):
         if change := "dropped" if r in dropped else _rule_change(old, new):
             lines.append(f"rule {r + 1} ({old.condition or 'always'}): {change}")
@@ -48,7 +49,10 @@ def without(system: FuzzySystem, dropped: frozenset[int]) -> FuzzySystem:
     """With some rules left out, by their index."""
     if not dropped:
         return system
-    return rebuilt(system, rules=[rule for r, rule in enumerate(system.rules) if r not in dropped])
+    numbers = count()
+    with quietly():
+        parts = [own.replace(rules=[r for r in own.rules if next(numbers) not in dropped]) for own in parts_of(system)]
+        return with_parts(system, parts)
 
 
 def needless_rules(

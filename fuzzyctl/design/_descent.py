@@ -64,7 +64,7 @@ class Descent:
         return min([(self.cost, self.vector), *found], key=itemgetter(0))
 
     def choose(self) -> None:
-        """Change one conclusion at a time. The greatest gain goes first, lest a wrong rule's neighbours make up for it."""
+        """One conclusion at a time. The greatest gain goes first, lest a wrong rule's neighbours make up for it."""
         before = np.inf
         while self.cost < before:
             before = self.cost

@@ -1,6 +1,6 @@
 """A search space in the forms that the engines take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 
@@ -60,6 +60,22 @@ class _WithFormula(Law):
         return self.law.equations(tick)
 
 
+@dataclass(frozen=True, kw_only=True)
+class RepackedSpace(SearchSpace):
+    """A family of laws that differ in their constants, and in the numbers of the system that their kernel consults.
+
+    Its `rules` serve only for margins: they are each member's tangent plane at rest, in further constants.
+
+    Parameters
+    ----------
+    host : a member whose kernel and memory suit any other's rules
+    packed : a member's packed system, from its vector
+    """
+
+    host: Controller
+    packed: Callable[[Array], Array]
+
+
 def _own_rules(law: Law) -> Outputs | None:
     """The rules as the law itself writes them, if it has any and they are worth running in lanes."""
     if law.fuzzy_system is None or law.inner is None:
@@ -99,7 +115,9 @@ class Family:
             first = space.constants(self.starts[:1])
             self.varying = [name for name, value in first.items() if np.ndim(value)]
             self.law = self.example.as_law
-            if outputs := space.rules.outputs if space.rules else _own_rules(self.law):
+            if isinstance(space, RepackedSpace):
+                self.law = space.host.placed(plant).as_law
+            elif outputs := space.rules.outputs if space.rules else _own_rules(self.law):
                 own = {name: np.ravel(value)[0] for name, value in first.items() if name not in ("LOW", "HIGH")}
                 placing = {field.name: getattr(self.example, field.name) for field in fields(Controller)}
                 values = {**self.law.constants(), **own}
@@ -116,6 +134,11 @@ class Family:
         """Whether a member is all in its kernel's parameters. One in plain Python lives in its object."""
         return bool(is_compiled(controller_kernel(self.law or self.example)))
 
+    @cached_property
+    def shares_kernel(self) -> bool:
+        """Whether one compiled loop can run every member. Systems that are built apart differ in kernel and size."""
+        return self.is_compiled and bool(self.law or self.space.pack or not self.example.fuzzy_system)
+
     def symbols(self) -> tuple[dict[str, Number], list[Value]]:
         """The law's constants, with symbols for those that vary; and those symbols."""
         assert self.law is not None
@@ -129,13 +152,20 @@ class Family:
         found = self.space.constants(self.bounded(vectors))
         return np.column_stack([found[name] for name in self.varying])
 
-    def parameters(self, vectors: Array) -> Array:
+    def parameters(self, vectors: Array, constants: Array) -> Array:
         """The kernel's parameters for each candidate, where they share a law."""
         assert self.law is not None
         names = list(self.law.constants())
         rows = np.tile(self.law.parameters(), (len(vectors), 1))
-        rows[:, [FIRST_CONSTANT + names.index(name) for name in self.varying]] = self.constants(vectors)
-        return rows
+        own = [i for i, name in enumerate(self.varying) if name in names]
+        rows[:, [FIRST_CONSTANT + names.index(self.varying[i]) for i in own]] = constants[:, own]
+        if not isinstance(self.space, RepackedSpace):
+            return rows
+        systems = [*map(self.space.packed, self.bounded(vectors))]
+        padded = np.zeros((len(vectors), max(map(len, systems))))
+        for row, system in zip(padded, systems, strict=True):
+            row[: system.size] = system
+        return np.hstack([rows[:, : FIRST_CONSTANT + len(names)], padded])
 
 
 class Candidates:
@@ -152,7 +182,7 @@ class Candidates:
     @cached_property
     def parameters(self) -> Array:
         if self.family.law:
-            return self.family.parameters(self.vectors)
+            return self.family.parameters(self.vectors, self.constants)
         if pack := self.family.space.pack:
             return np.array([*map(pack, self.family.bounded(self.vectors))], dtype=np.float64)
         return np.array([law.parameters() for law in self.controllers], dtype=np.float64)

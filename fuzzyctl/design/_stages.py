@@ -25,7 +25,8 @@ _LEAST_GAIN = 0.01  # of the slowness. Less is within the scatter between draws 
 _NESTED_SPREAD = 0.2  # of the usual one, for the entries that are already tuned
 
 
-def _searched(problem: Problem, space: SearchSpace, seed: int, budget: int | None, progress: Progress | None) -> Found:
+def searched(problem: Problem, space: SearchSpace, seed: int, budget: int | None, progress: Progress | None) -> Found:
+    """The winner of one search, repaired."""
     found = search(problem, space, task_objective(problem), seed, budget, progress)
     repairs = Trials(problem, seed, budget)
     around = replace(space, starts=[found.vector])
@@ -34,7 +35,8 @@ def _searched(problem: Problem, space: SearchSpace, seed: int, budget: int | Non
     return Found(controller, np.ravel(around.starts), found.cost, evaluations)
 
 
-def _half(progress: Progress | None, done: float) -> Progress | None:
+def half(progress: Progress | None, done: float) -> Progress | None:
+    """For a stage that takes half of the bar."""
     return progress and (lambda share: progress(done + share / 2))
 
 
@@ -72,8 +74,8 @@ def best_member(
     """The best of a family behind some filters. The winner of its nested family stays, unless it is beaten."""
     space = with_filters(own, filters, problem.plant.dt)
     if own.nested is None:
-        return _searched(problem, space, seed, budget, progress)
-    first = best_member(problem, own.nested, filters, seed, budget, _half(progress, 0.0))
+        return searched(problem, space, seed, budget, progress)
+    first = best_member(problem, own.nested, filters, seed, budget, half(progress, 0.0))
     n_nested = np.shape(own.nested.starts)[-1]
     n_own = np.shape(own.starts)[-1]
     given: Array = np.reshape(space.starts, (-1, np.shape(space.starts)[-1]))
@@ -87,7 +89,7 @@ def best_member(
         spread=space.spread * np.where(is_tuned, _NESTED_SPREAD, 1.0),
     )
     effort = math.ceil(_effort_share(problem, space, n_own - n_nested) * first.evaluations)
-    found = _searched(problem, wider, seed, effort, _half(progress, 0.5))
+    found = searched(problem, wider, seed, effort, half(progress, 0.5))
     evaluations = first.evaluations + found.evaluations
     if not _earns_its_place(problem, seed, found.controller, first.controller):
         found = Found(space.build(starts[-1]).placed(problem.plant), starts[-1], first.cost, evaluations)

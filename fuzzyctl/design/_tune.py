@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.analysis.robustness import least_disk
 from fuzzyctl.design._cost import Objective
 from fuzzyctl.design._filtering import starting_filters
+from fuzzyctl.design._own_controller import free_names, tune_own, unless_beaten
 from fuzzyctl.design._search import search
 from fuzzyctl.design._space import SearchSpace, Tunable, gain_space
 from fuzzyctl.design._stages import best_member
@@ -38,12 +40,14 @@ class Tuned(Displayed):
     """A tuned controller, the least cost on the design cases, and how many candidates were simulated.
 
     `disk` is its least disk margin on the plant and its listed variants; NaN if one of them cannot be linearised.
+    `changes` has a line for each gain, set and rule in which a given `FuzzyController` now differs.
     """
 
     controller: Controller
     cost: float
     evaluations: int
     disk: float = math.nan
+    changes: tuple[str, ...] = ()
 
     def _headline(self) -> str:
         return f"{type(self.controller).__name__}, cost {self.cost:.3g}, disk margin {margin(self.disk)}"
@@ -100,6 +104,9 @@ def tune(
     family: Tunable | FuzzyController | SearchSpace | type[MPC],
     task: Task,
     *,
+    free: str | Iterable[str] = ("gains",),
+    symmetric: bool = True,
+    prune: bool = False,
     notches: int = 0,
     reference_filter: bool = False,
     seed: int = 0,
@@ -117,8 +124,13 @@ def tune(
     ----------
     plant : a `Plant`, or a python-control system
     family : a controller class with a `search_space(scales)` class method, such as `PID` or `LinearRule`; a
-        `FuzzyController`, whose gains are tuned; a `SearchSpace`; or `MPC`, which takes the task's cost as it is
+        `FuzzyController`, which never comes back worse; a `SearchSpace`; or `MPC`, which takes the task's cost as it is
     task : what the controller must do
+    free : what to tune of a `FuzzyController`: "gains", and any name that `tune_system` takes, such as "sets",
+        "rules" and "weights". The gains come first, and a second search then moves all that is free. Each search
+        gets the budget, and its winner is kept only if it is better.
+    symmetric : whether sets and rules that mirror each other go on doing so
+    prune : drop rules that leave no gap, and together raise the cost by under 1%
     notches, reference_filter : how many notches to put on each command, and whether to put a low-pass filter on each
         reference. They are tuned with the controller, which comes back as a `Filtered`.
     seed : of the cases and of the search; the same seed gives the same controller
@@ -146,12 +158,33 @@ def tune(
     warn_of_noise(problem, strict)
     if isinstance(family, type) and issubclass(family, MPC):
         return Tuned(family.of(problem), math.nan, 0)
-    own = space_of(family, problem)
     filters = starting_filters(problem, notches, reference_filter)
-    found = best_member(
-        problem, own, filters._replace(feedforward=feedforward_for(problem, seed)), seed, budget, progress
-    )
-    return Tuned(found.controller, found.cost, found.evaluations, handed_over(problem, found.controller, strict))
+    changes: tuple[str, ...] = ()
+    if isinstance(family, FuzzyController):
+        names = free_names(family, free)
+        filters = filters._replace(feedforward=feedforward_for(problem, seed))
+        found, changes = tune_own(
+            problem,
+            family,
+            filters,
+            free=names,
+            symmetric=symmetric,
+            prune=prune,
+            seed=seed,
+            budget=budget,
+            progress=progress,
+        )
+    else:
+        if free not in ("gains", ("gains",), ["gains"]) or prune:
+            raise FuzzyctlError("free and prune need a FuzzyController, such as FuzzyPID(dt=...), and not a family.")
+        own = space_of(family, problem)
+        filters = filters._replace(feedforward=feedforward_for(problem, seed))
+        found = best_member(problem, own, filters, seed, budget, progress)
+        if own is family and np.size(own.starts) == np.shape(own.starts)[-1]:
+            vector = np.ravel(own.starts).astype(float)
+            found = unless_beaten(problem, filters.around(own.build(vector)), vector, found, seed)
+    disk = handed_over(problem, found.controller, strict)
+    return Tuned(found.controller, found.cost, found.evaluations, disk, changes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

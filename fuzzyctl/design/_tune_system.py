@@ -14,7 +14,7 @@ from fuzzyctl.design._changes import PRUNING_LOSS, changes, needless_rules, with
 from fuzzyctl.design._descent import Descent, tidied
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem, Variable
-from fuzzyctl.fuzzy.freedoms import Freedoms, opens_gap
+from fuzzyctl.fuzzy.freedoms import Freedoms, opens_gap, parts_of
 from fuzzyctl.fuzzy.variables import Named, by_name
 
 _DATA_BUDGET = 20_000
@@ -86,7 +86,7 @@ class _Rows(NamedTuple):
         return ((outputs - self.y) * self.scale).ravel()
 
     def of_candidates(self, freedoms: Freedoms) -> Callable[[Array], Array]:
-        return lambda vector: self.residuals(freedoms.outputs(freedoms.packed(vector), self.x))
+        return lambda vector: self.residuals(freedoms.outputs(vector, self.x))
 
     def error(self, system: FuzzySystem) -> float:
         outputs = system.where_fired(self.x)
@@ -121,7 +121,9 @@ class _Data:
         """Conclusions and numbers take turns. Weights come last, since they can hide what is wrong with the others."""
         freedoms = descent.freedoms
         numbers = ~freedoms.is_choice
-        is_smooth = all(freedoms.start.methods(own.name).defuzzifier in _SMOOTH for own in freedoms.start.outputs)
+        is_smooth = all(
+            part.methods(own.name).defuzzifier in _SMOOTH for part in parts_of(freedoms.start) for own in part.outputs
+        )
         if chooses_first:
             descent.choose()
             yield
@@ -250,7 +252,7 @@ def tune_system(
     budget: int | None = None,
     full_output: bool = False,
 ) -> FuzzySystem | TunedSystem:
-    """Tune a Mamdani, Takagi-Sugeno or type-2 system against data or a cost, as MATLAB's `tunefis` does.
+    """Tune a Mamdani, Takagi-Sugeno, type-2 or chained system against data or a cost, as MATLAB's `tunefis` does.
 
     Names, shapes and the order of the sets stay, and a partition stays one. The result is never worse than the start.
 

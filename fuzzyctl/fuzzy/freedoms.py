@@ -1,49 +1,45 @@
 """A system as a function of one vector, which is 0 at the system itself. Every way of tuning a system searches this."""
 
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import ConclusionWarning, CoverageWarning, FuzzyctlError, unknown
-from fuzzyctl.fuzzy._moves import Moves, tops_of
-from fuzzyctl.fuzzy._symmetry import NO_SYMMETRY, Symmetry, symmetry_of
-from fuzzyctl.fuzzy.numbers import Numbering, Numbers
-from fuzzyctl.fuzzy.repacking import Repacker
+from fuzzyctl.fuzzy._part_freedoms import Named, PartFreedoms
 from fuzzyctl.fuzzy.system import FuzzySystem
-from fuzzyctl.fuzzy.variables import Variable
-
-MAX_FREE = 2000  #: entries of the vector
-_PROJECTIONS = 30
-_DIGITS = 5  # of a change, below its unit
-_EXACT_DIGITS = 12
+from fuzzyctl.fuzzy.tree import FuzzyTree
 
 
-class Named(NamedTuple):
-    """What one name in `free` stands for: terms by their variable and name, and rules by their index."""
+def parts_of(system: FuzzySystem) -> Sequence[FuzzySystem]:
+    """Those of a chain, or else the system itself."""
+    return system.parts if isinstance(system, FuzzyTree) else [system]
 
-    terms: Sequence[tuple[str, str]] = ()
-    conclusions: Sequence[int] = ()
-    weights: Sequence[int] = ()
+
+def with_parts(system: FuzzySystem, parts: Sequence[FuzzySystem]) -> FuzzySystem:
+    """The inverse of `parts_of`."""
+    return system.replace(parts=parts) if isinstance(system, FuzzyTree) else parts[0]
 
 
 def names_in(system: FuzzySystem) -> dict[str, Named]:
     """All that `free` may hold. Rules are counted from 1, as they are printed."""
-    variables = (*system.inputs, *system.outputs)
+    variables = [variable for part in parts_of(system) for variable in (*part.inputs, *part.outputs)]
+    terms = [(variable.name, name) for variable in variables for name in variable.terms]
     rules = range(system.n_rules)
     general = {
         "sets": Named([(variable.name, name) for variable in variables for name in variable.sets]),
-        "rules": Named([(output.name, name) for output in system.outputs for name in output.consequents], rules),
+        "rules": Named([(variable.name, name) for variable in variables for name in variable.consequents], rules),
         "weights": Named(weights=rules),
     }
-    names = general | {v.name: Named([(v.name, name) for name in v.terms]) for v in variables}
+    names = general | {v.name: Named([term for term in terms if term[0] == v.name]) for v in variables}
     for r in rules:
         names[f"rule {r + 1}"] = Named(conclusions=[r])
         names[f"weight {r + 1}"] = Named(weights=[r])
-    names |= {f"{v.name}.{name}": Named([(v.name, name)]) for v in variables for name in v.terms}
-    return names | general
+    return names | {".".join(term): Named([term]) for term in terms} | general
 
 
 def checked_names(free: str | Iterable[str], valid: Iterable[str]) -> list[str]:
@@ -57,12 +53,13 @@ def checked_names(free: str | Iterable[str], valid: Iterable[str]) -> list[str]:
     return names
 
 
-def rebuilt(system: FuzzySystem, **fields: object) -> FuzzySystem:
-    """A checked copy, without the warnings that the system itself has given already."""
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Build copies of a system without the warnings that it has given itself."""
     with warnings.catch_warnings():
         for category in (CoverageWarning, ConclusionWarning):
             warnings.simplefilter("ignore", category)
-        return system.replace(**fields)
+        yield
 
 
 def opens_gap(before: FuzzySystem, after: FuzzySystem) -> bool:
@@ -70,19 +67,10 @@ def opens_gap(before: FuzzySystem, after: FuzzySystem) -> bool:
     return not {gap.output for gap in after.gaps} <= {gap.output for gap in before.gaps}
 
 
-class _Choice(NamedTuple):
-    """A free conclusion, and its mirror image: their indices, and a row of terms for each place on the output."""
-
-    conclusions: list[int]
-    options: list[list[int]]
-    start: int
-
-
-def _ranked(output: Variable) -> list[str]:
-    """The names of an output's terms, from the lowest."""
-    places = {name: float(np.take(term.params, tops_of(term)).mean()) for name, term in output.sets.items()}
-    places |= {name: term.offset for name, term in output.consequents.items()}
-    return sorted(places, key=places.__getitem__)
+def _within(named: Named, rules: range) -> Named:
+    """For the part that has these rules."""
+    conclusions, weights = ([r - rules.start for r in own if r in rules] for own in (named.conclusions, named.weights))
+    return Named(named.terms, conclusions, weights)
 
 
 class Freedoms:
@@ -94,144 +82,63 @@ class Freedoms:
     is_choice : whether it is rounded, and then says by how many terms a rule's conclusion moves along its output
     is_weight : whether it changes a rule's weight
     partners : for each rule, the index of its mirror image, or else its own
-    work_size : for any packed candidate
     """
 
     def __init__(self, system: FuzzySystem, free: str | Iterable[str], symmetric: bool = True) -> None:
         names = names_in(system)
         named = [names[name] for name in checked_names(free, names)]
         self.start = system
-        self._numbering = Numbering(system)
-        symmetry = symmetry_of(system) if symmetric else NO_SYMMETRY
-        self.partners = symmetry.partners or list(range(system.n_rules))
-        rules = {r for own in named for r in own.conclusions}
-        terms = {term for own in named for term in own.terms}
-        self._choices: list[_Choice] = []
-        moves = Moves(self._numbering)
-        for variable in self._numbering.variables.values():
-            moves.add_sets(variable)
-            moves.mirror_sets(variable, symmetry.sets.get(variable.name, {}))
-        for o in range(len(system.outputs)):
-            terms |= self._add_output(o, rules, symmetry, moves)
-        moves.add_weights(symmetry.partners)
-        weights = {self._numbering.weights.start + r for own in named for r in own.weights}
-        self._arrange(moves, self._values_of(terms, moves) | weights)
-        self._repacker = Repacker(self._numbering)
-        self.work_size = self._repacker.work_size
+        self.partners: list[int] = []
+        self._parts: list[PartFreedoms] = []
+        for part in parts_of(system):
+            rules = range(len(self.partners), len(self.partners) + part.n_rules)
+            self._parts.append(PartFreedoms(part, [_within(own, rules) for own in named], symmetric))
+            self.partners += [rules[r] for r in self._parts[-1].partners]
+        self._slices = [slice(*ends) for ends in pairwise(accumulate((own.size for own in self._parts), initial=0))]
+        self.size = self._slices[-1].stop
+        self.low = np.concatenate([own.low for own in self._parts])
+        self.high = np.concatenate([own.high for own in self._parts])
+        self.is_choice = np.concatenate([own.is_choice for own in self._parts])
+        self.is_weight = np.concatenate([own.is_weight for own in self._parts])
 
-    def _add_output(self, o: int, rules: set[int], symmetry: Symmetry, moves: Moves) -> set[tuple[str, str]]:
-        """A free rule chooses among the output's terms, unless each has a consequent of its own. Those it gives."""
-        output = self.start.outputs[o]
-        own = {c.rule: (k, c.clause.term) for k, c in enumerate(self._numbering.conclusions) if c.output == o}
-        are_labels = bool(output.sets) or len({term for _, term in own.values()}) < len(own)
-        mirror = symmetry.concluded.get(output.name)
-        if output.consequents:
-            moves.add_consequents(output, are_labels)
-            moves.mirror_consequents(output, mirror or {}, output.name in symmetry.odd)
-        if not are_labels:
-            return {(output.name, term) for r, (_, term) in own.items() if r in rules}
-        index = {name: i for i, name in enumerate(output.terms)}
-        ranked = [name for name in _ranked(output) if mirror is None or name in mirror]
-        for r, (k, term) in own.items():
-            partner = r if mirror is None else self.partners[r]
-            if partner < r or not rules & {r, partner} or (partner == r and output.name in symmetry.odd):
-                continue
-            options = [[index[mirror[name] if mirror and partner != r else name], index[name]] for name in ranked]
-            self._choices.append(_Choice([own[partner][0], k], options, ranked.index(term)))
-        return set()
-
-    def _values_of(self, terms: set[tuple[str, str]], moves: Moves) -> set[int]:
-        """A set of a partition moves its peak and the feet that stand there, but not its neighbours' peaks."""
-        slices = self._numbering.slices
-        values = {i for term in terms for i in range(slices[term].start, slices[term].stop)}
-        variables = self._numbering.variables.values()
-        tops = {slices[v.name, name].start + i for v in variables for name, s in v.sets.items() for i in tops_of(s)}
-        for group in map(set, moves.shared):
-            if group & tops and not group & tops & values:
-                values -= group
-        return values
-
-    def _arrange(self, moves: Moves, wanted: set[int]) -> None:
-        """Give an entry to each group of tied values that is wanted and can move."""
-        leaders, signs = np.array([moves.leader(i) for i in range(moves.start.size)]).T
-        leaders = leaders.astype(int)
-        units = moves.units[leaders] * signs
-        ends = np.array([moves.low, moves.high])
-        ratios = np.divide(ends, moves.start, out=np.ones_like(ends), where=moves.is_ratio & (moves.start != 0))
-        ends = np.where(moves.is_ratio, np.log(ratios), ends - moves.start) / units
-        low = np.full(leaders.size, -np.inf)
-        high = -low
-        np.maximum.at(low, leaders, ends.min(axis=0))
-        np.minimum.at(high, leaders, ends.max(axis=0))
-        kept = [leader for leader in np.unique(leaders[sorted(wanted)]).tolist() if low[leader] < high[leader]]
-        self.size = len(kept) + len(self._choices)
-        if self.size > MAX_FREE:
-            raise FuzzyctlError(f"{self.size:,} numbers are free, and at most {MAX_FREE:,} can be. Name fewer in free.")
-        self._moving = np.flatnonzero(np.isin(leaders, kept))
-        self._entries = np.searchsorted(kept, leaders[self._moving])
-        self._units = units[self._moving]
-        self._is_ratio = moves.is_ratio[self._moving]
-        self._limits = moves.low[self._moving], moves.high[self._moving]
-        self.low = np.array([*low[kept], *(-own.start - 0.49 for own in self._choices)])
-        self.high = np.array([*high[kept], *(len(own.options) - own.start - 0.51 for own in self._choices)])
-        self.is_choice = np.arange(self.size) >= len(kept)
-        self.is_weight = np.zeros(self.size, dtype=bool)
-        self.is_weight[self._entries] = self._moving >= self._numbering.weights.start
-        columns = dict(zip(self._moving.tolist(), self._entries.tolist(), strict=True))
-        orders = [row for row in moves.orders if row.keys() & columns.keys()]
-        self._orders = np.zeros((len(orders), self.size))
-        for row, order in zip(self._orders, orders, strict=True):
-            for i in order.keys() & columns.keys():
-                row[columns[i]] += order[i] * units[i] / moves.room(order)
+    def _split(self, vector: Array) -> list[tuple[PartFreedoms, Array]]:
+        return [(part, vector[place]) for part, place in zip(self._parts, self._slices, strict=True)]
 
     def feasible(self, vector: Array) -> Array:
-        """A vector nearby that keeps every bound and order."""
-        vector = np.minimum(np.maximum(vector, self.low), self.high)
-        for _ in range(_PROJECTIONS):
-            used = -self._orders @ vector
-            if not used.size or used.max() <= 1 + 1e-9:
-                return vector
-            row = self._orders[used.argmax()]
-            vector = np.clip(vector + (used.max() - 1) / (row @ row) * row, self.low, self.high)
-        return np.where(self.is_choice, vector, vector / max((-self._orders @ vector).max(), 1.0))
-
-    def _numbers(self, vector: Array, readable: bool = False) -> Numbers:
-        vector = self.feasible(vector)
-        values, choices = (own.copy() for own in self._numbering.start)
-        start = values[self._moving]
-        change = self._units * vector[self._entries]
-        if self._is_ratio.any():
-            change = np.where(self._is_ratio, start * np.expm1(change * self._is_ratio), change)
-        if readable:
-            sizes = np.abs(np.where(self._is_ratio, start, 1.0) * self._units)
-            grid = 10.0 ** (np.ceil(np.log10(sizes)) - _DIGITS)
-            change = np.round(change / grid) * grid
-        moved = start + change
-        if readable:
-            moved = np.where(change == 0, start, [float(f"{value:.{_EXACT_DIGITS}g}") for value in moved])
-        values[self._moving] = np.minimum(np.maximum(moved, self._limits[0]), self._limits[1])
-        steps = np.rint(vector[self.is_choice])
-        for i in np.flatnonzero(steps).tolist():
-            choice = self._choices[i]
-            for k, term in zip(choice.conclusions, choice.options[choice.start + int(steps[i])], strict=True):
-                choices[k] = term
-        return Numbers(values, choices)
+        """A vector nearby that keeps every bound and order. Any other stands for this."""
+        return np.concatenate([part.feasible(own) for part, own in self._split(vector)])
 
     def packed(self, vector: Array) -> Array:
-        """A candidate, for the kernels."""
-        return self._repacker.packed(self._numbers(vector))
+        """A candidate, for the kernel of the `host`."""
+        parts = [part.repacker.packed(part.numbers(own)) for part, own in self._split(vector)]
+        return self.start.packed_around(parts) if isinstance(self.start, FuzzyTree) else parts[0]
 
-    def outputs(self, packed: Array, rows: Array) -> Array:
+    def outputs(self, vector: Array, rows: Array) -> Array:
         """Those of a candidate, as (rows, outputs). Where no rule fires they are what a controller would take."""
-        out = self._repacker.outputs(packed, rows)
-        if (missing := np.isnan(out)).any():
-            np.copyto(out, [self.start.fallback(output) for output in self.start.outputs], where=missing)
-        return out
+        if not isinstance(self.start, FuzzyTree):
+            return self._parts[0].outputs(vector, rows)
+
+        def infer(place: int, columns: list[Array]) -> Array:
+            return self._parts[place].outputs(vector[self._slices[place]], np.column_stack(columns)).T
+
+        values = self.start.propagate(rows.T, infer)
+        return np.column_stack([values[name] for name in self.start.output_names])
 
     def candidate(self, vector: Array) -> FuzzySystem:
         """A system around the packed candidate, for the user's own code."""
-        return self._repacker.unchecked(self._numbers(vector))
+        return with_parts(self.start, [part.repacker.unchecked(part.numbers(own)) for part, own in self._split(vector)])
+
+    def host(self) -> FuzzySystem:
+        """The start, with a kernel and working memory that suit any candidate."""
+        host = copy(self.candidate(np.zeros(self.size)))
+        vars(host)["has_closed_form"] = False
+        return host
 
     def system(self, vector: Array) -> FuzzySystem:
         """A result: a checked system, whose changes are rounded to about five digits."""
-        return rebuilt(self.start, **self._numbering.fields(self._numbers(vector, readable=True)))
+        with quietly():
+            parts = [
+                part.start.replace(**part.numbering.fields(part.numbers(own, readable=True)))
+                for part, own in self._split(vector)
+            ]
+            return with_parts(self.start, parts)

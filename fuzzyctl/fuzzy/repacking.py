@@ -91,7 +91,7 @@ class _Output:
         return _records(self._system, output, clause)
 
     def _written(self, at: int, output: Variable) -> tuple[Array, Indices]:
-        """The block, with room for its rules and then the terms; and the places of each term's first and last record."""
+        """The size of the stored terms, those, and the block; and the places of each term's first and last record."""
         records = [self._records(output, clause) for clause in self.clauses]
         stored: list[float] = []
         places: dict[tuple[float, ...], tuple[int, int]] = {}

@@ -241,14 +241,18 @@ class FuzzyTree(FuzzySystem):
 
     @cached_property
     def _packed(self) -> Array:
-        """For `infer_tree`. The body has the numbers of slots and of parts, and the slot of each output.
+        return self.packed_around([part._packed for part in self.parts])
 
+    def packed_around(self, parts: Sequence[Array]) -> Array:
+        """For `infer_tree`, from the packed parts.
+
+        The body has the numbers of slots and of parts, and the slot of each output.
         For each part follow its size, itself as it is packed alone, and the slots of its inputs.
         """
         blocks: list[ArrayLike] = [header(self, layout.TREE), [len(self.slots), len(self.parts)]]
         blocks.append([self.slots[name] for name in self.output_names])
-        for part in (self.parts[place] for place in self.order):
-            blocks += [[part._packed.size], part._packed, [self.slots[v.name] for v in part.inputs]]
+        for place in self.order:
+            blocks += [[parts[place].size], parts[place], [self.slots[v.name] for v in self.parts[place].inputs]]
         return np.concatenate(blocks, dtype=np.float64)
 
     def replace(self, **changes: object) -> Self:

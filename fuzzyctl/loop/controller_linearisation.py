@@ -34,7 +34,7 @@ T = TypeVar("T")
 Origin = tuple[float, ...]  #: where a loop rests: its outputs, and then the controller's measured disturbances
 
 _WARM_UP = 3  # samples, which pass any special case of the first one
-_NUDGE = 1e-7  # of the range of an input of the rules: the step of a difference
+NUDGE = 1e-7  # of the range of an input of the rules: the step of a difference
 _ASIDE = 1e-11  # of the same: where a one-sided derivative is taken
 _HELD = 64  # samples, at most, for which a change is held
 _KINK = 1e-5  # Slopes that miss by a smaller share do so by rounding.
@@ -157,7 +157,7 @@ def _gains_of(system: FuzzySystem, silent: tuple[int, ...]) -> Program:
 def _tangent_plane(system: FuzzySystem, point: tuple[float, ...]) -> Linearisation:
     """The rows (coefficients, offset) of the plane that touches a fuzzy system."""
     x = np.array(point)
-    steps = _NUDGE * _spans(system)
+    steps = NUDGE * _spans(system)
     around = np.vstack([x + np.diag(steps), x - np.diag(steps), x])
     fires = system.firing_strengths(around).any(axis=0)
     values = np.nan_to_num(system.where_fired(around))
@@ -242,6 +242,11 @@ def _at_any_rest(law: Law) -> _AtRest:
             return known
     _recent.append(fresh := _AtRest(law))
     return fresh
+
+
+def resting_inputs(law: Law, origin: Origin) -> Array:
+    """The inputs of a law's rules at r = y = `origin`."""
+    return np.array([value.number for value in _resting_inputs(law, _constants(law), origin)])
 
 
 def resting_rules(law: Law, origin: Origin) -> Linearisation:
