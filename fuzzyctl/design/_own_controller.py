@@ -28,7 +28,8 @@ from fuzzyctl.task.problem import Problem
 
 _COMPARED_BATCHES = 8
 _TUNED_SPREAD = 0.3  # of the usual one, for gains that are already tuned
-_SPREAD = 0.3  # of an entry of the system. One conclusion in ten then changes at first.
+_SPREAD = 0.4  # of an entry of the system
+_CHOICE_SPREAD = 0.25  # One conclusion in twenty then changes at first.
 _FILLINGS = (0.4, 0.8, 1.6)
 _TINY = 1e-300
 _GAINS = ("gains", "output_gains", "kp", "ki", "kd", "kr", "tf", "c", "kv", "ka", "bias", "origin")
@@ -123,10 +124,11 @@ def _system_space(problem: Problem, gains: SearchSpace, vector: Array, freedoms:
         factors = [*(x - at for x, at in zip(inputs, rest.tolist(), strict=True)), 1.0]
         return [total(x * getattr(k, name) for x, name in zip(factors, row, strict=True)) for row in names]
 
+    spread = np.where(freedoms.is_choice, _CHOICE_SPREAD, _SPREAD)
     return RepackedSpace(
         starts=[np.append(own, np.zeros(freedoms.size)) for own in (vector, *_zoomed(problem, gains, vector))],
         build=lambda own: _with_system(gains.build(own[:n]), freedoms.system(own[n:])),
-        spread=np.append(_TUNED_SPREAD * np.broadcast_to(gains.spread, n), np.full(freedoms.size, _SPREAD)),
+        spread=np.append(_TUNED_SPREAD * np.broadcast_to(gains.spread, n), spread),
         constants=constants,
         rules=RuleFormula(planes),
         host=_with_system(example, freedoms.host()),

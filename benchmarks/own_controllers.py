@@ -1,0 +1,56 @@
+"""Public Mamdani PD and PI systems in a loop: their gains alone, against gains, sets and rules."""
+
+from common import one_core
+
+one_core()
+
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import control
+
+import fuzzyctl as fz
+from fuzzyctl.loop import LinearPlant
+
+FOLDER = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[2] / "shared" / "fis"
+BUDGET = 3000
+LAG = LinearPlant.from_control(control.tf(2, [10, 7, 1]), dt=0.2, delay=0.4, input_limits=(-2, 2))
+SERVO = LinearPlant.from_control(control.tf(4, [0.5, 1, 0]), dt=0.05, input_limits=(-1, 1))
+PI = LAG, fz.Task(steps=(0.5, 2), duration=40, load=0.2), "du"
+PD = SERVO, fz.Task(steps=(0.2, 3), duration=6), "u"
+LOOPS = {
+    "matlab_tank": PD,
+    "pendulum_latin1": PD,
+    "dc_motor_turkish": PI,
+    "prod_sum_49_rules": PI,
+    "mppt_solar": PI,
+    "tank_level_mom": PD,
+    "sliding_mode_lom": PD,
+}
+
+
+def names(system: fz.Mamdani) -> list[tuple[str, list[str]]]:
+    return [(variable.name, list(variable.terms)) for variable in (*system.inputs, *system.outputs)]
+
+
+warnings.simplefilter("ignore")
+for name, (plant, task, role) in LOOPS.items():
+    if not (file := FOLDER / f"{name}.fis").exists():
+        continue
+    system = fz.load(file)
+    law = fz.FuzzyController(system, ["e", "de"][: len(system.inputs)], roles=[role], dt=plant.dt)
+    for free in (["gains"], ["gains", "sets", "rules"]):
+        began = time.process_time()
+        tuned = fz.tune(plant, law, task, free=free, budget=BUDGET, strict=False)
+        seconds = time.process_time() - began
+        score = fz.evaluate(plant, tuned.controller, task)
+        print(
+            f"{name:<18}{'+'.join(free):<17} cost {tuned.cost:<9.3g} settling {score.slowness:<6.3g} "
+            f"overshoot {score.worst_overshoot:<6.3g} disk {tuned.disk:.2f} in {seconds:.1f} s"
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        fz.save(tuned.controller.system, Path(folder, "tuned.fis"))
+        assert names(fz.load(Path(folder, "tuned.fis"))) == names(system)
