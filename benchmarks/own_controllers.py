@@ -16,14 +16,15 @@ import fuzzyctl as fz
 from fuzzyctl.loop import LinearPlant
 
 FOLDER = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[2] / "shared" / "fis"
-BUDGET = 3000
+BUDGET = 2000
 LAG = LinearPlant.from_control(control.tf(2, [10, 7, 1]), dt=0.2, delay=0.4, input_limits=(-2, 2))
 SERVO = LinearPlant.from_control(control.tf(4, [0.5, 1, 0]), dt=0.05, input_limits=(-1, 1))
 PI = LAG, fz.Task(steps=(0.5, 2), duration=40, load=0.2), "du"
 PD = SERVO, fz.Task(steps=(0.2, 3), duration=6), "u"
+BESIDE_INTEGRAL = *PI[:2], "u"
 LOOPS = {
-    "matlab_tank": PD,
-    "pendulum_latin1": PD,
+    "matlab_tank": BESIDE_INTEGRAL,
+    "pendulum_latin1": BESIDE_INTEGRAL,
     "dc_motor_turkish": PI,
     "prod_sum_49_rules": PI,
     "mppt_solar": PI,

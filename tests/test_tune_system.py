@@ -13,9 +13,8 @@ from fuzzyctl.design import SearchSpace
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._own_controller import _costs, _system_space, cost_of
 from fuzzyctl.design._space import gain_space
-from fuzzyctl.fuzzy import FuzzyTree, constant, gaussmf, trimf, type2
+from fuzzyctl.fuzzy import FuzzyTree, IntervalConsequent, Tsukamoto, constant, gaussmf, linsmf, linzmf, trimf, type2
 from fuzzyctl.fuzzy.freedoms import Freedoms
-from fuzzyctl.fuzzy.sets import SHAPES
 from fuzzyctl.loop import LinearPlant
 from fuzzyctl.task.problem import Problem
 
@@ -47,6 +46,11 @@ def chain(peaks=EVEN):
     return FuzzyTree([fz.Sugeno([x], [fz.Variable("z", (-1, 1))], rules), table(e=peaks)])
 
 
+def tsukamoto():
+    z = fz.Variable("z", (0, 10), {"small": linzmf(1, 6), "large": linsmf(4, 9)})
+    return Tsukamoto(table().inputs, [z], ["if e is not PB then z is small", "if de is not Z then z is large"])
+
+
 def rmse(system, truth):
     return float(np.sqrt(np.mean((system(FRESH) - truth(FRESH)) ** 2)))
 
@@ -63,13 +67,17 @@ def assert_ordered_partitions(system):
 MAKERS = {
     "table": random_table,
     "straight": random_system,
-    "curved": lambda seed: random_system(seed, [s for s in SHAPES if s in ("gaussmf", "gbellmf", "pimf", "trimf")]),
+    "curved": lambda seed: random_system(seed, ["gaussmf", "gbellmf", "pimf", "trimf"]),
     "summed": lambda seed: random_system(seed, implication="prod", aggregation="sum", defuzzifier="bisector"),
     "nested": random_nested,
     "sugeno": lambda seed: random_system(seed, kind=fz.Sugeno),
     "sugeno, max": lambda seed: random_system(seed, kind=fz.Sugeno, aggregation="max"),
     "type 2": lambda seed: random_type2(seed, False, LINEAR),
     "sugeno, type 2": lambda seed: random_type2(seed, True, LINEAR),
+    "tsukamoto": lambda seed: tsukamoto(),
+    "intervals": lambda seed: table(kind=fz.SugenoType2).with_term(
+        "u", "PS", IntervalConsequent.between(constant(0.4), constant(0.6))
+    ),
     "chain": lambda seed: chain(),
 }
 
@@ -91,6 +99,9 @@ def test_a_repacked_candidate_equals_the_system_built_from_its_numbers(kind):
             np.testing.assert_allclose(candidate.where_fired(points), built.where_fired(points), atol=1e-4)
             fired = ~np.isnan(expected := built.where_fired(points))
             np.testing.assert_allclose(freedoms.outputs(vector, points)[fired], expected[fired], atol=1e-4)
+            if isinstance(system, fz.Mamdani):  # For a loop, moved output sets are tabulated.
+                vars(candidate).update(_packed=freedoms.packed(vector), has_closed_form=False)
+                np.testing.assert_allclose(candidate.where_fired(points), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [fz.Mamdani, fz.Sugeno, fz.SugenoType2])

@@ -27,10 +27,12 @@ from fuzzyctl.task.cases import Stream
 from fuzzyctl.task.problem import Problem
 
 _COMPARED_BATCHES = 8
-_TUNED_SPREAD = 0.3  # of the usual one, for gains that are already tuned
+_TUNED_SPREAD = 0.15  # of the usual one, for gains that are already tuned
 _SPREAD = 0.4  # of an entry of the system
 _CHOICE_SPREAD = 0.25  # One conclusion in twenty then changes at first.
 _FILLINGS = (0.4, 0.8, 1.6)
+_COMMANDS = ("u", "du")
+_MOST_MADE_UP = 3.0  # the logarithm of a factor
 _TINY = 1e-300
 _GAINS = ("gains", "output_gains", "kp", "ki", "kd", "kr", "tf", "c", "kv", "ka", "bias", "origin")
 
@@ -76,63 +78,94 @@ def _with_system(controller: Controller, system: FuzzySystem) -> Controller:
     return Filters.of(controller).around(controller.unfiltered.replace(system=system))
 
 
-def _zoomed(problem: Problem, gains: SearchSpace, vector: Array) -> list[Array]:
-    """Vectors with the same gains near rest, at which the largest step fills more of the error's range.
-
-    Tuned alone, the gains often shrink the signals into the middle cell of the table, where no other set matters.
-    """
-    law = gains.build(vector).unfiltered
-    if not (isinstance(law, FuzzyController) and vector.size and "e" in law.signals):
-        return []
-    e = law.signals.index("e")
-    filled = abs(law.gains[e]) * problem.scales.steps[1] / np.abs(law.system.inputs[e].range).max()
+def _directions(gains: SearchSpace, vector: Array) -> Array:
+    """For each input and output gain, the change of a vector that multiplies it by e: (gains, entries)."""
 
     def logarithms(own: Array) -> Array:
         member = gains.build(own).unfiltered
         assert isinstance(member, FuzzyController)
         return np.log(np.abs([*member.gains, *member.output_gains]) + _TINY)
 
-    slopes = np.array([logarithms(vector + step) - logarithms(vector) for step in np.eye(vector.size)]).T
-    wanted = [
-        *(float(name not in law.measured) for name in law.signals),
-        *(-float(r in ("u", "du")) for r in law.roles),
-    ]
-    direction = np.linalg.lstsq(slopes, wanted)[0]
-    return [vector + np.log(share / filled) * direction for share in _FILLINGS if 0 < filled < share]
+    given = logarithms(vector)
+    slopes = [logarithms(vector + step) - given for step in np.eye(vector.size)]
+    return np.linalg.pinv(np.reshape(slopes, (vector.size, given.size)))
+
+
+def _zoomed(problem: Problem, law: FuzzyController, directions: Array) -> list[Array]:
+    """Changes that keep the gains near rest, while the largest step fills more of the error's range.
+
+    Tuned alone, the gains often shrink the signals into the middle cell of the table, where no other set matters.
+    """
+    if "e" not in law.signals or not directions.any():
+        return []
+    e = law.signals.index("e")
+    filled = abs(law.gains[e]) * problem.scales.steps[1] / np.abs(law.system.inputs[e].range).max()
+    inputs = [float(name not in law.measured) for name in law.signals]
+    direction = np.array([*inputs, *(-float(role in _COMMANDS) for role in law.roles)]) @ directions
+    return [np.log(share / filled) * direction for share in _FILLINGS if 0 < filled < share]
+
+
+class _Members:
+    """Members whose vector has the entries of some `gains`, and then those of the system.
+
+    Where the rules give the command, its gains at rest are tuned finely already. So the input gains make up for what
+    other sets and rules do to the slopes there, and those are searched for their effect on large signals.
+    """
+
+    def __init__(self, problem: Problem, gains: SearchSpace, vector: Array, freedoms: Freedoms) -> None:
+        self._gains = gains
+        self._n = vector.size
+        self._freedoms = freedoms
+        self.example = gains.build(vector)
+        law = self.example.unfiltered
+        assert isinstance(law, FuzzyController)
+        self._rest = resting_inputs(law, problem.points[0].origin_for(law))
+        self._steps = NUDGE * np.ptp([variable.range for variable in law.system.inputs], axis=1)
+        self._around = self._rest + np.vstack([np.diag(self._steps), -np.diag(self._steps), 0 * self._steps])
+        self._names = [[f"PLANE{o}_{i}" for i in range(self._rest.size + 1)] for o in range(len(law.roles))]
+        self._slopes = self._planes(np.zeros((1, self._n + freedoms.size)))[0, :-1]
+        directions = _directions(gains, vector)
+        self._making_up = directions[: self._rest.size] * (len(law.roles) == 1 and law.roles[0] in _COMMANDS)
+        self.starts = [vector + change for change in (0.0, *_zoomed(problem, law, directions))]
+
+    def _planes(self, vectors: Array) -> Array:
+        """The slopes at rest, and then the value: (outputs, inputs + 1, candidates)."""
+        values = np.array([self._freedoms.outputs(own[self._n :], self._around) for own in vectors]).T
+        above, below, at_rest = np.split(values, [self._rest.size, 2 * self._rest.size], axis=1)
+        return np.concatenate([(above - below) / (2 * self._steps[:, None]), at_rest], axis=1)
+
+    def _gain_vectors(self, vectors: Array, planes: Array) -> Array:
+        with np.errstate(all="ignore"):
+            lost = np.log(self._slopes / planes[0, :-1])
+        return vectors[:, : self._n] + np.where(np.abs(lost) < _MOST_MADE_UP, lost, 0.0).T @ self._making_up
+
+    def build(self, vector: Array) -> Controller:
+        (own,) = self._gain_vectors(vector[None], self._planes(vector[None]))
+        return _with_system(self._gains.build(own), self._freedoms.system(vector[self._n :]))
+
+    def constants(self, vectors: Array) -> Constants:
+        assert self._gains.constants is not None
+        planes = self._planes(vectors)
+        pairs = zip(np.ravel(self._names).tolist(), planes.reshape(-1, len(vectors)), strict=True)
+        return {**self._gains.constants(self._gain_vectors(vectors, planes)), **dict(pairs)}
+
+    def tangents(self, k: SimpleNamespace, inputs: Sequence[Value]) -> list[Value]:
+        factors = [*(x - at for x, at in zip(inputs, self._rest.tolist(), strict=True)), 1.0]
+        return [total(x * getattr(k, name) for x, name in zip(factors, row, strict=True)) for row in self._names]
 
 
 def _system_space(problem: Problem, gains: SearchSpace, vector: Array, freedoms: Freedoms) -> RepackedSpace:
-    """The entries of the system follow those of `gains`, which start at `vector`."""
-    n = vector.size
-    example = gains.build(vector)
-    law = example.feedback_part.as_law
-    assert law is not None
-    rest = resting_inputs(law, problem.points[0].origin_for(law))
-    steps = NUDGE * np.ptp([variable.range for variable in freedoms.start.inputs], axis=1)
-    around = np.vstack([rest + np.diag(steps), rest - np.diag(steps), rest])
-    names = [[f"PLANE{o}_{i}" for i in range(rest.size + 1)] for o in range(len(freedoms.start.outputs))]
-
-    def constants(vectors: Array) -> Constants:
-        assert gains.constants is not None
-        values = np.array([freedoms.outputs(own[n:], around) for own in vectors]).T
-        above, below, at_rest = np.split(values, [rest.size, 2 * rest.size], axis=1)
-        planes = np.concatenate([(above - below) / (2 * steps[:, None]), at_rest], axis=1)
-        pairs = zip(np.ravel(names).tolist(), planes.reshape(-1, len(vectors)), strict=True)
-        return {**gains.constants(vectors[:, :n]), **dict(pairs)}
-
-    def planes(k: SimpleNamespace, inputs: Sequence[Value]) -> list[Value]:
-        factors = [*(x - at for x, at in zip(inputs, rest.tolist(), strict=True)), 1.0]
-        return [total(x * getattr(k, name) for x, name in zip(factors, row, strict=True)) for row in names]
-
+    """The gains start at `vector`."""
+    members = _Members(problem, gains, vector, freedoms)
     spread = np.where(freedoms.is_choice, _CHOICE_SPREAD, _SPREAD)
     return RepackedSpace(
-        starts=[np.append(own, np.zeros(freedoms.size)) for own in (vector, *_zoomed(problem, gains, vector))],
-        build=lambda own: _with_system(gains.build(own[:n]), freedoms.system(own[n:])),
-        spread=np.append(_TUNED_SPREAD * np.broadcast_to(gains.spread, n), spread),
-        constants=constants,
-        rules=RuleFormula(planes),
-        host=_with_system(example, freedoms.host()),
-        packed=lambda own: freedoms.packed(own[n:]),
+        starts=[np.append(own, np.zeros(freedoms.size)) for own in members.starts],
+        build=members.build,
+        spread=np.append(_TUNED_SPREAD * np.broadcast_to(gains.spread, vector.size), spread),
+        constants=members.constants,
+        rules=RuleFormula(members.tangents),
+        host=_with_system(members.example, freedoms.host()),
+        packed=lambda own: freedoms.packed(own[vector.size :]),
     )
 
 

@@ -165,7 +165,7 @@ class PartFreedoms:
         return Numbers(values, choices)
 
     def outputs(self, vector: Array, rows: Array) -> Array:
-        out = self.repacker.outputs(self.repacker.packed(self.numbers(vector)), rows)
+        out = self.repacker.outputs(self.repacker.packed(self.numbers(vector), len(rows)), rows)
         if (missing := np.isnan(out)).any():
             np.copyto(out, [self.start.fallback(output) for output in self.start.outputs], where=missing)
         return out

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import ConclusionWarning, CoverageWarning, FuzzyctlError, unknown
 from fuzzyctl.fuzzy._part_freedoms import Named, PartFreedoms
-from fuzzyctl.fuzzy.system import FuzzySystem
+from fuzzyctl.fuzzy.system import FuzzySystem, Mamdani
 from fuzzyctl.fuzzy.tree import FuzzyTree
 
 
@@ -130,8 +129,9 @@ class Freedoms:
 
     def host(self) -> FuzzySystem:
         """The start, with a kernel and working memory that suit any candidate."""
-        host = copy(self.candidate(np.zeros(self.size)))
-        vars(host)["has_closed_form"] = False
+        host = self.candidate(np.zeros(self.size))
+        if isinstance(host, Mamdani):
+            vars(host)["has_closed_form"] = False
         return host
 
     def system(self, vector: Array) -> FuzzySystem:

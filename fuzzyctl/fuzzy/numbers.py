@@ -62,7 +62,7 @@ def _following(lower: FuzzySet, before: FuzzySet, after: Sequence[float]) -> Fuz
 
 def _with_numbers(term: Term, numbers: Sequence[float]) -> Term:
     if isinstance(term, Consequent):
-        return Consequent(tuple(numbers[:-1]), numbers[-1])
+        return replace(term, coefficients=tuple(numbers[:-1]), offset=numbers[-1])
     if not isinstance(term, Type2Set):
         return replace(term, params=tuple(numbers))
     *params, scale, left, right = numbers

@@ -12,13 +12,14 @@ from fuzzyctl.fuzzy._calls import infer_rows
 from fuzzyctl.fuzzy._sweep import ROW, TOTALS
 from fuzzyctl.fuzzy.interval import _kernel as type2_kernel
 from fuzzyctl.fuzzy.interval.packing import knots_of
-from fuzzyctl.fuzzy.interval.sets import edges_of
+from fuzzyctl.fuzzy.interval.sets import edges_of, ends_of
 from fuzzyctl.fuzzy.numbers import Numbering, Numbers, places_of
 from fuzzyctl.fuzzy.rules import Clause
 from fuzzyctl.fuzzy.sets import FuzzySet
 from fuzzyctl.fuzzy.system import FuzzySystem
 from fuzzyctl.fuzzy.variables import Variable
 
+_FEW_POINTS = 1500
 _KNOTS_PER_PARAMETER = 32  # at most, of a type-2 set with curved edges
 
 
@@ -83,14 +84,17 @@ class _Output:
         self._rules = np.array([found.rule for _, found in own], dtype=int)
         self._first = np.array([len(names) * hedges.index(found.clause[2:]) for _, found in own], dtype=int)
         self._how = packing.output_codes(self._system, self._original)
-        self._latest: tuple[Variable | None, int, Array, Indices] = None, 0, np.zeros(0), np.zeros(0, int)
+        self._is_weighted = self._system.methods(self.name).is_weighted
+        self._latest: tuple[Variable, int, bool] | None = None
+        self._latest_written = np.zeros(0), np.zeros(0, int)
 
     def _records(self, output: Variable, clause: Clause) -> list[list[float]]:
         if clause.term in output.consequents:
-            return [list(output.consequents[clause.term].row(len(self._system.inputs)))]
+            ends = ends_of(output.consequents[clause.term])[: 1 + self._system.is_type2]
+            return [list(end.row(len(self._system.inputs))) for end in ends]
         return _records(self._system, output, clause)
 
-    def _written(self, at: int, output: Variable) -> tuple[Array, Indices]:
+    def _written(self, at: int, output: Variable, is_brief: bool) -> tuple[Array, Indices]:
         """The size of the stored terms, those, and the block; and the places of each term's first and last record."""
         records = [self._records(output, clause) for clause in self.clauses]
         stored: list[float] = []
@@ -106,14 +110,17 @@ class _Output:
             knots = knots_of(output).tolist() if output.sets else []
             head = [bool(knots), *self._how[:2], self._how.resolution, n, len(knots)]
             block = [*head, *[0.0] * (type2_kernel.CONCLUSION * n), *knots]
-        elif self._system.defuzzifier in ("wtaver", "wtsum"):
+        elif self._is_weighted:
             block = [*self._how, n, *[0.0] * (2 * n)]
         else:
-            block = [*self._how, *self._mamdani(at + len(stored) + len(self._how), output, found[:, 0].tolist())]
+            block = [
+                *self._how,
+                *self._mamdani(at + len(stored) + len(self._how), output, found[:, 0].tolist(), is_brief),
+            ]
         return np.array([len(stored), *stored, *block]), found
 
-    def _mamdani(self, at: int, output: Variable, places: list[int]) -> list[float]:
-        """Straight sides that have moved are swept sooner than they are tabulated anew."""
+    def _mamdani(self, at: int, output: Variable, places: list[int], is_brief: bool) -> list[float]:
+        """For few points, straight sides that have moved are swept sooner than they are tabulated anew."""
         is_straight = all(term.is_linear for term in output.sets.values())
         narrow = [term for term in output.sets.values() if not _is_plainly_wide(term, *output.range)]
         singletons = sorted({place for term in narrow for place in term.singletons(*output.range).tolist()})
@@ -121,14 +128,15 @@ class _Output:
         if self.clauses:
             concluded[self.clauses[0]] = self._rules.tolist()
         at_place = dict(zip(self.clauses, places, strict=True))
-        tabulated = not is_straight or output.terms == self._original.terms
+        tabulated = not (is_straight and is_brief) or output.terms == self._original.terms
         return packing.mamdani_block(at, output, self._how, concluded, at_place, tuple(singletons), tabulated)
 
-    def block(self, at: int, output: Variable, choices: Indices) -> tuple[Array, int]:
+    def block(self, at: int, output: Variable, choices: Indices, is_brief: bool) -> tuple[Array, int]:
         """What is to stand at `p[at]`, and the place of the output's own block within `p`."""
-        if self._latest[0] is not output or self._latest[1] != at:
-            self._latest = output, at, *self._written(at, output)
-        _, _, written, places = self._latest
+        if self._latest != (at_hand := (output, at, is_brief)):
+            self._latest = at_hand
+            self._latest_written = self._written(at, output, is_brief)
+        written, places = self._latest_written
         n_stored = int(written[0])
         result = written[1:].copy()
         block = result[n_stored:]
@@ -138,7 +146,7 @@ class _Output:
             order = np.argsort(places[chosen, 0], kind="stable")
             rows = np.column_stack([self._rules, places[chosen]])[order].ravel()
             block[type2_kernel.CONCLUSIONS : type2_kernel.CONCLUSIONS + rows.size] = rows
-        elif not output.sets:
+        elif self._is_weighted:
             order = np.argsort(places[chosen, 0], kind="stable")
             block[block.size - 2 * n :] = np.column_stack([self._rules, places[chosen, 0]])[order].ravel()
         else:
@@ -191,7 +199,7 @@ class _General:
         self._inputs: list[Variable] = []
         self._premises = np.zeros(0)
 
-    def packed(self, numbers: Numbers) -> Array:
+    def packed(self, numbers: Numbers, is_brief: bool) -> Array:
         numbering = self._numbering
         system = numbering.system
         inputs = {own.name: numbering.variable(own.name, numbers.values) for own in system.inputs}
@@ -204,7 +212,8 @@ class _General:
         parts = [self._head, self._premises]
         for o, output in enumerate(self.outputs):
             variable = numbering.variable(output.name, numbers.values)
-            block, self._head[self._directory + 1 + o] = output.block(sum(map(len, parts)), variable, numbers.choices)
+            at = sum(map(len, parts))
+            block, self._head[self._directory + 1 + o] = output.block(at, variable, numbers.choices, is_brief)
             parts.append(block)
         return np.concatenate(parts)
 
@@ -228,10 +237,10 @@ class Repacker:
             n_parameters = max(sum(len(term.params) for term in own.sets.values()) for own in system.outputs)
             self.work_size += type2_kernel.CELL * _KNOTS_PER_PARAMETER * n_parameters
 
-    def packed(self, numbers: Numbers) -> Array:
-        """As a system's `packed`. Its length depends on the numbers."""
+    def packed(self, numbers: Numbers, n_points: float = np.inf) -> Array:
+        """As a system's `packed`, to be evaluated at about so many points. Its length depends on the numbers."""
         table = self._table.packed(numbers) if self._table else None
-        return self._general.packed(numbers) if table is None else table
+        return self._general.packed(numbers, n_points < _FEW_POINTS) if table is None else table
 
     def outputs(self, p: Array, rows: Array) -> Array:
         """Those of a packed array as (rows, outputs), with NaN where no rule fires."""
@@ -249,5 +258,7 @@ class Repacker:
         system = copy(original)
         vars(system).clear()
         vars(system).update({field.name: getattr(original, field.name) for field in fields(original)})
-        vars(system).update(self._numbering.fields(numbers), _packed=self.packed(numbers), work_size=self.work_size)
+        vars(system).update(
+            self._numbering.fields(numbers), _packed=self.packed(numbers, n_points=0), work_size=self.work_size
+        )
         return system
