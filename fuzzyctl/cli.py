@@ -258,6 +258,56 @@ def distill(
 
 
 @app.command()
+def tune(
+    file: Saved,
+    target: Annotated[Path, typer.Argument(help="The file to write: .json, .fis, .fcl or .fll.")],
+    table: Annotated[Path | None, typer.Option(metavar="LOG", help="Data, with a column for each variable.")] = None,
+    scenario: Annotated[str | None, typer.Option(metavar="NAME", help="Or a .toml file: tune in that loop.")] = None,
+    cost: Annotated[str | None, typer.Option(metavar="MODULE:NAME", help="Your function of a system.")] = None,
+    free: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="gains, sets, rules, weights, e, e.NB or 'rule 3'; repeat it for several."),
+    ] = None,
+    signal: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="In a loop, what feeds each input, such as e and de.")
+    ] = None,
+    role: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="In a loop, each output: u, du, kp, ki or kd.")
+    ] = None,
+    symmetric: Annotated[bool | None, typer.Option(help="Whether mirrored sets and rules must stay so.")] = None,
+    prune: Annotated[bool, typer.Option("--prune", help="Drop the rules that do not matter.")] = False,
+    budget: Annotated[int | None, typer.Option(metavar="N", help="About the most candidates in a search.")] = None,
+    seed: Seed = 0,
+    data: Data = None,
+    decimal: Decimal = None,
+    separator: Separator = None,
+    header: Header = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    skip_broken: SkipBroken = False,
+) -> None:
+    """Tune your own system against a --table, in a --scenario's loop or against a --cost, and print what changed.
+
+    By default its sets and rules are free, and in a loop its gains too.
+    """
+    from fuzzyctl.scenario.saved import TableFile
+    from fuzzyctl.scenario.tuning import Tuning
+
+    if [table, scenario, cost].count(None) != 2:
+        raise FuzzyctlError("give one of --table, --scenario and --cost.")
+    tuning = Tuning(file, target, free or (), symmetric, prune, budget, seed)
+    if scenario is not None:
+        with _progress_bars() as stage:
+            lines = tuning.in_loop(scenario, signal or (), role or (), data, stage)
+    elif table is not None:
+        lines = tuning.on_table(TableFile(table, decimal, separator, _header(header), encoding, sheet, skip_broken))
+    else:
+        lines = tuning.on_cost(cost or "")
+    for line in (*lines, f"Wrote {target}"):
+        print("".join(character if character.isprintable() else " " for character in line))
+
+
+@app.command()
 def show(file: Saved) -> None:
     """Print a saved system, controller or plant."""
     from fuzzyctl.scenario.saved import describe

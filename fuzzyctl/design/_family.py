@@ -152,11 +152,12 @@ class Family:
         found = self.space.constants(self.bounded(vectors))
         return np.column_stack([found[name] for name in self.varying])
 
-    def parameters(self, vectors: Array, constants: Array) -> Array:
-        """The kernel's parameters for each candidate, where they share a law."""
+    def parameters(self, vectors: Array, constants: Array | None = None) -> Array:
+        """The kernel's parameters for each candidate, where they share a law. Their `constants` may be known already."""
         assert self.law is not None
         names = list(self.law.constants())
         rows = np.tile(self.law.parameters(), (len(vectors), 1))
+        constants = self.constants(vectors) if constants is None else constants
         own = [i for i, name in enumerate(self.varying) if name in names]
         rows[:, [FIRST_CONSTANT + names.index(self.varying[i]) for i in own]] = constants[:, own]
         if not isinstance(self.space, RepackedSpace):

@@ -41,6 +41,7 @@ class TunedSystem(Displayed):
     before, after : the cost; or against data the RMSE on the held-out rows, or on all if none are held out. Each of
         several outputs counts as a share of its range.
     changes : a line for each set and rule that changed, or was dropped
+    measure : which of these they are, in words
     held_out : the indices of those rows
     evaluations : how many candidates were tried
     """
@@ -53,19 +54,24 @@ class TunedSystem(Displayed):
     held_out: tuple[int, ...]
     evaluations: int
 
-    def _headline(self) -> str:
+    @property
+    def summary(self) -> str:
+        """The figures in one line."""
         return f"{self.measure} {self.before:.4g} -> {self.after:.4g}, with {counted(len(self.changes), 'change')}"
 
-    def _table(self) -> dict[str, object]:
+    def _headline(self) -> str:
+        return self.summary
+
+    def _table(self) -> dict[str, str]:
         return dict(line.rsplit(": ", 1) for line in self.changes)
 
     def __str__(self) -> str:
-        return "\n".join([self._headline(), *self.changes])
+        return "\n".join([self.summary, *self.changes])
 
 
 def _columns(what: str, values: Named, variables: Sequence[Variable]) -> Array:
     names = [variable.name for variable in variables]
-    is_series = np.ndim(values) == 1 and len(names) == 1  # Its labels are those of rows.
+    is_series = getattr(values, "ndim", 0) == 1 and len(names) == 1  # Its labels are those of rows.
     table = finite_array(what, values if is_series else by_name(what, values, names))
     table = table[:, None] if table.ndim == 1 and len(names) == 1 else table
     if table.ndim != 2 or table.shape[1] != len(names):

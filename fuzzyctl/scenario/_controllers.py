@@ -12,6 +12,7 @@ from fuzzyctl.formats import load
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table, construct, validated
 from fuzzyctl.fuzzy import FuzzySystem
+from fuzzyctl.fuzzy.freedoms import checked_names, names_in
 from fuzzyctl.loop import Controller, FuzzyController, LTIController
 from fuzzyctl.loop.contracts import checked_safe_command
 from fuzzyctl.scenario._job import check_names
@@ -37,6 +38,12 @@ class _ControllerTable(Table):
 
 class _Tune(Table):
     tune: str
+
+
+class _Free(Table):
+    free: list[str] = Field(default=["gains"], min_length=1)
+    symmetric: bool = True
+    prune: bool = False
 
 
 class _Distill(Table):
@@ -98,9 +105,12 @@ def _controller(settings: dict[str, object], problem: Problem, folder: Path) -> 
 def _recipe(settings: dict[str, object], earlier: list[str], problem: Problem, folder: Path) -> Recipe:
     keys = {key.lower() for key in settings}
     if "file" in keys and isinstance(settings.get("tune"), bool) and settings.pop("tune"):
+        how = validated(_Free, {key: settings.pop(key) for key in list(settings) if key.lower() in _Free.model_fields})
         if not isinstance(law := _controller(settings, problem, folder), FuzzyController):
             raise FuzzyctlError("tune = true needs a file with a fuzzy system or a FuzzyController.")
-        return Recipe("tuned", "The file's rules, with gains tuned on the task.", family=law)
+        free = checked_names(how.free, ["gains", *names_in(law.system)])
+        about = f"The file's rules, with {', '.join(free)} tuned on the task."
+        return Recipe("tuned", about, family=law, free=free, symmetric=how.symmetric, prune=how.prune)
     if "tune" in keys and "file" not in keys:
         return tuned(family_named(validated(_Tune, settings).tune), problem)
     if "distill" in keys:

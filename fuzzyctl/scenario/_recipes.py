@@ -64,6 +64,9 @@ class Recipe:
     max_rules: int = 9
     clusterer: Clusterer | None = None
     safe_command: SafeCommand | None = None
+    free: Sequence[str] = ("gains",)
+    symmetric: bool = True
+    prune: bool = False
 
     @property
     def is_yardstick(self) -> bool:

@@ -11,7 +11,7 @@ from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.page import Content, Page, ReportSection, ReportTable
 from fuzzyctl.scenario._job import Job, Outcome, ScenarioFile, as_csv
 
-KINDS = ("identification", "clustering", "evolving", "recurrent", "adaptive")
+KINDS = ("identification", "clustering", "evolving", "recurrent", "adaptive", "tuning")
 PALE = "#b5bcc5"  # the colour of what a model or a controller is to follow
 
 
