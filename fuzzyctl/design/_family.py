@@ -153,7 +153,7 @@ class Family:
         return np.column_stack([found[name] for name in self.varying])
 
     def parameters(self, vectors: Array, constants: Array | None = None) -> Array:
-        """The kernel's parameters for each candidate, where they share a law. Their `constants` may be known already."""
+        """The kernel's parameters for each candidate, where they share a law. Their `constants` may be given."""
         assert self.law is not None
         names = list(self.law.constants())
         rows = np.tile(self.law.parameters(), (len(vectors), 1))

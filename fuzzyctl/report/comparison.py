@@ -49,6 +49,7 @@ class Entry:
         "profile", "start" and "disturbance". Those on a second channel or disturbance end in "_2", and so on.
     metrics : of the first of those
     by_size : its results on the nominal plant, for steps of rising size
+    changes : what tuning changed in a controller that the user gave
     published : figures quoted from a paper: any of rules, rmse, settling_time and overshoot
     rule_margins : if it was distilled, the least disk margin of each rule's own linear law
     by_step : for some sizes of step, its results on every named variant at both ends of the gain
@@ -68,6 +69,7 @@ class Entry:
     distillation: Distillation | None = None
     teacher: str = ""
     published: Mapping[str, float] = field(default_factory=dict)
+    changes: Sequence[str] = ()
     rule_margins: Sequence[float] = ()
     by_step: Mapping[float, Score] = field(default_factory=dict)
     following: Array | None = None

@@ -176,7 +176,8 @@ def method_section(comparison: Comparison) -> ReportSection:
         f"has more numbers to find, and makes several shorter searches. The seed was {comparison.seed}."
     )
     settings = Listing("The controllers", [_settings(entry) for entry in comparison.entries])
-    return ReportSection("Plant and method", [comparison.description, text, settings])
+    changes = [Listing(f"What tuning changed in {own.name}", own.changes) for own in comparison.entries if own.changes]
+    return ReportSection("Plant and method", [comparison.description, text, settings, *changes])
 
 
 def _following_section(comparison: Comparison, how: Following) -> ReportSection:

@@ -88,6 +88,9 @@ def judged(recipes: Mapping[str, Recipe]) -> dict[str, Recipe]:
     return found
 
 
+_PLAIN = Recipe("tuned", "")
+
+
 def for_plant(cls: type[Controller], settings: Mapping[str, object], problem: Problem) -> Controller:
     """A controller whose sample time, limits and operating point default to the plant's."""
     unset = getattr(cls, "__dataclass_fields__", {}).keys() - map(str.lower, settings)
@@ -232,11 +235,15 @@ class Designer:
         family: Tunable | FuzzyController | SearchSpace | type[MPC],
         problem: Problem,
         design: DesignSettings,
+        recipe: Recipe = _PLAIN,
     ) -> Tuned:
         return tune(
             problem,
             family,
             problem.task,
+            free=recipe.free,
+            symmetric=recipe.symmetric,
+            prune=recipe.prune,
             notches=design.notches,
             reference_filter=design.reference_filter,
             seed=self.seed,
@@ -278,7 +285,7 @@ class Designer:
             tuned = self._tune(name, space, self._one_step, DesignSettings())
             rules = distill_one_step(self.problem.plant, tuned.controller, self.step)
             return Designed(rules, tuned.evaluations)
-        tuned = self._tune(name, recipe.family, self.problem, self.settings)
+        tuned = self._tune(name, recipe.family, self.problem, self.settings, recipe)
         return Designed(tuned.controller, tuned.evaluations, tuned)
 
     def make_all(self, recipes: Mapping[str, Recipe]) -> dict[str, Designed]:

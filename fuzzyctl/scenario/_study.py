@@ -173,6 +173,7 @@ class Study:
             distillation=made.distillation,
             teacher=recipe.teacher,
             published=recipe.published,
+            changes=made.tuned.changes if made.tuned else (),
             rule_margins=rule_margins(problem.points, controller) if has_rule_margins else (),
             by_step={size: self._on_variants(controller, size) for size in (self.step.table if self.step else ())},
             following=self.following.errors(problem, controller, self.seed) if self.following else None,
