@@ -18,9 +18,7 @@ from fuzzyctl.loop import LinearPlant
 FOLDER = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[2] / "shared" / "fis"
 BUDGET = 2000
 LAG = LinearPlant.from_control(control.tf(2, [10, 7, 1]), dt=0.2, delay=0.4, input_limits=(-2, 2))
-SERVO = LinearPlant.from_control(control.tf(4, [0.5, 1, 0]), dt=0.05, input_limits=(-1, 1))
-PI = LAG, fz.Task(steps=(0.5, 2), duration=40, load=0.2), "du"
-PD = SERVO, fz.Task(steps=(0.2, 3), duration=6), "u"
+PI = LAG, fz.Task(steps=(0.5, 2), duration=60, load=0.2), "du"
 BESIDE_INTEGRAL = *PI[:2], "u"
 LOOPS = {
     "matlab_tank": BESIDE_INTEGRAL,
@@ -28,8 +26,6 @@ LOOPS = {
     "dc_motor_turkish": PI,
     "prod_sum_49_rules": PI,
     "mppt_solar": PI,
-    "tank_level_mom": PD,
-    "sliding_mode_lom": PD,
 }
 
 

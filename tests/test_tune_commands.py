@@ -36,7 +36,7 @@ free = ["gains", "sets"]
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    fz.save(table(), "mine.fis")
+    fz.save(table().replace(outside="extend"), "mine.fis")
     np.savetxt("rows.csv", np.column_stack([TRUTH(X), X]), delimiter=",", header="u,e,de", comments="")
     (tmp_path / "loop.toml").write_text(LOOP)
     (tmp_path / "own_costs.py").write_text(

@@ -105,12 +105,12 @@ def _controller(settings: dict[str, object], problem: Problem, folder: Path) -> 
 def _recipe(settings: dict[str, object], earlier: list[str], problem: Problem, folder: Path) -> Recipe:
     keys = {key.lower() for key in settings}
     if "file" in keys and isinstance(settings.get("tune"), bool) and settings.pop("tune"):
-        how = validated(_Free, {key: settings.pop(key) for key in list(settings) if key.lower() in _Free.model_fields})
+        own = validated(_Free, {key: settings.pop(key) for key in list(settings) if key.lower() in _Free.model_fields})
         if not isinstance(law := _controller(settings, problem, folder), FuzzyController):
             raise FuzzyctlError("tune = true needs a file with a fuzzy system or a FuzzyController.")
-        free = checked_names(how.free, ["gains", *names_in(law.system)])
+        free = checked_names(own.free, ["gains", *names_in(law.system)])
         about = f"The file's rules, with {', '.join(free)} tuned on the task."
-        return Recipe("tuned", about, family=law, free=free, symmetric=how.symmetric, prune=how.prune)
+        return Recipe("tuned", about, family=law, free=free, symmetric=own.symmetric, prune=own.prune)
     if "tune" in keys and "file" not in keys:
         return tuned(family_named(validated(_Tune, settings).tune), problem)
     if "distill" in keys:

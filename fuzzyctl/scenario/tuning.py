@@ -1,6 +1,7 @@
 """`fuzzyctl tune`: from a saved system or controller to a tuned one, and the lines that say what changed."""
 
 import tempfile
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +17,6 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import load, save
 from fuzzyctl.formats.files import naming
 from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.fuzzy.freedoms import quietly
 from fuzzyctl.loop import FuzzyController
 from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._job import Job, Stages
@@ -61,7 +61,8 @@ class Tuning:
         """Before the long work, see that its format can hold such a system."""
         check_differs(self.target, self.file)
         choice("suffix of the target,", self.target.suffix.lower(), _SUFFIXES)
-        with tempfile.TemporaryDirectory() as scratch, quietly():
+        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The result will give them.
             try:
                 save(system, Path(scratch, self.target.name))
             except FuzzyctlError as error:
