@@ -29,7 +29,9 @@ held_out = 40
 [controllers.mine]
 file = "mine.fis"
 tune = true
-free = ["gains", "sets"]
+gains = [0.1, 0.3]
+output_gains = [8.0]
+free = ["sets", "rules"]
 """
 
 
@@ -71,7 +73,9 @@ def test_scenario_files_say_what_changed(tmp_path):
     assert len(json.loads((tmp_path / "fit/results.json").read_text())["systems"]["mine.fis"]["changes"]) == 5
     assert status("run loop.toml --out loop") == 0
     assert "What tuning changed in mine" in (tmp_path / "loop/report.html").read_text()
-    assert fz.load("loop/controllers/mine.json").system.inputs != table().inputs
+    law = fz.load("loop/controllers/mine.json")
+    assert law.gains == (0.1, 0.3)
+    assert law.system != fz.load("mine.fis")
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,10 @@ def _partners(system: FuzzySystem, mirrors: Mapping[str, Mirror]) -> list[int]:
         def clause(own: Clause) -> Hashable:
             return own._replace(term=mirrored.get(own.variable, {}).get(own.term, own.term))
 
-        premises: Hashable = rule.fold(clause, lambda word, own: (word, frozenset(own)), lambda word, own: (word, own))
+        def joined(word: str, members: list[Hashable]) -> Hashable:
+            return word, frozenset(members)
+
+        premises = rule.fold(clause, joined, lambda word, member: joined(word, [member]))
         return premises, rule.weight, frozenset((own.variable, *own[2:]) for own in rule.conclusions)
 
     numbers = {key(rule, {}): r for r, rule in enumerate(system.rules)}
