@@ -70,6 +70,11 @@ def test_a_bound_is_reached_and_kept():
     assert score.all_settled and 4.9 < found.runs.y[..., 1].max() <= 5
 
 
+def test_a_band_need_not_be_a_share_of_a_step():
+    assert solved(HDDServo(), steps=(10, 50), band=0, tolerance=0.1, duration=0.02)[1].n_failed == 0
+    assert solved(HDDServo(), upsets=(0.01, 0.1), duration=0.02)[1].n_failed == 0
+
+
 def test_the_plant_follows_a_plan_with_dead_time_rate_limits_and_gain():
     plant = HDDServo(delay=0.0005, rate_limits=(-4000, 4000))
     _, found, score = solved(plant, steps=(10, 50), gain=(0.8, 1.2), overshoot=1, duration=0.02)

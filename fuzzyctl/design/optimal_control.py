@@ -27,6 +27,8 @@ MAX_SAMPLES = 3000
 _HORIZONS = (0.25, 0.5, 1.0)  # of a run. A longer one is taken only where a shorter does not end at rest.
 _SHORTEST = 20  # samples
 _AT_REST = 0.25  # of a band
+_NARROWEST = 0.01  # of the case's size. An upset may have no band of its own.
+_USUAL_BAND = 0.02  # of an error, so that an output without a reference weighs as much as a tracked one
 _ROOM = 1.5  # times the length of a guess
 _NEIGHBOURS = 3
 _RECENT = 4  # cases
@@ -104,7 +106,7 @@ class Planner:
         others = (
             np.zeros(problem.plant.n_outputs)
             if rests is None
-            else task.band / np.nan_to_num(rests.bands[0], nan=np.inf, posinf=np.inf)
+            else _USUAL_BAND / np.nan_to_num(rests.bands[0], nan=np.inf, posinf=np.inf)
         )
         rest_u = problem.plants[variant].rest_input()
         return Situation(
@@ -137,13 +139,14 @@ class Planner:
         is_steady = all((signal[n - 1 :] == signal[-1]).all() for signal in (now.r, now.load, now.disturbances))
         errors = np.abs(plant.unwrapped(plan.y[-max(n // 10, 2) :], now.r[-1]) - now.r[-1]).max(axis=0)
         is_near = (errors[list(self._problem.channels.tracked)] < _AT_REST * band).all()
-        return bool(is_steady and is_near and (errors * now.others < self._problem.task.band).all())
+        return bool(is_steady and is_near and (errors * now.others < _USUAL_BAND).all())
 
     def solved(self, now: Situation, band: float, guess: Guess, least: float = 0) -> Plan:
         """Over the shortest horizon that has room for the guess, is at `least` so long, and ends at rest.
 
         A plan that does not end within its bands has failed.
         """
+        band = max(band, _NARROWEST * now.size)
         least = min(max(least, _ROOM * len(guess[0])), self.horizons[-1])
         for horizon in (own for own in self.horizons if own >= least):
             plan = self.program(now, horizon).solve(now, *guess)
@@ -153,11 +156,7 @@ class Planner:
                     return plan
         misses = np.abs(self._problem.plant.unwrapped(plan.y[-1], now.r[-1]) - now.r[-1])
         has_arrived = (misses[list(self._problem.channels.tracked)] < band).all()
-        return (
-            plan
-            if has_arrived and (misses * now.others < self._problem.task.band).all()
-            else plan._replace(cost=math.inf)
-        )
+        return plan if has_arrived and (misses * now.others < _USUAL_BAND).all() else plan._replace(cost=math.inf)
 
     def check(self, case: Cases, now: Situation, plan: Plan) -> None:
         """The plant's own code must take some samples of a plan to the next."""
@@ -224,7 +223,8 @@ def plans(problem: Problem, cases: Cases) -> Plans:
     kept = [i for i, plan in enumerate(found) if plan.cost < math.inf]
     if not kept:
         raise FuzzyctlError(
-            f"MPC found no solution in any of {len(cases)} cases. Check that the task's bounds can be kept at all."
+            f"MPC found no solution in any of {len(cases)} cases. Check that the task's bounds can be kept at all. "
+            "If the plant sticks, switches or rounds its output, take another teacher."
         )
     for i in kept[:: 1 + len(kept) // 4]:
         planner.check(cases.take([i]), situations[i], found[i])

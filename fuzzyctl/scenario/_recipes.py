@@ -172,7 +172,8 @@ def default_recipes(problem: Problem) -> dict[str, Recipe]:
     scheduled = plugins.find("controllers", "ScheduledPID")
     is_constrained = task.weights or task.bounds.keys() & set(problem.plant.state_names)
     teacher, family = ("mpc", "MPC") if task.starts or (is_constrained and can_plan(problem)) else ("pd_flc", "PDFLC")
-    for place, signal in enumerate(problem.scales.scheduling_signals[: 1 if family == "MPC" else _MOST_SCHEDULED]):
+    n_scheduled = 1 if family == "MPC" and problem.scales.coupling else _MOST_SCHEDULED  # Each is a long search there.
+    for place, signal in enumerate(problem.scales.scheduling_signals[:n_scheduled]):
         name = f"pid_scheduled_{place + 1}" if place else "pid_scheduled"
         recipes[name] = tuned(scheduled.search_space(problem.scales, signal), problem)
     recipes["linear_tuned"] = tuned(family_named("LinearRule"), problem)
