@@ -16,7 +16,7 @@ from fuzzyctl.errors import CoverageWarning
 from fuzzyctl.fuzzy import FuzzySystem, constant, gaussmf, trimf, type2
 
 KINDS = ("Mamdani", "Mamdani, loose triangles", "Sugeno", "Sugeno, Gaussian", "type-2 Sugeno")
-PATIENCE = 120.0  # CPU seconds that differential evolution gets
+PATIENCE = 60.0  # CPU seconds that differential evolution gets
 
 
 def system(kind: str, peaks: np.ndarray, table: np.ndarray, stretch: np.ndarray) -> FuzzySystem:
