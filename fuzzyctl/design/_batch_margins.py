@@ -223,7 +223,7 @@ class BatchMargins:
         for origin, grid in self._everywhere if everywhere else self._fine if fine else self._coarse:
             if self._has_own_rules:
                 for i, law in enumerate(candidates.controllers):
-                    system = linearise_controller(law, origin, self._size).matrix
+                    system = linearise_controller(law, origin, self._size, exactly=fine).matrix
                     self._kernel(system[None], grid, disks[i : i + 1], ringing[i : i + 1])
                 continue
             for systems in self._systems(candidates, origin):

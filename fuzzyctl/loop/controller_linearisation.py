@@ -154,7 +154,7 @@ def _gains_of(system: FuzzySystem, silent: tuple[int, ...]) -> Program:
 
 
 @lru_cache(maxsize=64)
-def _tangent_plane(system: FuzzySystem, point: tuple[float, ...]) -> Linearisation:
+def _tangent_plane(system: FuzzySystem, point: tuple[float, ...], exactly: bool = True) -> Linearisation:
     """The rows (coefficients, offset) of the plane that touches a fuzzy system."""
     x = np.array(point)
     steps = NUDGE * _spans(system)
@@ -167,7 +167,8 @@ def _tangent_plane(system: FuzzySystem, point: tuple[float, ...]) -> Linearisati
             return Linearisation(rows, is_linear=True, smooth=True)
     (gains,) = differenced_gains(system, x[None], steps[None])
     with suppress(NoFormulaError, OverflowError):
-        exact = _numbers([_gains_of(system, tuple(np.flatnonzero(~fires).tolist()))(point)]).reshape(gains.shape)
+        silent = tuple(np.flatnonzero(~fires).tolist())
+        exact = _numbers([_gains_of(system, silent)(point)]).reshape(gains.shape) if exactly else gains
         # Where the rules jump, only the differences show how steep they are.
         if (np.abs(exact - gains) * steps <= _AGREE * np.abs(gains) @ steps[:, None]).all():
             gains = exact
@@ -249,12 +250,12 @@ def resting_inputs(law: Law, origin: Origin) -> Array:
     return np.array([value.number for value in _resting_inputs(law, _constants(law), origin)])
 
 
-def resting_rules(law: Law, origin: Origin) -> Linearisation:
+def resting_rules(law: Law, origin: Origin, *, exactly: bool = True) -> Linearisation:
     """The plane of a law's fuzzy system at r = y = `origin`. It has no rows if the law has no rules."""
     if law.fuzzy_system is None or law.inner is None:
         return Linearisation(np.zeros((0, 1)), is_linear=True, smooth=True)
     x = _at_any_rest(law).rule_inputs(origin)
-    return _tangent_plane(law.fuzzy_system, tuple(value.number for value in x))
+    return _tangent_plane(law.fuzzy_system, tuple(value.number for value in x), exactly)
 
 
 def with_rows(law: Law, origin: Origin, rows: Array) -> Array:
@@ -379,10 +380,13 @@ def kernel_systems(like: Controller, rows: Array, origin: Origin, size: float) -
     return _kernel_systems(like, rows, _Rest.of(like, origin, size))
 
 
-def linearise_controller(controller: Controller, origin: Origin, size: float) -> Linearisation:
-    """From y to u at r = y = `origin`. The limits are taken away, so that a loop that rests on one is not open."""
+def linearise_controller(controller: Controller, origin: Origin, size: float, *, exactly: bool = True) -> Linearisation:
+    """From y to u at r = y = `origin`. The limits are taken away, so that a loop that rests on one is not open.
+
+    Unless `exactly`, the slopes of rules are left as differences, which agree to 0.1% and need no formula written.
+    """
     if isinstance(controller, Law) and controller.has_equations:
-        rules = resting_rules(controller, origin)
+        rules = resting_rules(controller, origin, exactly=exactly)
         return rules._replace(matrix=with_rows(controller, origin, rules.matrix))
     free = controller.unlimited()
     kernel = controller_kernel(free)
