@@ -110,7 +110,7 @@ class TreeGrower:
 
     def _tuned_near_rest(self) -> Refined:
         problem = self._problem
-        scales = replace(problem.scales, signals=self.regions.kinds)
+        scales = problem.scales if "de" in self.regions.kinds else replace(problem.scales, signals=self.regions.kinds)
         objective = near_rest_objective(problem)
         if not scales.coupling:
             single = starts_for(scales).rule_space(Partition(), problem.scales)

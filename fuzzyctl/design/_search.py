@@ -32,6 +32,7 @@ _GENERATIONS_PER_VALIDATION = 10
 _PATIENCE = 4  # validations without a gain, plus one for each four entries
 _GAIN = 0.998  # A cost counts as lower if it is below this share of the last.
 _MOST_RUNS = 16
+_FAIR_TRIAL = 0.5  # of its budget, before a lone run may be given up
 _LEADERS = 3
 _FIRST_GENERATIONS = 20  # at least, before the field is halved
 _GENERATIONS_PER_ENTRY = 5  # The same for each entry beyond those of one path, since paths are tied together.
@@ -324,6 +325,11 @@ def _raced(
 ) -> Found:
     race = _Race(evaluator, seed, budget)
     n_rounds = max(len(race.best).bit_length() - 1, 1)
+
+    def is_behind() -> bool:
+        spent = evaluator.evaluations / budget
+        return bool(early_stop and race.best_costs.min() > early_stop.cost * (1 - early_stop.gain * spent))
+
     for rounds_left in range(n_rounds, 0, -1):
         if rounds_left == 1 and race.is_wide:
             race.draw_validation(_LAST_VALIDATION)
@@ -332,8 +338,10 @@ def _raced(
             race.advance()
             if progress:
                 progress(min(evaluator.evaluations / budget, 1.0))
+            if n_rounds == 1 and evaluator.evaluations > _FAIR_TRIAL * budget and is_behind():
+                break
         race.halve()
-        if early_stop and race.best_costs[0] > early_stop.cost * (1 - early_stop.gain * evaluator.evaluations / budget):
+        if is_behind():
             break
     return Found(evaluator.family.build(race.best[0]), race.best[0], float(race.best_costs[0]), evaluator.evaluations)
 
