@@ -1,5 +1,7 @@
 """The search's fast engines see the same loop that is scored, and that runs."""
 
+from dataclasses import dataclass
+
 import control
 import numpy as np
 import pytest
@@ -142,3 +144,42 @@ def test_both_simulators_give_nearly_the_same_costs_when_runs_may_end_at_rest():
         # The error at which a run ends is priced as unrest, against a minimum time of at least two samples.
         unrest = np.log1p(objective.rest_tolerance**2) * problem.n_samples / 8 / 2
         np.testing.assert_allclose(objective.price(cases)(cut), objective.price(cases)(whole), atol=unrest)
+
+
+@dataclass(frozen=True)
+class Heater(fz.ODEPlant):
+    inlet: float = 15.0
+
+    n_states = 2
+
+    def derivative(self, x, u):
+        heat = 2.5 * (x[0] - x[1])
+        return [(25 * u[0] - heat) / 5, (heat - x[1] + self.inlet) / 10]
+
+    def output(self, x):
+        return x[1]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"steps": (1, 3), "disturbances": {"inlet": {"range": (10, 20)}}},
+        {"starts": {"water": (38, 42)}, "weights": {"water": 1, "u": 0.1}, "tolerance": 0.2},
+    ],
+    ids=["steps", "starts"],
+)
+def test_a_bounded_state_is_priced_alike_in_both_simulators_and_in_runs_that_end_at_rest(keys):
+    plant = Heater(dt=0.5, input_limits=(0, 4), x0=(50, 40), u0=(1,), state_names=("wall", "water"))
+    problem = Problem(plant, fz.Task(bounds={"wall": (45, 57)}, duration=150, **keys))
+    objective, pid = task_objective(problem), PID(0.3, 0.03, dt=0.5, bias=1.0, origin=40.0)
+    family = Family(SearchSpace.over(pid, Parameters(kp=Log()), lambda p: {"kp": p.kp}, [{"kp": 0.3}]), plant)
+    cases, candidates = objective.draw(32, np.random.default_rng(1)), Candidates(family, family.starts)
+    names = [own.__name__ for own in objective.figures]
+    prices = [
+        objective.price(cases)(dict(zip(names, np.nan_to_num(run(candidates, stop)).swapaxes(0, 1), strict=True)))
+        for kind, plants in ((EngineSimulator, problem), (VectorSimulator, search_context(problem).plants))
+        for run in [kind(plants, family, objective.figures, objective.rest_tolerance).prepare(cases)]
+        for stop in (True, False)
+    ]
+    for price in prices[:-1]:
+        np.testing.assert_allclose(price, prices[-1], rtol=0.03, atol=0.02, equal_nan=False)

@@ -404,6 +404,7 @@ def _run_case(
             for later in range(k + 1, signals.n_samples):
                 _copy(y_out[k], y_out[later])
                 _copy(u_out[k], u_out[later])
+                _copy(visits[k], visits[later])
                 status[later] = 0
             break
         if finite and k + 1 < signals.n_samples:
