@@ -296,3 +296,11 @@ def test_free_is_checked_before_the_long_work():
         fz.tune(PLANT, controller(table()), TASK, free=["gain"])
     with pytest.raises(fz.FuzzyctlError, match="need a FuzzyController"):
         fz.tune(PLANT, PID, TASK, free=["sets"])
+
+
+def test_input_gains_do_not_shrink_without_end():
+    law = controller(table())
+    space = gain_space(law, Problem(PLANT, TASK).scales)
+    shrunk = space.build(np.asarray(space.starts[0]) - 30)
+    assert min(shrunk.gains) > 1e-5
+    assert space.build(np.asarray(space.starts[0])).gains == pytest.approx(law.gains)

@@ -22,6 +22,7 @@ _SPEED_UNIT = 0.3  # of the feedforward that the plant was seen to take
 _ACCELERATION_UNIT = 0.2
 _USUAL_SWING = 0.3  # of a gain that rules schedule
 _LEAST_SWING = 1e-4  # This leaves the plain PID, and an output gain still has its sign.
+_LEAST_FILL = 1e-3  # of an input's range. Rules are linear in so little, so a smaller gain only reads worse.
 _LEAST_FILTER_SHARE = 0.01  # of the derivative time
 
 Outputs = Callable[[SimpleNamespace, Sequence[Value]], Sequence[Value]]
@@ -158,8 +159,9 @@ def _command_space(law: FuzzyController, scales: Scales) -> SearchSpace:
     def fields(p: SimpleNamespace) -> dict[str, object]:
         way = np.where(p.way < 0, -1, 1)
         outputs = zip(law.roles, law.output_gains, p.outputs, strict=True)
+        inputs = np.maximum(p.inputs.T, least_inputs).T
         return {
-            "gains": _input_gains(law, p.inputs, ("r", "y")),
+            "gains": _input_gains(law, inputs, ("r", "y")),
             "output_gains": [
                 np.copysign(size, given) * (1 if role in PID_GAINS else way) for role, given, size in outputs
             ],
@@ -183,6 +185,7 @@ def _command_space(law: FuzzyController, scales: Scales) -> SearchSpace:
     ]
     own = {name: abs(getattr(law, name)) or guesses[0][name] for name in parallel}
     own |= {"way": 3.0, "inputs": np.abs(law.gains) + 1e-12, "outputs": np.abs(law.output_gains) + 1e-12}
+    least_inputs = np.min([own["inputs"], *(np.multiply(_LEAST_FILL, guess["inputs"]) for guess in guesses)], axis=0)
     starts = [own, *({**guess, "way": way} for guess in guesses for way in (3.0, -3.0))]
     return SearchSpace.over(law, parameters, fields, starts)
 
