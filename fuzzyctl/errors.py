@@ -56,6 +56,10 @@ class MarginWarning(FuzzyctlWarning):
     """Design did not reach the task's margin."""
 
 
+class TracingWarning(FuzzyctlWarning):
+    """A plant's equations could not be compiled, so design is slower."""
+
+
 class NoiseWarning(FuzzyctlWarning):
     """A task's noise exceeds the band within which its smallest step must settle."""
 

@@ -114,7 +114,7 @@ def test_the_users_module_is_never_changed_while_it_is_copied():
 
 @pytest.mark.parametrize("recordable", [True, False])
 def test_a_plant_that_leaves_its_domain_has_diverged_in_a_score_and_raises_in_a_simulation(recordable):
-    plant = Dragged(lambda x, u: 0 * math.sqrt(3.5 - x if recordable else np.interp(x, [0, 7], [3.5, -3.5])), dt=0.1)
+    plant = Dragged(lambda x, u: 0 * math.sqrt(3.5 - x if recordable else 3.5 - np.float32(x)), dt=0.1)
     task = fz.Task(steps=(1, 5), duration=6, directions=(1,))
     score = fz.evaluate(plant.replace(input_limits=(-10, 10)), LAW, task, n_cases=20)
     assert (traced(plant) is not plant) == recordable

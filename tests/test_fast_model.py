@@ -32,7 +32,7 @@ class Table(fz.Plant):
     n_states = 1
 
     def step(self, x, u):
-        flow = float(np.interp(u[0], [-2, -0.5, 0.5, 2], [-4, -0.5, 0.5, 1]).item())
+        flow = np.interp(u[0].item(), [-2, -0.5, 0.5, 2], [-4, -0.5, 0.5, 1])
         return [x[0] + 0.2 * (flow - x[0]) + self.roughness * float(np.i0(np.sin(300 * x[0])) - 1)]
 
     def output(self, x):

@@ -81,7 +81,7 @@ def test_a_plant_that_cannot_be_recorded_still_works():
     @dataclass(frozen=True)
     class Table(Lag):
         def derivative(self, x, u):
-            return np.interp(u[0], [-1, 0, 1], [-2, 0, 1]) - x
+            return np.median([-2, 2 * u[0].item(), 1]) - x
 
     plant, task = Table(dt=0.5, input_limits=(-1, 1)), fz.Task(steps=(0.3, 0.6), duration=10)
     assert traced(plant) is plant

@@ -185,7 +185,8 @@ def _command_space(law: FuzzyController, scales: Scales) -> SearchSpace:
     ]
     own = {name: abs(getattr(law, name)) or guesses[0][name] for name in parallel}
     own |= {"way": 3.0, "inputs": np.abs(law.gains) + 1e-12, "outputs": np.abs(law.output_gains) + 1e-12}
-    least_inputs = np.min([own["inputs"], *(np.multiply(_LEAST_FILL, guess["inputs"]) for guess in guesses)], axis=0)
+    least_filling = np.array([guess["inputs"] for guess in guesses]).min(axis=0)
+    least_inputs = np.minimum(own["inputs"], _LEAST_FILL * least_filling)
     starts = [own, *({**guess, "way": way} for guess in guesses for way in (3.0, -3.0))]
     return SearchSpace.over(law, parameters, fields, starts)
 

@@ -7,13 +7,14 @@ A recording can be wrong: a function may look at types, catch exceptions or draw
 must check it against the function.
 """
 
+import bisect
 import builtins
 import copy
 import dis
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, cached_property
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import NoReturn, Self, TypeGuard, TypeVar, cast
 
@@ -25,12 +26,14 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, is_compiled
 from fuzzyctl.formula.program import Program
+from fuzzyctl.formula.tables import Spline, Table, breakpoints_of, linear_table, spline_table
 from fuzzyctl.formula.value import LIBRARY, NUMPY_NAMES, Number, Value, apply, clip, least, most, symbols, where
 
 T = TypeVar("T")
 
 _MAX_WAYS = 512
 _MAX_DECISIONS = 40
+_MAX_POINTS = 256  # of a table, whose formula compares with every one
 _FUNCTIONS = (*LIBRARY, "fabs", "sqrt", "floor", "copysign")
 _LIBRARIES = ("builtins", "numpy", "scipy", "numba", "control", "abc", "dataclasses", "functools", "random")
 _MEMOISED = type(cache(len))
@@ -146,6 +149,52 @@ def _filled(value: float) -> Callable[..., Array]:
     return function
 
 
+def _check_size(n_points: int) -> None:
+    if n_points > _MAX_POINTS:
+        raise RecordingError(f"has a table of {n_points} points, and at most {_MAX_POINTS} are traced")
+
+
+def _looked_up(table: Table, x: ArrayLike) -> object:
+    return np.frompyfunc(lambda own: _stand_in(table.at(own)), 1, 1)(x)
+
+
+def _interp(
+    x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: float | None = None, right: float | None = None
+) -> object:
+    if not _holds_stand_ins((x, xp, fp, left, right)):
+        return np.interp(np.asarray(x), np.asarray(xp), np.asarray(fp), left, right)
+    _check_size(np.size(xp))
+    return _looked_up(linear_table(np.asarray(xp).tolist(), np.asarray(fp).tolist(), left, right), x)
+
+
+def _searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left") -> object:
+    """Each place is a way through the function, so that it is a plain integer there."""
+    search = bisect.bisect_left if side == "left" else bisect.bisect_right
+    return np.vectorize(lambda own: search(np.asarray(a).tolist(), own), otypes=[np.intp])(v)[()]
+
+
+class _SplineView:
+    """A spline as the copy of a function sees it."""
+
+    def __init__(self, spline: Spline) -> None:
+        self._spline = spline
+
+    @cached_property
+    def _table(self) -> Table:
+        _check_size(breakpoints_of(self._spline).size)
+        if (table := spline_table(self._spline)) is None:
+            raise RecordingError("has a spline that is periodic, has several values, or is of a degree above 5")
+        return table
+
+    def __call__(self, x: ArrayLike, *others: object, **options: object) -> object:
+        if others or options or not _holds_stand_ins(x):
+            return self._spline(x, *others, **options)
+        return _looked_up(self._table, x)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._spline, name)
+
+
 def _replacements() -> dict[int, object]:
     """What the copy of a function sees in place of each function of Python, math and numpy, by its id."""
     formulas: dict[Callable[..., object], Callable[..., Value]] = {
@@ -166,6 +215,8 @@ def _replacements() -> dict[int, object]:
         np.zeros: _filled(0.0),
         np.empty: _filled(0.0),
         np.ones: _filled(1.0),
+        np.interp: _interp,
+        np.searchsorted: _searchsorted,
     }
     lenient = {original: _lenient(original, formula) for original, formula in formulas.items()}
     return {id(original): replacement for original, replacement in (lenient | others).items()}
@@ -224,6 +275,8 @@ class Recorder:
             return self.view(thing.__wrapped__, name)  # type: ignore[attr-defined]
         if isinstance(thing, ModuleType):
             return cast(T, _ModuleView(thing, self))
+        if isinstance(thing, Spline):
+            return cast(T, _SplineView(thing))
         return cast(T, self._copied(thing)) if self._is_followed(thing) else thing
 
     @staticmethod
@@ -255,6 +308,8 @@ class Recorder:
                 is_method = isinstance(method, FunctionType) or _is_memoised(method)
                 if is_method and not name.startswith("__") and name not in vars(thing):
                     vars(twin)[name] = MethodType(self.view(method), twin)
+        splines = (name for name in dir(type(thing)) if isinstance(getattr(type(thing), name, None), Spline))
+        vars(twin).update({name: self.view(getattr(thing, name)) for name in splines})
         return twin
 
 
@@ -342,6 +397,7 @@ class ExactRecorder(Recorder):
                 raise RecordingError(f"declares a type other than float64 in {name}")
             return self._copied(thing.py_func)  # type: ignore[attr-defined, return-value]
         is_known = id(thing) in self._views or any(thing is known for known in _SAME_IN_NUMBA)
+        is_known &= thing is not np.interp and thing is not np.searchsorted  # numba has its own code for those.
         if not (is_known or isinstance(thing, ModuleType) or _is_constant(thing) or self._is_followed(thing)):
             raise RecordingError(f"uses {name}")
         if isinstance(thing, FunctionType) and not is_known and not _runs_its_source(thing):

@@ -1,5 +1,7 @@
 """Trace a plant in plain Python once, with the fields in which its variants differ as symbols."""
 
+import linecache
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, is_compiled
 from fuzzyctl.formula import Program, Value
-from fuzzyctl.formula.tracing import Recorder, record
+from fuzzyctl.formula.tracing import Recorder, RecordingError, record
 from fuzzyctl.loop._nonlinear import ODEPlant
 from fuzzyctl.loop._purity import check_pure
 from fuzzyctl.loop._snapshot import Snapshot
@@ -92,10 +94,30 @@ def _recorded(plant: Plant, name: str, symbolic: Sequence[str], derives: bool) -
 def traced(plant: Plant, symbolic: Sequence[str] = (), changing: Ranges | None = None) -> Plant:
     """A plant in plain Python as a `TracedPlant`, if it can be; and else the plant itself.
 
-    Tracing follows arithmetic, comparisons, `if`, and the common functions of `math` and numpy. The `symbolic` fields
-    are traced as symbols, so that the formula holds for other values of them too. So are the fields that are
+    Tracing follows arithmetic, comparisons, `if`, tables, and common functions of `math` and numpy. The `symbolic`
+    fields are traced as symbols, so that the formula holds for other values of them too. So are the fields that are
     `changing` during a run, for which a plant with a kernel is traced as well.
     """
+    found = _attempted(plant, symbolic, changing)
+    return found if isinstance(found, Plant) else plant
+
+
+def tracing_fault(plant: Plant, changing: Ranges | None = None) -> str | None:
+    """The line at which tracing a plant fails, if it does."""
+    error = _attempted(plant, (), changing)
+    if isinstance(error, Plant):
+        return None
+    cause = f"it {error}" if isinstance(error, RecordingError) else "it needs a plain number"
+    # The copies that are traced belong to no module, unlike the libraries that they call.
+    own = [place for place in traceback.walk_tb(error.__traceback__) if "__name__" not in place[0].f_globals]
+    if not own:
+        return cause
+    frame, line = own[-1]
+    file = frame.f_code.co_filename
+    return f"at {file}, line {line}, `{linecache.getline(file, line).strip() or frame.f_code.co_name}`, {cause}"
+
+
+def _attempted(plant: Plant, symbolic: Sequence[str], changing: Ranges | None) -> Plant | Exception:
     name = law_of(plant)
     if name is None or (is_compiled(plant_kernel(plant)) and not changing):
         return plant
@@ -107,8 +129,8 @@ def traced(plant: Plant, symbolic: Sequence[str] = (), changing: Ranges | None =
     try:
         with warnings.catch_warnings(action="ignore"):
             return _recorded(plant, name, symbolic, derives)
-    except Exception:  # Whatever the user's code does with a stand-in, the plain plant still works.
-        return plant
+    except Exception as error:  # Whatever the user's code does with a stand-in, the plain plant still works.
+        return error
     finally:
         if any(isinstance(thing, Value) for thing in Snapshot(roots).things):
             before.restore()

@@ -1,5 +1,6 @@
 """A task bound to a plant."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -9,17 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.errors import FuzzyctlError, TracingWarning
 from fuzzyctl.loop import Controller, Metrics, Plant, Relay, Trace
 from fuzzyctl.loop.batch import count_samples
 from fuzzyctl.loop.contracts import relays_of
 from fuzzyctl.loop.controller_linearisation import Origin
 from fuzzyctl.loop.equilibrium import origin_of
 from fuzzyctl.loop.kernels import own_kernel
-from fuzzyctl.loop.named_values import unheld, value_of
+from fuzzyctl.loop.named_values import held_inputs, unheld, value_of
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.simulation import ControllerLike, PlantLike, as_controller, as_plant, sampled_plant
 from fuzzyctl.loop.state_space import blocks
+from fuzzyctl.loop.tracing import tracing_fault
 from fuzzyctl.task.cases import Cases, Kind, Range, Sampler, Spread, Stimulus, Stream
 from fuzzyctl.task.effects import Schedule, measured_schedules, relative_gains
 from fuzzyctl.task.fast_model import FastModel
@@ -126,9 +128,23 @@ class Problem(Bench):
         copies = (unheld(self.fast(variant)) for variant in range(self.n_for_design))
         return [variant for variant, own in enumerate(copies) if own.is_native or own_kernel(own) is None]
 
+    def _warn_of_tracing(self) -> None:
+        if not (untraced := self.untraced):
+            return
+        plant = self.plants[untraced[0]]
+        fields = {name: ends for name, ends in self.disturbances.items() if name not in held_inputs(plant)}
+        if fault := tracing_fault(unheld(plant), fields):
+            warnings.warn(
+                f"{type(unheld(plant)).__name__} cannot be traced: {fault}. Design is then slower, and searches on an "
+                "identified model. Use arithmetic, `if`, np.interp, a spline, or common functions of math and numpy.",
+                TracingWarning,
+                stacklevel=2,
+            )
+
     def identify_fast_model(self, progress: Progress | None = None) -> FastModel:
         """That of the `untraced` variants, unless it is known already."""
         if self.tracing_is_false not in self._fast_models:
+            self._warn_of_tracing()
             model = FastModel(self, self.scales, self.untraced, partial(self.draw, stream=Stream.DESIGN), progress)
             self._fast_models[self.tracing_is_false] = model
         return self._fast_models[self.tracing_is_false]
