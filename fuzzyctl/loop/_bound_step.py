@@ -36,32 +36,36 @@ class _Held(structref.StructRefProxy):
 structref.define_boxing(_HeldType, _Held)
 _new = cast(Callable[[_HeldType], SimpleNamespace], structref.new)
 _TYPES = KERNEL, VECTOR, VECTOR, VECTOR, VECTOR, types.float64[:, ::1]
-_HELD = _HeldType(list(zip(Arguments._fields, _TYPES, strict=True)))
+HELD = _HeldType(list(zip(Arguments._fields, _TYPES, strict=True)))
 
 
 def _hold(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard: Array) -> SimpleNamespace:
-    held = _new(_HELD)
-    held.kernel = kernel
-    held.p = p
-    held.x = x
-    held.ry = ry
-    held.u = u
-    held.guard = guard
-    return held
+    own = _new(HELD)
+    own.kernel = kernel
+    own.p = p
+    own.x = x
+    own.ry = ry
+    own.u = u
+    own.guard = guard
+    return own
 
 
-def _step(held: Arguments) -> int:
-    return guarded_step(held.kernel, held.p, held.x, held.ry, held.u, held.guard)
+def _step(own: Arguments) -> int:
+    return guarded_step(own.kernel, own.p, own.x, own.ry, own.u, own.guard)
 
 
 @cache
-def _entry_points() -> tuple[Callable[..., _Held], Callable[[_Held], int]]:
-    return brief(_hold).compile(_TYPES), brief(_step).compile((_HELD,))  # type: ignore[attr-defined]
+def _entry_points() -> tuple[Callable[..., _Held], Callable[[object], int]]:
+    return brief(_hold).compile(_TYPES), brief(_step).compile((HELD,))  # type: ignore[attr-defined]
+
+
+def held(arguments: Arguments) -> object:
+    """Those of a compiled kernel, in a form that compiled code takes at no cost, as `HELD`."""
+    return _entry_points()[0](as_pointer(arguments.kernel), *arguments[1:])
 
 
 def bound_step(arguments: Arguments) -> Callable[[], int]:
     """It works on those very arrays, and gives the status."""
     if not is_compiled(arguments.kernel):
         return partial(guarded_step, *arguments)
-    hold, step = _entry_points()
-    return partial(step, hold(as_pointer(arguments.kernel), *arguments[1:]))
+    return partial(_entry_points()[1], held(arguments))

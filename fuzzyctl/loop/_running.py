@@ -23,12 +23,21 @@ _SINGLE = 2  # numbers in r and y together. With more, numpy would spread one nu
 _Saved = tuple[Controller, Array, Array, Array, int, Controller | None]
 
 
-def _within_limits(controller: Controller, u: ArrayLike) -> Array:
+def within_limits(controller: Controller, u: ArrayLike) -> Array:
     commands = finite_array("u", u).ravel()
     low, high = limit_rows(controller.limits, controller.n_commands).T
     if commands.size != low.size or np.any((commands < low) | (commands > high)):
         raise FuzzyctlError(f"u must be {low.size} command(s) within the limits {controller.limits}, not {u!r}.")
     return commands
+
+
+def warn_of(status: int) -> None:
+    """The warning of a `step`, for its caller."""
+    if status == NO_RULE:
+        message = "no rule fired; the fuzzy output is its default or the middle of its range."
+        warnings.warn(message, NoRuleWarning, stacklevel=3)
+    else:
+        warnings.warn("a signal is not finite; sending the safe command.", SignalWarning, stacklevel=3)
 
 
 def _listed(signal: object) -> Sequence[object]:
@@ -50,7 +59,7 @@ class RunningController:
     """
 
     def __init__(self, controller: Controller, u: ArrayLike | None = None) -> None:
-        given = None if u is None else _within_limits(controller, u)
+        given = None if u is None else within_limits(controller, u)
         self._adopt(controller, given)
         self.relay_states = np.zeros((controller.n_commands, N_RELAY_STATES))
         self._successor: Controller | None = None
@@ -214,12 +223,6 @@ class RunningController:
         self._status = self._step()
         if self._switched:
             self._proportion()
-        if self._status == NO_RULE:
-            warnings.warn(
-                "no rule fired; the fuzzy output is its default or the middle of its range.",
-                NoRuleWarning,
-                stacklevel=2,
-            )
-        elif self._status:
-            warnings.warn("a signal is not finite; sending the safe command.", SignalWarning, stacklevel=2)
+        if self._status:
+            warn_of(self._status)
         return self._commands[0] if self._commands else self._u.copy()

@@ -1,10 +1,12 @@
 """The names of a loop's signals, and which outputs have a reference."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 from fuzzyctl._checks import choice
 from fuzzyctl.errors import FuzzyctlError
+
+T = TypeVar("T")
 
 #: The loop's own signals, and the other arguments of a step.
 _TAKEN = ("r", "y", "u", "x", "e", "de", "de_dt", "ie", "u_prev", "dr", "du", "self")
@@ -27,7 +29,7 @@ def measured_names(given: str | Sequence[str]) -> tuple[str, ...]:
     return names
 
 
-def in_order_of(names: Sequence[str], measured: Mapping[str, float]) -> list[float]:
+def in_order_of(names: Sequence[str], measured: Mapping[str, T]) -> list[T]:
     """The values of the measured disturbances that a controller reads. It ignores others, which its rivals may need."""
     try:
         return [measured[name] for name in names]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from control import NonlinearIOSystem, StateSpace
 
     from fuzzyctl.loop._running import RunningController
+    from fuzzyctl.loop._running_batch import RunningBatch
     from fuzzyctl.loop.law import Law
 
 Limits = tuple[float, float] | tuple[tuple[float, float], ...]
@@ -523,6 +524,15 @@ class Controller(_Block):
         from fuzzyctl.loop._running import RunningController
 
         return RunningController(self, u)
+
+    def start_batch(self, n_loops: int, u: ArrayLike | None = None) -> RunningBatch:
+        """As `start`, for many loops that one call steps together, as in a vectorised simulator.
+
+        `u` is one command for all of them, or one for each.
+        """
+        from fuzzyctl.loop._running_batch import RunningBatch
+
+        return RunningBatch(self, n_loops, u)
 
     def to_control(self, name: str | None = None, *, u: ArrayLike | None = None) -> NonlinearIOSystem:
         """The controller as a block for `control.interconnect`, with its limits and its nonlinearity.
