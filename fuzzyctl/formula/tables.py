@@ -1,6 +1,5 @@
 """Look-up tables as formulas: linear interpolation, and scipy's splines of one variable."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
@@ -11,14 +10,12 @@ from numpy.polynomial import polynomial
 from scipy.interpolate import BPoly, BSpline, PPoly, UnivariateSpline, interp1d
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula.value import Number, Value, as_value, select
+from fuzzyctl.formula.value import Number, Value, as_value, is_zero, least, most, select, where
 
 Spline: TypeAlias = PPoly | BPoly | BSpline | UnivariateSpline | interp1d
 
 _HIGHEST_DEGREE = 5
 _PROBES = np.linspace(0.03, 0.97, 2 * _HIGHEST_DEGREE + 2)  # as shares of a piece
-_EPSILON = math.ulp(1.0)
-_TINY = math.ulp(0.0)
 _EXACT = 1e-12  # of a spline's largest value
 
 
@@ -46,21 +43,23 @@ class Table(NamedTuple):
         return found
 
 
-def _just_above(x: Number) -> Number:
-    return x + abs(as_value(x)) * _EPSILON + _TINY
-
-
-def linear_table(
-    xp: Sequence[Number], fp: Sequence[Number], left: Number | None = None, right: Number | None = None
-) -> Table:
-    """With the meaning of `np.interp`."""
-    points = [(as_value(x), as_value(y)) for x, y in zip(xp, fp, strict=True)]
-    between = [Piece(x0, (y0, (y1 - y0) / (x1 - x0))) for (x0, y0), (x1, y1) in pairwise(points)]
-    first = Piece(xp[0], (fp[0] if left is None else left,))
-    last = Piece(xp[-1], (fp[-1],))
-    if right is None:
-        return Table(xp, [first, *between, last])
-    return Table([*xp, _just_above(xp[-1])], [first, *between, last, Piece(xp[-1], (right,))])
+def interpolated(
+    x: Number, xp: Sequence[Number], fp: Sequence[Number], left: Number | None = None, right: Number | None = None
+) -> Value:
+    """As `np.interp`. It is a sum of hinges, whose corners an optimiser can round."""
+    points = [(as_value(knot), as_value(value)) for knot, value in zip(xp, fp, strict=True)]
+    within = least(x, xp[-1])
+    found = as_value(fp[0])
+    slope = as_value(0.0)
+    for (x0, y0), (x1, y1) in pairwise(points):
+        if is_zero(x1 - x0):
+            found += where(x0 <= x, y1 - y0, 0.0)
+            continue
+        next_slope = (y1 - y0) / (x1 - x0)
+        found += (next_slope - slope) * (most(within, x0) - x0)
+        slope = next_slope
+    found = found if left is None else where(as_value(x) < xp[0], left, found)
+    return found if right is None else where(as_value(x) > xp[-1], right, found)
 
 
 def breakpoints_of(spline: Spline) -> Array:
@@ -97,5 +96,5 @@ def spline_table(spline: Spline) -> Table | None:
     pieces = [_piece(spline, origin, width, size) for origin, width in zip(origins, widths, strict=True)]
     if None in pieces:
         return None
-    closed = [*breakpoints[:-1], _just_above(breakpoints[-1])]  # The last piece holds both its ends.
+    closed = [*breakpoints[:-1], np.nextafter(breakpoints[-1], np.inf)]  # The last piece holds both its ends.
     return Table(closed, [piece for piece in pieces if piece])

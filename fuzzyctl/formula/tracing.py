@@ -26,7 +26,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, is_compiled
 from fuzzyctl.formula.program import Program
-from fuzzyctl.formula.tables import Spline, Table, breakpoints_of, linear_table, spline_table
+from fuzzyctl.formula.tables import Spline, Table, breakpoints_of, interpolated, spline_table
 from fuzzyctl.formula.value import LIBRARY, NUMPY_NAMES, Number, Value, apply, clip, least, most, symbols, where
 
 T = TypeVar("T")
@@ -154,8 +154,8 @@ def _check_size(n_points: int) -> None:
         raise RecordingError(f"has a table of {n_points} points, and at most {_MAX_POINTS} are traced")
 
 
-def _looked_up(table: Table, x: ArrayLike) -> object:
-    return np.frompyfunc(lambda own: _stand_in(table.at(own)), 1, 1)(x)
+def _looked_up(formula: Callable[[Number], Value], x: ArrayLike) -> object:
+    return np.frompyfunc(lambda own: _stand_in(formula(own)), 1, 1)(x)
 
 
 def _interp(
@@ -164,7 +164,9 @@ def _interp(
     if not _holds_stand_ins((x, xp, fp, left, right)):
         return np.interp(np.asarray(x), np.asarray(xp), np.asarray(fp), left, right)
     _check_size(np.size(xp))
-    return _looked_up(linear_table(np.asarray(xp).tolist(), np.asarray(fp).tolist(), left, right), x)
+    knots = np.asarray(xp).tolist()
+    values = np.asarray(fp).tolist()
+    return _looked_up(lambda own: interpolated(own, knots, values, left, right), x)
 
 
 def _searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left") -> object:
@@ -189,7 +191,7 @@ class _SplineView:
     def __call__(self, x: ArrayLike, *others: object, **options: object) -> object:
         if others or options or not _holds_stand_ins(x):
             return self._spline(x, *others, **options)
-        return _looked_up(self._table, x)
+        return _looked_up(self._table.at, x)
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._spline, name)
