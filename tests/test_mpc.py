@@ -9,10 +9,12 @@ import control
 import numpy as np
 import pytest
 from scipy.special import erf
+from test_teachers import energy_law
 
 import fuzzyctl as fz
-from fuzzyctl.analysis.score import score_of
+from fuzzyctl.analysis.score import score_of, score_on
 from fuzzyctl.controllers import MPC, PID
+from fuzzyctl.design import optimal_control
 from fuzzyctl.design.optimal_control import planner_of, plans
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Plant, respond
@@ -156,3 +158,38 @@ def test_the_default_teacher_is_an_optimiser_only_where_it_can_plan():
     assert teacher(untraced, steps=(0.1, 0.2), bounds={"level": (-1, 1)}) == "pd_flc"
     with pytest.raises(FuzzyctlError, match="cannot be traced"):
         teacher(untraced, starts={"level": (-0.5, 0.5)})
+
+
+@dataclass(frozen=True)
+class EnergyLaw(fz.Controller):
+    gain: float = 1.0
+
+    n_states = 0
+    n_measurements = 2
+    named_channels = SwingUp().named_channels.tracking(["angle"])
+
+    def step(self, x, r, y):
+        return x, self.gain * energy_law(r, (math.remainder(y[0], math.tau), y[1]))
+
+
+def test_plans_also_start_from_a_rival_so_that_it_does_not_beat_the_optimum(monkeypatch):
+    monkeypatch.setattr(optimal_control, "swings", lambda *given: [optimal_control.at_rest(*given)])
+    task = fz.Task(starts={"angle": (2, 3)}, weights=WEIGHTS, duration=10, tolerance=0.05, track=["angle"])
+    problem = Problem(SwingUp(), task)
+    cases = problem.draw(4, np.random.default_rng(0), Stream.HELD_OUT)
+    law = problem.placed(EnergyLaw(dt=0.05))
+    theirs = score_on(problem, law, cases, None).column("cost")
+    helped = plans(problem, cases, law)
+    assert (score_of(problem, helped.runs, helped.cases).column("cost") <= theirs).all()
+    misled = plans(problem, cases, law.replace(gain=0.0))
+    assert misled.n_failed or (score_of(problem, misled.runs, misled.cases).column("cost") > theirs).any()
+
+
+def test_the_corners_of_a_table_do_not_stop_the_solver():
+    @dataclass(frozen=True, kw_only=True)
+    class Kinked(Mass):
+        def step(self, x, u):
+            return super().step(x, [np.interp(u[0], [-2, -1, 1, 2], [-1.6, -1, 1, 1.6])])
+
+    _, found, _ = solved(Kinked(wrap=0.0), starts={"angle": (1, 2)}, weights=WEIGHTS, duration=8, tolerance=0.05)
+    assert found.n_failed == 0

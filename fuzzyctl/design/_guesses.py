@@ -8,8 +8,9 @@ from fuzzyctl._jit import Array
 from fuzzyctl.design._shooting import Shooting, Situation
 from fuzzyctl.formula import symbols
 from fuzzyctl.formula.routine import Routine, call_rows
-from fuzzyctl.loop import Plant
+from fuzzyctl.loop import Controller, Plant
 from fuzzyctl.loop.kernels import output_of
+from fuzzyctl.loop.named_values import named_values
 
 Guess = tuple[Array, Array]  #: the states after each sample, and the commands. The last of each goes on.
 
@@ -88,3 +89,26 @@ def swings(plant: Plant, program: Shooting, now: Situation) -> list[Guess]:
             (np.vstack([x[place, : arrival + 1], rests[place, arrival]]), np.vstack([u[place, : arrival + 1], rest_u]))
         )
     return found
+
+
+def followed(plant: Plant, program: Shooting, now: Situation, controller: Controller, band: float) -> Guess:
+    """What a controller does, until its errors stay within a band."""
+    running = controller.start()
+    tracked = list(controller.named_channels.tracked)
+    rest_u = now.rests[0]
+    delay = now.model.delay
+    x = now.state
+    y = output_of(plant, x)
+    states = []
+    commands = list(now.sent[:delay])
+    arrival = 0
+    constants = named_values(plant)
+    for k, (r, load, d) in enumerate(zip(now.r[:-1], now.load, now.disturbances, strict=False)):
+        measured = constants | dict(zip(now.model.disturbances, d.tolist(), strict=True))
+        commands.append(running.command(r[tracked], y, **{name: measured[name] for name in controller.measured}).copy())
+        applied = rest_u + now.gain * (commands[k] + load - rest_u)
+        x, y = (own.full()[:, 0] for own in program.sample(x, applied, d, now.model.program.numbers))
+        states.append(x)
+        if not np.abs(plant.unwrapped(y, r) - r)[tracked].max() < band:
+            arrival = k + 1
+    return np.array(states[: arrival + 1]), np.array(commands[delay:][: arrival + 1])

@@ -9,12 +9,12 @@ from weakref import WeakKeyDictionary, proxy
 import numpy as np
 
 from fuzzyctl.design._batch_simulation import scheme_of
-from fuzzyctl.design._guesses import Guess, at_rest, swings
+from fuzzyctl.design._guesses import Guess, at_rest, followed, swings
 from fuzzyctl.design._search import search_context
 from fuzzyctl.design._shooting import Plan, Shooting, Situation, stretched
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula.in_casadi import casadi
-from fuzzyctl.loop import LinearPlant
+from fuzzyctl.loop import Controller, LinearPlant
 from fuzzyctl.loop.closed_loop import PlantModel
 from fuzzyctl.loop.discretise import discretised
 from fuzzyctl.loop.hardware import idealised
@@ -124,14 +124,14 @@ class Planner:
             others=others,
         )
 
-    def guesses(self, now: Situation) -> list[Guess]:
-        """Where there is no earlier plan."""
+    def guesses(self, now: Situation, rival: Controller | None = None, band: float = 0.0) -> list[Guess]:
+        """Where there is no earlier plan. A start has several minima, so it also tries the way of any `rival`."""
         plant = self._problem.plant
         program = self.program(now, self.horizons[len(self.horizons) // 2])
         is_convex = isinstance(unheld(plant), LinearPlant) and not plant.wrap
         if is_convex or not self._problem.task.starts or np.array_equal(now.state, now.rests[1]):
             return [at_rest(plant, program, now)]
-        return swings(plant, program, now)
+        return swings(plant, program, now) + ([followed(plant, program, now, rival, band)] if rival else [])
 
     def _ends_at_rest(self, now: Situation, plan: Plan, band: float) -> bool:
         n = len(plan.u)
@@ -190,7 +190,7 @@ def can_plan(problem: Problem) -> bool:
     return problem.n_samples <= MAX_SAMPLES and not problem.untraced and bool(search_context(problem).plants.models)
 
 
-def _solved(problem: Problem, cases: Cases, situations: list[Situation]) -> list[Plan]:
+def _solved(problem: Problem, cases: Cases, situations: list[Situation], rival: Controller | None) -> list[Plan]:
     """The cheapest from each case's guesses. A horizon that most of the last few cases needed is tried first.
 
     A start for which all fail is tried again from the plans of its neighbours.
@@ -200,9 +200,8 @@ def _solved(problem: Problem, cases: Cases, situations: list[Situation]) -> list
     found: list[Plan] = []
     for now, kind, band in zip(situations, cases.kind, bands, strict=True):
         usual = min((len(plan.u) for plan in found[-_RECENT:]), default=0) if kind != Kind.START else 0
-        tries = (
-            planner.solved(now, band, guess, usual * (len(found) % (2 * _RECENT) > 0)) for guess in planner.guesses(now)
-        )
+        least = usual * (len(found) % (2 * _RECENT) > 0)
+        tries = (planner.solved(now, band, guess, least) for guess in planner.guesses(now, rival, band))
         found.append(min(tries, key=lambda plan: plan.cost))
     starts = np.flatnonzero(cases.kind == Kind.START)
     states = np.array([situations[i].state for i in starts])
@@ -215,11 +214,11 @@ def _solved(problem: Problem, cases: Cases, situations: list[Situation]) -> list
     return found
 
 
-def plans(problem: Problem, cases: Cases) -> Plans:
+def plans(problem: Problem, cases: Cases, rival: Controller | None = None) -> Plans:
     """The optimal run of each case, without its noise. A solve that fails is counted and left out."""
     planner = planner_of(problem)
     situations = [planner.situation(cases.take([i])) for i in range(len(cases))]
-    found = _solved(problem, cases, situations)
+    found = _solved(problem, cases, situations, rival)
     kept = [i for i, plan in enumerate(found) if plan.cost < math.inf]
     if not kept:
         raise FuzzyctlError(

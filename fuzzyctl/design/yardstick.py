@@ -62,7 +62,10 @@ class Yardstick:
         cls, name: str, mpc: MPC, problem: Problem, controllers: Mapping[str, Controller], run: Trace, seed: int
     ) -> "Yardstick":
         """Steps are timed along one `run`."""
-        planned = plans(problem, problem.draw(_CASES, np.random.default_rng([seed, Stream.HELD_OUT]), Stream.HELD_OUT))
+        cases = problem.draw(_CASES, np.random.default_rng([seed, Stream.HELD_OUT]), Stream.HELD_OUT)
+        rivals = controllers.values() if problem.task.starts else ()
+        best = min(rivals, key=lambda law: figure(score_on(problem, law, cases, None)), default=None)
+        planned = plans(problem, cases, best)
         others = {own: score_on(problem, law, planned.cases, problem.task.timing) for own, law in controllers.items()}
         seconds = {own: _step_seconds(law, run, _REPEATS) for own, law in controllers.items()}
         seconds[name] = _step_seconds(mpc, run, 1)
