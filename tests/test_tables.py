@@ -2,7 +2,7 @@
 
 import bisect
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -103,3 +103,16 @@ def test_design_warns_of_the_line_that_cannot_be_traced(monkeypatch):
         TracingWarning, match=rf"Valve cannot be .*test_tables.py, line {line}, `return special.erf\(u\)`"
     ):
         problem.identify_fast_model()
+
+
+def test_rounding_near_a_rest_at_zero_does_not_discredit_the_copy():
+    plant = Valve(lambda u: np.interp(u, [-2, -1.1, 0.9, 2], [-1.6, -1.1, 0.9, 1.6]), dt=0.1)
+    u = 0.8 ** np.arange(200)
+    x = [0.0]
+    for command in u[:-1]:
+        x += plant.step(x[-1:], [command])
+    visits = np.column_stack([x, u])[None]
+    copy = traced(plant)
+    assert copy.agrees(visits, visits[0, 120:], [], whole_steps=True)
+    other = replace(copy, source=plant.replace(curve=lambda u: plant.curve(u) + 1e-9))
+    assert not other.agrees(visits, visits[0, 120:], [], whole_steps=True)

@@ -27,6 +27,8 @@ from fuzzyctl.loop.nlsys import ContinuousControlPlant, ControlPlant
 _LAW, _N_OWN, _N_STATES, _DT, _LATE, _SHORTEST, _OUTPUT, _OUTPUT_NUMBERS, _NUMBERS = range(3, 12)
 
 _LARGE = 0.9  # a quantile
+_EARLY_ROWS = 256
+_FADED = 1e-4  # of a run's early values. Near a rest at 0, rounding does not fade with them.
 _DIVERGED = 1e100  # Somewhere beyond this, the engine no longer advances a plant.
 _WHOLE_STEPS = (8, 60)  # How many samples are also integrated again: twice the runs, within these.
 
@@ -212,7 +214,14 @@ class TracedPlant(Plant):
         half = int(np.clip(2 * len(visits), *_WHOLE_STEPS)) // 2
         rows = np.unique([*failed, *order[:half], *order[:: 1 + len(order) // half]])
         columns = np.split(before[rows], [self.n_states, self.n_states + self.n_inputs], axis=1)
-        return close(asked(step, self.n_states, *columns), after[rows], _typical(moves), 1e-5)
+        with np.errstate(all="ignore"):
+            early_moves = _early(np.diff(visits[..., : self.n_states], axis=1))
+        return close(asked(step, self.n_states, *columns), after[rows], _scale(moves, early_moves), 1e-5)
+
+    def _formulas(self, places: Array, names: Sequence[str]) -> tuple[Array, Array]:
+        """The law and the reading at some rows of visits."""
+        x, _, u, values = np.split(places, [self.n_own, self.n_states, self.n_states + self.n_inputs], axis=1)
+        return self._evaluated(self.law, x, u, names, values), self._evaluated(self.reading, x, u[:, :0], names, values)
 
     def agrees(self, visits: Array, places: Array, names: Sequence[str], *, whole_steps: bool) -> bool:
         """Whether the source gives what the copy gave, at some `places` along some runs.
@@ -230,11 +239,8 @@ class TracedPlant(Plant):
         x, _, u, values = np.split(places, [self.n_own, self.n_states, first_value], axis=1)
         law = asked(method(law_of(self.source) or "step"), self.n_own, x, u, values)
         reading = asked(method("output"), self.n_outputs, x, values)
-        pairs = (
-            (law, self._evaluated(self.law, x, u, names, values)),
-            (reading, self._evaluated(self.reading, x, u[:, :0], names, values)),
-        )
-        are_close = all(close(theirs, ours, _typical(ours), 1e-8) for theirs, ours in pairs)
+        triples = zip((law, reading), self._formulas(places, names), self._formulas(_early(visits), names), strict=True)
+        are_close = all(close(theirs, ours, _scale(ours, early), 1e-8) for theirs, ours, early in triples)
         return are_close and (not whole_steps or self._steps_agree(visits, method("step")))
 
 
@@ -242,6 +248,16 @@ def _typical(rows: Array) -> Array:
     """A large value of each column, which a few runs that diverge do not set."""
     sizes = np.sort(np.where(np.isfinite(rows), np.abs(rows), 0.0), axis=0)
     return sizes[int(_LARGE * len(sizes))] if len(sizes) else np.zeros(rows.shape[1])
+
+
+def _early(runs: Array) -> Array:
+    """Some rows from the first eighth of some runs, (runs, samples, signals)."""
+    rows = runs[:, : max(runs.shape[1] // 8, 2)].reshape(-1, runs.shape[2])
+    return rows[:: 1 + len(rows) // _EARLY_ROWS]
+
+
+def _scale(rows: Array, early: Array) -> Array:
+    return np.maximum(_typical(rows), _FADED * _typical(early))
 
 
 def close(theirs: Array, ours: Array, scale: Array, tolerance: float) -> bool:
