@@ -6,8 +6,7 @@ What the built-in laws and goals are made of is in `fuzzyctl.loop.parts`.
 from fuzzyctl._checks import finite, non_negative, positive
 from fuzzyctl._jit import Array, compiled
 from fuzzyctl.loop._nonlinear import ODEPlant
-from fuzzyctl.loop._running import RunningController
-from fuzzyctl.loop._running_batch import RunningBatch
+from fuzzyctl.loop._running import RunningBatch, RunningController
 from fuzzyctl.loop._signals import Ramp, Sine, Step
 from fuzzyctl.loop._trace import Trace
 from fuzzyctl.loop.contracts import Controller, Limits, PerChannel, Plant, limit_rows

@@ -23,8 +23,7 @@ from fuzzyctl.loop.relay import TIMES, Relay
 if TYPE_CHECKING:
     from control import NonlinearIOSystem, StateSpace
 
-    from fuzzyctl.loop._running import RunningController
-    from fuzzyctl.loop._running_batch import RunningBatch
+    from fuzzyctl.loop._running import RunningBatch, RunningController
     from fuzzyctl.loop.law import Law
 
 Limits = tuple[float, float] | tuple[tuple[float, float], ...]
@@ -530,7 +529,7 @@ class Controller(_Block):
 
         `u` is one command for all of them, or one for each.
         """
-        from fuzzyctl.loop._running_batch import RunningBatch
+        from fuzzyctl.loop._running import RunningBatch
 
         return RunningBatch(self, n_loops, u)
 
