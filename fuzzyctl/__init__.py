@@ -76,14 +76,25 @@ __all__ = [
 ]
 
 
+_LAYERS = {
+    "analysis": "Spec assess evaluate margins prove sweep",
+    "design": "distill tune tune_system",
+    "errors": "FuzzyctlError",
+    "formats": "load read_log save",
+    "fuzzy": "FuzzyTree Mamdani MamdaniType2 Sugeno SugenoType2 Tsukamoto Variable",
+    "loop": "Controller FMUPlant FuzzyController ODEPlant Plant Ramp Sine Step Timing simulate simulate_batch",
+    "report": "plot_rules plot_sets plot_surface",
+    "scenario": "compare run",
+    "task": "Goal Task",
+}
+
+
 def __getattr__(name: str) -> object:
-    """Import a public name at its first use, lowest layer first, so that `import fuzzyctl` is instant."""
-    if name in __all__:
-        for layer in ("errors", "fuzzy", "loop", "task", "analysis", "design", "formats", "report", "scenario"):
-            module = import_module(f"fuzzyctl.{layer}")
-            if name in getattr(module, "__all__", vars(module)):
-                globals()[name] = getattr(module, name)
-                return globals()[name]
+    """Import a public name at its first use, with only its own layer, so that `import fuzzyctl` is instant."""
+    for layer, names in _LAYERS.items():
+        if name in names.split():
+            globals()[name] = getattr(import_module(f"fuzzyctl.{layer}"), name)
+            return globals()[name]
     raise AttributeError(f"module 'fuzzyctl' has no attribute {name!r}")
 
 

@@ -19,6 +19,7 @@ from typing import ClassVar, Self
 import numba
 import numpy as np
 from numba.core import caching
+from numba.core.codegen import Codegen
 from numba.core.compiler import CompileResult
 from platformdirs import user_cache_path
 
@@ -145,6 +146,15 @@ class MachineCodeCache(caching.FunctionCache):
     def _guard_against_spurious_io_errors(self) -> Iterator[None]:
         with suppress(OSError):
             yield
+
+    @property
+    def has_code(self) -> bool:
+        """Whether an earlier process has compiled the function."""
+        return os.access(self._cache_file._index_path, os.R_OK)
+
+    def _index_key(self, signature: object, codegen: Codegen) -> tuple[object, ...]:
+        """The name of the file covers the source, and what the function closes over."""
+        return signature, codegen.magic_tuple()
 
     def _save_overload(self, signature: object, result: CompileResult) -> None:
         if _stamps() == _STAMPS:  # After an edit, the modules in memory may be a mixture of old and new.

@@ -2,27 +2,37 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from typing import Any, TypeVar, cast
+from functools import cache, partial
+from types import FunctionType
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import cgutils
 from numba.core.dispatcher import Dispatcher
-from numba.extending import intrinsic, overload
 from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import ThreadpoolController
 
 from fuzzyctl._cache import MachineCodeCache
+from fuzzyctl._linking import is_linked, link
 
 Array = NDArray[Any]  # of float64, unless its name or docstring says otherwise
 Indices = NDArray[np.int64]
 F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
+T = TypeVar("T")
+
+#: What a function may do as plain Python in one process, before it is compiled. A step takes about a microsecond.
+PLAIN_STEPS = 200_000
 
 
 def is_compiled(function: object) -> bool:
     """Whether numba compiles it."""
     return isinstance(function, Dispatcher)
+
+
+def is_compilable(function: object) -> bool:
+    """Whether compiled code can call it."""
+    return is_compiled(function) or is_linked(function)
 
 
 def contiguous(values: ArrayLike) -> Array:
@@ -44,12 +54,23 @@ def one_thread() -> Iterator[None]:
         yield
 
 
+def _own_name(function: object) -> str:
+    """Of a function of ours, with the names of those that it closes over. Anything else has none.
+
+    Machine code freezes whatever a function reads: constants of other files, data, the environment. Only in our own
+    functions do we know all of that.
+    """
+    if not isinstance(function, FunctionType) or not function.__module__.startswith("fuzzyctl."):
+        return ""
+    callees = [_own_name(cell.cell_contents) for cell in function.__closure__ or ()]
+    return ".".join([function.__qualname__, *callees]) if all(callees) else ""
+
+
 def _compile(function: F, nogil: bool = True, **options: Any) -> F:
-    jit = numba.njit(nogil=nogil, error_model="numpy", **options)
-    dispatcher = jit(function)
-    # Machine code freezes whatever a function reads: constants of other files, data, the environment. Only in our
-    # own functions do we know all of that.
-    if function.__module__.startswith("fuzzyctl.") and not function.__closure__:
+    name = _own_name(function)
+    function.__qualname__ = name or function.__qualname__  # It names the machine code, and its file.
+    dispatcher = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
+    if name:
         with suppress(OSError, RuntimeError):  # No source file, or no home folder: compile in each process.
             dispatcher._cache = MachineCodeCache(function)
     return cast(F, dispatcher)
@@ -65,67 +86,77 @@ def compiled(function: F) -> F:
 
 def brief(function: F) -> F:
     """As `compiled`, for a function so quick that releasing the GIL would be much of its time."""
-    return _compile(function, nogil=False)
+    return _compile(function, nogil=False, no_cfunc_wrapper=True)
 
 
-# Without entry points and reference counts a function compiles in half the time.
-_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+class Allowance:
+    """How much work may still be done as plain Python, rather than wait for a function to compile."""
+
+    def __init__(self, dispatcher: object) -> None:
+        self._dispatcher = cast(Dispatcher, dispatcher)
+        self._left: float | None = None
+
+    def covers(self, steps: float) -> bool:
+        """Take some steps from it. Once it has failed to cover a job, or if there is machine code, it covers none."""
+        if self._left is None:
+            self._left = -1.0 if getattr(self._dispatcher._cache, "has_code", False) else PLAIN_STEPS
+        self._left -= steps
+        return self._left >= 0
+
+
+class Tiered(Generic[P, T]):
+    """A function that runs as plain Python until it has done enough work to repay compiling. Both give the same."""
+
+    def __init__(self, steps: Callable[..., float], function: Callable[P, T]) -> None:
+        self._steps = steps
+        self._plain = function
+        self._compiled = _compile(function, no_cfunc_wrapper=True)
+        self._allowance = Allowance(self._compiled)
+        self._is_plain = True
+
+    def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> T:
+        self._is_plain = self._is_plain and self._allowance.covers(self._steps(*arguments))
+        if self._is_plain:
+            # Python raises where machine code goes on with inf or NaN.
+            with np.errstate(all="ignore"), suppress(ArithmeticError, ValueError):
+                return self._plain(*arguments, **keywords)
+        return self._compiled(*arguments, **keywords)
+
+
+def tiered(steps: Callable[..., float]) -> Callable[[Callable[P, T]], Tiered[P, T]]:
+    """As `compiled`, for a function that only Python calls, often for little work. It must not change its inputs.
+
+    `steps` takes the same arguments, and estimates the microseconds that plain Python needs.
+    """
+    return partial(Tiered, steps)
+
+
+def _linked(function: F, **options: object) -> F:
+    link(cast(FunctionType, function), error_model="numpy", **{"_nrt": False, "forceinline": False, **options})
+    return function
 
 
 def inner(function: F) -> F:
-    """As `compiled`, for a function that only compiled code calls, and that allocates nothing."""
-    return _compile(function, **_INNER)
+    """For a function that compiled code calls, and that allocates nothing. To Python it stays a plain function."""
+    return _linked(function)
 
 
 def in_any_order(function: F) -> F:
     """As `inner`, for a function whose sums may be taken in any order, and so in vector lanes."""
-    return _compile(function, fastmath={"reassoc"}, **_INNER)
+    return _linked(function, fastmath={"reassoc"})
 
 
 def inlined(function: F) -> F:
     """As `inner`, for a small function on a hot path: callers get a copy of its body."""
-    return _compile(function, forceinline=True, **_INNER)
+    return _linked(function, forceinline=True)
 
 
-def pasted(function: F) -> F:
-    """As `inlined`, for a thin layer over large functions. numba would compile those anew for each layer."""
-    return _compile(function, inline="always", **_INNER)
-
-
-def apart(function: F) -> F:
-    """As `inner`, for a large function. Callers get no copy of it, as they would by inheritance from `inlined`."""
-    return _compile(function, forceinline=False, **_INNER)
+def allocating(function: F) -> F:
+    """As `inlined`, for a function that makes arrays."""
+    return _linked(function, forceinline=True, _nrt=True)
 
 
 @inlined
 def index(value: float) -> int:
     """A stored float as an index. The mask shows the compiler that it is not negative, which spares a check."""
     return int(value) & 0x7FFFFFFF
-
-
-def borrow(array: Any) -> Any:
-    """The same array, which compiled code then passes around without counting references.
-
-    Atomic reference counts cost more than a small control law. The owner must outlive the borrowed
-    array, so borrow only arguments, and never return what was borrowed.
-    """
-    return array
-
-
-@intrinsic
-def _without_owner(typing_context: Any, array: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = context.make_array(array)(context, builder, arguments[0])
-        view.meminfo = cgutils.get_null_value(view.meminfo.type)
-        view.parent = cgutils.get_null_value(view.parent.type)
-        return view._getvalue()
-
-    return array(array), build
-
-
-@overload(borrow)
-def _borrow(array: Any) -> Any:
-    def implementation(array: Any) -> Any:
-        return _without_owner(array)  # type: ignore[call-arg]
-
-    return implementation

@@ -1,5 +1,7 @@
 """The command line. Exit status: 0 done, 1 the result missed a requirement, 2 bad input, 130 interrupted."""
 
+import atexit
+import gc
 import io
 import sys
 import threading
@@ -414,8 +416,14 @@ def export(
         print(verification)
 
 
+# At Python's own 700, collecting garbage takes a tenth of the time to import and to compile.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, turning bad input into one short message."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # The process is ending, so a last search for garbage would only delay that.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():

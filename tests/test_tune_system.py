@@ -15,6 +15,7 @@ from fuzzyctl.design._own_controller import _costs, _system_space, cost_of
 from fuzzyctl.design._space import gain_space
 from fuzzyctl.fuzzy import FuzzyTree, IntervalConsequent, Tsukamoto, constant, gaussmf, linsmf, linzmf, trimf, type2
 from fuzzyctl.fuzzy.freedoms import Freedoms
+from fuzzyctl.fuzzy.inference import infer
 from fuzzyctl.loop import LinearPlant
 from fuzzyctl.task.problem import Problem
 
@@ -100,7 +101,7 @@ def test_a_repacked_candidate_equals_the_system_built_from_its_numbers(kind):
             fired = ~np.isnan(expected := built.where_fired(points))
             np.testing.assert_allclose(freedoms.outputs(vector, points)[fired], expected[fired], atol=1e-4)
             if isinstance(system, fz.Mamdani):  # For a loop, moved output sets are tabulated.
-                vars(candidate).update(_packed=freedoms.packed(vector), has_closed_form=False)
+                vars(candidate).update(_packed=freedoms.packed(vector), inference=infer)
                 np.testing.assert_allclose(candidate.where_fired(points), expected, atol=1e-4)
 
 

@@ -83,11 +83,14 @@ def structured_peak(m: Array, work: Array, known: float) -> float:
 
 
 @compiled
+def _write_bounds(matrices: Array, work: Array, found: Array) -> None:
+    for i in range(len(matrices)):
+        found[i] = structured_peak(matrices[i], work, 0.0)
+
+
 def _bounds(matrices: Array) -> Array:
     found = np.empty(len(matrices))
-    work = np.empty_like(matrices[0])
-    for i in range(len(matrices)):
-        found[i] = structured_peak(matrices[i].copy(), work, 0.0)
+    _write_bounds(matrices.copy(), np.empty_like(matrices[0]), found)
     return found
 
 
@@ -107,6 +110,8 @@ def joint_disk(sensitivities: Array) -> float:
     """From S at many frequencies: (points, loops, loops)."""
     n = sensitivities.shape[1]
     centred = np.ascontiguousarray(sensitivities - np.eye(n) / 2, dtype=complex)
+    if n == 1:
+        return float(1 / np.abs(centred).max())
     bounds = _bounds(centred)
     peak = 0.0
     for i in np.argsort(-bounds).tolist():

@@ -10,6 +10,7 @@ of the time.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -131,29 +132,42 @@ def _signed(disk: float, real: Array, imaginary: Array) -> tuple[float, float]:
     return min(disk, 2.0) if stable else -min(disk, 2.0), min(max(-real[n] / abs(real[n - 1]), 0.0), 1.0)
 
 
-@compiled
-def _states_on_path(systems: Array, n_states: int) -> Indices:
-    """Those that matter in any of the systems."""
-    found = np.zeros(systems.shape[1:])
-    for system in systems:
-        for i in range(len(found)):
-            for j in range(len(found[i])):
-                if abs(system[i, j]) > 0:
-                    found[i, j] = 1.0
-    return np.flatnonzero(on_path(found, n_states))
+@lru_cache(maxsize=256)
+def _on_path(links: bytes, shape: tuple[int, int], n_states: int) -> tuple[Indices, Indices]:
+    states = on_path(np.frombuffer(links, np.bool_).reshape(shape), n_states)
+    return np.append(states, np.arange(n_states, shape[0])), np.append(states, np.arange(n_states, shape[1]))
 
 
-@compiled
+def _kept(systems: Array, n_commands: int) -> tuple[Indices, Indices]:
+    """The rows and the columns that matter in any of the systems. They seldom change between generations."""
+    links = (np.abs(systems) > 0).any(axis=0)
+    return _on_path(links.tobytes(), links.shape, len(links) - n_commands)
+
+
 def siso_margins(systems: Array, grid: FrequencyGrid, disks: Array, ringing: Array) -> None:
     """Lower `disks` and raise `ringing` to the worst on a grid."""
-    numerator = np.empty(systems.shape[1])
-    denominator = np.empty(systems.shape[1])
-    kn = np.empty_like(grid.z)
-    kd = np.empty_like(grid.z)
-    work = np.empty((3, grid.z.shape[1]))
-    kept = np.append(_states_on_path(systems, systems.shape[1] - 1), systems.shape[1] - 1)
+    kept, _ = _kept(systems, 1)
+    memory = np.empty((2, kept.size)), np.empty((2, kept.size, kept.size)), np.empty((3, 3, grid.z.shape[1]))
+    _siso_margins(systems, kept, grid, disks, ringing, *memory)
+
+
+@compiled
+def _siso_margins(
+    systems: Array,
+    kept: Indices,
+    grid: FrequencyGrid,
+    disks: Array,
+    ringing: Array,
+    polynomials: Array,
+    matrices: Array,
+    rows: Array,
+) -> None:
+    numerator = polynomials[0]
+    denominator = polynomials[1]
+    kn = rows[0]
+    kd = rows[1]
+    work = rows[2]
     order = kept.size - 1
-    matrices = np.empty((2, kept.size, kept.size))
     for c in range(len(systems)):
         _polynomials(systems[c], kept, numerator, denominator, matrices)
         _evaluate(numerator, order, grid, kn)
@@ -307,23 +321,36 @@ def _eliminate(
                         used[i, j] = True
 
 
-@compiled
 def mimo_margins(systems: Array, grid: FrequencyGrid, disks: Array, ringing: Array) -> None:
     """As `siso_margins`."""
-    (p, m) = grid.numerators[0, :, :, 0, 0].shape
+    m = grid.numerators.shape[2]
     n_points = grid.z.shape[1]
-    first = systems.shape[1] - m
-    kept = _states_on_path(systems, first)
-    rows = np.append(kept, np.arange(first, first + m))
-    columns = np.append(kept, np.arange(first, first + p))
+    rows, columns = _kept(systems, m)
     both = np.empty((rows.size, columns.size, 2, n_points))
     used = np.empty((rows.size, columns.size), np.bool_)
-    kd = np.empty((2, n_points))
-    work = np.empty((3, n_points))
     scratch = _Scratch(np.empty((m, m, 2, n_points)), np.empty((2, n_points)), np.empty((2, m, m), np.complex128))
+    _mimo_margins(systems, rows, columns, grid, disks, ringing, both, used, np.empty((2, 3, n_points)), scratch)
+
+
+@compiled
+def _mimo_margins(
+    systems: Array,
+    rows: Indices,
+    columns: Indices,
+    grid: FrequencyGrid,
+    disks: Array,
+    ringing: Array,
+    both: Array,
+    used: NDArray[np.bool_],
+    memory: Array,
+    scratch: _Scratch,
+) -> None:
+    n_states = rows.size - grid.numerators.shape[2]
+    kd = memory[0, :2]
+    work = memory[1]
     for c in range(len(systems)):
         _lay_out(systems[c], rows, columns, grid, both, used)
-        _eliminate(both, used, kept.size, grid, kd, scratch.spare)
+        _eliminate(both, used, n_states, grid, kd, scratch.spare)
         for variant in range(len(grid.numerators)):
             disk = _joint_disk(both, kd, grid.numerators[variant], grid.denominators[variant], work, scratch)
             disk, past = _signed(disk, work[0], work[1])

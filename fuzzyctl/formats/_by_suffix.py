@@ -17,7 +17,6 @@ from fuzzyctl.formats.files import PathLike, naming, read_bytes
 from fuzzyctl.formats.languages._fis_reader import from_fis
 from fuzzyctl.formats.languages._fis_writer import to_fis
 from fuzzyctl.formats.languages._t2fis_reader import from_t2fis
-from fuzzyctl.formats.saved_json import from_json, to_json
 from fuzzyctl.formats.writing import write_files
 from fuzzyctl.fuzzy import FuzzyTree, Mamdani, MamdaniType2, Sugeno, SugenoType2, Tsukamoto
 
@@ -65,6 +64,8 @@ def load(path: PathLike, *, resolution: int | None = None, block: str | None = N
             raise FuzzyctlError("only a .fcl file has function blocks to choose from.")
         data = read_bytes(file, MAX_MEGABYTES if suffix == ".json" else _MAX_MEGABYTES_OF_RULES)
         if suffix == ".json":
+            from fuzzyctl.formats.saved_json import from_json
+
             model = cast("Model", from_json(data))
         elif suffix in (".fis", ".t2fis"):
             model = from_fis(decode(data)) if suffix == ".fis" else from_t2fis(decode(data))
@@ -149,8 +150,12 @@ def save(
             raise FuzzyctlError("only C and FMUs take ranges.")
         if tunable or task:
             raise FuzzyctlError("only C and FMUs can be tunable, or checked in closed loop.")
-        if suffix in (".json", ".fis"):
-            data = to_json(model) if suffix == ".json" else to_fis(model).encode()
+        if suffix == ".json":
+            from fuzzyctl.formats.saved_json import to_json
+
+            data = to_json(model)
+        elif suffix == ".fis":
+            data = to_fis(model).encode()
         else:
             from fuzzyctl.formats.languages._writers import to_fcl, to_fll
 

@@ -9,11 +9,14 @@ Of the functions for rows, each returns whether it met an input that is not fini
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from typing import cast
 
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
-from fuzzyctl._jit import Array, apart, borrow, brief, compiled, index, inlined, pasted
+from fuzzyctl._jit import Allowance, Array, brief, index, inlined, inner, tiered
+from fuzzyctl._views import borrow, floats_at, floats_on_stack
 from fuzzyctl.fuzzy._layout import (
     AND,
     BANDS_END,
@@ -21,6 +24,7 @@ from fuzzyctl.fuzzy._layout import (
     CLAMP,
     GAUSSIAN,
     N_INPUTS,
+    N_OUTPUTS,
     N_RULES,
     N_SETS,
     NO_HEDGE,
@@ -33,6 +37,7 @@ from fuzzyctl.fuzzy._layout import (
     SETS,
     SUGENO,
     TABLE,
+    TREE,
     TSUKAMOTO,
     WTAVER,
     Codes,
@@ -58,19 +63,20 @@ from fuzzyctl.fuzzy._membership import (
 )
 from fuzzyctl.fuzzy._overlaps import AREAS, BAND, FOOT, HEIGHT, MEMBERS, MOMENTS, origin_of
 from fuzzyctl.fuzzy._tabulated import mamdani_outputs
-from fuzzyctl.fuzzy.inference import Inference, infer, infer_closed_form
+from fuzzyctl.fuzzy.inference import Inference, infer_rule_by_rule, inference_for
+from fuzzyctl.fuzzy.packing import point_steps
 
 # Rows of the working memory of an output. RESULT takes its values, and the levels of Mamdani sets follow the sums.
 RESULT, _TOTAL, _WEIGHTED, _STRENGTH, N_SUMS = range(5)
 
 
-@apart
+@inner
 def _fill(row: Array, value: float) -> None:
     for k in range(row.size):
         row[k] = value
 
 
-@apart
+@inner
 def _combine_into(operator: int, row: Array, other: Array) -> None:
     """The commonest operators get a loop of their own, without a choice in it."""
     if operator == MIN:
@@ -90,7 +96,7 @@ def _combine_into(operator: int, row: Array, other: Array) -> None:
             row[k] = combine(operator, row[k], other[k])
 
 
-@apart
+@inner
 def _degrees(p: Array, at: int, x: Array, row: Array) -> None:
     is_plain = p[at + POWER] == 1.0 and not p[at + NEGATED]
     if is_plain and p[at + SHAPE] == TRAPEZOID:
@@ -106,7 +112,7 @@ def _degrees(p: Array, at: int, x: Array, row: Array) -> None:
             row[k] = degree_at(p, at, x[k])
 
 
-@apart
+@inner
 def _join(p: Array, at: int, degrees: Array, row: Array) -> None:
     """`p[at]` is 1 for "or"; the number of premises and their indices follow."""
     n = index(p[at + 1])
@@ -121,7 +127,7 @@ def _join(p: Array, at: int, degrees: Array, row: Array) -> None:
         _combine_into(operator, row, degrees[index(p[j])])
 
 
-@apart
+@inner
 def load_block(p: Array, points: Array, first: int, x: Array) -> bool:
     """Copy points from `first` on into the columns of `x`; the last point fills any left over. Are all finite?"""
     are_finite = True
@@ -134,7 +140,7 @@ def load_block(p: Array, points: Array, first: int, x: Array) -> bool:
     return are_finite
 
 
-@apart
+@inner
 def fire_block(p: Array, x: Array, strengths: Array, degrees: Array) -> None:
     """Write the strength of each rule, its weight included."""
     at = index(p[body(p)])
@@ -171,7 +177,7 @@ def _affine(p: Array, at: int, x: Array, row: Array) -> None:
                 row[k] += coefficient * x[i, k]
 
 
-@apart
+@inner
 def sugeno_block(p: Array, at: int, how: Codes, strengths: Array, x: Array, work: Array) -> None:
     """Write the output whose block is at `p[at]`."""
     total = work[_TOTAL]
@@ -195,7 +201,7 @@ def sugeno_block(p: Array, at: int, how: Codes, strengths: Array, x: Array, work
         value[k] = result if total[k] != 0.0 else math.nan
 
 
-@apart
+@inner
 def banded_block(p: Array, at: int, strengths: Array, work: Array) -> None:
     """Write the centroid of the output whose block is at `p[at]`."""
     area = work[_TOTAL]
@@ -230,61 +236,89 @@ def banded_block(p: Array, at: int, strengths: Array, work: Array) -> None:
 
 
 POINT_INPUTS = 4  # Python passes floats far faster than arrays.
+_POINT_SIGNATURE = "(int64, int64, int64, float64, float64, float64, float64)"
+_STACK_MEMORY = 4096  # floats
 
 _BLOCK = 128  # points
 _BLOCK_MEMORY = 1 << 20  # floats. A system that would need more gets smaller blocks.
 
 
-@pasted
-def _at_point(kernel: Inference, p: Array, work_size: int, a: float, b: float, c: float, d: float) -> float:
-    if not math.isfinite(a + b + c + d):
-        return math.nan
-    memory = np.empty(POINT_INPUTS + 1 + work_size)
-    memory[0] = a
-    memory[1] = b
-    memory[2] = c
-    memory[3] = d
-    kernel(p, memory[:POINT_INPUTS], memory[POINT_INPUTS : POINT_INPUTS + 1], memory[POINT_INPUTS + 1 :])
-    return memory[POINT_INPUTS]
+@cache
+def _point_kernel(inference: Inference) -> tuple[Dispatcher, Allowance]:
+    def at_point(address: int, size: int, work_size: int, a: float, b: float, c: float, d: float) -> float:
+        if not math.isfinite(a + b + c + d):
+            return math.nan
+        memory = floats_on_stack(POINT_INPUTS + 1 + work_size)
+        memory[0] = a
+        memory[1] = b
+        memory[2] = c
+        memory[3] = d
+        p = floats_at(address, size)
+        inference(p, memory[:POINT_INPUTS], memory[POINT_INPUTS : POINT_INPUTS + 1], memory[POINT_INPUTS + 1 :])
+        return memory[POINT_INPUTS]
+
+    kernel = brief(at_point)
+    return cast(Dispatcher, kernel), Allowance(kernel)
 
 
-@brief
-def _closed_form_point(p: Array, work_size: int, a: float, b: float, c: float, d: float) -> float:
-    return _at_point(infer_closed_form, p, work_size, a, b, c, d)
+class PointCall:
+    """The quickest way from a few floats to a system's only output.
+
+    Attributes
+    ----------
+    n_inputs : the length of a point that it takes, or -1 if the system is not for it
+    run : takes the inputs and the `padding`. It gives NaN for what needs a closer look.
+    """
+
+    def __init__(self, p: Array, work_size: int) -> None:
+        self._p = p
+        self._work_size = work_size
+        fits = p[N_INPUTS] <= POINT_INPUTS and p[N_OUTPUTS] == 1 and work_size <= _STACK_MEMORY and p[PATH] != TREE
+        self.n_inputs = int(p[N_INPUTS]) if fits else -1
+        self.padding = (0.0,) * (POINT_INPUTS - self.n_inputs)
+        self.run: Callable[..., float] = self._until_compiled
+
+    def __reduce__(self) -> tuple[type, tuple[Array, int]]:
+        """An address serves neither a copy nor another process."""
+        return PointCall, (self._p, self._work_size)
+
+    def _until_compiled(self, *point: float) -> float:
+        kernel, allowance = _point_kernel(inference_for(self._p))
+        if allowance.covers(point_steps(self._p)):
+            return math.nan
+        entry = kernel.compile(_POINT_SIGNATURE)  # Called so, it skips numba's dispatch on types.
+        self.run = partial(entry, self._p.ctypes.data, self._p.size, self._work_size)
+        return self.run(*point)
 
 
-@compiled
-def _any_point(p: Array, work_size: int, a: float, b: float, c: float, d: float) -> float:
-    return _at_point(infer, p, work_size, a, b, c, d)
+def _steps(p: Array, points: Array, *_: Array) -> float:
+    return len(points) * point_steps(p)
 
 
 @cache
-def point_entry(has_closed_form: bool) -> Callable[..., float]:
-    """Takes `p`, the work size and four inputs, and gives the only output or NaN, without numba's dispatch on types."""
-    dispatcher = _closed_form_point if has_closed_form else _any_point
-    return dispatcher.compile("(float64[::1], int64, float64, float64, float64, float64)")  # type: ignore[attr-defined]
+def _one_by_one(inference: Inference) -> Callable[[Array, Array, Array, Array], bool]:
+    @tiered(_steps)
+    def rows(p: Array, points: Array, out: Array, work: Array) -> bool:
+        p = borrow(p)
+        points = borrow(points)
+        out = borrow(out)
+        work = borrow(work)
+        has_missing = False
+        for k in range(len(points)):
+            check = 0.0
+            for i in range(points.shape[1]):
+                check += 0.0 * points[k, i]
+            if check != 0.0:
+                return True
+            inference(p, points[k], out[k], work)
+            for o in range(out.shape[1]):
+                has_missing |= math.isnan(out[k, o])
+        return has_missing
+
+    return rows
 
 
-@compiled
-def _one_by_one(p: Array, points: Array, out: Array, work: Array) -> bool:
-    p = borrow(p)
-    points = borrow(points)
-    out = borrow(out)
-    work = borrow(work)
-    has_missing = False
-    for k in range(len(points)):
-        check = 0.0
-        for i in range(points.shape[1]):
-            check += 0.0 * points[k, i]
-        if check != 0.0:
-            return True
-        infer_closed_form(p, points[k], out[k], work)
-        for o in range(out.shape[1]):
-            has_missing |= math.isnan(out[k, o])
-    return has_missing
-
-
-@compiled
+@tiered(_steps)
 def _closed_form_blocks(p: Array, points: Array, out: Array, x: Array, strengths: Array, work: Array) -> bool:
     values = work[RESULT]
     has_missing = False
@@ -304,7 +338,7 @@ def _closed_form_blocks(p: Array, points: Array, out: Array, x: Array, strengths
     return has_missing
 
 
-@compiled
+@tiered(_steps)
 def _mamdani_blocks(p: Array, points: Array, out: Array, x: Array, strengths: Array, work: Array) -> bool:
     """The rules fire in blocks, and each point is defuzzified alone."""
     p = borrow(p)
@@ -326,7 +360,7 @@ def _mamdani_blocks(p: Array, points: Array, out: Array, x: Array, strengths: Ar
     return has_missing
 
 
-@compiled
+@tiered(_steps)
 def _fire_blocks(p: Array, points: Array, out: Array, x: Array, strengths: Array, work: Array) -> None:
     for first in range(0, len(points), x.shape[1]):
         load_block(p, points, first, x)
@@ -342,13 +376,13 @@ def _block_memory(p: Array, points: Array, work_size: int) -> tuple[Array, Array
     return np.empty((points.shape[1], size)), np.empty((int(p[N_RULES]), size)), np.empty((N_SUMS + work_size, size))
 
 
-def infer_rows(p: Array, work_size: int, has_closed_form: bool, points: Array, out: Array) -> bool:
+def infer_rows(p: Array, work_size: int, inference: Inference, points: Array, out: Array) -> bool:
     """The outputs of a type-1 system for each row of `points`, with NaN where no rule fires."""
     if not p.flags.writeable:  # As in a memory map. numba would compile everything anew for it.
         p = p.copy()
     if p[PATH] in (TABLE, GAUSSIAN, TSUKAMOTO):
-        return _one_by_one(p, points, out, np.empty(work_size))
-    in_blocks = _closed_form_blocks if has_closed_form else _mamdani_blocks
+        return _one_by_one(inference)(p, points, out, np.empty(work_size))
+    in_blocks = _closed_form_blocks if inference is infer_rule_by_rule else _mamdani_blocks
     return in_blocks(p, points, out, *_block_memory(p, points, work_size))
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices, compiled
-from fuzzyctl.fuzzy._membership import degree
+from fuzzyctl._jit import Array, Indices, tiered
+from fuzzyctl.fuzzy._membership import DEGREE_STEPS, degree
 from fuzzyctl.fuzzy._overlaps import Line
 from fuzzyctl.fuzzy.rules import Clause
 from fuzzyctl.fuzzy.variables import Variable
@@ -37,6 +37,7 @@ ENTRY = DEGREES + len(NODES)
 NEGLIGIBLE = 2e-15
 _SMOOTH = 1e-8  # how far a cell's mean may differ from that of its halves, as a share of the degree
 _HALVINGS = 30  # of a cell, which only a cusp needs
+_BISECTIONS = 53
 _PROBES = 32  # steps across a curved cell in the search for crossings
 _AT_END = 1e-9  # A crossing within this share of a cell from its end is that end.
 
@@ -65,7 +66,7 @@ class Cells(NamedTuple):
         return cells
 
 
-@compiled
+@tiered(lambda p, places, a, b, steps, out: DEGREE_STEPS * out.size)
 def _sample(p: Array, places: Indices, a: Array, b: Array, steps: Array, out: Array) -> None:
     """Degrees by (cell, set, step), at the ends as the limits from within the cell."""
     for c in range(a.size):
@@ -75,18 +76,21 @@ def _sample(p: Array, places: Indices, a: Array, b: Array, steps: Array, out: Ar
                 out[c, s, k] = degree(p, places[s], x, 0.5 * (a[c] + b[c]))
 
 
-@compiled
-def _bisect(p: Array, first: Indices, second: Indices, low: Array, high: Array) -> None:
-    """Narrow each interval to where one stored set crosses another."""
-    for i in range(low.size):
-        side = 0.5 * (low[i] + high[i])
-        is_above = degree(p, first[i], low[i], side) > degree(p, second[i], low[i], side)
-        for _ in range(53):
-            x = 0.5 * (low[i] + high[i])
-            if (degree(p, first[i], x, side) > degree(p, second[i], x, side)) == is_above:
-                low[i] = x
+@tiered(lambda p, first, others, lows, highs, out: 2 * _BISECTIONS * DEGREE_STEPS * out.size)
+def _bisect(p: Array, first: int, others: Indices, lows: Array, highs: Array, out: Array) -> None:
+    """Where one stored set crosses another within each interval."""
+    for i in range(out.size):
+        low = lows[i]
+        high = highs[i]
+        side = 0.5 * (low + high)
+        is_above = degree(p, first, low, side) > degree(p, others[i], low, side)
+        for _ in range(_BISECTIONS):
+            x = 0.5 * (low + high)
+            if (degree(p, first, x, side) > degree(p, others[i], x, side)) == is_above:
+                low = x
             else:
-                high[i] = x
+                high = x
+        out[i] = low
 
 
 class _Sets:
@@ -136,8 +140,9 @@ class _Sets:
             width = (b - a)[cell]
             low = a[cell] + width * steps[step]
             high = a[cell] + width * steps[step + 1]
-            _bisect(self._stored, np.full(cell.size, self._places[first]), self._places[second], low, high)
-            found.append(low[np.minimum(low - a[cell], b[cell] - low) > _AT_END * width])
+            at = np.empty(cell.size)
+            _bisect(self._stored, self._places[first], self._places[second], low, high, at)
+            found.append(at[np.minimum(at - a[cell], b[cell] - at) > _AT_END * width])
         return np.concatenate(found)
 
 

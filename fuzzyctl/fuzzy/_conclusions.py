@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl._jit import Array, compiled
+from fuzzyctl._jit import Array, tiered
 from fuzzyctl.fuzzy._layout import Methods
-from fuzzyctl.fuzzy._membership import OPERATORS, combine, degree
+from fuzzyctl.fuzzy._membership import OPERATORS, combine
+from fuzzyctl.fuzzy._membership import degrees as degrees_in
 from fuzzyctl.fuzzy.rules import Clause, Rule
 from fuzzyctl.fuzzy.sets import FuzzySet
 from fuzzyctl.fuzzy.variables import Variable
@@ -95,11 +96,17 @@ class OutputSet(NamedTuple):
     degrees: Array
 
 
-@compiled
-def _add(record: Array, strength: float, implication: int, aggregation: int, values: Array, total: Array) -> None:
-    for i in range(values.size):
-        implied = combine(implication, strength, degree(record, 0, values[i], values[i]))
-        total[i] = combine(aggregation, total[i], implied)
+@tiered(lambda implication, aggregation, strength, degrees, total, out: out.size)
+def _add(implication: int, aggregation: int, strength: float, degrees: Array, total: Array, out: Array) -> None:
+    for i in range(out.size):
+        out[i] = combine(aggregation, total[i], combine(implication, strength, degrees[i]))
+
+
+def with_conclusion(total: Array, degrees: Array, strength: float, methods: Methods) -> Array:
+    """The degrees of an aggregated set, after one more rule has concluded a set."""
+    out = np.empty(total.size)
+    _add(OPERATORS.index(methods.implication), OPERATORS.index(methods.aggregation), strength, degrees, total, out)
+    return out
 
 
 def aggregated_sets(output: Variable, fired: Fired, methods: Methods) -> OutputSet:
@@ -107,20 +114,20 @@ def aggregated_sets(output: Variable, fired: Fired, methods: Methods) -> OutputS
     outlines = [output.sets[term].outline(*output.range, 2)[0] for term in {clause.term for clause, _ in fired}]
     values = np.unique(np.concatenate([np.linspace(*output.range, _SAMPLES), *outlines]))
     degrees = np.zeros(values.size)
-    operators = [OPERATORS.index(methods.implication), OPERATORS.index(methods.aggregation)]
+    own = np.empty(values.size)
     for clause, strength in fired:
         record = np.array(output.sets[clause.term].record(clause.negated, clause.power))
-        _add(record, strength, operators[0], operators[1], values, degrees)
+        degrees_in(record, values, own)
+        degrees = with_conclusion(degrees, own, strength, methods)
     return OutputSet(values, degrees)
 
 
 def aggregated_numbers(output: Variable, fired: Fired, methods: Methods, point: Array) -> OutputSet:
     """A Takagi-Sugeno output's set: the value of each distinct conclusion at a point, with its strength."""
     strengths: dict[tuple[float, ...], float] = {}
-    aggregate = combine.py_func  # type: ignore[attr-defined]
     for clause, strength in fired:
         row = output.consequents[clause.term].row(point.size)
-        strengths[row] = aggregate(OPERATORS.index(methods.aggregation), strengths.get(row, 0.0), strength)
+        strengths[row] = combine(OPERATORS.index(methods.aggregation), strengths.get(row, 0.0), strength)
     values = np.reshape(list(strengths), (-1, point.size + 1)) @ np.append(point, 1.0)
     order = np.argsort(values)
     return OutputSet(values[order], np.array(list(strengths.values()))[order])

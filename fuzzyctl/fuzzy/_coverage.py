@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices, compiled
-from fuzzyctl.fuzzy._membership import degree
+from fuzzyctl._jit import Array, Indices, inner, tiered
+from fuzzyctl.fuzzy._membership import DEGREE_STEPS, degree
 from fuzzyctl.fuzzy.rules import Clause, Rule, alternatives
 from fuzzyctl.fuzzy.variables import Variable
 
@@ -37,12 +37,12 @@ class _Search(NamedTuple):
     complete: bool = True
 
 
-@compiled
+@inner
 def _is_zero(record: Array, x: float) -> bool:
     return degree(record, 0, x, x) == 0.0
 
 
-@compiled
+@tiered(lambda record, points, knots, flips: 3 * DEGREE_STEPS * knots.size)
 def _find_flips(record: Array, points: Array, knots: Indices, flips: Indices) -> int:
     """Write the indices of `points` at which a stored set turns to 0, or back, and return how many there are.
 

@@ -1,13 +1,16 @@
 """Compiled membership functions and fuzzy operators."""
 
 import math
+import sys
 
-from fuzzyctl._jit import Array, apart, compiled, inlined
+from fuzzyctl._jit import Array, inlined, inner, tiered
 
 # Every other shape is stored as one of these.
 TRAPEZOID, GAUSS, GAUSS2, BELL, SIGMOID, SIGMOID_DIFFERENCE, SIGMOID_PRODUCT, PI = range(8)
 CONCAVE, COSINE, SPIKE, POLYLINE, ARC, SEMI_ELLIPSE = range(8, 14)
 
+DEGREE_STEPS = 2  # microseconds that a degree takes in plain Python
+_LARGEST_EXPONENT = math.log(sys.float_info.max)
 LEAST_SHORTFALL = 2.0**-53  # of a degree below 1
 
 # A stored set: shape code, 1 if complemented, an exponent, then the shape's parameters.
@@ -24,14 +27,20 @@ HEDGES = ("not", "very", "somewhat", "extremely", "indeed", "seldom")
 NOT, VERY, SOMEWHAT, EXTREMELY, INDEED, SELDOM = range(6)
 
 
-@apart
+@inlined
+def square(value: float) -> float:
+    """Python's `** 2` may round otherwise than compiled code does."""
+    return value * value
+
+
+@inner
 def _combine_rarely(operator: int, a: float, b: float) -> float:
     least = min(a, b)
     most = max(a, b)
     if operator == HAMACHER_PRODUCT:
         return a * b / (a + b - a * b) if least > 0.0 else 0.0
     if operator == HAMACHER_SUM:
-        return most + least * (1.0 - most) ** 2 / (1.0 - a * b) if most < 1.0 else 1.0
+        return most + least * square(1.0 - most) / (1.0 - a * b) if most < 1.0 else 1.0
     if operator == BOUNDED_DIFFERENCE:
         return max(least - (1.0 - most), 0.0)
     if operator == BOUNDED_SUM:
@@ -63,7 +72,7 @@ def combine(operator: int, a: float, b: float) -> float:
     return (a + b) / (1.0 + a * b) if operator == EINSTEIN_SUM else _combine_rarely(operator, a, b)
 
 
-@apart
+@inner
 def apply_hedge(hedge: int, value: float) -> float:
     """Apply one of `HEDGES`, by its index."""
     value = min(max(value, 0.0), 1.0)  # An operator may have rounded it past an end.
@@ -88,12 +97,13 @@ def corners(p: Array, at: int) -> tuple[float, float, float, float]:
 
 @inlined
 def _gauss(x: float, sigma: float, centre: float) -> float:
-    return math.exp(-0.5 * ((x - centre) / sigma) ** 2)
+    return math.exp(-0.5 * square((x - centre) / sigma))
 
 
 @inlined
 def _sigmoid(x: float, slope: float, centre: float) -> float:
-    return 1.0 / (1.0 + math.exp(-slope * (x - centre)))
+    exponent = -slope * (x - centre)
+    return 0.0 if exponent > _LARGEST_EXPONENT else 1.0 / (1.0 + math.exp(exponent))
 
 
 @inlined
@@ -107,7 +117,7 @@ def _trapezoid(x: float, side: float, a: float, b: float, c: float, d: float) ->
 
 @inlined
 def _spline(t: float) -> float:
-    return 2.0 * t * t if t < 0.5 else 1.0 - 2.0 * (1.0 - t) ** 2
+    return 2.0 * t * t if t < 0.5 else 1.0 - 2.0 * square(1.0 - t)
 
 
 @inlined
@@ -132,7 +142,7 @@ def _polyline(p: Array, at: int, x: float, side: float) -> float:
     return max(singleton, p[last + 1])
 
 
-@apart
+@inner
 def _curved(p: Array, at: int, x: float, side: float) -> float:
     shape = int(p[at + SHAPE])
     a, b, c, d = corners(p, at)
@@ -214,7 +224,7 @@ def degree_at(p: Array, at: int, x: float) -> float:
     return degree(p, at, x, x)
 
 
-@compiled
+@inner
 def inverse_at(p: Array, at: int, level: float) -> float:
     """Where the monotonic set stored at `p[at]` has a degree, which is above 0 and at most 1."""
     shape = int(p[at + SHAPE])
@@ -229,7 +239,7 @@ def inverse_at(p: Array, at: int, level: float) -> float:
     return a + t * (b - a) if c == math.inf else d - t * (d - c)
 
 
-@compiled
+@tiered(lambda record, x, out: DEGREE_STEPS * x.size)
 def degrees(record: Array, x: Array, out: Array) -> None:
     """`degree` of every value of `x` in one stored set."""
     for i in range(x.size):

@@ -2,7 +2,7 @@
 
 import math
 
-from fuzzyctl._jit import Array, apart, index, inlined
+from fuzzyctl._jit import Array, index, inlined, inner
 from fuzzyctl.fuzzy._cells import CURVED, DEGREES, LAST_DEGREE, MEAN, NODES, ROUGH_WEIGHTS, TILT, WEIGHTS
 from fuzzyctl.fuzzy._layout import Codes
 from fuzzyctl.fuzzy._membership import EINSTEIN_PRODUCT, EINSTEIN_SUM, MIN, PROBOR, PROD, SUM, combine, degree
@@ -23,7 +23,7 @@ Nodes = tuple[float, float, float, float, float, float, float]
 NO_HEIGHTS: Nodes = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
-@apart
+@inner
 def _curve_crossing(p: Array, entry: int, where: int, level: float, a: float, b: float, precision: float) -> float:
     """By false position from the neighbouring nodes, with Anderson and Björck's damping of the end that stays."""
     is_below = p[entry + DEGREES] < level
@@ -66,7 +66,7 @@ def _short_side(t: float) -> tuple[float, float]:
     return (0.0, t) if t < 0.5 else (1.0, t - 1.0)
 
 
-@apart
+@inner
 def _clipped_curve(p: Array, entry: int, where: int, level: float, a: float, b: float) -> tuple[float, float]:
     """The whole curve or the whole level, less what that has too much on the short side of the crossing."""
     end, way = _short_side(_curve_crossing(p, entry, where, level, a, b, FOR_AREAS))
@@ -193,7 +193,7 @@ def _correction(p: Array, how: Codes, fired: Array, own: int, t: float, a: float
     )
 
 
-@apart
+@inner
 def clipped_cell(p: Array, how: Codes, fired: Array, a: float, b: float, slight: float) -> tuple[float, float, float]:
     """The `sums` of a cell in which rules clip their sets. A row's START is the place of its entry.
 

@@ -12,9 +12,9 @@ other point. Having no area, they decide the centroid and the bisector only wher
 
 import math
 
-from fuzzyctl._jit import Array, apart, index, inlined, inner, pasted
+from fuzzyctl._jit import Array, index, inlined, inner
 from fuzzyctl.fuzzy._layout import BISECTOR, CENTROID, FIRST_MOM, LEFTMOST, LOM, MOM, RIGHTMOST, SOM, Codes
-from fuzzyctl.fuzzy._membership import MAX, MIN, PROD, SUM, combine, degree
+from fuzzyctl.fuzzy._membership import MAX, MIN, PROD, SUM, combine, degree, square
 
 WHERE, STRENGTH, AT_A, AT_B, START, END, ROW = range(7)
 
@@ -40,7 +40,7 @@ def _vertex(fa: float, fm: float, fb: float) -> tuple[float, float]:
     return 0.5, fm
 
 
-@apart
+@inner
 def _halve(total: Array, a: float, b: float, fa: float, fm: float, fb: float) -> None:
     """Track where the area reaches just under and just over half, which differ across an empty stretch."""
     before = total[AREA]
@@ -53,7 +53,7 @@ def _halve(total: Array, a: float, b: float, fa: float, fm: float, fb: float) ->
         if fm == 0.5 * (fa + fb):  # Under a line, the area is a quadratic.
             share = (goal - before) / ((b - a) * fm)
             rise = (fb - fa) / fm
-            root = math.sqrt(max((fa / fm) ** 2 + 2.0 * rise * share, 0.0))
+            root = math.sqrt(max(square(fa / fm) + 2.0 * rise * share, 0.0))
             total[slot] = a + (b - a) * min(2.0 * share / (fa / fm + root), 1.0)
         else:
             low = 0.0
@@ -93,7 +93,7 @@ def visit(total: Array, a: float, b: float, fa: float, fm: float, fb: float) -> 
     if mode == INTEGRATE:
         area = (b - a) * (fa + 4.0 * fm + fb) / 6.0
         total[AREA] += area
-        total[MOMENT] += area * (0.5 * (a + b) - total[ORIGIN]) + (b - a) ** 2 * (fb - fa) / 12.0
+        total[MOMENT] += area * (0.5 * (a + b) - total[ORIGIN]) + square(b - a) * (fb - fa) / 12.0
         return
     if mode == HALVE:
         _halve(total, a, b, fa, fm, fb)
@@ -116,7 +116,7 @@ def _on_line(left: float, right: float, t: float) -> float:
     return right if t == 1.0 else left + (right - left) * t
 
 
-@apart
+@inner
 def straight_cell(how: Codes, fired: Array, total: Array, a: float, b: float) -> None:
     """Visit a cell in which every set is a line, under max or sum aggregation."""
     clip = how.implication == MIN
@@ -181,7 +181,7 @@ def straight_cell(how: Codes, fired: Array, total: Array, a: float, b: float) ->
         x = end
 
 
-@apart
+@inner
 def aggregate(p: Array, how: Codes, fired: Array, x: float, side: float) -> float:
     """The height of the aggregated set."""
     value = 0.0
@@ -191,7 +191,7 @@ def aggregate(p: Array, how: Codes, fired: Array, x: float, side: float) -> floa
     return value
 
 
-@apart
+@inner
 def _clipping_point(p: Array, at: int, strength: float, a: float, b: float) -> float:
     """Where a set that is monotonic from `a` to `b` meets `strength`, on the clipped side; else `b`."""
     side = 0.5 * (a + b)
@@ -209,7 +209,7 @@ def _clipping_point(p: Array, at: int, strength: float, a: float, b: float) -> f
     return above
 
 
-@apart
+@inner
 def curved_cell(p: Array, how: Codes, fired: Array, total: Array, a: float, b: float, tolerance: float) -> None:
     """Visit a cell by adaptive Simpson quadrature, cut where a set is clipped."""
     side = 0.5 * (a + b)
@@ -308,7 +308,7 @@ def _tolerance(p: Array, how: Codes, fired: Array, knots: Array, linear: bool) -
     return tolerance_for(rough_area, linear or how.defuzzifier != CENTROID)
 
 
-@apart
+@inner
 def _visit_cells(
     p: Array, how: Codes, fired: Array, knots: Array, straight: bool, tolerance: float, total: Array
 ) -> None:
@@ -328,7 +328,7 @@ def _visit_cells(
             curved_cell(p, how, fired, total, a, b, tolerance)
 
 
-@apart
+@inner
 def _sweep(p: Array, how: Codes, fired: Array, knots: Array, singletons: Array, linear: bool, total: Array) -> None:
     """Visit the cells up to each singleton, then the singleton, and at last the remaining cells."""
     straight = linear and keeps_lines_straight(how)
@@ -344,7 +344,7 @@ def _sweep(p: Array, how: Codes, fired: Array, knots: Array, singletons: Array, 
     _visit_cells(p, how, fired, knots[first:], straight, tolerance, total)
 
 
-@apart
+@inner
 def _balance_singletons(p: Array, how: Codes, fired: Array, singletons: Array) -> float:
     """The mean (for the centroid) or median of the singletons, weighted by height; NaN if none has a height."""
     weight = moment = 0.0
@@ -421,14 +421,14 @@ def _on_grid(
     return places / count if method == MOM else chosen
 
 
-@apart
+@inner
 def _sampled(p: Array, how: Codes, fired: Array, singletons: Array, low: float, high: float) -> float:
     if singletons.size == 0:  # Told so by a constant, the compiler drops the tests for them from the loop.
         return _on_grid(p, how, fired, singletons, 0, low, high)
     return _on_grid(p, how, fired, singletons, singletons.size, low, high)
 
 
-@pasted
+@inlined
 def defuzzify(p: Array, how: Codes, fired: Array, knots: Array, singletons: Array, linear: bool, total: Array) -> float:
     """The crisp value of the aggregated set between the first and last knot; NaN if the set is empty."""
     method = how.defuzzifier

@@ -9,7 +9,7 @@ and its own, so the area is a sum of differences of clipped sets, whatever their
 import math
 from typing import NamedTuple
 
-from fuzzyctl._jit import Array, apart, index, inlined, pasted
+from fuzzyctl._jit import Array, index, inlined, inner
 from fuzzyctl.fuzzy._cells import (
     CELL_A,
     CELL_B,
@@ -190,7 +190,7 @@ def gather(
     return size, straight
 
 
-@pasted
+@inlined
 def plateaus(p: Array, how: Codes, call: Call, levels: Array, n_sets: int, total: Array) -> bool:
     """Under max, find the peaks in the sets that reach the greatest height. Returns whether the table can tell."""
     for s in range(n_sets):
@@ -238,7 +238,7 @@ def plateaus(p: Array, how: Codes, call: Call, levels: Array, n_sets: int, total
     return True
 
 
-@apart
+@inner
 def summits(p: Array, how: Codes, call: Call, strengths: Array, levels: Array, fired: Array, total: Array) -> None:
     """Under a sum of lines, bound the greatest height, measure it, and find it, in the cells that may reach it."""
     total[MODE] = MEASURE_HEIGHT
@@ -356,7 +356,7 @@ def _add(total: Array, a: float, b: float, mean: float, tilt: float) -> None:
     total[MOMENT] += (b - a) * (mean * (0.5 * (a + b) - total[ORIGIN]) + (b - a) * tilt)
 
 
-@apart
+@inner
 def _visit_rows(p: Array, how: Codes, call: Call, cell: int, fired: Array, straight: bool, total: Array) -> None:
     """As the sweep does it."""
     a = p[cell + CELL_A]
@@ -398,7 +398,7 @@ def _smooth(p: Array, how: Codes, call: Call, cell: int, strengths: Array, level
     return sums(heights)
 
 
-@apart
+@inner
 def _integrate_rows(p: Array, how: Codes, call: Call, cell: int, fired: Array, straight: bool, total: Array) -> None:
     """A cell in which sets are clipped, or may cross."""
     a = p[cell + CELL_A]
@@ -422,7 +422,7 @@ def _integrate_rows(p: Array, how: Codes, call: Call, cell: int, fired: Array, s
         _visit_rows(p, how, call, cell, fired, straight, total)
 
 
-@apart
+@inner
 def _integrate(
     p: Array, how: Codes, call: Call, goal: float, strengths: Array, levels: Array, fired: Array, total: Array
 ) -> int:
@@ -457,7 +457,7 @@ def _integrate(
     return cell
 
 
-@pasted
+@inlined
 def _bisector(p: Array, how: Codes, call: Call, strengths: Array, levels: Array, fired: Array, total: Array) -> float:
     """After the area has been found. From the cell in which half of it is reached, the pieces are visited."""
     area = total[AREA]
@@ -478,7 +478,7 @@ def _bisector(p: Array, how: Codes, call: Call, strengths: Array, levels: Array,
     return 0.5 * (total[FIRST] + total[LAST])
 
 
-@pasted
+@inlined
 def from_cells(p: Array, at: int, how: Codes, strengths: Array, work: Array) -> float:
     """The crisp value of the output whose block is at `p[at]`: NaN if its set is empty, or `UNDECIDED`."""
     n_sets = index(p[at + N_SETS])
@@ -505,7 +505,7 @@ def from_cells(p: Array, at: int, how: Codes, strengths: Array, work: Array) -> 
     return chosen_peak(how.defuzzifier, total, call.high - call.low) if total[HEIGHT] > 0.0 else UNDECIDED
 
 
-@pasted
+@inlined
 def _swept(p: Array, at: int, how: Codes, strengths: Array, work: Array) -> float:
     n_knots = index(p[at + N_KNOTS])
     n_singletons = index(p[at + N_SINGLETONS])
@@ -519,7 +519,7 @@ def _swept(p: Array, at: int, how: Codes, strengths: Array, work: Array) -> floa
     return defuzzify(p, how, fired[:size], knots, singletons, p[at + LINEAR] != 0.0, work) if size else math.nan
 
 
-@apart
+@inner
 def mamdani_outputs(p: Array, strengths: Array, out: Array, work: Array) -> None:
     """Write each output, or NaN where its set is empty."""
     for o in range(index(p[N_OUTPUTS])):

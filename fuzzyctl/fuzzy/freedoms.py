@@ -10,6 +10,7 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import ConclusionWarning, CoverageWarning, FuzzyctlError, unknown
 from fuzzyctl.fuzzy._part_freedoms import Named, PartFreedoms
+from fuzzyctl.fuzzy.inference import infer, infer_closed_form
 from fuzzyctl.fuzzy.system import FuzzySystem, Mamdani
 from fuzzyctl.fuzzy.tree import FuzzyTree
 
@@ -117,10 +118,10 @@ class Freedoms:
         if not isinstance(self.start, FuzzyTree):
             return self._parts[0].outputs(vector, rows)
 
-        def infer(place: int, columns: list[Array]) -> Array:
+        def of_part(place: int, columns: list[Array]) -> Array:
             return self._parts[place].outputs(vector[self._slices[place]], np.column_stack(columns)).T
 
-        values = self.start.propagate(rows.T, infer)
+        values = self.start.propagate(rows.T, of_part)
         return np.column_stack([values[name] for name in self.start.output_names])
 
     def candidate(self, vector: Array) -> FuzzySystem:
@@ -130,8 +131,8 @@ class Freedoms:
     def host(self) -> FuzzySystem:
         """The start, with a kernel and working memory that suit any candidate."""
         host = self.candidate(np.zeros(self.size))
-        if isinstance(host, Mamdani):
-            vars(host)["has_closed_form"] = False
+        if not host.is_type2 or isinstance(host, FuzzyTree):
+            vars(host)["inference"] = infer if isinstance(host, Mamdani | FuzzyTree) else infer_closed_form
         return host
 
     def system(self, vector: Array) -> FuzzySystem:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from fuzzyctl._jit import Array, apart, index, inlined, inner, pasted
+from fuzzyctl._jit import Array, index, inlined, inner
 from fuzzyctl.fuzzy._firing import fire
 from fuzzyctl.fuzzy._layout import (
     AND,
@@ -28,8 +28,9 @@ from fuzzyctl.fuzzy._membership import MIN, combine, inverse_at
 from fuzzyctl.fuzzy._overlaps import from_bands
 from fuzzyctl.fuzzy._tabulated import mamdani_outputs
 from fuzzyctl.fuzzy.interval._kernel import infer_type2
+from fuzzyctl.fuzzy.packing import has_closed_form
 
-#: `infer` or `infer_closed_form`.
+#: `infer`, or what `inference_for` gives.
 Inference = Callable[[Array, Array, Array, Array], None]
 
 
@@ -56,7 +57,7 @@ def _sugeno_output(p: Array, at: int, how: Codes, strengths: Array, x: Array) ->
     return weighted / total if how.defuzzifier == WTAVER else weighted
 
 
-@apart
+@inner
 def _tsukamoto_output(p: Array, at: int, how: Codes, strengths: Array) -> float:
     total = weighted = 0.0
     for j in range(at + 1, at + 1 + 2 * index(p[at]), 2):
@@ -69,8 +70,8 @@ def _tsukamoto_output(p: Array, at: int, how: Codes, strengths: Array) -> float:
     return weighted / total if how.defuzzifier == WTAVER else weighted
 
 
-@apart
-def _rule_by_rule(p: Array, x: Array, out: Array, work: Array) -> None:
+@inner
+def infer_rule_by_rule(p: Array, x: Array, out: Array, work: Array) -> None:
     """A Takagi-Sugeno or Tsukamoto system, or a Mamdani one with bands for every output."""
     n_rules = index(p[N_RULES])
     strengths = work[:n_rules]
@@ -181,39 +182,66 @@ def _gaussian(p: Array, x: Array, out: Array, work: Array, n: int, n_outputs: in
 
 
 @inner
-def infer_closed_form(p: Array, x: Array, out: Array, work: Array) -> None:
-    """`infer` for a system that `has_closed_form`. It compiles in a fraction of the time."""
+def infer_table(p: Array, x: Array, out: Array, work: Array) -> None:
+    """The commonest sizes are passed as constants, so that the compiler unrolls their loops."""
+    if p[N_INPUTS] == 2 and p[N_OUTPUTS] == 1:
+        _table(p, x, out, work, 2, 1)
+    else:
+        _table(p, x, out, work, index(p[N_INPUTS]), index(p[N_OUTPUTS]))
+
+
+@inner
+def infer_gaussian(p: Array, x: Array, out: Array, work: Array) -> None:
+    """With constant sizes, as `infer_table`."""
     n = index(p[N_INPUTS])
     m = index(p[N_OUTPUTS])
-    # The commonest sizes are passed as constants, so that the compiler unrolls their loops.
-    if p[PATH] == TABLE and n == 2 and m == 1:
-        _table(p, x, out, work, 2, 1)
-    elif p[PATH] == TABLE:
-        _table(p, x, out, work, n, m)
-    elif p[PATH] == GAUSSIAN and n == 3 and m == 1:
+    if n == 3 and m == 1:
         _gaussian(p, x, out, work, 3, 1)
-    elif p[PATH] == GAUSSIAN and n == 3 and m == 2:
+    elif n == 3 and m == 2:
         _gaussian(p, x, out, work, 3, 2)
-    elif p[PATH] == GAUSSIAN:
-        _gaussian(p, x, out, work, n, m)
     else:
-        _rule_by_rule(p, x, out, work)
+        _gaussian(p, x, out, work, n, m)
 
 
-@pasted
+@inlined
+def infer_mamdani(p: Array, x: Array, out: Array, work: Array) -> None:
+    """Any Mamdani system on the general path."""
+    n_rules = index(p[N_RULES])
+    fire(p, x, work[:n_rules], work[n_rules:])
+    mamdani_outputs(p, work[:n_rules], out, work[n_rules:])
+
+
+@inlined
+def infer_closed_form(p: Array, x: Array, out: Array, work: Array) -> None:
+    """`infer` for a system that `has_closed_form`. It compiles in a fraction of the time."""
+    if p[PATH] == TABLE:
+        infer_table(p, x, out, work)
+    elif p[PATH] == GAUSSIAN:
+        infer_gaussian(p, x, out, work)
+    else:
+        infer_rule_by_rule(p, x, out, work)
+
+
+@inlined
 def infer(p: Array, x: Array, out: Array, work: Array) -> None:
     """Evaluate the packed system `p` at `x`, into `out`. An output for which no rule fires is NaN.
 
     For use inside kernels: `p` is a system's `packed`, `work` has `work_size` elements, and `x` is finite.
     """
     if p[PATH] == MAMDANI:
-        n_rules = index(p[N_RULES])
-        fire(p, x, work[:n_rules], work[n_rules:])
-        mamdani_outputs(p, work[:n_rules], out, work[n_rules:])
+        infer_mamdani(p, x, out, work)
     elif p[PATH] == TYPE2:
         infer_type2(p, x, out, work)
     else:
         infer_closed_form(p, x, out, work)
+
+
+_BY_PATH = {TABLE: infer_table, GAUSSIAN: infer_gaussian, TYPE2: infer_type2}
+
+
+def inference_for(p: Array) -> Inference:
+    """The part of `infer` that a packed system needs, so that it does not wait for the others to compile."""
+    return _BY_PATH.get(int(p[PATH])) or (infer_rule_by_rule if has_closed_form(p) else infer_mamdani)
 
 
 @inlined
@@ -223,7 +251,7 @@ def midpoint(p: Array, output: int) -> float:
     return 0.5 * (p[at] + p[at + 1])
 
 
-@pasted
+@inlined
 def infer_tree(inference: Inference, p: Array, x: Array, out: Array, work: Array) -> bool:
     """As `infer`, for a `FuzzyTree` whose parts `inference` evaluates.
 

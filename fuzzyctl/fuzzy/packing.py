@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fuzzyctl.fuzzy.system import FuzzySystem
 
 _MAX_TABLE_INPUTS = 6  # The table path visits 2^inputs corners.
+_STEPS_PER_NUMBER = 0.5
 
 
 def header(system: FuzzySystem, path: int) -> list[float]:
@@ -192,6 +193,14 @@ def has_closed_form(p: Array) -> bool:
     directory = layout.RANGES + 2 * (int(p[layout.N_INPUTS]) + n_outputs) + 1
     blocks = p[directory : directory + n_outputs].astype(int) + len(layout.Codes._fields)
     return bool(np.all(p[blocks + layout.BANDS_START] < p[blocks + layout.BANDS_END]))
+
+
+def point_steps(p: Array) -> float:
+    """About how many microseconds one point of a packed system takes in plain Python."""
+    if p[layout.PATH] != layout.MAMDANI:
+        return _STEPS_PER_NUMBER * p.size
+    grids = sum(layout.output_block(p, o)[0].resolution for o in range(int(p[layout.N_OUTPUTS])))
+    return _STEPS_PER_NUMBER * (p.size + grids * p[layout.N_RULES])
 
 
 def _partition(variable: Variable, bounded: bool) -> tuple[Array, Indices] | None:

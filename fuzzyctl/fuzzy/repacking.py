@@ -10,6 +10,7 @@ from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy import packing
 from fuzzyctl.fuzzy._calls import infer_rows
 from fuzzyctl.fuzzy._sweep import ROW, TOTALS
+from fuzzyctl.fuzzy.inference import inference_for
 from fuzzyctl.fuzzy.interval import _kernel as type2_kernel
 from fuzzyctl.fuzzy.interval.packing import knots_of
 from fuzzyctl.fuzzy.interval.sets import edges_of, ends_of
@@ -249,7 +250,7 @@ class Repacker:
             ends = np.empty((*out.shape, 2))
             type2_kernel.reduce_rows(p, rows, ends, np.empty(self.work_size))
             return ends.mean(axis=-1)
-        infer_rows(p, self.work_size, packing.has_closed_form(p), rows, out)
+        infer_rows(p, self.work_size, inference_for(p), rows, out)
         return out
 
     def unchecked(self, numbers: Numbers) -> FuzzySystem:

@@ -14,18 +14,21 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import ConclusionWarning, CoverageWarning, FuzzyctlError, NoRuleWarning
 from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy import packing
-from fuzzyctl.fuzzy._calls import POINT_INPUTS, fire_rows, infer_rows, point_entry
+from fuzzyctl.fuzzy._calls import PointCall, fire_rows, infer_rows
 from fuzzyctl.fuzzy._conclusions import Conclusions, OutputSet, aggregated_numbers, aggregated_sets, survey
 from fuzzyctl.fuzzy._construction import check_output_settings, check_variables, read_rules
 from fuzzyctl.fuzzy._coverage import Gap, find_gaps
 from fuzzyctl.fuzzy._display import as_html, as_text
 from fuzzyctl.fuzzy._layout import Methods
 from fuzzyctl.fuzzy._reach import find_reach
+from fuzzyctl.fuzzy.inference import Inference, inference_for
 from fuzzyctl.fuzzy.interval.sets import IntervalConsequent
 from fuzzyctl.fuzzy.rules import DUALS, Clause, Group, Premise, Rule, formula, group_hedges, quote
 from fuzzyctl.fuzzy.sets import Consequent, FuzzySet, gaussmf, linear
 from fuzzyctl.fuzzy.variables import Named, Variable, by_name
 
+_SEQUENCES = (list, tuple)
+_NUMBERS = (float, int)
 _REPORTED = 5  # outputs in a warning
 _AGGREGATIONS = ("max", "probor", "einstein_sum", "hamacher_sum", "bounded_sum", "sum")
 # These give 0 (or, the "or"s, 1) although no operand does.
@@ -172,6 +175,11 @@ class FuzzySystem:
         """Whether every output is a formula in the strengths of the rules, so that `infer_closed_form` evaluates it."""
         return packing.has_closed_form(self._packed)
 
+    @cached_property
+    def inference(self) -> Inference:
+        """The part of `infer` that it needs. A kernel that calls only this compiles faster."""
+        return inference_for(self._packed)
+
     @property
     def path(self) -> str:
         """Which kernel evaluates the system: "table", "gaussian", "general", "type2" or "tree"."""
@@ -205,14 +213,12 @@ class FuzzySystem:
         return np.require(x.reshape(-1, n), requirements="W")
 
     @cached_property
-    def _one_point(self) -> tuple[int, tuple[float, ...], Array, int, bool]:
-        """The length of a point that `point_entry` can take (-1 if none), and what else that needs."""
-        n = len(self.inputs) if len(self.inputs) <= POINT_INPUTS and len(self.outputs) == 1 else -1
-        return n, (0.0,) * (POINT_INPUTS - n), self._packed, self.work_size, self.has_closed_form
+    def _one_point(self) -> PointCall:
+        return PointCall(self._packed, self.work_size)
 
     def _infer_rows(self, rows: Array, out: Array) -> bool:
         """Returns whether an input is not finite or an output is NaN."""
-        return infer_rows(self._packed, self.work_size, self.has_closed_form, rows, out)
+        return infer_rows(self._packed, self.work_size, self.inference, rows, out)
 
     def __call__(self, x: Named | None = None, /, **named: ArrayLike) -> Array | float:
         """Run the inference.
@@ -235,10 +241,15 @@ class FuzzySystem:
         (1.0, array([2., 4.]))
         """
         point = x.tolist() if type(x) is np.ndarray and x.ndim == 1 else x
-        n, padding, packed, work_size, has_closed_form = self._one_point
-        if isinstance(point, (list, tuple)) and len(point) == n and isinstance(point[0], (float, int)) and not named:
+        call = self._one_point
+        if (
+            isinstance(point, _SEQUENCES)
+            and len(point) == call.n_inputs
+            and isinstance(point[0], _NUMBERS)
+            and not named
+        ):
             try:
-                value = point_entry(has_closed_form)(packed, work_size, *point, *padding)
+                value = call.run(*point, *call.padding)
                 if value == value:
                     return value
             except (TypeError, ValueError, OverflowError):

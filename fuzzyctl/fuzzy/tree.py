@@ -16,6 +16,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy._conclusions import OutputSet
 from fuzzyctl.fuzzy._coverage import Gap
+from fuzzyctl.fuzzy.inference import Inference, infer, infer_closed_form
 from fuzzyctl.fuzzy.packing import header
 from fuzzyctl.fuzzy.rules import Rule
 from fuzzyctl.fuzzy.sets import Consequent, FuzzySet
@@ -226,8 +227,9 @@ class FuzzyTree(FuzzySystem):
         return all(part.has_closed_form for part in self.parts)
 
     @cached_property
-    def _one_point(self) -> tuple[int, tuple[float, ...], Array, int, bool]:
-        return -1, (), np.empty(0), 0, False
+    def inference(self) -> Inference:
+        """What `infer_tree` needs for the parts."""
+        return infer_closed_form if self.has_closed_form else infer
 
     @cached_property
     def slots(self) -> dict[str, int]:

@@ -10,7 +10,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzyctl._jit import Array, borrow, compiled, inner
+from fuzzyctl._jit import Array, compiled, inner
+from fuzzyctl._views import borrow
 from fuzzyctl.identify.evolving import SEEN, learn, local_model, spread_of
 
 LEADS, EVIDENCE, NOISE = range(3)

@@ -171,7 +171,7 @@ def linearised(
     at_rest = (*origin.tolist(), *_measured_at_rest(controller, measured))
     system, names = two_degrees_of_freedom(controller, at_rest, _SMALL * max(1.0, np.abs(origin).max()))
     a, b, c, d = blocks(system, len(inputs))
-    kept = np.flatnonzero(on_path(np.ascontiguousarray(system), len(a)))
+    kept = on_path(system, len(a))
     names = names or _names(controller, len(a))
     states = [names[place].replace(".", "_") for place in kept]
     matrices = a[np.ix_(kept, kept)], b[kept], c[:, kept], d

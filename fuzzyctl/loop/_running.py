@@ -10,7 +10,8 @@ from numba import types
 from numpy.typing import ArrayLike, NDArray
 
 from fuzzyctl._checks import finite_array, floats, whole
-from fuzzyctl._jit import Array, borrow, compiled, is_compiled
+from fuzzyctl._jit import Array, compiled, is_compiled
+from fuzzyctl._views import borrow
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
 from fuzzyctl.loop._bound_step import HELD, Arguments, bound_step, held
 from fuzzyctl.loop.channels import in_order_of

@@ -15,9 +15,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numba import typeof
-from numba.extending import register_jitable
 
-from fuzzyctl._jit import Array, compiled, contiguous, is_compiled
+from fuzzyctl._jit import Array, allocating, compiled, contiguous, is_compiled
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Memory, Number, Program, Value, as_value, jacobian, symbols, total
 from fuzzyctl.formula.program import substituted
@@ -279,7 +278,7 @@ class _Rest(NamedTuple):
         return cls(r, y, w, float(size), np.zeros(controller.n_commands))
 
 
-@register_jitable
+@allocating
 def _advanced(kernel: Kernel, p: Array, memory: Array, z: Array, rest: _Rest) -> Array:
     """From (state, y) to (next state, u). `memory` is the kernel's, with its scratch space."""
     n = z.size - rest.y.size
@@ -289,7 +288,7 @@ def _advanced(kernel: Kernel, p: Array, memory: Array, z: Array, rest: _Rest) ->
     return np.append(memory[:n], rest.u)
 
 
-@register_jitable
+@allocating
 def _at_rest(kernel: Kernel, p: Array, start: Array, n: int, rest: _Rest) -> tuple[Array, Array]:
     """(state, y) at rest, and for each about as much as a small change in an output moves it."""
     memory = start.copy()
@@ -311,7 +310,7 @@ def _at_rest(kernel: Kernel, p: Array, start: Array, n: int, rest: _Rest) -> tup
     return z, reach
 
 
-@register_jitable
+@allocating
 def _held_move(kernel: Kernel, p: Array, memory: Array, z: Array, reach: Array, output: int, rest: _Rest) -> Array:
     """How far (state, y) has moved once a small change in one output has been held, until any derivative fades."""
     n = z.size - rest.y.size
@@ -328,7 +327,7 @@ def _held_move(kernel: Kernel, p: Array, memory: Array, z: Array, reach: Array, 
     return moved - still
 
 
-@register_jitable
+@allocating
 def _rise(kernel: Kernel, p: Array, memory: Array, z: Array, move: Array, rest: _Rest) -> Array:
     return 0.5 * (_advanced(kernel, p, memory, z + move, rest) - _advanced(kernel, p, memory, z - move, rest))
 

@@ -11,10 +11,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numba import typeof
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from fuzzyctl._jit import Array, Indices, borrow, compiled, contiguous, is_compiled
+from fuzzyctl._jit import Array, Indices, compiled, contiguous, inlined, inner, is_compiled
 from fuzzyctl.loop.contracts import Controller, Plant, by_channel, limit_rows
 from fuzzyctl.loop.hardware import rest_command
 from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, own_kernel
@@ -146,12 +145,13 @@ def actuator_of(plant: Plant) -> Array:
     return np.column_stack([limits, rest_command(plant), plant.dt * rates, plant.rest_input(), *play])
 
 
+@inlined
 def patience(n_samples: int, delay: int) -> int:
     """For how many samples the error must stay small before a search takes a run to be at rest."""
     return 2 + delay + n_samples // 16
 
 
-@register_jitable(forceinline=True)
+@inlined
 def guarded_step(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard: Array) -> int:
     """One controller step, whose command is always finite and within limits."""
     status = 0
@@ -176,25 +176,25 @@ def guarded_step(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard:
     return status
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _copy(source: Array, target: Array) -> None:
     for i in range(source.size):
         target[i] = source[i]
 
 
-@register_jitable(forceinline=True)
-def _row(rows: Array, i: int) -> Array:
-    """Row `i`, or the only one."""
-    return borrow(rows)[min(i, len(rows) - 1)]
+@inlined
+def _own(rows: Array, i: int) -> int:
+    """The place of row `i`, or of the only one."""
+    return min(i, len(rows) - 1)
 
 
-@register_jitable(forceinline=True)
+@inlined
 def quantised(value: Signal, quantum: float) -> Signal:
     """To the nearest multiple of a quantum, unless that is 0."""
     return quantum * np.floor(value / quantum + 0.5) if quantum else value
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _sense(now: _Now, k: int, reference: Array, tracked: Indices, noise: Array, y_out: Array) -> bool:
     """Record the output and give the controller its inputs. Returns whether the output is still finite."""
     n = now.y.size
@@ -209,7 +209,7 @@ def _sense(now: _Now, k: int, reference: Array, tracked: Indices, noise: Array, 
     return finite
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _disturb(now: _Now, k: int, process: PlantData, measured: Indices, disturbances: Array) -> None:
     """Give the disturbances to the controller and to the plant, whose inputs all have its dead time."""
     present = min(k, len(disturbances) - 1)
@@ -222,21 +222,21 @@ def _disturb(now: _Now, k: int, process: PlantData, measured: Indices, disturban
         now.p[process.to_parameters[i, PLACE]] = disturbances[present, process.to_parameters[i, COLUMN]]
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _mistime(now: _Now, k: int, first: int, skew: float, y_out: Array) -> None:
     """Take the measurements late. They start at the `first` of the controller's signals."""
     for i in range(now.y.size):
         now.ry[first + i] += skew * (y_out[k, i] - y_out[max(k - 1, 0), i])
 
 
-@register_jitable(forceinline=True)
+@inlined
 def round_readings(readings: Array, first: int, resolutions: Array, quantum: float) -> None:
     """In place, from the `first` on. A timing's `quantum` replaces the plant's resolutions."""
     for i in range(resolutions.size):
         readings[first + i] = quantised(readings[first + i], quantum if quantum else resolutions[i])
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _is_quiet(now: _Now, tracked: Indices, tolerance: float) -> bool:
     quiet = True
     for i in range(tracked.size):
@@ -244,20 +244,20 @@ def _is_quiet(now: _Now, tracked: Indices, tolerance: float) -> bool:
     return quiet
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _sent(u_out: Array, k: int, i: int, rest: float) -> float:
     """The command of sample `k`, which may lie before the run."""
     return u_out[k, i] if k >= 0 else rest
 
 
-@register_jitable(forceinline=True)
+@inlined
 def limited(command: float, last: float, samples: float, actuator: Array, i: int) -> float:
     """What actuator `i` makes of a command, so many `samples` after its `last` one: rate limits, and then limits."""
     reachable = min(max(command, last + samples * actuator[i, DOWN]), last + samples * actuator[i, UP])
     return min(max(reachable, actuator[i, LOW]), actuator[i, HIGH])
 
 
-@register_jitable
+@inner
 def switched(command: float, samples: float, relays: Array, states: Array, i: int) -> float:
     """What relay `i` sends for a command, so many `samples` after the last one. Its state is updated in place."""
     position = states[i, POSITION]
@@ -291,7 +291,7 @@ def switched(command: float, samples: float, relays: Array, states: Array, i: in
     return relays[i, ON] if position == IS_ON else relays[i, OFF]
 
 
-@register_jitable(forceinline=True)
+@inlined
 def past_play(command: float, position: float, actuator: Array, i: int) -> float:
     """Where actuator `i` goes from its last `position`: through the dead band, and then the backlash."""
     if actuator[i, DEADBAND]:
@@ -302,13 +302,13 @@ def past_play(command: float, position: float, actuator: Array, i: int) -> float
     return position if abs(command - position) <= slack else command - math.copysign(slack, command - position)
 
 
-@register_jitable(forceinline=True)
+@inlined
 def plant_input(arriving: Signal, load: Signal, gain: float, rest: Signal) -> Signal:
     """From the command that has passed the dead time and the play. The gain acts about the input at rest."""
     return rest + gain * (arriving + load - rest)
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _send(now: _Now, k: int, actuator: Array, relays: Array, u_out: Array) -> None:
     """Record the command, after the limits and any relay."""
     for i in range(now.u.size):
@@ -316,7 +316,7 @@ def _send(now: _Now, k: int, actuator: Array, relays: Array, u_out: Array) -> No
         u_out[k, i] = switched(now.last[i], 1.0, relays, now.relays, i) if relays[i, CYCLE] else now.last[i]
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _actuate(
     now: _Now, k: int, actuator: Array, actuated: Indices, delay: float, gain: float, load: Array, u_out: Array
 ) -> None:
@@ -332,7 +332,7 @@ def _actuate(
         now.applied[actuated[i]] = plant_input(now.positions[i], added, gain, actuator[i, REST_INPUT])
 
 
-@register_jitable(forceinline=True)
+@inner
 def _run_case(
     plant: Kernel,
     law: Kernel,
@@ -345,31 +345,33 @@ def _run_case(
     n: int,
 ) -> None:
     """Law `c` on case `n`."""
-    resolutions = borrow(process.resolutions)
-    actuator = borrow(process.actuator)
-    relays = borrow(process.relays)
-    actuated = borrow(process.actuated)
-    measured = borrow(laws.measured)
-    disturbances = _row(signals.disturbances, n)
-    law_p = _row(laws.parameters, c)
+    resolutions = process.resolutions
+    actuator = process.actuator
+    relays = process.relays
+    actuated = process.actuated
+    measured = laws.measured
+    disturbances = signals.disturbances[_own(signals.disturbances, n)]
+    law_p = laws.parameters[c]
     guard = now.guard
-    tracked = borrow(laws.tracked)
-    reference = _row(signals.reference, n)
-    load = _row(signals.load, n)
-    noise = _row(signals.noise, n)
-    y_out = _row(out.y, c)[n]
-    u_out = _row(out.u, c)[n]
-    status = _row(out.status, c)[n]
-    visits = _row(out.visits, c)[n]
-    faults = borrow(signals.faults)
+    tracked = laws.tracked
+    reference = signals.reference[_own(signals.reference, n)]
+    load = signals.load[_own(signals.load, n)]
+    noise = signals.noise[_own(signals.noise, n)]
+    y_out = out.y[c, n]
+    u_out = out.u[c, n]
+    status = out.status[c, n]
+    visits = out.visits[c, n]
+    faults = signals.faults
     has_faults = signals.faults.size > 0
-    has_resolution = resolutions.any()
+    has_resolution = False
+    for i in range(resolutions.size):
+        has_resolution |= resolutions[i] > 0
     rest_tolerance = signals.rest_tolerance[n] if signals.rest_tolerance.size else 0.0
-    _copy(_row(process.states, n), now.x)
-    _copy(_row(process.outputs, n), now.y)
-    _copy(borrow(laws.state), now.z)
+    _copy(process.states[_own(process.states, n)], now.x)
+    _copy(process.outputs[_own(process.outputs, n)], now.y)
+    _copy(laws.state, now.z)
     for i in range(len(guard)):
-        _copy(borrow(laws.guard)[i], guard[i])
+        _copy(laws.guard[i], guard[i])
         now.last[i] = actuator[i, REST]
         now.positions[i] = actuator[i, REST_INPUT]
         for state in range(N_RELAY_STATES):
@@ -400,7 +402,7 @@ def _run_case(
             _copy(now.x[:n_states], visits[k])
             _copy(now.applied, visits[k, n_states:])
         quiet = quiet + 1 if rest_tolerance and _is_quiet(now, tracked, rest_tolerance) else 0
-        if quiet > _patience(signals.n_samples, process.delay):
+        if quiet > patience(signals.n_samples, process.delay):
             for later in range(k + 1, signals.n_samples):
                 _copy(y_out[k], y_out[later])
                 _copy(u_out[k], u_out[later])
@@ -411,25 +413,9 @@ def _run_case(
             plant(now.p, now.x, now.applied, now.y)
 
 
-_patience = register_jitable(patience)
-
-
 def _run_all(
-    plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts, own: _Now
+    plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts, now: _Now
 ) -> None:
-    now = _Now(
-        borrow(own.p),
-        borrow(own.x),
-        borrow(own.y),
-        borrow(own.z),
-        borrow(own.ry),
-        borrow(own.u),
-        borrow(own.applied),
-        borrow(own.last),
-        borrow(own.positions),
-        borrow(own.relays),
-        borrow(own.guard),
-    )
     for c in range(len(laws.parameters)):
         for n in range(len(signals.gain)):
             _run_case(plant, law, process, laws, signals, out, now, c, n)

@@ -4,18 +4,17 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
-from numba.extending import register_jitable
 
-from fuzzyctl._jit import Array, compiled, inner, is_compiled, pasted
+from fuzzyctl._jit import Array, compiled, inlined, is_compilable
 from fuzzyctl.formula import Memory, Number, Program, Value, apply, as_value, symbols, where
 from fuzzyctl.formula.program import translated
 from fuzzyctl.formula.routine import Routine, call
 from fuzzyctl.fuzzy import FuzzySystem, FuzzyTree
-from fuzzyctl.fuzzy.inference import Inference, infer, infer_closed_form, infer_tree, midpoint
+from fuzzyctl.fuzzy.inference import Inference, infer_tree, midpoint
 from fuzzyctl.fuzzy.symbolic import NoFormulaError, outputs
 from fuzzyctl.loop._drift import Drift, drift_of
 from fuzzyctl.loop._tracking import realign, track
@@ -92,7 +91,7 @@ class _Routines(NamedTuple):
     n_rule_outputs: int
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _outcome(p: Array, x: Array, ry: Array, u: Array, exchange: Array) -> int:
     call(p[_FINISH], p[FIRST_CONSTANT:], x, ry, exchange)
     status = 0
@@ -108,7 +107,7 @@ def _alone(p: Array, x: Array, ry: Array, u: Array) -> int:
     return _outcome(p, x, ry, u, x[x.size - u.size :])
 
 
-@register_jitable(inline="always")
+@inlined
 def _around(consulted: Kernel, p: Array, x: Array, ry: Array, u: Array) -> int:
     """The kernel of a law that consults another. The end of `x` holds what goes to and from that, and the commands.
 
@@ -135,67 +134,50 @@ def _kernel_around(consulted: Kernel) -> Kernel:
     return kernel
 
 
-@pasted
-def _consult(inference: Inference, p: Array, work: Array, inputs: Array, outputs: Array) -> int:
-    for value in inputs:
-        if not math.isfinite(value):
+@cache
+def _compiled_around(consulted: Kernel) -> Kernel:
+    return compiled(_kernel_around(consulted))
+
+
+@inlined
+def _are_finite(values: Array) -> bool:
+    check = 0.0
+    for value in values:
+        check += 0.0 * value
+    return check == 0.0
+
+
+@cache
+def _rules(inference: Inference) -> Kernel:
+    @inlined
+    def rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
+        if not _are_finite(inputs):
             return BAD_COMMAND
-    inference(p, inputs, outputs, work)
-    status = 0
-    for o in range(outputs.size):
-        if math.isnan(outputs[o]):
-            outputs[o] = midpoint(p, o)
-            status = NO_RULE
-    return status
+        inference(p, inputs, outputs, work)
+        status = 0
+        for o in range(outputs.size):
+            if math.isnan(outputs[o]):
+                outputs[o] = midpoint(p, o)
+                status = NO_RULE
+        return status
+
+    return rules
 
 
-# A kernel for each inference, so that rules with a closed form do not wait for the other to compile.
-@inner
-def _closed_form_rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
-    return _consult(infer_closed_form, p, work, inputs, outputs)
-
-
-@inner
-def _any_rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
-    return _consult(infer, p, work, inputs, outputs)
-
-
-@compiled
-def _around_closed_form_rules(p: Array, x: Array, ry: Array, u: Array) -> int:
-    return _around(_closed_form_rules, p, x, ry, u)
-
-
-@compiled
-def _around_any_rules(p: Array, x: Array, ry: Array, u: Array) -> int:
-    return _around(_any_rules, p, x, ry, u)
-
-
-@inner
-def _chained_rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
-    for value in inputs:
-        if not math.isfinite(value):
+@cache
+def _chained_rules(inference: Inference) -> Kernel:
+    @inlined
+    def chained_rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
+        if not _are_finite(inputs):
             return BAD_COMMAND
-    return NO_RULE if infer_tree(infer, p, inputs, outputs, work) else 0
+        return NO_RULE if infer_tree(inference, p, inputs, outputs, work) else 0
 
-
-@compiled
-def _around_chained_rules(p: Array, x: Array, ry: Array, u: Array) -> int:
-    return _around(_chained_rules, p, x, ry, u)
-
-
-#: Compiled kernels of laws, by their inner kernel. These can come from the disk cache.
-_KERNELS: dict[Kernel, Kernel] = {
-    _closed_form_rules: _around_closed_form_rules,
-    _any_rules: _around_any_rules,
-    _chained_rules: _around_chained_rules,
-}
+    return chained_rules
 
 
 def as_inner(system: FuzzySystem) -> Inner:
     """A fuzzy system, for a law to consult."""
-    kernel = _closed_form_rules if system.has_closed_form else _any_rules
-    if isinstance(system, FuzzyTree):
-        kernel = _chained_rules
+    kernel = (_chained_rules if isinstance(system, FuzzyTree) else _rules)(system.inference)
     return Inner(kernel, system.packed, np.zeros(0), system.work_size, len(system.outputs))
 
 
@@ -441,11 +423,7 @@ class Law(Controller):
     def kernel(self) -> Kernel:
         if self.inner is None:
             return _alone
-        if not is_compiled(self.inner.kernel):
-            return _kernel_around(self.inner.kernel)
-        if self.inner.kernel not in _KERNELS:
-            _KERNELS[self.inner.kernel] = compiled(_kernel_around(self.inner.kernel))
-        return _KERNELS[self.inner.kernel]
+        return (_compiled_around if is_compilable(self.inner.kernel) else _kernel_around)(self.inner.kernel)
 
 
 def unchecked(original: T, **fields: object) -> T:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fuzzyctl._jit import Array, compiled
+from fuzzyctl._jit import Array, Indices
 
 MAX_STATES = 2000
 
@@ -14,28 +14,29 @@ def blocks(system: Array, n_inputs: int = 1) -> tuple[Array, Array, Array, Array
     return system[:n, :n], system[:n, n:], system[n:, :n], system[n:, n:]
 
 
-@compiled
-def on_path(system: Array, n_states: int) -> NDArray[np.bool_]:
-    """Which states of a system matter: those that an input drives and an output shows."""
-    n_rows, n_columns = system.shape
-    driven = np.arange(n_columns) >= n_states
-    seen = np.arange(n_rows) >= n_states
-    growing = True
-    while growing:
-        growing = False
-        for i in range(n_rows):
-            for j in range(n_columns):
-                if system[i, j] != 0 and i < n_states and driven[j] and not driven[i]:
-                    driven[i] = growing = True
-                if system[i, j] != 0 and j < n_states and seen[i] and not seen[j]:
-                    seen[j] = growing = True
-    return driven[:n_states] & seen[:n_states]
+def _reached(links: NDArray[np.bool_], first: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The `first` states, and all that they lead to. `links[i, j]` is whether j leads to i."""
+    reached = first.copy()
+    fresh = first
+    while fresh.any():
+        fresh = links[:, fresh].any(axis=1) & ~reached
+        reached |= fresh
+    return reached
+
+
+def on_path(system: Array, n_states: int) -> Indices:
+    """The states of a system that matter: those that an input drives and an output shows."""
+    links = system != 0
+    between = links[:n_states, :n_states]
+    driven = _reached(between, links[:n_states, n_states:].any(axis=1))
+    seen = _reached(between.T, links[n_states:, :n_states].any(axis=0))
+    return np.flatnonzero(driven & seen)
 
 
 def connected(system: Array, n_inputs: int = 1) -> Array:
     """A system without the states that are off its signals' paths."""
     n = system.shape[1] - n_inputs
-    states = np.flatnonzero(on_path(np.ascontiguousarray(system), n))
+    states = on_path(system, n)
     rows, columns = (np.append(states, np.arange(n, size)) for size in system.shape)
     return system[np.ix_(rows, columns)]
 

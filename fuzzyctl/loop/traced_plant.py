@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, compiled, contiguous, index, inner
@@ -43,7 +42,7 @@ def _attempt(p: Array, method: int, x: Array, u: Array, work: Array) -> None:
     call(p[method], p[_NUMBERS:], x, u, work)
 
 
-_integrate = register_jitable(integrator(_attempt))
+_integrate = inner(integrator(_attempt))
 
 
 @cache

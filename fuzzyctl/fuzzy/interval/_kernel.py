@@ -2,9 +2,9 @@
 
 import math
 
-from fuzzyctl._jit import Array, compiled, index, inner
+from fuzzyctl._jit import Array, index, inner, tiered
 from fuzzyctl.fuzzy._layout import N_INPUTS, N_OUTPUTS, N_RULES, body, input_value
-from fuzzyctl.fuzzy._membership import MAX, MIN, apply_hedge, combine, degree
+from fuzzyctl.fuzzy._membership import DEGREE_STEPS, MAX, MIN, apply_hedge, combine, degree
 
 # A stored edge of a footprint: the lags on either side of the peak, the height, and the hedges. A type-1 set follows.
 LEFT_LAG, RIGHT_LAG, PEAK, SCALE, POWER, NEGATED, BASE = range(7)
@@ -26,6 +26,13 @@ _FINEST = 1e-9  # of a stretch: the shortest step
 _CONVERGED = 1e-13  # of an output's range
 _MOST_ROUNDS = 1000
 _HALVINGS = 40
+_QUADRATURE_STEPS = 20  # microseconds that plain Python takes at one point, for each number of a system
+
+
+def _reduction_steps(p: Array, x: Array, *_: Array) -> float:
+    blocks = [index(p[body(p) + 1 + o]) for o in range(index(p[N_OUTPUTS]))]
+    grids = sum(DEGREE_STEPS * p[block + RESOLUTION] for block in blocks)
+    return len(x) * p.size * (grids + (_QUADRATURE_STEPS if p[blocks[0] + IS_MAMDANI] else 1))
 
 
 @inner
@@ -41,7 +48,7 @@ def edge(p: Array, at: int, x: float, side: float) -> float:
     return 1.0 - value if p[at + NEGATED] else value
 
 
-@compiled
+@tiered(lambda record, x, out: DEGREE_STEPS * x.size)
 def edge_degrees(record: Array, x: Array, out: Array) -> None:
     """`edge` of every value of `x`."""
     for i in range(x.size):
@@ -279,14 +286,14 @@ def infer_type2(p: Array, x: Array, out: Array, work: Array) -> None:
         out[o] = 0.5 * (low + high)
 
 
-@compiled
+@tiered(lambda p, x, strengths, work: len(x) * p.size)
 def fire_rows(p: Array, x: Array, strengths: Array, work: Array) -> None:
     """For each row of `x`, the lower and upper strength of each rule in turn."""
     for k in range(len(x)):
         _fire(p, x[k], strengths[k], work)
 
 
-@compiled
+@tiered(_reduction_steps)
 def reduce_rows(p: Array, x: Array, ends: Array, work: Array) -> None:
     """For each row of `x` and each output, the two ends of the centroid."""
     strengths = work[: 2 * index(p[N_RULES])]

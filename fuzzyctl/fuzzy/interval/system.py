@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import finite_array, whole
-from fuzzyctl._jit import Array, compiled
+from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.fuzzy._conclusions import OutputSet, aggregated_numbers, aggregated_sets
+from fuzzyctl.fuzzy._conclusions import OutputSet, aggregated_numbers, aggregated_sets, with_conclusion
 from fuzzyctl.fuzzy._layout import TYPE2
-from fuzzyctl.fuzzy._membership import OPERATORS, combine
 from fuzzyctl.fuzzy.interval import _kernel, packing
 from fuzzyctl.fuzzy.interval.sets import edges_of
 from fuzzyctl.fuzzy.sets import Consequent, FuzzySet
@@ -28,12 +27,6 @@ class Footprint(NamedTuple):
     values: Array
     lower: Array
     upper: Array
-
-
-@compiled
-def _add(degrees: Array, strength: float, implication: int, aggregation: int, total: Array) -> None:
-    for i in range(total.size):
-        total[i] = combine(aggregation, total[i], combine(implication, strength, degrees[i]))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -106,12 +99,10 @@ class Type2System(FuzzySystem):
             least, most = (aggregated_numbers(variable, own, methods, self._clamped(point)) for own in (lower, upper))
             return Footprint(most.values, least.degrees, most.degrees)
         values = np.union1d(aggregated_sets(variable, upper, methods).values, packing.knots_of(variable))
-        implication = OPERATORS.index(methods.implication)
-        aggregation = OPERATORS.index(methods.aggregation)
         degrees = np.zeros((2, values.size))
         for clause, both in fired:
             for end, own in enumerate(edges_of(clause, variable.sets[clause.term])):
-                _add(own(values), both[end], implication, aggregation, degrees[end])
+                degrees[end] = with_conclusion(degrees[end], own(values), both[end], methods)
         return Footprint(values, *degrees)
 
     def output_set(self, x: Named, output: str | None = None) -> OutputSet:

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from fuzzyctl._checks import assign, interval, whole
-from fuzzyctl._jit import Array, borrow, compiled, contiguous, index, inlined, inner
+from fuzzyctl._jit import Array, compiled, contiguous, index, inlined, inner
+from fuzzyctl._views import borrow
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, clip
 from fuzzyctl.fuzzy import FuzzySystem, symbolic
@@ -203,7 +204,7 @@ class NARXModel(_RuleModel):
         inputs = [*x[self.order * ny + nu :], *u]
         phi = np.empty(len(self.system.inputs), object)
         (y, past) = (np.array(v, object) for v in (outputs, inputs))
-        regressors.py_func(y.reshape(-1, ny), self.order, past.reshape(-1, nu), self.order - 1, self.order, phi)  # type: ignore[attr-defined]
+        regressors(y.reshape(-1, ny), self.order, past.reshape(-1, nu), self.order - 1, self.order, phi)
         found = self._rule_outputs(phi)
         return [*outputs[ny:], *found, *inputs, *found]
 
