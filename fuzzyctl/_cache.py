@@ -154,7 +154,7 @@ class MachineCodeCache(caching.FunctionCache):
 
     def _index_key(self, signature: object, codegen: Codegen) -> tuple[object, ...]:
         """The name of the file covers the source, and what the function closes over."""
-        return signature, codegen.magic_tuple()
+        return signature, codegen.magic_tuple()  # type: ignore[attr-defined]
 
     def _save_overload(self, signature: object, result: CompileResult) -> None:
         if _stamps() == _STAMPS:  # After an edit, the modules in memory may be a mixture of old and new.

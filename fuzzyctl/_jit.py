@@ -99,7 +99,8 @@ class Allowance:
     def covers(self, steps: float) -> bool:
         """Take some steps from it. Once it has failed to cover a job, or if there is machine code, it covers none."""
         if self._left is None:
-            self._left = -1.0 if getattr(self._dispatcher._cache, "has_code", False) else PLAIN_STEPS
+            kept = self._dispatcher._cache  # type: ignore[attr-defined]
+            self._left = -1.0 if getattr(kept, "has_code", False) else PLAIN_STEPS
         self._left -= steps
         return self._left >= 0
 

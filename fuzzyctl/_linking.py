@@ -3,7 +3,7 @@
 By itself numba does both for every function, and again for each caller up the chain, which is half of its time.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from types import FunctionType
 
 from numba import types
@@ -37,7 +37,7 @@ class _WithinCaller(Compiler):
 
 
 class _Callee(CPUDispatcher):
-    def get_call_template(self, arguments: Sequence[types.Type], keywords: Mapping[str, types.Type]) -> object:
+    def get_call_template(self, arguments: Sequence[types.Type], keywords: dict[str, types.Type]) -> object:  # type: ignore[override]
         """One compilation serves all constant arguments. LLVM folds those in where it inlines the function."""
         return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
 

@@ -140,7 +140,7 @@ def _on_path(links: bytes, shape: tuple[int, int], n_states: int) -> tuple[Indic
 
 def _kept(systems: Array, n_commands: int) -> tuple[Indices, Indices]:
     """The rows and the columns that matter in any of the systems. They seldom change between generations."""
-    links = (np.abs(systems) > 0).any(axis=0)
+    links = np.asarray((np.abs(systems) > 0).any(axis=0))
     return _on_path(links.tobytes(), links.shape, len(links) - n_commands)
 
 

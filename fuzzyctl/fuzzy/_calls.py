@@ -248,7 +248,7 @@ def _point_kernel(inference: Inference) -> tuple[Dispatcher, Allowance]:
     def at_point(address: int, size: int, work_size: int, a: float, b: float, c: float, d: float) -> float:
         if not math.isfinite(a + b + c + d):
             return math.nan
-        memory = floats_on_stack(POINT_INPUTS + 1 + work_size)
+        memory: Array = floats_on_stack(POINT_INPUTS + 1 + work_size)  # type: ignore[call-arg, arg-type]
         memory[0] = a
         memory[1] = b
         memory[2] = c
