@@ -1,6 +1,7 @@
 """The metrics of many candidates on many cases: from the closed loop's formula, or else in the reference engine."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -116,6 +117,7 @@ class VectorSimulator:
     """Runs the formula of a family's law around each plant model, with the cases side by side in vector lanes.
 
     If it `shortens` runs, those for training last only a few times as long as the latest whole ones took to settle.
+    If it `is_single`, it computes in single precision.
     """
 
     def __init__(
@@ -125,7 +127,9 @@ class VectorSimulator:
         figures: Sequence[Figure],
         rest_tolerance: float,
         shortens: bool = False,
+        is_single: bool = False,
     ) -> None:
+        self._is_single = is_single
         self._shortens = shortens
         self._training_samples = plants.problem.n_samples
         self._plants = plants
@@ -191,7 +195,7 @@ class VectorSimulator:
         results = worst_of(self._figures, memory, (n_samples, plant.dt), ran, sizes, problem.channels.tracked, watched)
         if self._shortens:
             results.append(memory.peak(where(error < band, last_change, memory.sample)))
-        return Recurrence.of(
+        recurrence = Recurrence.of(
             memory,
             results,
             shared=[*shared, *varying],
@@ -199,6 +203,7 @@ class VectorSimulator:
             streams=changing,
             stop=memory.keep(quiet, where(is_quiet, quiet + 1, 0.0)) > wait,
         )
+        return replace(recurrence, is_single=self._is_single)
 
     def _prepare(self, structure: int, cases: Cases, for_training: bool) -> Runner:
         problem = self._plants.problem
@@ -234,7 +239,12 @@ class VectorSimulator:
             shared[:, :3] = length, self._rest_tolerance if stop_at_rest else 0.0, wait
             shared[:, 3:] = candidates.constants
             steps = len(shared) * work // _OPERATIONS_PER_KERNEL_STEP
-            parts = share(len(shared), steps, lambda part: recurrence.run(length, shared[part], by_case, by_sample))
+            parts = share(
+                len(shared),
+                steps,
+                lambda part: recurrence.run(length, shared[part], by_case, by_sample),
+                together=recurrence.rows_at_once,
+            )
             found = (parts[0] if len(parts) == 1 else np.concatenate(parts))[..., : len(cases)]
             if self._shortens and not for_training:
                 settled = found[:, -1].max(axis=1).min()

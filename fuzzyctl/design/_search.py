@@ -1,7 +1,7 @@
 """One search for every controller: many short runs of CMA-ES race, on cases that change at each generation."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import cycle
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -11,7 +11,7 @@ import numpy as np
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl.design._batch_margins import MAX_STATES, BatchMargins, Grids
-from fuzzyctl.design._batch_simulation import EngineSimulator, PlantModels, VectorSimulator
+from fuzzyctl.design._batch_simulation import EngineSimulator, PlantModels, Runner, VectorSimulator
 from fuzzyctl.design._cost import Objective, overall
 from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.design._space import SearchSpace
@@ -49,6 +49,7 @@ _FINE_IN_HAND = 1.002
 _HUGE = 1e18  # Its square is still finite in single precision.
 _CANDIDATES_AT_ONCE = 512
 _CHECKED_CASES = 32
+_ROUNDING = 0.01  # of a cost: what single precision may change
 
 
 class Effort(NamedTuple):
@@ -70,6 +71,8 @@ class SearchContext:
     ----------
     n_paths : through a law, from each sensor to each actuator
     further_share : the share of a law's numbers that lie beyond those of one path
+    needs_double : whether single precision has misjudged a candidate
+    checked_states : the most states of a law for which it has been found to suffice
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -78,6 +81,8 @@ class SearchContext:
         self.plants = PlantModels(problem)
         self.n_paths = problem.plant.n_inputs * problem.plant.n_outputs
         self.further_share = 1 - 1 / self.n_paths
+        self.needs_double = False
+        self.checked_states = -1
 
     @cached_property
     def grids(self) -> Grids | None:
@@ -133,14 +138,27 @@ class EarlyStop(NamedTuple):
     gain: float
 
 
+class _RoundingError(Exception):
+    """A race must start again in double precision."""
+
+
 class CostEvaluator:
     """Gives the costs of a family's candidates, and counts them.
 
     If `margin_first`, a share more of margin is worth as much far below the wanted one as it is just below.
+    If it `may_round`, it simulates in single precision until that has misjudged a candidate for this problem.
     """
 
-    def __init__(self, problem: Problem, family: Family, objective: Objective, *, margin_first: bool = False) -> None:
-        context = search_context(problem)
+    def __init__(
+        self,
+        problem: Problem,
+        family: Family,
+        objective: Objective,
+        *,
+        margin_first: bool = False,
+        may_round: bool = False,
+    ) -> None:
+        context = self._context = search_context(problem)
         self.margin_first = margin_first
         self.family = family
         self.objective = objective
@@ -149,10 +167,15 @@ class CostEvaluator:
         in_lanes = family.law is not None and family.law.inner is None and bool(context.plants.models)
         self.effort = context.effort(in_lanes, family.is_compiled)
         self.engine: VectorSimulator | EngineSimulator
+        self._in_double: VectorSimulator | None = None
         if in_lanes:
-            self.engine = VectorSimulator(
-                context.plants, family, objective.figures, objective.rest_tolerance, objective.shortens
+            lanes = partial(
+                VectorSimulator, context.plants, family, objective.figures, objective.rest_tolerance, objective.shortens
             )
+            self.engine = lanes()
+            if may_round and not context.needs_double:
+                self._in_double = self.engine if family.example.n_states > context.checked_states else None
+                self.engine = lanes(is_single=True)
         else:
             self.engine = EngineSimulator(problem, family, objective.figures, objective.rest_tolerance)
         self.margins = None
@@ -161,7 +184,9 @@ class CostEvaluator:
 
     def prepare(self, cases: Cases, for_training: bool = False) -> Callable[[Candidates, bool], Array]:
         """The function from candidates, and whether runs may end at rest, to their cost in each case."""
-        run = self.engine.prepare(cases, for_training)
+        return self._priced(self.engine.prepare(cases, for_training), cases)
+
+    def _priced(self, run: Runner, cases: Cases) -> Callable[[Candidates, bool], Array]:
         price = self.objective.price(cases)
 
         def costs(candidates: Candidates, stop_at_rest: bool) -> Array:
@@ -171,6 +196,20 @@ class CostEvaluator:
             return price({figure.__name__: row for figure, row in zip(self.objective.figures, values, strict=True)})
 
         return costs
+
+    def check_rounding(self, vectors: Array, cases: Cases) -> None:
+        """Give up single precision if it changes the costs of most of some candidates."""
+        if self._in_double is None:
+            return
+        candidates = Candidates(self.family, vectors)
+        single, double = (
+            self._priced(engine.prepare(cases, for_training=True), cases)(candidates, False).mean(axis=1)
+            for engine in (self.engine, self._in_double)
+        )
+        if not np.median(np.abs(single - double) - _ROUNDING * np.abs(double)) <= 0:
+            self._context.needs_double = True
+            raise _RoundingError
+        self._context.checked_states = self.family.example.n_states
 
     def candidates(self, vectors: Array) -> Candidates:
         self.evaluations += len(vectors)
@@ -325,6 +364,8 @@ def _raced(
 ) -> Found:
     race = _Race(evaluator, seed, budget)
     n_rounds = max(len(race.best).bit_length() - 1, 1)
+    checked = evaluator.objective.draw(_CHECKED_CASES, np.random.default_rng([seed, Stream.DESIGN]))
+    evaluator.check_rounding(race.best, checked)
 
     def is_behind() -> bool:
         spent = evaluator.evaluations / budget
@@ -343,6 +384,7 @@ def _raced(
         race.halve()
         if is_behind():
             break
+    evaluator.check_rounding(race.best, checked)
     return Found(evaluator.family.build(race.best[0]), race.best[0], float(race.best_costs[0]), evaluator.evaluations)
 
 
@@ -381,13 +423,17 @@ def search(
     spent = 0
     while True:
         version = _version(problem)
-        evaluator = CostEvaluator(problem, family, objective)
+        evaluator = CostEvaluator(problem, family, objective, may_round=True)
         limit = evaluator.effort.budget if budget is None else whole("budget", budget)
-        with one_thread(), np.errstate(all="ignore"):
-            found = _raced(evaluator, whole("seed", seed, 0), limit, progress, early_stop)
-            if (early_stop is None or found.cost < early_stop.cost) and evaluator.misses_margin(found.vector):
-                spent += found.evaluations
-                found = _raced(CostEvaluator(problem, family, objective, margin_first=True), seed, limit, None, None)
+        try:
+            with one_thread(), np.errstate(all="ignore"):
+                found = _raced(evaluator, whole("seed", seed, 0), limit, progress, early_stop)
+                if (early_stop is None or found.cost < early_stop.cost) and evaluator.misses_margin(found.vector):
+                    spent += found.evaluations
+                    evaluator = CostEvaluator(problem, family, objective, margin_first=True, may_round=True)
+                    found = _raced(evaluator, seed, limit, None, None)
+        except _RoundingError:
+            continue
         spent += found.evaluations
         _check_on_plant(problem, found.controller, objective, seed)
         if _version(problem) == version:

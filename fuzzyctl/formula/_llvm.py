@@ -1,14 +1,19 @@
 """Instructions to machine code, through the LLVM that numba brings.
 
 numba needs seconds for a long function, and may or may not use vector lanes. LLVM alone needs hundredths of a
-second, and the lanes are in the types. No operation is fused or reordered, so each lane computes what Python would.
+second, and the lanes are in the types. In double precision no operation is fused or reordered, so each lane computes
+what Python would.
 """
 
 import itertools
+import platform
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
+from typing import NamedTuple
 
+import numpy as np
 from llvmlite import binding, ir
 
 from fuzzyctl.formula.program import Instruction, Program
@@ -17,12 +22,27 @@ from fuzzyctl.formula.value import CONDITIONS, LIBRARY
 N_ARRAYS = 4  # Every routine takes this many pointers to floats, as a kernel does.
 DOUBLE = ir.DoubleType()
 INTEGER = ir.IntType(64)
+WORD = ir.IntType(32)
 SIGNATURE = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * N_ARRAYS)
 
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negate": "fneg"}
 _COMPARISONS = {"less": "<", "at_most": "<=", "equal": "=="}
+_FLUSH_TO_ZERO = 0x8040  # in the control register of x86
 _lock = threading.Lock()
 _numbers = itertools.count()  # for the routines' names
+
+
+class Precision(NamedTuple):
+    """A format of floats: its types, the ending of the C library's functions for it, and what LLVM may change."""
+
+    in_llvm: ir.Type
+    in_numpy: type[np.floating]
+    suffix: str
+    liberties: tuple[str, ...]
+
+
+IN_DOUBLE = Precision(DOUBLE, np.float64, "", ())
+IN_SINGLE = Precision(ir.FloatType(), np.float32, "f", ("contract",))
 
 
 def _target() -> binding.TargetMachine:
@@ -39,43 +59,99 @@ def _engine() -> binding.ExecutionEngine:
     return binding.create_mcjit_compiler(binding.parse_assembly(""), _target())
 
 
-class Emitter:
-    """Builds one routine from a program, on `lanes` values at once."""
+def _vector_of(kind: ir.Type, lanes: int) -> ir.Type:
+    return kind if lanes == 1 else ir.VectorType(kind, lanes)
 
-    def __init__(self, program: Program, lanes: int) -> None:
+
+class _Repeated(ir.Value):
+    """A constant in all lanes. llvmlite's own vectors check and print each element, which is slow."""
+
+    def __init__(self, constant: ir.Constant, lanes: int) -> None:
+        self.type = _vector_of(constant.type, lanes)
+        self._text = f"<{', '.join([str(constant)] * lanes)}>" if lanes > 1 else constant.get_reference()
+
+    def get_reference(self) -> str:
+        return self._text
+
+    def __str__(self) -> str:
+        return f"{self.type} {self._text}"
+
+
+class Emitter:
+    """Builds one routine from a program, on `lanes` values at once. Its arrays hold doubles at any precision."""
+
+    def __init__(self, program: Program, lanes: int, precision: Precision = IN_DOUBLE) -> None:
         self.program = program
         self.lanes = lanes
-        self.type = DOUBLE if lanes == 1 else ir.VectorType(DOUBLE, lanes)
+        self.precision = precision
+        self._format = np.finfo(precision.in_numpy)
+        self.type = _vector_of(precision.in_llvm, lanes)
+        self._bits = _vector_of(ir.IntType(self._format.bits), lanes)
         self.module = ir.Module()
         self.function = ir.Function(self.module, SIGNATURE, f"routine{next(_numbers)}")
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.values: dict[int, ir.Value] = {}
         self._truths: dict[int, ir.Value] = {}
+        self._constants: dict[str, ir.Value] = {}
 
-    def constant(self, number: float) -> ir.Constant:
-        return ir.Constant(self.type, number if self.lanes == 1 else [number] * self.lanes)
+    def constant(self, number: float) -> ir.Value:
+        if repr(number) not in self._constants:
+            with np.errstate(over="ignore", under="ignore"):
+                rounded = float(self.precision.in_numpy(number))
+            self._constants[repr(number)] = _Repeated(self.precision.in_llvm(rounded), self.lanes)
+        return self._constants[repr(number)]
 
-    def spread(self, scalar: ir.Value) -> ir.Value:
-        """One value in every lane."""
-        if self.lanes == 1:
-            return scalar
-        first = self.builder.insert_element(self.constant(0.0), scalar, INTEGER(0))
-        return self.builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), self.lanes), None))
+    def spread(self, doubles: ir.Value, each: int = 1) -> ir.Value:
+        """Some doubles in all lanes: each in so many neighbours, and all of that again until the lanes are full."""
+        builder = self.builder
+        width = getattr(doubles.type, "count", 1)
+        value = builder.fptrunc(doubles, _vector_of(self.precision.in_llvm, width))
+        if width == self.lanes:
+            return value
+        value = builder.bitcast(value, ir.VectorType(self.precision.in_llvm, width))
+        sources = [lane // each % width for lane in range(self.lanes)]
+        return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(WORD, self.lanes), sources))
 
-    def scalar(self, array: int, index: int) -> ir.Value:
-        """One float of an array."""
-        return self.builder.load(self.builder.gep(self.function.args[array], [INTEGER(index)]))
+    def _row(self, array: int, row: ir.Value, kind: ir.Type) -> ir.Value:
+        first = self.builder.mul(row, INTEGER(getattr(kind, "count", 1)))
+        return self.builder.bitcast(self.builder.gep(self.function.args[array], [first]), kind.as_pointer())
 
-    def _row(self, array: int, row: ir.Value) -> ir.Value:
-        first = self.builder.gep(self.function.args[array], [self.builder.mul(row, INTEGER(self.lanes))])
-        return self.builder.bitcast(first, self.type.as_pointer())
+    def doubles(self, array: int, row: ir.Value, width: int = 1) -> ir.Value:
+        """A row of an array that has so many columns."""
+        return self.builder.load(self._row(array, row, _vector_of(DOUBLE, width)), align=8)
 
     def load(self, array: int, row: ir.Value) -> ir.Value:
-        """A row of an array that has one column for each lane."""
-        return self.builder.load(self._row(array, row), align=8)
+        """What `store` has kept in a row."""
+        return self.builder.load(self._row(array, row, self.type), align=8)
 
     def store(self, array: int, row: ir.Value, value: ir.Value) -> None:
-        self.builder.store(value, self._row(array, row), align=8)
+        """Keep a value as it is, in a row of an array that has one column for each lane."""
+        self.builder.store(value, self._row(array, row, value.type), align=8)
+
+    def widened(self, value: ir.Value) -> ir.Value:
+        """As doubles."""
+        return self.builder.fpext(value, _vector_of(DOUBLE, self.lanes))
+
+    @contextmanager
+    def without_subnormals(self) -> Iterator[None]:
+        """A decaying state soon becomes one in single precision, and some x86 processors then take 50 times as long."""
+        if self.precision is IN_DOUBLE or platform.machine() not in ("x86_64", "AMD64"):
+            yield
+            return
+        builder = self.builder
+        register = builder.alloca(WORD)
+        address = builder.bitcast(register, ir.IntType(8).as_pointer())
+        read, write = (
+            ir.Function(self.module, ir.FunctionType(ir.VoidType(), [address.type]), f"llvm.x86.sse.{name}mxcsr")
+            for name in ("st", "ld")
+        )
+        builder.call(read, [address])
+        before = builder.load(register)
+        builder.store(builder.or_(before, WORD(_FLUSH_TO_ZERO)), register)
+        builder.call(write, [address])
+        yield
+        builder.store(before, register)
+        builder.call(write, [address])
 
     def truth(self, place: int) -> ir.Value:
         """Whether the value at a place is not 0."""
@@ -102,6 +178,18 @@ class Emitter:
         join = self.builder.and_ if operation == "both" else self.builder.or_
         return join(*map(self.truth, places))
 
+    def _from_bits(self, operation: str, value: ir.Value) -> ir.Value:
+        """The exponent of a positive float, or the power of two that has a whole exponent."""
+        builder = self.builder
+        shift = _Repeated(ir.IntType(self._format.bits)(self._format.nmant), self.lanes)
+        bias = self.constant(self._format.maxexp - 1.0)
+        words = _vector_of(WORD, self.lanes)
+        if operation == "exponent":
+            biased = builder.trunc(builder.lshr(builder.bitcast(value, self._bits), shift), words)
+            return builder.fsub(builder.sitofp(biased, self.type), bias)
+        biased = builder.zext(builder.fptosi(builder.fadd(value, bias), words), self._bits)
+        return builder.bitcast(builder.shl(biased, shift), self.type)
+
     def _computed(self, place: int, instruction: Instruction) -> ir.Value:
         operation = instruction.operation
         builder = self.builder
@@ -118,7 +206,7 @@ class Emitter:
         if operation == "single":  # Only in routines of one lane.
             return builder.fpext(builder.fptrunc(operands[0], ir.FloatType()), DOUBLE)
         if operation in _ARITHMETIC:
-            return getattr(builder, _ARITHMETIC[operation])(*operands)
+            return getattr(builder, _ARITHMETIC[operation])(*operands, flags=self.precision.liberties)
         if operation in CONDITIONS:
             self._truths[place] = self._condition(operation, instruction.operands)
             return builder.select(self._truths[place], self.constant(1.0), self.constant(0.0))
@@ -128,8 +216,11 @@ class Emitter:
             a, b = operands
             return builder.select(builder.fcmp_ordered("<" if operation == "least" else ">", b, a), b, a)
         if operation in LIBRARY:
-            return self._lane_by_lane(operation, operands)
-        return self._call(f"llvm.{operation}.{'f64' if self.lanes == 1 else f'v{self.lanes}f64'}", operands)
+            return self._lane_by_lane(operation + self.precision.suffix, operands)
+        if operation in ("exponent", "power_of_two"):
+            return self._from_bits(operation, *operands)
+        vector = f"v{self.lanes}" if self.lanes > 1 else ""
+        return self._call(f"llvm.{operation}.{vector}f{self._format.bits}", operands)
 
     def compute(self, place: int) -> None:
         """Emit an instruction, whose operands are there already."""

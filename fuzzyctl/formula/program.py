@@ -121,7 +121,7 @@ class Program(NamedTuple):
             elif operation == "number":
                 values.append(as_value(constants[position]))
             elif series and operation in SERIES:
-                values.append(SERIES[operation](values[operands[0]]))
+                values.append(SERIES[operation](*(values[place] for place in operands)))
             else:
                 values.append(_applied(operation, name, [values[place] for place in operands]))
         return [values[place] for place in self.results]

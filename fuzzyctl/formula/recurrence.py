@@ -9,12 +9,13 @@ import numpy as np
 from llvmlite import ir
 
 from fuzzyctl._jit import Array, compiled, contiguous
-from fuzzyctl.formula._llvm import DOUBLE, INTEGER, Emitter
+from fuzzyctl.formula._llvm import DOUBLE, IN_DOUBLE, IN_SINGLE, INTEGER, Emitter
 from fuzzyctl.formula.program import Program, in_order
 from fuzzyctl.formula.routine import call
 from fuzzyctl.formula.value import Number, Value, as_value, most, symbols, where
 
 LANES = 16  # More than one register holds, so that the processor has other work while it waits for a result.
+ROWS_IN_SINGLE = 4  # rows of shared numbers that run side by side in single precision, for the same reason
 _SHARED, _CASES, _STREAMS, _SCRATCH = range(4)  # the arrays of the routine
 
 
@@ -95,13 +96,14 @@ class Recurrence:
     """Runs a formula over the samples, and gives its results at the last one.
 
     The program's results are: whether to stop early, the states' starts, their next values, what enters each delay
-    line, and the results proper.
+    line, and the results proper. If it `is_single`, it computes in single precision, two or three times as fast.
     """
 
     program: Program
     sizes: _Sizes
     delays: tuple[int, ...]
     lanes: int
+    is_single: bool = False
 
     @classmethod
     def of(
@@ -136,6 +138,11 @@ class Recurrence:
         """How many figures a run gives."""
         return len(self.program.results) - 1 - 2 * self.sizes.states - self.sizes.lines
 
+    @property
+    def rows_at_once(self) -> int:
+        """So many rows of `shared` run together, and end early only together."""
+        return ROWS_IN_SINGLE if self.is_single else 1
+
     @cached_property
     def _address(self) -> float:
         """Equal recurrences share their machine code, but comparing them takes as long as a short run."""
@@ -154,10 +161,12 @@ class Recurrence:
         counted = np.empty((len(shared), 1 + self.sizes.shared))
         counted[:, 0] = n_samples
         counted[:, 1:] = shared
-        out = np.empty((len(shared), self.n_results, len(cases), self.lanes))
-        scratch = np.zeros((self.n_results + sum(self.delays), self.lanes))
-        _each_block(self._address, counted, contiguous(cases), contiguous(streams), scratch, out)
-        return out.reshape(len(shared), self.n_results, -1)
+        rows = self.rows_at_once
+        groups = in_lanes(counted, rows)
+        scratch = np.zeros((self.n_results + sum(self.delays), rows * self.lanes))
+        out = np.empty((len(groups), rows, self.n_results, len(cases), self.lanes))
+        _each_block(self._address, groups, contiguous(cases), contiguous(streams), scratch, out)
+        return out.reshape(len(groups) * rows, self.n_results, -1)[: len(shared)]
 
     def assembly(self) -> str:
         """The machine code, for reading."""
@@ -168,17 +177,21 @@ def in_lanes(values: Array, lanes: int = LANES) -> Array:
     """(cases, ...) as (blocks, ..., lanes). The last case fills up the last block."""
     blocks = -(-len(values) // lanes)
     filled = values[np.minimum(np.arange(blocks * lanes), len(values) - 1)]
-    return np.ascontiguousarray(np.moveaxis(filled.reshape(blocks, lanes, *values.shape[1:]), 1, -1))
+    return np.ascontiguousarray(
+        filled.reshape(blocks, lanes, *values.shape[1:]).transpose(0, *range(2, values.ndim + 1), 1)
+    )
 
 
 @compiled
 def _each_block(address: float, shared: Array, cases: Array, streams: Array, scratch: Array, out: Array) -> None:
-    for row in range(len(shared)):
-        for block in range(len(cases)):
-            call(address, shared[row], cases[block], streams[block], scratch)
-            for result in range(out.shape[1]):
-                for lane in range(out.shape[3]):
-                    out[row, result, block, lane] = scratch[result, lane]
+    n_groups, n_rows, n_results, n_blocks, n_lanes = out.shape
+    for group in range(n_groups):
+        for block in range(n_blocks):
+            call(address, shared[group], cases[block], streams[block], scratch)
+            for row in range(n_rows):
+                for result in range(n_results):
+                    for lane in range(n_lanes):
+                        out[group, row, result, block, lane] = scratch[result, row * n_lanes + lane]
 
 
 @cache
@@ -196,7 +209,8 @@ class _LoopWriter:
         self.recurrence = recurrence
         self.program = recurrence.program
         self.sizes = recurrence.sizes
-        self.emitter = Emitter(self.program, recurrence.lanes)
+        precision = IN_SINGLE if recurrence.is_single else IN_DOUBLE
+        self.emitter = Emitter(self.program, recurrence.rows_at_once * recurrence.lanes, precision)
         self.builder = self.emitter.builder
         cuts = np.cumsum([1, self.sizes.states, self.sizes.states, self.sizes.lines])
         parts = (part.tolist() for part in np.split(np.array(self.program.results), cuts))
@@ -224,16 +238,17 @@ class _LoopWriter:
         emitter = self.emitter
         builder = self.builder
         sizes = self.sizes
+        lanes = self.recurrence.lanes
         kind = int(np.searchsorted(np.cumsum(sizes), position, side="right"))
         index = position - sum(sizes[:kind])
         match (*sizes._fields, "sample")[kind]:
             case "shared":
-                return emitter.spread(emitter.scalar(_SHARED, 1 + index))
+                return emitter.spread(emitter.doubles(_SHARED, INTEGER(1 + index), self.recurrence.rows_at_once), lanes)
             case "cases":
-                return emitter.load(_CASES, INTEGER(index))
+                return emitter.spread(emitter.doubles(_CASES, INTEGER(index), lanes))
             case "streams":
                 first = builder.mul(self.sample, INTEGER(sizes.streams))
-                return emitter.load(_STREAMS, builder.add(first, INTEGER(index)))
+                return emitter.spread(emitter.doubles(_STREAMS, builder.add(first, INTEGER(index)), lanes))
             case "states":
                 return self.states[index]
             case "lines":
@@ -249,16 +264,22 @@ class _LoopWriter:
                 self.emitter.compute(place)
 
     def _all_stopped(self) -> ir.Value:
-        bits = ir.IntType(self.recurrence.lanes)
+        bits = ir.IntType(self.emitter.lanes)
         return self.builder.icmp_signed("==", self.builder.bitcast(self.emitter.truth(self.stop), bits), bits(-1))
 
     def write(self) -> Emitter:
+        with self.emitter.without_subnormals():
+            self._write_run()
+        self.builder.ret_void()
+        return self.emitter
+
+    def _write_run(self) -> None:
         emitter = self.emitter
         builder = self.builder
         values = self.emitter.values
         everything = set(range(len(self.program.instructions)))
         self._emit(everything - self._changing())
-        n_samples = builder.fptosi(emitter.scalar(_SHARED, 0), INTEGER)
+        n_samples = builder.fptosi(emitter.doubles(_SHARED, INTEGER(0)), INTEGER)
         before = builder.block
         loop = emitter.function.append_basic_block()
         after = emitter.function.append_basic_block()
@@ -285,6 +306,4 @@ class _LoopWriter:
         builder.position_at_end(after)
         self._emit(everything)
         for row, place in enumerate(self.results):
-            emitter.store(_SCRATCH, INTEGER(row), values[place])
-        builder.ret_void()
-        return emitter
+            emitter.store(_SCRATCH, INTEGER(row), emitter.widened(values[place]))

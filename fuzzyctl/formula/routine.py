@@ -48,7 +48,8 @@ def _address(routine: Routine) -> float:
     emitter = Emitter(routine.program, lanes=1)
     for place, instruction in enumerate(routine.program.instructions):
         if instruction.operation == "unknown":
-            emitter.values[place] = emitter.scalar(*routine.reads[instruction.position])
+            array, index = routine.reads[instruction.position]
+            emitter.values[place] = emitter.doubles(array, INTEGER(index))
         else:
             emitter.compute(place)
     for (array, index), place in zip(routine.writes, routine.program.results, strict=True):

@@ -29,6 +29,8 @@ _ON_NUMBERS: dict[str, Callable[..., float]] = {
     "most": max,
     "single": lambda a: float(np.float32(a)),
     "index": int,
+    "exponent": lambda a: math.frexp(a)[1] - 1,
+    "power_of_two": np.exp2,
     **{name: getattr(np, NUMPY_NAMES.get(name, name)) for name in (*LIBRARY, "fabs", "sqrt", "floor", "copysign")},
 }
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise, starmap
 from typing import TypeVar
 
 from fuzzyctl.errors import FuzzyctlError
@@ -37,9 +38,14 @@ def _pool(process: int, workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="fuzzyctl")
 
 
-def share(n_items: int, steps: int, work: Callable[[slice], T]) -> list[T]:
-    """`work` on consecutive slices of the items, one for each core if `steps` of compiled work repay that."""
-    parts = max(1, min(n_cores(), n_items, steps // _STEPS_PER_THREAD))
-    first, *others = (slice(i * n_items // parts, (i + 1) * n_items // parts) for i in range(parts))
+def share(n_items: int, steps: int, work: Callable[[slice], T], together: int = 1) -> list[T]:
+    """`work` on consecutive slices of the items, one for each core if `steps` of compiled work repay that.
+
+    Each slice starts at a multiple of `together`.
+    """
+    n_groups = -(-n_items // together)
+    parts = max(1, min(n_cores(), n_groups, steps // _STEPS_PER_THREAD))
+    cuts = (min(i * n_groups // parts * together, n_items) for i in range(parts + 1))
+    first, *others = starmap(slice, pairwise(cuts))
     pending = [_pool(os.getpid(), n_cores() - 1).submit(work, part) for part in others]
     return [work(first), *(future.result() for future in pending)]
