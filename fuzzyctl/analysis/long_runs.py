@@ -187,7 +187,7 @@ def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
 
     def bracket() -> Array:
         factors = np.geomspace(1, 100, 25)
-        fast = Bench([problem.fast(0)], track=problem.task.track, copies=False, checked=False)
+        fast = Bench([problem.fast(0)], track=problem.task.track).with_copies({0: problem.fast(0)})
         if (first := first_failure(factors, fast)) is None:
             return np.array([factors[-1], np.inf])
         factors = np.linspace(factors[max(first - 1, 0)], factors[first], 17)

@@ -85,9 +85,14 @@ class _Chunk:
     cases: Cases
     fields: dict[str, Array]
 
-    def take(self, place: int) -> "_Chunk":
-        one = [place]
-        return _Chunk(self.index[one], self.cases.take(one), {name: own[one] for name, own in self.fields.items()})
+    def take(self, places: Indices) -> "_Chunk":
+        fields = {name: own[places] for name, own in self.fields.items()}
+        return _Chunk(self.index[places], self.cases.take(places), fields)
+
+    def alike(self) -> list[Indices]:
+        """The places of the cases that share their variant and their fields."""
+        _, kinds = np.unique(np.column_stack([self.cases.variant, *self.fields.values()]), axis=0, return_inverse=True)
+        return [np.flatnonzero(kinds == kind) for kind in range(kinds.max() + 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,14 +143,13 @@ class Plan:
         """Without threads, since the sweep shares out whole chunks."""
         return self._bench_of(variants_of(self.plant, self.task).plants, threads=False)
 
-    def _bench_of(self, plants: Sequence[Plant], *, copies: bool = True, threads: bool = True) -> Bench:
+    def _bench_of(self, plants: Sequence[Plant], *, threads: bool = True) -> Bench:
         return Bench(
             plants,
             track=self.task.track,
             disturbances=self.task.changing,
             n_watched=self.task.n_watched(self.plant),
             rest_bands=self.reach.rest_bands,
-            copies=copies,
             threads=threads,
         )
 
@@ -164,14 +168,14 @@ class Plan:
         return count_samples(self.task.duration, self.plant.dt, 10)
 
     @property
-    def one_by_one(self) -> bool:
-        """Whether each case needs a plant or an event engine of its own."""
+    def has_own_setups(self) -> bool:
+        """Whether cases have a timing, or may need a plant of their own."""
         return self.task.timing is not None or any("." in name for name in (*self.ranges, *self.levels))
 
     def is_compiled(self, controller: Controller) -> bool:
         """Whether whole chunks run in compiled code, which threads can share."""
         return (
-            not self.one_by_one
+            not self.has_own_setups
             and is_compiled(own_kernel(unheld(self.plant)))
             and is_compiled(controller_kernel(controller))
         )
@@ -179,7 +183,7 @@ class Plan:
     @property
     def chunk_size(self) -> int:
         """It depends on the plan alone, so results do not depend on how the work is shared."""
-        return 100 if self.one_by_one else max(1, min(4000, 400_000 // self.n_samples))
+        return max(1, min(100 if self.has_own_setups else 4000, 400_000 // self.n_samples))
 
     def _chunk(self, number: int) -> _Chunk:
         index = np.arange(number * self.chunk_size, min((number + 1) * self.chunk_size, self.n_cases))
@@ -201,7 +205,7 @@ class Plan:
         if whole("the case's index", index, 0) >= self.n_cases:
             raise FuzzyctlError(f"the sweep has the cases 0 to {self.n_cases - 1}, not {index}.")
         number, place = divmod(index, self.chunk_size)
-        return self._chunk(number).take(place)
+        return self._chunk(number).take(np.array([place]))
 
     def case(self, index: int) -> dict[str, float]:
         """Every parameter of one case in which the task's cases can differ."""
@@ -236,24 +240,28 @@ class Plan:
             timing.check(plant)
         return plant, timing
 
-    def _alone(self, controller: Controller, one: _Chunk) -> Runs:
-        plant, timing = self._setup(one.cases.variant[0], {name: values.item() for name, values in one.fields.items()})
-        bench = self._bench_of([plant], copies=False)  # For one run, tracing saves nothing.
-        return bench.run(controller.placed(self.plant), one.cases.replace(variant=np.zeros(1, np.int64)), timing)
+    def _in_setup(self, controller: Controller, alike: _Chunk) -> Runs:
+        """Some cases that share their plant and their timing."""
+        cases = alike.cases
+        plant, timing = self._setup(cases.variant[0], {name: values[0].item() for name, values in alike.fields.items()})
+        bench = self._bench_of([plant])
+        return bench.run(controller.placed(self.plant), cases.replace(variant=np.zeros(len(cases), np.int64)), timing)
 
     def replay(self, controller: Controller, index: int) -> Trace:
         """The run of one case."""
-        return self._alone(controller, self._one(index)).trace(0)
+        return self._in_setup(controller, self._one(index)).trace(0)
 
     def _figures(self, controller: Controller, chunk: _Chunk) -> dict[str, Array]:
         def measured(runs: Runs, cases: Cases) -> dict[str, Array]:
             return judged(runs, cases.kind, self.task.bands(cases.step), figures)
 
         figures = [diverged, settling_time, overshoot, *(goal.figure for goal in self._goals)]
-        if not self.one_by_one:
+        if not self.has_own_setups:
             return measured(self._bench.run(controller, chunk.cases), chunk.cases)
-        each = map(chunk.take, range(len(chunk.cases)))
-        return joined([measured(self._alone(controller, one), one.cases) for one in each])
+        groups = chunk.alike()
+        found = joined([measured(self._in_setup(controller, own), own.cases) for own in map(chunk.take, groups)])
+        order = np.argsort(np.concatenate(groups))
+        return {name: values[order] for name, values in found.items()}
 
     def run(self, controller: Controller, chunk: int) -> Tally:
         """Counts and the worst cases of one chunk. No trace outlives the call."""

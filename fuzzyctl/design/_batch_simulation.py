@@ -12,10 +12,11 @@ from fuzzyctl.design._family import Candidates, Family
 from fuzzyctl.formula import Memory, Number, most, symbols, where
 from fuzzyctl.formula.recurrence import Recurrence, in_lanes
 from fuzzyctl.loop.batch import Loop
-from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, PlantModel, close_loop
+from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, Faults, PlantModel, close_loop
 from fuzzyctl.loop.contracts import split_delay
 from fuzzyctl.loop.discretise import SCHEMES, Scheme, discretised, good_scheme
-from fuzzyctl.loop.engine import Rollouts, Signals, patience
+from fuzzyctl.loop.engine import LATE, LOST, SKEW, Rollouts, Signals, patience
+from fuzzyctl.loop.events import Timing
 from fuzzyctl.loop.metrics import BAND, N_SIZES, RECOVERED, START, Figure, measure, peak_error, worst_of
 from fuzzyctl.loop.named_values import unheld
 from fuzzyctl.loop.open_loop import playback
@@ -77,7 +78,7 @@ class PlantModels:
     @cached_property
     def models(self) -> list[PlantModel]:
         """One for each variant that design uses, or none at all."""
-        scheme = None if self.problem.task.timing else scheme_of(self.problem)
+        scheme = scheme_of(self.problem)
         if scheme is None:
             return []
         plants = map(self.problem.searched, range(self.problem.n_for_design))
@@ -103,6 +104,14 @@ class _Streams(NamedTuple):
     load: bool = False
     noise: bool = False
     disturbances: bool = False
+    faults: bool = False
+
+
+def _faults(streams: Sequence[Number], timing: Timing, dt: float) -> Faults:
+    """Those that a timing does not have are no symbols."""
+    lost = streams[LOST] if timing.drop else 0.0
+    skew = streams[SKEW] if timing.jitter else 0.0
+    return Faults(lost, skew, streams[LATE], timing.quantum, timing.command_quantum, timing.lateness(dt))
 
 
 def _in_order(parts: Sequence[tuple[Indices, Runner]]) -> Runner:
@@ -155,8 +164,9 @@ class VectorSimulator:
         x0 = symbols(np.size(plant.initial_state()))
         n_rests = 0 if problem.rest_bands is None else plant.n_inputs + problem.n_watched
         sizes = symbols(N_SIZES * plant.n_outputs + n_rests)
-        widths = plant.n_outputs, plant.n_inputs, plant.n_outputs, len(self._disturbances)
-        r, load, noise, disturbances = signals = [symbols(n) for n in widths]
+        timing = problem.task.timing
+        widths = plant.n_outputs, plant.n_inputs, plant.n_outputs, len(self._disturbances), LATE + 1 if timing else 0
+        r, load, noise, disturbances, faults = signals = [symbols(n) for n in widths]
         d = dict(zip(self._disturbances, disturbances, strict=True))
         case = CaseInputs(
             x0=x0,
@@ -167,6 +177,7 @@ class VectorSimulator:
             load=load,
             d=d,
             p=p.tolist(),
+            faults=_faults(faults, timing, plant.dt) if timing else Faults(),
         )
         memory = Memory()
         loop = close_loop(memory, model, ControllerModel.of(self._family.law, constants, plant), case)
@@ -208,13 +219,14 @@ class VectorSimulator:
     def _prepare(self, structure: int, cases: Cases, for_training: bool) -> Runner:
         problem = self._plants.problem
         n = cases.n_samples
-        given = problem.signals(cases)
+        given = problem.signals(cases, problem.task.timing)
         values = np.broadcast_arrays(
             np.zeros((len(cases), 1)), *(problem.values(cases, name) for name in self._disturbances)
         )
         disturbances = np.stack(values, axis=2)[..., 1:]
         last_change = (disturbances != disturbances[:, -1:]).any(axis=2).sum(axis=1)
-        signals = given.reference, given.load, given.noise, disturbances
+        faults = given.faults[..., : LATE + 1] if given.faults.size else np.zeros((len(cases), 1, 0))
+        signals = given.reference, given.load, given.noise, disturbances, faults
         # A signal that has varied stays a stream, so that a few cases in which it does not need no new machine code.
         self._streams = _Streams(*(own.shape[1] > 1 or was for own, was in zip(signals, self._streams, strict=True)))
         recurrence = self._recurrence(structure, self._streams)
@@ -263,7 +275,7 @@ class VectorSimulator:
 
 
 class EngineSimulator:
-    """Runs one case after another, for what has no formula: other people's kernels, plain Python and timing faults."""
+    """Runs one case after another, for what has no formula: other people's kernels, and plain Python."""
 
     def __init__(self, problem: Problem, family: Family, figures: Sequence[Figure], rest_tolerance: float) -> None:
         self._problem = problem

@@ -1,18 +1,21 @@
 """Look-up tables as formulas: linear interpolation, and scipy's splines of one variable."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.polynomial import polynomial
-from scipy.interpolate import BPoly, BSpline, PPoly, UnivariateSpline, interp1d
 
 from fuzzyctl._jit import Array
 from fuzzyctl.formula.value import Number, Value, as_value, is_zero, least, most, select, where
 
-Spline: TypeAlias = PPoly | BPoly | BSpline | UnivariateSpline | interp1d
+if TYPE_CHECKING:
+    from scipy.interpolate import BPoly, BSpline, PPoly, UnivariateSpline, interp1d
+
+Spline: TypeAlias = "PPoly | BPoly | BSpline | UnivariateSpline | interp1d"
 
 _HIGHEST_DEGREE = 5
 _PROBES = np.linspace(0.03, 0.97, 2 * _HIGHEST_DEGREE + 2)  # as shares of a piece
@@ -62,8 +65,19 @@ def interpolated(
     return found if right is None else where(as_value(x) > xp[-1], right, found)
 
 
+def is_spline(thing: object) -> TypeGuard[Spline]:
+    """There is none until someone has imported scipy's module, which takes long."""
+    if "scipy.interpolate" not in sys.modules:
+        return False
+    from scipy.interpolate import BPoly, BSpline, PPoly, UnivariateSpline, interp1d
+
+    return isinstance(thing, PPoly | BPoly | BSpline | UnivariateSpline | interp1d)
+
+
 def breakpoints_of(spline: Spline) -> Array:
     """Where its pieces meet."""
+    from scipy.interpolate import BSpline, UnivariateSpline
+
     if isinstance(spline, UnivariateSpline):
         return np.unique(spline.get_knots())
     return np.unique(spline.t if isinstance(spline, BSpline) else spline.x)

@@ -26,7 +26,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, is_compiled
 from fuzzyctl.formula.program import Program
-from fuzzyctl.formula.tables import Spline, Table, breakpoints_of, interpolated, spline_table
+from fuzzyctl.formula.tables import Spline, Table, breakpoints_of, interpolated, is_spline, spline_table
 from fuzzyctl.formula.value import LIBRARY, NUMPY_NAMES, Number, Value, apply, clip, least, most, symbols, where
 
 T = TypeVar("T")
@@ -277,7 +277,7 @@ class Recorder:
             return self.view(thing.__wrapped__, name)  # type: ignore[attr-defined]
         if isinstance(thing, ModuleType):
             return cast(T, _ModuleView(thing, self))
-        if isinstance(thing, Spline):
+        if is_spline(thing):
             return cast(T, _SplineView(thing))
         return cast(T, self._copied(thing)) if self._is_followed(thing) else thing
 
@@ -310,7 +310,7 @@ class Recorder:
                 is_method = isinstance(method, FunctionType) or _is_memoised(method)
                 if is_method and not name.startswith("__") and name not in vars(thing):
                     vars(twin)[name] = MethodType(self.view(method), twin)
-        splines = (name for name in dir(type(thing)) if isinstance(getattr(type(thing), name, None), Spline))
+        splines = (name for name in dir(type(thing)) if is_spline(getattr(type(thing), name, None)))
         vars(twin).update({name: self.view(getattr(thing, name)) for name in splines})
         return twin
 

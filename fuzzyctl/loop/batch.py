@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fuzzyctl._checks import finite_array, positive
 from fuzzyctl._jit import Array, contiguous, is_compiled
@@ -13,10 +14,14 @@ from fuzzyctl.loop._purity import purely
 from fuzzyctl.loop.contracts import Controller, Plant, relays_of, same_period
 from fuzzyctl.loop.drive import Drive
 from fuzzyctl.loop.engine import ControllerData, PlantData, Rollouts, Signals, actuator_of, guard_of, run
+from fuzzyctl.loop.event_engine import run_events
+from fuzzyctl.loop.events import TimedCases
 from fuzzyctl.loop.hardware import relay_rows, resolutions, rest_command
 from fuzzyctl.loop.kernels import controller_kernel, fill, output_of, start_state
 from fuzzyctl.loop.named_values import Ranges
 from fuzzyctl.loop.parallel import share
+
+Kind = TypeVar("Kind", bound=np.generic)
 
 MAX_VALUES = 250_000_000  # 2 GB of float64
 _STEPS_PER_BLOCK = 200_000
@@ -34,6 +39,11 @@ def count_samples(duration: float, dt: float, values_per_sample: int = 1) -> int
     if steps < 1 - 1e-9:
         raise FuzzyctlError(f"the duration ({duration:g} s) is shorter than one sample ({dt:g} s).")
     return math.floor(steps * (1 + 1e-12) + 1e-9) + 1
+
+
+def held_between(signal: NDArray[Kind], points: int) -> NDArray[Kind]:
+    """A signal, (runs, samples, ...), at so many times in each sample, up to the last sample."""
+    return signal if points == 1 else np.repeat(signal, points, axis=1)[:, : 1 - points]
 
 
 def check_pair(plant: Plant, controller: Controller) -> None:
@@ -120,20 +130,26 @@ class Loop:
         self.measured = drive.columns(controller.measured)
         self._law_start = self.law_state, self.guard, np.array(self.tracked, np.int64), self.measured
 
-    def _allocate(self, n_laws: int, signals: Signals, visits: bool) -> Rollouts:
-        shape = (n_laws, len(signals.gain), signals.n_samples)
+    def _allocate(self, n_laws: int, signals: Signals, visits: bool, timed: TimedCases | None = None) -> Rollouts:
+        shape = (n_laws, len(signals.gain), timed.timing.n_records(signals.n_samples) if timed else signals.n_samples)
         visited = self.starts.shape[1] + self.drive.source.n_inputs if visits else 0
         y, u, places = (np.empty((*shape, n)) for n in (self.plant.n_outputs, self.plant.n_inputs, visited))
         return Rollouts(y, u, np.empty(shape, np.uint8), places)
 
-    def _run(self, parameters: Array, signals: Signals, out: Rollouts, cases: slice) -> None:
+    def _run(
+        self, parameters: Array, signals: Signals, out: Rollouts, cases: slice, timed: TimedCases | None = None
+    ) -> None:
         process = self._process
         if len(self.starts) > 1:
             process = process._replace(states=process.states[cases], outputs=process.outputs[cases])
         laws = ControllerData(contiguous(parameters), *self._law_start)
         own = signals.select(cases)
         own = own._replace(disturbances=self.drive.completed(own.disturbances))
-        run(*self._kernels, process, laws, own, Rollouts(*(a[:, cases] for a in out)))
+        results = Rollouts(*(a[:, cases] for a in out))
+        if timed:
+            run_events(self.drive, self._kernels[1], process, laws, own, results, timed)
+        else:
+            run(*self._kernels, process, laws, own, results)
         self.plant.unwrap_in_time(out.y[:, cases])
 
     def rollouts(self, parameters: Array, signals: Signals, visits: bool = False) -> Rollouts:
@@ -142,25 +158,32 @@ class Loop:
         self._run(parameters, signals, out, slice(None))
         return out
 
-    def run(self, signals: Signals, *, visits: bool = False, threads: bool = True) -> Rollouts:
-        """The controller on every case. With `visits`, the plant's states and inputs are recorded too."""
+    def run(
+        self, signals: Signals, timed: TimedCases | None = None, *, visits: bool = False, threads: bool = True
+    ) -> Rollouts:
+        """The controller on every case. With `visits`, the plant's states and inputs are recorded too.
+
+        Cases that are `timed` run in the event engine.
+        """
+        if timed:
+            timed.timing.check(self.drive.original, signals.n_samples)
         parameters = np.array(self.controller.parameters(), dtype=np.float64).reshape(1, -1)
 
         def work() -> Rollouts:
-            out = self._allocate(1, signals, visits)
-            steps = out.status.size if self.is_compiled and threads else 0
-            share(len(signals.gain), steps, lambda cases: self._run(parameters, signals, out, cases))
+            out = self._allocate(1, signals, visits, timed)
+            steps = out.status.size if self.is_compiled and threads and not timed else 0
+            share(len(signals.gain), steps, lambda cases: self._run(parameters, signals, out, cases, timed))
             return out
 
         given = {"the plant's parameters": self._process.parameters, "the controller's parameters": parameters}
         return purely(self.plain_blocks, work, results=lambda out: (out.y, out.u), parameters=given)
 
-    def fields_along(self, signals: Signals) -> dict[str, Array]:
-        """The values of each field that changes, (cases, samples), by name."""
+    def fields_along(self, signals: Signals, points: int = 1) -> dict[str, Array]:
+        """The values of each field that changes, by name: (cases, times), with so many `points` in each sample."""
         names = list(self.drive.fields)
         shape = len(signals.gain), signals.n_samples
         columns = zip(names, self.drive.columns(names), strict=True)
-        return {name: np.broadcast_to(signals.disturbances[..., column], shape) for name, column in columns}
+        return {name: held_between(np.broadcast_to(signals.disturbances[..., i], shape), points) for name, i in columns}
 
     def score(
         self, parameters: Array, signals: Signals, measure: Callable[[Rollouts], Array], visits: bool = False

@@ -91,12 +91,14 @@ class ControlInputs(NamedTuple):
     ----------
     r, y, w : the references that it tracks, every measurement, and the measured disturbances by name
     rest : u[-1], which held the plant until the start, for bumpless transfer
+    turns : how many samples it has had before this one
     """
 
     r: Sequence[Value]
     y: Sequence[Value]
     w: Mapping[str, Value]
     rest: Sequence[Number]
+    turns: Value
 
 
 class ControllerModel(NamedTuple):
@@ -114,10 +116,21 @@ class ControllerModel(NamedTuple):
             is_placed_here = law.starts_anywhere and np.array_equal(bias, rest_command(plant))
             given = inputs.rest if is_placed_here or handed_over(plant, law) is not None else bias.tolist()
             tick = Tick(constants, memory, inputs.r, inputs.y, inputs.w, law.rule_formula)
-            mode = where(memory.sample <= 0, TAKE_OVER, RUN) if law.integrates else RUN
+            mode = where(inputs.turns <= 0, TAKE_OVER, RUN) if law.integrates else RUN
             return operate(law, law.equations, tick, Handover(mode, given))
 
         return cls(law, commands)
+
+
+class Faults(NamedTuple):
+    """Timing faults to first order, as the columns of `Signals.faults`; and the least and the most that `late` is."""
+
+    lost: Number = 0.0
+    skew: Number = 0.0
+    late: Number = 0.0
+    quantum: float = 0.0
+    command_quantum: float = 0.0
+    lateness: tuple[float, float] = (0.0, 0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,6 +154,7 @@ class CaseInputs:
     load: Sequence[Number]
     d: Mapping[str, Number] = field(default_factory=dict)
     p: Sequence[Number] | None = None
+    faults: Faults = field(default_factory=Faults)
 
 
 class LoopSignals(NamedTuple):
@@ -180,7 +194,7 @@ class _Parameters(NamedTuple):
         )
 
 
-def _reading(value: Value, resolution: Number) -> Value:
+def _rounded(value: Value, resolution: Number) -> Value:
     if is_zero(resolution):
         return value
     return where(as_value(resolution) > 0, resolution * apply("floor", value / resolution + 0.5), value)
@@ -190,15 +204,15 @@ def _is_known_within(value: Number, low: Number, high: Number) -> bool:
     return not any(isinstance(number, Value) for number in (value, low, high)) and bool(low <= value <= high)
 
 
-def _sent(memory: Memory, command: Value, limits: Sequence[float], actuator: Actuator) -> Value:
+def _sent(memory: Memory, command: Value, limits: Sequence[float], actuator: Actuator, faults: Faults) -> Value:
     """A command within the controller's limits, and then the actuator's. Limits that cannot bind are left out."""
     last = memory.state(start=actuator.rest)
-    sent = clip(command, *limits)
+    sent = _rounded(where(faults.lost, last, clip(command, *limits)), faults.command_quantum)
     has_rates = any(isinstance(rate, Value) or math.isfinite(rate) for rate in (actuator.down, actuator.up))
     if has_rates:
         sent = clip(sent, last + actuator.down, last + actuator.up)
-    reached = [*limits, actuator.rest] if has_rates else limits
-    if not all(_is_known_within(value, actuator.low, actuator.high) for value in reached):
+    reached = [*limits, actuator.rest] if has_rates or not is_zero(faults.lost) else limits
+    if faults.command_quantum or not all(_is_known_within(value, actuator.low, actuator.high) for value in reached):
         sent = clip(sent, actuator.low, actuator.high)
     return memory.keep(last, sent)
 
@@ -224,6 +238,26 @@ def _through_relay(
     return where(as_value(relay.cycle) > 0, sent, command)
 
 
+def _after_dead_time(memory: Memory, sent: Value, delay: int, rest: Number, faults: Faults) -> Value:
+    """A command that is late by part of a sample is mixed with the one before."""
+    least, most_late = faults.lateness
+    newer = arriving = memory.delayed(sent, delay + math.floor(least), rest)
+    for samples in range(math.floor(least), math.ceil(most_late)):
+        older = memory.previous(newer, rest)
+        arriving += clip(faults.late - samples, 0.0, 1.0) * (older - newer)
+        newer = older
+    return arriving
+
+
+def _commands(memory: Memory, controller: ControllerModel, inputs: ControlInputs, lost: Number) -> Sequence[Value]:
+    """Where a sample is lost, the controller's states stay as they are."""
+    others = set(memory.following)
+    commands = controller.commands(memory, inputs)
+    for state in memory.following.keys() - others:
+        memory.keep(state, where(lost, state, memory.following[state]))
+    return commands
+
+
 def _applied(memory: Memory, arriving: Value, load: Number, gain: Number, actuator: Actuator) -> Value:
     """The plant's input, from the command that has passed the dead time."""
     position = arriving
@@ -243,20 +277,26 @@ def close_loop(memory: Memory, plant: PlantModel, controller: ControllerModel, c
     y = [memory.state(start=value) for value in case.y0]
     r = [as_value(value) for value in case.r]
 
+    faults = case.faults
+    taken = y
+    if not is_zero(faults.skew):
+        taken = [own + faults.skew * (own - memory.previous(own, y0)) for own, y0 in zip(y, case.y0, strict=True)]
+    sensors = zip(taken, case.noise, p.resolutions, strict=True)
     inputs = ControlInputs(
         r=[r[i] for i in law.named_channels.tracked],
-        y=[_reading(output + error, step) for output, error, step in zip(y, case.noise, p.resolutions, strict=True)],
+        y=[_rounded(output + error, faults.quantum or step) for output, error, step in sensors],
         w={name: as_value(case.d[name]) for name in law.measured},
         rest=[actuator.rest for actuator in p.actuators],
+        turns=memory.sample if is_zero(faults.lost) else memory.sample + faults.lost - memory.total(faults.lost),
     )
-    commands = controller.commands(memory, inputs)
+    commands = _commands(memory, controller, inputs, faults.lost)
 
     limits = limit_rows(law.limits, len(commands)).tolist()
-    limited = [_sent(memory, *channel) for channel in zip(commands, limits, p.actuators, strict=True)]
+    limited = [_sent(memory, *channel, faults) for channel in zip(commands, limits, p.actuators, strict=True)]
     own_relays = [RelaySamples[Number](*row) for row in relay_rows(law.relays, len(commands), law.dt).tolist()]
     u = [_through_relay(memory, *channel) for channel in zip(limited, p.relays, own_relays, strict=True)]
     applied = [
-        _applied(memory, memory.delayed(sent, plant.delay, actuator.rest), load, case.gain, actuator)
+        _applied(memory, _after_dead_time(memory, sent, plant.delay, actuator.rest, faults), load, case.gain, actuator)
         for sent, load, actuator in zip(u, case.load, p.actuators, strict=True)
     ]
 

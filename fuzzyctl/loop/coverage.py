@@ -50,7 +50,8 @@ class Coverage:
     that it has not had, and spot checks.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, trusted_after: int = _TRUSTED_AFTER) -> None:
+        self._trusted_after = trusted_after
         self._n_checked = 0
         self._n_batches = 0
         self._signals: dict[str | int, _Signal] = {}
@@ -58,7 +59,7 @@ class Coverage:
     @property
     def is_thorough(self) -> bool:
         """Whether the batch of runs that is next gets more than its new values checked."""
-        return self._n_checked < _TRUSTED_AFTER or self._n_batches % _SPOT_BATCHES == 0
+        return self._n_checked < self._trusted_after or self._n_batches % _SPOT_BATCHES == 0
 
     def chosen(self, visits: Array, fields: Sequence[str]) -> Array:
         """The rows to check of a batch of runs, (runs, samples, signals). The last signals are some `fields`."""
@@ -69,7 +70,7 @@ class Coverage:
             if name not in self._signals:
                 self._signals[name] = _Signal(values)
             places.append(self._signals[name].first_in_new_cells(values))
-        found = _distinct(visits) if self._n_checked < _TRUSTED_AFTER else rows[np.unique(np.concatenate(places))]
+        found = _distinct(visits) if self._n_checked < self._trusted_after else rows[np.unique(np.concatenate(places))]
         self._n_checked += len(found)
         self._n_batches += 1
         return found

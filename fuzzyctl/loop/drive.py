@@ -8,7 +8,7 @@ import numpy as np
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.errors import unknown
 from fuzzyctl.loop.contracts import Plant, split_delay
-from fuzzyctl.loop.kernels import Kernel, own_kernel, plant_kernel
+from fuzzyctl.loop.kernels import Flow, Kernel, flows, output_of, own_flow, own_kernel, plant_kernel
 from fuzzyctl.loop.named_values import (
     HeldInputs,
     Ranges,
@@ -84,7 +84,7 @@ class Drive:
         held = held_inputs(plant)
         self.values: dict[str, float] = {}
         if names := list(dict.fromkeys([*ranges, *held, *measured])):
-            own = source.source if isinstance(source, StandIn) else source
+            own = self.original
             known = named_values(own) | named_values(plant)
             self.values = {name: known[name if name in known else check_disturbance(own, name)] for name in names}
         self.fields = {name: ends for name, ends in ranges.items() if name not in held}
@@ -121,6 +121,32 @@ class Drive:
             return plant_kernel(plant, forgiving=forgiving)(np.array(plant.parameters(), dtype=np.float64), x, u, y)
 
         return kernel
+
+    @property
+    def original(self) -> Plant:
+        """The source, or the plant of which that is a copy."""
+        return self.source.source if isinstance(self.source, StandIn) else self.source
+
+    def flow(self, start: Array) -> tuple[Flow | None, Indices]:
+        """How the plant moves between samples, if it does, in a run from a `start`; and its `to_parameters`."""
+        if not flows(self.original):
+            return None, self.to_parameters
+        if (isinstance(self.source, StandIn) or not self.fields) and (flow := own_flow(self.source)):
+            return flow, self.to_parameters
+        changed = changer(self.original, self.fields)
+        state = start  # It may grow, with inputs that are on their way.
+
+        def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
+            nonlocal state
+            *values, span = p.tolist()
+            plant = changed(values)
+            state = np.ravel(plant.state_after(state, u.copy(), span))
+            x[: min(state.size, start.size)] = state[: start.size]
+            y[:] = output_of(plant, state) if np.isfinite(state).all() else np.nan
+            return 0
+
+        places = {name: [place] for place, name in enumerate(self.fields)}
+        return Flow(kernel, np.zeros(len(places) + 1), len(places)), self._routes(places)
 
     def columns(self, names: Sequence[str]) -> Indices:
         """Of some of the disturbances."""

@@ -1,16 +1,16 @@
 """The reference engine: a plain loop that calls the plant's and the controller's own step, one case after another.
 
 It shares no equation with `closed_loop`, and so checks it. The same source runs compiled, and as plain Python for
-plugins without a kernel. `events` schedules the same actuator and sensor in continuous time.
+plugins without a kernel. `event_engine` runs the same actuator and sensor in continuous time.
 """
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numba import typeof
+from numba.core.types import BaseTuple, Type
 from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array, Indices, compiled, contiguous, inlined, inner, is_compiled
@@ -65,6 +65,10 @@ class Signals(NamedTuple):
         still = np.zeros((1, 1, plant.n_outputs))
         return cls(n_samples, np.array([gain]), still, np.full((1, 1, plant.n_inputs), load), still)
 
+    def contiguous(self) -> "Signals":
+        """As compiled code takes them."""
+        return Signals(int(self.n_samples), *map(contiguous, self[1:]))
+
     def select(self, cases: slice) -> "Signals":
         """Some of the cases."""
         return Signals(self.n_samples, *(a[cases] if len(a) > 1 else a for a in self[1:]))
@@ -107,7 +111,7 @@ class Rollouts(NamedTuple):
     visits: Array
 
 
-class _Now(NamedTuple):
+class Now(NamedTuple):
     """The loop's values at one sample."""
 
     p: Array  # the plant's parameters
@@ -177,13 +181,13 @@ def guarded_step(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard:
 
 
 @inlined
-def _copy(source: Array, target: Array) -> None:
+def copy_into(source: Array, target: Array) -> None:
     for i in range(source.size):
         target[i] = source[i]
 
 
 @inlined
-def _own(rows: Array, i: int) -> int:
+def own_row(rows: Array, i: int) -> int:
     """The place of row `i`, or of the only one."""
     return min(i, len(rows) - 1)
 
@@ -195,7 +199,7 @@ def quantised(value: Signal, quantum: float) -> Signal:
 
 
 @inlined
-def _sense(now: _Now, k: int, reference: Array, tracked: Indices, noise: Array, y_out: Array) -> bool:
+def _sense(now: Now, k: int, reference: Array, tracked: Indices, noise: Array, y_out: Array) -> bool:
     """Record the output and give the controller its inputs. Returns whether the output is still finite."""
     n = now.y.size
     finite = True
@@ -210,7 +214,7 @@ def _sense(now: _Now, k: int, reference: Array, tracked: Indices, noise: Array, 
 
 
 @inlined
-def _disturb(now: _Now, k: int, process: PlantData, measured: Indices, disturbances: Array) -> None:
+def _disturb(now: Now, k: int, process: PlantData, measured: Indices, disturbances: Array) -> None:
     """Give the disturbances to the controller and to the plant, whose inputs all have its dead time."""
     present = min(k, len(disturbances) - 1)
     arriving = min(max(k - process.delay, 0), len(disturbances) - 1)
@@ -223,7 +227,7 @@ def _disturb(now: _Now, k: int, process: PlantData, measured: Indices, disturban
 
 
 @inlined
-def _mistime(now: _Now, k: int, first: int, skew: float, y_out: Array) -> None:
+def _mistime(now: Now, k: int, first: int, skew: float, y_out: Array) -> None:
     """Take the measurements late. They start at the `first` of the controller's signals."""
     for i in range(now.y.size):
         now.ry[first + i] += skew * (y_out[k, i] - y_out[max(k - 1, 0), i])
@@ -237,7 +241,7 @@ def round_readings(readings: Array, first: int, resolutions: Array, quantum: flo
 
 
 @inlined
-def _is_quiet(now: _Now, tracked: Indices, tolerance: float) -> bool:
+def _is_quiet(now: Now, tracked: Indices, tolerance: float) -> bool:
     quiet = True
     for i in range(tracked.size):
         quiet &= abs(now.ry[i] - now.y[tracked[i]]) < tolerance
@@ -309,7 +313,7 @@ def plant_input(arriving: Signal, load: Signal, gain: float, rest: Signal) -> Si
 
 
 @inlined
-def _send(now: _Now, k: int, actuator: Array, relays: Array, u_out: Array) -> None:
+def _send(now: Now, k: int, actuator: Array, relays: Array, u_out: Array) -> None:
     """Record the command, after the limits and any relay."""
     for i in range(now.u.size):
         now.last[i] = limited(now.u[i], now.last[i], 1.0, actuator, i)
@@ -318,7 +322,7 @@ def _send(now: _Now, k: int, actuator: Array, relays: Array, u_out: Array) -> No
 
 @inlined
 def _actuate(
-    now: _Now, k: int, actuator: Array, actuated: Indices, delay: float, gain: float, load: Array, u_out: Array
+    now: Now, k: int, actuator: Array, actuated: Indices, delay: float, gain: float, load: Array, u_out: Array
 ) -> None:
     """Find the plant's input, after `delay` samples, the play, the load and the gain."""
     whole = int(delay)
@@ -332,6 +336,28 @@ def _actuate(
         now.applied[actuated[i]] = plant_input(now.positions[i], added, gain, actuator[i, REST_INPUT])
 
 
+@inlined
+def begin(now: Now, process: PlantData, laws: ControllerData, n: int) -> None:
+    """Put the loop at the start of case `n`."""
+    copy_into(process.states[own_row(process.states, n)], now.x)
+    copy_into(process.outputs[own_row(process.outputs, n)], now.y)
+    copy_into(laws.state, now.z)
+    for i in range(len(now.guard)):
+        copy_into(laws.guard[i], now.guard[i])
+        now.last[i] = process.actuator[i, REST]
+        now.positions[i] = process.actuator[i, REST_INPUT]
+        for state in range(N_RELAY_STATES):
+            now.relays[i, state] = 0.0
+
+
+@inlined
+def record_visit(now: Now, visit: Array) -> None:
+    """The plant's state, and then its inputs."""
+    n_states = visit.size - now.applied.size
+    copy_into(now.x[:n_states], visit)
+    copy_into(now.applied, visit[n_states:])
+
+
 @inner
 def _run_case(
     plant: Kernel,
@@ -340,7 +366,7 @@ def _run_case(
     laws: ControllerData,
     signals: Signals,
     out: Rollouts,
-    now: _Now,
+    now: Now,
     c: int,
     n: int,
 ) -> None:
@@ -350,13 +376,13 @@ def _run_case(
     relays = process.relays
     actuated = process.actuated
     measured = laws.measured
-    disturbances = signals.disturbances[_own(signals.disturbances, n)]
+    disturbances = signals.disturbances[own_row(signals.disturbances, n)]
     law_p = laws.parameters[c]
     guard = now.guard
     tracked = laws.tracked
-    reference = signals.reference[_own(signals.reference, n)]
-    load = signals.load[_own(signals.load, n)]
-    noise = signals.noise[_own(signals.noise, n)]
+    reference = signals.reference[own_row(signals.reference, n)]
+    load = signals.load[own_row(signals.load, n)]
+    noise = signals.noise[own_row(signals.noise, n)]
     y_out = out.y[c, n]
     u_out = out.u[c, n]
     status = out.status[c, n]
@@ -367,15 +393,7 @@ def _run_case(
     for i in range(resolutions.size):
         has_resolution |= resolutions[i] > 0
     rest_tolerance = signals.rest_tolerance[n] if signals.rest_tolerance.size else 0.0
-    _copy(process.states[_own(process.states, n)], now.x)
-    _copy(process.outputs[_own(process.outputs, n)], now.y)
-    _copy(laws.state, now.z)
-    for i in range(len(guard)):
-        _copy(laws.guard[i], guard[i])
-        now.last[i] = actuator[i, REST]
-        now.positions[i] = actuator[i, REST_INPUT]
-        for state in range(N_RELAY_STATES):
-            now.relays[i, state] = 0.0
+    begin(now, process, laws, n)
     quiet = 0
     for k in range(signals.n_samples):
         finite = _sense(now, k, reference, tracked, noise, y_out)
@@ -389,7 +407,7 @@ def _run_case(
             round_readings(now.ry, tracked.size, resolutions, faults[n, k, QUANTUM] if has_faults else 0.0)
         if has_faults and faults[n, k, LOST]:
             status[k] = DROPPED
-            _copy(now.last, now.u)
+            copy_into(now.last, now.u)
         else:
             status[k] = guarded_step(law, law_p, now.z, now.ry, now.u, guard) | (0 if finite else DIVERGED)
         if has_faults:
@@ -398,15 +416,13 @@ def _run_case(
         _send(now, k, actuator, relays, u_out)
         _actuate(now, k, actuator, actuated, delay, signals.gain[n], load, u_out)
         if visits.size:
-            n_states = visits.shape[1] - now.applied.size
-            _copy(now.x[:n_states], visits[k])
-            _copy(now.applied, visits[k, n_states:])
+            record_visit(now, visits[k])
         quiet = quiet + 1 if rest_tolerance and _is_quiet(now, tracked, rest_tolerance) else 0
         if quiet > patience(signals.n_samples, process.delay):
             for later in range(k + 1, signals.n_samples):
-                _copy(y_out[k], y_out[later])
-                _copy(u_out[k], u_out[later])
-                _copy(visits[k], visits[later])
+                copy_into(y_out[k], y_out[later])
+                copy_into(u_out[k], u_out[later])
+                copy_into(visits[k], visits[later])
                 status[later] = 0
             break
         if finite and k + 1 < signals.n_samples:
@@ -414,34 +430,44 @@ def _run_case(
 
 
 def _run_all(
-    plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts, now: _Now
+    plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts, now: Now
 ) -> None:
     for c in range(len(laws.parameters)):
         for n in range(len(signals.gain)):
             _run_case(plant, law, process, laws, signals, out, now, c, n)
 
 
-@cache
-def _compiled_loop() -> Callable[..., None]:
-    """One compilation serves every plant and controller, because kernels are passed as function pointers."""
-    vector, matrix, signal, result = (np.zeros((1,) * rank) for rank in (1, 2, 3, 4))
-    places = vector.astype(np.int64)
-    routes = matrix.astype(np.int64)
-    examples = (
-        PlantData(vector, matrix, matrix, vector, matrix, matrix, 0, places, routes, routes),
-        ControllerData(matrix, vector, matrix, places, places),
-        Signals(1, vector, signal, signal, signal),
-        Rollouts(result, result, signal.astype(np.uint8), result),
-        _Now(*[vector] * len(_Now._fields))._replace(relays=matrix, guard=matrix),
-    )
-    return compiled(_run_all).compile((KERNEL, KERNEL, *map(typeof, examples)))  # type: ignore[attr-defined]
+def _usual_type(value: object) -> Type:
+    """With every array contiguous and writable, whichever layout a first example happens to have."""
+    if isinstance(value, np.ndarray):
+        return typeof(np.zeros((1,) * value.ndim, value.dtype))
+    if isinstance(value, tuple):
+        return BaseTuple.from_types(tuple(map(_usual_type, value)), type(value))
+    return typeof(value)
 
 
-def run(plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts) -> None:
-    """Run each law on each case: compiled if both kernels are, and as plain Python otherwise."""
+_entries: dict[Callable[..., None], Callable[..., None]] = {}
+
+
+def call_with_kernels(function: Callable[..., None], plant: Kernel, law: Kernel, *others: object) -> None:
+    """Call a loop: compiled if both kernels are, and as plain Python otherwise.
+
+    One compilation serves every plant and controller, because kernels are passed as function pointers. So the
+    `others` must always have the same types, and their arrays be contiguous.
+    """
+    if not (is_compiled(plant) and is_compiled(law)):
+        with np.errstate(all="ignore"):  # Overflow is divergence, which the status reports.
+            return function(plant, law, *others)
+    if function not in _entries:
+        _entries[function] = compiled(function).compile((KERNEL, KERNEL, *map(_usual_type, others)))  # type: ignore[attr-defined]
+    return _entries[function](as_pointer(plant), as_pointer(law), *others)
+
+
+def memory_for(process: PlantData, laws: ControllerData) -> Now:
+    """Room for the values of a loop."""
     n_outputs = process.outputs.shape[1]
     n_inputs = len(process.actuator)
-    now = _Now(
+    return Now(
         p=process.parameters.copy() if process.to_parameters.size else process.parameters,
         x=np.empty(process.states.shape[1]),
         y=np.empty(n_outputs),
@@ -454,9 +480,8 @@ def run(plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, si
         relays=np.empty((n_inputs, N_RELAY_STATES)),
         guard=np.empty(laws.guard.shape),
     )
-    if is_compiled(plant) and is_compiled(law):
-        signals = Signals(int(signals.n_samples), *(contiguous(a) for a in signals[1:]))
-        _compiled_loop()(as_pointer(plant), as_pointer(law), process, laws, signals, out, now)
-    else:
-        with np.errstate(all="ignore"):  # Overflow is divergence, which the status reports.
-            _run_all(plant, law, process, laws, signals, out, now)
+
+
+def run(plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts) -> None:
+    """Run each law on each case."""
+    call_with_kernels(_run_all, plant, law, process, laws, signals.contiguous(), out, memory_for(process, laws))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numba import types
@@ -17,6 +18,17 @@ Kernel = Callable[[Array, Array, Array, Array], int]
 
 VECTOR = types.Array(types.float64, 1, "C")
 KERNEL = types.FunctionType(types.int64(VECTOR, VECTOR, VECTOR, VECTOR))
+
+
+class Flow(NamedTuple):
+    """A kernel that advances a plant by any span of time, up to a sample, and leaves out its dead time.
+
+    It reads the span, in seconds, from the place `span_at` of its parameters.
+    """
+
+    kernel: Kernel
+    parameters: Array
+    span_at: int = 0
 
 
 def fill(target: Array, value: ArrayLike | None, block: object, what: str) -> None:
@@ -35,6 +47,12 @@ def last_to_define(block: Plant | Controller, *names: str) -> tuple[type, str]:
 def flows(plant: Plant) -> bool:
     """Whether a plant exists between its samples. A subclass with a step of its own has left its parent's flow."""
     return plant.is_continuous and last_to_define(plant, "state_after", "step", "kernel")[1] == "state_after"
+
+
+def own_flow(plant: Plant) -> Flow | None:
+    """The compiled form of a plant's `state_after`, if it has one that no subclass has outdated."""
+    is_current = last_to_define(plant, "_compiled_flow", "state_after", "output")[1] == "_compiled_flow"
+    return plant._compiled_flow() if is_current else None  # type: ignore[attr-defined]
 
 
 def own_kernel(block: Plant | Controller) -> Kernel | None:

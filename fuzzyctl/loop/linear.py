@@ -12,6 +12,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, named, total
 from fuzzyctl.loop._paths import Paths, held, without_copies
 from fuzzyctl.loop.contracts import UNLIMITED, Limits, Plant, same_period, split_delay
+from fuzzyctl.loop.kernels import Flow
 from fuzzyctl.loop.law import Constants, Law
 from fuzzyctl.loop.tick import Tick
 
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 LTI: TypeAlias = "StateSpace | TransferFunction"
 Matrix = tuple[tuple[float, ...], ...]
 Offset = float | tuple[float, ...]
+
+_RUNGS = 41  # A span of time is a sum of so many halvings of the sample time, each with its own transition.
+_SPAN, _DT, _N_OWN, _OFFSETS = range(4)  # in the parameters of `_flow`
 
 
 def is_lti(system: object) -> TypeGuard[LTI]:
@@ -138,6 +142,35 @@ def _offset(given: Offset, count: int) -> Offset:
     if values.shape not in ((), (count,)):
         raise FuzzyctlError(f"the operating point needs one number for each of {count} channel(s), not {given!r}.")
     return tuple(values.tolist()) if values.size > 1 else values.item()
+
+
+@compiled
+def _flow(p: Array, x: Array, u: Array, y: Array) -> int:
+    """After the offsets, the parameters hold [A B] for each rung, and then C."""
+    n_states = (x.size - u.size) // 2
+    n_own = index(p[_N_OWN])
+    width = n_own + u.size
+    before = x[n_states:]
+    for i in range(u.size):
+        before[n_own + i] = u[i] - p[_OFFSETS + i]
+    at = _OFFSETS + u.size + y.size
+    shortest_spans = round(p[_SPAN] / p[_DT] * 2 ** (_RUNGS - 1))
+    for rung in range(_RUNGS):
+        if shortest_spans >> (_RUNGS - 1 - rung) & 1:
+            for i in range(n_own):
+                before[i] = x[i]
+            for i in range(n_own):
+                entry = 0.0
+                for j in range(width):
+                    entry += p[at + i * width + j] * before[j]
+                x[i] = entry
+        at += n_own * width
+    for i in range(n_own, n_states):
+        x[i] = before[i]
+    _multiply(p, at, x, y)
+    for i in range(y.size):
+        y[i] += p[_OFFSETS + u.size + i]
+    return 0
 
 
 @dataclass(frozen=True)
@@ -281,6 +314,17 @@ class LinearPlant(Plant):
             history = model.resting_history(self.rest_input() - self.offsets[0])
         own, history = model.state_after(x[:n], history, push, time)
         return np.concatenate([own, x[n : self.n_states], history.ravel()])
+
+    @cached_property
+    def _ladder(self) -> Array:
+        """The parameters of `_flow`."""
+        model = self._model
+        rungs = (np.hstack(held(model.a, model.b, self.dt / 2**rung)) for rung in range(_RUNGS))
+        offsets = self._packed[: self.n_inputs + self.n_outputs]
+        return np.concatenate([[0.0, self.dt, len(model.a)], offsets, *map(np.ravel, rungs), _sparse(self.sampled[2])])
+
+    def _compiled_flow(self) -> Flow | None:
+        return None if self.path_delays else Flow(_flow, self._ladder)
 
     def rest_input(self) -> Array:
         return super().rest_input() + (0.0 if self.u0 else self.offsets[0])

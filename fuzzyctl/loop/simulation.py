@@ -12,20 +12,23 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import finite_array, positive, whole
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
-from fuzzyctl.loop._purity import check_pure, purely
+from fuzzyctl.loop._purity import check_pure
 from fuzzyctl.loop._signals import SignalLike, sample
 from fuzzyctl.loop._trace import Trace
-from fuzzyctl.loop.batch import Loop, check_pair, count_samples
+from fuzzyctl.loop.batch import Loop, check_pair, count_samples, held_between
 from fuzzyctl.loop.changed_plant import changed
 from fuzzyctl.loop.contracts import Controller, Plant, same_period
+from fuzzyctl.loop.coverage import Coverage
 from fuzzyctl.loop.drive import check_disturbance
 from fuzzyctl.loop.engine import Signals
-from fuzzyctl.loop.events import Timing, run_events
+from fuzzyctl.loop.events import TimedCases, Timing
 from fuzzyctl.loop.kernels import own_kernel
 from fuzzyctl.loop.linear import LinearPlant, LTIController, is_lti
 from fuzzyctl.loop.named_values import holding, ranges_of, value_of, with_values
 from fuzzyctl.loop.nlsys import ControlPlant
 from fuzzyctl.loop.status import Status
+from fuzzyctl.loop.traced_plant import TracedPlant, checked_run
+from fuzzyctl.loop.tracing import Tracer
 
 if TYPE_CHECKING:
     from control import InputOutputSystem
@@ -33,6 +36,8 @@ if TYPE_CHECKING:
 PlantLike: TypeAlias = "Plant | InputOutputSystem"
 ControllerLike: TypeAlias = "Controller | InputOutputSystem"
 DisturbanceLike: TypeAlias = SignalLike | Mapping[str, SignalLike]  #: a load at the inputs, or disturbances by name
+
+_REPAYS_TRACING = 250  # samples
 
 
 def as_plant(plant: PlantLike, dt: float | None = None) -> Plant:
@@ -97,19 +102,15 @@ def _by_name(plant: Plant, disturbances: Sequence[DisturbanceLike], names: Seque
     return np.concatenate(np.broadcast_arrays(*columns), axis=2) if names else np.zeros((1, 1, 0))
 
 
-def _traces(loop: Loop, signals: Signals, timing: Timing | None, seed: int, first: int) -> list[Trace]:
-    """Of some runs, from the `first` on."""
-    if timing is not None:
-        cases = range(len(signals.gain))
-        return purely(
-            loop.plain_blocks,
-            lambda: [run_events(loop, signals.select(slice(n, n + 1)), timing, [seed, 1, first + n]) for n in cases],
-            results=lambda traces: [signal for trace in traces for signal in (trace.y, trace.u)],
-        )
+def _traces(loop: Loop, signals: Signals, timed: TimedCases | None) -> list[Trace] | None:
+    """None if the plant is a copy that has departed from its source, or has diverged where that might raise."""
     names = loop.plant.state_names
-    out = loop.run(signals, visits=bool(names))
-    t = np.arange(signals.n_samples) * loop.plant.dt
-    r = np.broadcast_to(signals.reference, out.y.shape[1:])
+    out = checked_run(loop, signals, Coverage(trusted_after=0), timed, visits=bool(names))
+    if out is None or (isinstance(loop.drive.source, TracedPlant) and not np.isfinite(out.y).all()):
+        return None
+    points = timed.timing.points if timed else 1
+    t = np.arange(out.y.shape[2]) * loop.plant.dt / points
+    r = held_between(np.broadcast_to(signals.reference, (len(signals.gain), signals.n_samples, out.y.shape[3])), points)
     traces = [Trace.of(t, *run, loop.tracked) for run in zip(r, out.y[0], out.u[0], out.status[0], strict=True)]
     if not names:
         return traces
@@ -137,8 +138,12 @@ def _disturbed_traces(
         resting = plant
         if values:
             resting = changed(plant, values, track) if start is None else with_values(plant, values)
-        loop = Loop(resting, controller, start, disturbances=ranges_of(names, own.disturbances), forgiving=False)
-        runs = zip(_traces(loop, own, timing, seed, len(traces)), cycle(own.disturbances))
+        ranges = ranges_of(names, own.disturbances)
+        timed = timing and TimedCases(timing, [[seed, 1, len(traces) + n] for n in range(len(own.gain))])
+        is_long = len(own.gain) * own.n_samples >= _REPAYS_TRACING
+        forms = [Tracer([resting], ranges)(resting), resting] if is_long else [resting]
+        loops = (Loop(form, controller, start, disturbances=ranges, forgiving=False) for form in forms)
+        runs = zip(next(filter(None, (_traces(loop, own, timed) for loop in loops))), cycle(own.disturbances))
         traces += [trace.with_disturbances(names, given) if names else trace for trace, given in runs]
     return traces
 

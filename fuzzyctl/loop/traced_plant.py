@@ -17,7 +17,8 @@ from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.contracts import Plant, split_delay
 from fuzzyctl.loop.coverage import Coverage
 from fuzzyctl.loop.engine import Rollouts, Signals
-from fuzzyctl.loop.kernels import last_to_define, output_of
+from fuzzyctl.loop.events import TimedCases
+from fuzzyctl.loop.kernels import Flow, last_to_define, output_of
 from fuzzyctl.loop.named_values import changer, ranges_of, value_of
 from fuzzyctl.loop.nlsys import ContinuousControlPlant, ControlPlant
 
@@ -179,6 +180,9 @@ class TracedPlant(Plant):
         changed[..., _LATE] = 0.0
         return changed
 
+    def _compiled_flow(self) -> Flow | None:
+        return Flow(self.kernel, self.over(self.parameters(), 0.0), _DT) if self.is_integrated else None
+
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
@@ -282,16 +286,23 @@ def asked(function: Callable[..., ArrayLike], size: int, *columns: Array) -> Arr
 
 
 def checked_run(
-    loop: Loop, signals: Signals, coverage: Coverage, *, visits: bool = False, threads: bool = True
+    loop: Loop,
+    signals: Signals,
+    coverage: Coverage,
+    timed: TimedCases | None = None,
+    *,
+    visits: bool = False,
+    threads: bool = True,
 ) -> Rollouts | None:
     """The controller on every case. None if the plant is a `TracedPlant` that departs from its source on these runs."""
     plant = loop.drive.source
     if not isinstance(plant, TracedPlant):
-        return loop.run(signals, visits=visits, threads=threads)
-    out = loop.run(signals, visits=True, threads=threads)
-    fields = loop.fields_along(signals)
+        return loop.run(signals, timed, visits=visits, threads=threads)
+    out = loop.run(signals, timed, visits=True, threads=threads)
+    fields = loop.fields_along(signals, timed.timing.points if timed else 1)
     visited = np.dstack([out.visits[0], *fields.values()])
-    whole_steps = coverage.is_thorough or not np.isfinite(visited).all()
+    # Under timing faults, one visit does not follow from the last by a whole step.
+    whole_steps = not timed and (coverage.is_thorough or not np.isfinite(visited).all())
     places = coverage.chosen(visited, list(fields))
     if not (whole_steps or places.size):
         return out

@@ -1,5 +1,7 @@
 """Logs as commands and scenarios take them: the file, the signals in it, and the plant that they identify."""
 
+from __future__ import annotations
+
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
@@ -20,10 +21,12 @@ from fuzzyctl.loop import Array, Plant
 from fuzzyctl.scenario._job import Job
 
 if TYPE_CHECKING:
+    import pandas as pd  # It takes long to import, and most scenarios have no log.
+
     from fuzzyctl.identify import NARX
 
 
-_Rows = TypeVar("_Rows", pd.DataFrame, NDArray[np.bool_])
+_Rows = TypeVar("_Rows", "pd.DataFrame", NDArray[np.bool_])
 _REFERENCE = re.compile(r"(r|ref|reference|sp|set[ _-]?point)( *[(\[].*)?", re.IGNORECASE)
 _SAME_PERIOD = 0.01  # Clocks differ by less.
 
@@ -92,7 +95,7 @@ def _usual_references(log: pd.DataFrame, columns: Columns) -> list[str]:
     """A column with the name of a set-point, unless the user has given it another part."""
     taken = {name.lower() for name in (*columns.inputs, *columns.outputs)}
     matches = (match for name in log.select_dtypes("number") if (match := _REFERENCE.fullmatch(str(name))))
-    return [m[0] for m in matches if not taken & {m[0].lower(), m[1].lower()} and pd.notna(log[m[0]].iloc[0])]
+    return [m[0] for m in matches if not taken & {m[0].lower(), m[1].lower()} and log[m[0]].iloc[:1].notna().all()]
 
 
 def _recordings(
@@ -153,6 +156,8 @@ class LoggedSignals:
     @classmethod
     def of(cls, logs: Sequence[tuple[str, pd.DataFrame]], columns: Columns, *, split: bool = True) -> Self:
         """From logs by the names of their files. `split` is that of `recordings`."""
+        import pandas as pd
+
         usual = [_usual_references(log, columns) for _, log in logs]
         references = columns.references or [name for name in usual[0] if all(name in own for own in usual)]
         parts: list[Sampled] = []
@@ -186,6 +191,8 @@ class LoggedSignals:
 
         They are put on the grid by this call. The time, the references and quality columns are not among them.
         """
+        import pandas as pd
+
         found = [columns() for columns in self.other_columns]
         shared = [name for name in found[0] if all(name in own for own in found)]
         return [
@@ -193,7 +200,7 @@ class LoggedSignals:
             for own, y in zip(found, self.y, strict=True)
         ]
 
-    def until(self, ends: Sequence[int]) -> "LoggedSignals":
+    def until(self, ends: Sequence[int]) -> LoggedSignals:
         """The first rows of each recording."""
 
         def cut(tables: list[_Rows]) -> list[_Rows]:
@@ -210,7 +217,7 @@ class Learnt(NamedTuple):
     notes: list[str]
 
 
-def fitted(signals: LoggedSignals, max_rules: int, progress: Callable[[float], None] = lambda share: None) -> "NARX":
+def fitted(signals: LoggedSignals, max_rules: int, progress: Callable[[float], None] = lambda share: None) -> NARX:
     """With no warning of its faults, since the report gives them."""
     from fuzzyctl.identify import NARX
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Plant, Timing, Trace
-from fuzzyctl.loop.batch import Loop, check_pair
+from fuzzyctl.loop.batch import Loop, check_pair, held_between
 from fuzzyctl.loop.coverage import Coverage
 from fuzzyctl.loop.engine import Signals
 from fuzzyctl.loop.equilibrium import origin_of
-from fuzzyctl.loop.events import run_events
+from fuzzyctl.loop.events import TimedCases
 from fuzzyctl.loop.hardware import rest_command
 from fuzzyctl.loop.intersample import outputs_between, points_per_sample
 from fuzzyctl.loop.kernels import flows, output_of
@@ -152,7 +152,6 @@ class Bench:
         disturbances: Ranges | None = None,
         n_watched: int = 0,
         rest_bands: Array | None = None,
-        copies: bool = True,
         threads: bool = True,
         checked: bool = True,
     ) -> None:
@@ -165,7 +164,7 @@ class Bench:
         self.tracing_is_false = False
         self._threads = threads
         self._checked = checked
-        self._copies: dict[int, Plant] = {} if copies else dict(enumerate(plants))
+        self._copies: dict[int, Plant] = {}
         self._loops: dict[Hashable, Loop] = {}
         self._coverage = Coverage()
         self._tracer = Tracer(plants, self.disturbances)
@@ -289,47 +288,33 @@ class Bench:
             self._loops[key] = loop
         return loop
 
-    def _in_step(self, controller: Controller, cases: Cases, timing: Timing | None, points: int) -> Sequence[Array]:
-        """Some cases on one variant, in the fixed-step engine."""
+    def _on_variant(self, controller: Controller, cases: Cases, timing: Timing | None, points: int) -> Sequence[Array]:
+        """Some cases on one variant, with so many `points` in each sample."""
         variant = int(cases.variant[0])
-        signals = self.signals(cases, timing)
+        timed = TimedCases(timing, [*map(_timing_seed, cases.seed.tolist())]) if timing and self._checked else None
+        signals = self.signals(cases, None if timed else timing)
         states = self.states(cases) if cases.state.size else None
         loop = self._loop(variant, controller, states, self.changing(cases))
-        how = {"threads": self._threads, "visits": points > 1 or self.n_watched > 0}
-        out = checked_run(loop, signals, self._coverage, **how) if self._checked else loop.run(signals, **how)
+        fills_in = points > 1 and not timed
+        how = {"threads": self._threads, "visits": fills_in or self.n_watched > 0}
+        out = checked_run(loop, signals, self._coverage, timed, **how) if self._checked else loop.run(signals, **how)
         if out is None:
             self.tracing_is_false = True
             loop = Loop(self.plants[variant], controller, states, disturbances=self.changing(cases))
-            out = loop.run(signals, **how)
-        r = np.broadcast_to(signals.reference, out.y[0].shape)
+            out = loop.run(signals, timed, **how)
         y = out.y[0]
         u = out.u[0]
         status = out.status[0]
         x = out.visits[0, ..., : self.n_watched]
-        if points > 1:
+        r = held_between(np.broadcast_to(signals.reference, (len(y), cases.n_samples, y.shape[2])), points)
+        if fills_in:
             fine = outputs_between(
                 loop.drive.source, np.dstack([y, x]), out.visits[0], points, loop.fields_along(signals)
             )
             y, x = np.split(fine, [y.shape[2]], axis=2)
-            r, u, status = (np.repeat(held, points, axis=1)[:, : y.shape[1]] for held in (r, u, status))
+            u = held_between(u, points)
+            status = held_between(status, points)
         return r, y, u, status, x
-
-    def _in_events(self, controller: Controller, cases: Cases, timing: Timing) -> Sequence[Array]:
-        """The same in the event engine."""
-        plant = self.plants[cases.variant[0]]
-        loop = Loop(plant, controller, disturbances=self.changing(cases))
-        signals = self.signals(cases)
-        traces = []
-        for i, seed in enumerate(cases.seed.tolist()):
-            if cases.state.size:
-                loop = Loop(plant, controller, self.states(cases.take([i])), disturbances=self.changing(cases))
-            traces.append(run_events(loop, signals.select(slice(i, i + 1)), timing, _timing_seed(seed)))
-        shape = len(traces), traces[0].t.size, -1
-        given, y, u = (np.reshape([getattr(trace, name) for trace in traces], shape) for name in "ryu")
-        r = np.repeat(signals.reference[:, :1], shape[1], axis=1)
-        r[..., list(loop.tracked)] = given
-        x = np.array([np.column_stack([y[0, :, :0], *trace.states.values()]) for trace in traces])
-        return r, y, u, np.array([trace.status for trace in traces]), x[..., : self.n_watched]
 
     def check(self, controller: Controller) -> None:
         """Refuse a controller that does not fit the plant, or is not given the reference of a tracked output."""
@@ -354,10 +339,7 @@ class Bench:
             timing = self.fine_timing(timing) if between else timing
             points = timing.points
         places, groups = zip(*cases.grouped(cases.variant), strict=True)
-        if timing and self._checked:
-            parts = [self._in_events(controller, own, timing) for own in groups]
-        else:
-            parts = [self._in_step(controller, own, timing, points) for own in groups]
+        parts = [self._on_variant(controller, own, timing, points) for own in groups]
         r, y, u, status, x = parts[0]
         if len(parts) > 1:
             order = np.argsort(np.concatenate(places))
