@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, overload
+from numpy.typing import NDArray
 
 T = TypeVar("T")
 _VECTOR = types.float64[::1]
@@ -59,10 +61,21 @@ def floats_at(typing: Context, address: types.Integer, size: types.Integer) -> o
     return _VECTOR(address, size), build
 
 
-@intrinsic
-def floats_on_stack(typing: Context, size: types.Integer) -> object:
-    """A short vector, which lasts until the function returns."""
+def floats_on_stack(size: int) -> NDArray[np.float64]:
+    """A short vector, which lasts until the function returns. One of a constant size may stay in registers."""
+    return np.empty(size)
 
+
+@overload(floats_on_stack, inline="always")
+def _floats_on_stack(size: Any) -> Any:
+    def implementation(size: Any) -> Any:
+        return _on_stack(size)  # type: ignore[call-arg]
+
+    return implementation
+
+
+@intrinsic
+def _on_stack(typing: Context, size: types.Integer) -> object:
     def build(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> object:
         return _vector(context, builder, builder.alloca(ir.DoubleType(), values[0]), values[0])
 

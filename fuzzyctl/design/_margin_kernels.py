@@ -6,7 +6,8 @@ wind round 0 as z goes round the circle. A complex number is two rows, real and 
 
 `mimo_margins` takes any loop. It finds K by elimination at each point, since with several integrals its polynomials
 would cancel near z = 1. `siso_margins` has the closed form for one loop, 2 |F| / |Kd Pd + Kn Pn|, which takes a third
-of the time.
+of the time. Its plants come in single precision, `levelled`: a positive factor at a point changes neither that ratio
+nor the winding.
 """
 
 import math
@@ -16,9 +17,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzyctl._jit import Array, Indices, compiled, inlined, inner
+from fuzzyctl._jit import Array, Indices, compiled, index, inlined, inner
 from fuzzyctl.analysis.mimo_disk_margin import structured_peak
 from fuzzyctl.loop.state_space import on_path
+
+_TINY = 1e-300
 
 
 class FrequencyGrid(NamedTuple):
@@ -33,6 +36,30 @@ class FrequencyGrid(NamedTuple):
     denominators: Array
 
 
+def levelled(grid: FrequencyGrid) -> FrequencyGrid:
+    """That of one loop, as `siso_margins` takes it."""
+    sizes = np.abs(grid.numerators[:, 0, 0]).sum(axis=1) + np.abs(grid.denominators).sum(axis=1) + _TINY
+    sizes[:, -1] = sizes[:, -2]  # Ringing is the ratio of these two.
+    numerators = grid.numerators / sizes[:, None, None, None]
+    denominators = grid.denominators / sizes[:, None]
+    return grid._replace(numerators=numerators.astype(np.float32), denominators=denominators.astype(np.float32))
+
+
+@inner
+def _level(kn: Array, kd: Array, out: Array) -> None:
+    """The same for a controller."""
+    for g in range(kn.shape[1]):
+        share = 1 / (abs(kn[0, g]) + abs(kn[1, g]) + abs(kd[0, g]) + abs(kd[1, g]) + _TINY)
+        out[0, 0, g] = share * kn[0, g]
+        out[0, 1, g] = share * kn[1, g]
+        out[1, 0, g] = share * kd[0, g]
+        out[1, 1, g] = share * kd[1, g]
+    share = 1 / (abs(kn[0, -2]) + abs(kn[1, -2]) + abs(kd[0, -2]) + abs(kd[1, -2]) + _TINY)
+    for part in range(2):
+        out[0, part, -1] = share * kn[part, -1]
+        out[1, part, -1] = share * kd[part, -1]
+
+
 @inner
 def _polynomials(system: Array, kept: Indices, numerator: Array, denominator: Array, work: Array) -> None:
     """Kn and Kd in falling powers of z - 1, which keeps slow poles accurate (Faddeev-LeVerrier)."""
@@ -40,7 +67,9 @@ def _polynomials(system: Array, kept: Indices, numerator: Array, denominator: Ar
     last = len(system) - 1
     adjugate = work[0]
     product = work[1]
+    inputs = work[0, n]
     for i in range(n):
+        inputs[i] = system[kept[i], last]
         for j in range(n):
             adjugate[i, j] = 1.0 if i == j else 0.0
     numerator[0] = system[last, last]
@@ -48,11 +77,14 @@ def _polynomials(system: Array, kept: Indices, numerator: Array, denominator: Ar
     for order in range(1, n + 1):
         through = trace = 0.0
         for i in range(n):
+            row = system[kept[i]]
+            reached = 0.0
             for j in range(n):
-                through += system[last, kept[i]] * adjugate[i, j] * system[kept[j], last]
+                reached += adjugate[i, j] * inputs[j]
                 product[i, j] = -adjugate[i, j]
+            through += system[last, kept[i]] * reached
             for m in range(n):
-                entry = system[kept[i], kept[m]]
+                entry = row[index(kept[m])]
                 if entry != 0:
                     for j in range(n):
                         product[i, j] += entry * adjugate[m, j]
@@ -111,23 +143,23 @@ def _one_loop(kn: Array, kd: Array, pn: Array, pd: Array, work: Array) -> float:
         imaginary[g] = b
         squares[g] = (a * a + b * b) / (c * c + d * d)
     # Integers, unlike floats, may be compared and summed in any order, and so in vector lanes.
-    bits = squares.view(np.int64)  # Squares order as their bits do.
+    bits = squares.view(np.int32)  # Squares order as their bits do.
     least = bits[0]
     for g in range(n):
-        least = min(least, bits[g])
-    return 2 * math.sqrt(np.int64(least).view(np.float64))
+        least = np.int32(min(least, bits[g]))
+    return 2 * math.sqrt(np.int32(least).view(np.float32))
 
 
 @inner
 def _signed(disk: float, real: Array, imaginary: Array) -> tuple[float, float]:
     """From F: the margin, made negative if the loop is not stable; and how far a ringing pole is past its bound."""
     n = real.size - 1
-    turns = 0
+    turns = np.int32(0)
     for g in range(n - 2):  # F is real at the last point of the circle, so its side there says nothing.
         below = imaginary[g] < 0
         across = real[g] * imaginary[g + 1] - real[g + 1] * imaginary[g]
         crosses_left_of_zero = (below != (imaginary[g + 1] < 0)) & ((across < 0) == below)
-        turns += (1 if below else -1) if crosses_left_of_zero else 0
+        turns = np.int32(turns + ((1 if below else -1) if crosses_left_of_zero else 0))
     stable = turns == 0 and real[0] > abs(imaginary[0]) and real[n - 1] > 0
     return min(disk, 2.0) if stable else -min(disk, 2.0), min(max(-real[n] / abs(real[n - 1]), 0.0), 1.0)
 
@@ -147,8 +179,8 @@ def _kept(systems: Array, n_commands: int) -> tuple[Indices, Indices]:
 def siso_margins(systems: Array, grid: FrequencyGrid, disks: Array, ringing: Array) -> None:
     """Lower `disks` and raise `ringing` to the worst on a grid."""
     kept, _ = _kept(systems, 1)
-    memory = np.empty((2, kept.size)), np.empty((2, kept.size, kept.size)), np.empty((3, 3, grid.z.shape[1]))
-    _siso_margins(systems, kept, grid, disks, ringing, *memory)
+    memory = np.empty((2, kept.size)), np.empty((2, kept.size, kept.size)), np.empty((2, 2, grid.z.shape[1]))
+    _siso_margins(systems, kept, grid, disks, ringing, *memory, np.empty((3, 3, grid.z.shape[1]), np.float32))
 
 
 @compiled
@@ -161,19 +193,21 @@ def _siso_margins(
     polynomials: Array,
     matrices: Array,
     rows: Array,
+    singles: Array,
 ) -> None:
     numerator = polynomials[0]
     denominator = polynomials[1]
     kn = rows[0]
     kd = rows[1]
-    work = rows[2]
+    work = singles[2]
     order = kept.size - 1
     for c in range(len(systems)):
         _polynomials(systems[c], kept, numerator, denominator, matrices)
         _evaluate(numerator, order, grid, kn)
         _evaluate(denominator, order, grid, kd)
+        _level(kn, kd, singles)
         for variant in range(len(grid.numerators)):
-            disk = _one_loop(kn, kd, grid.numerators[variant, 0, 0], grid.denominators[variant], work)
+            disk = _one_loop(singles[0], singles[1], grid.numerators[variant, 0, 0], grid.denominators[variant], work)
             disk, past = _signed(disk, work[0], work[1])
             disks[c] = min(disks[c], disk)
             ringing[c] = max(ringing[c], past)

@@ -63,7 +63,7 @@ from fuzzyctl.fuzzy._membership import (
 )
 from fuzzyctl.fuzzy._overlaps import AREAS, BAND, FOOT, HEIGHT, MEMBERS, MOMENTS, origin_of
 from fuzzyctl.fuzzy._tabulated import mamdani_outputs
-from fuzzyctl.fuzzy.inference import Inference, infer_rule_by_rule, inference_for
+from fuzzyctl.fuzzy.inference import Inference, between_peaks, infer_rule_by_rule, inference_for, table_corners
 from fuzzyctl.fuzzy.packing import point_steps
 
 # Rows of the working memory of an output. RESULT takes its values, and the levels of Mamdani sets follow the sums.
@@ -239,6 +239,7 @@ POINT_INPUTS = 4  # Python passes floats far faster than arrays.
 _POINT_SIGNATURE = "(int64, int64, int64, float64, float64, float64, float64)"
 _STACK_MEMORY = 4096  # floats
 
+_CORNERS = 8  # numbers that `table_corners` writes for two inputs
 _BLOCK = 128  # points
 _BLOCK_MEMORY = 1 << 20  # floats. A system that would need more gets smaller blocks.
 
@@ -248,7 +249,7 @@ def _point_kernel(inference: Inference) -> tuple[Dispatcher, Allowance]:
     def at_point(address: int, size: int, work_size: int, a: float, b: float, c: float, d: float) -> float:
         if not math.isfinite(a + b + c + d):
             return math.nan
-        memory: Array = floats_on_stack(POINT_INPUTS + 1 + work_size)  # type: ignore[call-arg, arg-type]
+        memory = floats_on_stack(POINT_INPUTS + 1 + work_size)
         memory[0] = a
         memory[1] = b
         memory[2] = c
@@ -361,6 +362,48 @@ def _mamdani_blocks(p: Array, points: Array, out: Array, x: Array, strengths: Ar
 
 
 @tiered(_steps)
+def _surface_blocks(p: Array, points: Array, out: Array, work: Array) -> bool:
+    """The commonest table, of two inputs and one output. Each point fires its rules, and a block has its centroids."""
+    corners = floats_on_stack(_CORNERS)
+    p = borrow(p)
+    points = borrow(points)
+    work = borrow(work)
+    area = work[_TOTAL]
+    moment = work[_WEIGHTED]
+    centroid = work[RESULT]
+    _, at = table_corners(p, p, corners, 2, 1)  # Any point shows where the output's part starts.
+    n_peaks = index(p[at + 1])
+    has_missing = False
+    for first in range(0, len(points), area.size):
+        count = min(area.size, len(points) - first)
+        for row in range(N_SUMS + n_peaks + 1):
+            _fill(work[row], 0.0)
+        for k in range(count):
+            point = points[index(first + k)]
+            if not math.isfinite(0.0 * point[0] + 0.0 * point[1]):
+                return True
+            size, _ = table_corners(p, point, corners, 2, 1)
+            for c in range(0, size, 2):
+                level = N_SUMS + index(p[at + 2 + n_peaks + index(corners[c + 1])])
+                work[level, k] = max(work[level, k], corners[c])
+        for peak in range(n_peaks - 1):
+            left = work[N_SUMS + peak]
+            right = work[N_SUMS + peak + 1]
+            x0 = p[at + 2 + peak]
+            x1 = p[at + 3 + peak]
+            for k in range(area.size):
+                more = between_peaks(left[k], right[k], x0, x1)
+                area[k] += more[0]
+                moment[k] += more[1]
+        for k in range(area.size):
+            centroid[k] = moment[k] / area[k] if area[k] > 0.0 else math.nan
+        for k in range(count):
+            out[first + k, 0] = centroid[k]
+            has_missing |= not area[k] > 0.0
+    return has_missing
+
+
+@tiered(_steps)
 def _fire_blocks(p: Array, points: Array, out: Array, x: Array, strengths: Array, work: Array) -> None:
     for first in range(0, len(points), x.shape[1]):
         load_block(p, points, first, x)
@@ -380,6 +423,8 @@ def infer_rows(p: Array, work_size: int, inference: Inference, points: Array, ou
     """The outputs of a type-1 system for each row of `points`, with NaN where no rule fires."""
     if not p.flags.writeable:  # As in a memory map. numba would compile everything anew for it.
         p = p.copy()
+    if p[PATH] == TABLE and p[N_INPUTS] == 2 and p[N_OUTPUTS] == 1:
+        return _surface_blocks(p, points, out, _block_memory(p, points, work_size)[2])
     if p[PATH] in (TABLE, GAUSSIAN, TSUKAMOTO):
         return _one_by_one(inference)(p, points, out, np.empty(work_size))
     in_blocks = _closed_form_blocks if inference is infer_rule_by_rule else _mamdani_blocks

@@ -268,23 +268,25 @@ _CLEAR_LEAD = 1.02  # A curve that leads by this factor at every node does so be
 _CURVES_AGREE = 5e-4
 _LINES_AGREE = 1e-9
 _SLIGHT = 1e-8  # of the mean height
+_UNSEEN = 1e-10  # The same for what is left out of a centroid or a bisector.
 
 
 @inlined
 def _layers(p: Array, call: Call, cell: int, levels: Array) -> tuple[float, float]:
     """Under min and max."""
     mean = tilt = covered = 0.0
+    hidden = _UNSEEN * call.rough_height
     for entry in range(cell + ENTRIES, next_cell(p, cell), ENTRY):
-        if max(p[entry + DEGREES], p[entry + LAST_DEGREE]) <= covered:
+        if max(p[entry + DEGREES], p[entry + LAST_DEGREE]) <= hidden:
             break
         s = index(p[entry + OF_SET])
-        if levels[s] > covered:
+        if levels[s] > hidden:
             where = index(p[call.sets + SET * s + SET_PLACE])
             upper = clipped(p, entry, where, levels[s], p[cell + CELL_A], p[cell + CELL_B])
             lower = clipped(p, entry, where, covered, p[cell + CELL_A], p[cell + CELL_B])
             mean = mean + upper[0] - lower[0]
             tilt = tilt + upper[1] - lower[1]
-            covered = levels[s]
+            covered = hidden = levels[s]
     return mean, tilt
 
 

@@ -90,12 +90,15 @@ def infer_rule_by_rule(p: Array, x: Array, out: Array, work: Array) -> None:
 
 
 @inlined
-def _table(p: Array, x: Array, out: Array, work: Array, n_inputs: int, n_outputs: int) -> None:
-    """Triangular partitions: at most two sets of each input fire, and the centroid has a closed form."""
+def table_corners(p: Array, x: Array, work: Array, n_inputs: int, n_outputs: int) -> tuple[int, int]:
+    """Triangular partitions: at most two sets of each input fire.
+
+    It writes (strength, place in the rule table) for each corner of the input's cell. Returns how many numbers that
+    makes, and where the size of the rule table stands.
+    """
     at = RANGES + 2 * (n_inputs + n_outputs)
-    corners = 1
+    size = 2
     use_min = p[AND] == MIN
-    # (strength, place in the rule table) of each corner of the input's cell.
     work[0] = 1.0
     work[1] = 0.0
     for i in range(n_inputs):
@@ -107,20 +110,36 @@ def _table(p: Array, x: Array, out: Array, work: Array, n_inputs: int, n_outputs
             half = span >> 1
             k += half * (value >= p[k + half])
             span -= half
+        k = index(k)
         left = p[k + n]
         right = p[k + n + 1]
         t = 0.0 if left == right else min(max((value - p[k]) / (p[k + 1] - p[k]), 0.0), 1.0)
-        for c in range(0, 2 * corners, 2):
+        for c in range(0, size, 2):
             strength = work[c]
             place = work[c + 1]
             work[c] = min(strength, 1.0 - t) if use_min else strength * (1.0 - t)
             work[c + 1] = place + left
-            work[c + 2 * corners] = min(strength, t) if use_min else strength * t
-            work[c + 2 * corners + 1] = place + right
+            work[c + size] = min(strength, t) if use_min else strength * t
+            work[c + size + 1] = place + right
         at = at + 1 + 2 * n
-        corners = 2 * corners
+        size = 2 * size
+    return size, at
+
+
+@inlined
+def between_peaks(a: float, b: float, x0: float, x1: float) -> tuple[float, float]:
+    """The area and the moment of two neighbouring triangles with the levels a and b, from one peak to the other."""
+    # On t from 0 to 1, max(min(a, 1 - t), min(b, t)) is their sum less the part they share.
+    shared = min(a, b, 0.5)
+    piece = a - 0.5 * a * a + b - 0.5 * b * b - shared + shared * shared
+    tilt = b * b * (0.25 - b * (1.0 / 6.0)) - a * a * (0.25 - a * (1.0 / 6.0))
+    return (x1 - x0) * piece, (x1 - x0) * (0.5 * (x0 + x1) * piece + (x1 - x0) * tilt)
+
+
+@inlined
+def _table(p: Array, x: Array, out: Array, work: Array, n_inputs: int, n_outputs: int) -> None:
+    levels, at = table_corners(p, x, work, n_inputs, n_outputs)
     cells = index(p[at])
-    levels = 2 * corners
     at += 1
     for o in range(n_outputs):
         n = index(p[at])
@@ -129,23 +148,16 @@ def _table(p: Array, x: Array, out: Array, work: Array, n_inputs: int, n_outputs
             work[levels + k] = 0.0
         first = n
         last = 0
-        for c in range(0, 2 * corners, 2):
+        for c in range(0, levels, 2):
             k = index(p[table + index(work[c + 1])])
             work[levels + k] = max(work[levels + k], work[c])
             first = min(first, k)
             last = max(last, k)
         area = moment = 0.0
         for k in range(max(first - 1, 0), min(last + 1, n - 1)):
-            # On t from 0 to 1, max(min(a, 1 - t), min(b, t)) is their sum less the part they share.
-            a = work[levels + k]
-            b = work[levels + k + 1]
-            shared = min(a, b, 0.5)
-            piece = a - 0.5 * a * a + b - 0.5 * b * b - shared + shared * shared
-            tilt = b * b * (0.25 - b * (1.0 / 6.0)) - a * a * (0.25 - a * (1.0 / 6.0))
-            x0 = p[at + 1 + k]
-            x1 = p[at + 2 + k]
-            area += (x1 - x0) * piece
-            moment += (x1 - x0) * (0.5 * (x0 + x1) * piece + (x1 - x0) * tilt)
+            more = between_peaks(work[levels + k], work[levels + k + 1], p[at + 1 + k], p[at + 2 + k])
+            area += more[0]
+            moment += more[1]
         out[o] = moment / area if area > 0.0 else math.nan
         at = table + cells
 
