@@ -4,34 +4,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzzyctl._jit import inlined
 from fuzzyctl.loop import Array, Limits, Plant, compiled, limit_rows
 from fuzzyctl.loop.kernels import Flow
 
 _PERIOD = 0.25e-3
 
 
-@inlined
-def _transition(time: float) -> tuple[float, float]:
-    """What the speed and the input add to the position.
-
-    The paper rounds 1.664^2 / 2 to 1.384; a tiny direct term keeps that at the samples.
-    """
-    periods = time / _PERIOD
-    return 1.664 * periods, 1.384 * periods + 1.664**2 / 2 * periods * (periods - 1)
-
-
-@inlined
-def _advance(x: Array, u: float, of_speed: float, of_input: float) -> float:
-    x[0] += of_speed * x[1] + of_input * u
-    x[1] += of_speed * u
-    return x[0]  # type: ignore[no-any-return]
-
-
-@compiled
 def _flow(p: Array, x: Array, u: Array, y: Array) -> int:
-    y[0] = _advance(x, u[0], *_transition(p[0]))
+    """For p[0] seconds. The paper rounds 1.664^2 / 2 to 1.384; a tiny direct term keeps that at the samples."""
+    periods = p[0] / _PERIOD
+    push = 1.384 * periods + 1.664**2 / 2 * periods * (periods - 1)
+    x[0] += 1.664 * periods * x[1] + push * u[0]
+    x[1] += 1.664 * periods * u[0]
+    y[0] = x[0]
     return 0
+
+
+_COMPILED_FLOW = compiled(_flow)
+
+
+def _after(x: Array, u: Array, time: float) -> Array:
+    state = np.array(x, dtype=np.float64)
+    _flow(np.array([time]), state, u, np.empty(1))
+    return state
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,23 +49,26 @@ class HDDServo(Plant):
         return float(x[0])
 
     def parameters(self) -> Array:
-        return np.array(_transition(self.dt))
+        """What the speed and the input add to the position in a sample."""
+        of_speed = _after(np.array([0.0, 1.0]), np.zeros(1), self.dt)[0]
+        of_input = _after(np.zeros(2), np.ones(1), self.dt)[0]
+        return np.array([of_speed, of_input])
 
     @staticmethod
     @compiled
     def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
-        y[0] = _advance(x, u[0], p[0], p[1])
+        x[0] += p[0] * x[1] + p[1] * u[0]
+        x[1] += p[0] * u[0]
+        y[0] = x[0]
         return 0
 
     is_continuous = True
 
     def state_after(self, x: Array, u: Array, time: float) -> Array:
-        state = np.array(x, dtype=np.float64)
-        _advance(state, u[0], *_transition(time))
-        return state
+        return _after(x, u, time)
 
     def _compiled_flow(self) -> Flow:
-        return Flow(_flow, np.zeros(1))
+        return Flow(_COMPILED_FLOW, np.zeros(1))
 
     def minimum_time(self, steps: Array) -> Array:
         """The bang-bang time at nominal gain, in whole samples and never under two, plus the dead time."""

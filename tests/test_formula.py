@@ -2,6 +2,7 @@
 
 import platform
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -77,6 +78,27 @@ def test_each_lane_of_a_recurrence_computes_exactly_what_python_does():
             sent.append(np.clip(gain * (targets[:, 0] - y), -1, 1))
             y = 0.9 * y + sent[k] + loads[:, k, 0]
         np.testing.assert_array_equal(found[row, :, : len(targets)], [squares, peak])
+
+
+def test_single_precision_gives_each_row_its_own_results_and_leaves_subnormal_numbers_to_others():
+    rng = np.random.default_rng(0)
+    arguments = 30, rng.random((7, 1)), in_lanes(rng.normal(size=(21, 1))), in_lanes(rng.normal(size=(21, 30, 1)))
+    single, double = (replace(delayed_loop(), is_single=own).run(*arguments) for own in (True, False))
+    np.testing.assert_allclose(single, double, rtol=1e-4, atol=1e-5)
+    assert (single != double).any() and np.float64(1e-308) / 1000 > 0
+
+
+@pytest.mark.parametrize(("is_single", "tolerance"), [(False, 1e-8), (True, 2e-5)])
+def test_series_hold_over_many_decades_and_at_the_edges_of_their_domains(is_single, tolerance):
+    x = np.array([*np.geomspace(1e-14, 1e14, 60), *-np.geomspace(1e-3, 60, 20), 0.0, np.nan])
+    (a,) = symbols(1)
+    results = Program.of([a], [apply("log", a), a**1.5, a**-5 * 1e-10, apply("exp", least(a, 60))])([a], series=True)
+    recurrence = replace(Recurrence.of(Memory(), results, cases=[a]), is_single=is_single)
+    found = recurrence.run(1, np.zeros((1, 0)), in_lanes(x[:, None]), np.zeros((6, 1, 0, LANES)))[0, :, : x.size]
+    with np.errstate(all="ignore"):
+        expected = np.array([np.log(x), x**1.5, x**-5.0 * 1e-10, np.exp(np.minimum(x, 60))])
+    in_range = ~(expected > 1e25)  # Series level off where single precision ends.
+    np.testing.assert_allclose(found[in_range], expected[in_range], rtol=tolerance, atol=1e-30)
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="it reads the names of x86 instructions")

@@ -20,7 +20,7 @@ from fuzzyctl.design._rule_space import SplitByError
 from fuzzyctl.design._search import search_context
 from fuzzyctl.design._starts import SISOStarts
 from fuzzyctl.design.partition import Partition
-from fuzzyctl.loop import LinearPlant, lowpass, notch
+from fuzzyctl.loop import LinearPlant, lowpass, notch, parallel
 from fuzzyctl.plants import HDDResonant, HDDServo, Tank
 from fuzzyctl.report.comparison import Units
 from fuzzyctl.report.rules import rules_table
@@ -126,6 +126,46 @@ def test_rules_on_two_signals_run_in_lanes_as_they_are_built():
 def test_variants_of_a_modal_plant_share_one_routine():
     task = fz.Task(steps=(1, 10), duration=0.004, vary={"frequency": (-1, 1), "residue": (0, 1)})
     assert set(search_context(Problem(HDDResonant(), task)).plants.structures) == {0}
+
+
+TIMINGS = [
+    fz.Timing(jitter=0.03, computation_delay=0.02, drop=0.2),
+    fz.Timing(network_delay=0.25, network_jitter=0.2, quantum=0.013, command_quantum=0.021),
+    fz.Timing(sensor_period=0.04, actuator_period=0.3, drop=0.5),
+]
+
+
+@pytest.mark.parametrize("space", ["filtered", "rules with two sides"])
+@pytest.mark.parametrize("timing", TIMINGS)
+def test_both_simulators_feel_the_same_timing_faults(timing, space):
+    plant = LAG.replace(rate_limits=(-6, 9), backlash=0.02)
+    problem = Problem(plant, fz.Task(steps=(0.5, 3), load=0.5, noise=0.01, duration=10, timing=timing))
+    candidates, objective = candidates_of(space, problem, 3), task_objective(problem)
+    cases = objective.draw(20, np.random.default_rng(1))
+    lanes, engine = (
+        kind(plants, candidates.family, objective.figures, 0.0).prepare(cases)(candidates, False)
+        for kind, plants in ((VectorSimulator, search_context(problem).plants), (EngineSimulator, problem))
+    )
+    np.testing.assert_allclose(lanes, engine, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize(("level", "needs_double"), [(20.0, False), (3e7, True)])
+def test_a_search_gives_up_single_precision_where_that_cannot_see_the_steps(level, needs_double):
+    task = fz.Task(steps=(0.5, 3), load=0.5, duration=15)
+    problem = Problem(LAG.replace(offsets=(4, level)), task)
+    tuned, usual = (fz.tune(plant, PID, task, budget=2000) for plant in (problem, LAG))
+    assert search_context(problem).needs_double == needs_double
+    assert fz.evaluate(LAG, tuned.controller, task).slowness <= 1.03 * fz.evaluate(LAG, usual.controller, task).slowness
+
+
+def test_a_search_finds_the_same_on_any_number_of_cores(monkeypatch):
+    monkeypatch.setattr(parallel, "_STEPS_PER_THREAD", 1)
+    found = []
+    for cores in "135":
+        monkeypatch.setenv("FUZZYCTL_THREADS", cores)
+        problem = PROBLEMS["servo"]()
+        found.append(fz.tune(problem, PID, problem.task, budget=1500).controller)
+    assert found[0] == found[1] == found[2]
 
 
 def test_both_simulators_give_nearly_the_same_costs_when_runs_may_end_at_rest():

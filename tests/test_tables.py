@@ -11,6 +11,9 @@ from scipy import interpolate, special
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID
 from fuzzyctl.errors import TracingWarning
+from fuzzyctl.formula import Memory, symbols
+from fuzzyctl.formula.in_casadi import casadi, expressions
+from fuzzyctl.formula.recurrence import Recurrence, in_lanes
 from fuzzyctl.loop.traced_plant import TracedPlant, evaluated
 from fuzzyctl.loop.tracing import traced, tracing_fault
 from fuzzyctl.task import fast_model
@@ -56,6 +59,48 @@ CURVES = {
 }
 
 
+def long_tables(spacing, x):
+    y = np.tanh(x) + 0.3 * x
+    listed = y.tolist()
+
+    def twice_by_hand(u):
+        for _ in range(2):
+            i = np.clip(np.searchsorted(x, u), 1, len(x) - 1)
+            u = y[i - 1] + (y[i] - y[i - 1]) * (u - x[i - 1]) / (x[i] - x[i - 1])
+        return u
+
+    curves = {
+        "interp": lambda u: np.interp(u, x, y, right=9),
+        "jump": lambda u: np.interp(u, np.sort(np.append(x, X[6])), np.append(y, 7.0)),
+        "by hand": twice_by_hand,
+        "from the end": lambda u: y[np.searchsorted(x, u, side="right") - 1] / y.max(),
+        "list": lambda u: listed[min(int(np.searchsorted(x, u)), len(x) - 1)],
+        "cubic": interpolate.CubicSpline(x, y),
+        "interp1d": interpolate.interp1d(x, y, bounds_error=False, fill_value=(-4, 4)),
+    }
+    return {f"long, {spacing}: {name}": curve for name, curve in curves.items()}
+
+
+CURVES |= long_tables("even", np.linspace(-2, 2, 101))
+CURVES |= long_tables("uneven", np.union1d(X, np.random.default_rng(2).normal(0, 0.7, 150)))
+
+
+def test_a_long_table_in_vector_lanes_and_for_an_optimiser():
+    law = traced(Valve(CURVES["long, uneven: by hand"], dt=0.1)).law
+    expected = evaluated(law, np.zeros((POINTS.size, 1)), POINTS[:, None].copy())[:, 0]
+    (u,) = symbols(1)
+    recurrence = Recurrence.of(Memory(), law([0.0, u]), cases=[u])
+    cases = in_lanes(np.append(POINTS, np.nan)[:, None])
+    for is_single, tolerance in ((False, 0), (True, 1e-3)):
+        found = replace(recurrence, is_single=is_single).run(
+            1, np.zeros((1, 0)), cases, np.zeros((len(cases), 1, 0, 16))
+        )
+        np.testing.assert_allclose(found[0, 0, : POINTS.size + 1], np.append(expected, np.nan), atol=tolerance)
+    law = traced(Valve(CURVES["long, even: cubic"], dt=0.1)).law
+    (value,) = expressions(law, [casadi().DM(0), casadi().DM(0.77)], [*map(casadi().DM, law.numbers)])
+    assert float(value) == pytest.approx(0.2 * CURVES["long, even: cubic"](0.77))
+
+
 @pytest.mark.parametrize("name", CURVES)
 def test_a_table_is_traced_to_its_own_values_within_on_and_beyond_its_points(name):
     plant = Valve(CURVES[name], dt=0.1)
@@ -83,7 +128,7 @@ def test_a_spline_of_the_class_and_a_table_that_varies():
 @pytest.mark.parametrize(
     ("curve", "cause"),
     [
-        (lambda u: np.interp(u, np.arange(300), np.arange(300)), "a table of 300 points"),
+        (lambda u: np.interp(u, np.arange(5000), np.arange(5000)), "a table of 5000 points"),
         (interpolate.CubicSpline([0, 1, 2, 3], [0, 1, -1, 0], bc_type="periodic"), "periodic"),
     ],
 )

@@ -57,7 +57,14 @@ def _partials(value: Value) -> tuple[Number, ...]:
 
 
 def _derivative(value: Value, of_operands: Sequence[Value]) -> Value:
-    if all(map(is_zero, of_operands)) or value.operation in (*CONDITIONS, "floor", "index", "exponent", "power_of_two"):
+    if all(map(is_zero, of_operands)) or value.operation in (
+        *CONDITIONS,
+        "floor",
+        "index",
+        "entry",
+        "exponent",
+        "power_of_two",
+    ):
         return as_value(0.0)
     if value.operation == "where":
         return where(value.operands[0], *of_operands[1:])

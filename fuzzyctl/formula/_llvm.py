@@ -17,12 +17,13 @@ import numpy as np
 from llvmlite import binding, ir
 
 from fuzzyctl.formula.program import Instruction, Program
-from fuzzyctl.formula.value import CONDITIONS, LIBRARY
+from fuzzyctl.formula.value import CONDITIONS, LIBRARY, table_of
 
 N_ARRAYS = 4  # Every routine takes this many pointers to floats, as a kernel does.
 DOUBLE = ir.DoubleType()
 INTEGER = ir.IntType(64)
 WORD = ir.IntType(32)
+BYTE = ir.IntType(8)
 SIGNATURE = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * N_ARRAYS)
 
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negate": "fneg"}
@@ -92,6 +93,7 @@ class Emitter:
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.values: dict[int, ir.Value] = {}
         self._truths: dict[int, ir.Value] = {}
+        self._tables: dict[str, ir.GlobalVariable] = {}
         self._constants: dict[str, ir.Value] = {}
 
     def constant(self, number: float) -> ir.Value:
@@ -140,7 +142,7 @@ class Emitter:
             return
         builder = self.builder
         register = builder.alloca(WORD)
-        address = builder.bitcast(register, ir.IntType(8).as_pointer())
+        address = builder.bitcast(register, BYTE.as_pointer())
         read, write = (
             ir.Function(self.module, ir.FunctionType(ir.VoidType(), [address.type]), f"llvm.x86.sse.{name}mxcsr")
             for name in ("st", "ld")
@@ -159,8 +161,10 @@ class Emitter:
             return self._truths[place]
         return self.builder.fcmp_unordered("!=", self.values[place], self.constant(0.0))
 
-    def _call(self, name: str, arguments: Sequence[ir.Value]) -> ir.Value:
-        kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+    def _call(self, name: str, arguments: Sequence[ir.Value], result: ir.Type | None = None) -> ir.Value:
+        kind = ir.FunctionType(
+            arguments[0].type if result is None else result, [argument.type for argument in arguments]
+        )
         return self.builder.call(self.module.globals.get(name) or ir.Function(self.module, kind, name), arguments)
 
     def _lane_by_lane(self, name: str, arguments: Sequence[ir.Value]) -> ir.Value:
@@ -190,6 +194,30 @@ class Emitter:
         biased = builder.zext(builder.fptosi(builder.fadd(value, bias), words), self._bits)
         return builder.bitcast(builder.shl(biased, shift), self.type)
 
+    def _entry(self, name: str, index: ir.Value) -> ir.Value:
+        builder = self.builder
+        number = self.precision.in_llvm
+        with np.errstate(over="ignore", under="ignore"):
+            entries = table_of(name).astype(self.precision.in_numpy)
+        if name not in self._tables:
+            content = ir.ArrayType(BYTE, entries.nbytes)(bytearray(entries.tobytes()))
+            table = self._tables[name] = ir.GlobalVariable(self.module, content.type, f"table{next(_numbers)}")
+            table.initializer = content
+            table.global_constant = True
+            table.linkage = "private"
+            table.align = entries.itemsize
+        for comparison, end in ((">", self.constant(0.0)), ("<", self.constant(entries.size - 1.0))):
+            index = builder.select(builder.fcmp_ordered(comparison, index, end), index, end)  # NaN becomes 0.
+        first = builder.bitcast(self._tables[name], number.as_pointer())
+        places = builder.fptosi(index, _vector_of(WORD, self.lanes))
+        addresses = builder.gep(first, [WORD(0)])
+        addresses.indices = [places]  # llvmlite refuses a vector here, which LLVM takes.
+        if self.lanes == 1:
+            return builder.load(addresses)
+        addresses.type = ir.VectorType(first.type, self.lanes)
+        arguments = addresses, WORD(entries.itemsize), _Repeated(ir.IntType(1)(1), self.lanes), self.constant(0.0)
+        return self._call(f"llvm.masked.gather.v{self.lanes}f{self._format.bits}.v{self.lanes}p0", arguments, self.type)
+
     def _computed(self, place: int, instruction: Instruction) -> ir.Value:
         operation = instruction.operation
         builder = self.builder
@@ -203,6 +231,8 @@ class Emitter:
             for cell, entry in enumerate(later, 1):
                 found = builder.select(builder.fcmp_ordered("==", index, self.constant(float(cell))), entry, found)
             return found
+        if operation == "entry":
+            return self._entry(instruction.name, *operands)
         if operation == "single":  # Only in routines of one lane.
             return builder.fpext(builder.fptrunc(operands[0], ir.FloatType()), DOUBLE)
         if operation in _ARITHMETIC:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula.program import Program
-from fuzzyctl.formula.value import LIBRARY
+from fuzzyctl.formula.value import LIBRARY, table_of
 
 if TYPE_CHECKING:
     from casadi import SX
@@ -65,9 +65,11 @@ def expressions(program: Program, inputs: Sequence["SX"], numbers: Sequence["SX"
     """Its results, with `numbers` in place of its own."""
     operations = _operations()
     values: list[SX] = []
-    for operation, operands, position, _ in program.instructions:
+    for operation, operands, position, name in program.instructions:
         if operation in ("unknown", "number"):
             values.append((inputs if operation == "unknown" else numbers)[position])
+        elif operation == "entry":
+            values.append(operations["pick"](values[operands[0]], *table_of(name).tolist()))
         else:
             values.append(operations[operation](*(values[place] for place in operands)))
     return [values[place] for place in program.results]

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self, TypeVar
 
 from fuzzyctl.formula._series import SERIES
-from fuzzyctl.formula.value import LIBRARY, Number, Value, apply, as_value, named, pick
+from fuzzyctl.formula.value import LIBRARY, Number, Value, apply, as_value, entry, named, pick, table_of
 
 T = TypeVar("T")
 
 MAX_INSTRUCTIONS = 200_000
-_LIBRARY_CALL = 200  # It runs lane by lane.
+_WORK = {"entry": 30, **dict.fromkeys(LIBRARY, 200)}  # These run lane by lane.
 
 
 class Instruction(NamedTuple):
@@ -40,6 +40,8 @@ def in_order(results: Iterable[Value]) -> Iterator[Value]:
 def _applied(operation: str, name: str, operands: Sequence[Value]) -> Value:
     if operation == "named":
         return named(name, operands[0])
+    if operation == "entry":
+        return entry(table_of(name), operands[0])
     return pick(name, operands[0], operands[1:]) if operation == "pick" else apply(operation, *operands)
 
 
@@ -104,7 +106,7 @@ class Program(NamedTuple):
     @property
     def work(self) -> int:
         """About how many simple operations it takes in vector lanes."""
-        return sum(_LIBRARY_CALL if instruction.operation in LIBRARY else 1 for instruction in self.instructions)
+        return sum(_WORK.get(instruction.operation, 1) for instruction in self.instructions)
 
     def __call__(
         self, inputs: Sequence[Number], numbers: Sequence[Number] | None = None, *, series: bool = False

@@ -1,8 +1,9 @@
 """Look-up tables as formulas: linear interpolation, and scipy's splines of one variable."""
 
+import operator
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
@@ -10,16 +11,69 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from fuzzyctl._jit import Array
-from fuzzyctl.formula.value import Number, Value, as_value, is_zero, least, most, select, where
+from fuzzyctl.formula.value import (
+    CONDITIONS,
+    Number,
+    Value,
+    apply,
+    as_value,
+    clip,
+    entry,
+    is_zero,
+    least,
+    most,
+    select,
+    table_of,
+    where,
+)
 
 if TYPE_CHECKING:
     from scipy.interpolate import BPoly, BSpline, PPoly, UnivariateSpline, interp1d
 
 Spline: TypeAlias = "PPoly | BPoly | BSpline | UnivariateSpline | interp1d"
 
+FEW_PIECES = 16  #: With more, looking up a piece is quicker than comparing with every breakpoint.
+_MOST_BUCKETS = 2**14
+_EVEN = 1e-13  # of the span
+_ON_WHOLE_NUMBERS: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "least": min,
+    "most": max,
+}
 _HIGHEST_DEGREE = 5
 _PROBES = np.linspace(0.03, 0.97, 2 * _HIGHEST_DEGREE + 2)  # as shares of a piece
 _EXACT = 1e-12  # of a spline's largest value
+_JUMP = 1e-9  # of the same
+
+
+def count_up_to(knots: Array, x: Value) -> Value:
+    """How many of some rising numbers are at most x: those before its even bucket, and then any within that."""
+    span = knots[-1] - knots[0]
+    gaps = np.diff(knots)
+    n_buckets = int(min(2 * span / gaps[gaps > 0].min(), _MOST_BUCKETS))
+    width = span / n_buckets
+    edges = knots[0] + width * np.arange(n_buckets + 1)
+    firsts = np.searchsorted(knots, edges - width / 4)  # with room for rounding
+    count = entry(firsts, apply("floor", (x - knots[0]) * (1 / width)))
+    for _ in range((np.searchsorted(knots, edges + 1.25 * width) - firsts).max()):
+        count += x >= entry(np.append(knots, np.inf), count)
+    return count
+
+
+def whole_range(value: Value) -> tuple[int, int] | None:
+    """Bounds on a value that is sure to be whole, such as a place in a table."""
+    if value.operation in ("number", "entry"):
+        numbers = table_of(value.name) if value.name else np.array([value.number])
+        is_whole = np.isfinite(numbers).all() and (numbers == np.round(numbers)).all()
+        return (int(numbers.min()), int(numbers.max())) if is_whole else None
+    if value.operation in CONDITIONS:
+        return 0, 1
+    combine = _ON_WHOLE_NUMBERS.get(value.operation)
+    if not (combine and (left := whole_range(value.operands[0])) and (right := whole_range(value.operands[1]))):
+        return None
+    ends = [combine(a, b) for a in left for b in right]
+    return min(ends), max(ends)
 
 
 class Piece(NamedTuple):
@@ -30,26 +84,48 @@ class Piece(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Rising breakpoints, with a piece before the first, between each two, and after the last."""
+    """Rising breakpoints, with a piece before the first, between each two, and after the last.
+
+    If it `is_continuous`, a place within rounding of a breakpoint may get the piece on its other side.
+    """
 
     breakpoints: Sequence[Number]
     pieces: Sequence[Piece]
+    is_continuous: bool = False
+
+    def _place(self, x: Value) -> Value:
+        """The number of the piece."""
+        knots = np.array(self.breakpoints, dtype=np.float64)
+        span = knots[-1] - knots[0]
+        if self.is_continuous and np.abs(knots - np.linspace(knots[0], knots[-1], knots.size)).max() <= _EVEN * span:
+            return apply("floor", (x - knots[0]) * ((knots.size - 1) / span)) + 1
+        return count_up_to(knots, x)
 
     def at(self, x: Number) -> Value:
         """The formula. It chooses the piece's numbers, so that only one polynomial is computed."""
-        is_before = cache(lambda piece: as_value(x) < self.breakpoints[piece - 1])
-        distance = as_value(x) - select(is_before, [piece.origin for piece in self.pieces])
+        chosen: Callable[[Sequence[Number]], Value]
+        if len(self.pieces) > FEW_PIECES:
+            place = self._place(as_value(x))
+            chosen = lambda column: entry(np.array(column), place) if any(column) else as_value(0.0)  # noqa: E731
+        else:
+            chosen = partial(select, cache(lambda piece: as_value(x) < self.breakpoints[piece - 1]))
+        distance = as_value(x) - chosen([piece.origin for piece in self.pieces])
         found = as_value(0.0)
         for power in reversed(range(max(len(piece.coefficients) for piece in self.pieces))):
-            entries = [own[power] if power < len(own) else 0.0 for _, own in self.pieces]
-            found = found * distance + select(is_before, entries)
+            found = found * distance + chosen([own[power] if power < len(own) else 0.0 for _, own in self.pieces])
         return found
 
 
-def interpolated(
-    x: Number, xp: Sequence[Number], fp: Sequence[Number], left: Number | None = None, right: Number | None = None
-) -> Value:
-    """As `np.interp`. It is a sum of hinges, whose corners an optimiser can round."""
+def _lines(xp: Array, fp: Array) -> Table:
+    """Level beyond the ends."""
+    gaps = np.diff(xp)
+    slopes = np.diff(fp) / np.where(gaps > 0, gaps, np.inf)
+    pieces = [Piece(x0, (y0, slope)) for x0, y0, slope in zip(xp, fp, [*slopes, 0.0], strict=True)]
+    return Table(xp.tolist(), [Piece(xp[0], (fp[0],)), *pieces], is_continuous=bool((gaps > 0).all()))
+
+
+def _hinges(x: Number, xp: Sequence[Number], fp: Sequence[Number]) -> Value:
+    """A sum of hinges, whose corners an optimiser can round."""
     points = [(as_value(knot), as_value(value)) for knot, value in zip(xp, fp, strict=True)]
     within = least(x, xp[-1])
     found = as_value(fp[0])
@@ -61,6 +137,17 @@ def interpolated(
         next_slope = (y1 - y0) / (x1 - x0)
         found += (next_slope - slope) * (most(within, x0) - x0)
         slope = next_slope
+    return found
+
+
+def interpolated(
+    x: Number, xp: Sequence[Number], fp: Sequence[Number], left: Number | None = None, right: Number | None = None
+) -> Value:
+    """As `np.interp`."""
+    if len(xp) > FEW_PIECES and not any(isinstance(number, Value) for number in (*xp, *fp)):
+        found = _lines(np.array(xp, dtype=np.float64), np.array(fp, dtype=np.float64)).at(clip(x, xp[0], xp[-1]))
+    else:
+        found = _hinges(x, xp, fp)
     found = found if left is None else where(as_value(x) < xp[0], left, found)
     return found if right is None else where(as_value(x) > xp[-1], right, found)
 
@@ -111,4 +198,7 @@ def spline_table(spline: Spline) -> Table | None:
     if None in pieces:
         return None
     closed = [*breakpoints[:-1], np.nextafter(breakpoints[-1], np.inf)]  # The last piece holds both its ends.
-    return Table(closed, [piece for piece in pieces if piece])
+    nudges = _EXACT * span * np.array([[-1], [1]])
+    is_defined = not any(piece and np.isnan(piece.coefficients[0]) for piece in pieces)  # type: ignore[arg-type]
+    is_continuous = is_defined and np.ptp(spline(breakpoints + nudges), axis=0).max() <= _JUMP * size
+    return Table(closed, [piece for piece in pieces if piece], bool(is_continuous))

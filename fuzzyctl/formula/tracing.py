@@ -14,7 +14,7 @@ import dis
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import NoReturn, Self, TypeGuard, TypeVar, cast
 
@@ -26,14 +26,37 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, is_compiled
 from fuzzyctl.formula.program import Program
-from fuzzyctl.formula.tables import Spline, Table, breakpoints_of, interpolated, is_spline, spline_table
-from fuzzyctl.formula.value import LIBRARY, NUMPY_NAMES, Number, Value, apply, clip, least, most, symbols, where
+from fuzzyctl.formula.tables import (
+    FEW_PIECES,
+    Spline,
+    Table,
+    breakpoints_of,
+    count_up_to,
+    interpolated,
+    is_spline,
+    spline_table,
+    whole_range,
+)
+from fuzzyctl.formula.value import (
+    LIBRARY,
+    NUMPY_NAMES,
+    Number,
+    Value,
+    apply,
+    as_value,
+    clip,
+    entry,
+    least,
+    most,
+    symbols,
+    where,
+)
 
 T = TypeVar("T")
 
 _MAX_WAYS = 512
 _MAX_DECISIONS = 40
-_MAX_POINTS = 256  # of a table, whose formula compares with every one
+_MAX_POINTS = 4096  # of a table
 _FUNCTIONS = (*LIBRARY, "fabs", "sqrt", "floor", "copysign")
 _LIBRARIES = ("builtins", "numpy", "scipy", "numba", "control", "abc", "dataclasses", "functools", "random")
 _MEMOISED = type(cache(len))
@@ -84,7 +107,13 @@ class _StandIn(Value):
     def _refuse(self, *others: object) -> NoReturn:
         raise RecordingError("rounds a signal, or converts it to an integer or another type")
 
-    __int__ = __index__ = __round__ = __floordiv__ = __rfloordiv__ = _refuse
+    def __index__(self) -> int:
+        """Each place in a table that it may be is a way through the function."""
+        low, high = whole_range(self) or self._refuse()
+        return low + bisect.bisect_left(range(low, high), self)
+
+    __int__ = __index__
+    __round__ = __floordiv__ = __rfloordiv__ = _refuse
 
     def __float__(self) -> float:
         raise RecordingError("stores a signal in an array of another type, or gives it to an unknown function")
@@ -170,9 +199,32 @@ def _interp(
 
 
 def _searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left") -> object:
-    """Each place is a way through the function, so that it is a plain integer there."""
+    """In a short table, each place is a way through the function, so that it is a plain integer there."""
+    if _holds_stand_ins(v) and np.size(a) > FEW_PIECES and not _holds_stand_ins(a):
+        _check_size(np.size(a))
+        knots = np.asarray(a, dtype=np.float64)
+        return _looked_up(
+            lambda own: count_up_to(np.nextafter(knots, np.inf) if side == "left" else knots, as_value(own)), v
+        )
     search = bisect.bisect_left if side == "left" else bisect.bisect_right
     return np.vectorize(lambda own: search(np.asarray(a).tolist(), own), otypes=[np.intp])(v)[()]
+
+
+class _TableView(np.ndarray):
+    """A long vector as the copy of a function sees it. It takes a place from `_searchsorted`."""
+
+    def __getitem__(self, key: object) -> object:  # type: ignore[override]
+        if isinstance(key, Value) and self.ndim == 1 and self.dtype != object and (ends := whole_range(key)):
+            return _stand_in(entry(self, where(key < 0, key + self.size, key) if ends[0] < 0 else key))
+        return super().__getitem__(key)  # type: ignore[call-overload]
+
+    def __array_wrap__(self, array: Array, context: object = None, return_scalar: bool = False) -> object:  # type: ignore[override]
+        """What is computed from it is a plain array or number."""
+        return np.asarray(array)[()]
+
+
+def _is_table(thing: object) -> TypeGuard[Array]:
+    return type(thing) is np.ndarray and thing.ndim == 1 and thing.size > FEW_PIECES and thing.dtype.kind in "fi"
 
 
 class _SplineView:
@@ -237,9 +289,10 @@ def names_in(code: CodeType) -> Iterator[str]:
     return (name for part in all_code(code) for name in part.co_names)
 
 
-def _globals_in(code: CodeType) -> Iterator[str]:
+@lru_cache(maxsize=1024)
+def _globals_in(code: CodeType) -> frozenset[str]:
     instructions = (instruction for part in all_code(code) for instruction in dis.get_instructions(part))
-    return (instruction.argval for instruction in instructions if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    return frozenset(own.argval for own in instructions if own.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
 
 
 def _is_library(thing: object) -> bool:
@@ -277,6 +330,8 @@ class Recorder:
             return self.view(thing.__wrapped__, name)  # type: ignore[attr-defined]
         if isinstance(thing, ModuleType):
             return cast(T, _ModuleView(thing, self))
+        if _is_table(thing):
+            return cast(T, thing.view(_TableView))
         if is_spline(thing):
             return cast(T, _SplineView(thing))
         return cast(T, self._copied(thing)) if self._is_followed(thing) else thing
@@ -295,7 +350,7 @@ class Recorder:
         copied.__kwdefaults__ = function.__kwdefaults__
         self._views[id(function)] = copied
         self._originals.append(function)
-        for name in sorted(function.__globals__.keys() & set(_globals_in(function.__code__))):
+        for name in sorted(function.__globals__.keys() & _globals_in(function.__code__)):
             names[name] = self.view(function.__globals__[name], name)
         for name, cell, original in zip(function.__code__.co_freevars, cells, function.__closure__ or (), strict=True):
             cell.cell_contents = self.view(original.cell_contents, name)
@@ -310,8 +365,9 @@ class Recorder:
                 is_method = isinstance(method, FunctionType) or _is_memoised(method)
                 if is_method and not name.startswith("__") and name not in vars(thing):
                     vars(twin)[name] = MethodType(self.view(method), twin)
-        splines = (name for name in dir(type(thing)) if is_spline(getattr(type(thing), name, None)))
-        vars(twin).update({name: self.view(getattr(thing, name)) for name in splines})
+        shared = {name: getattr(type(thing), name, None) for name in dir(type(thing))}
+        tables = (name for name, value in shared.items() if is_spline(value) or _is_table(value))
+        vars(twin).update({name: self.view(getattr(thing, name)) for name in tables})
         return twin
 
 

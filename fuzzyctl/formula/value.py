@@ -8,6 +8,8 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
+from fuzzyctl._jit import Array
+
 #: Functions of the C library, by their names there.
 LIBRARY = ("exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "pow", "atan2")
 #: Operations whose result is 1 or 0.
@@ -42,8 +44,8 @@ class Value:
 
     Attributes
     ----------
-    operation : "number", "unknown", "named", "where", "pick", or the name of a function
-    number, name : of a "number", and of an "unknown", "named" or "pick" value
+    operation : "number", "unknown", "named", "where", "pick", "entry", or the name of a function
+    number, name : of a "number", and of an "unknown", "named" or "pick" value. That of an "entry" is its table.
     """
 
     __slots__ = ("name", "number", "operands", "operation")
@@ -290,3 +292,16 @@ def pick(name: str, index: Value, entries: Sequence[Number]) -> Value:
     if is_table:
         return Value("pick", (index, *values), name=name)
     return named(name, select(lambda place: index < place, values))
+
+
+def entry(table: Array, index: Number) -> Value:
+    """The number at a whole index, or the nearest one. Unlike `pick`, it takes no longer in a large table."""
+    place = as_value(index)
+    if place.operation == "number":
+        return as_value(table[int(np.fmin(np.fmax(place.number, 0), len(table) - 1))])
+    return Value("entry", (place,), name=np.asarray(table, dtype=np.float64).tobytes().hex())
+
+
+def table_of(name: str) -> Array:
+    """The numbers of an "entry"."""
+    return np.frombuffer(bytes.fromhex(name))

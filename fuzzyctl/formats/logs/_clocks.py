@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array
@@ -42,7 +44,9 @@ DATE = re.compile(
 )
 
 _ALL_DIGITS_ZERO = str.maketrans("123456789", "0" * 9)
+_N_DIGITS = 10
 _BATCH = 100_000  # cells
+_LONGEST = 200  # characters of a cell that may be a time
 
 
 @dataclass(frozen=True)
@@ -60,28 +64,48 @@ class _Alike:
         digits = self.characters[:, start:stop] - ord("0")
         return digits @ 10.0 ** np.arange(len(text))[::-1]
 
-    def distinct(self, fields: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-        """Which text each cell has in some fields, and those texts. A space parts the fields; names are cut short."""
-        spans = [self.match.span(field) for field in fields]
+    @cached_property
+    def dates(self) -> tuple[np.ndarray, list[str]]:
+        """Which date each cell has, and those dates. A space parts the fields; names are cut short."""
+        spans = [self.match.span(field) for field in _DATE_FIELDS]
         spans = [(a, a + _MONTH_LETTERS if self.match.string[a].isalpha() else b) for a, b in spans]
-        characters = self.characters[:, : spans[-1][1]]
-        is_new = np.append(True, (characters[1:] != characters[:-1]).any(axis=1))
-        texts = np.ascontiguousarray(characters[is_new]).view(f"U{characters.shape[1]}").ravel().tolist()
-        return np.cumsum(is_new) - 1, [" ".join(text[a:b] for a, b in spans) for text in texts]
+        which, firsts = _runs(self.characters[:, : spans[-1][1]])
+        texts = (self.characters[row].tobytes().decode("latin-1") for row in firsts)
+        return which, [" ".join(text[a:b] for a, b in spans) for text in texts]
+
+
+def _runs(characters: NDArray[np.uint8]) -> tuple[np.ndarray, np.ndarray]:
+    """To which stretch of equal rows each row belongs, and the first row of each stretch."""
+    is_new = np.zeros(len(characters), np.bool_)
+    is_new[0] = True
+    is_new[1 + np.flatnonzero(characters[1:] != characters[:-1]) // characters.shape[1]] = True
+    return np.cumsum(is_new) - 1, np.flatnonzero(is_new)
+
+
+def _by_length(texts: Sequence[str]) -> Iterator[tuple[np.ndarray, NDArray[np.uint8]]]:
+    """The places of the texts of each length, and a row with a byte for each of their characters."""
+    characters = np.frombuffer(("\n".join(texts) + "\n").encode("latin-1", errors="replace"), np.uint8)
+    ends = np.flatnonzero(characters == ord("\n"))
+    lengths = np.diff(ends, prepend=-1) - 1
+    for length in pd.unique(lengths[(lengths > 0) & (lengths <= _LONGEST)]).tolist():
+        rows = np.flatnonzero(lengths == length)
+        yield rows, sliding_window_view(characters, length)[ends[rows] - length]
 
 
 def _groups(cells: pd.Series, pattern: re.Pattern[str]) -> Iterator[_Alike]:
-    """The cells that follow a pattern. This is ten times as fast as matching each."""
-    texts = cells.to_numpy(dtype=object, na_value="")
-    for start in range(0, len(texts), _BATCH):
-        batch = texts[start : start + _BATCH]
-        zeroed = "\n".join(batch).translate(_ALL_DIGITS_ZERO).split("\n")
-        codes, forms = pd.factorize(np.array(zeroed, dtype=object))
-        for code, form in enumerate(forms):
-            if match := pattern.fullmatch(form):
-                rows = np.flatnonzero(codes == code)
-                characters = batch[rows].astype(f"U{len(form)}").view(np.uint32).reshape(len(rows), -1)
-                yield _Alike(match, start + rows, characters)
+    """The texts that follow a pattern. This is twenty times as fast as matching each."""
+    for start in range(0, len(cells), _BATCH):
+        texts = cells.iloc[start : start + _BATCH].tolist()
+        for rows, characters in _by_length(texts):
+            digits = characters - np.uint8(ord("0"))
+            zeroed = characters - digits * (digits < _N_DIGITS)
+            stretches, firsts = _runs(zeroed)
+            forms = zeroed[firsts].view(f"S{zeroed.shape[1]}").ravel()
+            _, examples, codes = np.unique(forms, return_index=True, return_inverse=True)
+            for code, example in enumerate(rows[firsts[examples]].tolist()):
+                if match := pattern.fullmatch(texts[example].translate(_ALL_DIGITS_ZERO)):
+                    own = np.flatnonzero(codes[stretches] == code) if len(examples) > 1 else slice(None)
+                    yield _Alike(match, start + rows[own], characters[own])
 
 
 def _clock_seconds(alike: _Alike) -> Array:
@@ -119,7 +143,7 @@ def read_clocks(cells: pd.Series) -> pd.Series:
 def read_short_clocks(cells: pd.Series, *, has_hours: bool) -> pd.Series:
     """Times like 11:50 in seconds, as hours and minutes or else as minutes and seconds."""
     seconds = np.full(len(cells), np.nan)
-    for alike in _groups(cells, SHORT_CLOCK):
+    for alike in _groups(cells.fillna(""), SHORT_CLOCK):
         sixtieths = alike.number("seconds")
         seconds[alike.positions] = np.where(sixtieths < MINUTE, MINUTE * alike.number("minutes") + sixtieths, np.nan)
     if has_hours:
@@ -133,8 +157,8 @@ def has_zone(date: str) -> bool:
     return bool(match and match["zone"])
 
 
-def _midnights(alike: _Alike, order: str, *, is_given: bool) -> NDArray[np.datetime64]:
-    """The days of dates, or NaT. `order` counts only where their form leaves it open."""
+def _date_format(alike: _Alike, order: str, *, is_given: bool) -> str:
+    """As for `strptime`, or empty if the dates can have none. `order` counts only where their form leaves it open."""
     first, second, third = (alike.match[field] for field in _DATE_FIELDS)
     if first.isalpha():
         order = "mdy"
@@ -146,10 +170,15 @@ def _midnights(alike: _Alike, order: str, *, is_given: bool) -> NDArray[np.datet
         "%b" if text.isalpha() else "%Y" if len(text) == _YEAR_DIGITS else f"%{part}"
         for part, text in zip(order, (first, second, third), strict=True)
     ]
-    if sorted(code.lower().replace("b", "m") for code in codes) != ["%d", "%m", "%y"]:
+    return " ".join(codes) if sorted(code.lower().replace("b", "m") for code in codes) == ["%d", "%m", "%y"] else ""
+
+
+def _midnights(alike: _Alike, date_format: str) -> NDArray[np.datetime64]:
+    """The days of dates, or NaT."""
+    if not date_format:
         return np.full(len(alike.positions), np.datetime64("NaT", "ns"))
-    which, days = alike.distinct(_DATE_FIELDS)
-    midnights = pd.to_datetime(days, format=" ".join(codes), errors="coerce")
+    which, days = alike.dates
+    midnights = pd.to_datetime(days, format=date_format, errors="coerce")
     return (
         midnights.where((midnights.year >= _YEARS[0]) & (midnights.year <= _YEARS[1])).as_unit("ns").to_numpy()[which]
     )
@@ -173,8 +202,10 @@ def read_dates(cells: pd.Series, order: str | None) -> pd.Series:
     stamps = np.full((len(orders), len(cells)), np.datetime64("NaT", "ns"))
     for alike in _groups(cells, DATE):
         times = np.round(_utc_seconds(alike) * 1e9).astype("timedelta64[ns]")
-        for reading, tried in zip(stamps, orders, strict=True):
-            reading[alike.positions] = _midnights(alike, tried, is_given=order is not None) + times
+        formats = [_date_format(alike, tried, is_given=order is not None) for tried in orders]
+        found = {own: _midnights(alike, own) + times for own in set(formats)}
+        for reading, own in zip(stamps, formats, strict=True):
+            reading[alike.positions] = found[own]
     dates, swapped = (pd.Series(stamps[position], index=cells.index) for position in (0, -1))
     if swapped.count() != dates.count():
         return max(dates, swapped, key=pd.Series.count)
