@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from fuzzyctl._cache import MachineCodeCache
 from fuzzyctl._linking import is_linked, link
+from fuzzyctl._notices import announced
 
 Array = NDArray[Any]  # of float64, unless its name or docstring says otherwise
 Indices = NDArray[np.int64]
@@ -70,6 +71,10 @@ def _compile(function: F, nogil: bool = True, **options: Any) -> F:
     name = _own_name(function)
     function.__qualname__ = name or function.__qualname__  # It names the machine code, and its file.
     dispatcher = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
+    compiler = dispatcher._compiler
+    compiler.compile = announced("compiling machine code" + (", which it keeps for next time" if name else ""))(
+        compiler.compile
+    )
     if name:
         with suppress(OSError, RuntimeError):  # No source file, or no home folder: compile in each process.
             dispatcher._cache = MachineCodeCache(function)

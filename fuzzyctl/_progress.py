@@ -3,12 +3,15 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from datetime import timedelta
 from types import TracebackType
 from typing import Self
 
 from rich import progress
 from rich.console import Console
+
+from fuzzyctl._notices import announced
 
 _FIRST_PAUSE = 2.0  # seconds before the first line. Each is half as long again as the last,
 _LONGEST_PAUSE = 15.0  # up to this.
@@ -72,6 +75,7 @@ class ShownStages:
         columns = label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn(), left
         self._bars = progress.Progress(*columns, console=console, refresh_per_second=4)
         self._has_ended = threading.Event()
+        self._silence = ExitStack()
         self._writer = threading.Thread(target=self._write_lines, daemon=True)
 
     def _write_lines(self) -> None:
@@ -105,12 +109,14 @@ class ShownStages:
             self._console.print(self._timer.line(), soft_wrap=True)
 
     def __enter__(self) -> Self:
+        self._silence.enter_context(announced(None))
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._has_ended.set()
+        self._silence.close()
         if error is None:
             self._complete()
         if self._writer.is_alive():

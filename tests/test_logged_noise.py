@@ -78,7 +78,7 @@ def test_steps_hardly_above_the_noise_are_not_refused(model):
 
 def test_a_design_on_the_model_spares_the_true_valve(model):
     def travel(task):
-        law = fz.tune(model, PID, task, budget=1500).controller
+        law = fz.tune(model, PID, task).controller
         trace = fz.simulate(OVEN, law, 5.1, 600, noise=NOISE, timing=fz.Timing(quantum=RESOLUTION))
         return np.abs(np.diff(trace.u)).sum()
 

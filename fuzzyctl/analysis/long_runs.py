@@ -8,6 +8,7 @@ import numpy as np
 
 from fuzzyctl._display import Displayed, rounded_down
 from fuzzyctl._jit import Array
+from fuzzyctl._notices import announced
 from fuzzyctl.analysis.severity import LONG, Case, case_of, measure_cases
 from fuzzyctl.analysis.worst_case_search import cases_per_round, some_corners, worst_cases
 from fuzzyctl.loop import Controller
@@ -200,6 +201,7 @@ def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
     return float((bracket() if trusted and problem.tracing_is_false else ends)[-1])
 
 
+@announced("trying long runs")
 def stress(plant: ProblemLike, controller: ControllerLike, task: Task, *, dt: float | None = None) -> Stress:
     """Search the task's cases for the worst, and try steps from a hundredth of its smallest to ten times its largest.
 

@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from fuzzyctl import __version__
 from fuzzyctl._checks import whole
 from fuzzyctl._display import Displayed
+from fuzzyctl._notices import announced
 from fuzzyctl.analysis.fingerprint import fingerprint, own_code
 from fuzzyctl.analysis.sweep_plan import WORST, CaseResult, Plan, Spec, Tally
 from fuzzyctl.errors import FuzzyctlError
@@ -182,6 +183,7 @@ def _journal(
         yield done, lambda result: record(json.dumps(result).encode())
 
 
+@announced("running a sweep")
 def sweep(
     plant: ProblemLike,
     controller: ControllerLike,

@@ -9,6 +9,7 @@ import numpy as np
 from fuzzyctl._checks import choice, whole
 from fuzzyctl._display import Displayed
 from fuzzyctl._jit import Array, Indices
+from fuzzyctl._notices import announced
 from fuzzyctl.loop import Controller, Relay, Status, Timing
 from fuzzyctl.loop.channels import SINGLE, Channels
 from fuzzyctl.loop.hardware import switched_inputs
@@ -271,6 +272,7 @@ def score_of(problem: Problem, runs: Runs, cases: Cases) -> Score:
     return _score(problem, [_figures_of(problem, runs, cases, ())])
 
 
+@announced("scoring a controller")
 def evaluate(
     plant: ProblemLike,
     controller: ControllerLike,

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._display import Displayed, margin, number
 from fuzzyctl._jit import one_thread
+from fuzzyctl._notices import announced
 from fuzzyctl.analysis.monte_carlo import Sweep, sweep
 from fuzzyctl.analysis.proof._prove import Proof, prove
 from fuzzyctl.analysis.robustness import Robustness
@@ -299,6 +300,7 @@ def with_proof(verdict: Verdict, proof: Proof) -> Verdict:
     return replace(verdict, requirements=[*verdict.requirements, *_every_case(proof, bool(verdict.unmet))], proof=proof)
 
 
+@announced("assessing a controller")
 @one_thread()
 def assess(
     plant: ProblemLike,

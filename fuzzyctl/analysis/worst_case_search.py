@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fuzzyctl._checks import whole
+from fuzzyctl._notices import announced
 from fuzzyctl.analysis.severity import LONG, Case, CaseMetrics, case_of, measure_cases
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.simulation import ControllerLike
@@ -100,6 +101,7 @@ def worst_cases(problem: Problem, controller: Controller, seed: int = 0) -> Wors
     return worst
 
 
+@announced("seeking the worst case")
 def worst_case(
     plant: ProblemLike, controller: ControllerLike, task: Task, *, seed: int = 0, dt: float | None = None
 ) -> Case:

@@ -1,6 +1,5 @@
 """The c-means family. Each member is one choice of constants in the same objective."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar, Self
 
@@ -11,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from fuzzyctl._checks import non_negative, positive, whole
 from fuzzyctl._jit import Array, Indices
+from fuzzyctl._notices import warn
 from fuzzyctl.cluster._cmeans_solver import EUCLIDEAN, GAUSSIAN, TANH, Objective, descend, seeded, swarm
 from fuzzyctl.cluster.estimator import Clusterer, Seed, checked_rows
 from fuzzyctl.errors import ClusterWarning, FuzzyctlError
@@ -96,7 +96,7 @@ class FCM(Clusterer):
         radius = np.median(np.linalg.norm(x[:1000] - self._centres[self.labels_[:1000]], axis=1))
         if self.n_clusters > 1 and pdist(self._centres).min() <= 0.1 * radius:
             message = "two centres have merged. Ask for fewer clusters or, for a possibilistic method, lower kg."
-            warnings.warn(message, ClusterWarning, stacklevel=2)
+            warn(message, ClusterWarning)
         return self
 
     def _nearest(self, x: Array, detail: Array | None = None) -> Indices:

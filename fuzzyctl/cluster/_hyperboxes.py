@@ -3,7 +3,6 @@
 `boxes` is (capacity, 2, columns): the min and the max point of each.
 """
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import positive, whole
 from fuzzyctl._jit import Array, Indices, compiled, inlined, inner
+from fuzzyctl._notices import warn
 from fuzzyctl.cluster.estimator import Clusterer, checked_rows
 from fuzzyctl.cluster.points import condense, density, nearest, unit_range
 from fuzzyctl.errors import ClusterWarning, FuzzyctlError
@@ -163,7 +163,7 @@ class _Hyperboxes(Clusterer):
         boxes = self._learn(self._arrange(points))
         if not self.period_:
             message = f"the hyperboxes were still changing after {self.max_iter} passes; raise max_iter."
-            warnings.warn(message, ClusterWarning, stacklevel=2)
+            warn(message, ClusterWarning)
         self.min_points_, self.max_points_ = self.origin_ + self.scale_ * boxes.transpose(1, 0, 2)
         self.cluster_centers_ = (self.min_points_ + self.max_points_) / 2
         self._boxes = boxes

@@ -9,6 +9,7 @@ import numpy as np
 from fuzzyctl._checks import whole
 from fuzzyctl._display import Displayed, counted, margin
 from fuzzyctl._jit import one_thread
+from fuzzyctl._notices import announced
 from fuzzyctl.analysis import Proof, Score, evaluate, prove
 from fuzzyctl.design._faithful import copied
 from fuzzyctl.design._filtering import Filters, with_filters
@@ -347,6 +348,7 @@ class _Distiller:
         return self._level_with_teacher(self._split_by_error(self._pruned(best)))
 
 
+@announced("distilling rules")
 @one_thread()
 def distill(
     plant: ProblemLike,

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import finite_array, positive, whole
 from fuzzyctl._jit import Array, one_thread
+from fuzzyctl._notices import announced
 from fuzzyctl.design._pid_space import PIDSpace
 from fuzzyctl.design._replayed_fit import Fit, Imitator
 from fuzzyctl.design.initial_rules import InitialRules, RuleFitter
@@ -83,6 +84,7 @@ def _fits(log: _Log, n_fitted: int, setting: Setting, most_levels: int, seed: in
             yield best
 
 
+@announced("imitating a controller")
 def imitate(
     r: ArrayLike,
     y: ArrayLike,

@@ -1,7 +1,6 @@
 """One tuner for every controller."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from fuzzyctl._checks import finite_array, whole
 from fuzzyctl._display import Displayed, margin
 from fuzzyctl._jit import Array, one_thread
+from fuzzyctl._notices import announced, warn
 from fuzzyctl.analysis.robustness import least_disk
 from fuzzyctl.design._cost import Objective
 from fuzzyctl.design._filtering import starting_filters
@@ -70,7 +70,7 @@ def space_of(family: Tunable | FuzzyController | SearchSpace, problem: Problem) 
 def warn_of_noise(problem: Problem, strict: bool) -> None:
     """Before any long work, name noise that exceeds the band. If no loop could filter it out, that is an error."""
     if (message := problem.noise_warning) and strict:
-        warnings.warn(message, NoiseWarning, stacklevel=4)
+        warn(message, NoiseWarning)
 
 
 def handed_over(problem: Problem, controller: Controller, strict: bool) -> float:
@@ -84,7 +84,7 @@ def handed_over(problem: Problem, controller: Controller, strict: bool) -> float
         and not plant.quality.passed
     ):
         message = f"the plant's model failed its own validation. {' '.join(plant.quality.faults)}"
-        warnings.warn(message, ModelWarning, stacklevel=3)
+        warn(message, ModelWarning)
     if strict and disk == 0:
         raise UnstableError(
             "design found no controller whose loop is stable at rest. Give it a larger budget, notches for a "
@@ -92,12 +92,11 @@ def handed_over(problem: Problem, controller: Controller, strict: bool) -> float
         )
     if strict and disk < wanted:
         message = f"design reached a disk margin of {disk:.3f}, and the task asks for {wanted:g}."
-        warnings.warn(
-            f"{message} If this plant cannot have more, lower the task's margin.", MarginWarning, stacklevel=3
-        )
+        warn(f"{message} If this plant cannot have more, lower the task's margin.", MarginWarning)
     return disk
 
 
+@announced("tuning a controller")
 @one_thread()
 def tune(
     plant: ProblemLike,

@@ -10,6 +10,7 @@ import numpy as np
 from fuzzyctl._checks import finite, finite_array, whole
 from fuzzyctl._display import Displayed, counted
 from fuzzyctl._jit import Array, one_thread
+from fuzzyctl._notices import announced
 from fuzzyctl.design._changes import PRUNING_LOSS, changes, needless_rules, without
 from fuzzyctl.design._descent import Descent, tidied
 from fuzzyctl.errors import FuzzyctlError
@@ -243,6 +244,7 @@ def tune_system(
 ) -> TunedSystem: ...
 
 
+@announced("tuning a system")
 @one_thread()
 def tune_system(
     system: FuzzySystem,

@@ -254,7 +254,7 @@ def _point_kernel(inference: Inference) -> tuple[Dispatcher, Allowance]:
         memory[1] = b
         memory[2] = c
         memory[3] = d
-        p = floats_at(address, size)
+        p: Array = floats_at(address, size)  # type: ignore[call-arg, arg-type]
         inference(p, memory[:POINT_INPUTS], memory[POINT_INPUTS : POINT_INPUTS + 1], memory[POINT_INPUTS + 1 :])
         return memory[POINT_INPUTS]
 

@@ -1,6 +1,5 @@
 """Mamdani and Takagi-Sugeno systems: immutable values that are called like functions."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import choice, finite_array, floats, whole
 from fuzzyctl._jit import Array
+from fuzzyctl._notices import warn
 from fuzzyctl.errors import ConclusionWarning, CoverageWarning, FuzzyctlError, NoRuleWarning
 from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy import packing
@@ -119,7 +119,7 @@ class FuzzySystem:
             message = "the rule base is too intricate to search for gaps completely; none was found."
         else:
             return
-        warnings.warn(message, CoverageWarning, stacklevel=5 if self._path in (layout.MAMDANI, layout.TSUKAMOTO) else 4)
+        warn(message, CoverageWarning)
 
     def _abrupt_operator(self) -> str:
         """An operator under which the search for gaps, which looks only at the sets, can miss one."""
@@ -275,7 +275,7 @@ class FuzzySystem:
             message += f" and at {more} more points"
         if self.no_rule == "error":
             raise FuzzyctlError(f"{message}. {remedy}")
-        warnings.warn(f"{message}; the output is the middle of its range.", NoRuleWarning, stacklevel=3)
+        warn(f"{message}; the output is the middle of its range.", NoRuleWarning)
         np.copyto(out, [sum(output.range) / 2 for output in self.outputs], where=missing)
 
     def _why_missing(self, output: str, point: Array) -> tuple[str, str]:
@@ -518,7 +518,7 @@ class Mamdani(FuzzySystem):
                 self.methods(conclusions.output.name).defuzzifier in ("centroid", "bisector")
             )
         for remark in remarks[:_REPORTED]:
-            warnings.warn(remark, ConclusionWarning, stacklevel=3)
+            warn(remark, ConclusionWarning)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

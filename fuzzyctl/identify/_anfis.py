@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from fuzzyctl._checks import choice, positive, whole
 from fuzzyctl._jit import Array
+from fuzzyctl._notices import announced
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import Clause, Rule, Sugeno, Variable, gaussmf, gbellmf, linear
 from fuzzyctl.identify._consequents import fit_global, with_ones
@@ -84,6 +85,7 @@ class ANFIS(FuzzyRegressor):
     step: float = 0.01
     ridge: float = 1e-6
 
+    @announced("fitting rules")
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         bell = choice("shape", self.shape, ("gbellmf", "gaussmf")) == "gbellmf"
         data = self._scaled(X, y, "unit")

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from fuzzyctl._checks import choice, positive, whole
 from fuzzyctl._jit import Array
+from fuzzyctl._notices import announced
 from fuzzyctl.cluster import Clusterer, KDEClustering
 from fuzzyctl.cluster.estimator import Seed, seeded_copy
 from fuzzyctl.cluster.points import nearest, spread
@@ -90,6 +91,7 @@ class TSKRegressor(FuzzyRegressor):
     ridge: float | None = None
     random_state: Seed = 0
 
+    @announced("fitting rules")
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         method = self.consequents or getattr(self.clusterer, "consequents", "global")
         choice("kind of consequents", method, ("global", "local", "robust", "recursive"))

@@ -1,7 +1,6 @@
 """A controller inside someone else's loop, or inside many that step together."""
 
 import struct
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fuzzyctl._checks import finite_array, floats, whole
 from fuzzyctl._jit import Array, compiled, is_compiled
+from fuzzyctl._notices import warn
 from fuzzyctl._views import borrow
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
 from fuzzyctl.loop._bound_step import HELD, Arguments, bound_step, held
@@ -38,9 +38,9 @@ def _warn_of(status: int) -> None:
     """The warning of a `step`, for its caller."""
     if status == NO_RULE:
         message = "no rule fired; the fuzzy output is its default or the middle of its range."
-        warnings.warn(message, NoRuleWarning, stacklevel=3)
+        warn(message, NoRuleWarning)
     else:
-        warnings.warn("a signal is not finite; sending the safe command.", SignalWarning, stacklevel=3)
+        warn("a signal is not finite; sending the safe command.", SignalWarning)
 
 
 def _listed(signal: object) -> Sequence[object]:

@@ -62,7 +62,7 @@ class ControlPlant(ParametrisedPlant):
         with np.errstate(all="ignore"):
             assign(self, has_clock=any(self._reads_time(*probe) for probe in probes))
             for state, push in probes:
-                self._refuse_feed_through(self.whole_state(state), push, probing=True)
+                self.refuse_feed_through(self.whole_state(state), push, probing=True)
 
     @classmethod
     def from_control(cls, system: NonlinearIOSystem, *, dt: float | None = None, **settings: object) -> "ControlPlant":
@@ -98,7 +98,8 @@ class ControlPlant(ParametrisedPlant):
                 "Read t at the top of its update function, for instance as t = t + 0."
             ) from None
 
-    def _refuse_feed_through(self, x: Array, u: Array, *, probing: bool = False) -> None:
+    def refuse_feed_through(self, x: Array, u: Array, *, probing: bool = False) -> None:
+        """Raise an error if the output at a state depends on the input."""
         same = True
         with suppress(*[Exception] if probing else []):
             same = np.array_equal(self.output(x), self._call("output", x, u), equal_nan=True)
@@ -135,7 +136,7 @@ class ControlPlant(ParametrisedPlant):
 
     def step(self, x: Array, u: Array) -> ArrayLike:
         following = self.update(x, u)
-        self._refuse_feed_through(following, u)
+        self.refuse_feed_through(following, u)
         return following
 
 
@@ -148,5 +149,5 @@ class ContinuousControlPlant(ControlPlant, ODEPlant):
 
     def state_after(self, x: Array, u: Array, time: float) -> Array:
         following = super().state_after(x, u, time)
-        self._refuse_feed_through(following, u)
+        self.refuse_feed_through(following, u)
         return following

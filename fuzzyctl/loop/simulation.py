@@ -1,6 +1,5 @@
 """Closed-loop simulation for users."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle, groupby
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import finite_array, positive, whole
 from fuzzyctl._jit import Array
+from fuzzyctl._notices import announced, warn
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
 from fuzzyctl.loop._purity import check_pure
 from fuzzyctl.loop._signals import SignalLike, sample
@@ -139,7 +139,7 @@ def _disturbed_traces(
         if values:
             resting = changed(plant, values, track) if start is None else with_values(plant, values)
         ranges = ranges_of(names, own.disturbances)
-        timed = timing and TimedCases(timing, [[seed, 1, len(traces) + n] for n in range(len(own.gain))])
+        timed = TimedCases(timing, [[seed, 1, len(traces) + n] for n in range(len(own.gain))]) if timing else None
         is_long = len(own.gain) * own.n_samples >= _REPAYS_TRACING
         forms = [Tracer([resting], ranges)(resting), resting] if is_long else [resting]
         loops = (Loop(form, controller, start, disturbances=ranges, forgiving=False) for form in forms)
@@ -154,12 +154,13 @@ def _warn(traces: Sequence[Trace]) -> None:
         message = (
             f"no rule fired at {count} samples, where the fuzzy output was its default or the middle of its range."
         )
-        warnings.warn(f"{message} trace.status marks them.", NoRuleWarning, stacklevel=3)
+        warn(f"{message} trace.status marks them.", NoRuleWarning)
     if count := np.count_nonzero(status & Status.BAD_COMMAND.value):
         message = f"the controller's result was not finite at {count} samples, where its safe command was sent."
-        warnings.warn(f"{message} trace.status marks them.", SignalWarning, stacklevel=3)
+        warn(f"{message} trace.status marks them.", SignalWarning)
 
 
+@announced("simulating")
 def simulate_batch(
     plant: PlantLike,
     controller: ControllerLike,

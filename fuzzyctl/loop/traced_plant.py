@@ -242,6 +242,9 @@ class TracedPlant(Plant):
         x, _, u, values = np.split(places, [self.n_own, self.n_states, first_value], axis=1)
         law = asked(method(law_of(self.source) or "step"), self.n_own, x, u, values)
         reading = asked(method("output"), self.n_outputs, x, values)
+        if isinstance(self.source, ControlPlant):  # Its own steps do this, and the copy's cannot.
+            refuse = method("refuse_feed_through")
+            asked(lambda *row: refuse(*row) or 0.0, 1, x, u, values)
         triples = zip((law, reading), self._formulas(places, names), self._formulas(_early(visits), names), strict=True)
         are_close = all(close(theirs, ours, _scale(ours, early), 1e-8) for theirs, ours, early in triples)
         return are_close and (not whole_steps or self._steps_agree(visits, method("step")))

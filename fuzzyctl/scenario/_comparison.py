@@ -1,11 +1,11 @@
 """What a comparison of controllers gives, and its files."""
 
 import re
-import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fuzzyctl._notices import warn
 from fuzzyctl.errors import ExportWarning, FuzzyctlError
 from fuzzyctl.formats.files import PathLike
 from fuzzyctl.formats.saved_json import to_json
@@ -66,7 +66,7 @@ class ComparisonResult(Comparison):
                 to_json(self.controllers[name])
             except FuzzyctlError as error:
                 del models[controller_file(name)]
-                warnings.warn(f"the controller {name} is left out: {error}", ExportWarning, stacklevel=2)
+                warn(f"the controller {name} is left out: {error}", ExportWarning)
         job = Job("comparison", Path(), self.seed, None, silent)
         destination = Destination(job, Path(folder), list(models), way_out="choose another folder")
         destination.check()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from fuzzyctl._checks import whole
 from fuzzyctl._jit import one_thread
+from fuzzyctl._notices import announced
 from fuzzyctl.analysis.verdict import SweepSettings
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
@@ -43,6 +44,7 @@ def _check_names(controllers: object) -> None:
             raise FuzzyctlError(f"{other!r} and {name!r} would be saved in the same file; give names that differ more.")
 
 
+@announced("comparing controllers")
 @one_thread()
 def compare(
     plant: PlantLike,
@@ -94,6 +96,7 @@ def compare(
     return study.run(recipes, judge_first=True)
 
 
+@announced("running a scenario")
 @one_thread()
 def run(
     plant: PlantLike,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fuzzyctl import plugins
 from fuzzyctl._checks import choice, whole
+from fuzzyctl._notices import announced
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import PathLike, before_reading, naming, read_bytes
 from fuzzyctl.formats.writing import write_files
@@ -84,6 +85,7 @@ def deliver(
     return outcome, destination.write(outcome.files(job))
 
 
+@announced("running a scenario")
 def run_scenario(
     scenario: PathLike,
     out: PathLike | None = None,

@@ -1,7 +1,6 @@
 """A study: make every controller of a comparison, and judge them all on the same cases."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +11,7 @@ from pydantic import Field
 
 from fuzzyctl._checks import finite, whole
 from fuzzyctl._jit import one_thread
+from fuzzyctl._notices import warn
 from fuzzyctl.analysis import Following, Proof, Score, Spec
 from fuzzyctl.analysis.score import score_on
 from fuzzyctl.analysis.stability_margins import rule_margins
@@ -216,7 +216,7 @@ class Study:
         """Design and judge. The verdict is about the first controller if asked, or else the default subject."""
         with naming("[task]"):
             if noise := self.problem.noise_warning:
-                warnings.warn(noise, NoiseWarning, stacklevel=1)
+                warn(noise, NoiseWarning)
         rivals = judged(recipes)
         self._begin(recipes)
         made = self._designer.make_all(recipes)

@@ -1,7 +1,6 @@
 """The commands that try a saved controller on a scenario: sweep, prove and export."""
 
 import tempfile
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -10,6 +9,7 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from fuzzyctl._notices import warn
 from fuzzyctl.analysis import prove, sweep
 from fuzzyctl.analysis.verdict import SweepSettings
 from fuzzyctl.codegen import Verification
@@ -164,11 +164,10 @@ def _rules_only(model: object, file: Path) -> FuzzySystem:
         raise FuzzyctlError(f"{file} holds no fuzzy system.")
     if isinstance(model, Filtered) and model.feedforward:
         signals = ", ".join(dict.fromkeys(term.signal for term in model.feedforward))
-        warnings.warn(
+        warn(
             f"the feedforward from {signals} is no part of the rules, and is left out. `fuzzyctl show` prints it; "
             "to keep it, export the whole controller as .json, .c or .fmu.",
             ExportWarning,
-            stacklevel=2,
         )
     return rules
 

@@ -1,6 +1,5 @@
 """A task bound to a plant."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array, Indices
+from fuzzyctl._notices import warn
 from fuzzyctl.errors import FuzzyctlError, TracingWarning
 from fuzzyctl.loop import Controller, Metrics, Plant, Relay, Trace
 from fuzzyctl.loop.batch import count_samples
@@ -134,11 +134,10 @@ class Problem(Bench):
         plant = self.plants[untraced[0]]
         fields = {name: ends for name, ends in self.disturbances.items() if name not in held_inputs(plant)}
         if fault := tracing_fault(unheld(plant), fields):
-            warnings.warn(
+            warn(
                 f"{type(unheld(plant)).__name__} cannot be traced: {fault}. Design is then slower, and searches on an "
                 "identified model. Use arithmetic, `if`, np.interp, a spline, or common functions of math and numpy.",
                 TracingWarning,
-                stacklevel=2,
             )
 
     def identify_fast_model(self, progress: Progress | None = None) -> FastModel:

@@ -297,7 +297,11 @@ class Bench:
         loop = self._loop(variant, controller, states, self.changing(cases))
         fills_in = points > 1 and not timed
         how = {"threads": self._threads, "visits": fills_in or self.n_watched > 0}
-        out = checked_run(loop, signals, self._coverage, timed, **how) if self._checked else loop.run(signals, **how)
+        out = (
+            checked_run(loop, signals, self._coverage, timed, **how)
+            if self._checked
+            else loop.run(signals, None, **how)
+        )
         if out is None:
             self.tracing_is_false = True
             loop = Loop(self.plants[variant], controller, states, disturbances=self.changing(cases))

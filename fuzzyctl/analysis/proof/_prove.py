@@ -12,6 +12,7 @@ import numpy as np
 from fuzzyctl._checks import positive
 from fuzzyctl._display import Displayed
 from fuzzyctl._jit import Array, one_thread
+from fuzzyctl._notices import announced
 from fuzzyctl.analysis.proof._boxes import Box, Region, centres
 from fuzzyctl.analysis.proof._prover import Prover
 from fuzzyctl.analysis.proof._tape import OutsideError
@@ -156,6 +157,7 @@ def _decided(problem: Problem, controller: Controller, limit: float, work: float
     return _unfinished(prover, left) if (left := prover.left()) else _proved(prover, problem)
 
 
+@announced("seeking a proof")
 @one_thread()
 def prove(
     plant: ProblemLike,

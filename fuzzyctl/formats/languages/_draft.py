@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from fuzzyctl._notices import warn
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table, validated
@@ -130,7 +130,7 @@ class Draft:
         if len(self.remarks) > _REMARKS:
             sentences.append(f"There are {len(self.remarks) - _REMARKS} more.")
         if sentences:
-            warnings.warn(opening + " ".join(sentences), category, stacklevel=5)
+            warn(opening + " ".join(sentences), category)
 
 
 class Spellings:

@@ -2,11 +2,11 @@
 
 import json
 import re
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
+from fuzzyctl._notices import warn
 from fuzzyctl.errors import ExportWarning, FuzzyctlError
 from fuzzyctl.formats.languages._draft import FAR
 from fuzzyctl.formats.languages._fis_reader import CURVED_LAG, REAL_NAME, SETTINGS, SILENT_RULES, has_curved_lag
@@ -196,7 +196,7 @@ def to_fis(system: object) -> str:
         inputs[0] = inputs[0].with_term(name, FuzzySet("trapmf", (-FAR, -FAR, FAR, FAR)))
         anything = (Clause(inputs[0].name, name),)
     if losses := _losses(system):
-        warnings.warn(f"{'; '.join(losses)}.", ExportWarning, stacklevel=3)
+        warn(f"{'; '.join(losses)}.", ExportWarning)
     ((title, comment),) = _names([system.name or "system"])
     lines = [f"% Note: {loss}." for loss in losses]
     if _has_silent_rules(system):

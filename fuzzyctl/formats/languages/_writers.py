@@ -2,11 +2,11 @@
 
 import json
 import math
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from fuzzyctl._checks import choice
+from fuzzyctl._notices import warn
 from fuzzyctl.errors import ExportWarning, FuzzyctlError
 from fuzzyctl.formats.languages._draft import NOTE, TreeNotes
 from fuzzyctl.formats.languages._outline import Outline, outline
@@ -210,7 +210,7 @@ def _write(
             )
             lines[0] += f"_{place + 1}"
         if losses := _losses(system, plan):
-            warnings.warn(f"{'; '.join(losses)}.", ExportWarning, stacklevel=4)
+            warn(f"{'; '.join(losses)}.", ExportWarning)
         head = [f"{language}, written by fuzzyctl.", *(f"Note: {loss}." for loss in losses)]
         if notes := plan.notes.model_dump(exclude_defaults=True):
             head.append(NOTE + json.dumps(notes))
@@ -237,5 +237,5 @@ def to_fcl(system: object, dialect: str | None = None) -> str:
         return _write(system, usable, "//")
     blocks = [_write(part, usable, "//", system, place) for place, part in enumerate(system.parts)]
     loss = "other programs do not pass one function block's outputs to the next; their caller must."
-    warnings.warn(loss, ExportWarning, stacklevel=3)
+    warn(loss, ExportWarning)
     return f"// Note: {loss}\n" + "\n".join(blocks)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fuzzyctl._jit import Array
+from fuzzyctl._notices import warn
 from fuzzyctl.errors import FuzzyctlError, LogWarning, unknown
 from fuzzyctl.formats.logs._columns import Column, ColumnReader, Rows, Values
 from fuzzyctl.formats.logs._lines import check_size
@@ -71,11 +72,10 @@ def on_one_time(signals: Mapping[str, Timeseries]) -> tuple[Timeseries, dict[str
         )
     if others:
         counts = [f"{name} ({len(signals[name].seconds)} samples)" for name in others]
-        warnings.warn(
+        warn(
             f"{listed(counts)}: interpolated at the {len(seconds)} times of {densest}. To leave signals out, pick the "
             f"others with {PICK}.",
             LogWarning,
-            stacklevel=2,
         )
     return signals[densest], {name: s.at(seconds) if name in others else s.values for name, s in signals.items()}
 

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.io import loadmat
 
 from fuzzyctl._jit import Array
+from fuzzyctl._notices import warn
 from fuzzyctl.errors import FuzzyctlError, LogWarning, unknown
 from fuzzyctl.formats.logs._binary import Timeseries, of_one_length, on_one_time
 from fuzzyctl.formats.logs._names import PICK, SECONDS_IN, listed, time_unit
@@ -183,11 +184,10 @@ def _timed(signals: Mapping[str, Timeseries], vectors: Mapping[str, Array]) -> t
     clock, tables = on_one_time(signals)
     columns = {name: vector for name, vector in vectors.items() if len(vector) == len(clock.seconds)}
     if left_out := [name for name in vectors if name not in columns]:
-        warnings.warn(
+        warn(
             f"{listed(left_out)}: left out, as the timeseries have another length ({len(clock.seconds)}). To read "
             f"those instead, pick them with {PICK}.",
             LogWarning,
-            stacklevel=2,
         )
     units: dict[str, str] = {}
     for name, table in tables.items():

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fuzzyctl._checks import choice
+from fuzzyctl._notices import announced
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats._encoding import decode
 from fuzzyctl.formats.files import PathLike, naming, read_bytes
@@ -28,6 +29,7 @@ _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 _SEPARATOR_MARKS = frozenset("\t ,;|:/\\~^!&*=@$")
 
 
+@announced("reading a log")
 def read_log(
     path: PathLike,
     *,

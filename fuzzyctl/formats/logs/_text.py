@@ -4,7 +4,6 @@ The rows go to pandas in blocks, so that an odd line slows down only its own blo
 """
 
 import io
-import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from fuzzyctl._notices import warn
 from fuzzyctl.errors import FuzzyctlError, LogWarning
 from fuzzyctl.formats.logs._clocks import DATE
 from fuzzyctl.formats.logs._columns import Broken, ColumnReader, Rows, Values, find_mark, mostly
@@ -111,7 +111,7 @@ def _report_broken(broken: Broken, text: str, skip: bool) -> None:
     numbers = listed(lines, _MAX_LISTED)
     first = f"line {lines[0]}, {_quoted(text, lines[0])}: {broken[lines[0]]}."
     if skip:
-        warnings.warn(f"skipped {len(lines)} broken line(s): {numbers}. The first is {first}", LogWarning, stacklevel=4)
+        warn(f"skipped {len(lines)} broken line(s): {numbers}. The first is {first}", LogWarning)
         return
     others = f" (Broken lines: {numbers}.)" if len(lines) > 1 else ""
     raise FuzzyctlError(

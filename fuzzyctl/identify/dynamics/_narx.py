@@ -1,6 +1,5 @@
 """Identify a plant from records of its inputs and outputs."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fuzzyctl._checks import finite_array, positive, whole
 from fuzzyctl._jit import Array, one_thread
+from fuzzyctl._notices import announced, warn
 from fuzzyctl.errors import FuzzyctlError, ModelWarning
 from fuzzyctl.identify._labels import as_fitted, labels_of
 from fuzzyctl.identify.dynamics._candidates import CandidateModel, Identification, Model
@@ -74,6 +74,7 @@ class NARX(BaseEstimator):
     dt: float = 1.0
     random_state: int | np.random.Generator | None = None
 
+    @announced("identifying a model")
     def fit(
         self,
         u: Signals,
@@ -126,7 +127,7 @@ class NARX(BaseEstimator):
         self.order_ = self.plant_.order
         self.lag_ = self.plant_.lag
         if data.is_open and not self.quality_.passed:
-            warnings.warn(f"Do not use this model. {' '.join(self.quality_.faults)}", ModelWarning, stacklevel=2)
+            warn(f"Do not use this model. {' '.join(self.quality_.faults)}", ModelWarning)
         return self
 
     def simulate(self, u: ArrayLike, y_first: ArrayLike) -> Array:
