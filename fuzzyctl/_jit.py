@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import ThreadpoolController
 
 from fuzzyctl._cache import MachineCodeCache
-from fuzzyctl._linking import is_linked, link
+from fuzzyctl._linking import OwnCompiler, is_linked, link
 from fuzzyctl._notices import announced
 
 Array = NDArray[Any]  # of float64, unless its name or docstring says otherwise
@@ -70,6 +70,8 @@ def _own_name(function: object) -> str:
 def _compile(function: F, nogil: bool = True, **options: Any) -> F:
     name = _own_name(function)
     function.__qualname__ = name or function.__qualname__  # It names the machine code, and its file.
+    if name:
+        options["pipeline_class"] = OwnCompiler
     dispatcher = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
     compiler = dispatcher._compiler
     compiler.compile = announced("compiling machine code" + (", which it keeps for next time" if name else ""))(
@@ -119,6 +121,10 @@ class Tiered(Generic[P, T]):
         self._compiled = _compile(function, no_cfunc_wrapper=True)
         self._allowance = Allowance(self._compiled)
         self._is_plain = True
+
+    def is_due(self, steps: float) -> bool:
+        """Whether it repays compiling by now, if another way would take so many further steps."""
+        return not self._allowance.covers(steps)
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> T:
         self._is_plain = self._is_plain and self._allowance.covers(self._steps(*arguments))

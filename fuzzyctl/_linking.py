@@ -1,4 +1,4 @@
-"""Functions that only compiled code calls. Each is optimised and made machine code once, as a part of its caller.
+"""Quicker compiling. A function that only compiled code calls is optimised and made machine code once, in its caller.
 
 By itself numba does both for every function, and again for each caller up the chain, which is half of its time.
 """
@@ -6,6 +6,7 @@ By itself numba does both for every function, and again for each caller up the c
 from collections.abc import Sequence
 from types import FunctionType
 
+from llvmlite.binding import Linkage, ModuleRef
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
@@ -24,6 +25,37 @@ class _Unoptimised(JITCodeLibrary):
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+    def _get_module_for_linking(self) -> ModuleRef:
+        """Nothing else needs the module, so it is not copied first."""
+        module = self._final_module
+        if self._shared_module is None:
+            for function in module.functions:
+                if not function.is_declaration and function.linkage == Linkage.external:
+                    function.linkage = Linkage.linkonce_odr
+            self._shared_module = module
+        return module
+
+
+class _OptimisedOnce(JITCodeLibrary):
+    """numba would optimise each function, and then the whole twice, for no quicker code."""
+
+    def _optimize_functions(self, module: object) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        made = self._codegen._module_pass_manager()
+        passes, *builder = made if isinstance(made, tuple) else [made]  # Before numba 0.62, there is no builder.
+        passes.run(self._final_module, *builder)
+
+
+class OwnCompiler(Compiler):
+    """For a function of ours that Python calls."""
+
+    def compile_extra(self, function: FunctionType) -> CompileResult:
+        self.state.library = _OptimisedOnce(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 class _WithinCaller(Compiler):
@@ -47,7 +79,7 @@ _CALLEES: dict[object, _Callee] = {}  # numba's types hold them only weakly.
 
 def link(function: FunctionType, **options: object) -> None:
     """Let compiled code call a plain function, which gets these options of `numba.njit`."""
-    settings = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **options}
+    settings = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": True, **options}
     _CALLEES[function] = _Callee(function, targetoptions=settings, pipeline_class=_WithinCaller)
     infer_global(function, types.Dispatcher(_CALLEES[function]))
 

@@ -63,7 +63,7 @@ from fuzzyctl.fuzzy._membership import (
 )
 from fuzzyctl.fuzzy._overlaps import AREAS, BAND, FOOT, HEIGHT, MEMBERS, MOMENTS, origin_of
 from fuzzyctl.fuzzy._tabulated import mamdani_outputs
-from fuzzyctl.fuzzy.inference import Inference, between_peaks, infer_rule_by_rule, inference_for, table_corners
+from fuzzyctl.fuzzy.inference import Inference, between_peaks, infer_mamdani, inference_for, table_corners
 from fuzzyctl.fuzzy.packing import point_steps
 
 # Rows of the working memory of an output. RESULT takes its values, and the levels of Mamdani sets follow the sums.
@@ -240,6 +240,7 @@ _POINT_SIGNATURE = "(int64, int64, int64, float64, float64, float64, float64)"
 _STACK_MEMORY = 4096  # floats
 
 _CORNERS = 8  # numbers that `table_corners` writes for two inputs
+_COMPILED_SPEED = 1000  # What plain Python does in 200 s repays compiling the blocks.
 _BLOCK = 128  # points
 _BLOCK_MEMORY = 1 << 20  # floats. A system that would need more gets smaller blocks.
 
@@ -423,12 +424,15 @@ def infer_rows(p: Array, work_size: int, inference: Inference, points: Array, ou
     """The outputs of a type-1 system for each row of `points`, with NaN where no rule fires."""
     if not p.flags.writeable:  # As in a memory map. numba would compile everything anew for it.
         p = p.copy()
-    if p[PATH] == TABLE and p[N_INPUTS] == 2 and p[N_OUTPUTS] == 1:
+    if inference is infer_mamdani:
+        return _mamdani_blocks(p, points, out, *_block_memory(p, points, work_size))
+    # The blocks of a closed form take seconds to compile, and its single points a fraction of that.
+    steps = _steps(p, points) / _COMPILED_SPEED
+    if p[PATH] == TABLE and p[N_INPUTS] == 2 and p[N_OUTPUTS] == 1 and _surface_blocks.is_due(steps):
         return _surface_blocks(p, points, out, _block_memory(p, points, work_size)[2])
-    if p[PATH] in (TABLE, GAUSSIAN, TSUKAMOTO):
-        return _one_by_one(inference)(p, points, out, np.empty(work_size))
-    in_blocks = _closed_form_blocks if inference is infer_rule_by_rule else _mamdani_blocks
-    return in_blocks(p, points, out, *_block_memory(p, points, work_size))
+    if p[PATH] not in (TABLE, GAUSSIAN, TSUKAMOTO) and _closed_form_blocks.is_due(steps):
+        return _closed_form_blocks(p, points, out, *_block_memory(p, points, work_size))
+    return _one_by_one(inference)(p, points, out, np.empty(work_size))
 
 
 def fire_rows(p: Array, work_size: int, points: Array, out: Array) -> None:

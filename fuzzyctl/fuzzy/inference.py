@@ -70,23 +70,35 @@ def _tsukamoto_output(p: Array, at: int, how: Codes, strengths: Array) -> float:
     return weighted / total if how.defuzzifier == WTAVER else weighted
 
 
-@inner
-def infer_rule_by_rule(p: Array, x: Array, out: Array, work: Array) -> None:
-    """A Takagi-Sugeno or Tsukamoto system, or a Mamdani one with bands for every output."""
+@inlined
+def _fired(p: Array, x: Array, work: Array) -> int:
+    """Write the strengths of the rules, and after them the inputs as the system takes them. Returns where those are."""
     n_rules = index(p[N_RULES])
-    strengths = work[:n_rules]
-    rest = work[n_rules:]
-    fire(p, x, strengths, rest)
+    fire(p, x, work[:n_rules], work[n_rules:])
     for i in range(index(p[N_INPUTS])):
-        rest[i] = input_value(p, x, i)
+        work[n_rules + i] = input_value(p, x, i)
+    return n_rules
+
+
+@inner
+def infer_sugeno(p: Array, x: Array, out: Array, work: Array) -> None:
+    """Any Takagi-Sugeno system on the general path."""
+    n_rules = _fired(p, x, work)
     for o in range(index(p[N_OUTPUTS])):
         how, at = output_block(p, o)
-        if p[PATH] == SUGENO:
-            out[o] = _sugeno_output(p, at, how, strengths, rest)
-        elif p[PATH] == TSUKAMOTO:
-            out[o] = _tsukamoto_output(p, at, how, strengths)
+        out[o] = _sugeno_output(p, at, how, work[:n_rules], work[n_rules:])
+
+
+@inner
+def infer_rule_by_rule(p: Array, x: Array, out: Array, work: Array) -> None:
+    """A Tsukamoto system, or a Mamdani one with bands for every output."""
+    n_rules = _fired(p, x, work)
+    for o in range(index(p[N_OUTPUTS])):
+        how, at = output_block(p, o)
+        if p[PATH] == TSUKAMOTO:
+            out[o] = _tsukamoto_output(p, at, how, work[:n_rules])
         else:
-            out[o] = from_bands(p, at, strengths, rest)
+            out[o] = from_bands(p, at, work[:n_rules], work[n_rules:])
 
 
 @inlined
@@ -230,6 +242,8 @@ def infer_closed_form(p: Array, x: Array, out: Array, work: Array) -> None:
         infer_table(p, x, out, work)
     elif p[PATH] == GAUSSIAN:
         infer_gaussian(p, x, out, work)
+    elif p[PATH] == SUGENO:
+        infer_sugeno(p, x, out, work)
     else:
         infer_rule_by_rule(p, x, out, work)
 
@@ -248,7 +262,7 @@ def infer(p: Array, x: Array, out: Array, work: Array) -> None:
         infer_closed_form(p, x, out, work)
 
 
-_BY_PATH = {TABLE: infer_table, GAUSSIAN: infer_gaussian, TYPE2: infer_type2}
+_BY_PATH = {TABLE: infer_table, GAUSSIAN: infer_gaussian, SUGENO: infer_sugeno, TYPE2: infer_type2}
 
 
 def inference_for(p: Array) -> Inference:

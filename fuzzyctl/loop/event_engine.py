@@ -143,6 +143,7 @@ def _play(
     held: _Underway,
     settings: _Settings,
     events: Indices,
+    order: Indices,
     n: int,
 ) -> None:
     """Case `n`. `now.applied` holds the plant's inputs at rest."""
@@ -157,7 +158,7 @@ def _play(
     advanced_to = 0
     limited_at = -TICKS
     n_computed = 0
-    for event in range(len(events)):
+    for event in order:
         tick = events[event, TICK]
         action = events[event, ACTION]
         k = events[event, SAMPLE]
@@ -221,7 +222,7 @@ def run_events(
     n_inputs = now.u.size
     out.status[:] = 0
     for n, seed in enumerate(timed.seeds):
-        events = scheduler.schedule(seed)
+        events, order = scheduler.schedule(seed)
         flow, routes = drive.flow(
             process.states[own_row(process.states, n)][: now.x.size - drive.source.work_size].copy()
         )
@@ -232,5 +233,5 @@ def run_events(
         settings = _Settings(float(drive.source.dt), timing.quantum, timing.command_quantum, timing.points, span_at)
         now = now._replace(p=(flow or process).parameters.copy())
         now.applied[:] = drive.source.rest_input()
-        arguments = process._replace(to_parameters=routes), laws, signals, out, now, held, settings, events, n
+        arguments = process._replace(to_parameters=routes), laws, signals, out, now, held, settings, events, order, n
         call_with_kernels(_play, flow.kernel if flow else drive.kernel, law, *arguments)

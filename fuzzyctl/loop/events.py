@@ -149,10 +149,10 @@ class _Devices:
         n_readings = (n_samples - 1) * TICKS // self._sensor_period + 1
         shift, late, lost = np.random.default_rng(seed).random((n_readings, 3)).T
         shifts = np.round((2 * shift - 1) * _ticks(timing.jitter, plant.dt)).astype(np.int64)
-        self._times = np.maximum(np.arange(n_readings) * self._sensor_period + shifts, 0).tolist()
+        self._times = np.maximum(np.arange(n_readings) * self._sensor_period + shifts, 0).data
         delays = np.round(late * timing.network_jitter / plant.dt * TICKS).astype(np.int64)
-        self._delays = (delays + _ticks(timing.network_delay, plant.dt)).tolist()
-        self._is_lost = (lost < timing.drop).tolist()
+        self._delays = (delays + _ticks(timing.network_delay, plant.dt)).data
+        self._is_lost = (lost < timing.drop).data
         self._at(self._times[0], _SENSING, self._sense, 0)
         if self._has_own_clock:
             self._at(0, _CLOCKING, self._clock, 0)
@@ -235,10 +235,12 @@ class Scheduler:
             _regular(FIELDS, _DISTURBING, n_disturbances),
         ]
 
-    def schedule(self, seed: Sequence[int]) -> Indices:
-        """A row for each event, in their order."""
+    def schedule(self, seed: Sequence[int]) -> tuple[Indices, Indices]:
+        """A row for each event; and the numbers of those that come before the run ends, in their order."""
         devices = self._devices(seed)
         devices.env.run(_N_RANKS * self._end + _RECORDING)
-        events = np.concatenate([np.reshape(devices.events, (-1, _RANK + 1)), *self._regular])
-        events = events[events[:, TICK] <= self._end]
-        return events[np.lexsort((events[:, _RANK], events[:, TICK]))]
+        for regular in filter(len, self._regular):
+            devices.events.frombytes(regular.data.cast("B"))
+        events = np.frombuffer(devices.events, np.int64).reshape(-1, _RANK + 1)
+        order = np.lexsort((events[:, _RANK], events[:, TICK]))
+        return events, order[: np.count_nonzero(events[:, TICK] <= self._end)]

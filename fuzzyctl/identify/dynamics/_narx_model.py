@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from fuzzyctl._views import borrow
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, clip
 from fuzzyctl.fuzzy import FuzzySystem, symbolic
-from fuzzyctl.fuzzy.inference import infer, infer_closed_form
+from fuzzyctl.fuzzy.inference import Inference, infer_closed_form
 from fuzzyctl.identify.dynamics.learnt_plant import LearntPlant
+from fuzzyctl.loop.kernels import Kernel
 
 ORDER, LAG, PACKED = range(3)  # the parameters of a NARX kernel
 MAX_ORDER = 50
@@ -54,17 +55,45 @@ def _clip(packed: Array, out: Array) -> None:
             out[c] = min(max(out[c], packed[2 * c]), packed[2 * c + 1])
 
 
-@compiled
-def _simulate(p: Array, u: Array, lag: int, y: Array, order: int, phi: Array, work: Array) -> None:
-    p = borrow(p)
-    u = borrow(u)
-    y = borrow(y)
-    phi = borrow(phi)
-    work = borrow(work)
-    for k in range(order, len(y)):
-        regressors(y, k, u, k - lag, order, phi)
-        infer(p[2 * y.shape[1] :], phi, y[k], work)
-        _clip(p, y[k])
+@cache
+def _simulation_with(inference: Inference) -> Callable[..., None]:
+    @compiled
+    def simulate(p: Array, u: Array, lag: int, y: Array, order: int, phi: Array, work: Array) -> None:
+        p = borrow(p)
+        u = borrow(u)
+        y = borrow(y)
+        phi = borrow(phi)
+        work = borrow(work)
+        for k in range(order, len(y)):
+            regressors(y, k, u, k - lag, order, phi)
+            inference(p[2 * y.shape[1] :], phi, y[k], work)
+            _clip(p, y[k])
+
+    return simulate
+
+
+@cache
+def _kernel_with(inference: Inference) -> Kernel:
+    @compiled
+    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
+        order = index(p[ORDER])
+        ny = y.size
+        nu = u.size
+        depth = order + max(index(p[LAG]), 1) - 1
+        n = order * (ny + nu)
+        outputs = x[: order * ny]
+        inputs = x[order * ny : order * ny + depth * nu]
+        work = x[order * ny + depth * nu :]
+        for i in range(inputs.size):
+            inputs[i] = inputs[i + nu] if i + nu < inputs.size else u[i + nu - inputs.size]
+        regressors(outputs.reshape((order, ny)), order, inputs.reshape((depth, nu)), order - 1, order, work)
+        inference(p[PACKED + 2 * ny :], work[:n], y, work[n:])
+        _clip(p[PACKED:], y)
+        for i in range(outputs.size):
+            outputs[i] = outputs[i + ny] if i + ny < outputs.size else y[i + ny - outputs.size]
+        return 0
+
+    return kernel
 
 
 class _RuleModel(LearntPlant):
@@ -104,7 +133,7 @@ class _RuleModel(LearntPlant):
         y = np.empty((len(u), len(self.bounds)))
         y[: len(start)] = start
         phi, work = np.split(np.empty(self.work_size), [len(self.system.inputs)])
-        _simulate(self._packed, contiguous(u), lag, y, len(start), phi, work)
+        _simulation_with(self.system.inference)(self._packed, contiguous(u), lag, y, len(start), phi, work)
         return y
 
     def _fitted_run(self, u: Array, lag: int, guess: Array, scale: Array, given: Array) -> Array:
@@ -176,25 +205,9 @@ class NARXModel(_RuleModel):
     def parameters(self) -> Array:
         return np.append([self.order, self.lag], self._packed)
 
-    @staticmethod
-    @compiled
-    def kernel(p: Array, x: Array, u: Array, y: Array) -> int:
-        order = index(p[ORDER])
-        ny = y.size
-        nu = u.size
-        depth = order + max(index(p[LAG]), 1) - 1
-        n = order * (ny + nu)
-        outputs = x[: order * ny]
-        inputs = x[order * ny : order * ny + depth * nu]
-        work = x[order * ny + depth * nu :]
-        for i in range(inputs.size):
-            inputs[i] = inputs[i + nu] if i + nu < inputs.size else u[i + nu - inputs.size]
-        regressors(outputs.reshape((order, ny)), order, inputs.reshape((depth, nu)), order - 1, order, work)
-        infer(p[PACKED + 2 * ny :], work[:n], y, work[n:])
-        _clip(p[PACKED:], y)
-        for i in range(outputs.size):
-            outputs[i] = outputs[i + ny] if i + ny < outputs.size else y[i + ny - outputs.size]
-        return 0
+    @property
+    def kernel(self) -> Kernel:  # type: ignore[override]
+        return _kernel_with(self.system.inference)
 
     def formula(self, x: Sequence[Value], u: Sequence[Value]) -> list[Value]:
         """The next state and the output, for a search to run in vector lanes. It suits the rules that `NARX` makes."""
