@@ -1,8 +1,9 @@
 """The default design on varied plants, each with a load and a gain of +-10%: where do the rules beat their best rival?
 
-All have the default margin. It takes about six minutes. Give names to run only some of the plants.
+All have the default margin. It takes about five minutes. Give names to run only some of the plants, and --seed for another.
 """
 
+import argparse
 import sys
 import time
 
@@ -39,14 +40,18 @@ PLANTS = {
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(PLANTS))
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
     table = Table(
         "Plant", "Rules", "Settling (s)", "Over PID", "Over linear", "Over PD-FLC", "Disk", "Offset", "Result", "Proof"
     )
-    for name in sys.argv[1:] or PLANTS:
+    for name in options.names:
         plant, steps, load, duration = PLANTS[name]
         task = fz.Task(steps=steps, gain=(0.9, 1.1), load=load, duration=duration)
-        pid, linear, teacher = (fz.tune(plant, family, task) for family in (PID, LinearRule, PDFLC))
-        done = fz.distill(plant, teacher.controller, task, linear=linear)
+        pid, linear, teacher = (fz.tune(plant, family, task, seed=options.seed) for family in (PID, LinearRule, PDFLC))
+        done = fz.distill(plant, teacher.controller, task, linear=linear, seed=options.seed)
         ours = done.scores["refined"]
         rivals = [fz.evaluate(plant, rival.controller, task).slowness for rival in (pid, linear, teacher)]
         start = time.monotonic()

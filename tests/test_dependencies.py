@@ -118,3 +118,19 @@ def test_the_explorers_server(tmp_path):
         assert view["outputs"][0]["value"] == pytest.approx(fz.load(FAN)([17, 60]))
         assert client.request("GET", "/")[0] == 200
         assert client.request("GET", "/", None, {"Host": "other.example"})[0] == 400
+
+
+def test_a_search_in_single_precision_on_a_long_table():
+    x = np.linspace(-2, 2, 40)
+
+    class Valve(fz.Plant):
+        n_states = 1
+
+        def step(self, state, u):
+            return [0.8 * state[0] + 0.2 * np.interp(u[0], x, np.tanh(x))]
+
+        def output(self, state):
+            return state[0]
+
+    plant, task = Valve(dt=0.1, input_limits=(-2, 2)), fz.Task(steps=(0.1, 0.5), duration=5)
+    assert fz.evaluate(plant, fz.tune(plant, PID, task, budget=300).controller, task, n_cases=20).all_settled

@@ -206,7 +206,7 @@ class NARXModel(_RuleModel):
         return np.append([self.order, self.lag], self._packed)
 
     @property
-    def kernel(self) -> Kernel:  # type: ignore[override]
+    def kernel(self) -> Kernel:
         return _kernel_with(self.system.inference)
 
     def formula(self, x: Sequence[Value], u: Sequence[Value]) -> list[Value]:
