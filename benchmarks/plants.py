@@ -1,6 +1,6 @@
 """The default design on varied plants, each with a load and a gain of +-10%: where do the rules beat their best rival?
 
-All have the default margin. It takes about five minutes. Give names to run only some of the plants, and --seed for another.
+All have the default margin. It takes about five minutes. Give names to run only some, and --seed for another seed.
 """
 
 import argparse

@@ -2,9 +2,11 @@
 
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, partial
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
@@ -45,6 +47,20 @@ _HIGHEST_DEGREE = 5
 _PROBES = np.linspace(0.03, 0.97, 2 * _HIGHEST_DEGREE + 2)  # as shares of a piece
 _EXACT = 1e-12  # of a spline's largest value
 _JUMP = 1e-9  # of the same
+_most_apart = ContextVar("most_apart", default=0)
+
+
+@contextmanager
+def pieces_apart(most_pieces: int) -> Iterator[None]:
+    """Write a table of up to so many pieces as a choice among their values, and not among their coefficients.
+
+    That takes more operations, but on a set of places across a breakpoint it is as narrow as the table itself.
+    """
+    token = _most_apart.set(most_pieces)
+    try:
+        yield
+    finally:
+        _most_apart.reset(token)
 
 
 def count_up_to(knots: Array, x: Value) -> Value:
@@ -82,6 +98,13 @@ class Piece(NamedTuple):
     origin: Number
     coefficients: Sequence[Number]
 
+    def at(self, x: Value) -> Value:
+        distance = x - self.origin
+        found = as_value(0.0)
+        for coefficient in reversed(self.coefficients):
+            found = found * distance + coefficient
+        return found
+
 
 class Table(NamedTuple):
     """Rising breakpoints, with a piece before the first, between each two, and after the last.
@@ -103,17 +126,15 @@ class Table(NamedTuple):
 
     def at(self, x: Number) -> Value:
         """The formula. It chooses the piece's numbers, so that only one polynomial is computed."""
-        chosen: Callable[[Sequence[Number]], Value]
+        x = as_value(x)
+        chosen: Callable[[Sequence[Number]], Value] = partial(select, cache(lambda i: x < self.breakpoints[i - 1]))
+        if len(self.pieces) <= _most_apart.get():
+            return chosen([piece.at(x) for piece in self.pieces])
         if len(self.pieces) > FEW_PIECES:
-            place = self._place(as_value(x))
+            place = self._place(x)
             chosen = lambda column: entry(np.array(column), place) if any(column) else as_value(0.0)  # noqa: E731
-        else:
-            chosen = partial(select, cache(lambda piece: as_value(x) < self.breakpoints[piece - 1]))
-        distance = as_value(x) - chosen([piece.origin for piece in self.pieces])
-        found = as_value(0.0)
-        for power in reversed(range(max(len(piece.coefficients) for piece in self.pieces))):
-            found = found * distance + chosen([own[power] if power < len(own) else 0.0 for _, own in self.pieces])
-        return found
+        origins, polynomials = zip(*self.pieces, strict=True)
+        return Piece(chosen(origins), [*map(chosen, zip_longest(*polynomials, fillvalue=0.0))]).at(x)
 
 
 def _lines(xp: Array, fp: Array) -> Table:

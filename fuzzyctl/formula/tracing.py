@@ -58,7 +58,7 @@ _MAX_WAYS = 512
 _MAX_DECISIONS = 40
 _MAX_POINTS = 4096  # of a table
 _FUNCTIONS = (*LIBRARY, "fabs", "sqrt", "floor", "copysign")
-_LIBRARIES = ("builtins", "numpy", "scipy", "numba", "control", "abc", "dataclasses", "functools", "random")
+LIBRARIES = ("builtins", "numpy", "scipy", "numba", "control", "abc", "dataclasses", "functools", "random")
 _MEMOISED = type(cache(len))
 
 
@@ -83,11 +83,19 @@ class _Way:
 _way: ContextVar[_Way] = ContextVar("way")
 
 
+def is_recording() -> bool:
+    """Whether someone's function is running on stand-ins."""
+    return _way.get(None) is not None
+
+
 class _StandIn(Value):
     """A value that passes for a float. numpy treats it as an object, and calls its methods sqrt, exp and so on."""
 
     __slots__ = ()
-    __hash__ = Value.__hash__
+
+    def __hash__(self) -> int:
+        """Not that of any number, so a set or a dict never finds it; `exact_trace` looks out for that."""
+        return id(self)
 
     def _like(self, result: Value) -> Self:
         return cast(Self, _stand_in(result))
@@ -296,7 +304,7 @@ def _globals_in(code: CodeType) -> frozenset[str]:
 
 
 def _is_library(thing: object) -> bool:
-    return str(getattr(thing, "__module__", "")).split(".")[0] in _LIBRARIES
+    return str(getattr(thing, "__module__", "")).split(".")[0] in LIBRARIES
 
 
 def _is_memoised(thing: object) -> bool:
@@ -442,6 +450,12 @@ def _casts(dispatcher: numba.core.dispatcher.Dispatcher) -> bool:
     return any(getattr(own, "dtype", own) not in (numba.float64, numba.void) for own in declared)
 
 
+def refuse_catching(code: CodeType) -> None:
+    """A stand-in may raise where a number does not, and the recording would then take the wrong way."""
+    if code.co_exceptiontable and any(own.opname == "PUSH_EXC_INFO" for own in dis.get_instructions(code)):
+        raise RecordingError("catches exceptions or has a with block")
+
+
 class ExactRecorder(Recorder):
     """For a function that numba compiles, as far as its Python source is sure to say what its machine code does.
 
@@ -464,8 +478,7 @@ class ExactRecorder(Recorder):
 
     def _copied(self, function: FunctionType) -> FunctionType:
         for code in all_code(function.__code__):
-            if code.co_exceptiontable and any(own.opname == "PUSH_EXC_INFO" for own in dis.get_instructions(code)):
-                raise RecordingError("catches exceptions or has a with block")
+            refuse_catching(code)
             for instruction in dis.get_instructions(code):
                 self._check(function, instruction)
         return super()._copied(function)

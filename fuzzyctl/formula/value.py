@@ -173,7 +173,7 @@ def apply(operation: str, *numbers: Number) -> Value:
     operands = tuple(map(as_value, numbers))
     if operation == "where":
         return where(*operands)
-    if all(operand.operation == "number" for operand in operands):
+    if operation in _ON_NUMBERS and all(operand.operation == "number" for operand in operands):
         with np.errstate(all="ignore"):
             return as_value(_ON_NUMBERS[operation](*(operand.number for operand in operands)))
     result = _shortcut(operation, *operands) if len(operands) == 2 else None

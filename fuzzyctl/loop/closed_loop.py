@@ -78,6 +78,15 @@ class PlantModel:
         """Its own p: the numbers of the sensors, the actuators and the relays, and then those of the program."""
         return np.concatenate([self.resolutions, self.actuators.ravel(), self.relays.ravel(), self.program.numbers])
 
+    def resting_at(self, inputs: Sequence[Number]) -> list[Number]:
+        """Its `parameters` with other inputs at rest."""
+        p = _Parameters.of(self, self.parameters.tolist())
+        found = list(p.resolutions)
+        for actuator, rest in zip(p.actuators, map(as_value, inputs), strict=True):
+            beyond_play = where(rest > 0, actuator.deadband, where(rest < 0, -actuator.deadband, 0.0))
+            found += actuator._replace(rest=rest + beyond_play, rest_input=rest)
+        return [*found, *(number for relay in p.relays for number in relay), *p.numbers]
+
     @property
     def structure(self) -> Hashable:
         """What models have in common that differ only in their `parameters`, and so share one formula."""
@@ -314,7 +323,7 @@ def close_loop(memory: Memory, plant: PlantModel, controller: ControllerModel, c
 def _arriving(memory: Memory, value: Value, delay: int) -> Value:
     """After a dead time, before which it had its first value."""
     first = memory.total(where(memory.sample <= 0, value, 0.0))
-    return where(memory.sample >= delay, memory.delayed(value, delay, 0.0), first) if delay else value
+    return memory.delayed(value, delay, first)
 
 
 def _unwrapped(memory: Memory, output: Value, start: Number, period: float) -> Value:

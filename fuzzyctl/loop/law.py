@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 
 from fuzzyctl._jit import Array, compiled, inlined, is_compilable
-from fuzzyctl.formula import Memory, Number, Program, Value, apply, as_value, symbols, where
+from fuzzyctl.formula import Memory, Number, Program, Value, apply, symbols, where
 from fuzzyctl.formula.program import translated
 from fuzzyctl.formula.routine import Routine, call
 from fuzzyctl.fuzzy import FuzzySystem, FuzzyTree
@@ -35,7 +35,6 @@ from fuzzyctl.loop.tick import (
     Handover,
     Range,
     Tick,
-    handover_states,
     operate,
     state_names,
     with_handover,
@@ -336,26 +335,16 @@ class Law(Controller):
             len(law.rule_outputs),
         )
 
-    def in_loop(self, memory: Memory, start: Array, second: Array, signals: Sequence[Value]) -> list[Value]:
-        """The kernel's commands as formulas of r, y and w, with its states in `memory` and its `rule_formula`.
-
-        `start` is the state before the first sample, and `second` the one after it. What a hand-over settles there
-        depends on r only by whether r == y, and never changes again, so it enters as plain numbers.
-        """
+    def in_loop(self, memory: Memory, starts: Mapping[str, Number], signals: Sequence[Value]) -> list[Value]:
+        """The kernel's commands as formulas of r, y and w, with its states in `memory` and its `rule_formula`."""
         law = self.written({name: float(value) for name, value in self.constants().items()})
-        places = [self._routines.states.index(state.name) for state in law.states]
-        is_settled = [state.name in handover_states(self) for state in law.states]
-        states = [
-            as_value(second[place]) if settled else memory.state(start=start[place])
-            for place, settled in zip(places, is_settled, strict=True)
-        ]
+        states = [memory.state(state.name, starts[state.name]) for state in law.states]
         inputs = [*law.states, *law.signals]
         given = [*states, *signals]
         rule_outputs = self.rule_formula(Program.of(inputs, law.rule_inputs)(given))
         results = Program.of([*inputs, *law.rule_outputs], [*law.following, *law.commands])([*given, *rule_outputs])
-        for state, settled, value in zip(states, is_settled, results, strict=False):
-            if not settled:
-                memory.keep(state, value)
+        for state, value in zip(states, results, strict=False):
+            memory.keep(state, value)
         return results[len(states) :]
 
     @property

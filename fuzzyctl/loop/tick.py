@@ -221,11 +221,6 @@ def input_states(controller: Controller) -> list[str]:
     return [MODE, MISSED, *state_names(controller, GIVEN), *state_names(controller, FORCED)]
 
 
-def handover_states(controller: Controller) -> list[str]:
-    """The names of the states that only a hand-over or a bad sample changes."""
-    return [*input_states(controller), *state_names(controller, OFFSET), *state_names(controller, RESET)]
-
-
 def with_handover(controller: Controller, state: Array, mode: int, commands: Array) -> Array:
     """A copy of a state, in which commands have been handed over."""
     places = controller.state_places

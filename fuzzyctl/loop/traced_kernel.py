@@ -106,9 +106,10 @@ def traced_kernel(plant: Plant) -> Program:
     return program
 
 
-def check_exactly(plant: Plant, program: Program) -> None:
-    """Refuse the linear program of a plant unless its kernel, `step` and `output` all give the same, near and far."""
-    _check_machine_code(plant, program, _EVERYWHERE, _ROUNDING)
+def check_exactly(plant: Plant, program: Program, *, is_linear: bool) -> None:
+    """Refuse a plant's program unless its kernel, `step` and `output` all give the same; if linear, far out too."""
+    distances = _EVERYWHERE if is_linear else _NEAR
+    _check_machine_code(plant, program, distances, _ROUNDING if is_linear else _SEARCH_TOLERANCE)
     if _is_ours(plant, "kernel", "step", "output"):
         return
 
@@ -116,5 +117,5 @@ def check_exactly(plant: Plant, program: Program) -> None:
         following = np.array(plant.step(x, u), dtype=np.float64).ravel()
         return np.append(following, output_of(plant, following))
 
-    if not _agrees(plant, program, sample, _EVERYWHERE[_NEAR[0] <= _EVERYWHERE], _SOLVER_TOLERANCE):
+    if not _agrees(plant, program, sample, distances[_NEAR[0] <= distances], _SOLVER_TOLERANCE):
         raise RecordingError("disagrees with the plant's own step or output")

@@ -98,15 +98,18 @@ def traced(plant: Plant, symbolic: Sequence[str] = (), changing: Ranges | None =
     fields are traced as symbols, so that the formula holds for other values of them too. So are the fields that are
     `changing` during a run, for which a plant with a kernel is traced as well.
     """
-    found = _attempted(plant, symbolic, changing)
+    found = attempted(plant, symbolic, changing)
     return found if isinstance(found, Plant) else plant
 
 
 def tracing_fault(plant: Plant, changing: Ranges | None = None) -> str | None:
     """The line at which tracing a plant fails, if it does."""
-    error = _attempted(plant, (), changing)
-    if isinstance(error, Plant):
-        return None
+    error = attempted(plant, (), changing)
+    return None if isinstance(error, Plant) else fault_in_words(error)
+
+
+def fault_in_words(error: Exception) -> str:
+    """What stopped tracing, and where."""
     cause = f"it {error}" if isinstance(error, RecordingError) else "it needs a plain number"
     # The copies that are traced belong to no module, unlike the libraries that they call.
     own = [place for place in traceback.walk_tb(error.__traceback__) if "__name__" not in place[0].f_globals]
@@ -117,7 +120,8 @@ def tracing_fault(plant: Plant, changing: Ranges | None = None) -> str | None:
     return f"at {file}, line {line}, `{linecache.getline(file, line).strip() or frame.f_code.co_name}`, {cause}"
 
 
-def _attempted(plant: Plant, symbolic: Sequence[str], changing: Ranges | None) -> Plant | Exception:
+def attempted(plant: Plant, symbolic: Sequence[str], changing: Ranges | None) -> Plant | Exception:
+    """As `traced`, but with the error if tracing fails."""
     name = law_of(plant)
     if name is None or (is_compiled(plant_kernel(plant)) and not changing):
         return plant

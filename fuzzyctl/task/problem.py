@@ -68,6 +68,7 @@ class Problem(Bench):
     n_named : the first so many of `plants` are the plant itself and the variants that the task lists, at
         each of many set-points if it has any
     names : which variant each of `plants` is, in words
+    sources : for each of `plants`, the listed variant that it is, or that it is at other values
     n_for_design : design sees the first so many, and the others are held out
     task : the task, in the directions that the actuator allows, and with what an identified model adds to it
     reach : how far its steps and moves go on each plant, and what is left out of them
@@ -80,7 +81,7 @@ class Problem(Bench):
         self._asked = task
         task = _with_starts(nominal, with_doubts(nominal, task))
         variants = variants_of(nominal, task)
-        plants, self._listed, self.n_for_design, self.names = variants
+        plants, self._listed, self.n_for_design, self.names, self.sources = variants
         self.n_named = len(self._listed)
         if task.timing:
             task.timing.check(plants[0])

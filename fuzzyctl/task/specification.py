@@ -273,11 +273,6 @@ class Task:
         return sorted({stimulus.kind for stimulus in self.stimuli})
 
     @property
-    def has_constant_cases(self) -> bool:
-        """Whether the reference and the load of every case stay as they are from the first sample on."""
-        return all(type(stimulus) in (StepChange, LoadUpset) for stimulus in self.stimuli)
-
-    @property
     def may_end_at_rest(self) -> bool:
         """Whether a run has no more to show once its disturbances are still and its error has died down."""
         return all(type(stimulus) in (StepChange, LoadUpset, DisturbanceChange) for stimulus in self.stimuli)

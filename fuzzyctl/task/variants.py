@@ -64,12 +64,14 @@ class Variants(NamedTuple):
     listed : for each named one, which variant it is; 0 is the plant itself, and DISTURBED one at other disturbances
     n_for_design : design sees the first so many plants
     names : for each plant, which variant it is, in words; empty for the plant itself
+    sources : for each plant, the listed variant that it is, or that it is at other values
     """
 
     plants: list[Plant]
     listed: list[int]
     n_for_design: int
     names: list[str]
+    sources: list[int]
 
 
 def _at_outputs(plant: Plant, outputs: Array, track: Sequence[str]) -> list[Plant]:
@@ -176,7 +178,10 @@ def variants_of(plant: Plant, task: Task) -> Variants:
     disturbed = _disturbed(names, resting, levels, task)
     numbers = [*np.repeat(range(len(listed)), levels.size).tolist(), *[DISTURBED] * len(disturbed)]
     all_names, plants = map(list, zip(*named, *disturbed, *between, strict=True))
-    return Variants(plants, numbers, len(numbers) + len(draws) // 2, all_names)
+    sources = [
+        own for count in (len(named), len(disturbed)) for own in range(len(listed)) for _ in range(count // len(listed))
+    ]
+    return Variants(plants, numbers, len(numbers) + len(draws) // 2, all_names, sources + [0] * len(between))
 
 
 def logged_noise(plant: Plant, task: Task) -> float:

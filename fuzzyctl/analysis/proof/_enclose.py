@@ -1,48 +1,77 @@
 """Every run of one box at once, and the induction which shows that they stay settled for ever."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices, compiled, inlined, inner
 from fuzzyctl.analysis.proof._forms import (
-    GAIN,
-    LOAD,
+    MAX_SYMBOLS,
+    N_FIXED,
     N_PARAMETERS,
+    N_POLYNOMIAL,
+    N_SYMBOLS,
     OUTWARD,
-    STEP,
+    ROUNDING,
+    SIZE,
+    SLANT,
     Forms,
     add,
+    between,
     choose,
-    combine,
     copy,
     extreme,
-    invert,
+    lengthen,
     less,
+    looseness,
     multiply,
     name_slack,
+    narrow,
+    polynomial_size,
     set_number,
     set_radius,
     size,
+    spread,
     term,
 )
-from fuzzyctl.analysis.proof._tape import ADD, INVERT, LEAST, LESS, MOST, MULTIPLY, SUBTRACT, Tape
+from fuzzyctl.analysis.proof._functions import N_FUNCTIONS, apply_function, floor, look_up
+from fuzzyctl.analysis.proof._tape import (
+    ADD,
+    BETWEEN,
+    CENTRE,
+    CHOOSE,
+    ENTRY,
+    ERRORS,
+    FLOOR,
+    LEAST,
+    LESS,
+    MOST,
+    MULTIPLY,
+    Stage,
+    Tape,
+)
+from fuzzyctl.analysis.proof._zonotopes import Frame, Zonotope, fill, lies_within, pool_errors, surround
 
 HOLDS, LOST, TOO_SLOW, RESTLESS, OUT_OF_WORK = range(5)  # how a box ends
+LOW, HIGH, SLOPE = range(3)  # the columns of a box
+MAX_TERMS = 8_000_000  # in the forms of one run: 64 MB
 _OVERFLOW = 1e60
 _NAMING_PERIOD = 4  # samples. A slack grows like a plain interval until it gets a symbol.
 _FIRST_TRY = 4  # samples
 _BETWEEN_TRIES = 0.4  # of the samples so far
-_WIDENING = 2.0
-_HOPELESS = 0.25  # of the step: an error from which an enclosure seldom recovers
-_OVERHEAD = 40  # An operation takes about as long as so many more terms.
+_HOPELESS = 0.25  # of the error's scale: a looseness from which an enclosure seldom recovers
+_OVERHEAD = 60  # An operation takes about as long as so many more terms.
+_PLAIN_NEWTON_STEPS = 3
+_NEWTON_STEPS = 12
+_NEVER = -1
 
 
 class Targets(NamedTuple):
     """A box is given up if it may be outside the band at `settled` or later, or pass the target by over `past` steps.
 
     It must be shown to stay by the sample `horizon`, and within so much `work`. The induction is not content with a
-    set that passes the target by over `resting_past`, which only keeps the bound on overshoot tight.
+    set that passes the target by over `resting_past`, which only keeps the bound on overshoot tight. So many errors
+    are `kept` apart when the others are pooled.
     """
 
     settled: int
@@ -50,218 +79,302 @@ class Targets(NamedTuple):
     horizon: int
     work: float
     resting_past: float
+    kept: int
 
 
 class Workspace(NamedTuple):
-    """What an enclosure works in. It is `work`, as an array of one, that counts the terms which were computed."""
+    """What an enclosure works in.
+
+    Attributes
+    ----------
+    run, trial : the forms of the box's runs, and of those from the set of the induction
+    middles, frame : that set
+    blame : like a row of `Forms.causes`, for the errors that mattered
+    work : as an array of one, how many terms were computed
+    """
 
     run: Forms
     trial: Forms
-    marks: Array  #: each state's centre and its terms in the parameters, at the last try
-    widths: Array
+    middles: Array
+    frame: Frame
+    zonotope: Zonotope
+    pooled: Frame
+    blame: Array
     work: Array
 
+    @classmethod
+    def of(cls, tapes: list[Tape]) -> Self:
+        """One that serves each of some tapes."""
+        n_states = max(max(tape.later.states.size, tape.rest.states.size) for tape in tapes)
+        n_forms = max(tape.numbers.size for tape in tapes) + 1 + n_states
+        n_inputs = max(tape.n_inputs for tape in tapes)
+        n_symbols = min(MAX_SYMBOLS, max(MAX_TERMS // n_forms, polynomial_size(n_inputs) + 2 * n_states + 200))
+        run, trial = (Forms.zeros(n_forms, n_symbols, n_inputs) for _ in range(2))
+        middles = np.zeros((n_states, 1 + n_symbols))
+        frame, pooled = (Frame.zeros(n_states) for _ in range(2))
+        zonotope = Zonotope.zeros(n_states, n_symbols)
+        return cls(run, trial, middles, frame, zonotope, pooled, np.zeros((2, n_inputs)), np.zeros(1))
+
 
 @inner
-def _operate(f: Forms, operations: Indices, spare: int) -> None:
+def _operate(f: Forms, tape: Tape, operations: Indices, weights: Array) -> None:
+    spare = tape.numbers.size
     for i in range(len(operations)):
         code, out, a, b, c = operations[i]
-        if code in (ADD, SUBTRACT):
-            add(f, out, a, 1.0 if code == ADD else -1.0, b)
+        if code == ADD:
+            add(f, out, weights[i, 0], a, weights[i, 1], b)
         elif code == MULTIPLY:
             multiply(f, out, a, b)
-        elif code == INVERT:
-            invert(f, out, a)
         elif code in (MOST, LEAST):
             extreme(f, out, a, 1.0 if code == MOST else -1.0, b, spare)
+        elif code < N_FUNCTIONS:
+            apply_function(f, out, code, weights[i, 0], a)
         elif code == LESS:
             less(f, out, a, b, spare)
-        else:
+        elif code == CHOOSE:
             choose(f, out, a, b, c, spare)
-
-
-@inner
-def advance(f: Forms, tape: Tape, k: int) -> int:
-    """Compute the checks of sample k, and then move the states on. Returns the work."""
-    n_states = tape.following.size
-    spare = tape.numbers.size
-    _operate(f, tape.operations[: tape.n_needed], spare)
-    in_states = f.n_symbols[0]
-    blame = (f.blame[STEP], f.blame[GAIN], f.blame[LOAD])
-    _operate(f, tape.operations[tape.n_needed :], spare)
-    f.n_symbols[0] = in_states  # The errors of the checks do not last, so their symbols are free again.
-    f.blame[STEP], f.blame[GAIN], f.blame[LOAD] = blame
-    for i in range(n_states):
-        copy(f, spare + 1 + i, f, tape.following[i])
-    for i in range(n_states):
-        copy(f, N_PARAMETERS + i, f, spare + 1 + i)
-        if k % _NAMING_PERIOD == 0:
-            name_slack(f, N_PARAMETERS + i)
-    return (len(tape.operations) + n_states) * (in_states + _OVERHEAD)
-
-
-@inlined
-def _is_in_band(f: Forms, tape: Tape) -> bool:
-    found = True
-    for place in tape.outside:
-        found &= f.highs[place] < 0
-    return found
-
-
-@inlined
-def _is_allowed(f: Forms, tape: Tape, goals: Targets) -> bool:
-    """Whether the sample kept to the requirements, and left states that are far from overflow."""
-    found = f.highs[tape.past] <= goals.past
-    for place in tape.beyond:
-        found &= f.highs[place] <= 0
-    for i in range(tape.following.size):
-        found &= size(f, N_PARAMETERS + i) < _OVERFLOW
-    return found
-
-
-@inlined
-def _error(f: Forms, a: int) -> float:
-    """The part of a form's radius that is not in the parameters."""
-    found = f.radii[a]
-    for j in range(N_PARAMETERS):
-        found -= abs(term(f, a, j))
-    return found
-
-
-@inlined
-def _distance(f: Forms, state: int, mark: Array, own: int) -> float:
-    """How far a state can be from the line `mark` in the parameters, leaving out its term in the symbol `own`."""
-    place = N_PARAMETERS + state
-    found = abs(f.centres[place] - mark[0]) + f.slacks[place]
-    for j in range(max(f.lengths[place], N_PARAMETERS)):
-        if j != own:
-            found += abs(term(f, place, j) - (mark[1 + j] if j < N_PARAMETERS else 0.0))
-    return found
-
-
-@inner
-def _mark(room: Workspace, n_states: int) -> None:
-    """Make each state a line in the parameters, give or take a width. That holds the state, and its likely drift."""
-    for i in range(n_states):
-        mark = room.marks[i]
-        place = N_PARAMETERS + i
-        drifted = _distance(room.run, i, mark, -1)
-        mark[0] = room.run.centres[place]
-        for j in range(N_PARAMETERS):
-            mark[1 + j] = term(room.run, place, j)
-        room.widths[i] = _WIDENING * max(drifted, _distance(room.run, i, mark, -1))
-
-
-@inner
-def _has_returned(room: Workspace, n_states: int) -> bool:
-    """Whether every state of the trial lies within its width of its line."""
-    for i in range(n_states):
-        own = abs(term(room.trial, N_PARAMETERS + i, N_PARAMETERS + i))
-        others = _distance(room.trial, i, room.marks[i], N_PARAMETERS + i)
-        if not (own if others == 0 else (own + others) * OUTWARD) <= room.widths[i]:
-            return False
-    return True
-
-
-@inner
-def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int, span: Array) -> bool:
-    """The induction: whether the set of `_mark` comes back into itself within some samples, in the band all the way.
-
-    If so, every run in it does that again and again. `span` gets the least and the most of `past` on the way.
-    """
-    f = room.trial
-    n_states = tape.following.size
-    for place in range(tape.numbers.size):
-        if place < N_PARAMETERS:
-            copy(f, place, room.run, place)
+        elif code == BETWEEN:
+            between(f, out, a, b, c, spare)
+        elif code == FLOOR:
+            floor(f, out, a)
+        elif code == ENTRY:
+            look_up(f, out, a, tape.tables[b:c])
+        elif code == ERRORS:
+            set_number(f, out, f.radii[b] - spread(f, b, max(f.lengths[a], f.counts[N_FIXED])), 0.0)
         else:
-            set_number(f, place, tape.numbers[place], 0.0)
-    for i in range(n_states):
-        place = N_PARAMETERS + i
-        mark = room.marks[i]
-        width = room.widths[i]
-        f.centres[place] = mark[0]
-        f.lengths[place] = place + 1
-        total = width
-        for j in range(place):
-            f.terms[place, j] = mark[1 + j] if j < N_PARAMETERS else 0.0
-            total += abs(f.terms[place, j])
-        f.terms[place, place] = width
-        set_radius(f, place, total * OUTWARD)
-    f.n_symbols[0] = N_PARAMETERS + n_states
-    span[0] = np.inf
-    span[1] = -np.inf
-    for k in range(n_samples):
-        room.work[0] += advance(f, tape, k)
-        if not (_is_allowed(f, tape, goals) and _is_in_band(f, tape)):
-            return False
-        if f.highs[tape.past] > goals.resting_past or room.work[0] >= goals.work:
-            return False
-        span[0], span[1] = min(span[0], f.lows[tape.past]), max(span[1], f.highs[tape.past])
-        if _has_returned(room, n_states):
+            set_number(f, out, f.centres[a] if code == CENTRE else f.lows[a], 0.0)
+
+
+@inner
+def _run(f: Forms, tape: Tape, stage: Stage) -> int:
+    """Compute a stage's checks, and then move its states on. Returns the work."""
+    waiting = tape.numbers.size + 1
+    _operate(f, tape, stage.operations[: stage.n_needed], stage.weights)
+    in_states = f.counts[N_SYMBOLS]
+    _operate(f, tape, stage.operations[stage.n_needed :], stage.weights[stage.n_needed :])
+    f.counts[N_SYMBOLS] = in_states  # The errors of the checks do not last, so their symbols are free again.
+    for i, place in enumerate(stage.following):
+        copy(f, waiting + i, f, place)
+    for i, place in enumerate(stage.states):
+        copy(f, place, f, waiting + i)
+    return (len(stage.operations) + stage.states.size) * (in_states + _OVERHEAD)
+
+
+@inner
+def advance(room: Workspace, f: Forms, tape: Tape, stage: Stage, k: int, n_kept: int) -> None:
+    """Sample k of the loop."""
+    is_crowded = f.counts[N_SYMBOLS] - f.counts[N_FIXED] > 2 * n_kept
+    if is_crowded:
+        room.work[0] += pool_errors(f, stage.states, n_kept, room.zonotope, room.pooled)
+    if is_crowded or k % _NAMING_PERIOD == 0:
+        for place in stage.states:
+            name_slack(f, place, place, place, False)
+    room.work[0] += _run(f, tape, stage)
+
+
+@inlined
+def _drop_errors(f: Forms, place: int, slack: float) -> None:
+    """Leave a form's polynomial, give or take a slack."""
+    f.lengths[place] = min(f.lengths[place], f.counts[N_POLYNOMIAL])
+    f.slacks[place] = slack
+    set_radius(f, place, (spread(f, place, f.lengths[place]) + slack) * OUTWARD)
+
+
+@inner
+def _find_rest(room: Workspace, tape: Tape, guess: Array) -> bool:
+    """Interval Newton: once a step takes a set into itself, each case has a rest there, within the step's result."""
+    f = room.run
+    unknowns = tape.rest.states
+    n_polynomial = f.counts[N_POLYNOMIAL]
+    for i, place in enumerate(unknowns):
+        set_number(f, place, guess[i], 0.0)
+    for step in range(_NEWTON_STEPS):
+        for i, place in enumerate(unknowns):
+            room.middles[i, 0] = f.centres[place]
+            for j in range(n_polynomial):
+                room.middles[i, 1 + j] = term(f, place, j)
+            room.frame.box[i] = f.slacks[place]
+            name_slack(f, place, place, place, False)
+        room.work[0] += _run(f, tape, tape.rest)
+        is_inside = step >= _PLAIN_NEWTON_STEPS
+        for i, place in enumerate(unknowns):
+            distance = abs(f.centres[place] - room.middles[i, 0]) + looseness(f, place)
+            for j in range(n_polynomial):
+                distance += abs(term(f, place, j) - room.middles[i, 1 + j])
+            is_inside &= distance * OUTWARD <= room.frame.box[i]
+        widening = 1.0 if is_inside else 2.0 if step >= _PLAIN_NEWTON_STEPS - 1 else 0.0
+        for place in unknowns:
+            _drop_errors(f, place, widening * looseness(f, place))
+        f.counts[N_SYMBOLS] = n_polynomial
+        if is_inside:
+            for place in unknowns:
+                name_slack(f, place, place, place, False)
             return True
     return False
 
 
 @inner
-def begin(f: Forms, tape: Tape, box: Array) -> None:
-    """At the first sample. `box` has the (low, high) of each parameter, and then the slopes of a `Box`."""
+def _set_inputs(f: Forms, box: Array) -> None:
+    """An input with a range is a parameter. The first one also gets each of the others times its slope."""
+    n = 0
+    for place in range(len(box)):
+        low = box[place, LOW]
+        high = box[place, HIGH]
+        set_number(f, place, low if low == high else 0.5 * low + 0.5 * high, 0.0)
+        if low < high:
+            lengthen(f, place, n + 1)
+            f.terms[place, n] = max(high - f.centres[place], f.centres[place] - low) * OUTWARD
+            set_radius(f, place, f.terms[place, n])
+            narrow(f, place, low, high)
+            n += 1
+    f.counts[N_PARAMETERS] = n
+    for count in (N_POLYNOMIAL, N_FIXED, N_SYMBOLS):
+        f.counts[count] = polynomial_size(n)
+    for place in range(1, len(box)):
+        slope = box[place, SLOPE]
+        if slope != 0:
+            f.slacks[0] += ROUNDING * (size(f, 0) + abs(slope) * size(f, place))
+            f.centres[0] += slope * f.centres[place]
+            lengthen(f, 0, n)
+            for j in range(n):
+                f.terms[0, j] += slope * term(f, place, j)
+            set_radius(f, 0, (spread(f, 0, n) + f.slacks[0]) * OUTWARD)
+
+
+@inner
+def begin(room: Workspace, tape: Tape, box: Array, guess: Array) -> bool:
+    """Compute all that is the same at each sample. Returns whether the plant's rest was found, from a `guess`."""
+    f = room.run
     for place in range(tape.numbers.size):
         set_number(f, place, tape.numbers[place], 0.0)
-    for j in range(N_PARAMETERS):
-        low = box[j, 0]
-        high = box[j, 1]
-        centre = (low + high) / 2
-        for other in range(j):
-            f.terms[j, other] = 0.0
-        f.centres[j] = centre
-        f.lengths[j] = j + 1
-        f.blame[j] = 0.0
-        f.lean[j] = 0.0
-        f.terms[j, j] = max(high - centre, centre - low) * OUTWARD
-        set_radius(f, j, f.terms[j, j])
-    f.n_symbols[0] = N_PARAMETERS
-    slopes = box[N_PARAMETERS]
-    spare = tape.numbers.size
-    if slopes[0] or slopes[1]:
-        combine(f, spare, slopes[0], GAIN, slopes[1], LOAD, 0.0, 0.0)
-        combine(f, STEP, 1.0, STEP, 1.0, spare, 0.0, 0.0)
+    _set_inputs(f, box)
+    room.work[0] = 0.0
+    room.blame[:] = 0.0
+    if tape.rest.states.size and not _find_rest(room, tape, guess):
+        return False
+    room.work[0] += _run(f, tape, tape.constants)
+    f.counts[N_FIXED] = f.counts[N_SYMBOLS]
+    for i in range(tape.later.states.size):
+        room.middles[i, : 1 + f.counts[N_FIXED]] = 0.0
+    return 2 * f.counts[N_FIXED] < f.terms.shape[1]
+
+
+@inner
+def _blame(room: Workspace, place: int, weight: float) -> None:
+    f = room.run
+    for symbol in range(f.counts[N_POLYNOMIAL], f.lengths[place]):
+        share = weight * abs(f.terms[place, symbol])
+        if share < np.inf:
+            for j in range(f.counts[N_PARAMETERS]):
+                room.blame[SIZE, j] += share * f.causes[symbol, SIZE, j]
+                room.blame[SLANT, j] += share * f.causes[symbol, SLANT, j]
+
+
+@inlined
+def _is_in_band(f: Forms, stage: Stage) -> bool:
+    found = True
+    for place in stage.outside:
+        found &= f.highs[place] < 0
+    return found
+
+
+@inlined
+def _bound_passed(f: Forms, stage: Stage) -> int:
+    """The place of a check that fails, if any does."""
+    for place in stage.beyond:
+        if not f.highs[place] <= 0:
+            return place
+    return _NEVER
+
+
+@inlined
+def _is_lost(f: Forms, stage: Stage) -> bool:
+    """Whether the forms are near overflow, or too loose to go on with."""
+    is_usable = looseness(f, stage.past) <= _HOPELESS * f.highs[stage.scale]
+    for place in stage.states:
+        is_usable &= size(f, place) < _OVERFLOW
+    return not is_usable
+
+
+@inner
+def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int, span: Array) -> int:
+    """The induction: after how many samples all runs from a set are in the band for ever, if they are shown to be.
+
+    The set must come back into itself after some period, so that every run passes through it again and again, and
+    they must be in the band for a whole period on end. `span` gets the least and the most of `past` over that.
+    """
+    f = room.trial
+    stage = tape.later
+    for place in range(tape.n_constants):
+        copy(f, place, room.run, place)
+    for count in range(N_SYMBOLS):
+        f.counts[count] = room.run.counts[count]
+    fill(f, stage.states, room.middles, room.frame)
+    period = _NEVER
+    first = 0
+    for k in range(n_samples):
+        advance(room, f, tape, stage, k, goals.kept)
+        if _is_lost(f, stage) or room.work[0] >= goals.work:
+            break
+        is_allowed = _bound_passed(f, stage) == _NEVER and f.highs[stage.past] <= min(goals.past, goals.resting_past)
+        if not (is_allowed and _is_in_band(f, stage)):
+            first = k + 1
+        span[LOW] = f.lows[stage.past] if k == first else min(span[LOW], f.lows[stage.past])
+        span[HIGH] = f.highs[stage.past] if k == first else max(span[HIGH], f.highs[stage.past])
+        if period == _NEVER and k % _NAMING_PERIOD == 1:
+            room.work[0] += 30 * stage.states.size * f.counts[N_SYMBOLS]
+            if lies_within(f, stage.states, room.middles, room.frame, room.zonotope, room.pooled.scales):
+                period = k + 1
+        if period != _NEVER and k + 1 - first >= period:
+            return first
+    return _NEVER
 
 
 @compiled
-def enclose(room: Workspace, tape: Tape, box: Array, goals: Targets, envelope: Array) -> tuple[int, int, int]:
+def enclose(
+    room: Workspace, tape: Tape, box: Array, guess: Array, goals: Targets, envelope: Array
+) -> tuple[int, int, int]:
     """How the box ends; the sample from which its runs were in the band; and the last that was needed.
 
-    If it HOLDS, `envelope` has the least and the most of `past` at each sample. Its last row is for all later ones.
+    `envelope` gets the least and the most of `past` at each sample. If it HOLDS, its last row is for all later ones.
     """
     f = room.run
-    n_states = tape.following.size
     last = len(envelope) - 1
-    begin(f, tape, box)
-    room.marks[:] = 0.0
-    room.work[0] = 0.0
+    envelope[:, LOW] = np.inf
+    envelope[:, HIGH] = -np.inf
+    if not begin(room, tape, box, guess):
+        return LOST, 0, 0
     span = np.empty(2)
-    envelope[:, 0] = np.inf
-    envelope[:, 1] = -np.inf
     settled = next_try = 0
+    last_needed = _NEVER
     for k in range(goals.horizon):
-        room.work[0] += advance(f, tape, k)
+        stage = tape.later if k else tape.first
+        advance(room, f, tape, stage, k, goals.kept)
+        _blame(room, stage.past, 1.0)
         if room.work[0] >= goals.work:
             return OUT_OF_WORK, settled, k
-        if not _is_allowed(f, tape, goals) or _error(f, tape.past) > _HOPELESS:
+        passed = _bound_passed(f, stage)
+        if passed != _NEVER:
+            room.blame[:] = 0.0
+            _blame(room, passed, 1.0)
+        if passed != _NEVER or _is_lost(f, stage) or not f.highs[stage.past] <= goals.past:
             return LOST, settled, k
         row = envelope[min(k, last)]
-        row[0], row[1] = min(row[0], f.lows[tape.past]), max(row[1], f.highs[tape.past])
-        if not _is_in_band(f, tape):
+        row[LOW] = min(row[LOW], f.lows[stage.past])
+        row[HIGH] = max(row[HIGH], f.highs[stage.past])
+        if not _is_in_band(f, stage):
             settled = next_try = k + 1
             if settled > goals.settled:
                 return TOO_SLOW, settled, k
-        elif k >= next_try:
-            _mark(room, n_states)
-            if next_try > settled and _stays(room, tape, goals, 2 * (k + _FIRST_TRY + n_states), span):
-                for later in range(min(k + 1, last), last + 1):
-                    envelope[later, 0] = min(envelope[later, 0], span[0])
-                    envelope[later, 1] = max(envelope[later, 1], span[1])
-                return HOLDS, settled, k
+        elif k >= next_try and last_needed == _NEVER:
+            surround(f, stage.states, room.middles, room.zonotope, room.frame)
+            if next_try > settled:
+                wait = _stays(room, tape, goals, 2 * (k + _FIRST_TRY + stage.states.size), span)
+                last_needed = _NEVER if wait == _NEVER else k + wait
             next_try = k + max(_FIRST_TRY, int(_BETWEEN_TRIES * k))
+        if k == last_needed:
+            for later in range(min(k + 1, last), last + 1):
+                envelope[later, LOW] = min(envelope[later, LOW], span[LOW])
+                envelope[later, HIGH] = max(envelope[later, HIGH], span[HIGH])
+            return HOLDS, settled, k
     return RESTLESS, settled, goals.horizon

@@ -3,19 +3,23 @@
 A form stands for the numbers `centre + sum(terms[j] * symbol[j]) + slack * t`. Each symbol lies in [-1, 1] and is the
 same in all forms; t lies there too, but is the form's own. Each operation writes a form that holds every result of the
 operation, exact or rounded, on the numbers of its operands. A form with NaN in it decides nothing.
+
+The first symbols are a box's parameters. The next stand for their products, so that a form is a polynomial of the
+second degree in the parameters, and a product errs only in the third. All later symbols are errors.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices, in_any_order, inlined
+from fuzzyctl._jit import Array, Indices, in_any_order, inlined, inner
 
-STEP, GAIN, LOAD, N_PARAMETERS = range(4)  # The first symbols. Later ones are errors.
+N_PARAMETERS, N_POLYNOMIAL, N_FIXED, N_SYMBOLS = range(4)  # of `Forms.counts`
+SIZE, SLANT = range(2)  # of `Forms.causes`
 ROUNDING = 2.0**-44  # of each operand's size: 512 times a double's, which also covers sums in another order
 OUTWARD = 1 + 2.0**-36  # covers the rounding in a sum of `MAX_SYMBOLS` sizes
 MAX_SYMBOLS = 8000
-_UNDERFLOW = 1e-300
+UNDERFLOW = 1e-300
 _WORTH_A_SYMBOL = 1e-10  # of a form's size
 
 
@@ -26,10 +30,10 @@ class Forms(NamedTuple):
     ----------
     lengths : how many of its terms each form has; the others are 0
     radii : the sum of the sizes of each form's terms and its slack, rounded up
-    lows, highs : bounds that are known beside those, as they are for the result of a clip
-    n_symbols : how many are in use, as an array of one
-    blame, lean : for each parameter, how much of the errors it caused; and the same with its sign beside the step's,
-        at the kinks alone. They guide the cutting of boxes, and no bound depends on them.
+    lows, highs : bounds on each, which interval arithmetic may know better than the radius does
+    counts : how many symbols are parameters; those or their products; those or errors that last; and in use
+    causes : for each error and each parameter, how much of it that parameter caused; and at a kink, the same with its
+        sign beside the first one's. They guide the cutting of boxes, and no bound depends on them.
     """
 
     centres: Array
@@ -39,17 +43,22 @@ class Forms(NamedTuple):
     radii: Array
     lows: Array
     highs: Array
-    n_symbols: Indices
-    blame: Array
-    lean: Array
+    counts: Indices
+    causes: Array
 
     @classmethod
-    def zeros(cls, n_forms: int, max_symbols: int) -> Self:
+    def zeros(cls, n_forms: int, max_symbols: int, max_parameters: int) -> Self:
         centres, slacks, radii, lows, highs = np.zeros((5, n_forms))
         terms = np.empty((n_forms, max_symbols))
         lengths = np.zeros(n_forms, np.int64)
-        blame, lean = np.zeros((2, N_PARAMETERS))
-        return cls(centres, terms, slacks, lengths, radii, lows, highs, np.array([N_PARAMETERS]), blame, lean)
+        causes = np.zeros((max_symbols, 2, max_parameters))
+        return cls(centres, terms, slacks, lengths, radii, lows, highs, np.zeros(N_SYMBOLS + 1, np.int64), causes)
+
+
+@inlined
+def polynomial_size(n_parameters: int) -> int:
+    """How many symbols some parameters and their products take."""
+    return n_parameters * (n_parameters + 3) // 2
 
 
 @inlined
@@ -60,12 +69,38 @@ def size(f: Forms, a: int) -> float:
 @inlined
 def set_radius(f: Forms, a: int, radius: float) -> None:
     """Rounding keeps the order of numbers, so no double in the form lies beyond these bounds."""
-    f.radii[a], f.lows[a], f.highs[a] = radius, f.centres[a] - radius, f.centres[a] + radius
+    f.radii[a] = radius
+    f.lows[a] = f.centres[a] - radius
+    f.highs[a] = f.centres[a] + radius
+
+
+@inlined
+def narrow(f: Forms, a: int, low: float, high: float) -> None:
+    """Take in bounds that are known otherwise. A NaN in the form stays."""
+    if low > f.lows[a]:
+        f.lows[a] = low
+    if high < f.highs[a]:
+        f.highs[a] = high
 
 
 @inlined
 def term(f: Forms, a: int, symbol: int) -> float:
     return f.terms[a, symbol] if symbol < f.lengths[a] else 0.0
+
+
+@inlined
+def spread(f: Forms, a: int, n_symbols: int) -> float:
+    """The part of a form's radius that is in its first so many symbols."""
+    found = 0.0
+    for j in range(min(n_symbols, f.lengths[a])):
+        found += abs(f.terms[a, j])
+    return found
+
+
+@inlined
+def looseness(f: Forms, a: int) -> float:
+    """The part of a form's radius that is no polynomial in the parameters."""
+    return f.radii[a] - spread(f, a, f.counts[N_POLYNOMIAL])
 
 
 @inlined
@@ -76,7 +111,7 @@ def set_number(f: Forms, out: int, centre: float, slack: float) -> None:
     set_radius(f, out, slack)
 
 
-@inlined
+@inner
 def copy(f: Forms, out: int, source: Forms, a: int) -> None:
     f.centres[out] = source.centres[a]
     f.slacks[out] = source.slacks[a]
@@ -89,15 +124,33 @@ def copy(f: Forms, out: int, source: Forms, a: int) -> None:
 
 
 @inlined
-def name_slack(f: Forms, a: int) -> None:
-    """Make the slack a new symbol, so that later operations know it for the same number. With none left, it stays."""
-    symbol = f.n_symbols[0]
-    if f.slacks[a] > 0 and symbol < f.terms.shape[1]:
-        for j in range(f.lengths[a], symbol):
-            f.terms[a, j] = 0.0
-        f.terms[a, symbol] = f.slacks[a]
-        f.slacks[a] = 0.0
-        f.lengths[a] = f.n_symbols[0] = symbol + 1
+def lengthen(f: Forms, a: int, length: int) -> None:
+    for j in range(f.lengths[a], length):
+        f.terms[a, j] = 0.0
+    f.lengths[a] = max(f.lengths[a], length)
+
+
+@inner
+def name_slack(f: Forms, out: int, a: int, b: int, is_kink: bool) -> None:
+    """Make the slack a new symbol, so that later operations know it for the same number. With none left, it stays.
+
+    The forms a and b have caused it.
+    """
+    symbol = f.counts[N_SYMBOLS]
+    if not (f.slacks[out] > 0 and symbol < f.terms.shape[1]):
+        return
+    per_a = 1 / (f.radii[a] + UNDERFLOW)
+    per_b = 1 / (f.radii[b] + UNDERFLOW)
+    last = f.lengths[a] - 1
+    inherited = abs(f.terms[a, last]) * per_a if last >= f.counts[N_POLYNOMIAL] else 0.0
+    for j in range(f.counts[N_PARAMETERS]):
+        own = abs(term(f, a, j)) * per_a + abs(term(f, b, j)) * per_b
+        f.causes[symbol, SIZE, j] = own + (inherited * f.causes[last, SIZE, j] if inherited else 0.0)
+        f.causes[symbol, SLANT, j] = np.sign(term(f, a, 0)) * term(f, a, j) * per_a if is_kink else 0.0
+    lengthen(f, out, symbol + 1)
+    f.terms[out, symbol] = f.slacks[out]
+    f.slacks[out] = 0.0
+    f.counts[N_SYMBOLS] = symbol + 1
 
 
 @in_any_order
@@ -114,74 +167,122 @@ def _add_terms(terms: Array, out: int, wa: float, a: int, n_a: int, wb: float, b
 
 
 @inlined
-def combine(f: Forms, out: int, wa: float, a: int, wb: float, b: int, shift: float, error: float) -> None:
-    """out = wa a + wb b + shift, give or take `error`. Every other operation comes down to this one."""
+def set_line(f: Forms, out: int, wa: float, a: int, wb: float, b: int, shift: float) -> float:
+    """out = wa a + wb b + shift, with which every operation begins. Returns the sum of the sizes of its terms."""
     if f.lengths[a] < f.lengths[b]:
         wa, a, wb, b = wb, b, wa, a
-    rounding = ROUNDING * (abs(wa) * size(f, a) + abs(wb) * size(f, b) + abs(shift) + error) + _UNDERFLOW
+    rounding = ROUNDING * (abs(wa) * size(f, a) + abs(wb) * size(f, b) + abs(shift)) + UNDERFLOW
     total = _add_terms(f.terms, out, wa, a, f.lengths[a], wb, b, f.lengths[b])
-    f.centres[out], f.lengths[out] = wa * f.centres[a] + wb * f.centres[b] + shift, f.lengths[a]
-    f.slacks[out] = abs(wa) * f.slacks[a] + abs(wb) * f.slacks[b] + error + rounding
+    f.centres[out] = wa * f.centres[a] + wb * f.centres[b] + shift
+    f.lengths[out] = f.lengths[a]
+    f.slacks[out] = abs(wa) * f.slacks[a] + abs(wb) * f.slacks[b] + rounding
+    return total
+
+
+@inner
+def add_product(f: Forms, out: int, weight: float, a: int, b: int) -> tuple[float, float]:
+    """Add weight (a - its centre) (b - its centre), as far as that is a product of two parameters.
+
+    The symbol of a square is 2 p^2 - 1. Returns the growth in the sizes of the terms, and a bound on what is left out.
+    """
+    n = f.counts[N_PARAMETERS]
+    linear_a = spread(f, a, n)
+    linear_b = spread(f, b, n)
+    growth = 0.0
+    if linear_a > 0 and linear_b > 0:
+        lengthen(f, out, f.counts[N_POLYNOMIAL])
+        symbol = n
+        for i in range(n):
+            for j in range(i + 1):
+                added = weight * (term(f, a, i) * term(f, b, j) + term(f, a, j) * term(f, b, i))
+                if i == j:
+                    added *= 0.25
+                    f.centres[out] += added
+                growth += abs(f.terms[out, symbol] + added) - abs(f.terms[out, symbol])
+                f.terms[out, symbol] += added
+                symbol += 1
+    return growth, abs(weight) * (f.radii[a] * f.radii[b] * (1 + ROUNDING) - linear_a * linear_b)
+
+
+@inlined
+def close(f: Forms, out: int, total: float, error: float, a: int, b: int, is_kink: bool) -> None:
+    """End an operation, whose terms have a `total` size, and which errs through the forms a and b."""
+    f.slacks[out] += error * (1 + ROUNDING)
     set_radius(f, out, (total + f.slacks[out]) * OUTWARD)
     if error > _WORTH_A_SYMBOL * size(f, out):
-        name_slack(f, out)
+        name_slack(f, out, a, b, is_kink)
+
+
+@inner
+def set_interval(f: Forms, out: int, low: float, high: float, a: int) -> None:
+    """Any number from low to high, for which the form a is the cause."""
+    if low == high:
+        set_number(f, out, low, 0.0)
+        return
+    set_number(f, out, 0.5 * low + 0.5 * high, ROUNDING * (abs(low) + abs(high)))
+    close(f, out, 0.0, 0.5 * high - 0.5 * low, a, a, True)
+    narrow(f, out, low, high)
 
 
 @inlined
-def _blame(f: Forms, a: int, error: float, out: int) -> None:
-    if error > 0 and 0 < f.radii[a] < np.inf and f.radii[out] < np.inf:
-        for j in range(N_PARAMETERS):
-            f.blame[j] += abs(term(f, a, j)) / f.radii[a] * error / f.radii[out]
+def _is_exact(weight: float, number: float) -> bool:
+    return abs(weight) == 1 or abs(number) == 1 or number == 0
 
 
 @inlined
-def add(f: Forms, out: int, a: int, sign: float, b: int) -> None:
-    """out = a + sign b, where the sign is 1 or -1."""
-    if size(f, b) == 0:
-        copy(f, out, f, a)
-    elif f.radii[a] == f.radii[b] == 0 and f.centres[a] == -sign * f.centres[b]:
-        set_number(f, out, 0.0, 0.0)
-    else:
-        combine(f, out, 1.0, a, sign, b, 0.0, 0.0)
+def add(f: Forms, out: int, wa: float, a: int, wb: float, b: int) -> None:
+    """out = wa a + wb b. What has no rounding stays exact, so that a degree of 0 or 1 is known for one."""
+    if f.radii[a] == f.radii[b] == 0 and _is_exact(wa, f.centres[a]) and _is_exact(wb, f.centres[b]):
+        first = wa * f.centres[a]
+        second = wb * f.centres[b]
+        if first == 0 or second == 0 or first == -second:
+            set_number(f, out, first + second, 0.0)
+            return
+    if (wa == 1 and size(f, b) == 0) or (wb == 1 and size(f, a) == 0):
+        copy(f, out, f, a if wa == 1 and size(f, b) == 0 else b)
+        return
+    total = set_line(f, out, wa, a, wb, b, 0.0)
+    set_radius(f, out, (total + f.slacks[out]) * OUTWARD)
+    low_a, high_a = (wa * f.lows[a], wa * f.highs[a]) if wa > 0 else (wa * f.highs[a], wa * f.lows[a])
+    low_b, high_b = (wb * f.lows[b], wb * f.highs[b]) if wb > 0 else (wb * f.highs[b], wb * f.lows[b])
+    low = low_a + low_b - ROUNDING * (abs(low_a) + abs(low_b))
+    narrow(f, out, low, high_a + high_b + ROUNDING * (abs(high_a) + abs(high_b)))
 
 
-@inlined
+@inner
 def multiply(f: Forms, out: int, a: int, b: int) -> None:
     """a b = cb a + ca b - ca cb + (a - ca) (b - cb), for the centres ca and cb."""
     if (size(f, a) == 0 or size(f, b) == 0) and size(f, a) + size(f, b) < np.inf:
         set_number(f, out, 0.0, 0.0)
         return
-    error = f.radii[a] * f.radii[b]
-    combine(f, out, f.centres[b], a, f.centres[a], b, -f.centres[a] * f.centres[b], error)
-    _blame(f, a, error, out)
-    _blame(f, b, error, out)
-
-
-@inlined
-def invert(f: Forms, out: int, a: int) -> None:
-    """1 / a = 2 / c - a / c^2 + (a - c)^2 / (c^2 a), for the centre c."""
-    centre = f.centres[a]
-    radius = f.radii[a]
-    if not radius < abs(centre):
-        set_number(f, out, np.nan, np.nan)
+    if f.radii[b] == 0 and f.centres[b] == 1:
+        a, b = b, a
+    if f.radii[a] == 0 and f.centres[a] == 1:
+        copy(f, out, f, b)
         return
-    error = (radius / centre) ** 2 / (abs(centre) - radius)
-    combine(f, out, -1 / centre**2, a, 0.0, a, 2 / centre + np.sign(centre) * error / 2, error / 2)
-    _blame(f, a, error, out)
+    total = set_line(f, out, f.centres[b], a, f.centres[a], b, -f.centres[a] * f.centres[b])
+    growth, error = add_product(f, out, 1.0, a, b)
+    close(f, out, total + growth, error, a, b, False)
+    corners = (f.lows[a] * f.lows[b], f.lows[a] * f.highs[b], f.highs[a] * f.lows[b], f.highs[a] * f.highs[b])
+    low = max(min(corners), 0.0) if a == b else min(corners)
+    narrow(f, out, low - ROUNDING * abs(low), max(corners) + ROUNDING * abs(max(corners)))
 
 
-@inlined
+@inner
 def _difference(f: Forms, a: int, b: int, spare: int) -> tuple[float, float]:
     """The least and the most of a - b. If their bounds leave its sign open, its form goes to `spare`."""
+    if a == b and size(f, a) < np.inf:
+        return 0.0, 0.0
     low = f.lows[a] - f.highs[b]
     high = f.highs[a] - f.lows[b]
     if low >= 0 or high < 0:
         return low, high
-    add(f, spare, a, -1.0, b)
-    return max(f.lows[spare], low * OUTWARD), min(f.highs[spare], high * OUTWARD)
+    set_radius(f, spare, (set_line(f, spare, 1.0, a, -1.0, b, 0.0) + f.slacks[spare]) * OUTWARD)
+    narrow(f, spare, low * OUTWARD, high * OUTWARD)
+    return f.lows[spare], f.highs[spare]
 
 
-@inlined
+@inner
 def extreme(f: Forms, out: int, a: int, sign: float, b: int, spare: int) -> None:
     """The larger of a and b for a sign of 1, and the smaller for -1.
 
@@ -191,42 +292,47 @@ def extreme(f: Forms, out: int, a: int, sign: float, b: int, spare: int) -> None
     low, high = _difference(f, a, b, spare) if sign > 0 else _difference(f, b, a, spare)
     if low >= 0 or high <= 0:
         copy(f, out, f, a if low >= 0 else b)
-        return
-    if not np.isfinite(high - low):
-        set_number(f, out, np.nan, np.nan)
-        return
-    share = high / (high - low)
-    gap = max((1 - share) * high, -share * low)
-    combine(f, out, share, a, 1 - share, b, sign * gap / 2, gap / 2)
-    _blame(f, spare, gap, out)
-    for j in range(N_PARAMETERS):
-        f.lean[j] += np.sign(term(f, spare, STEP)) * term(f, spare, j) / f.radii[spare] * gap / f.radii[out]
-    if sign > 0:
-        f.lows[out], f.highs[out] = max(f.lows[a], f.lows[b]), max(f.highs[a], f.highs[b])
+    elif np.isfinite(high - low):
+        share = high / (high - low)
+        gap = max((1 - share) * high, -share * low)
+        close(f, out, set_line(f, out, share, a, 1 - share, b, sign * gap / 2), gap / 2, spare, spare, True)
     else:
-        f.lows[out], f.highs[out] = min(f.lows[a], f.lows[b]), min(f.highs[a], f.highs[b])
+        set_number(f, out, np.nan, np.nan)
+    if sign > 0:
+        narrow(f, out, max(f.lows[a], f.lows[b]), max(f.highs[a], f.highs[b]))
+    else:
+        narrow(f, out, min(f.lows[a], f.lows[b]), min(f.highs[a], f.highs[b]))
 
 
-@inlined
+@inner
 def less(f: Forms, out: int, a: int, b: int, spare: int) -> None:
     """1 if a < b and else 0; or anything between, if both can be."""
     low, high = _difference(f, a, b, spare)
-    if high < 0:
-        set_number(f, out, 1.0, 0.0)
-    elif low >= 0:
-        set_number(f, out, 0.0, 0.0)
+    if np.isnan(high - low):
+        set_number(f, out, np.nan, np.nan)
     else:
-        set_number(f, out, 0.5, 0.5)
-        _blame(f, spare, 0.5, out)
+        set_interval(f, out, 1.0 if high < 0 else 0.0, 0.0 if low >= 0 else 1.0, spare)
 
 
-@inlined
+@inner
+def between(f: Forms, out: int, a: int, b: int, cause: int, spare: int) -> None:
+    """Any number from a to b."""
+    if size(f, a) == size(f, b) == 0:
+        set_number(f, out, 0.0, 0.0)
+        return
+    apart = set_line(f, spare, 1.0, a, -1.0, b, 0.0) + f.slacks[spare] + abs(f.centres[spare])
+    close(f, out, set_line(f, out, 0.5, a, 0.5, b, 0.0), apart * OUTWARD / 2, cause, cause, False)
+    narrow(f, out, min(f.lows[a], f.lows[b]), max(f.highs[a], f.highs[b]))
+
+
+@inner
 def choose(f: Forms, out: int, test: int, a: int, b: int, spare: int) -> None:
     """a if the test is not 0, and else b; or anything between them, if both can be."""
-    if size(f, test) == 0:
+    if f.lows[test] == f.highs[test] == 0:
         copy(f, out, f, b)
     elif f.lows[test] > 0 or f.highs[test] < 0:
         copy(f, out, f, a)
+    elif np.isnan(f.radii[test]):
+        set_number(f, out, np.nan, np.nan)
     else:
-        add(f, spare, a, -1.0, b)
-        combine(f, out, 0.5, a, 0.5, b, 0.0, size(f, spare) / 2)
+        between(f, out, a, b, test, spare)

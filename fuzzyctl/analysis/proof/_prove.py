@@ -5,28 +5,37 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, takewhile
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fuzzyctl._checks import positive
-from fuzzyctl._display import Displayed
+from fuzzyctl._checks import non_negative, positive
+from fuzzyctl._display import Displayed, rounded_down
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl._notices import announced
-from fuzzyctl.analysis.proof._boxes import Box, Region, centres
+from fuzzyctl.analysis.proof._boxes import Box, Region
+from fuzzyctl.analysis.proof._families import nearest_cases
+from fuzzyctl.analysis.proof._model import disagreement
 from fuzzyctl.analysis.proof._prover import Prover
 from fuzzyctl.analysis.proof._tape import OutsideError
 from fuzzyctl.analysis.severity import LONG, Case
 from fuzzyctl.analysis.worst_case_search import worst_cases
+from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Task
+from fuzzyctl.task.disturbances import DisturbanceChange
 from fuzzyctl.task.problem import Problem, ProblemLike
+from fuzzyctl.task.profile import FollowProfile
 from fuzzyctl.task.reach import LeftOut, left_out_sentence
+from fuzzyctl.task.starts import FromStart
+from fuzzyctl.task.stimuli import LoadUpset, Retarget, SmoothMove, StepChange
 
 MAX_BOXES = 200_000  # that wait at one time
 _TIGHTENING_WORK = 2e9  # or half as much as the proof took, if that is more
+_USEFUL_WORK = 4  # times what the proof took, while its bounds are far off
+_NOISE_BOUNDS = (3, 2, 1)  # standard deviations
 _BATCH = 64
 _BATCHES_PER_LONG_RUN = 8
 
@@ -45,6 +54,9 @@ class Proof(Displayed):
     envelope : if steps are proved, the least and the most that the output has covered of its step, at each sample
     boxes : how many were enclosed
     left_out : what the actuator rules out of the task. The answer is about the rest.
+    share : about how much of the task is proved, from 0 to 1
+    noise : the bound on the sensors' noise within which that holds
+    assumptions : what else it takes for granted, in sentences
     """
 
     status: Literal["proved", "refuted", "unknown"]
@@ -56,61 +68,92 @@ class Proof(Displayed):
     envelope: Array | None = field(default=None, repr=False)
     boxes: int = 0
     left_out: Sequence[LeftOut] = field(default=(), repr=False)
+    share: float = 0.0
+    noise: float = 0.0
+    assumptions: Sequence[str] = ()
 
     def _headline(self) -> str:
         return f"{self.status}. {self.reason}"
 
     def _table(self) -> dict[str, object]:
-        return {name: value for name, value in self.summary().items() if name != "reason"}
+        return {name: value for name, value in self.summary().items() if name not in ("reason", "assumptions")}
 
     def summary(self) -> dict[str, object]:
         """The figures, as plain values."""
         case = self.counterexample and self.counterexample.summary()
-        found = {name: getattr(self, name) for name in ("status", "reason", "settling_time", "overshoot", "boxes")}
+        names = ("status", "reason", "settling_time", "overshoot", "boxes", "share", "noise")
+        found = {name: getattr(self, name) for name in names} | {"assumptions": list(self.assumptions)}
         return found | {"counterexample": case, "left_out": [part.summary() for part in self.left_out]}
 
 
-def _outside(problem: Problem) -> str:
+def _outside(task: Task) -> str:
     """What a task has that the method does not take."""
-    task = problem.task
+    known = (StepChange, LoadUpset, DisturbanceChange, FromStart, SmoothMove, Retarget, FollowProfile)
     has = {
-        "noise": task.noise,
         "timing faults": task.timing,
         "moves": task.moves,
         "new targets on the way": task.retarget,
-        "cases of your own": not (
-            task.has_constant_cases or task.moves or task.retarget or task.profile or task.changing or task.starts
-        ),
+        "cases of your own": any(type(stimulus) not in known for stimulus in task.stimuli),
         "a profile": task.profile,
-        "starts away from rest": task.starts,
-        "disturbances by name": task.disturbances,
-        "bounds on states": task.bounds.keys() - set(problem.channels.outputs),
-        "a range of set-points": task.setpoints,
         "a required goal of your own": any(goal.is_required for goal in task.goals),
     }
     return " and ".join(name for name, present in has.items() if present)
 
 
-def _unfinished(prover: Prover, boxes: Sequence[Box]) -> Proof:
+def _assumptions(prover: Prover, task: Task) -> list[str]:
+    model = prover.model
+    found = []
+    if task.noise:
+        found.append(
+            f"It holds for any noise within ±{model.noise:.3g}, which is {model.noise / task.noise:.3g} times its "
+            "standard deviation; larger noise was only sampled."
+        )
+    if model.integration:
+        found.append(
+            f"It is a proof of the sampled model, with {model.integration}. In {model.n_compared} runs that lay within "
+            f"{100 * model.distance:.2g}% of the band from the plant's own solver, and the bounds allow for "
+            f"{model.margin:.0%}."
+        )
+    if not prover.covers_vary:
+        found.append("It covers the listed values of vary, and not those between them.")
+    return found
+
+
+def _where(regions: Sequence[Region]) -> str:
+    """The kind of case of which most is left, with the ranges that hold all of those."""
+    shares: dict[str, float] = {}
+    for region in regions:
+        shares[region.what] = shares.get(region.what, 0.0) + region.share
+    what = max(shares, key=shares.__getitem__)
+    own = [region.ranges for region in regions if region.what == what]
+    ends = np.array([[*ranges.values()] for ranges in own if ranges.keys() == own[0].keys()])
+    spans = zip(own[0], ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0), strict=True)
+    text = ", ".join(f"{name} {low:.6g} to {high:.6g}" for name, low, high in spans if low < high)
+    return f"{'mostly ' * (len(shares) > 1)}{what}{' with ' * bool(text)}{text}"
+
+
+def _unfinished(prover: Prover, boxes: Sequence[Box], task: Task) -> Proof:
     regions = [box.region for box in boxes]
-    ends = np.array([(region.step, region.gain, region.load) for region in regions])
-    spans = zip(("steps", "gains", "loads"), ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0), strict=True)
-    where = ", ".join(f"{name} of {low:.6g} to {high:.6g}" for name, low, high in spans if low or high)
     why = "The budget ended"
     if len(prover.stuck) == len(boxes):
-        why = "Some cases lie on the very edge of a requirement, or of a jump in the law"
-    reason = f"{why}. About {100 * sum(box.share for box in boxes):.3g}% of the task is left, among {where}."
-    return Proof("unknown", reason, left=regions, boxes=prover.boxes)
+        why = "Some cases lie on the very edge of a requirement, or of a jump in the loop"
+    left = min(sum(box.share for box in boxes), 1.0)
+    share = f"{rounded_down(100 * (1 - left)):g}% of the task is proved" if left < 1 - 1e-9 else "none is proved"
+    reason = f"{why}: {share}, and about {100 * left:.3g}% is left, {_where(regions)}."
+    proof = Proof("unknown", reason, left=regions, boxes=prover.n_enclosed, share=1 - left)
+    return replace(proof, noise=prover.model.noise, assumptions=_assumptions(prover, task))
 
 
 def _proved(prover: Prover, problem: Problem) -> Proof:
     bounds = prover.bounds()
     seconds = bounds.settled * problem.plant.dt
-    envelope = 1 + bounds.envelope[:-1] if problem.task.steps else None
+    envelope = None if bounds.envelope is None else 1 + bounds.envelope[:-1]
     reason = "Every case settles in time, stays settled for ever, and meets the task's requirements."
     if problem.reach.left_out:
         reason = f"{reason.replace('Every case', 'Every feasible case')} {left_out_sentence(problem.reach.left_out)}"
-    return Proof("proved", reason, seconds, bounds.overshoot, envelope=envelope, boxes=prover.boxes)
+    assumptions = _assumptions(prover, problem.task)
+    proof = Proof("proved", " ".join([reason, *assumptions]), seconds, bounds.overshoot, envelope=envelope)
+    return replace(proof, boxes=prover.n_enclosed, share=1.0, noise=prover.model.noise, assumptions=assumptions)
 
 
 def _refuted(case: Case, boxes: int = 0) -> Proof:
@@ -121,11 +164,48 @@ def _uncovered(what: str) -> Proof:
     return Proof("unknown", f"The method does not cover {what}.")
 
 
-def _decided(problem: Problem, controller: Controller, limit: float, work: float, progress: Progress | None) -> Proof:
+class _Budget(NamedTuple):
+    seconds: float
+    work: float
+
+
+def _cut_boxes(problem: Problem, prover: Prover, budget: _Budget, progress: Progress | None) -> Case | None:
+    """Until all are proved and tight, or the budget ends, or the centre of one is a counterexample."""
+    deadline = time.monotonic() + budget.seconds
+    most_work = prover.work + budget.work
+    proved_at = math.inf
+
+    def may_go_on() -> bool:
+        if not (time.monotonic() < deadline and prover.work < most_work and prover.n_unproved < MAX_BOXES):
+            return False
+        if prover.n_unproved:
+            return True
+        tightening = max(proved_at / 2, _TIGHTENING_WORK) if prover.is_useful else _USEFUL_WORK * proved_at
+        return prover.can_tighten and not prover.stuck and prover.work < proved_at + max(tightening, _TIGHTENING_WORK)
+
+    for batch in takewhile(lambda _: may_go_on(), count()):
+        cut: list[Box] = []
+        while len(cut) < _BATCH * (1 + batch // _BATCHES_PER_LONG_RUN) and may_go_on():
+            cut += filter(None, [prover.take_next(most_work - prover.work)])
+            if not prover.n_unproved:
+                proved_at = min(proved_at, prover.work)
+        deepest = sorted(cut, key=lambda box: -box.depth)[:_BATCH]
+        cases, _ = nearest_cases(problem, [(box.family, box.centre) for box in deepest])
+        if case := prover.failure(cases, 1 if batch % _BATCHES_PER_LONG_RUN else LONG):
+            return case
+        if progress:
+            progress(min(prover.proved_share, 1.0))
+    return None
+
+
+def _decided(
+    problem: Problem, controller: Controller, budget: _Budget, noise: float | None, progress: Progress | None
+) -> Proof:
+    task = problem.task
     worst = worst_cases(problem, controller)
     if worst.case.finding:
         return _refuted(worst.case)
-    if what := _outside(problem):
+    if what := _outside(task):
         return _uncovered(what)
     try:
         prover = Prover(problem, problem.placed(controller))
@@ -135,26 +215,20 @@ def _decided(problem: Problem, controller: Controller, limit: float, work: float
         return _uncovered(f"a law this large, since {error}")
     if case := prover.failure(worst.cases):
         return _refuted(case)
-    deadline = time.monotonic() + limit
-    proved_at = math.inf
     if not prover.comes_to_rest():
         return Proof("unknown", "The loop comes to rest too slowly for its size, if at all, to show that it stays so.")
-
-    def may_go_on() -> bool:
-        most_work = min(work, proved_at + max(proved_at / 2, _TIGHTENING_WORK))
-        return time.monotonic() < deadline and prover.work < most_work and 0 < len(prover.waiting) < MAX_BOXES
-
-    for batch in takewhile(lambda _: may_go_on(), count()):
-        cut: list[Box] = []
-        while len(cut) < _BATCH and may_go_on():
-            cut += filter(None, [prover.take_next(work - prover.work)])
-        if cut and (case := prover.failure(centres(problem, cut), 1 if batch % _BATCHES_PER_LONG_RUN else LONG)):
-            return _refuted(case, prover.boxes)
-        if not prover.unproved:
-            proved_at = min(proved_at, prover.work)
-        if progress:
-            progress(min(prover.proved_share, 1.0))
-    return _unfinished(prover, left) if (left := prover.left()) else _proved(prover, problem)
+    bounds = [deviations * task.noise for deviations in _NOISE_BOUNDS] if noise is None else [noise]
+    if task.noise and not any(map(prover.bears_noise, bounds)):
+        return Proof(
+            "unknown",
+            f"The worst noise within ±{bounds[-1]:.3g} leaves too little of the band or the requirements for a proof. "
+            "Give a smaller bound as noise, or a wider tolerance.",
+        )
+    if case := _cut_boxes(problem, prover, budget, progress):
+        return _refuted(case, prover.n_enclosed)
+    if not prover.model_agrees():
+        return _uncovered(disagreement(prover.model))
+    return _unfinished(prover, left, task) if (left := prover.left()) else _proved(prover, problem)
 
 
 @announced("seeking a proof")
@@ -166,13 +240,14 @@ def prove(
     *,
     seconds: float = 60.0,
     work: float = math.inf,
+    noise: float | None = None,
     progress: Progress | None = None,
     dt: float | None = None,
 ) -> Proof:
     """Prove that every case of a task settles in time, stays settled for ever and meets the task's requirements.
 
-    That is for every step or upset, gain and load, on each listed variant of a linear plant. The controller may be a
-    PID, a linear law, or Takagi-Sugeno rules with straight-sided sets, with any filters. The margin is no part of it.
+    That is for every step, upset, start and change of a disturbance, at every set-point, gain, load and value of the
+    plant, on each listed variant. The plant may be nonlinear, if it traces exactly. The margin is no part of it.
 
     Parameters
     ----------
@@ -182,6 +257,8 @@ def prove(
     seconds : the time after which the answer is "unknown", not counting the first search and compilation. It may take a
         second more.
     work : the same as a count of operations, of which a second has about 5e9. It gives the same answer on any machine.
+    noise : a bound on the task's noise, in the output's units. By default it is the largest of 3, 2 and 1 standard
+        deviations that the band has room for.
     progress : called now and then with the share of the task that is proved
     dt : the sample time in seconds, needed only if plant and controller are both continuous
 
@@ -201,4 +278,9 @@ def prove(
     """
     problem, controller = Problem.with_controller(plant, controller, task, dt)
     limit = math.inf if seconds == math.inf else positive("seconds", seconds)
-    return replace(_decided(problem, controller, limit, work, progress), left_out=problem.reach.left_out)
+    bound = None if noise is None else non_negative("noise", noise)
+    if bound and not problem.task.noise:
+        raise FuzzyctlError("noise bounds the task's noise, and this task has none; give the task a noise too.")
+    return replace(
+        _decided(problem, controller, _Budget(limit, work), bound, progress), left_out=problem.reach.left_out
+    )

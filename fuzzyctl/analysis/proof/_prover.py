@@ -2,77 +2,117 @@
 
 import heapq
 import math
-from collections.abc import Callable, Sequence
-from functools import cache
-from itertools import count
+from collections.abc import Sequence
+from itertools import count, cycle, islice
 from typing import NamedTuple
 
 import numpy as np
-from numba import typeof
 
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis.proof._boxes import Box, first_boxes
-from fuzzyctl.analysis.proof._enclose import HOLDS, OUT_OF_WORK, RESTLESS, Targets, Workspace, enclose
-from fuzzyctl.analysis.proof._forms import MAX_SYMBOLS, N_PARAMETERS, OUTWARD, Forms
-from fuzzyctl.analysis.proof._tape import Tape, tape_of
+from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, MAX_TERMS, OUT_OF_WORK, RESTLESS, Targets
+from fuzzyctl.analysis.proof._families import nearest_cases, sites_of
+from fuzzyctl.analysis.proof._forms import OUTWARD
+from fuzzyctl.analysis.proof._model import Ending, Point, trusted_model
 from fuzzyctl.analysis.severity import LONG, Case, case_of, measure_cases
 from fuzzyctl.loop import Controller
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
 
-_MAX_TERMS = 8_000_000  # in the forms of one run, and in the envelopes that wait: 64 MB each
 _MOST_WORK_FOR_A_BOX = 5e9  # about a second
-_WORK_PER_BOX = 3e5  # what its bookkeeping takes, in the same units
 _WORK_PER_SAMPLE = 500  # of a simulation
-# Bounds this near the worst case seen are left as they are.
-_SLACK_SAMPLES = 1
-_SLACK_POINTS = 0.6
-_SLACK_SHARE = 0.05
+_N_PROBES = 16
+_N_COMPARED = 16
+_ROOM_FOR_NOISE = 1.25  # Single cases must bear so much more than the bound, which leaves some band for the boxes.
 _DEPTH_FOR_PATIENCE = 8  # cuts, after which a box may take twice as long to come to rest
+_DIVE_PERIOD = 4  # boxes
+
+
+class _Slack(NamedTuple):
+    """How far bounds may lie above the worst case seen: samples or a share of them, and points or a share of them."""
+
+    samples: float
+    time_share: float
+    points: float
+    overshoot_share: float
+
+
+_TIGHT = _Slack(1, 0.05, 0.6, 0.05)  # is sought for a limited time,
+_USEFUL = _Slack(1, 0.25, 1.8, 0.0)  # and this for as long as the budget lasts
 
 
 class Bounds(NamedTuple):
     """Of some cases: the sample from which all are settled, and the least and most of (y - r) / step at each."""
 
     settled: int
-    envelope: Array
+    envelope: Array | None
 
     @property
     def overshoot(self) -> float:
-        return 100 * max(float(self.envelope[:, 1].max()), 0.0) * OUTWARD
+        return 0.0 if self.envelope is None else 100 * max(float(self.envelope[:, HIGH].max()), 0.0) * OUTWARD
+
+    def within(self, other: "Bounds") -> "Bounds":
+        """The better of two that hold for the same cases."""
+        settled = min(self.settled, other.settled)
+        if self.envelope is None or other.envelope is None:
+            return Bounds(settled, None)
+        return Bounds(settled, np.clip(self.envelope, other.envelope[:, [LOW]], other.envelope[:, [HIGH]]))
 
 
-class _Waiting(NamedTuple):
-    """A box in the queue. The parts of a proved box have its bounds until they get better ones."""
+class _Loose(NamedTuple):
+    """A box that is proved, with bounds that may get tighter. Its parts have those until they get better ones."""
 
     rank: float
     order: int
     box: Box
-    bounds: Bounds | None
+    bounds: Bounds
 
 
-def _workspace_for(tapes: Sequence[Tape]) -> Workspace:
-    n_states = max(tape.following.size for tape in tapes)
-    n_forms = max(tape.numbers.size for tape in tapes) + 1 + n_states
-    n_symbols = max(min(MAX_SYMBOLS, _MAX_TERMS // n_forms), N_PARAMETERS + n_states)
-    run, trial = (Forms.zeros(n_forms, n_symbols) for _ in range(2))
-    return Workspace(run, trial, np.zeros((n_states, 1 + N_PARAMETERS)), np.zeros(n_states), np.zeros(1))
+class _Unproved:
+    """Boxes that wait. Most are taken widest first, and some by how soon they were lost, which finds a narrow flaw."""
+
+    def __init__(self) -> None:
+        self.boxes: dict[int, Box] = {}
+        self._order = count(0, -1)
+        self._widest: list[tuple[float, int]] = []
+        self._soonest: list[tuple[float, int]] = []
+        self._turns = cycle([self._widest] * (_DIVE_PERIOD - 1) + [self._soonest])
+
+    def add(self, box: Box, lost_at: int) -> None:
+        order = next(self._order)
+        self.boxes[order] = box
+        heapq.heappush(self._widest, (-box.share, order))
+        heapq.heappush(self._soonest, (lost_at, order))
+        for heap in (self._widest, self._soonest):
+            if len(heap) > 2 * len(self.boxes) + _N_PROBES:
+                heap[:] = sorted(entry for entry in heap if entry[1] in self.boxes)
+
+    def take(self) -> Box:
+        heap = next(self._turns)
+        while (order := heapq.heappop(heap)[1]) not in self.boxes:
+            pass
+        return self.boxes.pop(order)
 
 
-@cache
-def _entry(*types: object) -> Callable[..., tuple[int, int, int]]:
-    """`enclose` without numba's dispatch, which takes longer than a small box does."""
-    return enclose.compile(types)  # type: ignore[attr-defined]
+def _probes(boxes: Sequence[Box]) -> list[Point]:
+    """A case on the plant itself, and some corners: one in each family at least."""
+    rng = np.random.default_rng(0)
+    site = boxes[0].family.site
+    own = boxes[0].centre
+    own[boxes[0].family.rest_places] = site.places[0].tolist()
+    shuffled = [boxes[i] for i in rng.permutation(len(boxes))]
+    chosen = [*{box.family: box for box in shuffled}.values(), *islice(cycle(shuffled), _N_PROBES)]
+    return [(boxes[0].family, own), *((box.family, [ends[rng.integers(2)] for ends in box.ends]) for box in chosen)]
 
 
 class Prover:
-    """Boxes that were lost soonest come first, since a narrow fault shows that way. Loose ones come last.
+    """Encloses the boxes of a task, and cuts those that fail or are loose.
 
     Attributes
     ----------
-    work, boxes : how much has been computed, and how many boxes enclosed
-    unproved, proved_share : how many boxes have no bounds yet, and how much of the task has
+    covers_vary : whether they hold the plants between the values of the task's `vary`
+    n_enclosed, proved_share : how many boxes have been run, and how much of the task has bounds
     """
 
     def __init__(self, problem: Problem, controller: Controller) -> None:
@@ -80,117 +120,165 @@ class Prover:
         self._controller = controller
         task = problem.task
         n = problem.n_samples
-        first = first_boxes(problem)
-        families = dict.fromkeys(box.family for box in first)
-        self._tapes = {own: tape_of(problem.plants[own.variant], controller, task, own) for own in families}
-        self._workspace = _workspace_for(list(self._tapes.values()))
-        self._envelope = np.empty((n + 1, 2))
-        examples = (
-            self._workspace,
-            self._tapes[first[0].family],
-            self._envelope,
-            Targets(0, 0.0, 0, 0.0, 0.0),
-            self._envelope,
-        )
-        self._enclose = _entry(*map(typeof, examples))
-        latest = math.floor(n - max(n / 10, 2))  # A shorter stay does not count as settled.
-        required = (task.settling_time or math.inf) * (1 + 1e-9) / problem.plant.dt
-        self._latest = {Kind.STEP: min(latest, required), Kind.UPSET: latest}
+        sites, self.covers_vary = sites_of(problem)
+        first = first_boxes(problem, sites)
+        self._probes = _probes(first)
+        self.model = trusted_model(problem, controller, self._probes)
+        self._latest = math.floor(n - max(n / 10, 2))  # A shorter stay does not count as settled.
+        self._required = min(self._latest, (task.settling_time or math.inf) * (1 + 1e-9) / problem.plant.dt)
         self._most_past = (task.overshoot or math.inf) / 100 / OUTWARD**2
         self._seen_settled = 0.0
         self._seen_overshoot = 0.0
         self._patience = math.inf
         self._order = count(0, -1)
-        self.waiting = list[_Waiting]()
+        self._unproved = _Unproved()
+        self._loose = list[_Loose]()
+        self._some_proved = list[Box]()
+        self._simulated = 0.0
+        self._settled = 0
+        self._envelope = np.tile([np.inf, -np.inf], (n + 1, 1))
         self.stuck = list[Box]()
-        self._kept = Bounds(0, np.tile([np.inf, -np.inf], (n + 1, 1)))
-        self.work = 0.0
-        self.boxes = 0
-        self.unproved = len(first)
+        self.n_enclosed = 0
         self.proved_share = 0.0
         for box in first:
-            heapq.heappush(self.waiting, _Waiting(-1, next(self._order), box, None))
+            self._unproved.add(box, -1)
+
+    @property
+    def work(self) -> float:
+        """How much has been computed."""
+        return self.model.work + self._simulated
+
+    @property
+    def n_unproved(self) -> int:
+        """How many boxes wait for their first bounds."""
+        return len(self._unproved.boxes)
+
+    @property
+    def can_tighten(self) -> bool:
+        return bool(self._loose)
+
+    @property
+    def is_useful(self) -> bool:
+        """Whether the loosest bounds are near enough to what was seen to be of use."""
+        return not self._loose or self._looseness(self._loose[0].bounds, _USEFUL) <= 1
 
     def failure(self, cases: Cases, length: int = LONG) -> Case | None:
         """Simulate some cases for so many durations, which also shows how low the bounds could be."""
         problem = self._problem
+        if not len(cases):
+            return None
         marks = measure_cases(problem, self._controller, cases, length=length, between=False)
-        self.work += marks.late.size * length * problem.n_samples * _WORK_PER_SAMPLE
+        self._simulated += marks.late.size * length * problem.n_samples * _WORK_PER_SAMPLE
         if marks.severity.max() > 1:
             case = case_of(problem, self._controller, cases, int(marks.severity.argmax()))
             return case if case.finding else None
         self._seen_settled = max(self._seen_settled, round(marks.figures["settling_time"].max() / problem.plant.dt))
-        self._seen_overshoot = max(self._seen_overshoot, float(marks.figures["overshoot"].max()))
+        self._seen_overshoot = max(self._seen_overshoot, float(np.nan_to_num(marks.figures["overshoot"]).max()))
         return None
 
-    def enclosed(
-        self, box: Box, most_work: float = math.inf, *, tightly: bool = False
-    ) -> tuple[Bounds | None, int, int]:
-        """The box's bounds, if it holds; how its enclosure ended; and at which sample."""
-        worth_waiting = min(self._latest[box.family.kind], 1.5 * self._seen_settled + 10)
+    def _enclosed(self, box: Box, most_work: float = math.inf, *, tightly: bool = False) -> Ending:
+        is_step = box.family.kind is Kind.STEP
+        latest = self._latest if box.family.kind is Kind.UPSET else self._required
         horizon = min(LONG * self._problem.n_samples, self._patience * (1 + box.depth / _DEPTH_FOR_PATIENCE))
-        work = min(most_work, _MOST_WORK_FOR_A_BOX)
-        resting = (self._seen_overshoot + _SLACK_POINTS / 2) / 100
-        goals = Targets(int(worth_waiting), self._most_past, int(horizon), work, resting if tightly else math.inf)
-        ends = np.array([*box.ends, box.slopes])
-        end, settled, sample = self._enclose(self._workspace, self._tapes[box.family], ends, goals, self._envelope)
-        self.work = self.work + self._workspace.work[0] + _WORK_PER_BOX
-        self.boxes = self.boxes + 1
-        return Bounds(settled, self._envelope.copy()) if end == HOLDS else None, end, sample
+        goals = Targets(
+            settled=int(min(latest, (1.5 + box.depth / 20) * self._seen_settled + 10)),
+            past=self._most_past if is_step else math.inf,
+            horizon=int(horizon),
+            work=min(most_work, _MOST_WORK_FOR_A_BOX),
+            resting_past=(self._seen_overshoot + _TIGHT.points / 2) / 100 if tightly and is_step else math.inf,
+            kept=self.model.kept,
+        )
+        self.n_enclosed += 1
+        return self.model.enclosed(box, goals)
+
+    def _single_cases(self, n: int | None = None) -> list[Ending]:
+        """How the first n probes end, up to one that does not hold."""
+        endings = []
+        for family, numbers in nearest_cases(self._problem, self._probes[:n])[1]:
+            box = Box.around(family, [(own, own) for own in numbers.tolist()])
+            endings.append(self._enclosed(box._replace(depth=2 * _DEPTH_FOR_PATIENCE)))
+            if endings[-1].how != HOLDS:
+                break
+        return endings
 
     def comes_to_rest(self) -> bool:
-        """Whether a single case can be shown to stay settled. How long that takes sets the patience with boxes."""
-        _, end, sample = self.enclosed(self.waiting[0].box.corner())
-        self._patience = 1.5 * (sample + self._seen_settled) + 10
-        return end not in (RESTLESS, OUT_OF_WORK)
+        """Whether single cases can be shown to stay settled. How long that takes sets the patience with boxes."""
+        endings = self._single_cases(len(self.model.tapes) + 1)
+        longest = max((ending.sample for ending in endings), default=0)
+        self._patience = 1.5 * (longest + self._seen_settled) + 10
+        return all(ending.how not in (RESTLESS, OUT_OF_WORK) for ending in endings)
 
-    def _looseness(self, bounds: Bounds) -> float:
+    def bears_noise(self, bound: float) -> bool:
+        """Take a bound on the noise. Returns whether single cases hold under that, with some room."""
+        self.model.noise = _ROOM_FOR_NOISE * bound
+        endings = self._single_cases()
+        self.model.noise = bound
+        return all(ending.how == HOLDS for ending in endings)
+
+    def _looseness(self, bounds: Bounds, slack: _Slack = _TIGHT) -> float:
         """At most 1 if they are near enough to what was seen."""
-        late = (bounds.settled - self._seen_settled) / max(_SLACK_SAMPLES, _SLACK_SHARE * self._seen_settled)
-        high = (bounds.overshoot - self._seen_overshoot) / max(_SLACK_POINTS, _SLACK_SHARE * self._seen_overshoot)
-        return max(late, high)
+        late = (bounds.settled - self._seen_settled) / max(slack.samples, slack.time_share * self._seen_settled)
+        allowed = max(slack.points, slack.overshoot_share * self._seen_overshoot)
+        return max(late, (bounds.overshoot - self._seen_overshoot) / allowed)
 
-    def _keep(self, box: Box, bounds: Bounds) -> None:
+    def _keep(self, bounds: Bounds) -> None:
         """Take a proved box's bounds into those of the whole task."""
-        whole = self._kept.envelope
-        if box.family.kind is Kind.STEP:
-            np.minimum(whole[:, 0], bounds.envelope[:, 0], out=whole[:, 0])
-            np.maximum(whole[:, 1], bounds.envelope[:, 1], out=whole[:, 1])
-        self._kept = Bounds(max(self._kept.settled, bounds.settled), whole)
+        self._settled = max(self._settled, bounds.settled)
+        if bounds.envelope is not None:
+            np.minimum(self._envelope[:, LOW], bounds.envelope[:, LOW], out=self._envelope[:, LOW])
+            np.maximum(self._envelope[:, HIGH], bounds.envelope[:, HIGH], out=self._envelope[:, HIGH])
+
+    def _bounds(self, box: Box, ending: Ending) -> Bounds:
+        return Bounds(ending.settled, self.model.envelope.copy() if box.family.kind is Kind.STEP else None)
+
+    def _parts(self, box: Box) -> list[Box] | None:
+        return box.parts(*self.model.room.blame.tolist())
+
+    def _keep_or_tighten(self, box: Box, bounds: Bounds) -> bool:
+        """Returns whether the box, which must be the last that was enclosed, is cut."""
+        looseness = self._looseness(bounds)
+        has_room = len(self._loose) * self._envelope.size < MAX_TERMS
+        if not (parts := self._parts(box) if looseness > 1 and has_room else None):
+            self._keep(bounds)
+        for part in parts or ():
+            heapq.heappush(self._loose, _Loose(-self._looseness(bounds, _USEFUL), next(self._order), part, bounds))
+        return bool(parts)
 
     def take_next(self, most_work: float) -> Box | None:
-        """Enclose the first box that waits. Returns it if it had to be cut."""
-        _, _, box, known = heapq.heappop(self.waiting)
-        bounds, _, rank = self.enclosed(box, most_work, tightly=known is not None)
-        if known and bounds:
-            within = np.clip(bounds.envelope, known.envelope[:, :1], known.envelope[:, 1:])
-            bounds = Bounds(min(known.settled, bounds.settled), within)
-        elif bounds:
-            self.unproved = self.unproved - 1
-            self.proved_share = self.proved_share + box.share
-        bounds = bounds or known
-        looseness = self._looseness(bounds) if bounds else math.inf
-        is_wanted = not bounds or (looseness > 1 and len(self.waiting) * self._envelope.size < _MAX_TERMS)
-        parts = box.parts(self._workspace.run.blame.tolist(), self._workspace.run.lean.tolist()) if is_wanted else None
-        if parts is None and bounds:
-            self._keep(box, bounds)
+        """Enclose a box that is not proved, or else the loosest. Returns it if it had to be cut."""
+        if not self.n_unproved:
+            _, _, box, known = heapq.heappop(self._loose)
+            ending = self._enclosed(box, most_work, tightly=True)
+            bounds = self._bounds(box, ending).within(known) if ending.how == HOLDS else known
+            return box if self._keep_or_tighten(box, bounds) else None
+        box = self._unproved.take()
+        ending = self._enclosed(box, most_work)
+        if ending.how == HOLDS:
+            self.proved_share += box.share
+            self._some_proved.append(box)
+            if len(self._some_proved) > 4 * _N_COMPARED:
+                del self._some_proved[::2]
+            self._keep_or_tighten(box, self._bounds(box, ending))
             return None
-        if parts is None:
+        if (parts := self._parts(box)) is None:
             self.stuck.append(box)
-        elif not bounds:
-            self.unproved += len(parts) - 1
-        place = 2 * LONG * self._problem.n_samples + 1 / looseness if bounds else rank
+        elif not parts:
+            self.proved_share += box.share
         for part in parts or ():
-            heapq.heappush(self.waiting, _Waiting(place, next(self._order), part, bounds))
+            self._unproved.add(part, ending.sample)
         return box
+
+    def model_agrees(self) -> bool:
+        """Along the centres of some of the boxes that are proved."""
+        chosen = self._some_proved[:: 1 + len(self._some_proved) // _N_COMPARED]
+        return self.model.agrees([(box.family, box.centre) for box in chosen])
 
     def left(self) -> list[Box]:
         """Those that are not proved."""
-        return [*(own.box for own in self.waiting if own.bounds is None), *self.stuck]
+        return [*self._unproved.boxes.values(), *self.stuck]
 
     def bounds(self) -> Bounds:
         """Over all proved boxes."""
-        for _, _, box, bounds in self.waiting:
-            if bounds:
-                self._keep(box, bounds)
-        return self._kept
+        for loose in self._loose:
+            self._keep(loose.bounds)
+        return Bounds(self._settled, self._envelope if self._problem.task.steps else None)

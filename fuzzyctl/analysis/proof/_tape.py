@@ -1,217 +1,324 @@
-"""The closed loop as a list of operations on forms, with the checks that a proof makes of it."""
+"""Formulas as lists of operations on numbered forms."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices
-from fuzzyctl.analysis.proof._forms import N_PARAMETERS
-from fuzzyctl.formula import Memory, Program, Value, apply, as_value, most, symbols, where
-from fuzzyctl.formula.tracing import RecordingError
-from fuzzyctl.fuzzy.symbolic import NoFormulaError
-from fuzzyctl.identify import NARXModel
-from fuzzyctl.loop import Controller, Plant
-from fuzzyctl.loop.batch import Loop
-from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, PlantModel, StateMemory, close_loop
-from fuzzyctl.loop.contracts import hardware_keys
-from fuzzyctl.loop.kernels import output_of, own_kernel
-from fuzzyctl.loop.metrics import RECOVERED
-from fuzzyctl.loop.traced_kernel import check_exactly, traced_kernel
-from fuzzyctl.task import Kind, Task
+from fuzzyctl.analysis.proof import _functions as functions
+from fuzzyctl.formula import Number, Program, Value, apply, as_value, most, where
+from fuzzyctl.formula.program import again, translated
+from fuzzyctl.formula.value import table_of
 
-ADD, SUBTRACT, MULTIPLY, INVERT, MOST, LEAST, LESS, CHOOSE = range(8)
+ADD, MULTIPLY, MOST, LEAST, LESS, CHOOSE, FLOOR, ENTRY, BETWEEN, CENTRE, LOWEST, ERRORS = range(
+    functions.N_FUNCTIONS, functions.N_FUNCTIONS + 12
+)
 ENDLESS = 1e150  # stands for infinity. A run is given up long before any value comes near it.
-MAX_STATES = 400
-MAX_PLANT_STATES = 200
-MAX_PLANT_OPERATIONS = 6000
 
-_CODES = {"add": ADD, "subtract": SUBTRACT, "multiply": MULTIPLY, "most": MOST, "least": LEAST, "less": LESS}
-_CODES |= {"invert": INVERT, "where": CHOOSE}
-_LINEAR = ("unknown", "number", "named", "add", "subtract", "negate")
+_CODES = {"multiply": MULTIPLY, "most": MOST, "least": LEAST, "less": LESS, "where": CHOOSE, "floor": FLOOR}
+_CODES |= {"between": BETWEEN, "centre": CENTRE, "lowest": LOWEST, "errors": ERRORS}
+_CODES |= {name: getattr(functions, name.upper()) for name in "invert sqrt exp log sin cos tanh atan asin".split()}  # noqa: SIM905
+_SIGNS = {"add": 1.0, "subtract": -1.0}
 
 
 class OutsideError(Exception):
     """What puts a loop outside the method, as a noun."""
 
 
+def anything_between(a: Number, b: Number, tag: int = 0) -> Value:
+    """A number that may be another at each sample. Those with the same ends and `tag` are the same number."""
+    return apply("between", a, b, tag)
+
+
+def of_form(what: str, value: Number) -> Value:
+    """A plain number that a value's form has: its "centre" or its "lowest"."""
+    return as_value(value) if as_value(value).operation == "number" else apply(what, value)
+
+
+def errors_since(earlier: Number, value: Number) -> Value:
+    """As a plain number, the size of those errors in a value's form that arose after an `earlier` value."""
+    return apply("errors", earlier, value, 0.0)
+
+
 def _less(a: Value, b: Value) -> Value:
     return as_value(1.0) if b.operation == "number" and b.number == ENDLESS else a < b
+
+
+def _quotient(a: Number, b: Number) -> Value:
+    b = as_value(b)
+    return a * (1 / b if b.operation == "number" else apply("invert", b))
+
+
+def _size(a: Value) -> Value:
+    return most(a, a * -1.0)
+
+
+def _sign(a: Value) -> Value:
+    """A zero has either."""
+    return where(a < 0, -1.0, where(a > 0, 1.0, anything_between(a - 1, a + 1)))
+
+
+def _power(a: Value, b: Value) -> Value:
+    if b.operation != "number":
+        return apply("exp", b * apply("log", a))
+    plain = {0.0: as_value(1.0), 1.0: a, 2.0: a * a, 0.5: apply("sqrt", a), -1.0: _quotient(1.0, a)}
+    return plain.get(b.number, apply("pow", a, b))
+
+
+def _angle(y: Value, x: Value) -> Value:
+    shallow = apply("atan", _quotient(y, x))
+    steep = _sign(y) * (math.pi / 2) - apply("atan", _quotient(x, y))
+    return where(_size(y) < _size(x), where(x > 0, shallow, shallow + _sign(y) * math.pi), steep)
 
 
 #: The other operations, in terms of those above.
 _REWRITTEN: Mapping[str, Callable[..., Value]] = {
     "named": lambda a: a,
-    "negate": lambda a: a * -1.0,
-    "fabs": lambda a: most(a, a * -1.0),
-    "divide": lambda a, b: a * (1 / b if b.operation == "number" else Value("invert", (b,))),
+    "fabs": _size,
+    "copysign": lambda a, b: _size(a) * _sign(b),
+    "divide": _quotient,
+    "pow": _power,
+    "tan": lambda a: _quotient(apply("sin", a), apply("cos", a)),
+    "sinh": lambda a: 0.5 * apply("exp", a) - 0.5 * apply("exp", a * -1.0),
+    "cosh": lambda a: 0.5 * apply("exp", a) + 0.5 * apply("exp", a * -1.0),
+    "acos": lambda a: math.pi / 2 - apply("asin", a),
+    "atan2": _angle,
     "less": _less,
     "at_most": lambda a, b: where(b < a, 0.0, 1.0),
     "equal": lambda a, b: where(a < b, 0.0, where(b < a, 0.0, 1.0)),
     "both": lambda a, b: where(a, where(b, 1.0, 0.0), 0.0),
     "either": lambda a, b: where(a, 1.0, where(b, 1.0, 0.0)),
-    "subtract": lambda a, b: Value("subtract", (a, b)),
 }
 
 
-class CaseFamily(NamedTuple):
-    """Cases that differ only in their step, gain and load. `output` moves, and `input` has the load."""
+def simplified(results: Sequence[Number]) -> list[Value]:
+    """With only the operations that forms have."""
 
-    variant: int
-    kind: Kind
-    output: int
-    input: int
+    def rule(value: Value, operands: Sequence[Value]) -> Value:
+        if value.operation == "number" and abs(value.number) > ENDLESS:
+            return as_value(math.copysign(ENDLESS, value.number))
+        return _REWRITTEN[value.operation](*operands) if value.operation in _REWRITTEN else again(value, operands)
+
+    values = [as_value(result) for result in results]
+    new = translated(values, rule)
+    return [new[value] for value in values]
 
 
-class Tape(NamedTuple):
-    """A loop's sample, on numbered forms: the parameters, the states, some numbers, and then each operation's result.
+class Checks(NamedTuple):
+    """What is asked of a sample, as formulas.
 
     Attributes
     ----------
-    operations : rows of (code, result, three operands). The states need only the first `n_needed`.
-    numbers : the value of each form at the start
-    following : where each state's next value is
-    past : where (y - r) / step is, for the output that moves
-    outside, beyond : forms that are all below 0 while the errors are in the band, and at most 0 within the bounds
+    past, scale : the error of one output, as a share of the step if it has one; and about the most that this gets
+    outside, beyond : these are all below 0 while the errors are in their bands, and at most 0 within the bounds
+    """
+
+    past: Number = 0.0
+    scale: Number = 0.0
+    outside: Sequence[Number] = ()
+    beyond: Sequence[Number] = ()
+
+    @property
+    def values(self) -> list[Value]:
+        return [as_value(own) for own in (self.past, self.scale, *self.outside, *self.beyond)]
+
+    def like(self, values: Sequence[Value]) -> "Checks":
+        """The same checks with other `values`."""
+        past, scale, *others = values
+        return Checks(past, scale, others[: len(self.outside)], others[len(self.outside) :])
+
+
+class Step(NamedTuple):
+    """A `Stage` as formulas: the next value of each of some states, and the checks."""
+
+    following: Mapping[Value, Value]
+    checks: Checks = Checks()
+
+
+class Stage(NamedTuple):
+    """Operations that give some states their next values. The last four are the places of the `Checks`.
+
+    Attributes
+    ----------
+    operations, weights : rows of (code, result, three operands), and of two numbers. The states need the first
+        `n_needed`.
+    states, following : the places of the states, and of their next values
     """
 
     operations: Indices
+    weights: Array
     n_needed: int
-    numbers: Array
+    states: Indices
     following: Indices
     past: int
+    scale: int
     outside: Indices
     beyond: Indices
 
 
-def _is_linear(program: Program, allowed: Sequence[str]) -> bool:
-    is_number = [instruction.operation == "number" for instruction in program.instructions]
-    for operation, operands, *_ in program.instructions:
-        by_number = {"multiply": operands, "divide": operands[1:]}.get(operation, ())
-        if operation not in allowed and not any(is_number[place] for place in by_number):
-            return False
-    return True
+class Tape(NamedTuple):
+    """A loop, on numbered forms. The first `n_constants` do not change in a run, and the first `n_inputs` are a box's.
+
+    Attributes
+    ----------
+    numbers : the value of each form at the start
+    tables : all that the plant looks up, one after another
+    rest : a step of Newton's method for the plant's rest, if that depends on the box
+    constants, first, later : what is computed once; the first sample; and each later one
+    """
+
+    n_inputs: int
+    n_constants: int
+    numbers: Array
+    tables: Array
+    rest: Stage
+    constants: Stage
+    first: Stage
+    later: Stage
 
 
-def _linear_program(plant: Plant) -> Program:
-    """From (x, u) to the next x and y."""
-    if plant.wrap:
-        raise OutsideError("an output that wraps")
-    if keys := hardware_keys(plant):
-        raise OutsideError(f"a plant's {next(iter(keys))}")
-    if plant.is_native:
-        raise OutsideError("an FMU")
-    if own_kernel(plant) is None:
-        raise OutsideError("a plant that is nonlinear or in plain Python")
-    if np.size(plant.initial_state()) > MAX_PLANT_STATES:
-        raise OutsideError(f"a plant with over {MAX_PLANT_STATES} states")
-    try:
-        program = traced_kernel(plant)
-        # ARX is linear within its bounds. A proof follows those as it does the limits of an actuator.
-        is_arx = isinstance(plant, NARXModel) and plant.is_linear
-        if not _is_linear(program, (*_LINEAR, "most", "least") if is_arx else _LINEAR):
-            raise OutsideError("a nonlinear plant")
-        if len(program.instructions) > MAX_PLANT_OPERATIONS:
-            raise OutsideError(f"a plant whose sample takes over {MAX_PLANT_OPERATIONS} operations")
-        check_exactly(plant, program)
-    except RecordingError as error:
-        raise OutsideError(f"a plant whose kernel {error}") from None
-    return program
+class _Operation(NamedTuple):
+    code: int
+    operands: tuple[int, ...]
+    weights: tuple[float, float] = (0.0, 0.0)
+    table: tuple[int, ...] = ()
 
 
-def _controller(loop: Loop, example: Array) -> ControllerModel:
-    """The formula of the very kernel that runs. `example` is r and then y at the first sample, in any one case."""
-    law = loop.controller.as_law
-    if law is None or not law.has_equations:
-        raise OutsideError("a controller that is not written as a Law")
-    if law.relays:
-        raise OutsideError("an on/off actuator")
-    if law.measured:
-        raise OutsideError("measured disturbances")
-    second = loop.law_state.copy()
-    law.kernel(law.parameters(), second, example, np.empty(law.n_commands))
-    return ControllerModel(law, lambda memory, given: law.in_loop(memory, loop.law_state, second, [*given.r, *given.y]))
+class _Scaled(NamedTuple):
+    """A form times a number, which a sum takes at no cost."""
+
+    place: int
+    weight: float = 1.0
 
 
-def _simplified(inputs: Sequence[Value], results: Sequence[Value]) -> Program:
-    """With only the operations that forms have."""
-    program = Program.of(inputs, results)
-    values = list[Value]()
-    for operation, places, position, _ in program.instructions:
-        operands = [values[place] for place in places]
-        if operation == "unknown":
-            values.append(inputs[position])
-        elif operation == "number":
-            values.append(as_value(np.clip(program.numbers[position], -ENDLESS, ENDLESS)))
-        elif operation in _REWRITTEN or operation in _CODES:
-            values.append(_REWRITTEN.get(operation, partial(apply, operation))(*operands))
-        else:
-            raise OutsideError(f"a law that is not made of straight pieces (it has {operation})")
-    return Program.of(inputs, [values[place] for place in program.results])
+class _Writer:
+    """Gives each value a place. Those of the constants count up from 0, and the others down from -1."""
+
+    def __init__(self, inputs: Sequence[Value]) -> None:
+        self.places = {symbol: place for place, symbol in enumerate(inputs)}
+        self.numbers = [0.0] * len(inputs)
+        self.tables: list[float] = []
+        self.n_changing = 0
+        self.constants: dict[_Operation, int] = {}
+        self._numbers: dict[float, int] = {}
+        self._tables: dict[str, tuple[int, int]] = {}
+
+    def changing(self) -> int:
+        self.n_changing += 1
+        return -self.n_changing
+
+    def constant(self, number: float = 0.0) -> int:
+        self.numbers.append(number)
+        return len(self.numbers) - 1
+
+    def _number(self, number: float) -> int:
+        if number not in self._numbers:
+            self._numbers[number] = self.constant(number)
+        return self._numbers[number]
+
+    def _table(self, name: str) -> tuple[int, int]:
+        if name not in self._tables:
+            first = len(self.tables)
+            self.tables += table_of(name).tolist()
+            self._tables[name] = first, len(self.tables)
+        return self._tables[name]
+
+    def write(self, results: Sequence[Value], own: dict[_Operation, int], *, hoists: bool = False) -> list[int]:
+        """The places of some results. What they need goes to `own`; if it `hoists`, only what can change."""
+
+        def emitted(operation: _Operation) -> int:
+            is_constant = operation.code != BETWEEN and min(operation.operands) >= 0
+            if is_constant and operation in self.constants and (hoists or own is not self.constants):
+                return self.constants[operation]
+            target = self.constants if hoists and is_constant else own
+            if operation not in target:
+                target[operation] = self.constant() if target is self.constants else self.changing()
+            return target[operation]
+
+        def whole(value: _Scaled) -> int:
+            place, weight = value
+            return place if weight == 1 else emitted(_Operation(ADD, (place, self._number(0.0)), (weight, 1.0)))
+
+        inputs = list(self.places)
+        program = Program.of(inputs, results)
+        numbers: dict[int, float] = {}
+        done: list[_Scaled] = []
+        for name, operands, position, table in program.instructions:
+            given = [done[operand] for operand in operands]
+            factors = [operand for operand in operands if operand in numbers]
+            if name == "unknown":
+                done.append(_Scaled(self.places[inputs[position]]))
+            elif name == "number":
+                numbers[len(done)] = program.numbers[position]
+                done.append(_Scaled(self._number(program.numbers[position])))
+            elif name == "multiply" and factors:
+                done.append(_Scaled(whole(given[operands[0] in numbers]), numbers[factors[0]]))
+            elif name == "negate":
+                done.append(given[0]._replace(weight=-given[0].weight))
+            elif name in _SIGNS:
+                a, b = (_Scaled(whole(part)) if hoists and part.place >= 0 else part for part in given)
+                done.append(_Scaled(emitted(_Operation(ADD, (a.place, b.place), (a.weight, _SIGNS[name] * b.weight)))))
+            elif name == "pow":
+                power = _Operation(functions.POWER, (whole(given[0]),), (numbers[operands[1]], 0.0))
+                done.append(_Scaled(emitted(power)))
+            elif name == "entry":
+                done.append(_Scaled(emitted(_Operation(ENTRY, (whole(given[0]),), table=self._table(table)))))
+            elif name in _CODES:
+                done.append(_Scaled(emitted(_Operation(_CODES[name], tuple(map(whole, given))))))
+            else:
+                raise OutsideError(f"the operation {name}")
+        return [whole(done[place]) for place in program.results]
+
+    def copied(self, place: int, own: dict[_Operation, int]) -> int:
+        """For a check of a state, which has moved on by the time that the check is read."""
+        return own.setdefault(_Operation(ADD, (place, self._number(0.0)), (1.0, 1.0)), self.changing())
 
 
-def _tape(
-    memory: Memory, parameters: Sequence[Value], past: Value, outside: Sequence[Value], beyond: Sequence[Value]
-) -> Tape:
-    checks = [past, *outside, *beyond]
-    states = memory.used_by(checks)
-    inputs = [*parameters, *states]
-    program = _simplified(inputs, [*(memory.following[state] for state in states), *checks])
-    numbers = [0.0] * N_PARAMETERS + [memory.starts[state].number for state in states]
-    places = []
-    operations = []
-    for operation, operands, position, _ in program.instructions:
-        places.append(position if operation == "unknown" else len(numbers))
-        if operation != "unknown":
-            numbers.append(program.numbers[position] if operation == "number" else 0.0)
-        if operands:
-            operations.append([_CODES[operation], places[-1], *[*(places[place] for place in operands), 0, 0][:3]])
-    results = np.array([places[place] for place in program.results])
-    following, (first,), *others = np.split(results, np.cumsum([len(states), 1, len(outside)]))
-    n_needed = sum(result <= following.max() for _, result, *_ in operations)
-    return Tape(np.array(operations), int(n_needed), np.array(numbers), following, int(first), *others)
+class _Written(NamedTuple):
+    operations: dict[_Operation, int]
+    n_needed: int
+    states: list[int]
+    following: list[int]
+    checks: list[int]
+    n_outside: int
+
+    def stage(self, n_places: int) -> Stage:
+        def places(own: Sequence[int]) -> Indices:
+            return np.array(own, dtype=np.int64) % n_places
+
+        rows = [
+            [code, *places([out, *operands]), *table, 0, 0][:5]
+            for (code, operands, _, table), out in self.operations.items()
+        ]
+        weights = np.array([operation.weights for operation in self.operations]).reshape(-1, 2)
+        (past, scale), outside, beyond = np.split(places(self.checks), [2, 2 + self.n_outside])
+        operations = np.array(rows, dtype=np.int64).reshape(-1, 5)
+        moves = places(self.states), places(self.following)
+        return Stage(operations, weights, self.n_needed, *moves, int(past), int(scale), outside.copy(), beyond.copy())
 
 
-def tape_of(plant: Plant, controller: Controller, task: Task, family: CaseFamily) -> Tape:
-    """The loop of one family. What the method cannot take raises `OutsideError`."""
-    model = PlantModel.of(plant, _linear_program(plant))
-    loop = Loop(plant, controller)
-    channels = plant.named_channels.tracking(task.track)
-    origins = output_of(plant, loop.starts[0]).tolist()
-    step, gain, load = parameters = symbols(N_PARAMETERS)
-    is_step = family.kind is Kind.STEP
-    case = CaseInputs(
-        x0=loop.starts[0].tolist(),
-        y0=origins,
-        r=[origin + step if is_step and i == family.output else origin for i, origin in enumerate(origins)],
-        noise=[0.0] * plant.n_outputs,
-        gain=gain,
-        load=[load if j == family.input else 0.0 for j in range(plant.n_inputs)],
-    )
-    first_r = np.add(origins, task.steps[0] if is_step and task.steps else 0.0)[list(loop.tracked)]
-    law = _controller(loop, np.append(first_r, origins))
-    if model.delay * plant.n_inputs > MAX_STATES:
-        raise OutsideError(f"over {MAX_STATES} samples of dead time")
-    memory = StateMemory()
-    try:
-        _, r, y, _, _ = close_loop(memory, model, law, case)
-    except NoFormulaError as reason:
-        raise OutsideError(str(reason)) from None
+def tape_of(inputs: Sequence[Value], rest: Step, held: Mapping[Value, Value], first: Step, later: Step) -> Tape:
+    """From `simplified` formulas. `held` has what some symbols of `later` stand for, once the rest is known."""
+    writer = _Writer(inputs)
 
-    outside = []
-    for error in (y[i] - r[i] for i in channels.tracked):
-        if is_step:
-            band = most(task.band * abs(step), task.tolerance)
-        else:
-            band = most(float(task.bands(np.zeros(1))[0]), RECOVERED * memory.peak(abs(error)))
-        outside += [error - band, error * -1.0 - band]
-    beyond = []
-    for name, (low, high) in task.bounds.items():
-        bounded = y[channels.outputs.index(name)]
-        beyond += [value for value, end in ((bounded - high, high), (low - bounded, low)) if math.isfinite(end)]
-    past = (y[family.output] - r[family.output]) / step if is_step else as_value(0.0)
-    if is_step and task.undershoot:
-        beyond.append((origins[family.output] - y[family.output]) / step - task.undershoot / 100)
-    return _tape(memory, parameters, past, outside, beyond)
+    def written(step: Step, *, hoists: bool = False) -> _Written:
+        own: dict[_Operation, int] = {}
+        following = writer.write(list(step.following.values()), own, hoists=hoists)
+        n_needed = len(own)
+        states = [writer.places[state] for state in step.following]
+        checks = writer.write(step.checks.values, own, hoists=hoists)
+        checks = [writer.copied(place, own) if place in states else place for place in checks]
+        return _Written(own, n_needed, states, following, checks, len(step.checks.outside))
+
+    writer.places |= {unknown: writer.constant() for unknown in rest.following}
+    writer.places |= {state: writer.changing() for state in later.following}
+    newton = written(rest)
+    writer.places |= dict(zip(held, writer.write(list(held.values()), writer.constants), strict=True))
+    repeated = written(later, hoists=True)
+    opening = written(first)
+    constants = _Written(writer.constants, len(writer.constants), [], [], [0, 0], 0)
+    numbers = np.append(writer.numbers, np.zeros(writer.n_changing))
+    stages = (part.stage(numbers.size) for part in (newton, constants, opening, repeated))
+    return Tape(len(inputs), len(writer.numbers), numbers, np.array(writer.tables, dtype=np.float64), *stages)
