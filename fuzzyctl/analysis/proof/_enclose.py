@@ -8,11 +8,12 @@ from fuzzyctl._jit import Array, Indices, compiled, inlined, inner
 from fuzzyctl.analysis.proof._forms import (
     MAX_SYMBOLS,
     N_FIXED,
+    N_KINKS,
     N_PARAMETERS,
     N_POLYNOMIAL,
+    N_POOLED,
     N_SYMBOLS,
     OUTWARD,
-    ROUNDING,
     SIZE,
     SLANT,
     Forms,
@@ -53,13 +54,15 @@ from fuzzyctl.analysis.proof._tape import (
 from fuzzyctl.analysis.proof._zonotopes import Frame, Zonotope, fill, lies_within, pool_errors, surround
 
 HOLDS, LOST, TOO_SLOW, RESTLESS, OUT_OF_WORK = range(5)  # how a box ends
-LOW, HIGH, SLOPE = range(3)  # the columns of a box
+LOW, HIGH = range(2)  # the columns of a box, and of an envelope
 MAX_TERMS = 8_000_000  # in the forms of one run: 64 MB
 _OVERFLOW = 1e60
 _NAMING_PERIOD = 4  # samples. A slack grows like a plain interval until it gets a symbol.
+_NEW_ERRORS = 40  # and two for each state, from which they are pooled
 _FIRST_TRY = 4  # samples
 _BETWEEN_TRIES = 0.4  # of the samples so far
 _HOPELESS = 0.25  # of the error's scale: a looseness from which an enclosure seldom recovers
+_TELLING = 0.01  # likewise: beyond this, errors come more from each other than from the box
 _OVERHEAD = 60  # An operation takes about as long as so many more terms.
 _PLAIN_NEWTON_STEPS = 3
 _NEWTON_STEPS = 12
@@ -106,19 +109,18 @@ class Workspace(NamedTuple):
     def of(cls, tapes: list[Tape]) -> Self:
         """One that serves each of some tapes."""
         n_states = max(max(tape.later.states.size, tape.rest.states.size) for tape in tapes)
-        n_forms = max(tape.numbers.size for tape in tapes) + 1 + n_states
-        n_inputs = max(tape.n_inputs for tape in tapes)
-        n_symbols = min(MAX_SYMBOLS, max(MAX_TERMS // n_forms, polynomial_size(n_inputs) + 2 * n_states + 200))
-        run, trial = (Forms.zeros(n_forms, n_symbols, n_inputs) for _ in range(2))
+        n_forms = max(tape.numbers.size for tape in tapes) + n_states
+        n_parameters = max(tape.n_parameters for tape in tapes)
+        n_symbols = min(MAX_SYMBOLS, max(MAX_TERMS // n_forms, polynomial_size(n_parameters) + 2 * n_states + 200))
+        run, trial = (Forms.zeros(n_forms, n_symbols, n_parameters) for _ in range(2))
         middles = np.zeros((n_states, 1 + n_symbols))
         frame, pooled = (Frame.zeros(n_states) for _ in range(2))
         zonotope = Zonotope.zeros(n_states, n_symbols)
-        return cls(run, trial, middles, frame, zonotope, pooled, np.zeros((2, n_inputs)), np.zeros(1))
+        return cls(run, trial, middles, frame, zonotope, pooled, np.zeros((2, n_parameters)), np.zeros(1))
 
 
 @inner
 def _operate(f: Forms, tape: Tape, operations: Indices, weights: Array) -> None:
-    spare = tape.numbers.size
     for i in range(len(operations)):
         code, out, a, b, c = operations[i]
         if code == ADD:
@@ -126,15 +128,15 @@ def _operate(f: Forms, tape: Tape, operations: Indices, weights: Array) -> None:
         elif code == MULTIPLY:
             multiply(f, out, a, b)
         elif code in (MOST, LEAST):
-            extreme(f, out, a, 1.0 if code == MOST else -1.0, b, spare)
+            extreme(f, out, a, 1.0 if code == MOST else -1.0, b)
         elif code < N_FUNCTIONS:
             apply_function(f, out, code, weights[i, 0], a)
         elif code == LESS:
-            less(f, out, a, b, spare)
+            less(f, out, a, b)
         elif code == CHOOSE:
-            choose(f, out, a, b, c, spare)
+            choose(f, out, a, b, c)
         elif code == BETWEEN:
-            between(f, out, a, b, c, spare)
+            between(f, out, a, b, c)
         elif code == FLOOR:
             floor(f, out, a)
         elif code == ENTRY:
@@ -148,7 +150,8 @@ def _operate(f: Forms, tape: Tape, operations: Indices, weights: Array) -> None:
 @inner
 def _run(f: Forms, tape: Tape, stage: Stage) -> int:
     """Compute a stage's checks, and then move its states on. Returns the work."""
-    waiting = tape.numbers.size + 1
+    waiting = tape.numbers.size
+    f.counts[N_KINKS] = 0
     _operate(f, tape, stage.operations[: stage.n_needed], stage.weights)
     in_states = f.counts[N_SYMBOLS]
     _operate(f, tape, stage.operations[stage.n_needed :], stage.weights[stage.n_needed :])
@@ -163,7 +166,7 @@ def _run(f: Forms, tape: Tape, stage: Stage) -> int:
 @inner
 def advance(room: Workspace, f: Forms, tape: Tape, stage: Stage, k: int, n_kept: int) -> None:
     """Sample k of the loop."""
-    is_crowded = f.counts[N_SYMBOLS] - f.counts[N_FIXED] > 2 * n_kept
+    is_crowded = f.counts[N_SYMBOLS] - f.counts[N_POOLED] > _NEW_ERRORS + 2 * stage.states.size
     if is_crowded:
         room.work[0] += pool_errors(f, stage.states, n_kept, room.zonotope, room.pooled)
     if is_crowded or k % _NAMING_PERIOD == 0:
@@ -215,7 +218,7 @@ def _find_rest(room: Workspace, tape: Tape, guess: Array) -> bool:
 
 @inner
 def _set_inputs(f: Forms, box: Array) -> None:
-    """An input with a range is a parameter. The first one also gets each of the others times its slope."""
+    """An input with a range is a parameter."""
     n = 0
     for place in range(len(box)):
         low = box[place, LOW]
@@ -230,15 +233,6 @@ def _set_inputs(f: Forms, box: Array) -> None:
     f.counts[N_PARAMETERS] = n
     for count in (N_POLYNOMIAL, N_FIXED, N_SYMBOLS):
         f.counts[count] = polynomial_size(n)
-    for place in range(1, len(box)):
-        slope = box[place, SLOPE]
-        if slope != 0:
-            f.slacks[0] += ROUNDING * (size(f, 0) + abs(slope) * size(f, place))
-            f.centres[0] += slope * f.centres[place]
-            lengthen(f, 0, n)
-            for j in range(n):
-                f.terms[0, j] += slope * term(f, place, j)
-            set_radius(f, 0, (spread(f, 0, n) + f.slacks[0]) * OUTWARD)
 
 
 @inner
@@ -253,7 +247,7 @@ def begin(room: Workspace, tape: Tape, box: Array, guess: Array) -> bool:
     if tape.rest.states.size and not _find_rest(room, tape, guess):
         return False
     room.work[0] += _run(f, tape, tape.constants)
-    f.counts[N_FIXED] = f.counts[N_SYMBOLS]
+    f.counts[N_FIXED] = f.counts[N_POOLED] = f.counts[N_SYMBOLS]
     for i in range(tape.later.states.size):
         room.middles[i, : 1 + f.counts[N_FIXED]] = 0.0
     return 2 * f.counts[N_FIXED] < f.terms.shape[1]
@@ -287,13 +281,19 @@ def _bound_passed(f: Forms, stage: Stage) -> int:
     return _NEVER
 
 
-@inlined
-def _is_lost(f: Forms, stage: Stage) -> bool:
-    """Whether the forms are near overflow, or too loose to go on with."""
-    is_usable = looseness(f, stage.past) <= _HOPELESS * f.highs[stage.scale]
+@inner
+def _has_left_domain(f: Forms, stage: Stage) -> bool:
+    """Whether a state may be undefined, or near overflow."""
+    is_usable = True
     for place in stage.states:
         is_usable &= size(f, place) < _OVERFLOW
     return not is_usable
+
+
+@inlined
+def _is_lost(f: Forms, stage: Stage) -> bool:
+    """Whether the forms are of no more use."""
+    return _has_left_domain(f, stage) or not looseness(f, stage.past) <= _HOPELESS * f.highs[stage.scale]
 
 
 @inner
@@ -350,12 +350,13 @@ def enclose(
     for k in range(goals.horizon):
         stage = tape.later if k else tape.first
         advance(room, f, tape, stage, k, goals.kept)
-        _blame(room, stage.past, 1.0)
+        _blame(room, stage.past, 1 / (1 + looseness(f, stage.past) / (_TELLING * f.highs[stage.scale])))
         if room.work[0] >= goals.work:
             return OUT_OF_WORK, settled, k
         passed = _bound_passed(f, stage)
-        if passed != _NEVER:
+        if passed != _NEVER or _has_left_domain(f, stage):
             room.blame[:] = 0.0
+        if passed != _NEVER:
             _blame(room, passed, 1.0)
         if passed != _NEVER or _is_lost(f, stage) or not f.highs[stage.past] <= goals.past:
             return LOST, settled, k

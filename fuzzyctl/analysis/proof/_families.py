@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +18,10 @@ from fuzzyctl.task.cases import Cases, Range, Stimulus
 from fuzzyctl.task.disturbances import DisturbanceChange
 from fuzzyctl.task.problem import Problem
 
-STEP, GAIN, LOAD, CHANGE, FIRST_NAMED = range(5)  # the numbers of a case. Those of `Family.names` follow.
+#: The numbers of a case. SIZE is that of its step, upset or change; and those of `Family.names` follow.
+SIZE, GAIN, LOAD, FIRST_NAMED = range(4)
 SETPOINT = "set-point"
+T = TypeVar("T")
 
 
 class Site:
@@ -97,12 +100,21 @@ class Family:
         return slice(FIRST_NAMED, FIRST_NAMED + len(self.site.ranges))
 
     @cached_property
-    def stays_within(self) -> tuple[int, int, Range] | None:
-        """The places of two numbers whose sum must lie in a range: a start, and a step or a change from it."""
-        name, moves = (SETPOINT, STEP) if self.kind is Kind.STEP else (self.stimulus.disturbance, CHANGE)
-        return (
-            (FIRST_NAMED + self.names.index(name), moves, self.site.ranges[name]) if name in self.site.ranges else None
-        )
+    def ranges(self) -> list[Range]:
+        """Of those numbers."""
+        return [*self.site.ranges.values(), *self.starts.values()]
+
+    @cached_property
+    def moved_from(self) -> int | None:
+        """The place of the number that must stay in its range when the size is added to it, if any."""
+        name = SETPOINT if self.kind is Kind.STEP else self.stimulus.disturbance
+        return FIRST_NAMED + self.names.index(name) if name in self.site.ranges else None
+
+    def meaning(self, size: T, load: T, nothing: T) -> tuple[T, T, T]:
+        """The step, the load and the change that a size and a load stand for."""
+        if self.kind is Kind.UPSET:
+            return (nothing, nothing, size) if self.stimulus.disturbance else (nothing, size, nothing)
+        return size if self.kind is Kind.STEP else nothing, load, nothing
 
 
 def families_of(problem: Problem, site: Site) -> Iterator[Family]:
@@ -124,13 +136,13 @@ def families_of(problem: Problem, site: Site) -> Iterator[Family]:
 def _feasible(problem: Problem, family: Family, numbers: Array, variant: int) -> bool:
     """Bring the step or the change of a case within what the task has on one of its plants, if it has any there."""
     if family.kind is Kind.STEP:
-        sign = int(np.sign(numbers[STEP]))
+        sign = int(np.sign(numbers[SIZE]))
         smallest, largest = problem.reach.sizes(problem.task, Kind.STEP, sign, variant, family.output)
-        numbers[STEP] = sign * min(max(abs(numbers[STEP]), smallest), largest)
+        numbers[SIZE] = sign * min(max(abs(numbers[SIZE]), smallest), largest)
         return bool(smallest <= largest)
     if isinstance(family.stimulus, DisturbanceChange):
         start = problem.reach.values[family.stimulus.disturbance][variant]
-        numbers[CHANGE] = family.stimulus.within_range(numbers[CHANGE], start)
+        numbers[SIZE] = family.stimulus.within_range(numbers[SIZE], start)
     return True
 
 
@@ -147,7 +159,8 @@ def nearest_cases(
         if _feasible(problem, family, numbers, family.site.variants[nearest]):
             found.append((family, numbers))
             variants.append(family.site.variants[nearest])
-    step, gain, load, change = np.reshape([numbers[:FIRST_NAMED] for _, numbers in found], (-1, FIRST_NAMED)).T
+    rows = [(numbers[GAIN], *family.meaning(numbers[SIZE], numbers[LOAD], 0.0)) for family, numbers in found]
+    gain, step, load, change = np.reshape(rows, (-1, 4)).T
     families = [family for family, _ in found]
     channels: dict[str, Indices] = {
         name: np.array([getattr(family, name) for family in families]) for name in ("output", "input")

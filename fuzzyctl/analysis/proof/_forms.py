@@ -14,13 +14,26 @@ import numpy as np
 
 from fuzzyctl._jit import Array, Indices, in_any_order, inlined, inner
 
-N_PARAMETERS, N_POLYNOMIAL, N_FIXED, N_SYMBOLS = range(4)  # of `Forms.counts`
+N_PARAMETERS, N_POLYNOMIAL, N_FIXED, N_POOLED, N_SYMBOLS, N_KINKS = range(6)  # of `Forms.counts`
 SIZE, SLANT = range(2)  # of `Forms.causes`
 ROUNDING = 2.0**-44  # of each operand's size: 512 times a double's, which also covers sums in another order
 OUTWARD = 1 + 2.0**-36  # covers the rounding in a sum of `MAX_SYMBOLS` sizes
 MAX_SYMBOLS = 8000
 UNDERFLOW = 1e-300
 _WORTH_A_SYMBOL = 1e-10  # of a form's size
+_KINKS_KEPT = 4
+_SAME_KINK = 0.25  # of the error of a new one
+#: With p = max(d, 0), each (a, b, c, e) says that max(a d + b p, 0) = c d + e p.
+_KINK_IDENTITIES = (
+    (1.0, 0.0, 0.0, 1.0),
+    (-1.0, 0.0, -1.0, 1.0),
+    (0.0, 1.0, 0.0, 1.0),
+    (0.0, -1.0, 0.0, 0.0),
+    (-1.0, 1.0, -1.0, 1.0),
+    (1.0, -1.0, 0.0, 0.0),
+)
+_SPARE, _OTHER_SPARE, _HINGE, _FIRST_KINK = range(-1, -5, -1)  # the last forms, which operations keep for themselves
+_N_OWN_FORMS = -_FIRST_KINK - 1 + 2 * _KINKS_KEPT
 
 
 class Forms(NamedTuple):
@@ -31,7 +44,8 @@ class Forms(NamedTuple):
     lengths : how many of its terms each form has; the others are 0
     radii : the sum of the sizes of each form's terms and its slack, rounded up
     lows, highs : bounds on each, which interval arithmetic may know better than the radius does
-    counts : how many symbols are parameters; those or their products; those or errors that last; and in use
+    counts : how many symbols are parameters; those or their products; those or errors that last; those or
+        errors from before the last pooling; and in use. Then how many kinks there have been in this sample.
     causes : for each error and each parameter, how much of it that parameter caused; and at a kink, the same with its
         sign beside the first one's. They guide the cutting of boxes, and no bound depends on them.
     """
@@ -48,11 +62,12 @@ class Forms(NamedTuple):
 
     @classmethod
     def zeros(cls, n_forms: int, max_symbols: int, max_parameters: int) -> Self:
+        n_forms += _N_OWN_FORMS
         centres, slacks, radii, lows, highs = np.zeros((5, n_forms))
         terms = np.empty((n_forms, max_symbols))
         lengths = np.zeros(n_forms, np.int64)
         causes = np.zeros((max_symbols, 2, max_parameters))
-        return cls(centres, terms, slacks, lengths, radii, lows, highs, np.zeros(N_SYMBOLS + 1, np.int64), causes)
+        return cls(centres, terms, slacks, lengths, radii, lows, highs, np.zeros(N_KINKS + 1, np.int64), causes)
 
 
 @inlined
@@ -268,36 +283,73 @@ def multiply(f: Forms, out: int, a: int, b: int) -> None:
     narrow(f, out, low - ROUNDING * abs(low), max(corners) + ROUNDING * abs(max(corners)))
 
 
+@inlined
+def _own(f: Forms, place: int) -> int:
+    return f.centres.size + place
+
+
 @inner
-def _difference(f: Forms, a: int, b: int, spare: int) -> tuple[float, float]:
-    """The least and the most of a - b. If their bounds leave its sign open, its form goes to `spare`."""
+def _sum(f: Forms, out: int, wa: float, a: int, wb: float, b: int) -> float:
+    """out = wa a + wb b. Returns its size."""
+    set_radius(f, out, (set_line(f, out, wa, a, wb, b, 0.0) + f.slacks[out]) * OUTWARD)
+    return size(f, out) * OUTWARD
+
+
+@inner
+def _difference(f: Forms, a: int, b: int) -> tuple[float, float]:
+    """The least and the most of a - b. If their bounds leave its sign open, its form goes to the spare place."""
     if a == b and size(f, a) < np.inf:
         return 0.0, 0.0
     low = f.lows[a] - f.highs[b]
     high = f.highs[a] - f.lows[b]
     if low >= 0 or high < 0:
         return low, high
-    set_radius(f, spare, (set_line(f, spare, 1.0, a, -1.0, b, 0.0) + f.slacks[spare]) * OUTWARD)
+    spare = _own(f, _SPARE)
+    _sum(f, spare, 1.0, a, -1.0, b)
     narrow(f, spare, low * OUTWARD, high * OUTWARD)
     return f.lows[spare], f.highs[spare]
 
 
 @inner
-def extreme(f: Forms, out: int, a: int, sign: float, b: int, spare: int) -> None:
-    """The larger of a and b for a sign of 1, and the smaller for -1.
+def _hinge(f: Forms, out: int, d: int) -> None:
+    """max(d, 0), where d may have either sign. It lies between the line `share` d and the same raised by `gap`.
 
-    With d = sign (a - b), it is b + sign max(d, 0). Where d may have either sign, max(d, 0) lies between the line
-    `share` d and the same line raised by `gap`.
+    Anti-windup and a limit meet the same kink in turn. So if d is nearly one that an identity ties to a kink of this
+    sample, the result follows from that one's, and does not err a second time.
     """
-    low, high = _difference(f, a, b, spare) if sign > 0 else _difference(f, b, a, spare)
+    share = f.highs[d] / (f.highs[d] - f.lows[d])
+    gap = max((1 - share) * f.highs[d], -share * f.lows[d])
+    for kink in range(min(f.counts[N_KINKS], _KINKS_KEPT)):
+        known = _own(f, _FIRST_KINK - 2 * kink)
+        for a, b, c, e in _KINK_IDENTITIES:
+            if abs(f.centres[d] - a * f.centres[known] - b * f.centres[known - 1]) < _SAME_KINK * gap:
+                _sum(f, out, a, known, b, known - 1)
+                apart = _sum(f, _own(f, _OTHER_SPARE), 1.0, d, -1.0, out)
+                if apart < _SAME_KINK * gap:
+                    close(f, out, set_line(f, out, c, known, e, known - 1, 0.0), apart, d, d, True)
+                    return
+    close(f, out, set_line(f, out, share, d, 0.0, d, gap / 2), gap / 2, d, d, True)
+    known = _own(f, _FIRST_KINK - 2 * (f.counts[N_KINKS] % _KINKS_KEPT))
+    copy(f, known, f, d)
+    copy(f, known - 1, f, out)
+    f.counts[N_KINKS] += 1
+
+
+@inner
+def extreme(f: Forms, out: int, a: int, sign: float, b: int) -> None:
+    """The larger of a and b for a sign of 1, and the smaller for -1: b + sign max(sign (a - b), 0)."""
+    low, high = _difference(f, a, b) if sign > 0 else _difference(f, b, a)
     if low >= 0 or high <= 0:
         copy(f, out, f, a if low >= 0 else b)
-    elif np.isfinite(high - low):
-        share = high / (high - low)
-        gap = max((1 - share) * high, -share * low)
-        close(f, out, set_line(f, out, share, a, 1 - share, b, sign * gap / 2), gap / 2, spare, spare, True)
-    else:
+    elif not np.isfinite(high - low):
         set_number(f, out, np.nan, np.nan)
+    elif high - low < _WORTH_A_SYMBOL * size(f, b):
+        copy(f, out, f, b)
+        f.slacks[out] += high * OUTWARD
+        set_radius(f, out, (f.radii[out] + high) * OUTWARD)
+    else:
+        _hinge(f, _own(f, _HINGE), _own(f, _SPARE))
+        _sum(f, out, 1.0, b, sign, _own(f, _HINGE))
     if sign > 0:
         narrow(f, out, max(f.lows[a], f.lows[b]), max(f.highs[a], f.highs[b]))
     else:
@@ -305,28 +357,28 @@ def extreme(f: Forms, out: int, a: int, sign: float, b: int, spare: int) -> None
 
 
 @inner
-def less(f: Forms, out: int, a: int, b: int, spare: int) -> None:
+def less(f: Forms, out: int, a: int, b: int) -> None:
     """1 if a < b and else 0; or anything between, if both can be."""
-    low, high = _difference(f, a, b, spare)
+    low, high = _difference(f, a, b)
     if np.isnan(high - low):
         set_number(f, out, np.nan, np.nan)
     else:
-        set_interval(f, out, 1.0 if high < 0 else 0.0, 0.0 if low >= 0 else 1.0, spare)
+        set_interval(f, out, 1.0 if high < 0 else 0.0, 0.0 if low >= 0 else 1.0, _own(f, _SPARE))
 
 
 @inner
-def between(f: Forms, out: int, a: int, b: int, cause: int, spare: int) -> None:
+def between(f: Forms, out: int, a: int, b: int, cause: int) -> None:
     """Any number from a to b."""
     if size(f, a) == size(f, b) == 0:
         set_number(f, out, 0.0, 0.0)
         return
-    apart = set_line(f, spare, 1.0, a, -1.0, b, 0.0) + f.slacks[spare] + abs(f.centres[spare])
-    close(f, out, set_line(f, out, 0.5, a, 0.5, b, 0.0), apart * OUTWARD / 2, cause, cause, False)
+    apart = _sum(f, _own(f, _SPARE), 1.0, a, -1.0, b)
+    close(f, out, set_line(f, out, 0.5, a, 0.5, b, 0.0), apart / 2, cause, cause, False)
     narrow(f, out, min(f.lows[a], f.lows[b]), max(f.highs[a], f.highs[b]))
 
 
 @inner
-def choose(f: Forms, out: int, test: int, a: int, b: int, spare: int) -> None:
+def choose(f: Forms, out: int, test: int, a: int, b: int) -> None:
     """a if the test is not 0, and else b; or anything between them, if both can be."""
     if f.lows[test] == f.highs[test] == 0:
         copy(f, out, f, b)
@@ -335,4 +387,4 @@ def choose(f: Forms, out: int, test: int, a: int, b: int, spare: int) -> None:
     elif np.isnan(f.radii[test]):
         set_number(f, out, np.nan, np.nan)
     else:
-        between(f, out, a, b, test, spare)
+        between(f, out, a, b, test)

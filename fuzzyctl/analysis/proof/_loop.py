@@ -1,12 +1,13 @@
 """The closed loop of one family of cases as a tape, with the checks that a proof makes of it."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from fuzzyctl.analysis.proof._families import FIRST_NAMED, SETPOINT, Family
+from fuzzyctl.analysis.proof._families import FIRST_NAMED, GAIN, SETPOINT, Family
 from fuzzyctl.analysis.proof._plant import Integration, Rest, without_turns
 from fuzzyctl.analysis.proof._tape import (
     Checks,
@@ -18,7 +19,7 @@ from fuzzyctl.analysis.proof._tape import (
     simplified,
     tape_of,
 )
-from fuzzyctl.formula import Memory, Number, Program, Value, as_value, clip, least, most, symbols, where
+from fuzzyctl.formula import Memory, Number, Program, Value, as_value, clip, least, most, symbols, total, where
 from fuzzyctl.formula.program import substituted
 from fuzzyctl.fuzzy.symbolic import NoFormulaError
 from fuzzyctl.loop import Controller, Plant
@@ -73,7 +74,13 @@ def _unwrapping(model: PlantModel) -> PlantModel:
 
 
 class _Formulas:
-    """One family's loop. Its `inputs` are the numbers of a case, and then the bound on the noise and the margin."""
+    """One family's loop.
+
+    Attributes
+    ----------
+    parameters : the numbers of a case. In place of the size is its share of the way from a box's floor to its ceiling.
+    settings : those two planes, the bound on the noise, and the margin
+    """
 
     def __init__(
         self, problem: Problem, controller: Controller, family: Family, integration: Integration | None
@@ -81,8 +88,13 @@ class _Formulas:
         self._problem = problem
         self._family = family
         site = family.site
-        self.inputs = symbols(FIRST_NAMED + len(family.names) + 2)
-        self._step, gain, load, self._change, *named, noise, self._margin = self.inputs
+        self.parameters = symbols(FIRST_NAMED + len(family.names))
+        height, gain, load, *named = self.parameters
+        planes = [symbols(len(self.parameters)) for _ in range(2)]
+        noise, self._margin = symbols(2)
+        self.settings = [*planes[0], *planes[1], noise, self._margin]
+        floor, ceiling = (total(map(operator.mul, plane, [1.0, *self.parameters[GAIN:]])) for plane in planes)
+        self._step, load, self._change = family.meaning(floor + height * (ceiling - floor), load, as_value(0.0))
         resting = dict(zip(site.ranges, named, strict=False))
         typical = dict(zip(named, site.places[0].tolist(), strict=False))
         level = resting.pop(SETPOINT, None)
@@ -215,4 +227,4 @@ def loop_tape(problem: Problem, controller: Controller, family: Family, integrat
     held = {state: first.following[state] for state in used if later.following[state] is state}
     moving = [state for state in used if state not in held]
     opening, repeated = (Step({state: own.following[state] for state in moving}, own.checks) for own in (first, later))
-    return tape_of(formulas.inputs, formulas.rest.newton, held, opening, repeated)
+    return tape_of(formulas.parameters, formulas.settings, formulas.rest.newton, held, opening, repeated)

@@ -11,7 +11,7 @@ from numba import typeof
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis.proof._boxes import Box
 from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, Targets, Workspace, enclose
-from fuzzyctl.analysis.proof._families import STEP, Family, nearest_cases
+from fuzzyctl.analysis.proof._families import SIZE, Family, nearest_cases
 from fuzzyctl.analysis.proof._loop import loop_tape
 from fuzzyctl.analysis.proof._plant import INTEGRATIONS, Integration
 from fuzzyctl.analysis.proof._tape import OutsideError
@@ -28,8 +28,8 @@ _TRACING_MARGIN = 1e-6
 _SAFETY = 5  # times the distance that is seen at first
 _WORK_PER_BOX = 3e5  # what its bookkeeping takes, in operations
 _WORK_FOR_A_CASE = 5e8
-_KEPT_ERRORS = 40
-_KEPT_PER_STATE = 3
+_KEPT_ERRORS = 300
+_KEPT_PER_STATE = 10
 
 
 class Ending(NamedTuple):
@@ -83,8 +83,8 @@ class Model:
         """Run a box; if `bare`, with neither noise nor margin."""
         site = box.family.site
         guess = site.rests[site.nearest(box.centre[box.family.rest_places]) if site.ranges else 0]
-        doubts = [(0.0, 0.0, 0.0)] * 2 if bare else [(own, own, 0.0) for own in (self.noise, self.margin)]
-        numbers = np.array([*((*ends, slope) for ends, slope in zip(box.ends, box.slopes, strict=True)), *doubts])
+        settings = [*box.floor, *box.ceiling, *((0.0, 0.0) if bare else (self.noise, self.margin))]
+        numbers = np.array([(0.0, float(box.floor != box.ceiling)), *box.ends, *zip(settings, settings, strict=True)])
         ending = Ending(*self._enclose(self.room, self.tapes[box.family], numbers, guess, goals, self.envelope))
         self.work += self.room.work[0] + _WORK_PER_BOX
         return ending
@@ -101,10 +101,11 @@ class Model:
         for (family, numbers), r, y in zip(exact, runs.r, runs.y, strict=True):
             ending = self.enclosed(Box.around(family, [(own, own) for own in numbers.tolist()]), goals, bare=True)
             errors: Array = (y - r[-1])[: n if ending.how == HOLDS else ending.sample, family.output]
-            band = float(problem.task.bands(numbers[STEP]))
+            step = numbers[SIZE] * (family.kind is Kind.STEP)
+            band = float(problem.task.bands(step))
             if family.kind is Kind.UPSET:
                 band = max(band, RECOVERED * np.abs(errors).max(initial=0.0))
-            scale = numbers[STEP] or 1.0
+            scale = step or 1.0
             bounds = self.envelope[: errors.size]
             beyond = np.maximum(bounds[:, LOW] - errors / scale, errors / scale - bounds[:, HIGH])
             self.distance = np.append(beyond * abs(scale) / band, self.distance).max()

@@ -103,7 +103,10 @@ def _probes(boxes: Sequence[Box]) -> list[Point]:
     own[boxes[0].family.rest_places] = site.places[0].tolist()
     shuffled = [boxes[i] for i in rng.permutation(len(boxes))]
     chosen = [*{box.family: box for box in shuffled}.values(), *islice(cycle(shuffled), _N_PROBES)]
-    return [(boxes[0].family, own), *((box.family, [ends[rng.integers(2)] for ends in box.ends]) for box in chosen)]
+    return [
+        (boxes[0].family, own),
+        *((box.family, [ends[rng.integers(2)] for ends in (box.sizes, *box.ends)]) for box in chosen),
+    ]
 
 
 class Prover:

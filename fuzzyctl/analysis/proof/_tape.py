@@ -159,17 +159,18 @@ class Stage(NamedTuple):
 
 
 class Tape(NamedTuple):
-    """A loop, on numbered forms. The first `n_constants` do not change in a run, and the first `n_inputs` are a box's.
+    """A loop, on numbered forms. The first `n_constants` do not change in a run. A box gives the very first.
 
     Attributes
     ----------
+    n_parameters : so many of those may have a range
     numbers : the value of each form at the start
     tables : all that the plant looks up, one after another
     rest : a step of Newton's method for the plant's rest, if that depends on the box
     constants, first, later : what is computed once; the first sample; and each later one
     """
 
-    n_inputs: int
+    n_parameters: int
     n_constants: int
     numbers: Array
     tables: Array
@@ -299,9 +300,16 @@ class _Written(NamedTuple):
         return Stage(operations, weights, self.n_needed, *moves, int(past), int(scale), outside.copy(), beyond.copy())
 
 
-def tape_of(inputs: Sequence[Value], rest: Step, held: Mapping[Value, Value], first: Step, later: Step) -> Tape:
+def tape_of(
+    parameters: Sequence[Value],
+    settings: Sequence[Value],
+    rest: Step,
+    held: Mapping[Value, Value],
+    first: Step,
+    later: Step,
+) -> Tape:
     """From `simplified` formulas. `held` has what some symbols of `later` stand for, once the rest is known."""
-    writer = _Writer(inputs)
+    writer = _Writer([*parameters, *settings])
 
     def written(step: Step, *, hoists: bool = False) -> _Written:
         own: dict[_Operation, int] = {}
@@ -321,4 +329,4 @@ def tape_of(inputs: Sequence[Value], rest: Step, held: Mapping[Value, Value], fi
     constants = _Written(writer.constants, len(writer.constants), [], [], [0, 0], 0)
     numbers = np.append(writer.numbers, np.zeros(writer.n_changing))
     stages = (part.stage(numbers.size) for part in (newton, constants, opening, repeated))
-    return Tape(len(inputs), len(writer.numbers), numbers, np.array(writer.tables, dtype=np.float64), *stages)
+    return Tape(len(parameters), len(writer.numbers), numbers, np.array(writer.tables, dtype=np.float64), *stages)

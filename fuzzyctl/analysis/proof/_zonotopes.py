@@ -11,6 +11,7 @@ from fuzzyctl._jit import Array, Indices, in_any_order, inner
 from fuzzyctl.analysis.proof._forms import (
     N_FIXED,
     N_PARAMETERS,
+    N_POOLED,
     N_SYMBOLS,
     OUTWARD,
     ROUNDING,
@@ -26,8 +27,11 @@ from fuzzyctl.analysis.proof._forms import (
 _MOST_DIRECTIONS = 12
 _NEGLIGIBLE = 1e-140  # Its square is still a number.
 _LEFT_IN_POOLING = 1e-3  # of a state's error
-_LEFT_IN_SET = 0.03  # likewise
-_WIDENING = 2.0
+_LEFT_IN_SET = 0.02  # likewise
+_WIDENING = 1.7
+_SMALL_NEW = 0.01  # of a state's error: what is pooled of the errors since the last time,
+_SMALL_OLD = 0.001  # and of earlier ones, which would grow if they were pooled again and again
+_RAISE = 1.5  # of both, until few enough are kept
 
 
 class Zonotope(NamedTuple):
@@ -168,13 +172,14 @@ def pool_errors(f: Forms, states: Indices, n_kept: int, z: Zonotope, frame: Fram
     for i in range(n):
         for j in range(m):
             z.weights[j] = max(z.weights[j], abs(z.columns[i, j]) * frame.scales[i])
-    least = _LEFT_IN_POOLING / n_kept
-    n_large = m + n_kept
+    n_old = f.counts[N_POOLED] - fixed
+    least = 1 / _RAISE
+    n_large = n_kept + 1
     while n_large > n_kept:
-        least *= 1.5
+        least *= _RAISE
         n_large = 0
         for j in range(m):
-            n_large += z.weights[j] > least
+            n_large += z.weights[j] > least * (_SMALL_OLD if j < n_old else _SMALL_NEW)
 
     pooled = 0
     kept = fixed
@@ -182,7 +187,7 @@ def pool_errors(f: Forms, states: Indices, n_kept: int, z: Zonotope, frame: Fram
     causes[:] = 0.0
     weight = _NEGLIGIBLE
     for j in range(m):
-        is_kept = z.weights[j] > least
+        is_kept = z.weights[j] > least * (_SMALL_OLD if j < n_old else _SMALL_NEW)
         weight += 0.0 if is_kept else z.weights[j]
         for i, place in enumerate(states):
             if is_kept:
@@ -204,6 +209,7 @@ def pool_errors(f: Forms, states: Indices, n_kept: int, z: Zonotope, frame: Fram
     f.counts[N_SYMBOLS] = kept
     _fit(z, n, pooled, frame, _LEFT_IN_POOLING)
     _add_frame(f, states, frame)
+    f.counts[N_POOLED] = f.counts[N_SYMBOLS]
     for symbol in range(kept, f.counts[N_SYMBOLS]):
         for kind in (SIZE, SLANT):
             for parameter in range(f.counts[N_PARAMETERS]):
@@ -239,7 +245,7 @@ def surround(f: Forms, states: Indices, middles: Array, z: Zonotope, frame: Fram
 @inner
 def fill(f: Forms, states: Indices, middles: Array, frame: Frame) -> None:
     """Let the states be anywhere in a frame around their middles."""
-    f.counts[N_SYMBOLS] = f.counts[N_FIXED]
+    f.counts[N_SYMBOLS] = f.counts[N_POOLED] = f.counts[N_FIXED]
     for i, place in enumerate(states):
         f.centres[place] = middles[i, 0]
         f.lengths[place] = f.counts[N_FIXED]
