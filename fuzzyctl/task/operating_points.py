@@ -1,20 +1,26 @@
-"""The points at which a loop must have its margin: over the set-points, variants and gains, and while it slides."""
+"""The points at which a loop must have its margin: over the set-points or targets, variants and gains, and sliding."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.loop import Controller, LinearPlant, Plant
+from fuzzyctl.loop import Controller, LinearPlant, Plant, trim
 from fuzzyctl.loop.controller_linearisation import Origin
 from fuzzyctl.loop.equilibrium import origin_of
-from fuzzyctl.loop.named_values import named_values
+from fuzzyctl.loop.named_values import named_values, unheld
 from fuzzyctl.loop.plant_linearisation import LinearisedPlant, linearise_plant, linearise_sliding
 from fuzzyctl.loop.state_space import blocks
+from fuzzyctl.task.cases import Kind
+from fuzzyctl.task.effects import relative_gains
+from fuzzyctl.task.reach import Reach
 from fuzzyctl.task.scales import Scales
 from fuzzyctl.task.specification import Task
+
+_OTHER_GAIN = 1.25  # a factor
 
 
 class Point(NamedTuple):
@@ -49,19 +55,39 @@ def _linearisations(plant: Plant, task: Task, scales: Scales) -> Iterator[Linear
             yield linearise_sliding(plant)
 
 
-def points_of(plants: Sequence[Plant], names: Sequence[str], task: Task, scales: Scales) -> list[Point]:
+def _at_targets(plant: Plant, task: Task, scales: Scales, reach: Reach, variant: int) -> Iterator[Plant]:
+    """A nonlinear plant at rest where its longest steps or moves end, if it has quite another gain there."""
+    if task.setpoints or isinstance(unheld(plant), LinearPlant):
+        return
+    tracked = plant.named_channels.tracking(task.track).tracked
+    for kind, way, (place, output) in product((Kind.STEP, Kind.MOVE), task.directions, enumerate(tracked)):
+        shortest, longest = reach.sizes(task, kind, way, variant, output)
+        targets = reach.starts[variant, list(tracked)]
+        targets[place] += way * longest
+        with suppress(FuzzyctlError):
+            if shortest <= longest:
+                resting = trim(plant, output=targets, track=task.track)
+                gain = relative_gains([plant, resting], tracked, scales.quick[0])[1]
+                if not 1 / _OTHER_GAIN <= gain <= _OTHER_GAIN:
+                    yield resting
+
+
+def points_of(plants: Sequence[Plant], names: Sequence[str], task: Task, scales: Scales, reach: Reach) -> list[Point]:
     """For some plants, each a listed variant at some set-point, with the fixed delays of the task's timing."""
     lag = task.timing.network_delay + task.timing.computation_delay if task.timing else 0.0
+    rests = list(enumerate(plants))
+    if any(_at_targets(plants[0], task, scales, reach, 0)):
+        rests += [(i, own) for i, plant in enumerate(plants) for own in _at_targets(plant, task, scales, reach, i)]
     found = []
-    for variant, (plant, name) in enumerate(zip(plants, names, strict=False)):
+    for variant, plant in rests:
         origin = origin_of(plant)
         values = named_values(plant)
         level = origin[plant.named_channels.tracking(task.track).tracked[0]]
         for linear in _linearisations(plant, task, scales):
             for gain in sorted(set(task.gain)):
                 where = {
-                    f"at an output of {level:.4g}": task.setpoints,
-                    f"on {name}": name,
+                    f"at an output of {level:.4g}": task.setpoints or plant is not plants[variant],
+                    f"on {names[variant]}": names[variant],
                     f"at a gain of {gain:g}": task.gain != (1, 1),
                     "while it slides": linear.sliding,
                     "with the timing's fixed delays": lag,
