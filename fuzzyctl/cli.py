@@ -169,6 +169,7 @@ def prove(
     scenario: Annotated[str, typer.Argument(help="A scenario's name, or a .toml file: the plant and the task.")],
     controller: Annotated[Path, typer.Argument(help="A saved controller.")],
     seconds: Annotated[float, typer.Option(metavar="S", help="The time after which it gives up.")] = 60.0,
+    noise: Annotated[float | None, typer.Option(metavar="BOUND", help="A bound on the task's noise.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: out/prove-SCENARIO-CONTROLLER]")] = None,
     data: Data = None,
 ) -> None:
@@ -176,7 +177,7 @@ def prove(
     from fuzzyctl.scenario.commands import prove_scenario
 
     with _progress_bars() as stage:
-        outcome, folder = prove_scenario(scenario, controller, out, stage, seconds=seconds, data=data)
+        outcome, folder = prove_scenario(scenario, controller, out, stage, seconds=seconds, noise=noise, data=data)
     _present(outcome.page, folder)
 
 

@@ -1,7 +1,7 @@
 """Distil a controller into a few readable rules: traces, clusters, least squares, and refinement in closed loop."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,11 +11,12 @@ from fuzzyctl._display import Displayed, counted, margin
 from fuzzyctl._jit import one_thread
 from fuzzyctl._notices import announced
 from fuzzyctl.analysis import Proof, Score, evaluate, prove
+from fuzzyctl.analysis.robustness import least_disk
 from fuzzyctl.design._faithful import copied
 from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._growth import TreeGrower
 from fuzzyctl.design._pid_space import MIDDLE_SPREAD
-from fuzzyctl.design._repair import proved
+from fuzzyctl.design._repair import proved, proved_among
 from fuzzyctl.design._rule_space import PartitionSpace, SplitByError, flat_top
 from fuzzyctl.design._search import EarlyStop
 from fuzzyctl.design._starts import StartGroup, even_knots, starts_for
@@ -41,6 +42,7 @@ _CLEARLY_BETTER = 0.7  # Another signal than the error must leave at most this s
 _NEGLIGIBLE_MISFIT = 0.005  # and that must be more than this.
 _DECISIVE = 0.15  # A schedule on a measured disturbance that lowers the cost by this share is not raced.
 _NEAR = 0.1  # of the cost
+_EQUAL = 0.01  # of the cost and of the settling time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -336,6 +338,15 @@ class _Distiller:
             best = min(best, even, key=_cost)
         return best if best.improves_on(linear, self._needed_improvement(linear)) else linear
 
+    def equals(self, best: Refined) -> Iterator[Refined]:
+        """Other results that are as good, with no more rules and as much margin as the task asks."""
+        slowest = (1 + _EQUAL) * self._trials.slowness(best.controller)
+        for own in sorted(self._results, key=_cost):
+            is_near = own is not best and own.trial.n_rules <= best.trial.n_rules and not best.improves_on(own, _EQUAL)
+            is_equal = is_near and self._trials.slowness(own.controller) <= slowest
+            if is_equal and least_disk(self._problem, own.controller) >= self._problem.task.margin:
+                yield own
+
     def run(self, tuned: Tuned | None, contrast: bool) -> Refined:
         """The best rules. `tuned` is the linear rule, if that is known."""
         linear = self._linear(tuned)
@@ -392,6 +403,7 @@ def distill(
     linear : what `tune` gave for `LinearRule` on this task, which spares finding it again
     contrast : also refine from evenly spaced knots and the linear rule, which shows what the teacher adds
     proof_work : the `work` of each `prove` of the result. Up to three counterexamples go back into refinement.
+        If it does not suffice, rules that are within 1% as good and are proved take the result's place.
     dt : the sample time in seconds, needed only if plant and teacher are both continuous
 
     Returns
@@ -425,6 +437,11 @@ def distill(
         distiller = _Distiller(trials, source, samples, clusterer, max_rules)
         best = distiller.run(linear, contrast)
         controller, proof = proved(trials, best.controller, best.space, proof_work)
+        if proof.left and proof_work:
+            equals = {id(own.controller): own for own in distiller.equals(best)}
+            if found := proved_among(problem, (own.controller for own in equals.values()), proof_work):
+                controller, proof = found
+                best = equals[id(controller)]
         initial = distiller.initial
         stages = distiller.stages
         origin = best.trial.origin

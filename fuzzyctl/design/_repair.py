@@ -1,8 +1,9 @@
 """Refine a designed controller on the cases in which it fails, which random cases seldom hold."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
 
 _MOST_REPAIRS = 3
+_MOST_EQUALS = 2
 _SPREAD = 0.3  # of that of the search that gave the controller
 _FAILURES_AT_ONCE = 4
 _PROGRESS = 0.8  # A refinement that still fails is kept if it misses by this share of what the last one did,
@@ -93,3 +95,11 @@ def proved(trials: Trials, controller: Controller, space: SearchSpace, work: flo
 
     result, _ = repaired(trials, controller, space, lambda law: proof_of(law).counterexample)
     return result, proof_of(result)
+
+
+def proved_among(problem: Problem, equals: Iterable[Controller], work: float) -> tuple[Controller, Proof] | None:
+    """The first that is proved, of some controllers that are as good as one whose proof ran out of work."""
+    for controller in islice(equals, _MOST_EQUALS):
+        if (proof := prove(problem, controller, problem.task, seconds=math.inf, work=work)).status == "proved":
+            return controller, proof
+    return None

@@ -35,7 +35,7 @@ def _sensor(problem: Problem, quality: Quality) -> Iterator[str]:
     band = f", and no band is narrower than a tolerance of {task.tolerance:.3g}" if task.tolerance else ""
     yield (
         f"The log shows sensor noise of {quality.noise[output]:g}{rounding}. From it the task takes noise = "
-        f"{task.noise:g}{band}. Give noise or tolerance in the task to set your own; a proof needs noise = 0."
+        f"{task.noise:g}{band}. Give noise or tolerance in the task to set your own."
     )
 
 

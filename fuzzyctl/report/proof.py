@@ -1,12 +1,13 @@
 """What a proof found, in a report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fuzzyctl._display import number, rounded_up
-from fuzzyctl.analysis import Proof
+from fuzzyctl.analysis import Proof, Region
 from fuzzyctl.loop import Array, Trace
 from fuzzyctl.report.drawing import busy_until, colour, picture
 from fuzzyctl.report.page import Content, Page, Picture, ReportSection, time_unit
@@ -17,10 +18,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _ASSUMED = (
-    "The proof covers the model at its samples, from rest, in double precision: every step, upset, gain and load of "
-    "the task, on the plant and each listed variant. Between the samples only its worst cases were run. It says "
-    "nothing of how well that model fits the real plant."
+    "The proof covers the model at its samples, in double precision: every case of the task, on the plant and each "
+    "listed variant. Between the samples only its worst cases were run. It says nothing of how well that model fits "
+    "the real plant."
 )
+_CELLS = 96  # along each side of a map
+_MOST_MAPS = 4
 
 
 def proof_sentence(name: str, proof: Proof, problem: Problem) -> str:
@@ -30,7 +33,6 @@ def proof_sentence(name: str, proof: Proof, problem: Problem) -> str:
     if proof.status == "unknown":
         return f"Sampled only: {name} is not proved. {proof.reason}"
     size, unit = time_unit(problem.task.duration)
-    where = " on the listed variants" if problem.task.vary else ""
     samples = " at the samples" if problem.points_between > 1 else ""
     overshoot = (
         f", with at most {number(rounded_up(proof.overshoot))}% overshoot{samples}" if problem.task.steps else ""
@@ -38,7 +40,7 @@ def proof_sentence(name: str, proof: Proof, problem: Problem) -> str:
     within = f"{number(rounded_up(proof.settling_time / size))} {unit}"
     claim = f"{name} settles within {within} and stays settled for ever{overshoot}"
     cases = "every case that is not left out" if proof.left_out else "every case of the task"
-    return f"Proved: in {cases}{where}, {claim}."
+    return " ".join([f"Proved: in {cases}, {claim}.", *proof.assumptions])
 
 
 def _moving_error(trace: Trace) -> tuple[Array, float]:
@@ -81,6 +83,46 @@ def _counterexample(run: Trace, is_late: bool) -> Picture:
     return picture("The counterexample, run again.", draw, f"time ({unit})", "error")
 
 
+def _map_of(regions: Sequence[Region]) -> list[Picture]:
+    """Where some regions of one kind lie, over the two numbers that show that best."""
+    names = list(regions[0].ranges)
+    own = [region for region in regions if list(region.ranges) == names]
+    ends = np.array([list(region.ranges.values()) for region in own])
+    low = ends[:, :, 0].min(axis=0)
+    spans = ends[:, :, 1].max(axis=0) - low
+    varied = np.flatnonzero(spans > 0)
+    if not varied.size:
+        return []
+    cells = (ends[:, varied] - low[varied, None]) / spans[varied, None] * _CELLS
+    first = np.clip(np.floor(cells[..., 0]), 0, _CELLS - 1).astype(int)
+    last = np.clip(np.ceil(cells[..., 1]), first + 1, _CELLS).astype(int)
+    x, y = np.resize(np.argsort((last - first).mean(axis=0), kind="stable"), 2)
+    if x == y:
+        first, last = (np.column_stack([own, np.full(len(own), end)]) for own, end in ((first, 0), (last, _CELLS)))
+        y = 1
+    density = np.array([region.share for region in own]) / (last - first)[:, [x, y]].prod(axis=1)
+    changes = np.zeros((_CELLS + 1, _CELLS + 1))
+    for (rows, up), (columns, right) in product(((first, 1), (last, -1)), repeat=2):
+        np.add.at(changes, (rows[:, y], columns[:, x]), up * right * density)
+    left = changes.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]
+    sides = varied[[x, y]] if varied.size > 1 else varied
+    extent = [end for side in sides for end in (low[side], low[side] + spans[side])] + [0.0, 1.0]
+
+    def draw(axes: "Axes") -> None:
+        shown = np.ma.masked_less(left, density.min() / 2) / left.max()
+        axes.imshow(shown, "Oranges", extent=tuple(extent[:4]), origin="lower", aspect="auto", vmin=-0.3, vmax=1.0)
+        axes.yaxis.set_visible(varied.size > 1)
+
+    share = number(100 * sum(region.share for region in regions))
+    caption = f"The {own[0].what} that are not proved, {share}% of the task. Darker holds more of them; white, none."
+    return [picture(caption, draw, *(names[side] for side in sides))]
+
+
+def _maps(regions: Sequence[Region]) -> list[Picture]:
+    kinds = list(dict.fromkeys(region.what for region in regions))[:_MOST_MAPS]
+    return [own for what in kinds for own in _map_of([region for region in regions if region.what == what])]
+
+
 def proof_section(name: str, proof: Proof, problem: Problem, runs: Mapping[str, Trace]) -> ReportSection:
     """`runs` has some steps on the nominal plant, whose names hold "step", and any "counterexample"."""
     blocks: list[Content] = [proof_sentence(name, proof, problem)]
@@ -92,7 +134,9 @@ def proof_section(name: str, proof: Proof, problem: Problem, runs: Mapping[str, 
     if case := proof.counterexample:
         blocks.append([_counterexample(runs["counterexample"], case.duration > problem.task.duration)])
     if proof.left:
-        blocks.append("No simulated case failed. The command fuzzyctl prove can give it more time.")
+        advice = "No simulated case failed. The command fuzzyctl prove can give it more time."
+        blocks.append(" ".join([advice, *proof.assumptions]))
+        blocks += filter(None, [_maps(proof.left)])
     return ReportSection("Proof", blocks)
 
 

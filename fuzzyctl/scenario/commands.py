@@ -104,7 +104,14 @@ def sweep_scenario(
 
 
 def prove_scenario(
-    scenario: str, file: Path, out: Path | None, stage: Stages, *, seconds: float, data: Path | None = None
+    scenario: str,
+    file: Path,
+    out: Path | None,
+    stage: Stages,
+    *,
+    seconds: float,
+    noise: float | None = None,
+    data: Path | None = None,
 ) -> tuple[Outcome, Path]:
     """Prove and report."""
     path = locate(scenario)
@@ -116,7 +123,7 @@ def prove_scenario(
     def work(job: Job) -> Outcome:
         problem = study.problem
         with naming(file):
-            proof = prove(problem, controller, problem.task, seconds=seconds, progress=stage("prove"))
+            proof = prove(problem, controller, problem.task, seconds=seconds, noise=noise, progress=stage("prove"))
         runs = study.examples(controller, proof)
         with timed_in(study.units.time):
             page = proof_page(f"{file.stem} over all of {path.stem}", file.stem, proof, problem, runs)

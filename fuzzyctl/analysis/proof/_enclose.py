@@ -14,6 +14,7 @@ from fuzzyctl.analysis.proof._forms import (
     N_POOLED,
     N_SYMBOLS,
     OUTWARD,
+    ROUNDING,
     SIZE,
     SLANT,
     Forms,
@@ -21,6 +22,7 @@ from fuzzyctl.analysis.proof._forms import (
     between,
     choose,
     copy,
+    drop_errors,
     extreme,
     lengthen,
     less,
@@ -143,8 +145,12 @@ def _operate(f: Forms, tape: Tape, operations: Indices, weights: Array) -> None:
             look_up(f, out, a, tape.tables[b:c])
         elif code == ERRORS:
             set_number(f, out, f.radii[b] - spread(f, b, max(f.lengths[a], f.counts[N_FIXED])), 0.0)
+        elif code == CENTRE:
+            set_number(f, out, f.centres[a], 0.0)
         else:
-            set_number(f, out, f.centres[a] if code == CENTRE else f.lows[a], 0.0)
+            copy(f, out, f, a)
+            f.centres[out] -= looseness(f, a) + ROUNDING * size(f, a)
+            drop_errors(f, out, 0.0)
 
 
 @inner
@@ -175,14 +181,6 @@ def advance(room: Workspace, f: Forms, tape: Tape, stage: Stage, k: int, n_kept:
     room.work[0] += _run(f, tape, stage)
 
 
-@inlined
-def _drop_errors(f: Forms, place: int, slack: float) -> None:
-    """Leave a form's polynomial, give or take a slack."""
-    f.lengths[place] = min(f.lengths[place], f.counts[N_POLYNOMIAL])
-    f.slacks[place] = slack
-    set_radius(f, place, (spread(f, place, f.lengths[place]) + slack) * OUTWARD)
-
-
 @inner
 def _find_rest(room: Workspace, tape: Tape, guess: Array) -> bool:
     """Interval Newton: once a step takes a set into itself, each case has a rest there, within the step's result."""
@@ -207,7 +205,7 @@ def _find_rest(room: Workspace, tape: Tape, guess: Array) -> bool:
             is_inside &= distance * OUTWARD <= room.frame.box[i]
         widening = 1.0 if is_inside else 2.0 if step >= _PLAIN_NEWTON_STEPS - 1 else 0.0
         for place in unknowns:
-            _drop_errors(f, place, widening * looseness(f, place))
+            drop_errors(f, place, widening * looseness(f, place))
         f.counts[N_SYMBOLS] = n_polynomial
         if is_inside:
             for place in unknowns:

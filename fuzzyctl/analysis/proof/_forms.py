@@ -146,6 +146,14 @@ def lengthen(f: Forms, a: int, length: int) -> None:
 
 
 @inner
+def drop_errors(f: Forms, a: int, slack: float) -> None:
+    """Leave a form's polynomial, give or take a slack."""
+    f.lengths[a] = min(f.lengths[a], f.counts[N_POLYNOMIAL])
+    f.slacks[a] = slack
+    set_radius(f, a, (spread(f, a, f.lengths[a]) + slack) * OUTWARD)
+
+
+@inner
 def name_slack(f: Forms, out: int, a: int, b: int, is_kink: bool) -> None:
     """Make the slack a new symbol, so that later operations know it for the same number. With none left, it stays.
 

@@ -144,7 +144,7 @@ class _Formulas:
         return {**resting, stimulus.disturbance: resting[stimulus.disturbance] + change}
 
     def _band(self, output: int, error: Value) -> Number:
-        """After an upset it grows with the peak, and so is at least that of the least peak so far."""
+        """After an upset it grows with the peak, which is at least the error at any earlier sample."""
         problem = self._problem
         task = problem.task
         holding = float(task.bands(np.zeros(1))[0])
@@ -155,7 +155,8 @@ class _Formulas:
         if self._family.kind is Kind.START:
             return holding
         peak = self.memory.state()
-        self.memory.keep(peak, most(peak, of_form("lowest", most(error, -error))))
+        now = of_form("below", where(of_form("centre", error) > 0, error, -error))
+        self.memory.keep(peak, where(of_form("centre", now) > of_form("centre", peak), now, peak))
         return most(holding, RECOVERED * peak)
 
     def _checks(self, signals: LoopSignals, rest: Rest, periods: Sequence[float]) -> Checks:

@@ -33,9 +33,10 @@ from fuzzyctl.task.starts import FromStart
 from fuzzyctl.task.stimuli import LoadUpset, Retarget, SmoothMove, StepChange
 
 MAX_BOXES = 200_000  # that wait at one time
-_TIGHTENING_WORK = 2e9  # or half as much as the proof took, if that is more
+_TIGHTENING_WORK = 1e9  # or half as much as the proof took, if that is more
 _USEFUL_WORK = 4  # times what the proof took, while its bounds are far off
 _NOISE_BOUNDS = (3, 2, 1)  # standard deviations
+_FIRST_LOOK = 0.1  # of the work, after which a proof ends if the rest is too little for it
 _BATCH = 64
 _BATCHES_PER_LONG_RUN = 8
 
@@ -105,14 +106,13 @@ def _assumptions(prover: Prover, task: Task) -> list[str]:
     found = []
     if task.noise:
         found.append(
-            f"It holds for any noise within ±{model.noise:.3g}, which is {model.noise / task.noise:.3g} times its "
+            f"The proof is for any noise within ±{model.noise:.3g}, which is {model.noise / task.noise:.3g} times its "
             "standard deviation; larger noise was only sampled."
         )
     if model.integration:
         found.append(
             f"It is a proof of the sampled model, with {model.integration}. In {model.n_compared} runs that lay within "
-            f"{100 * model.distance:.2g}% of the band from the plant's own solver, and the bounds allow for "
-            f"{model.margin:.0%}."
+            f"{100 * model.distance:.2g}% of the band of the plant's own solver; the bounds allow {model.margin:.0%}."
         )
     if not prover.covers_vary:
         found.append("It covers the listed values of vary, and not those between them.")
@@ -179,7 +179,8 @@ def _cut_boxes(problem: Problem, prover: Prover, budget: _Budget, progress: Prog
         if not (time.monotonic() < deadline and prover.work < most_work and prover.n_unproved < MAX_BOXES):
             return False
         if prover.n_unproved:
-            return True
+            is_hopeless = prover.work + prover.work_to_come > most_work
+            return not (is_hopeless and prover.work > _FIRST_LOOK * most_work)
         tightening = max(proved_at / 2, _TIGHTENING_WORK) if prover.is_useful else _USEFUL_WORK * proved_at
         return prover.can_tighten and not prover.stuck and prover.work < proved_at + max(tightening, _TIGHTENING_WORK)
 
@@ -257,6 +258,7 @@ def prove(
     seconds : the time after which the answer is "unknown", not counting the first search and compilation. It may take a
         second more.
     work : the same as a count of operations, of which a second has about 5e9. It gives the same answer on any machine.
+        A proof that is seen to need more ends early.
     noise : a bound on the task's noise, in the output's units. By default it is the largest of 3, 2 and 1 standard
         deviations that the band has room for.
     progress : called now and then with the share of the task that is proved

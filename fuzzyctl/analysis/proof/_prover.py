@@ -26,6 +26,8 @@ _N_PROBES = 16
 _N_COMPARED = 16
 _ROOM_FOR_NOISE = 1.25  # Single cases must bear so much more than the bound, which leaves some band for the boxes.
 _DEPTH_FOR_PATIENCE = 8  # cuts, after which a box may take twice as long to come to rest
+_ENCLOSURES_PER_BOX = 4
+_FEW_BOXES = 200  # of which the work says little
 _DIVE_PERIOD = 4  # boxes
 
 
@@ -155,6 +157,11 @@ class Prover:
     def n_unproved(self) -> int:
         """How many boxes wait for their first bounds."""
         return len(self._unproved.boxes)
+
+    @property
+    def work_to_come(self) -> float:
+        """About the least that the boxes which wait will take."""
+        return _ENCLOSURES_PER_BOX * self.n_unproved * self.model.work / max(self.n_enclosed, _FEW_BOXES)
 
     @property
     def can_tighten(self) -> bool:

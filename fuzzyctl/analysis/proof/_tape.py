@@ -12,13 +12,13 @@ from fuzzyctl.formula import Number, Program, Value, apply, as_value, most, wher
 from fuzzyctl.formula.program import again, translated
 from fuzzyctl.formula.value import table_of
 
-ADD, MULTIPLY, MOST, LEAST, LESS, CHOOSE, FLOOR, ENTRY, BETWEEN, CENTRE, LOWEST, ERRORS = range(
+ADD, MULTIPLY, MOST, LEAST, LESS, CHOOSE, FLOOR, ENTRY, BETWEEN, CENTRE, BELOW, ERRORS = range(
     functions.N_FUNCTIONS, functions.N_FUNCTIONS + 12
 )
 ENDLESS = 1e150  # stands for infinity. A run is given up long before any value comes near it.
 
 _CODES = {"multiply": MULTIPLY, "most": MOST, "least": LEAST, "less": LESS, "where": CHOOSE, "floor": FLOOR}
-_CODES |= {"between": BETWEEN, "centre": CENTRE, "lowest": LOWEST, "errors": ERRORS}
+_CODES |= {"between": BETWEEN, "centre": CENTRE, "below": BELOW, "errors": ERRORS}
 _CODES |= {name: getattr(functions, name.upper()) for name in "invert sqrt exp log sin cos tanh atan asin".split()}  # noqa: SIM905
 _SIGNS = {"add": 1.0, "subtract": -1.0}
 
@@ -33,7 +33,7 @@ def anything_between(a: Number, b: Number, tag: int = 0) -> Value:
 
 
 def of_form(what: str, value: Number) -> Value:
-    """A plain number that a value's form has: its "centre" or its "lowest"."""
+    """The "centre" of a value's form, as a plain number; or a polynomial in the parameters that lies "below" it."""
     return as_value(value) if as_value(value).operation == "number" else apply(what, value)
 
 
