@@ -147,10 +147,12 @@ def test_variants_inherit_the_keys_and_vary_and_sweeps_change_them():
 
 
 @pytest.mark.parametrize("keys", [{"resolution": 0.1}, {"backlash": 0.2}, {"deadband": 0.2}, {"cycle_time": 0.5}])
-def test_nothing_is_proved_or_cut_short_for_a_plant_with_any(keys):
+def test_no_run_is_cut_short_for_a_plant_with_any_and_a_proof_holds_its_runs(keys):
     task = fz.Task(steps=(4, 5), duration=60, tolerance=2.5)
-    proof = fz.prove(LAG.replace(**keys), PI, task)
-    assert proof.status == "unknown" and next(iter(keys)) in proof.reason
+    proof = fz.prove(LAG.replace(**keys), PI, task, work=1e9)
+    assert (proof.status == "proved") == ("resolution" in keys or "deadband" in keys)
+    assert ("on/off" in proof.reason) == ("cycle_time" in keys)
+    assert not proof.settling_time < fz.evaluate(LAG.replace(**keys), PI, task).column("settling_time").max()
     assert task_objective(Problem(LAG.replace(**keys), task)).rest_tolerance == 0
     assert task_objective(Problem(LAG, task)).rest_tolerance > 0
 

@@ -23,7 +23,7 @@ def test_a_linear_plant_under_a_relay_gets_a_linear_model():
     assert model.simulate(np.full(5000, 0.3), [60.0])[-1] == pytest.approx(61, abs=0.1)
 
 
-def test_linear_arx_is_proved_and_refuted_and_rules_are_not():
+def test_linear_arx_is_proved_and_refuted_and_so_are_rules():
     u = excitation.steps(400, hold=40)
     plant = NARX(**PLAIN).fit(u, lfilter([0, 0.2], [1, -0.9], u)).plant_
     task = fz.Task(steps=(0.1, 0.2), duration=150, overshoot=10, noise=0)
@@ -33,7 +33,7 @@ def test_linear_arx_is_proved_and_refuted_and_rules_are_not():
     rules = fz.Sugeno.from_gaussians(
         plant.system.inputs, plant.system.outputs, [[-1, 0], [1, 0]], [[1, np.inf]] * 2, laws
     )
-    assert "nonlinear" in fz.prove(plant.replace(system=rules), PID(0.5, ki=0.05, dt=1.0), task).reason
+    assert fz.prove(plant.replace(system=rules), PID(0.5, ki=0.05, dt=1.0), task).status == "proved"
 
 
 @pytest.mark.parametrize(("pole", "is_short"), [(0.99, True), (0.9, False), (1.0, False)])

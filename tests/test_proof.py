@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-import types
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +11,15 @@ import control
 import numpy as np
 import pytest
 from coupled import blt, wood_berry
+from enclosures import enclose_box, in_python, points_in
 from random_systems import random_system
 
 import fuzzyctl as fz
 from fuzzyctl.analysis import stress, worst_case
-from fuzzyctl.analysis.proof import _enclose, _forms
-from fuzzyctl.analysis.proof._boxes import first_boxes
-from fuzzyctl.analysis.proof._tape import CaseFamily, tape_of
+from fuzzyctl.analysis.proof import _enclose
+from fuzzyctl.analysis.proof._boxes import Box, first_boxes
+from fuzzyctl.analysis.proof._families import families_of, sites_of
+from fuzzyctl.analysis.proof._loop import loop_tape
 from fuzzyctl.controllers import PID, Filtered, LinearRule, LTIController
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._repair import proved
@@ -35,7 +37,7 @@ pytestmark = [pytest.mark.filterwarnings(f"ignore::fuzzyctl.errors.{kind}Warning
 LAG = LinearPlant.from_control(control.tf(2, [5, 1]), dt=0.25, delay=0.4, input_limits=(-5, 5))
 PI = PID(1.5, 0.4, dt=0.25)
 TASK = fz.Task(steps=(0.5, 3), gain=(0.9, 1.1), load=0.1, duration=40)
-STEPS = CaseFamily(0, Kind.STEP, 0, 0)
+ANY_PROBLEM = Problem(LAG, replace(TASK, load=0))
 
 
 def random_plant(rng):
@@ -77,53 +79,30 @@ def random_law(rng, kind):
     ][kind % 5]()
 
 
-def in_python(fault=("", "")):
-    """The prover's two kernel modules from their source, uncompiled and with one piece of it replaced."""
-    sources = [Path(module.__file__).read_text() for module in (_forms, _enclose)]
-    assert not fault[0] or sum(source.count(fault[0]) for source in sources) == 1
-    module = types.ModuleType("faulty")
-    for source in sources:
-        source = re.sub(r"@(inlined|inner|compiled|in_any_order)\n|from \S+_forms import \([^)]*\)", "", source)
-        exec(source.replace(*fault) if fault[0] else source, vars(module))
-    return module
+def steps_of(plant, law):
+    """A family of steps, and its tape. The plant need not be one that a task accepts."""
+    problem = copy(ANY_PROBLEM)
+    problem.plants = [plant]
+    (site,), _ = sites_of(problem)
+    family = next(families_of(problem, site))
+    return family, loop_tape(problem, law, family, None)
 
 
-@fz.loop.compiled
-def compiled_bounds(f, tape, box, out):
-    _enclose.begin(f, tape, box)
-    for k in range(len(out)):
-        _enclose.advance(f, tape, k)
-        out[k] = f.lows[tape.past], f.highs[tape.past]
-
-
-def bounds_by_sample(tape, box, n_samples, prover=None):
-    """The least and the most of (y - r) / step, with no giving up."""
-    out = np.empty((n_samples, 2))
-    forms = (prover or _forms).Forms.zeros(tape.numbers.size + 1 + tape.following.size, 2000)
-    if prover is None:
-        compiled_bounds(forms, tape, box, out)
-        return out
-    with np.errstate(all="ignore"):
-        prover.begin(forms, tape, box)
-        for k in range(n_samples):
-            prover.advance(forms, tape, k)
-            out[k] = forms.lows[tape.past], forms.highs[tape.past]
-    return out
-
-
-def escapes(seed, n_samples, prover=None):
+def escapes(seed, n_samples, prover=_enclose):
     """How many simulated samples lie outside their enclosure, and in how many that was narrow enough to tell."""
     rng = np.random.default_rng(seed)
     plant, law = random_plant(rng), random_law(rng, seed)
     centre = np.array([rng.uniform(0.3, 3) * rng.choice([-1, 1]), 1.0, rng.normal(0, 0.2)])
     reach = rng.choice([0, 1e-4, 0.01, 0.1]) * np.array([abs(centre[0]), 1, 1])
-    slopes = rng.normal(0, 0.05, 2) * (seed % 2)
-    box = np.vstack([np.column_stack([centre - reach, centre + reach]), slopes])
-    low, high = bounds_by_sample(tape_of(plant, law, TASK, STEPS), box, n_samples, prover).T
-    first, gains, loads = (centre + reach * np.clip(rng.uniform(-2, 2, (40, 3)), -1, 1)).T
-    steps, origin = first + slopes[0] * gains + slopes[1] * loads, plant.offsets[1]
+    family, tape = steps_of(plant, law)
+    box = Box.around(family, np.column_stack([centre - reach, centre + reach]).tolist())
+    if seed % 2 and reach.any():
+        box = box._replace(**{name: (getattr(box, name)[0], *rng.normal(0, 0.05, 2)) for name in ("floor", "ceiling")})
+    low, high = enclose_box(prover, tape, box, n_samples)[1].T
+    steps, gains, loads = points_in(box, rng, 40).T
+    origin = plant.offsets[1]
     runs = fz.simulate_batch(plant, law, origin + steps, (n_samples - 1) * 0.2, gains=gains, disturbances=loads)
-    past = np.array([(run.y - run.r) / step for run, step in zip(runs, steps, strict=True)])
+    past = np.array([(run.y - run.r)[: low.size] / step for run, step in zip(runs, steps, strict=True)])
     return np.count_nonzero((past < low) | (past > high)), np.count_nonzero(high - low < 1)
 
 
@@ -134,14 +113,13 @@ def test_every_simulated_run_lies_in_its_enclosure(first):
 
 
 FAULTS = {
-    "a product's error is dropped": ("error = f.radii[a] * f.radii[b]", "error = 0.0"),
-    "a clip is taken as linear": ("gap = max((1 - share) * high, -share * low)", "gap = 0.0"),
-    "a clip's error is on the wrong side": ("sign * gap / 2, gap / 2", "-sign * gap / 2, gap / 2"),
-    "a reciprocal's error is dropped": ("error = (radius / centre) ** 2 / (abs(centre) - radius)", "error = 0.0"),
+    "a product's error is dropped": ("total + growth, error, a, b, False)", "total + growth, 0.0, a, b, False)"),
+    "a clip is taken as linear": ("gap = max((1 - share) * f.highs[d], -share * f.lows[d])", "gap = 0.0"),
+    "a clip's error is on the wrong side": ("0.0, d, gap / 2), gap / 2", "0.0, d, -gap / 2), gap / 2"),
     "rounding is left out": ("ROUNDING = 2.0**-44", "ROUNDING = 0.0"),
-    "an open comparison is guessed": ("set_number(f, out, 0.5, 0.5)", "set_number(f, out, 1.0, 0.0)"),
-    "errors share one symbol": ("f.n_symbols[0] = in_states  #", "f.n_symbols[0] = N_PARAMETERS  #"),
-    "a box's lean is forgotten": ("if slopes[0] or slopes[1]:", "if False:"),
+    "an open comparison is guessed": ("1.0 if high < 0 else 0.0, 0.0 if", "0.0 if low >= 0 else 1.0, 0.0 if"),
+    "errors share one symbol": ("f.counts[N_SYMBOLS] = in_states  #", "f.counts[N_SYMBOLS] = f.counts[N_FIXED]  #"),
+    "a box has only its middle": ("        if low < high:\n", "        if False:\n"),
 }
 
 
@@ -159,19 +137,18 @@ def test_the_uncompiled_prover_without_a_fault_lets_none_escape():
     "fault",
     [
         ("", ""),
-        ("        if _has_returned(room, n_states):", "        if True:"),
-        ("<= room.widths[i]:", "<= 3 * room.widths[i]:"),
+        ("            if lies_within(", "            if True or lies_within("),
+        ("* OUTWARD <= frame.box[i]", "<= 99 * frame.box[i]"),
+        ("share = 1.0 if width <= most else", "share = 1.0 if True else"),
     ],
 )
 def test_only_a_faulty_induction_passes_a_loop_that_leaves_after_thousands_of_samples(fault):
     creeping = LinearPlant(np.diag([0.0, 1.002]), [1.0, 1e-9], [1.0, 1.0], continuous=False, dt=1)
     law, prover = PID(1e-3, dt=1, b=1001.0), in_python(fault)
     assert fz.simulate(creeping, law, 1.0, 20_000).metrics().diverged
-    tape = tape_of(creeping, law, TASK, STEPS)
-    forms = [prover.Forms.zeros(tape.numbers.size + 20, 400) for _ in range(2)]
-    room = prover.Workspace(*forms, np.zeros((tape.following.size, 4)), np.zeros(tape.following.size), np.zeros(1))
-    box, goals = np.array([[1.0, 1.01], [1, 1], [0, 0], [0, 0]]), prover.Targets(20, np.inf, 30, np.inf, np.inf)
-    assert (prover.enclose(room, tape, box, goals, np.empty((9, 2)))[0] == prover.HOLDS) == bool(fault[0])
+    family, tape = steps_of(creeping, law)
+    box = Box.around(family, [(1.0, 1.01), (1, 1), (0, 0)])
+    assert (enclose_box(prover, tape, box, 30, settled=20)[0] == prover.HOLDS) == bool(fault[0])
 
 
 def test_the_formula_of_some_rules_is_their_inference():
@@ -196,17 +173,19 @@ def test_the_parts_of_a_box_hold_all_its_cases_however_it_leans():
     rng, leant = np.random.default_rng(0), 0
 
     def holds(box, step, gain, load):
-        own = step - box.slopes[0] * gain - box.slopes[1] * load, gain, load
-        return all(low <= value <= high for value, (low, high) in zip(own, box.ends, strict=True))
+        floor, ceiling = sorted(np.dot(plane, [1, gain, load]) for plane in (box.floor, box.ceiling))
+        pairs = zip((step, gain, load), [(floor, ceiling), *box.ends], strict=True)
+        return all(low <= value <= high for value, (low, high) in pairs)
 
-    first = first_boxes(Problem(LAG, TASK))
+    problem = Problem(LAG, TASK)
+    first = first_boxes(problem, sites_of(problem)[0])
     for edge in np.clip(rng.uniform(-0.3, 1.3, (300, 3)), 0, 1):
         case = rng.choice([-1, 1]) * (0.5 + 2.5 * edge[0]), 0.9 * (1 - edge[1]) + 1.1 * edge[1], 0.2 * edge[2] - 0.1
         boxes = first
         for _ in range(25):
             box = next(box for box in boxes if holds(box, *case))
-            boxes = box.parts(rng.random(3).tolist(), rng.normal(size=3).tolist())
-        leant += any(box.slopes)
+            boxes = box.parts(rng.random(3).tolist(), (rng.normal(size=3) * [2, 0.5, 0.5]).tolist())
+        leant += any(box.floor[1:])
         assert box.region.step[0] <= case[0] <= box.region.step[1] and 0.5 <= abs(box.centre[0]) <= 3
     assert leant > 200
 
@@ -333,6 +312,10 @@ def mamdani(**settings):
     return fz.FuzzyController(system, gains=[0.3], output_gains=[2], kp=1, ki=0.4, dt=0.25)
 
 
+def test_rules_with_curved_sets_are_proved():
+    assert fz.prove(LAG, curved(), TASK).status == "proved"
+
+
 def test_mamdani_rules_with_a_closed_form_are_proved():
     task = replace(TASK, steps=(2, 3), gain=(1, 1), load=0)
     proof = fz.prove(LAG, mamdani(), task)
@@ -343,8 +326,6 @@ def test_mamdani_rules_with_a_closed_form_are_proved():
 @pytest.mark.parametrize(
     ("plant", "law", "task", "reason"),
     [
-        (Tank(), PID(150, 4, dt=1), fz.Task(steps=(0.05, 0.1), duration=400), "nonlinear"),
-        (LAG, curved(), TASK, "it has exp"),
         (LAG, mamdani(implication="prod"), TASK, "Mamdani inference other than"),
         (
             LAG,
@@ -352,10 +333,8 @@ def test_mamdani_rules_with_a_closed_form_are_proved():
             fz.Task(steps=(1, 1), directions=[1], duration=30),  # One case, since it runs in plain Python.
             "not written as a Law",
         ),
-        (LAG, PI, replace(TASK, noise=1e-4), "noise"),
         (LAG, PI, replace(TASK, timing=fz.Timing(drop=0.01)), "timing faults"),
-        (LAG, PI, replace(TASK, setpoints=(0, 5)), "set-points"),
-        (LAG.replace(wrap=360), PI, TASK, "wraps"),
+        (LAG, PI, replace(TASK, retarget=True), "new targets"),
     ],
 )
 @pytest.mark.slow
@@ -364,12 +343,13 @@ def test_what_is_outside_the_method_is_unknown_and_named(plant, law, task, reaso
     assert proof.status == "unknown" and re.search(reason, proof.reason) and np.isnan(proof.settling_time)
 
 
-@pytest.mark.parametrize(("name", "reason"), [("ptos", "sqrt"), ("pid_paper", "too slowly")])
-def test_the_disk_servos_other_laws_are_unknown(hdd_run, envelope, name, reason):
-    assert reason in fz.prove(HDDServo(), fz.load(hdd_run / "controllers" / f"{name}.json"), envelope).reason
+def test_the_disk_servos_law_with_a_root_is_proved_and_one_with_a_pole_on_the_circle_is_not(hdd_run, envelope):
+    ptos, paper = (fz.load(hdd_run / "controllers" / f"{name}.json") for name in ("ptos", "pid_paper"))
+    assert fz.prove(HDDServo(), ptos, envelope).status == "proved"
+    assert "too slowly" in fz.prove(HDDServo(), paper, envelope).reason
 
 
-@pytest.mark.parametrize("budget", [{"work": 0}, {"work": 5e7}, {"seconds": 1e-9}])
+@pytest.mark.parametrize("budget", [{"work": 0}, {"work": 5e6}, {"seconds": 1e-9}])
 def test_when_the_budget_ends_the_answer_is_unknown_with_what_is_left(budget):
     proof = fz.prove(LAG, PI, TASK, **budget)
     assert proof.status == "unknown" and "The budget ended" in proof.reason and proof.envelope is None
@@ -418,8 +398,8 @@ def test_a_refutation_fails_the_verdict_that_samples_pass(cli):
     status, out, _ = cli("run", "job.toml", text=SCENARIO)
     assert status == 1 and "Do not use mine: it does not settle, in a step of 1.2345" in out and "Refuted." in out
     assert "mine,counterexample," in Path("out/traces.csv").read_text()
-    status, out, _ = cli("run", "job.toml", text=SCENARIO.replace("load = 0.1", "noise = 1e-4"))
-    assert status == 0 and "Sampled only: mine is not proved. The method does not cover noise." in out
+    status, out, _ = cli("run", "job.toml", text=SCENARIO.replace("load = 0.1", "retarget = true"))
+    assert status == 0 and "Sampled only: mine is not proved. The method does not cover new targets" in out
 
 
 def test_the_command_proves_a_saved_controller(cli):

@@ -38,8 +38,8 @@ def _watched() -> Iterator[dict[CodeType, bool]]:
     ran: dict[CodeType, bool] = {}
     seen: set[CodeType] = set()
 
-    def watch(frame: FrameType, event: str, _: object) -> None:
-        if event != "call" or not is_recording():
+    def watch(frame: FrameType, *_: object) -> None:
+        if not is_recording():
             return
         if frame.f_code.co_qualname == "_StandIn.__hash__" and frame.f_back and frame.f_back.f_code in ran:
             ran[frame.f_back.f_code] = True
@@ -47,12 +47,12 @@ def _watched() -> Iterator[dict[CodeType, bool]]:
             ran[frame.f_code] = False
         seen.add(frame.f_code)
 
-    before = sys.getprofile()
-    sys.setprofile(watch)
+    before = sys.gettrace()
+    sys.settrace(watch)
     try:
         yield ran
     finally:
-        sys.setprofile(before if callable(before) else None)
+        sys.settrace(before)
 
 
 def _check(code: CodeType, hashes: bool) -> None:

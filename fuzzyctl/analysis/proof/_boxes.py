@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
 from types import MappingProxyType
 from typing import NamedTuple
@@ -103,6 +103,11 @@ class Box(NamedTuple):
         sizes, *ends = ranges
         floor, ceiling = ((size, *[0.0] * len(ends)) for size in sizes)
         return cls(family, floor, ceiling, tuple(ends), sizes)
+
+    @classmethod
+    def at(cls, family: Family, numbers: Iterable[float]) -> "Box":
+        """One case by itself."""
+        return cls.around(family, [(float(own), float(own)) for own in numbers])
 
     @property
     def needed_sizes(self) -> Ends:

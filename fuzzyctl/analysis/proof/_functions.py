@@ -104,7 +104,9 @@ def _image(function: int, exponent: float, low: float, high: float) -> tuple[flo
         return np.nan, np.nan
     least = min(at_low, at_high, at_zero)
     most = max(at_low, at_high, at_zero)
-    return least - ROUNDING * abs(least), most + ROUNDING * abs(most) + UNDERFLOW
+    below = least - ROUNDING * abs(least) - UNDERFLOW
+    is_positive = function in (SQRT, EXP) or (function == POWER and low >= 0)
+    return max(below, 0.0) if is_positive else below, most + ROUNDING * abs(most) + UNDERFLOW
 
 
 @inner

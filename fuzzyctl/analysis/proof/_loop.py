@@ -111,7 +111,7 @@ class _Formulas:
         has_come = self.memory.sample > 0 if family.is_late else 1.0
         case = CaseInputs(
             x0=x0,
-            y0=site.exact.outputs(x0, resting) if family.starts else self.rest.y,
+            y0=[*map(without_turns, site.exact.outputs(x0, resting), model.periods)] if family.starts else self.rest.y,
             r=[where(has_come, *ends) for ends in zip(self._targets, self.rest.y, strict=True)],
             noise=[anything_between(-noise, noise, i) if problem.task.noise else 0.0 for i in range(plant.n_outputs)],
             gain=gain,

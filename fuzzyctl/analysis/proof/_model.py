@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,10 @@ from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, Targets, Workspac
 from fuzzyctl.analysis.proof._families import SIZE, Family, nearest_cases
 from fuzzyctl.analysis.proof._loop import loop_tape
 from fuzzyctl.analysis.proof._plant import INTEGRATIONS, Integration
-from fuzzyctl.analysis.proof._tape import OutsideError
+from fuzzyctl.analysis.proof._tape import OutsideError, Tape
 from fuzzyctl.loop import Controller
 from fuzzyctl.loop.metrics import RECOVERED
+from fuzzyctl.loop.parallel import n_cores, share
 from fuzzyctl.task import Kind
 from fuzzyctl.task.problem import Problem
 
@@ -30,14 +32,18 @@ _WORK_PER_BOX = 3e5  # what its bookkeeping takes, in operations
 _WORK_FOR_A_CASE = 5e8
 _KEPT_ERRORS = 300
 _KEPT_PER_STATE = 10
+_KEPT_IN_A_CASE = 40
+_MOST_THREADS = 2  # Each has room of its own, and Python's part would keep more from working.
 
 
 class Ending(NamedTuple):
-    """What `enclose` returns."""
+    """What `enclose` returns, with its envelope and its blame."""
 
     how: int
     settled: int
     sample: int
+    envelope: Array
+    blame: list[list[float]]
 
 
 @cache
@@ -55,39 +61,60 @@ class Model:
     margin, distance : in bands, what the bounds leave for its distance from the user's own loop, and the most seen
     n_compared : in how many runs that was sought
     work : how much has been computed
-    envelope : of the last box
     """
 
     def __init__(
-        self, problem: Problem, controller: Controller, families: Sequence[Family], integration: Integration | None
+        self,
+        problem: Problem,
+        controller: Controller,
+        families: Sequence[Family],
+        integration: Integration | None,
+        n_samples: int,
     ) -> None:
+        self._n_compared_samples = n_samples
         self._problem = problem
         self._controller = controller
         self.integration = integration
         self.tapes = {family: loop_tape(problem, controller, family, integration) for family in families}
-        self.room = Workspace.of(list(self.tapes.values()))
-        self.envelope = np.empty((problem.n_samples + 1, 2))
+        rooms = [Workspace.of(list(self.tapes.values())) for _ in range(min(n_cores(), _MOST_THREADS))]
+        self._rooms: SimpleQueue[Workspace] = SimpleQueue()
+        for room in rooms:
+            self._rooms.put(room)
         is_rounded = any(family.site.exact.is_traced or family.site.ranges for family in families)
         self.margin = _SOLVER_MARGIN if integration else _TRACING_MARGIN * is_rounded
         self.noise = 0.0
         self.distance = 0.0
         self.n_compared = 0
         self.work = 0.0
-        n_states = len(self.room.middles)
-        self.kept = min(_KEPT_ERRORS + _KEPT_PER_STATE * n_states, self.room.run.terms.shape[1] // 4)
+        n_states = len(room.middles)
+        self.kept = min(_KEPT_ERRORS + _KEPT_PER_STATE * n_states, room.run.terms.shape[1] // 4)
         goals = Targets(0, 0.0, 0, 0.0, 0.0, 0)
-        examples = self.room, self.tapes[families[0]], self.envelope, np.empty(0), goals, self.envelope
+        examples = room, self.tapes[families[0]], np.empty((1, 2)), np.empty(0), goals, np.empty((1, 2))
         self._enclose = _entry(*map(typeof, examples))
 
-    def enclosed(self, box: Box, goals: Targets, *, bare: bool = False) -> Ending:
-        """Run a box; if `bare`, with neither noise nor margin."""
+    def _arguments(self, box: Box, *, bare: bool) -> tuple[Tape, Array, Array]:
         site = box.family.site
         guess = site.rests[site.nearest(box.centre[box.family.rest_places]) if site.ranges else 0]
         settings = [*box.floor, *box.ceiling, *((0.0, 0.0) if bare else (self.noise, self.margin))]
         numbers = np.array([(0.0, float(box.floor != box.ceiling)), *box.ends, *zip(settings, settings, strict=True)])
-        ending = Ending(*self._enclose(self.room, self.tapes[box.family], numbers, guess, goals, self.envelope))
-        self.work += self.room.work[0] + _WORK_PER_BOX
-        return ending
+        return self.tapes[box.family], numbers, guess
+
+    def enclosed(self, boxes: Sequence[Box], goals: Sequence[Targets], *, bare: bool = False) -> list[Ending]:
+        """Run some boxes, side by side; if `bare`, with neither noise nor margin."""
+        jobs = iter(list(enumerate(zip([self._arguments(box, bare=bare) for box in boxes], goals, strict=True))))
+        done: dict[int, tuple[Ending, float]] = {}
+
+        def work(_: slice) -> None:
+            room = self._rooms.get()
+            for place, (arguments, own_goals) in jobs:
+                envelope = np.empty((self._problem.n_samples + 1, 2))
+                how, settled, sample = self._enclose(room, *arguments, own_goals, envelope)
+                done[place] = Ending(how, settled, sample, envelope, room.blame.tolist()), room.work[0]
+            self._rooms.put(room)
+
+        share(min(len(boxes), _MOST_THREADS), len(boxes) * int(_WORK_PER_BOX), work)
+        self.work += sum(done[place][1] + _WORK_PER_BOX for place in range(len(boxes)))
+        return [done[place][0] for place in range(len(boxes))]
 
     def agrees(self, points: Sequence[Point], safety: float = 1.0) -> bool:
         """Whether the user's own loop lies near enough to it, in the cases that are nearest to some points."""
@@ -95,30 +122,30 @@ class Model:
         cases, exact = nearest_cases(problem, points)
         if not exact:
             return True
-        runs = problem.run(self._controller, cases)
-        n = problem.n_samples
-        goals = Targets(n, math.inf, n, _WORK_FOR_A_CASE, math.inf, self.kept)
-        for (family, numbers), r, y in zip(exact, runs.r, runs.y, strict=True):
-            ending = self.enclosed(Box.around(family, [(own, own) for own in numbers.tolist()]), goals, bare=True)
+        n = self._n_compared_samples
+        runs = problem.run(self._controller, cases.lasting(n))
+        goals = [Targets(n, math.inf, n, _WORK_FOR_A_CASE, math.inf, _KEPT_IN_A_CASE)] * len(exact)
+        endings = self.enclosed([Box.at(*point) for point in exact], goals, bare=True)
+        for (family, numbers), ending, r, y in zip(exact, endings, runs.r, runs.y, strict=True):
             errors: Array = (y - r[-1])[: n if ending.how == HOLDS else ending.sample, family.output]
             step = numbers[SIZE] * (family.kind is Kind.STEP)
             band = float(problem.task.bands(step))
             if family.kind is Kind.UPSET:
                 band = max(band, RECOVERED * np.abs(errors).max(initial=0.0))
             scale = step or 1.0
-            bounds = self.envelope[: errors.size]
+            bounds = ending.envelope[: errors.size]
             beyond = np.maximum(bounds[:, LOW] - errors / scale, errors / scale - bounds[:, HIGH])
             self.distance = np.append(beyond * abs(scale) / band, self.distance).max()
         self.n_compared += len(exact)
         return bool(safety * self.distance <= max(self.margin, _TRACING_MARGIN))
 
 
-def trusted_model(problem: Problem, controller: Controller, points: Sequence[Point]) -> Model:
-    """The quickest that `agrees` near some points, of which each family has one at least."""
+def trusted_model(problem: Problem, controller: Controller, points: Sequence[Point], n_samples: int) -> Model:
+    """The quickest that `agrees` for so many samples near some points, of which each family has one at least."""
     families = list(dict.fromkeys(family for family, _ in points))
     is_integrated = any(family.site.exact.is_integrated for family in families)
     for integration in INTEGRATIONS if is_integrated else [None]:
-        model = Model(problem, controller, families, integration)
+        model = Model(problem, controller, families, integration, n_samples)
         if model.agrees(points, _SAFETY):
             return model
     raise OutsideError(disagreement(model))

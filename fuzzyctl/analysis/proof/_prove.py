@@ -14,7 +14,6 @@ from fuzzyctl._display import Displayed, rounded_down
 from fuzzyctl._jit import Array, one_thread
 from fuzzyctl._notices import announced
 from fuzzyctl.analysis.proof._boxes import Box, Region
-from fuzzyctl.analysis.proof._families import nearest_cases
 from fuzzyctl.analysis.proof._model import disagreement
 from fuzzyctl.analysis.proof._prover import Prover
 from fuzzyctl.analysis.proof._tape import OutsideError
@@ -37,7 +36,8 @@ _TIGHTENING_WORK = 1e9  # or half as much as the proof took, if that is more
 _USEFUL_WORK = 4  # times what the proof took, while its bounds are far off
 _NOISE_BOUNDS = (3, 2, 1)  # standard deviations
 _FIRST_LOOK = 0.1  # of the work, after which a proof ends if the rest is too little for it
-_BATCH = 64
+_BATCH = 64  # boxes that are cut at first,
+_SIMULATED = 24  # for so many whose centres are simulated
 _BATCHES_PER_LONG_RUN = 8
 
 
@@ -187,12 +187,11 @@ def _cut_boxes(problem: Problem, prover: Prover, budget: _Budget, progress: Prog
     for batch in takewhile(lambda _: may_go_on(), count()):
         cut: list[Box] = []
         while len(cut) < _BATCH * (1 + batch // _BATCHES_PER_LONG_RUN) and may_go_on():
-            cut += filter(None, [prover.take_next(most_work - prover.work)])
+            cut += prover.take_next(most_work - prover.work)
             if not prover.n_unproved:
                 proved_at = min(proved_at, prover.work)
-        deepest = sorted(cut, key=lambda box: -box.depth)[:_BATCH]
-        cases, _ = nearest_cases(problem, [(box.family, box.centre) for box in deepest])
-        if case := prover.failure(cases, 1 if batch % _BATCHES_PER_LONG_RUN else LONG):
+        deepest = sorted(cut, key=lambda box: -box.depth)[:_SIMULATED]
+        if case := prover.failure(deepest, 1 if (batch + 1) % _BATCHES_PER_LONG_RUN else LONG):
             return case
         if progress:
             progress(min(prover.proved_share, 1.0))
@@ -209,13 +208,11 @@ def _decided(
     if what := _outside(task):
         return _uncovered(what)
     try:
-        prover = Prover(problem, problem.placed(controller))
+        prover = Prover(problem, problem.placed(controller), worst.marks)
     except OutsideError as error:
         return _uncovered(str(error))
     except OverflowError as error:
         return _uncovered(f"a law this large, since {error}")
-    if case := prover.failure(worst.cases):
-        return _refuted(case)
     if not prover.comes_to_rest():
         return Proof("unknown", "The loop comes to rest too slowly for its size, if at all, to show that it stays so.")
     bounds = [deviations * task.noise for deviations in _NOISE_BOUNDS] if noise is None else [noise]

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Sequence
-from itertools import count, cycle, islice
+from itertools import count, cycle, islice, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -14,16 +14,17 @@ from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, MAX_TERMS, OUT_OF
 from fuzzyctl.analysis.proof._families import nearest_cases, sites_of
 from fuzzyctl.analysis.proof._forms import OUTWARD
 from fuzzyctl.analysis.proof._model import Ending, Point, trusted_model
-from fuzzyctl.analysis.severity import LONG, Case, case_of, measure_cases
+from fuzzyctl.analysis.severity import LONG, Case, CaseMetrics, case_of, measure_cases
 from fuzzyctl.loop import Controller
 from fuzzyctl.task import Kind
-from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
 
 _MOST_WORK_FOR_A_BOX = 5e9  # about a second
 _WORK_PER_SAMPLE = 500  # of a simulation
-_N_PROBES = 16
-_N_COMPARED = 16
+_WORK_AT_ONCE = 1e8
+_MOST_AT_ONCE = 16  # boxes. It does not depend on the cores, and so neither does the answer.
+_N_PROBES = 10
+_N_COMPARED = 10
 _ROOM_FOR_NOISE = 1.25  # Single cases must bear so much more than the bound, which leaves some band for the boxes.
 _DEPTH_FOR_PATIENCE = 8  # cuts, after which a box may take twice as long to come to rest
 _ENCLOSURES_PER_BOX = 4
@@ -49,6 +50,10 @@ class Bounds(NamedTuple):
 
     settled: int
     envelope: Array | None
+
+    @classmethod
+    def of(cls, box: Box, ending: Ending) -> "Bounds":
+        return cls(ending.settled, ending.envelope if box.family.kind is Kind.STEP else None)
 
     @property
     def overshoot(self) -> float:
@@ -120,7 +125,7 @@ class Prover:
     n_enclosed, proved_share : how many boxes have been run, and how much of the task has bounds
     """
 
-    def __init__(self, problem: Problem, controller: Controller) -> None:
+    def __init__(self, problem: Problem, controller: Controller, hardest: CaseMetrics) -> None:
         self._problem = problem
         self._controller = controller
         task = problem.task
@@ -128,12 +133,13 @@ class Prover:
         sites, self.covers_vary = sites_of(problem)
         first = first_boxes(problem, sites)
         self._probes = _probes(first)
-        self.model = trusted_model(problem, controller, self._probes)
+        self._seen_settled = 0.0
+        self._seen_overshoot = 0.0
+        self._see(hardest)
+        self.model = trusted_model(problem, controller, self._probes, int(min(n, 2 * self._seen_settled + 10)))
         self._latest = math.floor(n - max(n / 10, 2))  # A shorter stay does not count as settled.
         self._required = min(self._latest, (task.settling_time or math.inf) * (1 + 1e-9) / problem.plant.dt)
         self._most_past = (task.overshoot or math.inf) / 100 / OUTWARD**2
-        self._seen_settled = 0.0
-        self._seen_overshoot = 0.0
         self._patience = math.inf
         self._order = count(0, -1)
         self._unproved = _Unproved()
@@ -172,25 +178,32 @@ class Prover:
         """Whether the loosest bounds are near enough to what was seen to be of use."""
         return not self._loose or self._looseness(self._loose[0].bounds, _USEFUL) <= 1
 
-    def failure(self, cases: Cases, length: int = LONG) -> Case | None:
-        """Simulate some cases for so many durations, which also shows how low the bounds could be."""
+    def _see(self, marks: CaseMetrics) -> None:
+        """Cases that pass show how low the bounds could be."""
+        passes = marks.severity <= 1
+        seconds, overshoot = (np.nan_to_num(marks.at_samples[name][passes]) for name in ("settling_time", "overshoot"))
+        self._seen_settled = max(self._seen_settled, round(float(seconds.max(initial=0.0)) / self._problem.plant.dt))
+        self._seen_overshoot = float(overshoot.max(initial=self._seen_overshoot))
+
+    def failure(self, boxes: Sequence[Box], length: int) -> Case | None:
+        """Simulate the centres of some boxes for so many durations."""
         problem = self._problem
+        cases, _ = nearest_cases(problem, [(box.family, box.centre) for box in boxes])
         if not len(cases):
             return None
-        marks = measure_cases(problem, self._controller, cases, length=length, between=False)
-        self._simulated += marks.late.size * length * problem.n_samples * _WORK_PER_SAMPLE
-        if marks.severity.max() > 1:
-            case = case_of(problem, self._controller, cases, int(marks.severity.argmax()))
-            return case if case.finding else None
-        self._seen_settled = max(self._seen_settled, round(marks.figures["settling_time"].max() / problem.plant.dt))
-        self._seen_overshoot = max(self._seen_overshoot, float(np.nan_to_num(marks.figures["overshoot"]).max()))
-        return None
+        marks = measure_cases(problem, self._controller, cases, problem.unchecked(), length, between=False)
+        self._simulated += len(cases) * length * problem.n_samples * _WORK_PER_SAMPLE
+        self._see(marks)
+        if marks.severity.max() <= 1:
+            return None
+        case = case_of(problem, self._controller, cases, int(marks.severity.argmax()))
+        return case if case.finding else None
 
-    def _enclosed(self, box: Box, most_work: float = math.inf, *, tightly: bool = False) -> Ending:
+    def _goals(self, box: Box, most_work: float, tightly: bool) -> Targets:
         is_step = box.family.kind is Kind.STEP
         latest = self._latest if box.family.kind is Kind.UPSET else self._required
         horizon = min(LONG * self._problem.n_samples, self._patience * (1 + box.depth / _DEPTH_FOR_PATIENCE))
-        goals = Targets(
+        return Targets(
             settled=int(min(latest, (1.5 + box.depth / 20) * self._seen_settled + 10)),
             past=self._most_past if is_step else math.inf,
             horizon=int(horizon),
@@ -198,22 +211,25 @@ class Prover:
             resting_past=(self._seen_overshoot + _TIGHT.points / 2) / 100 if tightly and is_step else math.inf,
             kept=self.model.kept,
         )
-        self.n_enclosed += 1
-        return self.model.enclosed(box, goals)
 
-    def _single_cases(self, n: int | None = None) -> list[Ending]:
+    def _enclosed(self, boxes: Sequence[Box], most_work: float = math.inf, *, tightly: bool = False) -> list[Ending]:
+        self.n_enclosed += len(boxes)
+        return self.model.enclosed(boxes, [self._goals(box, most_work, tightly) for box in boxes])
+
+    def _single_cases(self, n: int | None = None) -> list[tuple[Box, Ending]]:
         """How the first n probes end, up to one that does not hold."""
         endings = []
-        for family, numbers in nearest_cases(self._problem, self._probes[:n])[1]:
-            box = Box.around(family, [(own, own) for own in numbers.tolist()])
-            endings.append(self._enclosed(box._replace(depth=2 * _DEPTH_FOR_PATIENCE)))
-            if endings[-1].how != HOLDS:
+        for point in nearest_cases(self._problem, self._probes[:n])[1]:
+            box = Box.at(*point)._replace(depth=2 * _DEPTH_FOR_PATIENCE)
+            (ending,) = self._enclosed([box])
+            endings.append((box, ending))
+            if ending.how != HOLDS:
                 break
         return endings
 
     def comes_to_rest(self) -> bool:
         """Whether single cases can be shown to stay settled. How long that takes sets the patience with boxes."""
-        endings = self._single_cases(len(self.model.tapes) + 1)
+        endings = [ending for _, ending in self._single_cases(len(self.model.tapes) + 1)]
         longest = max((ending.sample for ending in endings), default=0)
         self._patience = 1.5 * (longest + self._seen_settled) + 10
         return all(ending.how not in (RESTLESS, OUT_OF_WORK) for ending in endings)
@@ -223,7 +239,12 @@ class Prover:
         self.model.noise = _ROOM_FOR_NOISE * bound
         endings = self._single_cases()
         self.model.noise = bound
-        return all(ending.how == HOLDS for ending in endings)
+        if any(ending.how != HOLDS for _, ending in endings):
+            return False
+        for bounds in starmap(Bounds.of, endings):  # The worst noise does more than any that is drawn.
+            self._seen_settled = max(self._seen_settled, bounds.settled)
+            self._seen_overshoot = max(self._seen_overshoot, bounds.overshoot)
+        return True
 
     def _looseness(self, bounds: Bounds, slack: _Slack = _TIGHT) -> float:
         """At most 1 if they are near enough to what was seen."""
@@ -238,45 +259,47 @@ class Prover:
             np.minimum(self._envelope[:, LOW], bounds.envelope[:, LOW], out=self._envelope[:, LOW])
             np.maximum(self._envelope[:, HIGH], bounds.envelope[:, HIGH], out=self._envelope[:, HIGH])
 
-    def _bounds(self, box: Box, ending: Ending) -> Bounds:
-        return Bounds(ending.settled, self.model.envelope.copy() if box.family.kind is Kind.STEP else None)
-
-    def _parts(self, box: Box) -> list[Box] | None:
-        return box.parts(*self.model.room.blame.tolist())
-
-    def _keep_or_tighten(self, box: Box, bounds: Bounds) -> bool:
-        """Returns whether the box, which must be the last that was enclosed, is cut."""
-        looseness = self._looseness(bounds)
+    def _keep_or_tighten(self, box: Box, ending: Ending, known: Bounds | None) -> bool:
+        """Returns whether the box is cut."""
+        bounds = Bounds.of(box, ending)
+        if known:
+            bounds = bounds.within(known) if ending.how == HOLDS else known
         has_room = len(self._loose) * self._envelope.size < MAX_TERMS
-        if not (parts := self._parts(box) if looseness > 1 and has_room else None):
+        if not (parts := box.parts(*ending.blame) if self._looseness(bounds) > 1 and has_room else None):
             self._keep(bounds)
         for part in parts or ():
             heapq.heappush(self._loose, _Loose(-self._looseness(bounds, _USEFUL), next(self._order), part, bounds))
         return bool(parts)
 
-    def take_next(self, most_work: float) -> Box | None:
-        """Enclose a box that is not proved, or else the loosest. Returns it if it had to be cut."""
-        if not self.n_unproved:
-            _, _, box, known = heapq.heappop(self._loose)
-            ending = self._enclosed(box, most_work, tightly=True)
-            bounds = self._bounds(box, ending).within(known) if ending.how == HOLDS else known
-            return box if self._keep_or_tighten(box, bounds) else None
-        box = self._unproved.take()
-        ending = self._enclosed(box, most_work)
+    def _is_cut(self, box: Box, ending: Ending) -> bool:
+        """Deal with a box that had no bounds."""
         if ending.how == HOLDS:
             self.proved_share += box.share
             self._some_proved.append(box)
             if len(self._some_proved) > 4 * _N_COMPARED:
                 del self._some_proved[::2]
-            self._keep_or_tighten(box, self._bounds(box, ending))
-            return None
-        if (parts := self._parts(box)) is None:
+            self._keep_or_tighten(box, ending, None)
+            return False
+        if (parts := box.parts(*ending.blame)) is None:
             self.stuck.append(box)
         elif not parts:
             self.proved_share += box.share
         for part in parts or ():
             self._unproved.add(part, ending.sample)
-        return box
+        return True
+
+    def take_next(self, most_work: float) -> list[Box]:
+        """Enclose a few boxes that are not proved, or else the loosest. Returns those that had to be cut."""
+        per_box = self.model.work / max(self.n_enclosed, 1)
+        n = int(np.clip(_WORK_AT_ONCE / per_box, 2, _MOST_AT_ONCE))
+        if self.n_unproved:
+            boxes = [self._unproved.take() for _ in range(min(n, self.n_unproved))]
+            return [
+                box for box, own in zip(boxes, self._enclosed(boxes, most_work), strict=True) if self._is_cut(box, own)
+            ]
+        loose = [heapq.heappop(self._loose) for _ in range(min(n, len(self._loose)))]
+        endings = zip(loose, self._enclosed([own.box for own in loose], most_work, tightly=True), strict=True)
+        return [own.box for own, ending in endings if self._keep_or_tighten(own.box, ending, own.bounds)]
 
     def model_agrees(self) -> bool:
         """Along the centres of some of the boxes that are proved."""

@@ -1,0 +1,194 @@
+"""A form holds the value of each function at each point of its box, by mpmath; and a fault in that would show."""
+
+import math
+
+import mpmath as mp
+import numpy as np
+import pytest
+from enclosures import Enclosed, in_python
+
+from fuzzyctl.analysis.proof._forms import _KINK_IDENTITIES
+from fuzzyctl.formula import apply, clip, least, most, where
+from fuzzyctl.formula.value import entry
+
+TABLE = np.array([3.0, -1.0, 4.0, 1.5, -9.0])
+PI = math.pi
+
+
+def of(name):
+    return lambda *x: apply(name, *x)
+
+
+# name: the formula, the exact function, its domain, and the places that are hard
+FUNCTIONS = {
+    "sin": (of("sin"), mp.sin, (-1e9, 1e9), [0, PI / 2, PI, -PI / 2, 1e6 * PI]),
+    "cos": (of("cos"), mp.cos, (-1e9, 1e9), [0, PI / 2, PI, 1e6 * PI]),
+    "tan": (of("tan"), mp.tan, (-1.5707, 1.5707), [0, 1.5707, -1.5707]),
+    "exp": (of("exp"), mp.exp, (-800, 130), [0, 130, -745, -708]),
+    "log": (of("log"), mp.log, (1e-300, 1e50), [1e-300, 1, 1e-8, 1e50]),
+    "sqrt": (of("sqrt"), mp.sqrt, (0, 1e50), [0, 1, 1e-300, 1e50]),
+    "tanh": (of("tanh"), mp.tanh, (-1e4, 1e4), [0, 0.658, 19, -19, 400, -1e4]),
+    "sinh": (of("sinh"), mp.sinh, (-100, 100), [0, 100]),
+    "cosh": (of("cosh"), mp.cosh, (-100, 100), [0, -100]),
+    "atan": (of("atan"), mp.atan, (-1e20, 1e20), [0, 0.577, 1, -1e20]),
+    "asin": (of("asin"), mp.asin, (-1, 1), [0, 1, -1]),
+    "acos": (of("acos"), mp.acos, (-1, 1), [0, 1, -1]),
+    "reciprocal": (lambda x: 1 / x, lambda x: 1 / x, (-1e20, -1e-20), [-1, -1e-20]),
+    "power 1.5": (lambda x: x**1.5, lambda x: x**1.5, (0, 1e9), [0, 1]),
+    "power 0.25": (lambda x: x**0.25, lambda x: x**0.25, (0, 1e9), [0, 1]),
+    "power -2.5": (lambda x: x**-2.5, lambda x: x**-2.5, (1e-9, 1e9), [1e-9, 1]),
+    "power 5": (lambda x: x**5, lambda x: x**5, (-1e6, 1e6), [0, -1]),
+    "power 6": (lambda x: x**6.0, lambda x: x**6, (-1e6, 1e6), [0, -1]),
+    "power -3": (lambda x: x**-3, lambda x: x**-3, (-1e6, -1e-6), [-1]),
+    "ten to the power": (lambda x: 10.0**x, lambda x: mp.mpf(10) ** x, (-40, 40), [0, -14]),
+    "x to the power": (lambda x: x**x, lambda x: x**x, (1e-3, 20), [1, 0.368]),
+    "atan2, right": (lambda x: apply("atan2", x, 0.7), lambda x: mp.atan2(x, 0.7), (-1e3, 1e3), [0, 0.7]),
+    "atan2, left": (lambda x: apply("atan2", x, -0.7), lambda x: mp.atan2(x, -0.7), (-1e3, 1e3), [0, 0.7, -0.7]),
+    "atan2, above": (lambda x: apply("atan2", 2.0, x), lambda x: mp.atan2(2, x), (-1e3, 1e3), [0, 2, -2]),
+    "floor": (of("floor"), mp.floor, (-1e6, 1e6), [0, 1, -7]),
+    "size": (abs, abs, (-1e6, 1e6), [0]),
+    "copysign": (lambda x: apply("copysign", 2.0, x), lambda x: math.copysign(2, x), (-9, 9), [0]),
+    "table": (lambda x: entry(TABLE, apply("floor", x)), lambda x: TABLE[min(max(int(x), 0), 4)], (-9, 9), [0, 2, 4]),
+    "branch": (lambda x: where(x < 1, x * x, 3 - x), lambda x: x * x if x < 1 else 3 - x, (-9, 9), [1]),
+    "root of a limit": (lambda x: apply("sqrt", 2 * most(x, 0.0)), lambda x: mp.sqrt(2 * max(x, 0)), (-9, 9), [0]),
+}
+
+
+def escapes(name, n_boxes, prover=None):
+    """How many values lie outside their enclosure; how many boxes gave none; and in how many it followed the curve."""
+    formula, exact, (least_x, most_x), hard = FUNCTIONS[name]
+    enclosed, rng = Enclosed(formula, 1), np.random.default_rng(list(name.encode()))
+    outside = lost = narrow = 0
+    for i in range(n_boxes):
+        middle = rng.choice(hard) if i % 2 else np.clip(rng.normal(0, 2), least_x, most_x)
+        reach = (abs(middle) or 1) * 10 ** rng.uniform(-14 if i % 3 else -2, 0.5, 2) * (rng.random(2) < 0.85)
+        low, high = np.clip([middle - reach[0], middle + reach[1]], least_x, most_x)
+        points = np.clip(np.array([low, high, middle, *rng.uniform(low, high, 9)]), low, high)
+        bounds = np.transpose(enclosed([(low, high)], points[:, None], *filter(None, [prover])))
+        if not np.isfinite(bounds).all():
+            lost += 1
+            continue
+        with mp.workdps(60):
+            values = [exact(mp.mpf(x)) for x in points.tolist()]
+            outside += sum(not a <= value <= b for value, (a, b) in zip(values, bounds.tolist(), strict=True))
+        narrow += np.ptp(bounds, axis=1).max() <= max(0.1 * float(max(values) - min(values)), 1e-9)
+    return outside, lost, narrow
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_an_enclosure_holds_the_exact_value_also_at_extremes_and_the_ends_of_the_domain(name):
+    outside, lost, narrow = escapes(name, 300)
+    assert outside == 0 and narrow > 60
+    assert lost <= (75 if "tan" in name else 0)  # A quotient of wide forms may have a pole.
+
+
+@pytest.mark.parametrize(
+    ("formula", "box"),
+    [
+        (of("sqrt"), (-1e-12, 1)),
+        (of("log"), (0, 1)),
+        (of("asin"), (0.9, 1 + 1e-12)),
+        (of("tan"), (1.5, 1.6)),
+        (of("exp"), (1, 710)),
+        (lambda x: 1 / x, (-1, 2)),
+        (lambda x: x**1.5, (-1e-9, 1)),
+        (lambda x: x**-2.0, (-1, 1)),
+        (lambda x: most(apply("sqrt", x), 5.0), (-1, 1)),
+        (lambda x: where(apply("log", x) < 9, 1.0, 2.0), (-1, 1)),
+        (lambda x: entry(np.array([1, np.nan, 2]), apply("floor", x)), (0, 2)),
+    ],
+)
+def test_a_box_that_leaves_a_domain_has_no_bounds(formula, box):
+    assert np.isnan(Enclosed(formula, 1)([box], np.array([[box[1]]]))).all()
+
+
+def random_formula(rng):
+    """Of three numbers, for formulas and for floats alike. It has a limit behind an anti-windup, and twice."""
+    a, b = rng.normal(size=(2, 3)).tolist()
+
+    def formula(x, y, z, clip=clip, least=least, most=most):
+        held = a[0] * x + a[1] * y * z + a[2]
+        change = b[0] * (x + y) * (y - z) + b[1] * z
+        wanted = held + clip(change, least(-1 - held, 0.0), most(1 - held, 0.0))
+        return clip(wanted, -1.0, 1.0) + b[2] * clip(wanted + 0.01 * x, -1.0, 1.0) * y - most(1 - wanted, 0.0)
+
+    return formula
+
+
+def escapes_of_products(seed, prover=None):
+    rng = np.random.default_rng(seed)
+    formula, middle = random_formula(rng), rng.normal(size=3)
+    reach = rng.choice([1e-3, 0.05, 0.3]) * rng.random(3)
+    points = middle + reach * np.clip(rng.uniform(-1.5, 1.5, (200, 3)), -1, 1)
+    low, high = Enclosed(formula, 3)(np.column_stack([middle - reach, middle + reach]), points, *filter(None, [prover]))
+    values = formula(*points.T, np.clip, np.minimum, np.maximum)
+    return np.count_nonzero((values < low) | (values > high))
+
+
+def test_products_and_kinks_of_several_numbers_are_enclosed_at_each_point():
+    assert not any(map(escapes_of_products, range(400)))
+
+
+@pytest.mark.parametrize(("a", "b", "c", "e"), _KINK_IDENTITIES)
+def test_each_identity_of_kinks_holds_on_both_sides(a, b, c, e):
+    assert all(max(a * d + b * max(d, 0), 0) == c * d + e * max(d, 0) for d in (-1, 1))
+
+
+def test_a_limit_adds_no_error_to_that_of_its_anti_windup():
+    def wanted(held):
+        return held + least(2.0, most(1 - held, 0.0))
+
+    def looseness(formula):
+        return np.ptp(Enclosed(formula, 1)([(-1.2, -0.8)], np.array([[-1.0]])))
+
+    assert looseness(lambda held: least(wanted(held), 1.0)) < 1.001 * looseness(wanted) < 0.11
+
+
+FAULTS_IN_FUNCTIONS = {
+    "the remainder is dropped": ("error += third * reach**3 / 6", "pass", "sin"),
+    "the library is taken as exact": ("ROUNDING = 2.0**-44", "ROUNDING = 0.0", "exp"),
+    "the bounds are not rounded outwards": ("least - ROUNDING * abs(least)", "least", "log"),
+    "the reciprocal's remainder is taken at the far end": ("6 / near**4", "6 / far**4", "reciprocal"),
+    "the root's": ("0.375 / (low * low * np.sqrt(low))", "0.375 / (high * high * np.sqrt(high))", "sqrt"),
+    "the logarithm's": ("2 / near**3", "2 / far**3", "log"),
+    "the exponential's": ("value, np.exp(high))", "value, value)", "exp"),
+    "a power's": ("third /= (far if exponent >= 3 else near) ** 3", "third /= 9 * far**3", "power -2.5"),
+    "the hyperbolic tangent's": ("np.cosh(near)", "np.cosh(9 * far)", "tanh"),
+    "the arc tangent's": ("(1 + near * near)", "(2 + far * far)", "atan"),
+    "the arc sine's": ("3 / np.sqrt((1 - far) * (1 + far)) ** 5", "1.0", "asin"),
+    "the cosine bends the wrong way": ("-sine, -cosine", "-sine, cosine", "cos"),
+    "an even power has no minimum": ("and low < 0 < high else", "and False else", "power 6"),
+    "the floor is the nearest number": ("0.0, a, -0.5), 0.5", "0.0, a, 0.0), 0.5", "floor"),
+    "a table has only its ends": ("range(first + 1, last + 1)", "[last]", "table"),
+    "an open branch is guessed": ("        between(f, out, a, b, test)", "        copy(f, out, f, a)", "branch"),
+    "a square has no constant part": ("f.centres[out] += added", "pass", "power 5"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS_IN_FUNCTIONS)
+def test_a_fault_in_a_function_lets_a_value_escape(fault):
+    *change, name = FAULTS_IN_FUNCTIONS[fault]
+    assert escapes(name, 150, in_python(change))[0]
+
+
+FAULTS_IN_PRODUCTS = {
+    "a product errs only in its polynomial": ("(1 + ROUNDING) - linear_a * linear_b)", "0)"),
+    "a cross product is counted once": (" + term(f, a, j) * term(f, b, i))", ")"),
+    "any product is a square": ("if a == b else min(corners)", "if True else min(corners)"),
+    "a sum's bounds ignore the sign": ("wb * f.highs[b]) if wb > 0", "wb * f.highs[b]) if True"),
+    "a kink is taken as straight": ("gap = max((1 - share) * f.highs[d], -share * f.lows[d])", "gap = 0.0"),
+    "a near kink is taken as the same": ("known - 1, 0.0), apart, d, d, True)", "known - 1, 0.0), 0.0, d, d, True)"),
+    "a known kink is read wrongly": ("set_line(f, out, c, known, e,", "set_line(f, out, a, known, b,"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS_IN_PRODUCTS)
+def test_a_fault_in_a_product_or_a_kink_lets_a_value_escape(fault):
+    prover = in_python(FAULTS_IN_PRODUCTS[fault])
+    assert any(escapes_of_products(seed, prover) for seed in range(400))
+
+
+def test_the_uncompiled_arithmetic_without_a_fault_lets_none_escape():
+    prover = in_python()
+    assert not any(escapes(name, 150, prover)[0] for name in {fault[2] for fault in FAULTS_IN_FUNCTIONS.values()})
+    assert not any(escapes_of_products(seed, prover) for seed in range(40))
