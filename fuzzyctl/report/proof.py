@@ -96,7 +96,7 @@ def _map_of(regions: Sequence[Region]) -> list[Picture]:
     cells = (ends[:, varied] - low[varied, None]) / spans[varied, None] * _CELLS
     first = np.clip(np.floor(cells[..., 0]), 0, _CELLS - 1).astype(int)
     last = np.clip(np.ceil(cells[..., 1]), first + 1, _CELLS).astype(int)
-    x, y = np.resize(np.argsort((last - first).mean(axis=0), kind="stable"), 2)
+    x, y = np.resize(np.argsort((last - first).mean(axis=0), kind="stable"), 2).tolist()
     if x == y:
         first, last = (np.column_stack([own, np.full(len(own), end)]) for own, end in ((first, 0), (last, _CELLS)))
         y = 1

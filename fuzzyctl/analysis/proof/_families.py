@@ -45,7 +45,7 @@ class Site:
         self.rests = np.array([np.append(plant.initial_state(), plant.rest_input()) for plant in plants])
         self._widths = np.array([high - low or 1.0 for low, high in self.ranges.values()])
 
-    def nearest(self, place: Sequence[float]) -> int:
+    def nearest(self, place: Sequence[float] | Array) -> int:
         """Which of its `variants` is nearest to some values."""
         return int((((self.places - place) / self._widths) ** 2).sum(axis=1).argmin()) if self.ranges else 0
 

@@ -50,7 +50,8 @@ class Zonotope(NamedTuple):
 
     @classmethod
     def zeros(cls, n_states: int, max_symbols: int) -> Self:
-        return cls(np.empty((n_states, max_symbols + 1)), *np.zeros((2, n_states)), np.zeros(max_symbols + 1))
+        sizes, slacks = np.zeros((2, n_states))
+        return cls(np.empty((n_states, max_symbols + 1)), sizes, slacks, np.zeros(max_symbols + 1))
 
 
 class Frame(NamedTuple):
