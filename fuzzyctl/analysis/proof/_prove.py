@@ -31,7 +31,7 @@ from fuzzyctl.task.reach import LeftOut, left_out_sentence
 from fuzzyctl.task.starts import FromStart
 from fuzzyctl.task.stimuli import LoadUpset, Retarget, SmoothMove, StepChange
 
-MAX_BOXES = 200_000  # that wait at one time
+MAX_BOXES = 60_000  # that wait at one time
 _TIGHTENING_WORK = 1e9  # or half as much as the proof took, if that is more
 _USEFUL_WORK = 4  # times what the proof took, while its bounds are far off
 _NOISE_BOUNDS = (3, 2, 1)  # standard deviations

@@ -29,6 +29,7 @@ _ROOM_FOR_NOISE = 1.25  # Single cases must bear so much more than the bound, wh
 _DEPTH_FOR_PATIENCE = 8  # cuts, after which a box may take twice as long to come to rest
 _ENCLOSURES_PER_BOX = 4
 _FEW_BOXES = 200  # of which the work says little
+_CROWDED = 30_000  # boxes that wait
 _DIVE_PERIOD = 4  # boxes
 
 
@@ -77,7 +78,10 @@ class _Loose(NamedTuple):
 
 
 class _Unproved:
-    """Boxes that wait. Most are taken widest first, and some by how soon they were lost, which finds a narrow flaw."""
+    """Boxes that wait. Most are taken widest first, and some by how soon they were lost, which finds a narrow flaw.
+
+    Once they are many, the newest come first, so that they get no more.
+    """
 
     def __init__(self) -> None:
         self.boxes: dict[int, Box] = {}
@@ -97,6 +101,8 @@ class _Unproved:
 
     def take(self) -> Box:
         heap = next(self._turns)
+        if len(self.boxes) > _CROWDED and heap is self._widest:
+            return self.boxes.popitem()[1]
         while (order := heapq.heappop(heap)[1]) not in self.boxes:
             pass
         return self.boxes.pop(order)
