@@ -39,7 +39,8 @@ def measured(name: str, seed: int, reference_seconds: float) -> str:
     rules, linear = (result.table.loc[own] for own in ("distilled", "linear_tuned"))
     steps = result.yardstick.seconds
     return (
-        f"{name}, seed {seed}: {result.verdict.status}, {rules['rules']} rules, cost {rules['mean_cost']:.1f}, "
+        f"{name}, seed {seed}: {result.verdict.status}, {rules['rules']} rules, "
+        f"{rules['settled'] / rules['cases']:.1%} settle, cost {rules['mean_cost']:.1f}, "
         f"{rules['over_optimum']:.3f} of the optimum, {rules['mean_cost'] / linear['mean_cost']:.2f} of one rule; "
         f"a step is {steps['mpc'] / steps['distilled']:,.0f} times as fast; "
         f"{time.process_time() / reference_seconds:.1f} times the CPU time of hdd_servo, "

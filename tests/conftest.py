@@ -15,6 +15,7 @@ from fuzzyctl.cli import main
 from fuzzyctl.scenario import run_scenario
 
 ROOT = Path(__file__).parent.parent
+OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 gc.set_threshold(20_000)  # At the default, collecting garbage takes a tenth of numba's time to compile.
 _jit.PLAIN_STEPS = 0  # So it is the machine code that is tested, in any order of the tests. test_tiers has the rest.

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
-from conftest import program
+from conftest import OFFLINE, program
 from exploring import FAN, SERVOS, exploring
 from playwright.sync_api import expect, sync_playwright
 
@@ -17,7 +17,6 @@ from fuzzyctl.scenario.live import LiveScenario
 
 PATIENCE = 120_000  # ms; a first verdict may have to compile
 PEAK, DAMPING = "Input temperature, mild (trimf), b", "Output u, small, de"
-OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 WIDE, NARROW = {"width": 1400, "height": 900}, {"width": 360, "height": 740}
 ROAD = """
 [plant]

@@ -53,11 +53,14 @@ class Requirement(NamedTuple):
     name : such as "Disk margin at least 0.5"
     status : "met", "missed" or "not checked"
     finding : what was found, as a phrase whose subject is the controller
+    required, worst : the figure that is asked for and the worst that was found, with their units
     """
 
     name: str
     status: Literal["met", "missed", "not checked"]
     finding: str
+    required: str = ""
+    worst: str = ""
 
     @property
     def met(self) -> bool:
@@ -65,8 +68,8 @@ class Requirement(NamedTuple):
         return self.status == "met"
 
 
-def _checked(name: str, holds: bool, finding: str) -> Requirement:
-    return Requirement(name, "met" if holds else "missed", finding)
+def _checked(name: str, holds: bool, finding: str, required: str = "", worst: str = "") -> Requirement:
+    return Requirement(name, "met" if holds else "missed", finding, required, worst)
 
 
 def _worst_case(score: Score, figure: str) -> str:
@@ -92,7 +95,7 @@ def _settling(score: Score, problem: Problem) -> Requirement:
         finding += f", and diverges in {diverged}"
     if causes := problem.narrowest_band.causes:
         finding += f" (with {causes}, and a tolerance of {problem.task.tolerance:.3g})"
-    return _checked(SETTLES, not failed, finding)
+    return _checked(SETTLES, not failed, finding, f"{len(score)} cases", f"{len(score) - failed} cases")
 
 
 def _goals(score: Score) -> Iterator[Requirement]:
@@ -105,7 +108,9 @@ def _goals(score: Score) -> Iterator[Requirement]:
         finding = f"{goal.worded(score.worst(goal))} in its worst held-out case, {_worst_case(counted, goal.name)}"
         if goal in score.missed:
             finding += f', and so misses the requirement "{goal.title}"'
-        yield _checked(goal.title, goal not in score.missed, finding)
+        yield _checked(
+            goal.title, goal not in score.missed, finding, goal.shown(goal.at_most), goal.shown(score.worst(goal))
+        )
 
 
 def stability(robustness: Robustness) -> Requirement:
@@ -131,7 +136,7 @@ def _disk_margin(robustness: Robustness, wanted: float) -> Requirement:
         finding += f" {robustness.where}"
     if disk < wanted:
         finding += f", and the task asks for {wanted:g}"
-    return _checked(name, disk >= wanted, finding)
+    return _checked(name, disk >= wanted, finding, f"{wanted:g}", margin(disk))
 
 
 def _staying_settled(unsettled: float | None) -> Requirement:
@@ -144,7 +149,13 @@ def _staying_settled(unsettled: float | None) -> Requirement:
 def passing_sweep(result: Sweep) -> Requirement:
     """Every case of a sweep must pass."""
     finding = f"passes {result.passed:,} of the sweep's {result.cases:,} cases"
-    return _checked("Passes the sweep", result.passed == result.cases, finding)
+    return _checked(
+        "Passes the sweep",
+        result.passed == result.cases,
+        finding,
+        f"{result.cases:,} cases",
+        f"{result.passed:,} cases",
+    )
 
 
 def valid_model(plant: Plant | None) -> list[Requirement]:
@@ -162,7 +173,9 @@ def _overruled(listed: Sequence[Requirement], failures: Sequence[Case]) -> list[
     """A counterexample overrules the held-out cases."""
     findings = {title: f"{phrase}, in {case}" for case in reversed(failures) for title, phrase in case.missed.items()}
     return [
-        Requirement(item.name, "missed", findings[item.name]) if item.met and item.name in findings else item
+        item._replace(status="missed", finding=findings[item.name], worst="")
+        if item.met and item.name in findings
+        else item
         for item in listed
     ]
 
@@ -174,6 +187,8 @@ def _every_case(proof: Proof, fails_already: bool) -> list[Requirement]:
     if proof.status != "proved":
         return []
     finding = f"is proved to hold in every case{' that is not left out' if proof.left_out else ''}"
+    if proof.noise:
+        finding += f", for noise within ±{proof.noise:.3g}"
     return [Requirement(_EVERY_CASE, "met", finding)]
 
 

@@ -6,6 +6,8 @@ from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.page import ReportTable, time_unit
 from fuzzyctl.task import Kind
 
+_OWN_FIGURES = {"Cost": "mean_cost", "IAE": "mean_iae", "Following error": "mean_following_error"}
+
 
 def score_columns(score: Score, duration: float) -> dict[str, str]:
     """A score's main figures, by the heading of their column. Each kind of case has its own."""
@@ -63,6 +65,32 @@ def task_table(comparison: Comparison) -> ReportTable:
     return ReportTable("The whole task, on held-out cases", list(rows[0]), cells, [comparison.subject.name])
 
 
+def first_table(comparison: Comparison) -> ReportTable:
+    """The result and then its rivals, in the few figures by which one chooses."""
+    size, unit = time_unit(comparison.problem.task.duration)
+    rows = []
+    for entry in (comparison.subject, *comparison.rivals):
+        summary = entry.score.summary()
+        settling = number(summary["mean_settling_time"] / size) if entry.score.all_settled else "never"
+        row = {"Controller": entry.name, "Rules": number(entry.n_rules)}
+        if entry.metrics:
+            row["RMSE"] = number(entry.metrics.rmse)
+        for heading, name in _OWN_FIGURES.items():
+            if name in summary:
+                row[heading] = number(summary[name])
+        if {Kind.STEP, Kind.START}.intersection(entry.score.kinds):
+            row[f"Settling ({unit})"] = settling
+        else:
+            row["Settled"] = f"{summary['settled']} / {summary['cases']}"
+        if Kind.STEP in entry.score.kinds:
+            row["Overshoot"] = "diverged" if summary["diverged"] else percent(entry.score.worst_overshoot)
+        rows.append(row | {"Margin": margin(entry.robustness.least_disk, 2)})
+    caption = "Means over the held-out cases, with their worst overshoot and the least disk margin"
+    if comparison.subject.metrics:
+        caption += f"; RMSE in one step of {number(comparison.step)}"
+    return ReportTable(caption, list(rows[0]), [list(row.values()) for row in rows], [comparison.subject.name])
+
+
 def step_table(comparison: Comparison) -> ReportTable:
     """Every controller on the single step, beside any published figures."""
     size, unit = time_unit(comparison.problem.task.duration)
@@ -104,8 +132,10 @@ def by_step_table(comparison: Comparison) -> ReportTable:
 
 def requirements_table(name: str, verdict: Verdict) -> ReportTable:
     """Those that fail stand out."""
-    rows = [[item.name, item.status, f"It {item.finding}."] for item in verdict.requirements]
+    rows = [
+        [item.name, item.required or number(None), item.worst or number(None), item.status, f"It {item.finding}."]
+        for item in verdict.requirements
+    ]
+    header = ["Requirement", "Required", "Worst", "Status", "Finding"]
     failing = [item.name for item in verdict.unmet]
-    return ReportTable(
-        f"What is required of {name}", ["Requirement", "Status", "Finding"], rows, failing, worded=(1, 2)
-    )
+    return ReportTable(f"What is required of {name}", header, rows, failing, worded=(3, 4))

@@ -12,15 +12,15 @@ from fuzzyctl.loop.metrics import RECOVERED
 from fuzzyctl.report import control_figures as figures
 from fuzzyctl.report._distillation import rules_section, rules_summary, stages_section
 from fuzzyctl.report._price import price_section
-from fuzzyctl.report._scores import by_step_table, requirements_table, step_table, task_table
+from fuzzyctl.report._scores import by_step_table, first_table, requirements_table, step_table, task_table
 from fuzzyctl.report._yardstick import yardstick_section
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.margins import margins_section
-from fuzzyctl.report.page import Listing, Page, ReportSection, ReportTable, time_unit, with_unit
+from fuzzyctl.report.page import FirstScreen, Listing, Page, Points, ReportSection, ReportTable, time_unit, with_unit
 from fuzzyctl.report.proof import proof_section
 from fuzzyctl.report.rules import filters_text
 from fuzzyctl.report.sweep import sweep_table, sweep_text
-from fuzzyctl.report.verdict_text import verdict_sentences
+from fuzzyctl.report.verdict_text import reasons, verdict_sentences
 from fuzzyctl.task.problem import Problem
 from fuzzyctl.task.reach import left_out_sentence
 
@@ -201,21 +201,21 @@ def control_page(comparison: Comparison) -> Page:
     problem = comparison.problem
     distilled = [entry for entry in entries if entry.distillation]
     tables = [task_table(comparison), by_step_table(comparison)] if subject.by_step else [task_table(comparison)]
-    pictures = figures.against_step_size(comparison)
-    for name in comparison.largest_cases:
-        pictures += figures.responses(comparison, name)
-    required = requirements_table(subject.name, subject.verdict)
+    leading, *responses = (own for name in comparison.largest_cases for own in figures.responses(comparison, name))
+    pictures = [*responses, *figures.against_step_size(comparison)]
+    verdict = verdict_sentences(comparison)
+    first = reasons(comparison)
     sections = [
+        ReportSection("Requirements", [requirements_table(subject.name, subject.verdict)]),
         *(rules_section(comparison, entry) for entry in distilled),
-        ReportSection(
-            "The whole task", [task_text(comparison), *tables, required, figures.frames(comparison), pictures]
-        ),
+        price_section(comparison),
+        ReportSection("The verdict in full", [Points(verdict[len(first) :])]),
+        ReportSection("The whole task", [task_text(comparison), *tables, figures.frames(comparison), pictures]),
     ]
     if comparison.yardstick:
         sections.append(yardstick_section(comparison, comparison.yardstick))
     if subject.verdict.proof:
         sections.append(proof_section(subject.name, subject.verdict.proof, problem, subject.examples))
-    sections.append(price_section(comparison))
     if "step" in subject.examples:
         tables.insert(0, step_table(comparison))
         sections.append(
@@ -225,7 +225,9 @@ def control_page(comparison: Comparison) -> Page:
         sections.append(_following_section(comparison, comparison.following))
     robustness = {entry.name: entry.robustness for entry in entries}
     sections.append(
-        margins_section(robustness, problem.plant.dt, figures.line_styles(comparison), problem.channels.inputs)
+        margins_section(
+            robustness, problem.plant.dt, figures.line_styles(comparison), problem.channels.inputs, subject.name
+        )
     )
     if sweeps := {entry.name: entry.verdict.sweep for entry in entries if entry.verdict.sweep}:
         tables.append(sweep_table(sweeps))
@@ -235,4 +237,5 @@ def control_page(comparison: Comparison) -> Page:
         sections.append(ReportSection("Control surfaces", [surfaces]))
     sections.append(method_section(comparison))
     summary = [*tables, *(rules_summary(comparison, entry) for entry in distilled)]
-    return Page(comparison.title, verdict_sentences(comparison), sections, summary, passed=comparison.passed)
+    opening = FirstScreen(first, leading, first_table(comparison))
+    return Page(comparison.title, verdict, sections, summary, comparison.passed, opening)

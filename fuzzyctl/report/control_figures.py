@@ -24,6 +24,8 @@ _FRAMES = 9
 _PANEL_INCHES = (5.6, 2.4)
 _LEGEND_INCHES = 0.9
 _SURFACE_POINTS = 121
+_SURFACE_TICKS = 4
+_LINEAR_OVERSHOOT = 20  # percent, up to which the axis is not logarithmic
 
 
 def line_styles(comparison: Comparison) -> dict[str, Style]:
@@ -220,9 +222,10 @@ def against_step_size(comparison: Comparison) -> list[Picture]:
             worst = np.argsort(-values)[:400]
             axes.plot(steps[worst], np.minimum(values[worst], _MOST_OVERSHOOT), ".", markersize=3, **styles[entry.name])
         logarithmic(axes)
-        axes.set_yscale("symlog", linthresh=1)
-        plain_ticks(axes.yaxis)
-        axes.set_ylim(-0.05, None)
+        if axes.dataLim.y1 > _LINEAR_OVERSHOOT:
+            axes.set_yscale("symlog", linthresh=1)
+            plain_ticks(axes.yaxis)
+        axes.set_ylim(-0.02 * min(max(axes.dataLim.y1, 0.1), 2.5), None)
 
     channels = comparison.problem.channels
     x = with_unit("size of step", comparison.units.output)
@@ -270,6 +273,7 @@ def _surface(comparison: Comparison, entry: Entry, law: FuzzyController, path: T
         axes.plot(errors, changes, "k.-", linewidth=0.9, markersize=3)
         axes.set_aspect("auto")
         axes.grid(False)
+        axes.locator_params(axis="x", nbins=_SURFACE_TICKS)
         axes.figure.colorbar(image, label=literal(with_unit("command", units.input)))
 
     caption = entry.name
@@ -320,6 +324,8 @@ def frames(comparison: Comparison) -> list[Picture]:
 
     caption = f"The plant under {subject.name} in its largest example, to scale"
     return [
-        picture(f"{caption}: one frame under another.", strip, y=f"time ({unit})"),
-        picture("The same frames on top of each other. Later ones are darker.", overlaid),
+        picture(f"{caption}: one frame under another.", strip, "horizontal position", f"time ({unit})"),
+        picture(
+            "The same frames on top of each other. Later ones are darker.", overlaid, "horizontal position", "height"
+        ),
     ]

@@ -24,6 +24,12 @@ LOG_COLOUR = "#b5bcc5"  #: of measurements, behind the lines of a model
 
 _QUIET = 0.02  # of the largest error
 _LEGEND_COLUMNS = 3
+# Margins, as shares of a picture's width.
+_LEFT = 0.15
+_RIGHT = 0.96
+_RIGHT_OF_BAR = 0.92
+_BESIDE_TICKS = 0.075
+_PER_DIGIT = 0.016
 STYLE: "dict[RcKeyType, object]" = {
     "font.size": 10,
     "legend.fontsize": 8.5,
@@ -90,7 +96,10 @@ def picture(caption: str, draw: Callable[["Axes"], object], x: str = "", y: str 
         draw(axes)
         # Set margins by hand: letting matplotlib find them draws every figure twice.
         legend_rows = math.ceil(len(axes.get_legend_handles_labels()[0]) / _LEGEND_COLUMNS)
-        figure.subplots_adjust(left=0.15, right=0.96, bottom=0.13, top=max(0.95 - 0.048 * legend_rows, 0.5))
+        ticks = axes.yaxis.get_major_formatter().format_ticks(axes.get_yticks().tolist())
+        left = max(_LEFT, _BESIDE_TICKS + _PER_DIGIT * max(map(len, ticks), default=0))
+        right = _RIGHT_OF_BAR if len(figure.axes) > 1 else _RIGHT
+        figure.subplots_adjust(left=min(left, 0.4), right=right, bottom=0.13, top=max(0.95 - 0.048 * legend_rows, 0.5))
         if legend_rows:
             axes.legend(
                 loc="lower left", bbox_to_anchor=(-0.1, 1), ncols=_LEGEND_COLUMNS, borderaxespad=0.2, columnspacing=1.2

@@ -1,7 +1,7 @@
 """The parts of a closed-loop report that give each controller's stability margins."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from fuzzyctl.report.page import Content, Picture, ReportSection, ReportTable, f
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_LABEL = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1}
 
 
 def gain_range(m: Margins) -> str:
@@ -39,8 +41,37 @@ def _sampled_row(found: Stress) -> list[str]:
     ]
 
 
-def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Style]) -> list[Picture]:
-    def bode(part: Callable[[Array], Array], level: float, limits: tuple[float, float]) -> Callable[["Axes"], None]:
+class _Mark(NamedTuple):
+    """A margin in a Bode plot: a bar from the line of instability to the loop's own value."""
+
+    frequency: float
+    value: float
+    label: str
+
+
+def _marks(m: Margins | None) -> tuple[list[_Mark], list[_Mark]]:
+    """The gain margins and the phase margin of a single loop, each at the frequency that sets it."""
+    if m is None or not m.stable or m.response.size > m.frequencies.size:
+        return [], []
+    loop = m.response.ravel()
+
+    def frequency(point: complex) -> float:
+        return float(m.frequencies[np.abs(np.log(loop / point + 1e-300)).argmin()])
+
+    factors = (factor for factor in m.gain if 1e-6 < factor < 1e6)
+    gains = [
+        _Mark(frequency(-1 / own), -20 * np.log10(own), f"gain \N{MULTIPLICATION SIGN} {number(own)}")
+        for own in factors
+    ]
+    if not np.isfinite(m.phase):
+        return gains, []
+    return gains, [_Mark(frequency(-np.exp(1j * np.radians(m.phase))), m.phase - 180, f"{number(m.phase)}°")]
+
+
+def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Style], subject: str) -> list[Picture]:
+    def bode(
+        part: Callable[[Array], Array], level: float, limits: tuple[float, float], marks: Sequence[_Mark]
+    ) -> Callable[["Axes"], None]:
         def draw(axes: "Axes") -> None:
             for name, m in nominal.items():
                 shown = m.frequencies >= m.frequencies[-1] / 2000
@@ -49,6 +80,12 @@ def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Style]) -> li
                     if loop:
                         line.set(label=None, linestyle=(0, (2 + 3 * loop, 2)))
             axes.axhline(level, color="k", linewidth=0.7)
+            for hertz, value, label in marks:
+                axes.plot([hertz] * 2, [level, value], "k_-", linewidth=1.6, zorder=4)
+                place = (hertz, (level + value) / 2)
+                axes.annotate(
+                    label, place, (-4, 0), textcoords="offset points", ha="right", va="center", bbox=_LABEL, zorder=5
+                )
             axes.set_ylim(*limits)
             plain_ticks(axes.xaxis)
 
@@ -65,11 +102,19 @@ def _pictures(nominal: Mapping[str, Margins], styles: Mapping[str, Style]) -> li
             axes.plot(m.poles.real, m.poles.imag, "x", markersize=5, **styles[name])
         axes.set(xlim=(-1.7, 1.7), ylim=(-1.1, 1.1), aspect="equal")
 
-    gain = bode(lambda values: 20 * np.log10(np.abs(values) + 1e-300), 0, (-50, 80))
+    gain_marks, phase_marks = _marks(nominal.get(subject))
+    gain = bode(lambda values: 20 * np.log10(np.abs(values) + 1e-300), 0, (-50, 80), gain_marks)
     hertz = f"frequency ({frequency_unit()})"
+    of_gain = f" The bars are the gain margins of {subject}." if gain_marks else ""
+    of_phase = f" The bar is the phase margin of {subject}." if phase_marks else ""
     return [
-        picture("Bode plot: the loop's gain at rest, on the nominal plant.", gain, hertz, "gain (dB)"),
-        picture("Bode plot: the loop's phase.", bode(phase, -180, (-360, 0)), hertz, "phase (degrees)"),
+        picture(f"Bode plot: the loop's gain at rest, on the nominal plant.{of_gain}", gain, hertz, "gain (dB)"),
+        picture(
+            f"Bode plot: the loop's phase.{of_phase}",
+            bode(phase, -180, (-360, 0), phase_marks),
+            hertz,
+            "phase (degrees)",
+        ),
         picture("Closed-loop poles. Those inside the circle are stable.", poles, "real part", "imaginary part"),
     ]
 
@@ -92,9 +137,13 @@ def _by_loop(nominal: Mapping[str, Margins], inputs: Sequence[str]) -> list[Cont
 
 
 def margins_section(
-    found: Mapping[str, Robustness], dt: float, styles: Mapping[str, Style] | None = None, inputs: Sequence[str] = ()
+    found: Mapping[str, Robustness],
+    dt: float,
+    styles: Mapping[str, Style] | None = None,
+    inputs: Sequence[str] = (),
+    subject: str = "",
 ) -> ReportSection:
-    """What linearisation proves, and what simulation sampled, for each controller."""
+    """What linearisation proves and simulation sampled, for each controller. The `subject`'s margins are drawn."""
     size, unit = time_unit(100 * dt)
     styles = styles or {
         name: Style(label=literal(name), color=colour(i), linewidth=1.4, zorder=2) for i, name in enumerate(found)
@@ -116,7 +165,7 @@ def margins_section(
         ReportTable("Margins at rest, on the nominal plant", header, rows, worded=[9]),
         *(_by_loop(nominal, inputs) if len(inputs) > 1 else []),
         *(f"{name} was not linearised: {t.why}" for name, t in found.items() if t.why),
-        *([_pictures(nominal, styles)] if nominal else []),
+        *([_pictures(nominal, styles, subject or next(iter(found)))] if nominal else []),
     ]
     if not (tried := next(iter(sampled.values()), None)):
         return ReportSection(

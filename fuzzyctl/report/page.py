@@ -69,7 +69,23 @@ class Listing:
     folded: bool = False
 
 
-Content: TypeAlias = str | ReportTable | Listing | Sequence[Picture]
+@dataclass(frozen=True)
+class Points:
+    """Sentences in a list."""
+
+    sentences: Sequence[str]
+
+
+Content: TypeAlias = str | ReportTable | Listing | Points | Sequence[Picture]
+
+
+@dataclass(frozen=True)
+class FirstScreen:
+    """What a report that passes or fails opens with: the reasons, and a picture beside a table."""
+
+    reasons: Sequence[str]
+    picture: Picture
+    table: ReportTable
 
 
 @dataclass(frozen=True)
@@ -89,6 +105,7 @@ class Page:
     sections: Sequence[ReportSection]
     summary: Sequence[ReportTable] = field(default=())  #: the tables that the command line prints
     passed: bool = True
+    first_screen: FirstScreen | None = None  #: in place of the whole verdict, whose rest the sections then hold
 
     def html(self) -> str:
         """The page, with every text escaped and every picture inside it."""

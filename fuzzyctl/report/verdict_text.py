@@ -189,17 +189,21 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
             yield f"{best} wins at holding position: the error of {subject.name} is {ratio:.2f} times its own."
 
 
-def verdict_sentences(comparison: Comparison) -> list[str]:
-    """The headline, then a sentence on each rival, the best first."""
-    subject = comparison.subject
+def reasons(comparison: Comparison) -> list[str]:
+    """Why it passes or fails, what is left out of the task, and how the best rival did."""
     rivals = comparison.rivals
-    sentences = list(_headline(comparison))
-    if left_out := comparison.problem.reach.left_out:
-        sentences.insert(1, left_out_sentence(left_out))
+    headline, *others = _headline(comparison)
+    against = [_against(comparison.subject, rival, len(rivals) > 1 and not rival.unmet) for rival in rivals[:1]]
+    return [headline, *filter(None, [left_out_sentence(comparison.problem.reach.left_out)]), *others, *against]
+
+
+def verdict_sentences(comparison: Comparison) -> list[str]:
+    """The `reasons`, and then the other rivals, the proof, any cautions and the price."""
+    subject = comparison.subject
+    sentences = reasons(comparison)
+    sentences += [_against(subject, rival, is_best=False) for rival in comparison.rivals[1:]]
     if subject.distillation and subject.n_rules == 1 and "clusters" in subject.distillation.scores:
         sentences.append(_why_one_rule(subject.score, subject.distillation.scores["clusters"]))
-    for rival in rivals:
-        sentences.append(_against(subject, rival, is_best=len(rivals) > 1 and rival is rivals[0] and not rival.unmet))
     if comparison.yardstick:
         sentences.append(yardstick_sentence(comparison, comparison.yardstick))
     sentences += scheduler_gains(comparison, TIE)

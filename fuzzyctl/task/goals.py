@@ -29,6 +29,7 @@ class Goal:
     kinds : the cases in which it counts
     between_samples : whether the worst cases of a continuous plant must meet it between the samples too
     title, phrase : for the verdict, what is required; and for a figure, what the controller does
+    shown : a figure with its unit, for the table of requirements
 
     Examples
     --------
@@ -47,6 +48,7 @@ class Goal:
     between_samples: bool = False
     title: str = ""
     phrase: Callable[[float], str] | None = None
+    shown: Callable[[float], str] = "{:.3g}".format
 
     def __post_init__(self) -> None:
         if not (callable(self.figure) and hasattr(self.figure, "__name__") and self.at_most > 0):
@@ -85,6 +87,7 @@ def swing_goal(figure: Figure, percent: float) -> Goal:
         between_samples=True,
         title=f"{figure.__name__.capitalize()} at most {percent:g}%",
         phrase=lambda value: f"{figure.__name__}s by {_beside(value, percent)}%",
+        shown=lambda value: f"{_beside(value, percent)}%",
     )
 
 
@@ -97,6 +100,7 @@ def settling_goal(seconds: float) -> Goal:
         between_samples=True,
         title=f"Settles within {seconds:g} s",
         phrase=lambda value: f"takes {_beside(value, seconds)} s to settle" if value < math.inf else "does not settle",
+        shown=lambda value: f"{_beside(value, seconds)} s" if value < math.inf else "never",
     )
 
 
@@ -118,8 +122,13 @@ def bounds_goal(channels: Channels, states: tuple[str, ...], name: str, low: flo
             f"takes {name} {distance} beyond its bounds" if value > 1 else f"keeps {name} {distance} inside its bounds"
         )
 
+    def shown(value: float) -> str:
+        return f"{abs(value - 1) * scale:.3g} {'beyond' if value > 1 else 'inside'}" if value != 1 else "inside"
+
     title = f"{name} from {low:g} to {high:g}"
-    return Goal(bounds, at_most=1.0, strictness=_BOUND_STRICTNESS, between_samples=True, title=title, phrase=phrase)
+    return Goal(
+        bounds, at_most=1.0, strictness=_BOUND_STRICTNESS, between_samples=True, title=title, phrase=phrase, shown=shown
+    )
 
 
 @cache
