@@ -381,8 +381,8 @@ def explore(
 @app.command()
 def export(
     file: Saved,
-    target: Annotated[Path, typer.Argument(help="A .json, .fis, .fcl, .fll, .c or .fmu file.")],
-    precision: Annotated[str, typer.Option(metavar="TYPE", help="For C: double, float or fixed.")] = "double",
+    target: Annotated[Path, typer.Argument(help="A .json, .fis, .fcl, .fll, .c, .st, .m, .py or .fmu file.")],
+    precision: Annotated[str, typer.Option(metavar="TYPE", help="double; float (.c, .st); or fixed (.c).")] = "double",
     span: Annotated[
         tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The range of r and y, for fixed point.")
     ] = None,
@@ -390,14 +390,14 @@ def export(
         list[str] | None,
         typer.Option("--range", metavar="NAME=LOW,HIGH", help="That of a measured disturbance; repeat it for several."),
     ] = None,
-    tunable: Annotated[bool, typer.Option("--tunable", help="Let C change its gains and limits as it runs.")] = False,
+    tunable: Annotated[bool, typer.Option("--tunable", help="Let the code's gains and limits be changed.")] = False,
     scenario: Annotated[
         str | None, typer.Option(metavar="NAME", help="Or a .toml file: check it in that loop.")
     ] = None,
     data: Data = None,
     rules_only: Annotated[bool, typer.Option("--rules-only", help="Export only the fuzzy system inside it.")] = False,
 ) -> None:
-    """Write a saved model in another format. C is checked against the original first."""
+    """Write a saved model in another format. Code is checked against the original first."""
     from fuzzyctl.scenario.commands import export_file
 
     verification = export_file(

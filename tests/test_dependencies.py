@@ -100,6 +100,7 @@ def test_clustering():
     np.testing.assert_allclose(np.sort(centres.ravel()), [0, 1], atol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:the rules alone are not the controller")
 def test_saved_files(cli):
     controller = PDFLC(0.002, 0.012, 3.0, dt=0.00025, limits=(-3, 3))
     fz.save(controller, "law.json")

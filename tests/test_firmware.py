@@ -233,7 +233,7 @@ def test_every_kind_of_export_is_clean_in_clang_and_links_with_the_others_into_o
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("law.json", {"tunable": True}, "only C and FMUs"),
+        ("law.json", {"tunable": True}, "only code and FMUs"),
         ("law.fmu", {"precision": "fixed", "span": (0, 1)}, "only C can be written"),
         ("law.c", {"plant": HDDServo()}, "both the plant and the task"),
         ("law.c", {"plant": HDDServo(dt=1e-3), "task": fz.Task(steps=(1, 2), duration=0.1)}, "sample times"),

@@ -1,4 +1,4 @@
-"""Code generation: controllers and fuzzy systems as C in double, single and fixed precision, and as FMUs.
+"""Code generation: controllers and fuzzy systems as C, and controllers in other languages and as FMUs.
 
 `fz.save` is the way in. It returns a `Verification`.
 """

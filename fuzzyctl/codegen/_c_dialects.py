@@ -4,20 +4,16 @@ import math
 import re
 import textwrap
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from numpy.typing import ArrayLike
 
-from fuzzyctl import __version__
 from fuzzyctl.codegen._range_analysis import Integer
-from fuzzyctl.codegen.printer import Dialect, Expression, Precedence
-from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.codegen._templates import filled, printable
+from fuzzyctl.codegen.printer import Dialect, Expression, Precedence, shortest_single
 from fuzzyctl.formula import Value
 from fuzzyctl.formula.value import CONDITIONS
 
-_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _LARGEST_WHOLE = 1000  # A number up to this is written without a point.
 _LINE = 108  # characters
 _NARROW_SHIFTS = 31
@@ -28,25 +24,12 @@ in out real least most evaluate product scaled rounded is_finite send_safe least
 
 def comment(text: object) -> str:
     """Text that cannot end its comment, start another, form a trigraph or join lines."""
-    plain = "".join(c if c.isprintable() else " " for c in str(text))
-    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", plain)
-
-
-@cache
-def _templates() -> Environment:
-    return Environment(
-        loader=PackageLoader("fuzzyctl.codegen"),
-        autoescape=select_autoescape(["xml", "html"]),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", printable(text))
 
 
 def render(template: str, /, **values: object) -> str:
     """XML and HTML are escaped by themselves; C gets users' text through `comment`."""
-    return _templates().get_template(template).render(values, comment=comment, version=__version__)
+    return filled(template, comment, **values)
 
 
 class C(Dialect):
@@ -56,6 +39,8 @@ class C(Dialect):
     reserved = _RESERVED.split()
     state = "s->{}"
     setting = "s->settings.{}"
+    status = "s->status"
+    has_arrays_of_one = True
     precision: str
     real: str
 
@@ -68,9 +53,9 @@ class C(Dialect):
     def table(self, name: str, value: Value, entries: Sequence[str]) -> str:
         return f"static const {self.type_of(value)} {name}[] = {{{', '.join(entries)}}};"
 
-    def member(self, symbol: Value) -> str:
+    def member(self, name: str, symbol: Value) -> str:
         """The declaration of a state or a setting in the header."""
-        return f"{self.real} {symbol.name};"
+        return f"{self.real} {name};"
 
     def literals(self, values: ArrayLike) -> str:
         words = [str(v) if isinstance(v, int) else self.literal(v) for v in np.ravel(values).tolist()]
@@ -119,11 +104,7 @@ class Single(Double):
     precision = real = "float"
 
     def literal(self, number: float) -> str:
-        if not math.isfinite(number):
-            return super().literal(number)
-        if abs(number) > _LARGEST_FLOAT:
-            raise FuzzyctlError(f"{number:g} does not fit in a float; export in double.")
-        return f"{float(str(np.float32(number)))!r}f"
+        return f"{shortest_single(number)!r}f" if math.isfinite(number) else super().literal(number)
 
 
 def _is_wide(value: Value) -> bool:
@@ -164,8 +145,8 @@ class FixedPoint(C):
     def declaration(self, name: str, value: Value, text: str) -> str:
         return super().declaration(name, value, text) + _scale_remark(value)
 
-    def member(self, symbol: Value) -> str:
-        return f"{self.type_of(symbol)} {symbol.name};{_scale_remark(symbol)}"
+    def member(self, name: str, symbol: Value) -> str:
+        return f"{self.type_of(symbol)} {name};{_scale_remark(symbol)}"
 
     def expression(self, value: Value, operands: Sequence[Expression]) -> Expression:
         operation = value.operation

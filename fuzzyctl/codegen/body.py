@@ -8,20 +8,19 @@ A target only puts them in its own functions and branches, in this order:
                else: limit_given; record_missed, with `status` BAD_SIGNAL
     start      reset; and to take over from a command: hand_over, with `mode` TAKE_OVER
 
-The statements read the step's `arguments`, and read or set the commands `u`. With several channels, all are arrays
-but the measured disturbances. `commit` and `record_missed` end by turning the command of any relay into on or off.
+The statements read the `arguments`, and read or set the commands `u`. Any of them that has several channels is an
+array. `commit` and `record_missed` end by turning the command of any relay into on or off.
 """
 
 import operator
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from fuzzyctl.codegen.printer import Dialect, Printer, is_finite
+from fuzzyctl.codegen.printer import Dialect, Identifiers, Printer, identifier, integer, is_finite
 from fuzzyctl.codegen.step import ControllerStep
-from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, apply, as_value, clip, named, symbols, where
-from fuzzyctl.fuzzy.symbolic import NoFormulaError
 from fuzzyctl.loop import Law
 from fuzzyctl.loop.hardware import relay_rows
 from fuzzyctl.loop.relay import RelaySamples, RelayState, switched
@@ -34,7 +33,9 @@ class Body(NamedTuple):
 
     Attributes
     ----------
-    states, settings : the members of the state beside `status`, and those of the settings
+    arguments : the name of each of the step's, with those of its channels
+    states, settings : by their names in the code, the members of the state beside `status`, and those of the settings
+    starts : the first value of each of those
     reset : sets them all to their first values
     signals_are_good : whether the arguments are finite
     compute : the commands, before the limits. It changes no state.
@@ -47,8 +48,10 @@ class Body(NamedTuple):
     demands : by the place of each relay's command, the state that holds it as it was before the switching
     """
 
-    states: list[Value]
-    settings: list[Value]
+    arguments: dict[str, tuple[str, ...]]
+    states: dict[str, Value]
+    settings: dict[str, Value]
+    starts: dict[Value, float]
     reset: list[str]
     signals_are_good: str
     compute: list[str]
@@ -88,9 +91,11 @@ def _all(conditions: Iterable[Value]) -> Value:
 class _Statements:
     """The symbols of a controller's code, and the assignments among them."""
 
-    def __init__(self, step: ControllerStep, dialect: Dialect) -> None:
+    def __init__(self, step: ControllerStep, dialect: Dialect, argument_names: Sequence[str]) -> None:
         self.step = step
         self.dialect = dialect
+        self.arguments = dict(zip(argument_names, step.arguments.values(), strict=True))
+        self.scope = Identifiers([*dialect.reserved, *self.arguments, "u", "status", "mode"], dialect.longest_name)
         law = step.written
         self.u = symbols(state_names(step.law, "u"))
         self.status, self.stored_status, self.mode = symbols(["status", "status", "mode"])
@@ -100,27 +105,43 @@ class _Statements:
         self.states = {state.name: state for state in (*law.states, *self.last_commands, *of_relays)}
         self.limits = [tuple(as_value(step.constants.get(end, end)) for end in ends) for ends in step.limits]
         self.safe = [clip(safe, *ends) for safe, ends in zip(step.safe, self.limits, strict=True)]
-        arguments = [text for name, own in step.arguments.items() for text in self._elements(name, len(own))]
+        self.starts = {state: step.starts.get(name, 0.0) for name, state in self.states.items()} | step.settings
+        self.named_settings, of_settings = self._members(step.settings, dialect.setting)
+        self.named_states, of_states = self._members(self.states.values(), dialect.state, "status", "settings")
+        arguments = [text for name, own in self.arguments.items() for text in self._elements(name, len(own))]
         self.variables = {
             **dict(zip([*law.signals, *self.u], [*arguments, *self._elements("u", len(self.u))], strict=True)),
             **{own: dialect.element("out", str(place)) for place, own in enumerate(law.rule_outputs)},
-            **{own: dialect.state.format(own.name) for own in (*self.states.values(), self.stored_status)},
-            **{own: dialect.setting.format(own.name) for own in step.settings},
+            **of_states,
+            **of_settings,
+            self.stored_status: dialect.status,
             self.status: "status",
             self.mode: "mode",
         }
 
-    def _elements(self, name: str, count: int) -> list[str]:
-        if self.step.law.named_channels.is_single or not count:
-            return [name]
-        return [self.dialect.element(name, str(place)) for place in range(count)]
+    def _members(self, members: Iterable[Value], form: str, *taken: str) -> tuple[dict[str, Value], dict[Value, str]]:
+        """Some symbols by valid names, and the code for each."""
+        if self.dialect.has_one_scope:
+            by_name = {self.scope.fresh(identifier(form.format(own.name))): own for own in members}
+            return by_name, {own: name for name, own in by_name.items()}
+        names = Identifiers([*self.dialect.reserved_members, *taken])
+        by_name = {names.fresh(identifier(own.name)): own for own in members}
+        return by_name, {own: form.format(name) for name, own in by_name.items()}
 
-    def printer(self, results: Sequence[Value]) -> Printer:
-        return Printer(self.dialect, results, self.variables, self.step.constants)
+    def _elements(self, name: str, count: int) -> list[str]:
+        fewest = 1 if self.dialect.has_arrays_of_one and not self.step.law.named_channels.is_single else 2
+        return [self.dialect.element(name, str(place)) for place in range(count)] if count >= fewest else [name]
+
+    def printer(self, results: Sequence[Value], splits: bool = True) -> Printer:
+        names = self.scope
+        if not self.dialect.has_one_scope:
+            taken = [*self.dialect.reserved, *(re.split(r"\W", text)[0] for text in self.variables.values())]
+            names = Identifiers(taken, self.dialect.longest_name)
+        return Printer(self.dialect, results, self.variables, self.step.constants, names, splits)
 
     def text(self, value: Value) -> str:
         """Of a formula that needs no variable."""
-        return self.printer([value]).expression(value).text
+        return self.printer([value], splits=False).expression(value).text
 
     def block(self, *assignments: Mapping[Value, Value]) -> list[str]:
         """Each group of assignments is made at once, and after the one before."""
@@ -155,9 +176,8 @@ class _Statements:
         return changes
 
     def reset(self) -> list[str]:
-        starts = {state: self.step.starts.get(name, 0.0) for name, state in self.states.items()}
-        numbers = starts | self.step.settings | {self.stored_status: 0.0}
-        return self.block({symbol: Value("number", number=number) for symbol, number in numbers.items()})
+        numbers = {symbol: Value("number", number=number) for symbol, number in self.starts.items()}
+        return self.block(numbers | {self.stored_status: integer(0)})
 
     def record_missed(self) -> list[str]:
         lines = self.block(self.each_command(FORCED, self.u) | self.sending(self.u) | {self.stored_status: self.status})
@@ -202,21 +222,18 @@ class _Statements:
         return compute + printer.declarations(), commands_are_good, commit
 
 
-def body_of(step: ControllerStep, dialect: Dialect) -> Body:
-    """The statements of a step in a dialect."""
+def body_of(step: ControllerStep, dialect: Dialect, argument_names: Sequence[str] = ()) -> Body:
+    """The statements of a step in a dialect. `argument_names` replace those of the step's `arguments`."""
     if step.written.rule_outputs and not dialect.infers:
-        try:
-            step = step.with_rules_inline()
-        except NoFormulaError as error:
-            raise FuzzyctlError(
-                f"{dialect.language} cannot take {error}. Distil the controller, or export it as C."
-            ) from None
-    controller = _Statements(step, dialect)
+        step = step.with_rules_inline(dialect.language)
+    controller = _Statements(dialect.lowered(step), dialect, argument_names or list(step.arguments))
     are_finite = _all(map(controller.is_finite, step.written.signals))
     compute, commands_are_good, commit = controller.sample()
     return Body(
-        states=list(controller.states.values()),
-        settings=list(step.settings),
+        arguments=controller.arguments,
+        states=controller.named_states,
+        settings=controller.named_settings,
+        starts=controller.starts,
         reset=controller.reset(),
         signals_are_good=controller.text(are_finite),
         compute=compute,

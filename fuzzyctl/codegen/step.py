@@ -2,17 +2,17 @@
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Self
 
 from fuzzyctl.codegen._gain_schedule import GainSchedule, NoScheduleError
-from fuzzyctl.codegen.printer import Identifiers, identifier, is_finite
+from fuzzyctl.codegen.printer import Identifiers, identifier, integer, is_finite
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Number, Value, as_value, named, symbols, where
-from fuzzyctl.formula.program import again
-from fuzzyctl.fuzzy import symbolic
+from fuzzyctl.formula.program import again, translated
+from fuzzyctl.fuzzy import FuzzySystem, symbolic
 from fuzzyctl.loop import Controller, Law, limit_rows
 from fuzzyctl.loop.law import Written
 from fuzzyctl.loop.status import NO_RULE
@@ -23,12 +23,17 @@ _LAST = "last_command"  # a state of each command that a failed sensor holds
 _OWN_NAMES = ("w_step", "w_state", "w_settings")  # of a controller whose file is named w
 
 
-def exportable(model: object, problem: Problem | None) -> Law:
+def exportable(model: object, problem: Problem | None, language: str = "C") -> Law:
     """A controller that is all equations and rules. If it has no limits, it gets the plant's, as in a simulation."""
+    if isinstance(model, FuzzySystem):
+        raise FuzzyctlError(
+            f"{language} is written for a controller, and these are only rules. Wrap them in a FuzzyController, or "
+            "save them as .c, .fis, .fcl or .fll."
+        )
     if not (isinstance(model, Law) and model.has_equations and model.unfiltered.as_law):
         raise FuzzyctlError(
-            f"a {type(model.unfiltered if isinstance(model, Controller) else model).__name__} has no C form. "
-            "Fuzzy systems have, and so has any controller that is written as a Law."
+            f"a {type(model.unfiltered if isinstance(model, Controller) else model).__name__} has no {language} "
+            "form. Any controller that is written as a Law has one, and so has a fuzzy system in a FuzzyController."
         )
     if problem is None:
         return model
@@ -100,7 +105,7 @@ class ControllerStep:
     starts: dict[str, float]
     safe: list[Value]
     obstacle: str = ""
-    status: Value = field(default_factory=lambda: as_value(0.0))
+    status: Value = field(default_factory=lambda: integer(0))
     in_integers: bool = False
     order: Sequence[Value] = ()
 
@@ -141,15 +146,40 @@ class ControllerStep:
         """For each measured disturbance, the name of its argument."""
         return measured_arguments(self.law)
 
-    def with_rules_inline(self) -> Self:
-        """With the rules' own formula in place of their outputs. Raises `NoFormulaError` if they have none."""
+    def with_rules_inline(self, language: str) -> Self:
+        """With the rules' own formula in place of their outputs. Any that have none are refused for the `language`."""
         system = self.law.fuzzy_system
         assert system is not None
-        outputs = symbolic.outputs(system, self.written.rule_inputs, no_rule=math.nan)
+        try:
+            outputs = symbolic.outputs(system, self.written.rule_inputs, no_rule=math.nan)
+        except symbolic.NoFormulaError as error:
+            raise FuzzyctlError(f"{language} cannot take {error}. Distil the controller, or export it as C.") from None
         pairs = zip(system.outputs, outputs, strict=True)
         results = [named(f"{own.name}_of_rules", where(is_finite(x), x, system.fallback(own))) for own, x in pairs]
-        status = where(reduce(operator.and_, map(is_finite, outputs)), 0, NO_RULE)
+        status = where(reduce(operator.and_, map(is_finite, outputs)), integer(0), integer(NO_RULE))
         return replace(self, written=_with_rules(self.written, results), status=status)
+
+    @property
+    def formulas(self) -> list[Value]:
+        """All that a sample computes."""
+        return [*self.written.results, self.status]
+
+    def with_formulas(self, new: Mapping[Value, Value]) -> Self:
+        """With another in place of each value that the `formulas` depend on."""
+        return replace(
+            self, written=self.written.rewritten(lambda value, operands: new[value]), status=new[self.status]
+        )
+
+    def fixed_numbers(self) -> dict[Value, float]:
+        """Of the values in its `formulas` that no signal, state or setting can change."""
+
+        def folded(value: Value, operands: Sequence[Value]) -> Value:
+            if value in self.constants:
+                return as_value(self.constants[value])
+            return value if value.operation == "is_finite" else again(value, operands)
+
+        found = translated(self.formulas, folded)
+        return {value: own.number for value, own in found.items() if own.operation == "number"}
 
     def as_designed(self) -> Self:
         """With constants in place of its settings."""

@@ -96,28 +96,30 @@ def save(
 ) -> Verification | None:
     """Write a model in the format that the suffix names. Earlier files are replaced whole or not at all.
 
+    Source code that fuzzyctl did not write, or that has been edited, is never replaced.
+
     - .json: anything that `load` reads
     - .fis: a fuzzy system, for MATLAB, Octave and fuzzylite
     - .fcl, .fll: a fuzzy system, for fuzzylite or (.fcl) jFuzzyLogic
-    - .c: a fuzzy system or a controller as C99, with a .h beside it. If fuzzyctl did not write one of them, or it has
-      been edited, neither is replaced.
+    - .c: a fuzzy system or a controller as C99, with a .h beside it
+    - .st, .m, .py: a controller as an IEC 61131-3 function block, a MATLAB function or a class in plain Python
     - .fmu: a controller as an FMI 2.0 unit; this needs a C compiler
 
     Parameters
     ----------
     model : a fuzzy system, a controller, a plant or a `GSETSK`
     path : the file. Missing folders are made.
-    precision : of C: "double", "float" or "fixed"
+    precision : "double"; "float" for C and Structured Text; or "fixed" for C
     span : the (low, high) of r and y in their own units, or one such pair for each output. Fixed point needs it.
     ranges : the (low, high) of measured disturbances, by name. By default the task's, or else those that the
         controller's tables and rules cover. Fixed point needs one for each.
-    tunable : whether C keeps the gains and the limits in its state, where they can be changed. An FMU always does.
+    tunable : whether the gains and the limits can be changed while the code runs. In .st and .fmu they always can.
     plant, task : the closed loop in which to check the export. One that changes the verdict is refused.
     dialect : of FCL: "fuzzylite" or "jfuzzylogic". By default the first of them that can hold the system.
 
     Returns
     -------
-    For C and FMUs a `Verification`, which prints what the checks of the export found. Otherwise None.
+    For code and FMUs a `Verification`, which prints what the checks of the export found. Otherwise None.
 
     Examples
     --------
@@ -145,11 +147,13 @@ def save(
         return _export(model, file, precision, span, ranges or {}, tunable, plant, task)
     with naming(file):
         if precision != "double" or span is not None:
-            raise FuzzyctlError("only C can be written in float or fixed point, and only C takes a span.")
+            from fuzzyctl.codegen.targets import ONLY_DOUBLE
+
+            raise FuzzyctlError(ONLY_DOUBLE)
         if ranges:
-            raise FuzzyctlError("only C and FMUs take ranges.")
+            raise FuzzyctlError("only code and FMUs take ranges.")
         if tunable or task:
-            raise FuzzyctlError("only C and FMUs can be tunable, or checked in closed loop.")
+            raise FuzzyctlError("only code and FMUs can be tunable, or checked in closed loop.")
         if suffix == ".json":
             from fuzzyctl.formats.saved_json import to_json
 

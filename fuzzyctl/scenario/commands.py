@@ -9,16 +9,14 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from fuzzyctl._notices import warn
 from fuzzyctl.analysis import prove, sweep
 from fuzzyctl.analysis.verdict import SweepSettings
 from fuzzyctl.codegen import Verification
-from fuzzyctl.errors import ExportWarning, FuzzyctlError
+from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats import load, save
 from fuzzyctl.formats.files import before_reading, checksum, naming, plain_contents
 from fuzzyctl.formats.writing import backup_of, edited_error, locked, make_folders, write_files, writing_to
-from fuzzyctl.fuzzy import FuzzySystem
-from fuzzyctl.loop import Controller, Filtered
+from fuzzyctl.loop import Controller
 from fuzzyctl.report.model_notes import on_model
 from fuzzyctl.report.page import timed_in
 from fuzzyctl.report.proof import proof_page
@@ -26,14 +24,16 @@ from fuzzyctl.report.sweep import sweep_page
 from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._folder import reserve_checkpoint
 from fuzzyctl.scenario._job import Job, Outcome, Stages, silent, traces_as_csv
+from fuzzyctl.scenario._rules_only import rules_alone
 from fuzzyctl.scenario._run import deliver, locate, read_toml
 from fuzzyctl.scenario._study import Study
 from fuzzyctl.scenario._user_code import users_errors
-from fuzzyctl.scenario.saved import check_differs, rules_in
+from fuzzyctl.scenario.saved import check_differs
 
 T = TypeVar("T")
 
 _RECORD = ".fuzzyctl-exports.json"
+_UNSEALED = (".json", ".fis", ".fcl", ".fll", ".fmu")  # Source code needs no record: it ends with its own checksum.
 _CHECKSUMS = TypeAdapter(dict[str, str])  # by the name of the file
 
 
@@ -159,19 +159,6 @@ def export_through(save: Callable[[Path], T], target: Path) -> T:
     return result
 
 
-def _rules_only(model: object, file: Path) -> FuzzySystem:
-    if (rules := rules_in(model)) is None:
-        raise FuzzyctlError(f"{file} holds no fuzzy system.")
-    if isinstance(model, Filtered) and model.feedforward:
-        signals = ", ".join(dict.fromkeys(term.signal for term in model.feedforward))
-        warn(
-            f"the feedforward from {signals} is no part of the rules, and is left out. `fuzzyctl show` prints it; "
-            "to keep it, export the whole controller as .json, .c or .fmu.",
-            ExportWarning,
-        )
-    return rules
-
-
 def export_file(
     file: Path,
     target: Path,
@@ -191,10 +178,10 @@ def export_file(
     if scenario is not None:
         problem = with_scenario(scenario, file, Job(target.stem, locate(scenario).parent, 0, data, silent))[0].problem
     if rules_only:
-        model = _rules_only(model, file)
+        model = rules_alone(model, file)
     task = problem.task if problem else None
     saved = partial(
         save, model, precision=precision, span=span, ranges=ranges, tunable=tunable, plant=problem, task=task
     )
     with users_errors():
-        return saved(target) if target.suffix.lower() == ".c" else export_through(saved, target)
+        return export_through(saved, target) if target.suffix.lower() in _UNSEALED else saved(target)

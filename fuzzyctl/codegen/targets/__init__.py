@@ -13,12 +13,16 @@ from numpy.typing import ArrayLike
 
 from fuzzyctl._checks import choice, interval
 from fuzzyctl._jit import Array, one_thread
-from fuzzyctl.codegen._replay import DOUBLE, InputSignals, OpenLoopCheck, usual_spans
+from fuzzyctl.codegen._bit_exact_model import SingleModel
+from fuzzyctl.codegen._conditioning import compensated, well_conditioned
+from fuzzyctl.codegen._replay import DOUBLE, SINGLE, InputSignals, OpenLoopCheck, usual_spans
 from fuzzyctl.codegen.step import ControllerStep, exportable
-from fuzzyctl.codegen.verification import Verification, check_endurance
+from fuzzyctl.codegen.verification import Verification, check_endurance, verify
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Law
 from fuzzyctl.task.problem import Problem
+
+ONLY_DOUBLE = "only C can be written in float or fixed point, and Structured Text in float; only those take a span."
 
 
 class Options(NamedTuple):
@@ -74,15 +78,26 @@ class Export(NamedTuple):
     beside: tuple[tuple[str, bytes], ...] = ()
 
 
-def in_double_precision(model: object, options: Options) -> tuple[ControllerStep, Verification]:
+def in_double_precision(model: object, options: Options, language: str = "C") -> tuple[ControllerStep, Verification]:
     """A controller's step with the original's arithmetic, once it has passed the checks that every export must."""
     if options.precision != "double" or options.span is not None:
-        raise FuzzyctlError("only C can be written in float or fixed point, and only C takes a span.")
-    law = exportable(model, options.problem)
+        raise FuzzyctlError(ONLY_DOUBLE)
+    law = exportable(model, options.problem, language)
     replay = OpenLoopCheck.of(law, law, InputSignals.within(options.spans(law), law, DOUBLE.rounded), DOUBLE)
     return ControllerStep.of(law, tunable=options.tunable), Verification(
         "double", notes=tuple(check_endurance(law, law, replay))
     )
+
+
+def in_single_precision(law: Law, options: Options) -> tuple[SingleModel, OpenLoopCheck, Verification]:
+    """A step in floats, as the `source` of its bit-exact model, once that has passed its checks against the law."""
+    step = compensated(ControllerStep.of(well_conditioned(law), tunable=options.tunable))
+    model = SingleModel.of(step)
+    replay = OpenLoopCheck.of(law, model, InputSignals.within(options.spans(law), law, SINGLE.rounded), SINGLE)
+    replay.check()
+    notes = ["In this check, the rules themselves were inferred in double precision."] if step.obstacle else []
+    notes += check_endurance(step.law, model, replay)
+    return model, replay, verify(law, model, replay, options.problem, notes)
 
 
 def suffixes() -> list[str]:

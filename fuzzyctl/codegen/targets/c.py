@@ -5,15 +5,15 @@ import re
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.codegen._bit_exact_model import FixedPointModel, SingleModel
+from fuzzyctl.codegen._bit_exact_model import FixedPointModel
 from fuzzyctl.codegen._c_dialects import Double, FixedPoint, Single
 from fuzzyctl.codegen._c_source import Sources, Vectors, sources
-from fuzzyctl.codegen._conditioning import compensated, well_conditioned
+from fuzzyctl.codegen._conditioning import well_conditioned
 from fuzzyctl.codegen._fixed_point import FixedStep
 from fuzzyctl.codegen._replay import DOUBLE, SINGLE, InputSignals, OpenLoopCheck, Precision
 from fuzzyctl.codegen.printer import identifier
 from fuzzyctl.codegen.step import ControllerStep, exportable
-from fuzzyctl.codegen.targets import Export, Options
+from fuzzyctl.codegen.targets import Export, Options, in_single_precision
 from fuzzyctl.codegen.verification import Verification, check_endurance, check_resolution, verify
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem
@@ -83,16 +83,12 @@ def _in_fixed_point(law: Law, stem: str, options: Options) -> tuple[Sources, Ver
 
 
 def _in_floating_point(law: Law, stem: str, options: Options) -> tuple[Sources, Verification]:
-    stimulus = InputSignals.within(options.spans(law), law, SINGLE.rounded)
     model: Controller = law
     if options.precision == "float":
-        step = compensated(ControllerStep.of(well_conditioned(law), tunable=options.tunable))
-        model = SingleModel.of(step)
-        replay = OpenLoopCheck.of(law, model, stimulus, SINGLE)
-        replay.check()
-        notes = ["In this check, the rules themselves were inferred in double precision."] if step.obstacle else []
-        verification = verify(law, model, replay, options.problem, [*notes, *check_endurance(step.law, model, replay)])
+        model, replay, verification = in_single_precision(law, options)
+        step = model.source
     else:
+        stimulus = InputSignals.within(options.spans(law), law, SINGLE.rounded)
         step = ControllerStep.of(law, tunable=options.tunable)
         replay = OpenLoopCheck.of(law, law, stimulus.first(_SAMPLES), DOUBLE)
         notes = ["In double precision, the export has the original's arithmetic.", *check_endurance(law, law, replay)]

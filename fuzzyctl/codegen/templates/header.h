@@ -66,20 +66,20 @@ int {{ name }}_eval(const {{ real }} in[{{ system.inputs | length }}], {{ real }
  * {{ name }}_init and {{ name }}_start set them as they were designed. */
 typedef struct {
 {% for setting in body.settings %}
-    {{ real }} {{ setting.name }};
+    {{ real }} {{ setting }};
 {% endfor %}
 } {{ name }}_settings;
 {% if fixed %}
 
-{% for setting in body.settings %}
+{% for setting in body.settings.values() %}
 #define {{ NAME }}_{{ setting.name | upper }}_SCALE {{ scale_text(setting.exponent) }}
 {% endfor %}
 {% endif %}
 {% endif %}
 
 typedef struct {
-{% for state in body.states %}
-    {{ member(state) }}
+{% for own, state in body.states.items() %}
+    {{ member(own, state) }}
 {% endfor %}
 {% if body.settings %}
     {{ name }}_settings settings;

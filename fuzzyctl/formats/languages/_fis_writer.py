@@ -181,7 +181,8 @@ def to_fis(system: object) -> str:
     if not isinstance(system, FuzzySystem):
         raise FuzzyctlError(
             f"a .fis holds only a fuzzy system, not the state, gains and limits of a {type(system).__name__}. "
-            "Save it as .json, .c or .fmu, or save just its rules: model.system, or --rules-only on the command line."
+            "Save it as .json, .c, .st, .m, .py or .fmu, or save just its rules: model.system, or --rules-only on the "
+            "command line."
         )
     if isinstance(system, FuzzyTree):
         raise FuzzyctlError("a .fis holds one system, not a FuzzyTree. Save each of its parts, or it as .json or .fcl.")

@@ -192,7 +192,8 @@ def _write(
     if not isinstance(system, FuzzySystem):
         raise FuzzyctlError(
             f"this format holds only a fuzzy system, not the state, gains and limits of a {type(system).__name__}. "
-            "Save it as .json, .c or .fmu, or save just its rules: model.system, or --rules-only on the command line."
+            "Save it as .json, .c, .st, .m, .py or .fmu, or save just its rules: model.system, or --rules-only on the "
+            "command line."
         )
     if system.is_type2:
         raise FuzzyctlError("this format has no type-2 sets. Save the system as .json, .fis or .c.")
