@@ -43,7 +43,10 @@ def differences(scenario: str, file: Path, folder: Path, octave: Octave) -> Iter
     law = controller.placed(plant)
     runs = []
     for name, trace in study.examples(law).items():
-        start = [values[0] for values in trace.states.values()] if name == "start" else None
+        start = plant.initial_state() if name == "start" else None
+        if start is not None:
+            for state, (_, high) in study.problem.task.starts.items():
+                start[plant.state_names.index(state)] = high
         load = study.cases[name].size if name.startswith("upset") else 0.0
         given = {"disturbance": dict(trace.disturbances) or load, "noise": study.problem.task.noise}
         runs.append((trace.r, {"initial_state": start, **given}))

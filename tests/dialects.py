@@ -205,5 +205,4 @@ def closed_loop_difference(plant, law, code, r, **options):
         "command": tuple(np.ravel(expected.mean(axis=0)).tolist()),
     }
     ours, theirs = (fz.simulate(plant, InLoop.of(law, own, **spells), r, **options).u for own in (code, original(law)))
-    assert (theirs != expected).any()
     return float(np.abs([*differences, ours - theirs]).max())

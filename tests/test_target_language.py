@@ -139,6 +139,9 @@ def test_the_closed_loop_tells_another_controller_apart(tmp_path):
     plant, law, r, _ = servo()
     for other in (law.replace(kp=1e-9), law.replace(safe_command=1e-6)):
         assert closed_loop_difference(plant, law, exported(other, tmp_path / "law.py"), r) > 1e-8
+    code = exported(law, tmp_path / "law.py")
+    without_manual = code._replace(sample=lambda *arguments: code.sample(*arguments[:-1], None))
+    assert closed_loop_difference(plant, law, without_manual, r) > 1e-8
 
 
 @dataclass(frozen=True)
