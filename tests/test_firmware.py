@@ -90,7 +90,7 @@ def test_without_its_compensated_sums_a_slow_integral_is_refused(tmp_path, monke
     plant = fz.loop.LinearPlant.from_control(1 / (100 * S + 1), dt=0.25)
     law = PID(1, 0.01, dt=0.25)
     assert "unchanged" in str(fz.save(law, tmp_path / "law.c", precision="float", plant=plant, task=task))
-    monkeypatch.setattr("fuzzyctl.codegen.targets.c.compensated", lambda step: step)
+    monkeypatch.setattr("fuzzyctl.codegen.targets.compensated", lambda step: step)
     with pytest.raises(fz.FuzzyctlError, match="would change the verdict"):
         fz.save(law, tmp_path / "law.c", precision="float", plant=plant, task=task)
 

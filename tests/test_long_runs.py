@@ -281,7 +281,7 @@ def test_one_that_goes_wrong_only_in_a_long_run_is_refused(tmp_path, monkeypatch
             return [tick.r[0] - tick.y[0] + clip((time - 2**24) / 9000, 0.0, 1.0)]
 
     assert "withstood a long run" in str(fz.save(Timer(dt=1), tmp_path / "law.c", precision="float"))
-    monkeypatch.setattr("fuzzyctl.codegen.targets.c.compensated", lambda step: step)
+    monkeypatch.setattr("fuzzyctl.codegen.targets.compensated", lambda step: step)
     with pytest.raises(fz.FuzzyctlError, match="in a long run, its command would be off by 1"):
         fz.save(Timer(dt=1), tmp_path / "law.c", precision="float")
 
