@@ -90,7 +90,7 @@ def test_without_its_compensated_sums_a_slow_integral_is_refused(tmp_path, monke
     plant = fz.loop.LinearPlant.from_control(1 / (100 * S + 1), dt=0.25)
     law = PID(1, 0.01, dt=0.25)
     assert "unchanged" in str(fz.save(law, tmp_path / "law.c", precision="float", plant=plant, task=task))
-    monkeypatch.setattr("fuzzyctl.codegen.targets.c.compensated", lambda step: step)
+    monkeypatch.setattr("fuzzyctl.codegen.targets.compensated", lambda step: step)
     with pytest.raises(fz.FuzzyctlError, match="would change the verdict"):
         fz.save(law, tmp_path / "law.c", precision="float", plant=plant, task=task)
 
@@ -233,7 +233,7 @@ def test_every_kind_of_export_is_clean_in_clang_and_links_with_the_others_into_o
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("law.json", {"tunable": True}, "only C and FMUs"),
+        ("law.json", {"tunable": True}, "only code and FMUs"),
         ("law.fmu", {"precision": "fixed", "span": (0, 1)}, "only C can be written"),
         ("law.c", {"plant": HDDServo()}, "both the plant and the task"),
         ("law.c", {"plant": HDDServo(dt=1e-3), "task": fz.Task(steps=(1, 2), duration=0.1)}, "sample times"),
