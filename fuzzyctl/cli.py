@@ -1,6 +1,7 @@
 """The command line. Exit status: 0 done, 1 the result missed a requirement, 2 bad input, 130 interrupted."""
 
 import atexit
+import codecs
 import gc
 import io
 import sys
@@ -416,6 +417,24 @@ def export(
         print(verification)
 
 
+_RESPELL = "fuzzyctl.respell"
+_LOOKALIKES = {
+    "\N{MINUS SIGN}": "-",
+    "\N{EN DASH}": "-",
+    "\N{MICRO SIGN}": "u",
+    "\N{DEGREE SIGN}": "deg",
+    "\N{SUPERSCRIPT TWO}": "^2",
+    "\N{SUPERSCRIPT THREE}": "^3",
+}
+
+
+def _respell(error: UnicodeError) -> tuple[str, int]:
+    """Text that the output's encoding lacks, in ASCII. Redirected on Windows, that is a code page such as 1252."""
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(str.maketrans(_LOOKALIKES))
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
 # At Python's own 700, collecting garbage takes a tenth of the time to import and to compile.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
@@ -424,8 +443,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, turning bad input into one short message."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # The process is ending, so a last search for garbage would only delay that.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    codecs.register_error(_RESPELL, _respell)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=_RESPELL)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *more, **most: print(f"warning: {message}", file=sys.stderr)
         try:

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT
+from filelock import FileLock, Timeout
 from matplotlib.figure import Figure
 from scipy.signal import lfilter
 from test_scenario import FIXED
@@ -68,6 +69,8 @@ def link(name, target):
         Path(name).symlink_to(Path(target).absolute())
     except OSError:
         pytest.skip("this account cannot make symbolic links")
+    if not Path(name).is_symlink():
+        pytest.skip("Wine says that it has made a symbolic link, and makes none")
 
 
 def contents(folder):
@@ -266,6 +269,26 @@ def test_processes_that_write_to_one_folder_leave_no_mixture():
     last = files["traces.csv"].decode()
     assert set(contents("out/controllers")) == {f"{last}.json"}
     assert json.loads(files["results.json"])["verdict"] == [last]
+
+
+def test_earlier_results_are_read_only_under_the_lock(monkeypatch):
+    """On Windows, a file that one command is reading cannot be replaced by another."""
+    read_bytes = Path.read_bytes
+    read = []
+
+    def read_if_locked(path):
+        if path.parts[0] == "out":
+            with ThreadPoolExecutor(1) as pool:
+                rival = pool.submit(FileLock("out/.fuzzyctl.lock").acquire, blocking=False)
+            assert isinstance(rival.exception(), Timeout)
+            read.append(path.name)
+        return read_bytes(path)
+
+    write("old", "a")
+    Path("out/.fuzzyctl.lock").unlink(missing_ok=True)  # as on Windows
+    monkeypatch.setattr(Path, "read_bytes", read_if_locked)
+    write("new", "a")
+    assert "traces.csv" in read
 
 
 def test_exports_to_one_name_leave_a_matching_pair(monkeypatch):

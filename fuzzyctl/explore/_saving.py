@@ -2,14 +2,13 @@
 
 import os
 import re
-import tempfile
 import warnings
 from pathlib import Path
 
 from fuzzyctl._checks import choice
 from fuzzyctl.errors import ExportWarning, FuzzyctlError
 from fuzzyctl.formats import load, save
-from fuzzyctl.formats.writing import make_folders, writing_to
+from fuzzyctl.formats.writing import make_folders, scratch_folder, writing_to
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller
 
@@ -65,8 +64,8 @@ def save_new(model: FuzzySystem | Controller, folder: Path, name: str) -> str:
     target = folder / name
     choice("suffix", target.suffix.lower(), _suffixes(model))
     make_folders([target])
-    with writing_to(target), tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-        draft = Path(scratch, name)
+    with writing_to(target), scratch_folder(folder) as scratch:
+        draft = scratch / name
         note = _write_exactly(model, draft)
         _publish(draft, target)
     return note

@@ -15,6 +15,7 @@ from filelock import SoftFileLock, Timeout
 from fuzzyctl.errors import FuzzyctlError
 
 _LOCK_SECONDS = 30
+_PRIVATE = 0o700  # The temporary folder is shared between users.
 
 
 @contextmanager
@@ -29,11 +30,28 @@ def writing_to(place: Path) -> Iterator[None]:
         ) from None
 
 
+def _new_folder(parent: Path, prefix: str, mode: int = 0o777) -> Path:
+    """On Windows, `tempfile.mkdtemp` takes "access denied" for a name in use, and tries others almost for ever."""
+    folder = parent.absolute() / f"{prefix}{secrets.token_hex(4)}"
+    folder.mkdir(mode)
+    return folder
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder in `parent`, which is deleted with its contents after the block."""
+    folder = _new_folder(parent, ".")
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def check_writable(folder: Path) -> None:
     """Fail now if files could not be written to `folder` later. Creates nothing that lasts."""
     with writing_to(folder):
         existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-        Path(tempfile.mkdtemp(dir=existing)).rmdir()
+        _new_folder(existing, ".").rmdir()
 
 
 def _write_to_disk(path: Path, data: bytes) -> None:
@@ -101,7 +119,7 @@ def _replace(files: Mapping[Path, bytes], remove: Sequence[Path]) -> None:
 
 
 def _copy_into_new_folder(files: Mapping[Path, bytes], root: Path, parent: Path) -> Path:
-    folder = Path(tempfile.mkdtemp(prefix="fuzzyctl-unsaved-", dir=parent))
+    folder = _new_folder(parent, "fuzzyctl-unsaved-", _PRIVATE)
     try:
         for path, data in files.items():
             copy = folder / path.relative_to(root)
@@ -136,6 +154,7 @@ def make_folders(paths: Iterable[Path]) -> None:
 def locked(file: Path) -> Iterator[None]:
     """Keep other commands from a file, between looking at it and replacing it."""
     make_folders([file])
+    check_writable(file.parent)  # On Windows the lock would take "access denied" for another holder, and wait.
     # A soft lock is a file that exists only while it is held, so none is left among the user's sources.
     lock = SoftFileLock(file.with_name(f".{file.name}.lock"), timeout=_LOCK_SECONDS)
     with writing_to(file):

@@ -59,6 +59,9 @@ class _Earlier:
         return self.source is not None and self.source.exists() and self.source != job.folder.resolve()
 
 
+_NO_RESULTS = _Earlier("", None, [])
+
+
 def _manifest_of(checksums: Mapping[str, str], job: Job, folder: Path) -> bytes:
     """The manifest for files that a job writes to `folder`."""
     try:
@@ -81,7 +84,7 @@ def _read_earlier(folder: Path) -> _Earlier:
     try:
         manifest = _Manifest.model_validate_json(plain_contents(folder / _MANIFEST) or b"")
     except ValidationError:
-        return _Earlier("", None, [])
+        return _NO_RESULTS
     files = [folder / name for name, expected in manifest.checksums.items() if _is_intact(folder, name, expected)]
     return _Earlier(manifest.scenario, (folder.resolve() / manifest.source).resolve(), files, manifest.program)
 
@@ -151,9 +154,13 @@ class Destination:
         return None
 
     def obstacle(self, folder: Path) -> str | None:
-        """Why the results must not go to a folder, if there is a reason. Creates nothing."""
-        obstacle = self._obstacle(folder, _read_earlier(folder))
-        if obstacle and os.path.lexists(folder / _LOCK):  # Another command may have been half way through writing.
+        """Why the results must not go to a folder, if there is a reason.
+
+        Earlier results are read only under the lock: on Windows, another command cannot replace a file that is open.
+        """
+        obstacle = self._obstacle(folder, _NO_RESULTS)
+        # A command that is half way through writing has moved the manifest aside, and Windows keeps no idle lock.
+        if any(os.path.lexists(folder / name) for name in (_LOCK, _MANIFEST)):
             with writing_to(folder), _lock_at(folder / _LOCK):
                 return self._obstacle(folder, _read_earlier(folder))
         return obstacle
