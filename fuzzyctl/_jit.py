@@ -8,6 +8,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import ThreadpoolController
@@ -67,15 +68,28 @@ def _own_name(function: object) -> str:
     return ".".join([function.__qualname__, *callees]) if all(callees) else ""
 
 
+@contextmanager
+def _enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is left to the user's own numba code. Ours calls machine code, which plain Python cannot."""
+    with global_compiler_lock:
+        was_disabled = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+        numba.config.DISABLE_JIT = 0  # type: ignore[attr-defined]
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = was_disabled  # type: ignore[attr-defined]
+
+
 def _compile(function: F, nogil: bool = True, **options: Any) -> F:
     name = _own_name(function)
     function.__qualname__ = name or function.__qualname__  # It names the machine code, and its file.
     if name:
         options["pipeline_class"] = OwnCompiler
-    dispatcher = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
+    with _enabled():
+        dispatcher = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
     compiler = dispatcher._compiler
     compiler.compile = announced("compiling machine code" + (", which it keeps for next time" if name else ""))(
-        compiler.compile
+        _enabled()(compiler.compile)
     )
     if name:
         with suppress(OSError, RuntimeError):  # No source file, or no home folder: compile in each process.

@@ -173,6 +173,10 @@ def test_an_exception_in_a_kernel_reaches_the_caller():
         fz.simulate(HDDServo(), Fussy(dt=DT), 1.0, 0.01)
 
 
+def unsized(**sizes):
+    return control.nlsys(lambda t, x, u, p: u - x, lambda t, x, u, p: x, **sizes)
+
+
 @pytest.mark.parametrize(
     ("run", "message"),
     [
@@ -191,6 +195,9 @@ def test_an_exception_in_a_kernel_reaches_the_caller():
         (lambda: fz.simulate(control.tf([1, 0, 0], [1, 1]), PID(1, dt=1), 1.0, 9), "improper"),
         (lambda: fz.simulate(control.tf([1, 0], [1, 0.5], 1), PID(1, dt=1), 1.0, 9), "algebraic loop"),
         (lambda: fz.simulate(control.tf(1, [1, 1]), paper_pid(), 1.0, 9), "give dt"),
+        (lambda: fz.simulate(unsized(outputs=1, states=1), PID(1, dt=1), 1.0, 9), r"nlsys, as in inputs=1\."),
+        (lambda: fz.simulate(unsized(inputs=1, states=1), PID(1, dt=1), 1.0, 9), r"nlsys, as in outputs=1\."),
+        (lambda: fz.simulate(unsized(), PID(1, dt=1), 1.0, 9), "does not give its inputs, outputs, states"),
         (lambda: LinearPlant([[1, 0]], [1], [1], dt=1), "A, B, C, D must be"),
     ],
 )

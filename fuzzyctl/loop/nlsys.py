@@ -39,6 +39,16 @@ class _NoTime:
     __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = __divmod__ = _refuse
 
 
+def _check_sizes(system: NonlinearIOSystem) -> None:
+    """python-control lets them be left out, and finds them from the arrays of a simulation."""
+    sizes = {"inputs": system.ninputs, "outputs": system.noutputs, "states": system.nstates}
+    if unknown := [key for key, size in sizes.items() if size is None]:
+        raise FuzzyctlError(
+            f"this system does not give its {', '.join(unknown)}. Pass their number or their names to control.nlsys, "
+            f"as in {', '.join(f'{key}=1' for key in unknown)}."
+        )
+
+
 @dataclass(frozen=True)
 class ControlPlant(ParametrisedPlant):
     """A discrete python-control `nlsys`. Its output must not depend directly on its input.
@@ -50,6 +60,7 @@ class ControlPlant(ParametrisedPlant):
     has_clock: bool = field(default=False, init=False, repr=False)
 
     def __post_init__(self) -> None:
+        _check_sizes(self.system)
         super().__post_init__()
         x = Plant.initial_state(self)[: self.system.nstates]
         u = self.rest_input()
@@ -67,6 +78,7 @@ class ControlPlant(ParametrisedPlant):
     @classmethod
     def from_control(cls, system: NonlinearIOSystem, *, dt: float | None = None, **settings: object) -> "ControlPlant":
         """From a discrete or continuous `nlsys`; the second needs `dt`. `settings` are the fields of a `Plant`."""
+        _check_sizes(system)
         kind = ContinuousControlPlant if system.isctime() else cls
         labels = system.state_labels
         states = {} if labels == [f"x[{i}]" for i in range(len(labels))] else {"state_names": tuple(labels)}
