@@ -91,10 +91,6 @@ def test_parquet_and_tdms(tmp_path, log):
         pd.testing.assert_frame_equal(read_log(tmp_path / name), log)
 
 
-def test_a_timeseries(shared):
-    assert read_log(shared / "logs" / "simulink_timeseries.mat")["time"].iloc[-1] == 1200
-
-
 def test_clustering():
     centres = FCM(n_clusters=2, random_state=0).fit([[0.0], [0.0], [1.0], [1.0]]).cluster_centers_
     np.testing.assert_allclose(np.sort(centres.ravel()), [0, 1], atol=1e-3)

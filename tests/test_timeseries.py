@@ -163,7 +163,16 @@ def test_other_objects_are_passed_over(read):
     assert list(read(plant=matlab("tf", Ts=0.1), u=U, y=Y)) == ["u", "y"]
 
 
-def test_the_options_of_pandas_stay_as_they_were():
-    code = "import pandas as pd; pd.options.future.infer_string = False; import fuzzyctl.formats.logs._mat"
-    printed = subprocess.check_output([sys.executable, "-c", f"{code}; print(pd.options.future.infer_string)"])
-    assert printed.strip() == b"False"
+def test_the_options_of_pandas_stay_as_they_were(read, tmp_path):
+    read(u=series(U))
+    code = "import pandas as pd, fuzzyctl as fz; pd.options.future.infer_string = False; fz.read_log('log.mat')"
+    command = [sys.executable, "-c", f"{code}; print(pd.options.future.infer_string)"]
+    assert subprocess.check_output(command, cwd=tmp_path).strip() == b"False"
+
+
+def test_without_the_extra_plain_arrays_are_read_and_the_rest_names_it(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matio", None)
+    assert list(read(u=U, y=Y)) == ["u", "y"]
+    for contents in ({"u": series(U)}, {"u": U, "version": "v7.3"}):
+        with pytest.raises(fz.FuzzyctlError, match=r'pip install "fuzzyctl\[mat\]".*restart the kernel'):
+            read(**contents)

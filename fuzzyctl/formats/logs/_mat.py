@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,6 @@ from fuzzyctl._notices import warn
 from fuzzyctl.errors import FuzzyctlError, LogWarning, unknown
 from fuzzyctl.formats.logs._binary import Timeseries, of_one_length, on_one_time
 from fuzzyctl.formats.logs._names import PICK, SECONDS_IN, listed, time_unit
-
-# Importing mat-io switches this on for the whole process, after which pandas 2 needs pyarrow for any table.
-_OPTION = "future.infer_string"
-with warnings.catch_warnings(action="ignore"), pd.option_context(_OPTION, pd.get_option(_OPTION)):
-    from matio import load_from_mat
-    from matio.utils.matclass import MatlabFunction, MatlabObject, MatlabOpaque
 
 _WEEK = 7 * SECONDS_IN["d"]
 _AS_ARRAYS = "In MATLAB, save its Time and Data as plain arrays."
@@ -33,9 +28,22 @@ _VERSION_5 = (b"\x00\x01IM", b"\x01\x00MI")
 _VERSION_73 = (b"\x00\x02IM", b"\x02\x00MI")
 
 
+# Importing mat-io switches this on for the whole process, after which pandas 2 needs pyarrow for any table.
+_PANDAS_OPTION = "future.infer_string"
+_NO_STRUCTURES = ("MatlabFunction", "MatlabObject")  # Both readers give these as arrays with fields, of such a class.
+
+
+@runtime_checkable
+class _Object(Protocol):
+    """An object of a MATLAB class, as mat-io gives it."""
+
+    classname: str
+    properties: object
+
+
 def _fields(value: object) -> Mapping[str, object]:
     """Those of one object or one structure. A class that saves itself as a structure has that under "any"."""
-    if isinstance(value, MatlabOpaque) and isinstance(value.properties, dict):
+    if isinstance(value, _Object) and isinstance(value.properties, dict):
         saved = value.properties.get("any")
         return _fields(saved) if isinstance(saved, np.ndarray) else value.properties
     if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
@@ -66,7 +74,7 @@ def _times(fields: Mapping[str, object], n_values: int) -> Array:
 
 def is_timeseries(value: object) -> bool:
     """Whether a value is one `timeseries`."""
-    return isinstance(value, MatlabOpaque) and value.classname == "timeseries"
+    return isinstance(value, _Object) and value.classname == "timeseries"
 
 
 def timeseries(name: str, value: object) -> Timeseries | None:
@@ -115,7 +123,7 @@ def _dataset(name: str, fields: Mapping[str, object]) -> dict[str, object]:
 
 def opened(name: str, value: object) -> object:
     """A container as a dict or a list, and numbers without spare dimensions, as scipy's `simplify_cells` has them."""
-    if isinstance(value, MatlabOpaque):
+    if isinstance(value, _Object):
         if value.classname == _SIMULATION_DATA + "Dataset":
             return _dataset(name, _fields(value))
         if value.classname == "Simulink.SimulationOutput":
@@ -123,7 +131,7 @@ def opened(name: str, value: object) -> object:
         if value.classname == _SIMULATION_DATA + "Signal":
             values = _fields(value).get("Values")
             return values if is_timeseries(values) else dict(_fields(values))
-    if not isinstance(value, np.ndarray) or isinstance(value, MatlabFunction | MatlabObject):
+    if not isinstance(value, np.ndarray) or type(value).__name__ in _NO_STRUCTURES:
         return value
     if value.dtype.names:
         items = [{field: item[field] for field in value.dtype.names} for item in value.flat]
@@ -136,9 +144,19 @@ def _variables(file: Path, data: bytes) -> dict[str, object]:
     has_objects = data[_VERSION] in _VERSION_5 and bool(data[_OBJECTS_AT].strip(b"\0 "))
     try:
         if has_objects or data[_VERSION] in _VERSION_73:
-            with warnings.catch_warnings(action="ignore"):  # They are about objects of no use here.
+            with (
+                warnings.catch_warnings(action="ignore"),  # They are about objects of no use here.
+                pd.option_context(_PANDAS_OPTION, pd.get_option(_PANDAS_OPTION)),
+            ):
+                from matio import load_from_mat
+
                 return dict(load_from_mat(str(file), raw_data=True))
         return dict(loadmat(io.BytesIO(data), simplify_cells=True))
+    except ImportError:
+        raise FuzzyctlError(
+            "a MATLAB file with objects such as timeseries, or saved with -v7.3, needs mat-io. Install the extra: "
+            'pip install "fuzzyctl[mat]", and in a notebook restart the kernel. Or save plain arrays, with -v7.'
+        ) from None
     except Exception as error:  # Both readers raise many kinds for a damaged file.
         raise FuzzyctlError(
             f"not a readable MATLAB file ({error}). In MATLAB, save only its vectors or timeseries, with -v7."
