@@ -18,6 +18,8 @@ ROOT = Path(__file__).parent.parent
 
 gc.set_threshold(20_000)  # At the default, collecting garbage takes a tenth of numba's time to compile.
 _jit.PLAIN_STEPS = 0  # So it is the machine code that is tested, in any order of the tests. test_tiers has the rest.
+if shutil.which("cc"):  # Zig takes a minute over its first FMU. test_fmu_binaries has the choice of a compiler.
+    os.environ.setdefault("CC", "cc")
 
 
 def missing(reason):

@@ -101,7 +101,7 @@ def save(
     - .fcl, .fll: a fuzzy system, for fuzzylite or (.fcl) jFuzzyLogic
     - .c: a fuzzy system or a controller as C99, with a .h beside it. If fuzzyctl did not write one of them, or it has
       been edited, neither is replaced.
-    - .fmu: a controller as an FMI 2.0 unit; this needs a C compiler
+    - .fmu: a controller as an FMI 2.0 unit. With the extra `fmu` it has binaries for Windows, Linux and macOS.
 
     Parameters
     ----------

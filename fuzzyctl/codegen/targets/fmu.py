@@ -1,60 +1,31 @@
-"""A controller as an FMI 2.0 unit of both kinds, with its source and a binary for this platform."""
+"""A controller as an FMI 2.0 unit of both kinds, with its source and its binaries."""
 
 import io
 import math
-import os
-import platform
-import shlex
-import shutil
-import subprocess
-import sys
-import tempfile
 import uuid
 import zipfile
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from fuzzyctl._notices import warn
 from fuzzyctl.analysis import margins
+from fuzzyctl.codegen._binaries import EXTRA, GNU_FLAGS, MSVC_FLAGS, binaries
 from fuzzyctl.codegen._c_dialects import Double, comment, render
 from fuzzyctl.codegen._c_source import sources
 from fuzzyctl.codegen.printer import Identifiers, identifier
 from fuzzyctl.codegen.step import ControllerStep
 from fuzzyctl.codegen.targets import Export, Options, in_double_precision
 from fuzzyctl.codegen.verification import Verification
-from fuzzyctl.errors import FuzzyctlError
+from fuzzyctl.errors import ExportWarning, FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Law
 from fuzzyctl.loop.tick import TAKE_OVER
 from fuzzyctl.task.problem import Problem
 
-_PLATFORMS = {"linux": ("linux", ".so"), "darwin": ("darwin", ".dylib"), "win32": ("win", ".dll")}
-_FLAGS = ("-std=c99", "-O2", "-ffp-contract=off", "-shared", "-fPIC", "-DFMI2_OVERRIDE_FUNCTION_PREFIX")
 _USUAL_STEPS = 100  # in each sample. One of them costs under 2 degrees of phase, even at half the sampling rate.
 _MARGIN_SHARE = 0.1
 _OTHER_VARIABLES = ("manual", "status")  # that are not real
 _NO_LIMIT = 1e300  # Not every tool reads an infinite start value.
-
-
-def _compiler() -> list[str]:
-    given = shlex.split(os.environ.get("CC", ""))
-    for command in [given] if given else [["cc"], ["gcc"], ["clang"]]:
-        if shutil.which(command[0]):
-            return command
-    raise FuzzyctlError(
-        "an FMU needs a C compiler, and none was found. Install gcc or clang, or name one in the variable CC. "
-        "Saving as .c needs none."
-    )
-
-
-def _build(name: str, source: str) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, f"{name}.c").write_text(source, encoding="utf-8")
-        run = subprocess.run(
-            [*_compiler(), *_FLAGS, f"{name}.c", "-o", "unit.bin", "-lm"], cwd=folder, capture_output=True
-        )
-        if run.returncode:
-            raise FuzzyctlError(f"the C compiler failed: {run.stderr.decode(errors='replace')[:500]}")
-        return Path(folder, "unit.bin").read_bytes()
 
 
 class _ScalarVariable(NamedTuple):
@@ -104,6 +75,12 @@ def _steps_per_sample(law: Law, problem: Problem | None) -> int:
     return max(_USUAL_STEPS, math.ceil(law.dt / (_MARGIN_SHARE * tolerated))) if tolerated > 0 else _USUAL_STEPS
 
 
+def _holds(platforms: list[str]) -> str:
+    if not platforms:
+        return "It holds only its source, and no binary."
+    return f"Its {'binary is' if len(platforms) == 1 else 'binaries are'} for {', '.join(platforms)}."
+
+
 def export(model: object, stem: str, options: Options) -> Export:
     """The file `stem`.fmu."""
     if isinstance(model, FuzzySystem):
@@ -112,8 +89,6 @@ def export(model: object, stem: str, options: Options) -> Export:
     law = step.law
     name = identifier(stem)
     controller = sources(step, "controller", Double())
-    system, suffix = _PLATFORMS.get(sys.platform, _PLATFORMS["linux"])
-    folder = f"{system}{64 if sys.maxsize > 2**32 else 32}"
     steps = _steps_per_sample(law, options.problem)
     values = {
         "name": name,
@@ -123,17 +98,24 @@ def export(model: object, stem: str, options: Options) -> Export:
         "variables": _variables(step),
         "settings": [setting.name for setting in step.settings],
         "step_size": law.dt / steps,
-        "folder": folder,
-        "machine": platform.machine(),
-        "flags": " ".join(_FLAGS),
+        "flags": " ".join(GNU_FLAGS),
+        "msvc_flags": " ".join(MSVC_FLAGS),
         "TAKE_OVER": TAKE_OVER,
         "resting": law.rest_command().tolist(),
     }
     source = render("unit.c", controller=controller, **values)
+    built = binaries(name, source)
+    holds = _holds([PurePosixPath(path).parent.name for path in built])
+    if not built:
+        warn(
+            "no C compiler was found, so the FMU holds only its source, and runs only in a tool that compiles that. "
+            f"For binaries, {EXTRA}.",
+            ExportWarning,
+        )
     files = {
         "modelDescription.xml": render("modelDescription.xml", **values).encode(),
-        "documentation/index.html": render("unit.html", **values).encode(),
-        f"binaries/{folder}/{name}{suffix}": _build(name, source),
+        "documentation/index.html": render("unit.html", holds=holds, **values).encode(),
+        **{f"binaries/{path}": binary for path, binary in built.items()},
         f"sources/{name}.c": source.encode(),
     }
     out = io.BytesIO()
@@ -141,7 +123,7 @@ def export(model: object, stem: str, options: Options) -> Export:
         for path, data in files.items():
             archive.writestr(path, data)
     notes = (
-        f"Its binary is for {folder} on {platform.machine()}. To build another, see its documentation/index.html.",
+        holds + (f" For other platforms, leave CC unset and {EXTRA}." if len(built) == 1 else ""),
         f"For co-simulation it suggests a step of {law.dt / steps:.6g} s, which is 1/{steps} of its sample time.",
         *verification.notes,
     )
