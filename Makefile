@@ -5,10 +5,10 @@ SCENARIO ?= hdd_servo
 SCENARIOS = hdd_jitter hdd_resonant conical_tank ph axis quadruple_tank quadruple_tank_nmp dead_time tank dc_motor pendulum
 BIN = $(VENV)/bin
 # Two processes at a time fill two cores, so further threads of the linear algebra would only spin.
-test slow scenarios lowest: export OPENBLAS_NUM_THREADS = 1
-test slow scenarios lowest: export OMP_NUM_THREADS = 1
+test slow scenarios lowest windows: export OPENBLAS_NUM_THREADS = 1
+test slow scenarios lowest windows: export OMP_NUM_THREADS = 1
 
-.PHONY: run test slow lint reference lowest scenarios bench
+.PHONY: run test slow lint reference lowest windows scenarios bench
 
 run: $(VENV)/.has-test
 	$(BIN)/python -m fuzzyctl.scenario $(SCENARIO) $(ARGS)
@@ -29,6 +29,9 @@ reference: $(VENV)/.has-test
 
 lowest: $(VENV)/.has-lowest
 	.ci/lowest $(BIN)/uv $(BIN)/python
+
+windows: $(VENV)/.has-test $(VENV)/.has-lowest
+	.ci/windows $(BIN)/uv $(BIN)/python $(ARGS)
 
 scenarios: $(VENV)/.has-test
 	printf '%s\n' $(SCENARIOS) | xargs -P 2 -I NAME $(BIN)/python -m fuzzyctl.scenario NAME --out out/NAME
