@@ -83,6 +83,16 @@ def cli(tmp_path, monkeypatch, capsys):
     return run
 
 
+def link(name, target):
+    """Make a symbolic link, or skip the test."""
+    try:
+        Path(name).symlink_to(Path(target).absolute())
+    except OSError:
+        pytest.skip("this account cannot make symbolic links")
+    if not Path(name).is_symlink():
+        pytest.skip("Wine says that it has made a symbolic link, and makes none")
+
+
 def program(name):
     """The path of an outside program."""
     if not (path := shutil.which(name)):

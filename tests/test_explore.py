@@ -14,7 +14,7 @@ import control
 import coupled
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import ROOT, link
 from exploring import FAN, SERVOS, Client, exploring
 
 import fuzzyctl as fz
@@ -230,11 +230,16 @@ def test_a_bare_system_is_wired_by_its_names(tmp_path):
     assert fz.load(Explorer(tmp_path / "rules.json", "hdd_servo", folder=tmp_path).save({}, "law.json")["path"]) == law
 
 
-def test_saving_makes_new_files_in_one_folder(fan, tmp_path):
-    (tmp_path / "mine" / "link.json").symlink_to(tmp_path / "elsewhere.json")
+def test_saving_follows_no_link(fan, tmp_path):
+    link(tmp_path / "mine" / "link.json", tmp_path / "elsewhere.json")
     before = files_in(tmp_path)
-    for name in ("fan.fis", "link.json"):
-        assert "no file is ever replaced" in fan.refusal("save", {PEAK: 24}, name=name)
+    assert "no file is ever replaced" in fan.refusal("save", {PEAK: 24}, name="link.json")
+    assert files_in(tmp_path) == before
+
+
+def test_saving_makes_new_files_in_one_folder(fan, tmp_path):
+    before = files_in(tmp_path)
+    assert "no file is ever replaced" in fan.refusal("save", {PEAK: 24}, name="fan.fis")
     for name in ("../up.json", str(tmp_path / "far.json"), "a/b.json", "a\\b.json", ".json", "", "x" * 300):
         assert "with no folder" in fan.refusal("save", name=name)
     assert "unknown suffix" in fan.refusal("save", name="fan.c")
@@ -334,8 +339,9 @@ def test_the_command_serves_until_it_is_interrupted_and_saved_work_stays(tmp_pat
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             Client(re.search(r"http://\S+", process.stdout.readline())[0]).ask("save", {PEAK: 24}, name="new.json")
-            process.send_signal(signal.SIGINT)
-            assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode == 0
+            if sys.platform != "win32":  # There, Ctrl-C cannot be sent to one process alone.
+                process.send_signal(signal.SIGINT)
+                assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode == 0
         finally:
             process.kill()
     assert fz.load(tmp_path / "edits" / "new.json").inputs[0].terms["mild"] == trimf(10, 24, 30)

@@ -78,9 +78,9 @@ def test_with_the_extra_it_holds_a_binary_for_each_platform(monkeypatch):
 
 
 @needs_wine
-@pytest.mark.parametrize("name", ["distilled", "pid", "pd_flc"])
+@pytest.mark.parametrize("name", ["triangles", "distilled", "pid", "pd_flc"])
 def test_the_windows_binary_gives_the_same_commands_under_wine(name):
-    law = distilled() if name == "distilled" else controllers()[name]
+    law = distilled() if name == "triangles" else controllers()[name]  # That "distilled" needs the library's exp.
     fz.save(law, "law.fmu")
     assert len(held()) == 5 and "win64/law.dll" in held()
     rows, expected = seek(law)

@@ -4,10 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
 
 # A compiled function of ours that calls into another of our files.
 PROBE = """
@@ -27,8 +27,12 @@ LONG_AGO = (1e9, 1e9)
 
 @pytest.fixture
 def checkout(tmp_path):
-    for name in ("fuzzyctl", "plants", "controllers", "scenarios"):
-        shutil.copytree(ROOT / name, tmp_path / "checkout" / name, ignore=shutil.ignore_patterns("__pycache__"))
+    """A copy of the code under test, laid out as a checkout even if it is a wheel's."""
+    plugins = "plants", "controllers", "scenarios"
+    for package in ("fuzzyctl", *(f"fuzzyctl.{name}" for name in plugins)):
+        folder = Path(find_spec(package).origin).parent
+        copy = tmp_path / "checkout" / folder.name
+        shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("__pycache__", *plugins))
     (tmp_path / "checkout" / "fuzzyctl" / "probe.py").write_text(PROBE)
     edit(tmp_path / "checkout", 1)
     return tmp_path / "checkout"

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT
+from conftest import ROOT, link
 from filelock import FileLock, Timeout
 from matplotlib.figure import Figure
 from scipy.signal import lfilter
@@ -62,15 +62,6 @@ def put(name, text="mine"):
 def put_log(name):
     u = np.repeat(np.random.default_rng(0).uniform(-1, 1, 40), 10)
     put(name, pd.DataFrame({"t": np.arange(400) / 10, "r": u, "u": u, "y": lfilter([0, 0.2], [1, -0.8], u)}).to_csv())
-
-
-def link(name, target):
-    try:
-        Path(name).symlink_to(Path(target).absolute())
-    except OSError:
-        pytest.skip("this account cannot make symbolic links")
-    if not Path(name).is_symlink():
-        pytest.skip("Wine says that it has made a symbolic link, and makes none")
 
 
 def contents(folder):
