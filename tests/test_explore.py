@@ -58,7 +58,7 @@ def servo(tmp_path_factory):
 
 
 def files_in(folder):
-    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+    return {path.relative_to(folder).as_posix(): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 def test_the_rule_view_is_the_engines(fan):
