@@ -19,6 +19,8 @@ OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking",
 
 gc.set_threshold(20_000)  # At the default, collecting garbage takes a tenth of numba's time to compile.
 _jit.PLAIN_STEPS = 0  # So it is the machine code that is tested, in any order of the tests. test_tiers has the rest.
+if shutil.which("cc"):  # Zig takes a minute over its first FMU. test_fmu_binaries has the choice of a compiler.
+    os.environ.setdefault("CC", "cc")
 
 
 def missing(reason):
@@ -80,6 +82,16 @@ def cli(tmp_path, monkeypatch, capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+def link(name, target):
+    """Make a symbolic link, or skip the test."""
+    try:
+        Path(name).symlink_to(Path(target).absolute())
+    except OSError:
+        pytest.skip("this account cannot make symbolic links")
+    if not Path(name).is_symlink():
+        pytest.skip("Wine says that it has made a symbolic link, and makes none")
 
 
 def program(name):

@@ -103,7 +103,7 @@ def save(
     - .fcl, .fll: a fuzzy system, for fuzzylite or (.fcl) jFuzzyLogic
     - .c: a fuzzy system or a controller as C99, with a .h beside it
     - .st, .m, .py: a controller as an IEC 61131-3 function block, a MATLAB function or a class in plain Python
-    - .fmu: a controller as an FMI 2.0 unit; this needs a C compiler
+    - .fmu: a controller as an FMI 2.0 unit. With the extra `fmu` it has binaries for Windows, Linux and macOS.
 
     Parameters
     ----------
