@@ -225,7 +225,7 @@ def test_the_bound_on_the_noise_is_stated_and_the_worst_noise_within_it_keeps_to
     task = fz.Task(steps=(1, 2), duration=40, noise=0.002)
     proof = fz.prove(LAG, PI, task)
     assert proof.status == "proved" and proof.noise == pytest.approx(0.006) and "within ±0.006" in proof.reason
-    assert fz.prove(LAG, PI, replace(task, noise=0.005)).noise == pytest.approx(0.01)
+    assert fz.prove(LAG, PI, replace(task, noise=0.005)).noise == pytest.approx(0.005)
     assert fz.prove(LAG, PI, task, noise=0.001).noise == 0.001
     # In a linear loop, the worst noise has the signs of the impulse response, backwards.
     lag, z = control.c2d(control.tf(2, [5, 1]), DT), control.tf([1, 0], [1], DT)

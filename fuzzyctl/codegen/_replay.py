@@ -209,10 +209,12 @@ class Precision(NamedTuple):
         return cls("fixed", lambda y: count * np.rint(y / count), lambda y: count, lambda u: 1 / fixed.u_scale, remedy)
 
 
+@np.errstate(invalid="ignore")
 def _last_single_bit(values: Array) -> Array:
     return np.spacing(np.abs(values).astype(np.float32))
 
 
+@np.errstate(invalid="ignore")
 def _last_double_bit(values: Array) -> Array:
     return np.spacing(np.abs(values))
 

@@ -34,8 +34,9 @@ from fuzzyctl.task.stimuli import LoadUpset, Retarget, SmoothMove, StepChange
 MAX_BOXES = 60_000  # that wait at one time
 _TIGHTENING_WORK = 1e9  # or half as much as the proof took, if that is more
 _USEFUL_WORK = 4  # times what the proof took, while its bounds are far off
-_NOISE_BOUNDS = (3, 2, 1)  # standard deviations
+_NOISE_BOUNDS = (3, 2, 1, 0.5, 0.25)  # standard deviations
 _FIRST_LOOK = 0.1  # of the work, after which a proof ends if the rest is too little for it
+_ROOM_FOR_NOISE = 2.0  # Single cases must bear so many times a default bound, which leaves some band for the boxes.
 _BATCH = 64  # boxes that are cut at first,
 _SIMULATED = 24  # for so many whose centres are simulated
 _BATCHES_PER_LONG_RUN = 8
@@ -216,7 +217,7 @@ def _decided(
     if not prover.comes_to_rest():
         return Proof("unknown", "The loop comes to rest too slowly for its size, if at all, to show that it stays so.")
     bounds = [deviations * task.noise for deviations in _NOISE_BOUNDS] if noise is None else [noise]
-    if task.noise and not any(map(prover.bears_noise, bounds)):
+    if task.noise and not any(prover.bears_noise(own, _ROOM_FOR_NOISE if noise is None else 1.0) for own in bounds):
         return Proof(
             "unknown",
             f"The worst noise within ±{bounds[-1]:.3g} leaves too little of the band or the requirements for a proof. "
@@ -256,8 +257,8 @@ def prove(
         second more.
     work : the same as a count of operations, of which a second has about 5e9. It gives the same answer on any machine.
         A proof that is seen to need more ends early.
-    noise : a bound on the task's noise, in the output's units. By default it is the largest of 3, 2 and 1 standard
-        deviations that the band has room for.
+    noise : a bound on the task's noise, in the output's units. By default it is the largest of 3, 2, 1, 1/2
+        and 1/4 standard deviations for which the band has room twice over.
     progress : called now and then with the share of the task that is proved
     dt : the sample time in seconds, needed only if plant and controller are both continuous
 

@@ -25,7 +25,6 @@ _WORK_AT_ONCE = 1e8
 _MOST_AT_ONCE = 16  # boxes. It does not depend on the cores, and so neither does the answer.
 _N_PROBES = 10
 _N_COMPARED = 10
-_ROOM_FOR_NOISE = 1.25  # Single cases must bear so much more than the bound, which leaves some band for the boxes.
 _DEPTH_FOR_PATIENCE = 8  # cuts, after which a box may take twice as long to come to rest
 _ENCLOSURES_PER_BOX = 4
 _FEW_BOXES = 200  # of which the work says little
@@ -240,14 +239,14 @@ class Prover:
         self._patience = 1.5 * (longest + self._seen_settled) + 10
         return all(ending.how not in (RESTLESS, OUT_OF_WORK) for ending in endings)
 
-    def bears_noise(self, bound: float) -> bool:
-        """Take a bound on the noise. Returns whether single cases hold under that, with some room."""
-        self.model.noise = _ROOM_FOR_NOISE * bound
-        endings = self._single_cases()
-        self.model.noise = bound
-        if any(ending.how != HOLDS for _, ending in endings):
-            return False
-        for bounds in starmap(Bounds.of, endings):  # The worst noise does more than any that is drawn.
+    def bears_noise(self, bound: float, room: float) -> bool:
+        """Take a bound on the noise. Returns whether single cases hold under `room` times that."""
+        for noise in (room * bound, bound):
+            self.model.noise = noise
+            endings = self._single_cases()
+            if any(ending.how != HOLDS for _, ending in endings):
+                return False
+        for bounds in starmap(Bounds.of, endings):  # The worst noise may do more than any that is drawn.
             self._seen_settled = max(self._seen_settled, bounds.settled)
             self._seen_overshoot = max(self._seen_overshoot, bounds.overshoot)
         return True
