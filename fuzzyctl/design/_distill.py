@@ -41,6 +41,7 @@ _MEASURED_LEVELS = 2  # which give as many rules as a scheduled PID has points
 _CLEARLY_BETTER = 0.7  # Another signal than the error must leave at most this share of its misfit,
 _NEGLIGIBLE_MISFIT = 0.005  # and that must be more than this.
 _DECISIVE = 0.15  # A schedule on a measured disturbance that lowers the cost by this share is not raced.
+_FAR_QUICKER = 0.87  # of the mean figure
 _NEAR = 0.1  # of the cost
 _EQUAL = 0.01  # of the cost and of the settling time
 
@@ -242,21 +243,31 @@ class _Distiller:
         groups = self._starts.further(fitted, simpler.rules)
         return self._refine(groups, simpler, "clusters", EarlyStop(simpler.trial.cost, share))
 
+    def _is_far_quicker(self, more: Refined, fewer: Refined) -> bool:
+        return (
+            self._trials.slowness(more.controller) < _FAR_QUICKER * self._trials.slowness(fewer.controller) < math.inf
+        )
+
     def _grown(self, best: Refined) -> Refined:
-        """With as many levels of sets as earn their place."""
+        """With as many levels of sets as earn their place.
+
+        Rules that are far quicker on average may lose by a few cases, which a further level can then mend.
+        """
+        last = best
         for levels in range(1, MAX_LEVELS + 1):
             partitions = [own for own in _partitions(self._problem, levels) if own.n_sets <= self._max_rules]
             if not partitions or (best.rules.partition.is_measured and levels > _MEASURED_LEVELS):
                 break
             share = self._needed_improvement(best)
             choices = self._choices(partitions)
-            refined = self._from_clusters(choices, best, share)
+            refined = self._from_clusters(choices, last, share)
             is_kept = refined.improves_on(best, share)
             if is_kept or levels == 1:
                 self._note(choices, refined)
-            if not is_kept:
+            if not (is_kept or (last is best and self._is_far_quicker(refined, best))):
                 break
-            best = refined
+            best = refined if is_kept else best
+            last = refined
         return best
 
     def _note(self, choices: Sequence[Sequence[InitialRules]], refined: Refined) -> None:
