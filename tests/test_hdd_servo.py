@@ -93,7 +93,7 @@ def test_the_papers_recipe_works_for_its_one_step_only(hdd_run):
 
 def test_the_report_is_self_contained_and_starts_with_the_verdict(hdd_run):
     page = (hdd_run / "report.html").read_text(encoding="utf-8")
-    assert re.findall("<h2>(.*?)</h2>", page)[0] == "Verdict"
+    assert re.findall("<h2.*?>(.*?)</h2>", page)[0] == "Pass"
     links = re.findall(r'(?:src|href)="([^"]{0,5})', page)
     assert len(links) > 10 and set(links) == {"data:"}
     assert "0.2129" in page and "u_prev" in page

@@ -53,14 +53,11 @@ class Requirement(NamedTuple):
     name : such as "Disk margin at least 0.5"
     status : "met", "missed" or "not checked"
     finding : what was found, as a phrase whose subject is the controller
-    required, worst : the figure that is asked for and the worst that was found, with their units
     """
 
     name: str
     status: Literal["met", "missed", "not checked"]
     finding: str
-    required: str = ""
-    worst: str = ""
 
     @property
     def met(self) -> bool:
@@ -68,8 +65,8 @@ class Requirement(NamedTuple):
         return self.status == "met"
 
 
-def _checked(name: str, holds: bool, finding: str, required: str = "", worst: str = "") -> Requirement:
-    return Requirement(name, "met" if holds else "missed", finding, required, worst)
+def _checked(name: str, holds: bool, finding: str) -> Requirement:
+    return Requirement(name, "met" if holds else "missed", finding)
 
 
 def _worst_case(score: Score, figure: str) -> str:
@@ -95,7 +92,7 @@ def _settling(score: Score, problem: Problem) -> Requirement:
         finding += f", and diverges in {diverged}"
     if causes := problem.narrowest_band.causes:
         finding += f" (with {causes}, and a tolerance of {problem.task.tolerance:.3g})"
-    return _checked(SETTLES, not failed, finding, f"{len(score)} cases", f"{len(score) - failed} cases")
+    return _checked(SETTLES, not failed, finding)
 
 
 def _goals(score: Score) -> Iterator[Requirement]:
@@ -108,9 +105,7 @@ def _goals(score: Score) -> Iterator[Requirement]:
         finding = f"{goal.worded(score.worst(goal))} in its worst held-out case, {_worst_case(counted, goal.name)}"
         if goal in score.missed:
             finding += f', and so misses the requirement "{goal.title}"'
-        yield _checked(
-            goal.title, goal not in score.missed, finding, goal.shown(goal.at_most), goal.shown(score.worst(goal))
-        )
+        yield _checked(goal.title, goal not in score.missed, finding)
 
 
 def stability(robustness: Robustness) -> Requirement:
@@ -125,8 +120,13 @@ def stability(robustness: Robustness) -> Requirement:
     return Requirement(name, "met", "has every pole inside the unit circle")
 
 
+def margin_title(wanted: float) -> str:
+    """The name of the requirement on the disk margin."""
+    return f"Disk margin at least {wanted:g}"
+
+
 def _disk_margin(robustness: Robustness, wanted: float) -> Requirement:
-    name = f"Disk margin at least {wanted:g}"
+    name = margin_title(wanted)
     if robustness.margins is None:
         return Requirement(name, "not checked", "has no known margin; to go by simulation alone, set margin = 0")
     disk = robustness.least_disk
@@ -136,7 +136,7 @@ def _disk_margin(robustness: Robustness, wanted: float) -> Requirement:
         finding += f" {robustness.where}"
     if disk < wanted:
         finding += f", and the task asks for {wanted:g}"
-    return _checked(name, disk >= wanted, finding, f"{wanted:g}", margin(disk))
+    return _checked(name, disk >= wanted, finding)
 
 
 def _staying_settled(unsettled: float | None) -> Requirement:
@@ -149,13 +149,7 @@ def _staying_settled(unsettled: float | None) -> Requirement:
 def passing_sweep(result: Sweep) -> Requirement:
     """Every case of a sweep must pass."""
     finding = f"passes {result.passed:,} of the sweep's {result.cases:,} cases"
-    return _checked(
-        "Passes the sweep",
-        result.passed == result.cases,
-        finding,
-        f"{result.cases:,} cases",
-        f"{result.passed:,} cases",
-    )
+    return _checked("Passes the sweep", result.passed == result.cases, finding)
 
 
 def valid_model(plant: Plant | None) -> list[Requirement]:
@@ -173,9 +167,7 @@ def _overruled(listed: Sequence[Requirement], failures: Sequence[Case]) -> list[
     """A counterexample overrules the held-out cases."""
     findings = {title: f"{phrase}, in {case}" for case in reversed(failures) for title, phrase in case.missed.items()}
     return [
-        item._replace(status="missed", finding=findings[item.name], worst="")
-        if item.met and item.name in findings
-        else item
+        Requirement(item.name, "missed", findings[item.name]) if item.met and item.name in findings else item
         for item in listed
     ]
 

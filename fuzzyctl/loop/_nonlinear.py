@@ -9,9 +9,9 @@ from fuzzyctl._checks import whole
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import as_value
-from fuzzyctl.loop._solver import EXPLICIT, STIFFNESS, explicit_step, implicit_step, integrator, stiffness
 from fuzzyctl.loop.contracts import Plant, split_delay
 from fuzzyctl.loop.kernels import fill
+from fuzzyctl.loop.solver import EXPLICIT, STIFFNESS, explicit_step, implicit_step, integrator, stiffness
 
 
 class _Attempts:

@@ -13,10 +13,10 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.formula import Number, Program, Value, symbols
 from fuzzyctl.formula.routine import Routine, call_rows
-from fuzzyctl.loop._solver import Rate, explicit_step, implicit_step, third_order_step
 from fuzzyctl.loop.closed_loop import PlantModel
 from fuzzyctl.loop.contracts import Plant, split_delay
 from fuzzyctl.loop.named_values import HeldInputs, held_inputs, unheld, value_of
+from fuzzyctl.loop.solver import Rate, explicit_step, implicit_step, third_order_step
 from fuzzyctl.loop.traced_kernel import traced_kernel
 from fuzzyctl.loop.traced_plant import TracedPlant, as_array
 

@@ -12,7 +12,6 @@ from fuzzyctl.formula import Number, Program, Value, symbols
 from fuzzyctl.formula.routine import Routine, call, call_rows
 from fuzzyctl.loop._nonlinear import ODEPlant
 from fuzzyctl.loop._purity import purely
-from fuzzyctl.loop._solver import explicit_step, implicit_step, integrator, stiffness
 from fuzzyctl.loop.batch import Loop
 from fuzzyctl.loop.contracts import Plant, split_delay
 from fuzzyctl.loop.coverage import Coverage
@@ -21,6 +20,7 @@ from fuzzyctl.loop.events import TimedCases
 from fuzzyctl.loop.kernels import Flow, last_to_define, output_of
 from fuzzyctl.loop.named_values import changer, ranges_of, value_of
 from fuzzyctl.loop.nlsys import ContinuousControlPlant, ControlPlant
+from fuzzyctl.loop.solver import explicit_step, implicit_step, integrator, stiffness
 
 # The kernel's parameters: the addresses of the solver's three routines and of the whole law, sizes and times, and
 # then the numbers of the recorded program. _SHORTEST is 0 for a discrete plant.

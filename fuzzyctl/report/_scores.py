@@ -2,9 +2,11 @@
 
 from fuzzyctl._display import margin, number, percent
 from fuzzyctl.analysis import Score, Verdict
+from fuzzyctl.analysis.severity import SETTLES
+from fuzzyctl.analysis.verdict import margin_title, passing_sweep
 from fuzzyctl.report.comparison import Comparison, Entry
 from fuzzyctl.report.page import ReportTable, time_unit
-from fuzzyctl.task import Kind
+from fuzzyctl.task import Kind, Task
 
 _OWN_FIGURES = {"Cost": "mean_cost", "IAE": "mean_iae", "Following error": "mean_following_error"}
 
@@ -130,12 +132,28 @@ def by_step_table(comparison: Comparison) -> ReportTable:
     return ReportTable(caption, header, rows, [comparison.subject.name])
 
 
-def requirements_table(name: str, verdict: Verdict) -> ReportTable:
+def _required_and_worst(verdict: Verdict, task: Task) -> dict[str, tuple[str, str]]:
+    """For each requirement that has figures, by its name. The worst is of the held-out cases."""
+    score = verdict.score
+    found = {SETTLES: (f"{len(score)} cases", f"{score.column('settled').sum()} cases")}
+    for goal in (goal for goal in score.goals if goal.is_required and len(score.of(*goal.kinds))):
+        found[goal.title] = goal.shown(goal.at_most), goal.shown(score.worst(goal))
+    found[margin_title(task.margin)] = f"{task.margin:g}", margin(verdict.robustness.least_disk)
+    if sweep := verdict.sweep:
+        found[passing_sweep(sweep).name] = f"{sweep.cases:,} cases", f"{sweep.passed:,} cases"
+    return found
+
+
+def requirements_table(name: str, verdict: Verdict, task: Task) -> ReportTable:
     """Those that fail stand out."""
+    figures = _required_and_worst(verdict, task)
     rows = [
-        [item.name, item.required or number(None), item.worst or number(None), item.status, f"It {item.finding}."]
+        [item.name, *figures.get(item.name, [number(None)] * 2), item.status, f"It {item.finding}."]
         for item in verdict.requirements
     ]
     header = ["Requirement", "Required", "Worst", "Status", "Finding"]
+    note = "The worst values are of the held-out cases. Where a search found worse, the finding says so." * bool(
+        verdict.unmet
+    )
     failing = [item.name for item in verdict.unmet]
-    return ReportTable(f"What is required of {name}", header, rows, failing, worded=(3, 4))
+    return ReportTable(f"What is required of {name}", header, rows, failing, worded=(3, 4), note=note)

@@ -206,7 +206,7 @@ def control_page(comparison: Comparison) -> Page:
     verdict = verdict_sentences(comparison)
     first = reasons(comparison)
     sections = [
-        ReportSection("Requirements", [requirements_table(subject.name, subject.verdict)]),
+        ReportSection("Requirements", [requirements_table(subject.name, subject.verdict, problem.task)]),
         *(rules_section(comparison, entry) for entry in distilled),
         price_section(comparison),
         ReportSection("The verdict in full", [Points(verdict[len(first) :])]),

@@ -40,6 +40,8 @@ def proof_sentence(name: str, proof: Proof, problem: Problem) -> str:
     within = f"{number(rounded_up(proof.settling_time / size))} {unit}"
     claim = f"{name} settles within {within} and stays settled for ever{overshoot}"
     cases = "every case that is not left out" if proof.left_out else "every case of the task"
+    if problem.task.noise:
+        cases += f" whose noise stays within ±{number(proof.noise)}"
     return " ".join([f"Proved: in {cases}, {claim}.", *proof.assumptions])
 
 

@@ -21,6 +21,7 @@ from fuzzyctl.analysis.proof._tape import (
 )
 from fuzzyctl.formula import Memory, Number, Program, Value, as_value, clip, least, most, symbols, total, where
 from fuzzyctl.formula.program import substituted
+from fuzzyctl.formula.value import is_zero
 from fuzzyctl.fuzzy.symbolic import NoFormulaError
 from fuzzyctl.loop import Controller, Plant
 from fuzzyctl.loop.batch import Loop, handed_over
@@ -61,6 +62,12 @@ def _controller(plants: Sequence[Plant], controller: Controller, *, moves: bool)
         return law.in_loop(memory, starts, [*given.r, *given.y, *given.w.values()])
 
     return ControllerModel(law, commands)
+
+
+def _sensor_errors(model: PlantModel, noise: Number) -> list[Number]:
+    """Rounding counts as any noise within half a count. A set would not return to itself in a loop that hunts."""
+    bounds = [noise + 0.5 * resolution for resolution in model.resolutions.tolist()]
+    return [0.0 if is_zero(bound) else anything_between(-bound, bound, i) for i, bound in enumerate(bounds)]
 
 
 def _unwrapping(model: PlantModel) -> PlantModel:
@@ -113,11 +120,11 @@ class _Formulas:
             x0=x0,
             y0=[*map(without_turns, site.exact.outputs(x0, resting), model.periods)] if family.starts else self.rest.y,
             r=[where(has_come, *ends) for ends in zip(self._targets, self.rest.y, strict=True)],
-            noise=[anything_between(-noise, noise, i) if problem.task.noise else 0.0 for i in range(plant.n_outputs)],
+            noise=_sensor_errors(model, noise if problem.task.noise else 0.0),
             gain=gain,
             load=[load if j == family.input else 0.0 for j in range(plant.n_inputs)],
             d={name: value_of(plant, name) for name in controller.measured} | self._disturbed(resting),
-            p=model.resting_at(self.rest.u),
+            p=replace(model, resolutions=0 * model.resolutions).resting_at(self.rest.u),
         )
         plants = [problem.plants[variant] for variant in site.variants]
         law = _controller(plants, controller, moves=bool(self.rest.newton.following))

@@ -14,7 +14,6 @@ from fuzzyctl.formula.tracing import Recorder, RecordingError, record
 from fuzzyctl.formula.value import is_zero
 from fuzzyctl.identify import NARXModel
 from fuzzyctl.loop import Plant
-from fuzzyctl.loop._solver import Rate, explicit_step, third_order_step
 from fuzzyctl.loop.changed_plant import is_meant_to_rest
 from fuzzyctl.loop.closed_loop import PlantModel
 from fuzzyctl.loop.contracts import relays_of
@@ -24,6 +23,7 @@ from fuzzyctl.loop.exact_trace import exactly_traced
 from fuzzyctl.loop.hardware import input_range
 from fuzzyctl.loop.kernels import own_kernel
 from fuzzyctl.loop.named_values import HeldInputs, Ranges, held_inputs, unheld
+from fuzzyctl.loop.solver import Rate, explicit_step, third_order_step
 from fuzzyctl.loop.traced_kernel import check_exactly, traced_kernel
 from fuzzyctl.loop.traced_plant import TracedPlant, as_array
 

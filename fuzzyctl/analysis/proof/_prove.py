@@ -107,8 +107,8 @@ def _assumptions(prover: Prover, task: Task) -> list[str]:
     found = []
     if task.noise:
         found.append(
-            f"The proof is for any noise within ±{model.noise:.3g}, which is {model.noise / task.noise:.3g} times its "
-            "standard deviation; larger noise was only sampled."
+            f"Noise is covered only within ±{model.noise:.3g}, which is {model.noise / task.noise:.3g} times its "
+            "standard deviation. Larger noise was only sampled, and may exceed these bounds."
         )
     if model.integration:
         found.append(

@@ -296,7 +296,7 @@ class Prover:
     def take_next(self, most_work: float) -> list[Box]:
         """Enclose a few boxes that are not proved, or else the loosest. Returns those that had to be cut."""
         per_box = self.model.work / max(self.n_enclosed, 1)
-        n = int(np.clip(_WORK_AT_ONCE / per_box, 2, _MOST_AT_ONCE))
+        n = int(np.clip(min(_WORK_AT_ONCE, most_work) / per_box, 2, _MOST_AT_ONCE))
         if self.n_unproved:
             boxes = [self._unproved.take() for _ in range(min(n, self.n_unproved))]
             return [

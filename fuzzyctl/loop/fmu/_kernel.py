@@ -6,8 +6,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from fuzzyctl._jit import Array, compiled
-from fuzzyctl.loop._solver import ERROR, EXPLICIT, SOLUTION, STAGES, STIFFNESS, SUBSTEPS, integrator
 from fuzzyctl.loop.fmu._native import array_at, call_c, call_python
+from fuzzyctl.loop.solver import ERROR, EXPLICIT, SOLUTION, STAGES, STIFFNESS, SUBSTEPS, integrator
 
 # The kernel's parameters. From VALUES on come the held inputs, the unit's parameters, and the actuators at rest.
 CONNECT, SPAN, LATE, SHORTEST, N_STEPS, VALUES = range(6)
