@@ -51,7 +51,7 @@ def measured(name: str, seed: int, reference_seconds: float) -> str:
 if __name__ == "__main__":
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:  # Each run is a whole process.
         seconds = min(pool.submit(reference).result() for _ in range(2))
-        for name, seeds in {"swing_up": 5, "boost": 5, "cart-pole": 1}.items():
+        for name, seeds in {"swing_up": 5, "boost": 5, "cart-pole": 5}.items():
             for seed in range(seeds):
                 print(pool.submit(measured, name, seed, seconds).result(), flush=True)
 

@@ -63,7 +63,7 @@ from fuzzyctl.fuzzy._membership import (
 )
 from fuzzyctl.fuzzy._overlaps import AREAS, BAND, FOOT, HEIGHT, MEMBERS, MOMENTS, origin_of
 from fuzzyctl.fuzzy._tabulated import mamdani_outputs
-from fuzzyctl.fuzzy.inference import Inference, between_peaks, inference_for, table_corners
+from fuzzyctl.fuzzy.inference import Inference, between_peaks, infer, inference_for, table_corners
 from fuzzyctl.fuzzy.packing import point_steps
 
 # Rows of the working memory of an output. RESULT takes its values, and the levels of Mamdani sets follow the sums.
@@ -424,7 +424,9 @@ def infer_rows(p: Array, work_size: int, inference: Inference, points: Array, ou
     """The outputs of a type-1 system for each row of `points`, with NaN where no rule fires."""
     if not p.flags.writeable:  # As in a memory map. numba would compile everything anew for it.
         p = p.copy()
-    if p[PATH] == MAMDANI:
+    if inference is infer:
+        inference = inference_for(p)
+    if inference is infer_mamdani:
         return _mamdani_blocks(p, points, out, *_block_memory(p, points, work_size))
     # The blocks of a closed form take seconds to compile, and its single points a fraction of that.
     steps = _steps(p, points) / _COMPILED_SPEED
