@@ -63,7 +63,7 @@ from fuzzyctl.fuzzy._membership import (
 )
 from fuzzyctl.fuzzy._overlaps import AREAS, BAND, FOOT, HEIGHT, MEMBERS, MOMENTS, origin_of
 from fuzzyctl.fuzzy._tabulated import mamdani_outputs
-from fuzzyctl.fuzzy.inference import Inference, between_peaks, infer, inference_for, table_corners
+from fuzzyctl.fuzzy.inference import Inference, between_peaks, infer, infer_mamdani, inference_for, table_corners
 from fuzzyctl.fuzzy.packing import point_steps
 
 # Rows of the working memory of an output. RESULT takes its values, and the levels of Mamdani sets follow the sums.

@@ -218,6 +218,10 @@ def _decided(
         return Proof("unknown", "The loop comes to rest too slowly for its size, if at all, to show that it stays so.")
     bounds = [deviations * task.noise for deviations in _NOISE_BOUNDS] if noise is None else [noise]
     if task.noise and not any(prover.bears_noise(own, _ROOM_FOR_NOISE if noise is None else 1.0) for own in bounds):
+        if not prover.bears_noise(0.0, 1.0):
+            return Proof(
+                "unknown", "Even single cases could not be enclosed, so the formula is too rough for the method."
+            )
         return Proof(
             "unknown",
             f"The worst noise within ±{bounds[-1]:.3g} leaves too little of the band or the requirements for a proof. "
