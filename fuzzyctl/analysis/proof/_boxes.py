@@ -21,10 +21,11 @@ _NOTHING = (0.0, 0.0)
 _NARROWEST = 1e-12  # of a number's size
 _WIDTH_SHARE = 0.02  # of all blame, which goes by width alone, so that no side stays wide for ever
 _KINKED = 0.3  # With this share of its blame along one slant, a box is cut along that.
+_SLAB_SHARE = 0.5  # Its size then counts so much, since a slab that is thin and wide fits only one of its kinks.
 _FITS = 0.45  # It can be if its planes depart from the slant by less than this share of its thickness.
-_LEANS = 1.0  # Up to this share it gets new planes,
+_LEANS = 0.7  # Up to this share it gets new planes,
 _WIDEST_LEAN = 0.3  # which widen it by at most this share of its size,
-_CUTS_BETWEEN_LEANS = 6  # and only after so many cuts.
+_CUTS_BETWEEN_LEANS = 10  # and only after so many cuts.
 
 
 class Region(NamedTuple):
@@ -210,8 +211,10 @@ class Box(NamedTuple):
         slants = dict(zip(widths, slant, strict=False))
         whole = sum(weights.values())
         per_width = _WIDTH_SHARE * (whole or 1.0) / max(widths.values())
-        side = max(sides, key=lambda side: weights[side] + per_width * widths[side])
         is_kinked = SIZE in sides and slants[SIZE] and sum(map(abs, slants.values())) > _KINKED * whole
+        if is_kinked:
+            weights[SIZE] *= _SLAB_SHARE
+        side = max(sides, key=lambda side: weights[side] + per_width * widths[side])
         return (is_kinked and self._cut_along(slants, blames_size=side == SIZE)) or self._halves(side)
 
 
