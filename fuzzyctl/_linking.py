@@ -44,6 +44,9 @@ class _OptimisedOnce(JITCodeLibrary):
         pass
 
     def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:  # LLVM may then drop the many arguments that go unread.
+                function.linkage = Linkage.internal
         made = self._codegen._module_pass_manager()
         passes, *builder = made if isinstance(made, tuple) else [made]  # Before numba 0.62, there is no builder.
         passes.run(self._final_module, *builder)
