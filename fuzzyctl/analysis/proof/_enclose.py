@@ -69,6 +69,7 @@ _OVERHEAD = 60  # An operation takes about as long as so many more terms.
 _PLAIN_NEWTON_STEPS = 3
 _NEWTON_STEPS = 12
 _NEVER = -1
+_PLACES = 0x7FFFFFFF  # The mask shows the compiler that a place is not negative, which spares a check at each use.
 
 
 class Targets(NamedTuple):
@@ -124,7 +125,11 @@ class Workspace(NamedTuple):
 @inner
 def _operate(f: Forms, tape: Tape, operations: Indices, weights: Array) -> None:
     for i in range(len(operations)):
-        code, out, a, b, c = operations[i]
+        code = operations[i, 0]
+        out = operations[i, 1] & _PLACES
+        a = operations[i, 2] & _PLACES
+        b = operations[i, 3] & _PLACES
+        c = operations[i, 4] & _PLACES
         if code == ADD:
             add(f, out, weights[i, 0], a, weights[i, 1], b)
         elif code == MULTIPLY:
