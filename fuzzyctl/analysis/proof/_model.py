@@ -27,7 +27,9 @@ Point = tuple[Family, Sequence[float]]
 # What the bounds leave for the model's distance from the user's own loop, in bands.
 _SOLVER_MARGIN = 0.01
 _TRACING_MARGIN = 1e-6
-_SAFETY = 5  # times the distance that is seen at first
+_SAFETY = 30  # times the distance that is seen at first, since a few cases of a task may be far more sensitive
+_SOLVERS_ORDER = 5  # With this, a step is often the solver's own,
+_SOLVERS_SAFETY = 5  # and less will do.
 _WORK_PER_BOX = 3e5  # what its bookkeeping takes, in operations
 _WORK_FOR_A_CASE = 5e8
 _KEPT_ERRORS = 300
@@ -146,7 +148,7 @@ def trusted_model(problem: Problem, controller: Controller, points: Sequence[Poi
     is_integrated = any(family.site.exact.is_integrated for family in families)
     for integration in INTEGRATIONS if is_integrated else [None]:
         model = Model(problem, controller, families, integration, n_samples)
-        if model.agrees(points, _SAFETY):
+        if model.agrees(points, _SAFETY if integration and integration.order < _SOLVERS_ORDER else _SOLVERS_SAFETY):
             return model
     raise OutsideError(disagreement(model))
 
