@@ -16,8 +16,9 @@ from scipy.optimize import brentq
 import fuzzyctl as fz
 from fuzzyctl.analysis.proof import _enclose, _plant
 from fuzzyctl.analysis.proof._boxes import Box, first_boxes
-from fuzzyctl.analysis.proof._families import FIRST_NAMED, sites_of
+from fuzzyctl.analysis.proof._families import FIRST_NAMED, Site, sites_of
 from fuzzyctl.analysis.proof._loop import loop_tape
+from fuzzyctl.analysis.proof._tape import OutsideError
 from fuzzyctl.analysis.score import score_on
 from fuzzyctl.controllers import PID, Filtered
 from fuzzyctl.design._repair import proved_among
@@ -366,6 +367,31 @@ def test_a_formula_that_departs_from_the_plants_own_code_is_not_trusted():
 def test_values_of_vary_that_are_no_symbols_are_proved_as_listed_and_it_says_so():
     proof = fz.prove(LAG, PI, fz.Task(steps=(1, 2), vary={"delay": (0, 0.5)}, duration=40))
     assert proof.status == "proved" and "listed values of vary" in proof.reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rated(Flawed):
+    """Its limits follow from its size."""
+
+    def __post_init__(self):
+        object.__setattr__(self, "input_limits", (-4 * self.size, 4 * self.size))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Charged(Flawed):
+    """It starts away from rest, by its size."""
+
+    def initial_state(self):
+        return np.array([0.1 * self.size]) if not self.x0 else np.array(self.x0)
+
+
+@pytest.mark.parametrize("kind", [Rated, Charged])
+def test_a_value_that_sets_the_limits_or_the_start_is_not_taken_as_a_range(kind):
+    problem = Problem(kind(flaw=lambda plant, x, u: 0.0), replace(NARROW, vary={"size": (0.5, 1)}))
+    variants = list(range(problem.n_named))
+    with pytest.raises(OutsideError, match="from a range of values"):
+        Site(problem, variants, {"size": (0.5, 1)})
+    assert not sites_of(problem)[1]
 
 
 def test_the_first_boxes_hold_every_case_that_the_task_draws():

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _MOST_OVERSHOOT = 1000  # percent
 _PAST_SETTLING = 1.2
+_BEYOND_CALM = 0.15  # of the span of the loops that settle
 _FRAMES = 9
 _PANEL_INCHES = (5.6, 2.4)
 _LEGEND_INCHES = 0.9
@@ -75,7 +76,7 @@ class _SignalPlot:
             axes.axhspan(*self.band, color="#d9dee4", linewidth=0)
         low, high = axes.get_ylim()
         least, most = self._span()
-        if room := most - least:
+        if room := _BEYOND_CALM * (most - least):
             low = max(low, least - room)
             high = min(high, most + room)
         for bound in filter(np.isfinite, self.bounds):

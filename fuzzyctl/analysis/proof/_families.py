@@ -12,6 +12,9 @@ import numpy as np
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.analysis.proof._plant import ExactPlant
 from fuzzyctl.analysis.proof._tape import OutsideError
+from fuzzyctl.loop import Plant
+from fuzzyctl.loop.changed_plant import is_meant_to_rest
+from fuzzyctl.loop.hardware import settings_of
 from fuzzyctl.loop.named_values import Ranges, named_values, value_of
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Cases, Range, Stimulus
@@ -22,6 +25,11 @@ from fuzzyctl.task.problem import Problem
 SIZE, GAIN, LOAD, FIRST_NAMED = range(4)
 SETPOINT = "set-point"
 T = TypeVar("T")
+
+
+def _settings(plant: Plant) -> dict[str, object]:
+    """What the loop takes of a plant beside its equations and its start."""
+    return {name: value for name, value in settings_of(plant).items() if name not in ("x0", "u0")}
 
 
 class Site:
@@ -39,10 +47,15 @@ class Site:
         self.ranges = {SETPOINT: problem.task.setpoints, **ranges} if problem.task.setpoints else dict(ranges)
         self.variants = np.array(variants)
         plants = [problem.plants[variant] for variant in variants]
+        if any(_settings(plant) != _settings(plants[0]) for plant in plants):
+            raise OutsideError("limits, hardware or a dead time that follow from a range of values")
         levels = problem.rest_outputs[self.variants, problem.channels.tracked[0]]
         columns = [levels if name == SETPOINT else [value_of(own, name) for own in plants] for name in self.ranges]
         self.places = np.array(columns, dtype=np.float64).reshape(-1, len(plants)).T
         self.rests = np.array([np.append(plant.initial_state(), plant.rest_input()) for plant in plants])
+        has_one_start = np.allclose(self.rests, self.rests[0], rtol=1e-12, atol=0)
+        if not (has_one_start or problem.task.setpoints or is_meant_to_rest(plants[0], problem.task.track)):
+            raise OutsideError("a start that follows from a range of values, and is not at rest")
         self._widths = np.array([high - low or 1.0 for low, high in self.ranges.values()])
 
     def nearest(self, place: Sequence[float] | Array) -> int:
