@@ -72,6 +72,11 @@ _NEVER = -1
 _PLACES = 0x7FFFFFFF  # The mask shows the compiler that a place is not negative, which spares a check at each use.
 
 
+def errors_kept(n_states: int) -> int:
+    """The most that stay apart when the others are pooled, if there is room."""
+    return 300 + 10 * n_states
+
+
 class Targets(NamedTuple):
     """A box is given up if it may be outside the band at `settled` or later, or pass the target by over `past` steps.
 
@@ -114,7 +119,8 @@ class Workspace(NamedTuple):
         n_states = max(max(tape.later.states.size, tape.rest.states.size) for tape in tapes)
         n_forms = max(tape.numbers.size for tape in tapes) + n_states
         n_parameters = max(tape.n_parameters for tape in tapes)
-        n_symbols = min(MAX_SYMBOLS, max(MAX_TERMS // n_forms, polynomial_size(n_parameters) + 2 * n_states + 200))
+        wanted = min(2 * errors_kept(n_states) + n_forms, MAX_TERMS // n_forms)
+        n_symbols = min(MAX_SYMBOLS, max(wanted, polynomial_size(n_parameters) + 2 * n_states + 200))
         run, trial = (Forms.zeros(n_forms, n_symbols, n_parameters) for _ in range(2))
         middles = np.zeros((n_states, 1 + n_symbols))
         frame, pooled = (Frame.zeros(n_states) for _ in range(2))

@@ -11,7 +11,7 @@ from numba import typeof
 
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis.proof._boxes import Box
-from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, Targets, Workspace, enclose
+from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, Targets, Workspace, enclose, errors_kept
 from fuzzyctl.analysis.proof._families import SIZE, Family, nearest_cases
 from fuzzyctl.analysis.proof._loop import loop_tape
 from fuzzyctl.analysis.proof._plant import INTEGRATIONS, Integration
@@ -32,8 +32,6 @@ _SOLVERS_ORDER = 5  # With this, a step is often the solver's own,
 _SOLVERS_SAFETY = 5  # and less will do.
 _WORK_PER_BOX = 3e5  # what its bookkeeping takes, in operations
 _WORK_FOR_A_CASE = 5e8
-_KEPT_ERRORS = 300
-_KEPT_PER_STATE = 10
 _KEPT_IN_A_CASE = 40
 _MOST_THREADS = 2  # Each has room of its own, and Python's part would keep more from working.
 
@@ -89,7 +87,7 @@ class Model:
         self.n_compared = 0
         self.work = 0.0
         n_states = len(room.middles)
-        self.kept = min(_KEPT_ERRORS + _KEPT_PER_STATE * n_states, room.run.terms.shape[1] // 4)
+        self.kept = min(errors_kept(n_states), room.run.terms.shape[1] // 2)
         goals = Targets(0, 0.0, 0, 0.0, 0.0, 0)
         examples = room, self.tapes[families[0]], np.empty((1, 2)), np.empty(0), goals, np.empty((1, 2))
         self._enclose = _entry(*map(typeof, examples))
