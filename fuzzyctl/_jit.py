@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import ThreadpoolController
 
 from fuzzyctl._cache import MachineCodeCache
-from fuzzyctl._linking import OwnCompiler, is_linked, link
+from fuzzyctl._linking import OwnCompiler, SealedCompiler, is_linked, link
 from fuzzyctl._notices import announced
 
 Array = NDArray[Any]  # of float64, unless its name or docstring says otherwise
@@ -84,7 +84,7 @@ def _compile(function: F, nogil: bool = True, **options: Any) -> F:
     name = _own_name(function)
     function.__qualname__ = name or function.__qualname__  # It names the machine code, and its file.
     if name:
-        options["pipeline_class"] = OwnCompiler
+        options.setdefault("pipeline_class", OwnCompiler)
     with _enabled():
         dispatcher = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
     compiler = dispatcher._compiler
@@ -103,6 +103,11 @@ def compiled(function: F) -> F:
     The function releases the GIL, and a division by zero gives inf or NaN as in numpy.
     """
     return _compile(function)
+
+
+def sealed(function: F) -> F:
+    """As `compiled`, for one whose inner functions serve it alone. Where they pass many arrays, that is quicker."""
+    return _compile(function, pipeline_class=SealedCompiler)
 
 
 def brief(function: F) -> F:

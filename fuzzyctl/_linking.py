@@ -44,21 +44,36 @@ class _OptimisedOnce(JITCodeLibrary):
         pass
 
     def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:  # LLVM may then drop the many arguments that go unread.
-                function.linkage = Linkage.internal
         made = self._codegen._module_pass_manager()
         passes, *builder = made if isinstance(made, tuple) else [made]  # Before numba 0.62, there is no builder.
         passes.run(self._final_module, *builder)
 
 
+class _Sealed(_OptimisedOnce):
+    """No other code can call the functions within it, so LLVM may drop their many arguments that go unread."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
 class OwnCompiler(Compiler):
     """For a function of ours that Python calls."""
 
+    library: type[JITCodeLibrary] = _OptimisedOnce
+
     def compile_extra(self, function: FunctionType) -> CompileResult:
-        self.state.library = _OptimisedOnce(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+
+class SealedCompiler(OwnCompiler):
+    """The same, where nothing else shares what it calls."""
+
+    library = _Sealed
 
 
 class _WithinCaller(Compiler):

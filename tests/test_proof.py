@@ -349,7 +349,7 @@ def test_the_disk_servos_law_with_a_root_is_proved_and_one_with_a_pole_on_the_ci
     assert "too slowly" in fz.prove(HDDServo(), paper, envelope).reason
 
 
-@pytest.mark.parametrize("budget", [{"work": 0}, {"work": 5e6}, {"seconds": 1e-9}])
+@pytest.mark.parametrize("budget", [{"work": 0}, {"work": 1e6}, {"seconds": 1e-9}])
 def test_when_the_budget_ends_the_answer_is_unknown_with_what_is_left(budget):
     proof = fz.prove(LAG, PI, TASK, **budget)
     assert proof.status == "unknown" and "The budget ended" in proof.reason and proof.envelope is None
