@@ -13,9 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
 from fuzzyctl import __version__
 from fuzzyctl._progress import ShownStages
@@ -27,6 +25,7 @@ if TYPE_CHECKING:
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 _OUT = Path("out")
+_WIDTH = 100  # The most columns that a summary takes.
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.  [default: out]")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same results.")]
@@ -48,8 +47,7 @@ SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Leave out lines
 
 def _console(stderr: bool = False) -> Console:
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 160
+    console.width = min(console.width, _WIDTH) if console.is_terminal else _WIDTH
     return console
 
 
@@ -58,26 +56,12 @@ def _progress_bars() -> ShownStages:
 
 
 def _present(page: "Page", folder: Path, wanted: Path | None = None) -> None:
+    from fuzzyctl.report.console import print_summary
+
     console = _console()
-    for shown in page.summary:
-        table = Table(
-            title=shown.caption, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1)
-        )
-        for i, name in enumerate(shown.header):
-            widest = max(len(text) for text in (*name.split(), *(row[i] for row in shown.rows)))
-            table.add_column(
-                name, justify="right" if i and i not in shown.worded else "left", min_width=widest, overflow="fold"
-            )
-        for row in shown.rows:
-            table.add_row(*row, style="bold" if row[0] in shown.strong else None)
-        console.print(table, crop=False)
-        if shown.note:
-            console.print(f"{shown.note}\n", soft_wrap=True)
-    for sentence in page.verdict:
-        console.print(sentence, soft_wrap=True)
-    console.print()
+    print_summary(console, page)
     if wanted and folder != wanted:
-        console.print(f"{wanted} keeps the files that it had. The new results are in {folder}.", soft_wrap=True)
+        console.print(f"{wanted} keeps the files that it had. The new results are in {folder}.")
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
     if not page.passed:
         raise typer.Exit(1)

@@ -1,6 +1,7 @@
 import gc
 import importlib
 import io
+import json
 import os
 import shutil
 import subprocess
@@ -71,8 +72,12 @@ def envelope():
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
-    """Runs the command line in an empty folder, after writing `text` to job.toml. Gives (status, stdout, stderr)."""
+    """Runs the command line in an empty folder, after writing `text` to job.toml. Gives (status, stdout, stderr).
+
+    Sentences are not wrapped, so that a test can look for their words. test_console has the wrapping.
+    """
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("fuzzyctl.cli._WIDTH", 10_000)
 
     def run(*arguments, text=None):
         if text is not None:
@@ -82,6 +87,11 @@ def cli(tmp_path, monkeypatch, capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+def full_verdict():
+    """Every sentence of the verdict in the folder out. The console has only the first few."""
+    return " ".join(json.loads(Path("out/results.json").read_text(encoding="utf-8"))["verdict"])
 
 
 def link(name, target):

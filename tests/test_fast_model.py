@@ -133,8 +133,8 @@ def test_a_scenario_on_a_unit_says_that_a_fast_model_was_used(cli):
     [controllers.pid]
     tune = "PID"
     """
-    status, out, _ = cli("run", "job.toml", text=text)
-    assert status == 0 and "tuning ran on a fast model" in out and "fast model" in Path("out/report.html").read_text()
+    status, _, _ = cli("run", "job.toml", text=text)
+    assert status == 0 and "tuning ran on a fast model" in Path("out/report.html").read_text(encoding="utf-8")
     assert json.loads(Path("out/results.json").read_text())["controllers"]["pid"]["margins"]["least_disk"] >= 0.5
     twin = trim(Reactor(**SETTINGS, UA=2.2), output=350)
     assert fz.simulate(twin, fz.load("out/controllers/pid.json"), 354.0, 2.0).y[-20:] == pytest.approx(354.0, abs=0.1)

@@ -7,6 +7,7 @@ import control
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import full_verdict
 from scipy.signal import lfilter
 
 import fuzzyctl as fz
@@ -228,7 +229,8 @@ def test_a_model_s_quality_reaches_the_verdict(cli, quality, status, text):
     fz.save(lag(quality=quality), "model.json")
     assert fz.load("model.json").quality == quality
     found, out, _ = cli("run", "job.toml", text=SCENARIO)
-    assert found == status and text in out and "<b>wrong" not in Path("out/report.html").read_text()
+    assert found == status and text in (out if quality in (None, FAILED) else full_verdict())
+    assert "<b>wrong" not in Path("out/report.html").read_text()
 
 
 def test_a_sweep_and_a_design_on_a_failed_model_say_so(cli):

@@ -10,6 +10,7 @@ from pathlib import Path
 import control
 import numpy as np
 import pytest
+from conftest import full_verdict
 from coupled import blt, wood_berry
 from enclosures import enclose_box, in_python, points_in
 from random_systems import random_system
@@ -396,10 +397,11 @@ def test_a_refutation_fails_the_verdict_that_samples_pass(cli):
     fz.save(LAG, "lag.json")
     fz.save(with_a_window(1.2345, 2.5e-6, -0.4), "law.json")
     status, out, _ = cli("run", "job.toml", text=SCENARIO)
-    assert status == 1 and "Do not use mine: it does not settle, in a step of 1.2345" in out and "Refuted." in out
+    assert status == 1 and "Do not use mine: it does not settle, in a step of 1.2345" in out
+    assert "Refuted." in full_verdict()
     assert "mine,counterexample," in Path("out/traces.csv").read_text()
     status, out, _ = cli("run", "job.toml", text=SCENARIO.replace("load = 0.1", "retarget = true"))
-    assert status == 0 and "Sampled only: mine is not proved. The method does not cover new targets" in out
+    assert status == 0 and "Sampled only: mine is not proved. The method does not cover new targets" in full_verdict()
 
 
 def test_the_command_proves_a_saved_controller(cli):

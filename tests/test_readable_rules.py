@@ -7,6 +7,7 @@ from pathlib import Path
 import control
 import numpy as np
 import pytest
+from conftest import full_verdict
 
 import fuzzyctl as fz
 from fuzzyctl.analysis.stability_margins import rule_margins
@@ -71,10 +72,10 @@ def test_where_one_rule_is_as_good_the_report_says_so(cli):
     task = { steps = [0.3, 1.5], gain = [0.9, 1.1], load = 0.2, duration = 60 }
     design = { held_out = 50, budget = 8000 }
     """
-    status, out, _ = cli("run", "job.toml", text=text)
+    status, _, _ = cli("run", "job.toml", text=text)
     results = json.loads(Path("out/results.json").read_text(encoding="utf-8"))["controllers"]
     assert list(results) == ["pid_tuned", "linear_tuned", "pd_flc", "distilled"]
-    assert (status, results["distilled"]["rules"]) == (0, 1) and "One linear rule does as well" in out
+    assert (status, results["distilled"]["rules"]) == (0, 1) and "One linear rule does as well" in full_verdict()
 
 
 def rules_of(knots, **terms):

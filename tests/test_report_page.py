@@ -2,7 +2,9 @@
 
 import io
 import json
+import re
 import unicodedata
+from decimal import Decimal
 
 import pytest
 from conftest import OFFLINE, program
@@ -65,6 +67,7 @@ def test_the_first_screen_has_the_outcome_the_responses_and_the_figures_of_the_r
 def test_a_narrow_screen_does_not_scroll_sideways(tab, hdd_run):
     show(tab, hdd_run, {"width": 360, "height": 740})
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+    assert tab.locator(".first .scroll").evaluate("table => table.scrollWidth <= table.clientWidth")
 
 
 def test_a_failure_gives_its_reason_and_each_requirement_its_required_and_worst_value(tab, cli, tmp_path):
@@ -76,6 +79,111 @@ def test_a_failure_gives_its_reason_and_each_requirement_its_required_and_worst_
     assert listed["Overshoot at most 5%"] == ["5%", f"{worst['worst_overshoot']:.3g}%", "missed"]
     assert listed["Settles within 300 s"] == ["300 s", f"{worst['worst_settling_time']:.3g} s", "met"]
     assert listed["Settles"] == ["400 cases", "400 cases", "met"] and listed["y from 0.2 to 0.9"][1].endswith("inside")
+
+
+# For each heading of a column, where a controller's entry in results.json has its figure.
+HELD_OUT = {
+    "Settling / minimum": "settling_ratio",
+    "Mean settling": "mean_settling_time",
+    "Worst overshoot": "worst_overshoot",
+    "Worst undershoot": "worst_undershoot",
+    "Worst offset": "worst_offset",
+    "Mean travel": "mean_travel",
+    "Mean effort": "mean_control_effort",
+    "Settled": "settled cases",
+}
+SOURCES = {heading: f"held_out.{key}" for heading, key in HELD_OUT.items()} | {
+    "Rules": "rules",
+    "RMSE": "step.rmse",
+    "Settling": "held_out.mean_settling_time",
+    "Overshoot": "held_out.worst_overshoot",
+    "Margin": "margins.least_disk",
+    "Least disk margin": "margins.least_disk",
+    "Least disk in the task": "margins.least_disk",
+    "Command noise": "margins.noise_gain",
+    "Largest pole": "margins.pole_radius",
+    "Gain factor": "margins.gain",
+    "Phase": "margins.phase",
+    "Delay": "margins.delay",
+    "Disk": "margins.disk",
+    "Peak sensitivity": "margins.peak_sensitivity",
+    "Where": "margins.least_disk_where",
+    "Works up to a step of": "stress.holds_to",
+    "Limit cycle": "stress.limit_cycle",
+    "Divergence": "stress.diverges_from",
+    "Gain factor at which a small step no longer dies down": "stress.gain_limit",
+    "Paper's rules": "published.rules",
+    "Paper's RMSE": "published.rmse",
+    "Paper's settling": "published.settling_time",
+    "Paper's overshoot": "published.overshoot",
+}
+IN_ONE_STEP = {"Settling": "step.settling_time", "Overshoot": "step.overshoot"}
+STAGES = {"1.": "teacher", "2.": "fitted", "3.": "clusters", "even": "even knots", "linear": "linear", "The": "refined"}
+NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?")
+TABLES = """tables => tables.map(table => [
+    table.closest("figure, details").firstElementChild.textContent,
+    ...[...table.rows].map(row => [...row.cells].map(cell => cell.textContent))])"""
+
+
+def numbers_at(entry, path):
+    *parents, keys = path.split(".")
+    for parent in parents:
+        entry = entry[parent]
+    return [float(own.replace(",", "")) for key in keys.split() for own in NUMBER.findall(str(entry.get(key)))]
+
+
+def agrees(cell, heading, exact):
+    """To half of the last digit shown; a margin is rounded down, so to a whole one."""
+    if cell.startswith("1 - "):  # a pole next to the unit circle
+        exact = [1, 1 - exact[0]]
+    if cell.startswith("amplitude"):  # The results have the step first.
+        exact = exact[::-1]
+    shown = [Decimal(own.replace(",", "")) for own in NUMBER.findall(cell)]
+    unit = 1e-3 if heading.endswith("(ms)") else 1.0
+    middle = 0.5 if re.search("margin|disk", heading, re.I) else 0.0
+    return len(shown) == len(exact) and all(
+        abs((value / unit - float(own)) / 10 ** own.as_tuple().exponent - middle) <= 0.5 + 1e-6
+        for own, value in zip(shown, exact, strict=True)
+    )
+
+
+def compare_figures(tab, results):
+    """Whether each figure in the tables of controllers and of stages agrees. A column with no source is an error."""
+    entries = results["controllers"] | results.get("checks", {})
+    for caption, (kind, *headings), *body in tab.locator("table").evaluate_all(TABLES):
+        sources = SOURCES | IN_ONE_STEP if caption.startswith("One step") else SOURCES
+        for name, *cells in body if kind in ("Controller", "Stage") else ():
+            entry = entries.get(name)
+            if kind == "Stage":
+                stage = next(STAGES[word] for word in name.split() if word in STAGES)
+                entry = {"held_out": entries[results["subject"]]["stages"][stage]}
+            for heading, cell in zip(headings, cells, strict=True):
+                if NUMBER.search(cell) and (kind, heading) != ("Stage", "Rules"):
+                    exact = numbers_at(entry, sources[heading.partition(" (")[0]])
+                    yield (name, heading, cell), agrees(cell, heading, exact)
+
+
+@pytest.mark.parametrize(("passes", "least"), [(True, 200), (False, 25)])
+def test_no_figure_in_a_report_differs_from_the_results(tab, cli, tmp_path, request, passes, least):
+    folder = request.getfixturevalue("hdd_run") if passes else tmp_path / "out"
+    assert passes or cli("run", "job.toml", "--out", folder, text=FAILING)[0] == 1
+    show(tab, folder)
+    results = json.loads((folder / "results.json").read_text(encoding="utf-8"))
+    subject = results["controllers"][results["subject"]]
+    compared = list(compare_figures(tab, results))
+    assert len(compared) >= least and not [where for where, is_same in compared if not is_same]
+    sentences = tab.locator(".verdict p, ul > li").all_text_contents()
+    assert sentences == results["verdict"] and results["passed"] == passes
+    listed = [[row[0], *row[3:]] for row in rows(tab.locator("section table").first)[1:]]
+    assert listed == [[own["name"], own["status"], f"It {own['finding']}."] for own in subject["requirements"]]
+
+    subject["held_out"]["mean_settling_time"] *= 1.01
+    assert sum(not is_same for _, is_same in compare_figures(tab, results)) == 2
+
+
+def test_the_outermost_sets_have_no_outer_corners(hdd_run):
+    page = (hdd_run / "report.html").read_text(encoding="utf-8")
+    assert "<td>-\N{INFINITY}, -\N{INFINITY}, -" in page and "1e+30" not in page
 
 
 def squeezed(text):

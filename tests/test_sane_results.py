@@ -120,17 +120,17 @@ def test_moves_are_quoted_by_the_mean_that_ranks_them(cli):
 
 def test_the_printed_rules_are_the_whole_law_and_each_sentence_has_its_figures(cli):
     text = text_of("noise_tuned").replace("input_limits", "operating_point = { input = 2, output = 30 }\ninput_limits")
-    status, out, _ = cli("run", "job.toml", text=text)
+    status, _, _ = cli("run", "job.toml", text=text)
     results = json.loads(Path("out/results.json").read_text())
     distilled = results["controllers"]["distilled"]
     law = fz.load("out/controllers/distilled.json")
     terms = f"{'-' if law.kr < 0 else '+'} {abs(law.kr):g} (r - y(0)) + 2 + the running sum of du"
-    assert status == 0 and f"command = u {terms}" in out.replace("\N{MINUS SIGN}", "-")
-    disk = distilled["margins"]["least_disk"]
     page = Path("out/report.html").read_text(encoding="utf-8")
+    assert status == 0 and f"command = u {terms}" in page.replace("\N{MINUS SIGN}", "-")
+    disk = distilled["margins"]["least_disk"]
     assert f"{math.floor(1000 * disk) / 1000:.3f}" in page
     one, several = (distilled["stages"][name]["mean_settling_time"] for name in ("refined", "clusters"))
-    assert ("One linear rule does as well" in out) == (distilled["rules"] == 1 and one <= 1.05 * several)
+    assert ("One linear rule does as well" in page) == (distilled["rules"] == 1 and one <= 1.05 * several)
 
 
 def test_a_margin_reads_the_same_wherever_it_stands(cli):

@@ -49,7 +49,7 @@ def test_lists_scenarios(cli):
 def test_runs_a_file_and_keeps_users_text_as_text(cli):
     text = 'title = "<script>x</script> [/b]"\nunits = { output = "$\\\\frac$ <b>" }\n' + FIXED.replace("kp", "Kp")
     status, out, _ = cli("job.toml", text="\N{BYTE ORDER MARK}" + text)
-    assert status == 0 and "mine" in out and "20 / 20" in out
+    assert status == 0 and out.startswith("Pass. mine settles in all 20 held-out cases")
     page = Path("out/report.html").read_text(encoding="utf-8")
     assert "<script>" not in page and "&lt;script&gt;" in page and "<b>" not in page
     assert fz.load("out/controllers/mine.json").limits == (-10, 10)

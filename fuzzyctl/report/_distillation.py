@@ -15,12 +15,6 @@ from fuzzyctl.report.rules import law_text, readable_law, rules_blocks, rules_ta
 from fuzzyctl.report.verdict_text import compared
 
 
-def rules_summary(comparison: Comparison, entry: Entry) -> ReportTable:
-    """The table of a distilled controller's rules."""
-    caption = f"The {counted(entry.n_rules or 1, 'rule')} of {entry.name}"
-    return rules_table(caption, entry.controller, comparison.units, entry.rule_margins)
-
-
 def rules_section(comparison: Comparison, entry: Entry) -> ReportSection:
     """The rules in a table, and where they hold."""
     assert entry.distillation is not None
@@ -38,7 +32,8 @@ def rules_section(comparison: Comparison, entry: Entry) -> ReportSection:
             moving = (run for run in entry.examples.values() if np.ptp(run.disturbances.get(signal, 0.0)))
             pictures.append(partition_over_run(law, next(moving, entry.largest), units))
     blocks = [law_text(law), pictures, *rules_blocks(law.system, "In words", folded=True)]
-    return ReportSection("The rules", [rules_summary(comparison, entry), *blocks])
+    caption = f"The {counted(entry.n_rules or 1, 'rule')} of {entry.name}"
+    return ReportSection("The rules", [rules_table(caption, entry.controller, units, entry.rule_margins), *blocks])
 
 
 def _what_clusters_add(done: Distillation) -> str:

@@ -87,7 +87,7 @@ def first_table(comparison: Comparison) -> ReportTable:
         if Kind.STEP in entry.score.kinds:
             row["Overshoot"] = "diverged" if summary["diverged"] else percent(entry.score.worst_overshoot)
         rows.append(row | {"Margin": margin(entry.robustness.least_disk, 2)})
-    caption = "Means over the held-out cases, with their worst overshoot and the least disk margin"
+    caption = "Held-out cases: means, worst overshoot and least disk margin"
     if comparison.subject.metrics:
         caption += f"; RMSE in one step of {number(comparison.step)}"
     return ReportTable(caption, list(rows[0]), [list(row.values()) for row in rows], [comparison.subject.name])

@@ -10,7 +10,7 @@ from fuzzyctl.analysis import Following
 from fuzzyctl.loop import Controller, Timing, limit_rows
 from fuzzyctl.loop.metrics import RECOVERED
 from fuzzyctl.report import control_figures as figures
-from fuzzyctl.report._distillation import rules_section, rules_summary, stages_section
+from fuzzyctl.report._distillation import rules_section, stages_section
 from fuzzyctl.report._price import price_section
 from fuzzyctl.report._scores import by_step_table, first_table, requirements_table, step_table, task_table
 from fuzzyctl.report._yardstick import yardstick_section
@@ -217,10 +217,8 @@ def control_page(comparison: Comparison) -> Page:
     if subject.verdict.proof:
         sections.append(proof_section(subject.name, subject.verdict.proof, problem, subject.examples))
     if "step" in subject.examples:
-        tables.insert(0, step_table(comparison))
-        sections.append(
-            ReportSection("One step", [comparison.source, tables[0], figures.responses(comparison, "step")])
-        )
+        table = step_table(comparison)
+        sections.append(ReportSection("One step", [comparison.source, table, figures.responses(comparison, "step")]))
     if comparison.following:
         sections.append(_following_section(comparison, comparison.following))
     robustness = {entry.name: entry.robustness for entry in entries}
@@ -230,12 +228,10 @@ def control_page(comparison: Comparison) -> Page:
         )
     )
     if sweeps := {entry.name: entry.verdict.sweep for entry in entries if entry.verdict.sweep}:
-        tables.append(sweep_table(sweeps))
-        sections.append(ReportSection("Robustness sweep", [sweep_text(sweeps[subject.name]), tables[-1]]))
+        sections.append(ReportSection("Robustness sweep", [sweep_text(sweeps[subject.name]), sweep_table(sweeps)]))
     sections += [stages_section(comparison, entry) for entry in distilled]
     if surfaces := figures.surfaces(comparison):
         sections.append(ReportSection("Control surfaces", [surfaces]))
     sections.append(method_section(comparison))
-    summary = [*tables, *(rules_summary(comparison, entry) for entry in distilled)]
     opening = FirstScreen(first, leading, first_table(comparison))
-    return Page(comparison.title, verdict, sections, summary, comparison.passed, opening)
+    return Page(comparison.title, verdict, sections, passed=comparison.passed, first_screen=opening)

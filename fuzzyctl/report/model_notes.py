@@ -50,7 +50,19 @@ def on_model(page: Page, plant: Plant | None) -> Page:
 
 
 def model_notes(problem: Problem) -> Iterator[str]:
-    """Its quality, and where the task leaves the range of its log."""
+    """Its quality, and what the task took from its log."""
+    plant = unheld(problem.plant)
+    if isinstance(plant, LearntPlant) and plant.quality:
+        yield (
+            f"Every figure here is on an identified model, which misses by {plant.quality.error:.1%} of the output's "
+            f"spread, beyond the noise, on {plant.quality.method}. {uncertainty(plant.quality)} The task's cases take "
+            "that in."
+        )
+        yield from _sensor(problem, plant.quality)
+
+
+def model_warnings(problem: Problem) -> Iterator[str]:
+    """Why a verdict may not hold on the real plant: the model was never validated, or the task leaves its log."""
     plant = unheld(problem.plant)
     task = problem.task
     if not isinstance(plant, LearntPlant):
@@ -60,13 +72,6 @@ def model_notes(problem: Problem) -> Iterator[str]:
             "Every figure here is on an identified model of unknown quality: it was saved with no validation. "
             "Identify it again to have it checked."
         )
-    else:
-        yield (
-            f"Every figure here is on an identified model, which misses by {plant.quality.error:.1%} of the output's "
-            f"spread, beyond the noise, on {plant.quality.method}. {uncertainty(plant.quality)} The task's cases take "
-            "that in."
-        )
-        yield from _sensor(problem, plant.quality)
     farthest = max(problem.scales.steps[1], task.moves.distance[1] if task.moves else 0.0)
     for output in problem.channels.tracked if plant.covered else ():
         low, high = plant.covered[output]

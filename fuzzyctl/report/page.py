@@ -103,9 +103,14 @@ class Page:
     title: str
     verdict: Sequence[str]
     sections: Sequence[ReportSection]
-    summary: Sequence[ReportTable] = field(default=())  #: the tables that the command line prints
+    summary: Sequence[ReportTable] = field(default=())  #: what the command line prints, if there is no first screen
     passed: bool = True
     first_screen: FirstScreen | None = None  #: in place of the whole verdict, whose rest the sections then hold
+
+    @property
+    def outcome(self) -> str:
+        """In one word."""
+        return "Pass" if self.passed else "Fail"
 
     def html(self) -> str:
         """The page, with every text escaped and every picture inside it."""

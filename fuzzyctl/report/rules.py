@@ -24,10 +24,15 @@ _INTEGRAL_NOTE = (
 _MINUS = "\N{MINUS SIGN}"
 
 
+def _parameter(value: float) -> str:
+    """Of a membership function. An outermost set has no outer corners."""
+    return number(value, 4) if abs(value) < FAR else "-" * (value < 0) + "\N{INFINITY}"
+
+
 def rules_blocks(system: FuzzySystem, caption: str, *, folded: bool = False) -> list[ReportTable | Listing]:
     """A rule base in words, and the table of its inputs' membership functions."""
     rows = [
-        [f"{variable.name} is {name}", term.shape, ", ".join(number(value, 4) for value in term.params)]
+        [f"{variable.name} is {name}", term.shape, ", ".join(map(_parameter, term.params))]
         for variable in system.inputs
         for name, term in variable.sets.items()
     ]

@@ -66,7 +66,7 @@ def sweep_page(title: str, name: str, result: Sweep, traces: Mapping[int, Trace]
     rows = [
         [
             str(case["index"]),
-            *(number(case[key], 4) for key in keys),
+            *(number(case[key] + 0.0, 4) for key in keys),  # The sum turns -0 into 0.
             number(case["settling_time"] / size) if case["settling_time"] < math.inf else "never",
             percent(case["overshoot"]) if case["overshoot"] < math.inf else "diverged",
         ]

@@ -11,6 +11,7 @@ from fuzzyctl.report._price import price
 from fuzzyctl.report._scheduler_gains import scheduler_gains
 from fuzzyctl.report._yardstick import yardstick_sentence
 from fuzzyctl.report.comparison import Comparison, Entry
+from fuzzyctl.report.model_notes import model_warnings
 from fuzzyctl.report.page import time_unit
 from fuzzyctl.report.proof import proof_sentence
 from fuzzyctl.task import Kind
@@ -190,11 +191,12 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
 
 
 def reasons(comparison: Comparison) -> list[str]:
-    """Why it passes or fails, what is left out of the task, and how the best rival did."""
+    """Why it passes or fails, what is left out of the task, any doubt about the model, and how the best rival did."""
     rivals = comparison.rivals
     headline, *others = _headline(comparison)
     against = [_against(comparison.subject, rival, len(rivals) > 1 and not rival.unmet) for rival in rivals[:1]]
-    return [headline, *filter(None, [left_out_sentence(comparison.problem.reach.left_out)]), *others, *against]
+    left_out = filter(None, [left_out_sentence(comparison.problem.reach.left_out)])
+    return [headline, *left_out, *others, *model_warnings(comparison.problem), *against]
 
 
 def verdict_sentences(comparison: Comparison) -> list[str]:

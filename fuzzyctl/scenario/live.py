@@ -13,7 +13,7 @@ from fuzzyctl.formats.files import naming
 from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.report.live_summary import LiveSummary, VerdictSummary
-from fuzzyctl.report.model_notes import model_notes
+from fuzzyctl.report.model_notes import model_notes, model_warnings
 from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._job import Job, silent
 from fuzzyctl.scenario._recipes import wired
@@ -43,7 +43,7 @@ class LiveScenario:
         self.problem = self.study.problem
         self.summary = LiveSummary(self.problem, self.study.units)
         self.titles = {name: self.summary.title(case) for name, case in self.study.cases.items()}
-        self.notes = list(model_notes(self.problem))
+        self.notes = [*model_notes(self.problem), *model_warnings(self.problem)]
 
     def fitted(self, model: Controller | FuzzySystem) -> Controller:
         """A controller that suits the plant. A bare system is wired by the names of its variables."""
