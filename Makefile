@@ -8,7 +8,7 @@ BIN = $(VENV)/bin
 test slow scenarios lowest windows: export OPENBLAS_NUM_THREADS = 1
 test slow scenarios lowest windows: export OMP_NUM_THREADS = 1
 
-.PHONY: run test slow lint reference lowest windows scenarios bench
+.PHONY: run test slow lint docs figures lowest windows scenarios bench
 
 run: $(VENV)/.has-test
 	$(BIN)/python -m fuzzyctl.scenario $(SCENARIO) $(ARGS)
@@ -16,7 +16,7 @@ run: $(VENV)/.has-test
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
 
-slow: $(VENV)/.has-test
+slow: $(VENV)/.has-test $(VENV)/.has-docs
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 lint: $(VENV)/.has-lint
@@ -24,8 +24,12 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/python .ci/typecheck.py
 
-reference: $(VENV)/.has-test
-	$(BIN)/python docs/reference/build.py
+docs: $(VENV)/.has-docs
+	$(BIN)/python -m mkdocs build
+
+figures: $(VENV)/.has-test $(VENV)/.has-docs
+	REDRAW=1 $(BIN)/python -m pytest tests/test_docs.py -k test_examples
+	$(BIN)/python docs/site/rerun_notebook.py
 
 lowest: $(VENV)/.has-lowest
 	.ci/lowest $(BIN)/uv $(BIN)/python

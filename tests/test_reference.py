@@ -1,81 +1,73 @@
-"""The API reference finds public names by itself, and is not built while one lacks a docstring."""
+"""Every public name has a docstring, for the API reference."""
 
+import inspect
 import re
 import runpy
+import types
+from dataclasses import dataclass
+from functools import cached_property
 
 import pytest
 from conftest import ROOT
 
-import fuzzyctl as fz
-
-SOURCE = '''
-class Base:
-    def inherited(self):
-        """From a private base."""
-
-class Gear(Base):
-    """A <gear>.
-
-    Parameters
-    ----------
-    teeth : how many
-    """
-
-    def __init__(self, teeth, *, worn=False): ...
-
-    def turn(self, angle: float = 1.0) -> None:
-        """By an angle."""
-
-def mesh(a, b):
-    """Two gears."""
-
-#: Teeth of the smallest gear.
-FEWEST = 8
-'''
+API = types.SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "site" / "public_api.py")))
 
 
-@pytest.fixture(scope="module")
-def build():
-    return runpy.run_path(str(ROOT / "docs" / "reference" / "build.py"))["build"]
+def written(item):
+    """Its docstring. A dataclass or a named tuple that has none is given its signature, which does not count."""
+    text = getattr(item, "__doc__", None) or ""
+    return "" if text.startswith(f"{getattr(item, '__name__', '')}(") and "\n" not in text and text[-1] == ")" else text
 
 
-def project(root, source):
-    for package in ("fuzzyctl", "fuzzyctl/gears", "plants", "controllers", "scenarios"):
-        (root / package).mkdir()
-        (root / package / "__init__.py").write_text('"""A package."""\n')
-    (root / "fuzzyctl/gears/_gear.py").write_text(source)
-    with (root / "fuzzyctl/gears/__init__.py").open("a") as file:
-        file.write('from fuzzyctl.gears._gear import FEWEST, Gear, mesh\n__all__ = ["FEWEST", "Gear", "mesh"]\n')
-    return root
+def undocumented_members(cls):
+    """An override may rely on the docstring above it, and any member on a mention in its class's."""
+    lineage = [owner for owner in cls.__mro__ if owner.__module__.partition(".")[0] == cls.__module__.partition(".")[0]]
+    described = "\n".join(inspect.cleandoc(written(owner)) for owner in lineage)
+    for name in sorted({name for owner in lineage for name in vars(owner) if not name.startswith("_")}):
+        versions = [vars(owner)[name] for owner in lineage if name in vars(owner)]
+        is_code = isinstance(versions[0], types.FunctionType | property | cached_property | classmethod | staticmethod)
+        is_mentioned = re.search(rf"^[\w, ]*\b{name}\b[\w, ]* : |`{name}\(", described, flags=re.M)
+        if is_code and not is_mentioned and not any(map(written, versions)):
+            yield name
 
 
-def test_every_public_name_of_the_project_has_an_entry(build, tmp_path):
-    from fuzzyctl import fuzzy, identify, loop, plants
-    from fuzzyctl.loop import parts
-
-    build(ROOT, tmp_path)
-    for module in (fz, fuzzy, identify, loop, parts, plants):
-        page = tmp_path / ("index.html" if module is fz else f"{module.__name__}.html")
-        assert set(re.findall(r'<h2 id="(\w+)"', page.read_text(encoding="utf-8"))) == set(module.__all__)
-    assert not (tmp_path / "fuzzyctl.loop.engine.html").exists()
-
-
-def test_a_new_package_is_found(build, tmp_path):
-    build(project(tmp_path, SOURCE), tmp_path / "site")
-    page = (tmp_path / "site" / "fuzzyctl.gears.html").read_text(encoding="utf-8")
-    for text in (
-        "Gear(teeth, *, worn=False)",
-        "A &lt;gear&gt;.",
-        "<code>teeth</code>: how many",
-        "From a private base.",
-    ):
-        assert text in page
-    assert "#: Teeth of the smallest gear.\nFEWEST = 8" in page
+def undocumented(module):
+    if not module.__doc__:
+        yield module.__name__
+    for name in API.public_names(module):
+        item = getattr(module, name)
+        if (inspect.isclass(item) or inspect.isfunction(inspect.unwrap(item))) and not written(item):
+            yield name
+        if inspect.isclass(item):
+            yield from (f"{name}.{member}" for member in undocumented_members(item))
 
 
-@pytest.mark.parametrize(("name", "start"), [("Gear", "A <gear>"), ("Gear.turn", "By an"), ("mesh", "Two")])
-def test_a_missing_docstring_fails_the_build(build, tmp_path, name, start):
-    source = re.sub(f'"""{start}.*?"""', "pass", SOURCE, count=1, flags=re.S)
-    with pytest.raises(SystemExit, match=rf"need a docstring:\s+fuzzyctl.gears.{name}$"):
-        build(project(tmp_path, source), tmp_path / "site")
-    assert not (tmp_path / "site").exists()
+def test_every_public_name_has_a_docstring():
+    found = {module.__name__: list(undocumented(module)) for module in API.public_modules()}
+    assert {"fuzzyctl", "fuzzyctl.plants", "fuzzyctl.loop.fmu", "fuzzyctl.loop.parts"} <= found.keys()
+    assert "fuzzyctl.loop.engine" not in found
+    assert not {name: missing for name, missing in found.items() if missing}
+
+
+@pytest.mark.parametrize("docstring", ["A gear.\n\nteeth : how many", None])
+def test_a_missing_docstring_is_found(docstring):
+    class Base:
+        def turn(self):
+            """By one tooth."""
+
+        def wear(self): ...
+
+    @dataclass
+    class Gear(Base):
+        __doc__ = docstring
+        size: float
+
+        def turn(self): ...
+
+        @property
+        def teeth(self): ...
+
+    gears = types.ModuleType("gears", "Gears.")
+    vars(gears).update(__all__=["Gear", "mesh"], Gear=Gear, mesh=lambda a, b: None)
+    without_docstring = [] if docstring else ["Gear", "Gear.teeth"]
+    assert list(undocumented(gears)) == [*without_docstring, "Gear.wear", "mesh"]

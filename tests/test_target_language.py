@@ -321,7 +321,8 @@ def supplied():
 
 def test_the_manuals_example_runs_in_octave(octave, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / "languages.md").read_text("utf-8"), flags=re.M | re.S)
+    section = (ROOT / "docs" / "firmware.md").read_text("utf-8").partition("## Other languages")[2]
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", section, flags=re.M | re.S)
     exec(next(code for language, code in blocks if language == "python"), {})
     Path("example.m").write_text(dict(blocks)["matlab"])
     octave.enter(tmp_path / "heater.m")
