@@ -101,4 +101,4 @@ def search_notes(problem: Problem) -> Iterator[str]:
             else "it is too large for a fast model"
         )
         effort = "" if problem.is_compiled else ", and was brief"
-        yield f"{why}, and {failure}. So tuning ran on its own code{effort}. See the manual's page on plugins."
+        yield f"{why}, and {failure}. So tuning ran on its own code{effort}. See the manual's page on plants."
