@@ -3,38 +3,55 @@
 By itself numba does both for every function, and again for each caller up the chain, which is half of its time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import FunctionType
 
-from llvmlite.binding import Linkage, ModuleRef
+from llvmlite.binding import Linkage, ModuleRef, ValueRef
 from numba import types
-from numba.core.codegen import JITCodeLibrary
+from numba.core.codegen import CodeLibrary, JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
+from numba.core.compiler_machinery import PassManager
 from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import NativeLowering
 from numba.core.typing.templates import infer_global
+
+from fuzzyctl._lowering import DirectLowering, RememberingTypes
 
 
 class _Unoptimised(JITCodeLibrary):
-    """LLVM's code for a function and all that it calls, which is only ever linked into a caller's."""
+    """LLVM's code for one function, which is only ever linked into a caller's."""
 
     def _optimize_functions(self, module: object) -> None:
         pass
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
 
     def _get_module_for_linking(self) -> ModuleRef:
-        """Nothing else needs the module, so it is not copied first."""
-        module = self._final_module
-        if self._shared_module is None:
-            for function in module.functions:
-                if not function.is_declaration and function.linkage == Linkage.external:
-                    function.linkage = Linkage.linkonce_odr
-            self._shared_module = module
+        """For a caller that numba compiles in its own way, such as a user's kernel."""
+        module = self._final_module.clone()
+        _link_callees(module, self._linking_libraries)
+        _make_shareable(module.functions)
         return module
+
+
+def _make_shareable(functions: Iterable[ValueRef]) -> None:
+    """Other modules may then define them too, and LLVM drops those that are no longer called."""
+    for function in functions:
+        if not function.is_declaration and function.linkage == Linkage.external:
+            function.linkage = Linkage.linkonce_odr
+
+
+def _link_callees(module: ModuleRef, callees: Sequence[CodeLibrary]) -> None:
+    """Link in all that a module calls. Each part is copied once, however many ways lead to it."""
+    libraries = list(dict.fromkeys(callees))
+    for library in libraries:
+        if isinstance(library, _Unoptimised):
+            module.link_in(library._final_module, preserve=True)
+            libraries += [own for own in dict.fromkeys(library._linking_libraries) if own not in libraries]
+    for library in libraries:  # LLVM takes from these only what is called by then.
+        if not isinstance(library, _Unoptimised):
+            module.link_in(library._get_module_for_linking(), preserve=True)
 
 
 class _OptimisedOnce(JITCodeLibrary):
@@ -42,6 +59,14 @@ class _OptimisedOnce(JITCodeLibrary):
 
     def _optimize_functions(self, module: object) -> None:
         pass
+
+    def finalize(self) -> None:
+        module = self._final_module
+        entries = {function.name for function in self.get_defined_functions()}
+        _link_callees(module, self._linking_libraries)
+        _make_shareable(function for function in module.functions if function.name not in entries)
+        self._linking_libraries = []
+        super().finalize()
 
     def _optimize_final_module(self) -> None:
         made = self._codegen._module_pass_manager()
@@ -59,7 +84,16 @@ class _Sealed(_OptimisedOnce):
         super()._optimize_final_module()
 
 
-class OwnCompiler(Compiler):
+class _Quick(Compiler):
+    def define_pipelines(self) -> list[PassManager]:
+        self.state.typingctx = RememberingTypes(self.state.typingctx)
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [(DirectLowering if step is NativeLowering else step, name) for step, name in pipeline.passes]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class OwnCompiler(_Quick):
     """For a function of ours that Python calls."""
 
     library: type[JITCodeLibrary] = _OptimisedOnce
@@ -76,7 +110,7 @@ class SealedCompiler(OwnCompiler):
     library = _Sealed
 
 
-class _WithinCaller(Compiler):
+class _WithinCaller(_Quick):
     def compile_extra(self, function: FunctionType) -> CompileResult:
         self.state.library = _Unoptimised(self.state.targetctx.codegen(), function.__qualname__)
         self.state.flags.no_compile = True

@@ -1,0 +1,99 @@
+"""Quicker compiling of what kernels mostly do: take an element of an array, and compute with numbers."""
+
+import operator
+from collections.abc import Hashable, Mapping, Sequence
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.compiler_machinery import register_pass
+from numba.core.ir import Expr, Var
+from numba.core.lowering import Lower
+from numba.core.typed_passes import NativeLowering
+from numba.core.typing import Context, Signature
+
+_OPERATORS = frozenset(filter(callable, vars(operator).values()))
+_signatures: dict[Hashable, Signature | None] = {}
+
+
+def _is_numeric(kind: types.Type) -> bool:
+    if isinstance(kind, types.BaseTuple):
+        return all(map(_is_numeric, kind))
+    return isinstance(kind, types.Number | types.Boolean | types.Array) and kind.is_precise()
+
+
+class RememberingTypes:
+    """numba's typing context, which works out only once what an operator makes of some numbers or arrays."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._context, name)
+
+    def resolve_function_type(
+        self, function: object, arguments: Sequence[types.Type], keywords: Mapping[str, types.Type]
+    ) -> Signature | None:
+        is_operator = isinstance(function, types.Function) and function.typing_key in _OPERATORS
+        if not (is_operator and all(map(_is_numeric, arguments))):
+            return self._context.resolve_function_type(function, arguments, keywords)
+        key = function, *arguments
+        if key not in _signatures:
+            _signatures[key] = self._context.resolve_function_type(function, arguments, keywords)
+        return _signatures[key]
+
+
+class _Elements(Lower):
+    """numba copies an array's whole descriptor to memory for each element, which LLVM must then undo."""
+
+    def _address(self, array: Var, index: Var) -> ir.Value | None:
+        """Of one number in a contiguous array. None for any other indexing."""
+        array_type = self.typeof(array.name)
+        index_type = self.typeof(index.name)
+        is_tuple = isinstance(index_type, types.BaseTuple)
+        index_types = list(index_type) if is_tuple else [index_type]
+        if not (
+            type(array_type) is types.Array
+            and isinstance(array_type.dtype, types.Integer | types.Float)
+            and (array_type.layout, array_type.aligned, array_type.ndim) == ("C", True, len(index_types))
+            and all(isinstance(own, types.Integer) for own in index_types)
+            and not self.context.enable_boundscheck
+        ):
+            return None
+        builder = self.builder
+        model = self.context.data_model_manager[array_type]
+        descriptor = self.loadvar(array.name)
+        shape = model.get(builder, descriptor, "shape")
+        indices = cgutils.unpack_tuple(builder, self.loadvar(index.name)) if is_tuple else [self.loadvar(index.name)]
+        offset = None
+        for axis, (given, kind) in enumerate(zip(indices, index_types, strict=True)):
+            length = builder.extract_value(shape, axis)
+            place = self.context.cast(builder, given, kind, types.intp)
+            if kind.signed:
+                place = builder.select(
+                    builder.icmp_signed("<", place, place.type(0)), builder.add(place, length), place
+                )
+            offset = place if offset is None else builder.add(builder.mul(offset, length), place)
+        return builder.gep(model.get(builder, descriptor, "data"), [offset])
+
+    def lower_getitem(self, resty: types.Type, expr: Expr, value: Var, index: Var, signature: Signature) -> ir.Value:
+        address = self._address(value, index)
+        if address is None:
+            return super().lower_getitem(resty, expr, value, index, signature)
+        return self.context.cast(self.builder, self.builder.load(address), self.typeof(value.name).dtype, resty)
+
+    def lower_setitem(self, target_var: Var, index_var: Var, value_var: Var, signature: Signature) -> object:
+        address = self._address(target_var, index_var)
+        if address is None:
+            return super().lower_setitem(target_var, index_var, value_var, signature)
+        number = self.loadvar(value_var.name)
+        kinds = self.typeof(value_var.name), self.typeof(target_var.name).dtype
+        return self.builder.store(self.context.cast(self.builder, number, *kinds), address)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class DirectLowering(NativeLowering):
+    """numba's pass from its own instructions to LLVM's, with elements of arrays read and written directly."""
+
+    _name = "fuzzyctl_lowering"
+    lowering_class = _Elements
