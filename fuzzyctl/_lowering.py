@@ -12,7 +12,10 @@ from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 from numba.core.typing import Context, Signature
 
+_REAL = types.Integer, types.Float
 _OPERATORS = frozenset(filter(callable, vars(operator).values()))
+# numba would compile a function of Python for each of these, once for each mix of argument types and options.
+_PREFERENCE = {min: operator.lt, max: operator.gt}
 _signatures: dict[Hashable, Signature | None] = {}
 
 
@@ -20,6 +23,15 @@ def _is_numeric(kind: types.Type) -> bool:
     if isinstance(kind, types.BaseTuple):
         return all(map(_is_numeric, kind))
     return isinstance(kind, types.Number | types.Boolean | types.Array) and kind.is_precise()
+
+
+def _scalar_builtin(function: object, arguments: Sequence[types.Type]) -> object:
+    """min or max of several real numbers, or int of a float. Otherwise None."""
+    if not (isinstance(function, types.Function) and all(isinstance(own, _REAL) for own in arguments)):
+        return None
+    if function.typing_key is int:
+        return int if len(arguments) == 1 and isinstance(arguments[0], types.Float) else None
+    return function.typing_key if function.typing_key in _PREFERENCE and len(arguments) > 1 else None
 
 
 class RememberingTypes:
@@ -34,6 +46,9 @@ class RememberingTypes:
     def resolve_function_type(
         self, function: object, arguments: Sequence[types.Type], keywords: Mapping[str, types.Type]
     ) -> Signature | None:
+        if builtin := _scalar_builtin(function, arguments):
+            kinds = [types.unliteral(own) for own in arguments]
+            return (types.intp if builtin is int else self._context.unify_types(*kinds))(*kinds)
         is_operator = isinstance(function, types.Function) and function.typing_key in _OPERATORS
         if not (is_operator and all(map(_is_numeric, arguments))):
             return self._context.resolve_function_type(function, arguments, keywords)
@@ -54,7 +69,7 @@ class _Elements(Lower):
         index_types = list(index_type) if is_tuple else [index_type]
         if not (
             type(array_type) is types.Array
-            and isinstance(array_type.dtype, types.Integer | types.Float)
+            and isinstance(array_type.dtype, _REAL)
             and (array_type.layout, array_type.aligned, array_type.ndim) == ("C", True, len(index_types))
             and all(isinstance(own, types.Integer) for own in index_types)
             and not self.context.enable_boundscheck
@@ -75,6 +90,18 @@ class _Elements(Lower):
                 )
             offset = place if offset is None else builder.add(builder.mul(offset, length), place)
         return builder.gep(model.get(builder, descriptor, "data"), [offset])
+
+    def lower_call(self, resty: types.Type, expr: Expr) -> ir.Value:
+        signature = self.fndesc.calltypes[expr]
+        builtin = _scalar_builtin(self.typeof(expr.func.name), signature.args)
+        if builtin is None or expr.vararg:
+            return super().lower_call(resty, expr)
+        kind = signature.return_type
+        result, *others = (self._cast_var(argument, kind) for argument in expr.args)
+        for other in others:
+            is_preferred = self.context.get_function(_PREFERENCE[builtin], types.boolean(kind, kind))
+            result = self.builder.select(is_preferred(self.builder, (other, result)), other, result)
+        return self.context.cast(self.builder, result, kind, resty)
 
     def lower_getitem(self, resty: types.Type, expr: Expr, value: Var, index: Var, signature: Signature) -> ir.Value:
         address = self._address(value, index)

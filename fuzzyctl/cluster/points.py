@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices, compiled, inlined
+from fuzzyctl._jit import Array, Indices, compiled, contiguous, inlined
 
 _FEW_PAIRS = 20_000  # Comparing so many takes less time than importing a tree.
 
@@ -13,23 +13,28 @@ _FEW_PAIRS = 20_000  # Comparing so many takes less time than importing a tree.
 def _squared_distance(a: Array, i: int, b: Array, j: int) -> float:
     total = 0.0
     for d in range(a.shape[1]):
-        total += (a[i, d] - b[j, d]) ** 2
+        gap = a[i, d] - b[j, d]
+        total += gap * gap
     return total
 
 
-@compiled
 def mean_shift(points: Array, sample: Array, weights: Array) -> Array:
     """grad f / f at each point, where f is the density of `sample` under a Gaussian kernel of width 1."""
-    shift = np.zeros_like(points)
-    squared = np.empty(len(sample))
-    columns = sample.T.copy()
+    shift = np.zeros(points.shape)
+    _mean_shift(*map(contiguous, (points, sample, sample.T, weights)), np.empty(len(sample)), shift)
+    return shift
+
+
+@compiled
+def _mean_shift(points: Array, sample: Array, columns: Array, weights: Array, squared: Array, shift: Array) -> None:
     for i in range(len(points)):
-        squared[:] = 0.0
+        for j in range(len(sample)):
+            squared[j] = 0.0
         for d in range(len(columns)):
             value = points[i, d]
-            column = columns[d]
             for j in range(len(sample)):
-                squared[j] += (column[j] - value) ** 2
+                gap = columns[d, j] - value
+                squared[j] += gap * gap
         closest = math.inf
         density = 0.0
         for j in range(len(sample)):
@@ -42,7 +47,6 @@ def mean_shift(points: Array, sample: Array, weights: Array) -> Array:
                     shift[i, d] += kernel * (sample[j, d] - points[i, d])
         for d in range(points.shape[1]):
             shift[i, d] /= density
-    return shift
 
 
 @compiled
@@ -59,14 +63,18 @@ def density(points: Array, weights: Array) -> Array:
     return total
 
 
-@compiled
 def cover(points: Array, count: int) -> Indices:
     """Split the points into at most `count` cells, each around the point farthest from all earlier cells.
 
     Unlike a random sample, this keeps small distant groups.
     """
     cells = np.zeros(len(points), np.int64)
-    squared = np.full(len(points), np.inf)
+    _cover(contiguous(points), count, np.full(len(points), np.inf), cells)
+    return cells
+
+
+@compiled
+def _cover(points: Array, count: int, squared: Array, cells: Indices) -> None:
     seed = 0
     for cell in range(count):
         farthest = 0
@@ -80,14 +88,17 @@ def cover(points: Array, count: int) -> Indices:
         if squared[farthest] == 0.0:
             break
         seed = farthest
-    return cells
+
+
+def components(points: Array, reach: float) -> Indices:
+    """Label the groups that are connected by steps shorter than `reach`."""
+    labels = np.full(len(points), -1, np.int64)
+    _label_components(contiguous(points), reach, np.empty_like(labels), labels)
+    return labels
 
 
 @compiled
-def components(points: Array, reach: float) -> Indices:
-    """Label the groups that are connected by steps shorter than `reach`."""
-    labels = np.full(len(points), -1)
-    stack = np.empty(len(points), np.int64)
+def _label_components(points: Array, reach: float, stack: Indices, labels: Indices) -> None:
     label = 0
     for first in range(len(points)):
         if labels[first] >= 0:
@@ -104,7 +115,6 @@ def components(points: Array, reach: float) -> Indices:
                     stack[size] = j
                     size += 1
         label += 1
-    return labels
 
 
 def spread(X: Array) -> Array:
@@ -141,5 +151,5 @@ def group_means(points: Array, weights: Array, groups: Indices) -> tuple[Array, 
 
 def condense(points: Array, count: int) -> tuple[Array, Array, Indices]:
     """At most `count` weighted points that stand for all, and the one that stands for each."""
-    cells = cover(np.ascontiguousarray(points), count)
+    cells = cover(points, count)
     return *group_means(points, np.ones(len(points)), cells), cells
