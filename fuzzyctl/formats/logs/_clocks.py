@@ -45,7 +45,7 @@ DATE = re.compile(
 
 _ALL_DIGITS_ZERO = str.maketrans("123456789", "0" * 9)
 _N_DIGITS = 10
-_BATCH = 100_000  # cells
+_BATCH = 50_000  # cells
 _LONGEST = 200  # characters of a cell that may be a time
 
 

@@ -30,7 +30,7 @@ class Rows:
     """The cells of a table, indexed by line and by position in the line."""
 
     numbers: pd.DataFrame  # what pandas could read; NaN elsewhere
-    text: dict[int, pd.Series]  # all other cells that are not empty
+    text: dict[int, pd.Series]  # all other cells that are not empty, in the type that pandas has for text
     broken: Broken
 
 
@@ -66,7 +66,7 @@ def _holds_numbers(plain: pd.Series, cells: pd.Series) -> bool:
 def find_mark(rows: Rows, separator: str) -> str:
     """The decimal mark of the numbers that are left as text."""
     numeric = [cells for position, cells in rows.text.items() if _holds_numbers(rows.numbers[position], cells)]
-    return decimal_mark(numeric, separator)
+    return decimal_mark([cells.astype(object) for cells in numeric], separator)
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,10 @@ class ColumnReader:
         if cells.empty:
             return Values(plain)
         if _holds_numbers(plain, cells):
-            return self._numbers(plain, cells, name)
+            return self._numbers(plain, cells.astype(object), name)
         if len(numbers := plain.dropna()):  # from blocks that held nothing else
             cells = pd.concat([cells, numbers.map("{:.15g}".format)]).sort_index()
-        values = self.times(cells, name) or Values(_words(cells))
+        values = self.times(cells, name) or Values(_words(cells.astype(object)))
         series = values.series.reindex(plain.index)
         return replace(values, series=series if series.dtype != object else series.astype(float))
 

@@ -5,7 +5,7 @@ The rows go to pandas in blocks, so that an odd line slows down only its own blo
 
 import io
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,6 @@ import pandas as pd
 
 from fuzzyctl._notices import warn
 from fuzzyctl.errors import FuzzyctlError, LogWarning
-from fuzzyctl.formats.logs._clocks import DATE
 from fuzzyctl.formats.logs._columns import Broken, ColumnReader, Rows, Values, find_mark, mostly
 from fuzzyctl.formats.logs._layout import Layout, TimeBase, find_layout
 from fuzzyctl.formats.logs._lines import (
@@ -141,14 +140,10 @@ def read_rows(text: str, layout: Layout, mark: str | None) -> Rows:
     broken: Broken = {}
     frames = []
     pieces = defaultdict(list)
-    of_dates: set[Hashable] = set()
     for block in _sound_blocks(text, layout, broken):
-        frame = _parse(block, layout.separator, mark, of_dates)
+        frame = _parse(block, layout.separator, mark)
         for position in frame.select_dtypes(exclude="number"):
-            cells = frame[position].dropna()
-            pieces[position].append(cells if position in of_dates else cells.astype(str).astype(object))
-            if len(cells) and DATE.fullmatch(str(cells.iloc[-1])):
-                of_dates.add(position)
+            pieces[position].append(frame[position].dropna().astype(str))
             frame[position] = np.nan
         frames.append(frame)
     if not frames:
@@ -243,8 +238,8 @@ def _sifted_block(block: str, first_line: int, layout: Layout, broken: Broken) -
     return _Block(data, pd.Index(np.fromiter(kept, dtype=np.int64)), layout.width)
 
 
-def _parse(block: _Block, separator: str, mark: str | None, as_text: Iterable[Hashable]) -> pd.DataFrame:
-    """A block as a frame that is indexed by line. pandas is spared finding the type of some columns."""
+def _parse(block: _Block, separator: str, mark: str | None) -> pd.DataFrame:
+    """A block as a frame that is indexed by line."""
     lines = block.lines
     try:
         frame = pd.read_csv(
@@ -253,7 +248,6 @@ def _parse(block: _Block, separator: str, mark: str | None, as_text: Iterable[Ha
             decimal=mark or _NO_MARK,
             header=None,
             names=range(block.n_cells),
-            dtype=dict.fromkeys(as_text, object),
             index_col=False,
             na_values=USUAL_MISSING,
             skipinitialspace=True,
