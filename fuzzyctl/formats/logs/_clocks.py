@@ -59,10 +59,12 @@ class _Alike:
 
     def number(self, field: str) -> Array:
         """A field's digits as a number in each cell; zero if the field is absent."""
-        text = self.match[field] or ""
         start, stop = self.match.span(field)
-        digits = self.characters[:, start:stop] - ord("0")
-        return digits @ 10.0 ** np.arange(len(text))[::-1]
+        number = np.zeros(len(self.characters))
+        for place in range(start, stop):
+            number *= 10
+            number += self.characters[:, place] - ord("0")
+        return number
 
     @cached_property
     def dates(self) -> tuple[np.ndarray, list[str]]:
@@ -206,7 +208,7 @@ def read_dates(cells: pd.Series, order: str | None) -> pd.Series:
         found = {own: _midnights(alike, own) + times for own in set(formats)}
         for reading, own in zip(stamps, formats, strict=True):
             reading[alike.positions] = found[own]
-    dates, swapped = (pd.Series(stamps[position], index=cells.index) for position in (0, -1))
+    dates, swapped = (pd.Series(stamps[position], index=cells.index, copy=False) for position in (0, -1))
     if swapped.count() != dates.count():
         return max(dates, swapped, key=pd.Series.count)
     if not dates.equals(swapped) and not dates.dropna().diff().equals(swapped.dropna().diff()):

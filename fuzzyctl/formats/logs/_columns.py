@@ -51,7 +51,8 @@ def mostly(test: Callable[[str], object], cells: list[str]) -> bool:
 
 def _spread(cells: pd.Series) -> list[str]:
     """Some cells from all over a column."""
-    return cells.iloc[:: len(cells) // _SAMPLED_CELLS + 1].tolist()
+    texts = cells.array  # A slice with a step would first join all its blocks.
+    return [texts[place] for place in range(0, len(texts), len(texts) // _SAMPLED_CELLS + 1)]
 
 
 def _holds_numbers(plain: pd.Series, cells: pd.Series) -> bool:
