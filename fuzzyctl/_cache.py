@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
@@ -26,10 +26,12 @@ from platformdirs import user_cache_path
 _PACKAGE = Path(__file__).resolve().parent
 _INSTALL = os.fsencode(f"{_PACKAGE}\n{sys.prefix}\n")
 _OWNER = "install.txt"  # It holds _INSTALL, and its time is that of the folder's last use.
-_OUR_FILES = re.compile(r"\w+-[0-9a-f]{8}(\.nbi|\.\d+\.nbc)(\.tmp\.\w+)?")
+_OUR_FILES = re.compile(r"\w+-[0-9a-f]{8}(\.nbi|\.\d+\.nbc)(\.tmp\.\w+)?|[0-9a-f]{32}\.o(\.tmp\.\d+)?")
+_DIGEST_BYTES = 32
 _KEY_DIGITS = 12
 _NAME_LETTERS = 20
 _KEPT_KEYS = 3  # of one install, for a process that still runs and for going back and forth between branches
+_KEPT_OBJECTS = 2000  # A design makes about 50, of some 10 kB each.
 _ABANDONED_SECONDS = 7 * 24 * 3600  # An install that seems gone may be another machine's, with the same home folder.
 
 
@@ -64,6 +66,11 @@ _FILES = _source_files()
 _STAMPS = _stamps()
 #: A hash of all our source, as it was when the package was imported.
 SOURCE = _source_digest()
+
+
+def _is_unedited() -> bool:
+    """After an edit, the modules in memory may be a mixture of old and new."""
+    return _stamps() == _STAMPS
 
 
 @cache
@@ -102,6 +109,40 @@ def _prune(root: Path) -> None:
             _remove(folder)
 
 
+def _make_folder() -> None:
+    if not (owner := _folder() / _OWNER).exists():
+        owner.parent.mkdir(parents=True, exist_ok=True)
+        owner.write_bytes(_INSTALL)
+        _prune(owner.parent.parent)
+
+
+@cache
+def _make_room() -> None:
+    """Once in each process, remove the oldest object code beyond what is kept."""
+    _make_folder()
+    paths = list(_folder().glob("*.o"))
+    if len(paths) > _KEPT_OBJECTS:
+        for path in sorted(paths, key=os.path.getmtime)[: -_KEPT_OBJECTS // 2]:
+            path.unlink()
+
+
+def object_code(key: str, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives, which is kept for later processes. The `key` is 32 hexadecimal digits that identify it."""
+    with suppress(OSError, RuntimeError):
+        kept = (_folder() / f"{key}.o").read_bytes()
+        code = kept[_DIGEST_BYTES:]
+        if kept[:_DIGEST_BYTES] == hashlib.sha256(code).digest():  # Damaged code would crash the process.
+            return code
+    code = make()
+    with suppress(OSError, RuntimeError):
+        if _is_unedited():
+            _make_room()
+            unfinished = _folder() / f"{key}.o.tmp.{os.getpid()}"
+            unfinished.write_bytes(hashlib.sha256(code).digest() + code)
+            unfinished.replace(_folder() / f"{key}.o")
+    return code
+
+
 class _Locator(caching._SourceFileBackedLocatorMixin, caching._CacheLocator):
     """numba's own locators add a folder of 50 letters, and fall back on the package."""
 
@@ -117,10 +158,7 @@ class _Locator(caching._SourceFileBackedLocatorMixin, caching._CacheLocator):
         return str(_folder())
 
     def ensure_cache_path(self) -> None:
-        if not (owner := _folder() / _OWNER).exists():
-            owner.parent.mkdir(parents=True, exist_ok=True)
-            owner.write_bytes(_INSTALL)
-            _prune(owner.parent.parent)
+        _make_folder()
 
 
 class _Files(caching.CompileResultCacheImpl):
@@ -157,5 +195,5 @@ class MachineCodeCache(caching.FunctionCache):
         return signature, codegen.magic_tuple()  # type: ignore[attr-defined]
 
     def _save_overload(self, signature: object, result: CompileResult) -> None:
-        if _stamps() == _STAMPS:  # After an edit, the modules in memory may be a mixture of old and new.
+        if _is_unedited():
             super()._save_overload(signature, result)

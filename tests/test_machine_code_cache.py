@@ -99,3 +99,35 @@ def test_the_remains_of_an_old_cache_do_not_hide_the_plugins(checkout):
         (checkout / "fuzzyctl" / name / "__pycache__" / "0123456789abcdef").mkdir(parents=True)
     code = "import fuzzyctl.plants as plants; print(plants.HDDServo.__name__, plants.__file__)"
     assert python(checkout, code) == f"HDDServo {checkout / 'plants' / '__init__.py'}"
+
+
+FORMULA = """
+import numpy as np
+from fuzzyctl.formula import _llvm, symbols
+from fuzzyctl.formula.routine import Routine, call
+made = []
+kept = _llvm.object_code
+_llvm.object_code = lambda key, make: kept(key, lambda: made.append(key) or make())
+(x,) = symbols(1)
+values = np.array([2.0])
+call(Routine.of([[x]], {{(0, 0): {} * x}}).address, values, values, values, values)
+print(values[0], "compiled" if made else "loaded")
+"""
+
+
+def test_a_formula_is_compiled_once_and_damaged_code_is_never_run(checkout):
+    assert [python(checkout, FORMULA.format(factor)) for factor in (3.0, 3.0)] == ["6.0 compiled", "6.0 loaded"]
+    (path,) = (checkout.parent / "cache").rglob("*.o")
+    assert python(checkout, FORMULA.format(3.0000001)) == "6.0000002 compiled"
+    path.write_bytes(path.read_bytes()[:-100])
+    assert python(checkout, FORMULA.format(3.0)) == "6.0 compiled"
+
+
+def test_only_so_many_formulas_are_kept(checkout):
+    python(checkout, FORMULA.format(3.0))
+    (path,) = (checkout.parent / "cache").rglob("*.o")
+    for number in range(6):
+        os.utime(shutil.copy(path, path.with_stem(f"{number:032}")), (1e9 + number,) * 2)
+    python(checkout, "import fuzzyctl._cache as cache; cache._KEPT_OBJECTS = 4" + FORMULA.format(4.0))
+    left = {other.stem for other in path.parent.glob("*.o")}
+    assert len(left) == 3 and left > {path.stem, f"{5:032}"}

@@ -5,10 +5,10 @@ second, and the lanes are in the types. In double precision no operation is fuse
 what Python would.
 """
 
-import itertools
+import hashlib
 import platform
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import binding, ir
 
+from fuzzyctl._cache import object_code
 from fuzzyctl.formula.program import Instruction, Program
 from fuzzyctl.formula.value import CONDITIONS, LIBRARY, table_of
 
@@ -30,7 +31,8 @@ _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": 
 _COMPARISONS = {"less": "<", "at_most": "<=", "equal": "=="}
 _FLUSH_TO_ZERO = 0x8040  # in the control register of x86
 _lock = threading.Lock()
-_numbers = itertools.count()  # for the routines' names
+_addresses: dict[str, int] = {}
+_KEY_DIGITS = 32
 
 
 class Precision(NamedTuple):
@@ -46,6 +48,7 @@ IN_DOUBLE = Precision(DOUBLE, np.float64, "", ())
 IN_SINGLE = Precision(ir.FloatType(), np.float32, "f", ("contract",))
 
 
+@cache
 def _target() -> binding.TargetMachine:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
@@ -57,7 +60,7 @@ def _target() -> binding.TargetMachine:
 @cache
 def _engine() -> binding.ExecutionEngine:
     """It owns all machine code, whose addresses stay in use."""
-    return binding.create_mcjit_compiler(binding.parse_assembly(""), _target())
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), _target.__wrapped__())  # It takes its own.
 
 
 def _vector_of(kind: ir.Type, lanes: int) -> ir.Type:
@@ -89,7 +92,7 @@ class Emitter:
         self.type = _vector_of(precision.in_llvm, lanes)
         self._bits = _vector_of(ir.IntType(self._format.bits), lanes)
         self.module = ir.Module()
-        self.function = ir.Function(self.module, SIGNATURE, f"routine{next(_numbers)}")
+        self.function = ir.Function(self.module, SIGNATURE, "routine")
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.values: dict[int, ir.Value] = {}
         self._truths: dict[int, ir.Value] = {}
@@ -201,7 +204,7 @@ class Emitter:
             entries = table_of(name).astype(self.precision.in_numpy)
         if name not in self._tables:
             content = ir.ArrayType(BYTE, entries.nbytes)(bytearray(entries.tobytes()))
-            table = self._tables[name] = ir.GlobalVariable(self.module, content.type, f"table{next(_numbers)}")
+            table = self._tables[name] = ir.GlobalVariable(self.module, content.type, f"table{len(self._tables)}")
             table.initializer = content
             table.global_constant = True
             table.linkage = "private"
@@ -256,17 +259,32 @@ class Emitter:
         """Emit an instruction, whose operands are there already."""
         self.values[place] = self._computed(place, self.program.instructions[place])
 
-    def address(self) -> int:
-        """Compile the finished routine."""
-        with _lock:
-            engine = _engine()
-            module = binding.parse_assembly(str(self.module))
-            engine.add_module(module)
-            engine.finalize_object()
-            address = int(engine.get_function_address(self.function.name))
-            engine.remove_module(module)  # Its machine code stays.
-            return address
-
     def assembly(self) -> str:
         """The finished routine, for reading."""
         return str(_target().emit_assembly(binding.parse_assembly(str(self.module))))
+
+
+@cache
+def _platform() -> str:
+    processor = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    return repr((binding.llvm_version_info, _target().triple, processor))
+
+
+def address_of(recipe: object, write: Callable[[], Emitter]) -> int:
+    """Of the machine code of a routine. The `repr` of its `recipe` must hold all that `write` makes it from."""
+    key = hashlib.sha256(f"{_platform()} {recipe!r}".encode()).hexdigest()[:_KEY_DIGITS]
+    name = f"routine_{key}"
+
+    def compiled() -> bytes:
+        module = binding.parse_assembly(str(write().module))
+        module.get_function("routine").name = name
+        module.triple = _target().triple
+        module.data_layout = str(_target().target_data)
+        return bytes(_target().emit_object(module))
+
+    with _lock:
+        if key not in _addresses:
+            _engine().add_object_file(binding.ObjectFileRef.from_data(object_code(key, compiled)))
+            _engine().finalize_object()
+            _addresses[key] = int(_engine().get_function_address(name))
+        return _addresses[key]

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from llvmlite import ir
 
 from fuzzyctl._jit import Array, compiled, contiguous
-from fuzzyctl.formula._llvm import DOUBLE, IN_DOUBLE, IN_SINGLE, INTEGER, Emitter
+from fuzzyctl.formula._llvm import DOUBLE, IN_DOUBLE, IN_SINGLE, INTEGER, Emitter, address_of
 from fuzzyctl.formula.program import Program, in_order
 from fuzzyctl.formula.routine import call
 from fuzzyctl.formula.value import Number, Value, as_value, most, symbols, where
@@ -146,7 +146,7 @@ class Recurrence:
     @cached_property
     def _address(self) -> float:
         """Equal recurrences share their machine code, but comparing them takes as long as a short run."""
-        return _address(self)
+        return float(address_of(self, _LoopWriter(self).write))
 
     def run(self, n_samples: int, shared: Array, cases: Array, streams: Array) -> Array:
         """The results as (rows of `shared`, results, cases).
@@ -192,11 +192,6 @@ def _each_block(address: float, shared: Array, cases: Array, streams: Array, scr
                 for result in range(n_results):
                     for lane in range(n_lanes):
                         out[group, row, result, block, lane] = scratch[result, row * n_lanes + lane]
-
-
-@cache
-def _address(recurrence: Recurrence) -> float:
-    return float(_LoopWriter(recurrence).write().address())
 
 
 class _LoopWriter:

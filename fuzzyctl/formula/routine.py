@@ -11,7 +11,7 @@ from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from fuzzyctl._jit import Array, compiled
-from fuzzyctl.formula._llvm import INTEGER, SIGNATURE, Emitter
+from fuzzyctl.formula._llvm import INTEGER, SIGNATURE, Emitter, address_of
 from fuzzyctl.formula.program import Program
 from fuzzyctl.formula.value import Number, Value
 
@@ -45,6 +45,10 @@ class Routine(NamedTuple):
 
 @cache
 def _address(routine: Routine) -> float:
+    return float(address_of(routine, lambda: _written(routine)))
+
+
+def _written(routine: Routine) -> Emitter:
     emitter = Emitter(routine.program, lanes=1)
     for place, instruction in enumerate(routine.program.instructions):
         if instruction.operation == "unknown":
@@ -55,7 +59,7 @@ def _address(routine: Routine) -> float:
     for (array, index), place in zip(routine.writes, routine.program.results, strict=True):
         emitter.store(array, INTEGER(index), emitter.values[place])
     emitter.builder.ret_void()
-    return float(emitter.address())
+    return emitter
 
 
 @intrinsic
