@@ -6,6 +6,7 @@ plugins without a kernel. `event_engine` runs the same actuator and sensor in co
 
 import math
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -31,6 +32,7 @@ OFF, ON, CYCLE, MIN_ON, MIN_OFF = range(5)  # of a relay, as in `RelaySamples`
 POSITION, LOCK, START_LOCK, DEBT, DUTY, N_RELAY_STATES = range(6)  # and as in `RelayState`
 LOST, SKEW, LATE, QUANTUM, COMMAND_QUANTUM, N_FAULTS = range(6)  # columns of `Signals.faults`
 COLUMN, PLACE = range(2)  # of a route: which disturbance, and where it goes
+_LONGEST_PERIOD = 64  # samples. Rounding often keeps a loop that is at rest on a short cycle.
 OVERFLOW = 1e150  #: Beyond this an output has diverged; its square is still finite.
 
 
@@ -48,6 +50,8 @@ class Signals(NamedTuple):
     rest_tolerance : for each case, or empty. A search may cut a run short once every tracked error has long stayed
         below this, and the remaining samples then repeat the last one.
     disturbances : the plant's values that change. One that changes at a sample shows in the output from the next.
+    steady_from : for each case, or empty: the sample from which no signal changes. If the loop then comes back to
+        exactly a state that it had, the remaining samples are copied.
     """
 
     n_samples: int
@@ -58,6 +62,7 @@ class Signals(NamedTuple):
     faults: Array = np.zeros((0, 0, N_FAULTS))
     rest_tolerance: Array = np.zeros(0)
     disturbances: Array = np.zeros((1, 1, 0))
+    steady_from: Array = np.zeros(0)
 
     @classmethod
     def at_rest(cls, n_samples: int, plant: Plant, gain: float = 1.0, load: float | Array = 0.0) -> "Signals":
@@ -68,6 +73,15 @@ class Signals(NamedTuple):
     def contiguous(self) -> "Signals":
         """As compiled code takes them."""
         return Signals(int(self.n_samples), *map(contiguous, self[1:]))
+
+    def skipping_repeats(self) -> "Signals":
+        """With `steady_from`. That needs a plant and a controller whose kernels depend on their arguments alone."""
+        first = np.zeros(len(self.gain))
+        for signal in (self.reference, self.load, self.noise, self.disturbances):
+            if signal.shape[1] > 1:
+                differs = (signal != signal[:, -1:]).any(axis=2)
+                first = np.maximum(first, differs.any(axis=1) * (signal.shape[1] - differs[:, ::-1].argmax(axis=1)))
+        return self if self.faults.size else self._replace(steady_from=first)
 
     def select(self, cases: slice) -> "Signals":
         """Some of the cases."""
@@ -125,6 +139,8 @@ class Now(NamedTuple):
     positions: Array  # of the actuators, behind their play
     relays: Array  # their states
     guard: Array
+    state: Array  # holds all of those that a sample leaves to the next
+    earlier: Array  # a copy of it
 
 
 def guard_of(controller: Controller, given: Array | None = None) -> Array:
@@ -358,6 +374,29 @@ def record_visit(now: Now, visit: Array) -> None:
     copy_into(now.applied, visit[n_states:])
 
 
+@inlined
+def _has_returned(now: Now, u_out: Array, k: int, period: int, delay: int) -> bool:
+    """Whether the state and the commands within the dead time are as they were a `period` ago."""
+    for i in range(now.state.size):
+        if now.state[i] != now.earlier[i]:
+            return False
+    for sample in range(k - delay, k):
+        for i in range(now.u.size):
+            if u_out[sample, i] != u_out[sample - period, i]:
+                return False
+    return True
+
+
+@inner
+def _repeat(y_out: Array, u_out: Array, visits: Array, status: NDArray[np.uint8], first: int, period: int) -> None:
+    """From the sample `first` on, record what happened a `period` before."""
+    for k in range(first, len(status)):
+        for record in (y_out, u_out, visits):
+            for i in range(record.shape[1]):
+                record[k, i] = record[k - period, i]
+        status[k] = status[k - period]
+
+
 @inner
 def _run_case(
     plant: Kernel,
@@ -395,7 +434,16 @@ def _run_case(
     rest_tolerance = signals.rest_tolerance[n] if signals.rest_tolerance.size else 0.0
     begin(now, process, laws, n)
     quiet = 0
+    next_copy = int(signals.steady_from[n]) + process.delay if signals.steady_from.size else signals.n_samples
+    copied_at = signals.n_samples
     for k in range(signals.n_samples):
+        if k > copied_at and _has_returned(now, u_out, k, k - copied_at, process.delay):
+            _repeat(y_out, u_out, visits, status, k, k - copied_at)
+            break
+        if k == next_copy:
+            copy_into(now.state, now.earlier)
+            copied_at = k
+            next_copy = k + _LONGEST_PERIOD
         finite = _sense(now, k, reference, tracked, noise, y_out)
         if disturbances.size:
             _disturb(now, k, process, measured, disturbances)
@@ -419,11 +467,7 @@ def _run_case(
             record_visit(now, visits[k])
         quiet = quiet + 1 if rest_tolerance and _is_quiet(now, tracked, rest_tolerance) else 0
         if quiet > patience(signals.n_samples, process.delay):
-            for later in range(k + 1, signals.n_samples):
-                copy_into(y_out[k], y_out[later])
-                copy_into(u_out[k], u_out[later])
-                copy_into(visits[k], visits[later])
-                status[later] = 0
+            _repeat(y_out, u_out, visits, status, k + 1, 1)
             break
         if finite and k + 1 < signals.n_samples:
             plant(now.p, now.x, now.applied, now.y)
@@ -467,18 +511,24 @@ def memory_for(process: PlantData, laws: ControllerData) -> Now:
     """Room for the values of a loop."""
     n_outputs = process.outputs.shape[1]
     n_inputs = len(process.actuator)
+    sizes = n_outputs, process.states.shape[1], laws.state.size, n_inputs, n_inputs, n_inputs * N_RELAY_STATES
+    cuts = [*accumulate((*sizes, laws.guard.size), initial=0)]
+    state = np.empty(cuts[-1])
+    y, x, z, last, positions, relays, guard = (state[first:stop] for first, stop in pairwise(cuts))
     return Now(
         p=process.parameters.copy() if process.to_parameters.size else process.parameters,
-        x=np.empty(process.states.shape[1]),
-        y=np.empty(n_outputs),
-        z=np.empty(laws.state.size),
+        x=x,
+        y=y,
+        z=z,
         ry=np.empty(laws.tracked.size + n_outputs + laws.measured.size),
         u=np.empty(n_inputs),
         applied=np.empty(n_inputs + len(process.to_inputs)),
-        last=np.empty(n_inputs),
-        positions=np.empty(n_inputs),
-        relays=np.empty((n_inputs, N_RELAY_STATES)),
-        guard=np.empty(laws.guard.shape),
+        last=last,
+        positions=positions,
+        relays=relays.reshape(n_inputs, N_RELAY_STATES),
+        guard=guard.reshape(laws.guard.shape),
+        state=state,
+        earlier=np.empty_like(state),
     )
 
 

@@ -31,6 +31,7 @@ from fuzzyctl.task.starts import whole_states
 _SIGNALS = ("r", "y", "u", "status", "x")
 _DRIFT = 0.01  # of its size: an error that changes by less is an offset
 _OVERFLOWED = 1e100
+_SHORT_RUN = 200  # samples
 
 
 class Rests(NamedTuple):
@@ -295,6 +296,8 @@ class Bench:
         signals = self.signals(cases, None if timed else timing)
         states = self.states(cases) if cases.state.size else None
         loop = self._loop(variant, controller, states, self.changing(cases))
+        if cases.n_samples > _SHORT_RUN and loop.is_compiled and not loop.drive.source.is_native:
+            signals = signals.skipping_repeats()
         fills_in = points > 1 and not timed
         how = {"threads": self._threads, "visits": fills_in or self.n_watched > 0}
         out = (
@@ -305,7 +308,7 @@ class Bench:
         if out is None:
             self.tracing_is_false = True
             loop = Loop(self.plants[variant], controller, states, disturbances=self.changing(cases))
-            out = loop.run(signals, timed, **how)
+            out = loop.run(signals._replace(steady_from=np.zeros(0)), timed, **how)
         y = out.y[0]
         u = out.u[0]
         status = out.status[0]
