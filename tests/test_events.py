@@ -104,3 +104,20 @@ def test_the_searchs_first_order_timing_follows_the_event_engine(timing, toleran
     exact, ideal = problem.run(law, cases, timing).y, problem.run(law, cases).y
     error = np.abs(problem.unchecked().run(law, cases, timing).y - exact).max()
     assert error < tolerance and error < 0.15 * np.abs(ideal - exact).max()
+
+
+def test_kept_events_serve_only_the_same_run(monkeypatch):
+    from fuzzyctl.loop import events
+
+    def runs():
+        return [
+            fz.simulate(HDDServo(delay=delay), PID(0.1, kd=7e-5, dt=0.00025), 1.0, duration, timing=timing, seed=seed).y
+            for delay in (0.0, 0.00025)
+            for duration in (0.01, 0.02)
+            for timing in (fz.Timing(jitter=1e-5), fz.Timing(jitter=1e-5, drop=0.2))
+            for seed in (0, 1, 0)
+        ]
+
+    kept = runs()
+    monkeypatch.setattr(events, "_KEPT_EVENTS", 0)
+    assert all(map(np.array_equal, kept, runs()))

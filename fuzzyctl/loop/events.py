@@ -6,10 +6,11 @@ When things happen does not depend on any signal. So the schedule of a run is ma
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fuzzyctl._checks import assign, non_negative
 from fuzzyctl._jit import Array, Indices
@@ -19,6 +20,8 @@ from fuzzyctl.loop.kernels import flows
 
 TICKS = 2**40  #: in one sample. Time is a whole number of ticks, so events that coincide do so exactly.
 MAX_EVENTS = 20_000_000  #: of one run
+_KEPT_EVENTS = 2000  # of one run
+_KEPT_RUNS = 1024
 
 #: The columns of a schedule. A reading or a command on its way is kept in a numbered SLOT.
 TICK, ACTION, SAMPLE, SLOT, _RANK = range(5)
@@ -96,14 +99,18 @@ class Timing:
         """How many times the output of a run is recorded."""
         return (n_samples - 1) * self.points + 1
 
+    def n_events(self, dt: float, n_samples: int) -> float:
+        """About how many a run has."""
+        turns = sum(dt / (period or dt) for period in (self.sensor_period, self.actuator_period))
+        return n_samples * (self.points + 2 + 2 * turns)
+
     def check(self, plant: Plant, n_samples: int = 1) -> None:
         """Refuse timing that does not suit the plant, or a run with too many events."""
         if 2 * self.jitter >= (self.sensor_period or plant.dt):
             raise FuzzyctlError("jitter must be less than half the sensor's period, or samples would swap places.")
         if any(0 < period < plant.dt / 1000 for period in (self.sensor_period, self.actuator_period)):
             raise FuzzyctlError("a sensor or an actuator can run at most 1000 times in each sample.")
-        turns = sum(plant.dt / (period or plant.dt) for period in (self.sensor_period, self.actuator_period))
-        if n_samples * (self.points + 2 + 2 * turns) > MAX_EVENTS:
+        if self.n_events(plant.dt, n_samples) > MAX_EVENTS:
             raise FuzzyctlError("this run is too large for the event engine; shorten it, or record fewer points.")
         times = [self.network_delay, self.computation_delay, self.sensor_period, self.actuator_period]
         between = (
@@ -133,25 +140,25 @@ def _ticks(seconds: float, dt: float) -> int:
 class _Devices:
     """The sensor, the controller and the actuator. Each notes what it does, and sets the time of what follows."""
 
-    def __init__(self, timing: Timing, plant: Plant, n_samples: int, seed: Sequence[int]) -> None:
+    def __init__(self, timing: Timing, dt: float, delay: float, n_samples: int, seed: Sequence[int]) -> None:
         import simpy
 
         self.env = simpy.Environment()
         self.events = array("q")
         self._has_own_clock = bool(timing.sensor_period)
-        self._sensor_period = _ticks(timing.sensor_period, plant.dt) or TICKS
-        self._actuator_period = _ticks(timing.actuator_period, plant.dt)
-        self._computing = _ticks(timing.computation_delay, plant.dt)
-        self._dead_time = _ticks(plant.delay, plant.dt)
+        self._sensor_period = _ticks(timing.sensor_period, dt) or TICKS
+        self._actuator_period = _ticks(timing.actuator_period, dt)
+        self._computing = _ticks(timing.computation_delay, dt)
+        self._dead_time = _ticks(delay, dt)
         self._newest = -1  # of the readings that have arrived
         self._n_computed = 0
         self._n_limited = 0
         n_readings = (n_samples - 1) * TICKS // self._sensor_period + 1
         shift, late, lost = np.random.default_rng(seed).random((n_readings, 3)).T
-        shifts = np.round((2 * shift - 1) * _ticks(timing.jitter, plant.dt)).astype(np.int64)
+        shifts = np.round((2 * shift - 1) * _ticks(timing.jitter, dt)).astype(np.int64)
         self._times = np.maximum(np.arange(n_readings) * self._sensor_period + shifts, 0).data
-        delays = np.round(late * timing.network_jitter / plant.dt * TICKS).astype(np.int64)
-        self._delays = (delays + _ticks(timing.network_delay, plant.dt)).data
+        delays = np.round(late * timing.network_jitter / dt * TICKS).astype(np.int64)
+        self._delays = (delays + _ticks(timing.network_delay, dt)).data
         self._is_lost = (lost < timing.drop).data
         self._at(self._times[0], _SENSING, self._sense, 0)
         if self._has_own_clock:
@@ -204,6 +211,21 @@ class _Devices:
         self._n_limited += 1
 
 
+def _device_events(timing: Timing, dt: float, delay: float, n_samples: int, seed: tuple[int, ...]) -> Indices:
+    devices = _Devices(timing, dt, delay, n_samples, seed)
+    devices.env.run(_N_RANKS * (n_samples - 1) * TICKS + _RECORDING)
+    return np.frombuffer(devices.events, np.int64).reshape(-1, _RANK + 1)
+
+
+@lru_cache(maxsize=_KEPT_RUNS)
+def _kept_events(
+    timing: Timing, dt: float, delay: float, n_samples: int, seed: tuple[int, ...]
+) -> tuple[Indices, NDArray[np.int16]]:
+    """Every rival meets the same cases. So short runs keep their events: the ticks, and the other columns."""
+    events = _device_events(timing, dt, delay, n_samples, seed)
+    return events[:, TICK].copy(), events[:, ACTION:].astype(np.int16)
+
+
 def _regular(action: int, rank: int, count: int, first: int = 0, points: int = 1) -> Indices:
     """So many events, `points` in each sample, from a `first` tick on."""
     numbers = np.arange(count)
@@ -224,7 +246,8 @@ class Scheduler:
     """
 
     def __init__(self, timing: Timing, plant: Plant, n_samples: int, n_loads: int, n_disturbances: int) -> None:
-        self._devices = partial(_Devices, timing, plant, n_samples)
+        self._run = timing, plant.dt, plant.delay, n_samples
+        self._is_short = timing.n_events(plant.dt, n_samples) <= _KEPT_EVENTS
         self._end = (n_samples - 1) * TICKS
         dead_time = _ticks(plant.delay, plant.dt)
         # As in the fixed-step engine, a load changes at the moment in each sample at which an ideal command does.
@@ -237,10 +260,10 @@ class Scheduler:
 
     def schedule(self, seed: Sequence[int]) -> tuple[Indices, Indices]:
         """A row for each event; and the numbers of those that come before the run ends, in their order."""
-        devices = self._devices(seed)
-        devices.env.run(_N_RANKS * self._end + _RECORDING)
-        for regular in filter(len, self._regular):
-            devices.events.frombytes(regular.data.cast("B"))
-        events = np.frombuffer(devices.events, np.int64).reshape(-1, _RANK + 1)
+        if self._is_short:
+            of_devices = np.column_stack(_kept_events(*self._run, tuple(seed)))
+        else:
+            of_devices = _device_events(*self._run, tuple(seed))
+        events = np.vstack([of_devices, *self._regular])
         order = np.lexsort((events[:, _RANK], events[:, TICK]))
         return events, order[: np.count_nonzero(events[:, TICK] <= self._end)]
