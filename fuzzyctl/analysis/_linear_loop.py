@@ -12,6 +12,8 @@ from fuzzyctl.analysis.mimo_disk_margin import joint_disk
 from fuzzyctl.loop.state_space import Response, blocks
 
 ON_CIRCLE = 1e-7  # A pole this near the unit circle may be on either side of it, so it is not called stable.
+_SLOWEST = 1e-6  # rad per sample
+_GRID = np.append(np.geomspace(_SLOWEST, np.pi, 1000), np.linspace(0, np.pi, 1000))
 
 
 class LinearLoop:
@@ -72,10 +74,12 @@ class LinearLoop:
     def _matrices(self, angles: ArrayLike) -> Array:
         z = np.exp(1j * np.atleast_1d(angles))
         (plant, law) = self._responses
-        return -law.matrices(z) @ plant.matrices(z) * z[:, None, None] ** -self.delay
+        delayed = -np.exp(-1j * self.delay * np.atleast_1d(angles))
+        return np.einsum("kij,kjl,k->kil", law.matrices(z), plant.matrices(z), delayed)
 
     def _sensitivities(self, angles: ArrayLike) -> Array:
-        return np.linalg.inv(np.eye(self.n_inputs) + self._matrices(angles))
+        difference = np.eye(self.n_inputs) + self._matrices(angles)  # the return difference
+        return 1 / difference if self.n_inputs == 1 else np.linalg.inv(difference)
 
     def gain(self, angles: ArrayLike) -> Array:
         """L at some frequencies, in radians per sample. Of several loops it is one's, with the others closed."""
@@ -91,7 +95,7 @@ class LinearLoop:
         poles = np.append(self.poles, self.open_poles)
         sharp = np.unique(np.abs(np.angle(poles[np.abs(poles) > 0.9])))
         near = (sharp[:, None] * (1 + np.linspace(-0.03, 0.03, 61))).ravel()
-        return np.unique(np.clip([*np.geomspace(1e-6, np.pi, 1000), *np.linspace(0, np.pi, 1000), *near], 1e-6, np.pi))
+        return np.unique(np.clip(np.append(_GRID, near), _SLOWEST, np.pi))
 
     @cached_property
     def gains(self) -> Array:

@@ -13,7 +13,7 @@ from fuzzyctl.design.pairing import chains
 from fuzzyctl.design.partition import RuleTree
 from fuzzyctl.design.rule_base import Gains
 from fuzzyctl.design.samples import Samples
-from fuzzyctl.loop.state_space import blocks
+from fuzzyctl.loop.state_space import blocks, lqr_gains
 from fuzzyctl.task import Scales
 from fuzzyctl.task.coupling import Coupling
 
@@ -68,8 +68,6 @@ def _on_signals(a: Array, b: Array, c: Array, k: Array, scales: Scales, coupling
 
 
 def _lqr_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
-    import control
-
     a, b, c, sums = _with_delay_and_sums(coupling, scales.needs_integral)
     if len(a) > _MOST_STATES:
         return
@@ -90,7 +88,7 @@ def _lqr_laws(scales: Scales, coupling: Coupling) -> Iterator[Gains]:
         q = seen.T @ seen
         r = np.diag(large_commands**-2.0)
         try:
-            k = control.dlqr(a, b, (q + q.T) / 2 + _FAINT * q.max() * np.eye(len(a)), r, method="scipy")[0]
+            k = lqr_gains(a, b, (q + q.T) / 2 + _FAINT * q.max() * np.eye(len(a)), r)
         except (ValueError, np.linalg.LinAlgError):  # These weights have no solution, but others may.
             continue
         yield _on_signals(a, b, c, k, scales, coupling)

@@ -10,7 +10,7 @@ from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import as_value
 from fuzzyctl.loop.contracts import Plant, split_delay
-from fuzzyctl.loop.kernels import fill
+from fuzzyctl.loop.kernels import fill, last_to_define
 from fuzzyctl.loop.solver import EXPLICIT, STIFFNESS, explicit_step, implicit_step, integrator, stiffness
 
 
@@ -98,6 +98,11 @@ class ODEPlant(Plant):
         if attempts.last_error:
             raise attempts.last_error
         return state
+
+    def _probed(self, x: Array, u: Array) -> ArrayLike:
+        """The solver is ours, and far from rest it can take thousands of steps."""
+        is_integrated = last_to_define(self, "step", "state_after")[0] is ODEPlant
+        return self.derivative(x[: self.n_states], u) if is_integrated else self.step(x, u)
 
     def step(self, x: Array, u: Array) -> ArrayLike:
         late = split_delay(self.delay, self.dt)[1]

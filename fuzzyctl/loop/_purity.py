@@ -42,7 +42,9 @@ def _probes(block: Block, count: int) -> list[Callable[[], ArrayLike]]:
         x = start + size * rng.uniform(-1, 1, start.size) if size < 1 else start
         if isinstance(block, Plant):
             u = block.rest_input() + size * rng.uniform(-1, 1, block.n_inputs)
-            return lambda: np.append(block.output(x[: block.n_states or None].copy()), block.step(x.copy(), u.copy()))
+            return lambda: np.append(
+                block.output(x[: block.n_states or None].copy()), block._probed(x.copy(), u.copy())
+            )
         r = size * rng.uniform(-1, 1, len(block.named_channels.tracked))
         y = size * rng.uniform(-1, 1, block.n_measurements)
         measured = {name: size * rng.uniform(-1, 1) for name in block.measured}

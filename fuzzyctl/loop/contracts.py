@@ -330,6 +330,10 @@ class Plant(_Block):
         self.kernel(self.parameters(), state, np.array(u, dtype=np.float64, ndmin=1), np.empty(self.n_outputs))
         return state[: len(x)]
 
+    def _probed(self, x: Array, u: Array) -> ArrayLike:
+        """What the check of purity calls: the part of a step that the user wrote."""
+        return self.step(x, u)
+
     @property
     def is_continuous(self) -> bool:
         """Whether `state_after` takes any span of time, which lets the event engine look between samples."""

@@ -41,6 +41,14 @@ def connected(system: Array, n_inputs: int = 1) -> Array:
     return system[np.ix_(rows, columns)]
 
 
+def lqr_gains(a: Array, b: Array, q: Array, r: Array) -> Array:
+    """K of the law u = -K x that minimises the sum of x'Qx + u'Ru."""
+    from scipy.linalg import solve_discrete_are
+
+    cost_to_go = solve_discrete_are(a, b, q, r)
+    return np.linalg.solve(b.T @ cost_to_go @ b + r, b.T @ cost_to_go @ a)
+
+
 class Response:
     """A system's transfer function, through the Schur form, which is triangular and well conditioned."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from enum import Enum, IntEnum, auto
+from operator import attrgetter
 from typing import ClassVar, Self
 
 import numpy as np
@@ -180,11 +181,11 @@ class Cases:
 
     def take(self, which: slice | ArrayLike) -> Self:
         """Some of the cases, by their places or by a mask."""
-        return self.replace(**{name: getattr(self, name)[which] for name in COLUMNS})
+        return type(self)(self.n_samples, *[column[which] for column in _columns_of(self)])
 
     def padded(self, width: int) -> Array:
         """`state`, with so many columns."""
-        return np.pad(self.state, ((0, 0), (0, width - self.state.shape[1])), constant_values=np.nan)
+        return np.hstack([self.state, np.full((len(self), width - self.state.shape[1]), np.nan)])
 
     def lasting(self, n_samples: int) -> Self:
         """The same cases, with another length."""
@@ -224,3 +225,4 @@ class Cases:
 
 
 COLUMNS = tuple(field.name for field in fields(Cases) if field.name != "n_samples")
+_columns_of = attrgetter(*COLUMNS)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_discrete_are
 
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
@@ -13,7 +12,7 @@ from fuzzyctl.loop import Plant, limit_rows
 from fuzzyctl.loop.kernels import output_of
 from fuzzyctl.loop.named_values import HeldInputs, changer, held_inputs, unheld
 from fuzzyctl.loop.plant_linearisation import plant_system
-from fuzzyctl.loop.state_space import blocks
+from fuzzyctl.loop.state_space import blocks, lqr_gains
 from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.runs import Bench
 from fuzzyctl.task.scales import Scales
@@ -93,8 +92,7 @@ def _regulator(plant: Plant, tracked: Sequence[int], commands: Array, step: floa
         a = _DISCOUNT * np.block([[a, np.zeros((start.size, n_tracked))], [c @ a, np.eye(n_tracked)]])
         b = np.vstack([b, c @ b]) * commands
         r = price * np.eye(commands.size)
-        p = solve_discrete_are(a, b, np.diag([0.0] * start.size + [1.0] * n_tracked), r)
-        gains = commands[:, None] * np.linalg.solve(r + b.T @ p @ b, b.T @ p @ a)
+        gains = commands[:, None] * lqr_gains(a, b, np.diag([0.0] * start.size + [1.0] * n_tracked), r)
         return gains / np.array([1.0] * start.size + [step] * n_tracked)
     return np.zeros((commands.size, start.size + n_tracked))
 
