@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import ThreadpoolController
 
 from fuzzyctl._cache import MachineCodeCache
-from fuzzyctl._linking import OwnCompiler, SealedCompiler, is_linked, link
+from fuzzyctl._linking import OwnCompiler, is_linked, link
 from fuzzyctl._notices import announced
 
 Array = NDArray[Any]  # of float64, unless its name or docstring says otherwise
@@ -103,11 +103,6 @@ def compiled(function: F) -> F:
     The function releases the GIL, and a division by zero gives inf or NaN as in numpy.
     """
     return _compile(function)
-
-
-def sealed(function: F) -> F:
-    """As `compiled`, for one whose inner functions serve it alone. Where they pass many arrays, that is quicker."""
-    return _compile(function, pipeline_class=SealedCompiler)
 
 
 def brief(function: F) -> F:

@@ -3,10 +3,10 @@
 By itself numba does both for every function, and again for each caller up the chain, which is half of its time.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from types import FunctionType
 
-from llvmlite.binding import Linkage, ModuleRef, ValueRef
+from llvmlite.binding import Linkage, ModuleRef
 from numba import types
 from numba.core.codegen import CodeLibrary, JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
@@ -31,15 +31,10 @@ class _Unoptimised(JITCodeLibrary):
         """For a caller that numba compiles in its own way, such as a user's kernel."""
         module = self._final_module.clone()
         _link_callees(module, self._linking_libraries)
-        _make_shareable(module.functions)
+        for function in module.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = Linkage.linkonce_odr  # The caller may get it by another way too.
         return module
-
-
-def _make_shareable(functions: Iterable[ValueRef]) -> None:
-    """Other modules may then define them too, and LLVM drops those that are no longer called."""
-    for function in functions:
-        if not function.is_declaration and function.linkage == Linkage.external:
-            function.linkage = Linkage.linkonce_odr
 
 
 def _link_callees(module: ModuleRef, callees: Sequence[CodeLibrary]) -> None:
@@ -51,7 +46,7 @@ def _link_callees(module: ModuleRef, callees: Sequence[CodeLibrary]) -> None:
             libraries += [own for own in dict.fromkeys(library._linking_libraries) if own not in libraries]
     for library in libraries:  # LLVM takes from these only what is called by then.
         if not isinstance(library, _Unoptimised):
-            module.link_in(library._get_module_for_linking(), preserve=True)
+            module.link_in(library._get_module_for_linking(), preserve=True)  # type: ignore[attr-defined]
 
 
 class _OptimisedOnce(JITCodeLibrary):
@@ -64,7 +59,11 @@ class _OptimisedOnce(JITCodeLibrary):
         module = self._final_module
         entries = {function.name for function in self.get_defined_functions()}
         _link_callees(module, self._linking_libraries)
-        _make_shareable(function for function in module.functions if function.name not in entries)
+        # LLVM drops the many unread arguments of a function that no other module can call. With internal linkage it
+        # would keep its symbol, and a later module's function of that name would be resolved to it.
+        for function in self.get_defined_functions():
+            if function.name not in entries:
+                function.linkage = Linkage.private
         self._linking_libraries = []
         super().finalize()
 
@@ -72,16 +71,6 @@ class _OptimisedOnce(JITCodeLibrary):
         made = self._codegen._module_pass_manager()
         passes, *builder = made if isinstance(made, tuple) else [made]  # Before numba 0.62, there is no builder.
         passes.run(self._final_module, *builder)
-
-
-class _Sealed(_OptimisedOnce):
-    """No other code can call the functions within it, so LLVM may drop their many arguments that go unread."""
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
-        super()._optimize_final_module()
 
 
 class _Quick(Compiler):
@@ -96,18 +85,10 @@ class _Quick(Compiler):
 class OwnCompiler(_Quick):
     """For a function of ours that Python calls."""
 
-    library: type[JITCodeLibrary] = _OptimisedOnce
-
     def compile_extra(self, function: FunctionType) -> CompileResult:
-        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = _OptimisedOnce(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
-
-
-class SealedCompiler(OwnCompiler):
-    """The same, where nothing else shares what it calls."""
-
-    library = _Sealed
 
 
 class _WithinCaller(_Quick):

@@ -15,13 +15,13 @@ from numba.core.typing import Context, Signature
 _REAL = types.Integer, types.Float
 _OPERATORS = frozenset(filter(callable, vars(operator).values()))
 # numba would compile a function of Python for each of these, once for each mix of argument types and options.
-_PREFERENCE = {min: operator.lt, max: operator.gt}
+_PREFERENCE: dict[object, object] = {min: operator.lt, max: operator.gt}
 _signatures: dict[Hashable, Signature | None] = {}
 
 
 def _is_numeric(kind: types.Type) -> bool:
     if isinstance(kind, types.BaseTuple):
-        return all(map(_is_numeric, kind))
+        return all(map(_is_numeric, kind.types))  # type: ignore[attr-defined]
     return isinstance(kind, types.Number | types.Boolean | types.Array) and kind.is_precise()
 
 
@@ -94,10 +94,13 @@ class _Elements(Lower):
     def lower_call(self, resty: types.Type, expr: Expr) -> ir.Value:
         signature = self.fndesc.calltypes[expr]
         builtin = _scalar_builtin(self.typeof(expr.func.name), signature.args)
-        if builtin is None or expr.vararg:
+        if builtin is None:
             return super().lower_call(resty, expr)
         kind = signature.return_type
-        result, *others = (self._cast_var(argument, kind) for argument in expr.args)
+        given = self.fold_call_args(None, signature, expr.args, expr.vararg, expr.kws)
+        result, *others = (
+            self.context.cast(self.builder, *own, kind) for own in zip(given, signature.args, strict=True)
+        )
         for other in others:
             is_preferred = self.context.get_function(_PREFERENCE[builtin], types.boolean(kind, kind))
             result = self.builder.select(is_preferred(self.builder, (other, result)), other, result)

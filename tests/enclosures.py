@@ -18,7 +18,7 @@ def in_python(fault=("", "")):
     sources = [Path(module.__file__).read_text(encoding="utf-8") for module in KERNELS]
     assert not fault[0] or sum(source.count(fault[0]) for source in sources) == 1
     module = types.ModuleType("faulty")
-    own = r"@(inlined|inner|sealed|in_any_order)\n|from \S+\._(forms|functions|zonotopes) import (\([^)]*\)|.*)"
+    own = r"@(inlined|inner|compiled|in_any_order)\n|from \S+\._(forms|functions|zonotopes) import (\([^)]*\)|.*)"
     for source in sources:
         exec(re.sub(own, "", source.replace(*fault) if fault[0] else source), vars(module))
     return module

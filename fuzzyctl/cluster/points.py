@@ -21,7 +21,8 @@ def _squared_distance(a: Array, i: int, b: Array, j: int) -> float:
 def mean_shift(points: Array, sample: Array, weights: Array) -> Array:
     """grad f / f at each point, where f is the density of `sample` under a Gaussian kernel of width 1."""
     shift = np.zeros(points.shape)
-    _mean_shift(*map(contiguous, (points, sample, sample.T, weights)), np.empty(len(sample)), shift)
+    columns = contiguous(sample.T)
+    _mean_shift(contiguous(points), contiguous(sample), columns, contiguous(weights), np.empty(len(sample)), shift)
     return shift
 
 

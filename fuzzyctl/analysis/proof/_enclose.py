@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices, inlined, inner, sealed
+from fuzzyctl._jit import Array, Indices, compiled, inlined, inner
 from fuzzyctl.analysis.proof._forms import (
     MAX_SYMBOLS,
     N_FIXED,
@@ -339,7 +339,7 @@ def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int, span: Ar
     return _NEVER
 
 
-@sealed
+@compiled
 def enclose(
     room: Workspace, tape: Tape, box: Array, guess: Array, goals: Targets, envelope: Array
 ) -> tuple[int, int, int]:

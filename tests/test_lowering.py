@@ -1,0 +1,41 @@
+"""Our own way of compiling indexing, min, max and int gives what numba's does."""
+
+import itertools
+import math
+
+import numba
+import numpy as np
+import pytest
+
+from fuzzyctl._linking import OwnCompiler
+
+ODD = [0.0, -0.0, 1.5, -2.5, math.inf, math.nan]
+
+
+def both(function):
+    return numba.njit(function, pipeline_class=OwnCompiler), numba.njit(function)
+
+
+def move(source, target, i, j, k):
+    target[k, j] = source[i, j, k] + source[i][j][0] + target[0, -1]
+
+
+@pytest.mark.parametrize(("order", "kind"), [("C", np.float64), ("C", np.float32), ("C", np.uint8), ("F", np.int64)])
+def test_elements_are_read_and_written_also_from_the_end(order, kind):
+    source = np.array(np.random.default_rng(0).uniform(0, 9, (2, 3, 4)), order=order)
+    targets = [np.zeros((4, 3), kind, order) for _ in range(2)]
+    for function, target in zip(both(move), targets, strict=True):
+        for place in itertools.product(range(-2, 2), range(-3, 3), range(-4, 4)):
+            function(source, target, *place)
+    assert targets[0].all()
+    np.testing.assert_array_equal(*targets)
+
+
+def extremes(a, b, n):
+    return min(a, b), max(a, b), min(a, n, b), max(n, 2), min(n, np.int32(3)), max(*(a, b)), int(n * -0.7)
+
+
+def test_min_max_and_int_keep_their_types_and_their_way_with_nan():
+    ours, theirs = both(extremes)
+    for given in itertools.product(ODD, ODD, [-4, 5]):
+        assert repr(ours(*given)) == repr(theirs(*given))
