@@ -6,7 +6,7 @@ import pytest
 from random_systems import CURVED, LINEAR, random_points, random_system
 from scipy.integrate import quad
 
-from fuzzyctl.fuzzy import Mamdani, Variable, _cells, gaussmf, trimf
+from fuzzyctl.fuzzy import Mamdani, Variable, _cells, gaussmf, smf, trimf
 
 pytestmark = pytest.mark.filterwarnings("ignore::fuzzyctl.errors.CoverageWarning")
 
@@ -53,3 +53,27 @@ def test_more_sets_than_a_table_holds():
     n = _cells.MAX_SETS + 1
     y = Variable("y", (0, 2 * n), {f"t{i}": trimf(2 * i, 2 * i + 1, 2 * i + 2) for i in range(n)})
     assert Mamdani([X], [y], [f"if x is high then y is t{i}" for i in range(n)])(x=0.3) == pytest.approx(n)
+
+
+@pytest.mark.parametrize("method", ["centroid", "bisector"])
+def test_groups_of_cells_give_what_their_cells_do(method, monkeypatch):
+    options = {"implication": "min", "aggregation": "max", "defuzzifier": method}
+    systems = [random_system(seed, CURVED + LINEAR, **options) for seed in range(30)]
+    found = [(system.packed.size, system.where_fired(random_points(system, 40))) for system in systems]
+    monkeypatch.setattr(_cells, "_GROUP_SIZES", ())
+    ungrouped = [system.replace() for system in systems]
+    assert sum(system.packed.size < size for system, (size, _) in zip(ungrouped, found, strict=True)) > 20
+    for system, (_, values) in zip(ungrouped, found, strict=True):
+        np.testing.assert_allclose(values, system.where_fired(random_points(system, 40)), rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("aggregation", ["max", "sum", "probor"])
+@pytest.mark.parametrize("strength", [6e-5, 3e-6, 2e-13])
+def test_a_weak_rule_is_clipped_rightly_at_a_flat_foot(strength, aggregation):
+    y = Variable("y", (-5, 5), {"a": smf(-4, 5.5)})
+    rise = 9.5 * np.sqrt(strength / 2)  # The set is a parabola up to there, and then flat.
+    areas, middles = np.array([rise / 3, 9 - rise]), np.array([-4 + 0.75 * rise, (1 + rise) / 2])
+    found = Mamdani([X], [y], ["if x is high then y is a"], aggregation=aggregation)(x=strength)
+    assert found == pytest.approx(areas @ middles / areas.sum(), abs=1e-5)
+    beside = Mamdani([X], [y], ["if x is high then y is a", "if x is low then y is a"], aggregation="sum")
+    assert beside(x=strength) == pytest.approx(beside(x=0.0), abs=20 * strength + 1e-7)

@@ -44,6 +44,7 @@ from fuzzyctl.fuzzy._layout import (
     body,
     output_block,
 )
+from fuzzyctl.fuzzy._mamdani import mamdani_outputs
 from fuzzyctl.fuzzy._membership import (
     MAX,
     MIN,
@@ -62,7 +63,6 @@ from fuzzyctl.fuzzy._membership import (
     trapezoid_at,
 )
 from fuzzyctl.fuzzy._overlaps import AREAS, BAND, FOOT, HEIGHT, MEMBERS, MOMENTS, origin_of
-from fuzzyctl.fuzzy._tabulated import mamdani_outputs
 from fuzzyctl.fuzzy.inference import Inference, between_peaks, infer, infer_mamdani, inference_for, table_corners
 from fuzzyctl.fuzzy.packing import point_steps
 

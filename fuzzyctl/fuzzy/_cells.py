@@ -3,6 +3,9 @@
 The range is cut into cells. Within one, every set is monotonic and smooth enough for one step of quadrature, and
 under max aggregation no two sets cross. A cell's record is its ends and its number of entries. An entry follows for
 each set that is not 0 there, the highest first.
+
+Under min and max, most of a curved aggregate is a few long pieces. So neighbouring cells also form groups, and those
+larger groups. Their records follow the cells', and their entries hold bounds in place of degrees.
 """
 
 import math
@@ -26,16 +29,25 @@ NODES = (0.0, *(0.5 + 0.5 * x for x in (-math.sqrt(2 / 3), -math.sqrt(0.2), 0, m
 WEIGHTS = tuple(weight / 2940 for weight in (77, 432, 625, 672, 625, 432, 77))
 ROUGH_WEIGHTS = tuple(weight / 12 for weight in (1, 0, 5, 0, 5, 0, 1))
 
-CELL_A, CELL_B, N_ENTRIES, ENTRIES = range(4)
+# LENGTH is that of the records of its cells. GROUP is the way to the largest group that starts with a cell, or from a
+# group to the next smaller one; 0 if there is none.
+CELL_A, CELL_B, N_ENTRIES, LENGTH, GROUP, ENTRIES = range(6)
 # An entry: the number of its set; 1 if that is curved here; its mean and its moment about the middle, on a cell from
-# 0 to 1; and its degrees at the nodes.
+# 0 to 1; its degrees at the nodes; and the polynomial through those, in rising powers of the way from the middle.
 OF_SET, CURVED, MEAN, TILT, DEGREES = range(5)
 LAST_DEGREE = DEGREES + len(NODES) - 1
-ENTRY = DEGREES + len(NODES)
+POWERS = DEGREES + len(NODES)
+ENTRY = POWERS + len(NODES)
+LEAST, MOST, BOUNDS = range(DEGREES, DEGREES + 3)  # of a group's entry, and its size
+_GROUP_SIZES = (4, 16, 64)  # cells
+_TO_POWERS = np.linalg.inv(np.vander(np.subtract(NODES, 0.5), increasing=True)).T
+_HALVES = (*(0.5 * t for t in NODES), *(0.5 + 0.5 * t for t in NODES))  # the nodes of a cell's two halves
+_TO_HALVES = _TO_POWERS @ np.vander(np.subtract(_HALVES, 0.5), len(NODES), increasing=True).T
 
 #: The table may be off by this much in a degree, beside a share of about 1e-8 of it.
 NEGLIGIBLE = 2e-15
 _SMOOTH = 1e-8  # how far a cell's mean may differ from that of its halves, as a share of the degree
+_FITS = 1e-5  # the same for its polynomial, between the nodes
 _HALVINGS = 30  # of a cell, which only a cusp needs
 _BISECTIONS = 53
 _PROBES = 32  # steps across a curved cell in the search for crossings
@@ -57,7 +69,7 @@ class Cells(NamedTuple):
         at = 0
         cells = []
         while at < len(records):
-            a, b, count = records[at : at + ENTRIES]
+            a, b, count = records[at : at + LENGTH]
             entries = [
                 records[own : own + ENTRY] for own in range(at + ENTRIES, at + ENTRIES + ENTRY * int(count), ENTRY)
             ]
@@ -110,15 +122,18 @@ class _Sets:
     def are_too_many(self, knots: Array) -> bool:
         return knots.size * self._places.size > MAX_ENTRIES
 
-    def refined(self, knots: Array) -> Array:
-        """With further knots, which halve each cell until its curves are smooth."""
+    def refined(self, knots: Array, clipped: bool) -> Array:
+        """With further knots, which halve each cell until its curves are smooth. `clipped` ones need polynomials."""
         a = knots[:-1]
         b = knots[1:]
         for _ in range(_HALVINGS):
             if not a.size or self.are_too_many(knots):
                 break
-            degrees = self.sample(a, b, (*NODES, *(0.5 * t for t in NODES), *(0.5 + 0.5 * t for t in NODES)))
+            degrees = self.sample(a, b, (*NODES, *_HALVES))
             errors = np.abs(degrees @ np.kron([1, -0.5, -0.5], WEIGHTS))
+            if clipped:
+                whole, halves = np.split(degrees, [len(NODES)], axis=2)
+                errors = np.maximum(errors, _SMOOTH / _FITS * np.abs(whole @ _TO_HALVES - halves).max(axis=2))
             rough = (errors > _SMOOTH * degrees.max(axis=2) + NEGLIGIBLE).any(axis=1)
             middles = 0.5 * (a + b)[rough]
             a = np.append(a[rough], middles)
@@ -146,10 +161,42 @@ class _Sets:
         return np.concatenate(found)
 
 
-def _records(a: Array, b: Array, degrees: Array, are_curved: Array) -> Cells:
+def _group(a: Array, b: Array, entries: Array, length: int) -> Array:
+    """The record of some neighbouring cells, from their ends and their entries for every set."""
+    shares = (b - a) / (b[-1] - a[0])
+    ways = np.cumsum(shares) - shares / 2 - 0.5  # from the group's middle to each cell's
+    bounds = np.zeros((entries.shape[1], BOUNDS))
+    bounds[:, OF_SET] = entries[0, :, OF_SET]
+    bounds[:, MEAN] = shares @ entries[..., MEAN]
+    bounds[:, TILT] = (shares * ways) @ entries[..., MEAN] + shares**2 @ entries[..., TILT]
+    bounds[:, LEAST] = entries[..., DEGREES:POWERS].min(axis=(0, 2))
+    bounds[:, MOST] = entries[..., DEGREES:POWERS].max(axis=(0, 2))
+    order = np.argsort(-bounds[:, MOST], kind="stable")[: np.count_nonzero(bounds[:, MOST])]
+    return np.append([a[0], b[-1], order.size, length, 0], bounds[order])
+
+
+def _add_groups(records: dict[int, Array], a: Array, b: Array, entries: Array, sizes: Indices) -> list[Array]:
+    """The records of the cells, which are given by their numbers, and then those of their groups."""
+    groups = []
+    end = int(sizes.sum())
+    for first, place in enumerate((np.cumsum(sizes) - sizes).tolist()):
+        last = records.get(first)
+        for count in reversed(_GROUP_SIZES):
+            members = slice(first, first + count)
+            if last is not None and first % count == 0 and first + count // 2 < a.size:
+                last[GROUP] = end - place
+                last = _group(a[members], b[members], entries[members], int(sizes[members].sum()))
+                groups.append(last)
+                place = end
+                end += last.size
+    return [*records.values(), *groups]
+
+
+def _records(a: Array, b: Array, degrees: Array, are_curved: Array, grouped: bool) -> Cells:
     entries = np.empty((*degrees.shape[:2], ENTRY))
     entries[..., OF_SET] = np.arange(degrees.shape[1])
-    entries[..., DEGREES:] = degrees
+    entries[..., DEGREES:POWERS] = degrees
+    entries[..., POWERS:] = degrees @ _TO_POWERS
     entries[..., CURVED] = are_curved & (degrees[..., 0] != degrees[..., -1])
     entries[..., MEAN] = degrees @ WEIGHTS
     entries[..., TILT] = degrees @ (np.subtract(NODES, 0.5) * WEIGHTS)
@@ -157,12 +204,13 @@ def _records(a: Array, b: Array, degrees: Array, are_curved: Array) -> Cells:
     counts = is_present.sum(axis=1)
     sizes = np.where(counts > 0, ENTRIES + ENTRY * counts, 0)
     ends = np.cumsum(sizes)
-    records = [np.empty(0)]
-    for c in np.flatnonzero(counts):
+    cells = {}
+    for c in np.flatnonzero(counts).tolist():
         own = entries[c, is_present[c]]
-        records += [np.array([a[c], b[c], len(own)]), own[np.argsort(-own[:, MEAN], kind="stable")].ravel()]
+        cells[c] = np.append([a[c], b[c], len(own), sizes[c], 0], own[np.argsort(-own[:, MEAN], kind="stable")])
+    records = _add_groups(cells, a, b, entries, sizes) if grouped and are_curved.any() else cells.values()
     return Cells(
-        np.concatenate(records),
+        np.concatenate([np.empty(0), *records]),
         np.where(is_present, (ends - sizes)[:, None], ends[-1]).min(axis=0),
         np.where(is_present, ends[:, None], 0).max(axis=0),
         (b - a) @ entries[..., MEAN],
@@ -170,14 +218,17 @@ def _records(a: Array, b: Array, degrees: Array, are_curved: Array) -> Cells:
     )
 
 
-def tabulate(output: Variable, clauses: Sequence[Clause], in_order: bool) -> Cells | None:
-    """The cells for some conclusions, or None if they are too many. With `in_order`, no sets cross within a cell."""
+def tabulate(output: Variable, clauses: Sequence[Clause], in_order: bool, clipped: bool = False) -> Cells | None:
+    """The cells for some conclusions, or None if they are too many.
+
+    With `in_order`, no sets cross within a cell. Under min implication they are `clipped`.
+    """
     if not 0 < len(clauses) <= MAX_SETS:
         return None
     sets = _Sets(output, clauses)
     knots = np.unique(np.concatenate([output.sets[clause.term].knots_within(*output.range) for clause in clauses]))
     if sets.are_curved.any():
-        knots = sets.refined(knots)
+        knots = sets.refined(knots, clipped)
     if in_order and not sets.are_too_many(knots):
         knots = np.union1d(knots, sets.crossings(knots))
     a = knots[:-1]
@@ -185,4 +236,6 @@ def tabulate(output: Variable, clauses: Sequence[Clause], in_order: bool) -> Cel
     has_width = (a < 0.5 * (a + b)) & (0.5 * (a + b) < b)
     if sets.are_too_many(knots) or not has_width.any():
         return None
-    return _records(a[has_width], b[has_width], sets.sample(a[has_width], b[has_width], NODES), sets.are_curved)
+    a = a[has_width]
+    b = b[has_width]
+    return _records(a, b, sets.sample(a, b, NODES), sets.are_curved, grouped=in_order and clipped)

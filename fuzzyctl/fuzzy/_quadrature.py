@@ -3,42 +3,86 @@
 import math
 
 from fuzzyctl._jit import Array, index, inlined, inner
-from fuzzyctl.fuzzy._cells import CURVED, DEGREES, LAST_DEGREE, MEAN, NODES, ROUGH_WEIGHTS, TILT, WEIGHTS
+from fuzzyctl.fuzzy._cells import CURVED, DEGREES, LAST_DEGREE, MEAN, NODES, POWERS, ROUGH_WEIGHTS, TILT, WEIGHTS
+from fuzzyctl.fuzzy._lanes import Lanes, lanes, least, total
 from fuzzyctl.fuzzy._layout import Codes
-from fuzzyctl.fuzzy._membership import EINSTEIN_PRODUCT, EINSTEIN_SUM, MIN, PROBOR, PROD, SUM, combine, degree
-from fuzzyctl.fuzzy._sweep import AT_A, AT_B, END, ROW, START, STRENGTH, WHERE
+from fuzzyctl.fuzzy._membership import EINSTEIN_PRODUCT, EINSTEIN_SUM, MIN, PROBOR, PROD, SUM, degree
+from fuzzyctl.fuzzy._sweep import AT_A, AT_B, END, ROW, START, STRENGTH
 
 N_NODES = len(NODES)
 # Precisions of a crossing. An area's error is of the square of it.
-FOR_AREAS = 1e-4
-FOR_PLACES = 1e-13
-_MAX_STEPS = 60
-# Lobatto's rule of five points, without the last: that is a crossing, where a correction is 0.
-_STEPS = (0.0, 0.5 - math.sqrt(3 / 28), 0.5, 0.5 + math.sqrt(3 / 28))
-_STEP_WEIGHTS = (1 / 20, 49 / 180, 16 / 45, 49 / 180)
-_NO_CROSSING = -1.0
+_FOR_AREAS = 1e-4
+_FOR_PLACES = 1e-13
+_NOWHERE = -1
+_QUICK_STEPS = 6  # After these, every other one is a bisection.
+_MAX_STEPS = 100
 _TINY = 1e-300
+# One lane is left over, and gets no weight.
+_PLACES = (*NODES, 0.5)
+_MEAN_WEIGHTS = (*WEIGHTS, 0.0)
+_TILT_WEIGHTS = tuple(weight * (place - 0.5) for weight, place in zip(_MEAN_WEIGHTS, _PLACES, strict=True))
+_ERROR_WEIGHTS = (*(fine - rough for fine, rough in zip(WEIGHTS, ROUGH_WEIGHTS, strict=True)), 0.0)
 
-Nodes = tuple[float, float, float, float, float, float, float]
-NO_HEIGHTS: Nodes = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+
+@inlined
+def everywhere(value: float) -> Lanes:
+    return lanes((value, value, value, value, value, value, value, value))
 
 
-@inner
-def _curve_crossing(p: Array, entry: int, where: int, level: float, a: float, b: float, precision: float) -> float:
-    """By false position from the neighbouring nodes, with Anderson and Björck's damping of the end that stays."""
+@inlined
+def at_nodes(p: Array, entry: int) -> Lanes:
+    """The degrees of a set. The last lane gets the first of its `POWERS`, which is its degree in the middle."""
+    at = index(entry + DEGREES)
+    return lanes((p[at], p[at + 1], p[at + 2], p[at + 3], p[at + 4], p[at + 5], p[at + 6], p[at + 7]))
+
+
+@inlined
+def _between(p: Array, entry: int, start: float, end: float) -> Lanes:
+    """Its degrees at the nodes of a part of the cell, closely enough for an area."""
+    at = index(entry + POWERS)
+    way = everywhere(start - 0.5) + everywhere(end - start) * lanes(_PLACES)
+    degrees = everywhere(p[at + N_NODES - 1])
+    for power in range(N_NODES - 2, -1, -1):
+        degrees = degrees * way + everywhere(p[at + power])
+    return degrees
+
+
+@inlined
+def _polynomial(p: Array, entry: int, t: float) -> float:
+    """The same at one place. Estrin's scheme has the shortest chain of products."""
+    at = index(entry + POWERS)
+    way = t - 0.5
+    square = way * way
+    low = (p[at] + p[at + 1] * way) + square * (p[at + 2] + p[at + 3] * way)
+    return low + (square * square) * ((p[at + 4] + p[at + 5] * way) + square * p[at + 6])
+
+
+@inlined
+def _curve_crossing(p: Array, entry: int, level: float, where: int, a: float, b: float) -> float:
+    """By false position from the neighbouring nodes, with Anderson and Björck's damping of the end that stays.
+
+    It is that of the set which is stored at `where`, in the cell from a to b; or else roughly that of the polynomial.
+    """
     is_below = p[entry + DEGREES] < level
-    k = 1
-    while k < N_NODES - 1 and (p[entry + DEGREES + k] < level) == is_below:
-        k += 1
-    kept = NODES[k - 1]
-    t = NODES[k]
-    at_kept = p[entry + DEGREES + k - 1] - level
-    at_t = p[entry + DEGREES + k] - level
+    k = 0
+    for node in range(1, N_NODES - 1):
+        k += (p[entry + DEGREES + node] < level) == is_below
+    kept = NODES[k]
+    t = NODES[k + 1]
+    at_kept = p[entry + DEGREES + k] - level
+    at_t = p[entry + DEGREES + k + 1] - level
+    # From a flat foot, the first steps towards a low level are short too.
+    precision = _FOR_AREAS * level / (level + max(at_kept, at_t)) if where == _NOWHERE else _FOR_PLACES
     for step in range(_MAX_STEPS):
         guess = t - at_t * (t - kept) / (at_t - at_kept)
+        if step > _QUICK_STEPS and step % 2:
+            guess = 0.5 * (t + kept)
         if step and abs(guess - t) <= precision:
             return guess
-        value = degree(p, where, a + (b - a) * guess, 0.5 * (a + b)) - level
+        if where == _NOWHERE:
+            value = _polynomial(p, entry, guess) - level
+        else:
+            value = degree(p, where, a + (b - a) * guess, 0.5 * (a + b)) - level
         if value == 0.0:
             return guess
         if (value < 0.0) != (at_t < 0.0):
@@ -52,33 +96,34 @@ def _curve_crossing(p: Array, entry: int, where: int, level: float, a: float, b:
     return t
 
 
-@inlined
-def crossing(p: Array, entry: int, where: int, level: float, a: float, b: float, precision: float) -> float:
+@inner
+def _rough_crossing(p: Array, entry: int, level: float) -> float:
+    return _curve_crossing(p, entry, level, _NOWHERE, 0.0, 1.0)
+
+
+@inner
+def crossing(p: Array, entry: int, where: int, level: float, a: float, b: float) -> float:
     """How far across the cell a set meets a level that lies between its degrees at the two ends."""
     if p[entry + CURVED]:
-        return _curve_crossing(p, entry, where, level, a, b, precision)
+        return _curve_crossing(p, entry, level, where, a, b)
     return (level - p[entry + DEGREES]) / (p[entry + LAST_DEGREE] - p[entry + DEGREES])
 
 
 @inlined
-def _short_side(t: float) -> tuple[float, float]:
-    """The end of the cell that is nearer to a place, and the signed way from there to the place."""
-    return (0.0, t) if t < 0.5 else (1.0, t - 1.0)
+def _share_of(found: tuple[float, float, float], start: float, end: float) -> tuple[float, float, float]:
+    """What the `sums` of a part of a cell add to those of the whole."""
+    mean, tilt, error = found
+    width = end - start
+    return width * mean, width * (mean * (0.5 * (start + end) - 0.5) + width * tilt), width * error
 
 
 @inner
-def _clipped_curve(p: Array, entry: int, where: int, level: float, a: float, b: float) -> tuple[float, float]:
-    """The whole curve or the whole level, less what that has too much on the short side of the crossing."""
-    end, way = _short_side(_curve_crossing(p, entry, where, level, a, b, FOR_AREAS))
-    at_end = p[entry + (LAST_DEGREE if end else DEGREES)]
-    mean, tilt = (level, 0.0) if at_end < level else (p[entry + MEAN], p[entry + TILT])
-    for k in range(len(_STEPS)):
-        t = end + way * _STEPS[k]
-        value = degree(p, where, a + (b - a) * t, 0.5 * (a + b)) if k else at_end
-        excess = _STEP_WEIGHTS[k] * abs(way * (value - level))
-        mean = mean - excess
-        tilt = tilt - excess * (t - 0.5)
-    return mean, tilt
+def _clipped_curve(p: Array, entry: int, level: float) -> tuple[float, float]:
+    """The level, less what the curve lacks of it on its low side."""
+    t = _rough_crossing(p, entry, level)
+    start, end = (0.0, t) if p[entry + DEGREES] < level else (t, 1.0)
+    lacking = _share_of(sums(everywhere(level) - least(everywhere(level), _between(p, entry, start, end))), start, end)
+    return level - lacking[0], -lacking[1]
 
 
 @inlined
@@ -91,7 +136,7 @@ def clipped_line(left: float, right: float, level: float) -> tuple[float, float]
 
 
 @inlined
-def clipped(p: Array, entry: int, where: int, level: float, a: float, b: float) -> tuple[float, float]:
+def clipped(p: Array, entry: int, level: float) -> tuple[float, float]:
     """Of a set that is cut off at a level."""
     left = p[entry + DEGREES]
     right = p[entry + LAST_DEGREE]
@@ -99,126 +144,61 @@ def clipped(p: Array, entry: int, where: int, level: float, a: float, b: float) 
         return p[entry + MEAN], p[entry + TILT]
     if level <= min(left, right):
         return level, 0.0
-    return _clipped_curve(p, entry, where, level, a, b) if p[entry + CURVED] else clipped_line(left, right, level)
+    return _clipped_curve(p, entry, level) if p[entry + CURVED] else clipped_line(left, right, level)
 
 
 @inlined
-def _added(aggregation: int, heights: Nodes, more: Nodes) -> Nodes:
-    """Tuples stay in registers."""
-    return (
-        combine(aggregation, heights[0], more[0]), combine(aggregation, heights[1], more[1]),
-        combine(aggregation, heights[2], more[2]), combine(aggregation, heights[3], more[3]),
-        combine(aggregation, heights[4], more[4]), combine(aggregation, heights[5], more[5]),
-        combine(aggregation, heights[6], more[6]),
-    )  # fmt: skip
-
-
-@inlined
-def _level(value: float) -> Nodes:
-    return value, value, value, value, value, value, value
-
-
-@inlined
-def with_rule(p: Array, how: Codes, entry: int, strength: float, heights: Nodes) -> Nodes:
-    """The heights at the nodes with one more rule. Constant operators take the choice of them out of each node."""
-    at = index(entry + DEGREES)
-    degrees = p[at], p[at + 1], p[at + 2], p[at + 3], p[at + 4], p[at + 5], p[at + 6]
+def with_rule(how: Codes, heights: Lanes, strength: float, degrees: Lanes) -> Lanes:
+    """The aggregate with one more rule, under operators that `is_smooth` accepts."""
+    level = everywhere(strength)
     if how.implication == MIN:
-        implied = _added(MIN, _level(strength), degrees)
+        implied = least(level, degrees)
     elif how.implication == PROD:
-        implied = _added(PROD, _level(strength), degrees)
+        implied = level * degrees
     else:
-        implied = _added(EINSTEIN_PRODUCT, _level(strength), degrees)
-    return _with_implied(how, heights, implied)
-
-
-@inlined
-def _with_implied(how: Codes, heights: Nodes, implied: Nodes) -> Nodes:
+        implied = level * degrees / (everywhere(2.0) - level - degrees + level * degrees)
     if how.aggregation == PROBOR:
-        return _added(PROBOR, heights, implied)
-    return _added(EINSTEIN_SUM, heights, implied) if how.aggregation == EINSTEIN_SUM else _added(SUM, heights, implied)
+        return heights + implied - heights * implied
+    if how.aggregation == EINSTEIN_SUM:
+        return (heights + implied) / (everywhere(1.0) + heights * implied)
+    return heights + implied
 
 
 @inlined
-def sums(heights: Nodes) -> tuple[float, float, float]:
+def is_smooth(how: Codes) -> bool:
+    """Whether the aggregate has no corners but where a set is clipped."""
+    return how.aggregation in (SUM, PROBOR, EINSTEIN_SUM) and how.implication in (MIN, PROD, EINSTEIN_PRODUCT)
+
+
+@inlined
+def sums(heights: Lanes) -> tuple[float, float, float]:
     """The mean, the moment, and by how much the rougher rule differs: a generous estimate of the error."""
-    mean = tilt = error = 0.0
-    for k in range(N_NODES):
-        mean += WEIGHTS[k] * heights[k]
-        tilt += WEIGHTS[k] * (NODES[k] - 0.5) * heights[k]
-        error += (WEIGHTS[k] - ROUGH_WEIGHTS[k]) * heights[k]
-    return mean, tilt, abs(error)
-
-
-@inlined
-def _row_degree(p: Array, fired: Array, i: int, t: float, a: float, b: float, slight: float) -> float:
-    """A curve that changes by less than `slight` is taken for a line."""
-    left = fired[i + AT_A]
-    right = fired[i + AT_B]
-    if p[index(fired[i + START]) + CURVED] and abs(right - left) > slight and 0.0 < t < 1.0:
-        return degree(p, index(fired[i + WHERE]), a + (b - a) * t, 0.5 * (a + b))
-    return left + (right - left) * t
-
-
-@inlined
-def _is_mostly_flat(fired: Array, i: int) -> bool:
-    """Whether a row is clipped on the long side of its crossing, which is its END."""
-    return fired[i + (AT_B if fired[i + END] < 0.5 else AT_A)] > fired[i + STRENGTH]
-
-
-@inlined
-def _correction(p: Array, how: Codes, fired: Array, own: int, t: float, a: float, b: float, slight: float) -> float:
-    """What the aggregate gains at `t` if one row is clipped rightly, after the rows that cross nearer the middle."""
-    rest = 0.0
-    gap = abs(fired[own + END] - 0.5)
-    sampled = fired[own + START]
-    value = own_degree = _row_degree(p, fired, own, t, a, b, slight)
-    for i in range(0, fired.size, ROW):
-        strength = fired[i + STRENGTH]
-        if i == own:
-            continue
-        if strength > min(fired[i + AT_A], fired[i + AT_B]):
-            if fired[i + START] != sampled:
-                value = _row_degree(p, fired, i, t, a, b, slight)
-                sampled = fired[i + START]
-            is_done = fired[i + END] == _NO_CROSSING or (abs(fired[i + END] - 0.5), i) < (gap, own)
-            if is_done:
-                strength = min(strength, value)
-            elif not _is_mostly_flat(fired, i):
-                strength = value
-        rest = combine(how.aggregation, rest, strength)
-    assumed = fired[own + STRENGTH] if _is_mostly_flat(fired, own) else own_degree
-    return combine(how.aggregation, rest, min(fired[own + STRENGTH], own_degree)) - combine(
-        how.aggregation, rest, assumed
-    )
+    mean = total(lanes(_MEAN_WEIGHTS) * heights)
+    return mean, total(lanes(_TILT_WEIGHTS) * heights), abs(total(lanes(_ERROR_WEIGHTS) * heights))
 
 
 @inner
-def clipped_cell(p: Array, how: Codes, fired: Array, a: float, b: float, slight: float) -> tuple[float, float, float]:
-    """The `sums` of a cell in which rules clip their sets. A row's START is the place of its entry.
+def clipped_cell(p: Array, how: Codes, fired: Array) -> tuple[float, float, float]:
+    """The `sums` of a cell in which rules clip their sets, from one crossing to the next.
 
-    Each row is first taken throughout as it is on the long side of its crossing, which is smooth. Then each is put
-    right on its short side.
+    A row's START is the place of its entry.
     """
-    heights = NO_HEIGHTS
     for i in range(0, fired.size, ROW):
-        entry = index(fired[i + START])
         strength = fired[i + STRENGTH]
-        fired[i + END] = _NO_CROSSING
+        fired[i + END] = 1.0
         if min(fired[i + AT_A], fired[i + AT_B]) < strength < max(fired[i + AT_A], fired[i + AT_B]):
-            fired[i + END] = crossing(p, entry, index(fired[i + WHERE]), strength, a, b, FOR_AREAS)
-            if _is_mostly_flat(fired, i):
-                heights = _with_implied(how, heights, _level(strength))
-                continue
-            strength = 1.0
-        heights = with_rule(p, how, entry, strength, heights)
-    mean, tilt, error = sums(heights)
-    for i in range(0, fired.size, ROW):
-        if fired[i + END] != _NO_CROSSING:
-            end, way = _short_side(fired[i + END])
-            for k in range(len(_STEPS)):
-                t = end + way * _STEPS[k]
-                gain = _STEP_WEIGHTS[k] * abs(way) * _correction(p, how, fired, i, t, a, b, slight)
-                mean = mean + gain
-                tilt = tilt + gain * (t - 0.5)
+            fired[i + END] = _rough_crossing(p, index(fired[i + START]), strength)
+    mean = tilt = error = start = 0.0
+    while start < 1.0:
+        end = 1.0
+        for i in range(0, fired.size, ROW):
+            end = min(end, fired[i + END] if fired[i + END] > start else 1.0)
+        heights = everywhere(0.0)
+        for i in range(0, fired.size, ROW):
+            heights = with_rule(how, heights, fired[i + STRENGTH], _between(p, index(fired[i + START]), start, end))
+        part = _share_of(sums(heights), start, end)
+        mean = mean + part[0]
+        tilt = tilt + part[1]
+        error = error + part[2]
+        start = end
     return mean, tilt, error

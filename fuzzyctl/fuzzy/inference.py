@@ -24,9 +24,9 @@ from fuzzyctl.fuzzy._layout import (
     input_value,
     output_block,
 )
+from fuzzyctl.fuzzy._mamdani import mamdani_outputs
 from fuzzyctl.fuzzy._membership import MIN, combine, inverse_at
 from fuzzyctl.fuzzy._overlaps import from_bands
-from fuzzyctl.fuzzy._tabulated import mamdani_outputs
 from fuzzyctl.fuzzy.interval._kernel import infer_type2
 from fuzzyctl.fuzzy.packing import has_closed_form
 

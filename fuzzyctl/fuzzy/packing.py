@@ -129,7 +129,7 @@ def mamdani_block(
     sets[:, layout.RULES_END] = rules_at + np.cumsum(counts)
     sets[:, layout.RULES_START] = sets[:, layout.RULES_END] - counts
     tabulated = tabulated and not singletons and not how.resolution
-    cells = tabulate(output, list(concluded), how.aggregation == MAX) if tabulated else None
+    cells = tabulate(output, list(concluded), how.aggregation == MAX, how.implication == MIN) if tabulated else None
     linear = all(output.sets[clause.term].is_linear and clause.power == 1 for clause in concluded)
     table_at = knots_at + knots.size + len(singletons)
     table = []
