@@ -1,5 +1,6 @@
 """Tune the sets, conclusions and weights of a given system against data, or against the user's own cost."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.fuzzy import FuzzySystem, Variable
 from fuzzyctl.fuzzy.freedoms import Freedoms, opens_gap, parts_of
 from fuzzyctl.fuzzy.variables import Named, by_name
+from fuzzyctl.loop.parallel import Progress
 
 _DATA_BUDGET = 20_000
 _COST_BUDGET = 4000
@@ -31,6 +33,7 @@ _EVOLVING_SHARE = 0.9  # of the budget, before the conclusions are chosen a last
 _SMOOTH = ("centroid", "bisector", "wtaver", "wtsum")
 
 Cost = Callable[[FuzzySystem], float]
+Counter = Callable[[], None]  #: is called for each candidate
 
 
 @dataclass(frozen=True, repr=False)
@@ -146,14 +149,19 @@ class _Data:
                 if descent.cost > _PROGRESS * before:
                     break
 
-    def fitted(self, freedoms: Freedoms, budget: int, rng: np.random.Generator) -> FuzzySystem:
+    def fitted(self, freedoms: Freedoms, budget: int, rng: np.random.Generator, count: Counter) -> FuzzySystem:
         """Of all stages of the search, the one that does best on the held-out rows."""
         if self.fit.y.size * freedoms.size > _MOST_DERIVATIVES:
             raise FuzzyctlError(
                 f"{len(self.fit.y):,} rows are too many for {freedoms.size} free numbers. Give at most "
                 f"{_MOST_DERIVATIVES // self.fit.y[0].size // freedoms.size:,} of them, or name fewer in free."
             )
-        residuals = self.fit.of_candidates(freedoms)
+        of_candidate = self.fit.of_candidates(freedoms)
+
+        def residuals(vector: Array) -> Array:
+            count()
+            return of_candidate(vector)
+
         held = self.judge.of_candidates(freedoms)
         best = np.zeros(freedoms.size)
         lowest = np.linalg.norm(held(best))
@@ -198,8 +206,16 @@ def _checked(cost: Cost, start: FuzzySystem) -> Cost:
     return checked
 
 
-def _minimised(freedoms: Freedoms, cost: Cost, budget: int, rng: np.random.Generator) -> tuple[FuzzySystem, int]:
+def _counter(progress: Progress | None, budget: int) -> Counter:
+    tried = itertools.count(1)
+    return (lambda: progress(min(next(tried) / budget, 1.0))) if progress else lambda: None
+
+
+def _minimised(
+    freedoms: Freedoms, cost: Cost, budget: int, rng: np.random.Generator, count: Counter
+) -> tuple[FuzzySystem, int]:
     def of_vector(vector: Array) -> float:
+        count()
         return cost(freedoms.candidate(vector))
 
     descent = Descent(freedoms, of_vector, budget if freedoms.is_choice.all() else budget // 3)
@@ -222,6 +238,7 @@ class _Options(TypedDict, total=False):
     held_out: float
     seed: int
     budget: int | None
+    progress: Progress | None
 
 
 @overload
@@ -258,6 +275,7 @@ def tune_system(
     held_out: float = 0.2,
     seed: int = 0,
     budget: int | None = None,
+    progress: Progress | None = None,
     full_output: bool = False,
 ) -> FuzzySystem | TunedSystem:
     """Tune a Mamdani, Takagi-Sugeno, type-2 or chained system against data or a cost, as MATLAB's `tunefis` does.
@@ -276,6 +294,7 @@ def tune_system(
     held_out : the share of the rows, drawn at random, that are not fitted. They choose among the stages of the search.
     seed : the same seed gives the same system
     budget : about the most candidates in a search; by default 20,000 against data and 4,000 against a cost
+    progress : called for each candidate with the share of the budget spent
     full_output : give a `TunedSystem`, which also says what changed, and the error before and after
 
     Returns
@@ -299,14 +318,15 @@ def tune_system(
     limit = whole("budget", budget) if budget is not None else _COST_BUDGET if cost else _DATA_BUDGET
     free = list(free) if isinstance(free, Iterator) else free
     freedoms = Freedoms(system, free, symmetric is not False)
+    count = _counter(progress, limit)
     rows: tuple[int, ...] = ()
     if X is not None and y is not None:
         data = _Data(system, X, y, held_out, rng)
         judges: list[Cost] = [data.judge.error, data.fit.error]
-        tuned = data.fitted(freedoms, limit, rng)
+        tuned = data.fitted(freedoms, limit, rng, count)
         if symmetric is None and data.judge.error(tuned) > data.exact:
             untied = Freedoms(system, free, symmetric=False)
-            other = data.fitted(untied, limit, rng) if untied.size > freedoms.size else tuned
+            other = data.fitted(untied, limit, rng, count) if untied.size > freedoms.size else tuned
             if data.judge.error(other) < _ASYMMETRY_GAIN * data.judge.error(tuned):
                 freedoms = untied
                 tuned = other
@@ -317,7 +337,7 @@ def tune_system(
     else:
         assert cost is not None
         judges = [_checked(cost, system)]
-        tuned, evaluations = _minimised(freedoms, judges[0], limit, rng)
+        tuned, evaluations = _minimised(freedoms, judges[0], limit, rng, count)
         measure = "cost"
         negligible = 0.0
 
