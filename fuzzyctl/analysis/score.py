@@ -1,7 +1,7 @@
 """Score a controller on cases that no design step has seen."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -272,6 +272,14 @@ def score_of(problem: Problem, runs: Runs, cases: Cases) -> Score:
     return _score(problem, [_figures_of(problem, runs, cases, ())])
 
 
+def held_out_cases(problem: Problem, n_cases: int, seed: int) -> Iterator[Cases]:
+    """Those of `evaluate`, in batches that fit in memory."""
+    rng = np.random.default_rng([whole("seed", seed, 0), Stream.HELD_OUT])
+    at_once = max(_SAMPLES_AT_ONCE // problem.n_samples, 1)
+    sizes = (min(at_once, n_cases - first) for first in range(0, whole("n_cases", n_cases), at_once))
+    return (problem.draw(n, rng, Stream.HELD_OUT) for n in sizes)
+
+
 @announced("scoring a controller")
 def evaluate(
     plant: ProblemLike,
@@ -308,8 +316,5 @@ def evaluate(
     (True, 0)
     """
     problem, controller = Problem.with_controller(plant, controller, task, dt)
-    rng = np.random.default_rng([whole("seed", seed, 0), Stream.HELD_OUT])
-    at_once = max(_SAMPLES_AT_ONCE // problem.n_samples, 1)
-    sizes = (min(at_once, n_cases - first) for first in range(0, whole("n_cases", n_cases), at_once))
-    parts = (problem.draw(n, rng, Stream.HELD_OUT) for n in sizes)
+    parts = held_out_cases(problem, n_cases, seed)
     return _score(problem, [_figures(problem, controller, cases, task.timing) for cases in parts])

@@ -253,6 +253,13 @@ def disk_margins(points: Sequence[Point], controller: Controller) -> list[float]
     return found
 
 
+def linear_loop_at(point: Point, controller: Controller) -> LinearLoop:
+    """The loop whose margin `disk_margins` gives at one point."""
+    feedback = controller.feedback_part
+    law = linearise_controller(feedback, point.origin_for(feedback), point.plant.size).matrix
+    return _closed(point.plant.behind(controller.relays, controller.dt), law)
+
+
 def rule_margins(points: Sequence[Point], controller: Controller) -> list[float]:
     """For each Takagi-Sugeno rule, the least disk margin that its own linear law has at some points.
 

@@ -14,14 +14,14 @@ from fuzzyctl.fuzzy.sets import FuzzySet
 from fuzzyctl.fuzzy.system import FuzzySystem
 from fuzzyctl.fuzzy.variables import Named
 
-_MONOTONIC = ("linsmf", "linzmf", "smf", "zmf", "sigmf", "concavemf", "arcmf")
+MONOTONIC = ("linsmf", "linzmf", "smf", "zmf", "sigmf", "concavemf", "arcmf")
 
 
 def check_invertible(term: FuzzySet) -> None:
     """Refuse a set that does not have one place for each degree."""
-    if term.shape not in _MONOTONIC or (term.shape == "sigmf" and term.params[0] == 0):
+    if term.shape not in MONOTONIC or (term.shape == "sigmf" and term.params[0] == 0):
         raise FuzzyctlError(
-            f"a Tsukamoto output needs sets that only rise or only fall ({', '.join(_MONOTONIC)}), "
+            f"a Tsukamoto output needs sets that only rise or only fall ({', '.join(MONOTONIC)}), "
             f"not {term.written()[:80]}."
         )
 
