@@ -345,7 +345,9 @@ def plot(
 
 @app.command()
 def explore(
-    file: Saved,
+    file: Annotated[
+        Path | None, typer.Argument(help="A .json, .fis, .t2fis, .fcl or .fll file. Without one, a new system.")
+    ] = None,
     scenario: Annotated[str | None, typer.Option(metavar="NAME", help="Or a .toml file: close that loop.")] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder in which the page may save new files.")] = Path(),
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="On 127.0.0.1; 0 takes a free one.")] = 0,
@@ -353,14 +355,15 @@ def explore(
     seed: Seed = 0,
     data: Data = None,
 ) -> None:
-    """Open a page on which to try a system's inputs, and to edit its knots and gains beside the original."""
-    from fuzzyctl.explore import Explorer, address_of, listen
+    """Open a page on which to design a system: edit its sets, rules and gains, try its inputs, and tune it."""
+    from fuzzyctl.explore import Explorer, address_of, launch_address_of, listen
 
     print("Preparing. The first time, this also compiles.", file=sys.stderr)
     with listen(Explorer(file, scenario, folder=out, seed=seed, data=data), port) as server:
-        print(f"Exploring {file} at {address_of(server)} (Ctrl-C ends it)", flush=True)
+        print(f"Exploring {file or 'a new system'} at {address_of(server)} (Ctrl-C ends it)", flush=True)
         if browser:
-            threading.Thread(target=webbrowser.open, args=[address_of(server)], daemon=True).start()  # It may block.
+            address = launch_address_of(server)
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()  # It may block.
         server.serve_forever()
 
 

@@ -156,7 +156,7 @@ def test_it_is_exported_in_each_precision_that_holds_its_rules(precision, tmp_pa
 def test_the_explorer_edits_its_sets(tmp_path):
     fz.save(tuned(FuzzyPID), tmp_path / "law.json")
     with exploring(tmp_path / "law.json", tmp_path) as client:
-        view = client.ask("rules", {"Input e, ZE (trimf), b": 0.1}, viewpoint={"point": [0.1, 0], "across": 0, "up": 1})
+        view = client.ask("rules", {"Input e, ZE, b": 0.1}, viewpoint={"point": [0.1, 0], "across": 0, "up": 1})
     system = tuned(FuzzyPID).system
     edited = system.with_term("e", "ZE", trimf(-1 / 3, 0.1, 1 / 3))
     found = [output["value"] for output in view["outputs"]]

@@ -13,6 +13,7 @@ from fuzzyctl.fuzzy import FuzzySystem
 from fuzzyctl.loop import Controller
 
 _PLAIN_NAME = re.compile(r"\w[\w .()+-]{0,99}")
+_NUMBERED = re.compile(r"(?<=.)-\d{1,3}$")
 _FOR_SYSTEMS = (".json", ".fis", ".fcl", ".fll")
 
 
@@ -20,17 +21,15 @@ def _suffixes(model: FuzzySystem | Controller) -> tuple[str, ...]:
     return _FOR_SYSTEMS if isinstance(model, FuzzySystem) else (".json",)
 
 
-def free_name(model: FuzzySystem | Controller, original: Path, folder: Path) -> str:
-    """The first of NAME-edited, NAME-edited-2, ... that the folder lacks; in the original's format, if that will do."""
-    suffix = original.suffix if original.suffix.lower() in _suffixes(model) else ".json"
-    stem = f"{original.stem}-edited"
-    if not _PLAIN_NAME.fullmatch(f"{stem}-999{suffix}"):
-        stem = "edited"
+def free_name(model: FuzzySystem | Controller, wanted: Path, folder: Path) -> str:
+    """The first of NAME, NAME-2, NAME-3, ... that the folder lacks; in the wanted format, if that will do."""
+    suffix = wanted.suffix if wanted.suffix.lower() in _suffixes(model) else ".json"
+    stem = wanted.stem if _PLAIN_NAME.fullmatch(f"{wanted.stem}-999{suffix}") else "edited"
     name = f"{stem}{suffix}"
     number = 1
     while os.path.lexists(folder / name):
         number += 1
-        name = f"{stem}-{number}{suffix}"
+        name = f"{_NUMBERED.sub('', stem)}-{number}{suffix}"
     return name
 
 

@@ -26,6 +26,7 @@ class Judged(NamedTuple):
 
     verdict: VerdictSummary
     margins: dict[str, str]
+    evidence: Verdict
 
 
 class LiveScenario:
@@ -105,7 +106,7 @@ class LiveLoop:
         return self._full
 
     def _judged(self, verdict: Verdict) -> Judged:
-        return Judged(self._summary.of_verdict(verdict), self._summary.of_margins(verdict.robustness))
+        return Judged(self._summary.of_verdict(verdict), self._summary.of_margins(verdict.robustness), verdict)
 
     @users_errors()
     def _robustness(self) -> Robustness:

@@ -1,6 +1,7 @@
 // Charts of lines.
 
 import { html, svg } from "./dom.js";
+import { rounded, widthOf } from "./numbers.js";
 
 const PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b6b6b", "#8c6d31"];
 const MAX_IN_LEGEND = 12;
@@ -10,9 +11,12 @@ export const STYLES = {
   original: { colour: "#e6b566", look: "original" },
   edited: { colour: PALETTE[0] },
   disturbance: { colour: PALETTE[2] },
+  band: { colour: "#00754f", look: "bound" },
+  bound: { colour: "#b03022", look: "bound" },
 };
 
 export const colourOf = (place) => PALETTE[place % PALETTE.length];
+export const coloured = (curves, look) => curves.map((curve, place) => ({ ...curve, colour: colourOf(place), look }));
 
 /** A null among the values leaves a gap. */
 function path(line, toX, toY) {
@@ -35,14 +39,18 @@ function path(line, toX, toY) {
 function area(line, toX, toY) {
   const floor = line.lower ?? line.x.map(() => 0);
   const ring = { x: [...line.x, ...[...line.x].reverse()], y: [...line.y, ...[...floor].reverse()] };
-  return svg("path", { d: `${path(ring, toX, toY)}Z`, fill: line.colour, opacity: line.look === "faint" ? 0.08 : 0.25 });
+  return svg("path", {
+    d: `${path(ring, toX, toY)}Z`,
+    fill: line.colour,
+    opacity: line.look === "faint" ? 0.08 : 0.25,
+  });
 }
 
 function drawn(line, toX, toY) {
   const edge = (y) =>
     svg(
       "path",
-      { d: path({ ...line, y }, toX, toY), class: `line ${line.look ?? ""}`, stroke: line.colour },
+      { d: path({ ...line, y }, toX, toY), class: `curve ${line.look ?? ""}`, stroke: line.colour },
       svg("title", {}, line.name),
     );
   const isShaded = (line.isFilled || line.lower) && !line.stems;
@@ -56,16 +64,22 @@ function legendEntry(line) {
 }
 
 /**
- * chart.x, chart.y and chart.onPick are the frame's. chart.marks: upright lines, each { at, colour, look }.
+ * chart.x, chart.y, chart.onPick and chart.onScaled are the frame's. chart.marks: upright lines, each { at, colour, look }.
  * chart.lines: each { name, x, y, colour }, and any of lower, look, stems, isHeld and isFilled.
  */
-export function drawLines(frame, { lines, marks = [], ...chart }) {
+export function drawLines(frame, { lines, marks = [], hasLegend = true, ...chart }) {
   const upright = marks
     .filter((mark) => mark.at !== null)
-    .map((mark) => ({ ...mark, name: String(mark.at), x: [mark.at, mark.at], y: chart.y.range }));
+    .map((mark) => ({
+      ...mark,
+      name: rounded(mark.at, 6, widthOf(chart.x.range)),
+      x: [mark.at, mark.at],
+      y: chart.y.range,
+    }));
+  const named = [...new Map(lines.map((line) => [`${line.colour} ${line.name}`, line])).values()];
   frame.draw({
     ...chart,
-    legend: lines.length <= MAX_IN_LEGEND ? lines.map(legendEntry) : [],
+    legend: hasLegend && named.length <= MAX_IN_LEGEND ? named.map(legendEntry) : [],
     content: (toX, toY) => [...lines, ...upright].flatMap((line) => drawn(line, toX, toY)),
   });
 }

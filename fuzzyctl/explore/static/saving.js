@@ -1,25 +1,45 @@
 // The form that saves the edited model as a new file.
 
-import { Refusal, ask, inTurn } from "./api.js";
+import { Refusal, inTurn } from "./api.js";
 import { byId, complain } from "./dom.js";
 
 export class Saving {
-  #folder;
+  #model;
+  #checkApplied;
+  #revision = null;
+  #suggested = "";
+  #last = null;
 
-  /** `currentEdits()` gives the edits to save. */
-  constructor(outline, currentEdits) {
-    this.#folder = outline.folder;
-    byId("name").value = outline.free_name;
+  /** `checkApplied()` throws a Refusal if a field holds text that is not the model's. */
+  constructor(model, checkApplied) {
+    this.#model = model;
+    this.#checkApplied = checkApplied;
     byId("save").addEventListener("submit", (event) => {
       event.preventDefault();
-      const name = byId("name").value.trim(); // Read now, so that a double click cannot save under the next name too.
-      inTurn(() => this.#save(currentEdits(), name));
+      inTurn(() => this.#save(byId("name").value.trim()));
     });
   }
 
-  /** What was saved before is no longer what the page shows. */
-  showUnsaved() {
-    this.#say(`New files go to ${this.#folder}. No file is ever replaced.`);
+  /** The name that was saved stays until the next edit, so that to save again, as a double click does, is harmless. */
+  show({ revision, free_name: freeName, is_saved: isSaved }) {
+    if (revision === this.#revision) return;
+    this.#revision = revision;
+    const name = byId("name");
+    if (this.#last?.name === name.value.trim()) name.value = this.#last.free_name;
+    else if (name.value === this.#suggested) name.value = freeName;
+    this.#suggested = freeName;
+    this.#showStanding(isSaved);
+  }
+
+  /** Text was typed or taken back, so what was said of the last saving no longer holds. */
+  showTyping() {
+    this.#showStanding(this.#model.state.is_saved);
+  }
+
+  #showStanding(isSaved) {
+    const { about, state } = this.#model;
+    const isUnsaved = !isSaved && state.revision !== about.original;
+    this.#say(`${isUnsaved ? "Unsaved edits. " : ""}New files go to ${about.folder}. No file is ever replaced.`);
   }
 
   #say(message, isRefusal = false) {
@@ -28,10 +48,12 @@ export class Saving {
     byId("saved").classList.toggle("error", isRefusal);
   }
 
-  async #save(edits, name) {
+  async #save(name) {
     try {
-      const saved = await ask("save", { edits, name });
-      byId("name").value = saved.free_name;
+      this.#checkApplied();
+      const saved = await this.#model.ask("save", { name });
+      this.#last = { name, ...saved };
+      this.#model.state.is_saved = true;
       this.#say(`Saved ${saved.path}${saved.note && ` (${saved.note})`}`);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;

@@ -1,6 +1,7 @@
 // Figures of the edited controller beside the original's.
 
 import { html } from "./dom.js";
+import { tidied } from "./numbers.js";
 
 const ABSENT = "–";
 
@@ -11,8 +12,12 @@ export function compare(table, title, { original, edited }) {
       "tr",
       {},
       html("th", { scope: "row" }, name),
-      html("td", { class: name in edited && edited[name] !== original[name] ? "differs" : "" }, edited[name] ?? ABSENT),
-      html("td", {}, original[name] ?? ABSENT),
+      html(
+        "td",
+        { class: name in edited && edited[name] !== original[name] ? "differs" : "" },
+        tidied(edited[name] ?? ABSENT),
+      ),
+      html("td", {}, tidied(original[name] ?? ABSENT)),
     ),
   );
   const heads = [title, "Edited", "Original"].map((text) => html("th", { scope: "col" }, text));
