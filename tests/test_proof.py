@@ -18,7 +18,7 @@ from random_systems import random_system
 import fuzzyctl as fz
 from fuzzyctl.analysis import stress, worst_case
 from fuzzyctl.analysis.proof import _enclose
-from fuzzyctl.analysis.proof._boxes import Box, first_boxes
+from fuzzyctl.analysis.proof._boxes import Blame, Box, first_boxes
 from fuzzyctl.analysis.proof._families import families_of, sites_of
 from fuzzyctl.analysis.proof._loop import loop_tape
 from fuzzyctl.controllers import PID, Filtered, LinearRule, LTIController
@@ -98,7 +98,7 @@ def escapes(seed, n_samples, prover=_enclose):
     family, tape = steps_of(plant, law)
     box = Box.around(family, np.column_stack([centre - reach, centre + reach]).tolist())
     if seed % 2 and reach.any():
-        box = box._replace(**{name: (getattr(box, name)[0], *rng.normal(0, 0.05, 2)) for name in ("floor", "ceiling")})
+        box = box._replace(slopes=tuple(rng.normal(0, 0.05, 2)))
     low, high = enclose_box(prover, tape, box, n_samples)[1].T
     steps, gains, loads = points_in(box, rng, 40).T
     origin = plant.offsets[1]
@@ -174,8 +174,7 @@ def test_the_parts_of_a_box_hold_all_its_cases_however_it_leans():
     rng, leant = np.random.default_rng(0), 0
 
     def holds(box, step, gain, load):
-        floor, ceiling = sorted(np.dot(plane, [1, gain, load]) for plane in (box.floor, box.ceiling))
-        pairs = zip((step, gain, load), [(floor, ceiling), *box.ends], strict=True)
+        pairs = zip((step - np.dot(box.slopes, [gain, load]), gain, load), [box.offsets, *box.ends], strict=True)
         return all(low <= value <= high for value, (low, high) in pairs)
 
     problem = Problem(LAG, TASK)
@@ -185,8 +184,9 @@ def test_the_parts_of_a_box_hold_all_its_cases_however_it_leans():
         boxes = first
         for _ in range(25):
             box = next(box for box in boxes if holds(box, *case))
-            boxes = box.parts(rng.random(3).tolist(), (rng.normal(size=3) * [2, 0.5, 0.5]).tolist())
-        leant += any(box.floor[1:])
+            normal = rng.normal(size=3) * [2, 1, 1]
+            boxes = box.parts([*map(Blame, rng.random(3), normal * normal[0], normal**2)])
+        leant += any(box.slopes)
         assert box.region.step[0] <= case[0] <= box.region.step[1] and 0.5 <= abs(box.centre[0]) <= 3
     assert leant > 200
 

@@ -6,8 +6,11 @@ import mpmath as mp
 import numpy as np
 import pytest
 from enclosures import Enclosed, in_python
+from scipy.special import eval_chebyt
 
-from fuzzyctl.analysis.proof._forms import _KINK_IDENTITIES
+from fuzzyctl.analysis.proof import _kinks
+from fuzzyctl.analysis.proof._kinks import _KINK_IDENTITIES
+from fuzzyctl.analysis.proof._polynomials import polynomials, products
 from fuzzyctl.formula import apply, clip, least, most, where
 from fuzzyctl.formula.value import entry
 
@@ -37,6 +40,8 @@ FUNCTIONS = {
     "power 1.5": (lambda x: x**1.5, lambda x: x**1.5, (0, 1e9), [0, 1]),
     "power 0.25": (lambda x: x**0.25, lambda x: x**0.25, (0, 1e9), [0, 1]),
     "power -2.5": (lambda x: x**-2.5, lambda x: x**-2.5, (1e-9, 1e9), [1e-9, 1]),
+    "power 3": (lambda x: apply("pow", x, 3.0), lambda x: x**3, (-1e6, 1e6), [0, -1]),
+    "power 3.5": (lambda x: x**3.5, lambda x: x**3.5, (0, 1e6), [0, 1]),
     "power 5": (lambda x: x**5, lambda x: x**5, (-1e6, 1e6), [0, -1]),
     "power 6": (lambda x: x**6.0, lambda x: x**6, (-1e6, 1e6), [0, -1]),
     "power -3": (lambda x: x**-3, lambda x: x**-3, (-1e6, -1e-6), [-1]),
@@ -110,7 +115,8 @@ def random_formula(rng):
         held = a[0] * x + a[1] * y * z + a[2]
         change = b[0] * (x + y) * (y - z) + b[1] * z
         wanted = held + clip(change, least(-1 - held, 0.0), most(1 - held, 0.0))
-        return clip(wanted, -1.0, 1.0) + b[2] * clip(wanted + 0.01 * x, -1.0, 1.0) * y - most(1 - wanted, 0.0)
+        near = 9 * (most(x - y + 0.01 * z, 0.0) - most(x - y, 0.0))
+        return near + clip(wanted, -1.0, 1.0) + b[2] * clip(wanted + 0.01 * x, -1.0, 1.0) * y - most(1 - wanted, 0.0)
 
     return formula
 
@@ -145,23 +151,24 @@ def test_a_limit_adds_no_error_to_that_of_its_anti_windup():
 
 
 FAULTS_IN_FUNCTIONS = {
-    "the remainder is dropped": ("error += third * reach**3 / 6", "pass", "sin"),
+    "the remainder is dropped": ("error += fourth * reach**4 / 24 + ", "error += ", "sin"),
     "the library is taken as exact": ("ROUNDING = 2.0**-44", "ROUNDING = 0.0", "exp"),
     "the bounds are not rounded outwards": ("least - ROUNDING * abs(least)", "least", "log"),
-    "the reciprocal's remainder is taken at the far end": ("6 / near**4", "6 / far**4", "reciprocal"),
-    "the root's": ("0.375 / (low * low * np.sqrt(low))", "0.375 / (high * high * np.sqrt(high))", "sqrt"),
-    "the logarithm's": ("2 / near**3", "2 / far**3", "log"),
+    "the reciprocal's remainder is taken at the far end": ("24 / near**5", "24 / far**5", "reciprocal"),
+    "the root's": ("np.sqrt(low) ** 7", "np.sqrt(high) ** 7", "sqrt"),
+    "the logarithm's": ("6 / near**4", "6 / far**4", "log"),
     "the exponential's": ("value, np.exp(high))", "value, value)", "exp"),
-    "a power's": ("third /= (far if exponent >= 3 else near) ** 3", "third /= 9 * far**3", "power -2.5"),
+    "a power's": ("far if exponent >= 4 or exponent == 3 else near", "far", "power -2.5"),
     "the hyperbolic tangent's": ("np.cosh(near)", "np.cosh(9 * far)", "tanh"),
     "the arc tangent's": ("(1 + near * near)", "(2 + far * far)", "atan"),
-    "the arc sine's": ("3 / np.sqrt((1 - far) * (1 + far)) ** 5", "1.0", "asin"),
-    "the cosine bends the wrong way": ("-sine, -cosine", "-sine, cosine", "cos"),
+    "the arc sine's": ("15 / np.sqrt((1 - far) * (1 + far)) ** 7", "1.0", "asin"),
+    "the cosine bends the wrong way": ("slope, -value, -slope", "slope, value, -slope", "cos"),
+    "the third degree is left out": ("bend, third / 6, a, a)", "bend, 0.0, a, a)", "exp"),
     "an even power has no minimum": ("and low < 0 < high else", "and False else", "power 6"),
     "the floor is the nearest number": ("0.0, a, -0.5), 0.5", "0.0, a, 0.0), 0.5", "floor"),
     "a table has only its ends": ("range(first + 1, last + 1)", "[last]", "table"),
     "an open branch is guessed": ("        between(f, out, a, b, test)", "        copy(f, out, f, a)", "branch"),
-    "a square has no constant part": ("f.centres[out] += added", "pass", "power 5"),
+    "a square has no constant part": ("f.centres[out] += weight * (one + other)", "pass", "power 5"),
 }
 
 
@@ -172,8 +179,8 @@ def test_a_fault_in_a_function_lets_a_value_escape(fault):
 
 
 FAULTS_IN_PRODUCTS = {
-    "a product errs only in its polynomial": ("(1 + ROUNDING) - linear_a * linear_b)", "0)"),
-    "a cross product is counted once": (" + term(f, a, j) * term(f, b, i))", ")"),
+    "a product errs only in its polynomial": ("* OUTWARD - kept)", "* 0)"),
+    "a cross product is counted once": ("2])] += weight * (one + other)", "2])] += weight * one"),
     "any product is a square": ("if a == b else min(corners)", "if True else min(corners)"),
     "a sum's bounds ignore the sign": ("wb * f.highs[b]) if wb > 0", "wb * f.highs[b]) if True"),
     "a kink is taken as straight": ("gap = max((1 - share) * f.highs[d], -share * f.lows[d])", "gap = 0.0"),
@@ -188,7 +195,109 @@ def test_a_fault_in_a_product_or_a_kink_lets_a_value_escape(fault):
     assert any(escapes_of_products(seed, prover) for seed in range(400))
 
 
+@pytest.mark.parametrize("n", range(1, 9))
+def test_the_table_of_products_is_true_of_the_polynomials(n):
+    table, point = products(8), np.random.default_rng(n).uniform(-1, 1, n)
+    values = np.append(eval_chebyt(polynomials(n), point).prod(axis=1), 1.0)
+    rows = slice(*table.starts[n : n + 2])
+    i, j, k = table.symbols[rows].T
+    sums, weights = np.zeros((2, table.sizes[n], table.sizes[n]))
+    np.add.at(sums, (i, j), table.weights[rows] * values[k])
+    np.add.at(weights, (i, j), table.weights[rows])
+    assert values[:n].tolist() == point.tolist() and (weights + weights.T)[:n, :n].all()
+    assert set((weights + weights.T).ravel().tolist()) <= {0, 1}
+    np.testing.assert_allclose(sums, weights * np.outer(values[:-1], values[:-1]), atol=1e-14)
+
+
+def braking(kp, kd):
+    """A sample of a mass under a limited force with a high gain: its next state, and what the checks look at."""
+
+    def sample(state, gain, load, clip=clip):
+        position, speed = state
+        force = gain * clip(-kp * position - kd * speed, -1.0, 1.0) + load
+        return [position + speed + force / 2, speed + force], position + clip(speed, -5.0, -4.0) - abs(speed + 2)
+
+    return sample
+
+
+def escapes_of_braking(seed, prover=None):
+    """Of values from their enclosure, and of states from the bounds that the kinks give them in some directions.
+
+    Where errors are pooled, there is room for only a few of them.
+    """
+    rng = np.random.default_rng(seed)
+    sample, n_samples = braking(rng.uniform(0.1, 0.5), rng.uniform(0.9, 1.5)), rng.integers(2, 10)
+    middle, reach = np.array([rng.uniform(-12, 12), 1, 0]), 10 ** rng.uniform(-1, 0, 3) * [4, 0.03, 0.1]
+    points = middle + reach * np.clip(rng.uniform(-1.5, 1.5, (300, 3)), -1, 1)
+    enclosed = Enclosed.repeated(sample, n_samples, kept=rng.choice([1, 2, 4, 99]))
+    low, high = enclosed(np.column_stack([middle - reach, middle + reach]), points, *filter(None, [prover]))
+    state = points[:, 0], 0.0
+    for _ in range(n_samples):
+        state, values = sample(state, *points.T[1:], np.clip)
+    outside = np.count_nonzero((values < low) | (values > high))
+    (room,), kinks, stage = enclosed.rooms.values(), prover or _kinks, enclosed.tape.later
+    for weights in rng.normal(size=(20, 2)) * [0.3, 1]:
+        kinks.set_sum(room.run, stage.past, weights[0], stage.states[0], weights[1], stage.states[1])
+        room.run.centres[stage.past] -= (weights @ state).min()
+        outside += kinks._bound_below(room.run, 1.0, stage.past) > 1e-9
+    return outside
+
+
+def test_a_run_along_a_limit_is_enclosed_at_each_point():
+    assert not any(map(escapes_of_braking, range(400)))
+
+
+def test_a_limited_value_is_known_to_keep_to_its_limit_in_later_kinks():
+    def looseness(formula):
+        return np.ptp(Enclosed(formula, 1)([(-1, 1)], np.array([[0.0]])))
+
+    assert looseness(lambda x: most(2 * most(x, 0.0) - x + 0.1, 0.0) - 2 * most(x, 0.0)) < 1e-9
+
+
+FAULTS_IN_CONSTRAINTS = {
+    "a slope is above 1": ("0.5, 1.0)\n", "0.5, 1.5)\n"),
+    "a constraint is added": ("below, weight * chosen, d)", "below, -weight * chosen, d)"),
+    "the bound is for the wrong side": (
+        "least if sign > 0 else -np.inf, np.inf if sign > 0 else -least",
+        "least, np.inf",
+    ),
+    "pooling leaves the kinks their old symbols": ("work = _renumber_kinks(f, z.weights)", "work = 0"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS_IN_CONSTRAINTS)
+def test_a_fault_in_the_constraints_of_kinks_lets_a_value_escape(fault):
+    prover = in_python(FAULTS_IN_CONSTRAINTS[fault])
+    prover._NEW_ERRORS = -9
+    assert any(escapes_of_braking(seed, prover) for seed in range(400))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ("", ""),
+        ("dropped += abs(f.terms[place, j])", "pass"),
+        ("forget_kink(f, kink)\n    f.counts[N_KINKS] = n_kinks", "pass"),
+    ],
+    ids=["none", "a kink loses its pooled errors", "the checks' kinks outlive their symbols"],
+)
+def test_only_with_a_fault_does_a_kept_kink_lose_its_range_or_have_symbols_that_are_free_again(fault):
+    prover, is_sound = in_python(fault), True
+    prover._NEW_ERRORS = -9
+    for n_samples in range(3, 12):
+        enclosed = Enclosed.repeated(braking(0.3, 1.2), n_samples, kept=2)
+        enclosed([(6, 12), (0.95, 1.05), (-0.1, 0.1)], np.array([[9, 1, 0]]), prover)
+        f = enclosed.rooms[prover].run
+        for kink in prover.latest_kinks(f, prover.KINKS_KEPT):
+            for place in (prover.kink_place(f, kink), prover.kink_place(f, kink) - 1):
+                radius = np.abs(f.terms[place, : f.lengths[place]]).sum() + f.slacks[place]
+                is_sound &= radius >= (1 - 1e-9) * f.radii[place] and f.lengths[place] <= f.counts[prover.N_SYMBOLS]
+    assert is_sound == (not fault[0])
+
+
 def test_the_uncompiled_arithmetic_without_a_fault_lets_none_escape():
     prover = in_python()
     assert not any(escapes(name, 150, prover)[0] for name in {fault[2] for fault in FAULTS_IN_FUNCTIONS.values()})
     assert not any(escapes_of_products(seed, prover) for seed in range(40))
+    prover._NEW_ERRORS = -9
+    assert not any(escapes_of_braking(seed, prover) for seed in range(40))

@@ -15,7 +15,7 @@ from scipy.optimize import brentq
 
 import fuzzyctl as fz
 from fuzzyctl.analysis.proof import _enclose, _plant
-from fuzzyctl.analysis.proof._boxes import Box, first_boxes
+from fuzzyctl.analysis.proof._boxes import Blame, Box, first_boxes
 from fuzzyctl.analysis.proof._families import FIRST_NAMED, Site, sites_of
 from fuzzyctl.analysis.proof._loop import loop_tape
 from fuzzyctl.analysis.proof._tape import OutsideError
@@ -407,7 +407,7 @@ def test_the_first_boxes_hold_every_case_that_the_task_draws():
         own = [box for box in boxes if box.family.stimulus is cases.stimulus[i]]
         for _ in range(12):
             own = [box for box in own if holds(box, numbers)]
-            own = own[0].parts(rng.random(9).tolist(), [0.0] * 9)
+            own = own[0].parts([*map(Blame, rng.random(9))])
     assert len(numbers) > FIRST_NAMED
 
 
@@ -426,7 +426,7 @@ def test_what_is_left_has_its_share_and_is_drawn(cli):
     fz.save(PID(150, 4, dt=1), "law.json")
     text = '[plant]\ntype = "Tank"\n[task]\nsetpoints = [0.4, 0.9]\nsteps = [0.05, 0.2]\nload = 1\nduration = 400\n'
     task = fz.Task(setpoints=(0.4, 0.9), steps=(0.05, 0.2), load=1, duration=400)
-    proof = fz.prove(Tank(), PID(150, 4, dt=1), task, work=3e8)
+    proof = fz.prove(Tank(), PID(150, 4, dt=1), task, work=5e8)
     assert 0 < proof.share < 1 and proof.share + sum(region.share for region in proof.left) == pytest.approx(1)
     assert "% of the task is proved" in proof.reason and "set-point" in proof.left[0].others
     status, _, _ = cli("prove", "job.toml", "law.json", "--seconds", "1e-9", "--out", "proof", text=text)

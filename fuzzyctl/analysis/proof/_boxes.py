@@ -20,12 +20,20 @@ Plane = tuple[float, ...]  #: a size, as a constant and a slope for each other n
 _NOTHING = (0.0, 0.0)
 _NARROWEST = 1e-12  # of a number's size
 _WIDTH_SHARE = 0.02  # of all blame, which goes by width alone, so that no side stays wide for ever
-_KINKED = 0.3  # With this share of its blame along one slant, a box is cut along that.
-_SLAB_SHARE = 0.5  # Its size then counts so much, since a slab that is thin and wide fits only one of its kinks.
-_FITS = 0.45  # It can be if its planes depart from the slant by less than this share of its thickness.
-_LEANS = 0.7  # Up to this share it gets new planes,
-_WIDEST_LEAN = 0.3  # which widen it by at most this share of its size,
-_CUTS_BETWEEN_LEANS = 10  # and only after so many cuts.
+_SIZE_WEIGHT = 0.8  # of its blame, since a slab that is thin and wide fits only one of its kinks
+_WORTH_LEANING = 0.6  # of the boxes that it would take without
+_UNAVOIDABLE = 0.05  # of all blame: what each side is taken to keep, however a box leans
+_MOST_THICKENING = 2.0  # What a lean may add to a box's thickness, as a multiple of that,
+_WIDEST_LEAN = 0.6  # and as a share of its size.
+_CUTS_BETWEEN_LEANS = 2
+
+
+class Blame(NamedTuple):
+    """A side's part in the errors of a box, as in `Forms.causes`. The last two are moments, for a regression."""
+
+    size: float = 0.0
+    slant: float = 0.0
+    square: float = 0.0
 
 
 class Region(NamedTuple):
@@ -76,24 +84,40 @@ def _less(plane: Plane, other: Plane) -> Plane:
     return tuple(map(operator.sub, plane, other))
 
 
+def _where_not_negative(plane: Plane, ends: Sequence[Ends]) -> tuple[Ends, ...] | None:
+    """Ranges within the given ones that hold each point at which a plane is 0 or more. None if there is no such."""
+    bottom, top = _span(plane, ends)
+    if top < 0:
+        return None
+    if bottom >= 0:
+        return tuple(ends)
+    return tuple(
+        (max(low, high - top / slope) if slope > 0 else low, min(high, low - top / slope) if slope < 0 else high)
+        for slope, (low, high) in zip(plane[1:], ends, strict=True)
+    )
+
+
 class Box(NamedTuple):
-    """Cases whose size lies between two planes, a `floor` and a `ceiling`, and each other number between its `ends`.
+    """Cases whose size is an offset plus some `slopes` times their other numbers, which lie between their `ends`.
 
     A loop's command may reach a limit at the same moment all along a slanted plane, and a box is best cut along that.
-    It may then hold some cases that it need not prove, which are those whose size is outside `sizes`. So does a box
-    that reaches beyond the set-points.
+    A box that leans so, or that reaches beyond the set-points, holds some cases that it need not prove.
 
     Attributes
     ----------
+    sizes : the range of sizes of the first box that it is a part of
+    floors, ceilings : it need not prove a case whose size is below one of the first, or above one of the second
     share : about how much of the task it stands for
-    depth, leant_at : how often it has been cut, and how often when it last got new planes
+    depth, leant_at : how often it has been cut, and how often when it last got new slopes
     """
 
     family: Family
-    floor: Plane
-    ceiling: Plane
+    offsets: Ends
+    slopes: tuple[float, ...]
     ends: tuple[Ends, ...]
     sizes: Ends
+    floors: tuple[Plane, ...] = ()
+    ceilings: tuple[Plane, ...] = ()
     share: float = 1.0
     depth: int = 0
     leant_at: int = -_CUTS_BETWEEN_LEANS
@@ -102,8 +126,7 @@ class Box(NamedTuple):
     def around(cls, family: Family, ranges: Sequence[Ends]) -> "Box":
         """With a range for each number of a case."""
         sizes, *ends = ranges
-        floor, ceiling = ((size, *[0.0] * len(ends)) for size in sizes)
-        return cls(family, floor, ceiling, tuple(ends), sizes)
+        return cls(family, sizes, (0.0,) * len(ends), tuple(ends), sizes)
 
     @classmethod
     def at(cls, family: Family, numbers: Iterable[float]) -> "Box":
@@ -111,20 +134,35 @@ class Box(NamedTuple):
         return cls.around(family, [(float(own), float(own)) for own in numbers])
 
     @property
-    def needed_sizes(self) -> Ends:
-        """Of the cases that it must prove. They cross if there is none."""
-        lows, highs = zip(_span(self.floor, self.ends), _span(self.ceiling, self.ends), strict=True)
-        return max(min(lows), self.sizes[0]), min(max(highs), self.sizes[1])
+    def _all_floors(self) -> tuple[Plane, ...]:
+        return (*self.floors, (self.offsets[0], *self.slopes))
 
     @property
-    def is_needed(self) -> bool:
-        """Whether it may hold a case of the task."""
-        smallest, largest = self.needed_sizes
-        if (start := self.family.moved_from) is None or smallest > largest:
-            return smallest <= largest
-        low, high = self.family.ranges[start - FIRST_NAMED]
-        least, most = _span((0.0, 1.0, 1.0), [self.ends[start - GAIN], (smallest, largest)])
-        return least <= high and most >= low
+    def _all_ceilings(self) -> tuple[Plane, ...]:
+        return (*self.ceilings, (self.offsets[1], *self.slopes))
+
+    @property
+    def needed_sizes(self) -> Ends:
+        """Of the cases that it must prove."""
+        smallest = max(self.sizes[0], *(_span(plane, self.ends)[0] for plane in self._all_floors))
+        return smallest, min(self.sizes[1], *(_span(plane, self.ends)[1] for plane in self._all_ceilings))
+
+    def trimmed(self) -> "Box | None":
+        """Without some of the cases that it need not prove. None if it has no others."""
+        if not (self.floors or self.ceilings):
+            return self
+        ends = self.ends
+        for floor, ceiling in product(self._all_floors, self._all_ceilings):
+            if (narrower := _where_not_negative(_less(ceiling, floor), ends)) is None:
+                return None
+            ends = narrower
+        middle = (0.0, *self.slopes)
+        below, above = ({own: _span(_less(own, middle), ends) for own in side} for side in (self.floors, self.ceilings))
+        low = max([self.offsets[0], *(least for least, _ in below.values())])
+        high = min([self.offsets[1], *(most for _, most in above.values())])
+        floors = tuple(plane for plane, (_, most) in below.items() if most > low)
+        ceilings = tuple(plane for plane, (least, _) in above.items() if least < high)
+        return self._replace(offsets=(low, high), ends=ends, floors=floors, ceilings=ceilings) if low <= high else None
 
     @property
     def region(self) -> Region:
@@ -142,80 +180,86 @@ class Box(NamedTuple):
     def centre(self) -> list[float]:
         """The numbers of a case at the middle of the box, or near it."""
         others = [*map(_middle, self.ends)]
-        size = (_at(self.floor, others) + _at(self.ceiling, others)) / 2
+        size = _at((_middle(self.offsets), *self.slopes), others)
         return [min(max(size, self.sizes[0]), self.sizes[1]), *others]
 
-    def _needed(self, parts: Sequence["Box"]) -> list["Box"]:
-        needed = [part for part in parts if part.is_needed]
+    def _halves(self, side: int) -> list["Box"]:
+        ranges = [self.offsets, *self.ends]
+        low, high = ranges[side]
+        middle = _middle(ranges[side])
+        needed: list[Box] = []
+        for half in ((low, middle), (middle, high)):
+            ranges[side] = half
+            needed += filter(None, [self._replace(offsets=ranges[SIZE], ends=tuple(ranges[GAIN:])).trimmed()])
         return [part._replace(share=self.share / len(needed), depth=self.depth + 1) for part in needed]
 
-    def _cut_by(self, plane: Plane) -> list["Box"]:
-        """Whatever the plane, each size between the floor and the ceiling lies between it and one of those."""
-        return self._needed([self._replace(ceiling=plane), self._replace(floor=plane)])
-
-    def _halves(self, side: int) -> list["Box"]:
-        if side == SIZE:
-            return self._cut_by(tuple(map(_middle, zip(self.floor, self.ceiling, strict=True))))
-        place = side - GAIN
-        (low, high) = self.ends[place]
-        middle = _middle(self.ends[place])
-        parts = [(*self.ends[:place], half, *self.ends[place + 1 :]) for half in ((low, middle), (middle, high))]
-        return self._needed([self._replace(ends=ends) for ends in parts])
-
-    def _cut_along(self, slant: Mapping[int, float], *, blames_size: bool) -> list["Box"] | None:
-        """By the plane through its middle on which what `slant` measures is the same, if that helps."""
-        centre = [*map(_middle, self.ends)]
-        thickness = _at(self.ceiling, centre) - _at(self.floor, centre)
-        plane = [*map(_middle, zip(self.floor, self.ceiling, strict=True))]
-        for side in slant.keys() - {SIZE}:
+    def _leant(self, tilts: Mapping[int, float]) -> "Box":
+        """One that holds it, and that along each of some sides falls by so many times its thickness more."""
+        slopes = list(self.slopes)
+        for side, tilt in tilts.items():
             low, high = self.ends[side - GAIN]
-            tilt = slant[side] / slant[SIZE] * thickness / (high - low)
-            plane[side] -= tilt
-            plane[0] += tilt * centre[side - GAIN]
-        spans = [_span(_less(own, tuple(plane)), self.ends) for own in (self.floor, self.ceiling)]
-        misfit = max(high - low for low, high in spans) / 2
-        if misfit < _FITS * thickness:
-            return self._cut_by(tuple(plane)) if blames_size else None
-        is_due = self.depth >= self.leant_at + _CUTS_BETWEEN_LEANS
-        if not (is_due and misfit < min(_LEANS * thickness, _WIDEST_LEAN * abs(self.centre[SIZE]))):
-            return None
-        rounding = ROUNDING * max(
-            map(abs, _span(tuple(map(abs, plane)), [(0.0, max(map(abs, own))) for own in self.ends]))
+            slopes[side - GAIN] -= tilt * (self.offsets[1] - self.offsets[0]) / (high - low)
+        floors = self._all_floors
+        ceilings = self._all_ceilings
+        low = _span(_less(floors[-1], (0.0, *slopes)), self.ends)[0]
+        high = _span(_less(ceilings[-1], (0.0, *slopes)), self.ends)[1]
+        return self._replace(
+            offsets=(low, high), slopes=tuple(slopes), floors=floors, ceilings=ceilings, leant_at=self.depth
         )
-        floor = (plane[0] + min(low for low, _ in spans) - rounding, *plane[1:])
-        ceiling = (plane[0] + max(high for _, high in spans) + rounding, *plane[1:])
-        leant = self._replace(floor=floor, ceiling=ceiling, sizes=self.needed_sizes, leant_at=self.depth)
-        return leant._halves(SIZE)
 
     @property
     def _widths(self) -> dict[int, float]:
         """Of the sides that have one, each as a share of what is typical of it."""
-        thickness = max(map(abs, _span(_less(self.ceiling, self.floor), self.ends)))
-        found = {SIZE: thickness / max(map(abs, self.sizes))} if self.floor != self.ceiling else {}
         typical = [
-            *(max(map(abs, own)) for own in self.ends[: FIRST_NAMED - GAIN]),
+            *(max(map(abs, own)) for own in (self.sizes, *self.ends[: FIRST_NAMED - GAIN])),
             *(b - a for a, b in self.family.ranges),
         ]
-        sides = enumerate(zip(self.ends, typical, strict=True), GAIN)
-        return found | {side: (high - low) / whole for side, ((low, high), whole) in sides if low < high}
+        sides = enumerate(zip((self.offsets, *self.ends), typical, strict=True))
+        return {side: (high - low) / whole for side, ((low, high), whole) in sides if low < high}
 
-    def parts(self, blame: Sequence[float], slant: Sequence[float]) -> list["Box"] | None:
-        """Boxes that together hold its cases, cut across the side with most blame. None if it is a point.
+    def _best_lean(self, blames: Mapping[int, Blame]) -> tuple["Box", dict[int, float]]:
+        """It leans as its errors do, if that spares enough cuts of its other sides. Returns each side's blame then."""
+        weights = {side: own.size for side, own in blames.items()}
+        if not (SIZE in blames and blames[SIZE].slant > 0 and self.depth >= self.leant_at + _CUTS_BETWEEN_LEANS):
+            return self, weights
+        tilts = {side: own.slant / blames[SIZE].slant for side, own in blames.items() if side != SIZE and own.square}
+        wanted = sum(map(abs, tilts.values()))
+        allowed = min(_MOST_THICKENING, _WIDEST_LEAN * abs(self.centre[SIZE]) / (self.offsets[1] - self.offsets[0]))
+        share = min(allowed / wanted, 1.0) if wanted else 0.0
+        left = {}
+        for side, tilt in tilts.items():
+            explained = share * (2 - share) * tilt * blames[side].slant / blames[side].square
+            left[side] = weights[side] * math.sqrt(max(1 - explained, 0.0))
+        kept = _UNAVOIDABLE * sum(weights.values())
+        if not math.prod((left[side] + kept) / (weights[side] + kept) for side in left) < _WORTH_LEANING:
+            return self, weights
+        leant = self._leant({side: share * tilt for side, tilt in tilts.items()})
+        return leant, weights | left | {SIZE: weights[SIZE] * (1 + share * wanted)}
 
-        Both have a number for each side that has a width.
+    def parts(self, blames: Sequence[Blame]) -> list["Box"] | None:
+        """Boxes that together hold the cases that it must prove, cut across the side with most blame.
+
+        There is a blame for each side that has a width. None if it is a point.
         """
         widths = self._widths
-        if not (sides := [side for side, width in widths.items() if width > _NARROWEST]):
+        own = {side: blame for side, blame in zip(widths, blames, strict=False) if widths[side] > _NARROWEST}
+        if not own:
             return None
-        weights = dict(zip(widths, blame, strict=False))
-        slants = dict(zip(widths, slant, strict=False))
-        whole = sum(weights.values())
-        per_width = _WIDTH_SHARE * (whole or 1.0) / max(widths.values())
-        is_kinked = SIZE in sides and slants[SIZE] and sum(map(abs, slants.values())) > _KINKED * whole
-        if is_kinked:
-            weights[SIZE] *= _SLAB_SHARE
-        side = max(sides, key=lambda side: weights[side] + per_width * widths[side])
-        return (is_kinked and self._cut_along(slants, blames_size=side == SIZE)) or self._halves(side)
+        box, weights = self._best_lean(own)
+        per_width = _WIDTH_SHARE * (sum(weights.values()) or 1.0) / max(widths.values())
+        if SIZE in weights:
+            weights[SIZE] *= _SIZE_WEIGHT
+        return box._halves(max(weights, key=lambda side: weights[side] + per_width * widths[side]))
+
+
+def _first_box(family: Family, ranges: Sequence[Ends]) -> Box | None:
+    """It need not prove a step or a change that ends outside the range that it starts in."""
+    box = Box.around(family, ranges)
+    if (start := family.moved_from) is None:
+        return box
+    slopes = [-float(side == start) for side in range(GAIN, len(ranges))]
+    floor, ceiling = ((end, *slopes) for end in ranges[start])
+    return box._replace(floors=(floor,), ceilings=(ceiling,)).trimmed()
 
 
 def _octaves(sizes: Ends, signs: Sequence[int]) -> Iterator[Ends]:
@@ -243,6 +287,6 @@ def first_boxes(problem: Problem, sites: Sequence[Site]) -> list[Box]:
     by_family: list[list[Box]] = []
     for family in (family for site in sites for family in families_of(problem, site)):
         loads = _NOTHING if family.kind is Kind.UPSET else (-task.load, task.load)
-        boxes = (Box.around(family, [own, task.gain, loads, *family.ranges]) for own in _first_sizes(problem, family))
-        by_family += filter(None, [[box for box in boxes if box.is_needed]])
+        boxes = (_first_box(family, [own, task.gain, loads, *family.ranges]) for own in _first_sizes(problem, family))
+        by_family += filter(None, [[box for box in boxes if box]])
     return [box._replace(share=1 / len(by_family) / len(boxes)) for boxes in by_family for box in boxes]

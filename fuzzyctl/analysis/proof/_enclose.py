@@ -6,31 +6,29 @@ import numpy as np
 
 from fuzzyctl._jit import Array, Indices, compiled, inlined, inner
 from fuzzyctl.analysis.proof._forms import (
+    KINKS_KEPT,
     MAX_SYMBOLS,
+    N_CAUSES,
     N_FIXED,
     N_KINKS,
     N_PARAMETERS,
     N_POLYNOMIAL,
     N_POOLED,
     N_SYMBOLS,
+    N_TERMS,
     OUTWARD,
     ROUNDING,
-    SIZE,
-    SLANT,
     Forms,
     add,
     between,
     choose,
     copy,
     drop_errors,
-    extreme,
     lengthen,
-    less,
     looseness,
     multiply,
     name_slack,
     narrow,
-    polynomial_size,
     set_number,
     set_radius,
     size,
@@ -38,6 +36,8 @@ from fuzzyctl.analysis.proof._forms import (
     term,
 )
 from fuzzyctl.analysis.proof._functions import N_FUNCTIONS, apply_function, floor, look_up
+from fuzzyctl.analysis.proof._kinks import extreme, forget_kink, less
+from fuzzyctl.analysis.proof._polynomials import products
 from fuzzyctl.analysis.proof._tape import (
     ADD,
     BETWEEN,
@@ -58,13 +58,13 @@ from fuzzyctl.analysis.proof._zonotopes import Frame, Zonotope, fill, lies_withi
 HOLDS, LOST, TOO_SLOW, RESTLESS, OUT_OF_WORK = range(5)  # how a box ends
 LOW, HIGH = range(2)  # the columns of a box, and of an envelope
 MAX_TERMS = 8_000_000  # in the forms of one run: 64 MB
+HOPELESS = 0.25  # of the error's scale: a looseness from which an enclosure seldom recovers
 _OVERFLOW = 1e60
 _NAMING_PERIOD = 4  # samples. A slack grows like a plain interval until it gets a symbol.
-_NEW_ERRORS = 40  # and two for each state, from which they are pooled
+_NEW_ERRORS = 60  # and two for each state, from which they are pooled
 _FIRST_TRY = 4  # samples
 _BETWEEN_TRIES = 0.4  # of the samples so far
-_HOPELESS = 0.25  # of the error's scale: a looseness from which an enclosure seldom recovers
-_TELLING = 0.01  # likewise: beyond this, errors come more from each other than from the box
+_TELLING = 0.002  # of the error's scale. Beyond this, errors come more from each other than from the box
 _OVERHEAD = 60  # An operation takes about as long as so many more terms.
 _PLAIN_NEWTON_STEPS = 3
 _NEWTON_STEPS = 12
@@ -82,7 +82,7 @@ class Targets(NamedTuple):
 
     It must be shown to stay by the sample `horizon`, and within so much `work`. The induction is not content with a
     set that passes the target by over `resting_past`, which only keeps the bound on overshoot tight. So many errors
-    are `kept` apart when the others are pooled.
+    are `kept` apart when the others are pooled. It is also given up at a `looseness`, as a share of the error's scale.
     """
 
     settled: int
@@ -91,6 +91,7 @@ class Targets(NamedTuple):
     work: float
     resting_past: float
     kept: int
+    looseness: float = HOPELESS
 
 
 class Workspace(NamedTuple):
@@ -102,6 +103,7 @@ class Workspace(NamedTuple):
     middles, frame : that set
     blame : like a row of `Forms.causes`, for the errors that mattered
     work : as an array of one, how many terms were computed
+    loosest : likewise, the most that the looseness of an error was, as a share of its scale
     """
 
     run: Forms
@@ -112,6 +114,7 @@ class Workspace(NamedTuple):
     pooled: Frame
     blame: Array
     work: Array
+    loosest: Array
 
     @classmethod
     def of(cls, tapes: list[Tape]) -> Self:
@@ -119,13 +122,14 @@ class Workspace(NamedTuple):
         n_states = max(max(tape.later.states.size, tape.rest.states.size) for tape in tapes)
         n_forms = max(tape.numbers.size for tape in tapes) + n_states
         n_parameters = max(tape.n_parameters for tape in tapes)
-        wanted = min(2 * errors_kept(n_states) + n_forms, MAX_TERMS // n_forms)
-        n_symbols = min(MAX_SYMBOLS, max(wanted, polynomial_size(n_parameters) + 2 * n_states + 200))
+        wanted = min(2 * errors_kept(n_states) + n_forms, MAX_TERMS // (n_forms + 2 * KINKS_KEPT))
+        n_symbols = min(MAX_SYMBOLS, max(wanted, int(products(n_parameters).sizes[-1]) + 2 * n_states + 200))
         run, trial = (Forms.zeros(n_forms, n_symbols, n_parameters) for _ in range(2))
         middles = np.zeros((n_states, 1 + n_symbols))
         frame, pooled = (Frame.zeros(n_states) for _ in range(2))
         zonotope = Zonotope.zeros(n_states, n_symbols)
-        return cls(run, trial, middles, frame, zonotope, pooled, np.zeros((2, n_parameters)), np.zeros(1))
+        blame = np.zeros(N_CAUSES * n_parameters)
+        return cls(run, trial, middles, frame, zonotope, pooled, blame, *np.zeros((2, 1)))
 
 
 @inner
@@ -168,16 +172,20 @@ def _operate(f: Forms, tape: Tape, operations: Indices, weights: Array) -> None:
 def _run(f: Forms, tape: Tape, stage: Stage) -> int:
     """Compute a stage's checks, and then move its states on. Returns the work."""
     waiting = tape.numbers.size
-    f.counts[N_KINKS] = 0
+    f.counts[N_TERMS] = 0
     _operate(f, tape, stage.operations[: stage.n_needed], stage.weights)
     in_states = f.counts[N_SYMBOLS]
+    n_kinks = f.counts[N_KINKS]
     _operate(f, tape, stage.operations[stage.n_needed :], stage.weights[stage.n_needed :])
     f.counts[N_SYMBOLS] = in_states  # The errors of the checks do not last, so their symbols are free again.
+    for kink in range(n_kinks, f.counts[N_KINKS]):
+        forget_kink(f, kink)
+    f.counts[N_KINKS] = n_kinks
     for i, place in enumerate(stage.following):
         copy(f, waiting + i, f, place)
     for i, place in enumerate(stage.states):
         copy(f, place, f, waiting + i)
-    return (len(stage.operations) + stage.states.size) * (in_states + _OVERHEAD)
+    return (len(stage.operations) + stage.states.size) * (in_states + _OVERHEAD) + f.counts[N_TERMS]
 
 
 @inner
@@ -218,6 +226,7 @@ def _find_rest(room: Workspace, tape: Tape, guess: Array) -> bool:
         for place in unknowns:
             drop_errors(f, place, widening * looseness(f, place))
         f.counts[N_SYMBOLS] = n_polynomial
+        f.counts[N_KINKS] = 0
         if is_inside:
             for place in unknowns:
                 name_slack(f, place, place, place, False)
@@ -240,8 +249,9 @@ def _set_inputs(f: Forms, box: Array) -> None:
             narrow(f, place, low, high)
             n += 1
     f.counts[N_PARAMETERS] = n
+    f.counts[N_KINKS] = 0
     for count in (N_POLYNOMIAL, N_FIXED, N_SYMBOLS):
-        f.counts[count] = polynomial_size(n)
+        f.counts[count] = f.products.sizes[n]
 
 
 @inner
@@ -252,6 +262,7 @@ def begin(room: Workspace, tape: Tape, box: Array, guess: Array) -> bool:
         set_number(f, place, tape.numbers[place], 0.0)
     _set_inputs(f, box)
     room.work[0] = 0.0
+    room.loosest[0] = 0.0
     room.blame[:] = 0.0
     if tape.rest.states.size and not _find_rest(room, tape, guess):
         return False
@@ -268,9 +279,8 @@ def _blame(room: Workspace, place: int, weight: float) -> None:
     for symbol in range(f.counts[N_POLYNOMIAL], f.lengths[place]):
         share = weight * abs(f.terms[place, symbol])
         if share < np.inf:
-            for j in range(f.counts[N_PARAMETERS]):
-                room.blame[SIZE, j] += share * f.causes[symbol, SIZE, j]
-                room.blame[SLANT, j] += share * f.causes[symbol, SLANT, j]
+            for cause in range(room.blame.size):
+                room.blame[cause] += share * f.causes[symbol, cause]
 
 
 @inlined
@@ -299,10 +309,12 @@ def _has_left_domain(f: Forms, stage: Stage) -> bool:
     return not is_usable
 
 
-@inlined
-def _is_lost(f: Forms, stage: Stage) -> bool:
+@inner
+def _is_lost(room: Workspace, f: Forms, stage: Stage, goals: Targets) -> bool:
     """Whether the forms are of no more use."""
-    return _has_left_domain(f, stage) or not looseness(f, stage.past) <= _HOPELESS * f.highs[stage.scale]
+    loose = looseness(f, stage.past)
+    room.loosest[0] = max(room.loosest[0], loose / f.highs[stage.scale])
+    return _has_left_domain(f, stage) or not loose <= goals.looseness * f.highs[stage.scale]
 
 
 @inner
@@ -323,7 +335,7 @@ def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int, span: Ar
     first = 0
     for k in range(n_samples):
         advance(room, f, tape, stage, k, goals.kept)
-        if _is_lost(f, stage) or room.work[0] >= goals.work:
+        if _is_lost(room, f, stage, goals) or room.work[0] >= goals.work:
             break
         is_allowed = _bound_passed(f, stage) == _NEVER and f.highs[stage.past] <= min(goals.past, goals.resting_past)
         if not (is_allowed and _is_in_band(f, stage)):
@@ -367,7 +379,7 @@ def enclose(
             room.blame[:] = 0.0
         if passed != _NEVER:
             _blame(room, passed, 1.0)
-        if passed != _NEVER or _is_lost(f, stage) or not f.highs[stage.past] <= goals.past:
+        if passed != _NEVER or _is_lost(room, f, stage, goals) or not f.highs[stage.past] <= goals.past:
             return LOST, settled, k
         row = envelope[min(k, last)]
         row[LOW] = min(row[LOW], f.lows[stage.past])

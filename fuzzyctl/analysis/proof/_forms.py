@@ -4,36 +4,30 @@ A form stands for the numbers `centre + sum(terms[j] * symbol[j]) + slack * t`. 
 same in all forms; t lies there too, but is the form's own. Each operation writes a form that holds every result of the
 operation, exact or rounded, on the numbers of its operands. A form with NaN in it decides nothing.
 
-The first symbols are a box's parameters. The next stand for their products, so that a form is a polynomial of the
-second degree in the parameters, and a product errs only in the third. All later symbols are errors.
+The first symbols are a box's parameters. The next stand for `_polynomials` in those, so that a form is a Taylor model
+of the third degree, and a product errs only in the fourth. All later symbols are errors.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices, in_any_order, inlined, inner
+from fuzzyctl._jit import Array, Indices, in_any_order, index, inlined, inner
+from fuzzyctl.analysis.proof._polynomials import CONSTANT, Products, products
 
-N_PARAMETERS, N_POLYNOMIAL, N_FIXED, N_POOLED, N_SYMBOLS, N_KINKS = range(6)  # of `Forms.counts`
-SIZE, SLANT = range(2)  # of `Forms.causes`
+N_PARAMETERS, N_POLYNOMIAL, N_FIXED, N_POOLED, N_SYMBOLS, N_KINKS, N_TERMS = range(7)  # of `Forms.counts`
+SIZE, SLANT, SQUARE, N_CAUSES = range(4)  # of `Forms.causes`
 ROUNDING = 2.0**-44  # of each operand's size: 512 times a double's, which also covers sums in another order
 OUTWARD = 1 + 2.0**-36  # covers the rounding in a sum of `MAX_SYMBOLS` sizes
 MAX_SYMBOLS = 8000
 UNDERFLOW = 1e-300
-_WORTH_A_SYMBOL = 1e-10  # of a form's size
-_KINKS_KEPT = 4
-_SAME_KINK = 0.25  # of the error of a new one
-#: With p = max(d, 0), each (a, b, c, e) says that max(a d + b p, 0) = c d + e p.
-_KINK_IDENTITIES = (
-    (1.0, 0.0, 0.0, 1.0),
-    (-1.0, 0.0, -1.0, 1.0),
-    (0.0, 1.0, 0.0, 1.0),
-    (0.0, -1.0, 0.0, 0.0),
-    (-1.0, 1.0, -1.0, 1.0),
-    (1.0, -1.0, 0.0, 0.0),
-)
-_SPARE, _OTHER_SPARE, _HINGE, _FIRST_KINK = range(-1, -5, -1)  # the last forms, which operations keep for themselves
-_N_OWN_FORMS = -_FIRST_KINK - 1 + 2 * _KINKS_KEPT
+WORTH_A_SYMBOL = 1e-10  # of a form's size
+KINKS_KEPT = 24
+_KINK_BLAME = 2.0  # beside a smooth error's, which a cut lessens sooner
+_INHERITED = 0.5  # of the causes of the errors from which another comes
+_WORTH_INHERITING = 0.01
+SPARE, OTHER_SPARE, HINGE, FIRST_KINK = range(-1, -5, -1)  # the last forms, which operations keep for themselves
+_N_OWN_FORMS = -FIRST_KINK - 1 + 2 * KINKS_KEPT
 
 
 class Forms(NamedTuple):
@@ -45,9 +39,10 @@ class Forms(NamedTuple):
     radii : the sum of the sizes of each form's terms and its slack, rounded up
     lows, highs : bounds on each, which interval arithmetic may know better than the radius does
     counts : how many symbols are parameters; those or their products; those or errors that last; those or
-        errors from before the last pooling; and in use. Then how many kinks there have been in this sample.
-    causes : for each error and each parameter, how much of it that parameter caused; and at a kink, the same with its
-        sign beside the first one's. They guide the cutting of boxes, and no bound depends on them.
+        errors from before the last pooling; and in use. Then how many kinks there have been, and how many
+        terms their constraints have taken to compute.
+    causes : for each error, and for each parameter in turn, how much of it that parameter caused; and that times the
+        first parameter's share, with their signs, and times its own. They guide cuts, and no bound depends on them.
     """
 
     centres: Array
@@ -59,6 +54,7 @@ class Forms(NamedTuple):
     highs: Array
     counts: Indices
     causes: Array
+    products: Products
 
     @classmethod
     def zeros(cls, n_forms: int, max_symbols: int, max_parameters: int) -> Self:
@@ -66,14 +62,9 @@ class Forms(NamedTuple):
         centres, slacks, radii, lows, highs = np.zeros((5, n_forms))
         terms = np.empty((n_forms, max_symbols))
         lengths = np.zeros(n_forms, np.int64)
-        causes = np.zeros((max_symbols, 2, max_parameters))
-        return cls(centres, terms, slacks, lengths, radii, lows, highs, np.zeros(N_KINKS + 1, np.int64), causes)
-
-
-@inlined
-def polynomial_size(n_parameters: int) -> int:
-    """How many symbols some parameters and their products take."""
-    return n_parameters * (n_parameters + 3) // 2
+        counts = np.zeros(N_TERMS + 1, np.int64)
+        causes = np.zeros((max_symbols, N_CAUSES * max_parameters))
+        return cls(centres, terms, slacks, lengths, radii, lows, highs, counts, causes, products(max_parameters))
 
 
 @inlined
@@ -154,6 +145,24 @@ def drop_errors(f: Forms, a: int, slack: float) -> None:
 
 
 @inner
+def _add_causes(f: Forms, symbol: int, a: int, is_kink: bool) -> None:
+    """Those of an error that comes from the form a. Only at a kink are all of a's own errors looked at."""
+    n = f.counts[N_PARAMETERS]
+    per_radius = 1 / (f.radii[a] + UNDERFLOW)
+    per_spread = 1 / (spread(f, a, n) + UNDERFLOW)
+    for j in range(min(n, f.lengths[a])):
+        own = f.terms[a, j] * per_radius * (_KINK_BLAME if is_kink else 1.0)
+        f.causes[symbol, N_CAUSES * j + SIZE] += abs(own)
+        f.causes[symbol, N_CAUSES * j + SLANT] += own * f.terms[a, 0] * per_spread
+        f.causes[symbol, N_CAUSES * j + SQUARE] += own * f.terms[a, j] * per_spread
+    for earlier in range(max(f.counts[N_POLYNOMIAL], 0 if is_kink else f.lengths[a] - 1), f.lengths[a]):
+        share = _INHERITED * abs(f.terms[a, earlier]) * per_radius
+        if share > _WORTH_INHERITING:
+            for j in range(N_CAUSES * n):
+                f.causes[symbol, j] += share * f.causes[earlier, j]
+
+
+@inner
 def name_slack(f: Forms, out: int, a: int, b: int, is_kink: bool) -> None:
     """Make the slack a new symbol, so that later operations know it for the same number. With none left, it stays.
 
@@ -162,14 +171,10 @@ def name_slack(f: Forms, out: int, a: int, b: int, is_kink: bool) -> None:
     symbol = f.counts[N_SYMBOLS]
     if not (f.slacks[out] > 0 and symbol < f.terms.shape[1]):
         return
-    per_a = 1 / (f.radii[a] + UNDERFLOW)
-    per_b = 1 / (f.radii[b] + UNDERFLOW)
-    last = f.lengths[a] - 1
-    inherited = abs(f.terms[a, last]) * per_a if last >= f.counts[N_POLYNOMIAL] else 0.0
-    for j in range(f.counts[N_PARAMETERS]):
-        own = abs(term(f, a, j)) * per_a + abs(term(f, b, j)) * per_b
-        f.causes[symbol, SIZE, j] = own + (inherited * f.causes[last, SIZE, j] if inherited else 0.0)
-        f.causes[symbol, SLANT, j] = np.sign(term(f, a, 0)) * term(f, a, j) * per_a if is_kink else 0.0
+    for j in range(f.causes.shape[1]):
+        f.causes[symbol, j] = 0.0
+    _add_causes(f, symbol, a, is_kink)
+    _add_causes(f, symbol, b, is_kink)
     lengthen(f, out, symbol + 1)
     f.terms[out, symbol] = f.slacks[out]
     f.slacks[out] = 0.0
@@ -204,27 +209,29 @@ def set_line(f: Forms, out: int, wa: float, a: int, wb: float, b: int, shift: fl
 
 @inner
 def add_product(f: Forms, out: int, weight: float, a: int, b: int) -> tuple[float, float]:
-    """Add weight (a - its centre) (b - its centre), as far as that is a product of two parameters.
+    """Add weight (a - its centre) (b - its centre), as far as that is a polynomial that forms keep.
 
-    The symbol of a square is 2 p^2 - 1. Returns the growth in the sizes of the terms, and a bound on what is left out.
+    Returns the growth in the sizes of the terms, and a bound on what is left out.
     """
-    n = f.counts[N_PARAMETERS]
-    linear_a = spread(f, a, n)
-    linear_b = spread(f, b, n)
-    growth = 0.0
-    if linear_a > 0 and linear_b > 0:
-        lengthen(f, out, f.counts[N_POLYNOMIAL])
-        symbol = n
-        for i in range(n):
-            for j in range(i + 1):
-                added = weight * (term(f, a, i) * term(f, b, j) + term(f, a, j) * term(f, b, i))
-                if i == j:
-                    added *= 0.25
-                    f.centres[out] += added
-                growth += abs(f.terms[out, symbol] + added) - abs(f.terms[out, symbol])
-                f.terms[out, symbol] += added
-                symbol += 1
-    return growth, abs(weight) * (f.radii[a] * f.radii[b] * (1 + ROUNDING) - linear_a * linear_b)
+    growth = kept = 0.0
+    if f.lengths[a] and f.lengths[b]:
+        n = f.counts[N_POLYNOMIAL]
+        for place in (out, a, b):
+            lengthen(f, place, n)
+        growth -= spread(f, out, n)
+        table = f.products
+        for row in range(index(table.starts[f.counts[N_PARAMETERS]]), table.starts[f.counts[N_PARAMETERS] + 1]):
+            i = index(table.symbols[row, 0])
+            j = index(table.symbols[row, 1])
+            one = table.weights[row] * f.terms[a, i] * f.terms[b, j]
+            other = table.weights[row] * f.terms[a, j] * f.terms[b, i]
+            kept += abs(one) + abs(other)
+            if table.symbols[row, 2] == CONSTANT:
+                f.centres[out] += weight * (one + other)
+            else:
+                f.terms[out, index(table.symbols[row, 2])] += weight * (one + other)
+        growth += spread(f, out, n)
+    return growth, abs(weight) * (f.radii[a] * f.radii[b] * OUTWARD - kept)
 
 
 @inlined
@@ -232,7 +239,7 @@ def close(f: Forms, out: int, total: float, error: float, a: int, b: int, is_kin
     """End an operation, whose terms have a `total` size, and which errs through the forms a and b."""
     f.slacks[out] += error * (1 + ROUNDING)
     set_radius(f, out, (total + f.slacks[out]) * OUTWARD)
-    if error > _WORTH_A_SYMBOL * size(f, out):
+    if error > WORTH_A_SYMBOL * size(f, out):
         name_slack(f, out, a, b, is_kink)
 
 
@@ -292,86 +299,15 @@ def multiply(f: Forms, out: int, a: int, b: int) -> None:
 
 
 @inlined
-def _own(f: Forms, place: int) -> int:
+def own_place(f: Forms, place: int) -> int:
     return f.centres.size + place
 
 
 @inner
-def _sum(f: Forms, out: int, wa: float, a: int, wb: float, b: int) -> float:
+def set_sum(f: Forms, out: int, wa: float, a: int, wb: float, b: int) -> float:
     """out = wa a + wb b. Returns its size."""
     set_radius(f, out, (set_line(f, out, wa, a, wb, b, 0.0) + f.slacks[out]) * OUTWARD)
     return size(f, out) * OUTWARD
-
-
-@inner
-def _difference(f: Forms, a: int, b: int) -> tuple[float, float]:
-    """The least and the most of a - b. If their bounds leave its sign open, its form goes to the spare place."""
-    if a == b and size(f, a) < np.inf:
-        return 0.0, 0.0
-    low = f.lows[a] - f.highs[b]
-    high = f.highs[a] - f.lows[b]
-    if low >= 0 or high < 0:
-        return low, high
-    spare = _own(f, _SPARE)
-    _sum(f, spare, 1.0, a, -1.0, b)
-    narrow(f, spare, low * OUTWARD, high * OUTWARD)
-    return f.lows[spare], f.highs[spare]
-
-
-@inner
-def _hinge(f: Forms, out: int, d: int) -> None:
-    """max(d, 0), where d may have either sign. It lies between the line `share` d and the same raised by `gap`.
-
-    Anti-windup and a limit meet the same kink in turn. So if d is nearly one that an identity ties to a kink of this
-    sample, the result follows from that one's, and does not err a second time.
-    """
-    share = f.highs[d] / (f.highs[d] - f.lows[d])
-    gap = max((1 - share) * f.highs[d], -share * f.lows[d])
-    for kink in range(min(f.counts[N_KINKS], _KINKS_KEPT)):
-        known = _own(f, _FIRST_KINK - 2 * kink)
-        for a, b, c, e in _KINK_IDENTITIES:
-            if abs(f.centres[d] - a * f.centres[known] - b * f.centres[known - 1]) < _SAME_KINK * gap:
-                _sum(f, out, a, known, b, known - 1)
-                apart = _sum(f, _own(f, _OTHER_SPARE), 1.0, d, -1.0, out)
-                if apart < _SAME_KINK * gap:
-                    close(f, out, set_line(f, out, c, known, e, known - 1, 0.0), apart, d, d, True)
-                    return
-    close(f, out, set_line(f, out, share, d, 0.0, d, gap / 2), gap / 2, d, d, True)
-    known = _own(f, _FIRST_KINK - 2 * (f.counts[N_KINKS] % _KINKS_KEPT))
-    copy(f, known, f, d)
-    copy(f, known - 1, f, out)
-    f.counts[N_KINKS] += 1
-
-
-@inner
-def extreme(f: Forms, out: int, a: int, sign: float, b: int) -> None:
-    """The larger of a and b for a sign of 1, and the smaller for -1: b + sign max(sign (a - b), 0)."""
-    low, high = _difference(f, a, b) if sign > 0 else _difference(f, b, a)
-    if low >= 0 or high <= 0:
-        copy(f, out, f, a if low >= 0 else b)
-    elif not np.isfinite(high - low):
-        set_number(f, out, np.nan, np.nan)
-    elif high - low < _WORTH_A_SYMBOL * size(f, b):
-        copy(f, out, f, b)
-        f.slacks[out] += high * OUTWARD
-        set_radius(f, out, (f.radii[out] + high) * OUTWARD)
-    else:
-        _hinge(f, _own(f, _HINGE), _own(f, _SPARE))
-        _sum(f, out, 1.0, b, sign, _own(f, _HINGE))
-    if sign > 0:
-        narrow(f, out, max(f.lows[a], f.lows[b]), max(f.highs[a], f.highs[b]))
-    else:
-        narrow(f, out, min(f.lows[a], f.lows[b]), min(f.highs[a], f.highs[b]))
-
-
-@inner
-def less(f: Forms, out: int, a: int, b: int) -> None:
-    """1 if a < b and else 0; or anything between, if both can be."""
-    low, high = _difference(f, a, b)
-    if np.isnan(high - low):
-        set_number(f, out, np.nan, np.nan)
-    else:
-        set_interval(f, out, 1.0 if high < 0 else 0.0, 0.0 if low >= 0 else 1.0, _own(f, _SPARE))
 
 
 @inner
@@ -380,7 +316,7 @@ def between(f: Forms, out: int, a: int, b: int, cause: int) -> None:
     if size(f, a) == size(f, b) == 0:
         set_number(f, out, 0.0, 0.0)
         return
-    apart = _sum(f, _own(f, _SPARE), 1.0, a, -1.0, b)
+    apart = set_sum(f, own_place(f, SPARE), 1.0, a, -1.0, b)
     close(f, out, set_line(f, out, 0.5, a, 0.5, b, 0.0), apart / 2, cause, cause, False)
     narrow(f, out, min(f.lows[a], f.lows[b]), max(f.highs[a], f.highs[b]))
 

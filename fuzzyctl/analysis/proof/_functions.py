@@ -1,4 +1,4 @@
-"""Elementary functions of a form: Taylor's polynomial of the second degree, with a bound on the third derivative.
+"""Elementary functions of a form: Taylor's polynomial of the third degree, with a bound on the fourth derivative.
 
 The maths library is taken to err by at most a hundred units in the last place, which `ROUNDING` covers. The libraries
 of Linux, Windows and macOS keep within three.
@@ -11,27 +11,32 @@ import numpy as np
 
 from fuzzyctl._jit import Array, inlined, inner
 from fuzzyctl.analysis.proof._forms import (
+    OUTWARD,
     ROUNDING,
+    SPARE,
     UNDERFLOW,
     Forms,
     add_product,
     close,
     narrow,
+    own_place,
     set_interval,
     set_line,
     set_number,
+    set_radius,
 )
 
 INVERT, SQRT, POWER, EXP, LOG, SIN, COS, TANH, ATAN, ASIN, N_FUNCTIONS = range(11)
 
 
 class Expansion(NamedTuple):
-    """A function's value and two derivatives at a point; and over a range, the largest size of the third."""
+    """A function's value and three derivatives at a point; and over a range, the largest size of the fourth."""
 
     value: float
     first: float
     second: float
     third: float
+    fourth: float
 
 
 @inlined
@@ -45,32 +50,36 @@ def _expansion(function: int, exponent: float, c: float, low: float, high: float
     near = _nearest(low, high)
     far = max(-low, high)
     if function == INVERT:
-        return Expansion(1 / c, -1 / c**2, 2 / c**3, 6 / near**4)
+        return Expansion(1 / c, -1 / c**2, 2 / c**3, -6 / c**4, 24 / near**5)
     if function == SQRT:
         root = np.sqrt(c)
-        return Expansion(root, 0.5 / root, -0.25 / (c * root), 0.375 / (low * low * np.sqrt(low)))
+        return Expansion(root, 0.5 / root, -0.25 / (c * root), 0.375 / (c * c * root), 0.9375 / np.sqrt(low) ** 7)
     if function == POWER:
-        falling = exponent * (exponent - 1)
-        third = abs(falling * (exponent - 2)) * (far if exponent >= 3 else near) ** exponent
-        third /= (far if exponent >= 3 else near) ** 3
-        return Expansion(c**exponent, exponent * c**exponent / c, falling * c**exponent / c**2, third)
+        value = c**exponent
+        first = exponent * value / c
+        second = (exponent - 1) * first / c
+        steepest = far if exponent >= 4 or exponent == 3 else near
+        fourth = abs(exponent * (exponent - 1) * (exponent - 2) * (exponent - 3)) * steepest**exponent / steepest**4
+        return Expansion(value, first, second, (exponent - 2) * second / c, fourth)
     if function == EXP:
         value = np.exp(c)
-        return Expansion(value, value, value, np.exp(high))
+        return Expansion(value, value, value, value, np.exp(high))
     if function == LOG:
-        return Expansion(np.log(c), 1 / c, -1 / c**2, 2 / near**3)
+        return Expansion(np.log(c), 1 / c, -1 / c**2, 2 / c**3, 6 / near**4)
     if function in (SIN, COS):
-        sine = np.sin(c)
-        cosine = np.cos(c)
-        return Expansion(sine, cosine, -sine, 1.0) if function == SIN else Expansion(cosine, -sine, -cosine, 1.0)
+        value = np.sin(c) if function == SIN else np.cos(c)
+        slope = np.cos(c) if function == SIN else -np.sin(c)
+        return Expansion(value, slope, -value, -slope, 1.0)
     if function == TANH:
+        value = np.tanh(c)
         slope = 1 / np.cosh(c) ** 2
-        return Expansion(np.tanh(c), slope, -2 * np.tanh(c) * slope, min(2.0, 4 / np.cosh(near) ** 2))
+        return Expansion(value, slope, -2 * value * slope, (4 - 6 * slope) * slope, min(4.1, 16 / np.cosh(near) ** 2))
     if function == ATAN:
         slope = 1 / (1 + c * c)
-        return Expansion(np.arctan(c), slope, -2 * c * slope**2, min(2.0, 6 / (1 + near * near) ** 2))
+        return Expansion(np.arctan(c), slope, -2 * c * slope**2, (6 - 8 * slope) * slope**2, 6 / (1 + near * near) ** 2)
     slope = 1 / np.sqrt((1 - c) * (1 + c))
-    return Expansion(np.arcsin(c), slope, c * slope**3, 3 / np.sqrt((1 - far) * (1 + far)) ** 5)
+    fourth = 15 / np.sqrt((1 - far) * (1 + far)) ** 7
+    return Expansion(np.arcsin(c), slope, c * slope**3, (1 + 2 * c * c) * slope**5, fourth)
 
 
 @inner
@@ -117,10 +126,16 @@ def apply_function(f: Forms, out: int, function: int, exponent: float, a: int) -
     low = min(f.lows[a], c)
     high = max(f.highs[a], c)
     reach = max(high - c, c - low)
-    value, first, second, third = _expansion(function, exponent, c, low, high)
-    total = set_line(f, out, first, a, 0.0, a, value - first * c)
-    growth, error = add_product(f, out, second / 2, a, a)
-    error += third * reach**3 / 6
+    value, first, second, third, fourth = _expansion(function, exponent, c, low, high)
+    bend = own_place(f, SPARE)  # With x = a - c, the polynomial is value + (first + bend) x.
+    total = set_line(f, bend, second / 2, a, 0.0, a, -second / 2 * c)
+    growth, error = add_product(f, bend, third / 6, a, a)
+    f.slacks[bend] += error * OUTWARD
+    set_radius(f, bend, (total + growth + f.slacks[bend]) * OUTWARD)
+    slope = first + f.centres[bend]
+    total = set_line(f, out, slope, a, 0.0, a, value - slope * c)
+    growth, error = add_product(f, out, 1.0, bend, a)
+    error += fourth * reach**4 / 24 + ROUNDING * abs(first) * reach
     if error < (most - least) / 2 and math.isfinite(total + f.centres[out]):
         close(f, out, total + growth, error, a, a, False)
         narrow(f, out, least, most)

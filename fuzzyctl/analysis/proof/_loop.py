@@ -85,8 +85,8 @@ class _Formulas:
 
     Attributes
     ----------
-    parameters : the numbers of a case. In place of the size is its share of the way from a box's floor to its ceiling.
-    settings : those two planes, the bound on the noise, and the margin
+    parameters : the numbers of a case. In place of the size is its offset in a `Box`.
+    settings : the box's slopes, the bound on the noise, and the margin
     """
 
     def __init__(
@@ -96,12 +96,12 @@ class _Formulas:
         self._family = family
         site = family.site
         self.parameters = symbols(FIRST_NAMED + len(family.names))
-        height, gain, load, *named = self.parameters
-        planes = [symbols(len(self.parameters)) for _ in range(2)]
+        offset, gain, load, *named = self.parameters
+        slopes = symbols(len(self.parameters) - GAIN)
         noise, self._margin = symbols(2)
-        self.settings = [*planes[0], *planes[1], noise, self._margin]
-        floor, ceiling = (total(map(operator.mul, plane, [1.0, *self.parameters[GAIN:]])) for plane in planes)
-        self._step, load, self._change = family.meaning(floor + height * (ceiling - floor), load, as_value(0.0))
+        self.settings = [*slopes, noise, self._margin]
+        size = offset + total(map(operator.mul, slopes, self.parameters[GAIN:]))
+        self._step, load, self._change = family.meaning(size, load, as_value(0.0))
         resting = dict(zip(site.ranges, named, strict=False))
         typical = dict(zip(named, site.places[0].tolist(), strict=False))
         level = resting.pop(SETPOINT, None)

@@ -10,9 +10,10 @@ import numpy as np
 from numba import typeof
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis.proof._boxes import Box
+from fuzzyctl.analysis.proof._boxes import Blame, Box
 from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, Targets, Workspace, enclose, errors_kept
 from fuzzyctl.analysis.proof._families import SIZE, Family, nearest_cases
+from fuzzyctl.analysis.proof._forms import N_CAUSES
 from fuzzyctl.analysis.proof._loop import loop_tape
 from fuzzyctl.analysis.proof._plant import INTEGRATIONS, Integration
 from fuzzyctl.analysis.proof._tape import OutsideError, Tape
@@ -37,13 +38,14 @@ _MOST_THREADS = 2  # Each has room of its own, and Python's part would keep more
 
 
 class Ending(NamedTuple):
-    """What `enclose` returns, with its envelope and its blame."""
+    """What `enclose` returns, with its envelope, and the `blame` and `loosest` of its workspace."""
 
     how: int
     settled: int
     sample: int
     envelope: Array
-    blame: list[list[float]]
+    blame: list[Blame]
+    loosest: float
 
 
 @cache
@@ -95,8 +97,8 @@ class Model:
     def _arguments(self, box: Box, *, bare: bool) -> tuple[Tape, Array, Array]:
         site = box.family.site
         guess = site.rests[site.nearest(box.centre[box.family.rest_places]) if site.ranges else 0]
-        settings = [*box.floor, *box.ceiling, *((0.0, 0.0) if bare else (self.noise, self.margin))]
-        numbers = np.array([(0.0, float(box.floor != box.ceiling)), *box.ends, *zip(settings, settings, strict=True)])
+        settings = [*box.slopes, *((0.0, 0.0) if bare else (self.noise, self.margin))]
+        numbers = np.array([box.offsets, *box.ends, *zip(settings, settings, strict=True)])
         return self.tapes[box.family], numbers, guess
 
     def enclosed(self, boxes: Sequence[Box], goals: Sequence[Targets], *, bare: bool = False) -> list[Ending]:
@@ -109,7 +111,8 @@ class Model:
             for place, (arguments, own_goals) in jobs:
                 envelope = np.empty((self._problem.n_samples + 1, 2))
                 how, settled, sample = self._enclose(room, *arguments, own_goals, envelope)
-                done[place] = Ending(how, settled, sample, envelope, room.blame.tolist()), room.work[0]
+                blame = [*map(Blame._make, room.blame.reshape(-1, N_CAUSES).tolist())]
+                done[place] = Ending(how, settled, sample, envelope, blame, room.loosest[0]), room.work[0]
             self._rooms.put(room)
 
         share(min(len(boxes), _MOST_THREADS), len(boxes) * int(_WORK_PER_BOX), work)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis.proof._boxes import Box, first_boxes
-from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, MAX_TERMS, OUT_OF_WORK, RESTLESS, Targets
-from fuzzyctl.analysis.proof._families import nearest_cases, sites_of
+from fuzzyctl.analysis.proof._boxes import Box, Ends, first_boxes
+from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, HOPELESS, LOW, MAX_TERMS, OUT_OF_WORK, RESTLESS, Targets
+from fuzzyctl.analysis.proof._families import Family, nearest_cases, sites_of
 from fuzzyctl.analysis.proof._forms import OUTWARD
 from fuzzyctl.analysis.proof._model import Ending, Point, trusted_model
 from fuzzyctl.analysis.severity import LONG, Case, CaseMetrics, case_of, measure_cases
@@ -26,7 +26,10 @@ _MOST_AT_ONCE = 16  # boxes. It does not depend on the cores, and so neither doe
 _N_PROBES = 10
 _N_COMPARED = 10
 _DEPTH_FOR_PATIENCE = 8  # cuts, after which a box may take twice as long to come to rest
-_ENCLOSURES_PER_BOX = 4
+_BEYOND_LOOSEST = 3.0  # times the looseness of any like box that held, at which one is given up;
+_PATIENT_PERIOD = 4  # cuts: but not after each so many.
+_LEAST_LOOSENESS = 0.02  # of the error's scale, likewise
+_MOST_ENCLOSURES_PER_BOX = 16
 _FEW_BOXES = 200  # of which the work says little
 _CROWDED = 30_000  # boxes that wait
 _DIVE_PERIOD = 4  # boxes
@@ -146,6 +149,8 @@ class Prover:
         self._required = min(self._latest, (task.settling_time or math.inf) * (1 + 1e-9) / problem.plant.dt)
         self._most_past = (task.overshoot or math.inf) / 100 / OUTWARD**2
         self._patience = math.inf
+        self._loosest: dict[tuple[Family, Ends], float] = {}
+        self._n_held = 0
         self._order = count(0, -1)
         self._unproved = _Unproved()
         self._loose = list[_Loose]()
@@ -171,8 +176,9 @@ class Prover:
 
     @property
     def work_to_come(self) -> float:
-        """About the least that the boxes which wait will take."""
-        return _ENCLOSURES_PER_BOX * self.n_unproved * self.model.work / max(self.n_enclosed, _FEW_BOXES)
+        """About the least that the boxes which wait will take. The fewer have held so far, the deeper those go."""
+        per_box = min(2 * self.n_enclosed / max(self._n_held, 1), _MOST_ENCLOSURES_PER_BOX)
+        return per_box * self.n_unproved * self.model.work / max(self.n_enclosed, _FEW_BOXES)
 
     @property
     def can_tighten(self) -> bool:
@@ -208,6 +214,7 @@ class Prover:
         is_step = box.family.kind is Kind.STEP
         latest = self._latest if box.family.kind is Kind.UPSET else self._required
         horizon = min(LONG * self._problem.n_samples, self._patience * (1 + box.depth / _DEPTH_FOR_PATIENCE))
+        loosest = self._loosest.get((box.family, box.sizes), math.inf) if box.depth % _PATIENT_PERIOD else math.inf
         return Targets(
             settled=int(min(latest, (1.5 + box.depth / 20) * self._seen_settled + 10)),
             past=self._most_past if is_step else math.inf,
@@ -215,6 +222,7 @@ class Prover:
             work=min(most_work, _MOST_WORK_FOR_A_BOX),
             resting_past=(self._seen_overshoot + _TIGHT.points / 2) / 100 if tightly and is_step else math.inf,
             kept=self.model.kept,
+            looseness=min(max(_BEYOND_LOOSEST * loosest, _LEAST_LOOSENESS), HOPELESS),
         )
 
     def _enclosed(self, boxes: Sequence[Box], most_work: float = math.inf, *, tightly: bool = False) -> list[Ending]:
@@ -270,7 +278,7 @@ class Prover:
         if known:
             bounds = bounds.within(known) if ending.how == HOLDS else known
         has_room = len(self._loose) * self._envelope.size < MAX_TERMS
-        if not (parts := box.parts(*ending.blame) if self._looseness(bounds) > 1 and has_room else None):
+        if not (parts := box.parts(ending.blame) if self._looseness(bounds) > 1 and has_room else None):
             self._keep(bounds)
         for part in parts or ():
             heapq.heappush(self._loose, _Loose(-self._looseness(bounds, _USEFUL), next(self._order), part, bounds))
@@ -280,12 +288,14 @@ class Prover:
         """Deal with a box that had no bounds."""
         if ending.how == HOLDS:
             self.proved_share += box.share
+            self._n_held += 1
+            self._loosest[box.family, box.sizes] = max(self._loosest.get((box.family, box.sizes), 0.0), ending.loosest)
             self._some_proved.append(box)
             if len(self._some_proved) > 4 * _N_COMPARED:
                 del self._some_proved[::2]
             self._keep_or_tighten(box, ending, None)
             return False
-        if (parts := box.parts(*ending.blame)) is None:
+        if (parts := box.parts(ending.blame)) is None:
             self.stuck.append(box)
         elif not parts:
             self.proved_share += box.share

@@ -9,28 +9,28 @@ import numpy as np
 
 from fuzzyctl._jit import Array, Indices, in_any_order, inner
 from fuzzyctl.analysis.proof._forms import (
+    KINKS_KEPT,
     N_FIXED,
-    N_PARAMETERS,
+    N_KINKS,
     N_POOLED,
     N_SYMBOLS,
     OUTWARD,
     ROUNDING,
-    SIZE,
-    SLANT,
     Forms,
     lengthen,
     set_radius,
     spread,
     term,
 )
+from fuzzyctl.analysis.proof._kinks import forget_kink, kink_place, latest_kinks
 
 _MOST_DIRECTIONS = 12
 _NEGLIGIBLE = 1e-140  # Its square is still a number.
 _LEFT_IN_POOLING = 1e-3  # of a state's error
 _LEFT_IN_SET = 0.02  # likewise
 _WIDENING = 1.7
-_SMALL_NEW = 0.01  # of a state's error: what is pooled of the errors since the last time,
-_SMALL_OLD = 0.001  # and of earlier ones, which would grow if they were pooled again and again
+_SMALL_NEW = 0.003  # of a state's error: what is pooled of the errors since the last time,
+_SMALL_OLD = 0.0003  # and of earlier ones, which would grow if they were pooled again and again
 _RAISE = 1.5  # of both, until few enough are kept
 
 
@@ -163,6 +163,30 @@ def _load(z: Zonotope, f: Forms, states: Indices, first: int, scales: Array) -> 
 
 
 @inner
+def _renumber_kinks(f: Forms, is_kept: Array) -> int:
+    """Leave the kinks the errors that are kept, and the others as slack. Returns the work."""
+    fixed = f.counts[N_FIXED]
+    work = 0
+    for kink in latest_kinks(f, KINKS_KEPT):
+        d = kink_place(f, kink)
+        if f.lengths[d - 1] > fixed and not is_kept[f.lengths[d - 1] - 1 - fixed]:
+            forget_kink(f, kink)
+        for place in range(d - 1, d + 1):
+            kept = min(fixed, f.lengths[place])
+            dropped = 0.0
+            for j in range(fixed, f.lengths[place]):
+                if is_kept[j - fixed]:
+                    f.terms[place, kept] = f.terms[place, j]
+                    kept += 1
+                else:
+                    dropped += abs(f.terms[place, j])
+            work += 4 * f.lengths[place]
+            f.lengths[place] = kept
+            f.slacks[place] = (f.slacks[place] + dropped) * OUTWARD
+    return work
+
+
+@inner
 def pool_errors(f: Forms, states: Indices, n_kept: int, z: Zonotope, frame: Frame) -> int:
     """Keep at most so many of the states' errors, and put a frame in place of the smaller ones. Returns the work."""
     n = states.size
@@ -195,15 +219,16 @@ def pool_errors(f: Forms, states: Indices, n_kept: int, z: Zonotope, frame: Fram
                 f.terms[place, kept] = z.columns[i, j]
             else:
                 z.columns[i, pooled] = z.columns[i, j]
-        for kind in (SIZE, SLANT):
-            for parameter in range(f.counts[N_PARAMETERS]):
-                if is_kept:
-                    f.causes[kept, kind, parameter] = f.causes[fixed + j, kind, parameter]
-                else:
-                    causes[kind, parameter] += z.weights[j] * f.causes[fixed + j, kind, parameter]
+        for cause in range(causes.size):
+            if is_kept:
+                f.causes[kept, cause] = f.causes[fixed + j, cause]
+            else:
+                causes[cause] += z.weights[j] * f.causes[fixed + j, cause]
+        z.weights[j] = is_kept
         kept += is_kept
         pooled += not is_kept
 
+    work = _renumber_kinks(f, z.weights)
     for i, place in enumerate(states):
         f.lengths[place] = kept
         z.sizes[i] = _row_size(z, i, pooled)
@@ -212,10 +237,9 @@ def pool_errors(f: Forms, states: Indices, n_kept: int, z: Zonotope, frame: Fram
     _add_frame(f, states, frame)
     f.counts[N_POOLED] = f.counts[N_SYMBOLS]
     for symbol in range(kept, f.counts[N_SYMBOLS]):
-        for kind in (SIZE, SLANT):
-            for parameter in range(f.counts[N_PARAMETERS]):
-                f.causes[symbol, kind, parameter] = causes[kind, parameter] / weight
-    return n * (8 * m + 10 * pooled * (f.counts[N_SYMBOLS] - kept))
+        for cause in range(causes.size):
+            f.causes[symbol, cause] = causes[cause] / weight
+    return work + n * (8 * m + 10 * pooled * (f.counts[N_SYMBOLS] - kept))
 
 
 @inner
@@ -247,6 +271,7 @@ def surround(f: Forms, states: Indices, middles: Array, z: Zonotope, frame: Fram
 def fill(f: Forms, states: Indices, middles: Array, frame: Frame) -> None:
     """Let the states be anywhere in a frame around their middles."""
     f.counts[N_SYMBOLS] = f.counts[N_POOLED] = f.counts[N_FIXED]
+    f.counts[N_KINKS] = 0
     for i, place in enumerate(states):
         f.centres[place] = middles[i, 0]
         f.lengths[place] = f.counts[N_FIXED]
