@@ -21,7 +21,7 @@ from fuzzyctl.analysis.proof._loop import loop_tape
 from fuzzyctl.analysis.proof._tape import OutsideError
 from fuzzyctl.analysis.score import score_on
 from fuzzyctl.controllers import PID, Filtered
-from fuzzyctl.design._repair import proved_among
+from fuzzyctl.design import _distill, _repair
 from fuzzyctl.loop import Feedforward, LinearPlant
 from fuzzyctl.plants import InvertedPendulum, Tank
 from fuzzyctl.task import Kind
@@ -416,10 +416,25 @@ def holds(box, numbers):
     return all(low - 1e-9 <= number <= high + 1e-9 for number, (low, high) in pairs)
 
 
-def test_of_equal_controllers_the_first_that_is_proved_is_taken():
-    problem = Problem(LAG, fz.Task(steps=(1, 2), duration=40))
-    slow = PI.replace(ki=1e-3)
-    assert proved_among(problem, [slow, PI], 1e9)[0] is PI and proved_among(problem, [slow], 1e9) is None
+@pytest.mark.parametrize(("dearer", "is_taken"), [(1.005, True), (1.02, False)])
+def test_design_takes_an_equal_controller_that_is_proved_but_no_worse_one(monkeypatch, dearer, is_taken):
+    search, tried = _distill._Distiller.run, {}
+
+    def with_a_twin_that_is_hard_to_prove(self, *arguments):
+        best = search(self, *arguments)
+        tried["easy"] = best.controller
+        self.results[:] = [best._replace(trial=best.trial._replace(cost=dearer * best.trial.cost))]
+        tried["hard"] = best.controller.replace()
+        return best._replace(controller=tried["hard"])
+
+    def prove(problem, law, task, *, seconds, work):
+        return fz.prove(problem, law, task, seconds=seconds, work=0 if law is tried["hard"] else work)
+
+    monkeypatch.setattr(_distill._Distiller, "run", with_a_twin_that_is_hard_to_prove)
+    monkeypatch.setattr(_repair, "prove", prove)
+    result = fz.distill(LAG, PI, fz.Task(steps=(1, 2), duration=40), max_rules=1, budget=600, n_cases=10)
+    assert result.controller is tried["easy" if is_taken else "hard"]
+    assert result.proof.status == ("proved" if is_taken else "unknown")
 
 
 def test_what_is_left_has_its_share_and_is_drawn(cli):

@@ -1,7 +1,7 @@
 """Distil a controller into a few readable rules: traces, clusters, least squares, and refinement in closed loop."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,12 +11,11 @@ from fuzzyctl._display import Displayed, counted, margin
 from fuzzyctl._jit import one_thread
 from fuzzyctl._notices import announced
 from fuzzyctl.analysis import Proof, Score, evaluate, prove
-from fuzzyctl.analysis.robustness import least_disk
 from fuzzyctl.design._faithful import copied
 from fuzzyctl.design._filtering import Filters, with_filters
 from fuzzyctl.design._growth import TreeGrower
 from fuzzyctl.design._pid_space import MIDDLE_SPREAD
-from fuzzyctl.design._repair import proved, proved_among
+from fuzzyctl.design._repair import proved_among_equals
 from fuzzyctl.design._rule_space import PartitionSpace, SplitByError, flat_top
 from fuzzyctl.design._search import EarlyStop
 from fuzzyctl.design._starts import StartGroup, even_knots, starts_for
@@ -43,7 +42,6 @@ _NEGLIGIBLE_MISFIT = 0.005  # and that must be more than this.
 _DECISIVE = 0.15  # A schedule on a measured disturbance that lowers the cost by this share is not raced.
 _FAR_QUICKER = 0.87  # of the mean figure
 _NEAR = 0.1  # of the cost
-_EQUAL = 0.01  # of the cost and of the settling time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,7 +161,7 @@ class _Distiller:
         self._fitter = self._starts.fitter(samples, teacher.rival, clusterer)
         self._samples = samples
         self._clusterer = clusterer
-        self._results: list[Refined] = []
+        self.results: list[Refined] = []
         self._first_results: list[Refined] = []
         self.stages: dict[str, Controller] = {}
         self.initial = self._fitter.on(_on_error(self._problem, 0))[0]
@@ -188,10 +186,10 @@ class _Distiller:
         """A search from some starts on one partition, and from the filters of another controller."""
         space = self._space(groups[0].bases[0].partition)
         starts = self._starts.vectors(space, groups)
-        self._results.append(
+        self.results.append(
             self._trials.refine(space, space.around(starts), self._filters_of(like), origin, early_stop=early_stop)
         )
-        return self._results[-1]
+        return self.results[-1]
 
     def _linear(self, tuned: Tuned | None) -> Refined:
         """The best single rule."""
@@ -200,7 +198,7 @@ class _Distiller:
             found = self._trials.refine(
                 single, single.from_plant(self._problem.scales), self._filters_of(self._teacher), "linear"
             )
-            self._results.append(found)
+            self.results.append(found)
         else:
             rules = RuleBase.of_one_rule(single.wiring, tuned.controller.unfiltered)
             space = with_filters(single.around(single.vector(rules)), Filters.of(tuned.controller), tuned.controller.dt)
@@ -326,7 +324,7 @@ class _Distiller:
         if not self._follows_teacher(best):
             return best
         self._refine([StartGroup(1, [self.initial.rules])], self._teacher, "the teacher's laws")
-        near = [own for own in self._results if own is not best and not best.improves_on(own, _NEAR)]
+        near = [own for own in self.results if own is not best and not best.improves_on(own, _NEAR)]
         return min([best, *near], key=lambda own: self._trials.slowness(own.controller))
 
     @property
@@ -348,15 +346,6 @@ class _Distiller:
             self.stages["even knots"] = even.controller
             best = min(best, even, key=_cost)
         return best if best.improves_on(linear, self._needed_improvement(linear)) else linear
-
-    def equals(self, best: Refined) -> Iterator[Refined]:
-        """Other results that are as good, with no more rules and as much margin as the task asks."""
-        slowest = (1 + _EQUAL) * self._trials.slowness(best.controller)
-        for own in sorted(self._results, key=_cost):
-            is_near = own is not best and own.trial.n_rules <= best.trial.n_rules and not best.improves_on(own, _EQUAL)
-            is_equal = is_near and self._trials.slowness(own.controller) <= slowest
-            if is_equal and least_disk(self._problem, own.controller) >= self._problem.task.margin:
-                yield own
 
     def run(self, tuned: Tuned | None, contrast: bool) -> Refined:
         """The best rules. `tuned` is the linear rule, if that is known."""
@@ -447,12 +436,8 @@ def distill(
         samples = samples_of(problem, source.within_filters())
         distiller = _Distiller(trials, source, samples, clusterer, max_rules)
         best = distiller.run(linear, contrast)
-        controller, proof = proved(trials, best.controller, best.space, proof_work)
-        if proof.left and proof_work:
-            equals = {id(own.controller): own for own in distiller.equals(best)}
-            if found := proved_among(problem, (own.controller for own in equals.values()), proof_work):
-                controller, proof = found
-                best = equals[id(controller)]
+        best, proof = proved_among_equals(trials, best, distiller.results, proof_work)
+        controller = best.controller
         initial = distiller.initial
         stages = distiller.stages
         origin = best.trial.origin

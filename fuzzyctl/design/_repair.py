@@ -1,7 +1,7 @@
-"""Refine a designed controller on the cases in which it fails, which random cases seldom hold."""
+"""Refine a designed controller on the cases in which it fails, which random cases seldom hold, and have it proved."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
@@ -13,13 +13,14 @@ from fuzzyctl.analysis.severity import CaseMetrics, measure_cases
 from fuzzyctl.analysis.worst_case_search import worst_cases
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._space import SearchSpace
-from fuzzyctl.design.trials import Trials
+from fuzzyctl.design.trials import Refined, Trials
 from fuzzyctl.loop import Controller
 from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
 
 _MOST_REPAIRS = 3
 _MOST_EQUALS = 2
+_EQUAL = 0.01  # of the cost and of the settling time
 _SPREAD = 0.3  # of that of the search that gave the controller
 _FAILURES_AT_ONCE = 4
 _PROGRESS = 0.8  # A refinement that still fails is kept if it misses by this share of what the last one did,
@@ -97,9 +98,23 @@ def proved(trials: Trials, controller: Controller, space: SearchSpace, work: flo
     return result, proof_of(result)
 
 
-def proved_among(problem: Problem, equals: Iterable[Controller], work: float) -> tuple[Controller, Proof] | None:
-    """The first that is proved, of some controllers that are as good as one whose proof ran out of work."""
-    for controller in islice(equals, _MOST_EQUALS):
-        if (proof := prove(problem, controller, problem.task, seconds=math.inf, work=work)).status == "proved":
-            return controller, proof
-    return None
+def _equals(trials: Trials, best: Refined, results: Iterable[Refined]) -> Iterator[Refined]:
+    """The other results that are as good, with no more rules and as much margin as the task asks."""
+    slowest = (1 + _EQUAL) * trials.slowness(best.controller)
+    for own in sorted(results, key=lambda own: own.trial.cost):
+        is_near = own is not best and own.trial.n_rules <= best.trial.n_rules and not best.improves_on(own, _EQUAL)
+        is_equal = is_near and trials.slowness(own.controller) <= slowest
+        if is_equal and least_disk(trials.problem, own.controller) >= trials.problem.task.margin:
+            yield own
+
+
+def proved_among_equals(
+    trials: Trials, best: Refined, results: Iterable[Refined], work: float
+) -> tuple[Refined, Proof]:
+    """The best result as `proved` leaves it; or if that proof runs out of work, one as good that is proved."""
+    problem = trials.problem
+    controller, proof = proved(trials, best.controller, best.space, work)
+    for equal in islice(_equals(trials, best, results), _MOST_EQUALS) if proof.left and work else ():
+        if (own := prove(problem, equal.controller, problem.task, seconds=math.inf, work=work)).status == "proved":
+            return equal, own
+    return best._replace(controller=controller), proof

@@ -45,6 +45,11 @@ MAX_DEAD_SAMPLES = 400
 _BANDS_IN_AN_UPSET = 1 / RECOVERED
 
 
+def band_after_upset(holding: float, peak: Number) -> Value:
+    """That of `recovery_time`, from the narrowest band and the peak error."""
+    return most(holding, RECOVERED * peak)
+
+
 def _controller(plants: Sequence[Plant], controller: Controller, *, moves: bool) -> ControllerModel:
     """The formula of the very kernel that runs on some plants. If their rest `moves`, it takes over from that."""
     plant = next((own for own in plants if moves and handed_over(own, controller) is not None), plants[0])
@@ -164,7 +169,7 @@ class _Formulas:
         peak = self.memory.state()
         now = of_form("below", where(of_form("centre", error) > 0, error, -error))
         self.memory.keep(peak, where(of_form("centre", now) > of_form("centre", peak), now, peak))
-        return most(holding, RECOVERED * peak)
+        return band_after_upset(holding, peak)
 
     def _checks(self, signals: LoopSignals, rest: Rest, periods: Sequence[float]) -> Checks:
         family = self._family

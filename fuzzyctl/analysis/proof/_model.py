@@ -14,11 +14,10 @@ from fuzzyctl.analysis.proof._boxes import Blame, Box
 from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, Targets, Workspace, enclose, errors_kept
 from fuzzyctl.analysis.proof._families import SIZE, Family, nearest_cases
 from fuzzyctl.analysis.proof._forms import N_CAUSES
-from fuzzyctl.analysis.proof._loop import loop_tape
+from fuzzyctl.analysis.proof._loop import band_after_upset, loop_tape
 from fuzzyctl.analysis.proof._plant import INTEGRATIONS, Integration
 from fuzzyctl.analysis.proof._tape import OutsideError, Tape
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.metrics import RECOVERED
 from fuzzyctl.loop.parallel import n_cores, share
 from fuzzyctl.task import Kind
 from fuzzyctl.task.problem import Problem
@@ -134,7 +133,7 @@ class Model:
             step = numbers[SIZE] * (family.kind is Kind.STEP)
             band = float(problem.task.bands(step))
             if family.kind is Kind.UPSET:
-                band = max(band, RECOVERED * np.abs(errors).max(initial=0.0))
+                band = band_after_upset(band, float(np.abs(errors).max(initial=0.0))).number
             scale = step or 1.0
             bounds = ending.envelope[: errors.size]
             beyond = np.maximum(bounds[:, LOW] - errors / scale, errors / scale - bounds[:, HIGH])
