@@ -19,6 +19,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from playwright.sync_api import Browser, Page, sync_playwright
 
 import fuzzyctl as fz
@@ -83,6 +84,15 @@ def large_system(kind: type[FuzzySystem], sizes: Sequence[int], *, is_curved: bo
     return kind([variable(f"x{i}", size) for i, size in enumerate(sizes)], [output], rules)
 
 
+def clustered_system(n_rules: int) -> FuzzySystem:
+    """Each rule has Gaussian sets and a linear consequent of its own."""
+    rng = np.random.default_rng(0)
+    inputs = [fz.Variable(f"x{i}", (0, 1)) for i in range(3)]
+    centres = rng.random((n_rules, len(inputs)))
+    rows = rng.random((n_rules, 1, len(inputs) + 1))
+    return fz.Sugeno.from_gaussians(inputs, [fz.Variable("y", (0, 1))], centres, np.full_like(centres, 0.1), rows)
+
+
 @contextmanager
 def opened(browser: Browser, file: Path, scenario: str | None = None) -> Iterator[Page]:
     with listen(Explorer(file, scenario, folder=file.parent)) as server:
@@ -97,9 +107,9 @@ def summary(times: dict[str, Sequence[float]]) -> str:
     return "; ".join(f"{name} {statistics.median(own):.0f} ({max(own):.0f})" for name, own in times.items())
 
 
-def measure_rules(page: Page) -> str:
+def measure_rules(page: Page, first_set: str) -> str:
     actions = {
-        "a knot": ("Variables", "Input x0, s0, c"),
+        "a knot": ("Variables", f"Input x0, {first_set}, c"),
         "a conclusion": ("Rules", "Rule 2, y"),
         "deleting a rule": ("Rules", "Delete rule 2"),
     }
@@ -139,12 +149,13 @@ def main(parts: Sequence[str]) -> None:
             "Mamdani, 25 x 20 with its grid": large_system(fz.Mamdani, (25, 20)),
             "Mamdani, Gaussian sets": large_system(fz.Mamdani, (10, 10, 5), is_curved=True),
             "Sugeno, 500 linear consequents": large_system(fz.Sugeno, (10, 10, 5)),
+            "Sugeno, 500 sets on each input": clustered_system(500),
             "Mamdani, type 2": large_system(fz.MamdaniType2, (10, 10, 5)),
         }
         for name, system in systems.items() if "rules" in parts else ():
             fz.save(system, file := Path(folder, "large.json"))
             with opened(browser, file) as page:
-                print(f"{name}: {measure_rules(page)}", flush=True)
+                print(f"{name}: {measure_rules(page, next(iter(system.inputs[0].terms)))}", flush=True)
         if "loop" in parts:
             _, out = run_scenario("hdd_servo", Path(folder, "servo"))
             for name, *place, label in FIELDS:

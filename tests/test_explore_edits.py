@@ -203,6 +203,16 @@ def test_all_combinations_of_signed_inputs_are_the_diagonal_table(tmp_path):
             client.edit("FillRules")
 
 
+def test_of_very_many_sets_those_of_the_strongest_rules_are_drawn(tmp_path):
+    x = fz.Variable.triangles("x", (0, 99), [f"s{i}" for i in range(100)])
+    system = fz.Sugeno([x], [fz.Variable("y", (0, 99))], [f"if x is s{i} then y = {i}" for i in range(100)])
+    with opened(system, tmp_path) as client:
+        view = client.post("rules", viewpoint={"point": [80.25]})
+        assert [len(client.post("terms", lists_all=wanted)["terms"]) for wanted in (False, True)] == [30, 100]
+    assert [curve["name"] for curve in view["sets"][0][:2]] == ["s80", "s81"] and len(view["sets"][0]) == 30
+    assert view["outputs"][0]["sets"][0]["x"] == [80]
+
+
 def test_too_many_combinations_are_refused_at_once(tmp_path):
     with exploring(None, tmp_path) as client:
         for _ in range(7):

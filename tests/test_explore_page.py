@@ -1,7 +1,6 @@
 """The explorer's page in Chromium."""
 
 import re
-import subprocess
 import threading
 import warnings
 from contextlib import ExitStack
@@ -12,6 +11,7 @@ import pytest
 from conftest import OFFLINE, program
 from exploring import FAN, SERVOS, serving
 from playwright.sync_api import expect, sync_playwright
+from test_languages import by_fuzzylite
 
 import fuzzyctl as fz
 from fuzzyctl.controllers import Feedforward, Filtered, GainTable
@@ -345,17 +345,6 @@ def test_names_are_shown_as_text(visit, tmp_path):
     assert system.inputs[1].name == typed and system.rules[1] == system.rules[0]
 
 
-def by_fuzzylite(path, x):
-    """C++ fuzzylite's outputs, with a fine grid for a centroid."""
-    convert = [program("fuzzylite"), "-decimals", "9"]
-    engine = path.with_suffix(".fll")
-    subprocess.run([*convert, "-i", path, "-of", "fll", "-o", engine], check=True)
-    engine.write_text(engine.read_text().replace("Centroid 100", "Centroid 20000"))
-    np.savetxt(rows := path.with_suffix(".fld"), x)
-    options = ["-i", engine, "-of", "fld", "-d", rows, "-dheader", "false", "-dinputs", "false"]
-    return np.loadtxt(subprocess.run([*convert, *options], capture_output=True, check=True).stdout.splitlines())
-
-
 @pytest.mark.parametrize("kind", ["Mamdani", "Sugeno"])
 def test_a_system_built_from_nothing_gives_the_same_in_fuzzylite(visit, tmp_path, kind):
     page = visit(None)
@@ -405,7 +394,8 @@ def test_a_system_built_from_nothing_gives_the_same_in_fuzzylite(visit, tmp_path
     assert saved(page, "tipper.fis").replace(name="") == wanted
     expect(page.locator(".output")).to_have_text(f"tip = {wanted([5, 5]):.6g}")
     x = np.random.default_rng(0).uniform([0, 2], [10, 8], (50, 2))
-    np.testing.assert_allclose(by_fuzzylite(tmp_path / "tipper.fis", x), wanted(x), atol=1e-4)  # its grid
+    found = by_fuzzylite(tmp_path / "tipper.fis", x, tmp_path)[:, 0]
+    np.testing.assert_allclose(found, wanted(x), atol=1e-4)  # Its centroid is on a grid.
 
 
 def test_rules_are_listed_changed_and_deleted_and_that_is_undone_and_redone(visit):
@@ -491,6 +481,14 @@ def test_a_knot_that_touches_another_leaves_it_behind(visit):
         enter(page, PEAK, text)
     terms = saved(page).inputs[0].terms
     assert terms == {"cold": linzmf(10, 25), "mild": trimf(10, 25, 30), "hot": linsmf(25, 30)}
+
+
+def test_a_typed_knot_holds_although_a_set_that_shares_it_cannot_follow(visit):
+    page = visit(FAN)
+    enter(page, "Input temperature, cold, b", 35)
+    expect(page.locator("#notice")).to_have_text("mild and hot could not follow, so that knot is no longer shared.")
+    enter(page, "Input temperature, cold, b", 22)
+    assert saved(page).inputs[0].terms == {**fz.load(FAN).inputs[0].terms, "cold": linzmf(10, 22)}
 
 
 def test_a_set_is_typed_from_left_to_right_and_refused_text_outlasts_other_edits(visit):

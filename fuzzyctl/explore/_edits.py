@@ -5,6 +5,7 @@ Variables, terms and rules go by their places, from 0; the outputs are counted a
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, NamedTuple
@@ -368,37 +369,46 @@ class SetShape(_OfTerm):
 
 
 class SetNumbers(_OfTerm):
-    """`texts` go by the places of the term's fields. If they move `together`, corners that are shared follow."""
+    """`texts` go by the places of the term's fields. If they move `together`, corners that are shared follow.
+
+    A set that cannot follow stops a knot that is dragged or stepped. What `is_typed` holds, and leaves that set behind.
+    """
 
     texts: dict[int, str]
     together: bool = False
+    is_typed: bool = False
 
     def applied(self, design: Design) -> Design:
         system = design.system
         own = self._own(system)
-        numbers = typed_numbers(fields_of(self._named(system)[1], own.range, system.inputs), self.texts)
+        name, term = self._named(system)
+        numbers = typed_numbers(fields_of(term, own.range, system.inputs), self.texts)
         if not numbers:
             return design
-        groups = design.shared[self.variable]
-        changes = {self.term: numbers}
-        for (field, *place), value in numbers.items():
-            if field == "params":
-                knot = Knot(self.term, int(place[0]))
-                followers = partners(groups, knot) if self.together else []
-                groups = after_moving(groups, [knot, *followers])
-                for other in followers:
-                    changes.setdefault(other.term, {})["params", other.parameter] = value
-        names = list(own.terms)
-        terms = {**own.terms, names[self.term]: with_numbers(own.terms[names[self.term]], changes.pop(self.term))}
-        for other_term, moved in changes.items():
-            name = names[other_term]
-            try:
-                terms[name] = with_numbers(terms[name], moved)
-            except FuzzyctlError as error:
-                remedy = 'To move it alone, untick "Move a knot in all sets".'
-                raise FuzzyctlError(f"it is shared with {name}, and {error} {remedy}") from None
+        moved = {Knot(self.term, int(keys[1])): value for keys, value in numbers.items() if keys[0] == "params"}
+        changed, groups = self._followed(own.with_term(name, with_numbers(term, numbers)), moved, design)
         shared = tuple(groups if place == self.variable else kept for place, kept in enumerate(design.shared))
-        return Design(with_system(design.model, self._with(system, replace(own, terms=terms))), shared)
+        return Design(with_system(design.model, self._with(system, changed)), shared)
+
+    def _followed(self, variable: Variable, moved: Mapping[Knot, float], design: Design) -> tuple[Variable, Groups]:
+        groups = design.shared[self.variable]
+        following: dict[int, dict[Knot, float]] = defaultdict(dict)
+        for knot, value in moved.items():
+            followers = partners(groups, knot) if self.together else []
+            groups = after_moving(groups, [knot, *followers])
+            for other in followers:
+                following[other.term][other] = value
+        terms = dict(variable.terms)
+        names = list(terms)
+        for place, knots in following.items():
+            name = names[place]
+            try:
+                terms[name] = with_numbers(terms[name], {("params", own.parameter): knots[own] for own in knots})
+            except FuzzyctlError as error:
+                if not self.is_typed:
+                    raise FuzzyctlError(f"it is shared with {name}, and {error}") from None
+                groups = after_moving(groups, knots)
+        return replace(variable, terms=terms), groups
 
 
 class AddRule(Edit):

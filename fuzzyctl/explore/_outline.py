@@ -17,14 +17,12 @@ from fuzzyctl.explore._models import (
     variables_of,
     wires_of,
 )
-from fuzzyctl.explore._rule_view import close_span, conclusion_curves, sets_of
+from fuzzyctl.explore._rule_view import MOST_CURVES, close_span, conclusion_curves, sets_of
 from fuzzyctl.explore._shapes import Span, can_spread, is_even, shape_of
 from fuzzyctl.explore._shared_knots import Knot, partners
 from fuzzyctl.fuzzy import Clause, FuzzySystem, Methods, Rule, Variable
 from fuzzyctl.fuzzy.rules import POWERS, quote
 from fuzzyctl.loop import Controller, FuzzyController
-
-FIRST_TERMS = 30  #: of a variable, which are listed until the user asks for all
 
 Plain = dict[str, object]
 
@@ -163,7 +161,7 @@ def outline_of(model: Model, original: Model) -> Plain:
 
 
 def terms_of(design: Design, original: Model, place: int, *, is_zoomed: bool, lists_all: bool) -> Plain:
-    """The fields and the chart of one variable's terms."""
+    """The fields and the chart of one variable's terms: the first few, unless the user `lists_all`."""
     system = design.system
     variable = at(variables_of(system), place)
     side: Side = "inputs" if place < len(system.inputs) else "outputs"
@@ -174,8 +172,9 @@ def terms_of(design: Design, original: Model, place: int, *, is_zoomed: bool, li
     before = namesake.terms if namesake else {}
     first = system_of(original)
     names = list(variable.terms)
+    listed = names if lists_all else names[:MOST_CURVES]
     terms = []
-    for index, name in enumerate(names if lists_all else names[:FIRST_TERMS]):
+    for index, name in enumerate(listed):
         term = variable.terms[name]
         own = fields_of(term, span, system.inputs)
         originals = []
@@ -190,8 +189,8 @@ def terms_of(design: Design, original: Model, place: int, *, is_zoomed: bool, li
     return {
         "terms": terms,
         "shapes": {shape: SHAPE_NAMES.get(shape, shape) for shape in shapes},
-        "is_even": len(names) <= FIRST_TERMS and is_even(variable),
+        "is_even": len(names) <= MOST_CURVES and is_even(variable),
         "can_spread": can_spread(variable),
         "span": span,
-        "curves": sets_of(variable, span) or conclusion_curves(variable, None),
+        "curves": sets_of(variable, span, listed) or conclusion_curves(variable, None, listed),
     }

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,11 +11,12 @@ import numpy as np
 from fuzzyctl._checks import finite_array
 from fuzzyctl._jit import Array
 from fuzzyctl.errors import FuzzyctlError
-from fuzzyctl.explore._models import rules_of
+from fuzzyctl.explore._models import rules_of, variables_of
 from fuzzyctl.fuzzy import Consequent, FuzzySet, FuzzySystem, IntervalConsequent, Type2Set, Type2System, Variable
 from fuzzyctl.fuzzy.rules import formula, quote
 
 MAX_RULES_SHOWN = 30
+MOST_CURVES = 30  #: of one variable
 
 _CROWDED = 0.1  # of a range
 _TELLING = 0.5  # If no degree changes by this much among crowded knots, they are only a narrow top.
@@ -23,7 +24,6 @@ _POINTS_ALONG = 401  # of a surface over one input
 _POINTS_ACROSS = 61  # of each side of one over two
 _ROUGH_STRIDE = 4  # A rough surface has one of so many of those points.
 _SAMPLES = 120  # of a curved set, beside its knots
-_MOST_STEMS = 100  # of an output's consequents. More would be a blur.
 _DIGITS = 4  # of a formula
 _ROUNDING = 1e-12  # of an output's range
 
@@ -46,15 +46,28 @@ def _curve(name: str, term: FuzzySet, span: tuple[float, float]) -> Curve:
     return Curve(name, *term.outline(*span, 2 if term.is_linear else _SAMPLES))
 
 
-def sets_of(variable: Variable, span: tuple[float, float]) -> list[Curve]:
-    """Each of its sets, over some span of it."""
-    return [_curve(name, term, span) for name, term in variable.sets.items()]
+def sets_of(variable: Variable, span: tuple[float, float], names: Iterable[str]) -> list[Curve]:
+    """Those of some terms that are sets, over a span of the variable."""
+    return [_curve(name, variable.sets[name], span) for name in names if name in variable.sets]
 
 
-def conclusion_curves(output: Variable, point: Array | None) -> list[Curve]:
-    """A stem for each Takagi-Sugeno consequent, at its value at a point. Without a point, only constants have one."""
+def _drawn_terms(system: FuzzySystem, strengths: Array) -> dict[str, list[str]]:
+    """By variable, all its terms; or if those would be a blur, those of the strongest rules."""
+    variables = variables_of(system)
+    strongest: dict[str, dict[str, None]] = {own.name: {} for own in variables if len(own.terms) > MOST_CURVES}
+    for place in np.argsort(-strengths, kind="stable").tolist() if strongest else ():
+        rule = system.rules[place]
+        for clause in (*rule.clauses, *rule.conclusions):
+            if clause.variable in strongest:
+                strongest[clause.variable][clause.term] = None
+    return {own.name: list(strongest.get(own.name, own.terms))[:MOST_CURVES] for own in variables}
+
+
+def conclusion_curves(output: Variable, point: Array | None, names: Iterable[str]) -> list[Curve]:
+    """A stem for each of some consequents, at its value at a point. Without a point, only constants have one."""
     curves = []
-    for name, term in output.consequents.items() if len(output.consequents) <= _MOST_STEMS else ():
+    for name in names:
+        term = output.consequents[name]
         if point is None:
             value = math.nan if any(term.coefficients) else term.offset
         else:
@@ -240,7 +253,11 @@ def _values(system: FuzzySystem, point: Array, is_in_controller: bool) -> Array:
 
 
 def _outputs(
-    original: FuzzySystem | None, edited: FuzzySystem, point: Array, is_in_controller: bool
+    original: FuzzySystem | None,
+    edited: FuzzySystem,
+    point: Array,
+    drawn: Mapping[str, Sequence[str]],
+    is_in_controller: bool,
 ) -> list[OutputView]:
     fired = ~np.isnan(edited.where_fired(point)[0])
     values = _values(edited, point, is_in_controller)
@@ -255,7 +272,8 @@ def _outputs(
             fired=bool(fired[place]),
             fallback=_fallback(edited, output, is_in_controller),
             original=originals[place],
-            sets=sets_of(output, output.range) or conclusion_curves(output, used),
+            sets=sets_of(output, output.range, drawn[output.name])
+            or conclusion_curves(output, used, drawn[output.name]),
             concluded=concluded(edited, output, point),
             centroid=centroids[place],
         )
@@ -275,12 +293,13 @@ def view_rules(
     _check(edited, viewpoint)
     point = finite_array("the point", viewpoint.point)
     strengths = edited.firing_strengths(point)
+    drawn = _drawn_terms(edited, strengths)
     return RuleView(
-        sets=list(map(sets_of, edited.inputs, spans)),
+        sets=[sets_of(own, span, drawn[own.name]) for own, span in zip(edited.inputs, spans, strict=True)],
         strengths=strengths[: len(rules_of(edited))],
         n_fired=int(np.count_nonzero(strengths)),
         fired=_fired(edited, point, strengths),
-        outputs=_outputs(original, edited, point, is_in_controller),
+        outputs=_outputs(original, edited, point, drawn, is_in_controller),
         surface=_surface(original, edited, viewpoint, spans),
         has_original=original is not None,
     )

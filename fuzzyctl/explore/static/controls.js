@@ -33,16 +33,14 @@ export function clearPassingComplaints() {
   passingComplaints.clear();
 }
 
-/** Whether `action` was taken. If it was refused, `complaint` says why until the next edit. */
-export async function attempt(complaint, action) {
+/** If `action` is refused, `complaint` says why until the next edit. */
+async function attempt(complaint, action) {
   try {
     await action();
-    return true;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     complaint.textContent = `Not changed: ${error.message}`;
     passingComplaints.add(complaint);
-    return false;
   }
 }
 
@@ -104,11 +102,11 @@ class Entry {
     this.input.title = isChanged ? `Original: ${exact(original, scale)}` : "";
   }
 
-  /** As if it were typed and confirmed. */
+  /** A text from a step or a drag, which is applied as a typed one is. */
   enter(text, gesture = "") {
     this.input.value = text;
     this.#markTyped();
-    this.#confirm(gesture);
+    this.#confirm({ gesture, isTyped: false });
   }
 
   /** By so many steps, or with Shift ten times as far. */
@@ -149,12 +147,12 @@ class Entry {
   }
 
   #confirmTyped() {
-    if (this.isTyped) this.#confirm();
+    if (this.isTyped) this.#confirm({ gesture: "", isTyped: true });
   }
 
-  #confirm(gesture = "") {
+  #confirm(source) {
     this.confirmed = this.input.value;
-    this.#group.commit(gesture);
+    this.#group.commit(source);
   }
 
   #onKey(event) {
@@ -175,10 +173,10 @@ export class Entries {
   entries = [];
   complaint = newComplaint();
   #apply;
-  #gesture = "";
+  #source = null;
   #send = coalesced(() => this.#sendConfirmed());
 
-  /** `apply(texts, gesture)` gets the texts by the places of their fields, and may throw a Refusal. */
+  /** `apply(texts, { gesture, isTyped })` gets the texts by the places of their fields, and may throw a Refusal. */
   constructor(apply) {
     this.#apply = apply;
   }
@@ -193,8 +191,8 @@ export class Entries {
     return this.entries.at(-1);
   }
 
-  commit(gesture) {
-    this.#gesture = gesture;
+  commit(source) {
+    this.#source = source;
     this.#send();
   }
 
@@ -226,7 +224,7 @@ export class Entries {
     if (!sent.length || !this.complaint.isConnected) return;
     try {
       const texts = Object.fromEntries(differing.map(({ place, text }) => [place, text]));
-      if (differing.length) await this.#apply(texts, this.#gesture);
+      if (differing.length) await this.#apply(texts, this.#source);
       for (const { entry, text } of sent) entry.settle(text);
       this.complaint.textContent = "";
     } catch (error) {

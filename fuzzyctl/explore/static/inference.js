@@ -20,6 +20,9 @@ const spanOf = (variable) => (byId("zoom").checked ? variable.close_span : varia
 const strengthText = (strength) =>
   strength > 0 && strength < LEAST_STRENGTH ? `<${LEAST_STRENGTH}` : rounded(strength, 3);
 
+const noteOn = (drawn, { terms }) =>
+  drawn.length < terms.length ? `${drawn.length} of ${terms.length} terms: those of the strongest rules` : "";
+
 /** One input's slider, field and sets. Until the user moves it, it stands in the middle. */
 class InputRow {
   #label = html("label");
@@ -83,6 +86,7 @@ class InputRow {
       x: { label: name, range: spanOf(this.#variable), isNamedAbove: true },
       y: DEGREE,
       lines: coloured(sets),
+      note: noteOn(sets, this.#variable),
       marks: [{ at: value, ...STYLES.reference }],
       onPick: (x) => this.pick(x),
     });
@@ -110,7 +114,7 @@ class OutputRow {
   element = html("div", {}, this.#value, this.#frame.element);
 
   /** Gives its value in a few words. */
-  show(output, hasOriginal) {
+  show(output, variable, hasOriginal) {
     const { name, value, original, fired, fallback, centroid, concluded } = output;
     const text = (own) => (own === null ? "no value" : rounded(own, DIGITS, widthOf(output.range)));
     const equation = `${name} = ${value === null && !fired ? fallback.words : text(value)}`;
@@ -127,6 +131,7 @@ class OutputRow {
       },
       y: { label: concluded.stems ? "strength" : DEGREE.label, range: extent([0, 1, ...concluded.y], 0.04) },
       lines: [...coloured(output.sets, "faint"), { ...concluded, colour: CONCLUDED, isFilled: true }],
+      note: noteOn(output.sets, variable),
       marks: [...(hasChanged ? [{ at: original, ...STYLES.original }] : []), { at: value, ...STYLES.reference }],
     });
     return html("span", {}, html("b", {}, equation), fired ? "" : " (no rule fires)");
@@ -183,7 +188,9 @@ export class InferenceViewer {
     const view = await this.#model.ask("rules", { viewpoint });
     const isClamped = system.settings.some(({ name, value }) => name === "outside" && value === "clamp");
     this.#inputs.forEach((row, place) => row.show(view.sets[place], point[place], isClamped));
-    const values = this.#outputs.map((row, place) => row.show(view.outputs[place], view.has_original));
+    const values = this.#outputs.map((row, place) =>
+      row.show(view.outputs[place], system.outputs[place], view.has_original),
+    );
     const outside = system.inputs.filter(({ range }, place) => point[place] < range[0] || point[place] > range[1]);
     byId("readout-outputs").replaceChildren(
       ...values,

@@ -65,9 +65,9 @@ function legendEntry(line) {
 
 /**
  * chart.x, chart.y, chart.onPick and chart.onScaled are the frame's. chart.marks: upright lines, each { at, colour, look }.
- * chart.lines: each { name, x, y, colour }, and any of lower, look, stems, isHeld and isFilled.
+ * chart.lines: each { name, x, y, colour }, and any of lower, look, stems, isHeld and isFilled. chart.note: below it.
  */
-export function drawLines(frame, { lines, marks = [], hasLegend = true, ...chart }) {
+export function drawLines(frame, { lines, marks = [], hasLegend = true, note = "", ...chart }) {
   const upright = marks
     .filter((mark) => mark.at !== null)
     .map((mark) => ({
@@ -79,7 +79,7 @@ export function drawLines(frame, { lines, marks = [], hasLegend = true, ...chart
   const named = [...new Map(lines.map((line) => [`${line.colour} ${line.name}`, line])).values()];
   frame.draw({
     ...chart,
-    legend: hasLegend && named.length <= MAX_IN_LEGEND ? named.map(legendEntry) : [],
+    legend: [...(hasLegend && named.length <= MAX_IN_LEGEND ? named.map(legendEntry) : []), note],
     content: (toX, toY) => [...lines, ...upright].flatMap((line) => drawn(line, toX, toY)),
   });
 }

@@ -27,6 +27,7 @@ class RuleRow {
   #choices = [];
   #delete;
   #shown = "";
+  #numbered = null;
   #strength = 0;
 
   constructor(model) {
@@ -52,35 +53,42 @@ class RuleRow {
     );
   }
 
-  /** `edition` changes whenever the outputs' `options` do. */
+  /** `edition` changes whenever the outputs' `options` do. Most rows need nothing, or only another number. */
   show(rule, outputs, options, edition) {
-    const shown = `${this.place} ${edition} ${rule.weight} ${this.key}`;
-    if (shown === this.#shown) return;
+    const shown = `${edition} ${rule.weight} ${this.key}`;
+    if (shown !== this.#shown) this.#fill(rule, outputs, options);
+    if (shown !== this.#shown || this.place !== this.#numbered) this.#name(outputs);
     this.#shown = shown;
-    const title = `Rule ${this.place + 1}`;
-    this.#number.textContent = this.place + 1;
-    this.#condition.show(rule.condition, `${title}, condition`);
-    this.#weight.showNumber({ value: rule.weight, step: WEIGHT_STEP }, `${title}, weight`);
-    this.#delete.setAttribute("aria-label", `Delete rule ${this.place + 1}`);
+    this.#numbered = this.place;
+  }
+
+  #fill(rule, outputs, options) {
+    this.#condition.show(rule.condition, "");
+    this.#weight.showNumber({ value: rule.weight, step: WEIGHT_STEP }, "");
     if (this.#choices.length !== outputs.length) {
-      this.#choices = outputs.map(
-        (_, output) => new Choice((term) => setConclusion(this.#model, this.place, output, term), this.#complaint),
-      );
+      const choiceOf = (output) =>
+        new Choice((term) => setConclusion(this.#model, this.place, output, term), this.#complaint);
+      this.#choices = [...outputs.keys()].map(choiceOf);
       this.#conclusions.replaceChildren(
         ...this.#choices.map((choice) => html("label", {}, html("span"), choice.select)),
       );
     }
     const isOnly = (output) => rule.terms.every((term, other) => other === output || term === null);
     this.#choices.forEach((choice, output) => {
-      const { name } = outputs[output];
-      const hedges = rule.hedges[output];
-      choice.select.previousElementSibling.textContent = `${output ? "and" : "then"} ${name} is ${hedges && `${hedges} `}`;
-      choice.show(
-        isOnly(output) ? options[output].slice(1) : options[output],
-        rule.terms[output] ?? NO_TERM,
-        `${title}, ${name}`,
-      );
+      const words = [output ? "and" : "then", outputs[output].name, "is", rule.hedges[output]];
+      choice.select.previousElementSibling.textContent = `${words.join(" ")} `;
+      choice.show(isOnly(output) ? options[output].slice(1) : options[output], rule.terms[output] ?? NO_TERM, "");
     });
+  }
+
+  #name(outputs) {
+    const number = this.place + 1;
+    const name = (control, words) => control.setAttribute("aria-label", words);
+    this.#number.textContent = number;
+    name(this.#condition.input, `Rule ${number}, condition`);
+    name(this.#weight.input, `Rule ${number}, weight`);
+    name(this.#delete, `Delete rule ${number}`);
+    this.#choices.forEach((choice, output) => name(choice.select, `Rule ${number}, ${outputs[output].name}`));
   }
 
   showStrength(strength) {

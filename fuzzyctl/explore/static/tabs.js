@@ -30,10 +30,6 @@ export class Tabs {
     this.#mark(first);
   }
 
-  get chosen() {
-    return this.#chosen;
-  }
-
   choose(name) {
     this.#mark(name);
     inTurn(() => this.show(this.#model.state));

@@ -1,6 +1,6 @@
 // One term of a variable: its name, its shape and its numbers.
 
-import { Choice, Entries, deleteButton, loneEntry } from "./controls.js";
+import { Choice, Entries, announce, deleteButton, loneEntry } from "./controls.js";
 import { byId, html, labelled, newComplaint } from "./dom.js";
 import { colourOf } from "./lines.js";
 
@@ -64,11 +64,23 @@ export class TermRow {
   #layOut(fields) {
     this.numbers?.takeBack();
     this.numbers?.complaint.remove();
-    this.numbers = new Entries((texts, gesture) =>
-      this.#edit({ kind: "SetNumbers", texts, together: byId("together").checked }, gesture),
-    );
+    this.numbers = new Entries((texts, source) => this.#setNumbers(texts, source));
     this.#fields.replaceChildren(...fields.map(() => labelled("", this.numbers.add().input, "number")));
     this.element.append(this.numbers.complaint);
+  }
+
+  /** It says which other sets have moved too, since their rows may be out of view. */
+  async #setNumbers(texts, { gesture, isTyped }) {
+    const together = byId("together").checked;
+    const sharing = () => [
+      ...new Set(Object.keys(texts).flatMap((place) => this.numbers.entries[place].field.shared_with)),
+    ];
+    const before = together ? sharing() : [];
+    await this.#edit({ kind: "SetNumbers", texts, together, is_typed: isTyped }, gesture);
+    const followed = sharing().filter((name) => before.includes(name));
+    const stayed = before.filter((name) => !followed.includes(name));
+    if (stayed.length) announce(`${stayed.join(" and ")} could not follow, so that knot is no longer shared.`);
+    else if (followed.length && isTyped) announce(`Also moved in ${followed.join(" and ")}.`);
   }
 
   #edit(edit, gesture) {
