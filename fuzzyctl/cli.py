@@ -425,11 +425,12 @@ def _respell(error: UnicodeError) -> tuple[str, int]:
 
 # At Python's own 700, collecting garbage takes a tenth of the time to import and to compile.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_YOUNG_COLLECTIONS = 100  # before one of older objects, which are mostly modules and compiled code
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, turning bad input into one short message."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, _YOUNG_COLLECTIONS)
     atexit.register(gc.freeze)  # The process is ending, so a last search for garbage would only delay that.
     codecs.register_error(_RESPELL, _respell)
     for stream in (sys.stdout, sys.stderr):

@@ -87,6 +87,7 @@ def beyond_task(problem: Problem, controller: Controller) -> Beyond | None:
 
 _SIZES = 24
 _WORST_CASES = 8
+_GAINS_AT_ONCE = 3
 _RUNAWAY = 10.0  # times the step, or the task's largest
 
 
@@ -182,9 +183,13 @@ def _gain_limit(problem: Problem, controller: Controller, step: float) -> float:
         return math.nan
 
     def first_failure(factors: Array, bench: Bench) -> int | None:
-        ends = _ends(problem, controller, problem.steps(step, gain=factors), bench)
-        failed = (ends.amplitude > 0) | ends.ran_away
-        return int(failed.argmax()) if failed.any() else None
+        """A few at a time, since runs that are far from stable take a solver longest."""
+        for first in range(0, len(factors), _GAINS_AT_ONCE):
+            cases = problem.steps(step, gain=factors[first : first + _GAINS_AT_ONCE])
+            ends = _ends(problem, controller, cases, bench)
+            if (failed := (ends.amplitude > 0) | ends.ran_away).any():
+                return first + int(failed.argmax())
+        return None
 
     def bracket() -> Array:
         factors = np.geomspace(1, 100, 25)
