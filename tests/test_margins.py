@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import control
 import numpy as np
@@ -8,8 +8,9 @@ from samples import controllers
 
 import fuzzyctl as fz
 from fuzzyctl.analysis import Following, stress
+from fuzzyctl.analysis.robustness import least_disk
 from fuzzyctl.controllers import PID
-from fuzzyctl.loop import Filtered, LinearPlant, lowpass, notch
+from fuzzyctl.loop import Filtered, LinearPlant, lowpass, notch, trim
 from fuzzyctl.plants import HDDServo
 from fuzzyctl.task.problem import Problem
 
@@ -130,3 +131,24 @@ def test_a_law_that_runs_away_is_found_and_gets_no_margins(hdd_run, envelope):
 def test_a_runaway_that_is_only_quadratic_in_time_is_found(envelope):
     pushes = fz.Sugeno([fz.Variable("e", (-1, 1))], [fz.Variable("u", (-3, 3))], ["always u = 0.1*e + 0.5"])
     assert stress(HDDServo(), fz.FuzzyController(pushes, dt=0.25e-3), envelope).diverges_from < 0.01
+
+
+@dataclass(frozen=True)
+class Valve(fz.ODEPlant):
+    opening: float = 0.0  # how quickly its gain grows with the output
+    dt: float = 0.1
+    n_states = 1
+
+    def derivative(self, x, u):
+        return [(1 + self.opening * x[0] ** 2) * u[0] - x[0]]
+
+    def output(self, x):
+        return x[0]
+
+
+def test_the_margin_holds_at_the_targets_of_a_variant_that_alone_is_nonlinear():
+    pi = PID(3.0, 1.0, dt=0.1)
+    task = fz.Task(steps=(0.5, 2), duration=20, vary={"opening": (0.0, 1.0)})
+    at_target = fz.margins(trim(Valve(opening=1.0), output=2.0), pi).disk
+    assert at_target < 0.5 * fz.margins(Valve(), pi).disk
+    assert least_disk(Problem(Valve(), task), pi) == pytest.approx(at_target, rel=1e-3)

@@ -182,3 +182,9 @@ def test_a_neural_policy_that_reads_a_measured_disturbance_is_copied():
 def test_a_bad_teacher_is_named_with_the_remedy(teacher, words):
     with pytest.raises(fz.FuzzyctlError, match=words):
         fz.distill(LAG, teacher, STEPS, dt=0.25, **QUICK)
+
+
+def test_a_teacher_that_does_not_count_its_states_is_refused():
+    block = control.nlsys(lambda t, x, u, p: x + u, lambda t, x, u, p: x, inputs=1, outputs=1, dt=0.25)
+    with pytest.raises(fz.FuzzyctlError, match="give states="):
+        fz.distill(LAG, block, STEPS, faithful=True, dt=0.25, **QUICK)

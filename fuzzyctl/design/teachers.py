@@ -102,7 +102,7 @@ class _Block(_Foreign):
 
     @property
     def n_states(self) -> int:
-        return int(self.system.nstates or 0)
+        return int(self.system.nstates)
 
     def answer(self, x: Array, r: Array, y: Array, measured: dict[str, float]) -> tuple[ArrayLike, ArrayLike]:
         inputs = r - y[list(self.channels.tracked)] if self.system.ninputs == r.size else np.append(r, y)
@@ -127,6 +127,8 @@ def _sampled_block(system: "NonlinearIOSystem", problem: Problem) -> "NonlinearI
     sizes = n_tracked, n_tracked + problem.plant.n_outputs
     if is_lti(system):
         system = control.ss(system.sample(dt) if system.isctime(strict=True) else system)
+    if system.nstates is None:
+        raise FuzzyctlError("the teacher does not say how many states it has; give states= to control.nlsys.")
     is_sampled = not system.nstates or system.dt is True or same_period(system.dt or 0.0, dt)
     if system.ninputs not in sizes or not is_sampled:
         raise FuzzyctlError(

@@ -72,12 +72,21 @@ def _at_targets(plant: Plant, task: Task, scales: Scales, reach: Reach, variant:
                     yield resting
 
 
-def points_of(plants: Sequence[Plant], names: Sequence[str], task: Task, scales: Scales, reach: Reach) -> list[Point]:
-    """For some plants, each a listed variant at some set-point, with the fixed delays of the task's timing."""
+def points_of(
+    plants: Sequence[Plant], names: Sequence[str], sources: Sequence[int], task: Task, scales: Scales, reach: Reach
+) -> list[Point]:
+    """For some plants, each one of the listed variants, its `source`, at some set-point or disturbance.
+
+    They have the fixed delays of the task's timing.
+    """
     lag = task.timing.network_delay + task.timing.computation_delay if task.timing else 0.0
     rests = list(enumerate(plants))
-    if any(_at_targets(plants[0], task, scales, reach, 0)):
-        rests += [(i, own) for i, plant in enumerate(plants) for own in _at_targets(plant, task, scales, reach, i)]
+    has_other_gains: dict[int, bool] = {}  # The first plant of each source speaks for the rest.
+    for variant, (plant, source) in enumerate(zip(plants, sources, strict=False)):
+        if has_other_gains.get(source, True):
+            targets = list(_at_targets(plant, task, scales, reach, variant))
+            has_other_gains.setdefault(source, bool(targets))
+            rests += [(variant, own) for own in targets]
     found = []
     for variant, plant in rests:
         origin = origin_of(plant)

@@ -166,7 +166,7 @@ class Problem(Bench):
     @cached_property
     def points(self) -> list[Point]:
         """Where the loop must have the task's margin. A plant without a slope gives an error."""
-        return points_of(self.named, self.names, self.task, self.scales, self.reach)
+        return points_of(self.named, self.names, self.sources, self.task, self.scales, self.reach)
 
     def _known_points(self) -> list[Point]:
         try:
