@@ -40,7 +40,7 @@ FUNCTIONS = {
     "power 1.5": (lambda x: x**1.5, lambda x: x**1.5, (0, 1e9), [0, 1]),
     "power 0.25": (lambda x: x**0.25, lambda x: x**0.25, (0, 1e9), [0, 1]),
     "power -2.5": (lambda x: x**-2.5, lambda x: x**-2.5, (1e-9, 1e9), [1e-9, 1]),
-    "power 3": (lambda x: apply("pow", x, 3.0), lambda x: x**3, (-1e6, 1e6), [0, -1]),
+    "power 3": (lambda x: apply("pow", x, 3.0), lambda x: x**3, (-1e6, 1e6), [0, -1, 1e-100]),
     "power 3.5": (lambda x: x**3.5, lambda x: x**3.5, (0, 1e6), [0, 1]),
     "power 5": (lambda x: x**5, lambda x: x**5, (-1e6, 1e6), [0, -1]),
     "power 6": (lambda x: x**6.0, lambda x: x**6, (-1e6, 1e6), [0, -1]),
@@ -158,7 +158,7 @@ FAULTS_IN_FUNCTIONS = {
     "the root's": ("np.sqrt(low) ** 7", "np.sqrt(high) ** 7", "sqrt"),
     "the logarithm's": ("6 / near**4", "6 / far**4", "log"),
     "the exponential's": ("value, np.exp(high))", "value, value)", "exp"),
-    "a power's": ("far if exponent >= 4 or exponent == 3 else near", "far", "power -2.5"),
+    "a power's": ("far if exponent >= 4 else near", "far", "power -2.5"),
     "the hyperbolic tangent's": ("np.cosh(near)", "np.cosh(9 * far)", "tanh"),
     "the arc tangent's": ("(1 + near * near)", "(2 + far * far)", "atan"),
     "the arc sine's": ("15 / np.sqrt((1 - far) * (1 + far)) ** 7", "1.0", "asin"),
@@ -199,11 +199,11 @@ def test_a_fault_in_a_product_or_a_kink_lets_a_value_escape(fault):
 def test_the_table_of_products_is_true_of_the_polynomials(n):
     table, point = products(8), np.random.default_rng(n).uniform(-1, 1, n)
     values = np.append(eval_chebyt(polynomials(n), point).prod(axis=1), 1.0)
-    rows = slice(*table.starts[n : n + 2])
-    i, j, k = table.symbols[rows].T
-    sums, weights = np.zeros((2, table.sizes[n], table.sizes[n]))
-    np.add.at(sums, (i, j), table.weights[rows] * values[k])
-    np.add.at(weights, (i, j), table.weights[rows])
+    count, start, end = table[n, :3].astype(int)
+    (i, j, k), own = table[start:end, :3].astype(int).T, table[start:end, 3]
+    sums, weights = np.zeros((2, count, count))
+    np.add.at(sums, (i, j), own * values[k])
+    np.add.at(weights, (i, j), own)
     assert values[:n].tolist() == point.tolist() and (weights + weights.T)[:n, :n].all()
     assert set((weights + weights.T).ravel().tolist()) <= {0, 1}
     np.testing.assert_allclose(sums, weights * np.outer(values[:-1], values[:-1]), atol=1e-14)

@@ -19,11 +19,11 @@ Plane = tuple[float, ...]  #: a size, as a constant and a slope for each other n
 
 _NOTHING = (0.0, 0.0)
 _NARROWEST = 1e-12  # of a number's size
-_WIDTH_SHARE = 0.02  # of all blame, which goes by width alone, so that no side stays wide for ever
-_SIZE_WEIGHT = 0.8  # of its blame, since a slab that is thin and wide fits only one of its kinks
+_WIDTH_SHARE = 0.005  # of all blame, which goes by width alone, so that no side stays wide for ever
+_SIZE_WEIGHT = 0.7  # of its blame, since a slab that is thin and wide fits only one of its kinks
 _WORTH_LEANING = 0.6  # of the boxes that it would take without
 _UNAVOIDABLE = 0.05  # of all blame: what each side is taken to keep, however a box leans
-_MOST_THICKENING = 2.0  # What a lean may add to a box's thickness, as a multiple of that,
+_MOST_THICKENING = 5.0  # What a lean may add to a box's thickness, as a multiple of that,
 _WIDEST_LEAN = 0.6  # and as a share of its size.
 _CUTS_BETWEEN_LEANS = 2
 

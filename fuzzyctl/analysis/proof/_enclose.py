@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices, compiled, inlined, inner
+from fuzzyctl._jit import Array, Indices, compiled, index, inlined, inner
 from fuzzyctl.analysis.proof._forms import (
     KINKS_KEPT,
     MAX_SYMBOLS,
@@ -37,7 +37,7 @@ from fuzzyctl.analysis.proof._forms import (
 )
 from fuzzyctl.analysis.proof._functions import N_FUNCTIONS, apply_function, floor, look_up
 from fuzzyctl.analysis.proof._kinks import extreme, forget_kink, less
-from fuzzyctl.analysis.proof._polynomials import products
+from fuzzyctl.analysis.proof._polynomials import COUNT, polynomials
 from fuzzyctl.analysis.proof._tape import (
     ADD,
     BETWEEN,
@@ -123,7 +123,7 @@ class Workspace(NamedTuple):
         n_forms = max(tape.numbers.size for tape in tapes) + n_states
         n_parameters = max(tape.n_parameters for tape in tapes)
         wanted = min(2 * errors_kept(n_states) + n_forms, MAX_TERMS // (n_forms + 2 * KINKS_KEPT))
-        n_symbols = min(MAX_SYMBOLS, max(wanted, int(products(n_parameters).sizes[-1]) + 2 * n_states + 200))
+        n_symbols = min(MAX_SYMBOLS, max(wanted, len(polynomials(n_parameters)) + 2 * n_states + 200))
         run, trial = (Forms.zeros(n_forms, n_symbols, n_parameters) for _ in range(2))
         middles = np.zeros((n_states, 1 + n_symbols))
         frame, pooled = (Frame.zeros(n_states) for _ in range(2))
@@ -251,7 +251,7 @@ def _set_inputs(f: Forms, box: Array) -> None:
     f.counts[N_PARAMETERS] = n
     f.counts[N_KINKS] = 0
     for count in (N_POLYNOMIAL, N_FIXED, N_SYMBOLS):
-        f.counts[count] = f.products.sizes[n]
+        f.counts[count] = index(f.products[n, COUNT])
 
 
 @inner

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices, in_any_order, index, inlined, inner
-from fuzzyctl.analysis.proof._polynomials import CONSTANT, Products, products
+from fuzzyctl.analysis.proof._polynomials import CONSTANT, END, START, products
 
 N_PARAMETERS, N_POLYNOMIAL, N_FIXED, N_POOLED, N_SYMBOLS, N_KINKS, N_TERMS = range(7)  # of `Forms.counts`
 SIZE, SLANT, SQUARE, N_CAUSES = range(4)  # of `Forms.causes`
@@ -54,7 +54,7 @@ class Forms(NamedTuple):
     highs: Array
     counts: Indices
     causes: Array
-    products: Products
+    products: Array
 
     @classmethod
     def zeros(cls, n_forms: int, max_symbols: int, max_parameters: int) -> Self:
@@ -94,7 +94,7 @@ def term(f: Forms, a: int, symbol: int) -> float:
     return f.terms[a, symbol] if symbol < f.lengths[a] else 0.0
 
 
-@inlined
+@inner
 def spread(f: Forms, a: int, n_symbols: int) -> float:
     """The part of a form's radius that is in its first so many symbols."""
     found = 0.0
@@ -103,7 +103,7 @@ def spread(f: Forms, a: int, n_symbols: int) -> float:
     return found
 
 
-@inlined
+@inner
 def looseness(f: Forms, a: int) -> float:
     """The part of a form's radius that is no polynomial in the parameters."""
     return f.radii[a] - spread(f, a, f.counts[N_POLYNOMIAL])
@@ -129,7 +129,7 @@ def copy(f: Forms, out: int, source: Forms, a: int) -> None:
         f.terms[out, j] = source.terms[a, j]
 
 
-@inlined
+@inner
 def lengthen(f: Forms, a: int, length: int) -> None:
     for j in range(f.lengths[a], length):
         f.terms[a, j] = 0.0
@@ -173,8 +173,8 @@ def name_slack(f: Forms, out: int, a: int, b: int, is_kink: bool) -> None:
         return
     for j in range(f.causes.shape[1]):
         f.causes[symbol, j] = 0.0
-    _add_causes(f, symbol, a, is_kink)
-    _add_causes(f, symbol, b, is_kink)
+    for source in (a, b):
+        _add_causes(f, symbol, source, is_kink)
     lengthen(f, out, symbol + 1)
     f.terms[out, symbol] = f.slacks[out]
     f.slacks[out] = 0.0
@@ -194,7 +194,7 @@ def _add_terms(terms: Array, out: int, wa: float, a: int, n_a: int, wb: float, b
     return total
 
 
-@inlined
+@inner
 def set_line(f: Forms, out: int, wa: float, a: int, wb: float, b: int, shift: float) -> float:
     """out = wa a + wb b + shift, with which every operation begins. Returns the sum of the sizes of its terms."""
     if f.lengths[a] < f.lengths[b]:
@@ -220,21 +220,22 @@ def add_product(f: Forms, out: int, weight: float, a: int, b: int) -> tuple[floa
             lengthen(f, place, n)
         growth -= spread(f, out, n)
         table = f.products
-        for row in range(index(table.starts[f.counts[N_PARAMETERS]]), table.starts[f.counts[N_PARAMETERS] + 1]):
-            i = index(table.symbols[row, 0])
-            j = index(table.symbols[row, 1])
-            one = table.weights[row] * f.terms[a, i] * f.terms[b, j]
-            other = table.weights[row] * f.terms[a, j] * f.terms[b, i]
+        head = f.counts[N_PARAMETERS]
+        for row in range(index(table[head, START]), index(table[head, END])):
+            i = index(table[row, 0])
+            j = index(table[row, 1])
+            one = table[row, 3] * f.terms[a, i] * f.terms[b, j]
+            other = table[row, 3] * f.terms[a, j] * f.terms[b, i]
             kept += abs(one) + abs(other)
-            if table.symbols[row, 2] == CONSTANT:
+            if table[row, 2] == CONSTANT:
                 f.centres[out] += weight * (one + other)
             else:
-                f.terms[out, index(table.symbols[row, 2])] += weight * (one + other)
+                f.terms[out, index(table[row, 2])] += weight * (one + other)
         growth += spread(f, out, n)
     return growth, abs(weight) * (f.radii[a] * f.radii[b] * OUTWARD - kept)
 
 
-@inlined
+@inner
 def close(f: Forms, out: int, total: float, error: float, a: int, b: int, is_kink: bool) -> None:
     """End an operation, whose terms have a `total` size, and which errs through the forms a and b."""
     f.slacks[out] += error * (1 + ROUNDING)

@@ -58,7 +58,7 @@ def _expansion(function: int, exponent: float, c: float, low: float, high: float
         value = c**exponent
         first = exponent * value / c
         second = (exponent - 1) * first / c
-        steepest = far if exponent >= 4 or exponent == 3 else near
+        steepest = far if exponent >= 4 else near
         fourth = abs(exponent * (exponent - 1) * (exponent - 2) * (exponent - 3)) * steepest**exponent / steepest**4
         return Expansion(value, first, second, (exponent - 2) * second / c, fourth)
     if function == EXP:

@@ -6,35 +6,17 @@ Those of the first degree, which are the parameters themselves, come first.
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import combinations_with_replacement, product
-from typing import NamedTuple
+from itertools import accumulate, chain, combinations_with_replacement, pairwise, product
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices
+from fuzzyctl._jit import Array
 
 CONSTANT = -1  # in place of a symbol
+COUNT, START, END = range(3)  # the first columns of `products`, in its first rows
 _MOST_CUBIC = 6  # parameters. With more, the degree is 2.
 
 Degrees = tuple[int, ...]
-
-
-class Products(NamedTuple):
-    """How the polynomials multiply, for each number n of parameters from 0 on.
-
-    Attributes
-    ----------
-    sizes : at n, how many polynomials there are
-    starts : at n and n + 1, the first row that is for n parameters, and the end of those
-    symbols, weights : a row (i, j, k) says that the product of the symbols i and j holds its weight times the symbol k.
-        A pair has rows only if its whole product is kept, and in only one order. So the weights of a pair sum to 1,
-        and to 1/2 if i is j.
-    """
-
-    sizes: Indices
-    starts: Indices
-    symbols: Indices
-    weights: Array
 
 
 def _degree(n_parameters: int) -> int:
@@ -61,9 +43,14 @@ def _rows(n_parameters: int) -> Iterator[tuple[int, int, int, float]]:
 
 
 @cache
-def products(max_parameters: int) -> Products:
-    counts = range(max_parameters + 1)
-    tables = [[*_rows(n)] for n in counts]
-    rows = np.reshape([row for table in tables for row in table], (-1, 4))
-    sizes = np.array([len(polynomials(n)) for n in counts])
-    return Products(sizes, np.cumsum([0, *map(len, tables)]), rows[:, :3].astype(np.int64), rows[:, 3].copy())
+def products(max_parameters: int) -> Array:
+    """How the polynomials multiply. It is one array, since each further one in `Forms` slows compiling.
+
+    Row n says how many polynomials n parameters have, and where the rows of their products start and end. Each of
+    those, (i, j, k, weight), says that the product of the symbols i and j holds its weight times the symbol k. A pair
+    has rows only if its whole product is kept, and in only one order. Its weights sum to 1, or to 1/2 if i is j.
+    """
+    tables = [[*_rows(n)] for n in range(max_parameters + 1)]
+    edges = pairwise(accumulate(map(len, tables), initial=len(tables)))
+    heads = [(len(polynomials(n)), start, end, 0.0) for n, (start, end) in enumerate(edges)]
+    return np.array([*heads, *chain(*tables)])

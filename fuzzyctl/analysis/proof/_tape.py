@@ -63,7 +63,7 @@ def _sign(a: Value) -> Value:
 def _power(a: Value, b: Value) -> Value:
     if b.operation != "number":
         return apply("exp", b * apply("log", a))
-    plain = {0.0: as_value(1.0), 1.0: a, 2.0: a * a, 0.5: apply("sqrt", a), -1.0: _quotient(1.0, a)}
+    plain = {0.0: as_value(1.0), 1.0: a, 2.0: a * a, 3.0: a * a * a, 0.5: apply("sqrt", a), -1.0: _quotient(1.0, a)}
     return plain.get(b.number, apply("pow", a, b))
 
 
