@@ -241,6 +241,7 @@ _STACK_MEMORY = 4096  # floats
 
 _CORNERS = 8  # numbers that `table_corners` writes for two inputs
 _COMPILED_SPEED = 1000  # What plain Python does in 200 s repays compiling the blocks.
+_LARGE_BATCH = 10_000  # points. These need machine code, and for a surface that of blocks is as soon made.
 _BLOCK = 128  # points
 _BLOCK_MEMORY = 1 << 20  # floats. A system that would need more gets smaller blocks.
 
@@ -430,7 +431,8 @@ def infer_rows(p: Array, work_size: int, inference: Inference, points: Array, ou
         return _mamdani_blocks(p, points, out, *_block_memory(p, points, work_size))
     # The blocks of a closed form take seconds to compile, and its single points a fraction of that.
     steps = _steps(p, points) / _COMPILED_SPEED
-    if p[PATH] == TABLE and p[N_INPUTS] == 2 and p[N_OUTPUTS] == 1 and _surface_blocks.is_due(steps):
+    is_surface = p[PATH] == TABLE and p[N_INPUTS] == 2 and p[N_OUTPUTS] == 1
+    if is_surface and (len(points) >= _LARGE_BATCH or _surface_blocks.is_due(steps)):
         return _surface_blocks(p, points, out, _block_memory(p, points, work_size)[2])
     if p[PATH] not in (TABLE, GAUSSIAN, TSUKAMOTO) and _closed_form_blocks.is_due(steps):
         return _closed_form_blocks(p, points, out, *_block_memory(p, points, work_size))
