@@ -12,6 +12,8 @@ from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 from numba.core.typing import Context, Signature
 
+from fuzzyctl._references import tag
+
 _REAL = types.Integer, types.Float
 _OPERATORS = frozenset(filter(callable, vars(operator).values()))
 # numba would compile a function of Python for each of these, once for each mix of argument types and options.
@@ -110,7 +112,9 @@ class _Elements(Lower):
         address = self._address(value, index)
         if address is None:
             return super().lower_getitem(resty, expr, value, index, signature)
-        return self.context.cast(self.builder, self.builder.load(address), self.typeof(value.name).dtype, resty)
+        return self.context.cast(
+            self.builder, tag(self.builder.load(address), "element"), self.typeof(value.name).dtype, resty
+        )
 
     def lower_setitem(self, target_var: Var, index_var: Var, value_var: Var, signature: Signature) -> object:
         address = self._address(target_var, index_var)
@@ -118,7 +122,7 @@ class _Elements(Lower):
             return super().lower_setitem(target_var, index_var, value_var, signature)
         number = self.loadvar(value_var.name)
         kinds = self.typeof(value_var.name), self.typeof(target_var.name).dtype
-        return self.builder.store(self.context.cast(self.builder, number, *kinds), address)
+        return tag(self.builder.store(self.context.cast(self.builder, number, *kinds), address), "element")
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

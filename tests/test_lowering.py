@@ -2,12 +2,15 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 import numba
 import numpy as np
 import pytest
 
+from fuzzyctl._jit import inner
 from fuzzyctl._linking import OwnCompiler
+from fuzzyctl._references import by_reference
 
 ODD = [0.0, -0.0, 1.5, -2.5, math.inf, math.nan]
 
@@ -39,3 +42,29 @@ def test_min_max_and_int_keep_their_types_and_their_way_with_nan():
     ours, theirs = both(extremes)
     for given in itertools.product(ODD, ODD, [-4, 5]):
         assert repr(ours(*given)) == repr(theirs(*given))
+
+
+class Inner(NamedTuple):
+    values: np.ndarray
+    count: int
+
+
+class Outer(NamedTuple):
+    scale: float
+    inner: Inner
+
+
+def test_a_tuple_by_reference_has_its_fields_and_shares_its_arrays():
+    @inner
+    def scale(outer):
+        for i in range(outer.inner.count):
+            outer.inner.values[i + 1] = outer.scale * outer.inner.values[i]
+        return outer.inner.values[-1]
+
+    def run(outer):
+        return scale(by_reference(outer))
+
+    for function in (run, *both(run)):
+        values = np.array([3.0, 0.0, 0.0])
+        assert function(Outer(2.0, Inner(values, 2))) == 12.0
+        assert values.tolist() == [3.0, 6.0, 12.0]

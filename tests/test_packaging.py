@@ -22,7 +22,20 @@ LAYERS = [
     {"loop"},
     {"fuzzy", "cluster"},
     {"formula"},
-    {"errors", "plugins", "_cache", "_checks", "_display", "_progress", "_jit", "_linking", "_notices", "_views"},
+    {
+        "errors",
+        "plugins",
+        "_cache",
+        "_checks",
+        "_display",
+        "_progress",
+        "_jit",
+        "_linking",
+        "_lowering",
+        "_references",
+        "_notices",
+        "_views",
+    },
 ]
 ROW = {name: row for row, names in enumerate(LAYERS) for name in names}
 USE = """

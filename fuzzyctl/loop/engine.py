@@ -15,6 +15,7 @@ from numba.core.types import BaseTuple, Type
 from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array, Indices, compiled, contiguous, inlined, inner, is_compiled
+from fuzzyctl._references import by_reference
 from fuzzyctl.loop.contracts import Controller, Plant, by_channel, limit_rows
 from fuzzyctl.loop.hardware import rest_command
 from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, own_kernel
@@ -476,9 +477,13 @@ def _run_case(
 def _run_all(
     plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts, now: Now
 ) -> None:
+    plant_data = by_reference(process)
+    law_data = by_reference(laws)
     for c in range(len(laws.parameters)):
         for n in range(len(signals.gain)):
-            _run_case(plant, law, process, laws, signals, out, now, c, n)
+            _run_case(
+                plant, law, plant_data, law_data, by_reference(signals), by_reference(out), by_reference(now), c, n
+            )
 
 
 def _usual_type(value: object) -> Type:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices, inlined
+from fuzzyctl._jit import Array, Indices, inlined, inner
+from fuzzyctl._references import by_reference
 from fuzzyctl.loop.drive import Drive
 from fuzzyctl.loop.engine import (
     COLUMN,
@@ -132,7 +133,8 @@ def _route(values: Array, routes: Indices, target: Array) -> None:
         target[routes[i, PLACE]] = values[routes[i, COLUMN]]
 
 
-def _play(
+@inner
+def _play_case(
     plant: Kernel,
     law: Kernel,
     process: PlantData,
@@ -202,6 +204,16 @@ def _play(
             _route(disturbances[k], process.to_inputs, now.applied)
         else:
             _route(disturbances[k], process.to_parameters, now.p)
+
+
+def _play(
+    plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts, now: Now,
+    held: _Underway, settings: _Settings, events: Indices, order: Indices, n: int,
+) -> None:  # fmt: skip
+    _play_case(
+        plant, law, by_reference(process), by_reference(laws), by_reference(signals), by_reference(out),
+        by_reference(now), by_reference(held), settings, events, order, n,
+    )  # fmt: skip
 
 
 def run_events(

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices, compiled, index, inlined, inner
+from fuzzyctl._references import by_reference
 from fuzzyctl.analysis.proof._forms import (
     KINKS_KEPT,
     MAX_SYMBOLS,
@@ -353,12 +354,14 @@ def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int, span: Ar
 
 @compiled
 def enclose(
-    room: Workspace, tape: Tape, box: Array, guess: Array, goals: Targets, envelope: Array
+    whole_room: Workspace, whole_tape: Tape, box: Array, guess: Array, goals: Targets, envelope: Array
 ) -> tuple[int, int, int]:
     """How the box ends; the sample from which its runs were in the band; and the last that was needed.
 
     `envelope` gets the least and the most of `past` at each sample. If it HOLDS, its last row is for all later ones.
     """
+    room = by_reference(whole_room)
+    tape = by_reference(whole_tape)
     f = room.run
     last = len(envelope) - 1
     envelope[:, LOW] = np.inf
