@@ -19,8 +19,8 @@ from fuzzyctl.loop import Controller, Trace
 from fuzzyctl.loop.metrics import RECOVERED
 from fuzzyctl.report.drawing import busy_until, thinned
 from fuzzyctl.report.page import time_unit, timed_in, with_unit
-from fuzzyctl.scenario._user_code import users_errors
 from fuzzyctl.scenario.live import LiveScenario
+from fuzzyctl.scenario.user_code import users_errors
 from fuzzyctl.task import Kind
 from fuzzyctl.task.cases import Cases
 

@@ -19,8 +19,8 @@ from fuzzyctl.explore._models import Model, holds_its_system, law_of, rules_of, 
 from fuzzyctl.formats.validation import Table
 from fuzzyctl.loop import Controller, Filtered, FuzzyController
 from fuzzyctl.loop.parallel import Progress
-from fuzzyctl.scenario._user_code import users_errors
 from fuzzyctl.scenario.saved import TableFile
+from fuzzyctl.scenario.user_code import users_errors
 from fuzzyctl.task.problem import Problem
 
 MAX_TABLE_BYTES = 10_000_000

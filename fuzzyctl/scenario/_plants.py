@@ -16,7 +16,7 @@ from fuzzyctl.loop.hardware import check_hardware
 from fuzzyctl.loop.linear import is_lti
 from fuzzyctl.loop.nlsys import ControlPlant
 from fuzzyctl.scenario._settings import split_type
-from fuzzyctl.scenario._user_code import import_object
+from fuzzyctl.scenario.user_code import import_object
 
 if TYPE_CHECKING:
     import control

@@ -15,8 +15,8 @@ from fuzzyctl.loop.parallel import n_cores
 from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._folder import Destination
 from fuzzyctl.scenario._job import Job, Outcome, Stages, silent
-from fuzzyctl.scenario._user_code import users_errors
 from fuzzyctl.scenario.experiments.runner import KINDS, ExperimentScenario
+from fuzzyctl.scenario.user_code import users_errors
 
 
 def read_toml(path: Path) -> dict[str, object]:

@@ -27,8 +27,8 @@ from fuzzyctl.scenario._job import Job, Outcome, Stages, silent, traces_as_csv
 from fuzzyctl.scenario._rules_only import rules_alone
 from fuzzyctl.scenario._run import deliver, locate, read_toml
 from fuzzyctl.scenario._study import Study
-from fuzzyctl.scenario._user_code import users_errors
 from fuzzyctl.scenario.saved import check_differs
+from fuzzyctl.scenario.user_code import users_errors
 
 T = TypeVar("T")
 

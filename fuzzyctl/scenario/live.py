@@ -18,7 +18,7 @@ from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._job import Job, silent
 from fuzzyctl.scenario._recipes import wired
 from fuzzyctl.scenario._run import locate, read_toml
-from fuzzyctl.scenario._user_code import users_errors
+from fuzzyctl.scenario.user_code import users_errors
 
 
 class Judged(NamedTuple):

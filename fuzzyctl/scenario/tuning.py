@@ -22,9 +22,9 @@ from fuzzyctl.scenario._control import ControlScenario
 from fuzzyctl.scenario._job import Job, Stages
 from fuzzyctl.scenario._recipes import wired
 from fuzzyctl.scenario._run import locate, read_toml
-from fuzzyctl.scenario._user_code import import_object, users_errors
 from fuzzyctl.scenario.commands import export_through
 from fuzzyctl.scenario.saved import TableFile, check_differs, rules_in
+from fuzzyctl.scenario.user_code import import_object, users_errors
 
 Cost = Callable[[FuzzySystem], float]
 
