@@ -4,9 +4,9 @@ By itself numba does both for every function, and again for each caller up the c
 """
 
 from collections.abc import Sequence
-from types import FunctionType
+from types import CodeType, FunctionType
 
-from llvmlite.binding import Linkage, ModuleRef
+from llvmlite.binding import Linkage, ModuleRef, create_pass_builder, create_pipeline_tuning_options
 from numba import types
 from numba.core.codegen import CodeLibrary, JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
@@ -14,6 +14,7 @@ from numba.core.compiler_machinery import PassManager
 from numba.core.registry import CPUDispatcher
 from numba.core.typed_passes import NativeLowering
 from numba.core.typing.templates import infer_global
+from numba.core.untyped_passes import InlineClosureLikes
 
 from fuzzyctl._lowering import DirectLowering, RememberingTypes
 
@@ -68,9 +69,14 @@ class _OptimisedOnce(JITCodeLibrary):
         super().finalize()
 
     def _optimize_final_module(self) -> None:
-        made = self._codegen._module_pass_manager()
-        passes, *builder = made if isinstance(made, tuple) else [made]  # Before numba 0.62, there is no builder.
-        passes.run(self._final_module, *builder)
+        options = create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = True
+        options.slp_vectorization = False
+        options.loop_interleaving = False  # Our loops are short, and it would make four copies of each.
+        builder = create_pass_builder(self._codegen._tm, options)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
 
 
 class _Quick(Compiler):
@@ -78,6 +84,8 @@ class _Quick(Compiler):
         self.state.typingctx = RememberingTypes(self.state.typingctx)
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [(DirectLowering if step is NativeLowering else step, name) for step, name in pipeline.passes]
+        if not any(isinstance(own, CodeType) for own in self.state.func_id.code.co_consts):
+            pipeline.passes = [(step, name) for step, name in pipeline.passes if step is not InlineClosureLikes]
         pipeline.finalize()
         return [pipeline]
 

@@ -16,6 +16,7 @@ from fuzzyctl._references import tag
 
 _REAL = types.Integer, types.Float
 _OPERATORS = frozenset(filter(callable, vars(operator).values()))
+_ARITHMETIC = {getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne")}
 # numba would compile a function of Python for each of these, once for each mix of argument types and options.
 _PREFERENCE: dict[object, object] = {min: operator.lt, max: operator.gt}
 _signatures: dict[Hashable, Signature | None] = {}
@@ -59,8 +60,12 @@ class RememberingTypes:
             _signatures[key] = self._context.resolve_function_type(function, arguments, keywords)
         return _signatures[key]
 
+    def resolve_setitem(self, target: types.Type, index: types.Type, value: types.Type) -> Signature | None:
+        setitem = self._context.resolve_value_type(operator.setitem)
+        return self.resolve_function_type(setitem, (target, index, value), {})
 
-class _Elements(Lower):
+
+class _Direct(Lower):
     """numba copies an array's whole descriptor to memory for each element, which LLVM must then undo."""
 
     def _address(self, array: Var, index: Var) -> ir.Value | None:
@@ -92,6 +97,15 @@ class _Elements(Lower):
                 )
             offset = place if offset is None else builder.add(builder.mul(offset, length), place)
         return builder.gep(model.get(builder, descriptor, "data"), [offset])
+
+    def lower_binop(self, resty: types.Type, expr: Expr, op: object) -> ir.Value:
+        """numba would first look for a version of each operation for constant operands."""
+        signature = self.fndesc.calltypes[expr]
+        if op not in _ARITHMETIC or not all(type(own) in _REAL for own in signature.args):
+            return super().lower_binop(resty, expr, op)
+        operands = [self._cast_var(*own) for own in zip((expr.lhs, expr.rhs), signature.args, strict=True)]
+        result = self.context.get_function(op, signature)(self.builder, operands)
+        return self.context.cast(self.builder, result, signature.return_type, resty)
 
     def lower_call(self, resty: types.Type, expr: Expr) -> ir.Value:
         signature = self.fndesc.calltypes[expr]
@@ -130,4 +144,4 @@ class DirectLowering(NativeLowering):
     """numba's pass from its own instructions to LLVM's, with elements of arrays read and written directly."""
 
     _name = "fuzzyctl_lowering"
-    lowering_class = _Elements
+    lowering_class = _Direct

@@ -43,7 +43,7 @@ class _Reference(types.Type):
         return self.target
 
     def field(self, name: str) -> types.Type:
-        kind = self.target[self.names.index(name)]
+        kind = self.target.types[self.names.index(name)]  # type: ignore[attr-defined]
         return _Reference(kind) if isinstance(kind, types.BaseNamedTuple) else kind
 
 

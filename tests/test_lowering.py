@@ -38,6 +38,27 @@ def extremes(a, b, n):
     return min(a, b), max(a, b), min(a, n, b), max(n, 2), min(n, np.int32(3)), max(*(a, b)), int(n * -0.7)
 
 
+def arithmetic(a, b, n):
+    small = np.float32(a)
+    return (
+        a + n,
+        n - 1,
+        small * 3,
+        small / np.float32(2),
+        a < n,
+        np.uint64(7) + n,
+        a != b,
+        np.uint64(7) > n,
+        n * n == 16,
+    )
+
+
+def test_arithmetic_keeps_its_types():
+    ours, theirs = both(arithmetic)
+    for given in itertools.product(ODD, ODD, [-4, 5]):
+        assert repr(ours(*given)) == repr(theirs(*given))
+
+
 def test_min_max_and_int_keep_their_types_and_their_way_with_nan():
     ours, theirs = both(extremes)
     for given in itertools.product(ODD, ODD, [-4, 5]):
