@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import control
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,7 +67,6 @@ def test_a_sweep_on_dask(cli):
 
 
 def test_python_control_has_disk_margins():
-    import control
 
     assert control.disk_margins(control.tf([1], [1, 1, 0]), np.logspace(-2, 2, 200))[0] > 0
 
@@ -131,3 +131,8 @@ def test_a_search_in_single_precision_on_a_long_table():
 
     plant, task = Valve(dt=0.1, input_limits=(-2, 2)), fz.Task(steps=(0.1, 0.5), duration=5)
     assert fz.evaluate(plant, fz.tune(plant, PID, task, budget=300).controller, task, n_cases=20).all_settled
+
+
+def test_a_proof():
+    task = fz.Task(steps=(1, 2), gain=(0.9, 1.1), duration=20)
+    assert fz.prove(control.tf(2, [5, 1]), PID(2.0, 0.4, dt=0.1), task).status == "proved"
