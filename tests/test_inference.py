@@ -250,6 +250,30 @@ def test_a_batch_gives_to_the_last_bit_what_a_kernel_gives_point_by_point(seed):
         system(points)
 
 
+@pytest.mark.filterwarnings("ignore::fuzzyctl.errors.CoverageWarning")
+@pytest.mark.parametrize("seed", range(8))
+def test_a_large_batch_of_a_surface_gives_that_too(seed):
+    rng = np.random.default_rng(seed)
+
+    def partition(name):
+        peaks = np.sort([-1, 1, *rng.uniform(-1, 1, rng.integers(0, 6))])
+        feet = [-2, *peaks, 2]
+        return Variable(name, (-1, 1), {f"t{i}": trimf(*feet[i : i + 3]) for i in range(peaks.size)})
+
+    a, b, u = map(partition, "abu")
+    cells = [(one, other) for one in a.terms for other in b.terms if rng.random() < 0.9]
+    rules = [f"if a is {one} and b is {other} then u is {rng.choice(list(u.terms))}" for one, other in cells]
+    options = {"and_method": ("min", "prod")[seed % 2], "outside": Mamdani.choices["outside"][seed // 2 % 2]}
+    system = Mamdani([a, b], [u], rules, **options)
+    assert system.path == "table"
+    points = rng.uniform(-2.5, 2.5, (10_050, 2))
+    points[:100] = np.column_stack([rng.choice(variable.knots(), 100) for variable in (a, b)])
+    alone = np.empty((len(points), 1))
+    for point, out in zip(points, alone, strict=True):
+        infer_alone(system.packed, point, out, np.empty(system.work_size))
+    np.testing.assert_array_equal(system.where_fired(points), alone)
+
+
 @compiled
 def infer_alone(p, x, out, work):
     infer(p, x, out, work)

@@ -63,7 +63,7 @@ from fuzzyctl.fuzzy._membership import (
     trapezoid_at,
 )
 from fuzzyctl.fuzzy._overlaps import AREAS, BAND, FOOT, HEIGHT, MEMBERS, MOMENTS, origin_of
-from fuzzyctl.fuzzy.inference import Inference, between_peaks, infer, infer_mamdani, inference_for, table_corners
+from fuzzyctl.fuzzy.inference import Inference, between_peaks, infer, infer_mamdani, inference_for
 from fuzzyctl.fuzzy.packing import point_steps
 
 # Rows of the working memory of an output. RESULT takes its values, and the levels of Mamdani sets follow the sums.
@@ -239,7 +239,8 @@ POINT_INPUTS = 4  # Python passes floats far faster than arrays.
 _POINT_SIGNATURE = "(int64, int64, int64, float64, float64, float64, float64)"
 _STACK_MEMORY = 4096  # floats
 
-_CORNERS = 8  # numbers that `table_corners` writes for two inputs
+_LOW, _HIGH, _LEFT, _RIGHT, _N_CELL_ROWS = range(5)  # a cell's two nodes, and their steps into the rule table
+_SMALL_TABLE = 400  # numbers. A larger one has too many nodes to look at each.
 _COMPILED_SPEED = 1000  # What plain Python does in 200 s repays compiling the blocks.
 _LARGE_BATCH = 10_000  # points. These need machine code, and for a surface that of blocks is as soon made.
 _BLOCK = 128  # points
@@ -257,7 +258,8 @@ def _point_kernel(inference: Inference) -> tuple[Dispatcher, Allowance]:
         memory[2] = c
         memory[3] = d
         p: Array = floats_at(address, size)  # type: ignore[call-arg, arg-type]
-        inference(p, memory[:POINT_INPUTS], memory[POINT_INPUTS : POINT_INPUTS + 1], memory[POINT_INPUTS + 1 :])
+        x = memory[POINT_INPUTS - index(p[N_INPUTS]) : POINT_INPUTS]
+        inference(p, x, memory[POINT_INPUTS : POINT_INPUTS + 1], memory[POINT_INPUTS + 1 :])
         return memory[POINT_INPUTS]
 
     kernel = brief(at_point)
@@ -269,17 +271,14 @@ class PointCall:
 
     Attributes
     ----------
-    n_inputs : the length of a point that it takes, or -1 if the system is not for it
-    run : takes the inputs and the `padding`. It gives NaN for what needs a closer look.
+    run : takes the inputs. It gives NaN for what needs a closer look, or a TypeError if they are too many or too few.
     """
 
     def __init__(self, p: Array, work_size: int) -> None:
         self._p = p
         self._work_size = work_size
         fits = p[N_INPUTS] <= POINT_INPUTS and p[N_OUTPUTS] == 1 and work_size <= _STACK_MEMORY and p[PATH] != TREE
-        self.n_inputs = int(p[N_INPUTS]) if fits else -1
-        self.padding = (0.0,) * (POINT_INPUTS - self.n_inputs)
-        self.run: Callable[..., float] = self._until_compiled
+        self.run: Callable[..., float] = self._until_compiled if fits else lambda *point: math.nan
 
     def __reduce__(self) -> tuple[type, tuple[Array, int]]:
         """An address serves neither a copy nor another process."""
@@ -290,7 +289,8 @@ class PointCall:
         if allowance.covers(point_steps(self._p)):
             return math.nan
         entry = kernel.compile(_POINT_SIGNATURE)  # Called so, it skips numba's dispatch on types.
-        self.run = partial(entry, self._p.ctypes.data, self._p.size, self._work_size)
+        padding = (0.0,) * (POINT_INPUTS - int(self._p[N_INPUTS]))
+        self.run = partial(entry, self._p.ctypes.data, self._p.size, self._work_size, *padding)
         return self.run(*point)
 
 
@@ -363,31 +363,53 @@ def _mamdani_blocks(p: Array, points: Array, out: Array, x: Array, strengths: Ar
     return has_missing
 
 
+@inner
+def _cells_of(p: Array, at: int, x: Array, cells: Array) -> None:
+    """For the input whose nodes are at `p[at]`, what `table_corners` finds at each of its values."""
+    n = index(p[at])
+    low = cells[_LOW]
+    high = cells[_HIGH]
+    left = cells[_LEFT]
+    right = cells[_RIGHT]
+    for node in range(at + 1, at + n):
+        start = p[node] if node > at + 1 else -math.inf
+        for row, value in ((low, p[node]), (high, p[node + 1]), (left, p[node + n]), (right, p[node + n + 1])):
+            for k in range(x.size):
+                row[k] = value if x[k] >= start else row[k]
+    for k in range(x.size):
+        x[k] = 0.0 if left[k] == right[k] else min(max((x[k] - low[k]) / (high[k] - low[k]), 0.0), 1.0)
+
+
 @tiered(_steps)
-def _surface_blocks(p: Array, points: Array, out: Array, work: Array) -> bool:
-    """The commonest table, of two inputs and one output. Each point fires its rules, and a block has its centroids."""
-    corners = floats_on_stack(_CORNERS)
+def _surface_blocks(p: Array, points: Array, out: Array, x: Array, cells: Array, work: Array) -> bool:
+    """The commonest table, of two inputs and one output. Each row of `x` becomes the way across that input's cell."""
     p = borrow(p)
-    points = borrow(points)
+    x = borrow(x)
+    cells = borrow(cells)
     work = borrow(work)
     area = work[_TOTAL]
     moment = work[_WEIGHTED]
     centroid = work[RESULT]
-    _, at = table_corners(p, p, corners, 2, 1)  # Any point shows where the output's part starts.
+    second = body(p) + 1 + 2 * index(p[body(p)])
+    at = second + 1 + 2 * index(p[second])
     n_peaks = index(p[at + 1])
+    use_min = p[AND] == MIN
     has_missing = False
     for first in range(0, len(points), area.size):
         count = min(area.size, len(points) - first)
+        if not load_block(p, points, first, x):
+            return True
+        _cells_of(p, body(p), x[0], cells[0])
+        _cells_of(p, second, x[1], cells[1])
         for row in range(N_SUMS + n_peaks + 1):
             _fill(work[row], 0.0)
-        for k in range(count):
-            point = points[index(first + k)]
-            if not math.isfinite(0.0 * point[0] + 0.0 * point[1]):
-                return True
-            size, _ = table_corners(p, point, corners, 2, 1)
-            for c in range(0, size, 2):
-                level = N_SUMS + index(p[at + 2 + n_peaks + index(corners[c + 1])])
-                work[level, k] = max(work[level, k], corners[c])
+        for one in (_LEFT, _RIGHT):
+            for other in (_LEFT, _RIGHT):
+                for k in range(count):
+                    a = x[0, k] if one == _RIGHT else 1.0 - x[0, k]
+                    b = x[1, k] if other == _RIGHT else 1.0 - x[1, k]
+                    level = N_SUMS + index(p[index(at + 2 + n_peaks + index(cells[0, one, k] + cells[1, other, k]))])
+                    work[level, k] = max(work[level, k], min(a, b) if use_min else a * b)
         for peak in range(n_peaks - 1):
             left = work[N_SUMS + peak]
             right = work[N_SUMS + peak + 1]
@@ -431,9 +453,10 @@ def infer_rows(p: Array, work_size: int, inference: Inference, points: Array, ou
         return _mamdani_blocks(p, points, out, *_block_memory(p, points, work_size))
     # The blocks of a closed form take seconds to compile, and its single points a fraction of that.
     steps = _steps(p, points) / _COMPILED_SPEED
-    is_surface = p[PATH] == TABLE and p[N_INPUTS] == 2 and p[N_OUTPUTS] == 1
+    is_surface = p[PATH] == TABLE and p[N_INPUTS] == 2 and p[N_OUTPUTS] == 1 and p.size <= _SMALL_TABLE
     if is_surface and (len(points) >= _LARGE_BATCH or _surface_blocks.is_due(steps)):
-        return _surface_blocks(p, points, out, _block_memory(p, points, work_size)[2])
+        x, _, work = _block_memory(p, points, work_size)
+        return _surface_blocks(p, points, out, x, np.empty((2, _N_CELL_ROWS, x.shape[1])), work)
     if p[PATH] not in (TABLE, GAUSSIAN, TSUKAMOTO) and _closed_form_blocks.is_due(steps):
         return _closed_form_blocks(p, points, out, *_block_memory(p, points, work_size))
     return _one_by_one(inference)(p, points, out, np.empty(work_size))

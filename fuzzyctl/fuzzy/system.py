@@ -241,15 +241,9 @@ class FuzzySystem:
         (1.0, array([2., 4.]))
         """
         point = x.tolist() if type(x) is np.ndarray and x.ndim == 1 else x
-        call = self._one_point
-        if (
-            isinstance(point, _SEQUENCES)
-            and len(point) == call.n_inputs
-            and isinstance(point[0], _NUMBERS)
-            and not named
-        ):
+        if isinstance(point, _SEQUENCES) and point and isinstance(point[0], _NUMBERS) and not named:
             try:
-                value = call.run(*point, *call.padding)
+                value = self._one_point.run(*point)
                 if value == value:
                     return value
             except (TypeError, ValueError, OverflowError):
