@@ -17,7 +17,7 @@ from random_systems import random_system
 
 import fuzzyctl as fz
 from fuzzyctl.analysis import stress, worst_case
-from fuzzyctl.analysis.proof import _enclose
+from fuzzyctl.analysis.proof import _boxes, _enclose
 from fuzzyctl.analysis.proof._boxes import Blame, Box, first_boxes
 from fuzzyctl.analysis.proof._families import families_of, sites_of
 from fuzzyctl.analysis.proof._loop import loop_tape
@@ -189,6 +189,13 @@ def test_the_parts_of_a_box_hold_all_its_cases_however_it_leans():
         leant += any(box.slopes)
         assert box.region.step[0] <= case[0] <= box.region.step[1] and 0.5 <= abs(box.centre[0]) <= 3
     assert leant > 200
+
+
+def test_a_box_that_is_trimmed_too_far_loses_a_case(monkeypatch):
+    trim = _boxes._where_not_negative
+    monkeypatch.setattr(_boxes, "_where_not_negative", lambda plane, ends: trim((plane[0] - 1e-4, *plane[1:]), ends))
+    with pytest.raises(StopIteration):
+        test_the_parts_of_a_box_hold_all_its_cases_however_it_leans()
 
 
 @pytest.mark.slow
