@@ -7,12 +7,12 @@ import numpy as np
 
 from fuzzyctl.loop import Array, Limits, ODEPlant, Plant, compiled, positive
 
-# Dissociation constants.
-_WATER = 1e-14
-_CARBONIC = 10**-6.35
-_BICARBONATE = 10**-10.25
-_BISECTIONS = 7
-_NEWTON_STEPS = 3
+_NEUTRAL = 1e-7  # mol/L. It is the unit of the charge balance, whose fourth powers then fit single precision.
+# Dissociation constants in that unit, in which water's is 1.
+_CARBONIC = 10**-6.35 / _NEUTRAL
+_BICARBONATE = 10**-10.25 / _NEUTRAL
+_BISECTIONS = 8
+_NEWTON_STEPS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,29 +47,29 @@ class ConicalTank(ODEPlant):
 
 
 @compiled
-def _charge(hydrogen: float, acid: float, buffer: float) -> tuple[float, float]:
-    """The balance of charge, which is 0 at the true concentration of hydrogen ions and falls with it; and its slope."""
-    share = 1 / (hydrogen * hydrogen + _CARBONIC * hydrogen + _CARBONIC * _BICARBONATE)
-    ions = _CARBONIC * (hydrogen + 2 * _BICARBONATE) * share
-    hydroxide = _WATER / hydrogen
-    slope = buffer * (_CARBONIC - ions * (2 * hydrogen + _CARBONIC)) * share - hydroxide / hydrogen - 1
-    return acid + hydroxide - hydrogen + buffer * ions, slope
-
-
-@compiled
 def _ph(acid: float, buffer: float) -> float:
-    """By a fixed number of steps and no branch, which design can record: bisection of the logarithm, then Newton's."""
-    hydrogen = 1e-7
-    factor = 10**2.5
+    """By a fixed number of steps and no branch, which design can record: bisection of the logarithm, then Newton's.
+
+    Without its denominators, the balance of charge is a quartic in the concentration of hydrogen ions, h. It is
+    positive above its one positive root.
+    """
+    acid /= _NEUTRAL
+    buffer /= _NEUTRAL
+    both = _CARBONIC * _BICARBONATE
+    cubic = _CARBONIC - acid
+    square = both - 1 - _CARBONIC * (acid + buffer)
+    linear = -_CARBONIC - both * (acid + 2 * buffer)
+    h = 1.0
+    factor = 10**3.5  # which reaches from pH 0 to 14
     for _ in range(_BISECTIONS):
-        hydrogen *= 0.5 * (factor + 1 / factor) + math.copysign(
-            0.5 * (factor - 1 / factor), _charge(hydrogen, acid, buffer)[0]
-        )
+        balance = (((h + cubic) * h + square) * h + linear) * h - both
+        h *= 0.5 * (factor + 1 / factor) - math.copysign(0.5 * (factor - 1 / factor), balance)
         factor = math.sqrt(factor)
     for _ in range(_NEWTON_STEPS):
-        charge, slope = _charge(hydrogen, acid, buffer)
-        hydrogen = max(hydrogen - charge / slope, 0.5 * hydrogen)
-    return -math.log(hydrogen) / math.log(10)
+        balance = (((h + cubic) * h + square) * h + linear) * h - both
+        slope = ((4 * h + 3 * cubic) * h + 2 * square) * h + linear
+        h = max(h - balance / slope, 0.5 * h)
+    return -math.log(h * _NEUTRAL) / math.log(10)
 
 
 @dataclass(frozen=True, kw_only=True)
