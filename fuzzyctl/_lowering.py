@@ -12,7 +12,7 @@ from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 from numba.core.typing import Context, Signature
 
-from fuzzyctl._references import tag
+from fuzzyctl._views import tag
 
 _REAL = types.Integer, types.Float
 _OPERATORS = frozenset(filter(callable, vars(operator).values()))
@@ -68,8 +68,31 @@ class RememberingTypes:
 class _Direct(Lower):
     """numba copies an array's whole descriptor to memory for each element, which LLVM must then undo."""
 
+    def _without_owner(self, kind: types.Type, value: ir.Value) -> ir.Value:
+        if isinstance(kind, types.BaseTuple):
+            fields = map(self._without_owner, kind, cgutils.unpack_tuple(self.builder, value))
+            return self.context.make_tuple(self.builder, kind, [*fields])
+        if not isinstance(kind, types.Array):
+            return value
+        model = self.context.data_model_manager[kind]
+        return model.set(self.builder, value, cgutils.voidptr_t(None), "meminfo")
+
+    def extract_function_arguments(self) -> Sequence[ir.Value]:
+        """The caller keeps the arrays alive, so a function that returns none need not count references to them.
+
+        Counting is atomic, and takes longer than a small control law.
+        """
+        self.fnargs = super().extract_function_arguments()
+        returned = self.context.data_model_manager[self.fndesc.restype]
+        if self.context.enable_nrt and not returned.contains_nrt_meminfo():
+            self.fnargs = [*map(self._without_owner, self.fndesc.argtypes, self.fnargs)]
+        return self.fnargs
+
     def _address(self, array: Var, index: Var) -> ir.Value | None:
-        """Of one number in a contiguous array. None for any other indexing."""
+        """Of one number in a contiguous array. None for any other indexing.
+
+        Only a constant may count from the end. To allow for that at each element takes a tenth of a kernel's time.
+        """
         array_type = self.typeof(array.name)
         index_type = self.typeof(index.name)
         is_tuple = isinstance(index_type, types.BaseTuple)
@@ -91,10 +114,8 @@ class _Direct(Lower):
         for axis, (given, kind) in enumerate(zip(indices, index_types, strict=True)):
             length = builder.extract_value(shape, axis)
             place = self.context.cast(builder, given, kind, types.intp)
-            if kind.signed:
-                place = builder.select(
-                    builder.icmp_signed("<", place, place.type(0)), builder.add(place, length), place
-                )
+            if isinstance(kind, types.IntegerLiteral) and kind.literal_value < 0:
+                place = builder.add(place, length)
             offset = place if offset is None else builder.add(builder.mul(offset, length), place)
         return builder.gep(model.get(builder, descriptor, "data"), [offset])
 

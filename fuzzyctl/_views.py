@@ -1,47 +1,22 @@
-"""Arrays in compiled code that own no memory, and so cost nothing to make or to pass on."""
+"""What compiled code passes on at no cost: arrays that own no memory, and named tuples by their address."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.imputils import impl_ret_borrowed
 from numba.core.typing import Context, Signature
-from numba.extending import intrinsic, overload
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import intrinsic, lower_builtin, lower_getattr_generic, models, register_model, type_callable
 from numpy.typing import NDArray
 
 T = TypeVar("T")
 _VECTOR = types.float64[::1]
 _FLOAT_BYTES = 8
-
-
-def borrow(array: T) -> T:
-    """The same array, which compiled code then passes around without counting references.
-
-    Atomic reference counts cost more than a small control law. The owner must outlive the borrowed
-    array, so borrow only arguments, and never return what was borrowed.
-    """
-    return array
-
-
-@intrinsic
-def _without_owner(typing: Context, array: types.Array) -> object:
-    def build(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> object:
-        view = context.make_array(array)(context, builder, values[0])
-        view.meminfo = cgutils.get_null_value(view.meminfo.type)
-        view.parent = cgutils.get_null_value(view.parent.type)
-        return view._getvalue()
-
-    return array(array), build
-
-
-@overload(borrow)
-def _borrow(array: Any) -> Any:
-    def implementation(array: Any) -> Any:
-        return _without_owner(array)  # type: ignore[call-arg]
-
-    return implementation
 
 
 def _vector(context: BaseContext, builder: ir.IRBuilder, first: ir.Value, size: ir.Value) -> ir.Value:
@@ -66,17 +41,75 @@ def floats_on_stack(size: int) -> NDArray[np.float64]:
     return np.empty(size)
 
 
-@overload(floats_on_stack, inline="always")
-def _floats_on_stack(size: Any) -> Any:
-    def implementation(size: Any) -> Any:
-        return _on_stack(size)  # type: ignore[call-arg]
-
-    return implementation
+type_callable(floats_on_stack)(lambda context: lambda size: _VECTOR)
 
 
-@intrinsic
-def _on_stack(typing: Context, size: types.Integer) -> object:
-    def build(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> object:
-        return _vector(context, builder, builder.alloca(ir.DoubleType(), values[0]), values[0])
+@lower_builtin(floats_on_stack, types.Integer)
+def _allocated(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Sequence[ir.Value]) -> ir.Value:
+    return _vector(context, builder, builder.alloca(ir.DoubleType(), values[0]), values[0])
 
-    return _VECTOR(size), build
+
+def by_reference(fields: T) -> T:
+    """A named tuple of which only fields are read, and only until the calling function returns.
+
+    numba passes each array in a tuple as seven or more numbers. For a tuple of many, writing those out at every call
+    and optimising them away again is much of the time that compiling takes.
+    """
+    return fields
+
+
+def tag(access: ir.Instruction, kind: str) -> ir.Instruction:
+    """Tell LLVM that a load or store shares no memory with those of another kind."""
+    module = access.module
+    node = module.add_metadata([kind, module.add_metadata(["fuzzyctl"])])
+    access.set_metadata("tbaa", module.add_metadata([node, node, ir.IntType(64)(0)]))
+    return access
+
+
+class _Reference(types.Type):
+    def __init__(self, target: types.BaseNamedTuple) -> None:
+        super().__init__(f"&{target}")
+        self.target = target
+        self.names: tuple[str, ...] = target.fields  # type: ignore[attr-defined]
+
+    @property
+    def key(self) -> object:
+        return self.target
+
+    def field(self, name: str) -> types.Type:
+        kind = self.target.types[self.names.index(name)]  # type: ignore[attr-defined]
+        return _Reference(kind) if isinstance(kind, types.BaseNamedTuple) else kind
+
+
+@register_model(_Reference)
+class _Address(models.PrimitiveModel):
+    def __init__(self, manager: DataModelManager, kind: _Reference) -> None:
+        super().__init__(manager, kind, manager[kind.target].get_value_type().as_pointer())
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = _Reference
+
+    def generic_resolve(self, kind: _Reference, name: str) -> types.Type | None:  # type: ignore[override]
+        return kind.field(name) if name in kind.names else None
+
+
+@lower_getattr_generic(_Reference)
+def _read(context: BaseContext, builder: ir.IRBuilder, kind: _Reference, address: ir.Value, name: str) -> ir.Value:
+    place = cgutils.gep_inbounds(builder, address, 0, kind.names.index(name))
+    if isinstance(kind.field(name), _Reference):
+        return place
+    return impl_ret_borrowed(context, builder, kind.field(name), tag(builder.load(place), "field"))
+
+
+@type_callable(by_reference)
+def _type_of_reference(context: Context) -> Callable[[types.BaseNamedTuple], _Reference]:
+    return lambda fields: _Reference(fields)
+
+
+@lower_builtin(by_reference, types.BaseNamedTuple)
+def _on_stack(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+) -> ir.Value:
+    return cgutils.alloca_once_value(builder, values[0])

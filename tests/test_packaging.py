@@ -32,7 +32,6 @@ LAYERS = [
         "_jit",
         "_linking",
         "_lowering",
-        "_references",
         "_notices",
         "_views",
     },

@@ -16,7 +16,7 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 from fuzzyctl._jit import Allowance, Array, brief, index, inlined, inner, tiered
-from fuzzyctl._views import borrow, floats_at, floats_on_stack
+from fuzzyctl._views import floats_at, floats_on_stack
 from fuzzyctl.fuzzy._layout import (
     AND,
     BANDS_END,
@@ -302,10 +302,6 @@ def _steps(p: Array, points: Array, *_: Array) -> float:
 def _one_by_one(inference: Inference) -> Callable[[Array, Array, Array, Array], bool]:
     @tiered(_steps)
     def rows(p: Array, points: Array, out: Array, work: Array) -> bool:
-        p = borrow(p)
-        points = borrow(points)
-        out = borrow(out)
-        work = borrow(work)
         has_missing = False
         for k in range(len(points)):
             check = 0.0
@@ -344,10 +340,8 @@ def _closed_form_blocks(p: Array, points: Array, out: Array, x: Array, strengths
 @tiered(_steps)
 def _mamdani_blocks(p: Array, points: Array, out: Array, x: Array, strengths: Array, work: Array) -> bool:
     """The rules fire in blocks, and each point is defuzzified alone."""
-    p = borrow(p)
-    out = borrow(out)
     has_missing = False
-    memory = borrow(work).reshape(work.size)
+    memory = work.reshape(work.size)
     own = memory[: index(p[N_RULES])]
     rest = memory[index(p[N_RULES]) :]
     for first in range(0, len(points), x.shape[1]):
@@ -383,10 +377,6 @@ def _cells_of(p: Array, at: int, x: Array, cells: Array) -> None:
 @tiered(_steps)
 def _surface_blocks(p: Array, points: Array, out: Array, x: Array, cells: Array, work: Array) -> bool:
     """The commonest table, of two inputs and one output. Each row of `x` becomes the way across that input's cell."""
-    p = borrow(p)
-    x = borrow(x)
-    cells = borrow(cells)
-    work = borrow(work)
     area = work[_TOTAL]
     moment = work[_WEIGHTED]
     centroid = work[RESULT]

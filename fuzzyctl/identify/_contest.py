@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array, compiled, inner
-from fuzzyctl._views import borrow
 from fuzzyctl.identify.evolving import SEEN, learn, local_model, spread_of
 
 LEADS, EVIDENCE, NOISE = range(3)
@@ -83,12 +82,6 @@ def stream(
     leader = int(np.argmax(scores[:, LEADS]))
     model = np.empty(m * (n + 1))
     squared = np.empty((m, len(scores)))
-    settings = borrow(settings)
-    memory = borrow(memory)
-    x = borrow(x)
-    y = borrow(y)
-    scores = borrow(scores)
-    work = borrow(work)
     for k in range(len(x)):
         seen = memory[SEEN]
         for c in range(len(scores)):

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 from fuzzyctl._checks import finite_array, floats, whole
 from fuzzyctl._jit import Array, compiled, is_compiled
 from fuzzyctl._notices import warn
-from fuzzyctl._views import borrow
 from fuzzyctl.errors import FuzzyctlError, NoRuleWarning, SignalWarning
 from fuzzyctl.loop._bound_step import HELD, Arguments, bound_step, held
 from fuzzyctl.loop.channels import in_order_of
@@ -243,11 +242,9 @@ def _step_all(
 ) -> None:
     """The kernel and the parameters are those of the `first` loop."""
     kernel = first.kernel
-    p = borrow(first.p)
+    p = first.p
     for loop in range(len(u)):
-        status[loop] = guarded_step(
-            kernel, p, borrow(states)[loop], borrow(ry)[loop], borrow(u)[loop], borrow(guards)[loop]
-        )
+        status[loop] = guarded_step(kernel, p, states[loop], ry[loop], u[loop], guards[loop])
         for i in range(len(relays)):
             if relays[i, CYCLE]:
                 u[loop, i] = switched(u[loop, i], 1.0, relays, relay_states[loop], i)

@@ -15,7 +15,7 @@ from numba.core.types import BaseTuple, Type
 from numpy.typing import NDArray
 
 from fuzzyctl._jit import Array, Indices, compiled, contiguous, inlined, inner, is_compiled
-from fuzzyctl._references import by_reference
+from fuzzyctl._views import by_reference
 from fuzzyctl.loop.contracts import Controller, Plant, by_channel, limit_rows
 from fuzzyctl.loop.hardware import rest_command
 from fuzzyctl.loop.kernels import KERNEL, Kernel, as_pointer, own_kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices, inlined, inner
-from fuzzyctl._references import by_reference
+from fuzzyctl._views import by_reference
 from fuzzyctl.loop.drive import Drive
 from fuzzyctl.loop.engine import (
     COLUMN,

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fuzzyctl._jit import Array, Indices, compiled, index, inlined, inner
-from fuzzyctl._references import by_reference
+from fuzzyctl._views import by_reference
 from fuzzyctl.analysis.proof._forms import (
     KINKS_KEPT,
     MAX_SYMBOLS,

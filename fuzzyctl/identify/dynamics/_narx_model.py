@@ -10,7 +10,6 @@ import numpy as np
 
 from fuzzyctl._checks import assign, interval, whole
 from fuzzyctl._jit import Array, compiled, contiguous, index, inlined, inner
-from fuzzyctl._views import borrow
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, clip
 from fuzzyctl.fuzzy import FuzzySystem, symbolic
@@ -59,11 +58,6 @@ def _clip(packed: Array, out: Array) -> None:
 def _simulation_with(inference: Inference) -> Callable[..., None]:
     @compiled
     def simulate(p: Array, u: Array, lag: int, y: Array, order: int, phi: Array, work: Array) -> None:
-        p = borrow(p)
-        u = borrow(u)
-        y = borrow(y)
-        phi = borrow(phi)
-        work = borrow(work)
         for k in range(order, len(y)):
             regressors(y, k, u, k - lag, order, phi)
             inference(p[2 * y.shape[1] :], phi, y[k], work)
