@@ -169,7 +169,7 @@ def inner(function: F) -> F:
 
 def in_any_order(function: F) -> F:
     """As `inner`, for a function whose sums may be taken in any order, and so in vector lanes."""
-    return _linked(function, fastmath={"reassoc"})
+    return _linked(function, fastmath={"reassoc", "contract"})
 
 
 def inlined(function: F) -> F:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.design._family import Candidates, Family
-from fuzzyctl.design._margin_kernels import FrequencyGrid, levelled, mimo_margins, siso_margins
+from fuzzyctl.design._margin_kernels import BLOCK, FrequencyGrid, levelled, mimo_margins, siso_margins
 from fuzzyctl.formula import symbols
 from fuzzyctl.formula.routine import Routine, call_rows
 from fuzzyctl.loop.controller_linearisation import (
@@ -34,8 +34,6 @@ _ORIGIN = 1  # among the arrays of a regime's routine
 _RINGING = 0.8  # No pole may lie between minus this and -1: the command would alternate from sample to sample.
 _SLOWEST = 1e-6  # rad per sample. A pole closer to 1 than this counts as not stable.
 _SLOW = 1e-3  # Few loops cross over below this, so it gets fewer points.
-_BLOCK = 64  # points that vector instructions take at once
-_BEYOND_BLOCKS = 2  # The count of turns leaves out so many.
 _AROUND_A_MODE = np.array([0.0, 0.4, 0.8, 1.4, 2.2, 3.5, 6.0, 12.0])  # in half-widths of its peak
 
 
@@ -54,7 +52,7 @@ def _angles(plants: Sequence[LinearisedPlant], responses: Sequence[Response], fi
         parts.append(np.round((np.angle(pole) + width * np.append(offsets, -offsets)) / spacing) * spacing)
     angles = np.unique(np.clip(np.concatenate(parts), _SLOWEST, np.pi))
     # A part of a block takes longer than a whole one, so the widest gaps get further points.
-    widest = np.argsort(-np.diff(np.log(angles)), kind="stable")[: (_BEYOND_BLOCKS - angles.size) % _BLOCK]
+    widest = np.argsort(-np.diff(np.log(angles)), kind="stable")[: (-1 - angles.size) % BLOCK]
     return np.union1d(angles, np.sqrt(angles[widest] * angles[widest + 1]))
 
 
@@ -74,7 +72,8 @@ def _grid(plants: Sequence[LinearisedPlant], fineness: int) -> FrequencyGrid:
     gains = np.array(
         [own.matrices(z).transpose(1, 2, 0) * z**-plant.delay for plant, own in zip(plants, responses, strict=True)]
     )
-    parts = (z, z ** -np.arange(MAX_STATES + 1)[:, None], gains * denominators[:, None, None], denominators)
+    orders = np.arange(MAX_STATES + 1)[:, None]
+    parts = (z, z**-orders, (z - 1) ** orders[::-1], gains * denominators[:, None, None], denominators)
     grid = FrequencyGrid(*(np.ascontiguousarray(np.stack([part.real, part.imag], axis=-2)) for part in parts))
     return levelled(grid) if gains.shape[1:3] == (1, 1) else grid
 

@@ -17,11 +17,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzyctl._jit import Array, Indices, compiled, index, inlined, inner
+from fuzzyctl._jit import Array, Indices, compiled, in_any_order, inlined, inner
 from fuzzyctl.analysis.mimo_disk_margin import structured_peak
 from fuzzyctl.loop.state_space import on_path
 
+BLOCK = 16  #: points that vector instructions take at once. A grid has a whole number of blocks.
+_CANDIDATES = 32  # whose polynomials are found side by side
 _TINY = 1e-300
+_INFINITE_BITS = np.float32(np.inf).view(np.int32)
 
 
 class FrequencyGrid(NamedTuple):
@@ -32,6 +35,7 @@ class FrequencyGrid(NamedTuple):
 
     z: Array
     inverse_powers: Array
+    shifted_powers: Array
     numerators: Array
     denominators: Array
 
@@ -45,123 +49,134 @@ def levelled(grid: FrequencyGrid) -> FrequencyGrid:
     return grid._replace(numerators=numerators.astype(np.float32), denominators=denominators.astype(np.float32))
 
 
-@inner
-def _level(kn: Array, kd: Array, out: Array) -> None:
-    """The same for a controller."""
-    for g in range(kn.shape[1]):
-        share = 1 / (abs(kn[0, g]) + abs(kn[1, g]) + abs(kd[0, g]) + abs(kd[1, g]) + _TINY)
-        out[0, 0, g] = share * kn[0, g]
-        out[0, 1, g] = share * kn[1, g]
-        out[1, 0, g] = share * kd[0, g]
-        out[1, 1, g] = share * kd[1, g]
-    share = 1 / (abs(kn[0, -2]) + abs(kn[1, -2]) + abs(kd[0, -2]) + abs(kd[1, -2]) + _TINY)
-    for part in range(2):
-        out[0, part, -1] = share * kn[part, -1]
-        out[1, part, -1] = share * kd[part, -1]
+@inlined
+def _level(values: Array, power: Array, g: int, like: int, out: Array) -> None:
+    """The same for Kn and Kd at point `g`, with the factor of the point `like`; and times a `power` of 1/z."""
+    size = abs(values[0, 0, like]) + abs(values[0, 1, like]) + abs(values[1, 0, like]) + abs(values[1, 1, like])
+    share = 1 / (size + _TINY)
+    real = share * power[0, g]
+    imaginary = share * power[1, g]
+    for i in range(2):
+        out[i, 0, g] = values[i, 0, g] * real - values[i, 1, g] * imaginary
+        out[i, 1, g] = values[i, 0, g] * imaginary + values[i, 1, g] * real
+
+
+class _Polynomials(NamedTuple):
+    """Room for the controllers of a block of candidates, which lie along each last axis.
+
+    Attributes
+    ----------
+    systems : [[A - I, B], [C, D]]
+    is_used : where any of them is not 0
+    coefficients : of Kn and Kd, in falling powers of z - 1, which keeps slow poles accurate
+    work : two matrices
+    """
+
+    systems: Array
+    is_used: NDArray[np.bool_]
+    coefficients: Array
+    work: Array
 
 
 @inner
-def _polynomials(system: Array, kept: Indices, numerator: Array, denominator: Array, work: Array) -> None:
-    """Kn and Kd in falling powers of z - 1, which keeps slow poles accurate (Faddeev-LeVerrier)."""
-    n = kept.size - 1
-    last = len(system) - 1
-    adjugate = work[0]
-    product = work[1]
-    inputs = work[0, n]
-    for i in range(n):
-        inputs[i] = system[kept[i], last]
-        for j in range(n):
-            adjugate[i, j] = 1.0 if i == j else 0.0
-    numerator[0] = system[last, last]
-    denominator[0] = 1.0
-    for order in range(1, n + 1):
-        through = trace = 0.0
-        for i in range(n):
-            row = system[kept[i]]
-            reached = 0.0
+def _gather(systems: Array, first: int, kept: Indices, block: _Polynomials) -> None:
+    """The candidates from the `first` on. The last one fills any room that is left."""
+    for i in range(kept.size):
+        for j in range(kept.size):
+            shift = 1.0 if i == j < kept.size - 1 else 0.0
+            is_used = False
+            for c in range(_CANDIDATES):
+                block.systems[i, j, c] = systems[min(first + c, len(systems) - 1), kept[i], kept[j]] - shift
+                is_used |= block.systems[i, j, c] != 0
+            block.is_used[i, j] = is_used
+
+
+@in_any_order
+def _expand(block: _Polynomials) -> None:
+    """Find the coefficients, by the method of Faddeev and LeVerrier."""
+    systems = block.systems
+    coefficients = block.coefficients
+    work = block.work
+    n = len(systems) - 1
+    width = systems.shape[2]
+    for order in range(n + 1):
+        new = order % 2  # The other matrix is the last coefficient of the adjugate.
+        for i in range(n + 1):
+            row = work[new, i]
             for j in range(n):
-                reached += adjugate[i, j] * inputs[j]
-                product[i, j] = -adjugate[i, j]
-            through += system[last, kept[i]] * reached
-            for m in range(n):
-                entry = row[index(kept[m])]
-                if entry != 0:
-                    for j in range(n):
-                        product[i, j] += entry * adjugate[m, j]
-            trace += product[i, i]
-        denominator[order] = -trace / order
-        numerator[order] = through + system[last, last] * denominator[order]
-        adjugate, product = product, adjugate
-        for i in range(n):
-            adjugate[i, i] += denominator[order]
+                for c in range(width):
+                    row[j, c] = 0.0
+            for m in range(n if order else 0):
+                for j in range(n if block.is_used[i, m] else 0):
+                    for c in range(width):
+                        row[j, c] += systems[i, m, c] * work[1 - new, m, j, c]
+        for c in range(width):
+            trace = through = 0.0
+            for i in range(n):
+                trace += work[new, i, i, c]
+                through += work[new, n, i, c] * systems[i, n, c]
+            coefficients[1, order, c] = -trace / order if order else 1.0
+            coefficients[0, order, c] = through + systems[n, n, c] * coefficients[1, order, c]
+            for i in range(n):
+                work[new, i, i, c] += coefficients[1, order, c]
 
 
-@inner
-def _evaluate(coefficients: Array, order: int, grid: FrequencyGrid, out: Array) -> None:
-    """A polynomial in z - 1, over z^order, at every point: real parts, and then imaginary parts."""
-    real = out[0]
-    imaginary = out[1]
-    z = grid.z
-    power = grid.inverse_powers[order]
-    for g in range(real.size):
-        real[g] = coefficients[0]
-        imaginary[g] = 0.0
-    for i in range(1, order + 1):
-        for g in range(real.size):
-            a = real[g]
-            b = imaginary[g]
-            c = z[0, g] - 1.0
-            d = z[1, g]
-            real[g] = a * c - b * d + coefficients[i]
-            imaginary[g] = a * d + b * c
-    for g in range(real.size):
-        a = real[g]
-        b = imaginary[g]
-        c = power[0, g]
-        d = power[1, g]
-        real[g] = a * c - b * d
-        imaginary[g] = a * d + b * c
+@in_any_order
+def _evaluate(coefficients: Array, c: int, powers: Array, values: Array) -> None:
+    """Kn and Kd of candidate `c` at every point, from `powers` that end with those of its terms."""
+    first = len(powers) - coefficients.shape[1]
+    for part in range(2):
+        for g in range(values.shape[2]):
+            values[0, part, g] = 0.0
+            values[1, part, g] = 0.0
+        for term in range(coefficients.shape[1]):
+            of_kn = coefficients[0, term, c]
+            of_kd = coefficients[1, term, c]
+            for g in range(values.shape[2]):
+                values[0, part, g] += of_kn * powers[first + term, part, g]
+                values[1, part, g] += of_kd * powers[first + term, part, g]
 
 
-@inner
-def _one_loop(kn: Array, kd: Array, pn: Array, pd: Array, work: Array) -> float:
-    """The disk margin, were the loop stable. F goes to the first two rows of `work`."""
-    real = work[0]
-    imaginary = work[1]
-    squares = work[2]
-    n = work.shape[1] - 1
-    for g in range(n + 1):
-        open_real = kd[0, g] * pd[0, g] - kd[1, g] * pd[1, g]
-        open_imaginary = kd[0, g] * pd[1, g] + kd[1, g] * pd[0, g]
-        fed_real = kn[0, g] * pn[0, g] - kn[1, g] * pn[1, g]
-        fed_imaginary = kn[0, g] * pn[1, g] + kn[1, g] * pn[0, g]
+@in_any_order
+def _one_loop(k: Array, grid: FrequencyGrid, variant: int, closed: Array) -> float:
+    """The square of half the disk margin, were the loop stable. `k` is Kn and Kd, and F goes to `closed`."""
+    pn = grid.numerators[variant, 0, 0]
+    pd = grid.denominators[variant]
+    on_circle = np.int32(pd.shape[1] - 1)
+    # Integers, unlike floats, may be compared in any order, and so in vector lanes. Squares order as their bits do.
+    least = _INFINITE_BITS
+    for g in range(pd.shape[1]):
+        open_real = k[1, 0, g] * pd[0, g] - k[1, 1, g] * pd[1, g]
+        open_imaginary = k[1, 0, g] * pd[1, g] + k[1, 1, g] * pd[0, g]
+        fed_real = k[0, 0, g] * pn[0, g] - k[0, 1, g] * pn[1, g]
+        fed_imaginary = k[0, 0, g] * pn[1, g] + k[0, 1, g] * pn[0, g]
         a = open_real - fed_real
         b = open_imaginary - fed_imaginary
         c = open_real + fed_real
         d = open_imaginary + fed_imaginary
-        real[g] = a
-        imaginary[g] = b
-        squares[g] = (a * a + b * b) / (c * c + d * d)
-    # Integers, unlike floats, may be compared and summed in any order, and so in vector lanes.
-    bits = squares.view(np.int32)  # Squares order as their bits do.
-    least = bits[0]
-    for g in range(n):
-        least = np.int32(min(least, bits[g]))
-    return 2 * math.sqrt(np.int32(least).view(np.float32))
+        closed[0, g] = a
+        closed[1, g] = b
+        bits = np.float32((a * a + b * b) / (c * c + d * d)).view(np.int32)
+        least = np.int32(min(least, bits if np.int32(g) < on_circle else _INFINITE_BITS))
+    return np.int32(least).view(np.float32)
 
 
 @inner
-def _signed(disk: float, real: Array, imaginary: Array) -> tuple[float, float]:
-    """From F: the margin, made negative if the loop is not stable; and how far a ringing pole is past its bound."""
-    n = real.size - 1
+def _signed(disk: float, closed: Array, n: int) -> tuple[float, float]:
+    """From F: the margin, made negative if the loop is not stable; and how far a ringing pole is past its bound.
+
+    Of the points, the first `n` lie on the circle. `closed` has room for one more than there are.
+    """
     turns = np.int32(0)
-    for g in range(n - 2):  # F is real at the last point of the circle, so its side there says nothing.
-        below = imaginary[g] < 0
-        across = real[g] * imaginary[g + 1] - real[g + 1] * imaginary[g]
-        crosses_left_of_zero = (below != (imaginary[g + 1] < 0)) & ((across < 0) == below)
+    sided = np.int32(n - 2)  # F is real at the last point of the circle, so its side there says nothing.
+    for g in range(n + 1):
+        below = closed[1, g] < 0
+        across = closed[0, g] * closed[1, g + 1] - closed[0, g + 1] * closed[1, g]
+        crosses_left_of_zero = (below != (closed[1, g + 1] < 0)) & ((across < 0) == below) & (np.int32(g) < sided)
         turns = np.int32(turns + ((1 if below else -1) if crosses_left_of_zero else 0))
-    stable = turns == 0 and real[0] > abs(imaginary[0]) and real[n - 1] > 0
-    return min(disk, 2.0) if stable else -min(disk, 2.0), min(max(-real[n] / abs(real[n - 1]), 0.0), 1.0)
+    stable = turns == 0 and closed[0, 0] > abs(closed[1, 0]) and closed[0, n - 1] > 0
+    ringing = min(max(-closed[0, n] / abs(closed[0, n - 1]), 0.0), 1.0)
+    return min(disk, 2.0) if stable else -min(disk, 2.0), ringing
 
 
 @lru_cache(maxsize=256)
@@ -179,8 +194,20 @@ def _kept(systems: Array, n_commands: int) -> tuple[Indices, Indices]:
 def siso_margins(systems: Array, grid: FrequencyGrid, disks: Array, ringing: Array) -> None:
     """Lower `disks` and raise `ringing` to the worst on a grid."""
     kept, _ = _kept(systems, 1)
-    memory = np.empty((2, kept.size)), np.empty((2, kept.size, kept.size)), np.empty((2, 2, grid.z.shape[1]))
-    _siso_margins(systems, kept, grid, disks, ringing, *memory, np.empty((3, 3, grid.z.shape[1]), np.float32))
+    size = kept.size
+    n_points = grid.z.shape[1]
+    block = _Polynomials(
+        np.empty((size, size, _CANDIDATES)),
+        np.empty((size, size), np.bool_),
+        np.empty((2, size, _CANDIDATES)),
+        np.empty((2, size, size, _CANDIDATES)),
+    )
+    memory = (
+        np.empty((2, 2, n_points)),
+        np.empty((2, 2, n_points), np.float32),
+        np.zeros((2, n_points + BLOCK), np.float32),
+    )
+    _siso_margins(systems, kept, grid, disks, ringing, block, *memory)
 
 
 @compiled
@@ -190,25 +217,23 @@ def _siso_margins(
     grid: FrequencyGrid,
     disks: Array,
     ringing: Array,
-    polynomials: Array,
-    matrices: Array,
-    rows: Array,
-    singles: Array,
+    block: _Polynomials,
+    values: Array,
+    k: Array,
+    closed: Array,
 ) -> None:
-    numerator = polynomials[0]
-    denominator = polynomials[1]
-    kn = rows[0]
-    kd = rows[1]
-    work = singles[2]
-    order = kept.size - 1
+    power = grid.inverse_powers[kept.size - 1]
+    n = power.shape[1] - 1
     for c in range(len(systems)):
-        _polynomials(systems[c], kept, numerator, denominator, matrices)
-        _evaluate(numerator, order, grid, kn)
-        _evaluate(denominator, order, grid, kd)
-        _level(kn, kd, singles)
+        if c % _CANDIDATES == 0:
+            _gather(systems, c, kept, block)
+            _expand(block)
+        _evaluate(block.coefficients, c % _CANDIDATES, grid.shifted_powers, values)
+        for g in range(n + 1):
+            _level(values, power, g, g, k)
+        _level(values, power, n, n - 1, k)
         for variant in range(len(grid.numerators)):
-            disk = _one_loop(singles[0], singles[1], grid.numerators[variant, 0, 0], grid.denominators[variant], work)
-            disk, past = _signed(disk, work[0], work[1])
+            disk, past = _signed(2 * math.sqrt(_one_loop(k, grid, variant, closed)), closed, n)
             disks[c] = min(disks[c], disk)
             ringing[c] = max(ringing[c], past)
 
@@ -387,6 +412,6 @@ def _mimo_margins(
         _eliminate(both, used, n_states, grid, kd, scratch.spare)
         for variant in range(len(grid.numerators)):
             disk = _joint_disk(both, kd, grid.numerators[variant], grid.denominators[variant], work, scratch)
-            disk, past = _signed(disk, work[0], work[1])
+            disk, past = _signed(disk, work, work.shape[1] - 1)
             disks[c] = min(disks[c], disk)
             ringing[c] = max(ringing[c], past)
