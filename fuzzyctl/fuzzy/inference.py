@@ -33,6 +33,8 @@ from fuzzyctl.fuzzy.packing import has_closed_form
 #: `infer`, or what `inference_for` gives.
 Inference = Callable[[Array, Array, Array, Array], None]
 
+_FEW_CELLS = 16  # are tried in turn. In a loop the processor foresees which it is, and reads its rules meanwhile.
+
 
 @inlined
 def _affine(p: Array, at: int, x: Array, n: int) -> float:
@@ -118,11 +120,14 @@ def table_corners(p: Array, x: Array, work: Array, n_inputs: int, n_outputs: int
         value = input_value(p, x, i)
         k = at + 1
         span = n - 1
-        while span > 1:  # a binary search without branches
+        while span > _FEW_CELLS:  # a binary search without branches
             half = span >> 1
             k += half * (value >= p[k + half])
             span -= half
         k = index(k)
+        while span > 1 and value >= p[k + 1]:
+            k += 1
+            span -= 1
         left = p[k + n]
         right = p[k + n + 1]
         t = 0.0 if left == right else min(max((value - p[k]) / (p[k + 1] - p[k]), 0.0), 1.0)
