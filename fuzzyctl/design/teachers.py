@@ -225,14 +225,12 @@ class Teacher:
         placed = self._problem.placed(self.rival)
         if not (any(self.filters) or placed.relays):
             return self.recordings
-        from scipy.signal import lfilter
-
         law = placed.unfiltered.replace(relays=())
         found = []
         for run in self.recordings:
             start = run.y[0, list(placed.named_channels.tracked)]
             moved = run.r - start
-            for b0, b1, b2, a1, a2 in (section.coefficients(placed.dt) for section in self.filters.reference):
-                moved = lfilter([b0, b1, b2], [1, a1, a2], moved, axis=0)
+            for section in self.filters.reference:
+                moved = section.response(moved, placed.dt)
             found.append(recorded(law, replace(run, r=start + moved)))
         return found

@@ -60,6 +60,15 @@ class Filter:
         b = [w * w, 2 * w * w, w * w] if self.depth is None else quadratic(self.depth * self.damping)
         return [value / a[0] for value in (*b, *a[1:])]
 
+    def response(self, signals: Array, dt: float) -> Array:
+        """To some signals, (samples, channels), from rest at 0."""
+        from scipy.linalg import solve_banded  # scipy.signal takes half a second to import.
+
+        b0, b1, b2, a1, a2 = self.coefficients(dt)
+        padded = np.pad(signals, ((2, 0), (0, 0)))
+        forcing = b0 * signals + b1 * padded[1:-1] + b2 * padded[:-2]
+        return solve_banded((2, 0), np.outer([1, a1, a2], np.ones(len(signals))), forcing)
+
     def constants(self, dt: float) -> dict[str, float]:
         """Those of the two integrators in a loop that it runs as."""
         w = self._warped(dt)

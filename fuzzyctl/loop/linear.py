@@ -10,10 +10,11 @@ from fuzzyctl._checks import assign, choice, finite_array, positive
 from fuzzyctl._jit import Array, compiled, index, inlined
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, named, total
-from fuzzyctl.loop._paths import Paths, held, without_copies
+from fuzzyctl.loop._paths import Paths, held
 from fuzzyctl.loop.contracts import UNLIMITED, Limits, Plant, same_period, split_delay
 from fuzzyctl.loop.kernels import Flow
 from fuzzyctl.loop.law import Constants, Law
+from fuzzyctl.loop.realisation import METHODS, Realisation, realised
 from fuzzyctl.loop.tick import Tick
 
 if TYPE_CHECKING:
@@ -45,35 +46,14 @@ def sample_time(system: "InputOutputSystem", dt: float | None) -> float:
     return period
 
 
-def _state_space(system: LTI) -> "StateSpace":
+def _state_space(system: LTI) -> Realisation:
     import control
-    from scipy.linalg import matrix_balance
 
     if not is_lti(system):
         raise FuzzyctlError(f"expected a python-control transfer function or state-space system, not {system!r}.")
     if isinstance(system, control.StateSpace):
-        return system
-    blocks = [[system[i, j] for j in range(system.ninputs)] for i in range(system.noutputs)]
-    for block in (block for row in blocks for block in row):
-        num, den = (finite_array("the transfer function", part[0][0]) for part in (block.num, block.den))
-        if num.size > den.size:
-            raise FuzzyctlError(
-                f"the transfer function is improper: its numerator has degree {num.size - 1} and its denominator "
-                f"{den.size - 1}. Coefficients go from the highest power down; add a fast pole if it needs one."
-            )
-    # Entry by entry, since python-control converts a matrix of transfer functions only with Slycot.
-    stacked = control.append(*(control.ss(block) for row in blocks for block in row))
-    spread = np.tile(np.eye(system.ninputs), (system.noutputs, 1))
-    gather = np.kron(np.eye(system.noutputs), np.ones(system.ninputs))
-    # A companion matrix of fast or slow poles spans many decades, so its states are rescaled.
-    a, (scale, _) = matrix_balance(stacked.A, permute=False, separate=True) if stacked.nstates else (stacked.A, ([], 0))
-    b = stacked.B / np.reshape(scale, (-1, 1))
-    c = stacked.C * scale
-    b = b @ spread
-    c = gather @ c
-    if not system.issiso():
-        a, b, c = without_copies(a, b, c, continuous=system.isctime())
-    return control.ss(a, b, c, gather @ stacked.D @ spread, system.dt)
+        return Realisation(system.A, system.B, system.C, system.D)
+    return realised(system.num, system.den, continuous=system.isctime())
 
 
 def own_names(system: "InputOutputSystem") -> dict[str, tuple[str, ...]]:
@@ -242,9 +222,9 @@ class LinearPlant(Plant):
     @classmethod
     def from_control(cls, system: LTI, *, dt: float | None = None, **settings: object) -> Self:
         """From a linear python-control system; a continuous one needs `dt`. `settings` are the other fields."""
-        ss = _state_space(system)
+        matrices = _state_space(system)
         fields = {**own_names(system), **settings}
-        return cls(ss.A, ss.B, ss.C, ss.D, ss.isctime(), dt=sample_time(ss, dt), **fields)  # type: ignore[arg-type]
+        return cls(*matrices, system.isctime(), dt=sample_time(system, dt), **fields)  # type: ignore[arg-type]
 
     def _paths(self, more_delay: float) -> Paths:
         return Paths.of(*_arrays(self), np.zeros(np.shape(self.D)) + (self.path_delays or 0.0) + more_delay)
@@ -385,12 +365,10 @@ class LTIController(Law):
         cls, system: LTI, *, dt: float | None = None, limits: Limits = UNLIMITED, method: str = "zoh"
     ) -> Self:
         """From a python-control system. A continuous one is discretised at `dt` by `method`."""
-        ss = _state_space(system)
-        period = sample_time(ss, dt)
-        choice("method", method, ("zoh", "foh", "tustin", "bilinear", "euler", "backward_diff"))
-        if ss.isctime() and ss.nstates:
-            ss = ss.sample(period, method="bilinear" if method == "tustin" else method)
-        return cls(ss.A, ss.B, ss.C, ss.D, dt=period, limits=limits)
+        matrices = _state_space(system)
+        period = sample_time(system, dt)
+        choice("method", method, METHODS)
+        return cls(*(matrices.sampled(period, method) if system.isctime() else matrices), dt=period, limits=limits)  # type: ignore[arg-type]
 
     @property
     def n_measurements(self) -> int:

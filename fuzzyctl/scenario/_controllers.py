@@ -95,7 +95,7 @@ def _controller(settings: dict[str, object], problem: Problem, folder: Path) -> 
     kind, settings = split_type(settings)
     if kind.lower() == "transfer_function":
         tf = validated(_TransferFunctionController, settings)
-        return LTIController.from_control(tf.system(), dt=plant.dt, limits=plant.input_limits, method=tf.method)
+        return LTIController(*tf.realisation().sampled(plant.dt, tf.method), dt=plant.dt, limits=plant.input_limits)  # type: ignore[arg-type]
     cls = plugins.find("controllers", kind)
     if not issubclass(cls, Controller):
         raise FuzzyctlError(f'{kind} has no settings to give; write tune = "{kind}".')

@@ -15,6 +15,7 @@ from fuzzyctl.loop import FMUPlant, Limits, LinearPlant, PerChannel, Plant, trim
 from fuzzyctl.loop.hardware import check_hardware
 from fuzzyctl.loop.linear import is_lti
 from fuzzyctl.loop.nlsys import ControlPlant
+from fuzzyctl.loop.realisation import Realisation, realised
 from fuzzyctl.scenario._settings import split_type
 from fuzzyctl.scenario.user_code import import_object
 
@@ -44,10 +45,8 @@ class TransferFunction(Table):
         given = getattr(self, name)
         return given if given and isinstance(given[0], list) else [[given]]
 
-    def system(self) -> "control.TransferFunction":
-        """As a python-control system."""
-        import control
-
+    def realisation(self) -> Realisation:
+        """As state-space matrices."""
         num = self._matrix("num")
         den = self._matrix("den")
         shapes = _shape("num", num), _shape("den", den)
@@ -67,7 +66,7 @@ class TransferFunction(Table):
             raise FuzzyctlError("num needs a coefficient that is not 0.")
         if not all(entry.any() for row in bottoms for entry in row):
             raise FuzzyctlError("den needs a coefficient that is not 0.")
-        return control.tf(tops, bottoms)
+        return realised(tops, bottoms, continuous=True)
 
 
 class _Sampling(Table):
@@ -131,7 +130,7 @@ def _adopt(found: object, settings: Mapping[str, object]) -> Plant:
 def _build(kind: str, settings: Mapping[str, object], folder: Path) -> Plant:
     if kind.lower() == "transfer_function":
         given = validated(_TransferFunctionPlant, settings)
-        return given.plant_of(given.system())
+        return LinearPlant(*given.realisation(), **given.fields())  # type: ignore[arg-type]
     if kind.lower() == "state_space":
         matrix = {key: value for key, value in settings.items() if key.lower() == "delay" and isinstance(value, list)}
         linear = construct(LinearPlant, {key: value for key, value in settings.items() if key not in matrix})
