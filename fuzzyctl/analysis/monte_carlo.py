@@ -50,11 +50,11 @@ class Sweep(Displayed):
     @property
     def interval(self) -> tuple[float, float]:
         """The exact (Clopper-Pearson) 95% confidence interval of the pass rate."""
-        from scipy.stats import beta
+        from scipy.special import betaincinv
 
         good = self.passed
         bad = self.cases - self.passed
-        low, high = beta.ppf([0.025, 0.975], [good, good + 1], [bad + 1, bad]).tolist()
+        low, high = betaincinv([good, good + 1], [bad + 1, bad], [0.025, 0.975]).tolist()
         return low if good else 0.0, high if bad else 1.0
 
     def _headline(self) -> str:
