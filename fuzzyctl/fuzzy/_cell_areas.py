@@ -7,7 +7,7 @@ and its own, so the area is a sum of differences of clipped sets, whatever their
 import math
 
 from fuzzyctl._jit import Array, index, inlined, inner
-from fuzzyctl.fuzzy._cell_rows import Call, gather, next_cell
+from fuzzyctl.fuzzy._cell_rows import Call, every_row, gather, next_cell
 from fuzzyctl.fuzzy._cells import (
     BOUNDS,
     CELL_A,
@@ -35,19 +35,16 @@ from fuzzyctl.fuzzy._layout import (
 from fuzzyctl.fuzzy._membership import (
     MAX,
     MIN,
+    PROBOR,
     PROD,
     SUM,
 )
 from fuzzyctl.fuzzy._quadrature import (
     N_NODES,
-    at_nodes,
     clipped,
-    clipped_cell,
     clipped_line,
-    everywhere,
     is_smooth,
-    sums,
-    with_rule,
+    smooth_cell,
 )
 from fuzzyctl.fuzzy._sweep import (
     AREA,
@@ -78,8 +75,7 @@ _CLEAR_LEAD = 1.02  # A curve that leads by this factor at every node does so be
 # The share by which the two rules of quadrature may differ.
 _CURVES_AGREE = 5e-4
 _LINES_AGREE = 1e-9
-_SLIGHT = 1e-8  # of the mean height
-_UNSEEN = 1e-10  # The same for what is left out of a centroid or a bisector.
+_UNSEEN = 1e-10  # of the mean height: what may be left out of a centroid or a bisector.
 
 
 @inlined
@@ -194,11 +190,11 @@ def _add_group(p: Array, call: Call, cell: int, goal: float, levels: Array, tota
     """Add the largest group from a cell on that is `_one_piece` and stays below the goal. Returns its end, or 0."""
     group = cell
     while p[group + GROUP]:
-        group = index(group + p[group + GROUP])
+        group = group + index(p[group + GROUP])
         mean, tilt = _one_piece(p, call, group, levels)
         if total[AREA] + (p[group + CELL_B] - p[group + CELL_A]) * mean < goal:
             _add(total, p[group + CELL_A], p[group + CELL_B], mean, tilt)
-            return index(cell + p[group + LENGTH])
+            return cell + index(p[group + LENGTH])
     return 0
 
 
@@ -219,45 +215,14 @@ def _is_accurate(call: Call, mean: float, error: float) -> bool:
     return error <= (_LINES_AGREE * mean if call.linear else _CURVES_AGREE * (mean + call.rough_height))
 
 
-@inlined
-def _smooth(p: Array, how: Codes, call: Call, cell: int, strengths: Array, levels: Array) -> tuple[float, float, float]:
-    """The `sums` of a cell. Where a set is clipped, the error is infinite."""
-    heights = everywhere(0.0)
-    for entry in range(cell + ENTRIES, next_cell(p, cell), ENTRY):
-        s = index(p[entry + OF_SET])
-        left = p[entry + DEGREES]
-        right = p[entry + LAST_DEGREE]
-        if levels[s] == 0.0 or (max(left, right) < _SLIGHT * call.rough_height and not call.linear):
-            continue
-        own = call.sets + SET * s
-        for j in range(index(p[own + RULES_START]), index(p[own + RULES_END])):
-            strength = strengths[index(p[j])]
-            if how.implication == MIN and (min(left, right) < strength) & (strength < max(left, right)):
-                return 0.0, 0.0, math.inf
-            heights = with_rule(how, heights, strength, at_nodes(p, entry))
-    return sums(heights)
-
-
 @inner
 def _integrate_rows(p: Array, how: Codes, call: Call, cell: int, fired: Array, straight: bool, total: Array) -> None:
-    """A cell in which sets are clipped, or may cross."""
-    a = p[cell + CELL_A]
-    b = p[cell + CELL_B]
-    mean = 0.0
-    tilt = 0.0
-    error = math.inf
-    if how.implication == MIN and is_smooth(how):
-        mean, tilt, error = clipped_cell(p, how, fired)
-    elif how.implication == PROD and how.aggregation == MAX:
-        best = _leader(p, fired, straight)
-        if best >= 0:
-            entry = index(fired[best + START])
-            strength = fired[best + STRENGTH]
-            mean = strength * p[entry + MEAN]
-            tilt = strength * p[entry + TILT]
-            error = 0.0
-    if _is_accurate(call, mean, error):
-        _add(total, a, b, mean, tilt)
+    """A cell in which sets may cross."""
+    best = _leader(p, fired, straight) if how.implication == PROD and how.aggregation == MAX else -1
+    if best >= 0:
+        entry = index(fired[best + START])
+        strength = fired[best + STRENGTH]
+        _add(total, p[cell + CELL_A], p[cell + CELL_B], strength * p[entry + MEAN], strength * p[entry + TILT])
     else:
         _visit_rows(p, how, call, cell, fired, straight, total)
 
@@ -269,6 +234,7 @@ def integrate(
     """Add the cells to the totals. Returns the first with which the area would reach `goal`, or the end."""
     cell = call.first_cell
     has_no_corners = is_smooth(how)
+    n_fired = 0  # the size of `every_row`, while `fired` holds that
     while cell < call.end_of_cells:
         before = total[AREA]
         error = 0.0
@@ -276,14 +242,18 @@ def integrate(
         if following:
             cell = following
             continue
-        if how.aggregation == MAX and how.implication == MIN:
+        if has_no_corners:
+            n_fired = n_fired or every_row(p, how, call, levels.size, strengths, fired)
+            if how.implication == MIN and how.aggregation == PROBOR:  # As constants, the commonest need no choice.
+                mean, tilt, error = smooth_cell(p, Codes(MIN, PROBOR, how.defuzzifier, 0), cell, fired, n_fired)
+            else:
+                mean, tilt, error = smooth_cell(p, how, cell, fired, n_fired)
+        elif how.aggregation == MAX and how.implication == MIN:
             mean, tilt = _layers_of_lines(p, cell, levels) if call.linear else _layers(p, call, cell, levels)
         elif how.aggregation == SUM and how.implication == MIN:
             mean, tilt = _summed(p, call, cell, strengths, levels)
         elif how.aggregation == SUM and how.implication == PROD:
             mean, tilt = _scaled(p, cell, levels)
-        elif has_no_corners:
-            mean, tilt, error = _smooth(p, how, call, cell, strengths, levels)
         else:
             mean = 0.0
             tilt = 0.0
@@ -291,6 +261,7 @@ def integrate(
         if error == 0.0 or _is_accurate(call, mean, error):
             _add(total, p[cell + CELL_A], p[cell + CELL_B], mean, tilt)
         else:
+            n_fired = 0
             size, straight = gather(p, how, call, cell, strengths, levels, fired)
             if size:
                 _integrate_rows(p, how, call, cell, fired[:size], straight, total)

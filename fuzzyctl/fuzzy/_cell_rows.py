@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fuzzyctl._jit import Array, index, inlined
+from fuzzyctl._jit import Array, index, inlined, inner
 from fuzzyctl.fuzzy._cells import (
     CURVED,
     DEGREES,
@@ -88,9 +88,21 @@ def add_rows(p: Array, own: int, how: Codes, strengths: Array, fired: Array, siz
     return size
 
 
+@inner
+def every_row(p: Array, how: Codes, call: Call, n_sets: int, strengths: Array, fired: Array) -> int:
+    """Write the rows of all sets, each with the place of its entry in a complete cell as START. Returns their size."""
+    size = 0
+    for s in range(n_sets):
+        first = size
+        size = add_rows(p, call.sets + SET * s, how, strengths, fired, size)
+        for i in range(first, size, ROW):
+            fired[i + START] = ENTRIES + ENTRY * s
+    return size
+
+
 @inlined
 def next_cell(p: Array, cell: int) -> int:
-    return index(cell + p[cell + LENGTH])
+    return cell + index(p[cell + LENGTH])
 
 
 @inlined

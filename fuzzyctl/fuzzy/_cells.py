@@ -2,7 +2,7 @@
 
 The range is cut into cells. Within one, every set is monotonic and smooth enough for one step of quadrature, and
 under max aggregation no two sets cross. A cell's record is its ends and its number of entries. An entry follows for
-each set that is not 0 there, the highest first.
+each set that is not 0 there, the highest first. In `complete` cells every set has one, in their own order.
 
 Under min and max, most of a curved aggregate is a few long pieces. So neighbouring cells also form groups, and those
 larger groups. Their records follow the cells', and their entries hold bounds in place of degrees.
@@ -192,7 +192,7 @@ def _add_groups(records: dict[int, Array], a: Array, b: Array, entries: Array, s
     return [*records.values(), *groups]
 
 
-def _records(a: Array, b: Array, degrees: Array, are_curved: Array, grouped: bool) -> Cells:
+def _records(a: Array, b: Array, degrees: Array, are_curved: Array, grouped: bool, complete: bool) -> Cells:
     entries = np.empty((*degrees.shape[:2], ENTRY))
     entries[..., OF_SET] = np.arange(degrees.shape[1])
     entries[..., DEGREES:POWERS] = degrees
@@ -201,13 +201,14 @@ def _records(a: Array, b: Array, degrees: Array, are_curved: Array, grouped: boo
     entries[..., MEAN] = degrees @ WEIGHTS
     entries[..., TILT] = degrees @ (np.subtract(NODES, 0.5) * WEIGHTS)
     is_present = degrees.max(axis=2) > 0
-    counts = is_present.sum(axis=1)
+    counts = is_present.any(axis=1) * degrees.shape[1] if complete else is_present.sum(axis=1)
     sizes = np.where(counts > 0, ENTRIES + ENTRY * counts, 0)
     ends = np.cumsum(sizes)
     cells = {}
     for c in np.flatnonzero(counts).tolist():
         own = entries[c, is_present[c]]
-        cells[c] = np.append([a[c], b[c], len(own), sizes[c], 0], own[np.argsort(-own[:, MEAN], kind="stable")])
+        own = entries[c] if complete else own[np.argsort(-own[:, MEAN], kind="stable")]
+        cells[c] = np.append([a[c], b[c], len(own), sizes[c], 0], own)
     records = _add_groups(cells, a, b, entries, sizes) if grouped and are_curved.any() else cells.values()
     return Cells(
         np.concatenate([np.empty(0), *records]),
@@ -218,7 +219,9 @@ def _records(a: Array, b: Array, degrees: Array, are_curved: Array, grouped: boo
     )
 
 
-def tabulate(output: Variable, clauses: Sequence[Clause], in_order: bool, clipped: bool = False) -> Cells | None:
+def tabulate(
+    output: Variable, clauses: Sequence[Clause], in_order: bool, clipped: bool = False, complete: bool = False
+) -> Cells | None:
     """The cells for some conclusions, or None if they are too many.
 
     With `in_order`, no sets cross within a cell. Under min implication they are `clipped`.
@@ -238,4 +241,4 @@ def tabulate(output: Variable, clauses: Sequence[Clause], in_order: bool, clippe
         return None
     a = a[has_width]
     b = b[has_width]
-    return _records(a, b, sets.sample(a, b, NODES), sets.are_curved, grouped=in_order and clipped)
+    return _records(a, b, sets.sample(a, b, NODES), sets.are_curved, in_order and clipped, complete)

@@ -7,12 +7,13 @@ from fuzzyctl.fuzzy._cells import CURVED, DEGREES, LAST_DEGREE, MEAN, NODES, POW
 from fuzzyctl.fuzzy._lanes import Lanes, lanes, least, total
 from fuzzyctl.fuzzy._layout import Codes
 from fuzzyctl.fuzzy._membership import EINSTEIN_PRODUCT, EINSTEIN_SUM, MIN, PROBOR, PROD, SUM, degree
-from fuzzyctl.fuzzy._sweep import AT_A, AT_B, END, ROW, START, STRENGTH
+from fuzzyctl.fuzzy._sweep import END, ROW, START, STRENGTH
 
 N_NODES = len(NODES)
 # Precisions of a crossing. An area's error is of the square of it.
 _FOR_AREAS = 1e-4
 _FOR_PLACES = 1e-13
+_AFTER_NEWTON = 0.15  # of a precision, which false position mostly beats by that much
 _NOWHERE = -1
 _QUICK_STEPS = 6  # After these, every other one is a bisection.
 _MAX_STEPS = 100
@@ -37,14 +38,18 @@ def at_nodes(p: Array, entry: int) -> Lanes:
 
 
 @inlined
+def _line(p: Array, at: int, way: Lanes) -> Lanes:
+    return everywhere(p[at]) + everywhere(p[at + 1]) * way
+
+
+@inlined
 def _between(p: Array, entry: int, start: float, end: float) -> Lanes:
     """Its degrees at the nodes of a part of the cell, closely enough for an area."""
     at = index(entry + POWERS)
     way = everywhere(start - 0.5) + everywhere(end - start) * lanes(_PLACES)
-    degrees = everywhere(p[at + N_NODES - 1])
-    for power in range(N_NODES - 2, -1, -1):
-        degrees = degrees * way + everywhere(p[at + power])
-    return degrees
+    square = way * way
+    low = _line(p, at, way) + square * _line(p, at + 2, way)
+    return low + (square * square) * (_line(p, at + 4, way) + square * everywhere(p[at + 6]))
 
 
 @inlined
@@ -58,10 +63,20 @@ def _polynomial(p: Array, entry: int, t: float) -> float:
 
 
 @inlined
+def _slope(p: Array, entry: int, t: float) -> float:
+    at = index(entry + POWERS)
+    way = t - 0.5
+    square = way * way
+    low = (p[at + 1] + 2 * p[at + 2] * way) + square * (3 * p[at + 3] + 4 * p[at + 4] * way)
+    return low + (square * square) * (5 * p[at + 5] + 6 * p[at + 6] * way)
+
+
+@inlined
 def _curve_crossing(p: Array, entry: int, level: float, where: int, a: float, b: float) -> float:
     """By false position from the neighbouring nodes, with Anderson and Björck's damping of the end that stays.
 
-    It is that of the set which is stored at `where`, in the cell from a to b; or else roughly that of the polynomial.
+    It is that of the set which is stored at `where`, in the cell from a to b; or else roughly that of the polynomial,
+    for which one step of Newton's method mostly suffices.
     """
     is_below = p[entry + DEGREES] < level
     k = 0
@@ -73,6 +88,13 @@ def _curve_crossing(p: Array, entry: int, level: float, where: int, a: float, b:
     at_t = p[entry + DEGREES + k + 1] - level
     # From a flat foot, the first steps towards a low level are short too.
     precision = _FOR_AREAS * level / (level + max(at_kept, at_t)) if where == _NOWHERE else _FOR_PLACES
+    if where == _NOWHERE:
+        chord = t - at_t * (t - kept) / (at_t - at_kept)
+        slope = _slope(p, entry, chord)
+        tangent = chord - (_polynomial(p, entry, chord) - level) / slope
+        missed = abs(_polynomial(p, entry, tangent) - level)
+        if (kept <= tangent) & (tangent <= t) & (missed <= _AFTER_NEWTON * precision * abs(slope)):
+            return tangent
     for step in range(_MAX_STEPS):
         guess = t - at_t * (t - kept) / (at_t - at_kept)
         if step > _QUICK_STEPS and step % 2:
@@ -166,8 +188,10 @@ def with_rule(how: Codes, heights: Lanes, strength: float, degrees: Lanes) -> La
 
 @inlined
 def is_smooth(how: Codes) -> bool:
-    """Whether the aggregate has no corners but where a set is clipped."""
-    return how.aggregation in (SUM, PROBOR, EINSTEIN_SUM) and how.implication in (MIN, PROD, EINSTEIN_PRODUCT)
+    """Whether the aggregate has no corners but where a set is clipped, and is no plain sum of the sets' own areas."""
+    if how.aggregation == SUM:
+        return how.implication == EINSTEIN_PRODUCT
+    return how.aggregation in (PROBOR, EINSTEIN_SUM) and how.implication in (MIN, PROD, EINSTEIN_PRODUCT)
 
 
 @inlined
@@ -177,25 +201,41 @@ def sums(heights: Lanes) -> tuple[float, float, float]:
     return mean, total(lanes(_TILT_WEIGHTS) * heights), abs(total(lanes(_ERROR_WEIGHTS) * heights))
 
 
-@inner
-def clipped_cell(p: Array, how: Codes, fired: Array) -> tuple[float, float, float]:
-    """The `sums` of a cell in which rules clip their sets, from one crossing to the next.
+@inlined
+def _is_crossed(p: Array, entry: int, level: float) -> bool:
+    left = p[entry + DEGREES]
+    right = p[entry + LAST_DEGREE]
+    return (min(left, right) < level) & (level < max(left, right))
 
-    A row's START is the place of its entry.
-    """
-    for i in range(0, fired.size, ROW):
+
+@inlined
+def smooth_cell(p: Array, how: Codes, cell: int, fired: Array, size: int) -> tuple[float, float, float]:
+    """The `sums` of a complete cell, under operators that `is_smooth` accepts. `every_row` has written `fired`."""
+    heights = everywhere(0.0)
+    is_crossed = False
+    for i in range(0, size, ROW):
+        entry = cell + index(fired[i + START])
+        is_crossed |= _is_crossed(p, entry, fired[i + STRENGTH])
+        heights = with_rule(how, heights, fired[i + STRENGTH], at_nodes(p, entry))
+    return _clipped_cell(p, how, cell, fired, size) if is_crossed and how.implication == MIN else sums(heights)
+
+
+@inlined
+def _clipped_cell(p: Array, how: Codes, cell: int, fired: Array, size: int) -> tuple[float, float, float]:
+    """From one crossing of a set and its rule's strength to the next."""
+    for i in range(0, size, ROW):
+        entry = cell + index(fired[i + START])
         strength = fired[i + STRENGTH]
-        fired[i + END] = 1.0
-        if min(fired[i + AT_A], fired[i + AT_B]) < strength < max(fired[i + AT_A], fired[i + AT_B]):
-            fired[i + END] = _rough_crossing(p, index(fired[i + START]), strength)
+        fired[i + END] = _rough_crossing(p, entry, strength) if _is_crossed(p, entry, strength) else 1.0
     mean = tilt = error = start = 0.0
     while start < 1.0:
         end = 1.0
-        for i in range(0, fired.size, ROW):
+        for i in range(0, size, ROW):
             end = min(end, fired[i + END] if fired[i + END] > start else 1.0)
         heights = everywhere(0.0)
-        for i in range(0, fired.size, ROW):
-            heights = with_rule(how, heights, fired[i + STRENGTH], _between(p, index(fired[i + START]), start, end))
+        for i in range(0, size, ROW):
+            degrees = _between(p, cell + index(fired[i + START]), start, end)
+            heights = with_rule(how, heights, fired[i + STRENGTH], degrees)
         part = _share_of(sums(heights), start, end)
         mean = mean + part[0]
         tilt = tilt + part[1]

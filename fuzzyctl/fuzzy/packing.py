@@ -15,6 +15,7 @@ from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy._cells import tabulate
 from fuzzyctl.fuzzy._membership import HEDGES, MAX, MIN, OPERATORS
 from fuzzyctl.fuzzy._overlaps import bands
+from fuzzyctl.fuzzy._quadrature import is_smooth
 from fuzzyctl.fuzzy._sweep import ROW, TOTALS
 from fuzzyctl.fuzzy.rules import Clause, Rule
 from fuzzyctl.fuzzy.sets import FuzzySet
@@ -129,7 +130,11 @@ def mamdani_block(
     sets[:, layout.RULES_END] = rules_at + np.cumsum(counts)
     sets[:, layout.RULES_START] = sets[:, layout.RULES_END] - counts
     tabulated = tabulated and not singletons and not how.resolution
-    cells = tabulate(output, list(concluded), how.aggregation == MAX, how.implication == MIN) if tabulated else None
+    cells = (
+        tabulate(output, list(concluded), how.aggregation == MAX, how.implication == MIN, is_smooth(how))
+        if tabulated
+        else None
+    )
     linear = all(output.sets[clause.term].is_linear and clause.power == 1 for clause in concluded)
     table_at = knots_at + knots.size + len(singletons)
     table = []
