@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.compiler_machinery import register_pass
-from numba.core.ir import Expr, Var
+from numba.core.ir import Branch, Expr, Inst, Jump, Var
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 from numba.core.typing import Context, Signature
@@ -19,6 +20,8 @@ _OPERATORS = frozenset(filter(callable, vars(operator).values()))
 _ARITHMETIC = {getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne")}
 # numba would compile a function of Python for each of these, once for each mix of argument types and options.
 _PREFERENCE: dict[object, object] = {min: operator.lt, max: operator.gt}
+# Their loops are short or in vector lanes, so to unroll those for an unknown count would only take time to compile.
+_NOT_UNROLLED = "fuzzyctl.analysis.", "fuzzyctl.design.", "fuzzyctl.loop."
 _signatures: dict[Hashable, Signature | None] = {}
 
 
@@ -118,6 +121,17 @@ class _Direct(Lower):
                 place = builder.add(place, length)
             offset = place if offset is None else builder.add(builder.mul(offset, length), place)
         return builder.gep(model.get(builder, descriptor, "data"), [offset])
+
+    def lower_inst(self, inst: Inst) -> None:
+        super().lower_inst(inst)
+        if isinstance(inst, Jump | Branch) and self.fndesc.modname.startswith(_NOT_UNROLLED):
+            self.builder.block.terminator.set_metadata("llvm.loop", self._not_unrolled)
+
+    @cached_property
+    def _not_unrolled(self) -> ir.MDValue:
+        node = ir.MDValue(self.module, [], name=str(len(self.module.metadata)))
+        node.operands = node, self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+        return node
 
     def lower_binop(self, resty: types.Type, expr: Expr, op: object) -> ir.Value:
         """numba would first look for a version of each operation for constant operands."""

@@ -234,7 +234,7 @@ def integrate(
     """Add the cells to the totals. Returns the first with which the area would reach `goal`, or the end."""
     cell = call.first_cell
     has_no_corners = is_smooth(how)
-    n_fired = 0  # the size of `every_row`, while `fired` holds that
+    n_fired = 0  # from `every_row`, while `fired` holds that
     while cell < call.end_of_cells:
         before = total[AREA]
         error = 0.0

@@ -90,14 +90,14 @@ def add_rows(p: Array, own: int, how: Codes, strengths: Array, fired: Array, siz
 
 @inner
 def every_row(p: Array, how: Codes, call: Call, n_sets: int, strengths: Array, fired: Array) -> int:
-    """Write the rows of all sets, each with the place of its entry in a complete cell as START. Returns their size."""
+    """Write the rows of all sets, each with the place of its entry in a complete cell as START. Returns how many."""
     size = 0
     for s in range(n_sets):
         first = size
         size = add_rows(p, call.sets + SET * s, how, strengths, fired, size)
         for i in range(first, size, ROW):
             fired[i + START] = ENTRIES + ENTRY * s
-    return size
+    return size // ROW
 
 
 @inlined

@@ -209,31 +209,31 @@ def _is_crossed(p: Array, entry: int, level: float) -> bool:
 
 
 @inlined
-def smooth_cell(p: Array, how: Codes, cell: int, fired: Array, size: int) -> tuple[float, float, float]:
+def smooth_cell(p: Array, how: Codes, cell: int, fired: Array, n_rows: int) -> tuple[float, float, float]:
     """The `sums` of a complete cell, under operators that `is_smooth` accepts. `every_row` has written `fired`."""
     heights = everywhere(0.0)
     is_crossed = False
-    for i in range(0, size, ROW):
+    for i in range(0, ROW * n_rows, ROW):
         entry = cell + index(fired[i + START])
         is_crossed |= _is_crossed(p, entry, fired[i + STRENGTH])
         heights = with_rule(how, heights, fired[i + STRENGTH], at_nodes(p, entry))
-    return _clipped_cell(p, how, cell, fired, size) if is_crossed and how.implication == MIN else sums(heights)
+    return _clipped_cell(p, how, cell, fired, n_rows) if is_crossed and how.implication == MIN else sums(heights)
 
 
 @inlined
-def _clipped_cell(p: Array, how: Codes, cell: int, fired: Array, size: int) -> tuple[float, float, float]:
+def _clipped_cell(p: Array, how: Codes, cell: int, fired: Array, n_rows: int) -> tuple[float, float, float]:
     """From one crossing of a set and its rule's strength to the next."""
-    for i in range(0, size, ROW):
+    for i in range(0, ROW * n_rows, ROW):
         entry = cell + index(fired[i + START])
         strength = fired[i + STRENGTH]
         fired[i + END] = _rough_crossing(p, entry, strength) if _is_crossed(p, entry, strength) else 1.0
     mean = tilt = error = start = 0.0
     while start < 1.0:
         end = 1.0
-        for i in range(0, size, ROW):
+        for i in range(0, ROW * n_rows, ROW):
             end = min(end, fired[i + END] if fired[i + END] > start else 1.0)
         heights = everywhere(0.0)
-        for i in range(0, size, ROW):
+        for i in range(0, ROW * n_rows, ROW):
             degrees = _between(p, cell + index(fired[i + START]), start, end)
             heights = with_rule(how, heights, fired[i + STRENGTH], degrees)
         part = _share_of(sums(heights), start, end)
