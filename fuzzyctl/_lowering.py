@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
+from types import BuiltinFunctionType
 
 from llvmlite import ir
 from numba import types
@@ -16,19 +17,20 @@ from numba.core.typing import Context, Signature
 from fuzzyctl._views import tag
 
 _REAL = types.Integer, types.Float
-_OPERATORS = frozenset(filter(callable, vars(operator).values()))
+_OPERATORS = frozenset([*filter(callable, vars(operator).values()), abs, bool, len, range])
 _ARITHMETIC = {getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne")}
 # numba would compile a function of Python for each of these, once for each mix of argument types and options.
 _PREFERENCE: dict[object, object] = {min: operator.lt, max: operator.gt}
 # Their loops are short or in vector lanes, so to unroll those for an unknown count would only take time to compile.
 _NOT_UNROLLED = "fuzzyctl.analysis.", "fuzzyctl.design.", "fuzzyctl.loop."
+_builtins: dict[object, types.Type] = {}
 _signatures: dict[Hashable, Signature | None] = {}
 
 
 def _is_numeric(kind: types.Type) -> bool:
     if isinstance(kind, types.BaseTuple):
         return all(map(_is_numeric, kind.types))  # type: ignore[attr-defined]
-    return isinstance(kind, types.Number | types.Boolean | types.Array) and kind.is_precise()
+    return isinstance(kind, types.Number | types.Boolean | types.Array | types.SliceType) and kind.is_precise()
 
 
 def _scalar_builtin(function: object, arguments: Sequence[types.Type]) -> object:
@@ -49,23 +51,33 @@ class RememberingTypes:
     def __getattr__(self, name: str) -> object:
         return getattr(self._context, name)
 
+    def resolve_value_type(self, value: object) -> types.Type:
+        if not isinstance(value, BuiltinFunctionType):
+            return self._context.resolve_value_type(value)
+        if value not in _builtins:
+            _builtins[value] = self._context.resolve_value_type(value)
+        return _builtins[value]
+
     def resolve_function_type(
         self, function: object, arguments: Sequence[types.Type], keywords: Mapping[str, types.Type]
     ) -> Signature | None:
         if builtin := _scalar_builtin(function, arguments):
             kinds = [types.unliteral(own) for own in arguments]
             return (types.intp if builtin is int else self._context.unify_types(*kinds))(*kinds)
+        if function in (operator.getitem, operator.setitem):
+            function = self.resolve_value_type(function)
         is_operator = isinstance(function, types.Function) and function.typing_key in _OPERATORS
         if not (is_operator and all(map(_is_numeric, arguments))):
             return self._context.resolve_function_type(function, arguments, keywords)
+        if not isinstance(arguments[0], types.BaseTuple) or isinstance(arguments[0], types.UniTuple):
+            arguments = tuple(map(types.unliteral, arguments))  # Only a mixed tuple needs to know a constant index.
         key = function, *arguments
         if key not in _signatures:
             _signatures[key] = self._context.resolve_function_type(function, arguments, keywords)
         return _signatures[key]
 
     def resolve_setitem(self, target: types.Type, index: types.Type, value: types.Type) -> Signature | None:
-        setitem = self._context.resolve_value_type(operator.setitem)
-        return self.resolve_function_type(setitem, (target, index, value), {})
+        return self.resolve_function_type(operator.setitem, (target, index, value), {})
 
 
 class _Direct(Lower):
