@@ -22,6 +22,7 @@ _DEPTH = 0.05
 _WIDTH = 0.2
 _SPARE_FREQUENCIES = (0.4, 0.25)  # of the sampling rate
 _SPARE_DEPTH = 0.5
+_NOTCH_SHIFT = 0.05  # of the logarithm of its frequency: a large change for a notch, where a low-pass takes 1
 _HIGHEST = 0.495  # of the sampling rate, so that a rounded frequency stays below half of it
 
 
@@ -77,25 +78,30 @@ def with_filters(space: SearchSpace, filters: Filters, dt: float) -> SearchSpace
         return space
     starts = np.atleast_2d(space.starts)
     size = starts.shape[-1]
-    n_notches = sum(section.depth is not None for section in sections)
+    depths = np.array([section.depth for section in sections if section.depth is not None])
     # The logarithms of the factors by which each is changed.
     parameters = Parameters(
         frequency=Linear(1.0, -8, 8, len(sections)),
         damping=Linear(0.7, -6, 6, len(sections)),
-        depth=Linear(1.0, -8, 8, n_notches),
+        depth=Linear(1.0, -8, 8, depths.size),
     )
+
+    warped = np.tan(np.pi * dt * np.array([section.frequency for section in sections]))
+    shift_unit = np.array([1.0 if section.depth is None else _NOTCH_SHIFT for section in sections])
+    dampings = np.array([section.damping for section in sections])
 
     def moved(vectors: Array) -> Filters:
         p = parameters.values(vectors[..., size:])
+        shifted = np.arctan(warped * np.exp(shift_unit * p.frequency.T)) / np.pi
+        new_frequencies = rounded(np.minimum(shifted, _HIGHEST) / dt).T
+        new_dampings = rounded(dampings * np.exp(p.damping.T)).T
+        new_depths = iter(rounded(depths * np.exp(p.depth.T)).T)
         found = []
-        depths = iter(p.depth)
-        for section, shift, widening in zip(sections, p.frequency, p.damping, strict=True):
-            is_notch = section.depth is not None
-            warped = np.tan(np.pi * section.frequency * dt) * np.exp(0.05 * shift if is_notch else shift)
+        for section, frequency, damping in zip(sections, new_frequencies, new_dampings, strict=True):
             fields = {
-                "frequency": rounded(np.minimum(np.arctan(warped) / np.pi, _HIGHEST) / dt),
-                "damping": rounded(section.damping * np.exp(widening)),
-                "depth": rounded(section.depth * np.exp(next(depths))) if is_notch else None,
+                "frequency": frequency,
+                "damping": damping,
+                "depth": None if section.depth is None else next(new_depths),
             }
             found.append(replace(section, **fields) if vectors.ndim == 1 else unchecked(section, **fields))  # type: ignore[arg-type]
         return Filters(found[:n_command], found[n_command:], filters.feedforward)

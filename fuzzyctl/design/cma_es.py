@@ -67,13 +67,15 @@ class CMAES:
 
     def tell(self, costs: Array) -> None:
         """Learn from the costs, (runs, population), of the last candidates."""
-        order = np.argsort(costs, axis=1, kind="stable")[..., None]
+        ranked = np.arange(len(costs))[:, None], costs.argsort(axis=1, kind="stable")
         mu = self._weights.size
-        y, z = (np.take_along_axis(values, order, axis=1) for values in (self._y, self._z))
+        y = self._y[ranked]
+        z = self._z[ranked]
         y_w = self._weights @ y[:, :mu]
         z_w = self._weights @ z[:, :mu]
-        negative = self._negative_weights / np.mean(z[:, mu:] ** 2, axis=2)
-        weights = np.hstack([np.tile(self._weights, (len(costs), 1)), negative])
+        weights = np.empty(costs.shape)
+        weights[:, :mu] = self._weights
+        weights[:, mu:] = z.shape[2] * self._negative_weights / np.einsum("rci,rci->rc", z[:, mu:], z[:, mu:])
         self.means = self.means + self._sigma[:, None] * y_w
 
         def cumulated(path: Array, rate: float, step: Array) -> Array:

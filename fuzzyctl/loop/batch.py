@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -130,6 +131,10 @@ class Loop:
         self.measured = drive.columns(controller.measured)
         self._law_start = self.law_state, self.guard, np.array(self.tracked, np.int64), self.measured
 
+    @cached_property
+    def _parameters(self) -> Array:
+        return np.array(self.controller.parameters(), dtype=np.float64).reshape(1, -1)
+
     def _allocate(self, n_laws: int, signals: Signals, visits: bool, timed: TimedCases | None = None) -> Rollouts:
         shape = (n_laws, len(signals.gain), timed.timing.n_records(signals.n_samples) if timed else signals.n_samples)
         visited = self.starts.shape[1] + self.drive.source.n_inputs if visits else 0
@@ -167,7 +172,7 @@ class Loop:
         """
         if timed:
             timed.timing.check(self.drive.original, signals.n_samples)
-        parameters = np.array(self.controller.parameters(), dtype=np.float64).reshape(1, -1)
+        parameters = self._parameters
 
         def work() -> Rollouts:
             out = self._allocate(1, signals, visits, timed)

@@ -98,7 +98,7 @@ def _for_each(name: str, given: PerChannel, count: int, kind: str) -> Array:
     values = np.array(given, ndmin=1)
     if values.size not in (1, count):
         raise FuzzyctlError(f"{name} has {values.size} numbers for {count} {kind}(s); give one, or one for each.")
-    return np.resize(values, count)
+    return values.repeat(count // values.size)
 
 
 def loop_keys(plant: Plant) -> list[str]:

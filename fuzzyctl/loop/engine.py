@@ -77,12 +77,14 @@ class Signals(NamedTuple):
 
     def skipping_repeats(self) -> "Signals":
         """With `steady_from`. That needs a plant and a controller whose kernels depend on their arguments alone."""
+        if self.faults.size:
+            return self
         first = np.zeros(len(self.gain))
         for signal in (self.reference, self.load, self.noise, self.disturbances):
             if signal.shape[1] > 1:
                 differs = (signal != signal[:, -1:]).any(axis=2)
                 first = np.maximum(first, differs.any(axis=1) * (signal.shape[1] - differs[:, ::-1].argmax(axis=1)))
-        return self if self.faults.size else self._replace(steady_from=first)
+        return self._replace(steady_from=first)
 
     def select(self, cases: slice) -> "Signals":
         """Some of the cases."""

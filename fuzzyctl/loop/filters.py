@@ -42,7 +42,7 @@ class Filter:
 
     def _warped(self, dt: float) -> float:
         """w dt / 2, with w warped."""
-        if np.max(self.frequency) * dt >= 0.5:
+        if not isinstance(self.frequency, np.ndarray) and self.frequency * dt >= 0.5:  # A search keeps its own below.
             raise FuzzyctlError(
                 f"a filter at {self.frequency:g} Hz is not below half the sampling rate ({0.5 / dt:g} Hz); "
                 "put it at the frequency that the resonance is aliased to."

@@ -108,13 +108,11 @@ def _multiply(p: Array, at: int, x: Array, out: Array) -> int:
     return at
 
 
-def _sparse(matrix: Array) -> list[float]:
+def _sparse(matrix: Array) -> Array:
     """For each row, how many entries are not 0, and then the column and the value of each."""
-    found: list[float] = []
-    for row in matrix:
-        columns = np.flatnonzero(row)
-        found += [columns.size, *np.column_stack([columns, row[columns]]).ravel()]
-    return found
+    rows, columns = np.nonzero(matrix)
+    counts = np.bincount(rows, minlength=len(matrix))
+    return np.insert(np.column_stack([columns, matrix[rows, columns]]), 2 * (np.cumsum(counts) - counts), counts)
 
 
 def _offset(given: Offset, count: int) -> Offset:

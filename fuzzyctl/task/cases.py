@@ -211,9 +211,13 @@ class Cases:
 
     def grouped(self, column: Array) -> Iterator[tuple[Indices, Self]]:
         """For each value in a column, the places of the cases that have it, and those cases."""
-        for value in dict.fromkeys(column.tolist()):
+        values = dict.fromkeys(column.tolist())
+        if len(values) == 1:
+            yield np.arange(len(self)), self
+            return
+        for value in values:
             places = np.flatnonzero(column == value)
-            yield places, self if places.size == len(self) else self.take(places)
+            yield places, self.take(places)
 
     def by_sample(self, signal: Callable[[Stimulus, Self], Array]) -> Array:
         """One signal of each case, from its stimulus. It has a single sample if it is constant in all."""

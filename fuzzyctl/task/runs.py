@@ -296,7 +296,7 @@ class Bench:
         signals = self.signals(cases, None if timed else timing)
         states = self.states(cases) if cases.state.size else None
         loop = self._loop(variant, controller, states, self.changing(cases))
-        if cases.n_samples > _SHORT_RUN and loop.is_compiled and not loop.drive.source.is_native:
+        if cases.n_samples > _SHORT_RUN and loop.is_compiled and not (timed or loop.drive.source.is_native):
             signals = signals.skipping_repeats()
         fills_in = points > 1 and not timed
         how = {"threads": self._threads, "visits": fills_in or self.n_watched > 0}
