@@ -8,7 +8,7 @@ import numpy as np
 from fuzzyctl._jit import Array, Indices
 from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy import packing
-from fuzzyctl.fuzzy._calls import infer_rows
+from fuzzyctl.fuzzy._blocks import infer_rows
 from fuzzyctl.fuzzy._sweep import ROW, TOTALS
 from fuzzyctl.fuzzy.inference import inference_for
 from fuzzyctl.fuzzy.interval import _kernel as type2_kernel

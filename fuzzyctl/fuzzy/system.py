@@ -14,12 +14,13 @@ from fuzzyctl._notices import warn
 from fuzzyctl.errors import ConclusionWarning, CoverageWarning, FuzzyctlError, NoRuleWarning
 from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy import packing
-from fuzzyctl.fuzzy._calls import PointCall, fire_rows, infer_rows
+from fuzzyctl.fuzzy._blocks import fire_rows, infer_rows
 from fuzzyctl.fuzzy._conclusions import Conclusions, OutputSet, aggregated_numbers, aggregated_sets, survey
 from fuzzyctl.fuzzy._construction import check_output_settings, check_variables, read_rules
 from fuzzyctl.fuzzy._coverage import Gap, find_gaps
 from fuzzyctl.fuzzy._display import as_html, as_text
 from fuzzyctl.fuzzy._layout import Methods
+from fuzzyctl.fuzzy._point_call import PointCall
 from fuzzyctl.fuzzy._reach import find_reach
 from fuzzyctl.fuzzy.inference import Inference, inference_for
 from fuzzyctl.fuzzy.interval.sets import IntervalConsequent

@@ -1,4 +1,4 @@
-"""Inference as Python calls it: at one point, or for rows of points. Each kind of system compiles only its own.
+"""Inference for rows of points, as Python calls it. Each kind of system compiles only its own.
 
 The general path takes rows in blocks, whose arrays have a column for each point. Each step is then a loop over the
 points, which runs in vector lanes and reads the rule only once. The arithmetic is that of `_firing` and `inference`,
@@ -9,14 +9,11 @@ Of the functions for rows, each returns whether it met an input that is not fini
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
-from typing import cast
+from functools import cache
 
 import numpy as np
-from numba.core.dispatcher import Dispatcher
 
-from fuzzyctl._jit import Allowance, Array, brief, index, inlined, inner, tiered
-from fuzzyctl._views import floats_at, floats_on_stack
+from fuzzyctl._jit import Array, index, inlined, inner, tiered
 from fuzzyctl.fuzzy._layout import (
     AND,
     BANDS_END,
@@ -37,7 +34,6 @@ from fuzzyctl.fuzzy._layout import (
     SETS,
     SUGENO,
     TABLE,
-    TREE,
     TSUKAMOTO,
     WTAVER,
     Codes,
@@ -68,6 +64,12 @@ from fuzzyctl.fuzzy.packing import point_steps
 
 # Rows of the working memory of an output. RESULT takes its values, and the levels of Mamdani sets follow the sums.
 RESULT, _TOTAL, _WEIGHTED, _STRENGTH, N_SUMS = range(5)
+_LOW, _HIGH, _LEFT, _RIGHT, _N_CELL_ROWS = range(5)  # a cell's two nodes, and their steps into the rule table
+_SMALL_TABLE = 400  # numbers. A larger one has too many nodes to look at each.
+_COMPILED_SPEED = 1000  # What plain Python does in 200 s repays compiling the blocks.
+_LARGE_BATCH = 10_000  # points. These need machine code, and for a surface that of blocks is as soon made.
+_BLOCK = 128  # points
+_BLOCK_MEMORY = 1 << 20  # floats. A system that would need more gets smaller blocks.
 
 
 @inner
@@ -233,65 +235,6 @@ def banded_block(p: Array, at: int, strengths: Array, work: Array) -> None:
     origin = origin_of(p, at)
     for k in range(area.size):
         centroid[k] = origin + moment[k] / area[k] if area[k] > 0.0 else math.nan
-
-
-POINT_INPUTS = 4  # Python passes floats far faster than arrays.
-_POINT_SIGNATURE = "(int64, int64, int64, float64, float64, float64, float64)"
-_STACK_MEMORY = 4096  # floats
-
-_LOW, _HIGH, _LEFT, _RIGHT, _N_CELL_ROWS = range(5)  # a cell's two nodes, and their steps into the rule table
-_SMALL_TABLE = 400  # numbers. A larger one has too many nodes to look at each.
-_COMPILED_SPEED = 1000  # What plain Python does in 200 s repays compiling the blocks.
-_LARGE_BATCH = 10_000  # points. These need machine code, and for a surface that of blocks is as soon made.
-_BLOCK = 128  # points
-_BLOCK_MEMORY = 1 << 20  # floats. A system that would need more gets smaller blocks.
-
-
-@cache
-def _point_kernel(inference: Inference) -> tuple[Dispatcher, Allowance]:
-    def at_point(address: int, size: int, work_size: int, a: float, b: float, c: float, d: float) -> float:
-        if not math.isfinite(a + b + c + d):
-            return math.nan
-        memory = floats_on_stack(POINT_INPUTS + 1 + work_size)
-        memory[0] = a
-        memory[1] = b
-        memory[2] = c
-        memory[3] = d
-        p: Array = floats_at(address, size)  # type: ignore[call-arg, arg-type]
-        x = memory[POINT_INPUTS - index(p[N_INPUTS]) : POINT_INPUTS]
-        inference(p, x, memory[POINT_INPUTS : POINT_INPUTS + 1], memory[POINT_INPUTS + 1 :])
-        return memory[POINT_INPUTS]
-
-    kernel = brief(at_point)
-    return cast(Dispatcher, kernel), Allowance(kernel)
-
-
-class PointCall:
-    """The quickest way from a few floats to a system's only output.
-
-    Attributes
-    ----------
-    run : takes the inputs. It gives NaN for what needs a closer look, or a TypeError if they are too many or too few.
-    """
-
-    def __init__(self, p: Array, work_size: int) -> None:
-        self._p = p
-        self._work_size = work_size
-        fits = p[N_INPUTS] <= POINT_INPUTS and p[N_OUTPUTS] == 1 and work_size <= _STACK_MEMORY and p[PATH] != TREE
-        self.run: Callable[..., float] = self._until_compiled if fits else lambda *point: math.nan
-
-    def __reduce__(self) -> tuple[type, tuple[Array, int]]:
-        """An address serves neither a copy nor another process."""
-        return PointCall, (self._p, self._work_size)
-
-    def _until_compiled(self, *point: float) -> float:
-        kernel, allowance = _point_kernel(inference_for(self._p))
-        if allowance.covers(point_steps(self._p)):
-            return math.nan
-        entry = kernel.compile(_POINT_SIGNATURE)  # Called so, it skips numba's dispatch on types.
-        padding = (0.0,) * (POINT_INPUTS - int(self._p[N_INPUTS]))
-        self.run = partial(entry, self._p.ctypes.data, self._p.size, self._work_size, *padding)
-        return self.run(*point)
 
 
 def _steps(p: Array, points: Array, *_: Array) -> float:
