@@ -85,7 +85,7 @@ class _Direct(Lower):
 
     def _without_owner(self, kind: types.Type, value: ir.Value) -> ir.Value:
         if isinstance(kind, types.BaseTuple):
-            fields = map(self._without_owner, kind, cgutils.unpack_tuple(self.builder, value))
+            fields = map(self._without_owner, kind.types, cgutils.unpack_tuple(self.builder, value))  # type: ignore[attr-defined]
             return self.context.make_tuple(self.builder, kind, [*fields])
         if not isinstance(kind, types.Array):
             return value

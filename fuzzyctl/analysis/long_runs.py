@@ -12,7 +12,7 @@ from fuzzyctl._notices import announced
 from fuzzyctl.analysis.severity import LONG, Case, case_of, measure_cases
 from fuzzyctl.analysis.worst_case_search import cases_per_round, some_corners, worst_cases
 from fuzzyctl.loop import Controller
-from fuzzyctl.loop.metrics import RECOVERED, diverged
+from fuzzyctl.loop.metrics import diverged, recovery_band
 from fuzzyctl.loop.simulation import ControllerLike
 from fuzzyctl.task import Kind, Task
 from fuzzyctl.task.cases import Cases, Stream
@@ -172,7 +172,7 @@ def _ends(problem: Problem, controller: Controller, cases: Cases, bench: Bench |
     is_hardware = last <= problem.narrowest_band.usual * np.maximum(cases.gain, 1.0)  # It ripples or hunts in any loop.
     sustained = is_steady & (turns >= 3) & ~ran_away & ~is_hardware
     peaks = np.abs(each[:, : problem.n_samples]).max(axis=(1, 2))
-    allowed = np.where(cases.kind == Kind.UPSET, np.maximum(bands, RECOVERED * peaks), bands)
+    allowed = np.where(cases.kind == Kind.UPSET, recovery_band(bands, peaks), bands)
     others_rest = runs.unrest[:, each.shape[1] // 2 :].max(axis=1) < 1
     return _Ends(np.where(sustained, last, 0.0), ran_away, (farthest < allowed) & others_rest)
 

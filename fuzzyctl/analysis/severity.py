@@ -10,7 +10,7 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis.score import joined, judged
 from fuzzyctl.loop import Controller, Plant, Timing, Trace, simulate
-from fuzzyctl.loop.metrics import RECOVERED, diverged, overshoot, settling_time
+from fuzzyctl.loop.metrics import diverged, overshoot, recovery_band, settling_time
 from fuzzyctl.task import Goal, Kind
 from fuzzyctl.task.cases import Cases
 from fuzzyctl.task.problem import Problem
@@ -169,7 +169,7 @@ def _late(problem: Problem, controller: Controller, cases: Cases, bench: Bench, 
     runs = bench.run(controller, cases.quiet().lasting(length * n), problem.task.timing).at_samples()
     errors = np.nan_to_num(np.abs(runs.errors), nan=_OVERFLOWED)
     bands = problem.task.bands(cases.step)[:, None]
-    after_upset = np.maximum(bands, RECOVERED * errors[:, :n].max(axis=1))
+    after_upset = recovery_band(bands, errors[:, :n].max(axis=1))
     late = errors[:, n:].max(axis=1) / np.where(cases.kind[:, None] == Kind.UPSET, after_upset, bands)
     return np.maximum(late.max(axis=1), runs.unrest[:, n:].max(axis=1))
 

@@ -17,7 +17,7 @@ from fuzzyctl.loop.contracts import split_delay
 from fuzzyctl.loop.discretise import SCHEMES, Scheme, discretised, good_scheme
 from fuzzyctl.loop.engine import LATE, LOST, SKEW, Rollouts, Signals, patience
 from fuzzyctl.loop.events import Timing
-from fuzzyctl.loop.metrics import BAND, N_SIZES, RECOVERED, START, Figure, measure, peak_error, worst_of
+from fuzzyctl.loop.metrics import BAND, N_SIZES, START, Figure, measure, peak_error, recovery_band, worst_of
 from fuzzyctl.loop.named_values import unheld
 from fuzzyctl.loop.open_loop import playback
 from fuzzyctl.loop.parallel import share
@@ -192,7 +192,7 @@ class VectorSimulator:
         band: Number = sizes[BAND]
         error = most(*(abs(r[i] - loop.y[i]) for i in problem.channels.tracked))
         if peak_error in self._figures:  # An upset has no step to set its band.
-            band = most(band, RECOVERED * memory.peak(error))
+            band = recovery_band(band, memory.peak(error))
         quiet = memory.state()
         is_quiet = error < rest_tolerance * band
         if streams.disturbances:

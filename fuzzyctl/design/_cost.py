@@ -9,11 +9,11 @@ import numpy as np
 from fuzzyctl._jit import Array
 from fuzzyctl.loop.hardware import is_ideal, switched_inputs
 from fuzzyctl.loop.metrics import (
-    RECOVERED,
     iae,
     late_error,
     overshoot,
     peak_error,
+    recovery_band,
     smooth_chatter,
     soft_settling,
     steady_state_error,
@@ -168,7 +168,7 @@ def _of_upsets(problem: Problem, cases: Cases) -> Price:
     rejection = _rejection(problem, cases) if is_named.any() else None
 
     def costs(found: Figures) -> Array:
-        late = found["late_error"] * band / np.maximum(band, RECOVERED * found["peak_error"])
+        late = found["late_error"] * band / recovery_band(band, found["peak_error"])
         error = found["iae"] / yardstick
         if rejection:
             error = np.where(is_named, rejection(found), error)

@@ -103,7 +103,7 @@ def with_filters(space: SearchSpace, filters: Filters, dt: float) -> SearchSpace
                 "damping": damping,
                 "depth": None if section.depth is None else next(new_depths),
             }
-            found.append(replace(section, **fields) if vectors.ndim == 1 else unchecked(section, **fields))  # type: ignore[arg-type]
+            found.append(replace(section, **fields) if vectors.ndim == 1 else unchecked(section, **fields))
         return Filters(found[:n_command], found[n_command:], filters.feedforward)
 
     def constants(vectors: Array) -> Constants:

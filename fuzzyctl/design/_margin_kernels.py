@@ -30,6 +30,7 @@ _INFINITE_BITS = np.float32(np.inf).view(np.int32)
 class FrequencyGrid(NamedTuple):
     """Points z, up the unit circle and then one at the ringing pole; and at each, Pn and Pd of each variant.
 
+    The powers are those of 1/z, rising from 0, and those of z - 1, falling to 0.
     The last two axes are (real and imaginary part, point). `numerators` starts with (variant, output, input).
     """
 
@@ -85,7 +86,7 @@ def _gather(systems: Array, first: int, kept: Indices, block: _Polynomials) -> N
         for j in range(kept.size):
             shift = 1.0 if i == j < kept.size - 1 else 0.0
             is_used = False
-            for c in range(_CANDIDATES):
+            for c in range(block.systems.shape[2]):
                 block.systems[i, j, c] = systems[min(first + c, len(systems) - 1), kept[i], kept[j]] - shift
                 is_used |= block.systems[i, j, c] != 0
             block.is_used[i, j] = is_used
@@ -138,7 +139,7 @@ def _evaluate(coefficients: Array, c: int, powers: Array, values: Array) -> None
 
 
 @in_any_order
-def _one_loop(k: Array, grid: FrequencyGrid, variant: int, closed: Array) -> float:
+def _one_loop(k: Array, grid: FrequencyGrid, variant: int, closed: Array) -> np.float32:
     """The square of half the disk margin, were the loop stable. `k` is Kn and Kd, and F goes to `closed`."""
     pn = grid.numerators[variant, 0, 0]
     pd = grid.denominators[variant]
@@ -165,11 +166,11 @@ def _one_loop(k: Array, grid: FrequencyGrid, variant: int, closed: Array) -> flo
 def _signed(disk: float, closed: Array, n: int) -> tuple[float, float]:
     """From F: the margin, made negative if the loop is not stable; and how far a ringing pole is past its bound.
 
-    Of the points, the first `n` lie on the circle. `closed` has room for one more than there are.
+    Of the points, the first `n` lie on the circle. The count is quickest if `closed` has whole blocks and one more.
     """
     turns = np.int32(0)
     sided = np.int32(n - 2)  # F is real at the last point of the circle, so its side there says nothing.
-    for g in range(n + 1):
+    for g in range(closed.shape[1] - 1):
         below = closed[1, g] < 0
         across = closed[0, g] * closed[1, g + 1] - closed[0, g + 1] * closed[1, g]
         crosses_left_of_zero = (below != (closed[1, g + 1] < 0)) & ((across < 0) == below) & (np.int32(g) < sided)
@@ -196,16 +197,17 @@ def siso_margins(systems: Array, grid: FrequencyGrid, disks: Array, ringing: Arr
     kept, _ = _kept(systems, 1)
     size = kept.size
     n_points = grid.z.shape[1]
+    width = min(len(systems), _CANDIDATES)
     block = _Polynomials(
-        np.empty((size, size, _CANDIDATES)),
+        np.empty((size, size, width)),
         np.empty((size, size), np.bool_),
-        np.empty((2, size, _CANDIDATES)),
-        np.empty((2, size, size, _CANDIDATES)),
+        np.empty((2, size, width)),
+        np.empty((2, size, size, width)),
     )
     memory = (
         np.empty((2, 2, n_points)),
         np.empty((2, 2, n_points), np.float32),
-        np.zeros((2, n_points + BLOCK), np.float32),
+        np.zeros((2, n_points + 1), np.float32),
     )
     _siso_margins(systems, kept, grid, disks, ringing, block, *memory)
 
@@ -224,11 +226,12 @@ def _siso_margins(
 ) -> None:
     power = grid.inverse_powers[kept.size - 1]
     n = power.shape[1] - 1
+    width = block.systems.shape[2]
     for c in range(len(systems)):
-        if c % _CANDIDATES == 0:
+        if c % width == 0:
             _gather(systems, c, kept, block)
             _expand(block)
-        _evaluate(block.coefficients, c % _CANDIDATES, grid.shifted_powers, values)
+        _evaluate(block.coefficients, c % width, grid.shifted_powers, values)
         for g in range(n + 1):
             _level(values, power, g, g, k)
         _level(values, power, n, n - 1, k)

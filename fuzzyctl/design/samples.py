@@ -11,7 +11,7 @@ from fuzzyctl.loop import Controller, Limits, limit_rows
 from fuzzyctl.loop.channels import Channels
 from fuzzyctl.loop.contracts import UNLIMITED
 from fuzzyctl.loop.hardware import rest_command
-from fuzzyctl.loop.metrics import RECOVERED, diverged
+from fuzzyctl.loop.metrics import diverged, recovery_band
 from fuzzyctl.loop.mimo import LARGEST_ERROR, SUMMARIES, rule_inputs, signal_kind
 from fuzzyctl.task.cases import Cases, Kind
 from fuzzyctl.task.problem import Problem
@@ -159,7 +159,9 @@ def transients(problem: Problem, cases: Cases, runs: Runs, measured: Sequence[st
         r = runs.r[case][:, tracked]
         y = runs.y[case]
         errors = np.abs(r - y[:, tracked]).max(axis=1)
-        is_busy = errors >= max(bands[case], RECOVERED * errors.max() * (cases.kind[case] == Kind.UPSET))
+        is_busy = errors >= (
+            recovery_band(bands[case], errors.max()) if cases.kind[case] == Kind.UPSET else bands[case]
+        )
         is_busy |= runs.unrest[case] >= 1
         is_busy[1:] |= np.diff(r, axis=0).any(axis=1)
         busy = slice(np.flatnonzero(is_busy).max(initial=0) + _SAMPLES_AFTER + 1)

@@ -16,7 +16,7 @@ from fuzzyctl.analysis.sweep_plan import Spec
 from fuzzyctl.analysis.verdict import margin_title, passing_sweep
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop import Controller, Trace
-from fuzzyctl.loop.metrics import RECOVERED
+from fuzzyctl.loop.metrics import recovery_band
 from fuzzyctl.report.drawing import busy_until, thinned
 from fuzzyctl.report.page import time_unit, timed_in, with_unit
 from fuzzyctl.scenario.live import LiveScenario
@@ -109,7 +109,7 @@ def _signals(scenario: LiveScenario, trace: Trace, kind: Kind, spec: Spec) -> It
         reference = r[:, channels.tracked.index(place)]
         error = reference - y[:, place]
         peak = np.nanmax(np.abs(error[trace.t <= task.duration]))
-        width = max(band, RECOVERED * peak) if kind is Kind.UPSET else band
+        width = recovery_band(band, peak) if kind is Kind.UPSET else band
         bounds = [*required(name), Bound(_BAND, reference - width, reference + width)]
         if kind in (Kind.STEP, Kind.MOVE) and place == channels.tracked[moved]:
             overshoot = min(task.overshoot or math.inf, spec.overshoot)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce, wraps
-from typing import NamedTuple
+from typing import NamedTuple, cast, overload
 
 import numpy as np
 
@@ -194,9 +194,20 @@ def peak_error(now: Sample, past: Memory) -> Value:
     return past.peak(_size(now.error))
 
 
+@overload
+def recovery_band(band: Number, peak: Value) -> Value: ...
+@overload
+def recovery_band(band: Array | float, peak: Array) -> Array: ...
+def recovery_band(band: Number | Array, peak: Value | Array) -> Value | Array:
+    """The band after an upset, from the narrowest band and the peak error: as a formula, or for some runs."""
+    if isinstance(peak, Value):
+        return most(cast(Number, band), RECOVERED * peak)
+    return np.maximum(cast(Array, band), RECOVERED * peak)
+
+
 def recovery_time(now: Sample, past: Memory) -> Value:
     """The settling time after an upset, which has no step to set its band."""
-    return settling_time(now._replace(band=most(now.band, RECOVERED * peak_error(now, past))), past)
+    return settling_time(now._replace(band=recovery_band(now.band, peak_error(now, past))), past)
 
 
 def soft_settling(now: Sample, past: Memory) -> Value:
