@@ -212,7 +212,8 @@ def _visit_rows(p: Array, how: Codes, call: Call, cell: int, fired: Array, strai
 
 @inlined
 def _is_accurate(call: Call, mean: float, error: float) -> bool:
-    return error <= (_LINES_AGREE * mean if call.linear else _CURVES_AGREE * (mean + call.rough_height))
+    share, floor = (_LINES_AGREE, 0.0) if call.linear else (_CURVES_AGREE, call.rough_height)
+    return error <= share * (abs(mean) + floor)
 
 
 @inner
@@ -258,7 +259,7 @@ def integrate(
             mean = 0.0
             tilt = 0.0
             error = math.inf
-        if error == 0.0 or _is_accurate(call, mean, error):
+        if _is_accurate(call, mean, error):
             _add(total, p[cell + CELL_A], p[cell + CELL_B], mean, tilt)
         else:
             n_fired = 0

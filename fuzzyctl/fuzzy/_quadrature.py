@@ -202,22 +202,21 @@ def sums(heights: Lanes) -> tuple[float, float, float]:
 
 
 @inlined
-def _is_crossed(p: Array, entry: int, level: float) -> bool:
-    left = p[entry + DEGREES]
-    right = p[entry + LAST_DEGREE]
-    return (min(left, right) < level) & (level < max(left, right))
+def _sides(p: Array, entry: int, level: float) -> float:
+    """It is negative if a set crosses a level within the cell."""
+    return (p[entry + DEGREES] - level) * (p[entry + LAST_DEGREE] - level)
 
 
 @inlined
 def smooth_cell(p: Array, how: Codes, cell: int, fired: Array, n_rows: int) -> tuple[float, float, float]:
     """The `sums` of a complete cell, under operators that `is_smooth` accepts. `every_row` has written `fired`."""
     heights = everywhere(0.0)
-    is_crossed = False
+    sides = 0.0
     for i in range(0, ROW * n_rows, ROW):
         entry = cell + index(fired[i + START])
-        is_crossed |= _is_crossed(p, entry, fired[i + STRENGTH])
+        sides = min(sides, _sides(p, entry, fired[i + STRENGTH]))
         heights = with_rule(how, heights, fired[i + STRENGTH], at_nodes(p, entry))
-    return _clipped_cell(p, how, cell, fired, n_rows) if is_crossed and how.implication == MIN else sums(heights)
+    return _clipped_cell(p, how, cell, fired, n_rows) if sides < 0.0 and how.implication == MIN else sums(heights)
 
 
 @inlined
@@ -226,7 +225,7 @@ def _clipped_cell(p: Array, how: Codes, cell: int, fired: Array, n_rows: int) ->
     for i in range(0, ROW * n_rows, ROW):
         entry = cell + index(fired[i + START])
         strength = fired[i + STRENGTH]
-        fired[i + END] = _rough_crossing(p, entry, strength) if _is_crossed(p, entry, strength) else 1.0
+        fired[i + END] = _rough_crossing(p, entry, strength) if _sides(p, entry, strength) < 0.0 else 1.0
     mean = tilt = error = start = 0.0
     while start < 1.0:
         end = 1.0
