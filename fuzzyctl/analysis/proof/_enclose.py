@@ -37,7 +37,15 @@ from fuzzyctl.analysis.proof._forms import (
     term,
 )
 from fuzzyctl.analysis.proof._functions import N_FUNCTIONS, apply_function, floor, look_up
-from fuzzyctl.analysis.proof._kinks import extreme, forget_kink, less
+from fuzzyctl.analysis.proof._kinks import (
+    RECENT_KINKS,
+    extreme,
+    forget_kink,
+    kink_looseness,
+    kink_place,
+    latest_kinks,
+    less,
+)
 from fuzzyctl.analysis.proof._polynomials import COUNT, polynomials
 from fuzzyctl.analysis.proof._tape import (
     ADD,
@@ -59,13 +67,13 @@ from fuzzyctl.analysis.proof._zonotopes import Frame, Zonotope, fill, lies_withi
 HOLDS, LOST, TOO_SLOW, RESTLESS, OUT_OF_WORK = range(5)  # how a box ends
 LOW, HIGH = range(2)  # the columns of a box, and of an envelope
 MAX_TERMS = 8_000_000  # in the forms of one run: 64 MB
-HOPELESS = 0.25  # of the error's scale: a looseness from which an enclosure seldom recovers
+_HOPELESS = 0.25  # of the error's scale: a looseness from which an enclosure seldom recovers
 _OVERFLOW = 1e60
 _NAMING_PERIOD = 4  # samples. A slack grows like a plain interval until it gets a symbol.
 _NEW_ERRORS = 60  # and two for each state, from which they are pooled
 _FIRST_TRY = 4  # samples
 _BETWEEN_TRIES = 0.4  # of the samples so far
-_TELLING = 0.002  # of the error's scale. Beyond this, errors come more from each other than from the box
+_TELLING = 0.02  # of the error's scale. Beyond this, errors come more from each other than from the box
 _OVERHEAD = 60  # An operation takes about as long as so many more terms.
 _PLAIN_NEWTON_STEPS = 3
 _NEWTON_STEPS = 12
@@ -83,7 +91,7 @@ class Targets(NamedTuple):
 
     It must be shown to stay by the sample `horizon`, and within so much `work`. The induction is not content with a
     set that passes the target by over `resting_past`, which only keeps the bound on overshoot tight. So many errors
-    are `kept` apart when the others are pooled. It is also given up at a `looseness`, as a share of the error's scale.
+    are `kept` apart when the others are pooled. It is also given up beyond a `kink_looseness`.
     """
 
     settled: int
@@ -92,7 +100,7 @@ class Targets(NamedTuple):
     work: float
     resting_past: float
     kept: int
-    looseness: float = HOPELESS
+    kink_looseness: float = np.inf
 
 
 class Workspace(NamedTuple):
@@ -104,7 +112,7 @@ class Workspace(NamedTuple):
     middles, frame : that set
     blame : like a row of `Forms.causes`, for the errors that mattered
     work : as an array of one, how many terms were computed
-    loosest : likewise, the most that the looseness of an error was, as a share of its scale
+    loosest : likewise, the most that the `kink_looseness` of the run was
     """
 
     run: Forms
@@ -311,11 +319,9 @@ def _has_left_domain(f: Forms, stage: Stage) -> bool:
 
 
 @inner
-def _is_lost(room: Workspace, f: Forms, stage: Stage, goals: Targets) -> bool:
+def _is_lost(f: Forms, stage: Stage) -> bool:
     """Whether the forms are of no more use."""
-    loose = looseness(f, stage.past)
-    room.loosest[0] = max(room.loosest[0], loose / f.highs[stage.scale])
-    return _has_left_domain(f, stage) or not loose <= goals.looseness * f.highs[stage.scale]
+    return _has_left_domain(f, stage) or not looseness(f, stage.past) <= _HOPELESS * f.highs[stage.scale]
 
 
 @inner
@@ -336,7 +342,7 @@ def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int, span: Ar
     first = 0
     for k in range(n_samples):
         advance(room, f, tape, stage, k, goals.kept)
-        if _is_lost(room, f, stage, goals) or room.work[0] >= goals.work:
+        if _is_lost(f, stage) or kink_looseness(f) > goals.kink_looseness or room.work[0] >= goals.work:
             break
         is_allowed = _bound_passed(f, stage) == _NEVER and f.highs[stage.past] <= min(goals.past, goals.resting_past)
         if not (is_allowed and _is_in_band(f, stage)):
@@ -377,12 +383,18 @@ def enclose(
         _blame(room, stage.past, 1 / (1 + looseness(f, stage.past) / (_TELLING * f.highs[stage.scale])))
         if room.work[0] >= goals.work:
             return OUT_OF_WORK, settled, k
+        room.loosest[0] = max(room.loosest[0], kink_looseness(f))
+        if room.loosest[0] > goals.kink_looseness:
+            room.blame[:] = 0.0
+            for kink in latest_kinks(f, RECENT_KINKS):
+                _blame(room, kink_place(f, kink), 1.0)
+            return LOST, settled, k
         passed = _bound_passed(f, stage)
         if passed != _NEVER or _has_left_domain(f, stage):
             room.blame[:] = 0.0
         if passed != _NEVER:
             _blame(room, passed, 1.0)
-        if passed != _NEVER or _is_lost(room, f, stage, goals) or not f.highs[stage.past] <= goals.past:
+        if passed != _NEVER or _is_lost(f, stage) or not f.highs[stage.past] <= goals.past:
             return LOST, settled, k
         row = envelope[min(k, last)]
         row[LOW] = min(row[LOW], f.lows[stage.past])

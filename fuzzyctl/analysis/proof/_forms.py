@@ -24,7 +24,6 @@ UNDERFLOW = 1e-300
 WORTH_A_SYMBOL = 1e-10  # of a form's size
 KINKS_KEPT = 24
 _KINK_BLAME = 2.0  # beside a smooth error's, which a cut lessens sooner
-_INHERITED = 0.5  # of the causes of the errors from which another comes
 _WORTH_INHERITING = 0.01
 SPARE, OTHER_SPARE, HINGE, FIRST_KINK = range(-1, -5, -1)  # the last forms, which operations keep for themselves
 _N_OWN_FORMS = -FIRST_KINK - 1 + 2 * KINKS_KEPT
@@ -156,7 +155,7 @@ def _add_causes(f: Forms, symbol: int, a: int, is_kink: bool) -> None:
         f.causes[symbol, N_CAUSES * j + SLANT] += own * f.terms[a, 0] * per_spread
         f.causes[symbol, N_CAUSES * j + SQUARE] += own * f.terms[a, j] * per_spread
     for earlier in range(max(f.counts[N_POLYNOMIAL], 0 if is_kink else f.lengths[a] - 1), f.lengths[a]):
-        share = _INHERITED * abs(f.terms[a, earlier]) * per_radius
+        share = abs(f.terms[a, earlier]) * per_radius
         if share > _WORTH_INHERITING:
             for j in range(N_CAUSES * n):
                 f.causes[symbol, j] += share * f.causes[earlier, j]

@@ -21,6 +21,7 @@ from fuzzyctl.analysis.proof._forms import (
     Forms,
     close,
     copy,
+    looseness,
     narrow,
     own_place,
     set_interval,
@@ -34,8 +35,8 @@ from fuzzyctl.analysis.proof._forms import (
 
 _SLOPES = (0.0, 0.5, 1.0)
 _WORTH_CANCELLING = 0.01  # of a form's radius
-_KINKS_COMPARED = 4
-_SAME_KINK = 0.25  # of the error of a new one
+RECENT_KINKS = 4
+_SAME_KINK = 0.01  # of the error of a new one
 #: With p = max(d, 0), each (a, b, c, e) says that max(a d + b p, 0) = c d + e p.
 _KINK_IDENTITIES = (
     (1.0, 0.0, 0.0, 1.0),
@@ -56,6 +57,15 @@ def kink_place(f: Forms, kink: int) -> int:
 @inlined
 def latest_kinks(f: Forms, n: int) -> range:
     return range(f.counts[N_KINKS] - 1, max(f.counts[N_KINKS] - n, 0) - 1, -1)
+
+
+@inner
+def kink_looseness(f: Forms) -> float:
+    """The most that a difference had at the last few kinks. Errors that far outgrow a linear range never shrink."""
+    found = 0.0
+    for kink in latest_kinks(f, RECENT_KINKS):
+        found = max(found, looseness(f, kink_place(f, kink)))
+    return found
 
 
 @inner
@@ -138,7 +148,7 @@ def _hinge(f: Forms, out: int, d: int) -> None:
     """
     share = f.highs[d] / (f.highs[d] - f.lows[d])
     gap = max((1 - share) * f.highs[d], -share * f.lows[d])
-    for kink in latest_kinks(f, _KINKS_COMPARED):
+    for kink in latest_kinks(f, RECENT_KINKS):
         known = kink_place(f, kink)
         for a, b, c, e in _KINK_IDENTITIES:
             if abs(f.centres[d] - a * f.centres[known] - b * f.centres[known - 1]) < _SAME_KINK * gap:

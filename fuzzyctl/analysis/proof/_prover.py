@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import count, cycle, islice, starmap
 from typing import NamedTuple
@@ -9,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis.proof._boxes import Box, Ends, first_boxes
-from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, HOPELESS, LOW, MAX_TERMS, OUT_OF_WORK, RESTLESS, Targets
+from fuzzyctl.analysis.proof._boxes import Box, first_boxes
+from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, MAX_TERMS, OUT_OF_WORK, RESTLESS, Targets
 from fuzzyctl.analysis.proof._families import Family, nearest_cases, sites_of
 from fuzzyctl.analysis.proof._forms import OUTWARD
 from fuzzyctl.analysis.proof._model import Ending, Point, trusted_model
@@ -26,9 +27,9 @@ _MOST_AT_ONCE = 16  # boxes. It does not depend on the cores, and so neither doe
 _N_PROBES = 10
 _N_COMPARED = 10
 _DEPTH_FOR_PATIENCE = 8  # cuts, after which a box may take twice as long to come to rest
-_BEYOND_LOOSEST = 2.0  # times the looseness of any like box that held, at which one is given up;
-_PATIENT_PERIOD = 6  # cuts: but not after each so many.
-_LEAST_LOOSENESS = 0.005  # of the error's scale, likewise
+_BEYOND_LOOSEST = 1.3  # times the looseness at a kink of any box of its family that held, at which one is given up;
+_PATIENT_PERIOD = 6  # cuts: but not after each so many,
+_ENOUGH_KINKED = 16  # nor before so many boxes with a kink have held.
 _MOST_ENCLOSURES_PER_BOX = 16
 _FEW_BOXES = 200  # of which the work says little
 _CROWDED = 30_000  # boxes that wait
@@ -149,7 +150,8 @@ class Prover:
         self._required = min(self._latest, (task.settling_time or math.inf) * (1 + 1e-9) / problem.plant.dt)
         self._most_past = (task.overshoot or math.inf) / 100 / OUTWARD**2
         self._patience = math.inf
-        self._loosest: dict[tuple[Family, Ends], float] = {}
+        self._loosest = defaultdict[Family, float](float)
+        self._n_kinked = Counter[Family]()
         self._n_held = 0
         self._order = count(0, -1)
         self._unproved = _Unproved()
@@ -214,7 +216,7 @@ class Prover:
         is_step = box.family.kind is Kind.STEP
         latest = self._latest if box.family.kind is Kind.UPSET else self._required
         horizon = min(LONG * self._problem.n_samples, self._patience * (1 + box.depth / _DEPTH_FOR_PATIENCE))
-        loosest = self._loosest.get((box.family, box.sizes), math.inf) if box.depth % _PATIENT_PERIOD else math.inf
+        is_patient = tightly or box.depth % _PATIENT_PERIOD == 0 or self._n_kinked[box.family] < _ENOUGH_KINKED
         return Targets(
             settled=int(min(latest, (1.5 + box.depth / 20) * self._seen_settled + 10)),
             past=self._most_past if is_step else math.inf,
@@ -222,7 +224,7 @@ class Prover:
             work=min(most_work, _MOST_WORK_FOR_A_BOX),
             resting_past=(self._seen_overshoot + _TIGHT.points / 2) / 100 if tightly and is_step else math.inf,
             kept=self.model.kept,
-            looseness=min(max(_BEYOND_LOOSEST * loosest, _LEAST_LOOSENESS), HOPELESS),
+            kink_looseness=math.inf if is_patient else _BEYOND_LOOSEST * self._loosest[box.family],
         )
 
     def _enclosed(self, boxes: Sequence[Box], most_work: float = math.inf, *, tightly: bool = False) -> list[Ending]:
@@ -289,7 +291,8 @@ class Prover:
         if ending.how == HOLDS:
             self.proved_share += box.share
             self._n_held += 1
-            self._loosest[box.family, box.sizes] = max(self._loosest.get((box.family, box.sizes), 0.0), ending.loosest)
+            self._loosest[box.family] = max(self._loosest[box.family], ending.loosest)
+            self._n_kinked[box.family] += ending.loosest > 0
             self._some_proved.append(box)
             if len(self._some_proved) > 4 * _N_COMPARED:
                 del self._some_proved[::2]
