@@ -45,7 +45,19 @@ class Integration(NamedTuple):
         return f"{steps} of order {self.order} in each sample"
 
 
-INTEGRATIONS = (Integration(3, 1), *(Integration(5, n_steps) for n_steps in (1, 2, 4, 8)))
+INTEGRATIONS = (Integration(3, 1), Integration(4, 1), *(Integration(5, n_steps) for n_steps in (1, 2, 4, 8)))
+
+
+def _classical_step(rate: Rate, x: Array, h: Number) -> tuple[Array, Array]:
+    """Of order 4. It has no estimate of its error."""
+    first = rate(x)
+    second = rate(x + first * (h / 2))
+    third = rate(x + second * (h / 2))
+    fourth = rate(x + third * h)
+    return x + (first + fourth + 2 * (second + third)) * (h / 6), x * 0.0
+
+
+_STEPS = {3: third_order_step, 4: _classical_step, 5: explicit_step}
 
 
 def _guarded_step(order: int, rate: Rate, x: Array, h: Number) -> tuple[Array, Array]:
@@ -53,7 +65,7 @@ def _guarded_step(order: int, rate: Rate, x: Array, h: Number) -> tuple[Array, A
 
     The stages look at a few points, and could all pass over a narrow wall, kick or trap.
     """
-    following, error = (third_order_step if order == 3 else explicit_step)(rate, x, h)
+    following, error = _STEPS[order](rate, x, h)
     way = [anything_between(*ends) for ends in zip(x, following, strict=True)]
     widened = []
     for start, end, anywhere in zip(x, following, rate(as_array(way)), strict=True):
