@@ -187,7 +187,7 @@ def test_the_parts_of_a_box_hold_all_its_cases_however_it_leans():
             normal = rng.normal(size=3) * [2, 1, 1]
             boxes = box.parts([*map(Blame, rng.random(3), normal * normal[0], normal**2)])
         leant += any(box.slopes)
-        assert box.region.step[0] <= case[0] <= box.region.step[1] and 0.5 <= abs(box.centre[0]) <= 3
+        assert box.regions[0].step[0] <= case[0] <= box.regions[0].step[1] and 0.5 <= abs(box.centre[0]) <= 3
     assert leant > 200
 
 

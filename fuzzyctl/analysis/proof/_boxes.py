@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
 from types import MappingProxyType
 from typing import NamedTuple
@@ -55,9 +55,18 @@ class Region(NamedTuple):
     share: float = 0.0
 
     @property
+    def mirrored(self) -> "Region":
+        """With the opposite steps and loads."""
+        return self._replace(step=_opposite(self.step), load=_opposite(self.load))
+
+    @property
     def ranges(self) -> dict[str, Ends]:
         """All of those by name."""
         return {"step": self.step, "gain": self.gain, "load": self.load, **self.others}
+
+
+def _opposite(ends: Ends) -> Ends:
+    return 0.0 - ends[1], 0.0 - ends[0]
 
 
 def _middle(ends: Ends) -> float:
@@ -109,6 +118,7 @@ class Box(NamedTuple):
     floors, ceilings : it need not prove a case whose size is below one of the first, or above one of the second
     share : about how much of the task it stands for
     depth, leant_at : how often it has been cut, and how often when it last got new slopes
+    has_mirror : whether it also stands for the cases with the opposite sizes and loads, which are in its share
     """
 
     family: Family
@@ -121,6 +131,7 @@ class Box(NamedTuple):
     share: float = 1.0
     depth: int = 0
     leant_at: int = -_CUTS_BETWEEN_LEANS
+    has_mirror: bool = False
 
     @classmethod
     def around(cls, family: Family, ranges: Sequence[Ends]) -> "Box":
@@ -165,7 +176,8 @@ class Box(NamedTuple):
         return self._replace(offsets=(low, high), ends=ends, floors=floors, ceilings=ceilings) if low <= high else None
 
     @property
-    def region(self) -> Region:
+    def regions(self) -> list[Region]:
+        """Its own, and its mirror image if it stands for that too."""
         family = self.family
         gain, load, *named = self.ends
         step, load, change = family.meaning(self.needed_sizes, load, _NOTHING)
@@ -174,7 +186,8 @@ class Box(NamedTuple):
         if name := family.stimulus.disturbance:
             others[f"change in {name}"] = change
             what = f"changes in {name}"
-        return Region(step, gain, load, int(family.site.variants[0]), others, what, self.share)
+        own = Region(step, gain, load, int(family.site.variants[0]), others, what, self.share / (1 + self.has_mirror))
+        return [own, own.mirrored] if self.has_mirror else [own]
 
     @property
     def centre(self) -> list[float]:
@@ -290,3 +303,15 @@ def first_boxes(problem: Problem, sites: Sequence[Site]) -> list[Box]:
         boxes = (_first_box(family, [own, task.gain, loads, *family.ranges]) for own in _first_sizes(problem, family))
         by_family += filter(None, [[box for box in boxes if box]])
     return [box._replace(share=1 / len(by_family) / len(boxes)) for boxes in by_family for box in boxes]
+
+
+def without_mirror_images(boxes: Sequence[Box], symmetric: Collection[Family]) -> list[Box]:
+    """In a symmetric family, one of the `first_boxes` also stands for that with the opposite sizes, if there is one."""
+    whole = {(box.family, box.sizes) for box in boxes if box.family in symmetric and not (box.floors or box.ceilings)}
+    kept = []
+    for box in boxes:
+        if not {(box.family, box.sizes), (box.family, _opposite(box.sizes))} <= whole:
+            kept.append(box)
+        elif box.sizes[0] > 0:
+            kept.append(box._replace(share=2 * box.share, has_mirror=True))
+    return kept

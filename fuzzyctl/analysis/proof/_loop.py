@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuzzyctl.analysis.proof._families import FIRST_NAMED, GAIN, SETPOINT, Family
+from fuzzyctl.analysis.proof._families import FIRST_NAMED, GAIN, LOAD, SETPOINT, SIZE, Family
 from fuzzyctl.analysis.proof._plant import Integration, Rest, without_turns
+from fuzzyctl.analysis.proof._symmetry import is_symmetric
 from fuzzyctl.analysis.proof._tape import (
     Checks,
     OutsideError,
@@ -91,7 +92,7 @@ class _Formulas:
     Attributes
     ----------
     parameters : the numbers of a case. In place of the size is its offset in a `Box`.
-    settings : the box's slopes, the bound on the noise, and the margin
+    settings : the box's `slopes`, the bound on the noise, and the margin
     """
 
     def __init__(
@@ -102,10 +103,10 @@ class _Formulas:
         site = family.site
         self.parameters = symbols(FIRST_NAMED + len(family.names))
         offset, gain, load, *named = self.parameters
-        slopes = symbols(len(self.parameters) - GAIN)
+        self.slopes = symbols(len(self.parameters) - GAIN)
         noise, self._margin = symbols(2)
-        self.settings = [*slopes, noise, self._margin]
-        size = offset + total(map(operator.mul, slopes, self.parameters[GAIN:]))
+        self.settings = [*self.slopes, noise, self._margin]
+        size = offset + total(map(operator.mul, self.slopes, self.parameters[GAIN:]))
         self._step, load, self._change = family.meaning(size, load, as_value(0.0))
         resting = dict(zip(site.ranges, named, strict=False))
         typical = dict(zip(named, site.places[0].tolist(), strict=False))
@@ -240,4 +241,9 @@ def loop_tape(problem: Problem, controller: Controller, family: Family, integrat
     held = {state: first.following[state] for state in used if later.following[state] is state}
     moving = [state for state in used if state not in held]
     opening, repeated = (Step({state: own.following[state] for state in moving}, own.checks) for own in (first, later))
-    return tape_of(formulas.parameters, formulas.settings, formulas.rest.newton, held, opening, repeated)
+    tape = tape_of(formulas.parameters, formulas.settings, formulas.rest.newton, held, opening, repeated)
+    if family.kind is not Kind.STEP or formulas.rest.newton.following or len(problem.task.directions) == 1:
+        return tape
+    upright = dict.fromkeys(formulas.slopes, 0.0)
+    steps = (_substituted(own, upright) for own in (Step({**opening.following, **held}, first.checks), repeated))
+    return tape._replace(is_symmetric=is_symmetric([formulas.parameters[own] for own in (SIZE, LOAD)], *steps))

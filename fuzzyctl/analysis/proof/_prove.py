@@ -134,7 +134,7 @@ def _where(regions: Sequence[Region]) -> str:
 
 
 def _unfinished(prover: Prover, boxes: Sequence[Box], task: Task) -> Proof:
-    regions = [box.region for box in boxes]
+    regions = [region for box in boxes for region in box.regions]
     why = "The budget ended"
     if len(prover.stuck) == len(boxes):
         why = "Some cases lie on the very edge of a requirement, or of a jump in the loop"

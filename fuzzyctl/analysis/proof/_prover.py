@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyctl._jit import Array
-from fuzzyctl.analysis.proof._boxes import Box, first_boxes
+from fuzzyctl.analysis.proof._boxes import Box, first_boxes, without_mirror_images
 from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, MAX_TERMS, OUT_OF_WORK, RESTLESS, Targets
-from fuzzyctl.analysis.proof._families import Family, nearest_cases, sites_of
+from fuzzyctl.analysis.proof._families import LOAD, SIZE, Family, nearest_cases, sites_of
 from fuzzyctl.analysis.proof._forms import OUTWARD
 from fuzzyctl.analysis.proof._model import Ending, Point, trusted_model
 from fuzzyctl.analysis.severity import LONG, Case, CaseMetrics, case_of, measure_cases
@@ -163,7 +163,8 @@ class Prover:
         self.stuck = list[Box]()
         self.n_enclosed = 0
         self.proved_share = 0.0
-        for box in first:
+        symmetric = [family for family, tape in self.model.tapes.items() if tape.is_symmetric]
+        for box in without_mirror_images(first, symmetric):
             self._unproved.add(box, -1)
 
     @property
@@ -320,9 +321,14 @@ class Prover:
         return [own.box for own, ending in endings if self._keep_or_tighten(own.box, ending, own.bounds)]
 
     def model_agrees(self) -> bool:
-        """Along the centres of some of the boxes that are proved."""
+        """Along the centres of some of the boxes that are proved, and of some of their mirror images."""
         chosen = self._some_proved[:: 1 + len(self._some_proved) // _N_COMPARED]
-        return self.model.agrees([(box.family, box.centre) for box in chosen])
+        points = [(box.family, box.centre) for box in chosen]
+        for box, (_, numbers) in islice(zip(chosen, points, strict=True), 0, None, 2):
+            if box.has_mirror:
+                numbers[SIZE] *= -1
+                numbers[LOAD] *= -1
+        return self.model.agrees(points)
 
     def left(self) -> list[Box]:
         """Those that are not proved."""

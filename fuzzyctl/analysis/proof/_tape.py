@@ -168,6 +168,7 @@ class Tape(NamedTuple):
     tables : all that the plant looks up, one after another
     rest : a step of Newton's method for the plant's rest, if that depends on the box
     constants, first, later : what is computed once; the first sample; and each later one
+    is_symmetric : whether a case is known to pass the checks just as that with the opposite size and load does
     """
 
     n_parameters: int
@@ -178,6 +179,7 @@ class Tape(NamedTuple):
     constants: Stage
     first: Stage
     later: Stage
+    is_symmetric: bool = False
 
 
 class _Operation(NamedTuple):
