@@ -1,7 +1,7 @@
 """Refine a designed controller on the cases in which it fails, which random cases seldom hold, and have it proved."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
 
@@ -20,7 +20,10 @@ from fuzzyctl.task.problem import Problem
 
 _MOST_REPAIRS = 3
 _MOST_EQUALS = 2
-_EQUAL = 0.01  # of the cost and of the settling time
+_EQUAL = 0.015  # of the cost and of the settling time
+_FAIR_START = 0.02  # of the task. Where less is proved, no controller nearby will be.
+_MORE_MARGIN = 1.14  # times the last, in each search for gentler rules
+_MOST_MARGINS = 3
 _SPREAD = 0.3  # of that of the search that gave the controller
 _FAILURES_AT_ONCE = 4
 _PROGRESS = 0.8  # A refinement that still fails is kept if it misses by this share of what the last one did,
@@ -98,23 +101,55 @@ def proved(trials: Trials, controller: Controller, space: SearchSpace, work: flo
     return result, proof_of(result)
 
 
-def _equals(trials: Trials, best: Refined, results: Iterable[Refined]) -> Iterator[Refined]:
-    """The other results that are as good, with no more rules and as much margin as the task asks."""
-    slowest = (1 + _EQUAL) * trials.slowness(best.controller)
-    for own in sorted(results, key=lambda own: own.trial.cost):
-        is_near = own is not best and own.trial.n_rules <= best.trial.n_rules and not best.improves_on(own, _EQUAL)
-        is_equal = is_near and trials.slowness(own.controller) <= slowest
-        if is_equal and least_disk(trials.problem, own.controller) >= trials.problem.task.margin:
-            yield own
+def _is_as_good(trials: Trials, other: Refined, best: Refined, margin: float) -> bool:
+    """In cost and in settling, with no more rules and with some margin."""
+    return (
+        other.trial.n_rules <= best.trial.n_rules
+        and not best.improves_on(other, _EQUAL)
+        and trials.slowness(other.controller) <= (1 + _EQUAL) * trials.slowness(best.controller)
+        and least_disk(trials.problem, other.controller) >= margin
+    )
+
+
+def _gentlest(trials: Trials, best: Refined) -> Refined:
+    """The rules, refined for more and more margin while they stay as good.
+
+    The best gains lie where the margin ends, but much lower ones often do as well, and saturate far less readily.
+    """
+    margin = least_disk(trials.problem, best.controller)
+    gentlest = best
+    for _ in range(_MOST_MARGINS):
+        margin *= _MORE_MARGIN
+        objective = task_objective(trials.problem)._replace(margin=margin)
+        found = trials.attempt(gentlest.space, "more margin", objective=objective)
+        space = replace(best.space, starts=[found.vector])
+        gentler = best._replace(trial=trials.trials[-1], controller=found.controller, space=space)
+        if not _is_as_good(trials, gentler, best, margin):
+            break
+        gentlest = gentler
+    return gentlest
 
 
 def proved_among_equals(
     trials: Trials, best: Refined, results: Iterable[Refined], work: float
 ) -> tuple[Refined, Proof]:
-    """The best result as `proved` leaves it; or if that proof runs out of work, one as good that is proved."""
+    """The best result as `proved` leaves it, unless that proof runs out of work after a fair start.
+
+    Then it is another result that is as good and is proved; or else the `_gentlest`, whose proof needs less work.
+    """
     problem = trials.problem
+    task = problem.task
     controller, proof = proved(trials, best.controller, best.space, work)
-    for equal in islice(_equals(trials, best, results), _MOST_EQUALS) if proof.left and work else ():
-        if (own := prove(problem, equal.controller, problem.task, seconds=math.inf, work=work)).status == "proved":
+    chosen = best._replace(controller=controller)
+    if not (proof.left and proof.share >= _FAIR_START):
+        return chosen, proof
+    others = sorted((own for own in results if own is not best), key=lambda own: own.trial.cost)
+    for equal in islice((own for own in others if _is_as_good(trials, own, best, task.margin)), _MOST_EQUALS):
+        if (own := prove(problem, equal.controller, task, seconds=math.inf, work=work)).status == "proved":
             return equal, own
-    return best._replace(controller=controller), proof
+    # A search would undo a repair; and noise, not the margin, is what holds the gains down where there is any.
+    if controller is best.controller and not task.noise and (gentlest := _gentlest(trials, best)) is not best:
+        own = prove(problem, gentlest.controller, task, seconds=math.inf, work=work)
+        if own.status == "proved" or own.left:
+            return gentlest, own
+    return chosen, proof

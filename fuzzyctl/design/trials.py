@@ -34,6 +34,7 @@ _SHARES = {
     "two signals": 1.0,
     "the teacher's laws": 0.3,
     "counterexamples": 0.4,
+    "more margin": 0.6,
 }
 _COMPARED_CASES = 200
 
@@ -47,7 +48,8 @@ class Trial(NamedTuple):
     """One search of a distillation, and its cost on the design cases.
 
     `origin` is "linear"; "small steps", "one set-point", "one value" of a measured disturbance or "near rest" (one rule
-    for those alone); "regions", "clusters", "even knots", "two signals", "the teacher's laws" or "counterexamples".
+    for those alone); "regions", "clusters", "even knots", "two signals", "the teacher's laws", "counterexamples"
+    or "more margin".
     """
 
     n_rules: int

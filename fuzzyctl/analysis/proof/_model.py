@@ -37,7 +37,7 @@ _MOST_THREADS = 2  # Each has room of its own, and Python's part would keep more
 
 
 class Ending(NamedTuple):
-    """What `enclose` returns, with its envelope, and the `blame` and `loosest` of its workspace."""
+    """What `enclose` returns, with its envelope, and the `blame`, `loosest` and `work` of its workspace."""
 
     how: int
     settled: int
@@ -45,6 +45,7 @@ class Ending(NamedTuple):
     envelope: Array
     blame: list[Blame]
     loosest: float
+    work: float
 
 
 @cache
@@ -103,7 +104,7 @@ class Model:
     def enclosed(self, boxes: Sequence[Box], goals: Sequence[Targets], *, bare: bool = False) -> list[Ending]:
         """Run some boxes, side by side; if `bare`, with neither noise nor margin."""
         jobs = iter(list(enumerate(zip([self._arguments(box, bare=bare) for box in boxes], goals, strict=True))))
-        done: dict[int, tuple[Ending, float]] = {}
+        done: dict[int, Ending] = {}
 
         def work(_: slice) -> None:
             room = self._rooms.get()
@@ -111,12 +112,15 @@ class Model:
                 envelope = np.empty((self._problem.n_samples + 1, 2))
                 how, settled, sample = self._enclose(room, *arguments, own_goals, envelope)
                 blame = [*map(Blame._make, room.blame.reshape(-1, N_CAUSES).tolist())]
-                done[place] = Ending(how, settled, sample, envelope, blame, room.loosest[0]), room.work[0]
+                done[place] = Ending(
+                    how, settled, sample, envelope, blame, room.loosest[0], room.work[0] + _WORK_PER_BOX
+                )
             self._rooms.put(room)
 
         share(min(len(boxes), _MOST_THREADS), len(boxes) * int(_WORK_PER_BOX), work)
-        self.work += sum(done[place][1] + _WORK_PER_BOX for place in range(len(boxes)))
-        return [done[place][0] for place in range(len(boxes))]
+        endings = [done[place] for place in range(len(boxes))]
+        self.work += sum(ending.work for ending in endings)
+        return endings
 
     def agrees(self, points: Sequence[Point], safety: float = 1.0) -> bool:
         """Whether the user's own loop lies near enough to it, in the cases that are nearest to some points."""

@@ -35,7 +35,9 @@ MAX_BOXES = 60_000  # that wait at one time
 _TIGHTENING_WORK = 1e9  # or half as much as the proof took, if that is more
 _USEFUL_WORK = 4  # times what the proof took, while its bounds are far off
 _NOISE_BOUNDS = (3, 2, 1, 0.5, 0.25)  # standard deviations
-_FIRST_LOOK = 0.05  # of the work, after which a proof ends if the rest is too little for it
+_LOOK = 0.025  # of the work: when it is first estimated what a proof needs, and about how much an estimate takes
+_BETWEEN_LOOKS = 1.6  # times the work so far
+_HOPELESS = 1.5  # times the work that is left
 _ROOM_FOR_NOISE = 2.0  # Single cases must bear so many times a default bound, which leaves some band for the boxes.
 _BATCH = 64  # boxes that are cut at first,
 _SIMULATED = 24  # for so many whose centres are simulated
@@ -174,21 +176,28 @@ def _cut_boxes(problem: Problem, prover: Prover, budget: _Budget, progress: Prog
     """Until all are proved and tight, or the budget ends, or the centre of one is a counterexample."""
     deadline = time.monotonic() + budget.seconds
     most_work = prover.work + budget.work
+    next_look = prover.work + _LOOK * budget.work
+    is_hopeless = False
     proved_at = math.inf
 
     def may_go_on() -> bool:
         if not (time.monotonic() < deadline and prover.work < most_work and prover.n_unproved < MAX_BOXES):
             return False
         if prover.n_unproved:
-            is_hopeless = prover.work + prover.work_to_come > most_work
-            return not (is_hopeless and prover.work > _FIRST_LOOK * most_work)
+            return not is_hopeless
         tightening = max(proved_at / 2, _TIGHTENING_WORK) if prover.is_useful else _USEFUL_WORK * proved_at
         return prover.can_tighten and not prover.stuck and prover.work < proved_at + max(tightening, _TIGHTENING_WORK)
 
     for batch in takewhile(lambda _: may_go_on(), count()):
         cut: list[Box] = []
         while len(cut) < _BATCH * (1 + batch // _BATCHES_PER_LONG_RUN) and may_go_on():
-            cut += prover.take_next(most_work - prover.work)
+            if prover.n_unproved and prover.work >= next_look:
+                enough = _HOPELESS * (most_work - prover.work)
+                is_hopeless, on_the_way = prover.needs_more_than(enough, _LOOK * budget.work)
+                cut += on_the_way
+                next_look = _BETWEEN_LOOKS * prover.work
+            else:
+                cut += prover.take_next(most_work - prover.work)
             if not prover.n_unproved:
                 proved_at = min(proved_at, prover.work)
         deepest = sorted(cut, key=lambda box: -box.depth)[:_SIMULATED]

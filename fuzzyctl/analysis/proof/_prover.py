@@ -30,8 +30,8 @@ _DEPTH_FOR_PATIENCE = 8  # cuts, after which a box may take twice as long to com
 _BEYOND_LOOSEST = 1.3  # times the looseness at a kink of any box of its family that held, at which one is given up;
 _PATIENT_PERIOD = 6  # cuts: but not after each so many,
 _ENOUGH_KINKED = 16  # nor before so many boxes with a kink have held.
-_MOST_ENCLOSURES_PER_BOX = 16
-_FEW_BOXES = 200  # of which the work says little
+_N_DESCENTS = 4, 32  # the least and the most, for an estimate of the work
+_BOXES_PER_DESCENT = 6  # about
 _CROWDED = 30_000  # boxes that wait
 _DIVE_PERIOD = 4  # boxes
 
@@ -102,6 +102,10 @@ class _Unproved:
             if len(heap) > 2 * len(self.boxes) + _N_PROBES:
                 heap[:] = sorted(entry for entry in heap if entry[1] in self.boxes)
 
+    def take_any(self, n: int, rng: np.random.Generator) -> list[Box]:
+        """Some at random."""
+        return [self.boxes.pop(order) for order in rng.choice([*self.boxes], n, replace=False).tolist()]
+
     def take(self) -> Box:
         heap = next(self._turns)
         if len(self.boxes) > _CROWDED and heap is self._widest:
@@ -152,7 +156,6 @@ class Prover:
         self._patience = math.inf
         self._loosest = defaultdict[Family, float](float)
         self._n_kinked = Counter[Family]()
-        self._n_held = 0
         self._order = count(0, -1)
         self._unproved = _Unproved()
         self._loose = list[_Loose]()
@@ -178,10 +181,8 @@ class Prover:
         return len(self._unproved.boxes)
 
     @property
-    def work_to_come(self) -> float:
-        """About the least that the boxes which wait will take. The fewer have held so far, the deeper those go."""
-        per_box = min(2 * self.n_enclosed / max(self._n_held, 1), _MOST_ENCLOSURES_PER_BOX)
-        return per_box * self.n_unproved * self.model.work / max(self.n_enclosed, _FEW_BOXES)
+    def _work_per_box(self) -> float:
+        return self.model.work / max(self.n_enclosed, 1)
 
     @property
     def can_tighten(self) -> bool:
@@ -287,30 +288,58 @@ class Prover:
             heapq.heappush(self._loose, _Loose(-self._looseness(bounds, _USEFUL), next(self._order), part, bounds))
         return bool(parts)
 
-    def _is_cut(self, box: Box, ending: Ending) -> bool:
-        """Deal with a box that had no bounds."""
+    def _unproved_parts(self, box: Box, ending: Ending) -> list[Box]:
+        """Deal with a box that had no bounds, and return what is left of it."""
         if ending.how == HOLDS:
             self.proved_share += box.share
-            self._n_held += 1
             self._loosest[box.family] = max(self._loosest[box.family], ending.loosest)
             self._n_kinked[box.family] += ending.loosest > 0
             self._some_proved.append(box)
             if len(self._some_proved) > 4 * _N_COMPARED:
                 del self._some_proved[::2]
             self._keep_or_tighten(box, ending, None)
-            return False
+            return []
         if (parts := box.parts(ending.blame)) is None:
             self.stuck.append(box)
         elif not parts:
             self.proved_share += box.share
-        for part in parts or ():
+        return parts or []
+
+    def _is_cut(self, box: Box, ending: Ending) -> bool:
+        for part in self._unproved_parts(box, ending):
             self._unproved.add(part, ending.sample)
-        return True
+        return ending.how != HOLDS
+
+    def needs_more_than(self, most_work: float, effort: float) -> tuple[bool, list[Box]]:
+        """Whether the waiting boxes do, by Knuth's estimate with about so much `effort`; and those that it had to cut.
+
+        Some boxes are followed through random parts until one holds. Each stands for all that might have been chosen.
+        """
+        rng = np.random.default_rng(self.n_enclosed)
+        n = min(int(np.clip(effort / self._work_per_box / _BOXES_PER_DESCENT, *_N_DESCENTS)), self.n_unproved)
+        weights = [self.n_unproved / n] * n
+        paths = list(zip(self._unproved.take_any(n, rng), weights, strict=True))
+        estimate = 0.0
+        cut: list[Box] = []
+        while paths and estimate <= most_work:
+            level = zip(paths, self._enclosed([box for box, _ in paths], most_work), strict=True)
+            paths = []
+            for (box, weight), ending in level:
+                estimate += weight * ending.work
+                if ending.how != HOLDS:
+                    cut.append(box)
+                if parts := self._unproved_parts(box, ending):
+                    n_parts = len(parts)
+                    paths.append((parts.pop(rng.integers(n_parts)), weight * n_parts))
+                for part in parts:
+                    self._unproved.add(part, ending.sample)
+        for box, _ in paths:
+            self._unproved.add(box, -1)
+        return estimate > most_work, cut
 
     def take_next(self, most_work: float) -> list[Box]:
         """Enclose a few boxes that are not proved, or else the loosest. Returns those that had to be cut."""
-        per_box = self.model.work / max(self.n_enclosed, 1)
-        n = int(np.clip(min(_WORK_AT_ONCE, most_work) / per_box, 2, _MOST_AT_ONCE))
+        n = int(np.clip(min(_WORK_AT_ONCE, most_work) / self._work_per_box, 2, _MOST_AT_ONCE))
         if self.n_unproved:
             boxes = [self._unproved.take() for _ in range(min(n, self.n_unproved))]
             return [
