@@ -116,6 +116,7 @@ def random_formula(rng):
         change = b[0] * (x + y) * (y - z) + b[1] * z
         wanted = held + clip(change, least(-1 - held, 0.0), most(1 - held, 0.0))
         near = 9 * (most(x - y + 0.01 * z, 0.0) - most(x - y, 0.0))
+        near += 9e3 * (most(x + z + 1e-4 * y, 0.0) - most(x + z, 0.0))
         return near + clip(wanted, -1.0, 1.0) + b[2] * clip(wanted + 0.01 * x, -1.0, 1.0) * y - most(1 - wanted, 0.0)
 
     return formula
@@ -180,9 +181,10 @@ def test_a_fault_in_a_function_lets_a_value_escape(fault):
 
 FAULTS_IN_PRODUCTS = {
     "a product errs only in its polynomial": ("* OUTWARD - kept)", "* 0)"),
-    "a cross product is counted once": ("2])] += weight * (one + other)", "2])] += weight * one"),
-    "any product is a square": ("if a == b else min(corners)", "if True else min(corners)"),
+    "a cross product is counted once": ("k] += weight * (one + other)", "k] += weight * one"),
+    "any product is a square": ("    if a == b:\n        low", "    if True:\n        low"),
     "a sum's bounds ignore the sign": ("wb * f.highs[b]) if wb > 0", "wb * f.highs[b]) if True"),
+    "a sum ends with its last whole vector": ("(length + _LANES - 1) & -_LANES", "length & -_LANES"),
     "a kink is taken as straight": ("gap = max((1 - share) * f.highs[d], -share * f.lows[d])", "gap = 0.0"),
     "a near kink is taken as the same": ("known - 1, 0.0), apart, d, d, True)", "known - 1, 0.0), 0.0, d, d, True)"),
     "a known kink is read wrongly": ("set_line(f, out, c, known, e,", "set_line(f, out, a, known, b,"),
@@ -199,8 +201,8 @@ def test_a_fault_in_a_product_or_a_kink_lets_a_value_escape(fault):
 def test_the_table_of_products_is_true_of_the_polynomials(n):
     table, point = products(8), np.random.default_rng(n).uniform(-1, 1, n)
     values = np.append(eval_chebyt(polynomials(n), point).prod(axis=1), 1.0)
-    count, start, end = table[n, :3].astype(int)
-    (i, j, k), own = table[start:end, :3].astype(int).T, table[start:end, 3]
+    count, rows = table.counts[n], slice(*table.edges[n : n + 2])
+    (i, j, k), own = table.symbols[rows].T, table.weights[rows]
     sums, weights = np.zeros((2, count, count))
     np.add.at(sums, (i, j), own * values[k])
     np.add.at(weights, (i, j), own)
@@ -255,12 +257,13 @@ def test_a_limited_value_is_known_to_keep_to_its_limit_in_later_kinks():
 
 
 FAULTS_IN_CONSTRAINTS = {
-    "a slope is above 1": ("0.5, 1.0)\n", "0.5, 1.5)\n"),
-    "a constraint is added": ("below, weight * chosen, d)", "below, -weight * chosen, d)"),
+    "a slope is above 1": ("best == half else 1.0", "best == half else 1.5"),
+    "a constraint is added": ("on_the_way, weight * slope, d)", "on_the_way, -weight * slope, d)"),
     "the bound is for the wrong side": (
         "least if sign > 0 else -np.inf, np.inf if sign > 0 else -least",
         "least, np.inf",
     ),
+    "a sum reads beyond a form's terms": ("masked(terms[b, j], j < n_b)", "terms[b, j]"),
     "pooling leaves the kinks their old symbols": ("work = _renumber_kinks(f, z.weights)", "work = 0"),
 }
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import control
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.interpolate import CubicSpline
 from scipy.optimize import brentq
 
 import fuzzyctl as fz
-from fuzzyctl.analysis.proof import _enclose, _plant
+from fuzzyctl.analysis.proof import _enclose, _plant, _prover
 from fuzzyctl.analysis.proof._boxes import Blame, Box, first_boxes
 from fuzzyctl.analysis.proof._families import FIRST_NAMED, Site, sites_of
 from fuzzyctl.analysis.proof._loop import loop_tape
@@ -428,13 +429,48 @@ def test_design_takes_an_equal_controller_that_is_proved_but_no_worse_one(monkey
         return best._replace(controller=tried["hard"])
 
     def prove(problem, law, task, *, seconds, work):
-        return fz.prove(problem, law, task, seconds=seconds, work=0 if law is tried["hard"] else work)
+        proof = fz.prove(problem, law, task, seconds=seconds, work=work if law is tried["easy"] else 0)
+        return replace(proof, share=max(proof.share, 0.5))
 
     monkeypatch.setattr(_distill._Distiller, "run", with_a_twin_that_is_hard_to_prove)
     monkeypatch.setattr(_repair, "prove", prove)
+    monkeypatch.setattr(_repair, "_MOST_MARGINS", 0)
     result = fz.distill(LAG, PI, fz.Task(steps=(1, 2), duration=40), max_rules=1, budget=600, n_cases=10)
     assert result.controller is tried["easy" if is_taken else "hard"]
     assert result.proof.status == ("proved" if is_taken else "unknown")
+
+
+def test_rules_that_are_hard_to_prove_give_way_to_as_quick_ones_with_more_margin(monkeypatch):
+    mass = LinearPlant.from_control(control.tf(1, [1, 0, 0]), dt=0.05, input_limits=(-1, 1))
+    task = fz.Task(steps=(0.1, 5), gain=(0.9, 1.1), load=0.1, duration=15)
+    choose, first = _distill.proved_among_equals, []
+
+    def keeping_the_best(trials, best, *others):
+        first.append(best.controller)
+        return choose(trials, best, *others)
+
+    monkeypatch.setattr(_distill, "proved_among_equals", keeping_the_best)
+    result = fz.distill(mass, PID(20, 5, 8, dt=0.05), task, max_rules=3, proof_work=1e9)
+    assert result.origin == "more margin" and result.disk > 1.1 * fz.margins(mass, first[0]).disk
+    assert result.scores["refined"].slowness < 1.02 * fz.evaluate(mass, first[0], task, n_cases=400).slowness
+
+
+def test_a_proof_ends_early_only_if_its_work_would_not_suffice():
+    law, task = PID(30, 60, 2.5, dt=0.01), fz.Task(steps=(0.05, 0.8), gain=(0.9, 1.1), load=0.2, duration=2.5)
+    problem, work = Problem(InvertedPendulum(), task), []
+    take_next = _prover.Prover.take_next
+
+    def counted(self, most_work):
+        cut = take_next(self, most_work)
+        work.append((self.work, self.n_unproved))
+        return cut
+
+    with patch.object(_prover.Prover, "take_next", counted):
+        assert fz.prove(problem, law, task, seconds=9).status == "proved"
+        needed = next(spent for spent, n_left in work if not n_left)
+        print(needed)
+        assert fz.prove(problem, law, task, work=1.5 * needed).status == "proved"
+        assert fz.prove(problem, law, task, work=needed / 3).status == "unknown" and work[-1][0] < needed / 6
 
 
 def test_what_is_left_has_its_share_and_is_drawn(cli):

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices, compiled, index, inlined, inner
+from fuzzyctl._jit import Array, compiled, inlined, inner
 from fuzzyctl._views import by_reference
 from fuzzyctl.analysis.proof._forms import (
     KINKS_KEPT,
@@ -25,6 +25,7 @@ from fuzzyctl.analysis.proof._forms import (
     choose,
     copy,
     drop_errors,
+    in_lanes,
     lengthen,
     looseness,
     multiply,
@@ -46,7 +47,7 @@ from fuzzyctl.analysis.proof._kinks import (
     latest_kinks,
     less,
 )
-from fuzzyctl.analysis.proof._polynomials import COUNT, polynomials
+from fuzzyctl.analysis.proof._polynomials import polynomials
 from fuzzyctl.analysis.proof._tape import (
     ADD,
     BETWEEN,
@@ -78,7 +79,6 @@ _OVERHEAD = 60  # An operation takes about as long as so many more terms.
 _PLAIN_NEWTON_STEPS = 3
 _NEWTON_STEPS = 12
 _NEVER = -1
-_PLACES = 0x7FFFFFFF  # The mask shows the compiler that a place is not negative, which spares a check at each use.
 
 
 def errors_kept(n_states: int) -> int:
@@ -110,6 +110,7 @@ class Workspace(NamedTuple):
     ----------
     run, trial : the forms of the box's runs, and of those from the set of the induction
     middles, frame : that set
+    span : the least and the most of `past` in its runs
     blame : like a row of `Forms.causes`, for the errors that mattered
     work : as an array of one, how many terms were computed
     loosest : likewise, the most that the `kink_looseness` of the run was
@@ -119,6 +120,7 @@ class Workspace(NamedTuple):
     trial: Forms
     middles: Array
     frame: Frame
+    span: Array
     zonotope: Zonotope
     pooled: Frame
     blame: Array
@@ -132,23 +134,25 @@ class Workspace(NamedTuple):
         n_forms = max(tape.numbers.size for tape in tapes) + n_states
         n_parameters = max(tape.n_parameters for tape in tapes)
         wanted = min(2 * errors_kept(n_states) + n_forms, MAX_TERMS // (n_forms + 2 * KINKS_KEPT))
-        n_symbols = min(MAX_SYMBOLS, max(wanted, len(polynomials(n_parameters)) + 2 * n_states + 200))
+        n_symbols = in_lanes(min(MAX_SYMBOLS, max(wanted, len(polynomials(n_parameters)) + 2 * n_states + 200)))
         run, trial = (Forms.zeros(n_forms, n_symbols, n_parameters) for _ in range(2))
         middles = np.zeros((n_states, 1 + n_symbols))
         frame, pooled = (Frame.zeros(n_states) for _ in range(2))
         zonotope = Zonotope.zeros(n_states, n_symbols)
         blame = np.zeros(N_CAUSES * n_parameters)
-        return cls(run, trial, middles, frame, zonotope, pooled, blame, *np.zeros((2, 1)))
+        return cls(run, trial, middles, frame, np.zeros(2), zonotope, pooled, blame, *np.zeros((2, 1)))
 
 
 @inner
-def _operate(f: Forms, tape: Tape, operations: Indices, weights: Array) -> None:
-    for i in range(len(operations)):
+def _operate(f: Forms, tape: Tape, stage: Stage, first: int, end: int) -> None:
+    operations = stage.operations
+    weights = stage.weights
+    for i in range(first, end):
         code = operations[i, 0]
-        out = operations[i, 1] & _PLACES
-        a = operations[i, 2] & _PLACES
-        b = operations[i, 3] & _PLACES
-        c = operations[i, 4] & _PLACES
+        out = operations[i, 1]
+        a = operations[i, 2]
+        b = operations[i, 3]
+        c = operations[i, 4]
         if code == ADD:
             add(f, out, weights[i, 0], a, weights[i, 1], b)
         elif code == MULTIPLY:
@@ -166,7 +170,7 @@ def _operate(f: Forms, tape: Tape, operations: Indices, weights: Array) -> None:
         elif code == FLOOR:
             floor(f, out, a)
         elif code == ENTRY:
-            look_up(f, out, a, tape.tables[b:c])
+            look_up(f, out, a, tape.tables, b, c)
         elif code == ERRORS:
             set_number(f, out, f.radii[b] - spread(f, b, max(f.lengths[a], f.counts[N_FIXED])), 0.0)
         elif code == CENTRE:
@@ -182,10 +186,10 @@ def _run(f: Forms, tape: Tape, stage: Stage) -> int:
     """Compute a stage's checks, and then move its states on. Returns the work."""
     waiting = tape.numbers.size
     f.counts[N_TERMS] = 0
-    _operate(f, tape, stage.operations[: stage.n_needed], stage.weights)
+    _operate(f, tape, stage, 0, stage.n_needed)
     in_states = f.counts[N_SYMBOLS]
     n_kinks = f.counts[N_KINKS]
-    _operate(f, tape, stage.operations[stage.n_needed :], stage.weights[stage.n_needed :])
+    _operate(f, tape, stage, stage.n_needed, len(stage.operations))
     f.counts[N_SYMBOLS] = in_states  # The errors of the checks do not last, so their symbols are free again.
     for kink in range(n_kinks, f.counts[N_KINKS]):
         forget_kink(f, kink)
@@ -259,8 +263,13 @@ def _set_inputs(f: Forms, box: Array) -> None:
             n += 1
     f.counts[N_PARAMETERS] = n
     f.counts[N_KINKS] = 0
-    for count in (N_POLYNOMIAL, N_FIXED, N_SYMBOLS):
-        f.counts[count] = index(f.products[n, COUNT])
+    f.counts[N_POLYNOMIAL] = f.counts[N_FIXED] = f.counts[N_SYMBOLS] = f.products.counts[n]
+
+
+@inner
+def _clear_blame(room: Workspace) -> None:
+    for cause in range(room.blame.size):
+        room.blame[cause] = 0.0
 
 
 @inner
@@ -272,13 +281,14 @@ def begin(room: Workspace, tape: Tape, box: Array, guess: Array) -> bool:
     _set_inputs(f, box)
     room.work[0] = 0.0
     room.loosest[0] = 0.0
-    room.blame[:] = 0.0
+    _clear_blame(room)
     if tape.rest.states.size and not _find_rest(room, tape, guess):
         return False
     room.work[0] += _run(f, tape, tape.constants)
     f.counts[N_FIXED] = f.counts[N_POOLED] = f.counts[N_SYMBOLS]
     for i in range(tape.later.states.size):
-        room.middles[i, : 1 + f.counts[N_FIXED]] = 0.0
+        for j in range(1 + f.counts[N_FIXED]):
+            room.middles[i, j] = 0.0
     return 2 * f.counts[N_FIXED] < f.terms.shape[1]
 
 
@@ -325,11 +335,11 @@ def _is_lost(f: Forms, stage: Stage) -> bool:
 
 
 @inner
-def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int, span: Array) -> int:
+def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int) -> int:
     """The induction: after how many samples all runs from a set are in the band for ever, if they are shown to be.
 
     The set must come back into itself after some period, so that every run passes through it again and again, and
-    they must be in the band for a whole period on end. `span` gets the least and the most of `past` over that.
+    they must be in the band for a whole period on end. The room's `span` is over that.
     """
     f = room.trial
     stage = tape.later
@@ -338,6 +348,7 @@ def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int, span: Ar
     for count in range(N_SYMBOLS):
         f.counts[count] = room.run.counts[count]
     fill(f, stage.states, room.middles, room.frame)
+    span = room.span
     period = _NEVER
     first = 0
     for k in range(n_samples):
@@ -358,6 +369,12 @@ def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int, span: Ar
     return _NEVER
 
 
+@inner
+def _widen(envelope: Array, k: int, low: float, high: float) -> None:
+    envelope[k, LOW] = min(envelope[k, LOW], low)
+    envelope[k, HIGH] = max(envelope[k, HIGH], high)
+
+
 @compiled
 def enclose(
     whole_room: Workspace, whole_tape: Tape, box: Array, guess: Array, goals: Targets, envelope: Array
@@ -370,11 +387,11 @@ def enclose(
     tape = by_reference(whole_tape)
     f = room.run
     last = len(envelope) - 1
-    envelope[:, LOW] = np.inf
-    envelope[:, HIGH] = -np.inf
+    for k in range(last + 1):
+        envelope[k, LOW] = np.inf
+        envelope[k, HIGH] = -np.inf
     if not begin(room, tape, box, guess):
         return LOST, 0, 0
-    span = np.empty(2)
     settled = next_try = 0
     last_needed = _NEVER
     for k in range(goals.horizon):
@@ -385,20 +402,18 @@ def enclose(
             return OUT_OF_WORK, settled, k
         room.loosest[0] = max(room.loosest[0], kink_looseness(f))
         if room.loosest[0] > goals.kink_looseness:
-            room.blame[:] = 0.0
+            _clear_blame(room)
             for kink in latest_kinks(f, RECENT_KINKS):
                 _blame(room, kink_place(f, kink), 1.0)
             return LOST, settled, k
         passed = _bound_passed(f, stage)
         if passed != _NEVER or _has_left_domain(f, stage):
-            room.blame[:] = 0.0
+            _clear_blame(room)
         if passed != _NEVER:
             _blame(room, passed, 1.0)
         if passed != _NEVER or _is_lost(f, stage) or not f.highs[stage.past] <= goals.past:
             return LOST, settled, k
-        row = envelope[min(k, last)]
-        row[LOW] = min(row[LOW], f.lows[stage.past])
-        row[HIGH] = max(row[HIGH], f.highs[stage.past])
+        _widen(envelope, min(k, last), f.lows[stage.past], f.highs[stage.past])
         if not _is_in_band(f, stage):
             settled = next_try = k + 1
             if settled > goals.settled:
@@ -406,12 +421,11 @@ def enclose(
         elif k >= next_try and last_needed == _NEVER:
             surround(f, stage.states, room.middles, room.zonotope, room.frame)
             if next_try > settled:
-                wait = _stays(room, tape, goals, 2 * (k + _FIRST_TRY + stage.states.size), span)
+                wait = _stays(room, tape, goals, 2 * (k + _FIRST_TRY + stage.states.size))
                 last_needed = _NEVER if wait == _NEVER else k + wait
             next_try = k + max(_FIRST_TRY, int(_BETWEEN_TRIES * k))
         if k == last_needed:
             for later in range(min(k + 1, last), last + 1):
-                envelope[later, LOW] = min(envelope[later, LOW], span[LOW])
-                envelope[later, HIGH] = max(envelope[later, HIGH], span[HIGH])
+                _widen(envelope, later, room.span[LOW], room.span[HIGH])
             return HOLDS, settled, k
     return RESTLESS, settled, goals.horizon

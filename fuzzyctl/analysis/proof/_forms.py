@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices, in_any_order, index, inlined, inner
-from fuzzyctl.analysis.proof._polynomials import CONSTANT, END, START, products
+from fuzzyctl._jit import Array, Indices, in_any_order, inlined, inner
+from fuzzyctl.analysis.proof._polynomials import CONSTANT, Products, products
 
 N_PARAMETERS, N_POLYNOMIAL, N_FIXED, N_POOLED, N_SYMBOLS, N_KINKS, N_TERMS = range(7)  # of `Forms.counts`
 SIZE, SLANT, SQUARE, N_CAUSES = range(4)  # of `Forms.causes`
@@ -23,10 +23,24 @@ MAX_SYMBOLS = 8000
 UNDERFLOW = 1e-300
 WORTH_A_SYMBOL = 1e-10  # of a form's size
 KINKS_KEPT = 24
+_LANES = 8  # doubles in a cache line, and in the widest vectors
 _KINK_BLAME = 2.0  # beside a smooth error's, which a cut lessens sooner
 _WORTH_INHERITING = 0.01
 SPARE, OTHER_SPARE, HINGE, FIRST_KINK = range(-1, -5, -1)  # the last forms, which operations keep for themselves
 _N_OWN_FORMS = -FIRST_KINK - 1 + 2 * KINKS_KEPT
+
+
+@inlined
+def in_lanes(length: int) -> int:
+    """Rounded up to whole vectors. A loop over so many terms needs no slow end, and each form has room for them."""
+    return (length + _LANES - 1) & -_LANES
+
+
+def _aligned(size: int) -> Array:
+    """An empty array that starts where a vector does."""
+    room = np.empty(size + _LANES)
+    first = -room.ctypes.data // room.itemsize % _LANES
+    return room[first : first + size]
 
 
 class Forms(NamedTuple):
@@ -53,13 +67,14 @@ class Forms(NamedTuple):
     highs: Array
     counts: Indices
     causes: Array
-    products: Array
+    products: Products
 
     @classmethod
     def zeros(cls, n_forms: int, max_symbols: int, max_parameters: int) -> Self:
         n_forms += _N_OWN_FORMS
         centres, slacks, radii, lows, highs = np.zeros((5, n_forms))
-        terms = np.empty((n_forms, max_symbols))
+        max_symbols = in_lanes(max_symbols)
+        terms = _aligned(n_forms * max_symbols).reshape(n_forms, max_symbols)
         lengths = np.zeros(n_forms, np.int64)
         counts = np.zeros(N_TERMS + 1, np.int64)
         causes = np.zeros((max_symbols, N_CAUSES * max_parameters))
@@ -89,16 +104,22 @@ def narrow(f: Forms, a: int, low: float, high: float) -> None:
 
 
 @inlined
+def masked(number: float, counts: bool) -> float:
+    return number if counts else 0.0
+
+
+@inlined
 def term(f: Forms, a: int, symbol: int) -> float:
     return f.terms[a, symbol] if symbol < f.lengths[a] else 0.0
 
 
-@inner
+@in_any_order
 def spread(f: Forms, a: int, n_symbols: int) -> float:
     """The part of a form's radius that is in its first so many symbols."""
     found = 0.0
-    for j in range(min(n_symbols, f.lengths[a])):
-        found += abs(f.terms[a, j])
+    n = min(n_symbols, f.lengths[a])
+    for j in range(in_lanes(n)):
+        found += abs(masked(f.terms[a, j], j < n))
     return found
 
 
@@ -124,7 +145,7 @@ def copy(f: Forms, out: int, source: Forms, a: int) -> None:
     f.lengths[out] = source.lengths[a]
     f.lows[out] = source.lows[a]
     f.highs[out] = source.highs[a]
-    for j in range(source.lengths[a]):
+    for j in range(in_lanes(source.lengths[a])):
         f.terms[out, j] = source.terms[a, j]
 
 
@@ -144,10 +165,10 @@ def drop_errors(f: Forms, a: int, slack: float) -> None:
 
 
 @inner
-def _add_causes(f: Forms, symbol: int, a: int, is_kink: bool) -> None:
+def _add_causes(f: Forms, symbol: int, a: int, weight: float, is_kink: bool) -> None:
     """Those of an error that comes from the form a. Only at a kink are all of a's own errors looked at."""
     n = f.counts[N_PARAMETERS]
-    per_radius = 1 / (f.radii[a] + UNDERFLOW)
+    per_radius = weight / (f.radii[a] + UNDERFLOW)
     per_spread = 1 / (spread(f, a, n) + UNDERFLOW)
     for j in range(min(n, f.lengths[a])):
         own = f.terms[a, j] * per_radius * (_KINK_BLAME if is_kink else 1.0)
@@ -156,7 +177,7 @@ def _add_causes(f: Forms, symbol: int, a: int, is_kink: bool) -> None:
         f.causes[symbol, N_CAUSES * j + SQUARE] += own * f.terms[a, j] * per_spread
     for earlier in range(max(f.counts[N_POLYNOMIAL], 0 if is_kink else f.lengths[a] - 1), f.lengths[a]):
         share = abs(f.terms[a, earlier]) * per_radius
-        if share > _WORTH_INHERITING:
+        if share > weight * _WORTH_INHERITING:
             for j in range(N_CAUSES * n):
                 f.causes[symbol, j] += share * f.causes[earlier, j]
 
@@ -172,8 +193,9 @@ def name_slack(f: Forms, out: int, a: int, b: int, is_kink: bool) -> None:
         return
     for j in range(f.causes.shape[1]):
         f.causes[symbol, j] = 0.0
-    for source in (a, b):
-        _add_causes(f, symbol, source, is_kink)
+    _add_causes(f, symbol, a, 2.0 if a == b else 1.0, is_kink)
+    if a != b:
+        _add_causes(f, symbol, b, 1.0, is_kink)
     lengthen(f, out, symbol + 1)
     f.terms[out, symbol] = f.slacks[out]
     f.slacks[out] = 0.0
@@ -182,13 +204,13 @@ def name_slack(f: Forms, out: int, a: int, b: int, is_kink: bool) -> None:
 
 @in_any_order
 def _add_terms(terms: Array, out: int, wa: float, a: int, n_a: int, wb: float, b: int, n_b: int) -> float:
-    """With n_a >= n_b. Returns the sum of their sizes."""
+    """With n_a >= n_b. Returns the sum of their sizes. A masked read of a page that was never used would be slow."""
     total = 0.0
-    for j in range(n_b):
-        terms[out, j] = wa * terms[a, j] + wb * terms[b, j]
+    for j in range(in_lanes(n_b)):
+        terms[out, j] = wa * masked(terms[a, j], j < n_a) + wb * masked(terms[b, j], j < n_b)
         total += abs(terms[out, j])
-    for j in range(np.uint64(n_b), np.uint64(n_a)):
-        terms[out, j] = wa * terms[a, j]
+    for j in range(in_lanes(n_b), in_lanes(n_a)):
+        terms[out, j] = wa * masked(terms[a, j], j < n_a)
         total += abs(terms[out, j])
     return total
 
@@ -215,21 +237,23 @@ def add_product(f: Forms, out: int, weight: float, a: int, b: int) -> tuple[floa
     growth = kept = 0.0
     if f.lengths[a] and f.lengths[b]:
         n = f.counts[N_POLYNOMIAL]
-        for place in (out, a, b):
-            lengthen(f, place, n)
+        lengthen(f, out, n)
+        lengthen(f, a, n)
+        lengthen(f, b, n)
         growth -= spread(f, out, n)
         table = f.products
-        head = f.counts[N_PARAMETERS]
-        for row in range(index(table[head, START]), index(table[head, END])):
-            i = index(table[row, 0])
-            j = index(table[row, 1])
-            one = table[row, 3] * f.terms[a, i] * f.terms[b, j]
-            other = table[row, 3] * f.terms[a, j] * f.terms[b, i]
+        n_parameters = f.counts[N_PARAMETERS]
+        for row in range(table.edges[n_parameters], table.edges[n_parameters + 1]):
+            i = table.symbols[row, 0]
+            j = table.symbols[row, 1]
+            k = table.symbols[row, 2]
+            one = table.weights[row] * f.terms[a, i] * f.terms[b, j]
+            other = table.weights[row] * f.terms[a, j] * f.terms[b, i]
             kept += abs(one) + abs(other)
-            if table[row, 2] == CONSTANT:
+            if k == CONSTANT:
                 f.centres[out] += weight * (one + other)
             else:
-                f.terms[out, index(table[row, 2])] += weight * (one + other)
+                f.terms[out, k] += weight * (one + other)
         growth += spread(f, out, n)
     return growth, abs(weight) * (f.radii[a] * f.radii[b] * OUTWARD - kept)
 
@@ -293,9 +317,11 @@ def multiply(f: Forms, out: int, a: int, b: int) -> None:
     total = set_line(f, out, f.centres[b], a, f.centres[a], b, -f.centres[a] * f.centres[b])
     growth, error = add_product(f, out, 1.0, a, b)
     close(f, out, total + growth, error, a, b, False)
-    corners = (f.lows[a] * f.lows[b], f.lows[a] * f.highs[b], f.highs[a] * f.lows[b], f.highs[a] * f.highs[b])
-    low = max(min(corners), 0.0) if a == b else min(corners)
-    narrow(f, out, low - ROUNDING * abs(low), max(corners) + ROUNDING * abs(max(corners)))
+    low = min(f.lows[a] * f.lows[b], f.lows[a] * f.highs[b], f.highs[a] * f.lows[b], f.highs[a] * f.highs[b])
+    high = max(f.lows[a] * f.lows[b], f.lows[a] * f.highs[b], f.highs[a] * f.lows[b], f.highs[a] * f.highs[b])
+    if a == b:
+        low = max(low, 0.0)
+    narrow(f, out, low - ROUNDING * abs(low), high + ROUNDING * abs(high))
 
 
 @inlined

@@ -156,13 +156,13 @@ def floor(f: Forms, out: int, a: int) -> None:
 
 
 @inner
-def look_up(f: Forms, out: int, a: int, table: Array) -> None:
-    """The entry at the place a, or the nearest one."""
+def look_up(f: Forms, out: int, a: int, table: Array, start: int, end: int) -> None:
+    """Of the part of a table from `start` to `end`, the entry at the place a, or the nearest one."""
     if not math.isfinite(f.highs[a] - f.lows[a]):
         set_number(f, out, np.nan, np.nan)
         return
-    first = int(min(max(f.lows[a], 0.0), table.size - 1.0))
-    last = int(min(max(f.highs[a], 0.0), table.size - 1.0))
+    first = start + int(min(max(f.lows[a], 0.0), end - start - 1.0))
+    last = start + int(min(max(f.highs[a], 0.0), end - start - 1.0))
     low = high = table[first]
     for place in range(first + 1, last + 1):
         is_lost = np.isnan(low + table[place])

@@ -7,7 +7,7 @@ as in a constrained zonotope, and narrow the bounds on a difference whose sign i
 
 import numpy as np
 
-from fuzzyctl._jit import Array, in_any_order, inlined, inner
+from fuzzyctl._jit import in_any_order, inlined, inner
 from fuzzyctl.analysis.proof._forms import (
     FIRST_KINK,
     HINGE,
@@ -21,7 +21,9 @@ from fuzzyctl.analysis.proof._forms import (
     Forms,
     close,
     copy,
+    in_lanes,
     looseness,
+    masked,
     narrow,
     own_place,
     set_interval,
@@ -33,7 +35,7 @@ from fuzzyctl.analysis.proof._forms import (
     term,
 )
 
-_SLOPES = (0.0, 0.5, 1.0)
+_PASSES_FOR_A_KINK = 4  # over its terms
 _WORTH_CANCELLING = 0.01  # of a form's radius
 RECENT_KINKS = 4
 _SAME_KINK = 0.01  # of the error of a new one
@@ -76,14 +78,25 @@ def forget_kink(f: Forms, kink: int) -> None:
 
 
 @in_any_order
-def _size_after(terms: Array, a: int, wp: float, p: int, n_p: int, wd: float, d: int, n_d: int) -> float:
-    """The sum of the sizes of the first n_p terms of a + wp p + wd d, with n_p >= n_d."""
-    total = 0.0
-    for j in range(n_d):
-        total += abs(terms[a, j] + wp * terms[p, j] + wd * terms[d, j])
-    for j in range(np.uint64(n_d), np.uint64(n_p)):
-        total += abs(terms[a, j] + wp * terms[p, j])
-    return total
+def _best_slope(f: Forms, a: int, weight: float, d: int) -> float:
+    """That of 0, 1/2 and 1 for which a - weight (p - slope d) has the highest lower bound; or -1 if a's is higher."""
+    p = d - 1
+    n_p = f.lengths[p]
+    n_d = f.lengths[d]
+    as_it_is = 0.0
+    flat = -weight * f.centres[p]
+    half = flat + weight * f.centres[d] / 2
+    steep = flat + weight * f.centres[d]
+    for j in range(in_lanes(n_p)):
+        own = masked(f.terms[a, j], j < n_p)
+        without = own - weight * masked(f.terms[p, j], j < n_p)
+        along = weight * masked(f.terms[d, j], j < n_d)
+        as_it_is -= abs(own)
+        flat -= abs(without)
+        half -= abs(without + along / 2)
+        steep -= abs(without + along)
+    best = max(as_it_is, flat, half, steep)
+    return -1.0 if best == as_it_is else 0.0 if best == flat else 0.5 if best == half else 1.0
 
 
 @inner
@@ -94,6 +107,7 @@ def _bound_below(f: Forms, sign: float, a: int) -> float:
     From the latest kink back, the multiple cancels the kink's own symbol, and the slope is the best of a few.
     """
     below = own_place(f, OTHER_SPARE)
+    on_the_way = own_place(f, HINGE)  # A sum in place would not run in vector lanes.
     set_sum(f, below, sign, a, 0.0, a)
     for kink in latest_kinks(f, KINKS_KEPT):
         d = kink_place(f, kink)
@@ -102,18 +116,11 @@ def _bound_below(f: Forms, sign: float, a: int) -> float:
         if not (n and term(f, below, n - 1) > _WORTH_CANCELLING * f.radii[below] and f.terms[p, n - 1] > 0):
             continue
         weight = f.terms[below, n - 1] / f.terms[p, n - 1]
-        best = -_size_after(f.terms, below, 0.0, p, n, 0.0, d, 0)
-        chosen = -1.0
-        for slope in _SLOPES:
-            least = weight * (slope * f.centres[d] - f.centres[p])
-            least -= _size_after(f.terms, below, -weight, p, n, weight * slope, d, min(n, f.lengths[d]))
-            if least > best:
-                best = least
-                chosen = slope
-        f.counts[N_TERMS] += (len(_SLOPES) + 3) * n
-        if chosen >= 0:
-            set_sum(f, below, 1.0, below, -weight, p)
-            set_sum(f, below, 1.0, below, weight * chosen, d)
+        slope = _best_slope(f, below, weight, d)
+        f.counts[N_TERMS] += _PASSES_FOR_A_KINK * n
+        if slope >= 0:
+            set_sum(f, on_the_way, 1.0, below, -weight, p)
+            set_sum(f, below, 1.0, on_the_way, weight * slope, d)
         if f.lows[below] > 0:
             break
     return f.lows[below]

@@ -6,14 +6,14 @@ Those of the first degree, which are the parameters themselves, come first.
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import accumulate, chain, combinations_with_replacement, pairwise, product
+from itertools import accumulate, chain, combinations_with_replacement, product
+from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyctl._jit import Array
+from fuzzyctl._jit import Array, Indices
 
 CONSTANT = -1  # in place of a symbol
-COUNT, START, END = range(3)  # the first columns of `products`, in its first rows
 _MOST_CUBIC = 6  # parameters. With more, the degree is 2.
 
 Degrees = tuple[int, ...]
@@ -42,15 +42,27 @@ def _rows(n_parameters: int) -> Iterator[tuple[int, int, int, float]]:
             yield from ((i, j, symbols[part], (0.5 if i == j else 1.0) / len(parts)) for part in parts)
 
 
-@cache
-def products(max_parameters: int) -> Array:
-    """How the polynomials multiply. It is one array, since each further one in `Forms` slows compiling.
+class Products(NamedTuple):
+    """How the polynomials multiply, for each number of parameters.
 
-    Row n says how many polynomials n parameters have, and where the rows of their products start and end. Each of
-    those, (i, j, k, weight), says that the product of the symbols i and j holds its weight times the symbol k. A pair
-    has rows only if its whole product is kept, and in only one order. Its weights sum to 1, or to 1/2 if i is j.
+    Attributes
+    ----------
+    counts, edges : n parameters have `counts[n]` polynomials, and the rows from `edges[n]` to `edges[n + 1]`
+    symbols, weights : a row (i, j, k) says that the product of the symbols i and j holds its weight times the symbol k.
+        A pair has rows only if its whole product is kept, and in only one order. Its weights sum to 1, or to 1/2 if i
+        is j.
     """
+
+    counts: Indices
+    edges: Indices
+    symbols: Indices
+    weights: Array
+
+
+@cache
+def products(max_parameters: int) -> Products:
     tables = [[*_rows(n)] for n in range(max_parameters + 1)]
-    edges = pairwise(accumulate(map(len, tables), initial=len(tables)))
-    heads = [(len(polynomials(n)), start, end, 0.0) for n, (start, end) in enumerate(edges)]
-    return np.array([*heads, *chain(*tables)])
+    counts = np.array([len(polynomials(n)) for n in range(max_parameters + 1)], np.int64)
+    edges = np.array([*accumulate(map(len, tables), initial=0)], np.int64)
+    symbols = np.array([row[:-1] for row in chain(*tables)], np.int64).reshape(-1, 3)
+    return Products(counts, edges, symbols, np.array([row[-1] for row in chain(*tables)], np.float64))

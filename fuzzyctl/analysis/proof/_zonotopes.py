@@ -208,8 +208,10 @@ def pool_errors(f: Forms, states: Indices, n_kept: int, z: Zonotope, frame: Fram
 
     pooled = 0
     kept = fixed
-    causes = f.causes[-1]
-    causes[:] = 0.0
+    n_causes = f.causes.shape[1]
+    summed = len(f.causes) - 1  # The last row serves for the causes of the pooled errors.
+    for cause in range(n_causes):
+        f.causes[summed, cause] = 0.0
     weight = _NEGLIGIBLE
     for j in range(m):
         is_kept = z.weights[j] > least * (_SMALL_OLD if j < n_old else _SMALL_NEW)
@@ -219,11 +221,11 @@ def pool_errors(f: Forms, states: Indices, n_kept: int, z: Zonotope, frame: Fram
                 f.terms[place, kept] = z.columns[i, j]
             else:
                 z.columns[i, pooled] = z.columns[i, j]
-        for cause in range(causes.size):
+        for cause in range(n_causes):
             if is_kept:
                 f.causes[kept, cause] = f.causes[fixed + j, cause]
             else:
-                causes[cause] += z.weights[j] * f.causes[fixed + j, cause]
+                f.causes[summed, cause] += z.weights[j] * f.causes[fixed + j, cause]
         z.weights[j] = is_kept
         kept += is_kept
         pooled += not is_kept
@@ -237,8 +239,8 @@ def pool_errors(f: Forms, states: Indices, n_kept: int, z: Zonotope, frame: Fram
     _add_frame(f, states, frame)
     f.counts[N_POOLED] = f.counts[N_SYMBOLS]
     for symbol in range(kept, f.counts[N_SYMBOLS]):
-        for cause in range(causes.size):
-            f.causes[symbol, cause] = causes[cause] / weight
+        for cause in range(n_causes):
+            f.causes[symbol, cause] = f.causes[summed, cause] / weight
     return work + n * (8 * m + 10 * pooled * (f.counts[N_SYMBOLS] - kept))
 
 
