@@ -250,7 +250,8 @@ def test_the_disk_servo_is_proved_with_tight_bounds(hdd_run, envelope):
         fz.prove(HDDServo(), law, envelope),
         fz.evaluate(HDDServo(), law, envelope, n_cases=200_000).summary(),
     )
-    assert 0 <= proof.settling_time - worst["worst_settling_time"] <= 2.001 * law.dt
+    corner = fz.simulate(HDDServo(), law, 500, 0.02, gain=0.9).metrics().settling_time  # Samples seldom come near it.
+    assert 0 <= proof.settling_time - max(worst["worst_settling_time"], corner) <= 2.001 * law.dt
     assert 0 <= proof.overshoot - worst["worst_overshoot"] <= 1.5
     for run in fz.simulate_batch(HDDServo(), law, np.geomspace(-0.5, -500, 50), 0.02, gains=np.resize([0.9, 1.1], 50)):
         assert (proof.envelope[:, 0] <= run.y / run.r + 1e-12).all() and (

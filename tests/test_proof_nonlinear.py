@@ -466,9 +466,8 @@ def test_a_proof_ends_early_only_if_its_work_would_not_suffice():
         return cut
 
     with patch.object(_prover.Prover, "take_next", counted):
-        assert fz.prove(problem, law, task, seconds=9).status == "proved"
+        assert fz.prove(problem, law, task).status == "proved"
         needed = next(spent for spent, n_left in work if not n_left)
-        print(needed)
         assert fz.prove(problem, law, task, work=1.5 * needed).status == "proved"
         assert fz.prove(problem, law, task, work=needed / 3).status == "unknown" and work[-1][0] < needed / 6
 

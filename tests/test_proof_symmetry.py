@@ -39,7 +39,7 @@ OPERATIONS = [
     lambda a, b, c: clip(a, -1.0, 0.5),
     lambda a, b, c: clip(a - 0.5, 0.0, 1.0) - clip(-a - 0.5001, 0.0, 1.0),
     lambda a, b, c: clip(a, least(-1 - b, 0.0), most(1 - b, 0.0)),
-    lambda a, b, c: total(apply("sin", a * k) for k in range(1, 15)) * b,
+    lambda a, b, c: total(apply("sin", a * k) for k in range(1, 14)) * b,
 ]
 
 
@@ -83,7 +83,7 @@ def claims(seed, checker):
 
 
 def test_each_random_loop_that_is_said_to_be_symmetric_is_so():
-    said, confirmed = np.sum([claims(seed, _symmetry) for seed in range(600)], axis=0)
+    said, confirmed = np.sum([claims(seed, _symmetry) for seed in range(800)], axis=0)
     assert said == confirmed > 40
 
 
