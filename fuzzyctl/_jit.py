@@ -80,6 +80,14 @@ def _enabled() -> Iterator[None]:
             numba.config.DISABLE_JIT = was_disabled  # type: ignore[attr-defined]
 
 
+_own_dispatchers: list[Dispatcher] = []
+
+
+def has_compiled() -> bool:
+    """Whether this process has had to compile any function of ours, which no earlier one had kept."""
+    return any(dispatcher.stats.cache_misses for dispatcher in _own_dispatchers)
+
+
 def _compile(function: F, nogil: bool = True, **options: Any) -> F:
     name = _own_name(function)
     function.__qualname__ = name or function.__qualname__  # It names the machine code, and its file.
@@ -92,6 +100,7 @@ def _compile(function: F, nogil: bool = True, **options: Any) -> F:
         _enabled()(compiler.compile)
     )
     if name:
+        _own_dispatchers.append(dispatcher)
         with suppress(OSError, RuntimeError):  # No source file, or no home folder: compile in each process.
             dispatcher._cache = MachineCodeCache(function)
     return cast(F, dispatcher)

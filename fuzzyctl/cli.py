@@ -113,13 +113,14 @@ def run(
     data: Data = None,
 ) -> None:
     """Run a scenario and write its report. With no argument, list the scenarios."""
+    from fuzzyctl.loop.aside import forking_allowed
     from fuzzyctl.scenario import list_scenarios, run_scenario
 
     if scenario is None:
         for name, title in list_scenarios().items():
             print(f"{name:<18}{title}")
         return
-    with _progress_bars() as stage:
+    with _progress_bars() as stage, forking_allowed():
         outcome, folder = run_scenario(scenario, out, seed=seed, data=data, stage=stage)
     _present(outcome.page, folder, out or _OUT)
 

@@ -81,6 +81,10 @@ class SearchContext:
         self.plants = PlantModels(problem)
         self.n_paths = problem.plant.n_inputs * problem.plant.n_outputs
         self.further_share = 1 - 1 / self.n_paths
+        self.has_short_runs = problem.n_samples * self.n_paths < _SHORT_RUN
+        self.forget_rounding()
+
+    def forget_rounding(self) -> None:
         self.needs_double = False
         self.checked_states = -1
 
@@ -100,7 +104,7 @@ class SearchContext:
         n = self._problem.n_samples
         task = self._problem.task
         if in_lanes and self.plants.models:
-            batch = 64 if n * self.n_paths < _SHORT_RUN else 32 if n * self.further_share < _LONG_RUN else 16
+            batch = 64 if self.has_short_runs else 32 if n * self.further_share < _LONG_RUN else 16
             operations = _OPERATIONS_PER_PATH * self.n_paths + self.plants.models[0].program.work
             least = min(5000 * (1 + self.n_paths), 25_000)
             operations += _OPERATIONS_PER_DISTURBANCE * len(task.disturbances)

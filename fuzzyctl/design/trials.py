@@ -44,6 +44,17 @@ def default_budget(problem: Problem) -> int:
     return search_context(problem).effort().budget
 
 
+def forget_rounding(problem: Problem) -> None:
+    """Let the next design find out whether single precision will do, so that it depends on no earlier one."""
+    search_context(problem).forget_rounding()
+
+
+def is_bound_by_python(problem: Problem) -> bool:
+    """Whether the searches run in vector lanes, and so briefly that threads gain nothing."""
+    context = search_context(problem)
+    return context.has_short_runs and not problem.untraced and bool(context.plants.models)
+
+
 class Trial(NamedTuple):
     """One search of a distillation, and its cost on the design cases.
 

@@ -2,12 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import import_module
 from itertools import pairwise
 
 from fuzzyctl._display import number
 from fuzzyctl.analysis import Following
 from fuzzyctl.loop import Controller, Timing, limit_rows
+from fuzzyctl.loop.aside import Aside
 from fuzzyctl.loop.metrics import RECOVERED
 from fuzzyctl.report import control_figures as figures
 from fuzzyctl.report._distillation import rules_section, stages_section
@@ -194,12 +197,35 @@ def _following_section(comparison: Comparison, how: Following) -> ReportSection:
     return ReportSection("Holding position", [text, table])
 
 
-def control_page(comparison: Comparison) -> Page:
-    """The report."""
+def _closing_sections(comparison: Comparison) -> list[ReportSection]:
+    """From the margins on. They have about half of the pictures."""
     entries = comparison.entries
     subject = comparison.subject
     problem = comparison.problem
-    distilled = [entry for entry in entries if entry.distillation]
+    robustness = {entry.name: entry.robustness for entry in entries}
+    styles = figures.line_styles(comparison)
+    sections = [margins_section(robustness, problem.plant.dt, styles, problem.channels.inputs, subject.name)]
+    if sweeps := {entry.name: entry.verdict.sweep for entry in entries if entry.verdict.sweep}:
+        sections.append(ReportSection("Robustness sweep", [sweep_text(sweeps[subject.name]), sweep_table(sweeps)]))
+    sections += [stages_section(comparison, entry) for entry in entries if entry.distillation]
+    if surfaces := figures.surfaces(comparison):
+        sections.append(ReportSection("Control surfaces", [surfaces]))
+    return [*sections, method_section(comparison)]
+
+
+def control_page(comparison: Comparison) -> Page:
+    """The report."""
+    import_module("matplotlib.figure")  # Once, and not in each process.
+    with Aside() as aside:
+        closing_sections = aside.later(partial(_closing_sections, comparison))
+        aside.start()
+        return _page(comparison, closing_sections)
+
+
+def _page(comparison: Comparison, closing_sections: Callable[[], list[ReportSection]]) -> Page:
+    subject = comparison.subject
+    problem = comparison.problem
+    distilled = [entry for entry in comparison.entries if entry.distillation]
     tables = [task_table(comparison), by_step_table(comparison)] if subject.by_step else [task_table(comparison)]
     leading, *responses = (own for name in comparison.largest_cases for own in figures.responses(comparison, name))
     pictures = [*responses, *figures.against_step_size(comparison)]
@@ -221,17 +247,6 @@ def control_page(comparison: Comparison) -> Page:
         sections.append(ReportSection("One step", [comparison.source, table, figures.responses(comparison, "step")]))
     if comparison.following:
         sections.append(_following_section(comparison, comparison.following))
-    robustness = {entry.name: entry.robustness for entry in entries}
-    sections.append(
-        margins_section(
-            robustness, problem.plant.dt, figures.line_styles(comparison), problem.channels.inputs, subject.name
-        )
-    )
-    if sweeps := {entry.name: entry.verdict.sweep for entry in entries if entry.verdict.sweep}:
-        sections.append(ReportSection("Robustness sweep", [sweep_text(sweeps[subject.name]), sweep_table(sweeps)]))
-    sections += [stages_section(comparison, entry) for entry in distilled]
-    if surfaces := figures.surfaces(comparison):
-        sections.append(ReportSection("Control surfaces", [surfaces]))
-    sections.append(method_section(comparison))
+    sections += closing_sections()
     opening = FirstScreen(first, leading, first_table(comparison))
     return Page(comparison.title, verdict, sections, passed=comparison.passed, first_screen=opening)

@@ -1,8 +1,9 @@
 """How each controller of a comparison is made: given, tuned, by a textbook rule, or distilled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,10 +25,10 @@ from fuzzyctl.design import (
     distill_one_step,
     tune,
 )
-from fuzzyctl.design.feedforward import with_feedforward
+from fuzzyctl.design.feedforward import feedforward_for, with_feedforward
 from fuzzyctl.design.optimal_control import can_plan, planner_of
 from fuzzyctl.design.textbook import TEXTBOOK, fit_fopdt
-from fuzzyctl.design.trials import default_budget
+from fuzzyctl.design.trials import default_budget, forget_rounding
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formats.validation import Table, construct
 from fuzzyctl.fuzzy import FuzzySystem
@@ -86,6 +87,19 @@ def judged(recipes: Mapping[str, Recipe]) -> dict[str, Recipe]:
             "MPC is a yardstick: name it once, beside a controller to judge, such as one distilled from it."
         )
     return found
+
+
+def lineage(recipes: Mapping[str, Recipe]) -> list[str]:
+    """The names of the students, their teachers and any yardstick, which take longest. If there are none, the first."""
+    teachers = {recipe.teacher for recipe in recipes.values()}
+    found = [name for name, recipe in recipes.items() if recipe.teacher or name in teachers or recipe.is_yardstick]
+    return found or [*recipes][:1]
+
+
+def linear_before(name: str, recipes: Mapping[str, Recipe]) -> str | None:
+    """The first linear rule that is tuned before a recipe. A student starts from it."""
+    earlier = takewhile(name.__ne__, recipes)
+    return next((other for other in earlier if recipes[other].family is LinearRule), None)
 
 
 _PLAIN = Recipe("tuned", "")
@@ -199,6 +213,9 @@ class Designed(NamedTuple):
     distillation: Distillation | None = None
 
 
+Designs = Mapping[str, Callable[[], Designed]]  #: by name, each made when it is first asked for
+
+
 @dataclass
 class Designer:
     """Follows recipes, with the same budget and filters for each.
@@ -238,6 +255,7 @@ class Designer:
         design: DesignSettings,
         recipe: Recipe = _PLAIN,
     ) -> Tuned:
+        forget_rounding(problem)
         return tune(
             problem,
             family,
@@ -254,6 +272,7 @@ class Designer:
         )
 
     def _distill(self, name: str, recipe: Recipe, teacher: Designed, linear: Tuned | None) -> Distillation:
+        forget_rounding(self.problem)
         return distill(
             self.problem,
             teacher.controller,
@@ -271,12 +290,14 @@ class Designer:
             proof_work=PROOF_WORK,
         )
 
-    def _make(self, name: str, recipe: Recipe, made: Mapping[str, Designed], linear: Tuned | None) -> Designed:
+    def _make(self, name: str, recipes: Mapping[str, Recipe], designs: Designs) -> Designed:
+        recipe = recipes[name]
         if recipe.given is not None:
             is_textbook = recipe.origin == "textbook"
             return Designed(with_feedforward(self.problem, recipe.given, self.seed) if is_textbook else recipe.given)
         if recipe.teacher:
-            done = self._distill(name, recipe, made[recipe.teacher], linear)
+            linear = linear_before(name, recipes)
+            done = self._distill(name, recipe, designs[recipe.teacher](), designs[linear]().tuned if linear else None)
             return Designed(done.controller, done.evaluations, distillation=done)
         assert recipe.family is not None
         if recipe.origin == "one step":
@@ -289,16 +310,15 @@ class Designer:
         tuned = self._tune(name, recipe.family, self.problem, self.settings, recipe)
         return Designed(tuned.controller, tuned.evaluations, tuned)
 
-    def make_all(self, recipes: Mapping[str, Recipe]) -> dict[str, Designed]:
-        """In their order, so a teacher must come before its student."""
-        made: dict[str, Designed] = {}
-        linear = None
-        for name, recipe in recipes.items():
-            done = self._make(name, recipe, made, linear)
-            made[name] = done._replace(controller=recipe.finished(done.controller))
-            if recipe.family is LinearRule:
-                linear = linear or done.tuned
-        return made
+    def prepare(self, recipes: Mapping[str, Recipe]) -> None:
+        """Design the feedforward, if any of the recipes shares it."""
+        if any(recipe.origin in ("tuned", "textbook", "distilled") for recipe in judged(recipes).values()):
+            feedforward_for(self.problem, self.seed)
+
+    def make(self, name: str, recipes: Mapping[str, Recipe], designs: Designs) -> Designed:
+        """Follow one of some recipes. It depends only on those of the `designs` that it asks for."""
+        done = self._make(name, recipes, designs)
+        return done._replace(controller=recipes[name].finished(done.controller))
 
     def linear_for_one_step(self, name: str) -> Designed:
         """One linear rule, tuned on the single step alone."""

@@ -1,10 +1,10 @@
 """A study: make every controller of a comparison, and judge them all on the same cases."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import cast
+from functools import cache, cached_property, partial
+from typing import NamedTuple, cast
 
 import numpy as np
 from pydantic import Field
@@ -18,16 +18,19 @@ from fuzzyctl.analysis.stability_margins import rule_margins
 from fuzzyctl.analysis.sweep_plan import Plan
 from fuzzyctl.analysis.verdict import Assessor, SweepSettings, with_proof
 from fuzzyctl.design import MPC, LinearRule
+from fuzzyctl.design.trials import is_bound_by_python
 from fuzzyctl.design.yardstick import Yardstick
 from fuzzyctl.errors import FuzzyctlError, NoiseWarning
 from fuzzyctl.formats.files import naming
 from fuzzyctl.formats.validation import Table
 from fuzzyctl.loop import Controller, Trace
+from fuzzyctl.loop.aside import Aside, is_copy
+from fuzzyctl.loop.parallel import Progress
 from fuzzyctl.report.comparison import Entry, ShownCase, Units
 from fuzzyctl.report.model_notes import model_notes, search_notes
 from fuzzyctl.scenario._comparison import ComparisonResult
 from fuzzyctl.scenario._job import PlannedStages, Stages, silent
-from fuzzyctl.scenario._recipes import Designed, Designer, DesignSettings, Recipe, judged
+from fuzzyctl.scenario._recipes import Designed, Designer, DesignSettings, Recipe, judged, lineage
 from fuzzyctl.task import Kind, Task
 from fuzzyctl.task.problem import Problem
 
@@ -47,6 +50,14 @@ class StepSettings(Table):
     rmse_until: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     source: str = ""
     table: list[float] = Field(default=[], max_length=12)
+
+
+class _Judged(NamedTuple):
+    """Every design, the entries of those that are judged, and the linear rule for a step that the user names."""
+
+    made: Mapping[str, Designed]
+    entries: list[Entry]
+    one_step_rule: Entry | None
 
 
 def _default_subject(entries: Sequence[Entry]) -> Entry:
@@ -87,11 +98,14 @@ class Study:
             self.step_size = math.copysign(math.sqrt(math.prod(problem.task.steps)), problem.largest())
         if self.step and not all(finite("[step] size", size) for size in (self.step.size, *self.step.table)):
             raise FuzzyctlError("[step] size must not be 0.")
-        self._designer = Designer(problem, self.asked, self.design, self.step_size, self.seed, self.stage)
+        self._designer = Designer(problem, self.asked, self.design, self.step_size, self.seed, self._stage_here)
         self._rmse_until = min((self.step and self.step.rmse_until) or np.inf, problem.task.duration)
         if self.sweep is not None:
             with naming("[sweep]"):
                 self.sweep_plan(self.sweep)
+
+    def _stage_here(self, name: str) -> Progress:
+        return silent(name) if is_copy() else self.stage(name)
 
     def sweep_plan(self, settings: SweepSettings) -> Plan:
         """The cases of a sweep."""
@@ -185,10 +199,8 @@ class Study:
         examples = self.examples(entry.controller, proof) if proof.counterexample else entry.examples
         return replace(entry, verdict=with_proof(entry.verdict, proof), examples=examples)
 
-    def _one_step_rule(self) -> Entry | None:
-        """Where the user names a step, what a linear law can do on that step alone."""
-        if not self.step or self.step.table:
-            return None
+    def _one_step_rule(self) -> Entry:
+        """What a linear law can do on the single step alone."""
         name = "linear, this step"
         recipe = Recipe("tuned", "Tuned on the single step.", family=LinearRule)
         return self._entry(name, recipe, self._designer.linear_for_one_step(name), replace(self.assessor, sweep=None))
@@ -196,20 +208,62 @@ class Study:
     def _notes(self, has_tuned: bool) -> list[str]:
         return [*model_notes(self.problem), *self.notes, *(search_notes(self.problem) if has_tuned else ())]
 
-    def _begin(self, recipes: Mapping[str, Recipe]) -> None:
-        """Announce the stages, and identify the fast model if the searches need one."""
-        problem = self.problem
-        searched = {name: recipe for name, recipe in recipes.items() if recipe.given is None}
-        needs_model = bool(searched and problem.untraced)
-        judging = _JUDGING[not problem.is_compiled]
+    def _expect(self, recipes: Mapping[str, Recipe], needs_model: bool = False) -> None:
+        """Announce the stages."""
+        judging = _JUDGING[not self.problem.is_compiled]
         weights = {
             name: _DISTILLING + judging if recipe.teacher else 1 + _REPAIRING * judging
-            for name, recipe in searched.items()
+            for name, recipe in recipes.items()
+            if recipe.given is None
         }
         if isinstance(self.stage, PlannedStages):
             self.stage.expect({_FAST_MODEL: float(needs_model), **weights, _SCORES: judging * len(recipes)})
+
+    def _begin(self, recipes: Mapping[str, Recipe]) -> bool:
+        """Make what all designs share. Returns whether a second process would speed them up."""
+        problem = self.problem
+        has_searches = any(recipe.given is None for recipe in recipes.values())
+        needs_model = has_searches and bool(problem.untraced)
+        self._expect(recipes, needs_model)
         if needs_model:
             problem.identify_fast_model(self.stage(_FAST_MODEL))
+        self._designer.prepare(recipes)
+        return has_searches and self.sweep is None and is_bound_by_python(problem)  # A sweep uses all cores itself.
+
+    def _made_and_judged(self, recipes: Mapping[str, Recipe]) -> _Judged:
+        """The `lineage` comes first. Meanwhile the others are made aside, first the linear rule for a student."""
+        problem = self.problem
+        here = lineage(recipes)
+        others = [name for name in recipes if name not in here]
+        others.sort(key=lambda name: recipes[name].family is not LinearRule)
+        given = [recipe.given for recipe in recipes.values() if recipe.given]
+        has_one_step = self.step and not self.step.table and any(recipe.teacher for recipe in recipes.values())
+        pays = self._begin(recipes)
+        with Aside(
+            [problem, *problem.plants, *problem.task.stimuli, *given], lambda: problem.tracing_is_false
+        ) as aside:
+
+            def entry_of(name: str) -> Entry:
+                return self._entry(name, recipes[name], designs[name](), self.assessor)
+
+            designs: dict[str, Callable[[], Designed]] = {}
+            design_of = partial(self._designer.make, recipes=recipes, designs=designs)
+            designs |= {name: cache(partial(design_of, name)) for name in here}
+            designs |= {name: aside.later(partial(design_of, name)) for name in others}
+            one_step_rule = aside.later(self._one_step_rule if has_one_step else lambda: None)
+            judging: dict[str, Callable[[], Entry]] = {}
+            judging |= {name: partial(entry_of, name) for name in here if not recipes[name].is_yardstick}
+            judging |= {name: aside.later(partial(entry_of, name)) for name in others}
+            if pays and others and aside.start():
+                self._expect({name: recipes[name] for name in here})
+            made = {name: design() for name, design in designs.items()}
+            on_one_step = one_step_rule()
+            advance = self.stage(_SCORES)
+            entries = {}
+            for name, judge in judging.items():
+                entries[name] = judge()
+                advance(len(entries) / len(made))
+        return _Judged(made, [entries[name] for name in judged(recipes)], on_one_step)
 
     @one_thread()
     def run(self, recipes: Mapping[str, Recipe], *, judge_first: bool = False) -> ComparisonResult:
@@ -218,15 +272,8 @@ class Study:
             if noise := self.problem.noise_warning:
                 warn(noise, NoiseWarning)
         rivals = judged(recipes)
-        self._begin(recipes)
-        made = self._designer.make_all(recipes)
+        made, entries, one_step_rule = self._made_and_judged(recipes)
         student = next((recipe for recipe in recipes.values() if recipe.teacher), None)
-        one_step_rule = self._one_step_rule() if student else None
-        advance = self.stage(_SCORES)
-        entries: list[Entry] = []
-        for name, recipe in rivals.items():
-            entries.append(self._entry(name, recipe, made[name], self.assessor))
-            advance(len(entries) / len(made))
         entries = [self._proved(entry) if entry.distillation else entry for entry in entries]
         # One that is refuted may no longer be the best.
         while (subject := entries[0] if judge_first else _default_subject(entries)).verdict.proof is None:
