@@ -147,8 +147,9 @@ def proved_among_equals(
     for equal in islice((own for own in others if _is_as_good(trials, own, best, task.margin)), _MOST_EQUALS):
         if (own := prove(problem, equal.controller, task, seconds=math.inf, work=work)).status == "proved":
             return equal, own
-    # A search would undo a repair; and noise, not the margin, is what holds the gains down where there is any.
-    if controller is best.controller and not task.noise and (gentlest := _gentlest(trials, best)) is not best:
+    is_repaired = controller is not best.controller  # A search would undo that.
+    has_other_causes = task.noise or task.disturbances  # Lower gains would not bring its proof within reach.
+    if not (is_repaired or has_other_causes) and (gentlest := _gentlest(trials, best)) is not best:
         own = prove(problem, gentlest.controller, task, seconds=math.inf, work=work)
         if own.status == "proved" or own.left:
             return gentlest, own
