@@ -20,7 +20,7 @@ from fuzzyctl.analysis import stress, worst_case
 from fuzzyctl.analysis.proof import _boxes, _enclose
 from fuzzyctl.analysis.proof._boxes import Blame, Box, first_boxes
 from fuzzyctl.analysis.proof._families import families_of, sites_of
-from fuzzyctl.analysis.proof._loop import loop_tape
+from fuzzyctl.analysis.proof._loop import taped_loop
 from fuzzyctl.controllers import PID, Filtered, LinearRule, LTIController
 from fuzzyctl.design._cost import task_objective
 from fuzzyctl.design._repair import proved
@@ -86,7 +86,7 @@ def steps_of(plant, law):
     problem.plants = [plant]
     (site,), _ = sites_of(problem)
     family = next(families_of(problem, site))
-    return family, loop_tape(problem, law, family, None)
+    return family, taped_loop(problem, law, family, None).tape
 
 
 def escapes(seed, n_samples, prover=_enclose):

@@ -18,7 +18,7 @@ import fuzzyctl as fz
 from fuzzyctl.analysis.proof import _enclose, _plant, _prover
 from fuzzyctl.analysis.proof._boxes import Blame, Box, first_boxes
 from fuzzyctl.analysis.proof._families import FIRST_NAMED, Site, sites_of
-from fuzzyctl.analysis.proof._loop import loop_tape
+from fuzzyctl.analysis.proof._loop import taped_loop
 from fuzzyctl.analysis.proof._tape import OutsideError
 from fuzzyctl.analysis.score import score_on
 from fuzzyctl.controllers import PID, Filtered
@@ -108,7 +108,7 @@ def random_loop(kind):
         law = Filtered(pid, feedforward=[Feedforward("supply", -0.4, 1.0, lead=0.3, lag=0.2)]).placed(plant)
         problem = Problem(plant, EVERYTHING)
         boxes = {box.family: box for box in first_boxes(problem, sites_of(problem)[0])}
-        tapes = {family: loop_tape(problem, problem.placed(law), family, None) for family in boxes}
+        tapes = {family: taped_loop(problem, problem.placed(law), family, None).tape for family in boxes}
         LOOPS[kind] = plant, law, list(boxes.values()), tapes
     return LOOPS[kind]
 

@@ -14,7 +14,7 @@ import fuzzyctl as fz
 from fuzzyctl.analysis.proof import _symmetry
 from fuzzyctl.analysis.proof._boxes import first_boxes, without_mirror_images
 from fuzzyctl.analysis.proof._families import families_of, sites_of
-from fuzzyctl.analysis.proof._loop import loop_tape
+from fuzzyctl.analysis.proof._loop import taped_loop
 from fuzzyctl.analysis.proof._tape import Checks, Step, simplified
 from fuzzyctl.controllers import PID
 from fuzzyctl.formula import apply, as_value, clip, least, most, symbols, total, where
@@ -153,7 +153,7 @@ def three_rules(far=1.25, offset=0.3):
 def test_the_least_lopsidedness_of_a_plant_a_law_or_a_task_is_seen(plant, law, more, expected):
     problem = Problem(plant, replace(TASK, **more))
     (site,), _ = sites_of(problem)
-    assert loop_tape(problem, problem.placed(law), next(families_of(problem, site)), None).is_symmetric == expected
+    assert taped_loop(problem, problem.placed(law), next(families_of(problem, site)), None).is_symmetric() == expected
 
 
 def test_only_a_box_that_has_a_mirror_image_stands_for_it():

@@ -2,8 +2,9 @@
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,7 +36,7 @@ from fuzzyctl.loop.closed_loop import (
     StateMemory,
     close_loop,
 )
-from fuzzyctl.loop.metrics import RECOVERED
+from fuzzyctl.loop.metrics import RECOVERED, recovery_band
 from fuzzyctl.loop.named_values import value_of
 from fuzzyctl.loop.tick import GIVEN, nearest_turn, state_names
 from fuzzyctl.task import Kind
@@ -44,11 +45,6 @@ from fuzzyctl.task.problem import Problem
 
 MAX_DEAD_SAMPLES = 400
 _BANDS_IN_AN_UPSET = 1 / RECOVERED
-
-
-def band_after_upset(holding: float, peak: Number) -> Value:
-    """That of `recovery_time`, from the narrowest band and the peak error."""
-    return most(holding, RECOVERED * peak)
 
 
 def _controller(plants: Sequence[Plant], controller: Controller, *, moves: bool) -> ControllerModel:
@@ -170,7 +166,7 @@ class _Formulas:
         peak = self.memory.state()
         now = of_form("below", where(of_form("centre", error) > 0, error, -error))
         self.memory.keep(peak, where(of_form("centre", now) > of_form("centre", peak), now, peak))
-        return band_after_upset(holding, peak)
+        return recovery_band(holding, peak)
 
     def _checks(self, signals: LoopSignals, rest: Rest, periods: Sequence[float]) -> Checks:
         family = self._family
@@ -220,7 +216,14 @@ def _settled_numbers(sample: Step, first: Step, clock: Value) -> dict[Value, Num
         known = same
 
 
-def loop_tape(problem: Problem, controller: Controller, family: Family, integration: Integration | None) -> Tape:
+class TapedLoop(NamedTuple):
+    """`is_symmetric` finds out whether a case passes the checks just as that with the opposite size and load does."""
+
+    tape: Tape
+    is_symmetric: Callable[[], bool] = lambda: False
+
+
+def taped_loop(problem: Problem, controller: Controller, family: Family, integration: Integration | None) -> TapedLoop:
     """The loop of one family. What the method cannot take raises `OutsideError`.
 
     The formulas ask of the clock only whether it is the first sample. What that sample settles is then a constant.
@@ -243,7 +246,8 @@ def loop_tape(problem: Problem, controller: Controller, family: Family, integrat
     opening, repeated = (Step({state: own.following[state] for state in moving}, own.checks) for own in (first, later))
     tape = tape_of(formulas.parameters, formulas.settings, formulas.rest.newton, held, opening, repeated)
     if family.kind is not Kind.STEP or formulas.rest.newton.following or len(problem.task.directions) == 1:
-        return tape
+        return TapedLoop(tape)
     upright = dict.fromkeys(formulas.slopes, 0.0)
-    steps = (_substituted(own, upright) for own in (Step({**opening.following, **held}, first.checks), repeated))
-    return tape._replace(is_symmetric=is_symmetric([formulas.parameters[own] for own in (SIZE, LOAD)], *steps))
+    odd = [formulas.parameters[own] for own in (SIZE, LOAD)]
+    steps = Step({**opening.following, **held}, first.checks), repeated
+    return TapedLoop(tape, lambda: is_symmetric(odd, *(_substituted(own, upright) for own in steps)))

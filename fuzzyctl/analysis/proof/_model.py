@@ -14,10 +14,11 @@ from fuzzyctl.analysis.proof._boxes import Blame, Box
 from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, Targets, Workspace, enclose, errors_kept
 from fuzzyctl.analysis.proof._families import SIZE, Family, nearest_cases
 from fuzzyctl.analysis.proof._forms import N_CAUSES
-from fuzzyctl.analysis.proof._loop import band_after_upset, loop_tape
+from fuzzyctl.analysis.proof._loop import taped_loop
 from fuzzyctl.analysis.proof._plant import INTEGRATIONS, Integration
 from fuzzyctl.analysis.proof._tape import OutsideError, Tape
 from fuzzyctl.loop import Controller
+from fuzzyctl.loop.metrics import recovery_band
 from fuzzyctl.loop.parallel import n_cores, share
 from fuzzyctl.task import Kind
 from fuzzyctl.task.problem import Problem
@@ -77,7 +78,8 @@ class Model:
         self._problem = problem
         self._controller = controller
         self.integration = integration
-        self.tapes = {family: loop_tape(problem, controller, family, integration) for family in families}
+        self.loops = {family: taped_loop(problem, controller, family, integration) for family in families}
+        self.tapes = {family: loop.tape for family, loop in self.loops.items()}
         rooms = [Workspace.of(list(self.tapes.values())) for _ in range(min(n_cores(), _MOST_THREADS))]
         self._rooms: SimpleQueue[Workspace] = SimpleQueue()
         for room in rooms:
@@ -137,7 +139,7 @@ class Model:
             step = numbers[SIZE] * (family.kind is Kind.STEP)
             band = float(problem.task.bands(step))
             if family.kind is Kind.UPSET:
-                band = band_after_upset(band, float(np.abs(errors).max(initial=0.0))).number
+                band = float(recovery_band(band, np.abs(errors).max(initial=0.0)))
             scale = step or 1.0
             bounds = ending.envelope[: errors.size]
             beyond = np.maximum(bounds[:, LOW] - errors / scale, errors / scale - bounds[:, HIGH])

@@ -175,6 +175,7 @@ class _Budget(NamedTuple):
 def _cut_boxes(problem: Problem, prover: Prover, budget: _Budget, progress: Progress | None) -> Case | None:
     """Until all are proved and tight, or the budget ends, or the centre of one is a counterexample."""
     deadline = time.monotonic() + budget.seconds
+    prover.begin()
     most_work = prover.work + budget.work
     next_look = prover.work + _LOOK * budget.work
     is_hopeless = False

@@ -144,8 +144,8 @@ class Prover:
         task = problem.task
         n = problem.n_samples
         sites, self.covers_vary = sites_of(problem)
-        first = first_boxes(problem, sites)
-        self._probes = _probes(first)
+        self._first_boxes = first_boxes(problem, sites)
+        self._probes = _probes(self._first_boxes)
         self._seen_settled = 0.0
         self._seen_overshoot = 0.0
         self._see(hardest)
@@ -166,8 +166,11 @@ class Prover:
         self.stuck = list[Box]()
         self.n_enclosed = 0
         self.proved_share = 0.0
-        symmetric = [family for family, tape in self.model.tapes.items() if tape.is_symmetric]
-        for box in without_mirror_images(first, symmetric):
+
+    def begin(self) -> None:
+        """Line up the first boxes, once single cases have been seen to hold."""
+        symmetric = [family for family, loop in self.model.loops.items() if loop.is_symmetric()]
+        for box in without_mirror_images(self._first_boxes, symmetric):
             self._unproved.add(box, -1)
 
     @property

@@ -164,7 +164,6 @@ class Tape(NamedTuple):
     Attributes
     ----------
     n_parameters : so many of those may have a range
-    is_symmetric : whether a case is known to pass the checks just as that with the opposite size and load does
     numbers : the value of each form at the start
     tables : all that the plant looks up, one after another
     rest : a step of Newton's method for the plant's rest, if that depends on the box
@@ -173,7 +172,6 @@ class Tape(NamedTuple):
 
     n_parameters: int
     n_constants: int
-    is_symmetric: bool
     numbers: Array
     tables: Array
     rest: Stage
@@ -331,4 +329,4 @@ def tape_of(
     constants = _Written(writer.constants, len(writer.constants), [], [], [0, 0], 0)
     numbers = np.append(writer.numbers, np.zeros(writer.n_changing))
     stages = (part.stage(numbers.size) for part in (newton, constants, opening, repeated))
-    return Tape(len(parameters), len(writer.numbers), False, numbers, np.array(writer.tables, np.float64), *stages)
+    return Tape(len(parameters), len(writer.numbers), numbers, np.array(writer.tables, np.float64), *stages)
