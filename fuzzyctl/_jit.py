@@ -39,7 +39,8 @@ def is_compilable(function: object) -> bool:
 
 def contiguous(values: ArrayLike) -> Array:
     """As the one type of array that compiled code was made for, so that nothing is compiled again."""
-    return np.require(values, np.float64, ["C", "W"])
+    array = np.asanyarray(values, np.float64, order="C")
+    return array if array.flags.writeable else array.copy()
 
 
 @cache

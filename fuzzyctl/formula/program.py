@@ -24,17 +24,20 @@ class Instruction(NamedTuple):
 def in_order(results: Iterable[Value]) -> Iterator[Value]:
     """Every value that the results depend on, once, after its operands."""
     done: set[int] = set()
-    stack = [(value, False) for value in reversed(list(results))]
+    stack: list[tuple[Value | None, Iterator[Value]]] = [(None, iter(list(results)))]
     while stack:
-        value, ready = stack.pop()
-        if id(value) in done:
-            continue
-        if ready:
-            done.add(id(value))
-            yield value
+        value, operands = stack[-1]
+        for operand in operands:
+            if id(operand) not in done:
+                done.add(id(operand))
+                if operand.operands:
+                    stack.append((operand, iter(operand.operands)))
+                    break
+                yield operand
         else:
-            stack.append((value, True))
-            stack += [(operand, False) for operand in reversed(value.operands)]
+            stack.pop()
+            if value is not None:
+                yield value
 
 
 def _applied(operation: str, name: str, operands: Sequence[Value]) -> Value:

@@ -63,7 +63,8 @@ class Coverage:
 
     def chosen(self, visits: Array, fields: Sequence[str]) -> Array:
         """The rows to check of a batch of runs, (runs, samples, signals). The last signals are some `fields`."""
-        rows = visits[np.isfinite(visits).all(axis=2)]
+        is_finite = np.isfinite(visits)
+        rows = visits.reshape(-1, visits.shape[2]) if is_finite.all() else visits[is_finite.all(axis=2)]
         places = [np.arange(0, len(rows) * self.is_thorough, _SPOT_SAMPLES)]
         names: list[str | int] = [*range(rows.shape[1] - len(fields)), *fields]
         for name, values in zip(names, rows.T, strict=True) if rows.size else ():

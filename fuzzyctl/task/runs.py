@@ -59,6 +59,14 @@ def sizes_of(starts: Array, r: Array, bands: Array, rests: Rests | None) -> Arra
     return np.hstack([sizes, rests.values]) if rests else sizes
 
 
+def _gathered(parts: Sequence[Array], places: Sequence[Indices]) -> Array:
+    """The rows of some arrays, each at its place."""
+    whole = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+    for part, own in zip(parts, places, strict=True):
+        whole[own] = part
+    return whole
+
+
 def _on_channel(signals: Array, places: Indices, n_channels: int) -> Array:
     """(runs, samples, channels), with each run's signal on one channel and 0 on the others."""
     return np.where(places[:, None, None] == np.arange(n_channels), signals[..., None], 0.0)
@@ -349,8 +357,7 @@ class Bench:
         parts = [self._on_variant(controller, own, timing, points) for own in groups]
         r, y, u, status, x = parts[0]
         if len(parts) > 1:
-            order = np.argsort(np.concatenate(places))
-            r, y, u, status, x = (np.concatenate(signal)[order] for signal in zip(*parts, strict=True))
+            r, y, u, status, x = (_gathered(signal, places) for signal in zip(*parts, strict=True))
         y = self.near_rest(y, cases)
         return Runs(r, y, u, status, x, self.plant.dt / points, points, self.channels.tracked, self.rests(cases))
 
