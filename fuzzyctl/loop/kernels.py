@@ -119,7 +119,7 @@ def as_pointer(kernel: Dispatcher) -> Dispatcher:
     returned = next(found.return_type for found in kernel.nopython_signatures if found.args == arguments)
     if types.unliteral(returned) != types.int64:
         raise FuzzyctlError(f"the kernel {kernel.py_func.__qualname__} must end with 'return 0' (or Status bits).")
-    library = kernel.overloads[arguments].library
+    library = kernel.overloads[arguments].library  # type: ignore[attr-defined]
     library.get_pointer_to_function = cache(library.get_pointer_to_function)  # numba asks LLVM twice at each call.
     return kernel
 

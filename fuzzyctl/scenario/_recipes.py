@@ -312,7 +312,9 @@ class Designer:
 
     def prepare(self, recipes: Mapping[str, Recipe]) -> None:
         """Design the feedforward, if any of the recipes shares it."""
-        if any(recipe.origin in ("tuned", "textbook", "distilled") for recipe in judged(recipes).values()):
+        is_shared = any(recipe.origin in ("tuned", "textbook", "distilled") for recipe in judged(recipes).values())
+        if is_shared and self.problem.task.measured:
+            self.stage("feedforward")
             feedforward_for(self.problem, self.seed)
 
     def make(self, name: str, recipes: Mapping[str, Recipe], designs: Designs) -> Designed:
