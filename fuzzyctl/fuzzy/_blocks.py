@@ -59,13 +59,14 @@ from fuzzyctl.fuzzy._membership import (
     trapezoid_at,
 )
 from fuzzyctl.fuzzy._overlaps import AREAS, BAND, FOOT, HEIGHT, MEMBERS, MOMENTS, origin_of
-from fuzzyctl.fuzzy.inference import Inference, between_peaks, infer, infer_mamdani, inference_for
+from fuzzyctl.fuzzy._table import TRIANGLE, added_by, after_input, both, degrees_across, rules_at
+from fuzzyctl.fuzzy.inference import Inference, infer, infer_mamdani, inference_for
 from fuzzyctl.fuzzy.packing import point_steps
 
 # Rows of the working memory of an output. RESULT takes its values, and the levels of Mamdani sets follow the sums.
 RESULT, _TOTAL, _WEIGHTED, _STRENGTH, N_SUMS = range(5)
-_LOW, _HIGH, _LEFT, _RIGHT, _N_CELL_ROWS = range(5)  # a cell's two nodes, and their steps into the rule table
-_SMALL_TABLE = 400  # numbers. A larger one has too many nodes to look at each.
+_FALLING, _RISING, _STEP = range(3)  # rows: the degrees of a cell's two sets, and then their steps into the table
+_SMALL_TABLE = 480  # numbers. A larger one has too many nodes to look at each.
 _COMPILED_SPEED = 1000  # What plain Python does in 200 s repays compiling the blocks.
 _LARGE_BATCH = 10_000  # points. These need machine code, and for a surface that of blocks is as soon made.
 _BLOCK = 128  # points
@@ -302,30 +303,31 @@ def _mamdani_blocks(p: Array, points: Array, out: Array, x: Array, strengths: Ar
 
 @inner
 def _cells_of(p: Array, at: int, x: Array, cells: Array) -> None:
-    """For the input whose nodes are at `p[at]`, what `table_corners` finds at each of its values."""
+    """For each value of the input at `p[at]`: the degrees of two sets, and their steps into the rule table."""
     n = index(p[at])
-    low = cells[_LOW]
-    high = cells[_HIGH]
-    left = cells[_LEFT]
-    right = cells[_RIGHT]
+    low = cells[_FALLING]
+    high = cells[_RISING]
+    left = cells[_STEP + _FALLING]
+    right = cells[_STEP + _RISING]
     for node in range(at + 1, at + n):
         start = p[node] if node > at + 1 else -math.inf
         for row, value in ((low, p[node]), (high, p[node + 1]), (left, p[node + n]), (right, p[node + n + 1])):
             for k in range(x.size):
                 row[k] = value if x[k] >= start else row[k]
     for k in range(x.size):
-        x[k] = 0.0 if left[k] == right[k] else min(max((x[k] - low[k]) / (high[k] - low[k]), 0.0), 1.0)
+        low[k], high[k] = degrees_across(x[k], low[k], high[k], left[k] == right[k])
 
 
 @tiered(_steps)
 def _surface_blocks(p: Array, points: Array, out: Array, x: Array, cells: Array, work: Array) -> bool:
-    """The commonest table, of two inputs and one output. Each row of `x` becomes the way across that input's cell."""
+    """The commonest table, of two inputs and one output."""
     area = work[_TOTAL]
     moment = work[_WEIGHTED]
     centroid = work[RESULT]
-    second = body(p) + 1 + 2 * index(p[body(p)])
-    at = second + 1 + 2 * index(p[second])
-    n_peaks = index(p[at + 1])
+    second = after_input(p, body(p))
+    at = after_input(p, second) + 1
+    n_nodes = index(p[at])
+    table = rules_at(p, at)
     use_min = p[AND] == MIN
     has_missing = False
     for first in range(0, len(points), area.size):
@@ -334,22 +336,18 @@ def _surface_blocks(p: Array, points: Array, out: Array, x: Array, cells: Array,
             return True
         _cells_of(p, body(p), x[0], cells[0])
         _cells_of(p, second, x[1], cells[1])
-        for row in range(N_SUMS + n_peaks + 1):
+        for row in range(N_SUMS + n_nodes + 1):
             _fill(work[row], 0.0)
-        for one in (_LEFT, _RIGHT):
-            for other in (_LEFT, _RIGHT):
+        for one in (_FALLING, _RISING):
+            for other in (_FALLING, _RISING):
                 for k in range(count):
-                    a = x[0, k] if one == _RIGHT else 1.0 - x[0, k]
-                    b = x[1, k] if other == _RIGHT else 1.0 - x[1, k]
-                    level = N_SUMS + index(p[index(at + 2 + n_peaks + index(cells[0, one, k] + cells[1, other, k]))])
-                    work[level, k] = max(work[level, k], min(a, b) if use_min else a * b)
-        for peak in range(n_peaks - 1):
-            left = work[N_SUMS + peak]
-            right = work[N_SUMS + peak + 1]
-            x0 = p[at + 2 + peak]
-            x1 = p[at + 3 + peak]
+                    level = N_SUMS + index(p[table + index(cells[0, _STEP + one, k] + cells[1, _STEP + other, k])])
+                    work[level, k] = max(work[level, k], both(cells[0, one, k], cells[1, other, k], use_min))
+        for node in range(n_nodes):
+            levels = work[N_SUMS + node]
+            before = work[N_SUMS + node - 1]  # For the first, a row of zeros.
             for k in range(area.size):
-                more = between_peaks(left[k], right[k], x0, x1)
+                more = added_by(p, at + 1 + TRIANGLE * node, levels[k], before[k])
                 area[k] += more[0]
                 moment[k] += more[1]
         for k in range(area.size):
@@ -389,7 +387,7 @@ def infer_rows(p: Array, work_size: int, inference: Inference, points: Array, ou
     is_surface = p[PATH] == TABLE and p[N_INPUTS] == 2 and p[N_OUTPUTS] == 1 and p.size <= _SMALL_TABLE
     if is_surface and (len(points) >= _LARGE_BATCH or _surface_blocks.is_due(steps)):
         x, _, work = _block_memory(p, points, work_size)
-        return _surface_blocks(p, points, out, x, np.empty((2, _N_CELL_ROWS, x.shape[1])), work)
+        return _surface_blocks(p, points, out, x, np.empty((2, 2 * _STEP, x.shape[1])), work)
     if p[PATH] not in (TABLE, GAUSSIAN, TSUKAMOTO) and _closed_form_blocks.is_due(steps):
         return _closed_form_blocks(p, points, out, *_block_memory(p, points, work_size))
     return _one_by_one(inference)(p, points, out, np.empty(work_size))

@@ -27,13 +27,12 @@ from fuzzyctl.fuzzy._layout import (
 from fuzzyctl.fuzzy._mamdani import mamdani_outputs
 from fuzzyctl.fuzzy._membership import MIN, combine, inverse_at
 from fuzzyctl.fuzzy._overlaps import from_bands
+from fuzzyctl.fuzzy._table import infer_table
 from fuzzyctl.fuzzy.interval._kernel import infer_type2
 from fuzzyctl.fuzzy.packing import has_closed_form
 
 #: `infer`, or what `inference_for` gives.
 Inference = Callable[[Array, Array, Array, Array], None]
-
-_FEW_CELLS = 16  # are tried in turn. In a loop the processor foresees which it is, and reads its rules meanwhile.
 
 
 @inlined
@@ -104,82 +103,6 @@ def infer_rule_by_rule(p: Array, x: Array, out: Array, work: Array) -> None:
 
 
 @inlined
-def table_corners(p: Array, x: Array, work: Array, n_inputs: int, n_outputs: int) -> tuple[int, int]:
-    """Triangular partitions: at most two sets of each input fire.
-
-    It writes (strength, place in the rule table) for each corner of the input's cell. Returns how many numbers that
-    makes, and where the size of the rule table stands.
-    """
-    at = RANGES + 2 * (n_inputs + n_outputs)
-    size = 2
-    use_min = p[AND] == MIN
-    work[0] = 1.0
-    work[1] = 0.0
-    for i in range(n_inputs):
-        n = index(p[at])
-        value = input_value(p, x, i)
-        k = at + 1
-        span = n - 1
-        while span > _FEW_CELLS:  # a binary search without branches
-            half = span >> 1
-            k += half * (value >= p[k + half])
-            span -= half
-        k = index(k)
-        while span > 1 and value >= p[k + 1]:
-            k += 1
-            span -= 1
-        left = p[k + n]
-        right = p[k + n + 1]
-        t = 0.0 if left == right else min(max((value - p[k]) / (p[k + 1] - p[k]), 0.0), 1.0)
-        for c in range(0, size, 2):
-            strength = work[c]
-            place = work[c + 1]
-            work[c] = min(strength, 1.0 - t) if use_min else strength * (1.0 - t)
-            work[c + 1] = place + left
-            work[c + size] = min(strength, t) if use_min else strength * t
-            work[c + size + 1] = place + right
-        at = at + 1 + 2 * n
-        size = 2 * size
-    return size, at
-
-
-@inlined
-def between_peaks(a: float, b: float, x0: float, x1: float) -> tuple[float, float]:
-    """The area and the moment of two neighbouring triangles with the levels a and b, from one peak to the other."""
-    # On t from 0 to 1, max(min(a, 1 - t), min(b, t)) is their sum less the part they share.
-    shared = min(a, b, 0.5)
-    piece = a - 0.5 * a * a + b - 0.5 * b * b - shared + shared * shared
-    tilt = b * b * (0.25 - b * (1.0 / 6.0)) - a * a * (0.25 - a * (1.0 / 6.0))
-    return (x1 - x0) * piece, (x1 - x0) * (0.5 * (x0 + x1) * piece + (x1 - x0) * tilt)
-
-
-@inlined
-def _table(p: Array, x: Array, out: Array, work: Array, n_inputs: int, n_outputs: int) -> None:
-    levels, at = table_corners(p, x, work, n_inputs, n_outputs)
-    cells = index(p[at])
-    at += 1
-    for o in range(n_outputs):
-        n = index(p[at])
-        table = at + 1 + n
-        for k in range(n + 1):
-            work[levels + k] = 0.0
-        first = n
-        last = 0
-        for c in range(0, levels, 2):
-            k = index(p[table + index(work[c + 1])])
-            work[levels + k] = max(work[levels + k], work[c])
-            first = min(first, k)
-            last = max(last, k)
-        area = moment = 0.0
-        for k in range(max(first - 1, 0), min(last + 1, n - 1)):
-            more = between_peaks(work[levels + k], work[levels + k + 1], p[at + 1 + k], p[at + 2 + k])
-            area += more[0]
-            moment += more[1]
-        out[o] = moment / area if area > 0.0 else math.nan
-        at = table + cells
-
-
-@inlined
 def _gaussian(p: Array, x: Array, out: Array, work: Array, n: int, n_outputs: int) -> None:
     """Gaussian premises, normalised in the log domain so that a distant input never gives 0 / 0."""
     n_rules = index(p[N_RULES])
@@ -211,17 +134,8 @@ def _gaussian(p: Array, x: Array, out: Array, work: Array, n: int, n_outputs: in
 
 
 @inner
-def infer_table(p: Array, x: Array, out: Array, work: Array) -> None:
-    """The commonest sizes are passed as constants, so that the compiler unrolls their loops."""
-    if p[N_INPUTS] == 2 and p[N_OUTPUTS] == 1:
-        _table(p, x, out, work, 2, 1)
-    else:
-        _table(p, x, out, work, index(p[N_INPUTS]), index(p[N_OUTPUTS]))
-
-
-@inner
 def infer_gaussian(p: Array, x: Array, out: Array, work: Array) -> None:
-    """With constant sizes, as `infer_table`."""
+    """The commonest sizes are passed as constants, so that the compiler unrolls their loops."""
     n = index(p[N_INPUTS])
     m = index(p[N_OUTPUTS])
     if n == 3 and m == 1:

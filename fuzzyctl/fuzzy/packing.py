@@ -17,6 +17,7 @@ from fuzzyctl.fuzzy._membership import HEDGES, MAX, MIN, OPERATORS
 from fuzzyctl.fuzzy._overlaps import bands
 from fuzzyctl.fuzzy._quadrature import is_smooth
 from fuzzyctl.fuzzy._sweep import ROW, TOTALS
+from fuzzyctl.fuzzy._table import NODE, TRIANGLE, after_input, rules_at, triangles
 from fuzzyctl.fuzzy.rules import Clause, Rule
 from fuzzyctl.fuzzy.sets import FuzzySet
 from fuzzyctl.fuzzy.variables import Variable
@@ -65,7 +66,7 @@ def work_size(system: FuzzySystem) -> int:
     hedged = {clause for rule in system.rules for clause in rule.clauses if clause.power != 1}
     premises = 2 * sum(len(variable.terms) for variable in system.inputs) + len(hedged) + n_inputs
     premises += sum(map(_count_groups, system.rules))
-    table = 2 * 2 ** min(n_inputs, _MAX_TABLE_INPUTS) + 4 + max(len(v.terms) for v in system.outputs)
+    table = 3 * 2 ** min(n_inputs, _MAX_TABLE_INPUTS) + 4 + max(len(v.terms) for v in system.outputs)
     concluded = Counter(clause for rule in system.rules for clause in rule.conclusions)
     sets = Counter[str]()
     rows = Counter[str]()
@@ -244,7 +245,7 @@ def pack_table(system: FuzzySystem) -> Array | None:
     """A Mamdani rule table over triangular partitions, or None if the system is not one.
 
     Body: for each input, its number of nodes, the nodes, and each node's step into the rule table; the size
-    of a table; then for each output, its number of nodes, the nodes, and the table of concluded nodes.
+    of a table; then for each output, its number of nodes, their `triangles`, and the table of concluded nodes.
     """
     shape = [len(variable.terms) + 1 for variable in system.inputs]
     if (
@@ -278,7 +279,7 @@ def pack_table(system: FuzzySystem) -> Array | None:
         if (found := output_partition(output)) is None:
             return None
         nodes, peaks = found
-        p += [nodes.size, *nodes, *np.append(peaks, nodes.size)[tables[output.name].ravel()]]
+        p += [nodes.size, *triangles(nodes).ravel(), *np.append(peaks, nodes.size)[tables[output.name].ravel()]]
     return np.array(p, dtype=np.float64)
 
 
@@ -324,11 +325,11 @@ def table_of(system: FuzzySystem) -> tuple[list[tuple[Array, Array]], list[tuple
     for _ in system.inputs:
         n = int(p[at])
         inputs.append((p[at + 1 : at + 1 + n], p[at + 1 + n : at + 1 + 2 * n].astype(int)))
-        at += 1 + 2 * n
+        at = after_input(p, at)
     cells = int(p[at])
     at = at + 1
     for _ in system.outputs:
-        n = int(p[at])
-        outputs.append((p[at + 1 : at + 1 + n], p[at + 1 + n : at + 1 + n + cells].astype(int)))
-        at += 1 + n + cells
+        table = rules_at(p, at)
+        outputs.append((p[at + 1 + NODE : table : TRIANGLE], p[table : table + cells].astype(int)))
+        at = table + cells
     return inputs, outputs
