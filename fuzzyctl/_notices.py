@@ -3,12 +3,14 @@
 import logging
 import sys
 import threading
+import time
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 PATIENCE = 2.0  # seconds
+_GLANCE = 0.05  # seconds between two looks at the clock
 
 _under_way: list[str | None] = []  # the outermost first
 _lock = threading.Lock()
@@ -23,9 +25,27 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=next(levels, 2))
 
 
-def _tell() -> None:
-    if activities := [*dict.fromkeys(filter(None, _under_way.copy()))]:
-        logging.getLogger("fuzzyctl").warning("fuzzyctl is %s ...", ": ".join(activities))
+class _Watch:
+    """Names the work under way when it is `due`. A thread is slow to start, so one serves a row of short jobs."""
+
+    def __init__(self) -> None:
+        self.due: float | None = None
+        self._thread = threading.Thread()
+
+    def set(self, seconds: float) -> None:
+        self.due = time.monotonic() + seconds
+        if not self._thread.is_alive():
+            self._thread = threading.Thread(target=self._wait, daemon=True)
+            self._thread.start()
+
+    def _wait(self) -> None:
+        while (due := self.due) is not None and time.monotonic() < due:
+            time.sleep(_GLANCE)
+        if due is not None and (activities := [*dict.fromkeys(filter(None, _under_way.copy()))]):
+            logging.getLogger("fuzzyctl").warning("fuzzyctl is %s ...", ": ".join(activities))
+
+
+_watch = _Watch()
 
 
 @contextmanager
@@ -35,15 +55,14 @@ def announced(activity: str | None) -> Iterator[None]:
     With no activity, it shows its progress in another way, and its parts stay silent.
     """
     with _lock:
-        timer = threading.Timer(PATIENCE, _tell) if activity and not _under_way else None
+        is_watched = bool(activity) and not _under_way
         _under_way.append(activity)
-    if timer:
-        timer.daemon = True
-        timer.start()
+    if is_watched:
+        _watch.set(PATIENCE)
     try:
         yield
     finally:
-        if timer:
-            timer.cancel()
+        if is_watched:
+            _watch.due = None
         with _lock:
             _under_way.remove(activity)
