@@ -1,5 +1,6 @@
 """Compilation with numba."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -93,7 +94,7 @@ def _compile(function: F, nogil: bool = True, **options: Any) -> F:
     name = _own_name(function)
     function.__qualname__ = name or function.__qualname__  # It names the machine code, and its file.
     if name:
-        options.setdefault("pipeline_class", OwnCompiler)
+        options = {"pipeline_class": OwnCompiler, "no_cfunc_wrapper": True, **options}
     with _enabled():
         dispatcher = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
     compiler = dispatcher._compiler
@@ -117,7 +118,7 @@ def compiled(function: F) -> F:
 
 def brief(function: F) -> F:
     """As `compiled`, for a function so quick that releasing the GIL would be much of its time."""
-    return _compile(function, nogil=False, no_cfunc_wrapper=True)
+    return _compile(function, nogil=False)
 
 
 class Allowance:
@@ -142,7 +143,7 @@ class Tiered(Generic[P, T]):
     def __init__(self, steps: Callable[..., float], function: Callable[P, T]) -> None:
         self._steps = steps
         self._plain = function
-        self._compiled = _compile(function, no_cfunc_wrapper=True)
+        self._compiled = _compile(function)
         self._allowance = Allowance(self._compiled)
         self._is_plain = True
 
@@ -196,3 +197,12 @@ def allocating(function: F) -> F:
 def index(value: float) -> int:
     """A stored float as an index. The mask shows the compiler that it is not negative, which spares a check."""
     return int(value) & 0x7FFFFFFF
+
+
+@inlined
+def are_finite(vector: Array) -> bool:
+    """For a few values that were just written. Vector lanes would have to wait until those are in memory."""
+    for i in range(vector.size):  # noqa: SIM110  (numba has no generators here.)
+        if not math.isfinite(vector[i]):
+            return False
+    return True

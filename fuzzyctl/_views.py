@@ -1,4 +1,4 @@
-"""What compiled code passes on at no cost: arrays that own no memory, and named tuples by their address."""
+"""What compiled code passes on at no cost: arrays that own no memory, and named tuples and functions by address."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -9,9 +9,20 @@ from numba.core import cgutils, types
 from numba.core.base import BaseContext
 from numba.core.datamodel import DataModelManager
 from numba.core.imputils import impl_ret_borrowed
+from numba.core.pythonapi import _UnboxContext
 from numba.core.typing import Context, Signature
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, lower_builtin, lower_getattr_generic, models, register_model, type_callable
+from numba.experimental.function_type import FunctionModel
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    lower_builtin,
+    lower_getattr_generic,
+    models,
+    register_model,
+    type_callable,
+    unbox,
+)
 from numpy.typing import NDArray
 
 T = TypeVar("T")
@@ -47,6 +58,21 @@ type_callable(floats_on_stack)(lambda context: lambda size: _VECTOR)
 @lower_builtin(floats_on_stack, types.Integer)
 def _allocated(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Sequence[ir.Value]) -> ir.Value:
     return _vector(context, builder, builder.alloca(ir.DoubleType(), values[0]), values[0])
+
+
+def part(vector: NDArray[np.float64], first: int, stop: int) -> NDArray[np.float64]:
+    """A slice whose ends are known to lie within a contiguous vector. To check them takes longer than a small law."""
+    return vector[first:stop]
+
+
+type_callable(part)(lambda context: lambda vector, first, stop: _VECTOR)
+
+
+@lower_builtin(part, types.Array, types.Integer, types.Integer)
+def _sliced(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> ir.Value:
+    vector, first, stop = values
+    data = context.make_array(signature.args[0])(context, builder, vector).data
+    return _vector(context, builder, builder.gep(data, [first]), builder.sub(stop, first))
 
 
 def by_reference(fields: T) -> T:
@@ -113,3 +139,17 @@ def _on_stack(
     context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
 ) -> ir.Value:
     return cgutils.alloca_once_value(builder, values[0])
+
+
+class FunctionAtAddress(types.FunctionType):
+    """A compiled function that Python passes as an int. numba would look it up at each call, which is slow."""
+
+
+register_model(FunctionAtAddress)(FunctionModel)
+
+
+@unbox(FunctionAtAddress)
+def _from_address(kind: FunctionAtAddress, address: ir.Value, unboxing: _UnboxContext) -> NativeValue:
+    function = cgutils.create_struct_proxy(kind)(unboxing.context, unboxing.builder)
+    function.jit_addr = unboxing.pyapi.long_as_voidptr(address)
+    return NativeValue(function._getvalue())

@@ -1,7 +1,8 @@
 """Formulas as routines on four arrays, which kernels call by their address."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
+from itertools import starmap
 from typing import NamedTuple, Self
 
 from llvmlite import ir
@@ -11,26 +12,34 @@ from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from fuzzyctl._jit import Array, compiled
-from fuzzyctl.formula._llvm import INTEGER, SIGNATURE, Emitter, address_of
+from fuzzyctl.formula._llvm import DOUBLE, INTEGER, SIGNATURE, Emitter, address_of
 from fuzzyctl.formula.program import Program
-from fuzzyctl.formula.value import Number, Value
+from fuzzyctl.formula.value import Number, Value, symbols
 
 Slot = tuple[int, int]  # which array, and where in it
 
 
 class Routine(NamedTuple):
-    """Reads a program's inputs from slots of four arrays, and then writes its results to slots of the same."""
+    """Reads a program's inputs from slots of four arrays, and then writes its results to slots of the same.
+
+    While some slots hold their `usual` numbers, it takes a shorter way, on which those are folded into the formula.
+    """
 
     program: Program
     reads: tuple[Slot, ...]
     writes: tuple[Slot, ...]
+    usual: tuple[tuple[Slot, float], ...] = ()
 
     @classmethod
-    def of(cls, arrays: Sequence[Sequence[Value]], results: Mapping[Slot, Number]) -> Self:
+    def of(
+        cls, arrays: Sequence[Sequence[Value]], results: Mapping[Slot, Number], usual: Mapping[Value, float] = {}
+    ) -> Self:
         """`arrays` holds the unknown that stands for each float of each array."""
         reads = tuple((array, index) for array, values in enumerate(arrays) for index in range(len(values)))
-        program = Program.of([value for values in arrays for value in values], results.values())
-        return cls(program, reads, tuple(results))
+        inputs = [value for values in arrays for value in values]
+        routine = cls(Program.of(inputs, results.values()), reads, tuple(results))
+        known = {slot: usual[value] for slot, value in zip(reads, inputs, strict=True) if value in usual}
+        return routine._replace(usual=tuple((slot, known[slot]) for slot in sorted(known.keys() & routine.read_slots)))
 
     @property
     def read_slots(self) -> set[Slot]:
@@ -49,16 +58,32 @@ def _address(routine: Routine) -> float:
 
 
 def _written(routine: Routine) -> Emitter:
-    emitter = Emitter(routine.program, lanes=1)
-    for place, instruction in enumerate(routine.program.instructions):
-        if instruction.operation == "unknown":
-            array, index = routine.reads[instruction.position]
-            emitter.values[place] = emitter.doubles(array, INTEGER(index))
-        else:
-            emitter.compute(place)
-    for (array, index), place in zip(routine.writes, routine.program.results, strict=True):
-        emitter.store(array, INTEGER(index), emitter.values[place])
-    emitter.builder.ret_void()
+    usual = dict(routine.usual)
+    inputs = symbols(len(routine.reads))
+    folded = [usual.get(slot, value) for slot, value in zip(routine.reads, inputs, strict=True)]
+    program = Program.of(inputs, [*routine.program(inputs), *routine.program(folded)]) if usual else routine.program
+    emitter = Emitter(program, lanes=1)
+    builder = emitter.builder
+
+    def read(slot: Slot) -> ir.Value:
+        return emitter.doubles(slot[0], INTEGER(slot[1]))
+
+    def finish(results: Sequence[int]) -> None:
+        for place in sorted(program.needed_for(results)):
+            if program.instructions[place].operation == "unknown":
+                emitter.values[place] = read(routine.reads[program.instructions[place].position])
+            else:
+                emitter.compute(place)
+        for (array, index), place in zip(routine.writes, results, strict=True):
+            emitter.store(array, INTEGER(index), emitter.values[place])
+        builder.ret_void()
+
+    if usual:
+        pairs = ([builder.bitcast(own, INTEGER) for own in (read(slot), DOUBLE(usual[slot]))] for slot in usual)
+        differing_bits = reduce(builder.or_, starmap(builder.xor, pairs))
+        with builder.if_then(builder.icmp_unsigned("==", differing_bits, INTEGER(0)), likely=True):
+            finish(program.results[len(routine.writes) :])
+    finish(program.results[: len(routine.writes)])
     return emitter
 
 

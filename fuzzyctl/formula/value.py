@@ -162,6 +162,9 @@ def _shortcut(operation: str, a: Value, b: Value) -> Value | None:
         return apply("negate", b)
     if operation == "divide" and _is(a, 0.0):
         return a
+    opposite = {"least": "most", "most": "least"}.get(operation)
+    if b.operation == opposite and a.operation == "number" and _is(b.operands[1], a.number):
+        return a
     neutral = {"add": 0.0, "subtract": 0.0, "divide": 1.0, "least": math.inf, "most": -math.inf}.get(operation)
     if neutral is not None and _is(b, neutral):
         return a

@@ -14,7 +14,7 @@ from numba import typeof
 from numba.core.types import BaseTuple, Type
 from numpy.typing import NDArray
 
-from fuzzyctl._jit import Array, Indices, compiled, contiguous, inlined, inner, is_compiled
+from fuzzyctl._jit import Array, Indices, are_finite, compiled, contiguous, inlined, inner, is_compiled
 from fuzzyctl._views import by_reference
 from fuzzyctl.loop.contracts import Controller, Plant, by_channel, limit_rows
 from fuzzyctl.loop.hardware import rest_command
@@ -175,27 +175,32 @@ def patience(n_samples: int, delay: int) -> int:
 
 
 @inlined
-def guarded_step(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard: Array) -> int:
-    """One controller step, whose command is always finite and within limits."""
-    status = 0
-    for i in range(ry.size):
-        if not math.isfinite(ry[i]):
-            status = BAD_SIGNAL
-    if status == 0:
-        status = kernel(p, x, ry, u)
-        for i in range(u.size):
-            if math.isnan(u[i]) or math.isinf(min(max(u[i], guard[i, LOW]), guard[i, HIGH])):
-                status |= BAD_COMMAND
-    is_bad = status & (BAD_SIGNAL | BAD_COMMAND)
+def _fall_back(x: Array, u: Array, guard: Array) -> None:
+    """Give the safe commands, and tell the controller's state `x` of that."""
     for i in range(u.size):
-        u[i] = min(max(guard[i, SAFE] if is_bad else u[i], guard[i, LOW]), guard[i, HIGH])
-        if guard[i, HOLDS]:
-            guard[i, SAFE] = u[i]
-        if is_bad and guard[i, FORCED_AT] != _NOWHERE:
+        u[i] = min(max(guard[i, SAFE], guard[i, LOW]), guard[i, HIGH])
+        if guard[i, FORCED_AT] != _NOWHERE:
             x[int(guard[i, FORCED_AT])] = u[i]
-    if is_bad and guard[0, MISSED_AT] != _NOWHERE:
+    if guard[0, MISSED_AT] != _NOWHERE:
         missed_at = int(guard[0, MISSED_AT])
         x[missed_at] = min(x[missed_at] + 1, LONG_FAILURE)
+
+
+@inlined
+def guarded_step(kernel: Kernel, p: Array, x: Array, ry: Array, u: Array, guard: Array) -> int:
+    """One controller step, whose command is always finite and within limits."""
+    status = kernel(p, x, ry, u) if are_finite(ry) else BAD_SIGNAL
+    for i in range(0 if status == BAD_SIGNAL else u.size):
+        if math.isnan(u[i]) or math.isinf(min(max(u[i], guard[i, LOW]), guard[i, HIGH])):
+            status |= BAD_COMMAND
+            break
+    if status & (BAD_SIGNAL | BAD_COMMAND):
+        _fall_back(x, u, guard)
+    for i in range(u.size):
+        command = min(max(u[i], guard[i, LOW]), guard[i, HIGH])
+        if guard[i, HOLDS]:
+            guard[i, SAFE] = command
+        u[i] = command
     return status
 
 
@@ -332,27 +337,32 @@ def plant_input(arriving: Signal, load: Signal, gain: float, rest: Signal) -> Si
 
 
 @inlined
-def _send(now: Now, k: int, actuator: Array, relays: Array, u_out: Array) -> None:
-    """Record the command, after the limits and any relay."""
-    for i in range(now.u.size):
-        now.last[i] = limited(now.u[i], now.last[i], 1.0, actuator, i)
-        u_out[k, i] = switched(now.last[i], 1.0, relays, now.relays, i) if relays[i, CYCLE] else now.last[i]
+def _arriving(u_out: Array, k: int, late: float, i: int, rest: float) -> float:
+    """The command that was sent `late` samples before sample `k`. Between two samples it is a mix of both."""
+    whole = int(late)
+    newer = _sent(u_out, k - whole, i, rest)
+    return newer + (late - whole) * (_sent(u_out, k - whole - 1, i, rest) - newer) if late > whole else newer
 
 
 @inlined
 def _actuate(
-    now: Now, k: int, actuator: Array, actuated: Indices, delay: float, gain: float, load: Array, u_out: Array
+    now: Now, k: int, process: PlantData, late: float, gain: float, load: Array, u_out: Array, is_plain: bool
 ) -> None:
-    """Find the plant's input, after `delay` samples, the play, the load and the gain."""
-    whole = int(delay)
+    """Record each command after the limits and any relay. The plant gets it after the dead time and the play."""
+    actuator = process.actuator
     for i in range(now.u.size):
-        rest = actuator[i, REST]
-        arriving = _sent(u_out, k - whole, i, rest)
-        if delay > whole:
-            arriving += (delay - whole) * (_sent(u_out, k - whole - 1, i, rest) - arriving)
-        now.positions[i] = past_play(arriving, now.positions[i], actuator, i)
+        command = limited(now.u[i], now.last[i], 1.0, actuator, i)
+        now.last[i] = command
+        if not is_plain and process.relays[i, CYCLE]:
+            command = switched(command, 1.0, process.relays, now.relays, i)
+        u_out[k, i] = command
+        if process.delay or late:
+            command = _arriving(u_out, k - process.delay, late, i, actuator[i, REST])
+        if not is_plain:
+            command = past_play(command, now.positions[i], actuator, i)
+            now.positions[i] = command
         added = load[min(k, len(load) - 1), i]
-        now.applied[actuated[i]] = plant_input(now.positions[i], added, gain, actuator[i, REST_INPUT])
+        now.applied[process.actuated[i]] = plant_input(command, added, gain, actuator[i, REST_INPUT])
 
 
 @inlined
@@ -400,7 +410,7 @@ def _repeat(y_out: Array, u_out: Array, visits: Array, status: NDArray[np.uint8]
         status[k] = status[k - period]
 
 
-@inner
+@inlined
 def _run_case(
     plant: Kernel,
     law: Kernel,
@@ -411,12 +421,10 @@ def _run_case(
     now: Now,
     c: int,
     n: int,
+    is_plain: bool,
 ) -> None:
-    """Law `c` on case `n`."""
+    """Law `c` on case `n`. A loop that `is_plain` has no extras, which `_has_extras` lists."""
     resolutions = process.resolutions
-    actuator = process.actuator
-    relays = process.relays
-    actuated = process.actuated
     measured = laws.measured
     disturbances = signals.disturbances[own_row(signals.disturbances, n)]
     law_p = laws.parameters[c]
@@ -430,9 +438,9 @@ def _run_case(
     status = out.status[c, n]
     visits = out.visits[c, n]
     faults = signals.faults
-    has_faults = signals.faults.size > 0
+    has_faults = not is_plain and signals.faults.size > 0
     has_resolution = False
-    for i in range(resolutions.size):
+    for i in range(0 if is_plain else resolutions.size):
         has_resolution |= resolutions[i] > 0
     rest_tolerance = signals.rest_tolerance[n] if signals.rest_tolerance.size else 0.0
     begin(now, process, laws, n)
@@ -448,25 +456,24 @@ def _run_case(
             copied_at = k
             next_copy = k + _LONGEST_PERIOD
         finite = _sense(now, k, reference, tracked, noise, y_out)
-        if disturbances.size:
+        if not is_plain and disturbances.size:
             _disturb(now, k, process, measured, disturbances)
-        delay = float(process.delay)
         if has_faults:
             _mistime(now, k, tracked.size, faults[n, k, SKEW], y_out)
-            delay += faults[n, k, LATE]
         if has_faults or has_resolution:
             round_readings(now.ry, tracked.size, resolutions, faults[n, k, QUANTUM] if has_faults else 0.0)
         if has_faults and faults[n, k, LOST]:
-            status[k] = DROPPED
+            flags = DROPPED
             copy_into(now.last, now.u)
         else:
-            status[k] = guarded_step(law, law_p, now.z, now.ry, now.u, guard) | (0 if finite else DIVERGED)
+            flags = guarded_step(law, law_p, now.z, now.ry, now.u, guard) | (0 if finite else DIVERGED)
         if has_faults:
             for i in range(now.u.size):
                 now.u[i] = quantised(now.u[i], faults[n, k, COMMAND_QUANTUM])
-        _send(now, k, actuator, relays, u_out)
-        _actuate(now, k, actuator, actuated, delay, signals.gain[n], load, u_out)
-        if visits.size:
+        late = faults[n, k, LATE] if has_faults else 0.0
+        _actuate(now, k, process, late, signals.gain[n], load, u_out, is_plain)
+        status[k] = flags
+        if not is_plain and visits.size:
             record_visit(now, visits[k])
         quiet = quiet + 1 if rest_tolerance and _is_quiet(now, tracked, rest_tolerance) else 0
         if quiet > patience(signals.n_samples, process.delay):
@@ -476,16 +483,30 @@ def _run_case(
             plant(now.p, now.x, now.applied, now.y)
 
 
+@inlined
+def _has_extras(process: PlantData, signals: Signals, out: Rollouts) -> bool:
+    """Whether a loop with one input and one output has more than limits and a dead time, or records more."""
+    has_play = process.actuator[0, DEADBAND] or process.actuator[0, BACKLASH]
+    has_hardware = has_play or process.resolutions[0] or process.relays[0, CYCLE]
+    return bool(has_hardware or signals.faults.size or signals.disturbances.size or out.visits.size)
+
+
 def _run_all(
     plant: Kernel, law: Kernel, process: PlantData, laws: ControllerData, signals: Signals, out: Rollouts, now: Now
 ) -> None:
     plant_data = by_reference(process)
     law_data = by_reference(laws)
+    driving = by_reference(signals)
+    results = by_reference(out)
+    values = by_reference(now)
+    is_single = (values.y.size == 1) & (values.u.size == 1) & (law_data.tracked.size == 1) & (values.ry.size == 2)
+    is_plain = is_single & (not _has_extras(plant_data, driving, results))
     for c in range(len(laws.parameters)):
         for n in range(len(signals.gain)):
-            _run_case(
-                plant, law, plant_data, law_data, by_reference(signals), by_reference(out), by_reference(now), c, n
-            )
+            if is_plain:  # The compiler then makes a copy without the loops over channels and without the choices.
+                _run_case(plant, law, plant_data, law_data, driving, results, values, c, n, True)
+            else:
+                _run_case(plant, law, plant_data, law_data, driving, results, values, c, n, False)
 
 
 def _usual_type(value: object) -> Type:

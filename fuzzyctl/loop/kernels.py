@@ -10,6 +10,7 @@ from numba.core.dispatcher import Dispatcher
 from numpy.typing import ArrayLike
 
 from fuzzyctl._jit import Array
+from fuzzyctl._views import FunctionAtAddress
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.loop._purity import check_pure
 from fuzzyctl.loop.contracts import Controller, Plant
@@ -17,7 +18,7 @@ from fuzzyctl.loop.contracts import Controller, Plant
 Kernel = Callable[[Array, Array, Array, Array], int]
 
 VECTOR = types.Array(types.float64, 1, "C")
-KERNEL = types.FunctionType(types.int64(VECTOR, VECTOR, VECTOR, VECTOR))
+KERNEL = FunctionAtAddress(types.int64(VECTOR, VECTOR, VECTOR, VECTOR))
 
 
 class Flow(NamedTuple):
@@ -112,16 +113,15 @@ def controller_kernel(controller: Controller) -> Kernel:
 
 
 @cache
-def as_pointer(kernel: Dispatcher) -> Dispatcher:
-    """A compiled kernel, ready to be passed to other compiled code."""
+def as_pointer(kernel: Dispatcher) -> int:
+    """The address of a compiled kernel, which other compiled code takes as a `KERNEL`."""
     arguments = KERNEL.signature.args
     kernel.compile(arguments)
     returned = next(found.return_type for found in kernel.nopython_signatures if found.args == arguments)
     if types.unliteral(returned) != types.int64:
         raise FuzzyctlError(f"the kernel {kernel.py_func.__qualname__} must end with 'return 0' (or Status bits).")
-    library = kernel.overloads[arguments].library  # type: ignore[attr-defined]
-    library.get_pointer_to_function = cache(library.get_pointer_to_function)  # numba asks LLVM twice at each call.
-    return kernel
+    result = kernel.overloads[arguments]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))  # type: ignore[attr-defined]
 
 
 def start_state(block: Plant | Controller) -> Array:

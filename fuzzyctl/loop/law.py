@@ -9,7 +9,8 @@ from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from fuzzyctl._jit import Array, compiled, inlined, is_compilable
+from fuzzyctl._jit import Array, are_finite, compiled, inlined, is_compilable
+from fuzzyctl._views import part
 from fuzzyctl.formula import Memory, Number, Program, Value, apply, symbols, where
 from fuzzyctl.formula.program import translated
 from fuzzyctl.formula.routine import Routine, call
@@ -31,6 +32,7 @@ from fuzzyctl.loop.tick import (
     RESET,
     RUN,
     START,
+    STARTED,
     TAKE_OVER,
     Handover,
     Range,
@@ -46,9 +48,10 @@ Adjustment = Callable[[str, float], Number]  #: from the name of a gain and its 
 
 # A law's kernel parameters: two addresses and four sizes, then its constants, then those of its inner kernel.
 _ASK, _FINISH, _N_CONSTANTS, _N_STATES, _N_RULE_INPUTS, _N_RULE_OUTPUTS, FIRST_CONSTANT = range(7)
-# Its routines take the constants, the state, the signals, and what it exchanges with the kernel.
+# Its routines take the constants, the state, the signals, and room for their results.
 _STATE = 1
-_EXCHANGE = 3
+_RESULTS = 3
+_WHILE_RUNNING = {MODE: float(RUN), MISSED: 0.0, STARTED: 1.0}  # its states, but at a hand-over or after a bad sample
 
 
 class Inner(NamedTuple):
@@ -91,39 +94,36 @@ class _Routines(NamedTuple):
 
 
 @inlined
-def _outcome(p: Array, x: Array, ry: Array, u: Array, exchange: Array) -> int:
-    call(p[_FINISH], p[FIRST_CONSTANT:], x, ry, exchange)
-    status = 0
-    for i in range(u.size):
-        u[i] = exchange[exchange.size - u.size + i]
-        if not np.isfinite(u[i]):
-            status = BAD_COMMAND
-    return status
+def _outcome(p: Array, x: Array, seen: Array, u: Array) -> int:
+    call(p[_FINISH], part(p, FIRST_CONSTANT, p.size), x, seen, u)
+    return 0 if are_finite(u) else BAD_COMMAND
 
 
 @compiled
 def _alone(p: Array, x: Array, ry: Array, u: Array) -> int:
-    return _outcome(p, x, ry, u, x[x.size - u.size :])
+    return _outcome(p, x, ry, u)
 
 
 @inlined
 def _around(consulted: Kernel, p: Array, x: Array, ry: Array, u: Array) -> int:
-    """The kernel of a law that consults another. The end of `x` holds what goes to and from that, and the commands.
+    """The kernel of a law that consults another. The end of `x` takes the signals, and what goes to and from that.
 
     Around a kernel in plain Python it runs as that too, so it must call nothing that only compiled code can.
     """
-    n_rule_inputs = int(p[_N_RULE_INPUTS])
-    n_rule_outputs = int(p[_N_RULE_OUTPUTS])
-    first = x.size - n_rule_inputs - n_rule_outputs - u.size
-    exchange = x[first:]
-    inner_state = x[int(p[_N_STATES]) : first]
-    call(p[_ASK], p[FIRST_CONSTANT:], x, ry, exchange)
-    rule_inputs = exchange[:n_rule_inputs]
-    rule_outputs = exchange[n_rule_inputs : n_rule_inputs + n_rule_outputs]
-    status = consulted(p[FIRST_CONSTANT + int(p[_N_CONSTANTS]) :], inner_state, rule_inputs, rule_outputs)
+    first_output = x.size - int(p[_N_RULE_OUTPUTS])
+    first_input = first_output - int(p[_N_RULE_INPUTS])
+    first_signal = first_input - ry.size
+    seen = part(x, first_signal, x.size)
+    call(p[_ASK], part(p, FIRST_CONSTANT, p.size), x, ry, seen)
+    status = consulted(
+        part(p, FIRST_CONSTANT + int(p[_N_CONSTANTS]), p.size),
+        part(x, int(p[_N_STATES]), first_signal),
+        part(x, first_input, first_output),
+        part(x, first_output, x.size),
+    )
     if status & BAD_COMMAND:
         return status
-    return status | _outcome(p, x, ry, u, exchange)
+    return status | _outcome(p, x, seen, u)
 
 
 def _kernel_around(consulted: Kernel) -> Kernel:
@@ -138,19 +138,11 @@ def _compiled_around(consulted: Kernel) -> Kernel:
     return compiled(_kernel_around(consulted))
 
 
-@inlined
-def _are_finite(values: Array) -> bool:
-    check = 0.0
-    for value in values:
-        check += 0.0 * value
-    return check == 0.0
-
-
 @cache
 def _rules(inference: Inference) -> Kernel:
     @inlined
     def rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
-        if not _are_finite(inputs):
+        if not are_finite(inputs):
             return BAD_COMMAND
         inference(p, inputs, outputs, work)
         status = 0
@@ -167,7 +159,7 @@ def _rules(inference: Inference) -> Kernel:
 def _chained_rules(inference: Inference) -> Kernel:
     @inlined
     def chained_rules(p: Array, work: Array, inputs: Array, outputs: Array) -> int:
-        if not _are_finite(inputs):
+        if not are_finite(inputs):
             return BAD_COMMAND
         return NO_RULE if infer_tree(inference, p, inputs, outputs, work) else 0
 
@@ -312,24 +304,26 @@ class Law(Controller):
 
     @cached_property
     def _routines(self) -> _Routines:
-        constants = symbols(len(self.constants()))
-        law = self.written(dict(zip(self.constants(), constants, strict=True)))
-        exchange = [*symbols(len(law.rule_inputs)), *law.rule_outputs]
+        values = self.constants()
+        constants = symbols(len(values))
+        law = self.written(dict(zip(values, constants, strict=True)))
         finite = abs(law.commands[0]) < np.inf
         for command in law.commands[1:]:
             finite &= abs(command) < np.inf
-        results = {(_EXCHANGE, len(exchange) + i): command for i, command in enumerate(law.commands)}
+        results = {(_RESULTS, i): command for i, command in enumerate(law.commands)}
         # The candidates of a search share their states, so each has a manual reset, whether it has an integral or not.
         resets = state_names(self, RESET)
         by_name = {state.name: state for state in (*symbols(resets), *law.states)}
         states = list(by_name.values())
         following = dict(zip(law.states, law.following, strict=True))
         results |= {(_STATE, i): where(finite, following.get(state, state), state) for i, state in enumerate(states)}
-        arrays = [constants, states, law.signals, exchange]
-        ask = Routine.of(arrays, {(_EXCHANGE, i): value for i, value in enumerate(law.rule_inputs)})
+        passed_on = {(_RESULTS, i): value for i, value in enumerate([*law.signals, *law.rule_inputs])}
+        seen = [*law.signals, *symbols(len(law.rule_inputs)), *law.rule_outputs]
+        usual = {symbol: 0.0 for symbol, value in zip(constants, values.values(), strict=True) if not np.any(value)}
+        usual |= {state: _WHILE_RUNNING[state.name] for state in states if state.name in _WHILE_RUNNING}
         return _Routines(
-            ask,
-            Routine.of(arrays, results),
+            Routine.of([constants, states, law.signals], passed_on, usual),
+            Routine.of([constants, states, seen], results, usual),
             tuple(by_name),
             len(law.rule_inputs),
             len(law.rule_outputs),
@@ -353,8 +347,7 @@ class Law(Controller):
 
     @property
     def work_size(self) -> int:
-        exchange = self._routines.n_rule_inputs + self._routines.n_rule_outputs + self.n_commands
-        return exchange + (self.inner.work_size if self.inner else 0)
+        return len(self._routines.ask.writes) + self.inner.n_rule_outputs + self.inner.work_size if self.inner else 0
 
     def initial_state(self) -> Array:
         state = np.append(np.zeros(len(self._routines.states)), self.inner.state if self.inner else [])

@@ -154,7 +154,8 @@ def held_inputs(plant: Plant) -> tuple[str, ...]:
 
 def holding(plant: Plant, names: Iterable[str]) -> Plant:
     """The plant in which any input among some names is no actuator. A field of the same name comes first."""
-    inputs = set(plant.named_channels.inputs).intersection(names) - named_values(plant).keys()
+    inputs = set(plant.named_channels.inputs).intersection(names)
+    inputs = inputs and inputs - named_values(plant).keys()
     return HeldInputs.of(unheld(plant), [*held_inputs(plant), *inputs]) if inputs else plant
 
 

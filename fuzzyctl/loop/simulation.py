@@ -89,6 +89,12 @@ def as_pair(plant: PlantLike, controller: ControllerLike, dt: float | None) -> t
     return holding(plant, controller.measured), controller
 
 
+def _times(n_samples: int, dt: float) -> Array:
+    t = np.arange(n_samples, dtype=np.float64)
+    t *= dt
+    return t
+
+
 def _stack(name: str, signals: Sequence[SignalLike], t: Array, channels: int) -> Array:
     rows = [sample(name, signal, t, channels) for signal in signals]
     shape = (max(map(len, rows)), channels)
@@ -109,7 +115,9 @@ def _traces(loop: Loop, signals: Signals, timed: TimedCases | None) -> list[Trac
     if out is None or (isinstance(loop.drive.source, TracedPlant) and not np.isfinite(out.y).all()):
         return None
     points = timed.timing.points if timed else 1
-    t = np.arange(out.y.shape[2]) * loop.plant.dt / points
+    t = _times(out.y.shape[2], loop.plant.dt)
+    if points > 1:
+        t /= points
     r = held_between(np.broadcast_to(signals.reference, (len(signals.gain), signals.n_samples, out.y.shape[3])), points)
     traces = [Trace.of(t, *run, loop.tracked) for run in zip(r, out.y[0], out.u[0], out.status[0], strict=True)]
     if not names:
@@ -210,11 +218,14 @@ def simulate_batch(
     gain = finite_array("gain", gains).ravel()
     if n == 0 or gain.size not in (1, n) or len(disturbances) not in (1, n):
         raise FuzzyctlError("give one or more references, and one gain and disturbance for each or for all.")
-    t = np.arange(count_samples(duration, plant.dt, n * (4 * ny + 2 * nu + 2 * len(names)))) * plant.dt
+    t = _times(count_samples(duration, plant.dt, n * (4 * ny + 2 * nu + 2 * len(names))), plant.dt)
     spread = finite_array("noise", noise)
     if (spread < 0).any() or spread.shape not in ((), (ny,)):
         raise FuzzyctlError(f"noise is a standard deviation, 0 or more, for all outputs or each; not {noise!r}.")
-    rng = np.random.default_rng(whole("seed", seed, 0))
+    seed = whole("seed", seed, 0)
+    errors = np.zeros((1, 1, ny))
+    if spread.any():
+        errors = spread * np.random.default_rng(seed).standard_normal((n, t.size, ny))
     targets = _stack("the reference", references, t, len(tracked))
     reference = np.zeros((*targets.shape[:2], ny))
     reference[..., tracked] = targets
@@ -223,7 +234,7 @@ def simulate_batch(
         np.resize(gain, n),
         reference,
         _stack("the disturbance", [0.0 if isinstance(run, Mapping) else run for run in disturbances], t, nu),
-        spread * rng.standard_normal((n, t.size, ny)) if spread.any() else np.zeros((1, 1, ny)),
+        errors,
         disturbances=_by_name(plant, disturbances, names, t),
     )
     traces = [

@@ -155,7 +155,7 @@ class Tracer:
         held = held_inputs(plants[0])
         self._changing = {name: ends for name, ends in (disturbances or {}).items() if name not in held}
         nominal = self._nominal = unheld(plants[0])
-        alike = (plant for plant in map(unheld, plants) if type(plant) is type(nominal))
+        alike = (plant for plant in map(unheld, plants) if plant is not nominal and type(plant) is type(nominal))
         differing = {name for plant in alike for name in differences(plant, nominal)}
         self._symbolic = [name for name in changeable(nominal) if name in differing]
         self._symbolic = [name for name in self._symbolic if is_numeric(value_of(nominal, name))]
