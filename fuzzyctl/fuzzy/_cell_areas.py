@@ -43,7 +43,9 @@ from fuzzyctl.fuzzy._quadrature import (
     N_NODES,
     clipped,
     clipped_line,
+    everywhere,
     is_smooth,
+    mean_of,
     smooth_cell,
 )
 from fuzzyctl.fuzzy._sweep import (
@@ -211,9 +213,27 @@ def _visit_rows(p: Array, how: Codes, call: Call, cell: int, fired: Array, strai
 
 
 @inlined
-def _is_accurate(call: Call, mean: float, error: float) -> bool:
+def _add_smooth(
+    p: Array, how: Codes, call: Call, cell: int, goal: float, fired: Array, n_rows: int, total: Array
+) -> int:
+    """Add complete cells from one on. Returns the first that is not accurate or would reach `goal`, or the end."""
     share, floor = (_LINES_AGREE, 0.0) if call.linear else (_CURVES_AGREE, call.rough_height)
-    return error <= share * (abs(mean) + floor)
+    length = next_cell(p, cell) - cell
+    areas = moments = everywhere(0.0)
+    while cell < call.end_of_cells:
+        means, tilts, error = smooth_cell(p, how, cell, fired, n_rows)
+        if error > share * floor and error > share * (floor + abs(mean_of(means))):
+            break
+        width = everywhere(p[cell + CELL_B] - p[cell + CELL_A])
+        if goal < math.inf and total[AREA] + mean_of(areas + width * means) >= goal:
+            break
+        arm = everywhere(0.5 * (p[cell + CELL_A] + p[cell + CELL_B]) - total[ORIGIN])
+        areas = areas + width * means
+        moments = moments + width * (arm * means + width * tilts)
+        cell += length
+    total[AREA] += mean_of(areas)
+    total[MOMENT] += mean_of(moments)
+    return cell
 
 
 @inner
@@ -228,41 +248,44 @@ def _integrate_rows(p: Array, how: Codes, call: Call, cell: int, fired: Array, s
         _visit_rows(p, how, call, cell, fired, straight, total)
 
 
+@inlined
+def _from_the_table(
+    p: Array, how: Codes, call: Call, cell: int, strengths: Array, levels: Array
+) -> tuple[float, float]:
+    """The mean and the moment of a cell from those of its sets, under the operators that allow that; else NaN."""
+    if how.aggregation == MAX and how.implication == MIN:
+        return _layers_of_lines(p, cell, levels) if call.linear else _layers(p, call, cell, levels)
+    if how.aggregation == SUM and how.implication == MIN:
+        return _summed(p, call, cell, strengths, levels)
+    if how.aggregation == SUM and how.implication == PROD:
+        return _scaled(p, cell, levels)
+    return math.nan, math.nan
+
+
 @inner
 def integrate(
     p: Array, how: Codes, call: Call, goal: float, strengths: Array, levels: Array, fired: Array, total: Array
 ) -> int:
     """Add the cells to the totals. Returns the first with which the area would reach `goal`, or the end."""
     cell = call.first_cell
-    has_no_corners = is_smooth(how)
-    n_fired = 0  # from `every_row`, while `fired` holds that
     while cell < call.end_of_cells:
-        before = total[AREA]
-        error = 0.0
+        if is_smooth(how):
+            n_rows = every_row(p, how, call, levels.size, strengths, fired)
+            if how.implication == MIN and how.aggregation == PROBOR:  # As constants, the commonest need no choice.
+                cell = _add_smooth(p, Codes(MIN, PROBOR, how.defuzzifier, 0), call, cell, goal, fired, n_rows, total)
+            else:
+                cell = _add_smooth(p, how, call, cell, goal, fired, n_rows, total)
+            if cell >= call.end_of_cells:
+                break
         following = _add_group(p, call, cell, goal, levels, total)
         if following:
             cell = following
             continue
-        if has_no_corners:
-            n_fired = n_fired or every_row(p, how, call, levels.size, strengths, fired)
-            if how.implication == MIN and how.aggregation == PROBOR:  # As constants, the commonest need no choice.
-                mean, tilt, error = smooth_cell(p, Codes(MIN, PROBOR, how.defuzzifier, 0), cell, fired, n_fired)
-            else:
-                mean, tilt, error = smooth_cell(p, how, cell, fired, n_fired)
-        elif how.aggregation == MAX and how.implication == MIN:
-            mean, tilt = _layers_of_lines(p, cell, levels) if call.linear else _layers(p, call, cell, levels)
-        elif how.aggregation == SUM and how.implication == MIN:
-            mean, tilt = _summed(p, call, cell, strengths, levels)
-        elif how.aggregation == SUM and how.implication == PROD:
-            mean, tilt = _scaled(p, cell, levels)
-        else:
-            mean = 0.0
-            tilt = 0.0
-            error = math.inf
-        if _is_accurate(call, mean, error):
+        before = total[AREA]
+        mean, tilt = _from_the_table(p, how, call, cell, strengths, levels)
+        if not math.isnan(mean):
             _add(total, p[cell + CELL_A], p[cell + CELL_B], mean, tilt)
         else:
-            n_fired = 0
             size, straight = gather(p, how, call, cell, strengths, levels, fired)
             if size:
                 _integrate_rows(p, how, call, cell, fired[:size], straight, total)

@@ -21,7 +21,6 @@ _TINY = 1e-300
 # One lane is left over, and gets no weight.
 _PLACES = (*NODES, 0.5)
 _MEAN_WEIGHTS = (*WEIGHTS, 0.0)
-_TILT_WEIGHTS = tuple(weight * (place - 0.5) for weight, place in zip(_MEAN_WEIGHTS, _PLACES, strict=True))
 _ERROR_WEIGHTS = (*(fine - rough for fine, rough in zip(WEIGHTS, ROUGH_WEIGHTS, strict=True)), 0.0)
 
 
@@ -43,10 +42,9 @@ def _line(p: Array, at: int, way: Lanes) -> Lanes:
 
 
 @inlined
-def _between(p: Array, entry: int, start: float, end: float) -> Lanes:
-    """Its degrees at the nodes of a part of the cell, closely enough for an area."""
+def _between(p: Array, entry: int, way: Lanes) -> Lanes:
+    """Its degrees at some ways from the middle of the cell, closely enough for an area."""
     at = index(entry + POWERS)
-    way = everywhere(start - 0.5) + everywhere(end - start) * lanes(_PLACES)
     square = way * way
     low = _line(p, at, way) + square * _line(p, at + 2, way)
     return low + (square * square) * (_line(p, at + 4, way) + square * everywhere(p[at + 6]))
@@ -132,11 +130,9 @@ def crossing(p: Array, entry: int, where: int, level: float, a: float, b: float)
 
 
 @inlined
-def _share_of(found: tuple[float, float, float], start: float, end: float) -> tuple[float, float, float]:
-    """What the `sums` of a part of a cell add to those of the whole."""
-    mean, tilt, error = found
-    width = end - start
-    return width * mean, width * (mean * (0.5 * (start + end) - 0.5) + width * tilt), width * error
+def _ways(start: float, end: float) -> Lanes:
+    """From the middle of the cell to the nodes of a part of it."""
+    return everywhere(start - 0.5) + everywhere(end - start) * lanes(_PLACES)
 
 
 @inner
@@ -144,8 +140,9 @@ def _clipped_curve(p: Array, entry: int, level: float) -> tuple[float, float]:
     """The level, less what the curve lacks of it on its low side."""
     t = _rough_crossing(p, entry, level)
     start, end = (0.0, t) if p[entry + DEGREES] < level else (t, 1.0)
-    lacking = _share_of(sums(everywhere(level) - least(everywhere(level), _between(p, entry, start, end))), start, end)
-    return level - lacking[0], -lacking[1]
+    ways = _ways(start, end)
+    lacking = everywhere(level) - least(everywhere(level), _between(p, entry, ways))
+    return level - (end - start) * mean_of(lacking), (start - end) * mean_of(lacking * ways)
 
 
 @inlined
@@ -180,7 +177,7 @@ def with_rule(how: Codes, heights: Lanes, strength: float, degrees: Lanes) -> La
     else:
         implied = level * degrees / (everywhere(2.0) - level - degrees + level * degrees)
     if how.aggregation == PROBOR:
-        return heights + implied - heights * implied
+        return heights * (everywhere(1.0) - implied) + implied
     if how.aggregation == EINSTEIN_SUM:
         return (heights + implied) / (everywhere(1.0) + heights * implied)
     return heights + implied
@@ -195,10 +192,14 @@ def is_smooth(how: Codes) -> bool:
 
 
 @inlined
-def sums(heights: Lanes) -> tuple[float, float, float]:
-    """The mean, the moment, and by how much the rougher rule differs: a generous estimate of the error."""
-    mean = total(lanes(_MEAN_WEIGHTS) * heights)
-    return mean, total(lanes(_TILT_WEIGHTS) * heights), abs(total(lanes(_ERROR_WEIGHTS) * heights))
+def mean_of(heights: Lanes) -> float:
+    return total(lanes(_MEAN_WEIGHTS) * heights)
+
+
+@inlined
+def _error_of(heights: Lanes) -> float:
+    """By how much the mean of the rougher rule differs: a generous estimate."""
+    return abs(total(lanes(_ERROR_WEIGHTS) * heights))
 
 
 @inlined
@@ -208,36 +209,42 @@ def _sides(p: Array, entry: int, level: float) -> float:
 
 
 @inlined
-def smooth_cell(p: Array, how: Codes, cell: int, fired: Array, n_rows: int) -> tuple[float, float, float]:
-    """The `sums` of a complete cell, under operators that `is_smooth` accepts. `every_row` has written `fired`."""
+def smooth_cell(p: Array, how: Codes, cell: int, fired: Array, n_rows: int) -> tuple[Lanes, Lanes, float]:
+    """What has the mean and the moment of a complete cell as its `mean_of`, and the error of that mean.
+
+    It is for operators that `is_smooth` accepts. `every_row` has written `fired`.
+    """
     heights = everywhere(0.0)
     sides = 0.0
     for i in range(0, ROW * n_rows, ROW):
         entry = cell + index(fired[i + START])
         sides = min(sides, _sides(p, entry, fired[i + STRENGTH]))
         heights = with_rule(how, heights, fired[i + STRENGTH], at_nodes(p, entry))
-    return _clipped_cell(p, how, cell, fired, n_rows) if sides < 0.0 and how.implication == MIN else sums(heights)
+    if sides < 0.0 and how.implication == MIN:
+        return _clipped_cell(p, how, cell, fired, n_rows)
+    return heights, heights * _ways(0.0, 1.0), _error_of(heights)
 
 
 @inlined
-def _clipped_cell(p: Array, how: Codes, cell: int, fired: Array, n_rows: int) -> tuple[float, float, float]:
+def _clipped_cell(p: Array, how: Codes, cell: int, fired: Array, n_rows: int) -> tuple[Lanes, Lanes, float]:
     """From one crossing of a set and its rule's strength to the next."""
     for i in range(0, ROW * n_rows, ROW):
         entry = cell + index(fired[i + START])
         strength = fired[i + STRENGTH]
         fired[i + END] = _rough_crossing(p, entry, strength) if _sides(p, entry, strength) < 0.0 else 1.0
-    mean = tilt = error = start = 0.0
+    means = tilts = everywhere(0.0)
+    error = start = 0.0
     while start < 1.0:
         end = 1.0
         for i in range(0, ROW * n_rows, ROW):
             end = min(end, fired[i + END] if fired[i + END] > start else 1.0)
+        ways = _ways(start, end)
         heights = everywhere(0.0)
         for i in range(0, ROW * n_rows, ROW):
-            degrees = _between(p, cell + index(fired[i + START]), start, end)
-            heights = with_rule(how, heights, fired[i + STRENGTH], degrees)
-        part = _share_of(sums(heights), start, end)
-        mean = mean + part[0]
-        tilt = tilt + part[1]
-        error = error + part[2]
+            heights = with_rule(how, heights, fired[i + STRENGTH], _between(p, cell + index(fired[i + START]), ways))
+        share = everywhere(end - start) * heights
+        means = means + share
+        tilts = tilts + share * ways
+        error += _error_of(share)
         start = end
-    return mean, tilt, error
+    return means, tilts, error
