@@ -73,7 +73,8 @@ _OVERFLOW = 1e60
 _NAMING_PERIOD = 4  # samples. A slack grows like a plain interval until it gets a symbol.
 _NEW_ERRORS = 60  # and two for each state, from which they are pooled
 _FIRST_TRY = 4  # samples
-_BETWEEN_TRIES = 0.4  # of the samples so far
+_BETWEEN_TRIES = 0.4  # of the samples so far,
+_REST_PER_TRY = 4  # or of so many times those that the last try took
 _TELLING = 0.02  # of the error's scale. Beyond this, errors come more from each other than from the box
 _OVERHEAD = 60  # An operation takes about as long as so many more terms.
 _PLAIN_NEWTON_STEPS = 3
@@ -335,8 +336,9 @@ def _is_lost(f: Forms, stage: Stage) -> bool:
 
 
 @inner
-def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int) -> int:
-    """The induction: after how many samples all runs from a set are in the band for ever, if they are shown to be.
+def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int, has_kinks: bool) -> tuple[int, int]:
+    """The induction: after how many samples all runs from a set are in the band for ever, if they are shown to be; and
+    how many it took to find out. Unless the box's own runs still have kinks, a set that meets one is too large.
 
     The set must come back into itself after some period, so that every run passes through it again and again, and
     they must be in the band for a whole period on end. The room's `span` is over that.
@@ -354,7 +356,9 @@ def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int) -> int:
     for k in range(n_samples):
         advance(room, f, tape, stage, k, goals.kept)
         if _is_lost(f, stage) or kink_looseness(f) > goals.kink_looseness or room.work[0] >= goals.work:
-            break
+            return _NEVER, k + 1
+        if f.counts[N_KINKS] and not has_kinks:
+            return _NEVER, k + 1
         is_allowed = _bound_passed(f, stage) == _NEVER and f.highs[stage.past] <= min(goals.past, goals.resting_past)
         if not (is_allowed and _is_in_band(f, stage)):
             first = k + 1
@@ -365,8 +369,8 @@ def _stays(room: Workspace, tape: Tape, goals: Targets, n_samples: int) -> int:
             if lies_within(f, stage.states, room.middles, room.frame, room.zonotope, room.pooled.scales):
                 period = k + 1
         if period != _NEVER and k + 1 - first >= period:
-            return first
-    return _NEVER
+            return first, k + 1
+    return _NEVER, n_samples
 
 
 @inner
@@ -396,6 +400,7 @@ def enclose(
     last_needed = _NEVER
     for k in range(goals.horizon):
         stage = tape.later if k else tape.first
+        n_kinks = f.counts[N_KINKS]
         advance(room, f, tape, stage, k, goals.kept)
         _blame(room, stage.past, 1 / (1 + looseness(f, stage.past) / (_TELLING * f.highs[stage.scale])))
         if room.work[0] >= goals.work:
@@ -420,10 +425,12 @@ def enclose(
                 return TOO_SLOW, settled, k
         elif k >= next_try and last_needed == _NEVER:
             surround(f, stage.states, room.middles, room.zonotope, room.frame)
+            spent = k
             if next_try > settled:
-                wait = _stays(room, tape, goals, 2 * (k + _FIRST_TRY + stage.states.size))
+                n_samples = 2 * (k + _FIRST_TRY + stage.states.size)
+                wait, spent = _stays(room, tape, goals, n_samples, f.counts[N_KINKS] > n_kinks)
                 last_needed = _NEVER if wait == _NEVER else k + wait
-            next_try = k + max(_FIRST_TRY, int(_BETWEEN_TRIES * k))
+            next_try = k + max(_FIRST_TRY, int(_BETWEEN_TRIES * min(k, _REST_PER_TRY*spent)))
         if k == last_needed:
             for later in range(min(k + 1, last), last + 1):
                 _widen(envelope, later, room.span[LOW], room.span[HIGH])

@@ -97,10 +97,8 @@ def set_radius(f: Forms, a: int, radius: float) -> None:
 @inlined
 def narrow(f: Forms, a: int, low: float, high: float) -> None:
     """Take in bounds that are known otherwise. A NaN in the form stays."""
-    if low > f.lows[a]:
-        f.lows[a] = low
-    if high < f.highs[a]:
-        f.highs[a] = high
+    f.lows[a] = max(f.lows[a], low)
+    f.highs[a] = min(f.highs[a], high)
 
 
 @inlined
@@ -317,8 +315,12 @@ def multiply(f: Forms, out: int, a: int, b: int) -> None:
     total = set_line(f, out, f.centres[b], a, f.centres[a], b, -f.centres[a] * f.centres[b])
     growth, error = add_product(f, out, 1.0, a, b)
     close(f, out, total + growth, error, a, b, False)
-    low = min(f.lows[a] * f.lows[b], f.lows[a] * f.highs[b], f.highs[a] * f.lows[b], f.highs[a] * f.highs[b])
-    high = max(f.lows[a] * f.lows[b], f.lows[a] * f.highs[b], f.highs[a] * f.lows[b], f.highs[a] * f.highs[b])
+    low_low = f.lows[a] * f.lows[b]
+    low_high = f.lows[a] * f.highs[b]
+    high_low = f.highs[a] * f.lows[b]
+    high_high = f.highs[a] * f.highs[b]
+    low = min(low_low, low_high, high_low, high_high)
+    high = max(low_low, low_high, high_low, high_high)
     if a == b:
         low = max(low, 0.0)
     narrow(f, out, low - ROUNDING * abs(low), high + ROUNDING * abs(high))

@@ -76,6 +76,15 @@ def _row_size(z: Zonotope, i: int, m: int) -> float:
 
 
 @in_any_order
+def _far_corner(z: Zonotope, i: int, m: int) -> float:
+    """Row i of the sum of the columns, each with the sign of its weight."""
+    total = 0.0
+    for j in range(m):
+        total += z.columns[i, j] if z.weights[j] > 0 else -z.columns[i, j]
+    return total
+
+
+@in_any_order
 def _project(z: Zonotope, n: int, m: int, frame: Frame, r: int) -> float:
     """How much of direction r each column has, in the weights. Returns the sum of their sizes."""
     square = _NEGLIGIBLE
@@ -122,10 +131,7 @@ def _fit(z: Zonotope, n: int, m: int, frame: Frame, left: float) -> None:
             z.weights[j] = z.columns[widest, j]
         for _ in range(2):
             for i in range(n):
-                total = 0.0
-                for j in range(m):
-                    total += z.columns[i, j] if z.weights[j] > 0 else -z.columns[i, j]
-                frame.directions[r, i] = total
+                frame.directions[r, i] = _far_corner(z, i, m)
             _project(z, n, m, frame, r)
         frame.widths[r] = _take_off(z, n, m, frame, r, np.inf)
     for i in range(n):
