@@ -92,7 +92,8 @@ class Targets(NamedTuple):
 
     It must be shown to stay by the sample `horizon`, and within so much `work`. The induction is not content with a
     set that passes the target by over `resting_past`, which only keeps the bound on overshoot tight. So many errors
-    are `kept` apart when the others are pooled. It is also given up beyond a `kink_looseness`.
+    are `kept` apart when the others are pooled. It is also given up beyond a `kink_looseness`. Unless it
+    `has_induction`, it only runs to the horizon.
     """
 
     settled: int
@@ -102,6 +103,7 @@ class Targets(NamedTuple):
     resting_past: float
     kept: int
     kink_looseness: float = np.inf
+    has_induction: bool = True
 
 
 class Workspace(NamedTuple):
@@ -423,7 +425,7 @@ def enclose(
             settled = next_try = k + 1
             if settled > goals.settled:
                 return TOO_SLOW, settled, k
-        elif k >= next_try and last_needed == _NEVER:
+        elif goals.has_induction and k >= next_try and last_needed == _NEVER:
             surround(f, stage.states, room.middles, room.zonotope, room.frame)
             spent = k
             if next_try > settled:

@@ -11,7 +11,7 @@ from numba import typeof
 
 from fuzzyctl._jit import Array
 from fuzzyctl.analysis.proof._boxes import Blame, Box
-from fuzzyctl.analysis.proof._enclose import HIGH, HOLDS, LOW, Targets, Workspace, enclose, errors_kept
+from fuzzyctl.analysis.proof._enclose import HIGH, LOW, Targets, Workspace, enclose, errors_kept
 from fuzzyctl.analysis.proof._families import SIZE, Family, nearest_cases
 from fuzzyctl.analysis.proof._forms import N_CAUSES
 from fuzzyctl.analysis.proof._loop import taped_loop
@@ -79,8 +79,8 @@ class Model:
         self._controller = controller
         self.integration = integration
         self.loops = {family: taped_loop(problem, controller, family, integration) for family in families}
-        self.tapes = {family: loop.tape for family, loop in self.loops.items()}
-        rooms = [Workspace.of(list(self.tapes.values())) for _ in range(min(n_cores(), _MOST_THREADS))]
+        tapes = [loop.tape for loop in self.loops.values()]
+        rooms = [Workspace.of(tapes) for _ in range(min(n_cores(), _MOST_THREADS))]
         self._rooms: SimpleQueue[Workspace] = SimpleQueue()
         for room in rooms:
             self._rooms.put(room)
@@ -93,7 +93,7 @@ class Model:
         n_states = len(room.middles)
         self.kept = min(errors_kept(n_states), room.run.terms.shape[1] // 2)
         goals = Targets(0, 0.0, 0, 0.0, 0.0, 0)
-        examples = room, self.tapes[families[0]], np.empty((1, 2)), np.empty(0), goals, np.empty((1, 2))
+        examples = room, tapes[0], np.empty((1, 2)), np.empty(0), goals, np.empty((1, 2))
         self._enclose = _entry(*map(typeof, examples))
 
     def _arguments(self, box: Box, *, bare: bool) -> tuple[Tape, Array, Array]:
@@ -101,7 +101,7 @@ class Model:
         guess = site.rests[site.nearest(box.centre[box.family.rest_places]) if site.ranges else 0]
         settings = [*box.slopes, *((0.0, 0.0) if bare else (self.noise, self.margin))]
         numbers = np.array([box.offsets, *box.ends, *zip(settings, settings, strict=True)])
-        return self.tapes[box.family], numbers, guess
+        return self.loops[box.family].tape, numbers, guess
 
     def enclosed(self, boxes: Sequence[Box], goals: Sequence[Targets], *, bare: bool = False) -> list[Ending]:
         """Run some boxes, side by side; if `bare`, with neither noise nor margin."""
@@ -132,10 +132,10 @@ class Model:
             return True
         n = self._n_compared_samples
         runs = problem.run(self._controller, cases.lasting(n))
-        goals = [Targets(n, math.inf, n, _WORK_FOR_A_CASE, math.inf, _KEPT_IN_A_CASE)] * len(exact)
+        goals = [Targets(n, math.inf, n, _WORK_FOR_A_CASE, math.inf, _KEPT_IN_A_CASE, has_induction=False)] * len(exact)
         endings = self.enclosed([Box.at(*point) for point in exact], goals, bare=True)
         for (family, numbers), ending, r, y in zip(exact, endings, runs.r, runs.y, strict=True):
-            errors: Array = (y - r[-1])[: n if ending.how == HOLDS else ending.sample, family.output]
+            errors: Array = (y - r[-1])[: ending.sample, family.output]
             step = numbers[SIZE] * (family.kind is Kind.STEP)
             band = float(problem.task.bands(step))
             if family.kind is Kind.UPSET:

@@ -249,7 +249,7 @@ class Prover:
 
     def comes_to_rest(self) -> bool:
         """Whether single cases can be shown to stay settled. How long that takes sets the patience with boxes."""
-        endings = [ending for _, ending in self._single_cases(len(self.model.tapes) + 1)]
+        endings = [ending for _, ending in self._single_cases(len(self.model.loops) + 1)]
         longest = max((ending.sample for ending in endings), default=0)
         self._patience = 1.5 * (longest + self._seen_settled) + 10
         return all(ending.how not in (RESTLESS, OUT_OF_WORK) for ending in endings)
