@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from threadpoolctl import ThreadpoolController
 
 from fuzzyctl._cache import MachineCodeCache
@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 #: What a function may do as plain Python in one process, before it is compiled. A step takes about a microsecond.
 PLAIN_STEPS = 200_000
+CACHE_LINE = 64  # bytes
 
 
 def is_compiled(function: object) -> bool:
@@ -42,6 +43,14 @@ def contiguous(values: ArrayLike) -> Array:
     """As the one type of array that compiled code was made for, so that nothing is compiled again."""
     array = np.asanyarray(values, np.float64, order="C")
     return array if array.flags.writeable else array.copy()
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    """An empty array that starts where a cache line does. A vector that lies across two takes twice as long to read."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.empty(size + CACHE_LINE, np.uint8)
+    first = -room.ctypes.data % CACHE_LINE
+    return room[first : first + size].view(dtype).reshape(shape)
 
 
 @cache

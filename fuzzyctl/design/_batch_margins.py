@@ -100,9 +100,7 @@ class Grids(NamedTuple):
         found = []
         for origin in dict.fromkeys([*distinct[::every], distinct[-1]]):
             rows = sorted({row for row, own in zip(self.rows, origins, strict=True) if own == origin})
-            found.append(
-                (origin, grid._replace(numerators=grid.numerators[rows], denominators=grid.denominators[rows]))
-            )
+            found.append((origin, grid.of_variants(rows)))
         return found
 
 

@@ -242,6 +242,12 @@ def _natural_price(problem: Problem, cases: Cases) -> Price:
     return costs
 
 
+def corners_of(problem: Problem, rng: np.random.Generator) -> Cases:
+    """For `Objective.corners`."""
+    every = problem.corners(rng)
+    return every.take(np.sort(rng.permutation(len(every))[:_MOST_CORNERS]))
+
+
 def task_objective(
     problem: Problem,
     sizes: tuple[float, float] | None = None,
@@ -308,10 +314,6 @@ def task_objective(
             cases = Cases.joined(cases.take(slice(2 * count, None)), repeated, close)
         return cases.take(np.argsort(np.abs(cases.step), kind="stable"))  # Neighbours end together.
 
-    def corners(rng: np.random.Generator) -> Cases:
-        every = problem.corners(rng)
-        return every.take(np.sort(rng.permutation(len(every))[:_MOST_CORNERS]))
-
     rest_tolerance = 0.02 if scales.needs_integral else 0.25
     is_real = not all(map(is_ideal, problem.named))  # Such a loop may hunt after a long rest.
     if is_real or task.noise or task.goals or task.weights or not task.may_end_at_rest:
@@ -329,7 +331,7 @@ def task_objective(
         task.margin,
         near,
         shortens,
-        corners if has_corners else None,
+        partial(corners_of, problem) if has_corners else None,
     )
 
 

@@ -11,13 +11,14 @@ nor the winding.
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzyctl._jit import Array, Indices, compiled, in_any_order, inlined, inner
+from fuzzyctl._jit import Array, Indices, aligned, compiled, in_any_order, inlined, inner
 from fuzzyctl.analysis.mimo_disk_margin import structured_peak
 from fuzzyctl.loop.state_space import on_path
 
@@ -39,6 +40,14 @@ class FrequencyGrid(NamedTuple):
     shifted_powers: Array
     numerators: Array
     denominators: Array
+
+    def of_variants(self, rows: Sequence[int]) -> "FrequencyGrid":
+        """Some of them, laid out for vector lanes."""
+        parts = self.z, self.inverse_powers, self.shifted_powers, self.numerators[rows], self.denominators[rows]
+        copies = FrequencyGrid(*(aligned(part.shape, part.dtype) for part in parts))
+        for copy, part in zip(copies, parts, strict=True):
+            copy[...] = part
+        return copies
 
 
 def levelled(grid: FrequencyGrid) -> FrequencyGrid:
@@ -162,19 +171,27 @@ def _one_loop(k: Array, grid: FrequencyGrid, variant: int, closed: Array) -> np.
     return np.int32(least).view(np.float32)
 
 
+@inlined
+def _sign_bits(value: float) -> np.int32:
+    """-1 for a negative number, and else 0. In vector lanes that is quicker than a comparison."""
+    return np.int32(np.float32(value).view(np.int32) >> 31)
+
+
 @inner
 def _signed(disk: float, closed: Array, n: int) -> tuple[float, float]:
     """From F: the margin, made negative if the loop is not stable; and how far a ringing pole is past its bound.
 
     Of the points, the first `n` lie on the circle. The count is quickest if `closed` has whole blocks and one more.
     """
+    n_steps = min(closed.shape[1] - 1, n + 1)
+    for g in range(n - 1, n_steps + 1):  # F is real at the last point of the circle, so its side there says nothing.
+        closed[1, g] = closed[1, n - 2]
     turns = np.int32(0)
-    sided = np.int32(n - 2)  # F is real at the last point of the circle, so its side there says nothing.
-    for g in range(closed.shape[1] - 1):
-        below = closed[1, g] < 0
-        across = closed[0, g] * closed[1, g + 1] - closed[0, g + 1] * closed[1, g]
-        crosses_left_of_zero = (below != (closed[1, g + 1] < 0)) & ((across < 0) == below) & (np.int32(g) < sided)
-        turns = np.int32(turns + ((1 if below else -1) if crosses_left_of_zero else 0))
+    for g in range(n_steps):
+        below = _sign_bits(closed[1, g])
+        across = _sign_bits(closed[0, g] * closed[1, g + 1] - closed[0, g + 1] * closed[1, g])
+        is_left_of_zero = ~(across ^ below)
+        turns = np.int32(turns + ((_sign_bits(closed[1, g + 1]) - below) & is_left_of_zero))
     stable = turns == 0 and closed[0, 0] > abs(closed[1, 0]) and closed[0, n - 1] > 0
     ringing = min(max(-closed[0, n] / abs(closed[0, n - 1]), 0.0), 1.0)
     return min(disk, 2.0) if stable else -min(disk, 2.0), ringing
@@ -199,15 +216,15 @@ def siso_margins(systems: Array, grid: FrequencyGrid, disks: Array, ringing: Arr
     n_points = grid.z.shape[1]
     width = min(len(systems), _CANDIDATES)
     block = _Polynomials(
-        np.empty((size, size, width)),
+        aligned((size, size, width)),
         np.empty((size, size), np.bool_),
-        np.empty((2, size, width)),
-        np.empty((2, size, size, width)),
+        aligned((2, size, width)),
+        aligned((2, size, size, width)),
     )
     memory = (
-        np.empty((2, 2, n_points)),
-        np.empty((2, 2, n_points), np.float32),
-        np.zeros((2, n_points + 1), np.float32),
+        aligned((2, 2, n_points)),
+        aligned((2, 2, n_points), np.float32),
+        aligned((2, n_points + BLOCK), np.float32),
     )
     _siso_margins(systems, kept, grid, disks, ringing, block, *memory)
 

@@ -17,6 +17,7 @@ import numpy as np
 from llvmlite import binding, ir
 
 from fuzzyctl._cache import object_code
+from fuzzyctl._jit import CACHE_LINE
 from fuzzyctl.formula.program import Instruction, Program
 from fuzzyctl.formula.value import CONDITIONS, LIBRARY, table_of
 
@@ -30,7 +31,6 @@ SIGNATURE = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * N_ARRAYS)
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negate": "fneg"}
 _COMPARISONS = {"less": "<", "at_most": "<=", "equal": "=="}
 _FLUSH_TO_ZERO = 0x8040  # in the control register of x86
-_CACHE_LINE = 64  # bytes
 _lock = threading.Lock()
 _addresses: dict[str, int] = {}
 _KEY_DIGITS = 32
@@ -96,7 +96,7 @@ class Emitter:
         self.function = ir.Function(self.module, SIGNATURE, "routine")
         self.function.attributes.add("nounwind")
         if lanes > 1:  # Otherwise each vector that finds no register lies across two lines of the cache.
-            self.function.attributes.alignstack = _CACHE_LINE
+            self.function.attributes.alignstack = CACHE_LINE
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.values: dict[int, ir.Value] = {}
         self._truths: dict[int, ir.Value] = {}

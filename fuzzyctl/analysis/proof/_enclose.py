@@ -432,7 +432,7 @@ def enclose(
                 n_samples = 2 * (k + _FIRST_TRY + stage.states.size)
                 wait, spent = _stays(room, tape, goals, n_samples, f.counts[N_KINKS] > n_kinks)
                 last_needed = _NEVER if wait == _NEVER else k + wait
-            next_try = k + max(_FIRST_TRY, int(_BETWEEN_TRIES * min(k, _REST_PER_TRY*spent)))
+            next_try = k + max(_FIRST_TRY, int(_BETWEEN_TRIES * min(k, _REST_PER_TRY * spent)))
         if k == last_needed:
             for later in range(min(k + 1, last), last + 1):
                 _widen(envelope, later, room.span[LOW], room.span[HIGH])

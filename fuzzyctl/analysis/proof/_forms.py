@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fuzzyctl._jit import Array, Indices, in_any_order, inlined, inner
+from fuzzyctl._jit import Array, Indices, aligned, in_any_order, inlined, inner
 from fuzzyctl.analysis.proof._polynomials import CONSTANT, Products, products
 
 N_PARAMETERS, N_POLYNOMIAL, N_FIXED, N_POOLED, N_SYMBOLS, N_KINKS, N_TERMS = range(7)  # of `Forms.counts`
@@ -34,13 +34,6 @@ _N_OWN_FORMS = -FIRST_KINK - 1 + 2 * KINKS_KEPT
 def in_lanes(length: int) -> int:
     """Rounded up to whole vectors. A loop over so many terms needs no slow end, and each form has room for them."""
     return (length + _LANES - 1) & -_LANES
-
-
-def _aligned(size: int) -> Array:
-    """An empty array that starts where a vector does."""
-    room = np.empty(size + _LANES)
-    first = -room.ctypes.data // room.itemsize % _LANES
-    return room[first : first + size]
 
 
 class Forms(NamedTuple):
@@ -74,7 +67,7 @@ class Forms(NamedTuple):
         n_forms += _N_OWN_FORMS
         centres, slacks, radii, lows, highs = np.zeros((5, n_forms))
         max_symbols = in_lanes(max_symbols)
-        terms = _aligned(n_forms * max_symbols).reshape(n_forms, max_symbols)
+        terms = aligned((n_forms, max_symbols))
         lengths = np.zeros(n_forms, np.int64)
         counts = np.zeros(N_TERMS + 1, np.int64)
         causes = np.zeros((max_symbols, N_CAUSES * max_parameters))
