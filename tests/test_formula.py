@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fuzzyctl.formula import Memory, Program, apply, clip, jacobian, least, symbols, where
+from fuzzyctl.formula import Memory, Program, apply, clip, jacobian, least, most, symbols, where
 from fuzzyctl.formula.recurrence import LANES, Recurrence, in_lanes
 from fuzzyctl.formula.routine import Routine, call_rows
 
@@ -38,10 +38,10 @@ def random_function(seed, form):
     return function
 
 
-def computed(inputs, results, points):
+def computed(inputs, results, points, usual=None):
     out, routine = (
         np.empty((len(points), len(results))),
-        Routine.of([inputs], {(3, i): r for i, r in enumerate(results)}),
+        Routine.of([inputs], {(3, i): r for i, r in enumerate(results)}, usual or {}),
     )
     call_rows(routine.address, points, points, points, out)
     return out
@@ -58,6 +58,25 @@ def test_machine_code_series_and_slopes(seed):
     differences = (np.array(expected(points.T + nudge)) - expected(points.T - nudge)) / 2e-7
     exact = computed(inputs, [row[0] for row in jacobian(results, inputs)], points)
     np.testing.assert_allclose(exact.T, differences, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_routine_gives_the_same_on_its_short_way_and_takes_it_only_at_the_usual_numbers(seed):
+    inputs, rng = symbols(4), np.random.default_rng(seed)
+    usual = {inputs[0]: 0.0, inputs[2]: 1.0}
+    points = np.where(rng.random((60, 4)) < 0.7, [0.0, 0.5, 1.0, 2.0], rng.normal(size=(60, 4)))
+    results = random_function(seed, 0)(inputs)
+    np.testing.assert_array_equal(computed(inputs, results, points, usual), computed(inputs, results, points))
+    folded_away = np.array([[0.0, np.inf, 1.0, 0.0], [0.0, np.inf, 2.0, 0.0]])  # Only the long way computes 0 * inf.
+    found = computed(inputs, [inputs[0] * inputs[1] + inputs[2]], folded_away, usual)
+    np.testing.assert_array_equal(found.ravel(), [1.0, np.nan])
+
+
+def test_a_limit_that_is_certain_is_folded_away():
+    (x,) = symbols(1)
+    assert least(2.0, most(x, 2.0)).number == most(2.0, least(x, 2.0)).number == 2.0
+    others = [least(2.0, most(x, 1.0)), most(1.0, least(x, 2.0)), least(2.0, least(x, 2.0))]
+    assert computed([x], others, np.array([[1.5]])).tolist() == [[1.5] * 3]
 
 
 def delayed_loop():

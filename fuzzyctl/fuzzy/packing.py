@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -316,20 +316,34 @@ def pack_gaussian(system: FuzzySystem) -> Array | None:
     return np.array(p, dtype=np.float64)
 
 
-def table_of(system: FuzzySystem) -> tuple[list[tuple[Array, Array]], list[tuple[Array, Array]]]:
-    """A system on the table path, unpacked: (nodes, steps) of each input, and (nodes, table) of each output."""
+class TablePart(NamedTuple):
+    """Where a variable's nodes lie in a packed table, and its entries: an input's steps, or an output's rule table."""
+
+    nodes: slice
+    entries: slice
+
+
+def table_parts(system: FuzzySystem) -> list[TablePart]:
+    """For each input and then each output of a system on the table path."""
     p = system.packed
-    inputs = []
-    outputs = []
+    parts = []
     at = layout.RANGES + 2 * (len(system.inputs) + len(system.outputs))
     for _ in system.inputs:
-        n = int(p[at])
-        inputs.append((p[at + 1 : at + 1 + n], p[at + 1 + n : at + 1 + 2 * n].astype(int)))
-        at = after_input(p, at)
+        steps = at + 1 + int(p[at])
+        end = after_input(p, at)
+        parts.append(TablePart(slice(at + 1, steps), slice(steps, end)))
+        at = end
     cells = int(p[at])
     at = at + 1
     for _ in system.outputs:
         table = rules_at(p, at)
-        outputs.append((p[at + 1 + NODE : table : TRIANGLE], p[table : table + cells].astype(int)))
+        parts.append(TablePart(slice(at + 1 + NODE, table, TRIANGLE), slice(table, table + cells)))
         at = table + cells
-    return inputs, outputs
+    return parts
+
+
+def table_of(system: FuzzySystem) -> tuple[list[tuple[Array, Array]], list[tuple[Array, Array]]]:
+    """A system on the table path, unpacked: (nodes, steps) of each input, and (nodes, table) of each output."""
+    p = system.packed
+    parts = [(p[own.nodes], p[own.entries].astype(int)) for own in table_parts(system)]
+    return parts[: len(system.inputs)], parts[len(system.inputs) :]

@@ -10,6 +10,7 @@ from fuzzyctl.fuzzy import _layout as layout
 from fuzzyctl.fuzzy import packing
 from fuzzyctl.fuzzy._blocks import infer_rows
 from fuzzyctl.fuzzy._sweep import ROW, TOTALS
+from fuzzyctl.fuzzy._table import triangles
 from fuzzyctl.fuzzy.inference import inference_for
 from fuzzyctl.fuzzy.interval import _kernel as type2_kernel
 from fuzzyctl.fuzzy.interval.packing import knots_of
@@ -31,30 +32,26 @@ class _Table:
         system = numbering.system
         self._numbering = numbering
         self._template = system.packed
-        inputs, outputs = packing.table_of(system)
-        at = layout.RANGES + 2 * len(numbering.variables)
+        parts = packing.table_parts(system)
         links: list[tuple[int, int]] = []
-        inner: list[int] = []
-        tables = []
-        for variable, (nodes, body) in zip(numbering.variables.values(), (*inputs, *outputs), strict=True):
-            at += 2 if variable is system.outputs[0] else 1
+        for variable, own in zip(numbering.variables.values(), parts, strict=True):
             knots = {
                 term.params[i]: numbering.slices[variable.name, name].start + i
                 for name, term in variable.sets.items()
                 for i in places_of(term)
             }
-            links += [(at + k, knots[node]) for k, node in enumerate(nodes.tolist()) if node in knots]
-            inner += range(at + 1, at + nodes.size)
-            tables.append(at + nodes.size)
-            at += nodes.size + body.size
+            nodes = zip(np.r_[own.nodes], self._template[own.nodes].tolist(), strict=True)
+            links += [(at, knots[node]) for at, node in nodes if node in knots]
         self._nodes, self._knots = np.array(links, dtype=int).reshape(-1, 2).T
-        self._inner = np.array(inner)
+        self._above = np.concatenate([np.r_[own.nodes][1:] for own in parts])
+        self._below = np.concatenate([np.r_[own.nodes][:-1] for own in parts])
+        self._outputs = parts[len(system.inputs) :]
         shape = [len(variable.terms) + 1 for variable in system.inputs]
         cells = []
         for rule, output, _ in numbering.conclusions:
             named = {clause.variable: clause.term for clause in system.rules[rule].clauses}
             cell = np.ravel_multi_index([list(v.terms).index(named[v.name]) for v in system.inputs], shape)
-            cells.append(tables[len(inputs) + output] + cell)
+            cells.append(self._outputs[output].entries.start + cell)
         self._cells = np.array(cells)
         peaks = [found[1] for output in system.outputs if (found := packing.output_partition(output))]
         self._peaks = np.concatenate(peaks)
@@ -64,8 +61,10 @@ class _Table:
         """None if the numbers are no longer those of a table."""
         p = self._template.copy()
         p[self._nodes] = numbers.values[self._knots]
-        if numbers.values[self._numbering.weights].min() < 1 or (p[self._inner] <= p[self._inner - 1]).any():
+        if numbers.values[self._numbering.weights].min() < 1 or (p[self._above] <= p[self._below]).any():
             return None
+        for output in self._outputs:
+            p[output.nodes.start : output.entries.start] = triangles(p[output.nodes]).ravel()
         p[self._cells] = self._peaks[self._first_peak + numbers.choices]
         return p
 
