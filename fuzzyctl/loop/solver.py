@@ -57,6 +57,15 @@ def third_order_step(rate: Rate, x: Array, h: Number) -> tuple[Array, Array]:
     return x + (first + 3 * third) * (h / 4), (first - 2 * second + third) * (h / 4)
 
 
+def fourth_order_step(rate: Rate, x: Array, h: Number) -> tuple[Array, Array]:
+    """The classical Runge-Kutta method. It is for a proof, and gives 0 for its error."""
+    first = rate(x)
+    second = rate(x + first * (h / 2))
+    third = rate(x + second * (h / 2))
+    fourth = rate(x + third * h)
+    return x + (first + fourth + 2 * (second + third)) * (h / 6), x * 0.0
+
+
 def _jacobian(rate: Rate, x: Array, h: Number) -> Array:
     """By differences a little beside `x`, since a plant with friction rests right on a jump."""
     sizes = abs(x) + abs(rate(x)) * np.array(h)

@@ -25,12 +25,12 @@ from fuzzyctl.analysis.proof._forms import (
     choose,
     copy,
     drop_errors,
-    in_lanes,
     lengthen,
     looseness,
     multiply,
     name_slack,
     narrow,
+    padded,
     set_number,
     set_radius,
     size,
@@ -137,7 +137,7 @@ class Workspace(NamedTuple):
         n_forms = max(tape.numbers.size for tape in tapes) + n_states
         n_parameters = max(tape.n_parameters for tape in tapes)
         wanted = min(2 * errors_kept(n_states) + n_forms, MAX_TERMS // (n_forms + 2 * KINKS_KEPT))
-        n_symbols = in_lanes(min(MAX_SYMBOLS, max(wanted, len(polynomials(n_parameters)) + 2 * n_states + 200)))
+        n_symbols = padded(min(MAX_SYMBOLS, max(wanted, len(polynomials(n_parameters)) + 2 * n_states + 200)))
         run, trial = (Forms.zeros(n_forms, n_symbols, n_parameters) for _ in range(2))
         middles = np.zeros((n_states, 1 + n_symbols))
         frame, pooled = (Frame.zeros(n_states) for _ in range(2))

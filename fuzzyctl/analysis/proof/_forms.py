@@ -31,7 +31,7 @@ _N_OWN_FORMS = -FIRST_KINK - 1 + 2 * KINKS_KEPT
 
 
 @inlined
-def in_lanes(length: int) -> int:
+def padded(length: int) -> int:
     """Rounded up to whole vectors. A loop over so many terms needs no slow end, and each form has room for them."""
     return (length + _LANES - 1) & -_LANES
 
@@ -66,7 +66,7 @@ class Forms(NamedTuple):
     def zeros(cls, n_forms: int, max_symbols: int, max_parameters: int) -> Self:
         n_forms += _N_OWN_FORMS
         centres, slacks, radii, lows, highs = np.zeros((5, n_forms))
-        max_symbols = in_lanes(max_symbols)
+        max_symbols = padded(max_symbols)
         terms = aligned((n_forms, max_symbols))
         lengths = np.zeros(n_forms, np.int64)
         counts = np.zeros(N_TERMS + 1, np.int64)
@@ -109,7 +109,7 @@ def spread(f: Forms, a: int, n_symbols: int) -> float:
     """The part of a form's radius that is in its first so many symbols."""
     found = 0.0
     n = min(n_symbols, f.lengths[a])
-    for j in range(in_lanes(n)):
+    for j in range(padded(n)):
         found += abs(masked(f.terms[a, j], j < n))
     return found
 
@@ -136,7 +136,7 @@ def copy(f: Forms, out: int, source: Forms, a: int) -> None:
     f.lengths[out] = source.lengths[a]
     f.lows[out] = source.lows[a]
     f.highs[out] = source.highs[a]
-    for j in range(in_lanes(source.lengths[a])):
+    for j in range(padded(source.lengths[a])):
         f.terms[out, j] = source.terms[a, j]
 
 
@@ -197,10 +197,10 @@ def name_slack(f: Forms, out: int, a: int, b: int, is_kink: bool) -> None:
 def _add_terms(terms: Array, out: int, wa: float, a: int, n_a: int, wb: float, b: int, n_b: int) -> float:
     """With n_a >= n_b. Returns the sum of their sizes. A masked read of a page that was never used would be slow."""
     total = 0.0
-    for j in range(in_lanes(n_b)):
+    for j in range(padded(n_b)):
         terms[out, j] = wa * masked(terms[a, j], j < n_a) + wb * masked(terms[b, j], j < n_b)
         total += abs(terms[out, j])
-    for j in range(in_lanes(n_b), in_lanes(n_a)):
+    for j in range(padded(n_b), padded(n_a)):
         terms[out, j] = wa * masked(terms[a, j], j < n_a)
         total += abs(terms[out, j])
     return total

@@ -21,11 +21,11 @@ from fuzzyctl.analysis.proof._forms import (
     Forms,
     close,
     copy,
-    in_lanes,
     looseness,
     masked,
     narrow,
     own_place,
+    padded,
     set_interval,
     set_line,
     set_number,
@@ -78,8 +78,8 @@ def forget_kink(f: Forms, kink: int) -> None:
 
 
 @in_any_order
-def _best_slope(f: Forms, a: int, weight: float, d: int) -> float:
-    """That of 0, 1/2 and 1 for which a - weight (p - slope d) has the highest lower bound; or -1 if a's is higher."""
+def _best_slope(f: Forms, a: int, weight: float, d: int) -> tuple[float, bool]:
+    """That of 0, 1/2 and 1 for which a - weight (p - slope d) has the highest lower bound; and whether it beats a's."""
     p = d - 1
     n_p = f.lengths[p]
     n_d = f.lengths[d]
@@ -87,7 +87,7 @@ def _best_slope(f: Forms, a: int, weight: float, d: int) -> float:
     flat = -weight * f.centres[p]
     half = flat + weight * f.centres[d] / 2
     steep = flat + weight * f.centres[d]
-    for j in range(in_lanes(n_p)):
+    for j in range(padded(n_p)):
         own = masked(f.terms[a, j], j < n_p)
         without = own - weight * masked(f.terms[p, j], j < n_p)
         along = weight * masked(f.terms[d, j], j < n_d)
@@ -95,8 +95,8 @@ def _best_slope(f: Forms, a: int, weight: float, d: int) -> float:
         flat -= abs(without)
         half -= abs(without + along / 2)
         steep -= abs(without + along)
-    best = max(as_it_is, flat, half, steep)
-    return -1.0 if best == as_it_is else 0.0 if best == flat else 0.5 if best == half else 1.0
+    best = max(flat, half, steep)
+    return (0.0 if best == flat else 0.5 if best == half else 1.0), best > as_it_is
 
 
 @inner
@@ -116,9 +116,9 @@ def _bound_below(f: Forms, sign: float, a: int) -> float:
         if not (n and term(f, below, n - 1) > _WORTH_CANCELLING * f.radii[below] and f.terms[p, n - 1] > 0):
             continue
         weight = f.terms[below, n - 1] / f.terms[p, n - 1]
-        slope = _best_slope(f, below, weight, d)
+        slope, helps = _best_slope(f, below, weight, d)
         f.counts[N_TERMS] += _PASSES_FOR_A_KINK * n
-        if slope >= 0:
+        if helps:
             set_sum(f, on_the_way, 1.0, below, -weight, p)
             set_sum(f, below, 1.0, on_the_way, weight * slope, d)
         if f.lows[below] > 0:

@@ -23,7 +23,7 @@ from fuzzyctl.loop.exact_trace import exactly_traced
 from fuzzyctl.loop.hardware import input_range
 from fuzzyctl.loop.kernels import own_kernel
 from fuzzyctl.loop.named_values import HeldInputs, Ranges, held_inputs, unheld
-from fuzzyctl.loop.solver import Rate, explicit_step, third_order_step
+from fuzzyctl.loop.solver import Rate, explicit_step, fourth_order_step, third_order_step
 from fuzzyctl.loop.traced_kernel import check_exactly, traced_kernel
 from fuzzyctl.loop.traced_plant import TracedPlant, as_array
 
@@ -48,16 +48,7 @@ class Integration(NamedTuple):
 INTEGRATIONS = (Integration(3, 1), Integration(4, 1), *(Integration(5, n_steps) for n_steps in (1, 2, 4, 8)))
 
 
-def _classical_step(rate: Rate, x: Array, h: Number) -> tuple[Array, Array]:
-    """Of order 4. It has no estimate of its error."""
-    first = rate(x)
-    second = rate(x + first * (h / 2))
-    third = rate(x + second * (h / 2))
-    fourth = rate(x + third * h)
-    return x + (first + fourth + 2 * (second + third)) * (h / 6), x * 0.0
-
-
-_STEPS = {3: third_order_step, 4: _classical_step, 5: explicit_step}
+_STEPS = {3: third_order_step, 4: fourth_order_step, 5: explicit_step}
 
 
 def _guarded_step(order: int, rate: Rate, x: Array, h: Number) -> tuple[Array, Array]:
