@@ -5,6 +5,7 @@ import re
 import sys
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import control
@@ -384,7 +385,8 @@ def test_a_counterexample_goes_back_into_refinement():
     space = LinearRule.search_space(loose.scales)
     found = trials.attempt(space, "linear", objective=task_objective(loose))
     assert fz.prove(LAG, found.controller, trials.problem.task).status == "refuted"
-    _, proof = proved(trials, found.controller, replace(space, starts=[found.vector]), 2e10)
+    attempt = partial(fz.prove, trials.problem, task=trials.problem.task, seconds=np.inf, work=2e10)
+    _, proof = proved(trials, found.controller, replace(space, starts=[found.vector]), attempt)
     assert proof.status == "proved" and proof.overshoot <= 0.3 and trials.trials[-1].origin == "counterexamples"
 
 

@@ -428,31 +428,46 @@ def test_design_takes_an_equal_controller_that_is_proved_but_no_worse_one(monkey
         tried["hard"] = best.controller.replace()
         return best._replace(controller=tried["hard"])
 
-    def prove(problem, law, task, *, seconds, work):
-        proof = fz.prove(problem, law, task, seconds=seconds, work=work if law is tried["easy"] else 0)
+    def prove(problem, law, task, *, work, **budget):
+        proof = fz.prove(problem, law, task, work=work if law is tried["easy"] else 0, **budget)
         return replace(proof, share=max(proof.share, 0.5))
 
     monkeypatch.setattr(_distill._Distiller, "run", with_a_twin_that_is_hard_to_prove)
     monkeypatch.setattr(_repair, "prove", prove)
-    monkeypatch.setattr(_repair, "_MOST_MARGINS", 0)
+    monkeypatch.setattr(_repair, "_gentler", lambda trials, best: None)
     result = fz.distill(LAG, PI, fz.Task(steps=(1, 2), duration=40), max_rules=1, budget=600, n_cases=10)
     assert result.controller is tried["easy" if is_taken else "hard"]
     assert result.proof.status == ("proved" if is_taken else "unknown")
 
 
-def test_rules_that_are_hard_to_prove_give_way_to_as_quick_ones_with_more_margin(monkeypatch):
+@pytest.mark.parametrize("gives_way", [True, False])
+def test_rules_that_are_hard_to_prove_give_way_to_as_quick_ones_with_more_margin(monkeypatch, gives_way):
     mass = LinearPlant.from_control(control.tf(1, [1, 0, 0]), dt=0.05, input_limits=(-1, 1))
     task = fz.Task(steps=(0.1, 5), gain=(0.9, 1.1), load=0.1, duration=15)
     choose, first = _distill.proved_among_equals, []
 
-    def keeping_the_best(trials, best, *others):
+    def keeping_the_best(trials, best, results, work):
         first.append(best.controller)
-        return choose(trials, best, *others)
+        return choose(trials, best, [], work)
 
     monkeypatch.setattr(_distill, "proved_among_equals", keeping_the_best)
-    result = fz.distill(mass, PID(20, 5, 8, dt=0.05), task, max_rules=3, proof_work=1e9)
+    if not gives_way:  # Rules with so much margin are much slower.
+        monkeypatch.setattr(_repair, "_GENTLE_MARGIN", 2.5)
+    result = fz.distill(mass, PID(20, 5, 8, dt=0.05), task, max_rules=3, proof_work=2e10)
+    assert result.trials[-1].origin == "more margin"
+    if not gives_way:
+        assert result.controller is first[0] and result.proof.status == "unknown"
+        return
     assert result.origin == "more margin" and result.disk > 1.1 * fz.margins(mass, first[0]).disk
     assert result.scores["refined"].slowness < 1.02 * fz.evaluate(mass, first[0], task, n_cases=400).slowness
+    assert result.proof.status == "proved"
+
+
+def test_a_count_of_boxes_bounds_a_proof():
+    law, task = PID(30, 60, 2.5, dt=0.01), fz.Task(steps=(0.05, 0.8), gain=(0.9, 1.1), load=0.2, duration=2.5)
+    whole, cut_short = (fz.prove(InvertedPendulum(), law, task, boxes=boxes) for boxes in (2000, 200))
+    assert whole.status == "proved" and whole.boxes > 400
+    assert cut_short.status == "unknown" and 200 <= cut_short.boxes < 220 and 0 < cut_short.share < 1
 
 
 def test_a_proof_ends_early_only_if_its_work_would_not_suffice():
@@ -468,7 +483,8 @@ def test_a_proof_ends_early_only_if_its_work_would_not_suffice():
     with patch.object(_prover.Prover, "take_next", counted):
         assert fz.prove(problem, law, task).status == "proved"
         needed = next(spent for spent, n_left in work if not n_left)
-        assert fz.prove(problem, law, task, work=1.5 * needed).status == "proved"
+        for room in (1.3, 1.5, 2):
+            assert fz.prove(problem, law, task, work=room * needed).status == "proved"
         assert fz.prove(problem, law, task, work=needed / 3).status == "unknown" and work[-1][0] < needed / 6
 
 

@@ -56,6 +56,7 @@ _DRAWS_PER_KEPT = 2
 _SMALL_STEP = 0.4  # of the smallest
 _NEAR_REST = 0.08  # of each start's distance
 _MOST_CORNERS = 1024
+_GENTLE_TRAVEL_WEIGHT = 0.04  # the share that is added for each travel across the command's range
 _CLOSE = 0.02  # of each range
 
 Figures = Mapping[str, Array]
@@ -242,8 +243,7 @@ def _natural_price(problem: Problem, cases: Cases) -> Price:
     return costs
 
 
-def corners_of(problem: Problem, rng: np.random.Generator) -> Cases:
-    """For `Objective.corners`."""
+def _corners(problem: Problem, rng: np.random.Generator) -> Cases:
     every = problem.corners(rng)
     return every.take(np.sort(rng.permutation(len(every))[:_MOST_CORNERS]))
 
@@ -331,7 +331,27 @@ def task_objective(
         task.margin,
         near,
         shortens,
-        partial(corners_of, problem) if has_corners else None,
+        partial(_corners, problem) if has_corners else None,
+    )
+
+
+def gentle_objective(problem: Problem, margin: float) -> Objective:
+    """The task with a larger margin, with its corners, and with a price on the travel of the command.
+
+    The best gains lie where the margin ends, but lower ones often do about as well, and saturate far less readily.
+    """
+    whole = task_objective(problem)
+    scales = problem.scales
+
+    def price(cases: Cases) -> Price:
+        costs = whole.price(cases)
+        return lambda found: costs(found) * (1 + _GENTLE_TRAVEL_WEIGHT * found["travel"] / scales.command)
+
+    return whole._replace(
+        figures=whole.figures if problem.task.effort else (*whole.figures, weighted(travel, scales.command_weights)),
+        price=price,
+        margin=margin,
+        corners=None if whole.is_fixed else partial(_corners, problem),
     )
 
 

@@ -403,7 +403,7 @@ def distill(
     linear : what `tune` gave for `LinearRule` on this task, which spares finding it again
     contrast : also refine from evenly spaced knots and the linear rule, which shows what the teacher adds
     proof_work : the `work` of each `prove` of the result. Up to three counterexamples go back into refinement.
-        If it does not suffice, rules that are within 1.5% as good are preferred if they are proved or have more margin.
+        Rules that are hard to prove give way to gentler ones, if those settle at most 5% later on average.
     dt : the sample time in seconds, needed only if plant and teacher are both continuous
 
     Returns

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,7 +12,7 @@ from fuzzyctl.analysis import Case, Proof, prove
 from fuzzyctl.analysis.robustness import least_disk
 from fuzzyctl.analysis.severity import CaseMetrics, measure_cases
 from fuzzyctl.analysis.worst_case_search import worst_cases
-from fuzzyctl.design._cost import task_objective
+from fuzzyctl.design._cost import gentle_objective, task_objective
 from fuzzyctl.design._space import SearchSpace
 from fuzzyctl.design.trials import Refined, Trials
 from fuzzyctl.loop import Controller
@@ -22,8 +23,11 @@ _MOST_REPAIRS = 3
 _MOST_EQUALS = 2
 _EQUAL = 0.015  # of the cost and of the settling time
 _FAIR_START = 0.02  # of the task. Where less is proved, no controller nearby will be.
-_MORE_MARGIN = 1.14  # times the last, in each search for gentler rules
-_MOST_MARGINS = 3
+_NEARLY_DONE = 0.9  # of the task
+_GENTLE_MARGIN = 1.25  # times the task's,
+_MORE_MARGIN = 1.12  # and times that of the best rules
+_PRICE_OF_GENTLENESS = 0.05  # at most, of the mean settling time
+_FEW_BOXES = 1200  # Beyond so many, a search for gentler rules and their proof are quicker.
 _SPREAD = 0.3  # of that of the search that gave the controller
 _FAILURES_AT_ONCE = 4
 _PROGRESS = 0.8  # A refinement that still fails is kept if it misses by this share of what the last one did,
@@ -88,69 +92,66 @@ def worst_failure(problem: Problem, controller: Controller) -> Case | None:
     return case if case.finding else None
 
 
-def proved(trials: Trials, controller: Controller, space: SearchSpace, work: float) -> tuple[Controller, Proof]:
+def proved(
+    trials: Trials, controller: Controller, space: SearchSpace, attempt: Callable[[Controller], Proof]
+) -> tuple[Controller, Proof]:
     """As `repaired`, on the counterexamples of a proof; and the proof of the result."""
     proofs: list[tuple[Controller, Proof]] = []
 
     def proof_of(law: Controller) -> Proof:
         if not proofs or proofs[-1][0] is not law:
-            proofs.append((law, prove(trials.problem, law, trials.problem.task, seconds=math.inf, work=work)))
+            proofs.append((law, attempt(law)))
         return proofs[-1][1]
 
     result, _ = repaired(trials, controller, space, lambda law: proof_of(law).counterexample)
     return result, proof_of(result)
 
 
-def _is_as_good(trials: Trials, other: Refined, best: Refined, margin: float) -> bool:
-    """In cost and in settling, with no more rules and with some margin."""
+def _is_as_good(trials: Trials, other: Refined, best: Refined) -> bool:
+    """In cost and in settling, with no more rules and with the task's margin."""
+    problem = trials.problem
     return (
         other.trial.n_rules <= best.trial.n_rules
         and not best.improves_on(other, _EQUAL)
         and trials.slowness(other.controller) <= (1 + _EQUAL) * trials.slowness(best.controller)
-        and least_disk(trials.problem, other.controller) >= margin
+        and least_disk(problem, other.controller) >= problem.task.margin
     )
 
 
-def _gentlest(trials: Trials, best: Refined) -> Refined:
-    """The rules, refined for more and more margin while they stay as good.
-
-    The best gains lie where the margin ends, but much lower ones often do as well, and saturate far less readily.
-    """
-    margin = least_disk(trials.problem, best.controller)
-    gentlest = best
-    for _ in range(_MOST_MARGINS):
-        margin *= _MORE_MARGIN
-        objective = task_objective(trials.problem)._replace(margin=margin)
-        found = trials.attempt(gentlest.space, "more margin", objective=objective)
-        space = replace(best.space, starts=[found.vector])
-        gentler = best._replace(trial=trials.trials[-1], controller=found.controller, space=space)
-        if not _is_as_good(trials, gentler, best, margin):
-            break
-        gentlest = gentler
-    return gentlest
+def _gentler(trials: Trials, best: Refined) -> Refined | None:
+    """The rules as `gentle_objective` refines them, if they get more margin and are about as quick."""
+    problem = trials.problem
+    margin = max(_GENTLE_MARGIN * problem.task.margin, _MORE_MARGIN * least_disk(problem, best.controller))
+    found = trials.attempt(best.space, "more margin", objective=gentle_objective(problem, margin))
+    is_quick = trials.slowness(found.controller) <= (1 + _PRICE_OF_GENTLENESS) * trials.slowness(best.controller)
+    if not (is_quick and least_disk(problem, found.controller) >= margin):
+        return None
+    space = replace(best.space, starts=[found.vector])
+    return best._replace(trial=trials.trials[-1], controller=found.controller, space=space)
 
 
 def proved_among_equals(
     trials: Trials, best: Refined, results: Iterable[Refined], work: float
 ) -> tuple[Refined, Proof]:
-    """The best result as `proved` leaves it, unless that proof runs out of work after a fair start.
+    """The best result as `proved` leaves it, unless it is hard to prove after a fair start.
 
-    Then it is another result that is as good and is proved; or else the `_gentlest`, whose proof needs less work.
+    Then it is `_gentler` rules, whose proof needs less work; or another result that is as good and is proved.
     """
     problem = trials.problem
     task = problem.task
-    controller, proof = proved(trials, best.controller, best.space, work)
-    chosen = best._replace(controller=controller)
-    if not (proof.left and proof.share >= _FAIR_START):
-        return chosen, proof
-    others = sorted((own for own in results if own is not best), key=lambda own: own.trial.cost)
-    for equal in islice((own for own in others if _is_as_good(trials, own, best, task.margin)), _MOST_EQUALS):
-        if (own := prove(problem, equal.controller, task, seconds=math.inf, work=work)).status == "proved":
-            return equal, own
-    is_repaired = controller is not best.controller  # A search would undo that.
-    has_other_causes = task.noise or task.disturbances  # Lower gains would not bring its proof within reach.
-    if not (is_repaired or has_other_causes) and (gentlest := _gentlest(trials, best)) is not best:
-        own = prove(problem, gentlest.controller, task, seconds=math.inf, work=work)
-        if own.status == "proved" or own.left:
-            return gentlest, own
-    return chosen, proof
+    in_full = partial(prove, problem, task=task, seconds=math.inf, work=work)
+    may_be_gentler = work > 0 and not (task.noise or task.disturbances)  # Lower gains do not help against those.
+    at_first = partial(in_full, boxes=_FEW_BOXES) if may_be_gentler else in_full
+    controller, proof = proved(trials, best.controller, best.space, at_first)
+    if proof.left and may_be_gentler:
+        is_repaired = controller is not best.controller  # A search would undo that.
+        gentler = None if is_repaired or not _FAIR_START <= proof.share < _NEARLY_DONE else _gentler(trials, best)
+        if gentler and (own := in_full(gentler.controller)).share > proof.share:
+            return gentler, own
+        proof = in_full(controller)
+    if proof.left and proof.share >= _FAIR_START:
+        others = sorted((own for own in results if own is not best), key=lambda own: own.trial.cost)
+        for equal in islice((own for own in others if _is_as_good(trials, own, best)), _MOST_EQUALS):
+            if (own := in_full(equal.controller)).status == "proved":
+                return equal, own
+    return best._replace(controller=controller), proof

@@ -34,7 +34,7 @@ _SHARES = {
     "two signals": 1.0,
     "the teacher's laws": 0.3,
     "counterexamples": 0.4,
-    "more margin": 0.6,
+    "more margin": 1.2,
 }
 _COMPARED_CASES = 200
 

@@ -97,7 +97,7 @@ def stages_section(comparison: Comparison, entry: Entry) -> ReportSection:
     if done.origin == "two signals":
         text += " The result splits three rules on the operating point by the error, which did better still."
     if done.origin == "more margin":
-        text += " The best rules were hard to prove, so the result is a refinement with more margin that is as good."
+        text += " The best rules were hard to prove, so the result is a refinement with more margin, nearly as quick."
     if repairs := sum(trial.origin == "counterexamples" for trial in done.trials):
         text += f" {counted(repairs, 'further refinement')} took in the cases that refuted the result."
     return ReportSection(f"What each stage of {entry.name} contributed", [text.strip(), table])

@@ -38,6 +38,7 @@ _NOISE_BOUNDS = (3, 2, 1, 0.5, 0.25)  # standard deviations
 _LOOK = 0.025  # of the work: when it is first estimated what a proof needs, and about how much an estimate takes
 _BETWEEN_LOOKS = 1.6  # times the work so far
 _HOPELESS = 1.5  # times the work that is left
+_BAD_LOOKS = 2  # in a row that find it so, since one deep descent can make an estimate far too high
 _ROOM_FOR_NOISE = 2.0  # Single cases must bear so many times a default bound, which leaves some band for the boxes.
 _BATCH = 64  # boxes that are cut at first,
 _SIMULATED = 24  # for so many whose centres are simulated
@@ -170,6 +171,7 @@ def _uncovered(what: str) -> Proof:
 class _Budget(NamedTuple):
     seconds: float
     work: float
+    boxes: float
 
 
 def _cut_boxes(problem: Problem, prover: Prover, budget: _Budget, progress: Progress | None) -> Case | None:
@@ -178,14 +180,14 @@ def _cut_boxes(problem: Problem, prover: Prover, budget: _Budget, progress: Prog
     prover.begin()
     most_work = prover.work + budget.work
     next_look = prover.work + _LOOK * budget.work
-    is_hopeless = False
+    n_bad_looks = 0
     proved_at = math.inf
 
     def may_go_on() -> bool:
         if not (time.monotonic() < deadline and prover.work < most_work and prover.n_unproved < MAX_BOXES):
             return False
         if prover.n_unproved:
-            return not is_hopeless
+            return n_bad_looks < _BAD_LOOKS and prover.n_enclosed < budget.boxes
         tightening = max(proved_at / 2, _TIGHTENING_WORK) if prover.is_useful else _USEFUL_WORK * proved_at
         return prover.can_tighten and not prover.stuck and prover.work < proved_at + max(tightening, _TIGHTENING_WORK)
 
@@ -193,10 +195,11 @@ def _cut_boxes(problem: Problem, prover: Prover, budget: _Budget, progress: Prog
         cut: list[Box] = []
         while len(cut) < _BATCH * (1 + batch // _BATCHES_PER_LONG_RUN) and may_go_on():
             if prover.n_unproved and prover.work >= next_look:
-                enough = _HOPELESS * (most_work - prover.work)
-                is_hopeless, on_the_way = prover.needs_more_than(enough, _LOOK * budget.work)
+                left = min(most_work - prover.work, (budget.boxes - prover.n_enclosed) * prover.work_per_box)
+                needs_more, on_the_way = prover.needs_more_than(_HOPELESS * left, _LOOK * budget.work)
                 cut += on_the_way
-                next_look = _BETWEEN_LOOKS * prover.work
+                n_bad_looks = n_bad_looks + 1 if needs_more else 0
+                next_look = prover.work if needs_more else _BETWEEN_LOOKS * prover.work
             else:
                 cut += prover.take_next(most_work - prover.work)
             if not prover.n_unproved:
@@ -253,6 +256,7 @@ def prove(
     *,
     seconds: float = 60.0,
     work: float = math.inf,
+    boxes: float = math.inf,
     noise: float | None = None,
     progress: Progress | None = None,
     dt: float | None = None,
@@ -271,6 +275,7 @@ def prove(
         second more.
     work : the same as a count of operations, of which a second has about 5e9. It gives the same answer on any machine.
         A proof that is seen to need more ends early.
+    boxes : the same as a count of boxes, of which a simple loop needs some hundreds. Tighter bounds may take more.
     noise : a bound on the task's noise, in the output's units. By default it is the largest of 3, 2, 1, 1/2
         and 1/4 standard deviations for which the band has room twice over.
     progress : called now and then with the share of the task that is proved
@@ -295,6 +300,5 @@ def prove(
     bound = None if noise is None else non_negative("noise", noise)
     if bound and not problem.task.noise:
         raise FuzzyctlError("noise bounds the task's noise, and this task has none; give the task a noise too.")
-    return replace(
-        _decided(problem, controller, _Budget(limit, work), bound, progress), left_out=problem.reach.left_out
-    )
+    proof = _decided(problem, controller, _Budget(limit, work, boxes), bound, progress)
+    return replace(proof, left_out=problem.reach.left_out)

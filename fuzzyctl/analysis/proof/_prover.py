@@ -184,7 +184,7 @@ class Prover:
         return len(self._unproved.boxes)
 
     @property
-    def _work_per_box(self) -> float:
+    def work_per_box(self) -> float:
         return self.model.work / max(self.n_enclosed, 1)
 
     @property
@@ -319,7 +319,7 @@ class Prover:
         Some boxes are followed through random parts until one holds. Each stands for all that might have been chosen.
         """
         rng = np.random.default_rng(self.n_enclosed)
-        n = min(int(np.clip(effort / self._work_per_box / _BOXES_PER_DESCENT, *_N_DESCENTS)), self.n_unproved)
+        n = min(int(np.clip(effort / self.work_per_box / _BOXES_PER_DESCENT, *_N_DESCENTS)), self.n_unproved)
         weights = [self.n_unproved / n] * n
         paths = list(zip(self._unproved.take_any(n, rng), weights, strict=True))
         estimate = 0.0
@@ -342,7 +342,7 @@ class Prover:
 
     def take_next(self, most_work: float) -> list[Box]:
         """Enclose a few boxes that are not proved, or else the loosest. Returns those that had to be cut."""
-        n = int(np.clip(min(_WORK_AT_ONCE, most_work) / self._work_per_box, 2, _MOST_AT_ONCE))
+        n = int(np.clip(min(_WORK_AT_ONCE, most_work) / self.work_per_box, 2, _MOST_AT_ONCE))
         if self.n_unproved:
             boxes = [self._unproved.take() for _ in range(min(n, self.n_unproved))]
             return [
