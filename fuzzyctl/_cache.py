@@ -19,8 +19,10 @@ from typing import ClassVar, Self
 import numba
 import numpy as np
 from numba.core import caching
+from numba.core.base import BaseContext
 from numba.core.codegen import Codegen
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -189,6 +191,13 @@ class MachineCodeCache(caching.FunctionCache):
     def has_code(self) -> bool:
         """Whether an earlier process has compiled the function."""
         return os.access(self._cache_file._index_path, os.R_OK)
+
+    def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
+        """numba would first import all that it can compile. Of that, finished code needs only the allocator."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
 
     def _index_key(self, signature: object, codegen: Codegen) -> tuple[object, ...]:
         """The name of the file covers the source, and what the function closes over."""

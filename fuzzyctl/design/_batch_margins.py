@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzzyctl._jit import Array
 from fuzzyctl.design._family import Candidates, Family
-from fuzzyctl.design._margin_kernels import BLOCK, FrequencyGrid, levelled, mimo_margins, siso_margins
+from fuzzyctl.design._margin_kernels import BLOCK, FrequencyGrid, in_line, levelled, mimo_margins, siso_margins
 from fuzzyctl.formula import symbols
 from fuzzyctl.formula.routine import Routine, call_rows
 from fuzzyctl.loop.controller_linearisation import (
@@ -74,7 +74,7 @@ def _grid(plants: Sequence[LinearisedPlant], fineness: int) -> FrequencyGrid:
     )
     orders = np.arange(MAX_STATES + 1)[:, None]
     parts = (z, z**-orders, (z - 1) ** orders[::-1], gains * denominators[:, None, None], denominators)
-    grid = FrequencyGrid(*(np.ascontiguousarray(np.stack([part.real, part.imag], axis=-2)) for part in parts))
+    grid = FrequencyGrid(*(in_line(np.stack([part.real, part.imag], axis=-2)) for part in parts))
     return levelled(grid) if gains.shape[1:3] == (1, 1) else grid
 
 

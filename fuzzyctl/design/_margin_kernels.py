@@ -11,6 +11,7 @@ nor the winding.
 """
 
 import math
+import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -43,11 +44,15 @@ class FrequencyGrid(NamedTuple):
 
     def of_variants(self, rows: Sequence[int]) -> "FrequencyGrid":
         """Some of them, laid out for vector lanes."""
-        parts = self.z, self.inverse_powers, self.shifted_powers, self.numerators[rows], self.denominators[rows]
-        copies = FrequencyGrid(*(aligned(part.shape, part.dtype) for part in parts))
-        for copy, part in zip(copies, parts, strict=True):
-            copy[...] = part
-        return copies
+        numerators, denominators = (in_line(part[rows]) for part in (self.numerators, self.denominators))
+        return self._replace(numerators=numerators, denominators=denominators)
+
+
+def in_line(values: Array) -> Array:
+    """An `aligned` copy."""
+    copy = aligned(values.shape, values.dtype)
+    copy[...] = values
+    return copy
 
 
 def levelled(grid: FrequencyGrid) -> FrequencyGrid:
@@ -209,24 +214,24 @@ def _kept(systems: Array, n_commands: int) -> tuple[Indices, Indices]:
     return _on_path(links.tobytes(), links.shape, len(links) - n_commands)
 
 
-def siso_margins(systems: Array, grid: FrequencyGrid, disks: Array, ringing: Array) -> None:
-    """Lower `disks` and raise `ringing` to the worst on a grid."""
-    kept, _ = _kept(systems, 1)
-    size = kept.size
-    n_points = grid.z.shape[1]
-    width = min(len(systems), _CANDIDATES)
+@lru_cache(maxsize=16)
+def _room(thread: int, size: int, width: int, n_points: int) -> tuple[_Polynomials, Array, Array, Array]:
+    """For one thread's calls of `_siso_margins`, which may be quicker than laying this out."""
     block = _Polynomials(
         aligned((size, size, width)),
         np.empty((size, size), np.bool_),
         aligned((2, size, width)),
         aligned((2, size, size, width)),
     )
-    memory = (
-        aligned((2, 2, n_points)),
-        aligned((2, 2, n_points), np.float32),
-        aligned((2, n_points + BLOCK), np.float32),
-    )
-    _siso_margins(systems, kept, grid, disks, ringing, block, *memory)
+    values = aligned((2, 2, n_points))
+    return block, values, aligned(values.shape, np.float32), aligned((2, n_points + BLOCK), np.float32)
+
+
+def siso_margins(systems: Array, grid: FrequencyGrid, disks: Array, ringing: Array) -> None:
+    """Lower `disks` and raise `ringing` to the worst on a grid."""
+    kept, _ = _kept(systems, 1)
+    room = _room(threading.get_ident(), kept.size, min(len(systems), _CANDIDATES), grid.z.shape[1])
+    _siso_margins(systems, kept, grid, disks, ringing, *room)
 
 
 @compiled
