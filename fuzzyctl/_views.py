@@ -1,4 +1,4 @@
-"""What compiled code passes on at no cost: arrays that own no memory, and named tuples and functions by address."""
+"""What numba lacks: arrays that own no memory, short vector operations, and named tuples and functions by address."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -28,6 +28,7 @@ from numpy.typing import NDArray
 T = TypeVar("T")
 _VECTOR = types.float64[::1]
 _FLOAT_BYTES = 8
+LANES = 8
 
 
 def _vector(context: BaseContext, builder: ir.IRBuilder, first: ir.Value, size: ir.Value) -> ir.Value:
@@ -73,6 +74,29 @@ def _sliced(context: BaseContext, builder: ir.IRBuilder, signature: Signature, v
     vector, first, stop = values
     data = context.make_array(signature.args[0])(context, builder, vector).data
     return _vector(context, builder, builder.gep(data, [first]), builder.sub(stop, first))
+
+
+def add_scaled(totals: NDArray[np.float64], values: NDArray[np.float64], factor: float) -> None:
+    """On vectors of `LANES` floats, in one instruction. The compiler does that only for longer loops."""
+    totals += values * factor
+
+
+type_callable(add_scaled)(lambda context: lambda totals, values, factor: types.none)
+
+
+@lower_builtin(add_scaled, types.Array, types.Array, types.Float)
+def _added(context: BaseContext, builder: ir.IRBuilder, signature: Signature, given: Sequence[ir.Value]) -> ir.Value:
+    lanes = ir.VectorType(ir.DoubleType(), LANES)
+    totals, values = (
+        builder.bitcast(context.make_array(signature.args[i])(context, builder, given[i]).data, lanes.as_pointer())
+        for i in range(2)
+    )
+    factors = lanes(None)
+    for lane in range(LANES):
+        factors = builder.insert_element(factors, given[2], cgutils.int32_t(lane))
+    added = builder.fmul(builder.load(values, align=_FLOAT_BYTES), factors)
+    builder.store(builder.fadd(builder.load(totals, align=_FLOAT_BYTES), added), totals, align=_FLOAT_BYTES)
+    return context.get_dummy_value()
 
 
 def by_reference(fields: T) -> T:

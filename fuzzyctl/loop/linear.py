@@ -8,6 +8,7 @@ import numpy as np
 
 from fuzzyctl._checks import assign, choice, finite_array, positive
 from fuzzyctl._jit import Array, compiled, index, inlined
+from fuzzyctl._views import LANES, add_scaled, floats_on_stack, part
 from fuzzyctl.errors import FuzzyctlError
 from fuzzyctl.formula import Value, named, total
 from fuzzyctl.loop._paths import Paths, held
@@ -98,21 +99,27 @@ def _arrays(block: "LinearPlant | LTIController") -> tuple[Array, Array, Array, 
 @inlined
 def _multiply(p: Array, at: int, x: Array, out: Array) -> int:
     """out = M x, with M stored at p[at] as `_sparse` gives it. Returns where M ends."""
-    for i in range(out.size):
-        total = 0.0
+    totals = floats_on_stack(LANES)
+    for first in range(0, out.size, LANES):
+        for i in range(LANES):
+            totals[i] = 0.0
         for _ in range(index(p[at])):
-            total += p[at + 2] * x[index(p[at + 1])]
-            at += 2
-        out[i] = total
+            add_scaled(totals, part(p, at + 2, at + 2 + LANES), x[index(p[at + 1])])
+            at += 1 + LANES
+        for i in range(min(LANES, out.size - first)):
+            out[first + i] = totals[i]
         at += 1
     return at
 
 
 def _sparse(matrix: Array) -> Array:
-    """For each row, how many entries are not 0, and then the column and the value of each."""
-    rows, columns = np.nonzero(matrix)
-    counts = np.bincount(rows, minlength=len(matrix))
-    return np.insert(np.column_stack([columns, matrix[rows, columns]]), 2 * (np.cumsum(counts) - counts), counts)
+    """For each block of rows: in how many columns it is not 0, and then the place and the values of each of those."""
+    rows = np.vstack([matrix, np.zeros((-len(matrix) % LANES, matrix.shape[1]))])
+    parts = [np.zeros(0)]
+    for block in rows.reshape(len(rows) // LANES, LANES, matrix.shape[1]):
+        columns = np.flatnonzero(block.any(axis=0))
+        parts.append(np.append(columns.size, np.column_stack([columns, block.T[columns]])))
+    return np.concatenate(parts)
 
 
 def _offset(given: Offset, count: int) -> Offset:
