@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import control
 import numpy as np
 import pytest
 
@@ -11,7 +12,7 @@ import fuzzyctl as fz
 from fuzzyctl.controllers import PID, MultiPID
 from fuzzyctl.formula import Memory, jacobian, symbols
 from fuzzyctl.formula.routine import Routine, call_rows
-from fuzzyctl.loop import Filtered, LinearPlant, lowpass, notch, tracing
+from fuzzyctl.loop import Filtered, LinearPlant, lowpass, notch, respond, tracing
 from fuzzyctl.loop.closed_loop import CaseInputs, ControllerModel, StateMemory, close_loop
 from fuzzyctl.loop.discretise import discretised
 from fuzzyctl.loop.kernels import output_of
@@ -164,6 +165,29 @@ def test_the_formula_equals_both_engines_with_real_sensors_and_actuators(seed):
         np.testing.assert_allclose(found, np.column_stack([trace.y, trace.u]), rtol=0, atol=1e-9)
     ideal = plant.replace(**dict.fromkeys(random_hardware(seed, n), 0.0))
     assert np.abs(fz.simulate(ideal, law.replace(relays=()), r, **case).y - trace.y).max() > 1e-3
+
+
+@pytest.mark.parametrize("seed", range(0, 24, 3))
+def test_the_engines_way_for_a_plain_loop_gives_the_bits_of_its_general_one(seed):
+    rng, plant, law = random_loop(seed)
+    r = output_of(plant, plant.initial_state()) + rng.uniform(-1, 1, 6).repeat(N // 6)
+    case = {"gain": 1.2, "disturbance": rng.normal(0, 0.1, N), "noise": 0.01}
+    # So small a dead band changes no command, but it is an extra.
+    plain, general = (fz.simulate(own, law, r, **case) for own in (plant, plant.replace(deadband=1e-300)))
+    assert np.ptp(plain.u) > 0.1
+    np.testing.assert_array_equal([plain.y, plain.u], [general.y, general.u])
+
+
+@pytest.mark.parametrize(("n_states", "n_outputs"), [(1, 1), (7, 2), (8, 8), (9, 1), (30, 11)])
+@pytest.mark.parametrize("filled", [0.15, 1.0])
+def test_a_linear_plant_of_any_size_and_sparsity_steps_as_python_control_does(n_states, n_outputs, filled):
+    rng = np.random.default_rng(n_states)
+    shapes = (n_states, n_states), (n_states, 2), (n_outputs, n_states)
+    a, b, c = (rng.normal(size=shape) * (rng.random(shape) < filled) + np.eye(*shape) for shape in shapes)
+    system = control.ss(0.5 * a / np.sqrt(n_states), b, c, 0, DT)
+    u = rng.normal(size=(40, 2))
+    expected = control.forced_response(system, inputs=u.T, squeeze=False).outputs.T
+    np.testing.assert_allclose(respond(system, u).reshape(40, -1), expected, rtol=1e-10, atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(0, 12, 2))

@@ -75,6 +75,18 @@ def test_an_edit_anywhere_compiles_again_and_old_folders_go(checkout):
     assert len(others) == 6 and others > {"a" * 12, "c" * 12, "d" * 12}
 
 
+def test_kept_code_runs_without_numbas_compiler(checkout):
+    code = """
+import sys, fuzzyctl as fz
+from fuzzyctl.controllers import PID
+from fuzzyctl.plants import HDDServo
+trace = fz.simulate(HDDServo(), PID(0.1, 0, 7e-5, dt=HDDServo().dt), 5.0, 0.02)
+print(trace.y.sum(), "numba.np.linalg" in sys.modules)
+"""
+    (first, compiles), (second, compiles_again) = (python(checkout, code).split() for _ in range(2))
+    assert first == second and (compiles, compiles_again) == ("True", "False")
+
+
 def test_code_that_is_edited_under_a_running_process_is_not_kept(checkout):
     change = (
         f"import fuzzyctl._jit; open({str(checkout / 'fuzzyctl' / 'callee.py')!r}, 'w').write({CALLEE.format(2)!r})"

@@ -14,6 +14,9 @@ from fuzzyctl.loop.state_space import Response, blocks
 ON_CIRCLE = 1e-7  # A pole this near the unit circle may be on either side of it, so it is not called stable.
 _SLOWEST = 1e-6  # rad per sample
 _GRID = np.append(np.geomspace(_SLOWEST, np.pi, 1000), np.linspace(0, np.pi, 1000))
+_MOST_CROSSINGS = 200
+_PARTS = 16  # into which the bracket of a crossing is cut at each step
+_EXACT = 1e-13  # of its frequency
 
 
 class LinearLoop:
@@ -119,13 +122,17 @@ class LinearLoop:
         return float(np.sqrt(np.diff(self.angles) @ (powers[1:] + powers[:-1]) / (2 * np.pi)))
 
     def crossings(self, function: Callable[[Array], Array]) -> list[float]:
-        """The frequencies at which a function of L is 0."""
-        from scipy.optimize import brentq
-
-        def at(angle: float) -> float:
-            return float(function(self.gain(angle)).item())
-
+        """The frequencies at which a function of L is 0. All are narrowed down together, which is quickest."""
         values = function(self.gains)
-        angles = self.angles
-        pairs = ((angles[i], angles[i + 1]) for i in np.flatnonzero(values[:-1] * values[1:] < 0)[:200])
-        return [brentq(at, low, high, xtol=1e-14) for low, high in pairs if at(low) * at(high) < 0]
+        places = np.flatnonzero(values[:-1] * values[1:] < 0)[:_MOST_CROSSINGS]
+        low = self.angles[places]
+        high = self.angles[places + 1]
+        each = np.arange(places.size)
+        while (high - low > _EXACT * high).any():
+            points = np.linspace(low, high, _PARTS + 1, axis=1)
+            signs = np.sign(function(self.gain(points[:, 1:-1].ravel()))).reshape(places.size, -1)
+            has_crossed = np.column_stack([signs != np.sign(values[places, None]), np.ones(places.size, bool)])
+            first = has_crossed.argmax(axis=1)
+            low = points[each, first]
+            high = points[each, first + 1]
+        return ((low + high) / 2).tolist()
