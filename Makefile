@@ -7,6 +7,8 @@ BIN = $(VENV)/bin
 # Two processes at a time fill two cores, so further threads of the linear algebra would only spin.
 test slow scenarios lowest windows: export OPENBLAS_NUM_THREADS = 1
 test slow scenarios lowest windows: export OMP_NUM_THREADS = 1
+# The tests start many processes, and without bytecode each would parse the whole package.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test slow lint docs figures lowest windows scenarios bench
 

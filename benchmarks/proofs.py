@@ -13,6 +13,7 @@ from unittest.mock import patch
 import fuzzyctl as fz
 from fuzzyctl import plugins
 from fuzzyctl.analysis import Proof
+from fuzzyctl.analysis.verdict import PROOF_WORK
 from fuzzyctl.design import _distill
 from fuzzyctl.design.trials import Refined, Trials
 
@@ -27,7 +28,10 @@ def problem(name: str) -> tuple[fz.Plant, fz.Task]:
 
 
 def default_run(plant: fz.Plant, task: fz.Task, seed: int) -> tuple[fz.Controller, str]:
-    """The rules, and what became of their proof. Its time includes any search for rules that are easier to prove."""
+    """The rules, and what became of their proof.
+
+    Its time is given alone, and together with any attempt on other rules and any search for gentler ones.
+    """
     start = time.process_time()
     choose = _distill.proved_among_equals
     found: list[tuple[str, float]] = []
@@ -42,8 +46,12 @@ def default_run(plant: fz.Plant, task: fz.Task, seed: int) -> tuple[fz.Controlle
         result = fz.run(plant, task, seed=seed)
     result.outcome()
     ((status, seconds),) = found
-    share = seconds / (time.process_time() - start)
-    return result.controllers["distilled"], f"{status} in a default run, in {seconds:.1f} s, {share:.0%} of its time"
+    whole = time.process_time() - start
+    law = result.controllers["distilled"]
+    start = time.process_time()
+    fz.prove(plant, law, task, work=PROOF_WORK)
+    alone = time.process_time() - start
+    return law, f"{status} in a default run, in {alone / whole:.0%} of its {whole:.1f} s; {seconds / whole:.0%} in all"
 
 
 def measured(name: str, seed: int) -> str:

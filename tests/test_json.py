@@ -48,7 +48,12 @@ def test_plants_infinite_limits_and_awkward_names(tmp_path):
         assert reloaded(model, tmp_path) == model
 
 
-@pytest.mark.parametrize(("version", "outputs"), [("v1", (0.0, 0.5, 1.2, 1.9)), ("v2", (1.99, 1.98, 2, 2.01, 0, -20))])
+NEAR_THEN_FAR = (1.99, 1.98, 2, 2.01, 0, -20)
+
+
+@pytest.mark.parametrize(
+    ("version", "outputs"), [("v1", (0.0, 0.5, 1.2, 1.9)), ("v2", NEAR_THEN_FAR), ("v3", NEAR_THEN_FAR)]
+)
 def test_files_of_each_format_version_open_and_save_as_the_newest(version, outputs, tmp_path):
     recorded = json.loads((FIXTURES / f"{version}_outputs.json").read_text())
     assert sorted(recorded) == sorted(path.name for path in (FIXTURES / version).iterdir())
