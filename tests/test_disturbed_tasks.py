@@ -1,6 +1,7 @@
 """Tasks with disturbances, profiles and bounds on states, on plants that no scenario has."""
 
 import math
+import tracemalloc
 from dataclasses import dataclass
 
 import control
@@ -10,6 +11,7 @@ import pytest
 import fuzzyctl as fz
 from fuzzyctl.controllers import PID, Feedforward, Filtered, ScheduledPID
 from fuzzyctl.loop.coverage import Coverage
+from fuzzyctl.plants import InvertedPendulum
 from fuzzyctl.task.cases import Stream
 from fuzzyctl.task.problem import Problem
 
@@ -252,3 +254,23 @@ def test_a_long_trusted_copy_is_still_checked_at_every_new_value():
     usual[7, 123, 1] = 9.0
     chosen = coverage.chosen(usual, [])
     assert len(chosen) < 2000 and 9.0 in chosen[:, 1]
+
+
+def test_a_new_value_late_in_a_long_run_is_checked():
+    visits = np.random.default_rng(0).uniform(size=(1, 100_000, 2))
+    visits[0, 98_765, 1] = 9.0
+    assert 9.0 in Coverage(trusted_after=0).chosen(visits, [])[:, 1]
+
+
+def test_a_long_run_of_a_copy_needs_a_few_times_the_memory_of_its_trace():
+    plant = InvertedPendulum()
+    law = PID(20, 5, 2, dt=plant.dt)
+    wave = 0.2 * np.sign(np.sin(np.arange(200_000) / 70))
+    fz.simulate(plant, law, wave[:1000])
+    tracemalloc.start()
+    try:
+        trace = fz.simulate(plant, law, wave)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 4 * sum(signal.nbytes for signal in (trace.t, trace.r, trace.y, trace.u))

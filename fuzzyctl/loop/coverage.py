@@ -12,6 +12,7 @@ _CELL = 2e-3  # of a signal's usual range; and far beyond that, of its distance
 _CELLS = 2**16
 _SPOT_BATCHES = 8  # One in so many gets a spot check,
 _SPOT_SAMPLES = 8  # of one in so many samples.
+_AT_ONCE = 2**15  # samples, which bounds the memory for a long run
 
 
 def _distinct(visits: Array) -> Array:
@@ -70,7 +71,8 @@ class Coverage:
         for name, values in zip(names, rows.T, strict=True) if rows.size else ():
             if name not in self._signals:
                 self._signals[name] = _Signal(values)
-            places.append(self._signals[name].first_in_new_cells(values))
+            for start in range(0, len(values), _AT_ONCE):
+                places.append(start + self._signals[name].first_in_new_cells(values[start : start + _AT_ONCE]))
         found = _distinct(visits) if self._n_checked < self._trusted_after else rows[np.unique(np.concatenate(places))]
         self._n_checked += len(found)
         self._n_batches += 1

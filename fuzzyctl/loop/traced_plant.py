@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fuzzyctl._jit import Array, compiled, contiguous, index, inner
 from fuzzyctl.formula import Number, Program, Value, symbols
@@ -205,21 +205,20 @@ class TracedPlant(Plant):
         """Whether whole samples agree too: where the copy stops being finite, moves most, and here and there."""
         before = visits[:, :-1]
         after = visits[:, 1:, : self.n_states]
-        in_range = (np.abs(before) < _DIVERGED).all(axis=2)
-        before = before[in_range]
-        after = after[in_range]
-        if not before.size:
+        in_range = np.asarray(((before > -_DIVERGED) & (before < _DIVERGED)).all(axis=2))
+        if not in_range.any():
             return True
-        with np.errstate(all="ignore"):
-            moves = np.abs(after - before[:, : self.n_states])
-            order = np.argsort(-np.nan_to_num(moves / _typical(moves), nan=0, posinf=0).max(axis=1))
-        failed = np.flatnonzero(~np.isfinite(after).all(axis=1))
+        usual_moves, relative_moves = _moves(visits[..., : self.n_states], in_range)
+        order = np.argsort(relative_moves)[::-1]
+        failed = np.flatnonzero(np.asarray(~np.isfinite(after).all(axis=2))[in_range])
         half = int(np.clip(2 * len(visits), *_WHOLE_STEPS)) // 2
-        rows = np.unique([*failed, *order[:half], *order[:: 1 + len(order) // half]])
+        chosen = np.unique([*failed, *order[:half], *order[:: 1 + len(order) // half]])
+        rows = np.unravel_index(np.flatnonzero(in_range)[chosen], in_range.shape)
         columns = np.split(before[rows], [self.n_states, self.n_states + self.n_inputs], axis=1)
         with np.errstate(all="ignore"):
-            early_moves = _early(np.diff(visits[..., : self.n_states], axis=1))
-        return close(asked(step, self.n_states, *columns), after[rows], _scale(moves, early_moves), 1e-5)
+            early_moves = _early(after) - _early(before)[:, : self.n_states]
+        scale = _scale(usual_moves, early_moves)
+        return close(asked(step, self.n_states, *columns), after[rows], scale, 1e-5)
 
     def _formulas(self, places: Array, names: Sequence[str]) -> tuple[Array, Array]:
         """The law and the reading at some rows of visits."""
@@ -246,14 +245,29 @@ class TracedPlant(Plant):
             refuse = method("refuse_feed_through")
             asked(lambda *row: refuse(*row) or 0.0, 1, x, u, values)
         triples = zip((law, reading), self._formulas(places, names), self._formulas(_early(visits), names), strict=True)
-        are_close = all(close(theirs, ours, _scale(ours, early), 1e-8) for theirs, ours, early in triples)
+        are_close = all(close(theirs, ours, _scale(_typical(ours), early), 1e-8) for theirs, ours, early in triples)
         return are_close and (not whole_steps or self._steps_agree(visits, method("step")))
 
 
 def _typical(rows: Array) -> Array:
     """A large value of each column, which a few runs that diverge do not set."""
-    sizes = np.sort(np.where(np.isfinite(rows), np.abs(rows), 0.0), axis=0)
+    sizes = np.abs(rows)
+    sizes[~np.isfinite(rows)] = 0.0
+    sizes.sort(axis=0)
     return sizes[int(_LARGE * len(sizes))] if len(sizes) else np.zeros(rows.shape[1])
+
+
+def _moves(states: Array, counted: NDArray[np.bool_]) -> tuple[Array, Array]:
+    """Each state's typical move in the `counted` steps of some runs; and each such step's largest, on that scale."""
+    usual = np.empty(states.shape[2])
+    relative = np.zeros(np.count_nonzero(counted))
+    for i in range(usual.size):  # One at a time, so that the check of a long run needs less memory than its trace.
+        with np.errstate(all="ignore"):
+            moves = np.abs(np.diff(states[..., i])[counted])
+            (usual[i],) = _typical(moves[:, None])
+            moves /= usual[i]
+        np.maximum(relative, moves, out=relative, where=np.isfinite(moves))
+    return usual, relative
 
 
 def _early(runs: Array) -> Array:
@@ -262,8 +276,8 @@ def _early(runs: Array) -> Array:
     return rows[:: 1 + len(rows) // _EARLY_ROWS]
 
 
-def _scale(rows: Array, early: Array) -> Array:
-    return np.maximum(_typical(rows), _FADED * _typical(early))
+def _scale(usual: Array, early: Array) -> Array:
+    return np.maximum(usual, _FADED * _typical(early))
 
 
 def close(theirs: Array, ours: Array, scale: Array, tolerance: float) -> bool:
@@ -303,7 +317,7 @@ def checked_run(
         return loop.run(signals, timed, visits=visits, threads=threads)
     out = loop.run(signals, timed, visits=True, threads=threads)
     fields = loop.fields_along(signals, timed.timing.points if timed else 1)
-    visited = np.dstack([out.visits[0], *fields.values()])
+    visited = np.dstack([out.visits[0], *fields.values()]) if fields else out.visits[0]
     # Under timing faults, one visit does not follow from the last by a whole step.
     whole_steps = not timed and (coverage.is_thorough or not np.isfinite(visited).all())
     places = coverage.chosen(visited, list(fields))
