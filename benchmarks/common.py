@@ -26,6 +26,12 @@ def best_time(work: Callable[[], object], repeats: int = 5) -> float:
     return min(times)
 
 
+def in_turns(theirs: Callable[[], object], ours: Callable[[], object], rounds: int = 10) -> tuple[float, float]:
+    """The `best_time` of each. They take turns, so that a machine whose speed drifts treats them alike."""
+    times = [(best_time(theirs, 1), best_time(ours, 1)) for _ in range(rounds)]
+    return min(pair[0] for pair in times), min(pair[1] for pair in times)
+
+
 def _duration(seconds: float) -> str:
     unit, scale = next((u, s) for u, s in (("s", 1), ("ms", 1e3), ("us", 1e6), ("ns", 1e9)) if seconds * s >= 1)
     return f"{seconds * scale:.3g} {unit}"

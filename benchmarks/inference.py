@@ -1,6 +1,6 @@
 """The 49-rule Mamdani PD system against ferrifuzz, scikit-fuzzy and python-control, on one core."""
 
-from common import best_time, one_core, show
+from common import best_time, in_turns, one_core, show
 
 one_core()
 
@@ -64,21 +64,24 @@ def main() -> None:
         run.compute()
         return run.output["u"]
 
-    batch, call = best_time(lambda: SYSTEM(x), 20) / len(x), best_time(lambda: [*map(SYSTEM, points)], 20) / 5000
+    their_batch, batch = np.divide(in_turns(lambda: ferri.compute_batch(columns), lambda: SYSTEM(x)), len(x))
+    calls = in_turns(lambda: [*map(ferri.evaluate, points)], lambda: [*map(SYSTEM, points)], 40)
+    their_call, call = np.divide(calls, len(points))
     t = np.arange(50_001) * PLANT.dt
     r = 40 * np.sign(np.sin(2 * np.pi * 25 * t))
-    loop = best_time(lambda: fz.simulate(PLANT, LAW, r), 20) / t.size
+    loops = in_turns(lambda: python_loop(ferri, r), lambda: fz.simulate(PLANT, LAW, r), 20)
+    their_loop, loop = np.divide(loops, t.size)
     servo = control.ss([[1, 1.664], [0, 1]], [[1.384], [1.664]], [[1, 0]], 0, PLANT.dt, inputs="u", outputs="y")
     closed = control.interconnect([servo, LAW.to_control()], inputs="r", outputs="y")
     in_control = best_time(lambda: control.input_output_response(closed, t[:1000], r[:1000]), 2) / 1000
     show(
         "49-rule Mamdani system, per point or per step",
         [
-            ("batch", "ferrifuzz", best_time(lambda: ferri.compute_batch(columns), 3) / len(x), batch),
+            ("batch", "ferrifuzz", their_batch, batch),
             ("batch", "scikit-fuzzy", best_time(lambda: sk_batch(1000), 2) / 1000, batch),
-            ("one call", "ferrifuzz", best_time(lambda: [*map(ferri.evaluate, points)]) / 5000, call),
+            ("one call", "ferrifuzz", their_call, call),
             ("one call", "scikit-fuzzy", best_time(lambda: sk_batch(1)), call),
-            ("closed loop", "Python around ferrifuzz", best_time(lambda: python_loop(ferri, r), 3) / t.size, loop),
+            ("closed loop", "Python around ferrifuzz", their_loop, loop),
             ("closed loop", "python-control around ours", in_control, loop),
         ],
     )
