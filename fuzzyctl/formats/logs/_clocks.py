@@ -45,7 +45,7 @@ DATE = re.compile(
 
 _ALL_DIGITS_ZERO = str.maketrans("123456789", "0" * 9)
 _N_DIGITS = 10
-_BATCH = 50_000  # cells
+_BATCH = 100_000  # cells
 _LONGEST = 200  # characters of a cell that may be a time
 
 
@@ -86,12 +86,13 @@ def _runs(characters: NDArray[np.uint8]) -> tuple[np.ndarray, np.ndarray]:
 
 def _by_length(texts: Sequence[str]) -> Iterator[tuple[np.ndarray, NDArray[np.uint8]]]:
     """The places of the texts of each length, and a row with a byte for each of their characters."""
-    characters = np.frombuffer(("\n".join(texts) + "\n").encode("latin-1", errors="replace"), np.uint8)
-    ends = np.flatnonzero(characters == ord("\n"))
+    characters = np.frombuffer("\n".join(texts).encode("latin-1", errors="replace"), np.uint8)
+    ends = np.append(np.flatnonzero(characters == ord("\n")), characters.size)
     lengths = np.diff(ends, prepend=-1) - 1
     for length in pd.unique(lengths[(lengths > 0) & (lengths <= _LONGEST)]).tolist():
         rows = np.flatnonzero(lengths == length)
-        yield rows, sliding_window_view(characters, length)[ends[rows] - length]
+        cells = sliding_window_view(characters, length).view(f"V{length}")  # Such items are copied in one move.
+        yield rows, cells[ends[rows] - length].view(np.uint8)
 
 
 def _groups(cells: pd.Series, pattern: re.Pattern[str]) -> Iterator[_Alike]:
@@ -100,7 +101,8 @@ def _groups(cells: pd.Series, pattern: re.Pattern[str]) -> Iterator[_Alike]:
         texts = cells.iloc[start : start + _BATCH].tolist()
         for rows, characters in _by_length(texts):
             digits = characters - np.uint8(ord("0"))
-            zeroed = characters - digits * (digits < _N_DIGITS)
+            digits *= digits < _N_DIGITS
+            zeroed = np.subtract(characters, digits, out=digits)
             stretches, firsts = _runs(zeroed)
             forms = zeroed[firsts].view(f"S{zeroed.shape[1]}").ravel()
             _, examples, codes = np.unique(forms, return_index=True, return_inverse=True)
