@@ -101,6 +101,15 @@ def _stack(name: str, signals: Sequence[SignalLike], t: Array, channels: int) ->
     return np.array([np.broadcast_to(row, shape) for row in rows], order="C")
 
 
+def _for_each_output(targets: Array, tracked: tuple[int, ...], n_outputs: int) -> Array:
+    """References, (runs, samples, tracked), with zeros for the outputs that have none."""
+    if tracked == tuple(range(n_outputs)):
+        return targets
+    reference = np.zeros((*targets.shape[:2], n_outputs))
+    reference[..., tracked] = targets
+    return reference
+
+
 def _by_name(plant: Plant, disturbances: Sequence[DisturbanceLike], names: Sequence[str], t: Array) -> Array:
     """(runs, samples, names). One that a run does not give keeps the plant's own value."""
     runs = [given if isinstance(given, Mapping) else {} for given in disturbances]
@@ -226,17 +235,15 @@ def simulate_batch(
     errors = np.zeros((1, 1, ny))
     if spread.any():
         errors = spread * np.random.default_rng(seed).standard_normal((n, t.size, ny))
-    targets = _stack("the reference", references, t, len(tracked))
-    reference = np.zeros((*targets.shape[:2], ny))
-    reference[..., tracked] = targets
     signals = Signals(
         t.size,
         np.resize(gain, n),
-        reference,
+        _for_each_output(_stack("the reference", references, t, len(tracked)), tracked, ny),
         _stack("the disturbance", [0.0 if isinstance(run, Mapping) else run for run in disturbances], t, nu),
         errors,
         disturbances=_by_name(plant, disturbances, names, t),
     )
+    del t  # Each trace gets its own times, and a long run should not hold both.
     traces = [
         replace(trace, output_names=plant.output_names, input_names=plant.input_names)
         for trace in _disturbed_traces(plant, controller, signals, names, start, timing, seed)
