@@ -33,7 +33,7 @@ from fuzzyctl.formats.logs._table import Source, as_table
 _MAX_LISTED = 10  # broken lines in a message
 _MAX_QUOTED = 60  # characters of a line in a message
 
-_BLOCK = 5_000_000  # characters
+_BLOCK = 2_000_000  # characters
 _SAMPLED_LINES = 300  # from the start, and as many again from all over the file
 _NO_MARK = "\x01"  # as a decimal mark: one that no cell holds
 
