@@ -261,7 +261,7 @@ def _moves(states: Array, counted: NDArray[np.bool_]) -> tuple[Array, Array]:
     """Each state's typical move in the `counted` steps of some runs; and each such step's largest, on that scale."""
     usual = np.empty(states.shape[2])
     relative = np.zeros(np.count_nonzero(counted))
-    for i in range(usual.size):  # One at a time, so that the check of a long run needs less memory than its trace.
+    for i in range(usual.size):  # One at a time, so that a long run's states are never copied whole.
         with np.errstate(all="ignore"):
             moves = np.abs(np.diff(states[..., i])[counted])
             (usual[i],) = _typical(moves[:, None])
